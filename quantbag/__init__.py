@@ -1,0 +1,30 @@
+"""quantbag: do tree ensembles on these prices make money after costs, or is it luck?
+
+Names load on first use, so that ``import quantbag`` and ``quantbag --help`` stay instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from quantbag.errors import QuantbagError
+
+if TYPE_CHECKING:
+    from quantbag.market import Prices, download, load_prices, sample_prices
+    from quantbag.portfolio import Costs, performance, simulate
+
+_HOMES = {
+    "market": ("Prices", "download", "load_prices", "sample_prices"),
+    "portfolio": ("Costs", "performance", "simulate"),
+}
+__all__ = ["Costs", "Prices", "QuantbagError", "download", "load_prices", "performance", "sample_prices", "simulate"]
+
+
+def __getattr__(name: str) -> Any:
+    for package, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"quantbag.{package}"), name)
+    raise AttributeError(f"module 'quantbag' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

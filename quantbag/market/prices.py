@@ -1,0 +1,143 @@
+"""``Prices``: the adjusted panel that every later stage reads."""
+
+import datetime as dt
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.errors import DataError
+
+FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
+When = str | dt.date | pd.Timestamp
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What is known of the market that a ticker trades on."""
+
+    timezone: str | None = None
+    closes_utc: float | None = None
+    """Hours from midnight UTC of a daily bar's date to its close, in standard time. It orders closes across zones."""
+    round_the_clock: bool = False
+    currency: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prices:
+    """Bars of one or more tickers. Every frame is time x ticker, with NaN where a ticker has no bar.
+
+    ``open``, ``high``, ``low`` and ``close`` are adjusted for splits and dividends; ``quoted_close`` is as the source
+    printed it. A ticker has a bar wherever it has a close; the other fields may be missing there. Daily and longer
+    bars carry the exchange's calendar date, with no zone.
+    """
+
+    open: pd.DataFrame
+    high: pd.DataFrame
+    low: pd.DataFrame
+    close: pd.DataFrame
+    volume: pd.DataFrame
+    quoted_close: pd.DataFrame
+    listings: Mapping[str, Listing] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    source: str = ""
+
+    @classmethod
+    def from_bars(
+        cls,
+        bars: Mapping[str, pd.DataFrame],
+        *,
+        listings: Mapping[str, Listing] | None = None,
+        notes: Iterable[str] = (),
+        source: str = "",
+    ) -> Self:
+        """Join each ticker's clean, adjusted bars, whose columns are named as the fields, on the union of their times."""
+        filled = {
+            ticker: frame.reindex(columns=FIELDS).assign(quoted_close=frame.get("quoted_close", frame["close"]))
+            for ticker, frame in bars.items()
+        }
+        wide = pd.concat(filled, axis=1, names=["ticker", None], sort=True).astype(float).rename_axis(index="time")
+        wide.index = wide.index.as_unit("us")
+        frames = {name: wide.xs(name, axis=1, level=1).copy() for name in FIELDS}
+        return cls(**frames, listings=dict(listings or {}), notes=tuple(notes), source=source)
+
+    @property
+    def index(self) -> pd.DatetimeIndex:
+        return self.close.index
+
+    @property
+    def tickers(self) -> list[str]:
+        return list(self.close.columns)
+
+    @property
+    def intraday(self) -> bool:
+        return timing.is_intraday(self.index)
+
+    def __len__(self) -> int:
+        return len(self.close)
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.tickers[:5]) + (f" and {len(self.tickers) - 5} more" if len(self.tickers) > 5 else "")
+        span = f", {self.stamp(self.index[0])} to {self.stamp(self.index[-1])}" if len(self) else ""
+        return f"Prices({names}: {len(self):,} bars{span})"
+
+    def stamp(self, time: pd.Timestamp) -> str:
+        """A bar's time as a person would write it."""
+        return str(time if self.intraday else time.date())
+
+    def listing(self, ticker: str) -> Listing:
+        return self.listings.get(ticker, Listing())
+
+    def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
+        """The same change made to every field."""
+        return replace(self, **{name: change(getattr(self, name)) for name in FIELDS})
+
+    def select(self, tickers: Iterable[str]) -> Self:
+        """These tickers alone, on the times at which any of them has a bar."""
+        wanted = list(tickers)
+        if missing := [ticker for ticker in wanted if ticker not in self.close]:
+            raise DataError(f"No prices for {', '.join(missing)} in {self!r}. Check the spelling, or load them too.")
+        traded = self.close[wanted].notna().any(axis=1)
+        return self.map(lambda frame: frame.loc[traded, wanted])
+
+    def between(self, start: When | None = None, end: When | None = None) -> Self:
+        """The bars from ``start`` to ``end``, both inclusive. A date with no time of day covers that whole day."""
+        first, last = (None if when is None else str(when) for when in (start, end))
+        try:
+            rows = self.index.slice_indexer(first, last)
+        except (TypeError, ValueError, KeyError) as error:
+            raise DataError(f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31.") from error
+        return self.map(lambda frame: frame.iloc[rows])
+
+    def head(self, n_bars: int) -> Self:
+        return self.map(lambda frame: frame.iloc[:n_bars])
+
+    def unusable_opens(self) -> timing.Bools:
+        """Bars on which a next-open order fills at the close, because the open is absent, zero or copied."""
+        intraday = self.intraday
+        exempt = np.array([intraday or self.listing(ticker).round_the_clock for ticker in self.tickers])
+        return timing.unusable_opens(self.open.to_numpy(), self.close.to_numpy(), self.quoted_close.to_numpy(), exempt)
+
+    def fill_prices(self, fill: timing.Fill) -> timing.Floats:
+        """The price at which an order fills on each bar; NaN where there is no bar."""
+        close: timing.Floats = self.close.to_numpy()
+        if fill != "next_open":
+            return close
+        return np.where(self.unusable_opens() | np.isnan(close), close, self.open.to_numpy())
+
+    def closing_groups(self) -> Iterator[tuple[timing.Bools, timing.Bools]]:
+        """Each set of tickers that close together, with those whose close of the same date they cannot yet see."""
+        intraday = self.intraday
+        hours = [None if intraday else self.listing(ticker).closes_utc for ticker in self.tickers]
+        return timing.closing_groups(np.array(hours, dtype=float))
+
+    def fingerprint(self) -> str:
+        """A digest of the tickers, times and values."""
+        digest = hashlib.sha256(repr(self.tickers).encode())
+        for name in FIELDS:
+            digest.update(pd.util.hash_pandas_object(getattr(self, name)).to_numpy().tobytes())
+        return digest.hexdigest()[:16]

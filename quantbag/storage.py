@@ -1,0 +1,60 @@
+"""What every stored file shares: where the workspace is, atomic writes, safe names and format versions."""
+
+import hashlib
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from quantbag.errors import StorageError
+
+
+def workspace_root(path: str | os.PathLike[str] | None = None) -> Path:
+    """``path``, else ``QUANTBAG_WORKSPACE``, else the current folder, made absolute."""
+    return Path(path or os.environ.get("QUANTBAG_WORKSPACE") or ".").expanduser().absolute()
+
+
+@contextmanager
+def writing(place: Path) -> Iterator[None]:
+    """Turn a full disk or a missing permission into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {place}: {error.strerror or error}. Free some space or choose a folder you can write to."
+        ) from error
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Replace ``path`` whole or not at all. ``durable`` also waits for the disk, which a disposable cache need not."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.quantbag-draft")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def safe_name(text: str) -> str:
+    """A file name for any text. Different texts get different names, even where the file system ignores case."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", text):
+        return text
+    readable = re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:48] or "_"
+    return f"{readable}.{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def check_format(path: Path, found: int, supported: int) -> None:
+    """Refuse a file that a newer release wrote."""
+    if found > supported:
+        raise StorageError(
+            f"{path} has format {found}, and this release reads up to {supported}. "
+            "It was left untouched; upgrade quantbag to open it."
+        )

@@ -1,0 +1,121 @@
+"""The rules of time. Labels, purging and the ledger all derive from this module.
+
+A decision is made at the close of bar t and fills on the ticker's own next bar. Arrays are time x ticker, with NaN
+where a ticker has no bar, and a "row" is a position on the panel's calendar. Row t of every result here depends only
+on rows up to t, except for labels, which come with the row at which they become known.
+"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Fill = Literal["next_open", "next_close", "same_close"]
+
+YEAR = pd.Timedelta(days=365.25)
+WRITE_OFF = pd.Timedelta(days=30)
+NEVER = np.iinfo(np.int64).max // 2
+COPIED_OPENS, COPIED_WINDOW = 16, 20
+
+
+def fill_lag(fill: Fill) -> int:
+    """How many of a ticker's own bars pass between a decision and its fill."""
+    return 0 if fill == "same_close" else 1
+
+
+def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: Bools) -> Bools:
+    """Bars whose open is absent, zero or copied, so that a next-open order fills at their close.
+
+    Opens count as copied while 16 of the last 20 equal the previous close as quoted. ``exempt`` marks the tickers for
+    which that is natural: intraday bars and round-the-clock markets.
+    """
+    has_bar = ~np.isnan(close)
+    unusable: Bools = has_bar & ~(open_ > 0)
+    for column in np.flatnonzero(~exempt):
+        rows = np.flatnonzero(has_bar[:, column])
+        quoted = quoted_close[rows, column]
+        quoted_open = open_[rows, column] * quoted / close[rows, column]
+        count = np.cumsum(np.isclose(quoted_open[1:], quoted[:-1], rtol=1e-9, atol=0))
+        count[COPIED_WINDOW:] -= count[:-COPIED_WINDOW].copy()
+        unusable[rows[1:], column] |= count >= COPIED_OPENS
+    return unusable
+
+
+def label_returns(fill_price: Floats, fill: Fill, horizon: int) -> tuple[Floats, Ints]:
+    """The return from each decision's fill to the fill ``horizon`` bars later, and the row by whose close it is known.
+
+    Where the later fill has not happened the return is NaN and the row is ``NEVER``.
+    """
+    returns = np.full(fill_price.shape, np.nan)
+    known = np.full(fill_price.shape, NEVER)
+    lag = fill_lag(fill)
+    for column in range(fill_price.shape[1]):
+        rows = np.flatnonzero(~np.isnan(fill_price[:, column]))
+        exits = rows[lag + horizon :]
+        decisions, entries = rows[: len(exits)], rows[lag : lag + len(exits)]
+        returns[decisions, column] = fill_price[exits, column] / fill_price[entries, column] - 1
+        known[decisions, column] = exits
+    return returns, known
+
+
+def trainable(decided: Ints, known: Ints, fit_row: int, window: int | None) -> Bools:
+    """The purge: which labels a fit at the close of ``fit_row`` may use, over the last ``window`` bars or all."""
+    return (known <= fit_row) & (decided >= (0 if window is None else fit_row - window))
+
+
+def refit_rows(n_bars: int, first: int, every: int) -> Ints:
+    """The rows at which models are refitted. They count from the first bar, so new bars never move them."""
+    return np.arange(first, n_bars, every, dtype=np.int64)
+
+
+def written_off(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
+    """Where a ticker that once traded has had no bar for 30 days: it is no longer eligible, and positions close."""
+    last = np.maximum.accumulate(np.where(has_bar, np.arange(len(index))[:, None], -1), axis=0)
+    times = index.values
+    stale: Bools = (last >= 0) & (times[:, None] - times[last] >= WRITE_OFF.to_timedelta64())
+    return stale
+
+
+def closing_groups(closes_utc: Floats) -> Iterator[tuple[Bools, Bools]]:
+    """Each set of tickers that close together, with the tickers whose close of the same date they cannot yet see.
+
+    ``closes_utc`` is the hour of each ticker's close, NaN if unknown. Unknown ones are taken to close together; since
+    they might close before or after a known one, neither sees the other.
+    """
+    for hour in np.unique(closes_utc):
+        together = np.isnan(closes_utc) if np.isnan(hour) else closes_utc == hour
+        yield together, ~together & ~(closes_utc < hour)
+
+
+def is_intraday(index: pd.DatetimeIndex) -> bool:
+    """Whether the stamps carry a time of day. Daily and longer bars carry only a date."""
+    return not index.is_normalized
+
+
+def bars_per_year(index: pd.DatetimeIndex) -> float:
+    """Bars a year, measured from the stamps; NaN with fewer than two. It reads the whole index, so sizing may not use it.
+
+    A market that trades on weekdays only is measured in weekdays, and intraday bars in whole days, so that a short
+    sample is not inflated by starting on a Monday morning and ending on a Friday evening.
+    """
+    if len(index) < 2:
+        return float("nan")
+    days, counts = np.unique(index.tz_localize(None).values.astype("datetime64[D]"), return_counts=True)
+    if len(days) == 1:
+        return float(len(index) * YEAR.days * 5 / 7)
+    elapsed = float((days[-1] - days[0]).astype(int))
+    if np.is_busday(days).all() and np.median(np.diff(days).astype(int)) < 5:
+        elapsed = float(np.busday_count(days[0], days[-1])) * 7 / 5
+    a_day = counts[1:-1].mean() if len(days) > 2 else counts.max()
+    return float(a_day * (len(days) - 1) / elapsed * (YEAR / pd.Timedelta(days=1)))
+
+
+def bars_per_year_so_far(index: pd.DatetimeIndex) -> Floats:
+    """Bars a year as it could be measured at each row, from the stamps up to it; NaN at the first."""
+    years = np.asarray((index - index[0]) / YEAR)
+    return np.arange(len(index)) / np.where(years > 0, years, np.nan)
