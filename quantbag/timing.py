@@ -98,7 +98,7 @@ def is_intraday(index: pd.DatetimeIndex) -> bool:
 
 
 def bars_per_year(index: pd.DatetimeIndex) -> float:
-    """Bars a year, measured from the stamps; NaN with fewer than two. It reads the whole index, so sizing may not use it.
+    """Bars a year, measured from the stamps; NaN with fewer than two. It reads them all, so sizing may not use it.
 
     A market that trades on weekdays only is measured in weekdays, and intraday bars in whole days, so that a short
     sample is not inflated by starting on a Monday morning and ending on a Friday evening.

@@ -55,7 +55,7 @@ class Prices:
         notes: Iterable[str] = (),
         source: str = "",
     ) -> Self:
-        """Join each ticker's clean, adjusted bars, whose columns are named as the fields, on the union of their times."""
+        """Join each ticker's clean, adjusted bars, with columns named as the fields, on the union of their times."""
         filled = {
             ticker: frame.reindex(columns=FIELDS).assign(quoted_close=frame.get("quoted_close", frame["close"]))
             for ticker, frame in bars.items()

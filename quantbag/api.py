@@ -1,0 +1,1 @@
+"""The public study and result."""
