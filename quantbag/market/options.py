@@ -1,0 +1,157 @@
+"""``ReadOptions``: what a person can say about a price file that the file does not say itself."""
+
+import codecs
+import datetime as dt
+import difflib
+import re
+import zoneinfo
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from quantbag.errors import DataError
+
+_LISTS = ("columns", "timezone", "splits", "real_moves")
+_EVENT = re.compile(r"(?:(?P<ticker>.+):)?(?P<date>\d{4}-\d\d-\d\d)(?::(?P<ratio>[\d./]+))?")
+
+
+def option(name: str, value: object) -> str:
+    """An option as messages name it. The same text is valid as a keyword, in a ``[read]`` table and after --read."""
+    return f'the read option {name}="{value}"'
+
+
+class ReadOptions(BaseModel):
+    """How to read price files. Every option also takes the short text form that ``--read KEY=VALUE`` takes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    columns: dict[str, str] | tuple[str, ...] | None = Field(
+        None,
+        description='Which header holds which field ("close:Last,date:Day"), or a name for every column in order '
+        '("date,time,open,high,low,close,volume").',
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="The order of day, month and year.")
+    date_format: str | None = Field(None, description='A strptime pattern for unusual dates, such as "%d%m%Y".')
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    timezone: str | dict[str, str] | None = Field(
+        None, description='The exchange\'s time zone ("Asia/Tokyo"), or one for each ticker ("SONY:Asia/Tokyo").'
+    )
+    splits: tuple[str, ...] = Field(
+        (), description='Splits that the file does not list, as [TICKER:]DATE:NEW_SHARES_PER_OLD ("2022-06-06:20").'
+    )
+    real_moves: tuple[str, ...] = Field(
+        (), description='Moves that look like faults but happened, as [TICKER:]DATE, or "all".'
+    )
+    adjusted: bool | None = Field(
+        None, description="Whether the closes already include the file's dividends, where it has no adjusted close."
+    )
+    encoding: str = Field("utf-8", description='The encoding of a text file, such as "cp1252" or "utf-16".')
+    sheet: str | None = Field(None, description="The name of the worksheet to read.")
+    ticker: str | None = Field(None, description="The name to give a source that holds one ticker.")
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """Validate ``options``, raising ``DataError`` for one that is unknown or has a bad value."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if name not in cls.model_fields:
+                known = difflib.get_close_matches(name, cls.model_fields) or cls.model_fields
+                raise DataError(f"There is no read option {name!r}. Use {', '.join(known)}.") from None
+            reason = problem["msg"].removeprefix("Value error, ")
+            raise DataError(f"Cannot use the read option {name}={options[name]!r}. {reason}.") from None
+
+    @classmethod
+    def from_flags(cls, flags: Iterable[str]) -> Self:
+        """Options from ``KEY=VALUE`` texts. A repeated key adds to a list and replaces anything else."""
+        given: dict[str, str] = {}
+        for flag in flags:
+            key, equals, value = flag.partition("=")
+            if not equals:
+                raise DataError(f"Cannot use the read option {flag!r}. Write it as KEY=VALUE, such as date_order=dmy.")
+            key, value = key.strip().replace("-", "_"), value.strip().strip("\"'")
+            given[key] = f"{given[key]},{value}" if key in given and key in _LISTS else value
+        return cls.of(given)
+
+    def zone_of(self, ticker: str) -> str | None:
+        return self.timezone.get(ticker) if isinstance(self.timezone, dict) else self.timezone
+
+    def splits_of(self, ticker: str) -> dict[dt.date, float]:
+        """The declared splits that apply to ``ticker``: new shares per old, by the first date at the new price."""
+        return {date: ratio for name, date, ratio in map(_event, self.splits) if name in (None, ticker) and ratio}
+
+    def is_real(self, ticker: str, date: dt.date) -> bool:
+        """Whether the move of ``ticker`` on ``date`` was declared real."""
+        return any(move == "all" or _event(move)[:2] in ((None, date), (ticker, date)) for move in self.real_moves)
+
+    def named_tickers(self) -> set[str]:
+        """Every ticker that an option speaks of."""
+        events = (_event(text)[0] for text in (*self.splits, *self.real_moves) if text != "all")
+        return {name for name in events if name} | set(self.timezone if isinstance(self.timezone, dict) else ())
+
+    @field_validator("columns", "timezone", mode="before")
+    @classmethod
+    def _pairs_from_text(cls, value: Any, info: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        items = _items(value)
+        if items and all(":" in item for item in items):
+            split = str.split if info.field_name == "columns" else str.rsplit
+            return {key.strip(): entry.strip() for key, entry in (split(item, ":", 1) for item in items)}
+        return items if info.field_name == "columns" else value
+
+    @field_validator("splits", "real_moves", mode="before")
+    @classmethod
+    def _events_as_text(cls, value: Any, info: Any) -> tuple[str, ...]:
+        events = tuple(event for event in _items(value) if event)
+        for event in events:
+            if info.field_name == "splits":
+                if not _event(event)[2]:
+                    raise ValueError("Give the new shares per old after the date, as in 2022-06-06:20")
+            elif event != "all" and _event(event)[2] is not None:
+                raise ValueError("Give only a date, as in 2000-09-29 or AAPL:2000-09-29")
+        return events
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zones(cls, value: str | dict[str, str] | None) -> str | dict[str, str] | None:
+        for zone in [value] if isinstance(value, str) else (value or {}).values():
+            try:
+                zoneinfo.ZoneInfo(zone)
+            except (KeyError, ValueError, OSError):
+                raise ValueError(f"{zone!r} is not a time zone; write it like America/New_York") from None
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            "a".encode(value)
+        except LookupError:
+            raise ValueError("Name a text encoding, such as utf-8, cp1252 or utf-16") from None
+        return codecs.lookup(value).name
+
+
+def _items(value: Any) -> list[str]:
+    """Comma-separated text, a list, or a (nested) mapping, as a flat list of texts with colons between the parts."""
+    if isinstance(value, Mapping):
+        return [f"{_items(key)[0]}:{item}" for key, entry in value.items() for item in _items(entry)]
+    if isinstance(value, list | tuple | set):
+        return [item for entry in value for item in _items(entry)]
+    if isinstance(value, dt.date):
+        return [f"{value:%Y-%m-%d}"]
+    return [item.strip() for item in str(value).split(",")]
+
+
+def _event(text: str) -> tuple[str | None, dt.date, float | None]:
+    try:
+        if match := _EVENT.fullmatch(text):
+            ratio = float(Fraction(match["ratio"])) if match["ratio"] else None
+            return match["ticker"], dt.date.fromisoformat(match["date"]), ratio
+    except (ValueError, ArithmeticError):
+        pass
+    raise ValueError(f"Cannot read {text!r}; write a move as AMZN:2022-06-06 and a split as AMZN:2022-06-06:20")
