@@ -1,0 +1,73 @@
+"""The door for a user's time x ticker tables."""
+
+import numpy as np
+import pandas as pd
+
+from quantbag.errors import DataError
+from quantbag.market import Prices
+from quantbag.settings import unknown
+
+
+def as_times(labels: pd.Index, what: str) -> pd.DatetimeIndex:
+    """Times, dates or ISO text as an index in which each time stands once."""
+    remedy = "Index by time, as pd.read_csv(path, index_col=0, parse_dates=True) does."
+    if pd.api.types.is_numeric_dtype(labels) or isinstance(labels, pd.MultiIndex):
+        raise DataError(f"The index of the {what} holds {labels[0]}, which is not a time. {remedy}")
+    try:
+        times = labels if isinstance(labels, pd.DatetimeIndex) else pd.to_datetime(labels, format="ISO8601")
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The index of the {what}, from {labels[0]!r}, is not all times. {remedy}") from error
+    if times.hasnans:
+        raise DataError(f"Row {times.isna().argmax() + 1} of the {what} has no time. Remove it.")
+    if not times.is_unique:
+        raise DataError(f"{times[times.duplicated()][0]} stands twice in the {what}. Keep one row for each time.")
+    return times
+
+
+def bar_rows(prices: Prices, labels: pd.Index, what: str) -> np.ndarray:
+    """The row of the prices that each time names."""
+    times = as_times(labels, what)
+    if (times.tz is None) != (prices.index.tz is None):
+        raise DataError(
+            f"The time zone of the {what} is {times.tz}, and that of the prices {prices.index.tz}. "
+            "Take the times from prices.index."
+        )
+    rows: np.ndarray = prices.index.get_indexer(times)
+    if (rows < 0).any():
+        raise DataError(
+            f"{times[rows < 0][0]}, in the {what}, is not a bar of {prices!r} ({(rows < 0).sum():,} such in all). "
+            "A decision is made at a bar's close: take the times from prices.index."
+        )
+    return rows
+
+
+def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.DataFrame:
+    """``table`` as floats with every ticker of ``prices``, on their bars from its first row on; NaN where silent."""
+    if not isinstance(prices, Prices):
+        raise DataError(f"The prices are a {type(prices).__name__}. Pass them through quantbag.load_prices first.")
+    if isinstance(table, pd.Series):
+        if len(prices.tickers) > 1 and table.name not in prices.tickers:
+            raise DataError(f"A Series of {what} must be named after its ticker, one of {prices!r}: use .rename().")
+        table = table.to_frame(table.name if len(prices.tickers) > 1 else prices.tickers[0])
+    if not isinstance(table, pd.DataFrame):
+        raise DataError(f"The {what} must be a DataFrame, time x ticker, not a {type(table).__name__}.")
+    if table.empty:
+        raise DataError(f"The table of {what} is empty. Give at least one time and one ticker.")
+    if len(strangers := table.columns.difference(prices.close.columns, sort=False)):
+        raise DataError(f"In the {what}: {unknown('ticker', strangers[0], prices.tickers)}")
+    if not table.columns.is_unique:
+        raise DataError(f"{table.columns[table.columns.duplicated()][0]} has two columns in the {what}. Keep one.")
+    rows = bar_rows(prices, table.index, what)
+    try:
+        values = table.to_numpy(dtype=float, na_value=np.nan) if (table.dtypes != np.float64).any() else table.values
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The {what} must be numbers, such as 0.25 for 25%: {error}.") from error
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0]
+        raise DataError(
+            f"In the {what}, {table.columns[column]} is {values[row, column]} on "
+            f"{prices.stamp(prices.index[rows[row]])}. Look for a division by zero."
+        )
+    if (table.dtypes != np.float64).any():
+        table = pd.DataFrame(values, columns=table.columns)
+    return table.set_axis(prices.index[rows]).reindex(index=prices.index[rows.min() :], columns=prices.close.columns)

@@ -1,0 +1,224 @@
+"""Performance figures of an equity curve."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.errors import DataError, StudyError
+from quantbag.portfolio.costs import Costs, accrual
+from quantbag.portfolio.frames import as_times
+from quantbag.timing import Floats
+
+NAN = float("nan")
+TAIL = 0.05
+ROUNDING = 1e-12
+"""A return this small is floating-point noise, and nothing is divided by it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Performance:
+    """Fractions, not percentages, and annual unless said otherwise. A figure that means nothing for a curve is NaN."""
+
+    total_return: float
+    cagr: float
+    volatility: float
+    sharpe: float
+    sortino: float
+    calmar: float
+    max_drawdown: float
+    """The deepest fall from a peak; negative."""
+    downside_deviation: float
+    """The root mean square of the returns' shortfalls from the risk-free rate."""
+    var: float
+    """The 5% quantile of one bar's return; negative for a loss."""
+    expected_shortfall: float
+    """The mean of the worst 5% of one bar's returns."""
+    hit_rate: float
+    """The share of bars that beat the risk-free rate, among those that differ from it."""
+    alpha: float
+    beta: float
+    information_ratio: float
+    bars_per_year: float
+    _equity: pd.Series = field(repr=False)
+    _benchmark: pd.Series | None = field(repr=False)
+    _risk_free: float = field(repr=False)
+
+    def to_dict(self) -> dict[str, float]:
+        return {figure.name: getattr(self, figure.name) for figure in fields(self) if figure.repr}
+
+    @cached_property
+    def drawdowns(self) -> pd.DataFrame:
+        """Every fall from a peak, in order of time: the times of its ``peak``, ``trough`` and ``recovery`` (NaT while
+        open), its ``depth``, and its ``bars`` under water."""
+        times, depth = self._equity.index, _under_water(self._equity.to_numpy())
+        under = depth < -ROUNDING
+        edges = np.diff(under.astype(np.int8), prepend=0, append=0)
+        starts, ends = np.flatnonzero(edges == 1), np.flatnonzero(edges == -1)
+        troughs = pd.Series(depth)[under].groupby(np.repeat(starts, ends - starts)).idxmin().to_numpy(dtype=int)
+        table = {
+            "peak": times[starts - 1],
+            "trough": times[troughs],
+            "recovery": times[np.minimum(ends, len(times) - 1)].where(ends < len(times)),
+            "depth": depth[troughs],
+            "bars": ends - starts,
+        }
+        return pd.DataFrame(table)
+
+    @cached_property
+    def monthly(self) -> pd.DataFrame:
+        """One row a calendar month, on a ``PeriodIndex``; see ``yearly``."""
+        return self._by_period("M").rename_axis("month")
+
+    @cached_property
+    def yearly(self) -> pd.DataFrame:
+        """One row a calendar year, on a ``PeriodIndex``: the figures from the last close before it, its number of
+        ``bars``, and ``benchmark_return``. The total returns compound to the whole curve's."""
+        return self._by_period("Y").rename_axis("year")
+
+    def _by_period(self, unit: str) -> pd.DataFrame:
+        periods = self._equity.index[1:].tz_localize(None).to_period(unit)
+        starts = np.flatnonzero(~periods.duplicated())
+        rows = []
+        for start, end in zip(starts, [*starts[1:], len(periods)], strict=False):
+            equity = self._equity.iloc[start : end + 1]
+            if equity.iloc[0] == 0:
+                break
+            benchmark = None if self._benchmark is None else self._benchmark.iloc[start : end + 1]
+            figures = _measure(equity, benchmark, self._risk_free, self.bars_per_year, NAN).to_dict()
+            rival = NAN if benchmark is None or benchmark.iloc[0] == 0 else benchmark.iloc[-1] / benchmark.iloc[0] - 1
+            rows.append(figures | {"bars": end - start, "benchmark_return": rival})
+        columns = [name for name in self.to_dict() if name not in ("cagr", "calmar", "bars_per_year")]
+        return pd.DataFrame(rows, index=periods[starts[: len(rows)]], columns=[*columns, "bars", "benchmark_return"])
+
+
+def performance(
+    equity: pd.Series,
+    *,
+    risk_free: float = 0.0,
+    benchmark: pd.Series | None = None,
+    periods_per_year: float | None = None,
+) -> Performance:
+    """Measure an equity curve whose first value is the starting capital.
+
+    ``risk_free`` is an annual fraction. ``benchmark`` is an equity curve or a price series over at least the same
+    span. Bars a year are measured from the timestamps unless ``periods_per_year`` is given.
+    """
+    equity = _curve(equity, "equity")
+    times = equity.index
+    if periods_per_year is not None and not 0 < periods_per_year < np.inf:
+        raise StudyError(f"periods_per_year = {periods_per_year!r}: it should be a positive number, such as 252.")
+    bars_per_year = float(periods_per_year or timing.bars_per_year(times))
+    by_bars = periods_per_year or timing.is_intraday(times)
+    years = (len(times) - 1) / bars_per_year if by_bars else (times[-1] - times[0]) / timing.YEAR
+    rival = None if benchmark is None else _alongside(benchmark, times)
+    return _measure(equity, rival, Costs(risk_free=risk_free).risk_free, bars_per_year, years)
+
+
+def excess_returns(equity: pd.Series, risk_free: float = 0.0) -> pd.Series:
+    """Each bar's return over what cash earned, from the second bar on. It is exactly 0 in cash, and after ruin."""
+    equity = _curve(equity, "equity")
+    earned = accrual(equity.index, Costs(risk_free=risk_free).risk_free)[1:]
+    return pd.Series(_returns(equity.to_numpy(), earned), index=equity.index[1:], name=equity.name)
+
+
+def _curve(equity: pd.Series, what: str) -> pd.Series:
+    if isinstance(equity, pd.DataFrame) and equity.shape[1] == 1:
+        equity = equity.iloc[:, 0]
+    if not isinstance(equity, pd.Series) or equity.empty or not pd.api.types.is_numeric_dtype(equity):
+        raise DataError(f"The {what} must be one Series of numbers indexed by time, such as book.equity.")
+    equity = equity.astype(float).set_axis(as_times(equity.index, what)).sort_index()
+    values = equity.to_numpy()
+    wrong = ~np.isfinite(values) | (values < 0) | (np.logical_or.accumulate(values == 0) & (values > 0))
+    wrong[0] |= values[0] == 0
+    if wrong.any():
+        raise DataError(
+            f"The {what} is {values[wrong.argmax()]:g} at {equity.index[wrong.argmax()]}. Give the account's value, "
+            "not its returns or profit: it starts above 0, has no gaps, and stays at 0 once it gets there."
+        )
+    return equity
+
+
+def _alongside(benchmark: pd.Series, times: pd.DatetimeIndex) -> pd.Series:
+    """The benchmark's last value by each of ``times``."""
+    curve = _curve(benchmark.dropna() if isinstance(benchmark, pd.Series | pd.DataFrame) else benchmark, "benchmark")
+    start, end = curve.index[[0, -1]]
+    if (start.tz is None) != (times.tz is None) or start > times[0] or end + timing.WRITE_OFF < times[-1]:
+        raise DataError(
+            f"The benchmark runs from {start} to {end}, and the equity from {times[0]} to {times[-1]}. "
+            "Give a benchmark that covers it, or cut the equity."
+        )
+    return curve.reindex(times, method="ffill")
+
+
+def _returns(equity: Floats, earned: Floats | float = 0.0) -> Floats:
+    """Interest is added as the ledger adds it, so that no rounding is left over."""
+    before = equity[:-1]
+    returns: Floats = (equity[1:] - (before + before * earned)) / np.where(before > 0, before, 1)
+    return returns
+
+
+def _under_water(equity: Floats) -> Floats:
+    return equity / np.maximum.accumulate(equity) - 1
+
+
+def _deviation(returns: Floats) -> float:
+    return float(returns.std(ddof=1)) if len(returns) > 1 else NAN
+
+
+def _mean(values: Floats | timing.Bools) -> float:
+    return float(values.mean()) if len(values) else NAN
+
+
+def _ratio(reward: float, risk: float) -> float:
+    return reward / risk if risk > ROUNDING else NAN
+
+
+def _measure(
+    curve: pd.Series, benchmark: pd.Series | None, risk_free: float, bars_per_year: float, years: float
+) -> Performance:
+    n_bars = np.count_nonzero(curve.to_numpy()) + 1  # Up to ruin, if there is one.
+    equity = curve.to_numpy()[:n_bars]
+    earned = accrual(curve.index[:n_bars], risk_free)[1:]
+    returns, excess = _returns(equity), _returns(equity, earned)
+    root, growth, deviation = bars_per_year**0.5, float(equity[-1] / equity[0]), _deviation(returns)
+    with np.errstate(over="ignore"):
+        cagr = float(np.power(growth, 1 / years) - 1) if years > 0 else NAN
+    cagr = cagr if np.isfinite(cagr) else NAN
+    max_drawdown = float(_under_water(equity).min())
+    downside = _mean(np.minimum(excess, 0) ** 2) ** 0.5
+    # A mean return says nothing of an account that ended at 0, and a curve that never varies has no risk to weigh.
+    ruined = growth == 0
+    reward = _mean(excess) if deviation > ROUNDING and not ruined else NAN
+    var = shortfall = alpha = beta = information_ratio = NAN
+    if len(returns):
+        last = int((len(returns) - 1) * TAIL)
+        var, shortfall = float(np.quantile(returns, TAIL)), _mean(np.partition(returns, last)[: last + 1])
+    if benchmark is not None and not ruined:
+        market = _returns(benchmark.to_numpy(), earned)
+        if _deviation(_returns(benchmark.to_numpy())) > ROUNDING and _deviation(market) > ROUNDING:
+            beta = _mean((market - market.mean()) * (excess - excess.mean())) / float(market.var())
+            alpha = _mean(excess - beta * market) * bars_per_year
+        information_ratio = _ratio(_mean(excess - market), _deviation(excess - market)) * root
+    return Performance(
+        total_return=growth - 1,
+        cagr=cagr,
+        volatility=deviation * root,
+        sharpe=_ratio(reward, _deviation(excess)) * root,
+        sortino=_ratio(reward, downside) * root,
+        calmar=NAN if ruined else _ratio(cagr, -max_drawdown),
+        max_drawdown=max_drawdown,
+        downside_deviation=downside * root,
+        var=var,
+        expected_shortfall=shortfall,
+        hit_rate=_mean(excess[np.abs(excess) > ROUNDING] > 0),
+        alpha=alpha,
+        beta=beta,
+        information_ratio=information_ratio,
+        bars_per_year=bars_per_year,
+        _equity=curve,
+        _benchmark=benchmark,
+        _risk_free=risk_free,
+    )
