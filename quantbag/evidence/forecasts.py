@@ -1,0 +1,156 @@
+"""Tests of forecasts. Each averages across tickers within a date first, and allows for overlapping labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, stdtr
+
+from quantbag.evidence.means import ROUNDING, MeanTest, mean_test, rms
+from quantbag.evidence.resampling import MIN_BLOCKS, block_starts
+from quantbag.timing import Floats, Ints
+
+MCS_SIZE, MCS_RESAMPLES = 0.05, 1000
+MIN_TICKERS = 3
+FIGURES = (
+    *("mse", "baseline_mse", "r2_oos", "r2_zero", "clark_west_t", "clark_west_p"),
+    *("hit_rate", "hit_rate_by_chance", "hit_rate_t", "hit_rate_p", "rank_ic", "rank_ic_t", "rank_ic_p"),
+)
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """One model's forecasts whose outcome is known. ``date`` numbers the run's decision times in order."""
+
+    date: Ints
+    forecast: Floats
+    baseline: Floats
+    actual: Floats
+    rows_by_date: Ints
+
+    def by_date(self, values: Floats) -> Floats:
+        """The mean across tickers at each of the run's dates; NaN where the model has no row."""
+        sums = np.bincount(self.date, values, len(self.rows_by_date))
+        return sums / np.where(self.rows_by_date > 0, self.rows_by_date, np.nan)
+
+    def test(self, values: Floats, horizon: int) -> MeanTest:
+        return mean_test(self.by_date(values)[self.rows_by_date > 0], horizon)
+
+
+def compare_forecasts(
+    predictions: pd.DataFrame, models: Sequence[str], *, horizon: int, probabilities: bool, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A table of figures by model, and one of Diebold-Mariano tests by pair of models."""
+    dates, times = pd.factorize(predictions["time"], sort=True)
+    codes, names = pd.factorize(predictions["model"])
+    code_of = {name: code for code, name in enumerate(names)}
+    columns = [predictions[column].to_numpy(float) for column in ("forecast", "baseline", "actual")]
+    known = np.logical_and.reduce([np.isfinite(column) for column in columns])
+    rows, losses = [], {}
+    for model in models:
+        own = np.flatnonzero(known & (codes == code_of.get(model, len(names))))
+        forecast, baseline, actual = (column[own] for column in columns)
+        scored = _Scored(dates[own], forecast, baseline, actual, np.bincount(dates[own], minlength=len(times)))
+        rows.append(_figures(scored, horizon, probabilities))
+        losses[model] = scored.by_date((actual - forecast) ** 2)
+    table = pd.DataFrame(rows, index=pd.Index(models, name="model"))
+    table["mcs_p"] = _confidence_set(np.array(list(losses.values())), horizon, seed)
+    table["in_mcs"] = ~(table["mcs_p"] < MCS_SIZE)
+    pairs = [(a, b, *_diebold_mariano(losses[a], losses[b], horizon)) for a, b in combinations(models, 2)]
+    return table, pd.DataFrame(pairs, columns=["model", "rival", "mse_difference", "dm_t", "dm_p"])
+
+
+def _figures(scored: _Scored, horizon: int, probabilities: bool) -> dict[str, float]:
+    zero = 0.5 if probabilities else 0.0
+    figures = {"n_forecasts": len(scored.date), **dict.fromkeys(FIGURES, np.nan)}
+    if len(scored.date):
+        figures |= _accuracy(scored, horizon, zero) | _direction(scored, horizon, zero) | _rank_ic(scored, horizon)
+    if probabilities:
+        cells = np.bincount(2 * (scored.forecast > zero) + (scored.actual > zero), minlength=4).tolist()
+        figures["error_rate"] = 1 - figures["hit_rate"]
+        figures |= dict(zip(("true_down", "false_down", "false_up", "true_up"), cells, strict=True))
+    return figures
+
+
+def _accuracy(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
+    surprise, departure = scored.actual - scored.baseline, scored.forecast - scored.baseline
+    mse, baseline_mse, zero_mse = (rms(scored.actual - f) ** 2 for f in (scored.forecast, scored.baseline, zero))
+    departs = rms(departure) > ROUNDING * rms(scored.actual)
+    clark_west = scored.test(2 * surprise * departure, horizon) if departs else MeanTest()
+    return {
+        "mse": mse,
+        "baseline_mse": baseline_mse,
+        "r2_oos": 1 - mse / (baseline_mse or np.nan),
+        "r2_zero": 1 - mse / (zero_mse or np.nan),
+        "clark_west_t": clark_west.t,
+        "clark_west_p": clark_west.p,
+    }
+
+
+def _direction(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
+    """Pesaran and Timmermann's test, of the covariance between rises called and rises seen.
+
+    Its own variance holds for independent rows only, so with overlap or several tickers the long-run one replaces it.
+    """
+    called, rose = scored.forecast > zero, scored.actual > zero
+    calls, rises = float(called.mean()), float(rose.mean())
+    together = (called - calls) * (rose - rises)
+    error = float(np.sqrt(calls * (1 - calls) * rises * (1 - rises) / len(called))) or np.nan
+    if horizon == 1 and scored.rows_by_date.max() == 1:
+        t = float(together.mean()) / error
+        p = ndtr(-t)
+    else:
+        test = scored.test(together, horizon)
+        t = test.mean / float(np.maximum(test.error, error))
+        p = stdtr(test.freedom, -t)
+    return {
+        "hit_rate": float((called == rose).mean()),
+        "hit_rate_by_chance": calls * rises + (1 - calls) * (1 - rises),
+        "hit_rate_t": t,
+        "hit_rate_p": float(p),
+    }
+
+
+def _rank_ic(scored: _Scored, horizon: int) -> dict[str, float]:
+    """The mean over dates of Spearman's correlation across tickers, where three or more can be ranked."""
+    if scored.rows_by_date.max() < MIN_TICKERS:
+        return {}
+    ranks = pd.DataFrame({"forecast": scored.forecast, "actual": scored.actual}).groupby(scored.date).rank()
+    forecast, actual = ranks.to_numpy().T - (scored.rows_by_date[scored.date] + 1) / 2
+    scale = np.sqrt(scored.by_date(forecast**2) * scored.by_date(actual**2))
+    ranked = (scale > 0) & (scored.rows_by_date >= MIN_TICKERS)
+    test = mean_test(scored.by_date(forecast * actual)[ranked] / scale[ranked], horizon)
+    return {"rank_ic": test.mean, "rank_ic_t": test.t, "rank_ic_p": test.p}
+
+
+def _diebold_mariano(loss: Floats, rival: Floats, horizon: int) -> tuple[float, float, float]:
+    shared = ~np.isnan(loss + rival)
+    loss, rival = loss[shared], rival[shared]
+    test = MeanTest(0.0) if shared.any() and _alike(loss, rival) else mean_test(loss - rival, horizon)
+    return test.mean, test.t, test.p_two_sided
+
+
+def _alike(loss: Floats, rival: Floats) -> bool:
+    return rms(loss - rival) <= ROUNDING * rms(loss)
+
+
+def _confidence_set(losses: Floats, horizon: int, seed: int) -> Floats:
+    """Each model's p-value for being among the best, from model x date losses. Identical models share theirs."""
+    from arch.bootstrap import MCS
+
+    losses = losses[:, ~np.isnan(losses).any(axis=0)]
+    starts = block_starts(losses.shape[1], 5 * horizon)
+    if len(starts) < MIN_BLOCKS:
+        return np.full(len(losses), np.nan)
+    sums = np.add.reduceat(losses, starts, axis=1)
+    twin = [next(j for j in range(i + 1) if _alike(sums[i], sums[j])) for i in range(len(sums))]
+    distinct, position = np.unique(twin, return_inverse=True)
+    if len(distinct) == 1:
+        return np.ones(len(losses))
+    mcs = MCS(sums[distinct].T, MCS_SIZE, MCS_RESAMPLES, block_size=1, bootstrap="circular", seed=seed)
+    with np.errstate(all="ignore"):  # Losses a constant apart have a difference without variance.
+        mcs.compute()
+    p: Floats = mcs.pvalues["Pvalue"].sort_index().to_numpy(float)[position]
+    return p

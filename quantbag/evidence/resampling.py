@@ -1,0 +1,52 @@
+"""Blocks of bars and shared bootstrap draws.
+
+Every figure is a function of sums over blocks, so a resample costs the number of blocks, whatever the number of bars.
+"""
+
+from functools import lru_cache
+from importlib import import_module
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quantbag.timing import Floats, Ints
+
+RESAMPLES = 2000
+MAX_BLOCKS = 256
+MIN_BLOCKS = 5
+
+
+def warm_up() -> None:
+    """Import what resampling needs, which takes most of a second. Safe to call in a thread while models are fitted."""
+    import_module("arch.bootstrap")
+
+
+def block_bars(n_bars: int, memory: int) -> float:
+    """Bars in a block: the cube root of ``n_bars`` and at least ``memory``, with no more than 256 blocks in all."""
+    return max(float(np.cbrt(n_bars)), memory, n_bars / MAX_BLOCKS, 1)
+
+
+def block_starts(n_bars: int, memory: int) -> Ints:
+    """The first row of each of the adjacent, nearly equal blocks that cover the bars."""
+    n_blocks = max(1, int(n_bars / block_bars(n_bars, memory)))
+    return np.arange(n_blocks) * n_bars // n_blocks
+
+
+@lru_cache(maxsize=4)
+def draws(n_blocks: int, seed: int) -> NDArray[np.int16]:
+    """Resample x position: the blocks that each resample strings together. Cached, so read-only."""
+    from arch.bootstrap import IIDBootstrap
+
+    bootstrap = IIDBootstrap(np.arange(n_blocks), seed=seed)
+    drawn = np.array([bootstrap.update_indices() for _ in range(RESAMPLES)], dtype=np.int16)
+    drawn.flags.writeable = False
+    return drawn
+
+
+@lru_cache(maxsize=2)
+def counts(n_blocks: int, seed: int) -> Floats:
+    """Resample x block: how often each block is drawn, so that ``counts @ sums`` resamples sums. Read-only."""
+    cells = draws(n_blocks, seed) + n_blocks * np.arange(RESAMPLES)[:, None]
+    counted = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)
+    counted.flags.writeable = False
+    return counted
