@@ -1,0 +1,298 @@
+"""Small regressors to bag: LOESS, pre-test regression, and quantile and binary predictors.
+
+In each, a row of weight 2 counts as two observations, which is how a bootstrap sample arrives. No result depends on the
+units of a column, and a row's prediction does not depend, even in its last bit, on the rows predicted with it.
+"""
+
+from numbers import Integral, Real
+from typing import ClassVar, Self
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, RegressorMixin, _fit_context
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from quantbag.ensembles.core.jit import kernel
+
+Floats = NDArray[np.float64]
+
+NO_VARIANCE = 1e-10  # A direction of the standardised features with less variance than this gets no slope.
+
+
+class _Learner(RegressorMixin, BaseEstimator):
+    """Checks the input and standardises the features."""
+
+    def _training_rows(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
+        """Standardised features, targets and weights of the rows that have weight, and which rows those are."""
+        features, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        weight = _check_sample_weight(sample_weight, features, dtype=np.float64, ensure_non_negative=True)
+        used = weight > 0
+        features, target, weight = features[used], target[used].astype(np.float64), weight[used]
+        # Measuring from the first row makes the variance of a constant column exactly zero.
+        self.mean_ = features[0] + weight @ (features - features[0]) / weight.sum()
+        centred = features - self.mean_
+        scale = np.sqrt(weight @ centred**2 / weight.sum())
+        self.scale_ = np.where(scale > 0, scale, 1.0)
+        return centred / self.scale_, target, weight, used
+
+    def _test_rows(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        features: Floats = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        return features
+
+
+class LoessRegressor(_Learner):
+    """Cleveland's local regression: a plane fitted around each predicted row, with tricube weights.
+
+    ``span`` is the share of the training weight in a neighbourhood. Distances are Euclidean in standardised features.
+    Fitting only stores the rows; predicting takes time in proportion to training rows × predicted rows.
+    """
+
+    _parameter_constraints: ClassVar = {"span": [Interval(Real, 0, 1, closed="right")]}
+
+    def __init__(self, *, span: float = 0.75) -> None:
+        self.span = span
+
+    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        features, target, self.weight_, _ = self._training_rows(X, y, sample_weight)
+        self.columns_ = np.ascontiguousarray(np.vstack([features.T, target]))
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        points = (self._test_rows(X) - self.mean_) / self.scale_
+        reach = self.span * self.weight_.sum() * (1 - 1e-12)
+        batches = np.array_split(points, -(-len(points) // 256))
+        return np.concatenate([self._local_planes(batch, reach) for batch in batches])
+
+    def _local_planes(self, points: Floats, reach: float) -> Floats:
+        means, covariances = _local_moments(self.columns_, self.weight_, points, reach)
+        variances, axes = np.linalg.eigh(covariances[:, :-1, :-1])
+        offsets = (axes * (points - means[:, :-1])[:, :, None]).sum(axis=1)
+        slopes = (axes * covariances[:, :-1, -1:]).sum(axis=1) / np.where(variances > NO_VARIANCE, variances, np.inf)
+        heights: Floats = means[:, -1] + (offsets * slopes).sum(axis=1)
+        return heights
+
+
+@kernel
+def _radius(distance: Floats, weight: Floats, reach: float) -> float:
+    """The least distance within which the rows weigh ``reach``: a weighted quickselect, on copies."""
+    distance, weight, size = distance.copy(), weight.copy(), len(distance)
+    while True:
+        pivot = float(distance[size // 2])
+        nearer = level = 0.0
+        for row in range(size):
+            nearer += weight[row] * (distance[row] < pivot)
+            level += weight[row] * (distance[row] == pivot)
+        if nearer < reach <= nearer + level:
+            return pivot
+        side = -1.0 if reach <= nearer else 1.0
+        if side > 0:
+            reach -= nearer + level
+        kept = 0
+        for row in range(size):
+            here = distance[row]
+            distance[kept], weight[kept] = here, weight[row]
+            kept += side * (here - pivot) > 0
+        if kept == 0:
+            return pivot
+        size = kept
+
+
+@njit(fastmath={"reassoc"})
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for row in range(len(left)):
+        total += left[row] * right[row]
+    return total
+
+
+@kernel
+def _local_moments(columns: Floats, weight: Floats, points: Floats, reach: float) -> tuple[Floats, Floats]:
+    """Around each point, the tricube-weighted means and covariances of ``columns``: the features, then the target."""
+    width, n_rows = columns.shape
+    means, covariances = np.empty((len(points), width)), np.empty((len(points), width, width))
+    squared, tricube, weighted, centred = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows), np.empty_like(columns)
+    for point in range(len(points)):
+        squared[:] = 0.0
+        for i in range(width - 1):
+            centre = points[point, i]
+            for row in range(n_rows):
+                squared[row] += (columns[i, row] - centre) ** 2
+        # A hair wider than the farthest neighbour, so that neighbours all at one distance still have weight.
+        shrink = 1 / (_radius(squared, weight, reach) * (1 + 1e-9) + 1e-100)
+        for row in range(n_rows):
+            ratio = squared[row] * shrink
+            tricube[row] = weight[row] * max(1 - ratio * np.sqrt(ratio), 0.0) ** 3
+        total = tricube.sum()
+        for i in range(width):
+            means[point, i] = mean = _dot(tricube, columns[i]) / total
+            for row in range(n_rows):
+                centred[i, row] = columns[i, row] - mean
+                weighted[row] = tricube[row] * centred[i, row]
+            for j in range(i + 1):
+                covariances[point, i, j] = covariances[point, j, i] = _dot(weighted, centred[j]) / total
+    return means, covariances
+
+
+class _LinearLearner(_Learner):
+    """A learner whose fit is ``coef_`` and ``intercept_``, in the units of the data."""
+
+    def _keep(self, intercept: float, slopes: Floats) -> Self:
+        self.coef_ = slopes / self.scale_
+        self.intercept_ = float(intercept - self.mean_ @ self.coef_)
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        # Not a matrix product, whose rounding depends on the number of rows.
+        prediction: Floats = (self._test_rows(X) * self.coef_).sum(axis=1) + self.intercept_
+        return prediction
+
+
+def _whitening(features: Floats, weight: Floats) -> Floats:
+    """The matrix that turns standardised features into uncorrelated ones of variance 1, less any that are redundant."""
+    variances, axes = np.linalg.eigh((features.T * weight) @ features / weight.sum())
+    real = variances > NO_VARIANCE
+    whitening: Floats = axes[:, real] / np.sqrt(variances[real])
+    return whitening
+
+
+def _influence(features: Floats, weight: Floats) -> Floats:
+    """Features × rows. Its product with the weighted, centred target gives the least-squares slopes."""
+    whitening = _whitening(features, weight)
+    influence: Floats = whitening @ whitening.T @ features.T / weight.sum()
+    return influence
+
+
+class PretestRegressor(_LinearLearner):
+    """Least squares, refitted without the features whose robust |t| is under ``critical_value`` (Inoue and Kilian).
+
+    The intercept always stays. Standard errors are Newey and West's over ``lags`` periods: 0 gives White's, and None
+    chooses for each slope by Andrews' AR(1) rule, so that overlapping labels need no setting. Rows are in time order,
+    or ``groups`` gives each row's period, and rows of one period then count as one observation (Driscoll and Kraay).
+    After fitting, ``t_values_`` holds the first regression's t-statistics and ``support_`` marks the features kept.
+    """
+
+    _parameter_constraints: ClassVar = {
+        "critical_value": [Interval(Real, 0, None, closed="left")],
+        "lags": [Interval(Integral, 0, None, closed="left"), None],
+    }
+
+    def __init__(self, *, critical_value: float = 1.96, lags: int | None = None) -> None:
+        self.critical_value = critical_value
+        self.lags = lags
+
+    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        features, target, weight, used = self._training_rows(X, y, sample_weight)
+        check_consistent_length(used, groups)
+        mean = weight @ target / weight.sum()
+        target = target - mean
+        influence = _influence(features, weight)
+        slopes = influence @ (weight * target)
+        # The root makes k copies of a row add k times its variance, as k separate draws do, and not k² times.
+        scores = influence * (np.sqrt(weight) * (target - features @ slopes))
+        if groups is not None:
+            periods = np.unique(np.asarray(groups)[used], return_inverse=True)[1]
+            scores = np.array([np.bincount(periods, score) for score in scores])
+        errors = np.sqrt([_variance_of_sum(score, self.lags) for score in scores])
+        rounding = 1e-12 * np.abs(target).max() or 1.0
+        self.t_values_ = slopes / np.maximum(errors, rounding)
+        self.support_ = np.abs(self.t_values_) >= self.critical_value
+        slopes = np.zeros_like(slopes)
+        slopes[self.support_] = _influence(features[:, self.support_], weight) @ (weight * target)
+        return self._keep(mean, slopes)
+
+
+def _variance_of_sum(scores: Floats, lags: int | None) -> float:
+    """Newey and West's estimate. Squared sums over a sliding window weigh each lag just as Bartlett's kernel does."""
+    if lags is None:
+        rho = np.clip(scores[1:] @ scores[:-1] / (scores @ scores or 1.0), -0.97, 0.97)
+        lags = int(1.1447 * (len(scores) * (2 * rho / (1 - rho**2)) ** 2) ** (1 / 3))
+    width = min(lags + 1, len(scores))
+    sums = np.convolve(scores, np.ones(width))
+    return float(sums @ sums / width)
+
+
+class LinearQuantileRegressor(_LinearLearner):
+    """Koenker and Bassett's regression for the ``quantile`` of the target, with no penalty.
+
+    It finds the same plane as scikit-learn's ``QuantileRegressor(alpha=0)``, by a method that suits many rows and few
+    features. A quantile is not an expected value: the median of a skewed target differs from its mean.
+    """
+
+    _parameter_constraints: ClassVar = {"quantile": [Interval(Real, 0, 1, closed="neither")]}
+
+    def __init__(self, *, quantile: float = 0.5) -> None:
+        self.quantile = quantile
+
+    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        features, target, weight, _ = self._training_rows(X, y, sample_weight)
+        weight = weight / weight.mean()
+        mean = np.average(target, weights=weight)
+        self.target_scale_ = float(np.average(np.abs(target - mean), weights=weight))
+        whitening = _whitening(features, weight)
+        design = np.vstack([np.ones(len(target)), whitening.T @ features.T])
+        scaled = (target - mean) / (self.target_scale_ or 1.0)
+        plane = self.target_scale_ * _quantile_plane(design * weight, scaled * weight, self.quantile)
+        return self._keep(mean + plane[0], whitening @ plane[1:])
+
+
+def _quantile_plane(design: Floats, target: Floats, quantile: float) -> Floats:
+    """The coefficients of least pinball loss, for a ``design`` of features × rows, by a primal-dual interior point.
+
+    ``parts`` splits each residual into its negative and its positive part, and ``duals`` holds a number in (0, 1) and
+    its complement. Their products sum to a bound on the excess loss, which Mehrotra's steps drive to zero.
+    """
+    plane = np.asarray(np.linalg.solve(design @ design.T, design @ target), dtype=np.float64)
+    signs = np.array([[1.0], [-1.0]])
+    parts = np.maximum(signs * (plane @ design - target), 0) + 0.1
+    duals = np.repeat([[1 - quantile], [quantile]], len(target), axis=1)
+
+    def newton_step(wanted: Floats) -> tuple[Floats, Floats, Floats]:
+        """The moves of the plane, the parts and the duals that change each product by ``wanted`` times its dual."""
+        pull = wanted[0] - wanted[1]
+        move = inverse @ (weighted @ pull)
+        d_duals = signs * (give * (pull - move @ design))
+        d_parts = wanted - ratios * d_duals
+        length = 0.9995 / max(0.9995, -(d_parts / parts).min())
+        return length * move, length * d_parts, d_duals * (0.9995 / max(0.9995, -(d_duals / duals).min()))
+
+    for _ in range(500):
+        gap = np.vdot(parts, duals) / parts.size
+        if gap < 1e-12:
+            return plane
+        ratios = parts / duals
+        give = 1 / (ratios[0] + ratios[1])
+        weighted = design * give
+        inverse = np.linalg.pinv(weighted @ design.T, hermitian=True)
+        _, d_parts, d_duals = newton_step(-parts)
+        aim = gap * (np.vdot(parts + d_parts, duals + d_duals) / parts.size / gap) ** 3
+        move, d_parts, d_duals = newton_step((aim - d_parts * d_duals) / duals - parts)
+        plane, parts, duals = plane + move, parts + d_parts, duals + d_duals
+    raise ValueError(f"The regression for quantile={quantile} did not converge. Try a quantile nearer 0.5.")
+
+
+class BinaryQuantileRegressor(LinearQuantileRegressor):
+    """Lee and Yang's binary predictor: 1 where the fitted ``quantile`` of a real-valued target is positive, else 0.
+
+    Bagged, it gives the share of members that vote for a rise. That is neither a forecast of the target nor a
+    calibrated probability.
+    """
+
+    def predict(self, X: ArrayLike) -> Floats:
+        # Where many targets are exactly zero so is the quantile, and the solver's last digits must not cast the vote.
+        return (super().predict(X) > 1e-7 * self.target_scale_).astype(np.float64)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
