@@ -9,14 +9,35 @@ from typing import TYPE_CHECKING, Any
 from quantbag.errors import QuantbagError
 
 if TYPE_CHECKING:
+    from quantbag.api import Result, Study
+    from quantbag.evidence import Verdict
+    from quantbag.forecast import PurgedSplit
     from quantbag.market import Prices, download, load_prices, sample_prices
-    from quantbag.portfolio import Costs, performance, simulate
+    from quantbag.portfolio import Costs, Positions, Signals, performance, simulate
 
 _HOMES = {
+    "api": ("Result", "Study"),
+    "evidence": ("Verdict",),
+    "forecast": ("PurgedSplit",),
     "market": ("Prices", "download", "load_prices", "sample_prices"),
-    "portfolio": ("Costs", "performance", "simulate"),
+    "portfolio": ("Costs", "Positions", "Signals", "performance", "simulate"),
 }
-__all__ = ["Costs", "Prices", "QuantbagError", "download", "load_prices", "performance", "sample_prices", "simulate"]
+__all__ = [
+    "Costs",
+    "Positions",
+    "Prices",
+    "PurgedSplit",
+    "QuantbagError",
+    "Result",
+    "Signals",
+    "Study",
+    "Verdict",
+    "download",
+    "load_prices",
+    "performance",
+    "sample_prices",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

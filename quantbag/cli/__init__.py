@@ -1,0 +1,28 @@
+"""The command line. Commands import the library when they run, so that ``--help`` is instant."""
+
+import sys
+
+import typer
+
+from quantbag.cli import data, records, studies, terminal
+from quantbag.errors import QuantbagError
+
+app = typer.Typer(
+    help="Do tree ensembles on these prices make money after costs, or is it luck?",
+    epilog="Exit status: 0 done, 2 bad input, 75 try again later, 1 a bug.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (studies.demo, studies.init, studies.run, studies.stress, data.inspect, data.pull, records.runs):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with terminal.logging_to_stderr() as log:
+        try:
+            app(arguments, prog_name="quantbag")
+        except QuantbagError as error:
+            log.error("%s", error)
+            sys.exit(error.exit_status)

@@ -92,15 +92,24 @@ class Prices:
     def listing(self, ticker: str) -> Listing:
         return self.listings.get(ticker, Listing())
 
+    def find(self, name: str) -> str:
+        """The ticker of this name, in whatever case it is typed."""
+        alike = [name] if name in self.close else [ticker for ticker in self.tickers if ticker.upper() == name.upper()]
+        if len(alike) != 1:
+            raise DataError(f"No prices for {name} in {self!r}. Check the spelling, or load it too.")
+        return alike[0]
+
+    def bars(self, ticker: str) -> pd.DataFrame:
+        """One ticker's adjusted open, high, low, close and volume, on its own bars only."""
+        return pd.DataFrame({name: getattr(self, name)[ticker] for name in FIELDS[:-1]}).dropna(subset="close")
+
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
         """The same change made to every field."""
         return replace(self, **{name: change(getattr(self, name)) for name in FIELDS})
 
     def select(self, tickers: Iterable[str]) -> Self:
         """These tickers alone, on the times at which any of them has a bar."""
-        wanted = list(tickers)
-        if missing := [ticker for ticker in wanted if ticker not in self.close]:
-            raise DataError(f"No prices for {', '.join(missing)} in {self!r}. Check the spelling, or load them too.")
+        wanted = list(dict.fromkeys(map(self.find, [tickers] if isinstance(tickers, str) else tickers)))
         traded = self.close[wanted].notna().any(axis=1)
         return self.map(lambda frame: frame.loc[traded, wanted])
 

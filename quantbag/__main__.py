@@ -1,0 +1,3 @@
+from quantbag.cli import main
+
+main()

@@ -1,0 +1,103 @@
+"""The options that commands share, and the study that they describe."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from quantbag.storage import safe_name, workspace_root
+
+if TYPE_CHECKING:
+    from quantbag.api import Study
+
+DEFAULT_STUDY = "study.toml"
+
+Workspace = Annotated[
+    Path | None, Option(metavar="DIR", help="The folder of data/ and reports/. Default: QUANTBAG_WORKSPACE, else here.")
+]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the report. Default: reports/NAME.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Start = Annotated[str | None, Option(metavar="DATE", help="The first date, inclusive, as 2020-01-31.")]
+End = Annotated[str | None, Option(metavar="DATE", help="The last date, inclusive.")]
+Interval = Annotated[str | None, Option(help="Yahoo's bar length, such as 1d, 1wk or 15m. Default: 1d.")]
+Read = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="An option for reading prices, such as date_order=dmy. Repeatable."),
+]
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What ``run``, ``stress`` and ``update`` all take."""
+
+    study_file: Annotated[
+        Path | None, Argument(metavar="[STUDY.toml]", help="Default: the workspace's study.toml, if there is one.")
+    ] = None
+    ticker: Annotated[
+        list[str] | None, Option(metavar="T", help="A Yahoo symbol, or with --prices one to pick. Repeatable.")
+    ] = None
+    prices: Annotated[list[Path] | None, Option(metavar="PATH", help="A price file or folder. Repeatable.")] = None
+    start: Start = None
+    end: End = None
+    interval: Interval = None
+    read: Read = None
+    estimators: Annotated[int | None, Option(metavar="N", help="Members of each ensemble. Default: 300.")] = None
+    seed: Annotated[int | None, Option(metavar="N", help="The study's seed. Default: 0.")] = None
+    jobs: Annotated[int | None, Option(metavar="N", help="Fits at once. Default: all cores.")] = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")] = None
+    out: Out = None
+    workspace: Workspace = None
+    json: Json = False
+
+    @property
+    def root(self) -> Path:
+        return workspace_root(self.workspace)
+
+    def folder(self, name: str) -> Path:
+        return self.out or self.root / "reports" / safe_name(name)
+
+    def study(self) -> "Study":
+        """The study file's settings, overridden by the flags."""
+        from quantbag.api import Study
+        from quantbag.market import ReadOptions
+
+        default = self.root / DEFAULT_STUDY
+        file = self.study_file or (default if default.is_file() else None)
+        study = Study.from_file(file) if file else Study()
+        flags = {name: getattr(self, name) for name in ("start", "end", "interval", "seed", "jobs", "scheduler")}
+        changes = {
+            name: value for name, value in (flags | {"n_estimators": self.estimators}).items() if value is not None
+        }
+        if self.prices or self.ticker:
+            changes |= {"prices": [path.absolute() for path in self.prices or ()], "tickers": self.ticker or ()}
+            if not self.study_file:
+                changes["name"] = _name_for(self.ticker or [path.absolute().stem for path in self.prices or ()])
+        if self.read:
+            given = ReadOptions.from_flags(self.read).model_dump(exclude_unset=True)
+            changes["read"] = study.read.model_dump(exclude_unset=True) | given
+        return study.replace(**changes)
+
+
+def _name_for(sources: list[str]) -> str:
+    more = [f"and-{len(sources) - 3}-more"] if len(sources) > 3 else []
+    return re.sub(r"[\W_]+", "-", "-".join(sources[:3] + more).lower()).strip("-") or "study"
+
+
+def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every field of ``RunOptions`` as an option, and pass them as its first argument."""
+    shared = inspect.signature(RunOptions).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def wrapper(**given: Any) -> None:
+        command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    signature = inspect.Signature([*shared.values(), *own])
+    wrapper.__signature__ = signature  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    return wrapper

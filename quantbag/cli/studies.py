@@ -1,0 +1,75 @@
+"""The commands that start and run studies."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from quantbag.cli import terminal
+from quantbag.cli.options import DEFAULT_STUDY, Out, RunOptions, Workspace, takes_run_options
+from quantbag.storage import workspace_root
+
+if TYPE_CHECKING:
+    from quantbag.api import Result
+
+SPREAD = {
+    "total_return_min": ("return from", "{:+,.1%}"),
+    "total_return_max": ("to", "{:+,.1%}"),
+    "sharpe_min": ("Sharpe from", "{:.2f}"),
+    "sharpe_max": ("to ", "{:.2f}"),
+}
+
+
+def demo(out: Out = None, workspace: Workspace = None) -> None:
+    """Run the default study on the NASDAQ Composite, 1999-2018, offline."""
+    with terminal.progress_bar("Fitting") as progress:
+        from quantbag import Study, sample_prices
+
+        options = RunOptions(out=out, workspace=workspace)
+        result = Study(name="demo").run(sample_prices(), workspace=options.root, progress=progress)
+    _deliver(result, options)
+
+
+def init(workspace: Workspace = None) -> None:
+    """Start a workspace with a commented study and sample prices."""
+    from quantbag.study.starter import start_workspace
+
+    for path in start_workspace(workspace_root(workspace) / DEFAULT_STUDY):
+        terminal.show(f"Wrote {path}")
+    terminal.show("Next: quantbag run" + (" with the same --workspace" if workspace else ""))
+
+
+@takes_run_options
+def run(options: RunOptions) -> None:
+    """Run a study, record it and write its report. Flags override the study file."""
+    with terminal.progress_bar("Fitting") as progress:
+        result = options.study().run(workspace=options.root, progress=progress)
+    _deliver(result, options)
+
+
+@takes_run_options
+def stress(
+    options: RunOptions,
+    seeds: Annotated[int, Option(metavar="N", min=0, help="Reruns with another seed.")] = 4,
+    shifts: Annotated[int, Option(metavar="N", min=0, help="Reruns with later refit dates.")] = 3,
+    shuffles: Annotated[int, Option(metavar="N", min=0, help="Reruns on shuffled bars. p is at least 1/(N+1).")] = 39,
+) -> None:
+    """Rerun a study with other seeds, refit dates, a delay, higher costs and shuffled prices."""
+    with terminal.progress_bar("Stressing") as progress:
+        result = options.study().stress(
+            seeds=seeds, shifts=shifts, shuffles=shuffles, workspace=options.root, progress=progress
+        )
+    _deliver(result, options)
+
+
+def _deliver(result: "Result", options: RunOptions) -> None:
+    report = result.save(options.folder(result.study.name))
+    if options.json:
+        terminal.show_json(result.to_dict() | {"report": str(report)})
+        return
+    terminal.show_result(result)
+    if result.stress:
+        terminal.show()
+        terminal.show_table(result.stress.spread, SPREAD)
+        if shuffles := len(result.stress.shuffled):
+            terminal.show(f"Permutation p-value, from {shuffles} runs on shuffled bars: {result.stress.p_value:.3f}")
+    terminal.show(f"Report: {report}")

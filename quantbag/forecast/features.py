@@ -1,0 +1,156 @@
+"""From prices to named feature frames, each time x ticker and known at the close of its row."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt, field_validator, model_validator
+
+from quantbag import timing
+from quantbag.errors import StudyError
+from quantbag.forecast.indicators import INDICATORS, calendar
+from quantbag.forecast.lookahead import check_causal
+from quantbag.market import Prices
+from quantbag.settings import Importable, Settings, import_path, plain, unknown
+
+KINDS = (*INDICATORS, "calendar")
+
+
+class Feature(Settings):
+    """A built-in feature over several windows, or a user's function. A bare name, path or function is short for it."""
+
+    kind: str | None = None
+    """The name of a built-in feature."""
+    function: Importable | None = None
+    """Takes ``Prices``; returns a time x ticker frame, a series that all tickers share, or a dict of these."""
+    windows: tuple[PositiveInt, ...] = ()
+    """Lengths or lags in bars; one column each."""
+    ticker: str | None = None
+    """Compute it on this other series, such as an index, and give it to every ticker."""
+    rank: bool = False
+    """Replace each value by its rank among the tickers on that date, from 0 to 1."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shorthand(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return {"function" if ":" in given else "kind": given}
+        return {"function": given} if callable(given) else given
+
+    @field_validator("kind")
+    @classmethod
+    def _built_in(cls, kind: str | None) -> str | None:
+        if kind is not None and plain(kind) not in KINDS:
+            raise ValueError(unknown("feature", kind, KINDS) + " Your own is written 'module:function'.")
+        return kind and plain(kind)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if (self.kind is None) == (self.function is None):
+            raise ValueError("give either kind or function.")
+        if self.kind not in INDICATORS and (self.windows or self.ticker):
+            raise ValueError("windows and ticker do not apply to the calendar or to your own function. Remove them.")
+        if self.rank and (self.ticker or self.kind == "calendar"):
+            raise ValueError("a feature that is the same for every ticker has no rank. Remove rank.")
+        return self
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return self.windows or (INDICATORS[self.kind].windows if self.kind in INDICATORS else ())
+
+
+def warm_up(features: Sequence[Feature]) -> int:
+    """How many of its own bars a ticker needs before its built-in features all have a value."""
+    return max((length for feature in features if not feature.ticker for length in feature.lengths), default=0)
+
+
+def feature_frames(features: Sequence[Feature], traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Every column of ``features`` for the ``traded`` tickers; ``loaded`` also has the series that are only read."""
+    bars = {ticker: traded.bars(ticker) for ticker in traded.tickers}
+    for feature in features:
+        for name, frame in _columns(feature, traded, loaded, bars):
+            frame = frame.reindex_like(traded.close).where(traded.close.notna())
+            yield (f"rank_{name}", _ranks(frame, traded)) if feature.rank else (name, frame)
+
+
+def _columns(
+    feature: Feature, traded: Prices, loaded: Prices, bars: Mapping[str, pd.DataFrame]
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    if feature.function:
+        yield from _checked(feature.function, loaded).items()
+    elif feature.kind in INDICATORS:
+        compute = INDICATORS[feature.kind].compute
+        for length in feature.lengths:
+            name = f"{feature.kind}_{length}"
+            if feature.ticker:
+                other = loaded.find(feature.ticker)
+                yield f"{other}_{name}", _as_last_seen(compute(loaded.bars(other), length), other, traded.index, loaded)
+            else:
+                yield name, pd.DataFrame({ticker: compute(own, length) for ticker, own in bars.items()})
+    else:
+        for name, values in calendar(traded.index).items():
+            yield name, _for_all(pd.Series(values, index=traded.index), traded.tickers)
+
+
+def _for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(dict.fromkeys(tickers, series))
+
+
+def _as_last_seen(series: pd.Series, ticker: str, index: pd.DatetimeIndex, loaded: Prices) -> pd.DataFrame:
+    """The latest value of another series that each ticker could have seen at its own close."""
+    frame = pd.DataFrame(np.nan, index=index, columns=loaded.tickers)
+    for together, hidden in loaded.closing_groups():
+        asked = index - pd.Timedelta(microseconds=int(hidden[loaded.tickers.index(ticker)]))
+        seen = series.reindex(asked, method="ffill", tolerance=timing.WRITE_OFF + pd.Timedelta(days=1))
+        frame.loc[:, together] = seen.to_numpy()[:, None].repeat(together.sum(), axis=1)
+    return frame
+
+
+def _delayed(frame: pd.DataFrame, hidden: timing.Bools) -> pd.DataFrame:
+    """A copy in which the ``hidden`` tickers run one row late."""
+    return frame.mask(np.broadcast_to(hidden, frame.shape), frame.shift()) if hidden.any() else frame.copy(deep=False)
+
+
+def _ranks(frame: pd.DataFrame, traded: Prices) -> pd.DataFrame:
+    ranks = frame.copy()
+    for together, hidden in traded.closing_groups():
+        seen = _delayed(frame, hidden)
+        ranks.loc[:, together] = (seen.rank(axis=1) - 0.5).div(seen.count(axis=1), axis=0).loc[:, together]
+    return ranks
+
+
+def _checked(function: Callable[..., Any], loaded: Prices) -> dict[str, pd.DataFrame]:
+    name = import_path(function).rpartition(":")[2].rpartition(".")[2]
+
+    def compute(prices: Prices) -> dict[str, pd.DataFrame]:
+        """Each time zone gets its values from a call in which the markets that close later run a bar late."""
+        parts: dict[str, list[pd.DataFrame]] = {}
+        for together, hidden in prices.closing_groups():
+            seen = prices.map(lambda frame: _delayed(frame, hidden))  # noqa: B023
+            for column, frame in _call(function, name, seen).items():
+                parts.setdefault(column, []).append(frame.loc[:, together])
+        return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}
+
+    whole = compute(loaded)
+    check_causal(f"The feature {name!r}", compute, loaded, whole)
+    return whole
+
+
+def _call(function: Callable[..., Any], name: str, prices: Prices) -> dict[str, pd.DataFrame]:
+    try:
+        given = function(prices)
+        frames = {}
+        for column, values in (given if isinstance(given, Mapping) else {name: given}).items():
+            frame = _for_all(values, prices.tickers) if isinstance(values, pd.Series) else values
+            if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
+                raise TypeError(f"it gave a {type(values).__name__} that is not indexed by time")
+            if not frame.columns.isin(prices.tickers).all():
+                raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
+            frames[str(column)] = frame.reindex(index=prices.index, columns=prices.tickers).astype(float)
+    except Exception as error:
+        raise StudyError(
+            f"The feature {name!r} failed on {prices!r}: {type(error).__name__}: {error}. A feature takes Prices and "
+            "returns a time x ticker DataFrame, a Series that all tickers share, or a dict of these by name."
+        ) from error
+    return frames

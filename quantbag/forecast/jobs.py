@@ -1,0 +1,154 @@
+"""The unit of work: one fit, with its forecasts or its curve. A job gives the same arrays wherever it runs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quantbag.errors import QuantbagError, StudyError
+from quantbag.forecast import scoring
+from quantbag.forecast.dataset import Dataset
+from quantbag.forecast.fitted import Arrays, Fitted
+from quantbag.forecast.folds import Schedule
+from quantbag.forecast.models import Learner
+from quantbag.timing import Ints
+
+LEAST_TRAINING_ROWS = 10
+MODEL = "model/"
+"""The prefix of the arrays that hold the fitted trees."""
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    learner: Learner
+    group: str
+    """The ticker whose rows it reads, or the pool."""
+    fit_row: int
+    end_row: int
+    window: int | None
+    seed: int
+    fold: int = 0
+    """From 1 for a fold of the curves; 0 for a block of forecasts."""
+    unfinished: bool = False
+    """The block may yet grow, so its trees are worth keeping."""
+
+    def train(self, data: Dataset) -> Dataset:
+        return data.training(self.fit_row, self.window)
+
+    def test(self, data: Dataset) -> Dataset:
+        """A fold is scored on the labels known by its end, so that later bars never change it."""
+        rows = data.between(self.fit_row, self.end_row)
+        return rows[(rows.known <= self.end_row) & ~np.isnan(rows.y)] if self.fold else rows
+
+
+def plan(
+    learners: Mapping[str, Learner],
+    datasets: Mapping[str, Dataset],
+    schedule: Schedule,
+    ready: Mapping[str, int],
+    times: Ints,
+) -> list[Job]:
+    """Every fit, in order of time. A group is first fitted at the first refit on or after its ``ready`` row."""
+    spans = [(*block, 0) for block in schedule.blocks]
+    spans += [(*fold, number) for number, fold in enumerate(schedule.folds if schedule.n_folds else [], 1)]
+    labelled = {group: np.sort(data.known) for group, data in datasets.items()}
+    jobs = []
+    for fit_row, end_row, fold in sorted(spans):
+        seeds = {model: learner.seed_for(int(times[fit_row])) for model, learner in learners.items()}
+        unfinished = not fold and end_row == schedule.n_bars
+        for group, data in datasets.items():
+            too_old = data.row.searchsorted(0 if schedule.window is None else fit_row - schedule.window)
+            if fit_row < ready[group] or labelled[group].searchsorted(fit_row, "right") - too_old < LEAST_TRAINING_ROWS:
+                continue
+            alike = [
+                Job(model, learner, group, fit_row, end_row, schedule.window, seeds[model], fold, unfinished)
+                for model, learner in learners.items()
+            ]
+            if len(alike[0].test(data)):
+                jobs += alike
+    return jobs
+
+
+def run_job(job: Job, data: Dataset, earlier: Arrays | None = None) -> Arrays:
+    """``earlier`` is this fit's output for fewer test rows, with its trees: they predict, and nothing is fitted."""
+    try:
+        train, test, learner = job.train(data), job.test(data), job.learner
+        choice = earlier["choice"] if earlier else np.array(scoring.choose(learner, job.seed, train))
+        params = chosen(learner, choice)
+        if job.fold:
+            return _curve(job, params, train, test)
+        if earlier:
+            output = {key: value for key, value in earlier.items() if job.unfinished or not _is_model(key)}
+            trees = {key.removeprefix(MODEL): value for key, value in earlier.items() if key.startswith(MODEL)}
+            return output | _forecasts(Fitted.restore(learner, params, trees), test)
+        fitted = Fitted.fit(learner, params, job.seed, train)
+        output = {"choice": choice, "baseline": np.array(train.y.mean()), **scoring.tree_importances(fitted.estimator)}
+        return output | _forecasts(fitted, test) | (_model(fitted) if job.unfinished else {})
+    except QuantbagError:
+        raise
+    except Exception as error:
+        raise StudyError(f"Model {job.model!r} failed on {job.group}: {type(error).__name__}: {error}") from error
+
+
+def chosen(learner: Learner, choice: Sequence[int] | Ints) -> dict[str, Any]:
+    candidate, size = choice
+    return learner.candidates[candidate] | ({"n_estimators": int(size)} if size else {})
+
+
+def _is_model(key: str) -> bool:
+    return key.startswith(MODEL) or key == "drawing"
+
+
+def _model(fitted: Fitted) -> Arrays:
+    arrays = {MODEL + key: value for key, value in fitted.to_arrays().items()}
+    if hasattr(fitted.estimator, "top_levels"):
+        arrays["drawing"] = np.array(json.dumps(fitted.estimator.top_levels()).encode())
+    return arrays
+
+
+def _forecasts(fitted: Fitted, test: Dataset) -> Arrays:
+    parts = []
+    for chunk in scoring.chunks(test):
+        forecast = fitted.predict(chunk.X)
+        if not np.isfinite(forecast).all():
+            raise ValueError("it forecast NaN or infinity. Make it return a finite number for every row.")
+        parts.append({"forecast": forecast, **scoring.disagreement(fitted, chunk, forecast)})
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _curve(job: Job, params: dict[str, Any], train: Dataset, test: Dataset) -> Arrays:
+    learner = job.learner
+    trading_size = params.get("n_estimators", getattr(learner.estimator, "n_estimators", 1))
+    grown = {"n_estimators": learner.curve_size} if learner.curve_size else {}
+    fitted = Fitted.fit(learner, params | grown, job.seed, train)
+    largest = learner.curve_size or _own_stages(fitted)
+    sizes = scoring.curve_sizes(largest) if fitted.has_stages else np.array([largest])
+    train_mse, train_error = scoring.staged_errors(fitted, train, sizes)
+    test_mse, test_error = scoring.staged_errors(fitted, test, sizes)
+    mean = train.y.mean()
+    output = {
+        "n_estimators": sizes,
+        "train_mse": train_mse,
+        "test_mse": test_mse,
+        "baseline_mse": np.mean((test.y - mean) ** 2),
+        "train_baseline_mse": train.y.var(),
+        "train_rows": len(train),
+        "test_rows": len(test),
+        "train_span": train.row[[0, -1]],
+        "permutation": scoring.permutation_importance(
+            fitted, test, trading_size if learner.curve_size else largest, job.seed
+        ),
+        **scoring.member_spread(fitted, test, sizes),
+    }
+    if learner.probabilities:
+        baseline_error = np.mean((mean > 0.5) != test.y)
+        output |= {"train_error": train_error, "test_error": test_error, "baseline_error": baseline_error}
+    return {key: np.asarray(value) for key, value in output.items()}
+
+
+def _own_stages(fitted: Fitted) -> int:
+    """Some boosters call their size by another name."""
+    return int(getattr(fitted.estimator, "n_iter_", 1)) if fitted.has_stages else 1

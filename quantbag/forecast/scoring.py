@@ -1,0 +1,111 @@
+"""Errors against ensemble size, the choice of parameters, and what can be seen inside a fitted model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from quantbag.forecast.dataset import Dataset
+from quantbag.forecast.fitted import Arrays, Fitted
+from quantbag.forecast.folds import purged_folds
+from quantbag.forecast.models import Learner
+from quantbag.timing import Floats, Ints
+
+CHUNK_ROWS = 8192
+SAMPLE_ROWS = 2000
+TUNING_FOLDS = 3
+
+
+def curve_sizes(largest: int | None) -> Ints:
+    """A hundred even steps: 10, 20, ... 1,000."""
+    return np.unique(np.ceil(np.arange(1, 101) * (largest or 1) / 100).astype(np.int64))
+
+
+def chunks(data: Dataset) -> Iterator[Dataset]:
+    """Members x rows can be far larger than the data."""
+    return (data[start : start + CHUNK_ROWS] for start in range(0, len(data), CHUNK_ROWS))
+
+
+def staged_errors(fitted: Fitted, data: Dataset, sizes: Ints) -> Floats:
+    """Two rows by size: the mean squared error, and the share of wrong directions if forecasts are probabilities."""
+    totals = np.zeros((2, len(sizes)))
+    for chunk in chunks(data):
+        staged = fitted.staged(chunk.X, sizes)
+        totals[0] += ((staged - chunk.y) ** 2).sum(axis=1)
+        totals[1] += ((staged > 0.5) != chunk.y).sum(axis=1) if fitted.probabilities else np.nan
+    return totals / len(data)
+
+
+def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
+    """The best candidate and size (0 unless it is tuned) by purged cross-validation inside the training rows."""
+    if len(learner.candidates) == 1 and not learner.auto_size:
+        return 0, 0
+    sizes = curve_sizes(learner.estimator.n_estimators) if learner.auto_size else np.zeros(1, np.int64)
+    errors = np.zeros((len(learner.candidates), len(sizes)))
+    for past, future in purged_folds(train.row, train.known, TUNING_FOLDS):
+        test = train[future]
+        for candidate, params in enumerate(learner.candidates):
+            fitted = Fitted.fit(learner, params, seed, train[past])
+            if learner.auto_size:
+                errors[candidate] += staged_errors(fitted, test, sizes)[0]
+            else:
+                errors[candidate] += np.mean((fitted.predict(test.X) - test.y) ** 2)
+    candidate, size = np.unravel_index(np.argmin(np.nan_to_num(errors, nan=np.inf)), errors.shape)
+    return int(candidate), int(sizes[size])
+
+
+def disagreement(fitted: Fitted, test: Dataset, forecast: Floats) -> Arrays:
+    """The 2.5% and 97.5% points of the members' forecasts, and the share of members on the ensemble's side."""
+    members = fitted.members(test.X)
+    if members is None:
+        return {}
+    members = np.sort(members.T, axis=1)
+    tail = int(0.025 * members.shape[1])
+    middle = 0.5 if fitted.probabilities else 0.0
+    agreement = (np.sign(members - middle) == np.sign(forecast - middle)[:, None]).mean(axis=1)
+    return {
+        "members_low": members[:, tail].copy(),
+        "members_high": members[:, -1 - tail].copy(),
+        "agreement": agreement,
+    }
+
+
+def member_spread(fitted: Fitted, test: Dataset, sizes: Ints) -> Arrays:
+    """By size: the members' mean variance v over the test rows, their mean correlation ρ, and their average's variance.
+
+    The last is ρv + (1 - ρ)v / size, from which ρ is solved.
+    """
+    members = fitted.members(_thinned(test, SAMPLE_ROWS // 8).X)
+    if members is None or min(members.shape) < 2:
+        return {}
+    count = np.minimum(sizes, len(members))
+    variance = members.var(axis=1).cumsum()[count - 1] / count
+    pooled = members.cumsum(axis=0)[count - 1].var(axis=1) / count**2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        correlation = np.where(count > 1, (count * pooled / variance - 1) / (count - 1), np.nan)
+    return {"member_variance": variance, "member_correlation": correlation, "ensemble_variance": pooled}
+
+
+def tree_importances(estimator: Any) -> Arrays:
+    """Each feature's share of the impurity removed and of the splits made, where the estimator tells."""
+    names = {"impurity": "feature_importances_", "splits": "split_counts_"}
+    found = {method: getattr(estimator, attribute, None) for method, attribute in names.items()}
+    return {method: values / (values.sum() or 1) for method, values in found.items() if values is not None}
+
+
+def permutation_importance(fitted: Fitted, test: Dataset, size: int, seed: int) -> Floats:
+    """How much the error of the first ``size`` members on unseen rows grows, as a share, when a feature is shuffled."""
+    test = _thinned(test, SAMPLE_ROWS)
+    order = np.random.default_rng(seed).permutation(len(test))
+
+    def error(shuffled: int | slice) -> float:
+        X = test.X.copy()
+        X[:, shuffled] = X[:, shuffled][order]
+        return float(np.mean((fitted.staged(X, np.array([size]))[0] - test.y) ** 2))
+
+    intact = error(slice(0))
+    return np.array([error(feature) - intact for feature in range(test.X.shape[1])]) / (intact or 1.0)
+
+
+def _thinned(data: Dataset, most: int) -> Dataset:
+    return data if len(data) <= most else data[np.linspace(0, len(data) - 1, most).astype(np.int64)]

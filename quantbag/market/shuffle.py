@@ -1,0 +1,32 @@
+"""Prices with their bars in a random order: the same returns, with nothing left to forecast."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from quantbag.market.prices import Prices
+
+
+def shuffle_bars(prices: Prices, rng: np.random.Generator, boundary: pd.Timestamp) -> Prices:
+    """Move whole bars, each as its ratios to the close before; those up to ``boundary`` stay apart from later ones.
+
+    All tickers move together, which keeps their correlation, and a date trades places only with one on which the same
+    tickers have a bar, which keeps each one's calendar and last price.
+    """
+    before = prices.close.ffill().shift()
+    moves = (prices.close.notna() & before.notna()).to_numpy()
+    pattern = np.column_stack([moves, prices.close.notna(), prices.index > boundary])
+    alike = np.unique(np.packbits(pattern, axis=1), axis=0, return_inverse=True)[1].ravel()
+    source = np.empty(len(prices), dtype=int)
+    source[np.argsort(alike, kind="stable")] = np.lexsort((rng.random(len(prices)), alike))
+
+    def moved(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.iloc[source].set_axis(prices.index)
+
+    close = moved((prices.close / before).fillna(prices.close)).cumprod()
+    # An open that could not be traded must not become one that can.
+    shape = {"open": prices.open.mask(prices.unusable_opens()), "high": prices.high, "low": prices.low}
+    bars = {name: close * moved(frame / prices.close) for name, frame in shape.items()}
+    quoted = close * prices.quoted_close / prices.close
+    return replace(prices, **bars, close=close, quoted_close=quoted, volume=moved(prices.volume))

@@ -1,0 +1,146 @@
+"""Getting every job's output: from the cache where the same fit was made before, else from the workers."""
+
+import hashlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numba
+import numpy as np
+import sklearn
+from sklearn.base import clone
+
+from quantbag.forecast import MODEL, TUNING_FOLDS, Arrays, Dataset, Job, run_job
+from quantbag.study.spec import Spec
+from quantbag.study.workers import Task, workers
+from quantbag.workspace.digest import code_version, digest
+from quantbag.workspace.fits import FitCache
+
+Progress = Callable[[int, int], None]
+"""Called with the number of fits done and the number in all."""
+
+LONG_SECONDS = 1800
+PROBE_ROWS, PROBE_MEMBERS, PROBE_FROM_ROWS = 4000, 20, 200_000
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fits:
+    computed: int
+    reused: int
+
+
+def fit_all(
+    spec: Spec, jobs: Sequence[Job], datasets: Mapping[str, Dataset], root: Path | None, progress: Progress | None
+) -> tuple[list[Arrays], Fits]:
+    """Each job's output, without its trees."""
+    outputs: list[Arrays] = [{} for _ in jobs]
+    tasks: list[Task] = []
+    keys: dict[int, tuple[bytes, bytes]] = {}
+    computed = 0
+    with closing(FitCache(root, spec.cache_mb * 10**6)) as cache, workers(spec.jobs, spec.scheduler) as pool:
+        addresses = _Addresses(datasets)
+        for number, job in enumerate(jobs):
+            keys[number] = key, tested = addresses.of(job) if cache.active else (b"", b"")
+            stored = cache.get(key)
+            has_trees = stored is not None and any(name.startswith(MODEL) for name in stored)
+            if stored and stored["tested"].tobytes() == tested and (job.unfinished or not has_trees):
+                outputs[number] = _without_trees(stored)
+                continue
+            tasks.append((number, job, stored if has_trees else None))
+            computed += not has_trees
+            if computed == 1 and not has_trees:
+                _warn_if_long(jobs[number:], datasets, pool.count)
+        # Longest first, so that no core is left with a curve at the end.
+        tasks.sort(key=lambda task: not task[1].fold)
+        if progress and tasks:
+            progress(0, len(tasks))
+        with closing(pool.run(tasks, datasets)) as finished:
+            for done, (number, output) in enumerate(finished, 1):
+                key, tested = keys[number]
+                cache.put(key, output | {"tested": np.frombuffer(tested, np.uint8)})
+                outputs[number] = _without_trees(output)
+                if progress:
+                    progress(done, len(tasks))
+    return outputs, Fits(computed, len(jobs) - computed)
+
+
+def _without_trees(output: Arrays) -> Arrays:
+    return {name: array for name, array in output.items() if not name.startswith(MODEL)}
+
+
+class _Addresses:
+    """A job's cache key, which covers all that decides its fit, and a digest of the rows that it is asked about."""
+
+    def __init__(self, datasets: Mapping[str, Dataset]) -> None:
+        self._datasets = datasets
+        self._code = [code_version("ensembles", "forecast"), np.__version__, numba.__version__, sklearn.__version__]
+        self._learners: dict[str, str] = {}
+        self._span: tuple[str, int, int, int] | None = None
+
+    def of(self, job: Job) -> tuple[bytes, bytes]:
+        if job.model not in self._learners:
+            # Only the curves read curve_size, so a change to it leaves the forecasts cached.
+            self._learners[job.model] = digest([replace(job.learner, curve_size=None), self._code], versions=True)
+        if (span := (job.group, job.fit_row, job.end_row, job.fold)) != self._span:
+            train, test = job.train(self._datasets[job.group]), job.test(self._datasets[job.group])
+            self._span = span
+            self._train = _hash(train.X, train.y, train.size, train.row, train.known)
+            self._test = _hash(test.X, test.y) if job.fold else _hash(test.X)
+        curve = (job.learner.curve_size, self._test) if job.fold else None
+        return hashlib.sha256(
+            repr((self._learners[job.model], job.seed, self._train, curve)).encode()
+        ).digest(), self._test
+
+
+def _hash(*arrays: np.ndarray) -> bytes:
+    hashed = hashlib.sha256(repr([array.shape for array in arrays]).encode())
+    for array in arrays:
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.digest()
+
+
+def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_workers: int) -> None:
+    """Time one small fit of each model, and scale it by the rows and members still to be fitted."""
+    work: dict[str, float] = defaultdict(float)
+    for job in jobs:
+        learner = job.learner
+        members = (learner.curve_size if job.fold else None) or getattr(learner.estimator, "n_estimators", 1)
+        tuned = learner.auto_size or len(learner.candidates) > 1
+        fits = 1 + tuned * len(learner.candidates) * TUNING_FOLDS / 2
+        first, end = datasets[job.group].row.searchsorted((job.fit_row - (job.window or job.fit_row), job.fit_row))
+        work[job.model] += (end - first) * members * fits
+    samples = {job.model: job for job in jobs if work[job.model] > PROBE_FROM_ROWS}
+
+    def estimate() -> float:
+        return sum(work[model] * _seconds_a_row(job, datasets[job.group]) for model, job in samples.items()) / n_workers
+
+    # The first timing may include compilation.
+    if estimate() > LONG_SECONDS and (seconds := estimate()) > LONG_SECONDS:
+        log.warning(
+            "This study has up to %s fits to do, which may take about %.1f hours with %d at a time. To shorten it, "
+            "raise refit_every, set a window, lower n_estimators or curve_estimators, tune fewer values, or use a "
+            "scheduler.",
+            f"{len(jobs):,}",
+            seconds / 3600,
+            n_workers,
+        )
+
+
+def _seconds_a_row(job: Job, data: Dataset) -> float:
+    """Seconds for each training row of each member."""
+    estimator = clone(job.learner.estimator)
+    if job.learner.curve_size:
+        estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
+    learner = replace(job.learner, estimator=estimator, candidates=({},), auto_size=False)
+    train = job.train(data)
+    window = job.fit_row - int(train.row[max(0, len(train) - PROBE_ROWS)])
+    probe = replace(job, learner=learner, window=window, fold=0, unfinished=False)
+    rows = data[: int(data.row.searchsorted(job.fit_row)) + 1]
+    started = time.perf_counter()
+    run_job(probe, rows)
+    return (time.perf_counter() - started) / len(probe.train(rows)) / getattr(estimator, "n_estimators", 1)

@@ -1,0 +1,204 @@
+"""Every setting of a study, as keywords or as a TOML file."""
+
+import datetime as dt
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
+
+from quantbag import timing
+from quantbag.errors import StudyError
+from quantbag.forecast import MAX_MEMBERS, Feature, Model, Target
+from quantbag.market import ReadOptions
+from quantbag.portfolio import Costs, Positions
+from quantbag.settings import Settings, plain, study_folder
+
+BENCHMARK = "buy_and_hold"
+MAX_FILE_BYTES = 1_000_000
+
+
+def _as_list(value: Any) -> Any:
+    """One value stands for a list of one."""
+    return list(value) if isinstance(value, list | tuple | pd.Index) else [value]
+
+
+def _date(value: Any) -> str:
+    """Year first only: 01/02/2020 could be either of two days."""
+    text = str(value).strip().replace("/", "-").replace(".", "-", 2)
+    try:
+        stamp = pd.to_datetime(text, format="ISO8601")
+    except ValueError:
+        stamp = pd.NaT
+    if pd.isna(stamp) or len(text) < len("20200131"):
+        raise ValueError(f"{value!r} is not a date. Write it year first, as 2020-01-31.")
+    return str(stamp if ":" in text else stamp.date())
+
+
+def _share_or_date(value: Any) -> float | str:
+    if isinstance(value, str | dt.date):
+        return _date(value)
+    if not (isinstance(value, float) and 0 < value < 1):
+        raise ValueError(f"{value!r} is neither a share between 0 and 1, such as 0.3, nor a date.")
+    return value
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+Date = Annotated[str, BeforeValidator(_date)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Bars = Annotated[int, Field(ge=1, le=10**9)]
+Lags = Annotated[int, Field(ge=0, le=1000)]
+Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
+
+
+class Spec(Settings):
+    name: Annotated[str, Field(min_length=1)] = "study"
+    """The report's title and folder. A study file's default is its own name."""
+
+    prices: Annotated[tuple[Path, ...], BeforeValidator(_as_list)] = ()
+    """Price files or folders. In a study file they are relative to it."""
+    tickers: Names = ()
+    """What to trade. Without `prices` they come from Yahoo; with it, the default is every ticker in the files."""
+    exclude: Names = ()
+    """Tickers that are loaded but not traded."""
+    benchmark: str | None = None
+    """A ticker to show as buy-and-hold, in place of equal weights. The verdict never uses it."""
+    start: Date | None = None
+    """The first date, inclusive."""
+    end: Date | None = None
+    """The last date, inclusive."""
+    interval: str = "1d"
+    """The bar length asked of Yahoo."""
+    read: ReadOptions = ReadOptions()
+    """Options for reading price files."""
+
+    lags: Lags = 5
+    """How many lagged returns are features."""
+    volume_lags: Lags = 0
+    """How many lagged changes of volume are features."""
+    features: Annotated[tuple[Feature, ...], BeforeValidator(_as_list)] = ()
+    """Further features, built in or your own."""
+    target: Target = "return"
+    """What the models predict."""
+    horizon: Bars = 1
+    """Bars from a label's entry fill to its exit fill."""
+    fill: timing.Fill = "next_open"
+    """Where a decision fills. `same_close` cannot be traded, and never gives an edge."""
+
+    models: Annotated[tuple[Model, ...], Field(min_length=1, validate_default=True)] = (
+        "bagging",  # type: ignore[assignment]
+        "forest",
+        "adaboost",
+    )
+    """The models to compare: a list, or a table by name."""
+    n_estimators: Members | Literal["auto"] | Annotated[list[Members], Field(min_length=1)] = 300
+    """Members of each ensemble that forecasts. A list or `auto` is tuned."""
+    pooled: bool = False
+    """One model across all tickers, in place of one each."""
+    seed: NonNegativeInt = 0
+    """With the model and the refit date, it seeds each fit."""
+
+    min_train: Annotated[int, Field(ge=20)] = 756
+    """Bars before the first forecast."""
+    refit_every: Bars = 63
+    """Bars between refits."""
+    window: Annotated[int, Field(ge=20)] | None = None
+    """Train on this many of the latest bars, in place of all so far."""
+    holdout: Annotated[float | str, BeforeValidator(_share_or_date)] | None = None
+    """One fit in place of the walk: the date on which testing starts, or the share of bars held out."""
+    folds: NonNegativeInt = 5
+    """Folds of the curves of error against ensemble size; 0 skips them."""
+    curve_estimators: Members = 1000
+    """The largest ensemble on the curves, and the largest that `auto` tries."""
+
+    positions: Positions = Positions()
+    """How forecasts become weights."""
+    costs: Costs = Costs()
+    """What trading, shorting and borrowing cost."""
+    cash: Annotated[float, Field(gt=0)] = 100_000
+    """The starting capital."""
+
+    jobs: int | None = None
+    """Threads that fit at once; all cores by default. It never changes a result."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers do the fits."""
+    cache_mb: NonNegativeInt = 1000
+    """The size bound of the workspace's fit cache; 0 leaves it unused."""
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _named_models(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or "kind" in given:
+            return _as_list(given)
+        return [
+            {"name": name, **(model if isinstance(model, Mapping) else {"kind": model})}
+            for name, model in given.items()
+        ]
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        names = Counter([BENCHMARK, *(model.name for model in self.models)])
+        if (commonest := names.most_common(1)[0])[1] > 1:
+            raise ValueError(f"models: the name {commonest[0]!r} is taken. Give each model a name of its own.")
+        for model in self.models:
+            if model.combines:
+                self.members_of(model)
+        if not self.all_features:
+            raise ValueError("there are no features. Set lags above 0, or list some features.")
+        if self.start and self.end and self.start[:10] > self.end[:10]:
+            raise ValueError(f"start = {self.start} is after end = {self.end}. Swap them.")
+        if self.jobs == 0:
+            raise ValueError("jobs = 0 would do no work. Give 1 or more, or -1 for all cores.")
+        if self.holdout and "refit_every" in self.model_fields_set:
+            raise ValueError("a holdout is fitted once, so refit_every does not apply. Remove one of them.")
+        return self
+
+    @property
+    def all_features(self) -> tuple[Feature, ...]:
+        counts = {"lag": self.lags, "volume_lag": self.volume_lags}
+        lagged = [Feature(kind=kind, windows=tuple(range(1, count + 1))) for kind, count in counts.items() if count]
+        return (*lagged, *self.features)
+
+    @property
+    def other_series(self) -> list[str]:
+        """The tickers that features read."""
+        return list(dict.fromkeys(feature.ticker for feature in self.features if feature.ticker))
+
+    def members_of(self, combination: Model) -> list[Model]:
+        fitted = {model.name: model for model in self.models if not model.combines}
+        names = _as_list(combination.params.get("members", list(fitted)))
+        if len(names) < 2 or not all(isinstance(name, str) and name in fitted for name in names):
+            raise ValueError(f"model {combination.name!r} must combine two or more of {list(fitted)}, not {names}.")
+        return [fitted[name] for name in names]
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a TOML study. Its paths and its own modules are found relative to the file."""
+        file = Path(path).expanduser()
+        token = study_folder.set(file.absolute().parent)
+        try:
+            if file.stat().st_size > MAX_FILE_BYTES:
+                raise StudyError("this is over 1 MB, too large for a study file. Price files go after --prices.")
+            table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            spec = cls(**table if any(plain(key) == "name" for key in table) else table | {"name": file.stem})
+            return spec.replace(prices=[study_folder.get() / source.expanduser() for source in spec.prices])
+        except OSError as error:
+            raise StudyError(f"Cannot read the study file {file}: {error.strerror}. Check the path.") from None
+        except UnicodeDecodeError as error:
+            raise StudyError(f"{file} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise StudyError(
+                f"{file} is not valid TOML: {error}. Write key = value, with text in straight quotes, a point for "
+                "decimals and / in paths. Price files go after --prices."
+            ) from None
+        except StudyError as error:
+            raise StudyError(f"{file}: {error}") from None
+        finally:
+            study_folder.reset(token)

@@ -1,0 +1,106 @@
+"""Reruns that show how much of a result is the seed, the refit dates, the fill or chance. None of them is a trial."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag import evidence, portfolio
+from quantbag.errors import StudyError
+from quantbag.market.shuffle import shuffle_bars
+from quantbag.study.backtest import Backtest
+from quantbag.study.fitting import Progress
+from quantbag.study.forecasting import make_forecasts, make_schedule
+from quantbag.study.universe import Universe
+
+COST_MULTIPLES = (2, 4)
+FIGURES = ("total_return", "cagr", "sharpe", "max_drawdown")
+
+
+@dataclass(frozen=True, eq=False)
+class Stress:
+    variants: pd.DataFrame
+    """A row for each rerun and model: ``test`` (base, seed, refit dates, delay, costs), ``variant`` and its figures."""
+    shuffled: pd.DataFrame
+    """Shuffle x model: the t-statistic of net alpha when the whole study is run on shuffled bars."""
+
+    @property
+    def observed(self) -> pd.Series:
+        """By model, the t-statistic of net alpha on the real prices."""
+        return self.variants[self.variants["test"] == "base"].set_index("model")["alpha_t"]
+
+    @property
+    def p_value(self) -> float:
+        """How often the best model on shuffled prices matches the best on the real ones; NaN with no shuffles."""
+        best = self.shuffled.fillna(0).max(axis=1)
+        return float(1 + (best >= self.observed.fillna(0).max()).sum()) / (1 + len(best)) if len(best) else np.nan
+
+    @property
+    def spread(self) -> pd.DataFrame:
+        """By model and test: the least and greatest total return and Sharpe."""
+        table = self.variants.groupby(["model", "test"], sort=False)[["total_return", "sharpe"]].agg(["min", "max"])
+        return table.set_axis(["_".join(names) for names in table.columns], axis=1).loc[self.observed.index]
+
+    def to_dict(self) -> dict[str, Any]:
+        p_value = None if np.isnan(self.p_value) else self.p_value
+        variants = json.loads(self.variants.to_json(orient="records", double_precision=15))
+        return {"p_value": p_value, "shuffles": len(self.shuffled), "variants": variants}
+
+
+def run_stress(
+    base: Backtest, root: Path | None, *, seeds: int, shifts: int, shuffles: int, progress: Progress | None
+) -> Stress:
+    if min(seeds, shifts, shuffles) < 0:
+        raise StudyError(f"seeds = {seeds}, shifts = {shifts} and shuffles = {shuffles} are counts: give 0 or more.")
+    rows, shuffled = [], []
+    total = 2 + len(COST_MULTIPLES) + seeds + len(_shifts(base, shifts)) + shuffles
+    for done, (test, variant, rerun) in enumerate(_reruns(base, root, seeds, shifts, shuffles), 1):
+        alphas = evidence.judge(rerun.trials).returns
+        if test == "shuffle":
+            shuffled.append(alphas["alpha_t"].to_dict())
+        else:
+            for model, book in rerun.books.items():
+                figures = portfolio.performance(book.equity, risk_free=base.spec.costs.risk_free)
+                row = {"test": test, "variant": variant, "model": model} | {
+                    key: getattr(figures, key) for key in FIGURES
+                }
+                rows.append(row | alphas.loc[model, ["alpha", "alpha_t"]].to_dict())
+        if progress:
+            progress(done, total)
+    return Stress(pd.DataFrame(rows), pd.DataFrame(shuffled, columns=list(base.books), dtype=float))
+
+
+def _shifts(base: Backtest, count: int) -> list[int]:
+    """Bars by which to move every refit, spread over one block. A hold-out has no refits to move."""
+    if base.spec.holdout:
+        return []
+    room = (len(base.universe.traded) - make_schedule(base.spec, base.universe.traded).first) // 2
+    return sorted({min(base.spec.refit_every, room) * step // (count + 1) for step in range(1, count + 1)} - {0})
+
+
+def _reruns(
+    base: Backtest, root: Path | None, seeds: int, shifts: int, shuffles: int
+) -> Iterator[tuple[str, str, Backtest]]:
+    spec = base.spec.replace(folds=0)
+
+    def refitted(universe: Universe = base.universe, cache: Path | None = root, **changes: Any) -> Backtest:
+        varied = spec.replace(**changes)
+        return Backtest(varied, universe, make_forecasts(varied, universe, cache))
+
+    yield "base", "as run", base
+    for seed in range(spec.seed + 1, spec.seed + 1 + seeds):
+        yield "seed", f"seed {seed}", refitted(seed=seed)
+    for bars in _shifts(base, shifts):
+        yield "refit dates", f"{bars} bars later", refitted(min_train=spec.min_train + bars)
+    yield "delay", "1 more bar", replace(base, delay_bars=1)
+    for multiple in COST_MULTIPLES:
+        yield "costs", f"x{multiple}", replace(base, spec=spec.replace(costs=spec.costs.scaled(multiple)))
+    # Shuffling the first training window apart from the rest keeps the tested span's drift and volatility.
+    first_forecast = base.comparator.equity.index[0]
+    for number in range(shuffles):
+        loaded = shuffle_bars(base.universe.loaded, np.random.default_rng([spec.seed, number]), first_forecast)
+        yield "shuffle", str(number), refitted(Universe(loaded, loaded.select(base.universe.traded.tickers)), None)

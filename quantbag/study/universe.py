@@ -1,0 +1,59 @@
+"""Finding a study's prices, and telling the tickers that it trades from those that it only reads."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from quantbag import market
+from quantbag.errors import DataError, StudyError
+from quantbag.market import Prices
+from quantbag.study.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Universe:
+    loaded: Prices
+    """Everything from the study's start to its end."""
+    traded: Prices
+    """The tickers that get forecasts. Their bars are the study's calendar."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.loaded.fingerprint()
+
+
+def find_universe(spec: Spec, given: Any, root: Path | None, **download_options: Any) -> Universe:
+    """``given`` is ``Prices`` or whatever ``load_prices`` takes; None means the study's own files or tickers."""
+    loaded = _load(spec, given, root, download_options).between(spec.start, spec.end)
+    if not len(loaded):
+        span = f"from {spec.start or 'the start'} to {spec.end or 'the end'}"
+        raise DataError(f"The prices have no bars {span}. Widen the dates.")
+    if spec.benchmark:
+        loaded.find(spec.benchmark)
+    only_read = set(map(loaded.find, spec.other_series))
+    names = list(map(loaded.find, spec.tickers)) or [ticker for ticker in loaded.tickers if ticker not in only_read]
+    excluded = set(map(loaded.find, spec.exclude))
+    traded = [ticker for ticker in names if ticker not in excluded]
+    if not traded:
+        raise StudyError(f"Every ticker of {loaded!r} is excluded or only read by a feature. Name some in tickers.")
+    return Universe(loaded, loaded.select(traded))
+
+
+def _load(spec: Spec, given: Any, root: Path | None, download_options: dict[str, Any]) -> Prices:
+    if isinstance(given, Prices):
+        return given
+    options = spec.read.model_dump(exclude_unset=True) | {"start": spec.start, "end": spec.end}
+    if given is not None or spec.prices:
+        return market.load_prices(list(spec.prices) if given is None else given, **options)
+    if not spec.tickers:
+        raise StudyError(
+            "The study has no prices. Name files with --prices or Yahoo symbols with --ticker (prices or tickers in a "
+            "study file), pass prices to run(), or try `quantbag demo`."
+        )
+    tickers = list(dict.fromkeys([*spec.tickers, *spec.exclude, *spec.other_series, *filter(None, [spec.benchmark])]))
+    with tempfile.TemporaryDirectory() as scratch:
+        return market.download(
+            tickers, interval=spec.interval, workspace=root or scratch, **options, **download_options
+        )

@@ -1,0 +1,111 @@
+"""Where jobs run: joblib's threads, whichever backend the caller has configured, or a Dask cluster."""
+
+import functools
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+from quantbag.errors import StudyError, TryAgainError
+from quantbag.forecast import Arrays, Dataset, Job, run_job
+
+Task = tuple[int, Job, Arrays | None]
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 60
+TASKS_IN_FLIGHT_A_THREAD = 8
+
+
+class Workers:
+    """``run`` yields each task's number and output as it finishes; ``count`` is how many run at once."""
+
+    def __init__(self, jobs: int | None, client: Any = None) -> None:
+        backend, configured = get_active_backend(prefer="threads")
+        self._client = client or getattr(backend, "client", None)
+        self._jobs = jobs or get_active_backend()[1] or configured or -1
+        self.count: int = backend.effective_n_jobs(self._jobs) if self._client is None else _threads(self._client)
+
+    def run(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Generator[tuple[int, Arrays], None, None]:
+        if self._client is not None:
+            yield from self._on_cluster(tasks, datasets)
+            return
+        parallel = Parallel(self._jobs, prefer="threads", return_as="generator_unordered", pre_dispatch="4*n_jobs")
+        with _thread_pools().limit(limits=1):
+            yield from parallel(delayed(_run)(task, datasets[task[1].group]) for task in tasks)
+
+    def _on_cluster(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Iterator[tuple[int, Arrays]]:
+        """Each dataset is the result of a task, not scattered, so the scheduler can rebuild it if its worker dies."""
+        from distributed import KilledWorker, as_completed
+
+        client = self._client
+        shared = {
+            group: client.submit(_held, datasets[group], pure=False) for group in {task[1].group for task in tasks}
+        }
+        futures = (client.submit(_run, task, shared[task[1].group], pure=False) for task in tasks)
+        running = as_completed(islice(futures, TASKS_IN_FLIGHT_A_THREAD * self.count), loop=client.loop)
+        try:
+            while not running.is_empty():
+                if not running.has_ready() and not _wait(running):
+                    _threads(client)
+                    continue
+                finished = running.next_batch()
+                running.update(list(islice(futures, len(finished))))
+                yield from client.gather(finished)
+        except (KilledWorker, OSError, CancelledError) as error:
+            raise TryAgainError(
+                f"The cluster gave up on a fit: {error}. Check its workers and run again; finished fits are cached."
+            ) from error
+
+
+@contextmanager
+def workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
+    if scheduler is None:
+        yield Workers(jobs)
+        return
+    try:
+        from distributed import Client
+
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ImportError as error:
+        raise StudyError("A scheduler needs Dask. Install quantbag with its [dask] extra.") from error
+    except ValueError as error:
+        raise StudyError(f"scheduler = {scheduler!r} is not an address. Write it as tcp://HOST:8786.") from error
+    except OSError as error:
+        raise TryAgainError(f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`.") from error
+    with client:
+        yield Workers(jobs, client)
+
+
+def _threads(client: Any) -> int:
+    """The cluster's size, after waiting a while if it has no worker."""
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+    except TimeoutError as error:
+        raise TryAgainError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.") from error
+    return max(1, sum(client.nthreads().values()))
+
+
+def _wait(running: Any) -> bool:
+    with running.thread_condition:
+        running.thread_condition.wait(timeout=1)
+    return bool(running.has_ready())
+
+
+def _held(data: Dataset) -> Dataset:
+    return data
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _run(task: Task, data: Dataset) -> tuple[int, Arrays]:
+    """OpenMP's thread limit belongs to the calling thread, so each job sets its own."""
+    number, job, earlier = task
+    with _thread_pools().limit(limits=1, user_api="openmp"):
+        return number, run_job(job, data, earlier)

@@ -1,0 +1,144 @@
+"""A digest of what an object does: its settings, and the user's code that it can reach."""
+
+import functools
+import hashlib
+import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_INSTALLED = (_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_BOOKKEEPING = ("_abc_impl", "_sklearn_auto_wrap_output_keys")
+
+
+def digest(thing: Any, *, versions: bool = False) -> str:
+    """Installed code counts by name, and with ``versions`` by its release too; the user's own counts by content.
+
+    Content is the bytecode of a function or class with the constants, globals, closures and helpers that it names, so
+    that an edit in another module or in a notebook cell shows, and a comment does not.
+    """
+    walk = _Walk(versions)
+    return hashlib.sha256("\0".join(walk.parts(thing)).encode()).hexdigest()
+
+
+@functools.cache
+def code_version(*packages: str) -> str:
+    """A digest of the source of some of our own packages."""
+    files = sorted(file for package in packages for file in (_PACKAGE / package).glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@functools.cache
+def _is_installed(module_name: str | None) -> bool:
+    file = getattr(sys.modules.get(module_name or ""), "__file__", None)
+    if file is None or module_name == "__main__":
+        return module_name in sys.builtin_module_names
+    return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in _INSTALLED)
+
+
+class _Walk:
+    def __init__(self, versions: bool) -> None:
+        self.versions = versions
+        self.seen: dict[int, Any] = {}
+
+    def parts(self, thing: Any) -> Iterator[str]:
+        if thing is None or isinstance(thing, str | bytes | int | float | np.generic):
+            yield repr(thing.item() if isinstance(thing, np.generic) else thing)
+        elif isinstance(thing, set | frozenset):
+            yield from sorted(digest(item) for item in thing)
+        elif isinstance(thing, np.ndarray | pd.DataFrame | pd.Series):
+            yield joblib.hash(thing)
+        elif id(thing) in self.seen:
+            yield "again"
+        else:
+            self.seen[id(thing)] = thing
+            yield "("
+            for part in self._contents(thing):
+                yield from self.parts(part)
+            yield ")"
+            if not isinstance(thing, type | FunctionType | ModuleType):
+                del self.seen[id(thing)]  # equal values must match whether or not they are one object
+
+    def _contents(self, thing: Any) -> list[Any]:
+        if isinstance(thing, list | tuple):
+            return list(thing)
+        if isinstance(thing, Mapping):
+            return sorted(thing.items(), key=lambda item: str(item[0]))
+        if isinstance(thing, CodeType):
+            return [thing.co_code, thing.co_names, thing.co_consts]
+        if isinstance(thing, functools.partial):
+            return [thing.func, thing.args, thing.keywords]
+        if inspect.ismethod(thing):
+            return [thing.__func__, thing.__self__]
+        if isinstance(thing, property):
+            return [thing.fget]
+        if isinstance(thing, ModuleType):
+            return self._release(thing.__name__) if _is_installed(thing.__name__) else [_public(vars(thing))]
+        if not isinstance(thing, type) and hasattr(thing, "__wrapped__"):
+            return [thing.__wrapped__, _function(thing) if isinstance(thing, FunctionType) else None]
+        if isinstance(thing, type) or inspect.isroutine(thing):
+            module = getattr(thing, "__module__", None) or "builtins"
+            if isinstance(thing, FunctionType) and not _is_installed(module):
+                return _function(thing)
+            if isinstance(thing, type) and not _is_installed(module):
+                return [thing.__bases__, _public(vars(thing))]
+            return [thing.__qualname__, *self._release(module)]
+        return [type(thing), _state(thing)]
+
+    def _release(self, module: str) -> list[Any]:
+        package = module.partition(".")[0]
+        return [package, str(getattr(sys.modules.get(package), "__version__", "")) if self.versions else ""]
+
+
+def _function(function: FunctionType) -> list[Any]:
+    if _is_installed(function.__globals__.get("__name__")):
+        return []
+    names = set(_names(function.__code__))
+    named = {name: value for name, value in function.__globals__.items() if name in names}
+    imported = [
+        sys.modules[name] for name in sorted(names - set(named)) if name in sys.modules and not _is_installed(name)
+    ]
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, named, imported, cells]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _public(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """A class's or module's own names, without those that Python adds."""
+    return {
+        name: value
+        for name, value in namespace.items()
+        if name not in _BOOKKEEPING and (not name.startswith("__") or isinstance(value, FunctionType))
+    }
+
+
+def _state(instance: Any) -> Any:
+    if isinstance(instance, BaseModel):
+        return {name: value for name, value in instance if value != type(instance).model_fields[name].default}
+    if is_dataclass(instance):
+        return {field.name: getattr(instance, field.name) for field in fields(instance)}
+    if hasattr(instance, "get_params") and type(instance).__name__ != "FrozenEstimator":
+        return instance.get_params(deep=False)
+    if not _is_installed(type(instance).__module__) and hasattr(instance, "__dict__"):
+        return vars(instance)
+    try:
+        return joblib.hash(instance)
+    except Exception:  # locks, connections and the like cannot be pickled, and decide no forecast
+        return None
