@@ -1,7 +1,7 @@
 """Prices: files, Yahoo, adjustment and quality checks."""
 
-from quantbag.market.loading import load_prices, sample_prices
+from quantbag.market.loading import inspect_prices, load_prices, sample_prices
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import Listing, Prices
 
-__all__ = ["Listing", "Prices", "ReadOptions", "load_prices", "sample_prices"]
+__all__ = ["Listing", "Prices", "ReadOptions", "inspect_prices", "load_prices", "sample_prices"]

@@ -52,8 +52,8 @@ _ZONE_BY_MARK = {mark: zone for zone, (_, marks) in EXCHANGES.items() for mark i
 _US_ZONE = re.compile(r"US/.*|EST5EDT|America/(New_York|Chicago|Denver|Los_Angeles|Detroit)")
 _MONEY = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|CNH|CNY|HKD|SGD|INR|MXN|ZAR|TRY|BRL|KRW|PLN"
 _PAIR = re.compile(
-    rf".+=X|[A-Z0-9]{{2,10}}([-/](USD|EUR|GBP|JPY|BTC|ETH)|[-/_]?(USDT|USDC|BUSD)(\.P)?)"
-    rf"|({_MONEY}|XAU|XAG|BTC|ETH)[-/_]?({_MONEY})([\W\d_].*)?"
+    r"=X$|^[A-Z0-9]{2,10}[-/](USD|EUR|GBP|JPY|BTC|ETH)$"
+    rf"|(?<![A-Z])([A-Z]{{2,10}}[-/_]?(USDT|USDC|BUSD)|({_MONEY}|XAU|XAG|BTC|ETH)[-/_]?({_MONEY}))(?![A-Z])"
 )
 
 
@@ -62,13 +62,12 @@ def listing_for(
 ) -> Listing:
     """The listing of ``ticker``, from ``timezone``, else the zone of ``index``, else the ticker's suffix.
 
-    An index in UTC says nothing of the exchange. Currency pairs, coins and anything with a bar on most Saturdays and
-    Sundays trade round the clock, and their daily bar is taken to close at the next midnight.
+    An index in UTC says nothing of the exchange. Currency pairs, coins and anything of no known exchange with a bar on
+    nearly every day of the week trade round the clock; their daily bar is taken to close at the next midnight.
     """
     stamped = getattr(getattr(index, "tz", None), "key", None)
     zone = timezone or (stamped if stamped != "UTC" else None) or zone_by_name(ticker)
-    weekends = index is not None and len(index) >= 14 and np.isin(index[-20_000:].dayofweek, (5, 6)).mean() > 0.25
-    if weekends or _PAIR.fullmatch(ticker.upper()):
+    if _PAIR.search(ticker.upper()) or (zone is None and index is not None and _trades_at_weekends(index)):
         return Listing(zone, 24 - _standard_offset(zone or "UTC"), True, currency)
     if zone is None:
         return Listing(currency=currency)
@@ -80,6 +79,11 @@ def zone_by_name(ticker: str) -> str | None:
     """The zone that a suffix such as ``.T`` or an index such as ``^N225`` implies."""
     name = ticker.upper()
     return _ZONE_BY_MARK.get(name[name.rfind(".") :] if "." in name else name)
+
+
+def _trades_at_weekends(index: pd.DatetimeIndex) -> bool:
+    days = np.unique(index[-50_000:].tz_localize(None).to_numpy().astype("datetime64[D]"))
+    return len(days) >= 14 and bool(len(days) > 0.9 * (np.ptp(days).astype(int) + 1))
 
 
 @cache

@@ -1,0 +1,72 @@
+"""What a column's header means. Every alias is in one table."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+# Headers as ``plain`` spells them. Where a file has several for one field, the earlier one here is used.
+ALIASES = {
+    "date": "datetime date timestamp tradedate tradingdate tradingday pricedate dateandtime observationdate opentime "
+    "timeopen datetimeutc gmttime localtime unix unixtimestamp epoch datum fecha data dato tarih datadate dlycaldt "
+    "day week month period dt ts дата 日期 交易日期 日付 날짜 일자",
+    "time": "time uhrzeit zeit hora heure ora время 时间 時刻",
+    "ticker": "ticker symbol tickers symbols tic tscode ric code instrument stock asset security pair isin name "
+    "simbolo тикер 代码 股票代码",
+    "open": "open opening pxopen first eroffn eroffnung eroffnungskurs erster apertura abertura ouv ouverture "
+    "otwarcie oppning acilis откр открытие 开盘 开盘价 開盤價 始値 시가",
+    "high": "high pxhigh highest max maximum hoch tageshoch hochstkurs maximo maxima massimo haut plushaut hoog "
+    "najwyzszy hogsta yuksek макс 最高 最高价 最高價 高値 고가",
+    "low": "low pxlow lowest min minimum tief tagestief tiefstkurs minimo minima bas plusbas laag najnizszy lagsta "
+    "dusuk мин 最低 最低价 最低價 安値 저가",
+    "close": "close closelast closing pxlast schluss schlusskurs cierre fechamento cloture chiusura slot slotkoers "
+    "zamkniecie kapanis закрытие 收盘 收盘价 收盤價 終値 종가 settle settlement last lasttraded ltp zuletzt letzter "
+    "ultimo dernier laatste ostatnio senaste simdi price prc kurs precio preco prezzo cours koers цена nav value",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing adjusted adj "
+    "cierreajustado fechamentoajustado 調整後終値",
+    "volume": "volume pxvolume tickvol tickvolume vol totalvolume totaltradedquantity sharestraded volumen volumi "
+    "stucke wolumen volym hac объем 成交量 出来高 거래량",
+    "dividend": "dividend dividends dividendamount exdividend divcash cashdividend div dividende dividendo",
+    "split": "split splits stocksplits stocksplit splitratio splitcoefficient splitfactor",
+}
+LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+NUMERIC = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
+
+
+def plain(text: str) -> str:
+    """Text in lower case with no accents, so that spellings compare equal."""
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("\N{LATIN SMALL LETTER DOTLESS I}", "i"))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+_MEANINGS = {
+    plain(alias): (field, rank) for field, names in ALIASES.items() for rank, alias in enumerate(names.split())
+}
+
+
+@lru_cache(maxsize=4096)
+def meaning(header: str) -> tuple[str, int] | None:
+    """The field that ``header`` names and its rank among the aliases, ignoring numbering, units and punctuation."""
+    text = plain(header[:100]).strip()
+    if "%" in text:
+        return None
+    if re.search(r"\((split.)?adj", text) and "close" in text:
+        return "adj_close", 0
+    text = re.sub(r"^\d+[a-z]?\.\s|[(\[].*[)\]]|(?<=\w)[ _](in )?(usd|eur|gbp|jpy|inr|chf)$", "", text)
+    key = re.sub(r"[\W_]+", "", text)
+    known = _MEANINGS.get(key) or _MEANINGS.get(key.removesuffix("price")) or _MEANINGS.get(key.removeprefix("price"))
+    return known or (("volume", 100) if key.startswith("volume") and "weight" not in key else None)
+
+
+def field_of(header: str) -> str | None:
+    return found[0] if (found := meaning(header)) else None
+
+
+def ticker_and_field(header: str) -> tuple[str, str] | None:
+    """The two halves of a header such as ``AAPL.Close``, ``Close_AAPL`` or ``('Close', 'AAPL')``."""
+    text = re.sub(r"[()'\"]", "", header[:100])
+    for gap in re.finditer(r"[ ._,:]+", text):
+        halves = text[: gap.start()], text[gap.end() :]
+        for ticker, name in (halves, halves[::-1]):
+            if re.fullmatch(r"[A-Z0-9^][A-Z0-9.=/-]*", ticker) and field_of(name) in NUMERIC:
+                return ticker, name
+    return None

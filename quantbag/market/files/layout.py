@@ -1,0 +1,205 @@
+"""Which column of a table holds what, for one ticker, a long table, a wide one, or two header rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+import pandas as pd
+
+from quantbag.errors import DataError
+from quantbag.market.files.dates import looks_dated, looks_like_clock
+from quantbag.market.files.headers import ALIASES, LETTERS, NUMERIC, field_of, meaning, ticker_and_field
+from quantbag.market.files.tables import Table
+from quantbag.market.options import ReadOptions, option
+
+_NOT_PRICES = re.compile(r"(?i)return|change|\bchg|(\b|_)(pct|rets?)(\b|_)|yield|%")
+_ALSO_TICKERS = ("LOW", "OPEN", "MAX", "MIN", "DIV", "NAV", "BAS", "DAY", "DT", "TS", "ORA", "TIC", "HAC", "PRC")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Positions of columns in a table."""
+
+    kind: str
+    header: list[str]
+    date: int
+    clock: int | None
+    ticker: int | None
+    fields: dict[str, dict[str, int]]
+    """Each ticker's numeric fields. The ticker is "" where a column or the source's name gives it."""
+
+
+def find_layout(table: Table, options: ReadOptions) -> Layout:
+    header = _header(table, options)
+    chosen = _chosen(table, header, options)
+    meanings = {n: found for n, name in enumerate(header) if (found := meaning(name))}
+    if {"o", "h", "l", "c"} <= {name.lower() for name in header} and len(header) < 15:
+        meanings |= {n: (LETTERS[name.lower()], 0) for n, name in enumerate(header) if name.lower() in LETTERS}
+    crowded = sum(name.isupper() and n not in meanings for n, name in enumerate(header)) >= 1
+    if crowded and not any(name == "close" and header[n] not in _ALSO_TICKERS for n, (name, _) in meanings.items()):
+        meanings = {n: found for n, found in meanings.items() if header[n] not in _ALSO_TICKERS}
+    meanings = {n: found for n, found in meanings.items() if found[0] not in chosen}
+    meanings |= {n: (name, 0) for name, n in chosen.items()}
+
+    date, clock = _time_columns(table, header, meanings, chosen)
+    rest = [n for n in range(len(header)) if n not in (date, clock)]
+
+    def best(columns: Iterable[int], fields: Iterable[str] = NUMERIC) -> dict[str, int]:
+        ranked = sorted((meanings[n], n) for n in columns if n in meanings and meanings[n][0] in fields)
+        found: dict[str, int] = {}
+        for (name, rank), n in ranked:
+            if name in found and rank == meanings[found[name]][1] and name != "volume":
+                raise DataError(
+                    f"{table.place}: columns {found[name] + 1} and {n + 1} both hold the {name}. Remove one, or name "
+                    f"every column in order with {option('columns', 'date,open,high,low,close,skip')}."
+                )
+            found.setdefault(name, n)
+        return found
+
+    def grouped(owners: dict[int, str]) -> dict[str, dict[str, int]]:
+        columns = defaultdict(list)
+        for n, owner in owners.items():
+            columns[owner].append(n)
+        return {owner: fields for owner, ns in columns.items() if owner and _has_close(fields := best(ns))}
+
+    if tickers := _ticker_row(table, header, rest):
+        header = _spread(header)
+        meanings = {n: found for n in rest if (found := meanings.get(n) or meaning(header[n]))}
+        if groups := grouped({n: tickers[n] for n in rest}):
+            return Layout("fields by ticker", header, date, clock, None, groups)
+    if _has_close(fields := best(rest)):
+        ticker = best(rest, ["ticker"]).get("ticker")
+        return Layout("one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields})
+    halves = {n: pair for n in rest if (pair := ticker_and_field(header[n]))}
+    known = [n for n in rest if n in meanings and meanings[n][0] not in ("date", "time")]
+    meanings = {n: found for n, (_, name) in halves.items() if (found := meaning(name))}
+    if groups := grouped({n: ticker for n, (ticker, _) in halves.items()}):
+        return Layout("fields by ticker", header, date, clock, None, groups)
+    return Layout("wide", header, date, clock, None, _closes_by_ticker(table, header, rest, known))
+
+
+def no_close(table: Table, header: list[str]) -> DataError:
+    return DataError(
+        f"{table.place}: cannot tell which of the columns {_listed(header)} holds the close. "
+        f"Name it with {option('columns', 'close:HEADER')}, and likewise the open, high, low and volume."
+    )
+
+
+def _closes_by_ticker(table: Table, header: list[str], rest: list[int], known: list[int]) -> dict[str, dict[str, int]]:
+    columns = [n for n in rest if header[n] and not re.match(r"Unnamed: \d|index$", header[n])]
+    columns = [n for n in columns if header[n] in _ALSO_TICKERS or field_of(header[n]) not in ("date", "time")]
+    if known or not columns:
+        raise no_close(table, header)
+    names = [header[n] for n in columns]
+    if suspect := next(filter(_NOT_PRICES.search, names), None):
+        raise DataError(
+            f"{table.place}: the column {suspect!r} seems to hold returns or rates, and prices are needed. "
+            f"If a column does hold prices, name it with {option('columns', 'close:HEADER')}."
+        )
+    if len(set(names)) < len(names):
+        twice = pd.Index(names)[pd.Index(names).duplicated()][0]
+        raise DataError(f"{table.place}: two columns are named {twice!r}. Remove or rename one.")
+    return {header[n]: {"close": n} for n in columns}
+
+
+def _has_close(fields: dict[str, int]) -> bool:
+    return "close" in fields or "adj_close" in fields
+
+
+def _header(table: Table, options: ReadOptions) -> list[str]:
+    width = table.body.shape[1]
+    header = table.header
+    if isinstance(options.columns, tuple):
+        header = list(options.columns)
+        if len(header) > width:
+            raise DataError(f"{table.place} has {width} columns, but the read option columns names {len(header)}.")
+    elif not header and width == 2:
+        header = ["date", "close"]
+    elif not header:
+        row = [str(cell) for cell in table.body.iloc[0]]
+        guess = ["date", *["time"] * (":" in row[1]), "open", "high", "low", "close", "volume"][:width]
+        raise DataError(
+            f"{table.place} has no header; it begins {_listed(row)}. Name the columns in their order, for example "
+            f"with {option('columns', ','.join(guess))}."
+        )
+    return (header + [""] * width)[:width]
+
+
+def _chosen(table: Table, header: list[str], options: ReadOptions) -> dict[str, int]:
+    """The columns that the ``columns`` option maps, which it may write as field: header or as header: field."""
+    chosen = {}
+    folded = [name.casefold() for name in header]
+    for key, value in options.columns.items() if isinstance(options.columns, dict) else ():
+        readings = [(name, label) for name, label in ((key, value), (value, key)) if name.lower() in ALIASES]
+        if not readings:
+            raise DataError(
+                f"The read option columns maps {key!r} to {value!r}. One must be a field: {', '.join(ALIASES)}."
+            )
+        for name, label in readings:
+            if label.strip().casefold() in folded:
+                chosen[name.lower()] = folded.index(label.strip().casefold())
+                break
+        else:
+            raise DataError(
+                f"{table.place} has no column {readings[0][1]!r}, which the read option columns names. "
+                f"It has {_listed(header)}."
+            )
+    return chosen
+
+
+def _time_columns(
+    table: Table, header: list[str], meanings: dict[int, tuple[str, int]], chosen: dict[str, int]
+) -> tuple[int, int | None]:
+    """The column of dates and, if it is separate, that of the time of day. Of several, the finest dates are used."""
+    head = table.body.head(100)
+
+    def cells(n: int) -> list[object]:
+        return [cell for cell in head[n].dropna() if str(cell).strip()]
+
+    named = sorted((found, n) for n, found in meanings.items() if found[0] in ("date", "time"))
+    clocks = [n for (name, _), n in named if name == "time" and cells(n) and looks_like_clock(cells(n)[0])]
+    dates = [n for _, n in named if n not in clocks]
+    dated = [n for n in dates if any(map(looks_dated, cells(n)[:5]))]
+    if "date" in chosen:
+        date = chosen["date"]
+    elif dates:
+        date = max(dated or dates[:1], key=lambda n: head[n].nunique())
+    else:
+        unnamed = (n for n in range(min(len(header), 12)) if n == 0 or not pd.api.types.is_numeric_dtype(head[n]))
+        found = next((n for n in unnamed if any(_is_date_text(cell, n) for cell in cells(n)[:5])), None)
+        if found is None:
+            raise DataError(
+                f"{table.place}: none of the columns {_listed(header)} holds dates. Add them, or name their column "
+                f"with {option('columns', 'date:HEADER')}."
+            )
+        date = found
+    return date, clocks[0] if clocks else None
+
+
+def _is_date_text(cell: object, position: int) -> bool:
+    """A bare number, which may be a volume, passes for a date only in the first column."""
+    return looks_dated(cell) and (position == 0 or not str(cell).replace(".", "", 1).isdigit())
+
+
+def _ticker_row(table: Table, header: list[str], rest: list[int]) -> list[str] | None:
+    """A second header row, where it is labelled as tickers or tells repeated fields apart. A row of units is neither."""
+    names = [header[n] for n in rest if field_of(header[n]) in ("close", "adj_close")]
+    for row in table.neighbours:
+        row = (row + [""] * len(header))[: len(header)]
+        labelled = field_of(row[0]) == "ticker" and (all(row[n] for n in rest) or not field_of(header[0]) == "date")
+        if labelled or table.form in ("frame", "parquet") or len(set(names)) < len(names):
+            tickers = _spread([name if n in rest else "" for n, name in enumerate(row)])
+            if any(tickers):
+                return tickers
+    return None
+
+
+def _spread(row: list[str]) -> list[str]:
+    """Merged cells: each name stands for the empty cells after it."""
+    return list(accumulate(row, lambda last, name: name or last))
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(repr(name[:30]) for name in names[:12]) + (", ..." if len(names) > 12 else "")
