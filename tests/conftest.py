@@ -49,3 +49,11 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real price files in ../shared/data are absent")
     return SHARED
+
+
+@pytest.fixture
+def yahoo(monkeypatch, tmp_path_factory):
+    """A simulated exchange under the real yfinance, with a clock of its own."""
+    from tests.fake_yahoo import FakeYahoo
+
+    return FakeYahoo().install(monkeypatch, tmp_path_factory.mktemp("yfinance"))

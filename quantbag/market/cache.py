@@ -1,0 +1,218 @@
+"""The price cache: one Parquet file for each ticker and bar length, and the rules for adding a download to it.
+
+Yahoo rewrites its whole history at every split and dividend. The cache holds what never changes: each bar as it was
+quoted, with the ``split`` (new shares per old) and the ``payout`` (what distributions multiply a holding by) since the
+bar before. Both are NaN on the first bar. Adjusting runs forward, so no later bar can move an earlier one.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from quantbag import storage
+from quantbag.errors import StorageError, TryAgainError
+from quantbag.market.yahoo_calendar import Freshness, Market
+from quantbag.timing import Bools
+
+FORMAT = 1
+OHLC = ["open", "high", "low", "close"]
+EVENTS = ["split", "payout"]
+COLUMNS = [*OHLC, "volume", *EVENTS]
+LOCK_WAIT_SECONDS = 120
+
+NOISE = 2e-4
+"""Two downloads of a price differ by rounding below this share of it, and by a revision above."""
+RESCALED = 0.05
+"""Where a revised history joins older bars, a step above this is a change of units and no correction of a price."""
+
+
+class Header(BaseModel):
+    """What is known besides the bars. Naive times are on the exchange's clock."""
+
+    ticker: str
+    market: Market
+    start: datetime | None
+    """Yahoo was asked for every bar from here on; None for the whole history."""
+    until: datetime
+    """No bar before this time is still awaited."""
+    checked: datetime
+    audited: datetime
+    """When every bar was last compared with Yahoo's."""
+    freshness: Freshness
+    notes: tuple[tuple[datetime, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    header: Header
+    bars: pd.DataFrame
+
+
+class DamagedError(Exception):
+    """A cache file that is not as it was written."""
+
+
+def path_of(root: Path, ticker: str, feed: str) -> Path:
+    return root / "data" / "prices" / feed / f"{storage.safe_name(ticker)}.parquet"
+
+
+def load(path: Path) -> Entry | None:
+    """The entry at ``path``, or None if there is no file."""
+    try:
+        content = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise StorageError(f"Cannot read {path}: {error.strerror}. Make it readable, or move it away.") from error
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        stored = json.loads(file.metadata.metadata[b"quantbag"])
+        storage.check_format(path, stored["format"], FORMAT)
+        table = file.read(use_threads=False)
+        index = pd.DatetimeIndex(table["time"].to_numpy(), name="time")
+        entry = Entry(
+            Header.model_validate(stored["header"]),
+            pd.DataFrame({name: table[name].to_numpy() for name in COLUMNS}, index),
+        )
+        if stored["digest"] != _digest(stored["header"], entry.bars):
+            raise DamagedError
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise DamagedError from error
+    return entry
+
+
+def save(path: Path, entry: Entry) -> None:
+    header = entry.header.model_dump(mode="json")
+    stored = {"format": FORMAT, "header": header, "digest": _digest(header, entry.bars)}
+    columns = {"time": entry.bars.index.to_numpy(), **{name: entry.bars[name].to_numpy() for name in COLUMNS}}
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns, metadata={"quantbag": json.dumps(stored)}), sink, use_dictionary=False)
+    storage.write_atomically(path, sink.getvalue().to_pybytes())
+
+
+def set_aside(path: Path) -> Path:
+    """Keep a copy of a file that is about to be replaced: it may hold bars that Yahoo no longer serves."""
+    with storage.writing(path):
+        content = path.read_bytes()
+    copy = path.with_suffix(f".{hashlib.sha256(content).hexdigest()[:8]}.old")
+    storage.write_atomically(copy, content)
+    return copy
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Be the only writer of ``path``. The lock dies with its process, and readers need none."""
+    lock = filelock.FileLock(path.parent / ".locks" / path.stem, timeout=LOCK_WAIT_SECONDS)
+    with storage.writing(path):
+        Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise TryAgainError(f"Another process is still writing {path}. Try again when it is done.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def adjusted_forward(bars: pd.DataFrame) -> pd.DataFrame:
+    """Stored bars in a vendor's columns, in the shares of the first: prices allow for splits, ``adj_close`` for all."""
+    shares, payouts = _levels(bars).T
+    out = bars[OHLC].mul(shares, axis=0)
+    out["adj_close"] = out["close"] * payouts
+    out["volume"] = bars["volume"] / shares
+    out["split"] = np.r_[1.0, bars["split"].to_numpy()[1:]]
+    return out
+
+
+def only(bars: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
+    """The bars at ``times``. The events of a bar that is left out pass to the next."""
+    if times.empty:
+        return bars.iloc[:0]
+    rows = bars.index.get_indexer(times)
+    some = bars.iloc[rows].copy()
+    some[EVENTS] = np.multiply.reduceat(bars[EVENTS].to_numpy()[: rows[-1] + 1], np.r_[0, rows[:-1] + 1])
+    return some
+
+
+def differences(stored: pd.DataFrame, fresh: pd.DataFrame, blanks: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """The bars, within the span of both, that ``fresh`` quotes otherwise, adds, or drops without leaving a blank."""
+    first, last = max(stored.index[0], fresh.index[0]), min(stored.index[-1], fresh.index[-1])
+    old, new = stored[first:last], fresh[first:last]
+    common = old.index.intersection(new.index)
+    changed = common[~_alike(only(old, common), only(new, common))]
+    return changed.union(old.index.symmetric_difference(new.index).difference(blanks))
+
+
+def only_rescaled(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
+    """Whether the shared bars give the same returns, as when Yahoo applies a split and does not list it."""
+    common = stored.index.intersection(fresh.index)
+    if len(common) < 2:
+        return False
+    old, new = (adjusted_forward(only(bars, common))[[*OHLC, "adj_close"]] for bars in (stored, fresh))
+    scale = old["close"].iloc[0] / new["close"].iloc[0]
+    return bool(np.allclose(old, new * scale, rtol=NOISE, atol=0, equal_nan=True))
+
+
+def merge(stored: pd.DataFrame, fresh: pd.DataFrame, *, revised: bool) -> pd.DataFrame:
+    """Every bar of either, with no false return at a join. They must share a bar.
+
+    A shared bar is taken from ``stored``, unless the history is ``revised`` and ``fresh`` quotes that bar otherwise.
+    """
+    base, other = (fresh, stored) if revised else (stored, fresh)
+    common = base.index.intersection(other.index)
+    extra = ~other.index.isin(common)
+    base_levels, other_levels = _levels(base), _levels(other)
+    in_base, in_other = base.index.get_indexer(common), other.index.get_indexer(common)
+
+    # Bring the other's bars to the base's units, at the shared bar before each, or else the first one.
+    scale = base_levels[in_base] / other_levels[in_other]
+    units = base["close"].to_numpy()[in_base] / other["close"].to_numpy()[in_other]
+    scale[:, 0] *= np.where(np.abs(np.log(units)) > (RESCALED if revised else NOISE), units, 1)
+    nearest = np.maximum(common.searchsorted(other.index[extra]) - 1, 0)
+    merged = pd.concat([base, other[extra]])
+    merged[EVENTS] = np.vstack([base_levels, other_levels[extra] * scale[nearest]])
+    merged = merged.sort_index()
+    merged[EVENTS] = merged[EVENTS] / merged[EVENTS].shift()
+
+    # Wherever that came to what was downloaded, keep the downloaded bits, and the older ones for preference.
+    for source, tolerance in ((fresh, 1e-12), (stored, NOISE)):
+        rows = merged.index.get_indexer(source.index)
+        values = merged.to_numpy(copy=True)
+        same = _alike(merged.iloc[rows], source, tolerance)
+        kept = source.to_numpy()[same]
+        kept[:, -2:] = np.where(np.isnan(kept[:, -2:]), values[rows[same], -2:], kept[:, -2:])
+        values[rows[same]] = kept
+        merged = pd.DataFrame(values, merged.index, COLUMNS)
+    return merged
+
+
+def _levels(bars: pd.DataFrame) -> np.ndarray:
+    """The running products of the splits and of the payouts, from 1 at the first bar."""
+    steps = bars[EVENTS].to_numpy(copy=True)
+    steps[:1] = 1
+    return np.cumprod(steps, axis=0)
+
+
+def _alike(one: pd.DataFrame, other: pd.DataFrame, tolerance: float = NOISE) -> Bools:
+    """Row by row. Volume is left out, as Yahoo adds late trades to it every night, and so are unknown events."""
+    prices = np.isclose(one[OHLC], other[OHLC], rtol=tolerance, atol=0, equal_nan=True)
+    events = ~(np.abs(one[EVENTS].to_numpy() / other[EVENTS].to_numpy() - 1) > tolerance)
+    alike: Bools = prices.all(axis=1) & events.all(axis=1)
+    return alike
+
+
+def _digest(header: object, bars: pd.DataFrame) -> str:
+    content = json.dumps(header).encode() + bars.index.to_numpy().tobytes() + bars[COLUMNS].to_numpy().tobytes()
+    return hashlib.sha256(content).hexdigest()

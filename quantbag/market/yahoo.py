@@ -1,0 +1,250 @@
+"""Prices from Yahoo, through the workspace's cache."""
+
+import logging
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag import clock, storage
+from quantbag.errors import DataError, QuantbagError, TryAgainError
+from quantbag.market import cache
+from quantbag.market.cache import Entry
+from quantbag.market.listings import listing_for
+from quantbag.market.options import ReadOptions
+from quantbag.market.prices import Prices, When
+from quantbag.market.quality import check_bars
+from quantbag.market.yahoo_calendar import DAY, HOUR, Freshness
+from quantbag.market.yahoo_chart import Client
+from quantbag.market.yahoo_range import BUILT_FROM, Range
+from quantbag.market.yahoo_refresh import refresh
+
+log = logging.getLogger(__name__)
+
+Workspace = str | os.PathLike[str] | None
+LONGEST_TICKER = 64
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """What ``pull`` did for one ticker. The counts and times are of the finished bars in the range asked for."""
+
+    ticker: str
+    bars: int = 0
+    new_bars: int = 0
+    first: pd.Timestamp | None = None
+    last: pd.Timestamp | None = None
+    notes: tuple[str, ...] = ()
+    error: QuantbagError | None = None
+
+
+def download(
+    tickers: str | Iterable[str],
+    start: When | None = None,
+    end: When | None = None,
+    *,
+    interval: str = "1d",
+    workspace: Workspace = None,
+    require_current: bool = False,
+    **read_options: Any,
+) -> Prices:
+    """Finished bars from ``start`` to ``end``, both inclusive, asking Yahoo only if the cache lacks some.
+
+    Prices are adjusted forward from the first bar returned, so later bars, splits and dividends never change earlier
+    ones, and ``quoted_close`` is the price of the day. Tickers come back in capitals. Bars that stop short of the last
+    session are served with a note, or raise ``TryAgainError`` under ``require_current``, which still lets a ticker that
+    has long stopped trading pass beside one that is current. If a ticker fails, the others are cached all the same.
+    """
+    wanted, options, root = (
+        Range.of(interval, start, end),
+        ReadOptions.of(read_options),
+        storage.workspace_root(workspace),
+    )
+    client, bars, listings, notes = Client(), {}, {}, []
+    errors: list[QuantbagError] = []
+    freshness: dict[str, Freshness] = {}
+    entries: dict[str, Entry] = {}
+    for ticker in _names(tickers):
+        try:
+            entry = entries[ticker] = refresh(root, ticker, wanted, client, insist=require_current)[0]
+            bars[ticker], found = _serve(entry, wanted, options)
+        except QuantbagError as error:
+            errors.append(error)
+            continue
+        market = entry.header.market
+        zone = options.zone_of(ticker) or market.timezone
+        listings[ticker] = listing_for(ticker, zone, bars[ticker].index, market.currency)
+        freshness[ticker] = _freshness(entry, wanted)
+        notes += found
+
+    alive = any(state in ("current", "unsure") for state in freshness.values())
+    for ticker, state in freshness.items():
+        if state == "stale" or (state == "ended" and not alive):
+            if require_current:
+                errors.append(TryAgainError(f"{_lateness(entries[ticker], wanted)} Try again later."))
+            else:
+                log.warning("%s", _lateness(entries[ticker], wanted))
+    if errors:
+        # Waiting cannot mend the whole if any part needs a person.
+        worst = next((error for error in errors if not isinstance(error, TryAgainError)), errors[0])
+        kind = DataError if isinstance(worst, DataError) else type(worst)
+        raise kind("\n".join(dict.fromkeys(map(str, errors)))) from worst
+    if wanted.feed.step < DAY and len({entry.header.market.timezone for entry in entries.values()}) > 1:
+        bars = {ticker: frame.tz_convert("UTC") for ticker, frame in bars.items()}
+    return Prices.from_bars(bars, listings=listings, notes=notes, source="Yahoo Finance")
+
+
+def pull(
+    tickers: str | Iterable[str],
+    start: When | None = None,
+    end: When | None = None,
+    *,
+    interval: str = "1d",
+    workspace: Workspace = None,
+) -> list[Pulled]:
+    """Fill or refresh the cache. A ticker's failure is returned, not raised; a fault in its prices is a note."""
+    wanted, root, client = Range.of(interval, start, end), storage.workspace_root(workspace), Client()
+    outcomes = []
+    for ticker in _names(tickers):
+        try:
+            entry, before = refresh(root, ticker, wanted, client, insist=True)
+            times = _times(entry, wanted)
+            if times.empty:
+                raise _no_bars(entry, wanted)
+        except QuantbagError as error:
+            outcomes.append(Pulled(ticker, error=error))
+            continue
+        try:
+            notes = _serve(entry, wanted, ReadOptions.of({}))[1]
+        except DataError as error:
+            notes = [*_notes(entry, wanted), str(error)]
+        new = times.difference(_times(before, wanted)) if before else times
+        outcomes.append(Pulled(ticker, len(times), len(new), times[0], times[-1], tuple(notes)))
+    return outcomes
+
+
+def next_open(
+    ticker: str, after_bar: When, *, interval: str = "1d", workspace: Workspace = None
+) -> pd.Timestamp | None:
+    """The earliest time, in UTC, at which the bar after ``after_bar`` can open; None if the ticker is not cached.
+
+    It makes no request. A holiday outside the US is known only once a later bar is cached.
+    """
+    wanted = Range.of(interval)
+    try:
+        entry = cache.load(cache.path_of(storage.workspace_root(workspace), _names([ticker])[0], wanted.feed.name))
+    except cache.DamagedError:
+        return None
+    if entry is None:
+        return None
+    market, step = entry.header.market, wanted.feed.step
+    given = pd.Timestamp(after_bar).to_pydatetime()
+    boundary = wanted.after(given.replace(tzinfo=None) if step == DAY else market.local(given), market)
+    later = entry.bars.index[entry.bars.index >= boundary]
+    if len(later) and entry.bars.index[0] < boundary:
+        bar = later[0].to_pydatetime()
+    else:
+        bar = market.first_bar_from(boundary, step, skip_holidays=not market.round_the_clock)
+    opens = market.bar_opens(bar, step)
+    if step == DAY and market.kind == "FUTURE" and market.round_the_clock:
+        opens -= 6 * HOUR  # Yahoo's day begins at midnight, but the contract's began the evening before.
+    return pd.Timestamp(market.utc(opens))
+
+
+def _names(tickers: str | Iterable[str]) -> list[str]:
+    texts = [tickers] if isinstance(tickers, str) else list(tickers)
+    for text in texts:
+        if not (isinstance(text, str) and text.isprintable() and any(map(str.isalnum, text))):
+            raise DataError(f"Cannot use {text!r} as a ticker. Write it as Yahoo does, such as 'AAPL' or '7203.T'.")
+    names = list(dict.fromkeys(name.upper() for text in texts for name in text.replace(",", " ").split()))
+    if not names:
+        raise DataError("No ticker was given. Name at least one, such as 'AAPL'.")
+    for name in names:
+        if len(name) > LONGEST_TICKER or not any(map(str.isalnum, name)):
+            raise DataError(
+                f"Cannot use {name[:LONGEST_TICKER]!r} as a ticker. Write it as Yahoo does, such as 'AAPL'."
+            )
+    return names
+
+
+def _stop(entry: Entry, wanted: Range) -> datetime:
+    market = entry.header.market
+    return wanted.stop(market, market.local(clock.now().to_pydatetime()))
+
+
+def _rows(entry: Entry, wanted: Range) -> pd.DataFrame:
+    """The cached bars that make up the finished bars of the range."""
+    header, market = entry.header, entry.header.market
+    known = max(header.until, market.local(header.checked)) if header.freshness == "ended" else header.until
+    starts = wanted.bars_of(entry.bars.index, market)
+    inside = (starts >= (wanted.first(market) or datetime.min)) & (starts < wanted.bar_of(known, market))
+    if wanted.end is not None:
+        inside &= starts <= market.local(wanted.end)
+    return entry.bars[inside]
+
+
+def _stamped(times: pd.DatetimeIndex, entry: Entry, wanted: Range) -> pd.DatetimeIndex:
+    """Times as ``Prices`` has them: dates with no zone, and intraday bars in the exchange's."""
+    if wanted.feed.step == DAY:
+        return times
+    return times.tz_localize(entry.header.market.timezone, ambiguous=np.ones(len(times), dtype=bool))
+
+
+def _times(entry: Entry, wanted: Range) -> pd.DatetimeIndex:
+    return _stamped(wanted.bars_of(_rows(entry, wanted).index, entry.header.market).unique(), entry, wanted)
+
+
+def _no_bars(entry: Entry, wanted: Range) -> QuantbagError:
+    if _freshness(entry, wanted) == "stale":
+        return TryAgainError(f"{_lateness(entry, wanted)} Try again later.")
+    held = f"{wanted.show(entry.bars.index[0])} to {wanted.show(entry.bars.index[-1])}"
+    return DataError(f"{entry.header.ticker}: Yahoo has no finished {wanted}; the cache has {held}. {wanted.remedy()}")
+
+
+def _serve(entry: Entry, wanted: Range, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
+    """One ticker's adjusted bars, after the checks that a file gets, and the notes on them."""
+    rows = _rows(entry, wanted)
+    if rows.empty:
+        raise _no_bars(entry, wanted)
+    rows = rows.set_axis(_stamped(rows.index, entry, wanted))
+    forward = cache.adjusted_forward(rows)
+    bars, found = check_bars(entry.header.ticker, forward, options)
+    # The checks saw prices in the first bar's shares. Undo that, and keep any repair that they made.
+    bars = bars.assign(quoted_close=rows["close"] * (bars["quoted_close"] / forward["close"]))
+    if wanted.interval in BUILT_FROM:
+        starts = wanted.bars_of(bars.index.tz_localize(None), entry.header.market)
+        groups = bars.groupby(_stamped(starts, entry, wanted))
+        bars = groups.agg({"high": "max", "low": "min", "close": "last", "quoted_close": "last"}).assign(
+            open=groups["open"].first(skipna=False), volume=groups["volume"].sum(min_count=1)
+        )
+    return bars, [*_notes(entry, wanted), *found]
+
+
+def _freshness(entry: Entry, wanted: Range) -> Freshness:
+    """How the cache stood at its last check; a range that ends before the missing bars is current."""
+    return "current" if _stop(entry, wanted) <= entry.header.until else entry.header.freshness
+
+
+def _lateness(entry: Entry, wanted: Range) -> str:
+    ticker, last = entry.header.ticker, wanted.show(entry.bars.index[-1])
+    return {
+        "stale": f"{ticker}: STALE PRICES. Yahoo's last finished bar is {last}, and a later one should exist.",
+        "ended": f"{ticker}: prices END on {last}. It is delisted or halted, or Yahoo is stale.",
+    }.get(entry.header.freshness, f"{ticker}: no bar since {last}, which is taken for a holiday or a delay.")
+
+
+def _notes(entry: Entry, wanted: Range) -> list[str]:
+    header, market, step = entry.header, entry.header.market, wanted.feed.step
+    notes = []
+    awaited = market.first_bar_from(entry.bars.index[-1].to_pydatetime() + step, step, skip_holidays=True)
+    if header.freshness != "current" and awaited < _stop(entry, wanted):
+        notes.append(_lateness(entry, wanted))
+    start, first = wanted.first(market), entry.bars.index[0]
+    if start is not None and first - start > 5 * DAY:
+        limit = f" {wanted.remedy()}" if wanted.feed.reach else ""
+        notes.append(f"{header.ticker}: Yahoo's {wanted.interval} bars begin only on {wanted.show(first)}.{limit}")
+    return notes + [f"{header.ticker}: on {when:%Y-%m-%d}, {note}." for when, note in header.notes]

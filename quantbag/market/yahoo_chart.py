@@ -1,0 +1,260 @@
+"""Ask Yahoo's chart service for bars, and turn the reply into finished bars as they were quoted.
+
+yfinance's client makes the request, with its cookie, consent and proxy handling. The reply is read here, because
+``Ticker.history`` hides the HTTP status that tells a wrong ticker from a server fault, remembers failed replies, and
+cannot start on a day whose midnight never existed.
+"""
+
+import logging
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+
+from quantbag.errors import DataError, TryAgainError
+from quantbag.market.cache import OHLC
+from quantbag.market.yahoo_calendar import DAY, HOUR, MINUTE, Market, midnight
+
+log = logging.getLogger(__name__)
+
+URL = "https://query2.finance.yahoo.com/v8/finance/chart/"
+PAUSES_SECONDS = (1, 2, 4)
+TIMEOUT_SECONDS = 20
+EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
+THIN_DAILY_VOLUME = 50_000
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A bar length that Yahoo serves, how far back it goes, and how much of it one request may span."""
+
+    name: str
+    step: timedelta
+    reach: timedelta | None = None
+    span: timedelta | None = None
+
+
+FEEDS = {
+    feed.name: feed
+    for feed in (
+        Feed("1m", MINUTE, 29 * DAY, 7 * DAY),
+        *(Feed(f"{minutes}m", minutes * MINUTE, 59 * DAY) for minutes in (2, 5, 15, 90)),
+        Feed("1h", HOUR, 729 * DAY),
+        Feed("1d", DAY),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Finished bars in the cache's columns, and what else the reply showed."""
+
+    bars: pd.DataFrame
+    market: Market
+    blanks: pd.DatetimeIndex
+    """Bars that are listed without prices."""
+    resumed: bool
+    """Whether an unfinished bar comes directly after ``bars``."""
+    coming_split: float
+    """The splits listed after ``bars``, as new shares per old."""
+
+
+class UnknownTickerError(DataError):
+    """Yahoo says that it has no such ticker."""
+
+
+class Client:
+    """Requests for one run of tickers. After one has used up its retries, the next get none until Yahoo answers."""
+
+    def __init__(self) -> None:
+        self._down = False
+
+    def fetch(self, ticker: str, feed: Feed, since: datetime | None, now: datetime) -> Reply | None:
+        """The bars from ``since`` (UTC) to ``now``, or None if there are none.
+
+        It always reads up to the present, since only the later splits tell what was quoted.
+        """
+        first = max(since or EARLIEST, now - feed.reach if feed.reach else EARLIEST)
+        stop = now + min(feed.step, HOUR)
+        first = min(first, now - DAY)
+        edges = [*(pd.date_range(first, stop, freq=feed.span, inclusive="left") if feed.span else [first]), stop]
+        charts = [self._chart(ticker, feed, *edges[i : i + 2]) for i in range(len(edges) - 1)]
+        charts = [chart for chart in charts if chart.get("timestamp")]
+        try:
+            return _read(ticker, charts, feed, now) if charts else None
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise TryAgainError(f"{ticker}: Yahoo's reply cannot be read ({error!r}). Try again later.") from error
+
+    def _chart(self, ticker: str, feed: Feed, first: datetime, stop: datetime) -> Json:
+        from yfinance.data import YfData
+
+        query = {
+            "period1": int(first.timestamp()),
+            "period2": int(stop.timestamp()),
+            "interval": feed.name,
+            "includePrePost": False,
+            "events": "div,splits,capitalGains",
+        }
+        pauses = [] if self._down else list(PAUSES_SECONDS)
+        while True:
+            try:
+                response = YfData().get(URL + quote(ticker, safe="^=&"), params=query, timeout=TIMEOUT_SECONDS)
+                chart = _open(ticker, response)
+            except DataError:
+                self._down = False
+                raise
+            except Exception as error:  # yfinance passes on the errors of whichever HTTP client it found
+                if not pauses:
+                    self._down = True
+                    reason = str(error).partition("\n")[0][:160].rstrip(". ") or type(error).__name__
+                    raise TryAgainError(f"{ticker}: Yahoo cannot be reached ({reason}). Try again later.") from error
+                log.info("%s: %s; asking Yahoo again in %s s", ticker, error, pauses[0])
+                time.sleep(pauses.pop(0))
+            else:
+                self._down = False
+                return chart
+
+
+def _open(ticker: str, response: Any) -> Json:
+    """The chart in a response. Only Yahoo's own verdict on the request is a ``DataError``; other errors may pass."""
+    try:
+        body = response.json()["chart"]
+    except (ValueError, LookupError, TypeError):
+        raise ConnectionError(f"HTTP {response.status_code}, with no chart") from None
+    problem = body.get("error") or {}
+    if not problem and response.status_code == 200:
+        return dict(body["result"][0])
+    description = str(problem.get("description"))
+    if response.status_code in (200, 400, 404, 422):
+        if problem.get("code") == "Not Found" or response.status_code == 404:
+            raise UnknownTickerError(
+                f"{ticker}: Yahoo has no such ticker. Check the spelling (as in BRK-B, VOD.L, ^GSPC or BTC-USD); "
+                "a delisted ticker has to come from a file."
+            )
+        if description.startswith("Data doesn't exist"):
+            return {}
+        if response.status_code != 200:
+            raise DataError(f"{ticker}: Yahoo refuses the request ({description}). Change the range or the interval.")
+    raise ConnectionError(f"HTTP {response.status_code}, {description}")
+
+
+def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply | None:
+    meta = charts[-1]["meta"]
+    sent = meta.get("dataGranularity") or feed.name
+    if sent.replace("60m", "1h") != feed.name:
+        raise DataError(f"{ticker}: Yahoo sent {sent} bars when asked for {feed.name}. Load its prices from a file.")
+    zone = meta["exchangeTimezoneName"]
+    rows = pd.concat([_rows(chart, feed.step) for chart in charts]).sort_index(kind="stable")
+    priced = rows[rows["close"] > 0]
+    priced = priced[~priced.index.duplicated(keep="last")]
+    market = _market(meta, priced.index)
+    printed = priced[priced.index < _first_unsettled(priced, market, feed.step, market.local(now))]
+    if printed.empty:
+        return None
+
+    # An event belongs to the first bar on or after its date; the extra place is for those that come after every bar.
+    splits, dividends = np.ones(len(printed) + 1), np.zeros(len(printed) + 1)
+    for day, split in _events(charts, "splits", zone).items():
+        if split["numerator"] > 0 and split["denominator"] > 0:
+            splits[printed.index.searchsorted(day)] *= split["numerator"] / split["denominator"]
+    for day, dividend in _events(charts, "dividends", zone).items():
+        dividends[printed.index.searchsorted(day)] += dividend["amount"]
+    later_splits = np.cumprod(splits[::-1])[::-1][1:]
+
+    bars = printed[OHLC].where(printed[OHLC] > 0).mul(later_splits, axis=0)
+    bars["volume"] = printed["volume"] / later_splits
+    bars["split"] = np.r_[np.nan, splits[1:-1]]
+    bars["payout"] = _payouts(printed, dividends[:-1])
+    blanks = rows.index.difference(priced.index)
+    unsettled = priced.index[len(printed) :]
+    resumed = (
+        len(unsettled) > 0
+        and unsettled[0] >= market.first_unfinished(market.local(now), feed.step)
+        and not (blanks > printed.index[-1]).any()
+    )
+    return Reply(bars, market, blanks, resumed, float(splits[-1]))
+
+
+def _rows(chart: Json, step: timedelta) -> pd.DataFrame:
+    """A chart's rows as printed, by the exchange's date or clock."""
+    meta, indicators = chart["meta"], chart["indicators"]
+    seconds = np.array(chart["timestamp"], dtype=np.int64)
+    columns = {name: indicators["quote"][0].get(name) for name in (*OHLC, "volume")}
+    columns["adj_close"] = (indicators.get("adjclose") or [{}])[0].get("adjclose")
+    stamps = _local(seconds, meta["exchangeTimezoneName"])
+    rows = pd.DataFrame({name: np.array(values or np.nan, dtype=float) for name, values in columns.items()}, stamps)
+    rows = rows.where(np.isfinite(rows))
+    live = seconds == meta.get("regularMarketTime")
+    if step == DAY:
+        # Around a change of the clocks, a midnight can be stamped an hour or two early.
+        early = (stamps.hour >= 22) & (stamps.minute == 0) & ~live
+        return rows.set_axis(stamps.where(~early, stamps + 2 * HOUR).normalize())
+    # The latest trade is appended as a row of its own, and trades outside the session can come unasked.
+    keep = (seconds % 60 == 0) & ~(live & np.r_[False, np.diff(seconds) < step.total_seconds()])
+    periods = meta.get("tradingPeriods") or []
+    days = periods.get("regular", []) if isinstance(periods, dict) else periods
+    if hours := sorted((period["start"], period["end"]) for day in days for period in day):
+        starts, ends = np.array(hours).T
+        session = np.searchsorted(starts, seconds + step.total_seconds()) - 1
+        keep &= (session >= 0) & (seconds < ends[session])
+    return rows[keep]
+
+
+def _local(seconds: Any, zone: str) -> pd.DatetimeIndex:
+    return pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone).tz_localize(None).as_unit("us").rename("time")
+
+
+def _events(charts: list[Json], kind: str, zone: str) -> dict[pd.Timestamp, Json]:
+    """Events by the exchange's date. One that is listed twice counts once."""
+    events = [event for chart in charts for event in ((chart.get("events") or {}).get(kind) or {}).values()]
+    return dict(zip(_local([event["date"] for event in events], zone).normalize(), events, strict=True))
+
+
+def _payouts(printed: pd.DataFrame, dividends: Any) -> Any:
+    """What each bar's distributions multiply a holding by: from the adjusted close, else from the dividends."""
+    ratio = printed["adj_close"] / printed["close"]
+    if (ratio > 0).all() and (ratio != 1).any():
+        return ratio / ratio.shift()
+    left = 1 - dividends / printed["close"].shift()
+    return 1 / left.mask(left <= 0, 1)
+
+
+def _market(meta: Json, stamps: pd.DatetimeIndex) -> Market:
+    market = Market(
+        timezone=meta["exchangeTimezoneName"], currency=meta.get("currency"), kind=meta.get("instrumentType")
+    )
+    known: Json = {}
+    if traded := meta.get("regularMarketTime"):
+        known["last_trade"] = market.local(datetime.fromtimestamp(traded, UTC))
+    period = (meta.get("currentTradingPeriod") or {}).get("regular")
+    if period and period["start"] < period["end"]:
+        start, end = (market.local(datetime.fromtimestamp(period[edge], UTC)) for edge in ("start", "end"))
+        day = midnight(start)
+        known |= {"session": day.date(), "opens": start - day, "closes": end - day}
+    # Some exchanges trade on Sundays. Two weeks of bars show which; a single stray row shows nothing.
+    seen = np.bincount(stamps.normalize().unique()[-15:].day_of_week, minlength=7)
+    if market.never_closes or min(seen[5:]) >= 2:
+        known["weekdays"] = tuple(range(7))
+    elif seen[6] >= 2:
+        known["weekdays"] = (0, 1, 2, 3, 4, 6) if seen[4] else (0, 1, 2, 3, 6)
+    return market.model_copy(update=known)
+
+
+def _first_unsettled(priced: pd.DataFrame, market: Market, step: timedelta, now: datetime) -> datetime:
+    """The first bar that may still change. Yahoo does not mark it, and a stuck reply can hold it after its end."""
+    traded = market.last_trade or datetime.min
+    stuck = market.stopped_early and not (step == DAY and 0 < priced["volume"].iloc[-10:].median() < THIN_DAILY_VOLUME)
+    first = datetime.max
+    for bar in priced.index[::-1]:
+        end = market.bar_ends(bar, step)
+        cut_short = stuck and bar.date() == market.session and end > traded != market.bar_opens(bar, step)
+        if end <= now and not cut_short and (step == DAY or end <= max(now - market.delay, traded)):
+            break
+        first = bar
+    return first

@@ -1,0 +1,180 @@
+"""Bring one ticker's cache up to a range: decide whether to ask Yahoo, how much, and what to do with the answer."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from quantbag import clock, timing
+from quantbag.errors import DataError, TryAgainError
+from quantbag.market import cache
+from quantbag.market.cache import EVENTS, OHLC, Entry, Header
+from quantbag.market.yahoo_calendar import DAY, MINUTE
+from quantbag.market.yahoo_chart import FEEDS, Client, Feed, Reply, UnknownTickerError
+from quantbag.market.yahoo_range import Range
+
+OVERLAP = 14 * DAY
+"""How much of the cache each refresh downloads again, to notice a revision."""
+INTRADAY_OVERLAP = 4 * DAY
+AUDIT_EVERY = 30 * DAY
+RECHECK_AFTER = 15 * MINUTE
+KEEP_NOTES = 30 * DAY
+
+
+def refresh(root: Path, ticker: str, wanted: Range, client: Client, *, insist: bool) -> tuple[Entry, Entry | None]:
+    """The entry after any download that ``wanted`` needs, and the entry before.
+
+    After a stale answer Yahoo is left alone for a while, unless the caller ``insist``s.
+    """
+    path = cache.path_of(root, ticker, wanted.feed.name)
+    seen, _ = _load(path)
+    if seen and not _is_due(seen, wanted, insist):
+        return seen, seen
+    with cache.locked(path):
+        before, damaged = _load(path)
+        if before and not _is_due(before, wanted, insist):
+            return before, before
+        entry = _download(path, ticker, before, damaged, wanted, client)
+        cache.save(path, entry)
+    return entry, before
+
+
+def _load(path: Path) -> tuple[Entry | None, bool]:
+    try:
+        return cache.load(path), False
+    except cache.DamagedError:
+        return None, True
+
+
+def _starts_earlier(header: Header, wanted: Range) -> bool:
+    start = wanted.first(header.market)
+    return header.start is not None and (start is None or start < header.start)
+
+
+def _is_due(entry: Entry, wanted: Range, insist: bool) -> bool:
+    header, market, step = entry.header, entry.header.market, wanted.feed.step
+    if _starts_earlier(header, wanted):
+        return True
+    moment = clock.now().to_pydatetime()
+    now = market.local(moment)
+    stop = wanted.stop(market, now)
+    if stop <= header.until:
+        return False
+    if stop <= now - timing.WRITE_OFF:
+        return True
+    if header.freshness in ("unsure", "stale") and (insist or moment - header.checked >= RECHECK_AFTER):
+        return True
+    return market.first_unfinished(now, step) != market.first_unfinished(market.local(header.checked), step)
+
+
+def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted: Range, client: Client) -> Entry:
+    feed, moment = wanted.feed, clock.now().to_pydatetime()
+    notes = []
+    if old is None:
+        too_old = feed.reach and wanted.end and wanted.end.date() < (moment - feed.reach - DAY).date()
+        reply = None if too_old else client.fetch(ticker, feed, _before(wanted.start, feed), moment)
+        if reply is None:
+            raise DataError(f"{ticker}: Yahoo has no finished {wanted}. {wanted.remedy()}")
+        bars, market, start, audited = reply.bars, reply.market, wanted.first(reply.market), moment
+        if damaged:
+            notes.append(
+                f"the cache was damaged, and was downloaded again (the old file is {cache.set_aside(path).name})"
+            )
+    else:
+        longer = _starts_earlier(old.header, wanted)
+        start = wanted.first(old.header.market) if longer else old.header.start
+        whole = longer or (feed.step == DAY and moment - old.header.audited >= AUDIT_EVERY)
+        try:
+            reply = client.fetch(ticker, feed, _before(start if whole else old.bars.index[-1], feed), moment)
+            if reply and not whole and not _continues(old.bars, reply):
+                reply, whole = client.fetch(ticker, feed, _before(start, feed), moment), True
+        except UnknownTickerError:
+            reply = None
+        except TryAgainError as error:
+            held = f"{wanted.show(old.bars.index[0])} to {wanted.show(old.bars.index[-1])}"
+            raise TryAgainError(
+                f"{error} The cache has {held}; a start and an end within that work offline."
+            ) from error
+        if reply is None and longer:
+            raise DataError(f"{ticker}: Yahoo no longer serves it. Start on {old.header.start:%Y-%m-%d} or later.")
+        bars, market, audited = old.bars, old.header.market, moment if whole else old.header.audited
+        if reply:
+            bars, notes = _join(path, ticker, old.bars, reply, wanted, client, moment)
+            market = reply.market
+
+    now, last = market.local(moment), bars.index[-1].to_pydatetime()
+    freshness = market.freshness(last, now, feed.step, resumed=bool(reply and reply.resumed))
+    until = [market.first_bar_from(last + feed.step, feed.step), old.header.until if old else datetime.min]
+    if freshness == "current":
+        until.append(market.first_unfinished(now, feed.step))
+    if wanted.stop(market, now) <= now - timing.WRITE_OFF:
+        until.append(wanted.stop(market, now))
+    if feed.reach and start is not None and start <= now - feed.reach:
+        start = None
+    recent = [(when, note) for when, note in (old.header.notes if old else ()) if moment - when < KEEP_NOTES]
+    header = Header(
+        ticker=ticker,
+        market=market,
+        start=start,
+        until=max(until),
+        checked=moment,
+        audited=audited,
+        freshness=freshness,
+        notes=(*recent, *((moment, note) for note in notes))[-5:],
+    )
+    return Entry(header, bars)
+
+
+def _before(moment: datetime | None, feed: Feed) -> datetime | None:
+    """Where a request for bars from ``moment`` begins. The margin is wider than any time zone."""
+    margin: timedelta = OVERLAP if feed.step == DAY else INTRADAY_OVERLAP
+    return None if moment is None else moment.replace(tzinfo=UTC) - margin
+
+
+def _continues(stored: pd.DataFrame, reply: Reply) -> bool:
+    shared = stored.index.intersection(reply.bars.index)
+    return len(shared) > 0 and cache.differences(stored, reply.bars, reply.blanks).empty
+
+
+def _join(
+    path: Path, ticker: str, stored: pd.DataFrame, reply: Reply, wanted: Range, client: Client, moment: datetime
+) -> tuple[pd.DataFrame, list[str]]:
+    """The stored bars with a reply's, and notes on anything but a plain continuation."""
+    fresh, daily = reply.bars, wanted.feed.step == DAY
+    shared = stored.index.intersection(fresh.index)
+    if shared.empty:
+        if not daily and fresh.index[0] > stored.index[-1]:
+            return _bridge(ticker, stored, fresh, client, moment), []
+        kept = cache.set_aside(path).name
+        return fresh, [f"Yahoo's history shares no bar with the cached one, and replaced it (the old file is {kept})"]
+
+    units = stored["close"][shared[-1]] / fresh["close"][shared[-1]]
+    if reply.coming_split != 1 and np.isclose(units * reply.coming_split, 1, rtol=cache.NOISE):
+        # Today's split is listed, but not yet applied to the prices.
+        fresh = fresh.assign(**fresh[OHLC] / reply.coming_split, volume=fresh["volume"] * reply.coming_split)
+    changed = cache.differences(stored, fresh, reply.blanks)
+    if changed.empty:
+        return cache.merge(stored, fresh, revised=False), []
+
+    new = fresh[fresh.index > stored.index[-1]]
+    reshaped = not changed.isin(shared).all()
+    if len(new) and (new["split"] == 1).all() and not reshaped and cache.only_rescaled(stored, fresh):
+        note = f"Yahoo revised its earlier prices by one factor and listed no split; {wanted.show(new.index[0])} "
+        return cache.merge(stored, fresh, revised=False), [note + f"is taken as a split of {units:.4g} for 1"]
+    merged = cache.merge(stored, fresh, revised=True)
+    if daily:
+        merged = cache.only(merged, merged.index.difference(changed.difference(fresh.index)))
+    elif changed.intersection(fresh.index).empty:
+        return merged, []
+    span = f"from {wanted.show(changed[0])} to {wanted.show(changed[-1])}"
+    return merged, [f"Yahoo revised {len(changed):,} of the cached bars, {span}; they were downloaded again"]
+
+
+def _bridge(ticker: str, stored: pd.DataFrame, fresh: pd.DataFrame, client: Client, moment: datetime) -> pd.DataFrame:
+    """Join intraday bars across a gap that Yahoo no longer serves, with the gap's events from the daily bars."""
+    days = client.fetch(ticker, FEEDS["1d"], _before(stored.index[-1], FEEDS["1d"]), moment)
+    if days is None:
+        raise TryAgainError(f"{ticker}: Yahoo sent no daily bars to join the cache to the new bars. Try again later.")
+    events = days.bars[EVENTS][stored.index[-1].normalize() + DAY : fresh.index[0].normalize()]
+    return pd.concat([stored, fresh.fillna(events.prod().to_dict())])
