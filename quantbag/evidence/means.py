@@ -46,7 +46,8 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     """Test the mean of values in time order, each of which may overlap the next ``horizon - 1``.
 
     The long-run variance is the mean square of the slowest cosine waves in the values (the equal-weighted cosine
-    estimator). Each wave is a degree of freedom, and the fastest has a period of at least six horizons.
+    estimator). The fastest has a period of at least six horizons. Each wave is a degree of freedom, less what fat tails
+    cost by Satterthwaite's rule.
     """
     n = len(values)
     if n == 0:
@@ -57,9 +58,12 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     deviation = rms(dct(centred, norm="ortho")[1 : waves + 1]) if waves >= 2 else 0.0
     if deviation <= ROUNDING * rms(values):
         return MeanTest(mean)
-    sums = np.add.reduceat(centred / deviation, block_starts(n, horizon))
-    skew = float(sums**2 @ sums / max(sums @ sums, ROUNDING) ** 1.5)
-    return MeanTest(mean, deviation / n**0.5, waves, skew)
+    single = centred / np.sqrt(n) / rms(centred)
+    sums = np.add.reduceat(single, block_starts(n, horizon))
+    skew = min((single**2 * single).sum(), (sums**2 * sums).sum() / max((sums**2).sum(), ROUNDING) ** 1.5)
+    skew -= np.linalg.norm(single**2 * single)  # One standard error: a lucky sample hides its own skew.
+    excess_kurtosis = max(np.square(single**2).sum() - 3 / n, 0.0)
+    return MeanTest(mean, deviation / n**0.5, float(1 / (1 / waves + excess_kurtosis / 2)), float(skew))
 
 
 def rms(values: Floats) -> float:

@@ -37,8 +37,9 @@ def draws(n_blocks: int, seed: int) -> NDArray[np.int16]:
     """Resample x position: the blocks that each resample strings together. Cached, so read-only."""
     from arch.bootstrap import IIDBootstrap
 
-    bootstrap = IIDBootstrap(np.arange(n_blocks), seed=seed)
-    drawn = np.array([bootstrap.update_indices() for _ in range(RESAMPLES)], dtype=np.int16)
+    # One resample of the blocks repeated is that many resamples of the blocks, without a call for each.
+    blocks = np.tile(np.arange(n_blocks, dtype=np.int16), RESAMPLES)
+    drawn = blocks[IIDBootstrap(blocks, seed=seed).update_indices()].reshape(RESAMPLES, n_blocks)
     drawn.flags.writeable = False
     return drawn
 

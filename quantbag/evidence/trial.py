@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
-from quantbag.evidence.means import ROUNDING, MeanTest, mean_test, rms
+from quantbag.evidence.means import ROUNDING, mean_test, rms
 from quantbag.timing import Floats, Ints
 
 COLUMNS = ("net", "excess", "comparator")
 STILL = 1e-12
 """Returns that vary by less than this a bar do not vary."""
+DUST = 1e-6
+"""Returns under this share of the comparator's come from no position worth the name."""
 LIKENESS = 0.01
 """A model is the comparator in all but size if what is left of its returns is under this share of them."""
 MIN_DEPARTURES, BULK = 30, 0.95
@@ -69,7 +71,8 @@ class Line:
 class Alpha:
     """A trial's net alpha and its standard error, as fractions a year, before any allowance for other trials.
 
-    ``p`` is one-sided. Where ``obstacle`` says why there is nothing to test, ``t`` is 0 and ``p`` is 1.
+    ``t`` and the one-sided ``p`` are those of the weaker of two tests, with and without ``_hindsight``. Where
+    ``obstacle`` says why there is nothing to test, ``t`` is 0 and ``p`` is 1.
     """
 
     alpha: float
@@ -83,12 +86,32 @@ class Alpha:
 
 def alpha(trial: Trial) -> Alpha:
     """Regress the trial's excess returns on the comparator's, and test whether the intercept is above zero."""
-    line = regress(bars_of(trial))
+    bars = bars_of(trial)
+    line = regress(bars)
     per_year = timing.bars_per_year(trial.returns.index)
-    test = MeanTest() if line.influence is None else mean_test(line.alpha + line.influence, trial.horizon)
-    if np.isnan(test.error):
-        return Alpha(line.alpha * per_year, line.beta, obstacle=line.obstacle or "has returns too regular to test")
-    return Alpha(line.alpha * per_year, line.beta, test.error * per_year, test.freedom, test.t, test.p)
+    if line.influence is not None:
+        earned = line.alpha + line.influence
+        tests = [mean_test(values, trial.horizon) for values in (earned, earned - _hindsight(bars, line))]
+        if not np.isnan([test.p for test in tests]).any():
+            test = max(tests, key=lambda test: test.p)
+            return Alpha(line.alpha * per_year, line.beta, test.error * per_year, test.freedom, test.t, test.p)
+    return Alpha(line.alpha * per_year, line.beta, obstacle=line.obstacle or "has returns too few or regular to test")
+
+
+def _hindsight(bars: Bars, line: Line) -> Floats:
+    """Each bar's part in the alpha that comes only from measuring the market's mean over the whole sample.
+
+    After a fall, the bars still to come must average more than that mean, even on a random walk. So a model that slowly
+    buys dips shows an alpha it never had. Measuring each tilt against the mean of the bars after it takes that out.
+    """
+    n = len(bars.net)
+    if np.isnan(line.beta):
+        return np.zeros(n)
+    moves = bars.comparator - bars.comparator.mean()
+    tilt = (bars.excess - line.alpha - line.beta * bars.comparator) * moves / moves.var()
+    share = tilt / np.maximum(np.arange(n)[::-1], n / 50)  # The last few bars alone are too noisy a mean.
+    parts: Floats = moves * (np.cumsum(share) - share)
+    return parts
 
 
 def bars_of(trial: Trial) -> Bars:
@@ -113,7 +136,7 @@ def regress(bars: Bars) -> Line:
     y, x, n = bars.excess, bars.comparator, len(bars.net)
     if n < 3:
         return Line(np.nan, np.nan, obstacle="has too few bars to test")
-    if bars.flat:
+    if bars.flat or rms(y) < DUST * rms(x):
         return Line(0.0, 0.0, obstacle="stays out of the market")
     centre = x.mean()
     moves = x - centre
@@ -129,6 +152,8 @@ def regress(bars: Bars) -> Line:
     residual = left - intercept
     squares = residual**2
     largest = np.partition(squares, max(n - MIN_DEPARTURES, 0))[-MIN_DEPARTURES:]
-    if largest.sum() >= BULK * squares.sum() or rms(residual) <= ROUNDING * rms(y):
+    if rms(residual) <= ROUNDING * rms(y):
+        return Line(intercept, beta, obstacle="is a constant apart from the always-long comparator, which no trade is")
+    if largest.sum() >= BULK * squares.sum():
         return Line(intercept, beta, obstacle="departs from the always-long comparator on too few bars to test")
     return Line(intercept, beta, residual * weight)

@@ -51,7 +51,7 @@ class Recorded:
 
     run_id: int
     others: Sequence[Trial]
-    n_trials: int
+    trials: int
 
 
 class Registry:
