@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from quantbag.ensembles.core.draw import Sampling, draw_counts, mark_out_of_bag
+from quantbag.ensembles.core.draw import SLOT, Sampling, draw_counts, fill_slots, mark_out_of_bag
 from quantbag.ensembles.core.jit import Array
 
 __all__ = ["Resampling", "Sampling", "member_seeds", "out_of_bag", "plan_sampling", "row_counts"]
@@ -54,22 +54,24 @@ def plan_sampling(
         length = int(block_length or math.ceil(n_groups ** (1 / 3)))
         if length > n_groups:
             raise ValueError(f"block_length={length} is more than the {n_groups} groups of rows. Shorten it.")
-    cumulative = np.zeros(0)
+    slots = np.empty(0, SLOT)
     if probabilities is not None:
         if resampling != "iid" or not replace:
             raise ValueError("probabilities need resampling='iid' with replacement.")
-        cumulative = np.cumsum(probabilities, dtype=np.float64)
-        if len(cumulative) != n_rows or not (probabilities.min() >= 0 and 0 < cumulative[-1] < np.inf):
+        chances = np.array(probabilities, np.float64)
+        if chances.shape != (n_rows,) or not (chances.min() >= 0 and 0 < chances.max() < np.inf):
             raise ValueError(f"probabilities must be {n_rows} finite, non-negative numbers that are not all zero.")
-        cumulative /= cumulative[-1]
+        chances /= chances.max()
+        slots = np.empty(2 * n_rows + 1, SLOT)
+        slots = slots[: fill_slots(chances, chances.sum(), slots)]
     n_draws = _sample_size(max_samples, n_rows, replace)
-    return Sampling(n_draws, bool(replace), length, resampling == "stationary", times, starts, cumulative)
+    return Sampling(n_draws, bool(replace), length, resampling == "stationary", times, starts, slots)
 
 
 def row_counts(plan: Sampling, seed: int) -> Array:
     """How many times the member with this seed draws each row (int32)."""
     counts = np.empty(len(plan.groups), np.int32)
-    draw_counts(plan, int(seed), counts)
+    draw_counts(plan, int(seed), counts, np.empty(2 * len(counts), np.int32))
     return counts
 
 

@@ -1,10 +1,19 @@
-"""Random numbers and samples of rows."""
+"""Random numbers and samples of rows.
 
+A random number is a pure function of a seed and an index (the wyrand generator), so there is no state for threads to
+share, and a member's draws do not depend on what was drawn before it.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from quantbag.ensembles.core.jit import Array, kernel
+from quantbag.ensembles.core.jit import Array, inline, kernel, routine
+from quantbag.ensembles.core.simd import folded_product
+
+SLOT = np.dtype([("row", np.int32), ("chance", np.float32)])
+_LOW_HALF = 2**32 - 1
 
 
 class Sampling(NamedTuple):
@@ -12,79 +21,134 @@ class Sampling(NamedTuple):
 
     n_draws: int
     replace: bool
-    block_length: int
+    block_length: int  # 0 draws single rows
     stationary: bool
-    groups: Array
-    starts: Array
-    cumulative: Array
+    groups: Array  # of each row
+    starts: Array  # the first row of each group, then the number of rows
+    slots: Array  # see fill_slots; empty where all rows are equally likely
 
 
-@kernel
+@inline
+def random_bits(seed: int, index: int) -> int:
+    state = seed + index * 0x2D358DCCAA6C78A5
+    return folded_product(state, state ^ -0x7447B46C69D15337)  # type: ignore[no-any-return]
+
+
+@inline
 def uniform(seed: int, index: int) -> float:
-    z = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    """In [0, 1)."""
+    return (random_bits(seed, index) & (2**53 - 1)) * 2.0**-53
+
+
+@inline
+def pick(seed: int, index: int, n: int) -> int:
+    """One of ``range(n)``, for n under 2**31."""
+    return (random_bits(seed, index) & _LOW_HALF) * n >> 32
+
+
+@inline
+def normal(seed: int, index: int) -> float:
+    return math.sqrt(-2 * math.log(1 - uniform(seed, 2 * index))) * math.cos(2 * math.pi * uniform(seed, 2 * index + 1))
 
 
 @kernel
+def fill_slots(weight: Array, total: float, slots: Array) -> int:
+    """Prepare ``draw_weighted``; return how many of the ``2 * len(weight) + 1`` slots it took.
+
+    Each row gets enough slots that none holds more than the mean weight. Drawing a slot at random, and keeping it with
+    the chance that it holds, then draws rows in proportion to their weights, with no search and few rejections.
+    """
+    n_slots, scale = len(weight), len(weight) / total
+    for row in range(len(weight)):
+        share = weight[row] * scale
+        slots[row].row, slots[row].chance = row, share
+        slots[n_slots].row, slots[n_slots].chance = row, share - 1
+        n_slots += share > 1
+        while share > 2:
+            share -= 1
+            slots[n_slots].row, slots[n_slots].chance = row, share - 1
+            n_slots += 1
+    return n_slots
+
+
+@routine
+def draw_weighted(slots: Array, n_draws: int, seed: int, counts: Array) -> None:
+    counts[:] = 0
+    index = 0
+    while n_draws > 0:
+        bits = random_bits(seed, index)
+        slot = slots[np.uint64((bits & _LOW_HALF) * len(slots) >> 32)]
+        kept = np.float32((bits >> 32) & (2**24 - 1)) < slot.chance * np.float32(2**24)
+        counts[np.uint32(slot.row)] += kept
+        n_draws -= kept
+        index += 1
+
+
+@inline
 def _block_length(plan: Sampling, chance: float) -> int:
     if plan.stationary and plan.block_length > 1:
-        return 1 + int(np.log1p(-chance) / np.log1p(-1 / plan.block_length))
+        return 1 + int(math.log1p(-chance) / math.log1p(-1 / plan.block_length))
     return plan.block_length
 
 
-@kernel
-def _take_block(plan: Sampling, first: int, length: int, wanted: int, counts: Array) -> int:
-    for step in range(length):
-        if wanted <= 0:
-            break
-        group = (first + step) % (len(plan.starts) - 1)
-        for row in range(plan.starts[group], plan.starts[group + 1]):
+@inline
+def _take_block(starts: Array, group: int, length: int, wanted: int, counts: Array) -> int:
+    """Count ``length`` groups, wrapping round, or until no more rows are wanted; return how many still are."""
+    while length > 0 and wanted > 0:
+        if group >= len(starts) - 1:
+            group -= len(starts) - 1
+        for row in range(starts[group], starts[group + 1]):
             counts[row] += 1
             wanted -= 1
+        group, length = group + 1, length - 1
     return wanted
 
 
 @kernel
-def draw_counts(plan: Sampling, seed: int, counts: Array) -> None:
+def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
+    """Set how often each row is drawn. ``scratch`` holds two int32 a row."""
     n_rows, n_groups, wanted = len(counts), len(plan.starts) - 1, plan.n_draws
+    if len(plan.slots):
+        draw_weighted(plan.slots, wanted, seed, counts)
+        return
     counts[:] = 0
     if plan.block_length == 0 and plan.replace:
         for i in range(wanted):
-            u = uniform(seed, i)
-            counts[np.searchsorted(plan.cumulative, u, side="right") if len(plan.cumulative) else int(u * n_rows)] += 1
+            counts[np.uint64(pick(seed, i, n_rows))] += 1
+    elif plan.block_length == 0 and wanted == n_rows:
+        counts[:] = 1
     elif plan.block_length == 0:
         for row in range(n_rows):
-            counts[row] = uniform(seed, row) * (n_rows - row) < wanted
-            wanted -= counts[row]
+            taken = pick(seed, row, n_rows - row) < wanted
+            counts[row] = taken
+            wanted -= taken
     elif plan.replace:
         n_firsts = n_groups if plan.stationary else n_groups - plan.block_length + 1
         i = 0
         while wanted > 0:
             length = _block_length(plan, uniform(seed, i + 1))
-            wanted = _take_block(plan, int(uniform(seed, i) * n_firsts), length, wanted, counts)
+            wanted = _take_block(plan.starts, pick(seed, i, n_firsts), length, wanted, counts)
             i += 2
-    else:
-        cuts = np.zeros(n_groups + 1, np.int64)
-        n = 0
-        while cuts[n] < n_groups:
-            cuts[n + 1] = min(n_groups, cuts[n] + _block_length(plan, uniform(seed, 2 * n + 1)))
-            n += 1
-        blocks, offset = np.arange(n), int(uniform(seed, 0) * n_groups)
-        for i in range(n):
-            j = i + int(uniform(seed, 2 * i + 2) * (n - i))
-            block, blocks[j] = blocks[j], blocks[i]
-            wanted = _take_block(plan, offset + cuts[block], cuts[block + 1] - cuts[block], wanted, counts)
+    else:  # Cut the circle of groups into blocks, from a random place, and deal them like cards.
+        firsts, lengths = scratch[:n_rows], scratch[n_rows:]
+        n_blocks, cut, offset = 0, 0, pick(seed, 0, n_groups)
+        while cut < n_groups:
+            length = min(n_groups - cut, _block_length(plan, uniform(seed, 2 * n_blocks + 1)))
+            firsts[n_blocks], lengths[n_blocks] = (offset + cut) % n_groups, length
+            n_blocks, cut = n_blocks + 1, cut + length
+        for i in range(n_blocks):
+            j = i + pick(seed, 2 * i + 2, n_blocks - i)
+            wanted = _take_block(plan.starts, np.int64(firsts[j]), np.int64(lengths[j]), wanted, counts)
+            firsts[j], lengths[j] = firsts[i], lengths[i]
 
 
 @kernel
 def mark_out_of_bag(groups: Array, counts: Array, label_span: int, out: Array) -> None:
-    out[:] = True
-    for step in (1, -1):
-        nearest = -1
-        for row in range(len(counts)) if step == 1 else range(len(counts) - 1, -1, -1):
-            if counts[row] > 0:
-                nearest = row
-            if nearest >= 0 and abs(groups[row] - groups[nearest]) < label_span:
-                out[row] = False
+    """Compare each row with the nearest drawn row before it, then with the nearest after."""
+    before = after = -1
+    for row in range(len(counts)):
+        before = row if counts[row] > 0 else before
+        out[row] = before < 0 or groups[row] - groups[before] >= label_span
+    for row in range(len(counts) - 1, -1, -1):
+        after = row if counts[row] > 0 else after
+        out[row] &= after < 0 or groups[after] - groups[row] >= label_span

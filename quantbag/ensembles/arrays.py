@@ -1,0 +1,64 @@
+"""Fitted tree ensembles as plain arrays, which can be stored without pickling."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from quantbag.ensembles.base import TreeClassifier, TreeEnsemble
+from quantbag.ensembles.core.grow import NODE
+from quantbag.ensembles.core.jit import Array
+from quantbag.ensembles.trees import Trees
+
+FORMAT = 1
+_FIELDS = NODE.names or ()
+
+
+def to_arrays(fitted: Any) -> dict[str, Array] | None:
+    """What a tree ensemble learned, or None for any other estimator, subclasses from elsewhere included."""
+    if not (isinstance(fitted, TreeEnsemble) and type(fitted).__module__.startswith(f"{__package__}.")):
+        return None
+    check_is_fitted(fitted)
+    trees = fitted.trees_
+    arrays = {"format": np.array(FORMAT), "estimator": np.array(type(fitted).__name__), "values": trees.values}
+    for name, column in {"offsets": trees.offsets, **{name: trees.nodes[name] for name in _FIELDS}}.items():
+        narrow = np.min_scalar_type(-2 - int(column.max())) if column.dtype.kind == "i" else column.dtype
+        arrays[name] = column.astype(narrow)
+    for name in _attributes(fitted):
+        if hasattr(fitted, name):
+            value = np.asarray(getattr(fitted, name))
+            arrays[name] = np.array(value.tolist()) if value.dtype == object else value
+    return arrays
+
+
+def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
+    """A copy of ``unfitted`` that predicts exactly as the estimator that gave ``arrays``. ValueError if they are damaged."""
+    name = type(unfitted).__name__
+    try:
+        if int(arrays["format"]) != FORMAT:
+            raise ValueError(f"they have format {arrays['format']}, and this release reads {FORMAT}")
+        if str(arrays["estimator"]) != name or not isinstance(unfitted, TreeEnsemble):
+            raise ValueError(f"they come from quantbag's {arrays['estimator']}")
+        fitted = clone(unfitted)
+        for attribute in _attributes(fitted):
+            if attribute in arrays:
+                value = np.array(arrays[attribute], dtype=object if attribute == "feature_names_in_" else None)
+                setattr(fitted, attribute, value if value.ndim else value.item())
+        nodes = np.empty(len(arrays["feature"]), NODE)
+        for field in _FIELDS:
+            nodes[field] = arrays[field]
+        trees = Trees(np.array(arrays["offsets"], np.int64), nodes, np.array(arrays["values"], np.float64, order="C"))
+        fitted.trees_ = trees
+        shapes_agree = trees.values.shape[1:] == (fitted._n_outputs(),) and trees.offsets.ndim == 1
+        if not (shapes_agree and trees.is_sound(fitted.n_features_in_) and fitted._scales().shape == (len(trees),)):
+            raise ValueError("their trees are damaged")
+    except (KeyError, AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"These arrays do not hold a fitted {name}: {error}. Fit it again.") from error
+    return fitted
+
+
+def _attributes(estimator: TreeEnsemble) -> tuple[str, ...]:
+    classes = ("classes_",) if isinstance(estimator, TreeClassifier) else ()
+    return ("n_features_in_", "feature_names_in_", *classes, *estimator._learned)

@@ -1,0 +1,271 @@
+"""What every tree ensemble shares: checks at the door, staged predictions and the views inside."""
+
+import math
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from quantbag.ensembles.core.grow import LEAF, Rules, Table
+from quantbag.ensembles.core.jit import Array
+from quantbag.ensembles.trees import Trees, sorted_table
+
+MAX_ROWS = 2**29
+MAX_TARGET = 1e100
+_TINY = 1e-300
+
+COUNT = Interval(Integral, 1, 2**31, closed="left")
+SHARE = Interval(RealNotInt, 0, 1, closed="right")
+NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+COMMON_PARAMETERS: dict[str, list[Any]] = {
+    "n_estimators": [COUNT],
+    "max_depth": [COUNT, None],
+    "min_samples_split": [Interval(Integral, 2, 2**31, closed="left"), SHARE],
+    "min_samples_leaf": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
+    "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
+    "min_impurity_decrease": [NON_NEGATIVE],
+    "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
+    "random_state": ["random_state"],
+}
+
+
+class TreeEnsemble(BaseEstimator):
+    """Trees whose values, each times its member's scale, are summed and then finished into a forecast."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = COMMON_PARAMETERS
+    # What ``to_arrays`` keeps beside the trees.
+    _learned: ClassVar[tuple[str, ...]] = ("feature_importances_",)
+
+    trees_: Trees
+    feature_importances_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "trees_")
+
+    @property
+    def n_estimators_(self) -> int:
+        """The members grown: fewer than ``n_estimators`` after an early stop."""
+        return len(self.trees_)
+
+    @property
+    def split_counts_(self) -> Array:
+        """How many splits use each feature, over all members."""
+        features = self.trees_.nodes["feature"]
+        return np.bincount(features[features != LEAF], minlength=self.n_features_in_)
+
+    def staged_curve(self, X: ArrayLike, sizes: Iterable[int]) -> Array:
+        """The forecast of the first ``size`` members, as size x row. A size past the last member means them all.
+
+        With two classes it is the probability of ``classes_[1]``; with more, a last axis holds each one's.
+        """
+        x, wanted = self._columns(X), np.asarray(list(sizes))
+        if wanted.ndim != 1 or not wanted.size or wanted.dtype.kind not in "iu" or wanted.min() < 1:
+            raise ValueError(f"sizes must be one or more integers of at least 1, got {wanted!r}.")
+        rising, places = np.unique(np.minimum(wanted.astype(np.int64), len(self.trees_)), return_inverse=True)
+        return np.stack(list(self._stages(x, rising)))[places]
+
+    def top_levels(self, depth: int = 3, member: int = 0) -> list[dict[str, Any]]:
+        """One member's nodes down to ``depth`` (the root is 0), level by level, left child first.
+
+        ``feature`` is a column's number, or None at a leaf. Rows at or under ``threshold`` go left; where it is None at
+        a split, all do but those with a missing value. ``share`` is the node's part of the member's training weight.
+        """
+        check_is_fitted(self)
+        if not 0 <= member < len(self.trees_):
+            raise ValueError(f"member must be from 0 to {len(self.trees_) - 1}, got {member!r}.")
+        root = self.trees_.offsets[member]
+        levels: list[dict[str, Any]] = [{"id": 0, "parent": None, "depth": 0}]
+        for entry in levels:
+            node = self.trees_.nodes[root + entry["id"]]
+            splits = node["feature"] != LEAF
+            entry["feature"] = int(node["feature"]) if splits else None
+            entry["threshold"] = float(node["threshold"]) if splits and np.isfinite(node["threshold"]) else None
+            entry["missing_left"] = bool(node["missing_left"]) if splits else None
+            entry["value"] = squeeze(self.trees_.values[root + entry["id"]]).tolist()
+            entry["share"] = float(node["share"])
+            if splits and entry["depth"] < depth:
+                place = {"parent": entry["id"], "depth": entry["depth"] + 1}
+                levels.extend({"id": int(node["left"]) + side, **place} for side in (0, 1))
+        return levels
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments, and do nothing else, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _check_training(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Array, Array, Array]:
+        """Features as float32 columns, the kernel's target, and each row's weight."""
+        self._validate_params()
+        vars(self).pop("trees_", None)  # if this fit fails, old trees must not meet the new number of features
+        with np.errstate(over="ignore"):  # what overflows float32 is refused as infinite
+            rows, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+        if len(rows) > MAX_ROWS:
+            raise ValueError(f"X has {len(rows)} rows, and the limit is {MAX_ROWS}.")
+        weight = np.ones(len(rows))
+        if sample_weight is not None:
+            weight = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
+        return np.array(rows.T, order="C"), self._encode(y), weight
+
+    def _columns(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        with np.errstate(over="ignore"):
+            rows = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
+        return np.array(rows.T, order="C")
+
+    def _rules(self, n_features: int, n_rows: int) -> Rules:
+        """The parameters as counts. Shares are of ``n_rows``; AdaBoost lacks some parameters, which are then lax."""
+        given = vars(self)
+        min_leaf = _as_count(self.min_samples_leaf, n_rows)
+        min_split = max(_as_count(given.get("min_samples_split", 2), n_rows), 2 * min_leaf)
+        max_depth = int(self.max_depth or n_rows)
+        return Rules(
+            max_depth=max_depth,
+            min_split=min_split,
+            min_leaf=min_leaf,
+            min_weight=_TINY,
+            min_share=float(given.get("min_weight_fraction_leaf", 0)),
+            min_gain=float(given.get("min_impurity_decrease", 0)),
+            per_tree=n_features,
+            per_split=_feature_count(given.get("max_features"), n_features),
+            max_nodes=2 * min(max(n_rows // min_leaf, 1), 2 ** min(max_depth, 31)) - 1,
+        )
+
+    def _encode(self, y: Any) -> Array:
+        raise NotImplementedError
+
+    def _n_outputs(self) -> int:
+        return 1
+
+    def _scales(self) -> Array:
+        return np.ones(len(self.trees_))
+
+    def _finish(self, sums: Array, size: int) -> Array:
+        """The forecast, as a new array, from the scaled sums of the first ``size`` members."""
+        return sums / size
+
+    def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
+        """The forecast at each of the rising ``sizes``."""
+        sums, scales, done = np.zeros((1, x.shape[1], self._n_outputs())), self._scales(), 0
+        for size in sizes:
+            self.trees_.add(x, done, scales[done:size], sums)
+            done = size
+            yield self._finish(squeeze(sums[0]), size)
+
+    def _final(self, X: ArrayLike) -> Array:
+        return next(self._stages(self._columns(X), np.array([len(self.trees_)])))
+
+    def _every_stage(self, X: ArrayLike) -> Iterator[Array]:
+        return self._stages(self._columns(X), np.arange(1, len(self.trees_) + 1))
+
+
+class MemberForecasts(TreeEnsemble):
+    """An ensemble in which each member is a forecast of its own."""
+
+    def member_predictions(self, X: ArrayLike) -> Array:
+        """Each member's forecast, as member x row; for classifiers, shaped as in ``staged_curve``."""
+        x = self._columns(X)
+        return squeeze(self.trees_.answers(x, 0, len(self.trees_)))
+
+
+class TreeRegressor(RegressorMixin, TreeEnsemble):
+    def predict(self, X: ArrayLike) -> Array:
+        return self._final(X)
+
+    def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+        """The prediction after each member."""
+        return self._every_stage(X)
+
+    def _encode(self, y: Any) -> Array:
+        target = np.array(y, dtype=np.float64)
+        if not (most := np.abs(target).max()) <= MAX_TARGET:
+            raise ValueError(f"y must be finite and at most {MAX_TARGET:g} in size, got {most:g}. Rescale it.")
+        return target
+
+
+class TreeClassifier(ClassifierMixin, TreeEnsemble):
+    """Two classes take one output, the share of ``classes_[1]``; more take one each."""
+
+    classes_: Array
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        return self._by_class(self._final(X))
+
+    def predict(self, X: ArrayLike) -> Array:
+        return self._likeliest(self._final(X))
+
+    def staged_predict_proba(self, X: ArrayLike) -> Iterator[Array]:
+        """The probabilities after each member."""
+        return map(self._by_class, self._every_stage(X))
+
+    def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+        """The class after each member."""
+        return map(self._likeliest, self._every_stage(X))
+
+    def _encode(self, y: Any) -> Array:
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        return codes.astype(np.float64)
+
+    def _n_outputs(self) -> int:
+        return self.n_classes_ if self.n_classes_ > 2 else 1
+
+    def _by_class(self, shares: Array) -> Array:
+        return shares if shares.ndim == 2 else np.column_stack([1 - shares, shares][: self.n_classes_])
+
+    def _likeliest(self, shares: Array) -> Array:
+        return np.asarray(self.classes_[self._by_class(shares).argmax(axis=1)])
+
+    def _cast_votes(self) -> None:
+        """Replace each node's class shares by its vote. A tie goes to the first class."""
+        values = self.trees_.values
+        values[:] = values > 0.5 if values.shape[1] == 1 else values.argmax(axis=1)[:, None] == range(values.shape[1])
+
+
+def squeeze(values: Array) -> Array:
+    """Drop the last axis where there is one output."""
+    return values[..., 0] if values.shape[-1] == 1 else values
+
+
+def weighted_table(x: Array, y: Array, weight: Array) -> tuple[Table, Array]:
+    """The sorted table of the rows that have weight, and their mask. Weights are scaled, exactly, to about 1."""
+    weight = np.ldexp(weight, 1 - math.frexp(weight.max())[1])
+    kept = weight > 0
+    if not kept.all():
+        x, y, weight = np.ascontiguousarray(x[:, kept]), y[kept], weight[kept]
+    return sorted_table(x, y, weight), kept
+
+
+def shares(amounts: Array) -> Array:
+    """``amounts`` over their sum along the last axis; zeros where that is zero."""
+    total = amounts.sum(axis=-1, keepdims=True)
+    return np.asarray(amounts / np.where(total > 0, total, 1))
+
+
+def _as_count(amount: Any, n_rows: int) -> int:
+    return int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows)
+
+
+def _feature_count(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)), 1)
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_features)
+    return max(int(max_features * n_features), 1)

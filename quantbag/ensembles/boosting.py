@@ -1,0 +1,193 @@
+"""AdaBoost.R2 (Drucker 1997), SAMME (Zhu, Zou, Rosset and Hastie 2009) and gradient boosting (Friedman 2001)."""
+
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from quantbag.ensembles.base import (
+    COMMON_PARAMETERS,
+    MAX_TARGET,
+    MemberForecasts,
+    TreeClassifier,
+    TreeEnsemble,
+    TreeRegressor,
+    shares,
+    squeeze,
+    weighted_table,
+)
+from quantbag.ensembles.core.draw import SLOT
+from quantbag.ensembles.core.grow import Rules, Table
+from quantbag.ensembles.core.jit import Array
+from quantbag.ensembles.core.members import (
+    ADABOOST_LOSSES,
+    GRADIENT_LOSSES,
+    Boost,
+    grow_adaboost_r2,
+    grow_gradient,
+    grow_samme,
+)
+from quantbag.ensembles.core.predict import staged_medians
+from quantbag.ensembles.core.simd import PADDING
+from quantbag.ensembles.resampling import member_seeds, plan_sampling
+from quantbag.ensembles.trees import grow_members
+
+_BOOSTING_PARAMETERS = {**COMMON_PARAMETERS, "learning_rate": [Interval(Real, 0, 1e6, closed="right")]}
+_MEDIAN_ANSWERS = 2**19  # rows x members sorted at a time
+
+
+class _AdaBoost(MemberForecasts):
+    """``estimator_weights_`` and ``estimator_errors_`` have an entry for each member kept."""
+
+    _learned = (*MemberForecasts._learned, "estimator_weights_", "estimator_errors_")
+
+    def _scales(self) -> Array:
+        return self.estimator_weights_
+
+    def _boost(self, loop: Callable[..., None], table: Table, rules: Rules, *settings: Any) -> None:
+        n_rows, seeds = len(table.y), member_seeds(self.random_state, self.n_estimators)
+        boost = Boost(
+            weight=np.concatenate([table.weight, np.zeros(PADDING)]),
+            total=np.array([table.weight.sum()]),
+            losses=np.zeros(n_rows + PADDING),
+            slots=np.empty(2 * n_rows + 1, SLOT),
+            errors=np.empty(len(seeds)),
+            says=np.ones(len(seeds)),
+        )
+        settings = (boost, float(self.learning_rate), *settings)
+        self.trees_, gains = grow_members(
+            loop, table._replace(weight=np.ones(n_rows)), rules, self._n_outputs(), seeds, settings
+        )
+        self.estimator_weights_, self.estimator_errors_ = boost.says[: len(gains)], boost.errors[: len(gains)]
+        self.feature_importances_ = shares((shares(gains) * self.estimator_weights_[:, None]).sum(axis=0))
+
+
+class AdaBoostRegressor(TreeRegressor, _AdaBoost):
+    """The weighted median of trees, each grown on a resample that favours the rows its forerunners missed."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **_BOOSTING_PARAMETERS,
+        "loss": [StrOptions(set(ADABOOST_LOSSES))],
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        loss: Literal["linear", "square", "exponential"] = "linear",
+        max_depth: int | None = 3,
+        min_samples_leaf: float = 1,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow trees until there are ``n_estimators``, one is perfect, or one's mean loss reaches a half."""
+        table, _ = weighted_table(*self._check_training(X, y, sample_weight))
+        rules = self._rules(*table.x.shape)
+        # A row drawn twice counts twice towards a leaf's size, as in scikit-learn, so the limit is one of weight.
+        rules = rules._replace(min_leaf=1, min_split=2, min_weight=float(rules.min_leaf))
+        self._boost(grow_adaboost_r2, table, rules, ADABOOST_LOSSES.index(self.loss))
+        return self
+
+    def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
+        n = int(sizes[-1])
+        weights = np.clip(self.estimator_weights_[:n] / self.learning_rate * 2**30, 1, 2**61 // 2**22).astype(np.int64)
+        out, links = np.empty((len(sizes), x.shape[1])), np.empty((3, n + 2), np.int64)
+        step = max(_MEDIAN_ANSWERS // n, 16)
+        for first in range(0, x.shape[1], step):
+            some = np.ascontiguousarray(x[:, first : first + step])
+            answers = np.ascontiguousarray(squeeze(self.trees_.answers(some, 0, n)).T)
+            staged_medians(answers, answers.argsort(axis=1), weights, sizes, links, out, first)
+        return iter(out)
+
+
+class AdaBoostClassifier(TreeClassifier, _AdaBoost):
+    """The weighted vote of stumps, each grown with more weight on the rows its forerunners got wrong."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _BOOSTING_PARAMETERS
+
+    def __init__(
+        self,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        max_depth: int | None = 1,
+        min_samples_leaf: float = 1,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow trees until there are ``n_estimators``, one is perfect, or one is no better than chance."""
+        x, target, weight = self._check_training(X, y, sample_weight)
+        self._boost(grow_samme, weighted_table(x, target, weight)[0], self._rules(*x.shape))
+        self._cast_votes()
+        if self.estimator_errors_[0] >= 1 - 1 / self.n_classes_:  # even the first is no better than chance: abstain
+            self.trees_.values[:] = 1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
+        return self
+
+    def _finish(self, sums: Array, size: int) -> Array:
+        """scikit-learn's probabilities: a softmax of the votes' shares. They rank rows but are not calibrated."""
+        votes, k = sums / self.estimator_weights_[:size].sum(), self.n_classes_
+        if k > 2:
+            return shares(np.exp(votes * k / (k - 1) ** 2))
+        return np.asarray(1 / (1 + np.exp(2 - 4 * votes))) if k == 2 else votes
+
+
+class GradientBoostingRegressor(TreeRegressor):
+    """A constant plus shrunken trees, each fitted to the gradient of the loss left by those before."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **_BOOSTING_PARAMETERS,
+        "loss": [StrOptions(set(GRADIENT_LOSSES))],
+        "subsample": [Interval(Real, 0, 1, closed="right")],
+        "alpha": [Interval(Real, 0, 1, closed="neither")],
+    }
+    _learned = (*TreeEnsemble._learned, "baseline_")
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        loss: Literal["squared_error", "absolute_error", "huber"] = "squared_error",
+        learning_rate: float = 0.1,
+        subsample: float = 1.0,
+        alpha: float = 0.9,
+        max_depth: int | None = 3,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        min_impurity_decrease: float = 0.0,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start from the mean, or the median under a robust loss, and grow ``n_estimators`` trees."""
+        x, target, weight = self._check_training(X, y, sample_weight)
+        table, _ = weighted_table(x, target, weight)
+        if self.loss == "squared_error":
+            self.baseline_ = float(np.average(table.y, weights=table.weight))
+        elif sample_weight is None:
+            self.baseline_ = float(np.median(table.y))
+        else:
+            self.baseline_ = float(np.quantile(table.y, 0.5, weights=table.weight, method="inverted_cdf"))
+        seeds, residual = member_seeds(self.random_state, self.n_estimators), table.y - self.baseline_
+        plan = plan_sampling(len(table.y), max_samples=float(self.subsample), replace=False)
+        loss, deltas = GRADIENT_LOSSES.index(self.loss), np.full(len(seeds), np.inf)
+        settings = (plan, float(self.learning_rate), loss, float(self.alpha), residual, deltas)
+        trees, gains = grow_members(grow_gradient, table, self._rules(*x.shape), 1, seeds, settings)
+        if not np.abs(residual).max() < 1e10 * MAX_TARGET:
+            raise ValueError(f"The residuals grew without limit at learning_rate={self.learning_rate}. Lower it.")
+        trees.values[:] *= self.learning_rate
+        self.trees_, self.feature_importances_ = trees, shares(gains.sum(axis=0))
+        return self
+
+    def _finish(self, sums: Array, size: int) -> Array:
+        return self.baseline_ + sums

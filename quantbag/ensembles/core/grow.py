@@ -1,0 +1,254 @@
+"""Growing one exact CART tree.
+
+Each column is sorted once a fit. A sample is a weight for each row, and a node is a range ``start:end`` that holds the
+same rows in every column of ``Work.order``, sorted by that column with missing values last. Splitting a node partitions
+that range of each column stably, so nothing is ever sorted again. All state lives in ``Work``: growth can stop between
+two nodes, to let Python see a Ctrl-C, and carry on in the next call.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quantbag.ensembles.core.draw import pick, random_bits
+from quantbag.ensembles.core.jit import Array, inline, kernel, routine
+from quantbag.ensembles.core.split import add_rows, partition, scan
+
+LEAF = -1
+# A row goes to ``left`` if its feature is at most ``threshold``, else to ``left + 1``, counting from the tree's root.
+NODE = np.dtype(
+    [("feature", np.int32), ("threshold", np.float32), ("left", np.int32), ("share", np.float32), ("missing_left", "?")]
+)
+# A node still to be visited. Where it can only be a leaf, its rows may be in no column but ``column``.
+PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "end", "depth", "column")])
+STATE = np.dtype(
+    [(name, np.int64) for name in ("member", "n_pending", "n_nodes", "seed", "budget", "stopped")]
+    + [("root_weight", np.float64)]
+)
+
+
+class Table(NamedTuple):
+    """The training rows, which threads share."""
+
+    x: Array  # float32, feature x row
+    order: Array  # int32, feature x (row + padding): the rows sorted by each feature
+    y: Array
+    weight: Array  # all positive
+
+
+class Rules(NamedTuple):
+    """When a node may be split."""
+
+    max_depth: int
+    min_split: int  # rows
+    min_leaf: int  # rows
+    min_weight: float  # of a leaf
+    min_share: float  # of the root's weight, in a leaf
+    min_gain: float  # fall in squared error, over the root's weight
+    per_tree: int  # features that a tree may use
+    per_split: int  # features that a split tries
+    max_nodes: int
+
+
+class Work(NamedTuple):
+    """One thread's memory. Every entry of ``order`` and ``scratch`` is at all times a valid row, even when stale."""
+
+    state: Array  # one STATE
+    pending: Array
+    order: Array
+    scratch: Array
+    spare: Array  # for draw_counts
+    counts: Array  # int32: how often each row is in the sample
+    absent: Array  # float32: 1 for a row not in the sample
+    weight: Array  # of each row in this tree
+    y: Array  # this tree's target
+    features: Array
+    sums: Array
+
+
+class Grown(NamedTuple):
+    """The trees so far, end to end."""
+
+    offsets: Array  # of each member's root
+    nodes: Array
+    values: Array  # node x output: the mean target
+    gains: Array  # member x feature: the fall in squared error, over the root's weight
+
+
+@kernel
+def sort_keys(bits: Array, keys: Array) -> None:
+    """From the bits of float32 values, distinct integers that sort by value, NaN last, and then by row."""
+    for feature in range(bits.shape[0]):
+        for row in range(bits.shape[1]):
+            size = bits[feature, row] & 0x7FFFFFFF
+            rank = 0x7FFFFFFF if size > 0x7F800000 else -size if bits[feature, row] < 0 else size
+            keys[feature, row] = (rank << 32) + row
+
+
+@inline
+def may_continue(rules: Rules, work: Work, grown: Grown) -> bool:
+    """Whether members remain, with room for another and time left in this call."""
+    state = work.state[0]
+    if state.stopped or state.member == len(grown.gains) or state.budget <= 0:
+        return False
+    return grown.offsets[state.member] + rules.max_nodes <= len(grown.nodes)  # type: ignore[no-any-return]
+
+
+@inline
+def push(pending: Array, at: int, node: int, start: int, end: int, depth: int, column: int) -> None:
+    entry = pending[at]
+    entry.node, entry.start, entry.end, entry.depth, entry.column = node, start, end, depth, column
+
+
+@inline
+def _draw_feature(features: Array, at: int, n: int, seed: int, index: int) -> int:
+    """One step of shuffling ``features[:n]``."""
+    other = at + pick(seed, index, n - at)
+    features[at], features[other] = features[other], features[at]
+    return features[at]  # type: ignore[no-any-return]
+
+
+@routine
+def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) -> None:
+    """Begin a tree on the rows in ``work.counts``, each weighing its count times its ``row_weight``."""
+    state, features, n_rows = work.state[0], work.features, len(work.counts)
+    n_present = 0
+    for row in range(n_rows):
+        work.weight[row] = work.counts[row] * row_weight[row]
+        work.absent[row] = work.counts[row] == 0
+        n_present += work.counts[row] != 0
+    state.seed = random_bits(seed, -1)
+    for i in range(len(features)):
+        features[i] = i
+    for i in range(rules.per_tree):
+        feature = _draw_feature(features, i, len(features), state.seed, -1 - i)
+        source, rows = table.order[feature], work.order[feature]
+        if n_present < n_rows:
+            partition(source, rows, np.int64(0), n_rows, work.absent, np.float32(0), np.bool_(False), work.scratch)
+        else:
+            for row in range(n_rows):
+                rows[row] = source[row]
+    push(work.pending, np.int64(0), np.int64(0), np.int64(0), n_present, np.int64(0), features[0])
+    state.n_pending = state.n_nodes = 1
+    state.budget -= n_rows * (rules.per_tree + 8)
+
+
+@inline
+def _threshold(low: Any, high: Any) -> Any:
+    """The largest float32 that is not past the midpoint; infinity parts the missing values from all others."""
+    if high != high:
+        return np.float32(np.inf)
+    middle = (np.float64(low) + np.float64(high)) / 2
+    rounded = np.float32(middle)
+    return rounded if rounded <= middle else np.nextafter(rounded, low)
+
+
+@inline
+def _best_split(
+    table: Table, rules: Rules, work: Work, node: int, start: int, end: int, node_weight: float, means: Array
+) -> tuple[float, int, int, int]:
+    """The best score, its feature, the place of the last row that it leaves on the left, and the missing rows that it
+    adds to those. As in scikit-learn, features are tried in random order, and past ``per_split`` if all were constant."""
+    state, weight, y, sums = work.state[0], work.weight, work.y, work.sums
+    min_weight = max(rules.min_weight, rules.min_share * state.root_weight)
+    best, best_feature, best_at, best_moved = -1.0, LEAF, 0, 0
+    varies = False
+    for tried in range(rules.per_tree):
+        if (tried >= rules.per_split and varies) or (end - start == 2 and best_feature != LEAF):
+            break
+        feature = _draw_feature(work.features, tried, rules.per_tree, state.seed, node * rules.per_tree + tried)
+        rows, x = work.order[feature], table.x[feature]
+        present = end
+        while present > start and np.isnan(x[rows[present - 1]]):
+            present -= 1
+        if present == start or x[rows[start]] == x[rows[end - 1]]:
+            continue
+        varies = True
+        # Looking for ties is slow, so unless they seem common, do so only once a cut has fallen inside one.
+        halfway = (start + end - 1) >> 1
+        skip_ties = x[rows[halfway]] == x[rows[halfway + 1]]
+        moved = 0  # missing rows on the left: first none, then all
+        while True:
+            first = start + max(rules.min_leaf - moved - 1, 0)
+            stop = min(end - moved - rules.min_leaf, present)
+            for k in range(len(sums)):
+                sums[k] = 0.0
+            left_weight = 0.0
+            if first > start:
+                left_weight += add_rows(rows, start, min(first, present), weight, y, sums)
+            if moved:
+                left_weight += add_rows(rows, present, end, weight, y, sums)
+            score, at = scan(
+                rows, first, stop, x, skip_ties, weight, y, left_weight, sums, node_weight, means, min_weight, best
+            )
+            if at >= 0 and x[rows[at]] == x[rows[at + 1]]:
+                skip_ties = True
+                continue
+            if at >= 0:
+                best, best_feature, best_at, best_moved = score, feature, at, moved
+            if moved == end - present:
+                break
+            moved = end - present
+    return best, best_feature, best_at, best_moved
+
+
+@inline
+def _may_split(rules: Rules, n_rows: int, depth: int) -> bool:
+    return n_rows >= rules.min_split and depth < rules.max_depth
+
+
+@routine
+def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
+    """Carry on with the planted tree. Return whether it was finished, and so became a member."""
+    state, weight, y = work.state[0], work.weight, work.y
+    root = grown.offsets[state.member]
+    while state.n_pending > 0:
+        if state.budget <= 0:
+            return False
+        state.n_pending -= 1
+        entry = work.pending[state.n_pending]
+        index, start, end, depth, rows = entry.node, entry.start, entry.end, entry.depth, work.order[entry.column]
+        node, means = grown.nodes[root + index], grown.values[root + index]
+
+        for k in range(len(means)):
+            means[k] = 0.0
+        node_weight = add_rows(rows, start, end, weight, y, means)
+        for k in range(len(means)):
+            means[k] /= node_weight
+        if index == 0:
+            state.root_weight = node_weight
+        node.feature, node.threshold, node.left, node.missing_left = LEAF, 0.0, 0, False
+        node.share = node_weight / state.root_weight
+        alike = start + 1
+        while alike < end and y[rows[alike]] == y[rows[start]]:
+            alike += 1
+        if alike == end and len(means) == 1:
+            means[0] = y[rows[start]]  # exactly, where the division might round
+        if alike == end or not _may_split(rules, end - start, depth):
+            continue
+
+        state.budget -= (end - start + 32) * rules.per_tree * len(means)
+        score, feature, at, moved = _best_split(table, rules, work, index, start, end, node_weight, means)
+        gain = score * node_weight / state.root_weight
+        if feature == LEAF or gain < rules.min_gain:
+            continue
+        rows, x, middle = work.order[feature], table.x[feature], at + 1 + moved
+        threshold = _threshold(x[rows[at]], x[rows[at + 1]])
+        # Where none is missing now, a missing value will follow the larger child.
+        missing_left = moved > 0 if np.isnan(x[rows[end - 1]]) else middle - start > end - middle
+        node.feature, node.threshold, node.left, node.missing_left = feature, threshold, state.n_nodes, missing_left
+        grown.gains[state.member, feature] += gain
+
+        more = _may_split(rules, max(middle - start, end - middle), depth + 1)
+        if more or moved:
+            for i in range(rules.per_tree):
+                if moved if work.features[i] == feature else more:
+                    rows = work.order[work.features[i]]
+                    partition(rows, rows, start, end, x, threshold, moved > 0, work.scratch)
+        push(work.pending, state.n_pending, state.n_nodes + 1, middle, end, depth + 1, feature)
+        push(work.pending, state.n_pending + 1, state.n_nodes, start, middle, depth + 1, feature)
+        state.n_pending += 2
+        state.n_nodes += 2
+    state.member += 1
+    grown.offsets[state.member] = root + state.n_nodes
+    return True

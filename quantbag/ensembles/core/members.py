@@ -1,0 +1,242 @@
+"""The loops over members: forests, AdaBoost and gradient boosting. Each resumes where its last call stopped."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quantbag.ensembles.core import simd
+from quantbag.ensembles.core.draw import Sampling, draw_counts, draw_weighted, fill_slots, normal, pick, random_bits
+from quantbag.ensembles.core.grow import Grown, Rules, Table, Work, grow, may_continue, plant
+from quantbag.ensembles.core.jit import Array, inline, kernel, routine
+from quantbag.ensembles.core.predict import reached, route
+from quantbag.ensembles.core.simd import LANES, below, load, where
+
+ADABOOST_LOSSES = ("linear", "square", "exponential")
+GRADIENT_LOSSES = ("squared_error", "absolute_error", "huber")
+_LINEAR, _SQUARE, _EXPONENTIAL = _SQUARED_ERROR, _ABSOLUTE_ERROR, _HUBER = range(3)
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Boost(NamedTuple):
+    """AdaBoost's memory. The arrays by row are padded with zeros."""
+
+    weight: Array  # of each row
+    total: Array  # one entry: their sum
+    losses: Array  # of each row under the newest member
+    slots: Array
+    errors: Array  # each member's weighted mean loss
+    says: Array  # each member's weight in the ensemble
+
+
+@kernel
+def grow_forest(
+    table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, plan: Sampling, noise: float
+) -> None:
+    """Independent trees, each on its own sample, with Gaussian noise of SD ``noise`` added to its target."""
+    state = work.state[0]
+    while may_continue(rules, work, grown):
+        if state.n_pending == 0:
+            seed = seeds[state.member]
+            draw_counts(plan, seed, work.counts, work.spare)
+            if noise > 0:
+                for row in range(len(table.y)):
+                    work.y[row] = table.y[row] + noise * normal(random_bits(seed, -2), row)
+            plant(table, rules, work, table.weight, seed)
+        grow(table, rules, work, grown)
+
+
+@inline
+def _route_newest(table: Table, work: Work, grown: Grown) -> tuple[Array, int]:
+    """Send every row down the newest member; return its values and the number of leaves."""
+    root, n_rows = grown.offsets[work.state[0].member - 1], len(table.y)
+    n_leaves = route(grown.nodes[root:], table.x, np.int64(0), n_rows, work.order[0], work.scratch, work.pending)
+    return grown.values[root:], n_leaves
+
+
+@inline
+def _exp(x: Any) -> Any:
+    """exp of a vector that is at most 0, to 12 digits: a short series for x / 1024, squared ten times."""
+    x = where(x > -64.0, x, -64.0) * (1 / 1024)
+    y = 1.0 + x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))))))
+    for _ in range(10):
+        y = y * y
+    return y
+
+
+@routine
+def _reweigh(weight: Array, losses: Array, n_rows: int, total: float, strength: float, worst: float) -> float:
+    """Scale each row's share of ``total`` by exp(strength * loss), up to a common factor. Return the new total."""
+    sums = simd.repeat(0.0)
+    for i in range(0, n_rows, LANES):
+        share = load(weight, i, LANES) * (1 / total)
+        share = where(share > _EPSILON, share, _EPSILON) * _exp((load(losses, i, LANES) - worst) * strength)
+        share = where(below(n_rows - i, LANES), share, 0.0)
+        simd.store(weight, i, share)
+        sums = sums + share
+    return simd.total(sums)  # type: ignore[no-any-return]
+
+
+@inline
+def _dot(left: Array, right: Array, n: int) -> float:
+    sums = simd.repeat(0.0)
+    for i in range(0, n, LANES):
+        sums = sums + load(left, i, LANES) * load(right, i, LANES)
+    return simd.total(sums)  # type: ignore[no-any-return]
+
+
+@inline
+def _to_losses(errors: Array, n_rows: int, loss: int) -> float:
+    """Turn absolute errors into AdaBoost.R2's losses; return the largest."""
+    most = simd.repeat(0.0)
+    for i in range(0, n_rows, LANES):
+        most = where(load(errors, i, LANES) > most, load(errors, i, LANES), most)
+    scale = 1 / max(simd.largest(most), 1e-300)
+    for i in range(0, n_rows, LANES):
+        error = load(errors, i, LANES) * scale
+        simd.store(
+            errors, i, error if loss == _LINEAR else error * error if loss == _SQUARE else 1.0 - _exp(0.0 - error)
+        )
+    return 1 - math.exp(-1.0) if loss == _EXPONENTIAL else 1.0
+
+
+@kernel
+def grow_adaboost_r2(
+    table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float, loss: int
+) -> None:
+    """Drucker's AdaBoost.R2, each tree on a weighted resample."""
+    state, n_rows = work.state[0], len(table.y)
+    while may_continue(rules, work, grown):
+        member = state.member
+        if state.n_pending == 0:
+            n_slots = fill_slots(boost.weight[:n_rows], boost.total[0], boost.slots)
+            draw_weighted(boost.slots[:n_slots], n_rows, seeds[member], work.counts)
+            plant(table, rules, work, table.weight, seeds[member])
+        if not grow(table, rules, work, grown):
+            return
+        values, n_leaves = _route_newest(table, work, grown)
+        for i in range(n_leaves):
+            leaf, rows = reached(work.pending, work.order[0], i)
+            value = values[leaf, 0]
+            for j in range(len(rows)):
+                boost.losses[np.uint32(rows[j])] = abs(table.y[np.uint32(rows[j])] - value)
+        worst = _to_losses(boost.losses, n_rows, loss)
+        error = boost.errors[member] = _dot(boost.weight, boost.losses, n_rows) / boost.total[0]
+        if 0 < error < 0.5:
+            boost.says[member] = rate * math.log((1 - error) / error)
+            boost.total[0] = _reweigh(boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], worst)
+        else:
+            _stop(state, error)
+
+
+@inline
+def _stop(state: Any, error: float) -> None:
+    """End with a perfect member, or drop one that is no better than chance unless it is the only one."""
+    state.stopped = True
+    if error > 0 and state.member > 1:
+        state.member -= 1
+
+
+@kernel
+def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float) -> None:
+    """Zhu, Zou, Rosset and Hastie's SAMME, each tree on all rows, weighted."""
+    state, n_rows, n_classes = work.state[0], len(table.y), max(grown.values.shape[1], 2)
+    work.counts[:] = 1
+    while may_continue(rules, work, grown):
+        member = state.member
+        if state.n_pending == 0:
+            plant(table, rules, work, boost.weight, seeds[member])
+        if not grow(table, rules, work, grown):
+            return
+        values, n_leaves = _route_newest(table, work, grown)
+        for i in range(n_leaves):
+            leaf, rows = reached(work.pending, work.order[0], i)
+            vote = int(values[leaf, 0] > 0.5) if n_classes == 2 else 0
+            for k in range(1, values.shape[1]):
+                vote = k if values[leaf, k] > values[leaf, vote] else vote
+            for j in range(len(rows)):
+                boost.losses[np.uint32(rows[j])] = table.y[np.uint32(rows[j])] != vote
+        error = boost.errors[member] = _dot(boost.weight, boost.losses, n_rows) / boost.total[0]
+        if 0 < error < 1 - 1 / n_classes:
+            boost.says[member] = rate * (math.log((1 - error) / error) + math.log(n_classes - 1.0))
+            boost.total[0] = _reweigh(
+                boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], np.float64(1)
+            )
+        else:
+            _stop(state, error)
+
+
+@routine
+def _quantile(rows: Array, key: Array, weight: Array, level: float, scratch: Array) -> float:
+    """The smallest key with at least ``level`` of the rows' weight at or below it, by quickselect."""
+    n, wanted = 0, 0.0
+    for row in rows:
+        scratch[n] = row
+        n += weight[row] > 0
+        wanted += weight[row]
+    wanted *= level
+    while True:
+        pivot, under, equal = key[scratch[pick(np.int64(1), n, n)]], 0.0, 0.0
+        for i in range(n):
+            row = np.uint32(scratch[i])
+            under += weight[row] * (key[row] < pivot)
+            equal += weight[row] * (key[row] == pivot)
+        if under < wanted <= under + equal:
+            return pivot  # type: ignore[no-any-return]
+        sign, kept = 1.0 if wanted <= under else -1.0, 0
+        for i in range(n):
+            row = np.uint32(scratch[i])
+            scratch[np.uint64(kept)] = row
+            kept += sign * key[row] < sign * pivot
+        if kept == 0:  # by rounding
+            return pivot  # type: ignore[no-any-return]
+        n, wanted = kept, wanted if sign > 0 else wanted - under - equal
+
+
+@kernel
+def grow_gradient(
+    table: Table,
+    rules: Rules,
+    work: Work,
+    grown: Grown,
+    seeds: Array,
+    plan: Sampling,
+    rate: float,
+    loss: int,
+    alpha: float,
+    residual: Array,
+    deltas: Array,
+) -> None:
+    """Friedman's gradient boosting. A robust loss fits the tree to its gradient, then sets each leaf afresh."""
+    state, n_rows = work.state[0], len(table.y)
+    while may_continue(rules, work, grown):
+        member = state.member
+        if state.n_pending == 0:
+            if loss == _HUBER:
+                for row in range(n_rows):
+                    work.y[row] = abs(residual[row])
+                deltas[member] = _quantile(table.order[0, :n_rows], work.y, table.weight, alpha, work.scratch)
+            delta = deltas[member]
+            for row in range(n_rows):
+                sign = 1.0 if residual[row] >= 0 else -1.0
+                work.y[row] = sign if loss == _ABSOLUTE_ERROR else max(-delta, min(delta, residual[row]))
+            draw_counts(plan, seeds[member], work.counts, work.spare)
+            plant(table, rules, work, table.weight, seeds[member])
+        if not grow(table, rules, work, grown):
+            return
+        values, n_leaves = _route_newest(table, work, grown)
+        for i in range(n_leaves):
+            leaf, rows = reached(work.pending, work.order[0], i)
+            if loss != _SQUARED_ERROR:
+                values[leaf, 0] = _quantile(rows, residual, work.weight, np.float64(0.5), work.scratch)
+            if loss == _HUBER:
+                delta, shift, weight = deltas[member], 0.0, 0.0
+                for row in rows:
+                    shift += work.weight[row] * max(-delta, min(delta, residual[row] - values[leaf, 0]))
+                    weight += work.weight[row]
+                values[leaf, 0] += shift / weight
+            step = rate * values[leaf, 0]
+            for row in rows:
+                residual[np.uint32(row)] -= step
+            if not abs(step) < 1e150:  # diverging
+                state.stopped = True

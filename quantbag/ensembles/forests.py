@@ -1,0 +1,254 @@
+"""Bagged trees (Breiman 1996) and random forests (Breiman 2001). docs/estimators.md lists the parameters."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
+
+from quantbag.ensembles.base import (
+    COMMON_PARAMETERS,
+    COUNT,
+    NON_NEGATIVE,
+    MemberForecasts,
+    TreeClassifier,
+    TreeRegressor,
+    shares,
+    squeeze,
+    weighted_table,
+)
+from quantbag.ensembles.core.draw import Sampling
+from quantbag.ensembles.core.grow import Rules, Table
+from quantbag.ensembles.core.jit import Array
+from quantbag.ensembles.core.members import grow_forest
+from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, out_of_bag, plan_sampling, row_counts
+from quantbag.ensembles.trees import grow_members
+
+_FOREST_PARAMETERS: dict[str, list[Any]] = {
+    **COMMON_PARAMETERS,
+    "bootstrap": ["boolean"],
+    "oob_score": ["boolean"],
+    "label_span": [COUNT],
+    "n_jobs": [Integral, None],
+}
+
+
+class _Forest(MemberForecasts):
+    _learned = (*MemberForecasts._learned, "oob_prediction_", "oob_score_")
+    _features_per_tree: ClassVar[bool] = False
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Grow the trees. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
+        x, target, weight = self._check_training(X, y, sample_weight)
+        times = check_groups(groups, len(target))
+        table, kept = weighted_table(x, target, self._weigh(target, weight))
+        # As in scikit-learn, an ordinary bootstrap draws rows by their weights. Other samples carry them.
+        drawn_by_weight = self.bootstrap and self.resampling == "iid" and table.weight.min() < table.weight.max()
+        plan = plan_sampling(
+            len(table.y),
+            resampling=self.resampling,
+            block_length=self.block_length,
+            max_samples=self.max_samples,
+            replace=self.bootstrap,
+            groups=times[kept],
+            probabilities=table.weight if drawn_by_weight else None,
+        )
+        if drawn_by_weight:
+            table = table._replace(weight=np.ones(len(table.y)))
+        seeds, rules = member_seeds(self.random_state, self.n_estimators), self._rules(*x.shape)
+        if self._features_per_tree:
+            rules = rules._replace(per_tree=rules.per_split)
+        self._grow(table, rules, seeds, plan)
+        vars(self).pop("oob_prediction_", None)
+        vars(self).pop("oob_score_", None)
+        if self.oob_score:
+            self.oob_prediction_ = self._out_of_bag(x, plan, seeds, plan._replace(groups=times), kept)
+            scored = kept & ~np.isnan(self.oob_prediction_.reshape(len(kept), -1)[:, 0])
+            self.oob_score_ = np.nan
+            if scored.any():
+                self.oob_score_ = self._score(target[scored], self.oob_prediction_[scored], weight[scored])
+        return self
+
+    def _weigh(self, target: Array, weight: Array) -> Array:
+        return weight
+
+    def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
+        self.trees_, gains = grow_members(
+            grow_forest, table, rules, self._n_outputs(), seeds, (plan, noise), self.n_jobs
+        )
+        self.feature_importances_ = shares(shares(gains).sum(axis=0))
+
+    def _score(self, target: Array, forecast: Array, weight: Array) -> float:
+        raise NotImplementedError
+
+    def _out_of_bag(self, x: Array, plan: Sampling, seeds: Array, all_rows: Sampling, kept: Array) -> Array:
+        """Each row's mean forecast from the members that saw no label overlapping its own; NaN where none did."""
+        sums, n_members = np.zeros((len(kept), self._n_outputs())), np.zeros((len(kept), 1))
+        counts = np.zeros(len(kept), np.int32)
+        for member, seed in enumerate(seeds):
+            counts[kept] = row_counts(plan, seed)
+            if (rows := np.flatnonzero(out_of_bag(all_rows, counts, self.label_span))).size:
+                sums[rows] += self.trees_.answers(x.take(rows, axis=1), member, member + 1)[0]
+                n_members[rows] += 1
+        return squeeze(sums / np.where(n_members > 0, n_members, np.nan))
+
+
+class _ForestRegressor(TreeRegressor, _Forest):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**_FOREST_PARAMETERS, "output_noise": [NON_NEGATIVE]}
+
+    def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
+        super()._grow(table, rules, seeds, plan, float(self.output_noise and self.output_noise * table.y.std()))
+
+    def _score(self, target: Array, forecast: Array, weight: Array) -> float:
+        return float(r2_score(target, forecast, sample_weight=weight)) if len(target) > 1 else np.nan
+
+
+class _ForestClassifier(TreeClassifier, _Forest):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **_FOREST_PARAMETERS,
+        "voting": [StrOptions({"soft", "hard"})],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+    }
+
+    @property
+    def oob_decision_function_(self) -> Array:
+        """``oob_prediction_`` as row x class."""
+        return self._by_class(self.oob_prediction_)
+
+    def _weigh(self, target: Array, weight: Array) -> Array:
+        if self.class_weight is None:
+            return weight
+        if self.class_weight == "balanced":
+            totals = np.bincount(target.astype(np.intp), weight)[target.astype(np.intp)]
+            return np.asarray(weight / np.where(totals > 0, totals, 1))
+        weight = weight * compute_sample_weight(self.class_weight, self.classes_[target.astype(np.intp)])
+        if not (weight.min() >= 0 and 0 < weight.max() < np.inf):
+            raise ValueError(
+                f"class_weight must be finite, non-negative and leave some weight, got {self.class_weight}."
+            )
+        return weight
+
+    def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
+        if self._n_outputs() == 1:  # Gini impurity is twice the squared error of one class's indicator
+            rules = rules._replace(min_gain=rules.min_gain / 2)
+        super()._grow(table, rules, seeds, plan)
+        if self.voting == "hard":
+            self._cast_votes()
+
+    def _score(self, target: Array, forecast: Array, weight: Array) -> float:
+        return float(accuracy_score(target, self._by_class(forecast).argmax(axis=1), sample_weight=weight))
+
+
+class RandomForestRegressor(_ForestRegressor):
+    """The mean of regression trees, each on its own sample of rows, that try ``max_features`` at each split."""
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        resampling: Resampling = "iid",
+        block_length: int | None = None,
+        oob_score: bool = False,
+        label_span: int = 1,
+        output_noise: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+
+class BaggedTreesRegressor(_ForestRegressor):
+    """The mean of regression trees, each on its own sample of rows and of ``max_features`` features."""
+
+    _features_per_tree = True
+
+    def __init__(
+        self,
+        n_estimators: int = 10,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        resampling: Resampling = "iid",
+        block_length: int | None = None,
+        oob_score: bool = False,
+        label_span: int = 1,
+        output_noise: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+
+class RandomForestClassifier(_ForestClassifier):
+    """The mean probability, or the vote, of Gini trees that try ``max_features`` at each split."""
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        resampling: Resampling = "iid",
+        block_length: int | None = None,
+        oob_score: bool = False,
+        label_span: int = 1,
+        voting: Literal["soft", "hard"] = "soft",
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+
+class BaggedTreesClassifier(_ForestClassifier):
+    """The mean probability, or the vote, of Gini trees, each on its own rows and ``max_features`` features."""
+
+    _features_per_tree = True
+
+    def __init__(
+        self,
+        n_estimators: int = 10,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        resampling: Resampling = "iid",
+        block_length: int | None = None,
+        oob_score: bool = False,
+        label_span: int = 1,
+        voting: Literal["soft", "hard"] = "soft",
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
