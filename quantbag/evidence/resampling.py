@@ -39,7 +39,8 @@ def draws(n_blocks: int, seed: int) -> NDArray[np.int16]:
 
     # One resample of the blocks repeated is that many resamples of the blocks, without a call for each.
     blocks = np.tile(np.arange(n_blocks, dtype=np.int16), RESAMPLES)
-    drawn = blocks[IIDBootstrap(blocks, seed=seed).update_indices()].reshape(RESAMPLES, n_blocks)
+    rows = np.asarray(IIDBootstrap(blocks, seed=seed).update_indices())
+    drawn: NDArray[np.int16] = blocks[rows].reshape(RESAMPLES, n_blocks)
     drawn.flags.writeable = False
     return drawn
 

@@ -123,7 +123,7 @@ def bars_of(trial: Trial) -> Bars:
 
 def microseconds(index: pd.DatetimeIndex) -> Ints:
     """Stamps as microseconds since 1970 in UTC; those without a zone count as UTC."""
-    stamps: Ints = index.values.astype("datetime64[us]").view(np.int64)
+    stamps: Ints = index.to_numpy("datetime64[us]").view(np.int64)
     return stamps
 
 
@@ -150,10 +150,16 @@ def regress(bars: Bars) -> Line:
         return Line(0.0, beta, obstacle="only follows the always-long comparator")
     intercept = float(left.mean())
     residual = left - intercept
-    squares = residual**2
-    largest = np.partition(squares, max(n - MIN_DEPARTURES, 0))[-MIN_DEPARTURES:]
     if rms(residual) <= ROUNDING * rms(y):
         return Line(intercept, beta, obstacle="is a constant apart from the always-long comparator, which no trade is")
-    if largest.sum() >= BULK * squares.sum():
+    if _departs_rarely(y, x):
         return Line(intercept, beta, obstacle="departs from the always-long comparator on too few bars to test")
     return Line(intercept, beta, residual * weight)
+
+
+def _departs_rarely(y: Floats, x: Floats) -> bool:
+    """Whether a few bars hold nearly all that sets the model apart from its usual multiple of the comparator."""
+    moved = abs(x) > STILL
+    departure = y - x * (np.median(y[moved] / x[moved]) if moved.any() else 0.0)
+    squares = np.sort((departure - np.median(departure)) ** 2)
+    return bool(squares[-MIN_DEPARTURES:].sum() >= BULK * squares.sum())

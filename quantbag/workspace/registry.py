@@ -51,7 +51,7 @@ class Recorded:
 
     run_id: int
     others: Sequence[Trial]
-    trials: int
+    n_trials: int
 
 
 class Registry:
@@ -81,7 +81,7 @@ class Registry:
         key = (_to_json(spec), _to_json(identities), fingerprint)
         with _transaction(self.path, write=True) as db:
             same = "SELECT max(id) FROM runs WHERE spec = ? AND identities = ? AND fingerprint = ?"
-            run_id = db.execute(same, key).fetchone()[0] if once else None
+            run_id: Any = db.execute(same, key).fetchone()[0] if once else None
             if run_id is None:
                 now = datetime.now(UTC).isoformat(timespec="seconds")
                 row = (now, name, *key, _to_json(versions), _stamp(market.index, 0), _stamp(market.index, -1))
