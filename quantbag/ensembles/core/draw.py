@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantbag.ensembles.core.jit import Array, inline, kernel, routine
+from quantbag.ensembles.core.jit import Array, entry, inline, routine
 from quantbag.ensembles.core.simd import folded_product
 
 SLOT = np.dtype([("row", np.int32), ("chance", np.float32)])
@@ -51,7 +51,7 @@ def normal(seed: int, index: int) -> float:
     return math.sqrt(-2 * math.log(1 - uniform(seed, 2 * index))) * math.cos(2 * math.pi * uniform(seed, 2 * index + 1))
 
 
-@kernel
+@entry
 def fill_slots(weight: Array, total: float, slots: Array) -> int:
     """Prepare ``draw_weighted``; return how many of the ``2 * len(weight) + 1`` slots it took.
 
@@ -104,7 +104,7 @@ def _take_block(starts: Array, group: int, length: int, wanted: int, counts: Arr
     return wanted
 
 
-@kernel
+@entry
 def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
     """Set how often each row is drawn. ``scratch`` holds two int32 a row."""
     n_rows, n_groups, wanted = len(counts), len(plan.starts) - 1, plan.n_draws
@@ -142,7 +142,7 @@ def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> Non
             firsts[j], lengths[j] = firsts[i], lengths[i]
 
 
-@kernel
+@entry
 def mark_out_of_bag(groups: Array, counts: Array, label_span: int, out: Array) -> None:
     """Compare each row with the nearest drawn row before it, then with the nearest after."""
     before = after = -1

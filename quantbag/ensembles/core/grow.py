@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quantbag.ensembles.core.draw import pick, random_bits
-from quantbag.ensembles.core.jit import Array, inline, kernel, routine
+from quantbag.ensembles.core.jit import Array, entry, inline, routine
 from quantbag.ensembles.core.split import add_rows, partition, scan
 
 LEAF = -1
@@ -75,7 +75,7 @@ class Grown(NamedTuple):
     gains: Array  # member x feature: the fall in squared error, over the root's weight
 
 
-@kernel
+@entry
 def sort_keys(bits: Array, keys: Array) -> None:
     """From the bits of float32 values, distinct integers that sort by value, NaN last, and then by row."""
     for feature in range(bits.shape[0]):

@@ -8,7 +8,7 @@ import numpy as np
 from quantbag.ensembles.core import simd
 from quantbag.ensembles.core.draw import Sampling, draw_counts, draw_weighted, fill_slots, normal, pick, random_bits
 from quantbag.ensembles.core.grow import Grown, Rules, Table, Work, grow, may_continue, plant
-from quantbag.ensembles.core.jit import Array, inline, kernel, routine
+from quantbag.ensembles.core.jit import Array, entry, inline, routine
 from quantbag.ensembles.core.predict import reached, route
 from quantbag.ensembles.core.simd import LANES, below, load, where
 
@@ -29,7 +29,7 @@ class Boost(NamedTuple):
     says: Array  # each member's weight in the ensemble
 
 
-@kernel
+@entry
 def grow_forest(
     table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, plan: Sampling, noise: float
 ) -> None:
@@ -100,7 +100,7 @@ def _to_losses(errors: Array, n_rows: int, loss: int) -> float:
     return 1 - math.exp(-1.0) if loss == _EXPONENTIAL else 1.0
 
 
-@kernel
+@entry
 def grow_adaboost_r2(
     table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float, loss: int
 ) -> None:
@@ -137,7 +137,7 @@ def _stop(state: Any, error: float) -> None:
         state.member -= 1
 
 
-@kernel
+@entry
 def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float) -> None:
     """Zhu, Zou, Rosset and Hastie's SAMME, each tree on all rows, weighted."""
     state, n_rows, n_classes = work.state[0], len(table.y), max(grown.values.shape[1], 2)
@@ -193,7 +193,7 @@ def _quantile(rows: Array, key: Array, weight: Array, level: float, scratch: Arr
         n, wanted = kept, wanted if sign > 0 else wanted - under - equal
 
 
-@kernel
+@entry
 def grow_gradient(
     table: Table,
     rules: Rules,

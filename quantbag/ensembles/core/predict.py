@@ -3,7 +3,7 @@
 import numpy as np
 
 from quantbag.ensembles.core.grow import LEAF, push
-from quantbag.ensembles.core.jit import Array, inline, kernel, routine
+from quantbag.ensembles.core.jit import Array, entry, inline, routine
 from quantbag.ensembles.core.split import partition
 
 
@@ -43,7 +43,7 @@ def reached(pending: Array, rows: Array, i: int) -> tuple[int, Array]:
     return entry.node, rows[entry.start : entry.end]
 
 
-@kernel
+@entry
 def add_members(
     offsets: Array, nodes: Array, values: Array, scales: Array, x: Array, rows: Array, pending: Array, out: Array
 ) -> None:
@@ -63,7 +63,7 @@ def add_members(
                         sums[np.uint32(inside[j]), k] += value
 
 
-@kernel
+@entry
 def staged_medians(
     answers: Array, order: Array, weights: Array, sizes: Array, links: Array, out: Array, first: int
 ) -> None:
