@@ -13,7 +13,7 @@ from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.market import Prices
 from quantbag.portfolio import ledger
-from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual, illiquidity, unknown_impact, years_between
+from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual, illiquidity, years_between
 from quantbag.portfolio.frames import aligned
 from quantbag.portfolio.trips import round_trips
 from quantbag.settings import unknown
@@ -41,9 +41,20 @@ def simulate(
     weights = aligned(prices, weights, "weights")
     prices = prices.map(lambda frame: frame.copy(deep=False))  # A later edit by the caller then copies first.
     book = Book(prices, weights, costs, float(cash), fill, _market(prices, costs, fill))
-    if book._entries.unpriced[0] >= 0:
-        raise unknown_impact(prices, *book._entries.unpriced)
+    if not np.isfinite(book.shortfall):
+        raise _unvalued(book)
     return book
+
+
+def _unvalued(book: "Book") -> StudyError:
+    """Why the ledger stopped at a trade whose cost is not a number."""
+    trade = book.trades.loc[book.trades["cost"].fillna(np.inf).idxmax()]
+    cause = (
+        "market impact needs a volume and a price move by then. Start later, use prices with volume, or set impact = 0"
+        if book.terms.impact and np.isfinite(trade["shares"])
+        else "its size overflows. Give weights as fractions of equity, such as 0.25"
+    )
+    return StudyError(f"The trade in {trade['ticker']} on {book.prices.stamp(trade['time'])} has no value: {cause}.")
 
 
 def _by_ticker(panel: NDArray[Any]) -> NDArray[Any]:
@@ -105,14 +116,7 @@ class Book:
         )
 
     def _run(self, rates: ledger.Rates, *, detailed: bool = False) -> ledger.Entries:
-        entries: ledger.Entries = ledger.run(
-            self._market, _by_ticker(self.weights.to_numpy()), rates, self.cash, detailed
-        )
-        # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the second.
-        entries.totals[0, ledger.EQUITY] = self.cash
-        entries.costs[1:2] += entries.costs[0]
-        entries.costs[0] = 0
-        return entries
+        return ledger.run(self._market, _by_ticker(self.weights.to_numpy()), rates, self.cash, detailed=detailed)
 
     @cached_property
     def _entries(self) -> ledger.Entries:
@@ -174,7 +178,7 @@ class Book:
     @property
     def _last_row(self) -> int:
         """The last row on which the account was open."""
-        return len(self.weights) - 1 if self._entries.ruin_row < 0 else self._entries.ruin_row
+        return int(self._entries.counts[ledger.ROWS]) - 1
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -231,7 +235,7 @@ class Book:
     @property
     def ruined_at(self) -> pd.Timestamp | None:
         """The first close at which equity was gone. Nothing is traded afterwards."""
-        return None if self._entries.ruin_row < 0 else self.weights.index[self._entries.ruin_row]
+        return self.weights.index[self._last_row] if self.shortfall or self.equity.iloc[-1] == 0 else None
 
     @property
     def shortfall(self) -> float:
@@ -241,7 +245,7 @@ class Book:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the figures should know."""
-        fills, at_close, write_offs, ignored = self._entries.counts
+        _, fills, at_close, write_offs, ignored = self._entries.counts
         notes = []
         if self.fill == "same_close":
             notes.append("Orders filled at the close that decided them (same_close). That is not tradable.")

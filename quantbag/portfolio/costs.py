@@ -7,7 +7,6 @@ import pandas as pd
 from pydantic import Field, field_validator
 
 from quantbag import timing
-from quantbag.errors import StudyError
 from quantbag.market import Prices
 from quantbag.settings import Settings
 
@@ -50,7 +49,7 @@ class Costs(Settings):
 
 def years_between(index: pd.DatetimeIndex) -> timing.Floats:
     """The time from the bar before to each bar, in years; 0 at the first."""
-    years: timing.Floats = np.diff(index.values, prepend=index.values[:1]) / timing.YEAR.to_timedelta64()
+    years: timing.Floats = np.diff(index.asi8, prepend=index.asi8[:1]) / (timing.YEAR / pd.Timedelta(1, index.unit))
     return years
 
 
@@ -70,15 +69,7 @@ def illiquidity(prices: Prices) -> timing.Floats:
         close = prices.close[ticker].dropna()
         reach = prices.high[ticker] / prices.low[ticker] - 1
         variance = (close.pct_change().fillna(reach.where(reach > 0)) ** 2).rolling(IMPACT_WINDOW, min_periods=1).mean()
-        traded = (prices.volume[ticker] * prices.quoted_close[ticker]).loc[close.index]
-        value = traded.rolling(IMPACT_WINDOW, min_periods=1).mean()
+        value = (close * prices.volume[ticker].loc[close.index]).rolling(IMPACT_WINDOW, min_periods=1).mean()
         columns[ticker] = np.sqrt(variance / value.where(value > 0))
     figures: timing.Floats = pd.DataFrame(columns, index=prices.index).ffill().to_numpy()
     return figures
-
-
-def unknown_impact(prices: Prices, row: int, column: int) -> StudyError:
-    return StudyError(
-        f"Market impact cannot be priced for {prices.tickers[column]} on {prices.stamp(prices.index[row])}: it needs a "
-        "volume and two closes by then. Start trading later, use prices with volume, or set impact = 0."
-    )

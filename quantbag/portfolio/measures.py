@@ -14,6 +14,8 @@ from quantbag.timing import Floats
 
 NAN = float("nan")
 TAIL = 0.05
+SHORTEST_YEARS = 1 / 366
+"""Less than a day is not compounded to a year."""
 ROUNDING = 1e-12
 """A return this small is floating-point noise, and nothing is divided by it."""
 
@@ -185,7 +187,7 @@ def _measure(
     returns, excess = _returns(equity), _returns(equity, earned)
     root, growth, deviation = bars_per_year**0.5, float(equity[-1] / equity[0]), _deviation(returns)
     with np.errstate(over="ignore"):
-        cagr = float(np.power(growth, 1 / years) - 1) if years > 0 else NAN
+        cagr = float(np.power(growth, 1 / years) - 1) if years >= SHORTEST_YEARS else NAN
     cagr = cagr if np.isfinite(cagr) else NAN
     max_drawdown = float(_under_water(equity).min())
     downside = _mean(np.minimum(excess, 0) ** 2) ** 0.5

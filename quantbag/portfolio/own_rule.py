@@ -11,7 +11,7 @@ from quantbag.portfolio.frames import aligned
 from quantbag.portfolio.rules import Rule, Signals
 from quantbag.settings import import_path
 
-N_CUTS = 6
+N_CUTS = 5
 
 
 def checked(rule: Rule, prices: Prices) -> Rule:
@@ -49,7 +49,8 @@ def checked(rule: Rule, prices: Prices) -> Rule:
 
 
 def _cuts(weights: np.ndarray) -> list[int]:
-    """Rows spread through time, and through the rows where weights change, since a rare peek shows only there."""
-    changes = np.flatnonzero(np.diff(np.nan_to_num(weights[:-1]), axis=0, prepend=0).any(axis=1))
-    parts = (part for rows in (np.arange(len(weights) - 1), changes) for part in np.array_split(rows, N_CUTS))
+    """Rows spread through time, and pairs of rows across a change of weights, since a rare peek shows only there."""
+    changes = np.flatnonzero(np.diff(np.nan_to_num(weights), axis=0).any(axis=1))
+    kinds = np.arange(len(weights) - 1), changes, changes + 1
+    parts = (part for rows in kinds for part in np.array_split(rows, N_CUTS))
     return sorted({int(part[len(part) // 2]) for part in parts if len(part)})

@@ -7,7 +7,7 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 
 from quantbag.portfolio import rules
 from quantbag.portfolio.costs import BASIS_POINT, Costs
-from quantbag.settings import Importable, Settings, import_path, unknown
+from quantbag.settings import Importable, Settings, import_path, resolve, unknown
 
 RuleName = Literal["default", "long_only", "threshold", "proportional", "top_k", "agreement", "probability"]
 READ_BY = {
@@ -58,7 +58,7 @@ class Positions(Settings):
     def _a_name_or_a_path(cls, rule: Any) -> Any:
         if isinstance(rule, str) and ":" not in rule and rule not in get_args(RuleName):
             raise ValueError(f"{unknown('rule', rule, get_args(RuleName))} Your own is written 'module:function'.")
-        return rule
+        return rule if rule in get_args(RuleName) else resolve(rule)
 
     @field_serializer("rule", when_used="json")
     def _as_text(self, rule: Any) -> str:

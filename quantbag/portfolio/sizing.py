@@ -11,7 +11,6 @@ from numba import njit
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market import Prices
-from quantbag.market.prices import When
 from quantbag.portfolio import rules
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.frames import aligned, bar_rows
@@ -48,10 +47,14 @@ def always_long_weights(prices: Prices, forecast: pd.DataFrame, positions: Posit
     return _weights(prices, rules.default, positions, costs, forecast=forecast * 0 + 1 + costs.one_way)
 
 
-def buy_and_hold_weights(prices: Prices, first_time: When) -> pd.DataFrame:
+def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.DataFrame:
     """One row: equal stakes in the tickers that are trading at ``first_time``. One that lists later is never bought."""
     row = bar_rows(prices, pd.Index([first_time]), "start of buy-and-hold")[0]
     trading = _trading(prices.head(row + 1))[-1]
+    if not trading.any():
+        raise DataError(
+            f"Nothing in {prices!r} is trading on {prices.stamp(prices.index[row])}, so nothing can be held."
+        )
     return pd.DataFrame([trading / trading.sum()], index=prices.index[[row]], columns=prices.close.columns)
 
 
