@@ -71,7 +71,7 @@ class Stock:
         return stamps.as_unit("s").asi8
 
     def chart(self, ticker, query, moment):
-        """The reply at ``moment``: history rewritten for every event so far, in float32, with the unfinished bar."""
+        """The reply at ``moment``: float32 history, rewritten at each ex-date's midnight, and the unfinished bar."""
         now = moment.tz_convert(self.zone).tz_localize(None)
         opens, closes = (pd.Timedelta(f"{hour}:00") for hour in self.hours)
         interval = query["interval"]
@@ -92,7 +92,7 @@ class Stock:
             bars.iloc[-1] = [*bars["open"].iloc[-1] * np.array([1, 1.004, 0.999, 1.003]), 100]
 
         splits, dividends = (
-            {pd.Timestamp(day): value for day, value in events.items() if pd.Timestamp(day) + opens <= now}
+            {pd.Timestamp(day): value for day, value in events.items() if pd.Timestamp(day) <= now}
             for events in (self.splits, self.dividends)
         )
         shares, kept = np.ones(len(bars)), np.ones(len(bars))
@@ -127,6 +127,7 @@ class Stock:
             "exchangeTimezoneName": self.zone,
             "dataGranularity": interval,
             "regularMarketTime": last_trade,
+            "regularMarketPrice": next(iter(bars["close"].dropna().iloc[::-1]), None),
             "currentTradingPeriod": {"regular": {"start": start, "end": end}},
         }
         if not asked.any():

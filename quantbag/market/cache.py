@@ -23,7 +23,7 @@ from pydantic import BaseModel
 from quantbag import storage
 from quantbag.errors import StorageError, TryAgainError
 from quantbag.market.yahoo_calendar import Freshness, Market
-from quantbag.timing import Bools
+from quantbag.timing import Bools, Floats
 
 FORMAT = 1
 OHLC = ["open", "high", "low", "close"]
@@ -198,17 +198,19 @@ def merge(stored: pd.DataFrame, fresh: pd.DataFrame, *, revised: bool) -> pd.Dat
     return merged
 
 
-def _levels(bars: pd.DataFrame) -> np.ndarray:
+def _levels(bars: pd.DataFrame) -> Floats:
     """The running products of the splits and of the payouts, from 1 at the first bar."""
     steps = bars[EVENTS].to_numpy(copy=True)
     steps[:1] = 1
-    return np.cumprod(steps, axis=0)
+    levels: Floats = np.cumprod(steps, axis=0)
+    return levels
 
 
 def _alike(one: pd.DataFrame, other: pd.DataFrame, tolerance: float = NOISE) -> Bools:
     """Row by row. Volume is left out, as Yahoo adds late trades to it every night, and so are unknown events."""
-    prices = np.isclose(one[OHLC], other[OHLC], rtol=tolerance, atol=0, equal_nan=True)
-    events = ~(np.abs(one[EVENTS].to_numpy() / other[EVENTS].to_numpy() - 1) > tolerance)
+    ours, theirs = one.to_numpy(), other.to_numpy()
+    prices = np.isclose(ours[:, :4], theirs[:, :4], rtol=tolerance, atol=0, equal_nan=True)
+    events = ~(np.abs(ours[:, -2:] / theirs[:, -2:] - 1) > tolerance)
     alike: Bools = prices.all(axis=1) & events.all(axis=1)
     return alike
 

@@ -156,19 +156,15 @@ def next_open(
 
 
 def _names(tickers: str | Iterable[str]) -> list[str]:
-    texts = [tickers] if isinstance(tickers, str) else list(tickers)
-    for text in texts:
-        if not (isinstance(text, str) and text.isprintable() and any(map(str.isalnum, text))):
-            raise DataError(f"Cannot use {text!r} as a ticker. Write it as Yahoo does, such as 'AAPL' or '7203.T'.")
-    names = list(dict.fromkeys(name.upper() for text in texts for name in text.replace(",", " ").split()))
+    """Tickers in capitals, each once. As in yfinance, one text may hold several."""
+    names = tickers.replace(",", " ").split() if isinstance(tickers, str) else list(tickers)
     if not names:
         raise DataError("No ticker was given. Name at least one, such as 'AAPL'.")
     for name in names:
-        if len(name) > LONGEST_TICKER or not any(map(str.isalnum, name)):
-            raise DataError(
-                f"Cannot use {name[:LONGEST_TICKER]!r} as a ticker. Write it as Yahoo does, such as 'AAPL'."
-            )
-    return names
+        usable = isinstance(name, str) and name.isprintable() and len(name) <= LONGEST_TICKER
+        if not (usable and any(map(str.isalnum, name))):
+            raise DataError(f"Cannot use {name!r:.80} as a ticker. Write it as Yahoo does, such as 'AAPL' or '7203.T'.")
+    return list(dict.fromkeys(name.strip().upper() for name in names))
 
 
 def _stop(entry: Entry, wanted: Range) -> datetime:
@@ -213,8 +209,10 @@ def _serve(entry: Entry, wanted: Range, options: ReadOptions) -> tuple[pd.DataFr
     rows = rows.set_axis(_stamped(rows.index, entry, wanted))
     forward = cache.adjusted_forward(rows)
     bars, found = check_bars(entry.header.ticker, forward, options)
-    # The checks saw prices in the first bar's shares. Undo that, and keep any repair that they made.
-    bars = bars.assign(quoted_close=rows["close"] * (bars["quoted_close"] / forward["close"]))
+    if bars["close"].equals(forward["adj_close"]):
+        # Nothing was repaired. The checks guess a file's share count from all its bars, and here it is known.
+        bars = bars.assign(volume=forward["volume"].where((rows["volume"] > 0).cummax()))
+    bars = bars.assign(quoted_close=rows["close"])
     if wanted.interval in BUILT_FROM:
         starts = wanted.bars_of(bars.index.tz_localize(None), entry.header.market)
         groups = bars.groupby(_stamped(starts, entry, wanted))

@@ -16,8 +16,10 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError, TryAgainError
+from quantbag.market.adjustment import PLAIN_SPLIT
 from quantbag.market.cache import OHLC
 from quantbag.market.yahoo_calendar import DAY, HOUR, MINUTE, Market, midnight
+from quantbag.timing import Floats
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +83,8 @@ class Client:
         It always reads up to the present, since only the later splits tell what was quoted.
         """
         first = max(since or EARLIEST, now - feed.reach if feed.reach else EARLIEST)
-        stop = now + min(feed.step, HOUR)
-        first = min(first, now - DAY)
-        edges = [*(pd.date_range(first, stop, freq=feed.span, inclusive="left") if feed.span else [first]), stop]
+        first, stop = min(first, now - DAY), now + 12 * HOUR  # far enough to list a split at the coming open
+        edges = [*(pd.date_range(first, now, freq=feed.span, inclusive="left") if feed.span else [first]), stop]
         charts = [self._chart(ticker, feed, *edges[i : i + 2]) for i in range(len(edges) - 1)]
         charts = [chart for chart in charts if chart.get("timestamp")]
         try:
@@ -165,6 +166,9 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
             splits[printed.index.searchsorted(day)] *= split["numerator"] / split["denominator"]
     for day, dividend in _events(charts, "dividends", zone).items():
         dividends[printed.index.searchsorted(day)] += dividend["amount"]
+    unsettled, coming_split = priced.index[len(printed) :], float(splits[-1])
+    if coming_split != 1 and not _is_applied(coming_split, priced["close"].to_numpy()[len(printed) - 1 :], meta):
+        splits[-1] = 1
     later_splits = np.cumprod(splits[::-1])[::-1][1:]
 
     bars = printed[OHLC].where(printed[OHLC] > 0).mul(later_splits, axis=0)
@@ -172,13 +176,12 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
     bars["split"] = np.r_[np.nan, splits[1:-1]]
     bars["payout"] = _payouts(printed, dividends[:-1])
     blanks = rows.index.difference(priced.index)
-    unsettled = priced.index[len(printed) :]
     resumed = (
         len(unsettled) > 0
         and unsettled[0] >= market.first_unfinished(market.local(now), feed.step)
         and not (blanks > printed.index[-1]).any()
     )
-    return Reply(bars, market, blanks, resumed, float(splits[-1]))
+    return Reply(bars, market, blanks, resumed, coming_split)
 
 
 def _rows(chart: Json, step: timedelta) -> pd.DataFrame:
@@ -216,7 +219,15 @@ def _events(charts: list[Json], kind: str, zone: str) -> dict[pd.Timestamp, Json
     return dict(zip(_local([event["date"] for event in events], zone).normalize(), events, strict=True))
 
 
-def _payouts(printed: pd.DataFrame, dividends: Any) -> Any:
+def _is_applied(split: float, closes: Floats, meta: Json) -> bool:
+    """Whether a split that follows the finished bars is already in their prices. ``closes`` begins with their last."""
+    if len(closes) > 1:  # it trades in the new shares
+        move = np.log(closes[-1] / closes[0])
+        return bool(abs(np.log(split)) < PLAIN_SPLIT or abs(move) < abs(move + np.log(split)))
+    return bool(np.isclose(meta.get("regularMarketPrice") or 0, closes[0] * split, rtol=0.01))
+
+
+def _payouts(printed: pd.DataFrame, dividends: Floats) -> pd.Series:
     """What each bar's distributions multiply a holding by: from the adjusted close, else from the dividends."""
     ratio = printed["adj_close"] / printed["close"]
     if (ratio > 0).all() and (ratio != 1).any():

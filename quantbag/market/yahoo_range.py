@@ -94,7 +94,7 @@ def _span(name: str, when: When, daily: bool) -> tuple[datetime, datetime]:
     """The first and last instants of a year, month, day or time. Only the order year, month, day is read."""
     text = str(when).strip()
     try:
-        if not re.match(r"(19|2\d)\d\d($|[-/.]\d|\d{4}$)", text):
+        if not re.match(r"(1[89]|2\d)\d\d($|[-/.]\d|\d{4}$)", text):
             raise ValueError(text)
         stamp = pd.Timestamp(text)
         first: datetime = stamp.to_pydatetime(warn=False)

@@ -1,6 +1,6 @@
 """Bring one ticker's cache up to a range: decide whether to ask Yahoo, how much, and what to do with the answer."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -98,10 +98,12 @@ def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted:
             ) from error
         if reply is None and longer:
             raise DataError(f"{ticker}: Yahoo no longer serves it. Start on {old.header.start:%Y-%m-%d} or later.")
-        bars, market, audited = old.bars, old.header.market, moment if whole else old.header.audited
-        if reply:
-            bars, notes = _join(path, ticker, old.bars, reply, wanted, client, moment)
-            market = reply.market
+        bars, audited = old.bars, moment if whole else old.header.audited
+        if reply and not whole and bars.index[-1] in reply.bars.index:
+            bars = pd.concat([bars, reply.bars[reply.bars.index > bars.index[-1]]])
+        elif reply:
+            bars, notes = _join(path, ticker, bars, reply, wanted, client, moment)
+        market = reply.market if reply else old.header.market
 
     now, last = market.local(moment), bars.index[-1].to_pydatetime()
     freshness = market.freshness(last, now, feed.step, resumed=bool(reply and reply.resumed))
@@ -128,7 +130,7 @@ def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted:
 
 def _before(moment: datetime | None, feed: Feed) -> datetime | None:
     """Where a request for bars from ``moment`` begins. The margin is wider than any time zone."""
-    margin: timedelta = OVERLAP if feed.step == DAY else INTRADAY_OVERLAP
+    margin = OVERLAP if feed.step == DAY else INTRADAY_OVERLAP
     return None if moment is None else moment.replace(tzinfo=UTC) - margin
 
 
@@ -150,9 +152,9 @@ def _join(
         return fresh, [f"Yahoo's history shares no bar with the cached one, and replaced it (the old file is {kept})"]
 
     units = stored["close"][shared[-1]] / fresh["close"][shared[-1]]
-    if reply.coming_split != 1 and np.isclose(units * reply.coming_split, 1, rtol=cache.NOISE):
-        # Today's split is listed, but not yet applied to the prices.
-        fresh = fresh.assign(**fresh[OHLC] / reply.coming_split, volume=fresh["volume"] * reply.coming_split)
+    for factor in {reply.coming_split, 1 / reply.coming_split} - {1}:
+        if np.isclose(units, factor, rtol=cache.NOISE):  # the cache settles whether today's split is applied yet
+            fresh = fresh.assign(**fresh[OHLC] * factor, volume=fresh["volume"] / factor)
     changed = cache.differences(stored, fresh, reply.blanks)
     if changed.empty:
         return cache.merge(stored, fresh, revised=False), []

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quantbag.errors import StorageError, TryAgainError
+from quantbag.errors import DataError, StorageError, TryAgainError
 from quantbag.market import cache
 from quantbag.market.yahoo import download, pull
 from tests.fake_yahoo import OHLC
@@ -53,13 +53,41 @@ def test_a_new_dividend_is_no_return(yahoo):
 
 
 @pytest.mark.parametrize("applied", [True, False])
-def test_on_the_morning_of_a_split_yesterdays_quote_is_kept(yahoo, applied):
-    bars = closes(100, 101, 102, 51.5)
-    yahoo.add("X", bars, quoted=True, splits={"2024-03-07": 2}, applies_splits=applied)
+@pytest.mark.parametrize("hour", ["07:00", "10:00"])
+def test_on_the_morning_of_a_split_yesterdays_quote_is_kept(yahoo, tmp_path, applied, hour):
+    yahoo.add("X", closes(100, 101, 102, 51.5), quoted=True, splits={"2024-03-07": 2}, applies_splits=applied)
     yahoo.evening("2024-03-05")
     download("X")
-    yahoo.at("2024-03-07 10:00")
+    yahoo.at(f"2024-03-07 {hour}")
     assert list(download("X").quoted_close["X"]) == [100, 101, 102]
+    assert list(download("X", workspace=tmp_path / "cold").quoted_close["X"]) == [100, 101, 102]
+
+
+def test_a_split_that_yahoo_applies_late_is_never_a_return(yahoo):
+    stock = yahoo.add("X", closes(100, 100, 51, 51), quoted=True, splits={"2024-03-06": 2}, applies_splits=False)
+    for day, expected in (("05", [0]), ("06", [0, 0.02]), ("07", [0, 0.02, 0])):
+        stock.applies_splits = day == "07"
+        yahoo.evening(f"2024-03-{day}")
+        prices = download("X")
+        assert returns(prices) == pytest.approx(expected)
+    assert list(prices.quoted_close["X"]) == [100, 100, 51, 51]
+
+
+def test_a_split_that_yahoo_never_lists_is_refused_until_declared(yahoo):
+    yahoo.add("X", BARS, splits={"2024-03-06": 20}, applies_splits=False, lists_splits=False)
+    yahoo.evening("2024-03-20")
+    with pytest.raises(DataError, match="2024-03-06"):
+        download("X")
+    assert "2024-03-06" in pull("X")[0].notes[0]
+    np.testing.assert_allclose(download("X", splits="2024-03-06:20").close["X"], BARS["close"][:"2024-03-20"], 1e-6)
+
+
+def test_neither_a_spin_off_nor_a_first_volume_changes_an_earlier_bar(yahoo):
+    bars = closes(100, 100, 100, 60).assign(volume=[0, 1e6, 1e6, 9e6])
+    yahoo.add("X", bars, dividends={"2024-03-07": 40})
+    yahoo.evening("2024-03-07")
+    for end in ("2024-03-04", "2024-03-06"):
+        assert_same(download("X").between(end=end), download("X", end=end))
 
 
 days = st.integers(6, 59)
