@@ -1,7 +1,7 @@
 """Is it luck? Forecast tests, intervals for returns, and a verdict that allows for every trial."""
 
 from quantbag.evidence.assessment import Evidence, assess
-from quantbag.evidence.intervals import expected_range, intervals
+from quantbag.evidence.ranges import expected_range, intervals
 from quantbag.evidence.resampling import warm_up
 from quantbag.evidence.trial import Alpha, Trial, alpha
 from quantbag.evidence.verdict import Judgement, Verdict, judge

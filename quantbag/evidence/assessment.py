@@ -8,7 +8,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.evidence.forecasts import compare_forecasts
-from quantbag.evidence.intervals import intervals
+from quantbag.evidence.ranges import intervals
 from quantbag.evidence.sharpe import Rivals
 from quantbag.evidence.trial import Trial, bars_of
 from quantbag.evidence.verdict import Judgement, judge_bars

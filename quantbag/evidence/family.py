@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtri
 
-from quantbag.evidence.resampling import MAX_BLOCKS, counts
+from quantbag.evidence.resampling import MAX_BLOCKS, resampled
 from quantbag.evidence.trial import Bars, regress
 from quantbag.timing import Floats, Ints
 
@@ -39,7 +39,7 @@ class _Group:
     def luckiest(self, seed: int) -> Floats:
         """The highest z-score among the members in each resample and in its mirror image, sorted."""
         chunks = (np.array(self.members[i : i + CHUNK]) for i in range(0, len(self.members), CHUNK))
-        scores = (chunk @ counts(SLOTS, seed).T for chunk in chunks)
+        scores = (resampled(chunk, seed) for chunk in chunks)
         return np.sort(np.max([np.concatenate([z.max(axis=0), -z.min(axis=0)]) for z in scores], axis=0))
 
 

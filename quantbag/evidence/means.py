@@ -61,7 +61,7 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     single = centred / np.sqrt(n) / rms(centred)
     sums = np.add.reduceat(single, block_starts(n, horizon))
     skew = min((single**2 * single).sum(), (sums**2 * sums).sum() / max((sums**2).sum(), ROUNDING) ** 1.5)
-    skew -= np.linalg.norm(single**2 * single)  # One standard error: a lucky sample hides its own skew.
+    skew -= np.sqrt(np.square(single**2 * single).sum())  # One standard error: a lucky sample hides its own skew.
     excess_kurtosis = max(np.square(single**2).sum() - 3 / n, 0.0)
     return MeanTest(mean, deviation / n**0.5, float(1 / (1 / waves + excess_kurtosis / 2)), float(skew))
 

@@ -45,10 +45,16 @@ def draws(n_blocks: int, seed: int) -> NDArray[np.int16]:
     return drawn
 
 
+def resampled(sums: Floats, seed: int) -> Floats:
+    """Series x resample totals, from series x block sums. Every series is resampled by the same draws."""
+    counts = _counts(sums.shape[1], seed)
+    # For a few series, waking BLAS's threads on a busy machine costs more than the product.
+    totals: Floats = np.einsum("sb,rb->sr", sums, counts) if len(sums) <= 16 else sums @ counts.T
+    return totals
+
+
 @lru_cache(maxsize=2)
-def counts(n_blocks: int, seed: int) -> Floats:
-    """Resample x block: how often each block is drawn, so that ``counts @ sums`` resamples sums. Read-only."""
+def _counts(n_blocks: int, seed: int) -> Floats:
+    """Resample x block: how often each block is drawn."""
     cells = draws(n_blocks, seed) + n_blocks * np.arange(RESAMPLES)[:, None]
-    counted = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)
-    counted.flags.writeable = False
-    return counted
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)

@@ -151,7 +151,7 @@ def regress(bars: Bars) -> Line:
     intercept = float(left.mean())
     residual = left - intercept
     if rms(residual) <= ROUNDING * rms(y):
-        return Line(intercept, beta, obstacle="is a constant apart from the always-long comparator, which no trade is")
+        return Line(intercept, beta, obstacle="differs from the always-long comparator only by a constant")
     if _departs_rarely(y, x):
         return Line(intercept, beta, obstacle="departs from the always-long comparator on too few bars to test")
     return Line(intercept, beta, residual * weight)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, stdtrit
 
 from quantbag import timing
-from quantbag.evidence.resampling import MAX_BLOCKS, MIN_BLOCKS, block_bars, block_starts, counts, draws
+from quantbag.evidence.resampling import MAX_BLOCKS, MIN_BLOCKS, block_bars, block_starts, draws, resampled
 from quantbag.evidence.trial import STILL, Bars, Trial, bars_of, log_growth, regress
 from quantbag.timing import Floats, Ints
 
@@ -41,7 +41,7 @@ def _resample(bars: Bars, starts: Ints, per_year: float, seed: int) -> list[Floa
     y_centre, x_centre = bars.excess.mean(), bars.comparator.mean()
     y, x = bars.excess - y_centre, bars.comparator - x_centre
     terms = (np.ones(len(y)), bars.net, growth, y, x, y * y, x * x, x * y)
-    sums = np.array([np.add.reduceat(term, starts) for term in terms]) @ counts(len(starts), seed).T
+    sums = resampled(np.array([np.add.reduceat(term, starts) for term in terms]), seed)
     n, (net, log_mean, my, mx, yy, xx, xy) = sums[0], sums[1:] / sums[0]
     deviation = np.sqrt((yy - my**2) * n / (n - 1))
     sharpe = (y_centre + my) / np.where((deviation < STILL) | bars.flat, np.nan, deviation)
