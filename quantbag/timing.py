@@ -37,12 +37,15 @@ def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: B
     has_bar = ~np.isnan(close)
     unusable: Bools = has_bar & ~(open_ > 0)
     for column in np.flatnonzero(~exempt):
-        rows = np.flatnonzero(has_bar[:, column])
-        quoted = quoted_close[rows, column]
-        quoted_open = open_[rows, column] * quoted / close[rows, column]
-        count = np.cumsum(np.isclose(quoted_open[1:], quoted[:-1], rtol=1e-9, atol=0))
-        count[COPIED_WINDOW:] -= count[:-COPIED_WINDOW].copy()
-        unusable[rows[1:], column] |= count >= COPIED_OPENS
+        rows = slice(None) if has_bar[:, column].all() else has_bar[:, column]
+        quoted = quoted_close[:, column][rows]
+        quoted_open = open_[:, column][rows] * quoted / close[:, column][rows]
+        copied = np.abs(quoted_open[1:] - quoted[:-1]) <= 1e-9 * quoted[:-1]
+        found = np.flatnonzero(copied)
+        if (found[COPIED_OPENS - 1 :] - found[: 1 - COPIED_OPENS] < COPIED_WINDOW).any():
+            count = np.cumsum(np.r_[False, copied])
+            count[COPIED_WINDOW:] -= count[:-COPIED_WINDOW].copy()
+            unusable[:, column][rows] |= count >= COPIED_OPENS
     return unusable
 
 
@@ -76,7 +79,7 @@ def refit_rows(n_bars: int, first: int, every: int) -> Ints:
 def written_off(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
     """Where a ticker that once traded has had no bar for 30 days: it is no longer eligible, and positions close."""
     last = np.maximum.accumulate(np.where(has_bar, np.arange(len(index))[:, None], -1), axis=0)
-    times = index.values
+    times = (index if index.tz is None else index.tz_convert(None)).values
     stale: Bools = (last >= 0) & (times[:, None] - times[last] >= WRITE_OFF.to_timedelta64())
     return stale
 
