@@ -1,7 +1,9 @@
 """``Study`` and ``Result``: the pipeline joined to its report."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +11,13 @@ from typing import Any, Self
 import pandas as pd
 
 from quantbag import study
-from quantbag.storage import workspace_root
+from quantbag.errors import QuantbagError, StudyError
+from quantbag.storage import safe_name, workspace_root
+from quantbag.workspace import status
+from quantbag.workspace.locks import locked
+
+INDEX_WAIT_SECONDS = 10
+log = logging.getLogger(__name__)
 
 Workspace = str | os.PathLike[str] | None
 """A folder; the default is ``QUANTBAG_WORKSPACE``, else the current one. With None, nothing is written."""
@@ -114,6 +122,61 @@ class Study(study.Spec):
             if progress:
                 progress(len(backtests), len(specs))
         return Sweep(list(choices), [Result.of(findings) for findings in study.conclude(backtests, root)])
+
+    def update(
+        self,
+        prices: Any = None,
+        *,
+        workspace: str | os.PathLike[str] = "",
+        out: str | os.PathLike[str] | None = None,
+        progress: study.Progress | None = None,
+    ) -> study.Update:
+        """The scheduled step: run on the newest prices, publish the newest decision, and keep the report current.
+
+        The report goes to ``out``, by default the workspace's ``reports/NAME``. docs/scheduling.md gives the rules.
+        """
+        if (root := _root(workspace)) is None:
+            raise StudyError("update() keeps its signal log in a workspace. Name a folder, or use run().")
+        folder = Path(out).expanduser() if out else root / "reports" / safe_name(self.name)
+        with locked(root, f"the update of {self.name}"):
+            try:
+                findings, forward, published = study.take_step(self, prices, root, progress)
+                result = Result.of(findings)
+                content = [result.to_dict(), forward.to_dict(), len(forward.signals)]
+                if not status.is_saved(root, self.name, folder, content):
+                    from quantbag import report
+
+                    report.save(result, folder, forward=forward)
+            except Exception as error:
+                list_failure(root, self.name, error)
+                raise
+            list_report(root, self.name, folder, content)
+        return study.Update(result, forward, published, folder / status.REPORT)
+
+
+def list_report(root: Path, name: str, folder: Path, content: Any = None) -> None:
+    """Have ``reports/index.html`` show the report of ``name`` just saved in ``folder``."""
+    with _keeping_index(root):
+        status.note_success(root, name, folder, content)
+
+
+def list_failure(root: Path, name: str, error: Exception) -> None:
+    """Have ``reports/index.html`` show that the last step of ``name`` failed."""
+    with _keeping_index(root):
+        status.note_failure(root, name, error)
+
+
+@contextmanager
+def _keeping_index(root: Path) -> Iterator[None]:
+    """The index is a convenience, so a fault in writing it hides neither a result nor another error."""
+    from quantbag import report
+
+    try:
+        yield
+        with locked(root, "the index", INDEX_WAIT_SECONDS):
+            report.save_index(root / "reports" / "index.html", study.index_entries(root))
+    except QuantbagError as error:
+        log.warning("The index of reports is out of date. %s", error)
 
 
 def _root(workspace: Workspace) -> Path | None:

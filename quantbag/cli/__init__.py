@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from quantbag.cli import data, records, studies, terminal
+from quantbag.cli import data, records, scheduled, studies, terminal
 from quantbag.errors import QuantbagError
 
 app = typer.Typer(
@@ -15,7 +15,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (studies.demo, studies.init, studies.run, studies.stress, data.inspect, data.pull, records.runs):
+for command in (
+    studies.demo,
+    studies.init,
+    studies.run,
+    studies.stress,
+    scheduled.update,
+    scheduled.schedule,
+    data.inspect,
+    data.pull,
+    records.runs,
+):
     app.command()(command)
 
 

@@ -1,0 +1,182 @@
+"""The scheduled step, and the schedule that calls it."""
+
+import datetime as dt
+import logging
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from quantbag.cli import terminal
+from quantbag.cli.options import DEFAULT_STUDY, Out, RunOptions, Workspace, takes_run_options
+from quantbag.errors import QuantbagError
+from quantbag.storage import safe_name
+
+if TYPE_CHECKING:
+    from quantbag.api import Study
+    from quantbag.study import Update
+    from quantbag.study.orders import Orders
+
+DEFAULT_TIME = dt.time(22, 30, tzinfo=dt.UTC)
+"""After New York's close and before Tokyo's open, even once the clocks have changed."""
+STANDING = {"forward": ("forward", "{:+.2%}"), "low": ("expected from", "{:+.2%}"), "high": ("to", "{:+.2%}")}
+TARGETS = {"time": ("decided", "{}"), "forecast": ("forecast", "{:+.5f}"), "weight": ("weight", "{}")}
+ORDERS = {"price": ("price", "{:,.6g}"), "held": ("held", "{:,.10g}"), "shares": ("order", "{}")}
+log = logging.getLogger(__name__)
+
+Capital = Annotated[
+    float | None, Option(metavar="AMOUNT", help="Print orders for an account of this value, holdings included.")
+]
+Holdings = Annotated[
+    list[str] | None,
+    Option(metavar="FILE|TICKER=SHARES", help="Shares held now; a CSV file has ticker and shares. Repeatable."),
+]
+
+
+@takes_run_options
+def update(options: RunOptions, capital: Capital = None, holdings: Holdings = None) -> None:
+    """The scheduled step: refresh prices, publish the newest signal and rewrite the report."""
+    with terminal.progress_bar("Fitting") as progress:
+        study, held = _study_and_holdings(options, capital, holdings)
+        step = study.update(workspace=options.root, out=options.out, progress=progress)
+    if not sys.stderr.isatty():
+        log.setLevel(logging.INFO)
+        log.info("%s: %d new signals; last bar %s.", study.name, step.published, step.result.provenance["data"]["last"])
+    orders = None if capital is None or step.signals.empty else step.orders(capital, held)
+    if options.json:
+        terminal.show_json(step.to_dict() | (orders.to_dict() if orders else {}))
+    else:
+        _show_record(step)
+        _show_targets(step, orders)
+        terminal.show(f"Report: {step.report}")
+
+
+def schedule(
+    study_file: Annotated[Path, Argument(metavar="STUDY.toml", help="The study to update every day.")],
+    at: Annotated[
+        list[str] | None, Option(metavar="HH:MM", help="On this machine's clock. Repeatable. Default: 22:30 UTC.")
+    ] = None,
+    systemd: Annotated[bool, Option("--systemd", help="Print a systemd service and timer.")] = False,
+    capital: Capital = None,
+    holdings: Holdings = None,
+    out: Out = None,
+    workspace: Workspace = None,
+) -> None:
+    """Print a crontab line or a systemd timer that runs update. Nothing is installed."""
+    from quantbag.study.orders import is_file
+    from quantbag.study.update import check_schedulable
+    from quantbag.workspace import schedule as texts
+
+    local = dt.datetime.combine(dt.date.today(), DEFAULT_TIME).astimezone().time()
+    times = [_time_of_day(text) for text in at or ()] or [local]
+    options = RunOptions(study_file=study_file, workspace=workspace)
+    study = options.study()
+    check_schedulable(study)
+    _holdings(capital, holdings)
+    if not (study.prices or study.tickers):
+        raise QuantbagError(f"{study_file} names no prices. Add tickers or prices to it.")
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "quantbag",
+        "update",
+        _absolute(study_file),
+        "--workspace",
+        str(options.root),
+    ]
+    command += ["--out", _absolute(out)] if out else []
+    command += ["--capital", f"{capital:.15g}"] if capital else []
+    for item in holdings or ():
+        command += ["--holdings", _absolute(item) if is_file(item) else item]
+    log_file = options.root / "data" / "logs" / f"{safe_name(study.name)}.log"
+    print(texts.systemd(command, times, study.name) if systemd else texts.crontab(command, times, log_file))
+
+
+def _absolute(path: Path | str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _time_of_day(text: str) -> dt.time:
+    try:
+        return dt.datetime.strptime(text.strip(), "%H:%M").time()
+    except ValueError:
+        raise QuantbagError(f"--at {text} is not a time of day. Write it on a 24-hour clock, as 18:30.") from None
+
+
+def _holdings(capital: float | None, items: list[str] | None) -> dict[str, float]:
+    from quantbag.study.orders import check_capital, read_holdings
+
+    if capital is not None:
+        check_capital(capital)
+    elif items:
+        raise QuantbagError("--holdings needs --capital: the account's value, cash and holdings together.")
+    return read_holdings(items or ())
+
+
+def _study_and_holdings(
+    options: RunOptions, capital: float | None, items: list[str] | None
+) -> tuple["Study", dict[str, float]]:
+    """A step that fails even before it starts shows in the index, if the study is already there."""
+    from quantbag.api import list_failure
+    from quantbag.workspace.status import status_of
+
+    study = None
+    try:
+        study = options.study()
+        return study, _holdings(capital, items)
+    except QuantbagError as error:
+        name = study.name if study else _name_in(options.study_file or options.root / DEFAULT_STUDY)
+        if status_of(options.root, name):
+            list_failure(options.root, name, error)
+        raise
+
+
+def _name_in(broken: Path) -> str:
+    """The name that a study file probably has."""
+    text = ""
+    with suppress(OSError), broken.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(10_000).partition("\n[")[0]
+    named = re.search(r"""(?m)^\s*name\s*=\s*(["'])(.+?)\1""", text)
+    return named[2] if named else broken.stem
+
+
+def _show_record(step: "Update") -> None:
+    forward, prices = step.forward, step.result.prices
+    terminal.show(forward.sentence)
+    terminal.show(
+        f"That is the verdict of {prices.stamp(forward.first_bar)}, when record {forward.record} began. Since then, "
+        f"bars missed: {len(forward.missed)}; late: {len(forward.late)}; signals that revised prices would change: "
+        f"{len(forward.revisions)}.\n"
+    )
+    terminal.show_table(forward.standing, STANDING)
+    terminal.show()
+
+
+def _show_targets(step: "Update", orders: "Orders | None") -> None:
+    signals = step.signals
+    if signals.empty:
+        terminal.show("No targets: the prices are older than the last published signal.")
+        return
+    fill = "open" if step.result.study.fill == "next_open" else "close"
+    terminal.show(f"Targets for the next {fill}" + (":" if step.published else ", as already published:"))
+    table = signals.assign(
+        time=signals["time"].map(step.result.prices.stamp) + signals["late"].map({True: " LATE", False: ""}),
+        weight=signals["weight"].map("{:+.4f}".format).where(signals["weight"].notna(), "hold"),
+    )
+    if orders:
+        words = [
+            f"{'buy' if shares > 0 else 'sell'} {abs(shares):,}" if shares else "-" for shares in orders.table["shares"]
+        ]
+        table = table.assign(price=orders.table["price"], held=orders.table["held"], shares=words)
+    terminal.show_table(table.set_index(["model", "ticker"]), TARGETS | (ORDERS if orders else {}))
+    if orders and signals["model"].nunique() > 1:
+        terminal.show("Follow one model: each starts from the same holdings.")
+    if orders and orders.currency:
+        terminal.show(f"Prices and capital are in {orders.currency}.")
+    if orders and orders.outside:
+        named = ", ".join(f"{ticker} ({shares:,.10g})" for ticker, shares in orders.outside.items())
+        terminal.show(f"Held outside the study, and given no order: {named}.")

@@ -1,0 +1,163 @@
+"""The scheduled step: the pipeline of a run, then its newest decisions published."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag import clock
+from quantbag.errors import StudyError
+from quantbag.study.backtest import Backtest
+from quantbag.study.deadlines import Hours
+from quantbag.study.findings import Findings
+from quantbag.study.fitting import Progress
+from quantbag.study.forward import Forward, decisions, follow, record_number, rows_of, signal_table, stamps
+from quantbag.study.orders import Orders, make_orders
+from quantbag.study.run import conclude, run_backtest
+from quantbag.study.spec import Spec
+from quantbag.study.universe import find_universe
+from quantbag.workspace.digest import digest
+from quantbag.workspace.signals import SIGNAL, Opening, Publication, SignalLog
+
+FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
+"""The figures that would tell the verdict of the day."""
+YAHOO = "Yahoo Finance"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Update:
+    """What a step did. ``result`` is today's backtest, with the verdict of the day on which the record began."""
+
+    result: Findings
+    forward: Forward
+    published: int
+    """How many signals this step added to the log."""
+    report: Path
+
+    def __repr__(self) -> str:
+        return f"{self.forward.sentence}\n{self.signals.to_string(index=False)}"
+
+    @property
+    def signals(self) -> pd.DataFrame:
+        """The published targets for the next fill; a weight of NaN is hold."""
+        return self.forward.latest
+
+    def orders(self, capital: float, holdings: Mapping[str, float] | None = None) -> Orders:
+        """What takes an account worth ``capital``, with these quoted shares by ticker, to each model's targets."""
+        return make_orders(self.signals, self.result.prices, capital, holdings or {})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of ``summary.json``, with ``published``, ``signals`` and ``report``."""
+        step = {"published": self.published, "signals": rows_of(self.signals), "report": str(self.report)}
+        return self.result.to_dict() | {"forward": self.forward.to_dict()} | step
+
+
+def check_schedulable(spec: Spec) -> None:
+    if isinstance(spec.holdout, float):
+        raise StudyError(
+            f"holdout = {spec.holdout} is a share of the bars, so each new bar would move it and change past "
+            "forecasts. Give the date on which testing starts, or remove it."
+        )
+
+
+def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> tuple[Findings, Forward, int]:
+    """Today's findings, the record, and the number of signals published. The caller holds the study's lock."""
+    check_schedulable(spec)
+    signal_log = SignalLog(root, spec.name)
+    universe = find_universe(spec, given, root, require_current=True)
+    # Here the end only says what day it is: it makes neither a new trial nor a new record.
+    backtest = run_backtest(spec.replace(end=None), universe, root, progress)
+    prices, identity = universe.traded, digest(backtest.identities)
+    last_bar = prices.stamp(prices.index[-1])
+    logged = signal_table(signal_log.publications, prices)
+    record = record_number(signal_log.publications, identity)
+    own = logged[logged["record"] == record]
+    if behind := bool((logged["time"] > prices.index[-1]).any()):
+        gap = f"The prices end on {last_bar}, and {spec.name} has published up to {max(stamps(logged['time']))}."
+        if own.empty:
+            raise StudyError(
+                f"{gap} Its settings have changed, and a new record cannot begin in the past. Use newer prices, or "
+                "give the study another name."
+            )
+        log.warning("%s Nothing is published. If the later date is a mistake, give the study another name.", gap)
+    findings = conclude([backtest], root, once=True)[0]
+    new = _newest_decisions(backtest, own)
+    if behind or new.empty:
+        new = new[:0]
+    else:
+        due = _deadlines(backtest, new, root)
+        now = clock.now().floor("s")
+        new = new.assign(time=stamps(new["time"]), due=due, late=(now >= due) | (spec.fill == "same_close"))
+        signals = [tuple(row.values()) for row in rows_of(new[list(SIGNAL)])]
+        opening = _opening(findings, last_bar) if own.empty else None
+        signal_log.append(Publication(identity=identity, published_at=now, opening=opening, signals=signals))
+        _remark(backtest, new, record if opening and record > 1 else None)
+    frozen = next(each.opening for each in signal_log.publications if each.identity == identity and each.opening)
+    return _as_judged(findings, frozen), follow(backtest, signal_log.publications, identity), len(new)
+
+
+def _newest_decisions(backtest: Backtest, published: pd.DataFrame) -> pd.DataFrame:
+    """Each ticker's newest decision, unless it is published.
+
+    That is the one of its own last bar, or of a later rebalancing that it sat out. It has not sat out a date on which
+    its market has yet to close.
+    """
+    prices, now = backtest.universe.traded, clock.now()
+    decided = backtest.forecasts.panel(backtest.spec.models[0].name).notna()
+    weighted = np.any([book.weights.reindex(prices.index).notna() for book in backtest.books.values()], axis=0)
+    if not prices.intraday:
+        hours = pd.to_timedelta([prices.listing(ticker).closes_utc for ticker in prices.tickers], unit="h")
+        weighted[-1] &= ~(prices.index[-1].tz_localize("UTC") + hours > now)
+    decided |= weighted
+    newest = decided.loc[::-1, decided.any()].idxmax()
+    newest = newest[~(newest <= published.groupby("ticker")["time"].max().reindex(newest.index))]
+    return decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
+
+
+def _deadlines(backtest: Backtest, signals: pd.DataFrame, root: Path) -> pd.Series:
+    """Yahoo tells each exchange's hours; for other prices they are estimated."""
+    spec, prices = backtest.spec, backtest.universe.traded
+    due = {}
+    for ticker, bar in signals.groupby("ticker")["time"].first().items():
+        hours, opens = Hours(prices, ticker), None
+        if prices.source == YAHOO:
+            from quantbag.market.yahoo import next_open
+
+            opens = next_open(ticker, bar, interval=spec.interval, workspace=root)
+        due[ticker] = hours.due(opens or hours.next_open(bar), spec.fill)
+    return signals["ticker"].map(due)
+
+
+def _remark(backtest: Backtest, signals: pd.DataFrame, new_record: int | None) -> None:
+    name, prices = backtest.spec.name, backtest.universe.traded
+    if new_record:
+        log.warning("The settings, code, tickers or first bar of %s have changed: record %d begins.", name, new_record)
+    if len(late := signals[signals["late"]]):
+        unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
+        hint = " If the exchange had yet to open, name its time zone, as in --read timezone=America/New_York."
+        log.warning("The signal of %s is late: its fill time has passed.%s", late["time"].max(), hint * unknown)
+
+
+def _opening(findings: Findings, first_bar: str) -> Opening:
+    found = findings.evidence
+    return Opening(
+        first_bar=first_bar,
+        run_id=findings.run_id,
+        verdict=found.verdict,
+        sentence=found.sentence,
+        trials=found.trials,
+        best=found.best,
+        tests=found.returns[FROZEN].to_dict(),
+    )
+
+
+def _as_judged(findings: Findings, opening: Opening) -> Findings:
+    returns = findings.evidence.returns
+    tests = pd.DataFrame(opening.tests).astype(returns.dtypes[FROZEN])
+    judgement = opening.model_dump(include={"verdict", "sentence", "trials", "best"})
+    return replace(findings, evidence=replace(findings.evidence, **judgement, returns=returns.assign(**tests)))

@@ -1,0 +1,145 @@
+"""Days of scheduled steps, for the tests and the benchmarks."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+
+import quantbag as qb
+from quantbag.errors import TryAgainError
+from quantbag.workspace.registry import Registry
+from tests.fake_yahoo import sessions
+from tests.synthetic import random_bars
+
+SMALL = {"models": ["forest"], "n_estimators": 5, "min_train": 60, "refit_every": 5, "folds": 0, "jobs": 1}
+
+
+def daily_bars(n_bars, seed=0):
+    """Made-up bars on New York's trading days."""
+    return random_bars(n_bars, seed).set_axis(sessions("2015-01-02", n_bars)).rename_axis("date")
+
+
+def write_study(folder, bars, name="small", **settings):
+    """A study file beside one ticker's price file."""
+    folder.mkdir(parents=True, exist_ok=True)
+    bars.to_csv(folder / "AAA.csv")
+    lines = [f"{key} = {json.dumps(value)}\n" for key, value in (SMALL | {"prices": "AAA.csv"} | settings).items()]
+    (folder / f"{name}.toml").write_text("".join(lines))
+    return folder / f"{name}.toml"
+
+
+def live_through(yahoo, root, n_updates, **settings):
+    """Update every weekday evening across a split, a dividend, holidays and a week's outage, then check the end
+    against one run with no cached fit. Returns the last step, and the fits computed by the steps and by that run."""
+    bars = {"AAA": daily_bars(100 + n_updates, 1), "BBB": daily_bars(100 + n_updates, 2)}
+    days = bars["AAA"].index
+    evenings = pd.bdate_range(days[97], periods=n_updates)
+    split, dividend, down = (days.searchsorted(evenings[n_updates * share // 8]) for share in (1, 2, 4))
+    outage = pd.bdate_range(days[down], periods=5)
+    assert len(evenings.difference(days)), "no holiday"
+    yahoo.add("AAA", bars["AAA"], splits={days[split]: 4})
+    yahoo.add("BBB", bars["BBB"], dividends={days[dividend]: 0.8, outage[2]: 0.5})
+    study = qb.Study(**SMALL | {"tickers": list(bars)} | settings)
+    computed, failed, published = 0, [], []
+    for evening in evenings:
+        yahoo.evening(evening)
+        yahoo.outage = "down" if evening in outage else None
+        try:
+            step = study.update(workspace=root)
+        except TryAgainError:
+            failed.append(evening)
+            continue
+        computed += step.result.fits.computed
+        assert step.published == (len(bars) * len(study.models) if evening in days else 0)
+        assert step.forward.signals[: len(published)].values.tolist() == published
+        published = step.forward.signals.values.tolist()
+
+    batch = study.replace(cache_mb=0).run(workspace=root)
+    for table in ("predictions", "weights", "equity"):
+        pd.testing.assert_frame_equal(getattr(step.result, table), getattr(batch, table), check_exact=True)
+    as_published = step.forward.signals.merge(batch.predictions, on=["time", "ticker", "model"], how="left")
+    assert as_published["forecast_x"].equals(as_published["forecast_y"])
+    assert failed == list(outage)
+    assert list(step.forward.missed) == list(outage.intersection(days))
+    assert (len(step.forward.late), len(step.forward.revisions), step.forward.record) == (0, 0, 1)
+    assert batch.evidence.trials == len(study.models)
+    return step, computed, batch.fits.computed
+
+
+def command(study_file, *flags):
+    return [sys.executable, "-m", "quantbag", "update", str(study_file), "--workspace", str(study_file.parent), *flags]
+
+
+def check_records(root, days, name="small"):
+    """Each of ``days`` has one signal in the report and one concluded run, and the report is of the last."""
+    expected = list(days.astype(str))
+    assert pd.read_csv(root / "reports" / name / "signals.csv")["time"].tolist() == expected
+    runs = Registry(root).runs()
+    assert runs["last_bar"].tolist() == expected
+    assert runs["verdict"].notna().all()
+    summary = json.loads((root / "reports" / name / "summary.json").read_text())
+    assert summary["provenance"]["data"]["last"] == expected[-1]
+    assert (root / "reports" / name / "report.html").read_text().rstrip().endswith("</html>")
+    assert expected[-1] in (root / "reports" / "index.html").read_text()
+
+
+_WAITING = """
+import os, sys, quantbag as qb, quantbag.cli, quantbag.report
+qb.Study.from_file(sys.argv[2]).run(workspace=None).to_dict()
+for line in sys.stdin:
+    if (child := os.fork()) == 0:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        try:
+            quantbag.cli.main([*sys.argv[1:], "--end", line.strip()])
+        except SystemExit as end:
+            os._exit(end.code or 0)
+        os._exit(1)
+    print(child, flush=True)
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    print("ended", flush=True)
+    sys.stdin.readline()
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+"""
+
+
+def survive_kills(root, n_kills, seed=0):
+    """Each day, SIGKILL the step at a random moment and take it again. Returns how many kills came after the signal.
+
+    Steps are forked from a process that has done its imports, so that every kill lands in the step itself.
+    """
+    bars, rng = daily_bars(100 + 3 * n_kills + 5), random.Random(seed)
+    arguments = command(write_study(root, bars))[3:]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", _WAITING, *arguments], text=True, **pipes) as parent:
+
+        def step(day, kill_after=None):
+            print(day.date(), file=parent.stdin, flush=True)
+            child, started = int(parent.stdout.readline()), time.monotonic()
+            if kill_after is not None:
+                time.sleep(kill_after)
+                os.kill(child, signal.SIGKILL)
+            parent.stdout.readline()
+            print(file=parent.stdin, flush=True)
+            return int(parent.stdout.readline()), time.monotonic() - started
+
+        kills = after_signal = 0
+        status, seconds = step(bars.index[100])
+        for row in range(101, len(bars)):
+            status, _ = step(bars.index[row], rng.uniform(0, seconds))
+            assert status in (0, -signal.SIGKILL)
+            assert (root / "reports" / "small" / "report.html").read_text().rstrip().endswith("</html>")
+            if status:
+                kills += 1
+                after_signal += len(list(root.glob("data/signals/small/0*.json"))) == row - 99
+                status, again = step(bars.index[row])
+                seconds = 0.8 * seconds + 0.2 * again
+            assert status == 0
+            check_records(root, bars.index[100 : row + 1])
+            if kills == n_kills:
+                return after_signal
+    raise AssertionError(f"only {kills} steps were killed before they ended")
