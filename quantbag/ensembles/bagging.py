@@ -1,7 +1,7 @@
 """Bagging over any scikit-learn estimator, with the forests' resampling schemes and out-of-bag rule."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
@@ -112,6 +112,8 @@ class _Bagging(MetaEstimatorMixin, BaseEstimator):
         fitted = Parallel(self.n_jobs, require="sharedmem")(delayed(fit_member)(seed) for seed in seeds)
         self.estimators_ = [member for member, _ in fitted]
         self.estimators_features_ = [columns for _, columns in fitted]
+        for stale in ("oob_prediction_", "oob_score_"):
+            self.__dict__.pop(stale, None)
         if self.oob_score:
             every_row = plan_sampling(len(target), groups=times)
             masks = (out_of_bag(every_row, counts_of(seed), self.label_span) for seed in seeds)
@@ -142,7 +144,7 @@ class _Bagging(MetaEstimatorMixin, BaseEstimator):
                 voters += mask
         mean = (total.T / np.where(voters > 0, voters, np.nan)).T
         scored = (voters > 0) & (weight > 0)
-        self._keep_out_of_bag(mean)
+        self.oob_prediction_ = self._for_curves(mean)
         self.oob_score_ = self._metric(y[scored], mean[scored], weight[scored]) if scored.sum() > 1 else float("nan")
 
     def _outputs(self, X: ArrayLike, first: int | None = None) -> Iterator[Array]:
@@ -167,14 +169,18 @@ class _Bagging(MetaEstimatorMixin, BaseEstimator):
         """Members × rows. A classifier gives the probability of ``classes_[1]``; with more classes, an axis of them."""
         return np.array([self._for_curves(output) for output in self._outputs(X)])
 
-    def staged_curve(self, X: ArrayLike, sizes: Sequence[int]) -> Array:
-        """Sizes × rows: the mean of ``member_predictions`` over the first k members, for each k in ``sizes``."""
+    def staged_curve(self, X: ArrayLike, sizes: Iterable[int]) -> Array:
+        """Sizes × rows: the mean of ``member_predictions`` over the first k members, for each k in ``sizes``.
+
+        A size past the last member means them all.
+        """
         check_is_fitted(self)
-        wanted, most = set(sizes), len(self.estimators_)
-        if not wanted or not wanted <= set(range(1, most + 1)):
-            raise ValueError(f"sizes must be integers from 1 to {most}, got {sizes!r}.")
+        wanted = list(sizes)
+        if not wanted or not all(isinstance(size, Integral) and size >= 1 for size in wanted):
+            raise ValueError(f"sizes must be one or more integers of at least 1, got {wanted!r}.")
+        wanted = [min(size, len(self.estimators_)) for size in wanted]
         means = {size: mean for size, mean in enumerate(self._running_means(X, max(wanted)), 1) if size in wanted}
-        return np.array([self._for_curves(means[size]) for size in sizes])
+        return np.array([self._for_curves(means[size]) for size in wanted])
 
     def _for_curves(self, output: Array) -> Array:
         return output[:, 1] if output.shape[1:] == (2,) else output
@@ -221,9 +227,6 @@ class BaggingRegressor(RegressorMixin, _Bagging):
     def _output(self, member: BaseEstimator, X: Array) -> Array:
         return np.asarray(member.predict(X), dtype=np.float64).reshape(X.shape[0])
 
-    def _keep_out_of_bag(self, mean: Array) -> None:
-        self.oob_prediction_ = mean
-
     def _metric(self, y: Array, mean: Array, weight: Array) -> float:
         return float(r2_score(y, mean, sample_weight=weight))
 
@@ -240,7 +243,7 @@ class BaggingClassifier(ClassifierMixin, _Bagging):
 
     ``voting="soft"`` averages the members' probabilities; ``"hard"`` gives the share of their votes, as do members
     without ``predict_proba``. A tie goes to the first class. A member gives no chance to a class that it never drew.
-    ``oob_decision_function_`` holds the out-of-bag probabilities and ``oob_score_`` their accuracy.
+    ``oob_prediction_`` holds probabilities, shaped as in ``member_predictions``, and ``oob_score_`` is their accuracy.
     """
 
     _default_member = DecisionTreeClassifier
@@ -296,8 +299,11 @@ class BaggingClassifier(ClassifierMixin, _Bagging):
             output[np.arange(len(output)), np.searchsorted(self.classes_, member.predict(X))] = 1.0
         return output
 
-    def _keep_out_of_bag(self, mean: Array) -> None:
-        self.oob_decision_function_ = mean
+    @property
+    def oob_decision_function_(self) -> Array:
+        """``oob_prediction_`` as rows × classes."""
+        chances: Array = self.oob_prediction_
+        return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])
 
     def _metric(self, y: Array, mean: Array, weight: Array) -> float:
         return float(accuracy_score(y, self._likeliest(mean), sample_weight=weight))

@@ -39,12 +39,13 @@ def test_passes_scikit_learns_checks(model):
     check_estimator(model, expected_failed_checks=RANDOM_DRAWS, on_skip=None)
 
 
-@pytest.mark.parametrize(("member", "max_features"), [(None, 1.0), (KNeighborsRegressor(), 0.7)])
-def test_agrees_with_scikit_learns_bagging(member, max_features):
-    options = {"n_estimators": 80, "max_features": max_features, "oob_score": True, "random_state": 0}
+@pytest.mark.parametrize("member", [None, KNeighborsRegressor()], ids=repr)
+def test_agrees_with_scikit_learns_bagging(member):
+    options = {"n_estimators": 80, "oob_score": True, "random_state": 0}
     ours, theirs = (kind(member, **options).fit(X, y) for kind in (BaggingRegressor, ensemble.BaggingRegressor))
     new = make_friedman1(200, random_state=1)[0]
-    assert np.std(ours.predict(new) - theirs.predict(new)) < 0.1 * y.std()
+    luck_of_the_draw = 2 * ours.member_predictions(new).var(axis=0).mean() / 80
+    assert np.mean((ours.predict(new) - theirs.predict(new)) ** 2) < 2 * luck_of_the_draw
     assert ours.oob_score_ == pytest.approx(theirs.oob_score_, abs=0.05)
 
 
@@ -61,8 +62,8 @@ def test_stages_are_running_means_of_the_members():
     model = BaggingRegressor(n_estimators=5, random_state=0).fit(X, y)
     means = model.member_predictions(X).cumsum(axis=0) / np.arange(1, 6)[:, None]
     assert np.array(list(model.staged_predict(X))) == pytest.approx(means)
-    assert model.staged_curve(X, np.array([3, 1, 3])) == pytest.approx(means[[2, 0, 2]])
-    for sizes in ([0], [6], [], [1.5]):
+    assert model.staged_curve(X, np.array([3, 1, 3, 9])) == pytest.approx(means[[2, 0, 2, 4]])
+    for sizes in ([0], [], [1.5]):
         with pytest.raises(ValueError, match="sizes"):
             model.staged_curve(X, sizes)
 

@@ -1,0 +1,99 @@
+"""Iterated bagging (Breiman 2001): bag trees, bag again on the out-of-bag residuals, and add up the stages."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from quantbag.ensembles.base import COUNT, TreeRegressor, shares
+from quantbag.ensembles.core.jit import Array
+from quantbag.ensembles.forests import BaggedTreesRegressor
+from quantbag.ensembles.resampling import Resampling
+from quantbag.ensembles.trees import Trees
+
+
+class IteratedBaggingRegressor(TreeRegressor):
+    """Up to ``max_stages`` stages of ``n_estimators`` bagged trees. The later stages reduce the bias of the first.
+
+    A stage is kept while it lowers the mean squared out-of-bag residual. ``label_span`` keeps those residuals clear of
+    overlapping labels, which takes blocks several times as long. A row that is never out of bag has no residual and
+    leaves the later stages; once that is half the weight, there are none. Other parameters are the forests'.
+
+    ``n_stages_`` counts the stages kept, and ``oob_errors_`` holds the mean squared residual after each. Member k is
+    the sum of every stage's k-th tree. Residuals come from whole stages, so early members depend on ``n_estimators``.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {"max_stages": [COUNT], "random_state": ["random_state"]}
+    _learned = (*TreeRegressor._learned, "n_stages_", "oob_errors_")
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_stages: int = 10,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        max_features: float | str | None = 1.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        resampling: Resampling = "iid",
+        block_length: int | None = None,
+        label_span: int = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Grow the stages. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
+        x, residual, weight = self._check_training(X, y, sample_weight)
+        settings = {name: value for name, value in self.get_params().items() if name != "max_stages"}
+        settings |= {"oob_score": True, "random_state": check_random_state(self.random_state)}
+        enough = weight.sum() / 2
+        stages: list[BaggedTreesRegressor] = []
+        errors: list[float] = []
+        while len(stages) < self.max_stages and weight.sum() > enough:
+            stage = BaggedTreesRegressor(**settings).fit(x.T, residual, weight, groups)
+            weight = np.where(np.isnan(stage.oob_prediction_), 0, weight)
+            left = residual - np.nan_to_num(stage.oob_prediction_)
+            if stages and not (weight.sum() > enough and weight @ left**2 < weight @ residual**2):
+                break
+            stages.append(stage)
+            errors.append(weight @ left**2 / (weight.sum() or np.nan))
+            residual = left
+        self.n_stages_, self.oob_errors_ = len(stages), np.array(errors)
+        self.feature_importances_ = shares(np.sum([stage.feature_importances_ for stage in stages], axis=0))
+        self.trees_ = Trees(
+            np.concatenate([[0], *(np.diff(stage.trees_.offsets) for stage in stages)]).cumsum(),
+            np.concatenate([stage.trees_.nodes for stage in stages]),
+            np.concatenate([stage.trees_.values for stage in stages]),
+        )
+        return self
+
+    @property
+    def n_estimators_(self) -> int:
+        """The trees in each stage."""
+        return len(self.trees_) // self.n_stages_
+
+    def member_predictions(self, X: ArrayLike) -> Array:
+        """Each member's forecast, as member x row."""
+        x, size = self._columns(X), self.n_estimators_
+        stages = (self.trees_.answers(x, first, first + size)[..., 0] for first in range(0, len(self.trees_), size))
+        return np.asarray(sum(stages))
+
+    def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
+        # Each stage has its own sum, so that the rounding does not depend on which sizes are asked for.
+        sums, done = np.zeros((self.n_stages_, 1, x.shape[1], 1)), 0
+        for size in np.minimum(sizes, self.n_estimators_):
+            for stage, stage_sum in enumerate(sums):
+                self.trees_.add(x, stage * self.n_estimators_ + done, np.ones(size - done), stage_sum)
+            done = size
+            yield np.asarray(sum(sums[:, 0, :, 0]) / size)
+
+    def _every_stage(self, X: ArrayLike) -> Iterator[Array]:
+        return self._stages(self._columns(X), np.arange(1, self.n_estimators_ + 1))
