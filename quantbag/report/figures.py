@@ -1,0 +1,68 @@
+"""Numbers, units and names as text. An undefined figure is a dash."""
+
+import math
+from collections.abc import Callable
+
+from quantbag.study import Findings
+
+MISSING = "–"
+Format = Callable[[float], str]
+
+
+def number(digits: int, unit: str = "", *, scale: float = 1, sign: bool = False) -> Format:
+    def text(value: float) -> str:
+        value = float(value) * scale
+        if not math.isfinite(value):
+            return MISSING
+        form = ".1e" if abs(value) >= 1e12 or (unit and abs(value) >= 1e6) else f",.{digits}f"
+        return f"{value:{'+' if sign and round(value, digits) else ''}z{form}}{unit}".replace("-", "−")
+
+    return text
+
+
+def percent(digits: int = 1, *, sign: bool = False) -> Format:
+    return number(digits, "%", scale=100, sign=sign)
+
+
+def p_value(p: float) -> str:
+    """Rounded up, as in the verdict, so that one just over a level never reads as on it."""
+    digits = 3 if p < 0.1 else 2
+    if not p >= 0.001:
+        return "<0.001" if p >= 0 else MISSING
+    return f"{math.ceil(round(p * 10**digits, 9)) / 10**digits:.{digits}f}"
+
+
+def general(value: float) -> str:
+    return f"{value:.4g}".replace("-", "−") if math.isfinite(value) else MISSING
+
+
+def yes_no(flag: float) -> str:
+    return MISSING if math.isnan(flag) else "yes" if flag else "no"
+
+
+def shortened(text: str, letters: int) -> str:
+    """On one line. The middle goes, since names often differ only at the end."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= letters else f"{text[: letters * 2 // 3]}…{text[-(letters // 3) + 1 :]}"
+
+
+def verdict(word: str) -> str:
+    return word.replace("_", " ").capitalize()
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def squared_error(findings: Findings) -> str:
+    return "Brier score" if findings.backtest.forecasts.labels.probabilities else "MSE"
+
+
+def forecast_unit(findings: Findings) -> tuple[str, float]:
+    """How forecasts are shown, and what they are multiplied by."""
+    if findings.backtest.forecasts.labels.probabilities:
+        return "chance, %", 100
+    return ("volatilities", 1) if findings.study.target == "scaled_return" else ("bp", 1e4)
+
+
+WHOLE, RATIO, SHARE, GAIN = number(0), number(2), percent(), percent(sign=True)

@@ -1,0 +1,192 @@
+"""The charts of the forecasts and the models that make them."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from quantbag.errors import StudyError
+from quantbag.report import figures
+from quantbag.report.figures import forecast_unit, squared_error
+from quantbag.report.palette import COLOURS, GREY, pens
+from quantbag.report.shapes import TIME, Axis, Grid, Node, Plot, Series, Tree, along, band, line, plot
+from quantbag.settings import unknown
+from quantbag.study import Findings, views
+
+SIZES = Axis("Estimators (log scale)", log=True)
+MOST_BANDS, MOST_FEATURES, RECENT_BARS = 4, 40, 120
+METHODS = {
+    "permutation": "How much the error on unseen rows rises when a feature is shuffled. Near or below zero, it is no help.",
+    "impurity": "Each feature's share of the training error that the trees' splits removed. Noise earns a share too.",
+    "splits": "Each feature's share of the trees' splits.",
+}
+
+
+def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Loss = "mse") -> Plot:
+    if rows not in get_args(views.Rows):
+        raise StudyError(unknown("rows", rows, get_args(views.Rows)))
+    curves = {model: views.error_curve(findings, model, rows, loss) for model in views.model_names(findings)}
+    curves = {model: curve for model, curve in curves.items() if curve["pooled"].notna().any()}
+    if loss == "mse":
+        what, level = squared_error(findings), ("training mean", 1.0)
+        axis = Axis(f"{what} ÷ the training mean's")
+    else:
+        what, axis = "error rate", Axis("Wrong directions", "percent")
+        level = ("the commoner direction", views.baseline_error(findings) if rows == "test" else np.nan)
+    pen, series = pens(findings), []
+    far = _far_off({model: curve["pooled"].iloc[-1] - level[1] for model, curve in curves.items()}, rows)
+    for model, curve in curves.items():
+        if model not in far:
+            series.append(line(model, replace(pen[model], width=2), curve["pooled"]))
+            series += [band("", pen[model], curve["low"], curve["high"])] * (len(curves) <= MOST_BANDS)
+    reading = {
+        "test": "On rows that the fit never saw. Only a line below the dashed one beats a constant forecast.",
+        "train": "On the rows of the fit, to its own scale. A gain here that the test rows lack is overfitting.",
+    }[rows]
+    if len(curves) <= MOST_BANDS and len(findings.folds) > 1:
+        reading += " Bands run from the best fold to the worst."
+    title = f"{rows.capitalize()} {what} against estimators"
+    if far:
+        ends = ", ".join(f"{model} {figures.general(curves[model]['pooled'].iloc[-1])}" for model in far)
+        axis = replace(axis, label=f"{axis.label} ({len(far)} off the scale)")
+        reading += f" Off the scale: {ends}."
+    return plot(title, reading, series, SIZES, axis, level)
+
+
+def _far_off(gaps: dict[str, float], rows: views.Rows) -> list[str]:
+    """The models so much worse than the baseline that they would flatten the others. A better one is always shown."""
+    if rows == "train" or not gaps:
+        return []
+    return [model for model, gap in gaps.items() if gap > max(0.05, 8 * np.median(np.abs(list(gaps.values()))))]
+
+
+def fold_curves(findings: Findings, model: str) -> Plot:
+    curve, pen, what = views.error_curve(findings, model), pens(findings)[model], squared_error(findings)
+    folds = curve.columns[:-3]
+    series = [line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold]) for fold in folds[:30]]
+    series.append(line(model, replace(pen, width=2), curve["pooled"]))
+    reading = "A real gain shows in most folds, and not in one alone."
+    axis = Axis(f"{what} ÷ the training mean's")
+    return plot(f"Test {what} in each fold", reading, series, SIZES, axis, ("training mean", 1))
+
+
+def folds(findings: Findings) -> Plot:
+    table, series = findings.folds, []
+    for part, pen in (("train", GREY), ("test", replace(GREY, colour=COLOURS[6]))):
+        spans = [along(pd.DatetimeIndex(table[f"{part}_{end}"])) for end in ("start", "end")]
+        x = np.column_stack([*spans, spans[1]]).ravel()
+        y = np.outer(table["fold"].to_numpy(float), [1, 1, np.nan]).ravel()
+        series.append(Series(f"{part} rows", replace(pen, width=min(14, 90 / max(len(table), 1))), x, y))
+    numbers = table["fold"].tolist()
+    ticks = {float(fold): str(fold) for fold in numbers[:: len(numbers) // 10 + 1]}
+    axis = Axis("Fold", limits=(max(numbers, default=1) + 0.6, min(numbers, default=1) - 0.6), ticks=ticks)
+    reading = "Each fold is tested on later bars. Training labels that reach into its test span are left out."
+    return plot("The folds", reading, series, TIME, axis)
+
+
+def error_saved(findings: Findings) -> Plot:
+    table, pen = views.error_saved(findings), pens(findings)
+    far = _far_off(dict(-table.iloc[-1]) if len(table) else {}, "test")
+    reading = "A line rises while the model forecasts better than the training mean, and ends at its out-of-sample R²."
+    label = "Share of the mean's total squared error"
+    if far:
+        label, reading = f"{label} ({len(far)} off the scale)", f"{reading} Off the scale: {', '.join(far)}."
+    series = [line(model, pen[model], table[model], budget(findings)) for model in table if model not in far]
+    return plot("Cumulative squared error saved", reading, series, TIME, Axis(label, "percent"), ("training mean", 0))
+
+
+def budget(findings: Findings) -> int:
+    """The points of each line on a chart of all the models."""
+    return max(40, min(1200, 9000 // len(findings.study.models)))
+
+
+def member_spread(findings: Findings, figure: str) -> Plot:
+    title, label, reading = {
+        "correlation": (
+            "Correlation between members",
+            "Mean correlation of two members",
+            "The less alike the members' forecasts, the more is gained by averaging them.",
+        ),
+        "variance": (
+            "Variance left after averaging",
+            "Variance of the average ÷ one member's",
+            "It falls towards the members' correlation. Once it is level, more members do not help.",
+        ),
+    }[figure]
+    series = [
+        line(model, replace(pens(findings)[model], width=2), views.member_spread(findings, model)[figure])
+        for model in views.model_names(findings)
+    ]
+    return plot(title, reading, series, SIZES, Axis(label))
+
+
+def disagreement(findings: Findings, model: str, ticker: str | None = None) -> Plot:
+    ticker, (unit, scale) = ticker or views.newest_ticker(findings), forecast_unit(findings)
+    table, pen = views.forecasts_of(findings, model, ticker).tail(RECENT_BARS) * scale, pens(findings)[model]
+    series = [
+        line(model, pen, table["forecast"]),
+        band("95% of its members", pen, table["members_low"], table["members_high"]),
+    ]
+    reading = "A band is the members' disagreement, from 2.5% to 97.5% of them. It is not an interval for the return."
+    level = ("", 50 if findings.backtest.forecasts.labels.probabilities else 0)
+    title = f"Recent forecasts for {figures.shortened(ticker, 24)}"
+    return plot(title, reading, series, TIME, Axis(f"Forecast ({unit})"), level)
+
+
+def importances(findings: Findings, method: str) -> Grid:
+    if method not in METHODS:
+        raise StudyError(unknown("method", method, METHODS))
+    form = figures.percent(2, sign=True) if method == "permutation" else figures.SHARE
+    return _features(f"Importance by {method}", METHODS[method], views.importances(findings, method), form)
+
+
+def importance_drift(findings: Findings, model: str) -> Grid:
+    reading = "Shares of the impurity removed, by the date of the refit. A real effect keeps its share."
+    table = _dated(views.importance_drift(findings, model))
+    return _features("Importance through time", reading, table, figures.percent(0), MOST_FEATURES // 3)
+
+
+def _features(title: str, reading: str, table: pd.DataFrame, form: figures.Format, most: int = MOST_FEATURES) -> Grid:
+    reading += f" These are the first {most} of {len(table):,} features." * (len(table) > most)
+    return Grid(title, reading, "Feature", table.head(most), form)
+
+
+def tuning(findings: Findings, model: str, parameter: str) -> Grid:
+    reading = "The share of fits that chose each value, by the date of the refit. A restless choice is mostly noise."
+    table = _dated(views.tuning_shares(findings, model, parameter))
+    return Grid(f"Choice of {parameter}", reading, "Value", table.where(table > 0), figures.percent(0))
+
+
+def _dated(table: pd.DataFrame) -> pd.DataFrame:
+    """Head the columns with as little of their times as tells them apart."""
+    times = pd.DatetimeIndex(table.columns)
+    forms = (times.strftime(form) for form in ("%Y-%m", "%Y-%m-%d", "%m-%d %H:%M"))
+    return table.set_axis(next((names for names in forms if names.is_unique), times.astype(str)), axis=1)
+
+
+def confusion(findings: Findings, model: str) -> Grid:
+    reading = "Out-of-sample forecasts by the direction called and seen. Top left and bottom right are hits."
+    return Grid("Confusion matrix", reading, "Forecasts", views.confusion(findings, model), figures.WHOLE)
+
+
+def tree(findings: Findings, model: str) -> Tree:
+    fitting, (unit, scale) = findings.backtest.forecasts.fitting, forecast_unit(findings)
+    group, nodes = fitting.trees.get(model, ("", []))
+    value = figures.number(2 if scale == 1 else 1, scale=scale)
+    drawn: dict[int, Node] = {}
+    rules: dict[int, list[str]] = {}
+    for node in nodes:
+        rule = "all rows" if node["parent"] is None else rules[node["parent"]].pop(0)
+        drawn[node["id"]] = Node(rule, f"{value(np.ravel(node['value'])[-1])} · {figures.percent(0)(node['share'])}")
+        if node["parent"] is not None:
+            drawn[node["parent"]].children.append(drawn[node["id"]])
+        if node["feature"] is not None:
+            feature, cut = figures.shortened(fitting.features[node["feature"]], 24), node["threshold"]
+            sides = ["is known", "is missing"] if cut is None else [f"{way} {figures.general(cut)}" for way in "≤>"]
+            rules[node["id"]] = [f"{feature} {side}" for side in sides]
+    reading = (
+        f"The first tree of the newest fit on {figures.shortened(group, 24)}. A node shows its rule, its output "
+        f"({unit}) and its share of the training rows. A boosted tree's output may be only a correction."
+    )
+    return Tree("The top of one tree", reading, drawn.get(0))

@@ -1,0 +1,102 @@
+"""report.html: what goes on the page, in the order of reading."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from quantbag.report import drawing, model_plots, pnl_plots, svg, tables
+from quantbag.report.palette import pens
+from quantbag.report.rendering import render
+from quantbag.report.shapes import Plot
+from quantbag.study import Findings, views
+from quantbag.study.forward import Forward, stamps
+from quantbag.workspace.outputs import Content
+
+MOST_MODELS = 20
+"""With charts of their own. Every model is in the tables and the shared charts."""
+MOST_NOTES, MOST_DAYS = 300, 30
+PICTURES = (
+    *("mse_vs_estimators", "error_vs_estimators", "cumulative_error"),
+    *("equity", "drawdown", "rolling_sharpe", "sharpe_vs_cost", "stress", "shuffles"),
+)
+
+
+def main_plots(findings: Findings) -> dict[str, Plot]:
+    """The plots of all the models together, by the names of their files."""
+    return {
+        "equity": pnl_plots.equity(findings),
+        "mse_vs_estimators": model_plots.error_by_size(findings),
+        "train_mse": model_plots.error_by_size(findings, "train"),
+        "error_vs_estimators": model_plots.error_by_size(findings, "test", "error"),
+        "train_error": model_plots.error_by_size(findings, "train", "error"),
+        "folds": model_plots.folds(findings),
+        "cumulative_error": model_plots.error_saved(findings),
+        "member_correlation": model_plots.member_spread(findings, "correlation"),
+        "member_variance": model_plots.member_spread(findings, "variance"),
+        "drawdown": pnl_plots.drawdown(findings),
+        "rolling_sharpe": pnl_plots.rolling_sharpe(findings),
+        "sharpe_vs_cost": pnl_plots.sharpe_by_cost(findings),
+        "stress": pnl_plots.stress(findings),
+        "shuffles": pnl_plots.shuffles(findings),
+    }
+
+
+def pictures(findings: Findings, plots: Mapping[str, Plot], forward: Forward | None) -> dict[str, Content]:
+    """The files of charts/. One with nothing to show is left out, but for the curves of MSE."""
+    best = findings.evidence.best
+    chosen = {name: [plot] for name, plot in plots.items() if name in PICTURES}
+    chosen["mse_vs_estimators"].append(plots["train_mse"])
+    chosen["error_vs_estimators"].append(plots["train_error"])
+    chosen["gross_vs_net"] = [pnl_plots.gross_and_net(findings, best)]
+    if forward:
+        chosen["forward_pnl"] = [pnl_plots.forward_pnl(findings, forward, best)]
+    return drawing.pictures({name: own for name, own in chosen.items() if not own[0].empty or name == PICTURES[0]})
+
+
+def report_html(findings: Findings, plots: Mapping[str, Plot], forward: Forward | None) -> str:
+    best, models = findings.evidence.best, views.model_names(findings)
+    detailed = [best, *(model for model in models if model != best)][:MOST_MODELS]
+    provenance = findings.provenance
+    return render(
+        "report.html",
+        findings=findings,
+        judged=forward or findings.evidence,
+        forward=forward,
+        pens=pens(findings),
+        models=[model for model in models if model in detailed],
+        plots=plots,
+        tested=stamps(findings.books[best].equity.index[[0, -1]]),
+        tested_bars=len(findings.books[best].equity) - 1,
+        tuned=views.tuned(findings),
+        settings=_settings(provenance["study"]),
+        record=forward and {"missed": stamps(forward.missed), "late": stamps(forward.late)},
+        most_notes=MOST_NOTES,
+        most_days=MOST_DAYS,
+        model_plots=model_plots,
+        pnl_plots=pnl_plots,
+        tables=tables,
+        svg=svg,
+    )
+
+
+def _settings(study: Mapping[str, Any]) -> str:
+    """As a study file. TOML has no null, and a setting left out is unset."""
+
+    def value(item: Any) -> str:
+        if isinstance(item, Mapping):
+            return "{" + ", ".join(pairs(item)) + "}"
+        if isinstance(item, list):
+            parts = [value(part) for part in item]
+            nested = any(isinstance(part, Mapping) for part in item)
+            return "[" + ("".join(f"\n  {part}," for part in parts) + "\n" if nested else ", ".join(parts)) + "]"
+        return json.dumps("None" if item is None else item, ensure_ascii=False)
+
+    def pairs(table: Mapping[str, Any]) -> list[str]:
+        named = ((key if key.isascii() and key.isidentifier() else value(key), item) for key, item in table.items())
+        return [f"{key} = {value(item)}" for key, item in named if item is not None]
+
+    plain = pairs({key: item for key, item in study.items() if not isinstance(item, Mapping)})
+    nested = [
+        ["", f"[{key}]", *pairs(item)] for key, item in study.items() if isinstance(item, Mapping) and pairs(item)
+    ]
+    return "\n".join(plain + [line for lines in nested for line in lines])
