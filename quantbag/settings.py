@@ -86,6 +86,17 @@ def _choices(annotation: Any) -> list[Any]:
     return [choice for member in get_args(annotation) for choice in _choices(member)]
 
 
+def _misplaced(table: type[BaseModel], key: str) -> str | None:
+    """Where a key that this table lacks belongs. In TOML, a key typed at the end falls into the last table."""
+    for outer in Settings.__subclasses__():
+        for name, field in outer.model_fields.items():
+            if outer in table.__mro__ and key in getattr(field.annotation, "model_fields", ()):
+                return f"unknown key {key!r}. It belongs under [{name}]."
+            if field.annotation is table and key in outer.model_fields:
+                return f"unknown key {key!r}. It belongs above the first [table]."
+    return None
+
+
 class _Explaining(ModelMetaclass):
     """Only the outermost table is built through its class, so a nested mistake is reported with its whole path."""
 
@@ -110,7 +121,9 @@ class Settings(BaseModel, metaclass=_Explaining):
         for key, value in given.items():
             name = plain(key)
             if name not in cls.model_fields:
-                raise ValueError(unknown("key", key, cls.model_fields))
+                raise ValueError(_misplaced(cls, name) or unknown("key", key, cls.model_fields))
+            if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
+                raise ValueError(f"{name} = {str(value).lower()} is not a number or a name. Give one, or leave it out.")
             if name in table:
                 raise ValueError(f"{name} is given twice. Remove one.")
             is_choice = isinstance(value, str) and plain(value) in _choices(cls.model_fields[name].annotation)

@@ -8,6 +8,7 @@ from typer import Argument, Exit
 
 from quantbag.cli import terminal
 from quantbag.cli.options import End, Interval, Json, Read, Start, Workspace
+from quantbag.errors import DataError
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,20 @@ def inspect(
     read: Read = None,
     as_json: Json = False,
 ) -> None:
-    """Show what was read from a price file, and what is wrong with it."""
+    """Show what was read from a price file, and what is wrong with it. The status is 2 if it would not load."""
+    from quantbag import market
+
+    found = market.inspect_prices(path, **market.ReadOptions.from_flags(read or ()).model_dump(exclude_unset=True))
+    if as_json:
+        terminal.show_json(found)
+    else:
+        for file in found["files"]:
+            terminal.show_facts(file)
+        for ticker, facts in found["tickers"].items():
+            terminal.show_facts({"ticker": ticker} | facts)
+        terminal.show_facts({"notes": found["notes"], "problems": found["problems"] or "none"})
+    for problem in found["problems"][:1]:
+        raise DataError(problem)
 
 
 def pull(

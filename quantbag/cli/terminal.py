@@ -59,6 +59,17 @@ def show_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str, allow_nan=False))
 
 
+def show_facts(facts: Mapping[str, Any]) -> None:
+    for key, value in facts.items():
+        if isinstance(value, Mapping):
+            value = ", ".join(f"{name} = {item}" for name, item in value.items())
+        elif isinstance(value, list):
+            value = ("\n" + " " * 18).join(map(str, value))
+        if value not in (None, ""):
+            show(f"{key.replace('_', ' '):<17} {value}")
+    show()
+
+
 def show_table(table: "pd.DataFrame", columns: Mapping[str, tuple[str, str]] | None = None) -> None:
     """``columns`` gives the heading and the format of each one to show."""
     if columns:

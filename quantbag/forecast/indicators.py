@@ -56,7 +56,7 @@ def relative_volume(bars: pd.DataFrame, window: int) -> pd.Series:
 
 
 def calendar(index: pd.DatetimeIndex) -> dict[str, pd.Index]:
-    fields = {"weekday": index.weekday, "day": index.day, "month": index.month}
+    fields = {"weekday": index.day_of_week, "day": index.day, "month": index.month}
     return fields | ({"minute_of_day": index.hour * 60 + index.minute} if timing.is_intraday(index) else {})
 
 

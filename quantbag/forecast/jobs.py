@@ -123,6 +123,10 @@ def _curve(job: Job, params: dict[str, Any], train: Dataset, test: Dataset) -> A
     learner = job.learner
     trading_size = params.get("n_estimators", getattr(learner.estimator, "n_estimators", 1))
     grown = {"n_estimators": learner.curve_size} if learner.curve_size else {}
+    # Only our own bagging leaves overlapping labels out of its out-of-bag rows.
+    settings = learner.estimator.get_params(deep=False) | params
+    if "label_span" in settings and "oob_score" in settings:
+        grown["oob_score"] = bool(settings["bootstrap"] or settings["max_samples"])
     fitted = Fitted.fit(learner, params | grown, job.seed, train)
     largest = learner.curve_size or _own_stages(fitted)
     sizes = scoring.curve_sizes(largest) if fitted.has_stages else np.array([largest])
@@ -143,6 +147,8 @@ def _curve(job: Job, params: dict[str, Any], train: Dataset, test: Dataset) -> A
         ),
         **scoring.member_spread(fitted, test, sizes),
     }
+    if grown.get("oob_score"):
+        output["oob_score"] = getattr(fitted.estimator, "oob_score_", np.nan)
     if learner.probabilities:
         baseline_error = np.mean((mean > 0.5) != test.y)
         output |= {"train_error": train_error, "test_error": test_error, "baseline_error": baseline_error}

@@ -95,7 +95,7 @@ def make_learner(
         estimator = _blank(model, preset, probabilities)
         own_size = preset.own_size if preset else not isinstance(model.kind, type)
         sized = "n_estimators" in estimator.get_params(deep=False)
-        params = {key: _member(key, value) for key, value in model.params.items()}
+        params = {key: _value(key, value) for key, value in model.params.items()}
         if sized and not own_size:
             params.setdefault("n_estimators", n_estimators)
         auto_size = sized and plain(params.get("n_estimators")) == "auto"
@@ -128,12 +128,14 @@ def _blank(model: Model, preset: Preset | None, probabilities: bool) -> Any:
     return estimator
 
 
-def _member(key: str, value: Any) -> Any:
-    """A study file names an ensemble's member by its import path."""
-    if key != "estimator" and not key.endswith("__estimator"):
-        return value
+def _value(key: str, value: Any) -> Any:
+    """A study file has no None, so writes "none", and names an ensemble's member by its import path."""
     if isinstance(value, list):
-        return [_member(key, item) for item in value]
+        return [_value(key, item) for item in value]
+    if isinstance(value, str) and plain(value) == "none":
+        return None
+    if key.rpartition("__")[2] != "estimator" or value is None:
+        return value
     member = resolve(value)
     return member() if isinstance(member, type) else clone(member)
 

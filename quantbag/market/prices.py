@@ -4,7 +4,7 @@ import datetime as dt
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from quantbag import timing
 from quantbag.errors import DataError
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
-When = str | dt.date | pd.Timestamp
+When: TypeAlias = str | dt.date | pd.Timestamp
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _BOOKKEEPING = ("_abc_impl", "_sklearn_auto_wrap_output_keys")
 
 
 def digest(thing: Any, *, versions: bool = False) -> str:
-    """Installed code counts by name, and with ``versions`` by its release too; the user's own counts by content.
+    """Installed code counts by name, and with ``versions`` by installation; the user's own counts by content.
 
     Content is the bytecode of a function or class with the constants, globals, closures and helpers that it names, so
     that an edit in another module or in a notebook cell shows, and a comment does not.
@@ -81,13 +81,13 @@ class _Walk:
             return [thing.func, thing.args, thing.keywords]
         if inspect.ismethod(thing):
             return [thing.__func__, thing.__self__]
-        if isinstance(thing, property):
-            return [thing.fget]
+        if isinstance(thing, property | functools.cached_property):
+            return [thing.fget if isinstance(thing, property) else thing.func]
         if isinstance(thing, ModuleType):
             return self._release(thing.__name__) if _is_installed(thing.__name__) else [_public(vars(thing))]
         if not isinstance(thing, type) and hasattr(thing, "__wrapped__"):
             return [thing.__wrapped__, _function(thing) if isinstance(thing, FunctionType) else None]
-        if isinstance(thing, type) or inspect.isroutine(thing):
+        if callable(thing) and hasattr(thing, "__qualname__"):
             module = getattr(thing, "__module__", None) or "builtins"
             if isinstance(thing, FunctionType) and not _is_installed(module):
                 return _function(thing)
@@ -98,7 +98,9 @@ class _Walk:
 
     def _release(self, module: str) -> list[Any]:
         package = module.partition(".")[0]
-        return [package, str(getattr(sys.modules.get(package), "__version__", "")) if self.versions else ""]
+        file = getattr(sys.modules.get(module), "__file__", None)
+        # The time of installation, as a user's own package is often installed again under the same version number.
+        return [package, Path(file).stat().st_mtime_ns if self.versions and file and package != "quantbag" else None]
 
 
 def _function(function: FunctionType) -> list[Any]:

@@ -57,10 +57,8 @@ class FitCache:
 
     def close(self) -> None:
         self._save()
-        with self._tolerating_faults():
-            if self._db:
-                self._evict(self._db)
-                self._db.close()
+        if self._db:
+            self._db.close()
         self._db = None
 
     def _open(self) -> None:
@@ -109,13 +107,14 @@ class FitCache:
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
-            log.warning("The fit cache %s is unusable (%s); this run goes on without it.", self._path, error)
+            log.warning("The fit cache %s is unusable (%s), which costs only time.", self._path, error)
             if self._db:
                 self._db.close()
             self._db = None
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
-                with suppress(OSError):
+                with suppress(sqlite3.DatabaseError, OSError):
                     self._path.unlink()
+                    self._open()
 
 
 def _encode(arrays: Arrays) -> bytes:

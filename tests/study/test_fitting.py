@@ -1,0 +1,118 @@
+"""The fit cache, as a study uses it."""
+
+import sqlite3
+import sys
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+import quantbag as qb
+from quantbag.workspace.fits import FitCache
+from tests.studies import small_study
+from tests.synthetic import random_prices
+
+PRICES = random_prices(240, 2)
+TABLES = ("predictions", "curves", "weights", "equity", "trades", "importances", "tuning")
+
+
+def assert_same_tables(ours, theirs):
+    for name in TABLES:
+        pd.testing.assert_frame_equal(getattr(ours, name), getattr(theirs, name), check_exact=True)
+
+
+def test_cold_warm_uncached_and_threaded_runs_are_identical():
+    study = small_study()
+    cold, warm = study.run(PRICES), study.run(PRICES)
+    assert (cold.fits.computed, cold.fits.reused, warm.fits.computed, warm.fits.reused) == (36, 0, 0, 36)
+    assert_same_tables(cold, warm)
+    assert_same_tables(cold, study.replace(jobs=2).run(PRICES, workspace=None))
+
+
+def test_a_new_bar_needs_a_fit_only_when_a_refit_is_due_or_the_model_is_not_ours():
+    study = small_study(models=[{"kind": "forest", "max_depth": [1, 2]}, "adaboost", Ridge()], folds=0)
+    study.run(PRICES.head(217))
+    assert [study.run(PRICES.head(n)).fits.computed for n in (218, 220, 221, 222)] == [2, 2, 6, 2]
+    assert_same_tables(study.run(PRICES), study.run(PRICES, workspace=None))
+
+
+def test_costs_and_positions_need_no_fit_and_a_seed_or_a_revised_bar_does():
+    study = small_study(models=["forest"], folds=0)
+    study.run(PRICES)
+    assert study.replace(costs={"trade_bps": 9}, positions={"rule": "long_only"}).run(PRICES).fits.computed == 0
+    assert study.replace(seed=1).run(PRICES).fits.computed == 8
+    factor = np.ones(PRICES.close.shape)
+    factor[190, 0] = 1.01
+    revised = PRICES.map(lambda frame: frame * factor)
+    assert_same_tables(study.run(revised), study.run(revised, workspace=None))
+
+
+def test_an_interrupted_study_resumes():
+    def interrupt(done, total):
+        if done == 10:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        small_study().run(PRICES, progress=interrupt)
+    assert small_study().run(PRICES).fits.reused == 10
+
+
+def test_an_edit_to_a_helper_of_a_model_or_to_a_feature_is_never_served_a_stale_fit(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "own_model.py").write_text(
+        "import own_helper\nfrom sklearn.linear_model import Ridge\n"
+        "class Mine(Ridge):\n    def predict(self, X):\n        return own_helper.shift(super().predict(X))\n"
+    )
+
+    def run(shift, window, comment=""):
+        (tmp_path / "own_helper.py").write_text(f"{comment}\ndef shift(x):\n    return x + {shift}\n")
+        for name in ("own_model", "own_helper"):
+            monkeypatch.delitem(sys.modules, name, raising=False)
+        study = small_study(models=["own_model:Mine"], features=[lambda prices: prices.close.pct_change(window)])
+        return study.run(PRICES)
+
+    first, commented, edited = run(0, 9), run(0, 9, "# a comment\n"), run(1, 9)
+    assert (commented.fits.computed, commented.evidence.trials) == (0, 1)
+    assert (edited.fits.reused, edited.evidence.trials) == (0, 2)
+    np.testing.assert_allclose(edited.predictions["forecast"], first.predictions["forecast"] + 1)
+    refeatured = run(1, 8)
+    assert (refeatured.fits.reused, refeatured.evidence.trials) == (0, 3)
+
+
+def test_a_corrupt_entry_a_corrupt_file_and_a_deleted_cache_cost_only_time(workspace):
+    study, path = small_study(), workspace / "data" / "fits.sqlite"
+    first = study.run(PRICES)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE fits SET arrays = zeroblob(length(arrays)) WHERE rowid = 3")
+    assert study.run(PRICES).fits.computed == 1
+    for damage in (
+        lambda: path.write_bytes(path.read_bytes()[:9000]),
+        lambda: path.write_text("junk" * 99),
+        path.unlink,
+    ):
+        damage()
+        assert_same_tables(study.run(PRICES), first)
+        assert study.run(PRICES).fits.computed == 0
+
+
+def test_a_cache_from_a_newer_release_is_refused_untouched(workspace):
+    small_study().run(PRICES)
+    with closing(sqlite3.connect(path := workspace / "data" / "fits.sqlite")) as db:
+        db.execute("PRAGMA user_version = 2")
+    before = path.read_bytes()
+    with pytest.raises(qb.QuantbagError, match="format 2"):
+        small_study().run(PRICES)
+    assert path.read_bytes() == before
+
+
+def test_past_its_bound_the_cache_drops_what_was_unused_for_longest(tmp_path):
+    for number in range(30):
+        with closing(FitCache(tmp_path, 1_000_000)) as cache:
+            cache.put(bytes([number]), {"x": np.full(10_000, float(number))})
+            cache.get(bytes([0]))
+    assert (tmp_path / "data" / "fits.sqlite").stat().st_size <= 1_000_000
+    with closing(FitCache(tmp_path, 1_000_000)) as cache:
+        assert [cache.get(bytes([number])) is not None for number in (0, 1, 29)] == [True, False, True]

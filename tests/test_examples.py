@@ -1,0 +1,80 @@
+"""The studies in strategies/ and the code in the manual all run."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import quantbag as qb
+from quantbag.forecast.presets import COMBINATIONS, PRESETS
+from quantbag.market import Prices
+from tests.synthetic import random_bars
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("strategies/*.toml")), ids=lambda path: path.stem)
+def test_each_study_runs_on_made_up_prices(path):
+    study = qb.Study.from_file(path).replace(n_estimators=4, curve_estimators=4, folds=1)
+    walk = {"freq": "5min" if study.interval == "5m" else "B", "start": "2011-06-01" if study.holdout else "2006-01-02"}
+    bars = {ticker: random_bars(study.min_train + 40, seed, **walk) for seed, ticker in enumerate(study.tickers)}
+    result = study.run(Prices.from_bars(bars), workspace=None)
+    assert list(result.summary.index) == [*(model.name for model in study.models), "buy_and_hold"]
+    assert result.summary["total_return"].notna().all()
+    assert result.verdict != "edge"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("strategies/*.py")), ids=lambda path: path.stem)
+def test_each_script_writes_its_report(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(path), run_name="__main__")
+    assert (tmp_path / "reports" / path.stem / "report.html").is_file()
+
+
+def test_the_family_study_has_every_model_that_forecasts_returns():
+    kinds = {model.kind for model in qb.Study.from_file(ROOT / "strategies" / "family.toml").models}
+    assert kinds >= {name for name, preset in PRESETS.items() if preset.regressor} | set(COMBINATIONS)
+
+
+def test_the_classic_experiment_falls_with_size_and_still_loses_to_the_mean(shared):
+    study = qb.Study.from_file(ROOT / "strategies" / "classic_amzn.toml")
+    curves = study.run(shared / "prices" / "AMZN.csv", workspace=None).curves.set_index(["n_estimators", "model"])
+    ratio = (curves["test_mse"] / curves["baseline_mse"]).unstack()
+    pd.testing.assert_index_equal(ratio.index, pd.Index(range(10, 1001, 10), name="n_estimators"))
+    assert ratio.loc[1000, ["bagging", "forest"]].between(1.07, 1.14).all()
+    assert (ratio.loc[10] > ratio.loc[1000]).all()
+    assert ratio.loc[1000, "adaboost"] > 1
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem)
+def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+    assert len(names) > 2
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.stem)
+def test_the_manuals_study_files_are_valid(page, tmp_path):
+    for block in blocks(page, "toml"):
+        (tmp_path / "example.toml").write_text(block)
+        assert qb.Study.from_file(tmp_path / "example.toml").models
+
+
+def test_the_reference_names_every_setting_and_model():
+    reference = "".join((ROOT / "docs" / name).read_text() for name in ("study-file.md", "models.md"))
+    assert [name for name in [*qb.Study.model_fields, *PRESETS, *COMBINATIONS] if f"`{name}`" not in reference] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_between_pages_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
