@@ -2,7 +2,6 @@
 
 from quantbag.evidence.assessment import Evidence, assess
 from quantbag.evidence.ranges import expected_range, intervals
-from quantbag.evidence.resampling import warm_up
 from quantbag.evidence.trial import Alpha, Trial, alpha
 from quantbag.evidence.verdict import Judgement, Verdict, judge
 
@@ -17,5 +16,4 @@ __all__ = [
     "expected_range",
     "intervals",
     "judge",
-    "warm_up",
 ]

@@ -4,7 +4,6 @@ Every figure is a function of sums over blocks, so a resample costs the number o
 """
 
 from functools import lru_cache
-from importlib import import_module
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +13,6 @@ from quantbag.timing import Floats, Ints
 RESAMPLES = 2000
 MAX_BLOCKS = 256
 MIN_BLOCKS = 5
-
-
-def warm_up() -> None:
-    """Import what resampling needs, which takes most of a second. Safe to call in a thread while models are fitted."""
-    import_module("arch.bootstrap")
 
 
 def block_bars(n_bars: int, memory: int) -> float:

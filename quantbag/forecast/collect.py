@@ -70,7 +70,7 @@ class Fitting:
         found = defaultdict(list)
         for job, output in zip(self.jobs, self.outputs, strict=True):
             for method in ("impurity", "splits", "permutation"):
-                if np.shape(output.get(method)) == (len(self.features),):
+                if method in output and output[method].shape == (len(self.features),):
                     found[job.model, method, job.fit_row].append(output[method])
         keys = pd.DataFrame(list(found), columns=["model", "method", "time"])
         keys["time"] = self.index[keys["time"].to_numpy(dtype=int)]

@@ -50,8 +50,8 @@ def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
                 errors[candidate] += staged_errors(fitted, test, sizes)[0]
             else:
                 errors[candidate] += np.mean((fitted.predict(test.X) - test.y) ** 2)
-    candidate, size = np.unravel_index(np.argmin(np.nan_to_num(errors, nan=np.inf)), errors.shape)
-    return int(candidate), int(sizes[size])
+    best, size = divmod(int(np.argmin(np.nan_to_num(errors, nan=np.inf))), len(sizes))
+    return best, int(sizes[size])
 
 
 def disagreement(fitted: Fitted, test: Dataset, forecast: Floats) -> Arrays:
@@ -104,7 +104,7 @@ def permutation_importance(fitted: Fitted, test: Dataset, size: int, seed: int) 
         return float(np.mean((fitted.staged(X, np.array([size]))[0] - test.y) ** 2))
 
     intact = error(slice(0))
-    return np.array([error(feature) - intact for feature in range(test.X.shape[1])]) / (intact or 1.0)
+    return np.array([(error(feature) - intact) / (intact or 1.0) for feature in range(test.X.shape[1])])
 
 
 def _thinned(data: Dataset, most: int) -> Dataset:

@@ -1,6 +1,5 @@
 """The pipeline: prices to a backtest, and backtests to findings that count every trial."""
 
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from quantbag.workspace.registry import Recorded, Registry
 
 
 def run_backtest(spec: Spec, universe: Universe, root: Path | None, progress: Progress | None = None) -> Backtest:
-    threading.Thread(target=evidence.warm_up).start()
     return Backtest(spec, universe, make_forecasts(spec, universe, root, progress))
 
 

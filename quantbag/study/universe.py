@@ -44,7 +44,7 @@ def find_universe(spec: Spec, given: Any, root: Path | None, **download_options:
 def _load(spec: Spec, given: Any, root: Path | None, download_options: dict[str, Any]) -> Prices:
     if isinstance(given, Prices):
         return given
-    options = spec.read.model_dump(exclude_unset=True) | {"start": spec.start, "end": spec.end}
+    options: dict[str, Any] = spec.read.model_dump(exclude_unset=True) | {"start": spec.start, "end": spec.end}
     if given is not None or spec.prices:
         return market.load_prices(list(spec.prices) if given is None else given, **options)
     if not spec.tickers:

@@ -25,7 +25,7 @@ class Workers:
 
     def __init__(self, jobs: int | None, client: Any = None) -> None:
         backend, configured = get_active_backend(prefer="threads")
-        self._client = client or getattr(backend, "client", None)
+        self._client: Any = client or getattr(backend, "client", None)
         self._jobs = jobs or get_active_backend()[1] or configured or -1
         self.count: int = backend.effective_n_jobs(self._jobs) if self._client is None else _threads(self._client)
 

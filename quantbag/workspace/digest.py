@@ -18,7 +18,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_INSTALLED = (_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_INSTALLED = (str(_PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _BOOKKEEPING = ("_abc_impl", "_sklearn_auto_wrap_output_keys")
 
 

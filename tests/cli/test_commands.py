@@ -28,7 +28,7 @@ def test_the_demo_writes_the_designs_files_and_states_the_verdict_first(quantbag
     for name, names in columns.items():
         assert list(tables[name])[: len(names.split())] == names.split()
     for model, figures in summary["models"].items():
-        equity = tables["equity"].query("model == @model")["equity"]
+        equity = tables["equity"].set_index("model").loc[model, "equity"]
         assert figures["total_return"] == pytest.approx(equity.iloc[-1] / equity.iloc[0] - 1)
     assert tables["predictions"]["time"].max() == "2018-12-31"
     assert all((folder / name).stat().st_size for name in ("report.html", "charts/mse_vs_estimators.png"))

@@ -81,7 +81,7 @@ def test_a_file_reaches_its_own_feature_rule_and_models_by_import_path(tmp_path)
         features = ["beside:swing"]
         positions.rule = "beside:half"
         models.ridge = { kind = "sklearn.linear_model:Ridge", alpha = [1, 10] }
-        models.bag = { kind = "bagged", estimator = "sklearn.linear_model:Ridge", estimator__alpha = 3, n_estimators = 4 }
+        models.bagged = { estimator = "sklearn.linear_model:Ridge", estimator__alpha = 3, n_estimators = 4 }
     """
     result = from_text(tmp_path, text).run(random_prices())
     assert "swing" in set(result.importances["feature"])
