@@ -62,7 +62,10 @@ def stress(
 
 
 def _deliver(result: "Result", options: RunOptions) -> None:
+    from quantbag.api import list_report
+
     report = result.save(options.folder(result.study.name))
+    list_report(options.root, result.study.name, report.parent)
     if options.json:
         terminal.show_json(result.to_dict() | {"report": str(report)})
         return
