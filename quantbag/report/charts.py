@@ -50,12 +50,12 @@ def importance_drift(result: Findings, ax: Axes | None = None, *, model: str | N
 
 def member_correlation(result: Findings, ax: Axes | None = None) -> Axes:
     """The members' mean correlation against estimators."""
-    return draw(model_plots.member_spread(result, "correlation"), ax)
+    return draw(model_plots.member_spread(result)[0], ax)
 
 
 def member_variance(result: Findings, ax: Axes | None = None) -> Axes:
     """The variance of the members' average over one member's, against estimators."""
-    return draw(model_plots.member_spread(result, "variance"), ax)
+    return draw(model_plots.member_spread(result)[1], ax)
 
 
 def disagreement(

@@ -59,7 +59,7 @@ def _text(size: float, colour: str = MUTED) -> dict[str, Any]:
 
 def _plot(plot: Plot, ax: Axes, legend: bool) -> None:
     ax.set(xscale="log" if plot.x.log else "linear", yscale="log" if plot.y.log else "linear")
-    ax.set(xlim=plot.x.limits, ylim=plot.y.limits, axisbelow=True)
+    ax.set_axisbelow(True)
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.spines["bottom"].set_color(MUTED)
     ax.tick_params(color=MUTED, left=False)
@@ -70,6 +70,7 @@ def _plot(plot: Plot, ax: Axes, legend: bool) -> None:
         axis.set_minor_locator(NullLocator())
         axis.set_ticks(list(own.ticks), list(own.ticks.values()), **_text(9))
         axis.set_label_text(own.label, **_text(9))
+    ax.set(xlim=plot.x.limits, ylim=plot.y.limits)
     drawn = [(_series(series, ax), series.label) for series in plot.series]
     if legend and (named := [(artist, label) for artist, label in drawn if label][:MOST_IN_LEGEND]):
         box = ax.legend(
@@ -143,7 +144,8 @@ def _tree(tree: Tree, ax: Axes) -> None:
 def pictures(charts: Mapping[str, Sequence[Plot]]) -> dict[str, Content]:
     """PNG files, each of one plot or of several side by side. They are drawn now, and compressed when asked for."""
     with _house_style():
-        return {name: partial(_png, _picture(plots)) for name, plots in charts.items()}
+        canvas = FigureCanvasAgg(Figure(dpi=DPI))
+        return {name: partial(_png, _picture(canvas, plots)) for name, plots in charts.items()}
 
 
 @contextmanager
@@ -157,21 +159,30 @@ def _house_style() -> Iterator[None]:
         yield
 
 
-def _picture(plots: Sequence[Plot]) -> Image.Image:
-    """The margins are worked out here, since matplotlib's layout engines draw everything twice."""
+def _picture(canvas: Any, plots: Sequence[Plot]) -> Image.Image:
+    """Layout engines draw everything twice, and new axes cost as much as a drawing: so fixed margins, and used axes."""
     left, right, top = 0.95, 0.3, 0.45
     bottom = (0.72 if plots[0].x.label else 0.5) + 0.2 * _legend_size(plots[0])[0]
     share = WIDTH_INCHES if len(plots) == 1 else 0.7 * WIDTH_INCHES
     width, height = share * len(plots), top + PLOT_INCHES + bottom
-    canvas = FigureCanvasAgg(figure := Figure((width, height), DPI))
+    figure = canvas.figure
+    figure.set_size_inches(width, height)
+    for ax in figure.axes:
+        for artist in filter(None, [*ax.lines, *ax.collections, *ax.texts, ax.get_legend()]):
+            artist.remove()
+        ax.set_visible(False)
     for place, plot in enumerate(plots):
         box = ((place * share + left) / width, bottom / height, (share - left - right) / width, PLOT_INCHES / height)
-        ax = figure.add_axes(box)
+        ax = figure.axes[place] if place < len(figure.axes) else figure.add_axes(box)
+        ax.set(position=box, visible=True)
+        ax.set_axis_on()
         _draw(plot, ax, legend=not place)
+        ax.xaxis.set_label_coords(0.5, -0.3 / PLOT_INCHES)
+        ax.yaxis.set_label_coords(-0.7 / (share - left - right), 0.5)
         if legend := ax.get_legend():
             legend.set_bbox_to_anchor((0.5, bottom / height), figure.transFigure)
-    canvas.draw()  # type: ignore[no-untyped-call]
-    return Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")  # type: ignore[attr-defined]
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
 def _png(image: Image.Image) -> list[bytes]:

@@ -9,7 +9,7 @@ import pandas as pd
 from quantbag.errors import StudyError
 from quantbag.report import figures
 from quantbag.report.figures import forecast_unit, squared_error
-from quantbag.report.palette import COLOURS, GREY, pens
+from quantbag.report.palette import GREY, INK, pens
 from quantbag.report.shapes import TIME, Axis, Grid, Node, Plot, Series, Tree, along, band, line, plot
 from quantbag.settings import unknown
 from quantbag.study import Findings, views
@@ -38,14 +38,16 @@ def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Los
     far = _far_off({model: curve["pooled"].iloc[-1] - level[1] for model, curve in curves.items()}, rows)
     for model, curve in curves.items():
         if model not in far:
-            series.append(line(model, replace(pen[model], width=2), curve["pooled"]))
-            series += [band("", pen[model], curve["low"], curve["high"])] * (len(curves) <= MOST_BANDS)
+            middle, spread = curve["pooled"], curve["standard_error"]
+            series.append(line(model, replace(pen[model], width=2), middle))
+            if len(curves) <= MOST_BANDS:
+                series.append(band("", pen[model], middle - spread, middle + spread))
     reading = {
         "test": "On rows that the fit never saw. Only a line below the dashed one beats a constant forecast.",
         "train": "On the rows of the fit, to its own scale. A gain here that the test rows lack is overfitting.",
     }[rows]
     if len(curves) <= MOST_BANDS and len(findings.folds) > 1:
-        reading += " Bands run from the best fold to the worst."
+        reading += " A band is the spread over folds: one standard error each way."
     title = f"{rows.capitalize()} {what} against estimators"
     if far:
         ends = ", ".join(f"{model} {figures.general(curves[model]['pooled'].iloc[-1])}" for model in far)
@@ -63,7 +65,7 @@ def _far_off(gaps: dict[str, float], rows: views.Rows) -> list[str]:
 
 def fold_curves(findings: Findings, model: str) -> Plot:
     curve, pen, what = views.error_curve(findings, model), pens(findings)[model], squared_error(findings)
-    folds = curve.columns[:-3]
+    folds = curve.columns[:-2]
     series = [line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold]) for fold in folds[:30]]
     series.append(line(model, replace(pen, width=2), curve["pooled"]))
     reading = "A real gain shows in most folds, and not in one alone."
@@ -73,7 +75,7 @@ def fold_curves(findings: Findings, model: str) -> Plot:
 
 def folds(findings: Findings) -> Plot:
     table, series = findings.folds, []
-    for part, pen in (("train", GREY), ("test", replace(GREY, colour=COLOURS[6]))):
+    for part, pen in (("train", GREY), ("test", replace(GREY, colour=INK))):
         spans = [along(pd.DatetimeIndex(table[f"{part}_{end}"])) for end in ("start", "end")]
         x = np.column_stack([*spans, spans[1]]).ravel()
         y = np.outer(table["fold"].to_numpy(float), [1, 1, np.nan]).ravel()
@@ -81,7 +83,7 @@ def folds(findings: Findings) -> Plot:
     numbers = table["fold"].tolist()
     ticks = {float(fold): str(fold) for fold in numbers[:: len(numbers) // 10 + 1]}
     axis = Axis("Fold", limits=(max(numbers, default=1) + 0.6, min(numbers, default=1) - 0.6), ticks=ticks)
-    reading = "Each fold is tested on later bars. Training labels that reach into its test span are left out."
+    reading = "Each fold is tested on later bars, and trained only on labels known before them."
     return plot("The folds", reading, series, TIME, axis)
 
 
@@ -101,24 +103,21 @@ def budget(findings: Findings) -> int:
     return max(40, min(1200, 9000 // len(findings.study.models)))
 
 
-def member_spread(findings: Findings, figure: str) -> Plot:
-    title, label, reading = {
-        "correlation": (
-            "Correlation between members",
-            "Mean correlation of two members",
-            "The less alike the members' forecasts, the more is gained by averaging them.",
-        ),
-        "variance": (
-            "Variance left after averaging",
-            "Variance of the average ÷ one member's",
-            "It falls towards the members' correlation. Once it is level, more members do not help.",
-        ),
-    }[figure]
-    series = [
-        line(model, replace(pens(findings)[model], width=2), views.member_spread(findings, model)[figure])
-        for model in views.model_names(findings)
-    ]
-    return plot(title, reading, series, SIZES, Axis(label))
+def member_spread(findings: Findings) -> tuple[Plot, Plot]:
+    """The members' correlation, and the variance of their average."""
+    pen = pens(findings)
+    spreads = {model: views.member_spread(findings, model) for model in views.model_names(findings)}
+
+    def of(figure: str, title: str, label: str, reading: str) -> Plot:
+        series = [line(model, replace(pen[model], width=2), table[figure]) for model, table in spreads.items()]
+        return plot(title, reading, series, SIZES, Axis(label))
+
+    alike = "The less alike the members' forecasts, the more is gained by averaging them."
+    level = "It falls towards the members' correlation. Once it is level, more members do not help."
+    return (
+        of("correlation", "Correlation between members", "Mean correlation of two members", alike),
+        of("variance", "Variance left after averaging", "Variance of the average ÷ one member's", level),
+    )
 
 
 def disagreement(findings: Findings, model: str, ticker: str | None = None) -> Plot:
@@ -142,7 +141,9 @@ def importances(findings: Findings, method: str) -> Grid:
 
 
 def importance_drift(findings: Findings, model: str) -> Grid:
-    reading = "Shares of the impurity removed, by the date of the refit. A real effect keeps its share."
+    reading = (
+        "Shares of the impurity removed, by the date of the refit. Refits share most of their rows, so it moves slowly."
+    )
     table = _dated(views.importance_drift(findings, model))
     return _features("Importance through time", reading, table, figures.percent(0), MOST_FEATURES // 3)
 

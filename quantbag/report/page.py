@@ -23,6 +23,7 @@ PICTURES = (
 
 def main_plots(findings: Findings) -> dict[str, Plot]:
     """The plots of all the models together, by the names of their files."""
+    correlation, variance = model_plots.member_spread(findings)
     return {
         "equity": pnl_plots.equity(findings),
         "mse_vs_estimators": model_plots.error_by_size(findings),
@@ -31,8 +32,8 @@ def main_plots(findings: Findings) -> dict[str, Plot]:
         "train_error": model_plots.error_by_size(findings, "train", "error"),
         "folds": model_plots.folds(findings),
         "cumulative_error": model_plots.error_saved(findings),
-        "member_correlation": model_plots.member_spread(findings, "correlation"),
-        "member_variance": model_plots.member_spread(findings, "variance"),
+        "member_correlation": correlation,
+        "member_variance": variance,
         "drawdown": pnl_plots.drawdown(findings),
         "rolling_sharpe": pnl_plots.rolling_sharpe(findings),
         "sharpe_vs_cost": pnl_plots.sharpe_by_cost(findings),

@@ -59,7 +59,7 @@ def sharpe_by_cost(findings: Findings) -> Plot:
         Series("", replace(pen[name], width=7), paid, np.array([findings.performance[name].sharpe]), dots=True)
         for name in table
     ]
-    reading = "The same trades at other costs; dots mark this study's. A steep line lives or dies by its broker."
+    reading = "The same trades at other costs; dots mark this study's. The steeper a line, the more costs matter."
     axes = Axis("One-way cost (bp of the value traded)"), Axis("Annual Sharpe ratio")
     return plot("Sharpe ratio against cost", reading, series, *axes, ZERO)
 
@@ -108,7 +108,7 @@ def costs_by_kind(findings: Findings) -> Grid:
     table = views.costs_by_kind(findings)
     reading = "Money paid over the whole run; kinds that came to nothing are left out."
     reading += " Interest is negative where cash earned it." * bool(table["interest"].any())
-    return Grid("Costs by kind", reading, "Model", table.loc[:, table.any()], figures.WHOLE)
+    return Grid("Costs by kind", reading, "Model", table.loc[:, table.any()], figures.WHOLE, losses=True)
 
 
 def pnl_by_ticker(findings: Findings, most: int = MOST_CELLS) -> Grid:

@@ -14,6 +14,7 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("quantbag.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        optimized=False,  # Each template is used once, so compiling is what costs.
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -75,6 +75,8 @@ class Grid:
     """What the rows are."""
     table: pd.DataFrame
     form: figures.Format
+    losses: bool = False
+    """More is worse, so the colours change places."""
 
     @property
     def empty(self) -> bool:
@@ -83,7 +85,7 @@ class Grid:
     @property
     def heat(self) -> Floats:
         """From -1 to 1. The few largest values share the deepest shade, so that they do not pale the rest."""
-        values = np.nan_to_num(self.table.to_numpy(float))
+        values = np.nan_to_num(self.table.to_numpy(float)) * (-1 if self.losses else 1)
         sizes = np.abs(values[values != 0])
         heat: Floats = np.clip(values / (np.quantile(sizes, 0.97) if len(sizes) else 1), -1, 1)
         return heat
@@ -181,7 +183,7 @@ def _fitted(axis: Axis, arrays: list[Floats], margin: float) -> Axis:
 
 
 def _ticks(low: float, high: float, kind: str = "number") -> dict[float, str]:
-    places = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(low, high))
+    places = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(low, high))
     scale, unit = (100, "%") if kind == "percent" else (1, "")
     step = (places[1] - places[0]) * scale
     form = figures.number(max(0, int(np.ceil(-np.log10(step) - 1e-6))), unit, scale=scale)

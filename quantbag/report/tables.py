@@ -79,7 +79,8 @@ def comparison(findings: Findings) -> Table:
 
 
 def curve_ends(findings: Findings) -> Table:
-    what, form = squared_error(findings), figures.number(4)
+    what, form, ends = squared_error(findings), figures.number(4), views.curve_ends(findings)
+    score = "R²" if what == "MSE" else "accuracy"
     columns = [
         MODEL,
         Column("n_estimators", "Estimators", WHOLE),
@@ -87,10 +88,16 @@ def curve_ends(findings: Findings) -> Table:
         Column("train", f"Train {what} ÷ mean's", form),
         Column("folds_won", "Folds under 1", WHOLE),
         Column("test_mse", f"Test {what}", figures.general),
+        Column("oob_score", f"Out-of-bag {score}", percent(2)),
     ]
     reading = f"At the largest ensemble, over {figures.counted(len(findings.folds), 'fold')}"
     reading += ", with the best and worst fold beneath." if len(findings.folds) > 1 else "."
-    return _table("Where the curves end", reading, views.curve_ends(findings), columns)
+    if "oob_score" in findings.curves:
+        reading += (
+            f" Out-of-bag {score} is only a diagnostic. It is unavailable without bagging, or where the blocks are too "
+            "short to leave out a row with all its overlapping labels."
+        )
+    return _table("Where the curves end", reading, ends, columns)
 
 
 def risk(findings: Findings) -> Table:

@@ -47,52 +47,55 @@ def find_tuned(findings: Findings, model: str | None, parameter: str | None) -> 
     )
 
 
-def by_size(findings: Findings, model: str, column: str) -> pd.DataFrame:
-    """Ensemble size x fold: a column of the curves. A fold with fewer sizes keeps the value of its largest."""
-    curves = findings.curves
-    if column not in curves:
-        return pd.DataFrame()
-    own = np.flatnonzero(curves["model"] == model)
-    sizes, row = np.unique(curves["n_estimators"].to_numpy(int)[own], return_inverse=True)
-    folds, place = np.unique(curves["fold"].to_numpy(int)[own], return_inverse=True)
-    values = np.full((len(sizes), len(folds)), np.nan)
-    values[row, place] = curves[column].to_numpy(float)[own]
-    return pd.DataFrame(values, sizes, folds).ffill()
+def _by_size(findings: Findings, model: str) -> dict[str, Floats]:
+    """A model's columns of the curves, as ensemble size x fold. A fold with fewer sizes keeps its largest."""
+    table = findings.curves
+    own = table[table["model"] == model].drop(columns="model")
+    columns = dict(zip(own.columns, own.to_numpy(float).T, strict=True))
+    sizes, row = np.unique(columns["n_estimators"], return_inverse=True)
+    folds, place = np.unique(columns["fold"], return_inverse=True)
+    source = np.full((len(sizes), len(folds)), -1)
+    source[row, place] = np.arange(len(own))
+    source = np.maximum.accumulate(source)
+    return {name: values[source[(source >= 0).all(axis=1)]] for name, values in columns.items()} if len(own) else {}
 
 
 def error_curve(findings: Findings, model: str, rows: Rows = "test", loss: Loss = "mse") -> pd.DataFrame:
-    """By ensemble size: the error in each fold (by its number), ``pooled`` over their rows, and its ``low`` and
-    ``high``. The MSE is a multiple of the training mean's; ``error`` is the share of wrong directions."""
-    errors = by_size(findings, model, f"{rows}_{loss}").dropna()
-    if errors.empty:
-        return pd.DataFrame(columns=["pooled", "low", "high"], dtype=float)
-    counts, scale = by_size(findings, model, f"{rows}_rows").to_numpy()[-1], np.ones(errors.shape[1])
-    if loss == "mse":
-        scale = by_size(findings, model, "baseline_mse" if rows == "test" else "train_baseline_mse").to_numpy()[-1]
-    ratios = errors.to_numpy() / np.where(scale > 0, scale, np.nan)
-    pooled = errors.to_numpy() @ counts / (scale @ counts or np.nan)
-    values = np.column_stack([ratios, pooled, np.fmin.reduce(ratios, axis=1), np.fmax.reduce(ratios, axis=1)])
-    return pd.DataFrame(values, errors.index, [*errors.columns, "pooled", "low", "high"])
+    """By ensemble size: the error in each fold (by its number), ``pooled`` over their rows, and that figure's
+    ``standard_error`` across folds. The MSE is a multiple of the training mean's; ``error`` is the share of wrong
+    directions."""
+    if (key := f"{rows}_{loss}") not in findings.curves or not (own := _by_size(findings, model)):
+        return pd.DataFrame(columns=["pooled", "standard_error"], dtype=float)
+    errors, counts = own[key], own[f"{rows}_rows"]
+    scale = own["baseline_mse" if rows == "test" else "train_baseline_mse"] if loss == "mse" else np.ones_like(errors)
+    n_folds = errors.shape[1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        total = (scale * counts).sum(axis=1)
+        pooled = (errors * counts).sum(axis=1) / total
+        spread = np.linalg.norm((errors - pooled[:, None] * scale) * counts, axis=1) / total
+        values = np.column_stack([errors / scale, pooled, spread * np.sqrt(np.divide(n_folds, n_folds - 1))])
+    columns = [*own["fold"][0].astype(int).tolist(), "pooled", "standard_error"]
+    return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), own["n_estimators"].max(axis=1), columns)
 
 
 def curve_ends(findings: Findings) -> pd.DataFrame:
-    """By model, at its largest ``n_estimators``: ``train`` and ``test`` as in ``error_curve``, ``test_low`` and
-    ``test_high``, the number of ``folds_won`` against the training mean, and the ``test_mse`` itself."""
+    """By model, at its largest ``n_estimators``: ``train`` and ``test`` as in ``error_curve``, the folds' ``test_low``
+    and ``test_high``, the number of ``folds_won`` against the training mean, the ``test_mse`` itself, and the mean
+    ``oob_score`` of the folds that have one."""
     rows = {}
     for model in findings.curves["model"].unique():
-        test, train = (error_curve(findings, model, side).tail(1) for side in get_args(Rows))
-        if len(test) and len(train):
-            *folds, pooled, low, high = test.iloc[0]
-            errors, counts = (by_size(findings, model, name).iloc[-1] for name in ("test_mse", "test_rows"))
-            rows[model] = {
-                "n_estimators": test.index[0],
-                "train": train["pooled"].iloc[0],
-                "test": pooled,
-                "test_low": low,
-                "test_high": high,
-                "folds_won": sum(ratio < 1 - ROUNDING for ratio in folds),
-                "test_mse": np.average(errors, weights=counts),
-            }
+        last = {name: values[-1] for name, values in _by_size(findings, model).items()}
+        test, train = (error_curve(findings, model, side).to_numpy()[-1] for side in get_args(Rows))
+        rows[model] = {
+            "n_estimators": last["n_estimators"].max(),
+            "train": train[-2],
+            "test": test[-2],
+            "test_low": np.fmin.reduce(test[:-2]),
+            "test_high": np.fmax.reduce(test[:-2]),
+            "folds_won": (test[:-2] < 1 - ROUNDING).sum(),
+            "test_mse": np.average(last["test_mse"], weights=last["test_rows"]),
+            "oob_score": pd.Series(last.get("oob_score"), dtype=float).mean(),
+        }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 
@@ -107,11 +110,12 @@ def baseline_error(findings: Findings) -> float:
 def member_spread(findings: Findings, model: str) -> pd.DataFrame:
     """By ensemble size, averaged over folds: the members' ``correlation``, and the ``variance`` of their average as a
     share of one member's."""
-    correlation, pooled, single = (
-        by_size(findings, model, name) for name in ("member_correlation", "ensemble_variance", "member_variance")
-    )
-    variance = (pooled / single.where(single > 0)).mean(axis=1)
-    return pd.DataFrame({"correlation": correlation.mean(axis=1), "variance": variance})
+    if "member_variance" not in (own := _by_size(findings, model)):
+        return pd.DataFrame(columns=["correlation", "variance"], dtype=float)
+    single = own["member_variance"]
+    figures = np.array([own["member_correlation"], own["ensemble_variance"] / np.where(single > 0, single, np.nan)])
+    means = np.ma.masked_invalid(figures).mean(axis=2).filled(np.nan)
+    return pd.DataFrame(means.T, own["n_estimators"].max(axis=1), ["correlation", "variance"])
 
 
 def error_saved(findings: Findings) -> pd.DataFrame:
@@ -242,7 +246,7 @@ def monthly_returns(findings: Findings, model: str) -> pd.DataFrame:
     return returns.set_axis([returns.index.year, returns.index.month]).unstack().reindex(columns=range(1, 13))
 
 
-def activity(findings: Findings, model: str, points: int = 200) -> tuple[pd.DataFrame, int]:
+def activity(findings: Findings, model: str, points: int = 120) -> tuple[pd.DataFrame, int]:
     """``long``, ``short``, ``net`` and ``turnover`` (a year) as multiples of equity, averaged over blocks of bars and
     dated by their first; and the bars in a block."""
     book = findings.books[model]
