@@ -100,7 +100,7 @@ def _series(series: Series, ax: Axes) -> Artist:
     if series.low is not None:
         return ax.fill_between(series.x, series.low, series.y, color=pen.colour, alpha=BAND_OPACITY, linewidth=0)
     style: dict[str, Any] = {"linewidth": 0.75 * pen.width, "dashes": pen.dashes, "solid_capstyle": "butt"}
-    if series.dots or len(series.x) == 1:
+    if series.kind == "dots":
         style = {"linestyle": "", "marker": "o", "markersize": 0.75 * max(pen.width, 5), "markeredgewidth": 0}
     return ax.plot(series.x, series.y, color=pen.colour, label=series.label, **style)[0]
 

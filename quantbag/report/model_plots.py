@@ -15,7 +15,7 @@ from quantbag.settings import unknown
 from quantbag.study import Findings, views
 
 SIZES = Axis("Estimators (log scale)", log=True)
-MOST_BANDS, MOST_FEATURES, RECENT_BARS = 4, 40, 120
+FEW_MODELS, MOST_FEATURES, RECENT_BARS = 4, 40, 120
 METHODS = {
     "permutation": "How much the error on unseen rows rises when a feature is shuffled. Near or below zero, it is no help.",
     "impurity": "Each feature's share of the training error that the trees' splits removed. Noise earns a share too.",
@@ -35,18 +35,18 @@ def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Los
         what, axis = "error rate", Axis("Wrong directions", "percent")
         level = ("the commoner direction", views.baseline_error(findings) if rows == "test" else np.nan)
     pen, series = pens(findings), []
-    far = _far_off({model: curve["pooled"].iloc[-1] - level[1] for model, curve in curves.items()}, rows)
+    far = _far_off({model: curve["pooled"].iloc[-1] - level[1] for model, curve in curves.items()})
     for model, curve in curves.items():
         if model not in far:
             middle, spread = curve["pooled"], curve["standard_error"]
             series.append(line(model, replace(pen[model], width=2), middle))
-            if len(curves) <= MOST_BANDS:
+            if len(curves) <= FEW_MODELS:
                 series.append(band("", pen[model], middle - spread, middle + spread))
     reading = {
         "test": "On rows that the fit never saw. Only a line below the dashed one beats a constant forecast.",
         "train": "On the rows of the fit, to its own scale. A gain here that the test rows lack is overfitting.",
     }[rows]
-    if len(curves) <= MOST_BANDS and len(findings.folds) > 1:
+    if len(curves) <= FEW_MODELS and len(findings.folds) > 1:
         reading += " A band is the spread over folds: one standard error each way."
     title = f"{rows.capitalize()} {what} against estimators"
     if far:
@@ -56,9 +56,9 @@ def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Los
     return plot(title, reading, series, SIZES, axis, level)
 
 
-def _far_off(gaps: dict[str, float], rows: views.Rows) -> list[str]:
-    """The models so much worse than the baseline that they would flatten the others. A better one is always shown."""
-    if rows == "train" or not gaps:
+def _far_off(gaps: dict[str, float]) -> list[str]:
+    """Among many models, those so much worse than the baseline that they would flatten the rest."""
+    if len(gaps) <= FEW_MODELS:
         return []
     return [model for model, gap in gaps.items() if gap > max(0.05, 8 * np.median(np.abs(list(gaps.values()))))]
 
@@ -89,7 +89,7 @@ def folds(findings: Findings) -> Plot:
 
 def error_saved(findings: Findings) -> Plot:
     table, pen = views.error_saved(findings), pens(findings)
-    far = _far_off(dict(-table.iloc[-1]) if len(table) else {}, "test")
+    far = _far_off(dict(-table.iloc[-1]) if len(table) else {})
     reading = "A line rises while the model forecasts better than the training mean, and ends at its out-of-sample R²."
     label = "Share of the mean's total squared error"
     if far:

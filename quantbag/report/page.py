@@ -1,13 +1,12 @@
 """report.html: what goes on the page, in the order of reading."""
 
-import json
 from collections.abc import Mapping
-from typing import Any
 
 from quantbag.report import drawing, model_plots, pnl_plots, svg, tables
 from quantbag.report.palette import pens
 from quantbag.report.rendering import render
 from quantbag.report.shapes import Plot
+from quantbag.report.study_file import as_toml
 from quantbag.study import Findings, views
 from quantbag.study.forward import Forward, stamps
 from quantbag.workspace.outputs import Content
@@ -57,7 +56,6 @@ def pictures(findings: Findings, plots: Mapping[str, Plot], forward: Forward | N
 def report_html(findings: Findings, plots: Mapping[str, Plot], forward: Forward | None) -> str:
     best, models = findings.evidence.best, views.model_names(findings)
     detailed = [best, *(model for model in models if model != best)][:MOST_MODELS]
-    provenance = findings.provenance
     return render(
         "report.html",
         findings=findings,
@@ -69,7 +67,7 @@ def report_html(findings: Findings, plots: Mapping[str, Plot], forward: Forward 
         tested=stamps(findings.books[best].equity.index[[0, -1]]),
         tested_bars=len(findings.books[best].equity) - 1,
         tuned=views.tuned(findings),
-        settings=_settings(provenance["study"]),
+        settings=as_toml(findings.provenance["study"]),
         record=forward and {"missed": stamps(forward.missed), "late": stamps(forward.late)},
         most_notes=MOST_NOTES,
         most_days=MOST_DAYS,
@@ -78,26 +76,3 @@ def report_html(findings: Findings, plots: Mapping[str, Plot], forward: Forward 
         tables=tables,
         svg=svg,
     )
-
-
-def _settings(study: Mapping[str, Any]) -> str:
-    """As a study file. TOML has no null, and a setting left out is unset."""
-
-    def value(item: Any) -> str:
-        if isinstance(item, Mapping):
-            return "{" + ", ".join(pairs(item)) + "}"
-        if isinstance(item, list):
-            parts = [value(part) for part in item]
-            nested = any(isinstance(part, Mapping) for part in item)
-            return "[" + ("".join(f"\n  {part}," for part in parts) + "\n" if nested else ", ".join(parts)) + "]"
-        return json.dumps("None" if item is None else item, ensure_ascii=False)
-
-    def pairs(table: Mapping[str, Any]) -> list[str]:
-        named = ((key if key.isascii() and key.isidentifier() else value(key), item) for key, item in table.items())
-        return [f"{key} = {value(item)}" for key, item in named if item is not None]
-
-    plain = pairs({key: item for key, item in study.items() if not isinstance(item, Mapping)})
-    nested = [
-        ["", f"[{key}]", *pairs(item)] for key, item in study.items() if isinstance(item, Mapping) and pairs(item)
-    ]
-    return "\n".join(plain + [line for lines in nested for line in lines])

@@ -32,6 +32,10 @@ class Series:
     low: Floats | None = None
     dots: bool = False
 
+    @property
+    def kind(self) -> Literal["line", "dots", "band"]:
+        return "band" if self.low is not None else "dots" if self.dots or len(self.x) == 1 else "line"
+
 
 @dataclass(frozen=True)
 class Axis:
