@@ -1,16 +1,17 @@
-"""Small regressors to bag: LOESS, pre-test regression, and quantile and binary predictors.
+"""Small regressors to bag: LOESS, a neural network, pre-test regression, and quantile and binary predictors.
 
 In each, a row of weight 2 counts as two observations, which is how a bootstrap sample arrives. No result depends on the
 units of a column, and a row's prediction does not depend, even in its last bit, on the rows predicted with it.
 """
 
 from numbers import Integral, Real
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin, _fit_context
+from sklearn.neural_network import MLPRegressor
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
@@ -140,6 +141,44 @@ def _local_moments(columns: Floats, weight: Floats, points: Floats, reach: float
     return means, covariances
 
 
+class NetworkRegressor(_Learner):
+    """scikit-learn's ``MLPRegressor`` with one small hidden layer, on standardised features and a standardised target.
+
+    Unscaled, it learns little from values near 0.01. ``alpha`` is its penalty on the squared coefficients.
+    """
+
+    _parameter_constraints: ClassVar = {"n_hidden": [Interval(Integral, 1, None, closed="left")]}
+
+    def __init__(self, *, n_hidden: int = 8, alpha: float = 1.0, random_state: Any = None) -> None:
+        self.n_hidden = n_hidden
+        self.alpha = alpha
+        self.random_state = random_state
+
+    @_fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        features, target, weight, _ = self._training_rows(X, y, sample_weight)
+        self.target_mean_ = np.average(target, weights=weight)
+        self.target_scale_ = np.sqrt(np.average((target - self.target_mean_) ** 2, weights=weight))
+        training = {"learning_rate_init": 0.01, "tol": 1e-3, "n_iter_no_change": 3, "max_iter": 1000}
+        network = MLPRegressor(hidden_layer_sizes=self.n_hidden, alpha=self.alpha, random_state=self.random_state)
+        scaled = (target - self.target_mean_) / (self.target_scale_ or 1.0)
+        self.network_ = network.set_params(**training).fit(features, scaled, sample_weight=weight)
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        features = (self._test_rows(X) - self.mean_) / self.scale_
+        (inner, outer), (inner_bias, outer_bias) = self.network_.coefs_, self.network_.intercepts_
+        hidden = np.maximum(np.column_stack([_row_sums(features, unit) for unit in inner.T]) + inner_bias, 0)
+        prediction: Floats = self.target_mean_ + self.target_scale_ * (_row_sums(hidden, outer[:, 0]) + outer_bias)
+        return prediction
+
+
+def _row_sums(rows: Floats, coefficients: Floats) -> Floats:
+    """``rows @ coefficients``, which itself rounds differently with the number of rows."""
+    sums: Floats = (rows * coefficients).sum(axis=1)
+    return sums
+
+
 class _LinearLearner(_Learner):
     """A learner whose fit is ``coef_`` and ``intercept_``, in the units of the data."""
 
@@ -149,9 +188,7 @@ class _LinearLearner(_Learner):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        # Not a matrix product, whose rounding depends on the number of rows.
-        prediction: Floats = (self._test_rows(X) * self.coef_).sum(axis=1) + self.intercept_
-        return prediction
+        return _row_sums(self._test_rows(X), self.coef_) + self.intercept_
 
 
 def _whitening(features: Floats, weight: Floats) -> Floats:
