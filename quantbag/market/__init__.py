@@ -3,5 +3,6 @@
 from quantbag.market.loading import inspect_prices, load_prices, sample_prices
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import Listing, Prices
+from quantbag.market.yahoo import download, pull
 
-__all__ = ["Listing", "Prices", "ReadOptions", "inspect_prices", "load_prices", "sample_prices"]
+__all__ = ["Listing", "Prices", "ReadOptions", "download", "inspect_prices", "load_prices", "pull", "sample_prices"]

@@ -124,5 +124,5 @@ def _includes_dividends(ticker: str, bars: pd.DataFrame) -> bool:
         return bool(evidence < 0)
     raise DataError(
         f"{ticker}: cannot tell whether the closes already include the listed dividends. Set the read option "
-        f"adjusted=true if they do, as yfinance's do by default, or {option('adjusted', 'false')} if they are as traded."
+        f"adjusted=true if they do, as yfinance's do by default, or {option('adjusted', 'false')} if not."
     )

@@ -4,18 +4,23 @@ A split happens between two bars, by a round ratio, and the money traded stays o
 usual trading, or takes place while the market is open.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.adjustment import moves, on_ticks
 from quantbag.market.options import ReadOptions, option
+from quantbag.market.sessions import LONG_BARS, is_intraday
 from quantbag.timing import Floats
 
-LARGE = np.log(1.35)
-HUGE = np.log(2.75)
+_NOTABLE = 0.2
+_LARGE = np.log(1.35)
+_HUGE = np.log(2.75)
+_BEYOND_BELIEF = np.log(30)
 _RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200, 1000])
-_BEFORE = 20
 
 
 def unit_factors(ticker: str, close: pd.Series, options: ReadOptions) -> tuple[Floats, list[str]]:
@@ -33,85 +38,99 @@ def unit_factors(ticker: str, close: pd.Series, options: ReadOptions) -> tuple[F
     ]
 
 
-def check_jumps(ticker: str, bars: pd.DataFrame, quoted: Floats, interval: str, options: ReadOptions) -> list[str]:
-    """Refuse the first move in the adjusted ``bars`` that looks like a fault, and note the largest that do not."""
-    close = bars["close"].to_numpy()
-    move, quoted_move = moves(close), moves(quoted)
-    kept = []
-    for row in np.flatnonzero(abs(move) > 0.2):
-        date = bars.index[row].date()
-        if not options.is_real(ticker, date):
-            ratio = None
-            if abs(quoted_move[row]) < abs(move[row] - quoted_move[row]) / 3:
-                fault = "although the quoted close barely moves, so the source's dividend or adjusted close looks wrong"
-            elif abs(move[row]) < LARGE or _traded_heavily(bars, row, move[row], interval):
-                fault = None
-            elif (
-                abs(close[row] - close[row - 1]) <= 0.0101 and abs(move[row]) < HUGE and on_ticks(quoted[row - 1 :][:2])
-            ):
-                fault = None  # one tick of a penny stock
-            elif row + 1 < len(move) and abs(move[row] + move[row + 1]) < 0.05 and interval_is_short(interval):
-                fault = "and straight back, which looks like a bad price"
-            elif ratio := _split_ratio(bars, quoted, move, row, interval):
-                fault = "which looks like a split or a change of unit that the source does not list"
-            else:
-                fault = None
-            if fault:
-                split = f"If it is a split, set {option('splits', f'{ticker}:{date}:{ratio}')} (new shares per old)."
+@dataclass(frozen=True)
+class Jumps:
+    """The moves in one ticker's adjusted ``bars``, whose closes were quoted as ``quoted``."""
+
+    ticker: str
+    bars: pd.DataFrame
+    quoted: Floats
+    interval: str
+    vendor_adjusted: bool
+
+    @cached_property
+    def move(self) -> Floats:
+        return moves(self.bars["close"].to_numpy())
+
+    def check(self, options: ReadOptions) -> list[str]:
+        """Refuse the first move that looks like a fault, and note the largest that do not."""
+        ticker, move, times = self.ticker, self.move, self.bars.index
+        large = np.flatnonzero(abs(move) > _NOTABLE).tolist()
+        for row in large:
+            date = times[row].date()
+            if not options.is_real(ticker, date) and (fault := self._fault(row)):
                 raise DataError(
-                    f"{ticker} moves {np.expm1(move[row]):+.1%} on {date}, from {close[row - 1]:.6g} to "
-                    f"{close[row]:.6g}, {fault}. {split if ratio else 'Correct the row, or start after it.'} "
-                    f"If the move happened, set {option('real_moves', f'{ticker}:{date}')}."
+                    f"{ticker} moves {np.expm1(move[row]):+.1%} on {date}, quoted from {self.quoted[row - 1]:.6g} to "
+                    f"{self.quoted[row]:.6g}. {fault} If it happened, set {option('real_moves', f'{ticker}:{date}')}."
                 )
-        if abs(move[row]) > LARGE:
-            kept.append(row)
-    if not kept:
-        return []
-    largest = sorted(sorted(kept, key=lambda row: -abs(move[row]))[:3])
-    listed = ", ".join(f"{np.expm1(move[row]):+.0%} on {bars.index[row].date()}" for row in largest)
-    return [f"{ticker}: large moves kept as real: {listed}{f' and {len(kept) - 3} more' * (len(kept) > 3)}."]
+        kept = sorted((row for row in large if abs(move[row]) > _LARGE), key=lambda row: -abs(move[row]))
+        listed = ", ".join(f"{np.expm1(move[row]):+.0%} on {times[row].date()}" for row in sorted(kept[:3]))
+        more = f" and {len(kept) - 3} more" if len(kept) > 3 else ""
+        return [f"{ticker}: large moves kept as real: {listed}{more}."] if kept else []
 
-
-def interval_is_short(interval: str) -> bool:
-    return interval == "daily" or "-" in interval
-
-
-def _usual(values: pd.Series, row: int) -> float:
-    before = values.iloc[max(0, row - _BEFORE) : row]
-    return float(before[before > 0].median())
-
-
-def _traded_heavily(bars: pd.DataFrame, row: int, move: float, interval: str) -> bool:
-    """Whether volume is several times what a split of this size would explain. An intraday open always is."""
-    surge = bars["volume"].iloc[row] / _usual(bars["volume"], row) / max(1, np.exp(-move))
-    return bool("-" not in interval and abs(move) < np.log(30) and surge > (2.5 if abs(move) < np.log(1.75) else 4))
-
-
-def _split_ratio(bars: pd.DataFrame, quoted: Floats, move: Floats, row: int, interval: str) -> str | None:
-    """The split that would explain the move into ``row``, as the ``splits`` option takes it; None if it seems real."""
-    bar, before = bars.iloc[row], bars["close"].iloc[row - 1]
-    gap = np.log(bar["open"] / before)
-    # A split falls inside a weekly bar, and an open copied from the last close hides one, unless the range confirms it.
-    opened = interval_is_short(interval) and (abs(gap) > 1e-9 or bar["low"] <= bar["open"] <= bar["high"])
-    if opened and abs(gap) < abs(move[row]) / 2 and abs(move[row]) < np.log(30):
+    def _fault(self, row: int) -> str | None:
+        """What seems wrong with the move into ``row``, and the remedy; None if it seems real."""
+        move, (before, after) = self.move[row], self.quoted[row - 1 : row + 1]
+        as_quoted = np.log(after / before)
+        if abs(as_quoted) < abs(move - as_quoted) / 3:
+            return "The source's dividend or adjusted close looks wrong: correct it, or start after it."
+        if abs(move) < _LARGE:
+            return None
+        one_tick = abs(after - before) < 0.0101 and abs(move) < _HUGE and on_ticks(np.array([before, after]))
+        heavy = self._surge(row) > (2.5 if abs(move) < np.log(1.75) else 4) and abs(move) < _BEYOND_BELIEF
+        if one_tick or heavy:
+            return None
+        if row + 1 < len(self.move) and abs(move + self.move[row + 1]) < 0.05 and self.interval not in LONG_BARS:
+            return "It then goes straight back, which looks like a bad price: correct or remove the row."
+        if ratio := self._split_ratio(row):
+            text = f"{self.ticker}:{self.bars.index[row].date()}:{'1/' if move > 0 else ''}{ratio:g}"
+            return f"That looks like an unlisted split or a change of unit: declare it with {option('splits', text)}."
         return None
-    size = abs(gap if opened and abs(gap) > abs(move[row]) / 2 else move[row])
-    ratio = _RATIOS[np.argmin(abs(np.log(_RATIOS) - size))]
-    miss = abs(np.log(ratio) - size)
-    calm = np.median(abs(move[max(0, row - _BEFORE) : row])) < 0.02
-    quiet_volume = opened and "-" not in interval and bar["volume"] / _usual(bars["volume"], row) > 0
-    window = bars.iloc[max(0, row - _BEFORE) : row + 1]
-    ranges = np.log(window["high"] / window["low"])
-    wide = interval == "daily" and ranges.iloc[-1] > 2.5 * _usual(ranges, len(ranges) - 1)
-    as_traded = on_ticks(quoted[max(0, row - _BEFORE) : row])
 
-    if size > HUGE:
-        suspect = True
-    elif ratio == 1.5:  # real falls of a third are common, and no one splits 2 for 3
-        tolerance = 0.04 if quiet_volume else 0.02 * (calm and (opened or as_traded))
-        suspect = move[row] < 0 and miss < tolerance and not wide
-    elif quiet_volume:
-        suspect = miss < 0.12 or not wide
-    else:  # closes that are off the grid of cents have been adjusted once already, so it takes a closer match
-        suspect = not wide and miss < (0.1 if opened or (as_traded and interval_is_short(interval)) else 0.035)
-    return (f"{ratio:g}" if move[row] < 0 else f"1/{ratio:g}") if suspect else None
+    def _surge(self, row: int) -> float:
+        """Volume over the usual, beyond what a split would explain; NaN within a day, whose open always surges."""
+        if is_intraday(self.interval):
+            return np.nan
+        return _over_usual(self.bars["volume"].to_numpy()[_before(row).start : row + 1]) / max(
+            1, np.exp(-self.move[row])
+        )
+
+    def _split_ratio(self, row: int) -> float | None:
+        """The round ratio, above 1, of a split that would explain the move into ``row``."""
+        move, past = self.move[row], _before(row)
+        open_, high, low, close = self.bars[["open", "high", "low", "close"]].iloc[past.start : row + 1].to_numpy().T
+        gap = np.log(open_[-1] / close[-2])
+        as_traded = on_ticks(self.quoted[past])
+        long_bars = self.interval in LONG_BARS
+        # The open says nothing where it copies the last close, or where a split may fall inside an unadjusted bar.
+        opened = abs(gap) > 1e-9 or low[-1] <= open_[-1] <= high[-1]
+        opened = opened and not (long_bars and as_traded and not self.vendor_adjusted)
+        overnight = opened and abs(gap) > abs(move) / 2
+        if opened and not overnight and abs(move) < _BEYOND_BELIEF:
+            return None
+        size = abs(gap if overnight else move)
+        ratio = float(_RATIOS[np.argmin(abs(np.log(_RATIOS) - size))])
+        miss = abs(np.log(ratio) - size)
+        if size > _HUGE:
+            return ratio
+        wild = self.interval == "daily" and _over_usual(np.log(high / low)) > 2.5
+        quiet = not long_bars and self._surge(row) > 0
+        calm = np.median(abs(self.move[past])) < 0.02
+        if ratio == 1.5:  # real falls of a third are common, and no one splits 2 for 3
+            tolerance = 0.04 if quiet and (opened or calm) else 0.02 if calm and (opened or as_traded) else 0
+            return ratio if move < 0 and miss < tolerance and not wild else None
+        if quiet:
+            return ratio if miss < 0.12 or (opened and not wild) else None
+        # Closes off the grid of cents were adjusted once already, so on their own they need a closer match.
+        loose = opened or (as_traded and not long_bars and abs(self.move[past]).max() < _NOTABLE)
+        return ratio if miss < (0.1 if loose and not wild else 0.035) else None
+
+
+def _before(row: int) -> slice:
+    return slice(max(0, row - 20), row)
+
+
+def _over_usual(values: Floats) -> float:
+    """The last value over the median of the positive ones before it."""
+    usual = values[:-1][values[:-1] > 0]
+    return float(values[-1] / np.median(usual)) if len(usual) else np.nan

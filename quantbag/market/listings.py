@@ -82,8 +82,8 @@ def zone_by_name(ticker: str) -> str | None:
 
 
 def _trades_at_weekends(index: pd.DatetimeIndex) -> bool:
-    days = np.unique(index[-50_000:].tz_localize(None).to_numpy().astype("datetime64[D]"))
-    return len(days) >= 14 and bool(len(days) > 0.9 * (np.ptp(days).astype(int) + 1))
+    days = pd.unique(index.tz_localize(None).to_numpy().astype("datetime64[D]").view(np.int64))
+    return len(days) >= 14 and bool(len(days) > 0.9 * (np.ptp(days) + 1))
 
 
 @cache

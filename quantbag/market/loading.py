@@ -4,12 +4,12 @@ import importlib.util
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -24,8 +24,8 @@ from quantbag.market.prices import Listing, Prices, When
 from quantbag.market.quality import Checked, examine
 from quantbag.market.sessions import check_intervals, interval_of, panel_zone
 
-Item = str | os.PathLike[str] | pd.DataFrame | pd.Series
-Source = Item | list[Item] | tuple[Item, ...]
+Item: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+Source: TypeAlias = Item | Sequence[Item]
 _DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources)\b")
 
 
@@ -42,7 +42,7 @@ def load_prices(source: Source, *, start: When | None = None, end: When | None =
     """Adjusted, checked prices from a file, a folder, a DataFrame or Series, or a list of them.
 
     ``start`` and ``end`` are inclusive, and only the bars between them are checked. ``options`` are the fields of
-    ``ReadOptions``. Whatever was repaired or left out is in ``notes``; what would make a result wrong is a ``DataError``.
+    ``ReadOptions``. Repairs are listed in ``notes``; what would make a result wrong is a ``DataError``.
     """
     load = _Load(ReadOptions.of(options), start, end)
     load.run(source)
@@ -176,20 +176,25 @@ class _Load:
         bars = pd.concat([part.bars.tz_convert(zone) if zone else part.bars for part in parts]).sort_index(
             kind="stable"
         )
-        first, last = (None if when is None else str(when) for when in (self.start, self.end))
-        try:
-            bars = bars.loc[first:last]
-        except (TypeError, ValueError, KeyError) as error:
-            raise DataError(f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31.") from error
+        bars = bars.iloc[self._span(bars.index)]
         faults = bars.pop("fault").dropna() if "fault" in bars else []
-        if (first or last) and not len(faults) and bars.filter(["close", "adj_close"]).isna().all(axis=None):
+        if (self.start or self.end) and not len(faults) and bars.filter(["close", "adj_close"]).isna().all(axis=None):
             return False
         self.raw[ticker] = bars
-        self.listings[ticker] = listing_for(ticker, parts[0].zone, bars.index.tz_localize(None))
+        self.listings[ticker] = listing_for(ticker, parts[0].zone)
         if len(faults):
             raise DataError(next(iter(faults)))
         self.checked[ticker] = examine(ticker, bars, self.options, perhaps_adjusted=parts[0].perhaps_adjusted)
+        self.listings[ticker] = listing_for(ticker, parts[0].zone, self.checked[ticker].bars.index.tz_localize(None))
         return True
+
+    def _span(self, index: pd.DatetimeIndex) -> slice:
+        """The rows from start to end. Only dates that begin with the year are taken, as others can be read two ways."""
+        first, last = (None if when is None else str(when) for when in (self.start, self.end))
+        if all(when is None or when[:4].isdigit() for when in (first, last)):
+            with suppress(TypeError, ValueError, KeyError):
+                return slice(*index.slice_locs(first, last))
+        raise DataError(f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31.")
 
 
 def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[str, list[RawBars]]:
@@ -208,7 +213,7 @@ def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[
 
 
 def _items(source: Source) -> list[Item]:
-    return list(source) if isinstance(source, list | tuple) else [source]
+    return list(source) if isinstance(source, Sequence) and not isinstance(source, str | bytes) else [source]
 
 
 def _describe(item: Item) -> str:

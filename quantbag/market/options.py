@@ -28,28 +28,33 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     columns: dict[str, str] | tuple[str, ...] | None = Field(
-        None,
+        default=None,
         description='Which header holds which field ("close:Last,date:Day"), or a name for every column in order '
         '("date,time,open,high,low,close,volume").',
     )
-    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="The order of day, month and year.")
-    date_format: str | None = Field(None, description='A strptime pattern for unusual dates, such as "%d%m%Y".')
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="The order of day, month and year."
+    )
+    date_format: str | None = Field(default=None, description='A strptime pattern for unusual dates, such as "%d%m%Y".')
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     timezone: str | dict[str, str] | None = Field(
-        None, description='The exchange\'s time zone ("Asia/Tokyo"), or one for each ticker ("SONY:Asia/Tokyo").'
+        default=None,
+        description='The exchange\'s time zone ("Asia/Tokyo"), or one for each ticker ("SONY:Asia/Tokyo").',
     )
     splits: tuple[str, ...] = Field(
-        (), description='Splits that the file does not list, as [TICKER:]DATE:NEW_SHARES_PER_OLD ("2022-06-06:20").'
+        default=(),
+        description='Splits that the file does not list, as [TICKER:]DATE:NEW_SHARES_PER_OLD ("2022-06-06:20").',
     )
     real_moves: tuple[str, ...] = Field(
-        (), description='Moves that look like faults but happened, as [TICKER:]DATE, or "all".'
+        default=(), description='Moves that look like faults but happened, as [TICKER:]DATE, or "all".'
     )
     adjusted: bool | None = Field(
-        None, description="Whether the closes already include the file's dividends, where it has no adjusted close."
+        default=None,
+        description="Whether the closes already include the file's dividends, where it has no adjusted close.",
     )
-    encoding: str = Field("utf-8", description='The encoding of a text file, such as "cp1252" or "utf-16".')
-    sheet: str | None = Field(None, description="The name of the worksheet to read.")
-    ticker: str | None = Field(None, description="The name to give a source that holds one ticker.")
+    encoding: str = Field(default="utf-8", description='The encoding of a text file, such as "cp1252" or "utf-16".')
+    sheet: str | None = Field(default=None, description="The name of the worksheet to read.")
+    ticker: str | None = Field(default=None, description="The name to give a source that holds one ticker.")
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:

@@ -8,14 +8,15 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.adjustment import adjust
-from quantbag.market.jumps import check_jumps, unit_factors
+from quantbag.market.jumps import Jumps, unit_factors
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions, option
-from quantbag.market.sessions import DAY, interval_of
+from quantbag.market.sessions import DAY, LONG_BARS, interval_of, is_intraday
+from quantbag.timing import Floats
 
 PRICES = ["open", "high", "low", "close"]
+_COLUMNS = [*PRICES, "adj_close", "volume"]
 _REVISION = 0.02
-_GAP_DAYS = {"weekly": 22, "monthly": 70, "quarterly": 200, "yearly": 800}
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,15 @@ def check_bars(ticker: str, bars: pd.DataFrame, options: ReadOptions | None = No
 
 
 def examine(ticker: str, raw: pd.DataFrame, options: ReadOptions, *, perhaps_adjusted: bool = False) -> Checked:
-    """``check_bars``, and what it learned. ``perhaps_adjusted``: the closes may already include the listed dividends."""
+    """``check_bars``, and what it learned. ``perhaps_adjusted``: the closes may include the listed dividends."""
     notes: list[str] = []
     raw = raw.astype(float).sort_index(kind="stable")
     bars = _priced_rows(ticker, raw, options, notes)
     bars = _one_row_a_time(ticker, bars, notes)
-    bars = _with_events(ticker, bars, raw)
     interval = interval_of(bars.index)
+    if interval == "daily":
+        bars = _without_filler(ticker, bars, notes)
+    bars = _with_events(ticker, bars, raw)
     _check_gaps(ticker, bars, interval, notes)
     _check_ranges(ticker, bars, options, notes)
 
@@ -51,16 +54,18 @@ def examine(ticker: str, raw: pd.DataFrame, options: ReadOptions, *, perhaps_adj
     for column in bars.columns.intersection(["close", "adj_close"]):
         units, rescaled = unit_factors(ticker, bars[column], options)
         if rescaled:
-            columns = PRICES if column == "close" else [column]
-            bars[columns] = bars[columns].mul(units, axis=0)
+            flipped = PRICES if column == "close" else [column]
+            bars[flipped] = bars[flipped].mul(units, axis=0)
             notes += [note for note in rescaled if note not in notes]
     adjustment = adjust(ticker, bars, options, perhaps_adjusted=perhaps_adjusted)
     quoted = bars["close"].to_numpy()
-    adjusted = bars[PRICES].mul(adjustment.close / quoted, axis=0)
-    adjusted = adjusted.assign(
-        close=adjustment.close, volume=bars["volume"] * adjustment.volume_factor, quoted_close=printed
+    columns = {name: bars[name].to_numpy() * (adjustment.close / quoted) for name in ("open", "high", "low")}
+    volume = bars["volume"].to_numpy() * adjustment.volume_factor
+    adjusted = pd.DataFrame(
+        columns | {"close": adjustment.close, "volume": volume, "quoted_close": printed}, bars.index
     )
-    notes += adjustment.notes + check_jumps(ticker, adjusted, quoted, interval, options)
+    jumps = Jumps(ticker, adjusted, quoted, interval, vendor_adjusted="adj_close" in bars)
+    notes += adjustment.notes + jumps.check(options)
     _note_copied_opens(ticker, bars, notes)
     return Checked(adjusted, notes, interval, adjustment.method)
 
@@ -76,53 +81,59 @@ def _stamp(time: pd.Timestamp) -> str:
 
 
 def _priced_rows(ticker: str, raw: pd.DataFrame, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
-    """The rows with a close. Any other field that is not positive becomes unknown."""
-    bars = raw.reindex(columns=[*PRICES, "adj_close", "volume"])
-    if bars["close"].isna().all() and bars["adj_close"].notna().any():
-        if bars["open"].notna().any():
+    """The rows with a close. Any other price that is not positive becomes unknown."""
+    values = raw.reindex(columns=_COLUMNS).to_numpy(copy=True)
+    open_, _, _, close, adj_close, volume = values.T
+    if np.isnan(close).all():
+        if not np.isnan(open_).all():
             notes.append(f"{ticker}: with no quoted close to adjust them by, the opens, highs and lows were left out.")
-        bars = bars.assign(close=bars["adj_close"], open=np.nan, high=np.nan, low=np.nan)
-    close = bars["close"].dropna()
-    if close.empty:
-        raise DataError(f"{ticker} has no prices. Check the source, or leave the ticker out.")
-    if (close < 0).mean() > 0.2 or (_like_gross_returns(close.to_numpy()) and "all" not in options.real_moves):
-        raise DataError(
-            f"{ticker}: values such as {close.iloc[-1]:g} and {close.min():g} look like returns, and prices are needed. "
-            "Compound them first, as in 100 * (1 + returns).cumprod()."
-        )
-    for name, label in (("close", "close"), ("adj_close", "adjusted close")):
-        if len(negative := bars[name][(bars[name] < 0) | np.isinf(bars[name])]):
-            raise DataError(
-                f"{ticker} has a {label} of {negative.iloc[0]:g} on {_stamp(negative.index[0])}, from which no return "
-                "can be worked out. Correct it, or choose a start or end that leaves it out."
-            )
-    if close.iloc[-1] == 0:
-        raise DataError(
-            f"{ticker} ends with a close of 0 on {_stamp(close.index[-1])}, and dropping it could hide a total loss. "
-            "Enter the last real price, or remove the row if it is a placeholder."
-        )
-    priced = bars["close"] > 0
-    if len(blank := bars.index[~priced].difference(bars.index[priced])):
+        values[:, :3], close[:] = np.nan, adj_close
+    _check_closes(ticker, raw.index, close, adj_close, options)
+    priced = close > 0
+    if not priced.all() and len(blank := raw.index[~priced].difference(raw.index[priced])):
         notes.append(f"{ticker}: left out {_some(blank, 'row')} with an empty or zero close.")
-    bars = bars[priced]
-    if bars["open"].notna().any() and len(unopened := bars.index[~(bars["open"] > 0)]):
-        notes.append(f"{ticker}: no open on {_some(unopened, 'bar')}; orders there fill at the close.")
-    traded = bars["volume"].where((bars["volume"] >= 0) & (bars["volume"] > 0).any())
-    bars = bars.where((bars > 0) & np.isfinite(bars)).assign(volume=traded)
+    if not np.isnan(open_).all() and (unopened := priced & ~(open_ > 0)).any():
+        notes.append(f"{ticker}: no open on {_some(raw.index[unopened], 'bar')}; orders there fill at the close.")
+    idle = (volume == 0) & (volume > 0).any()
+    values[~((values > 0) & np.isfinite(values))] = np.nan
+    volume[idle] = 0
 
-    unadjusted = bars["adj_close"].isna()
+    bars = pd.DataFrame(values, raw.index, _COLUMNS, copy=False)[priced]
+    unadjusted = np.isnan(adj_close[priced])
     if unadjusted.all():
         return bars.drop(columns="adj_close")
     if unadjusted.any():
-        notes.append(
-            f"{ticker}: no adjusted close on {_some(bars.index[unadjusted], 'bar')}; adjusted as the bar before."
-        )
+        some = _some(bars.index[unadjusted], "bar")
+        notes.append(f"{ticker}: no adjusted close on {some}; adjusted like the bar before.")
         carried = (bars["adj_close"] / bars["close"]).ffill().bfill() * bars["close"]
         bars["adj_close"] = np.where(unadjusted, carried, bars["adj_close"])
     return bars
 
 
-def _like_gross_returns(values: timing.Floats) -> bool:
+def _check_closes(ticker: str, index: pd.DatetimeIndex, close: Floats, adj_close: Floats, options: ReadOptions) -> None:
+    rows = np.flatnonzero(~np.isnan(close))
+    if not len(rows):
+        raise DataError(f"{ticker} has no prices. Check the source, or leave the ticker out.")
+    given = close[rows]
+    for label, values in (("a close", close), ("an adjusted close", adj_close)):
+        if len(wrong := np.flatnonzero((values < 0) | np.isinf(values))) and np.sum(given < 0) <= max(1, len(rows) / 5):
+            raise DataError(
+                f"{ticker} has {label} of {values[wrong[0]]:g} on {_stamp(index[wrong[0]])}, from which no return "
+                "can be worked out. Correct it, or choose a start or end that leaves it out."
+            )
+    if (given < 0).any() or (_like_gross_returns(given) and "all" not in options.real_moves):
+        raise DataError(
+            f"{ticker}: values such as {given[-1]:g} and {given.min():g} look like returns, and prices are needed. "
+            "Compound them first, as in 100 * (1 + returns).cumprod()."
+        )
+    if given[-1] == 0:
+        raise DataError(
+            f"{ticker} ends with a close of 0 on {_stamp(index[rows[-1]])}, and dropping it could hide a total loss. "
+            "Enter the last real price, or remove the row if it is a placeholder."
+        )
+
+
+def _like_gross_returns(values: Floats) -> bool:
     """Values that scatter round 1 with no memory. Read as prices they would revert perfectly."""
     if len(values) < 60 or abs(np.median(values) - 1) > 0.02 or values.std() < 0.004:
         return False
@@ -130,7 +141,7 @@ def _like_gross_returns(values: timing.Floats) -> bool:
 
 
 def _one_row_a_time(ticker: str, bars: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Keep the later of two rows for one time, where it is a copy, a small revision or the rest of an unfinished bar."""
+    """Keep the later of two rows for one time, if it is a copy, a small revision or an unfinished bar completed."""
     if bars.index.is_unique:
         return bars
     superseded = bars.index.duplicated(keep="last")
@@ -149,11 +160,29 @@ def _one_row_a_time(ticker: str, bars: pd.DataFrame, notes: list[str]) -> pd.Dat
         row = np.flatnonzero(conflict)[0]
         raise DataError(
             f"{ticker} has two rows for {_stamp(earlier.index[row])} whose {column} differs: "
-            f"{earlier[column].iloc[row]:g} and {later[column].iloc[row]:g}. Remove the wrong one. If they are different "
-            f"tickers or times of day, name that column with {option('columns', 'ticker:HEADER')} or time:HEADER."
+            f"{earlier[column].iloc[row]:g} and {later[column].iloc[row]:g}. Remove the wrong one. If they are "
+            f"different tickers or times, name that column with {option('columns', 'ticker:HEADER')} or time:HEADER."
         )
     notes.append(f"{ticker}: {_some(earlier.index.unique(), 'bar')} came twice; the later row was kept.")
     return kept
+
+
+def _without_filler(ticker: str, bars: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Drop weekends copied from Friday, and the open of any other copied bar: a fill there would be at a past price."""
+    open_, high, low, close, volume = (bars[name].to_numpy() for name in (*PRICES, "volume"))
+    same = [np.r_[False, values[1:] == values[:-1]] for values in (close, open_, high, low, volume)]
+    if len(bars) < 20 or same[0].mean() > 0.5:
+        return bars
+    weekend = np.asarray(bars.index.day_of_week >= 5)
+    filler = weekend & same[0]
+    if filler.sum() < max(4, 0.9 * weekend.sum()):
+        filler[:] = False
+    else:
+        notes.append(f"{ticker}: left out {_some(bars.index[filler], 'weekend row')} copied from the day before.")
+    if (copied := np.all(same, axis=0) & (open_ != close) & ~filler).any():
+        notes.append(f"{ticker}: dropped the open of {_some(bars.index[copied], 'bar')} copied from the day before.")
+        bars = bars.assign(open=np.where(copied, np.nan, open_))
+    return bars[~filler]
 
 
 def _with_events(ticker: str, bars: pd.DataFrame, raw: pd.DataFrame) -> pd.DataFrame:
@@ -173,22 +202,22 @@ def _with_events(ticker: str, bars: pd.DataFrame, raw: pd.DataFrame) -> pd.DataF
 
 def _check_gaps(ticker: str, bars: pd.DataFrame, interval: str, notes: list[str]) -> None:
     days = np.diff(bars.index.to_numpy("datetime64[us]")) / DAY.to_timedelta64()
-    sparse = days >= (0.9 if "-" in interval else 5 if interval == "daily" else _GAP_DAYS[interval])
-    dense = days < (5 if interval == "weekly" else 20 if interval in _GAP_DAYS else 0)
+    sparse = days >= (0.9 if is_intraday(interval) else 5 if interval == "daily" else LONG_BARS[interval])
+    dense = days < (5 if interval == "weekly" else 20 if interval in LONG_BARS else 0)
     for unlike in (sparse, dense):
         if unlike.sum() >= 20 and len(runs := np.flatnonzero(np.convolve(unlike, np.ones(20), "valid") == 20)):
             raise DataError(
                 f"{ticker} has mostly {interval} bars, but another spacing from {bars.index[runs[0]].date()} to "
                 f"{bars.index[runs[-1] + 20].date()}. Choose a start or end that leaves one kind."
             )
-    if len(gaps := np.flatnonzero(days > _GAP_DAYS.get(interval, 12))):
+    if len(gaps := np.flatnonzero(days > LONG_BARS.get(interval, 12))):
         longest = gaps[np.argmax(days[gaps])]
         notes.append(
             f"{ticker}: {len(gaps)} gap{'s' * (len(gaps) > 1)} in the bars, the longest from "
             f"{bars.index[longest].date()} to {bars.index[longest + 1].date()}; nothing was filled in."
         )
     changes = np.flatnonzero(np.diff(bars["close"].to_numpy(), prepend=np.nan, append=np.nan) != 0)
-    if "-" not in interval and (lengths := np.diff(changes)).max() >= 10:
+    if not is_intraday(interval) and (lengths := np.diff(changes)).max() >= 10:
         start = bars.index[changes[np.argmax(lengths)]].date()
         notes.append(f"{ticker}: the close stays the same for {lengths.max()} bars from {start}; it may be stale.")
 
@@ -221,11 +250,11 @@ def _check_ranges(ticker: str, bars: pd.DataFrame, options: ReadOptions, notes: 
 
 
 def _note_copied_opens(ticker: str, bars: pd.DataFrame, notes: list[str]) -> None:
-    if timing.is_intraday(bars.index) or listing_for(ticker, index=bars.index).round_the_clock:
-        return
-    open_, close = bars[["open"]].to_numpy(), bars[["close"]].to_numpy()
-    copied = (timing.unusable_opens(open_, close, close, np.array([False])) & (open_ > 0))[:, 0]
-    if copied.any():
+    open_, close = (bars[name].to_numpy()[:, None] for name in ("open", "close"))
+    copied = (timing.unusable_opens(open_, close, close, np.array([timing.is_intraday(bars.index)])) & (open_ > 0))[
+        :, 0
+    ]
+    if copied.any() and not listing_for(ticker, index=bars.index).round_the_clock:
         notes.append(
             f"{ticker}: the opens copy the previous close on {_some(bars.index[copied], 'bar')}; "
             "orders there fill at the close."

@@ -9,7 +9,9 @@ from quantbag.market.options import option
 
 DAY = pd.Timedelta(days=1)
 _SHORTEST_DAY = pd.Timedelta(hours=20)
-_INTERVAL_DAYS = {"daily": 5, "weekly": 20, "monthly": 60, "quarterly": 200, "yearly": np.inf}
+_OPEN_ON_SUNDAYS = ("Asia/Jerusalem", "Asia/Riyadh", "Asia/Qatar", "Asia/Kuwait", "Africa/Cairo")
+LONG_BARS = {"weekly": 22, "monthly": 70, "quarterly": 200, "yearly": 800}
+"""The most days that can pass between two such bars without it being a gap."""
 
 
 def bar_times(
@@ -22,11 +24,11 @@ def bar_times(
     """
     gaps = _gaps(wall)
     daily = not len(gaps) or gaps.median() >= _SHORTEST_DAY
+    _refuse_scattered(ticker, wall, gaps)
     zone = given or (stamped if stamped != "UTC" else None)
     if offsets is None:
         if daily:
-            _refuse_swapped_days(ticker, wall)
-            return _trading_dates(wall), zone
+            return _trading_dates(wall, zone or zone_by_name(ticker)), zone
         return (_localized(ticker, wall, zone) if zone else wall), zone
 
     instants = (wall - offsets).tz_localize("UTC")
@@ -36,7 +38,8 @@ def bar_times(
     zone = zone or zone_by_name(ticker)
     if not daily:
         return instants.tz_convert(zone or "UTC"), zone
-    return _trading_dates(instants.tz_convert(zone).tz_localize(None) if zone and not at_midnight else wall), zone
+    local = instants.tz_convert(zone).tz_localize(None) if zone and not at_midnight else wall
+    return _trading_dates(local, zone), zone
 
 
 def interval_of(index: pd.DatetimeIndex) -> str:
@@ -45,10 +48,15 @@ def interval_of(index: pd.DatetimeIndex) -> str:
     if not len(gaps):
         return "daily"
     if gaps.median() >= _SHORTEST_DAY:
-        return next(name for name, days in _INTERVAL_DAYS.items() if (gaps / DAY).quantile(0.25) < days)
+        days = (gaps / DAY).quantile(0.25)
+        return "daily" if days < 5 else next((name for name, most in LONG_BARS.items() if days < most), "yearly")
     seconds = gaps.mode().iloc[0].total_seconds()
     size, unit = next(((s, u) for s, u in ((3600, "hour"), (60, "minute")) if seconds % s == 0), (1, "second"))
     return f"{seconds / size:g}-{unit}"
+
+
+def is_intraday(interval: str) -> bool:
+    return interval != "daily" and interval not in LONG_BARS
 
 
 def check_intervals(indexes: dict[str, pd.DatetimeIndex]) -> None:
@@ -63,7 +71,7 @@ def check_intervals(indexes: dict[str, pd.DatetimeIndex]) -> None:
         kind = f"{(interval := interval_of(index))} bars"
         if interval == "weekly":
             kind += f" dated {pd.Series(index.day_name()).mode()[0]}"
-        elif interval in ("monthly", "quarterly", "yearly"):
+        elif interval in LONG_BARS:
             kind += f" dated at the month's {'end' if np.median(index.day) > 15 else 'start'}"
         kinds.setdefault(kind, ticker)
     if len(kinds) > 1:
@@ -91,11 +99,12 @@ def _gaps(index: pd.DatetimeIndex) -> pd.Series:
     return pd.Series(gaps[gaps > np.timedelta64(0)])
 
 
-def _trading_dates(wall: pd.DatetimeIndex) -> pd.DatetimeIndex:
+def _trading_dates(wall: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
     """Each daily bar's date. Stamps late on Sunday to Thursday are the start of the next day's session."""
     late = np.asarray(wall.hour >= 12)
-    fridays, sundays = (np.sum(wall.day_of_week[late] == day) for day in (4, 6))
-    return wall.normalize() + late * DAY.to_timedelta64() if sundays > 4 * fridays else wall.normalize()
+    by_weekday = np.bincount(wall.day_of_week[late], minlength=7)
+    eves = by_weekday[6] > 4 * by_weekday[4:6].sum() and zone not in _OPEN_ON_SUNDAYS
+    return wall.normalize() + late * DAY.to_timedelta64() if eves else wall.normalize()
 
 
 def _zone_with(instants: pd.DatetimeIndex, wall: pd.DatetimeIndex, likely: str | None) -> str | None:
@@ -118,13 +127,21 @@ def _localized(ticker: str, wall: pd.DatetimeIndex, zone: str) -> pd.DatetimeInd
     return index
 
 
-def _refuse_swapped_days(ticker: str, wall: pd.DatetimeIndex) -> None:
-    """A program that guesses the order row by row swaps day and month up to the 12th, which scatters those rows."""
-    if wall.is_monotonic_increasing or len(wall) < 10:
+def _refuse_scattered(ticker: str, wall: pd.DatetimeIndex, gaps: pd.Series) -> None:
+    """Rows are sorted, unless their order shows that the dates themselves are wrong."""
+    if wall.is_monotonic_increasing or len(gaps) < 10:
         return
+    for row, gap in ((wall.argmin(), gaps.iloc[0]), (wall.argmax(), gaps.iloc[-1])):
+        if 0 < row < len(wall) - 1 and gap > max(300 * DAY, 20 * gaps.median()):
+            raise DataError(
+                f"{ticker} has a row dated {wall[row].date()} next to one dated {wall[row - 1].date()}, and far from "
+                "all the others. Correct the date."
+            )
+    # A program that guesses the order row by row swaps day and month up to the 12th.
     month, day = np.asarray(wall.month), np.asarray(wall.day)
     swapped = pd.Index(wall.year * 10_000 + np.where(day <= 12, day * 100 + month, month * 100 + day))
-    if swapped.is_monotonic_increasing or swapped.is_monotonic_decreasing:
+    in_order = (swapped.is_monotonic_increasing or swapped.is_monotonic_decreasing) and (day > 12).any()
+    if in_order and not wall.normalize().is_monotonic_increasing:
         raise DataError(
             f"{ticker}: day and month are swapped in dates such as {wall[(day <= 12) & (day != month)][0].date()}, as "
             "happens when a spreadsheet opens a file from another country. Export it again from its source."

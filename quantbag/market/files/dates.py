@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import zoneinfo
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ _MONTHS += "sep|set oct|okt|out|ott nov dec|dez|dic|des"
 _MONTH = re.compile("|".join(f"({starts})" for starts in _MONTHS.split()))
 _STAMP = (
     r"(?i)^(?P<day>.*?)(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\d{6})"
-    r"\s*(?P<zone>[a-z]{0,4}\s*(?:[+-]\d\d?(?::?\d\d)?)?))?$"
+    r"\s*(?P<zone>[a-z]+/[a-z_]+|[a-z]{0,4}\s*(?:[+-]\d\d?(?::?\d\d)?)?))?$"
 )
 _CLOCK = re.compile(r"(\d\d?):?(\d\d)(?::?(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _ZONE = re.compile(r"([A-Z]*)\s*(?:([+-])(\d\d?):?(\d\d)?)?")
@@ -90,7 +91,8 @@ def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptio
             raise DataError(f"Cannot use {option('date_format', pattern)}: {error}.") from error
         return _from_index(pd.DatetimeIndex(parsed), pattern)
     with suppress(pa.ArrowInvalid):
-        return Stamps(pd.DatetimeIndex(np.asarray(pa.array(cells).cast(pa.timestamp("us")))), "ymd")
+        wall = pd.DatetimeIndex(np.asarray(pa.array(cells).cast(pa.timestamp("us"))))
+        return Stamps(_plausible(wall), "ymd")
     counts = cells.str.fullmatch(r"-?\d{5,19}(?:[.,]\d+)?(?:[eE]\+?\d\d)?|-?\d\.\d+[eE]\+?\d\d|0")
     if counts.sum() > cells.str.contains(r"\d").sum() / 2:
         return _from_counts(pd.to_numeric(cells.where(counts).str.replace(",", ".")).to_numpy(float))
@@ -104,9 +106,15 @@ def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptio
     wall = dates[day] + _durations([_seconds(text or "0:00") for text in clocks])[clock]
     if not any(zones):
         return Stamps(wall, how)
+    if len(named := zones[zones != ""]) == 1 and "/" in named[0] and named[0] in zoneinfo.available_timezones():
+        return Stamps(wall, how, zone=named[0])
     offsets = _durations([_offset_seconds(text) for text in zones])[zone]
     unzoned = np.asarray(zones == "")[zone] & (wall != wall.normalize())
     return Stamps(wall.where(offsets.notna() & ~unzoned), how, offsets)
+
+
+def _plausible(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    return times.where((times > "1700-01-01") & (times < "2200-01-01"))
 
 
 def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
@@ -119,8 +127,7 @@ def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
     digits = len(str(int(typical)))
     if pattern := {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(digits):
         texts = pd.Series(np.where(size < 1e15, values, 0).astype(np.int64)).astype("str")
-        compact = pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce"))
-        compact = compact.where((compact.year > 1800) & (compact.year < 2200))
+        compact = _plausible(pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce")))
         if digits < 12 or compact.notna().mean() > 0.9:
             return _from_index(compact, pattern)
     # Some files change unit part-way. Rows are judged singly unless milliseconds run back into the early 1970s.
@@ -134,6 +141,11 @@ def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
 def _dates(texts: list[str], intraday: bool, place: str, order: str | None) -> tuple[pd.DatetimeIndex, str]:
     """Distinct dates in the order they appear, read in the one order of day, month and year that fits them."""
     parts = [(re.findall(r"\d+", text), _month(text)) if len(text) < 50 else ([], None) for text in texts]
+    months = [month for numbers, month in parts if month and len(numbers) == 1]
+    if len(months) > 2 and all(np.diff(months)):  # "Jan-20" is a month of 2020 if no two rows in turn share a month
+        parts = [
+            ([str(_year(numbers[0]))] if month and len(numbers) == 1 else numbers, month) for numbers, month in parts
+        ]
     readings = {
         name: pd.DatetimeIndex(np.array([_date(numbers, month, name) for numbers, month in parts], dtype=_US))
         for name in ([order] if order else ["dmy", "mdy", "ymd"])
@@ -166,13 +178,18 @@ def _date(numbers: list[str], month: int | None, order: str) -> dt.date | None:
     if len(numbers) != 3:
         return None
     part = dict(zip("ymd" if year_first else order, numbers, strict=True))
-    year = int(part["y"])
-    if len(part["y"]) == 2:
-        year += 2000 if year + 2000 <= dt.date.today().year + 1 else 1900
+    year = _year(part["y"])
     try:
         return dt.date(year, int(part["m"]), int(part["d"])) if 1700 < year < 2200 else None
     except (ValueError, OverflowError):
         return None
+
+
+def _year(digits: str) -> int:
+    """Two digits are the latest such year that is not far in the future."""
+    if len(digits) != 2:
+        return int(digits)
+    return int(digits) + (2000 if int(digits) + 2000 <= dt.date.today().year + 1 else 1900)
 
 
 def _month(text: str) -> int | None:

@@ -11,7 +11,7 @@ ALIASES = {
     "day week month period dt ts дата 日期 交易日期 日付 날짜 일자",
     "time": "time uhrzeit zeit hora heure ora время 时间 時刻",
     "ticker": "ticker symbol tickers symbols tic tscode ric code instrument stock asset security pair isin name "
-    "simbolo тикер 代码 股票代码",
+    "company simbolo тикер 代码 股票代码",
     "open": "open opening pxopen first eroffn eroffnung eroffnungskurs erster apertura abertura ouv ouverture "
     "otwarcie oppning acilis откр открытие 开盘 开盘价 開盤價 始値 시가",
     "high": "high pxhigh highest max maximum hoch tageshoch hochstkurs maximo maxima massimo haut plushaut hoog "
@@ -25,7 +25,8 @@ ALIASES = {
     "cierreajustado fechamentoajustado 調整後終値",
     "volume": "volume pxvolume tickvol tickvolume vol totalvolume totaltradedquantity sharestraded volumen volumi "
     "stucke wolumen volym hac объем 成交量 出来高 거래량",
-    "dividend": "dividend dividends dividendamount exdividend divcash cashdividend div dividende dividendo",
+    "dividend": "dividend dividends dividendamount exdividend divcash cashdividend distribution div dividende "
+    "dividendo",
     "split": "split splits stocksplits stocksplit splitratio splitcoefficient splitfactor",
 }
 LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
@@ -51,6 +52,8 @@ def meaning(header: str) -> tuple[str, int] | None:
         return None
     if re.search(r"\((split.)?adj", text) and "close" in text:
         return "adj_close", 0
+    if re.fullmatch(r"volume\W*(usd[tc]?|eur|to)\W*", text):  # money traded, second to the units traded
+        return "volume", 101
     text = re.sub(r"^\d+[a-z]?\.\s|[(\[].*[)\]]|(?<=\w)[ _](in )?(usd|eur|gbp|jpy|inr|chf)$", "", text)
     key = re.sub(r"[\W_]+", "", text)
     known = _MEANINGS.get(key) or _MEANINGS.get(key.removesuffix("price")) or _MEANINGS.get(key.removeprefix("price"))

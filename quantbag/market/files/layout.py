@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import chain
 
 import pandas as pd
 
@@ -14,8 +14,10 @@ from quantbag.market.files.headers import ALIASES, LETTERS, NUMERIC, field_of, m
 from quantbag.market.files.tables import Table
 from quantbag.market.options import ReadOptions, option
 
+_LOOSE_TICKER = ALIASES["ticker"].split().index("code")
+"""From this alias on, a column names tickers only if it has several values."""
+_NOT_TICKERS = re.compile(r"(?i)^(ask|offer|vwap)\b|open.?int|market.?cap")
 _NOT_PRICES = re.compile(r"(?i)return|change|\bchg|(\b|_)(pct|rets?)(\b|_)|yield|%")
-_ALSO_TICKERS = ("LOW", "OPEN", "MAX", "MIN", "DIV", "NAV", "BAS", "DAY", "DT", "TS", "ORA", "TIC", "HAC", "PRC")
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,7 @@ class Layout:
 def find_layout(table: Table, options: ReadOptions) -> Layout:
     header = _header(table, options)
     chosen = _chosen(table, header, options)
-    meanings = {n: found for n, name in enumerate(header) if (found := meaning(name))}
-    if {"o", "h", "l", "c"} <= {name.lower() for name in header} and len(header) < 15:
-        meanings |= {n: (LETTERS[name.lower()], 0) for n, name in enumerate(header) if name.lower() in LETTERS}
-    crowded = sum(name.isupper() and n not in meanings for n, name in enumerate(header)) >= 1
-    if crowded and not any(name == "close" and header[n] not in _ALSO_TICKERS for n, (name, _) in meanings.items()):
-        meanings = {n: found for n, found in meanings.items() if header[n] not in _ALSO_TICKERS}
-    meanings = {n: found for n, found in meanings.items() if found[0] not in chosen}
+    meanings = {n: found for n, found in _meanings(header).items() if found[0] not in chosen}
     meanings |= {n: (name, 0) for name, n in chosen.items()}
 
     date, clock = _time_columns(table, header, meanings, chosen)
@@ -64,20 +60,26 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
             columns[owner].append(n)
         return {owner: fields for owner, ns in columns.items() if owner and _has_close(fields := best(ns))}
 
-    if tickers := _ticker_row(table, header, rest):
+    if tickers := _ticker_row(table, header, date, rest):
         header = _spread(header)
         meanings = {n: found for n in rest if (found := meanings.get(n) or meaning(header[n]))}
         if groups := grouped({n: tickers[n] for n in rest}):
             return Layout("fields by ticker", header, date, clock, None, groups)
     if _has_close(fields := best(rest)):
         ticker = best(rest, ["ticker"]).get("ticker")
+        if ticker is not None and meanings[ticker][1] >= _LOOSE_TICKER and table.body[ticker].nunique() < 2:
+            ticker = None
         return Layout("one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields})
     halves = {n: pair for n in rest if (pair := ticker_and_field(header[n]))}
-    known = [n for n in rest if n in meanings and meanings[n][0] not in ("date", "time")]
+    unknown = [n for n in rest if n not in meanings]
+    partial = any(meanings[n][0] not in ("date", "time") for n in rest if n in meanings)
     meanings = {n: found for n, (_, name) in halves.items() if (found := meaning(name))}
     if groups := grouped({n: ticker for n, (ticker, _) in halves.items()}):
         return Layout("fields by ticker", header, date, clock, None, groups)
-    return Layout("wide", header, date, clock, None, _closes_by_ticker(table, header, rest, known))
+    columns = [n for n in unknown if header[n] and not re.match(r"Unnamed: \d|index$", header[n])]
+    if partial or not columns or any(_NOT_TICKERS.search(header[n]) for n in columns):
+        raise no_close(table, header)
+    return Layout("wide", header, date, clock, None, _closes_by_ticker(table, header, columns))
 
 
 def no_close(table: Table, header: list[str]) -> DataError:
@@ -87,11 +89,19 @@ def no_close(table: Table, header: list[str]) -> DataError:
     )
 
 
-def _closes_by_ticker(table: Table, header: list[str], rest: list[int], known: list[int]) -> dict[str, dict[str, int]]:
-    columns = [n for n in rest if header[n] and not re.match(r"Unnamed: \d|index$", header[n])]
-    columns = [n for n in columns if header[n] in _ALSO_TICKERS or field_of(header[n]) not in ("date", "time")]
-    if known or not columns:
-        raise no_close(table, header)
+def _meanings(header: list[str]) -> dict[int, tuple[str, int]]:
+    """The field and rank of each known header. Among tickers, LOW and OPEN are tickers too."""
+    meanings = {n: found for n, name in enumerate(header) if (found := meaning(name))}
+    if {"o", "h", "l", "c"} <= {name.lower() for name in header} and len(header) < 15:
+        return meanings | {n: (LETTERS[name.lower()], 0) for n, name in enumerate(header) if name.lower() in LETTERS}
+    short = {n for n in meanings if re.fullmatch("(?!DATE|TIME)[A-Z]{1,4}", header[n])}
+    others = {field for n, (field, _) in meanings.items() if n not in short} - {"date", "time"}
+    if not others and sum(name.isupper() for n, name in enumerate(header) if n not in meanings) >= len(short):
+        return {n: found for n, found in meanings.items() if n not in short}
+    return meanings
+
+
+def _closes_by_ticker(table: Table, header: list[str], columns: list[int]) -> dict[str, dict[str, int]]:
     names = [header[n] for n in columns]
     if suspect := next(filter(_NOT_PRICES.search, names), None):
         raise DataError(
@@ -167,8 +177,9 @@ def _time_columns(
     elif dates:
         date = max(dated or dates[:1], key=lambda n: head[n].nunique())
     else:
-        unnamed = (n for n in range(min(len(header), 12)) if n == 0 or not pd.api.types.is_numeric_dtype(head[n]))
-        found = next((n for n in unnamed if any(_is_date_text(cell, n) for cell in cells(n)[:5])), None)
+        texts = (n for n in range(len(header)) if any(map(_is_date_text, cells(n)[:5])))
+        counted = (n for n in [0] if n not in meanings and any(map(looks_dated, cells(n)[:5])))
+        found = next(chain(texts, counted), None)
         if found is None:
             raise DataError(
                 f"{table.place}: none of the columns {_listed(header)} holds dates. Add them, or name their column "
@@ -178,17 +189,17 @@ def _time_columns(
     return date, clocks[0] if clocks else None
 
 
-def _is_date_text(cell: object, position: int) -> bool:
-    """A bare number, which may be a volume, passes for a date only in the first column."""
-    return looks_dated(cell) and (position == 0 or not str(cell).replace(".", "", 1).isdigit())
+def _is_date_text(cell: object) -> bool:
+    """A date that could not also be a volume."""
+    return looks_dated(cell) and not str(cell).strip().replace(".", "", 1).isdigit()
 
 
-def _ticker_row(table: Table, header: list[str], rest: list[int]) -> list[str] | None:
-    """A second header row, where it is labelled as tickers or tells repeated fields apart. A row of units is neither."""
+def _ticker_row(table: Table, header: list[str], date: int, rest: list[int]) -> list[str] | None:
+    """A second header row that is labelled as tickers or tells repeated fields apart. A row of units is neither."""
     names = [header[n] for n in rest if field_of(header[n]) in ("close", "adj_close")]
     for row in table.neighbours:
         row = (row + [""] * len(header))[: len(header)]
-        labelled = field_of(row[0]) == "ticker" and (all(row[n] for n in rest) or not field_of(header[0]) == "date")
+        labelled = field_of(row[date]) == "ticker"
         if labelled or table.form in ("frame", "parquet") or len(set(names)) < len(names):
             tickers = _spread([name if n in rest else "" for n, name in enumerate(row)])
             if any(tickers):
@@ -198,7 +209,7 @@ def _ticker_row(table: Table, header: list[str], rest: list[int]) -> list[str] |
 
 def _spread(row: list[str]) -> list[str]:
     """Merged cells: each name stands for the empty cells after it."""
-    return list(accumulate(row, lambda last, name: name or last))
+    return list(pd.Series([name or None for name in row], dtype="str").ffill().fillna(""))
 
 
 def _listed(names: list[str]) -> str:

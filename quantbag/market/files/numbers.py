@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from quantbag.errors import DataError
 from quantbag.market.options import option
@@ -15,6 +16,7 @@ MISSING = ("", "-", "--", "–", "—", ".", "null", "nan", "na", "n/a", "#n/a",
 SCALES = {"k": 1e3, "tsd": 1e3, "m": 1e6, "mio": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "mrd": 1e9, "万": 1e4, "亿": 1e8}
 _SCALE = rf"(?i)\s*({'|'.join(SCALES)})\.?$"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|GBX|CHF|JPY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?|zł|円|元)"
+_BLANK = pa.array(["", "null"])
 _SAMPLE = 500
 
 
@@ -24,10 +26,11 @@ def decimal_mark(columns: Iterable[pd.Series], place: str, *, semicolons: bool) 
     Where every mark has three digits after it, a point is a decimal point unless the file has semicolons, the sign of
     a locale that groups thousands with points.
     """
-    samples = [_texts(column.iloc[:: len(column) // _SAMPLE + 1]) for column in columns if not _is_numeric(column)]
-    if not samples:
+    samples = [column.iloc[:: len(column) // _SAMPLE + 1] for column in columns if not _is_numeric(column)]
+    cells = _texts(pd.concat(samples)) if samples else pd.Series(dtype="str")
+    if not semicolons and not cells.str.contains(r",|\..*\.").any():
         return "."
-    cells = _bare(pd.concat(samples)).str.replace(_SCALE, "", regex=True)
+    cells = _bare(cells).str.replace(_SCALE, "", regex=True)
     point, comma = (cells.str.fullmatch(_pattern(mark)) for mark in ".,")
     if point.sum() != comma.sum():
         return "." if point.sum() > comma.sum() else ","
@@ -46,15 +49,16 @@ def parse_numbers(column: pd.Series, mark: str, field: str) -> tuple[Floats, Boo
     values = None
     if _is_numeric(column):
         values = column.to_numpy(dtype=float, na_value=np.nan)
-    elif mark == "." and column.dtype != object:
+    elif column.dtype != object:
         with suppress(pa.ArrowException):
-            values = _floats(column.where(column != ""))
+            plain = pa.array(column if mark == "." else column.str.replace(".", "?").str.replace(",", "."))
+            values = _floats(pc.if_else(pc.is_in(plain, _BLANK), None, plain))
     if values is not None:
         return np.where(np.isinf(values), np.nan, values), np.isinf(values)
 
     cells = _bare(_texts(column))
     missing = cells.str.lower().isin(MISSING).to_numpy()
-    scale = 1.0
+    scale = np.ones(len(cells))
     if field == "volume" and cells.str.contains(r"\pL\.?$").any():
         scale = cells.str.replace(r"^[^\pL]*|\.$", "", regex=True).str.lower().map(SCALES).fillna(1).to_numpy(float)
         cells = cells.str.replace(_SCALE, "", regex=True)
@@ -95,9 +99,9 @@ def _pattern(mark: str) -> str:
 
 def _read(cells: pd.Series, mark: str) -> Floats:
     formed = cells.where(cells.str.fullmatch(_pattern(mark)))
-    return _floats(formed.str.replace("," if mark == "." else ".", "").str.replace(",", "."))
+    return _floats(pa.array(formed.str.replace("," if mark == "." else ".", "").str.replace(",", ".")))
 
 
-def _floats(cells: pd.Series) -> Floats:
+def _floats(cells: pa.Array) -> Floats:
     """Correctly rounded, so that a price survives being written and read again."""
-    return np.asarray(pa.array(cells).cast(pa.float64()), dtype=float)
+    return np.asarray(cells.cast(pa.float64()), dtype=float)

@@ -1,5 +1,6 @@
 """A table as each ticker's raw bars. Nothing is adjusted or repaired here."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market import limits
 from quantbag.market.files.dates import Stamps, parse_times
+from quantbag.market.files.headers import plain
 from quantbag.market.files.layout import Layout, find_layout, no_close
 from quantbag.market.files.numbers import decimal_mark, parse_numbers
 from quantbag.market.files.tables import Table
@@ -60,26 +62,31 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
     if layout.kind == "wide" and _is_one_ticker([values for values, _ in parsed.values()]):
         raise no_close(table, layout.header)
 
-    tickers, empty = [], []
-    for owner, fields in layout.fields.items():
+    owners = {
+        owner: fields
+        for owner, fields in layout.fields.items()
+        if len(layout.fields) == 1 or not np.isnan(parsed[fields.get("close", fields.get("adj_close", 0))][0]).all()
+    }
+    alone = layout.kind == "wide" and len(owners) == 1 and table.form != "frame"
+    alone = alone and all(
+        parsed[fields["close"]][1].any() for owner, fields in layout.fields.items() if owner not in owners
+    )
+    tickers = []
+    for owner, fields in owners.items():
         columns = pd.DataFrame({field: parsed[n][0] for field, n in fields.items()}, copy=False)
         faults = _faults(table, layout, fields, {field: parsed[n] for field, n in fields.items()}, mark)
         closes = columns.filter(["close", "adj_close"]).notna().any(axis=1).to_numpy()
-        if len(layout.fields) > 1 and not closes.any():
-            empty.append(owner)
-            continue
         keep = stamps.wall.notna()
         if len(layout.fields) > 1:  # a shared calendar leaves empty rows that say nothing of this ticker
             keep &= closes | (columns.filter(["dividend", "split"]) > 0).any(axis=1) | columns.index.isin(faults.index)
         if len(faults):
             columns["fault"] = faults
-        alone = layout.kind == "wide" and len(layout.fields) == 1 and table.form != "frame"
         if alone:
             notes.append(f"{options.ticker or name}: the only column, {owner!r}, was taken to hold prices.")
         yfinance = "dividend" in fields and layout.header[fields["dividend"]].lower() == "dividends"
         for ticker, rows in _rows_by_ticker(table, layout, "" if alone else owner, np.asarray(keep), closes).items():
             label = ticker or name
-            if (stamps.wall[rows[0]]) > stamps.wall[rows[-1]]:
+            if stamps.wall[rows[0]] > stamps.wall[rows[-1]]:
                 rows = rows[::-1]
             own = stamps.take(rows)
             index, zone = bar_times(label, own.wall, own.offsets, own.zone, options.zone_of(options.ticker or label))
@@ -87,7 +94,7 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
             tickers.append(RawBars(label, table.place, bool(ticker), bars, zone, yfinance))
     if not tickers:
         raise DataError(f"{table.place} has no rows of prices. Export it again with a range that has some.")
-    if empty:
+    if empty := [owner for owner in layout.fields if owner not in owners]:
         notes.append(f"Left out for having no prices: {', '.join(empty)}.")
     return Reading(tickers, notes, _how(table, layout, stamps, mark))
 
@@ -120,7 +127,8 @@ def _faults(
     close, bad_close = parsed.get("close") or parsed["adj_close"]
     for field, (_, bad) in parsed.items():
         matters = bad if field in ("dividend", "split") else bad & (bad_close | ~np.isnan(close))
-        for row, (line, cell) in zip(np.flatnonzero(matters), table.body[fields[field]][matters].items(), strict=True):
+        cells = table.body[fields[field]][matters].items() if matters.any() else ()
+        for row, (line, cell) in zip(np.flatnonzero(matters).tolist(), cells, strict=True):
             faults[row] = (
                 f"{table.at(line)}, column {layout.header[fields[field]]!r}: cannot read {str(cell)[:40]!r} as a "
                 f"number with the decimal mark {mark!r}. Correct the cell or leave it empty."
@@ -144,6 +152,14 @@ def _rows_by_ticker(table: Table, layout: Layout, owner: str, keep: Bools, price
         if priced[nameless].any():
             line = table.body.index[nameless[priced[nameless]][0]]
             raise DataError(f"{table.at(line)} has a price but no ticker. Fill it in, or remove the row.")
+    spellings: dict[str, str] = {}
+    for name, own in groups.items():
+        other = spellings.setdefault(re.sub(r"^\W+|\W+$", "", plain(name)) if name[:1] != "^" else name, name)
+        if other != name or not name.isprintable():
+            raise DataError(
+                f"{table.at(table.body.index[own[0]])}: the ticker {name[:40]!r} looks mistyped"
+                f"{f', since the file also has {other!r}' if other != name else ''}. Correct it."
+            )
     return groups
 
 

@@ -3,14 +3,15 @@
 import bz2
 import csv
 import gzip
-import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".
 TEXT, PARQUET, WORKBOOKS = (".csv", ".tsv", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm")
 UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".zip")
 _HEAD_ROWS = 200
+_PIECE = 1 << 22
+_NUMBER = re.compile(r"[^\w\s]{0,2}\d[\d.,]*")
 Row = Sequence[Any]
 
 
@@ -61,6 +64,8 @@ def read_table(path: Path, options: ReadOptions) -> Table:
         raise DataError(f"{path}: {suffix} files are not read. Unpack it, or save it as CSV or .xlsx.")
     try:
         limits.check_bytes(path, path.stat().st_size)
+        if not path.is_file():
+            raise DataError(f"{path} is not a regular file. Save the prices to one.")
         if suffix in PARQUET:
             return _parquet(path)
         return _workbook(path, options) if suffix in WORKBOOKS else _text(path, options)
@@ -113,7 +118,7 @@ def _workbook(path: Path, options: ReadOptions) -> Table:
             names = book.sheet_names
             if options.sheet is not None and options.sheet not in names:
                 raise DataError(f"{path} has no sheet {options.sheet!r}. It has {', '.join(names)}.")
-            sheets = book.parse([options.sheet] if options.sheet else None, header=None, dtype=object, na_filter=False)
+            sheets = pd.read_excel(book, options.sheet and [options.sheet], header=None, dtype=object, na_filter=False)
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError) as error:
         raise DataError(f"{path} is not a readable .xlsx workbook ({error}). Save it again, or as CSV.") from error
     heads = {
@@ -130,72 +135,77 @@ def _workbook(path: Path, options: ReadOptions) -> Table:
 
 
 def _text(path: Path, options: ReadOptions) -> Table:
-    content = _content(path).decode(options.encoding).removeprefix("\ufeff")
-    if not content or content.isspace():
+    opener = OPENERS.get(path.suffix.lower(), open)
+    with opener(path, "rt", encoding=options.encoding) as file:
+        start = file.read(_PIECE).removeprefix("\ufeff")
+        n_lines = _measure(path, chain([start], iter(partial(file.read, _PIECE), "")))
+    if not start.strip():
         raise DataError(f"{path} is empty. Export it again.")
-    if "\0" in content[:1000]:
+    if "\0" in start[:1000]:
         raise UnicodeError
-    lines = list(islice(io.StringIO(content[:4_000_000], newline=None), _HEAD_ROWS))
+    lines = [line + "\n" for line in start.split("\n", _HEAD_ROWS)[:_HEAD_ROWS]]
     separator = _separator(lines)
-    rows = [_cells(line, separator) for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
     if not (head := _head(rows, options)):
         raise _no_table(path)
     header, neighbours, first = head
     if first == len(rows):
-        return Table(str(path), header, pd.DataFrame(columns=range(len(header))))
+        return Table(str(path), header, pd.DataFrame())
     named = _filled(header or rows[first])
     width = max(named, len(rows[first])) if _filled(rows[first]) <= len(header or rows[first]) else len(header)
+    skip = ends[first - 1] if first else 0
+    with opener(path, "rb") as file:
+        body, odd = _body(file, separator, skip, width, options.encoding)
+    if skip + len(body) < n_lines:  # some cell spans lines, which is harmless unless they are rows of the table
+        for _, cells in body.items():
+            if (swallowed := cells.str.contains(r"\n(?:[^\n]*[" + separator + f"]){{{min(named - 1, 5)}}}")).any():
+                raise DataError(f"{path}, line {swallowed.idxmax()}: a quotation mark is never closed. Remove it.")
+    ragged = {line: len(cells) for line, cells in odd.items() if _filled(cells) > width or 1 < len(cells) < named}
+    return Table(str(path), header, body, neighbours, ragged, "text", separator)
 
+
+def _measure(path: Path, pieces: Iterable[str]) -> int:
+    """The number of lines. They are counted in pieces, so that a file past the limits is never held."""
+    size = n_lines = 0
+    for piece in pieces:
+        size, n_lines = size + len(piece), n_lines + piece.count("\n")
+        limits.check_bytes(path, size)
+        limits.check_bars(path, n_lines - 1)
+    return n_lines + (not piece.endswith("\n"))
+
+
+def _body(file: Any, separator: str, skip: int, width: int, encoding: str) -> tuple[pd.DataFrame, dict[int, list[str]]]:
+    """Every cell as text, by line, and the rows that had to be cut or padded to ``width``."""
     odd: dict[int, list[str]] = {}
 
     def set_aside(row: Any) -> str:
-        odd[row.number] = _cells(row.text, separator)
+        odd[row.number] = next(csv.reader([row.text[:100_000]], delimiter=separator, skipinitialspace=True), [])
         return "skip"
 
     names = [str(position) for position in range(width)]
     body = pyarrow.csv.read_csv(
-        pa.BufferReader(content.encode()),
-        pyarrow.csv.ReadOptions(skip_rows=first, column_names=names, use_threads=False, block_size=1 << 24),
+        file,
+        pyarrow.csv.ReadOptions(
+            skip_rows=skip, column_names=names, use_threads=False, block_size=_PIECE, encoding=encoding
+        ),
         pyarrow.csv.ParseOptions(
             delimiter=separator, ignore_empty_lines=False, newlines_in_values=True, invalid_row_handler=set_aside
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     ).to_pandas()
     body.columns = range(width)
-    body.index = pd.RangeIndex(first + 1, first + 1 + len(body) + len(odd)).difference(list(odd))
+    body.index = pd.RangeIndex(skip + 1, skip + 1 + len(body) + len(odd)).difference(list(odd))
     if odd:
-        if swallowed := [line for line, cells in odd.items() if "".join(cells).count("\n") > 1]:
-            raise DataError(f"{path}, line {swallowed[0]}: a quotation mark is never closed. Remove it.")
         padded = [(cells + [""] * width)[:width] for cells in odd.values()]
         body = pd.concat([body, pd.DataFrame(padded, index=list(odd), dtype="str")]).sort_index()
-    ragged = {line: len(cells) for line, cells in odd.items() if _filled(cells) > width or 1 < len(cells) < named}
-    return Table(str(path), header, body, neighbours, ragged, "text", separator)
-
-
-def _content(path: Path) -> bytes:
-    """The unpacked bytes. They are measured in pieces first, so that a file past the limits is never held."""
-    opener = OPENERS.get(path.suffix.lower(), open)
-    if path.is_file():
-        size = lines = 0
-        with opener(path, "rb") as file:
-            while piece := file.read(1 << 24):
-                size, lines = size + len(piece), lines + piece.count(b"\n")
-                limits.check_bytes(path, size)
-                limits.check_bars(path, lines - 1)
-    with opener(path, "rb") as file:
-        content: bytes = file.read() if path.is_file() else file.read(limits.MAX_BYTES + 1)
-    limits.check_bytes(path, len(content))
-    return content
+    return body, odd
 
 
 def _separator(lines: list[str]) -> str:
     """The first mark that splits most lines with digits. The comma comes last, as it may be a decimal mark."""
     data = [line for line in lines if any(map(str.isdigit, line))][-20:] or lines
     return next((mark for mark in "\t;|" if sum(mark in line.strip() for line in data) * 2 >= len(data)), ",")
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
 def _filled(row: Row) -> int:
@@ -215,27 +225,35 @@ def _head(rows: Sequence[Row], options: ReadOptions) -> tuple[list[str], list[li
     """
     texts = [[_label(cell) for cell in row] for row in rows]
     given = set(options.columns.values()) if isinstance(options.columns, dict) else set()
-    worded = [n for n, row in enumerate(texts) if any(row[1:]) and not any(map(looks_dated, rows[n][:12]))]
-    scores = {n: {cell if cell in given else field_of(cell) for cell in texts[n]} - {None} for n in worded[:50]}
-    top = max(scores, key=lambda n: (len(scores[n]), "date" in scores[n]), default=None)
-    if top is not None and (len(scores[top]) < 2 and "date" not in scores[top]):
-        top = None
 
-    below = range(0 if top is None else top + 1, len(rows))
-    dated = [(n, column) for n in below for column, cell in enumerate(rows[n][:12]) if looks_dated(cell)]
-    if top is None or not any(texts[top][1:]):
-        if not dated:
-            return None
-        column = Counter(column for _, column in dated).most_common(1)[0][0]
-        first = next(n for n, where in dated if where == column)
-        top = max((n for n in worded if first - 4 <= n < first), key=lambda n: sum(map(bool, texts[n])), default=None)
-        if top is None:
-            return ([], [], first) if any(_filled(row) > 1 for row in texts[first:]) else None
+    def dated(n: int) -> list[int]:
+        ends = {*range(min(len(rows[n]), 12)), len(rows[n]) - 1} - {-1}
+        return [column for column in sorted(ends) if looks_dated(rows[n][column])]
+
+    def score(n: int) -> tuple[int, bool]:
+        named = {cell if cell in given else field_of(cell) for cell in texts[n] if not _NUMBER.fullmatch(cell)} - {None}
+        enough = len(named) > 2 or ((len(named) == 2 or "date" in named) and _filled(texts[n]) > 1 and not dated(n))
+        return (len(named), "date" in named) if enough else (0, False)
+
+    top = max(range(min(len(rows), 60)), key=score, default=0)
+    if rows and score(top)[0]:
+        numbers = (n for n in range(top + 1, len(rows)) if dated(n) or any(map(_NUMBER.fullmatch, texts[n])))
+        first = next((n for n in numbers if n > top + 1 or dated(n) or field_of(texts[n][0]) != "ticker"), len(rows))
     else:
-        numbered = (n for n in below if any(cell[:1].isdigit() and not cell.isupper() for cell in texts[n]))
-        first = min(dated[0][0] if dated else len(rows), max(top + 3, next(numbered, len(rows))))
-        first = first if dated else next((n for n in below if any(map(str.isdigit, "".join(texts[n])))), len(rows))
-    return texts[top], [texts[n] for n in (top + 1, top - 1) if 0 <= n < first], first
+        dates = [(n, column) for n in range(len(rows)) if _filled(texts[n]) > 1 for column in dated(n)]
+        if not dates:
+            return None
+        column = Counter(column for _, column in dates).most_common(1)[0][0]
+        first = next(n for n, where in dates if where == column)
+        above = [n for n in range(max(0, first - 4), first) if _filled(texts[n]) > 1]
+        if not above:
+            return [], [], first
+        top = max(above, key=lambda n: sum(map(bool, texts[n])))
+    header = texts[top]
+    if first - 1 > top and sum(map(bool, texts[first - 1])) == 1:  # pandas names the index on a row of its own
+        labels = zip(header, chain(texts[first - 1], repeat("")), strict=False)
+        header = [label if field_of(label) == "date" else name for name, label in labels]
+    return header, [texts[n] for n in (top + 1, top - 1) if 0 <= n < first], first
 
 
 def _no_table(path: Path) -> NoTableError:
