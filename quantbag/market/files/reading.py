@@ -44,7 +44,7 @@ class Reading:
 def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
     """Every ticker in ``table``. ``name`` is the ticker where the table gives none."""
     if table.body.empty:
-        raise DataError(f"{table.place} has no rows of prices. Export it again with a range that has some.")
+        raise _no_rows(table)
     layout = find_layout(table, options)
     body = table.body
     limits.check_cells(len(body), len(layout.fields))
@@ -54,37 +54,29 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
     mark = options.decimal or decimal_mark((body[n] for n in used), table.place, semicolons=table.separator == ";")
     parsed = {n: parse_numbers(body[n], mark, field) for n, field in used.items()}
 
-    priced = np.zeros(len(body), dtype=bool)
-    for n, field in used.items():
-        if field in ("close", "adj_close"):
-            priced |= ~np.isnan(parsed[n][0])
-    notes = _undated(table, layout, stamps, priced)
+    closes = {owner: _has_price(fields, parsed) for owner, fields in layout.fields.items()}
+    notes = _undated(table, layout, stamps, np.any(list(closes.values()), axis=0))
     if layout.kind == "wide" and _is_one_ticker([values for values, _ in parsed.values()]):
         raise no_close(table, layout.header)
 
-    owners = {
-        owner: fields
-        for owner, fields in layout.fields.items()
-        if len(layout.fields) == 1 or not np.isnan(parsed[fields.get("close", fields.get("adj_close", 0))][0]).all()
-    }
-    alone = layout.kind == "wide" and len(owners) == 1 and table.form != "frame"
-    alone = alone and all(
-        parsed[fields["close"]][1].any() for owner, fields in layout.fields.items() if owner not in owners
-    )
+    owners = {owner: fields for owner, fields in layout.fields.items() if closes[owner].any() or len(closes) == 1}
+    # A file's one column of numbers, perhaps beside some of words, is named by the file.
+    worded = sum(bad.any() and np.isnan(values).all() for values, bad in parsed.values())
+    alone = layout.kind == "wide" and table.form != "frame" and len(parsed) - worded == 1
     tickers = []
     for owner, fields in owners.items():
         columns = pd.DataFrame({field: parsed[n][0] for field, n in fields.items()}, copy=False)
         faults = _faults(table, layout, fields, {field: parsed[n] for field, n in fields.items()}, mark)
-        closes = columns.filter(["close", "adj_close"]).notna().any(axis=1).to_numpy()
         keep = stamps.wall.notna()
         if len(layout.fields) > 1:  # a shared calendar leaves empty rows that say nothing of this ticker
-            keep &= closes | (columns.filter(["dividend", "split"]) > 0).any(axis=1) | columns.index.isin(faults.index)
+            events = (columns.filter(["dividend", "split"]).to_numpy() > 0).any(axis=1)
+            keep &= closes[owner] | events | columns.index.isin(faults.index)
         if len(faults):
             columns["fault"] = faults
         if alone:
             notes.append(f"{options.ticker or name}: the only column, {owner!r}, was taken to hold prices.")
         yfinance = "dividend" in fields and layout.header[fields["dividend"]].lower() == "dividends"
-        for ticker, rows in _rows_by_ticker(table, layout, "" if alone else owner, np.asarray(keep), closes).items():
+        for ticker, rows in _rows_by_ticker(table, layout, "" if alone else owner, keep, closes[owner]).items():
             label = ticker or name
             if stamps.wall[rows[0]] > stamps.wall[rows[-1]]:
                 rows = rows[::-1]
@@ -93,10 +85,19 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
             bars = columns.take(rows).set_axis(index)
             tickers.append(RawBars(label, table.place, bool(ticker), bars, zone, yfinance))
     if not tickers:
-        raise DataError(f"{table.place} has no rows of prices. Export it again with a range that has some.")
+        raise _no_rows(table)
     if empty := [owner for owner in layout.fields if owner not in owners]:
         notes.append(f"Left out for having no prices: {', '.join(empty)}.")
     return Reading(tickers, notes, _how(table, layout, stamps, mark))
+
+
+def _no_rows(table: Table) -> DataError:
+    return DataError(f"{table.place} has no rows of prices. Export it again with a range that has some.")
+
+
+def _has_price(fields: dict[str, int], parsed: dict[int, tuple[Floats, Bools]]) -> Bools:
+    closes = [parsed[n][0] for field, n in fields.items() if field in ("close", "adj_close")]
+    return np.asarray(~np.isnan(closes).all(axis=0))
 
 
 def _undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools) -> list[str]:
