@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions, validate_parameter_constraints
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
@@ -73,7 +73,8 @@ class TreeEnsemble(BaseEstimator):
         if wanted.ndim != 1 or not wanted.size or wanted.dtype.kind not in "iu" or wanted.min() < 1:
             raise ValueError(f"sizes must be one or more integers of at least 1, got {wanted!r}.")
         rising, places = np.unique(np.minimum(wanted.astype(np.int64), len(self.trees_)), return_inverse=True)
-        return np.stack(list(self._stages(x, rising)))[places]
+        curve = np.stack(list(self._stages(x, rising)))
+        return curve if np.array_equal(places, np.arange(len(places))) else curve[places]
 
     def top_levels(self, depth: int = 3, member: int = 0) -> list[dict[str, Any]]:
         """One member's nodes down to ``depth`` (the root is 0), level by level, left child first.
@@ -107,22 +108,36 @@ class TreeEnsemble(BaseEstimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Array, Array, Array]:
         """Features as float32 columns, the kernel's target, and each row's weight."""
-        self._validate_params()
-        vars(self).pop("trees_", None)  # if this fit fails, old trees must not meet the new number of features
-        with np.errstate(over="ignore"):  # what overflows float32 is refused as infinite
-            rows, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
-        if len(rows) > MAX_ROWS:
-            raise ValueError(f"X has {len(rows)} rows, and the limit is {MAX_ROWS}.")
-        weight = np.ones(len(rows))
+        validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
+        self._forget("trees_", "feature_names_in_")  # if this fit fails, old trees must not meet new features
+        x = _plain_columns(X)
+        if x is not None and _is_plain(y, 1) and np.shape(y) == x.shape[1:] and np.isfinite(y).all():
+            self.n_features_in_ = len(x)
+        else:
+            with np.errstate(over="ignore", invalid="ignore"):  # what overflows float32 is refused as infinite
+                rows, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+            x = np.array(rows.T, order="C")
+        if x.shape[1] > MAX_ROWS:
+            raise ValueError(f"X has {x.shape[1]} rows, and the limit is {MAX_ROWS}.")
+        weight = np.ones(x.shape[1])
         if sample_weight is not None:
-            weight = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
-        return np.array(rows.T, order="C"), self._encode(y), weight
+            weight = _check_sample_weight(sample_weight, x.T, dtype=np.float64, ensure_non_negative=True)
+        return x, self._encode(y), weight
 
     def _columns(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        with np.errstate(over="ignore"):
+        """The features of rows to predict, as float32 columns."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        x = _plain_columns(X)
+        if x is not None and len(x) == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
+            return x
+        with np.errstate(over="ignore", invalid="ignore"):
             rows = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
         return np.array(rows.T, order="C")
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            vars(self).pop(name, None)
 
     def _rules(self, n_features: int, n_rows: int) -> Rules:
         """The parameters as counts. Shares are of ``n_rows``; AdaBoost lacks some parameters, which are then lax."""
@@ -255,6 +270,19 @@ def shares(amounts: Array) -> Array:
     """``amounts`` over their sum along the last axis; zeros where that is zero."""
     total = amounts.sum(axis=-1, keepdims=True)
     return np.asarray(amounts / np.where(total > 0, total, 1))
+
+
+def _is_plain(array: Any, n_axes: int) -> bool:
+    return type(array) is np.ndarray and array.ndim == n_axes and array.size > 0 and array.dtype.kind in "fiub"
+
+
+def _plain_columns(X: Any) -> Array | None:
+    """A sound NumPy matrix as float32 columns, else None. scikit-learn's checks take as long as a small fit."""
+    if not _is_plain(X, 2):
+        return None
+    with np.errstate(over="ignore"):
+        x = np.array(X.T, np.float32, order="C")
+    return None if np.isinf(x).any() else x
 
 
 def _as_count(amount: Any, n_rows: int) -> int:

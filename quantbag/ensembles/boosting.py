@@ -16,7 +16,6 @@ from quantbag.ensembles.base import (
     TreeEnsemble,
     TreeRegressor,
     shares,
-    squeeze,
     weighted_table,
 )
 from quantbag.ensembles.core.draw import SLOT
@@ -36,7 +35,7 @@ from quantbag.ensembles.resampling import member_seeds, plan_sampling
 from quantbag.ensembles.trees import grow_members
 
 _BOOSTING_PARAMETERS = {**COMMON_PARAMETERS, "learning_rate": [Interval(Real, 0, 1e6, closed="right")]}
-_MEDIAN_ANSWERS = 2**19  # rows x members sorted at a time
+_MEDIAN_ANSWERS = 2**18  # rows x members held at a time
 
 
 class _AdaBoost(MemberForecasts):
@@ -95,15 +94,16 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost):
         return self
 
     def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
-        n = int(sizes[-1])
-        weights = np.clip(self.estimator_weights_[:n] / self.learning_rate * 2**30, 1, 2**61 // 2**22).astype(np.int64)
-        out, links = np.empty((len(sizes), x.shape[1])), np.empty((3, n + 2), np.int64)
-        step = max(_MEDIAN_ANSWERS // n, 16)
+        ranked, order = self.trees_.ranked
+        says = np.fmin(np.fmax(self.estimator_weights_ / self.learning_rate * 2**30, 1), 2**40).astype(np.int64)
+        weights, present = np.repeat(says, np.diff(ranked.offsets))[order], np.empty(len(order) // 64 + 1, np.int64)
+        medians, step = [], max(_MEDIAN_ANSWERS // sizes[-1], 64) | 1  # an even stride would crowd the cache
         for first in range(0, x.shape[1], step):
-            some = np.ascontiguousarray(x[:, first : first + step])
-            answers = np.ascontiguousarray(squeeze(self.trees_.answers(some, 0, n)).T)
-            staged_medians(answers, answers.argsort(axis=1), weights, sizes, links, out, first)
-        return iter(out)
+            ranks = ranked.answers(np.ascontiguousarray(x[:, first : first + step]), 0, sizes[-1])
+            medians.append(np.empty((len(sizes), ranks.shape[1]), np.int32))
+            staged_medians(ranks.reshape(len(ranks), -1), weights, sizes, present, medians[-1])
+        rising = self.trees_.values[order, 0]
+        return (rising[stage] for stage in np.hstack(medians))
 
 
 class AdaBoostClassifier(TreeClassifier, _AdaBoost):

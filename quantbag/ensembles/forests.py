@@ -64,8 +64,7 @@ class _Forest(MemberForecasts):
         if self._features_per_tree:
             rules = rules._replace(per_tree=rules.per_split)
         self._grow(table, rules, seeds, plan)
-        vars(self).pop("oob_prediction_", None)
-        vars(self).pop("oob_score_", None)
+        self._forget("oob_prediction_", "oob_score_")
         if self.oob_score:
             self.oob_prediction_ = self._out_of_bag(x, plan, seeds, plan._replace(groups=times), kept)
             scored = kept & ~np.isnan(self.oob_prediction_.reshape(len(kept), -1)[:, 0])

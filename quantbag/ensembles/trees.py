@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from quantbag.ensembles.core.grow import LEAF, NODE, PENDING, STATE, Grown, Rule
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.predict import add_members
 from quantbag.ensembles.core.simd import PADDING
+from quantbag.ensembles.core.split import PAIR
 
 _EFFORT_PER_CALL = 50_000_000  # entries of columns that the kernel visits before Python can see a Ctrl-C
 _FIRST_VALUES = 2**23  # reserved at first; untouched memory costs nothing
@@ -47,6 +49,13 @@ class Trees:
         out = np.zeros((stop - first, x.shape[1], self.values.shape[1]))
         self.add(x, first, np.ones(stop - first), out)
         return out
+
+    @cached_property
+    def ranked(self) -> tuple["Trees", Array]:
+        """These trees with each value replaced by its rank among all, no two alike; and the node at each rank."""
+        order, ranks = self.values[:, 0].argsort(), np.empty_like(self.values)
+        ranks[order, 0] = np.arange(len(order))
+        return Trees(self.offsets, self.nodes, ranks), order
 
     def is_sound(self, n_features: int) -> bool:
         """Whether every path stays inside its tree and ends, which the kernel takes on trust."""
@@ -119,9 +128,9 @@ def _grow(
         order=np.zeros(table.order.shape, np.int32),
         scratch=np.zeros(n_rows + PADDING, np.int32),
         spare=np.empty(2 * n_rows, np.int32),
-        counts=np.empty(n_rows, np.int32),
-        absent=np.empty(n_rows, np.float32),
-        weight=np.empty(n_rows),
+        counts=np.zeros(n_rows + PADDING, np.int32)[:n_rows],
+        marks=np.zeros(n_rows // 32 + 1, np.int32),
+        pairs=np.empty(n_rows, PAIR),
         y=table.y.copy(),
         features=np.empty(n_features, np.int64),
         sums=np.empty(n_outputs),

@@ -12,7 +12,8 @@ import numpy as np
 from quantbag.ensembles.core.jit import Array, entry, inline, routine
 from quantbag.ensembles.core.simd import folded_product
 
-SLOT = np.dtype([("row", np.int32), ("chance", np.float32)])
+SLOT = np.dtype([("row", np.uint32), ("chance", np.uint32)])
+_CERTAIN = 2**31
 _LOW_HALF = 2**32 - 1
 
 
@@ -58,30 +59,31 @@ def fill_slots(weight: Array, total: float, slots: Array) -> int:
     Each row gets enough slots that none holds more than the mean weight. Drawing a slot at random, and keeping it with
     the chance that it holds, then draws rows in proportion to their weights, with no search and few rejections.
     """
-    n_slots, scale = len(weight), len(weight) / total
+    n_slots, scale = np.uint64(len(weight)), _CERTAIN * (len(weight) / total)
     for row in range(len(weight)):
-        share = weight[row] * scale
-        slots[row].row, slots[row].chance = row, share
-        slots[n_slots].row, slots[n_slots].chance = row, share - 1
-        n_slots += share > 1
-        while share > 2:
-            share -= 1
-            slots[n_slots].row, slots[n_slots].chance = row, share - 1
-            n_slots += 1
-    return n_slots
+        rest = int(weight[row] * scale + 0.5)
+        slots[row].row, slots[row].chance = row, min(rest, _CERTAIN)
+        while True:  # A second slot is written whether or not it is kept, since a branch would be a coin toss.
+            rest -= _CERTAIN
+            slots[n_slots].row, slots[n_slots].chance = row, min(rest, _CERTAIN)
+            n_slots += np.uint64(rest > 0)
+            if rest <= _CERTAIN:
+                break
+    return int(n_slots)
 
 
 @routine
 def draw_weighted(slots: Array, n_draws: int, seed: int, counts: Array) -> None:
     counts[:] = 0
-    index = 0
+    tried = 0
     while n_draws > 0:
-        bits = random_bits(seed, index)
-        slot = slots[np.uint64((bits & _LOW_HALF) * len(slots) >> 32)]
-        kept = np.float32((bits >> 32) & (2**24 - 1)) < slot.chance * np.float32(2**24)
-        counts[np.uint32(slot.row)] += kept
-        n_draws -= kept
-        index += 1
+        first, tried = tried, tried + n_draws
+        for index in range(first, tried):
+            bits = np.uint64(random_bits(seed, index))
+            slot = slots[(bits & np.uint64(_LOW_HALF)) * np.uint64(len(slots)) >> np.uint64(32)]
+            kept = bits >> np.uint64(33) < slot.chance
+            counts[slot.row] += kept
+            n_draws -= kept
 
 
 @inline

@@ -12,7 +12,8 @@ import numpy as np
 
 from quantbag.ensembles.core.draw import pick, random_bits
 from quantbag.ensembles.core.jit import Array, entry, inline, routine
-from quantbag.ensembles.core.split import add_rows, partition, scan
+from quantbag.ensembles.core.simd import nonzero_bits
+from quantbag.ensembles.core.split import add_rows, partition_by_mark, scan, toggle
 
 LEAF = -1
 # A row goes to ``left`` if its feature is at most ``threshold``, else to ``left + 1``, counting from the tree's root.
@@ -58,9 +59,9 @@ class Work(NamedTuple):
     order: Array
     scratch: Array
     spare: Array  # for draw_counts
-    counts: Array  # int32: how often each row is in the sample
-    absent: Array  # float32: 1 for a row not in the sample
-    weight: Array  # of each row in this tree
+    counts: Array  # int32: how often each row is in the sample; padded beyond its end
+    marks: Array  # int32: a bit for each row, all clear between uses
+    pairs: Array  # a PAIR for each row
     y: Array  # this tree's target
     features: Array
     sums: Array
@@ -111,12 +112,15 @@ def _draw_feature(features: Array, at: int, n: int, seed: int, index: int) -> in
 @routine
 def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) -> None:
     """Begin a tree on the rows in ``work.counts``, each weighing its count times its ``row_weight``."""
-    state, features, n_rows = work.state[0], work.features, len(work.counts)
-    n_present = 0
+    state, features, n_rows = work.state[0], work.features, len(table.y)
+    n_present, pairs = 0, work.pairs
     for row in range(n_rows):
-        work.weight[row] = work.counts[row] * row_weight[row]
-        work.absent[row] = work.counts[row] == 0
+        weight = work.counts[row] * row_weight[row]
+        pairs[row].weight, pairs[row].target = weight, work.y[row] * (weight if len(work.sums) == 1 else 1.0)
+    for row in range(n_rows):
         n_present += work.counts[row] != 0
+    for word in range(len(work.marks)):
+        work.marks[word] = nonzero_bits(work.counts, 32 * word)
     state.seed = random_bits(seed, -1)
     for i in range(len(features)):
         features[i] = i
@@ -124,10 +128,11 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
         feature = _draw_feature(features, i, len(features), state.seed, -1 - i)
         source, rows = table.order[feature], work.order[feature]
         if n_present < n_rows:
-            partition(source, rows, np.int64(0), n_rows, work.absent, np.float32(0), np.bool_(False), work.scratch)
+            partition_by_mark(source, rows, np.int64(0), n_rows, (work.marks, np.bool_(True)), work.scratch)
         else:
             for row in range(n_rows):
                 rows[row] = source[row]
+    work.marks[:] = 0
     push(work.pending, np.int64(0), np.int64(0), np.int64(0), n_present, np.int64(0), features[0])
     state.n_pending = state.n_nodes = 1
     state.budget -= n_rows * (rules.per_tree + 8)
@@ -149,7 +154,7 @@ def _best_split(
 ) -> tuple[float, int, int, int]:
     """The best score, its feature, the place of the last row that it leaves on the left, and the missing rows that it
     adds to those. As in scikit-learn, features are tried in random order, and past ``per_split`` if all were constant."""
-    state, weight, y, sums = work.state[0], work.weight, work.y, work.sums
+    state, pairs, sums = work.state[0], work.pairs, work.sums
     min_weight = max(rules.min_weight, rules.min_share * state.root_weight)
     best, best_feature, best_at, best_moved = -1.0, LEAF, 0, 0
     varies = False
@@ -164,9 +169,6 @@ def _best_split(
         if present == start or x[rows[start]] == x[rows[end - 1]]:
             continue
         varies = True
-        # Looking for ties is slow, so unless they seem common, do so only once a cut has fallen inside one.
-        halfway = (start + end - 1) >> 1
-        skip_ties = x[rows[halfway]] == x[rows[halfway + 1]]
         moved = 0  # missing rows on the left: first none, then all
         while True:
             first = start + max(rules.min_leaf - moved - 1, 0)
@@ -175,15 +177,10 @@ def _best_split(
                 sums[k] = 0.0
             left_weight = 0.0
             if first > start:
-                left_weight += add_rows(rows, start, min(first, present), weight, y, sums)
+                left_weight += add_rows(rows, start, min(first, present), pairs, sums)
             if moved:
-                left_weight += add_rows(rows, present, end, weight, y, sums)
-            score, at = scan(
-                rows, first, stop, x, skip_ties, weight, y, left_weight, sums, node_weight, means, min_weight, best
-            )
-            if at >= 0 and x[rows[at]] == x[rows[at + 1]]:
-                skip_ties = True
-                continue
+                left_weight += add_rows(rows, present, end, pairs, sums)
+            score, at = scan(rows, first, stop, x, pairs, left_weight, sums, node_weight, means, min_weight, best)
             if at >= 0:
                 best, best_feature, best_at, best_moved = score, feature, at, moved
             if moved == end - present:
@@ -200,7 +197,7 @@ def _may_split(rules: Rules, n_rows: int, depth: int) -> bool:
 @routine
 def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
     """Carry on with the planted tree. Return whether it was finished, and so became a member."""
-    state, weight, y = work.state[0], work.weight, work.y
+    state, pairs, y = work.state[0], work.pairs, work.y
     root = grown.offsets[state.member]
     while state.n_pending > 0:
         if state.budget <= 0:
@@ -212,7 +209,7 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
 
         for k in range(len(means)):
             means[k] = 0.0
-        node_weight = add_rows(rows, start, end, weight, y, means)
+        node_weight = add_rows(rows, start, end, pairs, means)
         for k in range(len(means)):
             means[k] /= node_weight
         if index == 0:
@@ -241,10 +238,13 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
 
         more = _may_split(rules, max(middle - start, end - middle), depth + 1)
         if more or moved:
+            mark_left = moved == 0 and middle - start < end - middle  # the fewer, the quicker
+            toggle(work.marks, rows, start if mark_left else at + 1, middle if mark_left else end - moved)
             for i in range(rules.per_tree):
                 if moved if work.features[i] == feature else more:
-                    rows = work.order[work.features[i]]
-                    partition(rows, rows, start, end, x, threshold, moved > 0, work.scratch)
+                    column = work.order[work.features[i]]
+                    partition_by_mark(column, column, start, end, (work.marks, mark_left), work.scratch)
+            toggle(work.marks, rows, start if mark_left else middle, middle if mark_left else end)
         push(work.pending, state.n_pending, state.n_nodes + 1, middle, end, depth + 1, feature)
         push(work.pending, state.n_pending + 1, state.n_nodes, start, middle, depth + 1, feature)
         state.n_pending += 2

@@ -209,6 +209,7 @@ def grow_gradient(
 ) -> None:
     """Friedman's gradient boosting. A robust loss fits the tree to its gradient, then sets each leaf afresh."""
     state, n_rows = work.state[0], len(table.y)
+    weight = work.y  # of each row in the sample, once the tree no longer needs its target
     while may_continue(rules, work, grown):
         member = state.member
         if state.n_pending == 0:
@@ -225,16 +226,18 @@ def grow_gradient(
         if not grow(table, rules, work, grown):
             return
         values, n_leaves = _route_newest(table, work, grown)
+        for row in range(n_rows if loss != _SQUARED_ERROR else 0):
+            weight[row] = work.pairs[row].weight
         for i in range(n_leaves):
             leaf, rows = reached(work.pending, work.order[0], i)
             if loss != _SQUARED_ERROR:
-                values[leaf, 0] = _quantile(rows, residual, work.weight, np.float64(0.5), work.scratch)
+                values[leaf, 0] = _quantile(rows, residual, weight, np.float64(0.5), work.scratch)
             if loss == _HUBER:
-                delta, shift, weight = deltas[member], 0.0, 0.0
+                delta, shift, total = deltas[member], 0.0, 0.0
                 for row in rows:
-                    shift += work.weight[row] * max(-delta, min(delta, residual[row] - values[leaf, 0]))
-                    weight += work.weight[row]
-                values[leaf, 0] += shift / weight
+                    shift += weight[row] * max(-delta, min(delta, residual[row] - values[leaf, 0]))
+                    total += weight[row]
+                values[leaf, 0] += shift / total
             step = rate * values[leaf, 0]
             for row in rows:
                 residual[np.uint32(row)] -= step

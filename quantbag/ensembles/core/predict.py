@@ -1,10 +1,11 @@
 """Sending rows down trees, and the weighted median of their answers."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from quantbag.ensembles.core.grow import LEAF, push
 from quantbag.ensembles.core.jit import Array, entry, inline, routine
-from quantbag.ensembles.core.split import partition
+from quantbag.ensembles.core.split import partition_by_value
 
 
 @routine
@@ -19,7 +20,8 @@ def route(nodes: Array, x: Array, first: int, stop: int, rows: Array, scratch: A
     while True:
         node = nodes[index]
         if node.feature != LEAF:
-            middle = partition(rows, rows, start, end, x[node.feature], node.threshold, node.missing_left, scratch)
+            test = x[node.feature], node.threshold, node.missing_left
+            middle = partition_by_value(rows, rows, start, end, test, scratch)
             if middle == start:
                 index = node.left + 1
                 continue
@@ -63,37 +65,45 @@ def add_members(
                         sums[np.uint32(inside[j]), k] += value
 
 
-@entry
-def staged_medians(
-    answers: Array, order: Array, weights: Array, sizes: Array, links: Array, out: Array, first: int
-) -> None:
-    """``out[i, first + row]`` is the weighted median of ``answers[row, :sizes[i]]``, for rising ``sizes``.
+@inline
+def _next_rank(present: Array, rank: int) -> int:
+    word, bits = rank >> 6, present[rank >> 6] & (-2 << (rank & 63))
+    while bits == 0:
+        word += 1
+        bits = present[word]
+    return 64 * word + trailing_zeros(bits)  # type: ignore[no-any-return]
 
-    ``order`` sorts each row of answers. Members leave that sorted list from the last to the first, and the median moves
-    a step or so each time. The weights are positive integers, so that no rounding depends on the members that left.
+
+@inline
+def _previous_rank(present: Array, rank: int) -> int:
+    word, bits = rank >> 6, present[rank >> 6] & ~(-1 << (rank & 63))
+    while bits == 0:
+        word -= 1
+        bits = present[word]
+    return 64 * word + 63 - leading_zeros(bits)  # type: ignore[no-any-return]
+
+
+@entry
+def staged_medians(ranks: Array, weights: Array, sizes: Array, present: Array, out: Array) -> None:
+    """``out[i, row]`` is the weighted median of ``ranks[:sizes[i], row]``, for rising ``sizes``.
+
+    A row's ranks are distinct, so a bit for each in ``present`` keeps them sorted as members join, and the median moves
+    a step or so each time. ``weights`` are by rank, and are positive integers, so that their sums are exact.
     """
-    n = answers.shape[1]
-    rank, lower, higher = links[0], links[1], links[2]  # ranks count from 1; 0 and n + 1 are the list's ends
-    for row in range(answers.shape[0]):
-        members = order[row]
-        total = 0
-        for i in range(n):
-            rank[members[i]], lower[i + 1], higher[i + 1] = i + 1, i, i + 2
-            total += weights[i]
-        higher[0], lower[n + 1] = 1, n
-        size, median, through = n, 0, 0  # the weight of the list up to and including the median
-        for i in range(len(sizes) - 1, -1, -1):
-            while size > sizes[i]:
-                size -= 1
-                gone = rank[size]
-                higher[lower[gone]], lower[higher[gone]] = higher[gone], lower[gone]
-                total -= weights[size]
-                through -= weights[size] * (gone <= median)
-                median = lower[gone] if gone == median else median
-            while 2 * through < total:
-                median = higher[median]
-                through += weights[members[median - 1]]
-            while 2 * (through - weights[members[median - 1]]) >= total:
-                through -= weights[members[median - 1]]
-                median = lower[median]
-            out[i, first + row] = answers[row, members[median - 1]]
+    for row in range(ranks.shape[1]):
+        present[:] = 0
+        size, median = 0, int(ranks[0, row])
+        lead = 0  # the weight up to and including the median, less the weight above it
+        for i in range(len(sizes)):
+            while size < sizes[i]:
+                rank = int(ranks[size, row])
+                present[np.uint64(rank >> 6)] |= 1 << (rank & 63)
+                lead += weights[np.uint64(rank)] * (2 * (rank <= median) - 1)
+                size += 1
+            while lead < 0:
+                median = _next_rank(present, median)
+                lead += 2 * weights[median]
+            while lead >= 2 * weights[median]:
+                lead -= 2 * weights[median]
+                median = _previous_rank(present, median)
+            out[i, row] = median

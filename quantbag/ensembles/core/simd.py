@@ -16,7 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 8  # of 64 bits
 WIDE = 16  # lanes of 32 bits
-PADDING = WIDE
+PADDING = 32
 
 # Only AVX-512 has an instruction for ``compress``; elsewhere a plain loop is quicker than LLVM's stand-in.
 HAS_COMPRESS = "+avx512f" in (
@@ -146,22 +146,46 @@ def _suffix(vector: Vector) -> str:
     return f"v{vector.lanes}{vector.dtype.name[0]}{vector.dtype.bitwidth}"
 
 
+def _gather(context: Any, builder: Any, kind: Any, array: Any, places: Any) -> Any:
+    vector = Vector(kind.dtype, places.type.count)
+    data = context.make_array(kind)(context, builder, array).data
+    addresses = builder.gep(data, [places], source_etype=context.get_data_type(kind.dtype))
+    addresses.type = ir.VectorType(data.type, vector.lanes)  # llvmlite does not know that vector indices give a vector
+    blank, everywhere = context.get_constant_null(vector), ir.VectorType(ir.IntType(1), vector.lanes)(1)
+    name = f"llvm.masked.gather.{_suffix(vector)}.v{vector.lanes}p0"
+    return _call(builder, name, blank.type, addresses, _I32(4), everywhere, blank)
+
+
 @_primitive
 def gather(typing: Any, array: Any, rows: Any) -> Any:
     """``array[rows]``."""
-    vector = Vector(array.dtype, rows.lanes)
+    signature = Vector(array.dtype, rows.lanes)(array, rows)
+    return signature, lambda context, builder, _, values: _gather(context, builder, array, *values)
+
+
+@_primitive
+def marked(typing: Any, marks: Any, rows: Any) -> Any:
+    """Whether each row's bit is set in ``marks``, an int32 array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        addresses = builder.gep(data, [values[1]], source_etype=context.get_data_type(array.dtype))
-        addresses.type = ir.VectorType(
-            data.type, rows.lanes
-        )  # llvmlite does not know that vector indices give a vector
-        blank, everywhere = context.get_constant_null(vector), ir.VectorType(ir.IntType(1), rows.lanes)(1)
-        name = f"llvm.masked.gather.{_suffix(vector)}.v{rows.lanes}p0"
-        return _call(builder, name, blank.type, addresses, _I32(4), everywhere, blank)
+        same = values[1].type
+        words = _gather(context, builder, marks, values[0], builder.lshr(values[1], same(5)))
+        bits = builder.shl(same(1), builder.and_(values[1], same(31)))
+        return builder.icmp_unsigned("!=", builder.and_(words, bits), same(0))
 
-    return vector(array, rows), emit
+    return Vector(types.boolean, rows.lanes)(marks, rows), emit
+
+
+@_primitive
+def nonzero_bits(typing: Any, array: Any, at: Any) -> Any:
+    """``array[at : at + 32] != 0`` as the bits of an int32."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        same = context.get_value_type(Vector(array.dtype, 32))
+        entries = builder.load(_address(context, builder, array, *values, same), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", entries, same(0)), _I32)
+
+    return types.int32(array, types.intp), emit
 
 
 @_primitive
@@ -192,9 +216,13 @@ def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 
 @_primitive
-def unless(typing: Any, mask: Any, excluded: Any) -> Any:
-    """``mask & ~excluded``."""
-    return mask(mask, excluded), lambda context, builder, _, values: builder.and_(values[0], builder.not_(values[1]))
+def flip(typing: Any, mask: Any, wanted: Any) -> Any:
+    """``~mask if wanted else mask``."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.xor(values[0], _spread(context, builder, values[1], types.boolean, mask))
+
+    return mask(mask, types.boolean), emit
 
 
 @_primitive
@@ -204,6 +232,17 @@ def count(typing: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         bits = builder.bitcast(values[0], ir.IntType(mask.lanes))
         return builder.ctpop(builder.zext(bits, context.get_value_type(types.intp)))
+
+    return types.intp(mask), emit
+
+
+@_primitive
+def first_set(typing: Any, mask: Any) -> Any:
+    """The number of the first lane that is set."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(mask.lanes))
+        return builder.cttz(builder.zext(bits, context.get_value_type(types.intp)), cgutils.false_bit)
 
     return types.intp(mask), emit
 
@@ -220,16 +259,37 @@ def compress(typing: Any, vector: Any, mask: Any) -> Any:
 
 
 @_primitive
-def cumsum(typing: Any, vector: Any) -> Any:
-    """Running sums along the lanes, in three shifts and adds."""
+def gather_pairs(typing: Any, pairs: Any, rows: Any, at: Any) -> Any:
+    """The pairs of the four rows ``rows[at : at + 8 : 2]``, by plain loads, which beat the processor's gather."""
+    vector, pair = Vector(types.float64, LANES), ir.VectorType(ir.DoubleType(), 2)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        sums, zeros = values[0], context.get_constant_null(vector)
-        for shift in (1, 2, 4):
-            sums = builder.fadd(sums, _shuffle(builder, zeros, sums, list(range(LANES - shift, 2 * LANES - shift))))
-        return sums
+        first, parts = _address(context, builder, pairs, values[0], _I32(0), pair), []
+        for step in (0, 2, 4, 6):
+            place = builder.add(values[2], values[2].type(step))
+            row = builder.load(_address(context, builder, rows, values[1], place, _I32))
+            parts.append(builder.load(builder.gep(first, [row]), align=8))
+        halves = _shuffle(builder, *parts[:2], [0, 1, 2, 3]), _shuffle(builder, *parts[2:], [0, 1, 2, 3])
+        return _shuffle(builder, *halves, list(range(LANES)))
 
-    return vector(vector), emit
+    return vector(pairs, rows, types.intp), emit
+
+
+def _rearrangement(*picks: int) -> Any:
+    """A function of two vectors that picks lanes from the two laid end to end."""
+
+    def rearrange(typing: Any, first: Any, second: Any) -> Any:
+        return first(first, second), lambda context, builder, _, values: _shuffle(builder, *values, list(picks))
+
+    return _primitive(rearrange)
+
+
+# Each takes two vectors of four pairs.
+firsts = _rearrangement(0, 8, 2, 10, 4, 12, 6, 14)  # of each pair, taking from the two in turn
+seconds = _rearrangement(1, 9, 3, 11, 5, 13, 7, 15)
+shift_one_pair = _rearrangement(*range(6, 14))  # the second, moved up to let in the end of the first
+shift_two_pairs = _rearrangement(*range(4, 12))
+last_pair = _rearrangement(*(6, 7) * 4)  # of the first, four times
 
 
 @_primitive
