@@ -38,6 +38,7 @@ class Fitted:
             fill = np.nansum(train.X, axis=0, dtype=float) / np.maximum((~np.isnan(train.X)).sum(axis=0), 1)
         fitted = cls(estimator, learner.probabilities, fill)
         dates = {"groups": np.cumsum(np.diff(train.row, prepend=train.row[0]) > 0)}
+        _lengthen_blocks(estimator, int(dates["groups"][-1]) + 1)
         estimator.fit(fitted._input(train.X), y.copy(), **dates if has_fit_parameter(estimator, "groups") else {})
         return fitted
 
@@ -100,3 +101,11 @@ class Fitted:
     def _input(self, X: NDArray[Any]) -> NDArray[Any]:
         """A copy, which an estimator may scale in place."""
         return X.astype(float) if self.fill is None else np.where(np.isnan(X), self.fill, X)
+
+
+def _lengthen_blocks(estimator: Any, n_dates: int) -> None:
+    """Blocks that are not several labels long cut through the overlap that they are meant to keep."""
+    if getattr(estimator, "resampling", "iid") != "iid" and getattr(estimator, "block_length", 0) is None:
+        estimator.set_params(
+            block_length=int(max(np.ceil(np.cbrt(n_dates)), min(5 * estimator.label_span, n_dates / 2)))
+        )

@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
@@ -20,7 +20,7 @@ from quantbag.market.files import tables
 from quantbag.market.files.reading import RawBars, Reading, read_bars
 from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.market.options import ReadOptions, option
-from quantbag.market.prices import Listing, Prices, When
+from quantbag.market.prices import Listing, Prices, When, rows_between
 from quantbag.market.quality import Checked, examine
 from quantbag.market.sessions import check_intervals, interval_of, panel_zone
 
@@ -176,7 +176,7 @@ class _Load:
         bars = pd.concat([part.bars.tz_convert(zone) if zone else part.bars for part in parts]).sort_index(
             kind="stable"
         )
-        bars = bars.iloc[self._span(bars.index)]
+        bars = bars.iloc[rows_between(bars.index, self.start, self.end)]
         faults = bars.pop("fault").dropna() if "fault" in bars else []
         if (self.start or self.end) and not len(faults) and bars.filter(["close", "adj_close"]).isna().all(axis=None):
             return False
@@ -187,14 +187,6 @@ class _Load:
         self.checked[ticker] = examine(ticker, bars, self.options, perhaps_adjusted=parts[0].perhaps_adjusted)
         self.listings[ticker] = listing_for(ticker, parts[0].zone, self.checked[ticker].bars.index.tz_localize(None))
         return True
-
-    def _span(self, index: pd.DatetimeIndex) -> slice:
-        """The rows from start to end. Only dates that begin with the year are taken, as others can be read two ways."""
-        first, last = (None if when is None else str(when) for when in (self.start, self.end))
-        if all(when is None or when[:4].isdigit() for when in (first, last)):
-            with suppress(TypeError, ValueError, KeyError):
-                return slice(*index.slice_locs(first, last))
-        raise DataError(f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31.")
 
 
 def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[str, list[RawBars]]:

@@ -3,6 +3,7 @@
 import datetime as dt
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
@@ -14,6 +15,15 @@ from quantbag.errors import DataError
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
 When: TypeAlias = str | dt.date | pd.Timestamp
+
+
+def rows_between(index: pd.DatetimeIndex, start: When | None, end: When | None) -> slice:
+    """Both inclusive. Only dates that begin with the year are taken, as others can be read two ways."""
+    first, last = (None if when is None else str(when) for when in (start, end))
+    if all(when is None or when[:4].isdigit() for when in (first, last)):
+        with suppress(TypeError, ValueError, KeyError):
+            return slice(*index.slice_locs(first, last))
+    raise DataError(f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31.")
 
 
 @dataclass(frozen=True)
@@ -115,11 +125,7 @@ class Prices:
 
     def between(self, start: When | None = None, end: When | None = None) -> Self:
         """The bars from ``start`` to ``end``, both inclusive. A date with no time of day covers that whole day."""
-        first, last = (None if when is None else str(when) for when in (start, end))
-        try:
-            rows = self.index.slice_indexer(first, last)
-        except (TypeError, ValueError, KeyError) as error:
-            raise DataError(f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31.") from error
+        rows = rows_between(self.index, start, end)
         return self.map(lambda frame: frame.iloc[rows])
 
     def head(self, n_bars: int) -> Self:

@@ -86,7 +86,7 @@ class Backtest:
         settings = {
             key: value for key, value in spec if key not in _NO_PART_OF_A_TRIAL and value != getattr(defaults, key)
         }
-        shared = digest([settings, sorted(prices.tickers), str(prices.index[0]), spec.costs.impact and spec.cash])
+        shared = digest([settings, prices.tickers, str(prices.index[0]), spec.costs.impact and spec.cash])
         own = {
             name: digest([learner.estimator, learner.candidates, learner.auto_size, learner.seed])
             for name, learner in self.forecasts.learners.items()

@@ -35,7 +35,7 @@ def find_universe(spec: Spec, given: Any, root: Path | None, **download_options:
     only_read = set(map(loaded.find, spec.other_series))
     names = list(map(loaded.find, spec.tickers)) or [ticker for ticker in loaded.tickers if ticker not in only_read]
     excluded = set(map(loaded.find, spec.exclude))
-    traded = [ticker for ticker in names if ticker not in excluded]
+    traded = sorted(set(names) - excluded)  # a pool's samples must not depend on the order of the columns
     if not traded:
         raise StudyError(f"Every ticker of {loaded!r} is excluded or only read by a feature. Name some in tickers.")
     return Universe(loaded, loaded.select(traded))
