@@ -45,7 +45,7 @@ def live_through(yahoo, root, n_updates, **settings):
     yahoo.add("AAA", bars["AAA"], splits={days[split]: 4})
     yahoo.add("BBB", bars["BBB"], dividends={days[dividend]: 0.8, outage[2]: 0.5})
     study = qb.Study(**SMALL | {"tickers": list(bars)} | settings)
-    computed, failed, published = 0, [], []
+    computed, failed, published, seen = 0, [], [], set()
     for evening in evenings:
         yahoo.evening(evening)
         yahoo.outage = "down" if evening in outage else None
@@ -55,7 +55,9 @@ def live_through(yahoo, root, n_updates, **settings):
             failed.append(evening)
             continue
         computed += step.result.fits.computed
-        assert step.published == (len(bars) * len(study.models) if evening in days else 0)
+        newest = days[days <= evening][-1]
+        assert step.published == (0 if newest in seen else len(bars) * len(study.models)), evening
+        seen.add(newest)
         assert step.forward.signals[: len(published)].values.tolist() == published
         published = step.forward.signals.values.tolist()
 
@@ -65,7 +67,7 @@ def live_through(yahoo, root, n_updates, **settings):
     as_published = step.forward.signals.merge(batch.predictions, on=["time", "ticker", "model"], how="left")
     assert as_published["forecast_x"].equals(as_published["forecast_y"])
     assert failed == list(outage)
-    assert list(step.forward.missed) == list(outage.intersection(days))
+    assert list(step.forward.missed) == sorted(set(outage.intersection(days)) - seen)
     assert (len(step.forward.late), len(step.forward.revisions), step.forward.record) == (0, 0, 1)
     assert batch.evidence.trials == len(study.models)
     return step, computed, batch.fits.computed

@@ -11,6 +11,7 @@ import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import StudyError
+from quantbag.market.yahoo import next_open
 from quantbag.study.backtest import Backtest
 from quantbag.study.deadlines import Hours
 from quantbag.study.findings import Findings
@@ -25,7 +26,6 @@ from quantbag.workspace.signals import SIGNAL, Opening, Publication, SignalLog
 
 FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
 """The figures that would tell the verdict of the day."""
-YAHOO = "Yahoo Finance"
 log = logging.getLogger(__name__)
 
 
@@ -87,10 +87,9 @@ def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> 
         log.warning("%s Nothing is published. If the later date is a mistake, give the study another name.", gap)
     findings = conclude([backtest], root, once=True)[0]
     new = _newest_decisions(backtest, own)
-    if behind or new.empty:
-        new = new[:0]
-    else:
-        due = _deadlines(backtest, new, root)
+    new = new[:0] if behind else new
+    if len(new):
+        due = _deadlines(backtest, new, root if given is None and not spec.prices else None)
         now = clock.now().floor("s")
         new = new.assign(time=stamps(new["time"]), due=due, late=(now >= due) | (spec.fill == "same_close"))
         signals = [tuple(row.values()) for row in rows_of(new[list(SIGNAL)])]
@@ -119,16 +118,13 @@ def _newest_decisions(backtest: Backtest, published: pd.DataFrame) -> pd.DataFra
     return decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
 
 
-def _deadlines(backtest: Backtest, signals: pd.DataFrame, root: Path) -> pd.Series:
-    """Yahoo tells each exchange's hours; for other prices they are estimated."""
+def _deadlines(backtest: Backtest, signals: pd.DataFrame, yahoo_root: Path | None) -> pd.Series:
+    """Yahoo's cache tells each exchange's hours; for other prices they are estimated."""
     spec, prices = backtest.spec, backtest.universe.traded
     due = {}
     for ticker, bar in signals.groupby("ticker")["time"].first().items():
-        hours, opens = Hours(prices, ticker), None
-        if prices.source == YAHOO:
-            from quantbag.market.yahoo import next_open
-
-            opens = next_open(ticker, bar, interval=spec.interval, workspace=root)
+        hours = Hours(prices, ticker)
+        opens = next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root) if yahoo_root else None
         due[ticker] = hours.due(opens or hours.next_open(bar), spec.fill)
     return signals["ticker"].map(due)
 

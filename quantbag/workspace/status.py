@@ -24,10 +24,8 @@ class Status(Stored):
     at: AwareDatetime
     folder: str | None = None
     """Of the last good report, relative to the workspace."""
-    files: dict[str, tuple[int, int]] | None = None
-    """The size and the time of each file in it."""
-    content: str | None = None
-    """A digest of what it shows."""
+    saved: str | None = None
+    """A digest of what that report shows, and of the size and time of its files."""
 
 
 def status_of(root: Path, name: str) -> Status | None:
@@ -39,38 +37,33 @@ def statuses(root: Path) -> list[Status]:
 
 
 def note_success(root: Path, name: str, folder: Path, content: Any) -> None:
-    status_of(root, name)  # It refuses a newer format.
-    report: dict[str, Any] = {"folder": relative(folder, root), "files": _files(folder), "content": _digest(content)}
-    Status(name=name, status=OK, at=clock.now().floor("s"), **report).write(_path(root, name))
+    _note(root, name, status=OK, folder=relative(folder, root), saved=_digest(folder, content))
 
 
 def note_failure(root: Path, name: str, error: Exception) -> None:
-    last = status_of(root, name)
-    report = last.model_dump(include={"folder", "files", "content"}) if last else {}
-    message = str(error) if isinstance(error, QuantbagError) else repr(error)
-    Status(name=name, status=message, at=clock.now().floor("s"), **report).write(_path(root, name))
+    _note(root, name, status=str(error) if isinstance(error, QuantbagError) else repr(error))
 
 
 def is_saved(root: Path, name: str, folder: Path, content: Any) -> bool:
     """Whether ``folder`` holds a whole report of this ``content``, untouched since."""
     last = status_of(root, name)
-    if last is None or (last.folder, last.content) != (relative(folder, root), _digest(content)):
-        return False
-    return last.files == _files(folder)
+    return last is not None and last.saved == _digest(folder, content)
 
 
 def relative(path: Path, start: Path) -> str:
     return Path(os.path.relpath(path, start)).as_posix()
 
 
-def _files(folder: Path) -> dict[str, tuple[int, int]]:
-    """Those of the kinds that a report has; the folder may hold much else."""
-    paths = [path for kind in ("*.csv", REPORT, "summary.json", "charts/*") for path in folder.glob(kind)]
-    return {relative(path, folder): (path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths}
+def _note(root: Path, name: str, **changes: Any) -> None:
+    last = status_of(root, name)
+    Status(**dict(last or {}) | changes | {"name": name, "at": clock.now().floor("s")}).write(_path(root, name))
 
 
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, default=str).encode()).hexdigest()
+def _digest(folder: Path, content: Any) -> str:
+    """Only files of the kinds that a report has count; the folder may hold much else."""
+    paths = sorted(path for kind in ("*.csv", REPORT, "summary.json", "charts/*") for path in folder.glob(kind))
+    files = [(path.name, path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths]
+    return hashlib.sha256(json.dumps([content, files], default=str).encode()).hexdigest()
 
 
 def _path(root: Path, name: str) -> Path:

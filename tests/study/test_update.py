@@ -91,11 +91,15 @@ def test_stale_prices_fail_and_publish_nothing(yahoo, workspace):
     assert not index_entries(workspace)[0].failed
 
 
-def test_forward_pnl_is_that_of_the_signals_when_all_are_on_time(step):
+@pytest.mark.parametrize("rebalance_every", [1, 2])
+def test_forward_pnl_is_that_of_the_signals_when_all_are_on_time(step, rebalance_every):
+    ragged = {"HALTS": daily_bars(130, 1).drop(DAYS[102]), "ENDS": daily_bars(80, 2), "NEW": BARS[103:]}
+    prices = in_new_york(AAA=BARS, **ragged)
     for row in range(100, 104):
-        done = step(row)
+        done = step(row, STUDY.replace(refit_every=30, positions={"rebalance_every": rebalance_every}), prices)
+    assert (len(done.forward.missed), len(done.forward.late), len(done.forward.revisions)) == (0, 0, 0)
     weights = done.result.weights.pivot(index="time", columns="ticker", values="weight").loc[DAYS[100] :]
-    equity = qb.simulate(PRICES.head(104), weights).equity
+    equity = qb.simulate(prices.head(104), weights).equity
     np.testing.assert_allclose(done.forward.pnl["forward"], equity / 100_000 - 1)
     low, high = done.forward.pnl[["low", "high"]].to_numpy().T
     assert low[0] == high[0] == 0
