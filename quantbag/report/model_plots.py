@@ -14,10 +14,10 @@ from quantbag.report.shapes import TIME, Axis, Grid, Node, Plot, Series, Tree, a
 from quantbag.settings import unknown
 from quantbag.study import Findings, views
 
-SIZES = Axis("Estimators (log scale)", log=True)
+SIZES = Axis("Estimators (log scale)", "count", log=True)
 FEW_MODELS, MOST_FEATURES, RECENT_BARS = 4, 40, 120
 METHODS = {
-    "permutation": "How much the error on unseen rows rises when a feature is shuffled. Near or below zero, it is no help.",
+    "permutation": "The rise in error on unseen rows when a feature is shuffled. Near or below zero, it is no help.",
     "impurity": "Each feature's share of the training error that the trees' splits removed. Noise earns a share too.",
     "splits": "Each feature's share of the trees' splits.",
 }
@@ -28,14 +28,14 @@ def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Los
         raise StudyError(unknown("rows", rows, get_args(views.Rows)))
     curves = {model: views.error_curve(findings, model, rows, loss) for model in views.model_names(findings)}
     curves = {model: curve for model, curve in curves.items() if curve["pooled"].notna().any()}
+    far, pen, series = [], pens(findings), []
     if loss == "mse":
         what, level = squared_error(findings), ("training mean", 1.0)
         axis = Axis(f"{what} ÷ the training mean's")
+        far = _far_off({model: views.error_curve(findings, model)["pooled"] - 1 for model in curves})
     else:
         what, axis = "error rate", Axis("Wrong directions", "percent")
         level = ("the commoner direction", views.baseline_error(findings) if rows == "test" else np.nan)
-    pen, series = pens(findings), []
-    far = _far_off({model: curve["pooled"].iloc[-1] - level[1] for model, curve in curves.items()})
     for model, curve in curves.items():
         if model not in far:
             middle, spread = curve["pooled"], curve["standard_error"]
@@ -50,14 +50,17 @@ def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Los
         reading += " A band is the spread over folds: one standard error each way."
     title = f"{rows.capitalize()} {what} against estimators"
     if far:
-        ends = ", ".join(f"{model} {figures.general(curves[model]['pooled'].iloc[-1])}" for model in far)
+        ends = ", ".join(
+            f"{figures.shortened(model, 32)} {figures.general(curves[model]['pooled'].iloc[-1])}" for model in far
+        )
         axis = replace(axis, label=f"{axis.label} ({len(far)} off the scale)")
         reading += f" Off the scale: {ends}."
     return plot(title, reading, series, SIZES, axis, level)
 
 
-def _far_off(gaps: dict[str, float]) -> list[str]:
-    """Among many models, those so much worse than the baseline that they would flatten the rest."""
+def _far_off(excess: dict[str, pd.Series]) -> list[str]:
+    """Among many models, those whose error ends so far above the baseline's that it would flatten the rest."""
+    gaps = {model: values.iloc[-1] for model, values in excess.items() if len(values)}
     if len(gaps) <= FEW_MODELS:
         return []
     return [model for model, gap in gaps.items() if gap > max(0.05, 8 * np.median(np.abs(list(gaps.values()))))]
@@ -89,7 +92,7 @@ def folds(findings: Findings) -> Plot:
 
 def error_saved(findings: Findings) -> Plot:
     table, pen = views.error_saved(findings), pens(findings)
-    far = _far_off(dict(-table.iloc[-1]) if len(table) else {})
+    far = _far_off(dict(-table.tail(1)))
     reading = "A line rises while the model forecasts better than the training mean, and ends at its out-of-sample R²."
     label = "Share of the mean's total squared error"
     if far:
@@ -179,7 +182,7 @@ def tree(findings: Findings, model: str) -> Tree:
     rules: dict[int, list[str]] = {}
     for node in nodes:
         rule = "all rows" if node["parent"] is None else rules[node["parent"]].pop(0)
-        drawn[node["id"]] = Node(rule, f"{value(np.ravel(node['value'])[-1])} · {figures.percent(0)(node['share'])}")
+        drawn[node["id"]] = Node(rule, f"{value(np.ravel(node['value'])[-1])} · {figures.SHARE(node['share'])}")
         if node["parent"] is not None:
             drawn[node["parent"]].children.append(drawn[node["id"]])
         if node["feature"] is not None:

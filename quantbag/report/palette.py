@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from quantbag.study import BENCHMARK, Findings
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
-DASHES = ((), (5, 2), (1.5, 1.5), (7, 2, 1.5, 2))
+DASHES = ((), (5, 2), (2.5, 1.2), (7, 2, 1.5, 2))
 INK, MUTED, RULE = "#1c2430", "#5b6675", "#e3e7ec"
 ABOVE, BELOW = "#6fb0dc", "#eda262"
 SHADES, BAND_OPACITY = 8, 0.14

@@ -9,9 +9,9 @@ import pandas as pd
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.report import figures
 from quantbag.report.model_plots import budget
-from quantbag.report.palette import BASELINE, GREY, INK, Pen, pens
+from quantbag.report.palette import BASELINE, COLOURS, GREY, INK, Pen, pens
 from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, band, line, plot
-from quantbag.study import Findings, views
+from quantbag.study import BENCHMARK, Findings, views
 from quantbag.study.forward import Forward
 
 ZERO = ("", 0.0)
@@ -19,7 +19,13 @@ MOST_YEARS, MOST_CELLS = 60, 6000
 
 
 def _lines(findings: Findings, table: pd.DataFrame) -> list[Series]:
+    """In a crowd, the verdict's model and the benchmark are bold and the rest are thin."""
     pen = pens(findings)
+    if len(findings.study.models) > len(COLOURS):
+        pen = {
+            name: replace(own, width=2 if name in (findings.evidence.best, BENCHMARK) else 0.6)
+            for name, own in pen.items()
+        }
     return [line(name, pen[name], table[name], budget(findings)) for name in table]
 
 
@@ -134,7 +140,10 @@ def stress(findings: Findings) -> Plot:
     ticks = {
         float(place): {"base": "as run", "refit dates": "refits"}.get(test, test) for place, test in enumerate(tests)
     }
-    reading = "Each dot is a rerun with one thing changed. A result that a seed or a refit date can undo was luck. At higher costs the rule may trade less, and so do better."
+    reading = (
+        "Each dot is a rerun with one thing changed. A result that a seed or a refit date can undo was luck. "
+        "At higher costs the rule may trade less, and so do better."
+    )
     axes = Axis("Annual Sharpe ratio, net"), Axis("What changed", limits=(len(tests) - 0.5, -0.5), ticks=ticks)
     return plot("Sharpe ratio under stress", reading, series, *axes)
 

@@ -1,5 +1,8 @@
 """What a chart shows, apart from how it is drawn. ``svg`` draws it in the page and ``drawing`` with matplotlib."""
 
+# matplotlib.dates has no annotations.
+# mypy: allow-untyped-calls
+
 import datetime as dt
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -42,7 +45,7 @@ class Axis:
     """``plot`` works out the limits and ticks that are not given. Times are days since 1970 on the exchange's clock."""
 
     label: str = ""
-    kind: Literal["number", "percent", "time"] = "number"
+    kind: Literal["number", "count", "percent", "time"] = "number"
     log: bool = False
     limits: tuple[float, float] = (np.nan, np.nan)
     ticks: Mapping[float, str] = field(default_factory=dict)
@@ -183,11 +186,13 @@ def _fitted(axis: Axis, arrays: list[Floats], margin: float) -> Axis:
     if axis.kind == "time":
         ticks, label = _time_ticks(low, high)
         return replace(axis, label=label, limits=(low, high), ticks=ticks)
-    return replace(axis, limits=(low, high), ticks=_log_ticks(low, high) if axis.log else _ticks(low, high, axis.kind))
+    wide = axis.log and high > 8 * low
+    return replace(axis, limits=(low, high), ticks=_log_ticks(low, high) if wide else _ticks(low, high, axis.kind))
 
 
-def _ticks(low: float, high: float, kind: str = "number") -> dict[float, str]:
-    places = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(low, high))
+def _ticks(low: float, high: float, kind: str) -> dict[float, str]:
+    locator = MaxNLocator(7, steps=[1, 2, 5, 10], integer=kind == "count")
+    places = np.asarray(locator.tick_values(low, high))
     scale, unit = (100, "%") if kind == "percent" else (1, "")
     step = (places[1] - places[0]) * scale
     form = figures.number(max(0, int(np.ceil(-np.log10(step) - 1e-6))), unit, scale=scale)
@@ -197,8 +202,6 @@ def _ticks(low: float, high: float, kind: str = "number") -> dict[float, str]:
 
 def _log_ticks(low: float, high: float) -> dict[float, str]:
     decades = np.log10(high / low)
-    if decades < 0.9:
-        return _ticks(low, high)
     powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1, np.ceil(decades / 6))
     places = np.outer(powers, [1, 2, 5] if decades < 2.1 else [1, 3] if decades < 3.1 else [1]).ravel()
     return {float(place): _brief(place) for place in places if low * 0.999 <= place <= high * 1.001}
@@ -213,11 +216,12 @@ def _brief(value: float) -> str:
 
 @lru_cache(64)
 def _time_ticks(low: float, high: float) -> tuple[dict[float, str], str]:
-    """The ticks, and the year or day that their labels leave out."""
+    """The ticks, and the span's dates where their labels leave the year out."""
     locator = AutoDateLocator(dt.UTC, minticks=2, maxticks=7)
     start, end = (_EPOCH + dt.timedelta(days=float(day)) for day in (low, high))
     numbers = [number for number in locator.tick_values(start, end) if start <= num2date(number, dt.UTC) <= end]
     formatter = ConciseDateFormatter(locator, dt.UTC, usetex=False)
     labels = formatter.format_ticks(numbers) if numbers else []
     days = [(num2date(number, dt.UTC) - _EPOCH) / dt.timedelta(days=1) for number in numbers]
-    return dict(zip(days, labels, strict=True)), formatter.get_offset()
+    span = " to ".join(dict.fromkeys(str(time.date()) for time in (start, end)))
+    return dict(zip(days, labels, strict=True)), span if formatter.get_offset() else ""

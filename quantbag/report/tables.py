@@ -57,7 +57,7 @@ def _cells(table: pd.DataFrame, column: Column) -> list[tuple[str, str]]:
     if not interval:
         return [(form(value), "") for value in values]
     bounds = zip(values, table[f"{key}_low"].astype(float), table[f"{key}_high"].astype(float), strict=True)
-    return [(form(value), "" if pd.isna(low) else f"{form(low)} to {form(high)}") for value, low, high in bounds]
+    return [(form(value), "" if pd.isna(low) else f"{form(low)} to\xa0{form(high)}") for value, low, high in bounds]
 
 
 def comparison(findings: Findings) -> Table:
@@ -158,7 +158,7 @@ def signals(findings: Findings, forward: Forward | None) -> Table:
     reading = "The share of equity wanted at the next fill, negative for a short. " + (
         "These are the signals as published."
         if forward
-        else "Beneath a forecast is the range of 95% of its members: their disagreement, not an interval for the return."
+        else "Under a forecast is the range of 95% of its members: their disagreement, not an interval for the return."
     )
     return _table("Latest signals", reading, table, columns)
 

@@ -1,0 +1,126 @@
+"""Small studies of every kind that the report must cope with. Each is run and saved once."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quantbag as qb
+from quantbag import report
+from quantbag.evidence import Verdict
+from quantbag.study.forward import Forward
+from tests.synthetic import random_bars, random_prices
+
+QUICK = {"n_estimators": 5, "curve_estimators": 20, "min_train": 100, "refit_every": 150, "folds": 3, "jobs": 1}
+HOSTILE = [
+    "<script>alert(1)</script>",
+    "$x^{$",
+    "=cmd|' /C calc'!A0",
+    "_hidden",
+    "W" * 300,
+    "日本語の名前",
+    '"a,b" & c',
+]
+
+
+def run(prices, **settings):
+    return qb.Study(**QUICK | settings).run(prices, workspace=None)
+
+
+def plain():
+    return run(random_prices(700, 4, ragged=True), costs={"risk_free": 0.03, "spread_bps": 2})
+
+
+def hostile():
+    def features(prices):
+        return {name: prices.close.pct_change(lag) for lag, name in enumerate(HOSTILE, 1)}
+
+    bars = {name: random_bars(260, seed) for seed, name in enumerate(HOSTILE)}
+    prices = qb.Prices.from_bars(bars, notes=HOSTILE, source=HOSTILE[0])
+    models = dict.fromkeys(HOSTILE, "forest")
+    return run(prices, name="".join(HOSTILE), models=models, features=features, lags=0, pooled=True, folds=1)
+
+
+def crowded():
+    models = {f"forest_of_depth_{depth}": {"kind": "forest", "max_depth": depth} for depth in range(1, 16)}
+    models |= {kind: kind for kind in ("linear", "average", "stack")}
+    models |= {"deep": {"kind": "tree", "min_samples_leaf": 1}, "adaboost": "adaboost"}
+    return run(random_prices(300, 2), models=models, lags=45, pooled=True, folds=2)
+
+
+def direction():
+    return run(random_prices(500), target="direction", models=["forest", "linear", "vote"])
+
+
+def stressed():
+    models = {"forest": {"max_depth": [1, 3, None]}, "bagging": {"n_estimators": "auto"}}
+    study = qb.Study(**QUICK, models=models)
+    return study.stress(random_prices(450), seeds=1, shifts=1, shuffles=3, workspace=None)
+
+
+def three_bars():
+    return run(random_prices(103), models="linear", folds=0)
+
+
+def ruined():
+    positions = {"rule": lambda signals: signals.forecast * 0 + 300}
+    return run(random_prices(400), models="forest", positions=positions)
+
+
+def flat():
+    bars = random_bars(300).assign(open=50.0, high=50.0, low=50.0, close=50.0)
+    return run(qb.Prices.from_bars({"FLAT": bars}), models=["forest", "linear"])
+
+
+def intraday():
+    bars = random_bars(400, start="2024-03-09 20:00", freq="5min").tz_localize("UTC").tz_convert("America/New_York")
+    return run(qb.Prices.from_bars({"BTC": bars}), models="linear", target="scaled_return")
+
+
+STUDIES = {
+    make.__name__: make for make in (plain, hostile, crowded, direction, stressed, three_bars, ruined, flat, intraday)
+}
+
+
+@cache
+def result_of(name):
+    return STUDIES[name]()
+
+
+def forward_of(result, bars=30):
+    """A record whose verdict is not today's, with a missed day, a late one and a revision."""
+    times, models = result.prices.index[-bars:], list(result.backtest.books)
+    began = pd.Timestamp("2024-05-06 21:30", tz="UTC")
+    signals = result.predictions.merge(result.weights).query("time in @times").reset_index(drop=True)
+    signals = signals[["time", "ticker", "model", "forecast", "weight"]].assign(
+        published_at=began, late=False, record=1
+    )
+    reach = 0.02 * np.sqrt(np.arange(bars))
+    pnl = [
+        pd.DataFrame({"time": times, "model": model, "forward": reach / 3, "low": -reach, "median": 0.0, "high": reach})
+        for model in models
+    ]
+    revisions = signals.iloc[:1, :5].assign(revised_forecast=0.001234, revised_weight=0.4321)
+    latest = signals[signals["time"] == times[-1]]
+    sentence = "Too short to judge: as it stood then."
+    missed, late = times[[3]], times[[5]]
+    return Forward(
+        1, began, times[0], Verdict.too_short, sentence, signals, latest, missed, late, revisions, pd.concat(pnl)
+    )
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """The folder of a study's saved result, by its name."""
+
+    @cache
+    def folder(name):
+        place = tmp_path_factory.mktemp(name)
+        if name == "forward":
+            report.save(result_of("plain"), place, forward=forward_of(result_of("plain")))
+        else:
+            result_of(name).save(place)
+        return place
+
+    return folder
