@@ -1,6 +1,7 @@
 """scikit-learn estimators on a compiled, exact tree core. Nothing here knows of finance."""
 
 from quantbag.ensembles.arrays import from_arrays, to_arrays
+from quantbag.ensembles.bagging import BaggingClassifier, BaggingRegressor
 from quantbag.ensembles.boosting import AdaBoostClassifier, AdaBoostRegressor, GradientBoostingRegressor
 from quantbag.ensembles.forests import (
     BaggedTreesClassifier,
@@ -8,13 +9,29 @@ from quantbag.ensembles.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from quantbag.ensembles.iterated import IteratedBaggingRegressor
+from quantbag.ensembles.learners import (
+    BinaryQuantileRegressor,
+    LinearQuantileRegressor,
+    LoessRegressor,
+    NetworkRegressor,
+    PretestRegressor,
+)
 
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
     "BaggedTreesClassifier",
     "BaggedTreesRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "BinaryQuantileRegressor",
     "GradientBoostingRegressor",
+    "IteratedBaggingRegressor",
+    "LinearQuantileRegressor",
+    "LoessRegressor",
+    "NetworkRegressor",
+    "PretestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "from_arrays",

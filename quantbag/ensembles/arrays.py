@@ -34,7 +34,7 @@ def to_arrays(fitted: Any) -> dict[str, Array] | None:
 
 
 def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
-    """A copy of ``unfitted`` that predicts exactly as the estimator that gave ``arrays``. ValueError if they are damaged."""
+    """A copy of ``unfitted`` that predicts exactly as the source of ``arrays`` did. ValueError if they are damaged."""
     name = type(unfitted).__name__
     try:
         if int(arrays["format"]) != FORMAT:

@@ -22,14 +22,13 @@ _TINY = 1e-300
 
 COUNT = Interval(Integral, 1, 2**31, closed="left")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")
-NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 COMMON_PARAMETERS: dict[str, list[Any]] = {
     "n_estimators": [COUNT],
     "max_depth": [COUNT, None],
     "min_samples_split": [Interval(Integral, 2, 2**31, closed="left"), SHARE],
     "min_samples_leaf": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
     "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-    "min_impurity_decrease": [NON_NEGATIVE],
+    "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
     "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
     "random_state": ["random_state"],
 }
@@ -102,7 +101,9 @@ class TreeEnsemble(BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, and do nothing else, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _check_training(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
@@ -137,7 +138,8 @@ class TreeEnsemble(BaseEstimator):
 
     def _forget(self, *names: str) -> None:
         for name in names:
-            vars(self).pop(name, None)
+            if hasattr(self, name):
+                delattr(self, name)
 
     def _rules(self, n_features: int, n_rows: int) -> Rules:
         """The parameters as counts. Shares are of ``n_rows``; AdaBoost lacks some parameters, which are then lax."""

@@ -25,6 +25,7 @@ from quantbag.ensembles.core.members import (
     ADABOOST_LOSSES,
     GRADIENT_LOSSES,
     Boost,
+    chance_error,
     grow_adaboost_r2,
     grow_gradient,
     grow_samme,
@@ -48,9 +49,10 @@ class _AdaBoost(MemberForecasts):
 
     def _boost(self, loop: Callable[..., None], table: Table, rules: Rules, *settings: Any) -> None:
         n_rows, seeds = len(table.y), member_seeds(self.random_state, self.n_estimators)
+        weight = np.maximum(table.weight / table.weight.sum(), np.finfo(float).eps)
         boost = Boost(
-            weight=np.concatenate([table.weight, np.zeros(PADDING)]),
-            total=np.array([table.weight.sum()]),
+            weight=np.concatenate([weight, np.zeros(PADDING)]),
+            total=np.array([weight.sum()]),
             losses=np.zeros(n_rows + PADDING),
             slots=np.empty(2 * n_rows + 1, SLOT),
             errors=np.empty(len(seeds)),
@@ -127,7 +129,9 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         x, target, weight = self._check_training(X, y, sample_weight)
         self._boost(grow_samme, weighted_table(x, target, weight)[0], self._rules(*x.shape))
         self._cast_votes()
-        if self.estimator_errors_[0] >= 1 - 1 / self.n_classes_:  # even the first is no better than chance: abstain
+        if self.estimator_errors_[0] >= chance_error(
+            self.n_classes_
+        ):  # even the first is no better than chance: abstain
             self.trees_.values[:] = 1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
         return self
 

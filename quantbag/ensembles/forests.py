@@ -1,18 +1,17 @@
 """Bagged trees (Breiman 1996) and random forests (Breiman 2001). docs/estimators.md lists the parameters."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_sample_weight
 
 from quantbag.ensembles.base import (
     COMMON_PARAMETERS,
     COUNT,
-    NON_NEGATIVE,
     MemberForecasts,
     TreeClassifier,
     TreeRegressor,
@@ -98,7 +97,10 @@ class _Forest(MemberForecasts):
 
 
 class _ForestRegressor(TreeRegressor, _Forest):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**_FOREST_PARAMETERS, "output_noise": [NON_NEGATIVE]}
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **_FOREST_PARAMETERS,
+        "output_noise": [Interval(Real, 0, 1e6, closed="both")],
+    }
 
     def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
         super()._grow(table, rules, seeds, plan, float(self.output_noise and self.output_noise * table.y.std()))

@@ -15,7 +15,7 @@ from quantbag.ensembles.core.predict import add_members
 from quantbag.ensembles.core.simd import PADDING
 from quantbag.ensembles.core.split import PAIR
 
-_EFFORT_PER_CALL = 50_000_000  # entries of columns that the kernel visits before Python can see a Ctrl-C
+_EFFORT_PER_CALL = 20_000_000  # entries of columns that the kernel visits before Python can see a Ctrl-C
 _FIRST_VALUES = 2**23  # reserved at first; untouched memory costs nothing
 _BLOCK_ROWS = 8192  # sent down a tree together
 _ANSWERS_PER_CALL = 2**20  # rows x members
@@ -35,6 +35,8 @@ class Trees:
     def add(self, x: Array, first: int, scales: Array, out: Array) -> None:
         """Add ``scales[i]`` times member ``first + i``'s values at ``x`` (float32, feature x row) to ``out[i]``
         (row x output), or all of them in turn to ``out[0]`` if that is the only one."""
+        if first + len(scales) > len(self):
+            raise ValueError(f"Member {first + len(scales) - 1} was asked for, and there are {len(self)}.")
         block = min(x.shape[1], _BLOCK_ROWS)
         rows, pending = np.zeros((2, block + PADDING), np.int32), np.empty(block + 1, PENDING)
         step = max(_ANSWERS_PER_CALL // out[0].size, 1)

@@ -116,6 +116,8 @@ def test_arrays_and_pickles_round_trip(model):
         np.testing.assert_array_equal(copy.staged_curve(frame, [1, 5]), fitted.staged_curve(frame, [1, 5]))
         np.testing.assert_array_equal(copy.feature_importances_, fitted.feature_importances_)
         assert copy.top_levels() == fitted.top_levels()
+        if hasattr(fitted, "member_predictions"):
+            np.testing.assert_array_equal(copy.member_predictions(frame), fitted.member_predictions(frame))
     assert not hasattr(model, "trees_")
 
 

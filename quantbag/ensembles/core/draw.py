@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantbag.ensembles.core.jit import Array, entry, inline, routine
+from quantbag.ensembles.core.jit import ZERO, Array, entry, inline, routine
 from quantbag.ensembles.core.simd import folded_product
 
 SLOT = np.dtype([("row", np.uint32), ("chance", np.uint32)])
@@ -126,21 +126,21 @@ def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> Non
             wanted -= taken
     elif plan.replace:
         n_firsts = n_groups if plan.stationary else n_groups - plan.block_length + 1
-        i = 0
+        i = ZERO
         while wanted > 0:
             length = _block_length(plan, uniform(seed, i + 1))
             wanted = _take_block(plan.starts, pick(seed, i, n_firsts), length, wanted, counts)
             i += 2
     else:  # Cut the circle of groups into blocks, from a random place, and deal them like cards.
         firsts, lengths = scratch[:n_rows], scratch[n_rows:]
-        n_blocks, cut, offset = 0, 0, pick(seed, 0, n_groups)
+        n_blocks, cut, offset = ZERO, ZERO, pick(seed, ZERO, n_groups)
         while cut < n_groups:
             length = min(n_groups - cut, _block_length(plan, uniform(seed, 2 * n_blocks + 1)))
             firsts[n_blocks], lengths[n_blocks] = (offset + cut) % n_groups, length
             n_blocks, cut = n_blocks + 1, cut + length
         for i in range(n_blocks):
             j = i + pick(seed, 2 * i + 2, n_blocks - i)
-            wanted = _take_block(plan.starts, np.int64(firsts[j]), np.int64(lengths[j]), wanted, counts)
+            wanted = _take_block(plan.starts, ZERO + firsts[j], ZERO + lengths[j], wanted, counts)
             firsts[j], lengths[j] = firsts[i], lengths[i]
 
 

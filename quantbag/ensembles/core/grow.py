@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quantbag.ensembles.core.draw import pick, random_bits
-from quantbag.ensembles.core.jit import Array, entry, inline, routine
+from quantbag.ensembles.core.jit import TRUE, ZERO, Array, entry, inline, routine
 from quantbag.ensembles.core.simd import nonzero_bits
 from quantbag.ensembles.core.split import add_rows, partition_by_mark, scan, toggle
 
@@ -128,12 +128,12 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
         feature = _draw_feature(features, i, len(features), state.seed, -1 - i)
         source, rows = table.order[feature], work.order[feature]
         if n_present < n_rows:
-            partition_by_mark(source, rows, np.int64(0), n_rows, (work.marks, np.bool_(True)), work.scratch)
+            partition_by_mark(source, rows, ZERO, n_rows, (work.marks, TRUE), work.scratch)
         else:
             for row in range(n_rows):
                 rows[row] = source[row]
     work.marks[:] = 0
-    push(work.pending, np.int64(0), np.int64(0), np.int64(0), n_present, np.int64(0), features[0])
+    push(work.pending, ZERO, ZERO, ZERO, n_present, ZERO, features[0])
     state.n_pending = state.n_nodes = 1
     state.budget -= n_rows * (rules.per_tree + 8)
 
@@ -153,7 +153,10 @@ def _best_split(
     table: Table, rules: Rules, work: Work, node: int, start: int, end: int, node_weight: float, means: Array
 ) -> tuple[float, int, int, int]:
     """The best score, its feature, the place of the last row that it leaves on the left, and the missing rows that it
-    adds to those. As in scikit-learn, features are tried in random order, and past ``per_split`` if all were constant."""
+    adds to those.
+
+    As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so far were constant.
+    """
     state, pairs, sums = work.state[0], work.pairs, work.sums
     min_weight = max(rules.min_weight, rules.min_share * state.root_weight)
     best, best_feature, best_at, best_moved = -1.0, LEAF, 0, 0
@@ -169,7 +172,7 @@ def _best_split(
         if present == start or x[rows[start]] == x[rows[end - 1]]:
             continue
         varies = True
-        moved = 0  # missing rows on the left: first none, then all
+        moved = ZERO  # missing rows on the left: first none, then all
         while True:
             first = start + max(rules.min_leaf - moved - 1, 0)
             stop = min(end - moved - rules.min_leaf, present)
@@ -187,6 +190,25 @@ def _best_split(
                 break
             moved = end - present
     return best, best_feature, best_at, best_moved
+
+
+@inline
+def _divide_rows(
+    rules: Rules, work: Work, feature: int, start: int, middle: int, end: int, moved: int, more: bool
+) -> None:
+    """Partition a node's range at ``middle``. Its own feature already is, unless missing rows ``moved`` left, and the
+    others are needed only if there may be ``more`` splits."""
+    if not (more or moved):
+        return
+    rows = work.order[feature]
+    mark_left = moved == 0 and middle - start < end - middle  # the fewer, the quicker
+    toggle(work.marks, rows, start if mark_left else middle - moved, middle if mark_left else end - moved)
+    for i in range(rules.per_tree):
+        needed = moved > 0 if work.features[i] == feature else more
+        if needed:
+            column = work.order[work.features[i]]
+            partition_by_mark(column, column, start, end, (work.marks, mark_left), work.scratch)
+    toggle(work.marks, rows, start if mark_left else middle, middle if mark_left else end)
 
 
 @inline
@@ -237,14 +259,7 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
         grown.gains[state.member, feature] += gain
 
         more = _may_split(rules, max(middle - start, end - middle), depth + 1)
-        if more or moved:
-            mark_left = moved == 0 and middle - start < end - middle  # the fewer, the quicker
-            toggle(work.marks, rows, start if mark_left else at + 1, middle if mark_left else end - moved)
-            for i in range(rules.per_tree):
-                if moved if work.features[i] == feature else more:
-                    column = work.order[work.features[i]]
-                    partition_by_mark(column, column, start, end, (work.marks, mark_left), work.scratch)
-            toggle(work.marks, rows, start if mark_left else middle, middle if mark_left else end)
+        _divide_rows(rules, work, feature, start, middle, end, moved, more)
         push(work.pending, state.n_pending, state.n_nodes + 1, middle, end, depth + 1, feature)
         push(work.pending, state.n_pending + 1, state.n_nodes, start, middle, depth + 1, feature)
         state.n_pending += 2

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -19,6 +20,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Numba compiles a callee anew for each literal argument, but not for these.
+ZERO: Any = np.int64(0)
+TRUE: Any = np.True_
 
 
 def kernel(function: F, **options: Any) -> F:
@@ -39,7 +44,7 @@ def entry(function: F) -> F:
 
 def routine(function: F, **options: Any) -> F:
     """Compile a function of the tree core that only compiled code calls."""
-    return cast(F, numba.njit(**_OPTIONS, **options, _nrt=False, no_cpython_wrapper=True)(function))
+    return cast(F, numba.njit(**{**_OPTIONS, **options, "_nrt": False, "no_cpython_wrapper": True})(function))
 
 
 def inline(function: F) -> F:

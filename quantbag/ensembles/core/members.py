@@ -8,13 +8,14 @@ import numpy as np
 from quantbag.ensembles.core import simd
 from quantbag.ensembles.core.draw import Sampling, draw_counts, draw_weighted, fill_slots, normal, pick, random_bits
 from quantbag.ensembles.core.grow import Grown, Rules, Table, Work, grow, may_continue, plant
-from quantbag.ensembles.core.jit import Array, entry, inline, routine
+from quantbag.ensembles.core.jit import ZERO, Array, entry, inline, routine
 from quantbag.ensembles.core.predict import reached, route
 from quantbag.ensembles.core.simd import LANES, below, load, where
 
 ADABOOST_LOSSES = ("linear", "square", "exponential")
 GRADIENT_LOSSES = ("squared_error", "absolute_error", "huber")
 _LINEAR, _SQUARE, _EXPONENTIAL = _SQUARED_ERROR, _ABSOLUTE_ERROR, _HUBER = range(3)
+_PIVOT_SEED: Any = np.int64(0x5DEECE66D)
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -50,7 +51,7 @@ def grow_forest(
 def _route_newest(table: Table, work: Work, grown: Grown) -> tuple[Array, int]:
     """Send every row down the newest member; return its values and the number of leaves."""
     root, n_rows = grown.offsets[work.state[0].member - 1], len(table.y)
-    n_leaves = route(grown.nodes[root:], table.x, np.int64(0), n_rows, work.order[0], work.scratch, work.pending)
+    n_leaves = route(grown.nodes[root:], table.x, ZERO, n_rows, work.order[0], work.scratch, work.pending)
     return grown.values[root:], n_leaves
 
 
@@ -138,6 +139,12 @@ def _stop(state: Any, error: float) -> None:
 
 
 @entry
+def chance_error(n_classes: int) -> float:
+    """The error of guessing, less a hair so that rounding cannot lift a guess above it."""
+    return 1 - 1 / n_classes - 1e-12
+
+
+@entry
 def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float) -> None:
     """Zhu, Zou, Rosset and Hastie's SAMME, each tree on all rows, weighted."""
     state, n_rows, n_classes = work.state[0], len(table.y), max(grown.values.shape[1], 2)
@@ -157,7 +164,7 @@ def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Arra
             for j in range(len(rows)):
                 boost.losses[np.uint32(rows[j])] = table.y[np.uint32(rows[j])] != vote
         error = boost.errors[member] = _dot(boost.weight, boost.losses, n_rows) / boost.total[0]
-        if 0 < error < 1 - 1 / n_classes:
+        if 0 < error < chance_error(n_classes):
             boost.says[member] = rate * (math.log((1 - error) / error) + math.log(n_classes - 1.0))
             boost.total[0] = _reweigh(
                 boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], np.float64(1)
@@ -169,27 +176,27 @@ def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Arra
 @routine
 def _quantile(rows: Array, key: Array, weight: Array, level: float, scratch: Array) -> float:
     """The smallest key with at least ``level`` of the rows' weight at or below it, by quickselect."""
-    n, wanted = 0, 0.0
+    n, wanted = ZERO, 0.0
     for row in rows:
         scratch[n] = row
         n += weight[row] > 0
         wanted += weight[row]
     wanted *= level
     while True:
-        pivot, under, equal = key[scratch[pick(np.int64(1), n, n)]], 0.0, 0.0
+        pivot, under, equal = key[scratch[pick(_PIVOT_SEED, n, n)]], 0.0, 0.0
         for i in range(n):
             row = np.uint32(scratch[i])
             under += weight[row] * (key[row] < pivot)
             equal += weight[row] * (key[row] == pivot)
         if under < wanted <= under + equal:
-            return pivot  # type: ignore[no-any-return]
+            return float(pivot)
         sign, kept = 1.0 if wanted <= under else -1.0, 0
         for i in range(n):
             row = np.uint32(scratch[i])
             scratch[np.uint64(kept)] = row
             kept += sign * key[row] < sign * pivot
         if kept == 0:  # by rounding
-            return pivot  # type: ignore[no-any-return]
+            return float(pivot)
         n, wanted = kept, wanted if sign > 0 else wanted - under - equal
 
 

@@ -1,10 +1,10 @@
 """Sending rows down trees, and the weighted median of their answers."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from quantbag.ensembles.core.grow import LEAF, push
-from quantbag.ensembles.core.jit import Array, entry, inline, routine
+from quantbag.ensembles.core.jit import ZERO, Array, entry, inline, routine
+from quantbag.ensembles.core.simd import leading_zeros, trailing_zeros
 from quantbag.ensembles.core.split import partition_by_value
 
 
@@ -16,7 +16,7 @@ def route(nodes: Array, x: Array, first: int, stop: int, rows: Array, scratch: A
     """
     for i in range(stop - first):
         rows[i] = first + i
-    index, start, end, n_pending, n_leaves = 0, 0, stop - first, 0, 0
+    index, start, end, n_pending, n_leaves = ZERO, ZERO, stop - first, ZERO, ZERO
     while True:
         node = nodes[index]
         if node.feature != LEAF:
@@ -33,7 +33,7 @@ def route(nodes: Array, x: Array, first: int, stop: int, rows: Array, scratch: A
         n_leaves += 1
         push(pending, len(pending) - n_leaves, index, start, end, end, end)
         if n_pending == 0:
-            return n_leaves
+            return int(n_leaves)
         n_pending -= 1
         index, start, end = pending[n_pending].node, pending[n_pending].start, pending[n_pending].end
 

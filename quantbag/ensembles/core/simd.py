@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
-from numba.core import cgutils
+from numba import types
+from numba.core import cgutils, config
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8  # of 64 bits
@@ -19,9 +20,11 @@ WIDE = 16  # lanes of 32 bits
 PADDING = 32
 
 # Only AVX-512 has an instruction for ``compress``; elsewhere a plain loop is quicker than LLVM's stand-in.
-HAS_COMPRESS = "+avx512f" in (
-    binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-)
+_FEATURES = vars(config)["CPU_FEATURES"]  # set where Numba is told to compile for another processor
+HAS_COMPRESS = "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
+
+leading_zeros: Any = numbers.leading_zeros
+trailing_zeros: Any = numbers.trailing_zeros
 
 _I32 = ir.IntType(32)
 
@@ -35,7 +38,8 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+        lanes = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes)
+        super().__init__(manager, vector, lanes)  # type: ignore[no-untyped-call]
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
@@ -82,22 +86,16 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, left, right: compare(builder, symbol, left, right)
 
 
-# Arithmetic and comparisons are for floats, & and | for the masks that comparisons give.
-for _name, _emit in {
-    "add": "fadd",
-    "sub": "fsub",
-    "mul": "fmul",
-    "truediv": "fdiv",
-    "and_": "and_",
-    "or_": "or_",
-}.items():
+# Arithmetic and comparisons are for floats, and & for the masks that comparisons give.
+_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "and_": "and_"}
+for _name, _emit in _ARITHMETIC.items():
     _define(getattr(operator, _name), getattr(ir.IRBuilder, _emit))
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), _comparison(_symbol), compares=True)
 
 
 def _primitive(definition: Callable[..., Any]) -> Any:
-    """A function for compiled code. Its definition gets the arguments' types, and returns a signature and an emitter."""
+    """A function for compiled code. Its definition maps the arguments' types to a signature and an emitter."""
     return intrinsic(prefer_literal=True)(definition)
 
 
@@ -116,7 +114,9 @@ def load(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values[:2], context.get_value_type(vector)), align=1)
+        return builder.load(
+            _address(context, builder, array, values[0], values[1], context.get_value_type(vector)), align=1
+        )
 
     return vector(array, types.intp, lanes), emit
 
@@ -126,7 +126,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """``array[at : at + lanes] = vector``."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2], values[2].type), align=1)
+        builder.store(values[2], _address(context, builder, array, values[0], values[1], values[2].type), align=1)
 
     return types.none(array, types.intp, vector), emit
 
@@ -136,7 +136,7 @@ def store_where(typing: Any, array: Any, at: Any, vector: Any, mask: Any) -> Any
     """``store``, but only the lanes in ``mask``."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2], values[2].type)
+        address = _address(context, builder, array, values[0], values[1], values[2].type)
         _call(builder, f"llvm.masked.store.{_suffix(vector)}.p0", ir.VoidType(), values[2], address, _I32(4), values[3])
 
     return types.none(array, types.intp, vector, mask), emit
@@ -182,7 +182,7 @@ def nonzero_bits(typing: Any, array: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         same = context.get_value_type(Vector(array.dtype, 32))
-        entries = builder.load(_address(context, builder, array, *values, same), align=1)
+        entries = builder.load(_address(context, builder, array, values[0], values[1], same), align=1)
         return builder.bitcast(builder.icmp_unsigned("!=", entries, same(0)), _I32)
 
     return types.int32(array, types.intp), emit
@@ -269,8 +269,11 @@ def gather_pairs(typing: Any, pairs: Any, rows: Any, at: Any) -> Any:
             place = builder.add(values[2], values[2].type(step))
             row = builder.load(_address(context, builder, rows, values[1], place, _I32))
             parts.append(builder.load(builder.gep(first, [row]), align=8))
-        halves = _shuffle(builder, *parts[:2], [0, 1, 2, 3]), _shuffle(builder, *parts[2:], [0, 1, 2, 3])
-        return _shuffle(builder, *halves, list(range(LANES)))
+        halves = (
+            _shuffle(builder, parts[0], parts[1], [0, 1, 2, 3]),
+            _shuffle(builder, parts[2], parts[3], [0, 1, 2, 3]),
+        )
+        return _shuffle(builder, halves[0], halves[1], list(range(LANES)))
 
     return vector(pairs, rows, types.intp), emit
 
@@ -279,7 +282,9 @@ def _rearrangement(*picks: int) -> Any:
     """A function of two vectors that picks lanes from the two laid end to end."""
 
     def rearrange(typing: Any, first: Any, second: Any) -> Any:
-        return first(first, second), lambda context, builder, _, values: _shuffle(builder, *values, list(picks))
+        return first(first, second), lambda context, builder, _, values: _shuffle(
+            builder, values[0], values[1], list(picks)
+        )
 
     return _primitive(rearrange)
 

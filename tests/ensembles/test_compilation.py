@@ -1,0 +1,66 @@
+"""The compiled code is cached safely, and gives the same answers on any processor."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from quantbag.ensembles import RandomForestRegressor
+from quantbag.ensembles.core import jit, simd
+from tests.ensembles.test_exact import awkward_rows
+
+CALLEE = "from core.jit import inline\n@inline\ndef number():\n    return {}\n"
+CALLER = """
+from core.callee import number
+from core.jit import entry
+@entry
+def answer():
+    return number()
+print(answer(), "cached" if answer.stats.cache_hits else "compiled")
+"""
+FOREST = """
+import numpy as np
+from quantbag.ensembles import RandomForestRegressor
+X, y = np.load("X.npy"), np.load("y.npy")
+np.save("forecast.npy", RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01))
+"""
+
+
+def run(folder, *arguments, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | variables
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache folder as Linux does")
+def test_the_cache_outlives_a_closed_package_folder_but_not_an_edited_callee(tmp_path):
+    core = tmp_path / "core"
+    core.mkdir()
+    shutil.copy(jit.__file__, core)
+    (core / "caller.py").write_text(CALLER)
+    (core / "callee.py").write_text(CALLEE.format(1))
+    (core / "__pycache__").touch()  # not even root can write into a file
+
+    def answer(cache=tmp_path / "cache"):
+        return run(tmp_path, "-m", "core.caller", XDG_CACHE_HOME=str(cache))
+
+    assert [answer(), answer()] == ["1 compiled", "1 cached"]
+    (core / "callee.py").write_text(CALLEE.format(2))
+    assert answer() == "2 compiled"
+    assert answer(cache=core / "__pycache__") == "2 compiled"
+
+
+@pytest.mark.skipif(not simd.HAS_COMPRESS, reason="every other test already runs without AVX-512 here")
+def test_a_processor_without_wide_vectors_gives_the_same_bits(tmp_path):
+    X, y, _ = awkward_rows(0, 500)
+    np.save(tmp_path / "X.npy", X)
+    np.save(tmp_path / "y.npy", y)
+    root = str(Path(jit.__file__).parents[3])
+    run(tmp_path, "-c", FOREST, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", PYTHONPATH=root)
+    here = RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01)
+    np.testing.assert_array_equal(np.load(tmp_path / "forecast.npy"), here)
