@@ -4,7 +4,6 @@ import re
 import runpy
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import quantbag as qb
@@ -47,7 +46,7 @@ def test_the_classic_experiment_falls_with_size_and_still_loses_to_the_mean(shar
     study = qb.Study.from_file(ROOT / "strategies" / "classic_amzn.toml")
     curves = study.run(shared / "prices" / "AMZN.csv", workspace=None).curves.set_index(["n_estimators", "model"])
     ratio = (curves["test_mse"] / curves["baseline_mse"]).unstack()
-    pd.testing.assert_index_equal(ratio.index, pd.Index(range(10, 1001, 10), name="n_estimators"))
+    assert ratio.index.tolist() == list(range(10, 1001, 10))
     assert ratio.loc[1000, ["bagging", "forest"]].between(1.07, 1.14).all()
     assert (ratio.loc[10] > ratio.loc[1000]).all()
     assert ratio.loc[1000, "adaboost"] > 1

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
@@ -186,7 +187,8 @@ class Spec(Settings):
         try:
             if file.stat().st_size > MAX_FILE_BYTES:
                 raise StudyError("this is over 1 MB, too large for a study file. Price files go after --prices.")
-            table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            text = file.read_text(encoding="utf-8-sig")
+            table = tomllib.loads(text)
             spec = cls(**table if any(plain(key) == "name" for key in table) else table | {"name": file.stem})
             return spec.replace(prices=[study_folder.get() / source.expanduser() for source in spec.prices])
         except OSError as error:
@@ -194,9 +196,12 @@ class Spec(Settings):
         except UnicodeDecodeError as error:
             raise StudyError(f"{file} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
         except tomllib.TOMLDecodeError as error:
+            lines = "".join(
+                f" in {text.splitlines()[int(n) - 1][:80]!a}" for n in re.findall(r"at line (\d+)", str(error))
+            )
             raise StudyError(
-                f"{file} is not valid TOML: {error}. Write key = value, with text in straight quotes, a point for "
-                "decimals and / in paths. Price files go after --prices."
+                f"{file} is not valid TOML: {error}{lines}. Write key = value, with plain spaces, text in straight "
+                "quotes, a point for decimals and / in paths. Price files go after --prices."
             ) from None
         except StudyError as error:
             raise StudyError(f"{file}: {error}") from None

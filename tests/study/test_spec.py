@@ -46,7 +46,8 @@ def test_a_file_as_people_type_it_equals_the_keywords(tmp_path):
         ("start = 2021-01-01\nend = 2020-01-01", "is after"),
         ("holdout = 30", "such as 0.3"),
         ("lags = 0", "no features"),
-        ("cash = 1,5", "line 1"),
+        ("cash = 1,5", "line 1.* in 'cash = 1,5'"),
+        ("lags = 2\ncash =\xa05", r"line 2.*cash =\\xa05"),
     ],
 )
 def test_a_mistake_names_the_file_the_place_and_the_remedy(tmp_path, text, message):
