@@ -24,7 +24,7 @@ DEFAULT_TIME = dt.time(22, 30, tzinfo=dt.UTC)
 """After New York's close and before Tokyo's open, even once the clocks have changed."""
 STANDING = {"forward": ("forward", "{:+.2%}"), "low": ("expected from", "{:+.2%}"), "high": ("to", "{:+.2%}")}
 TARGETS = {"time": ("decided", "{}"), "forecast": ("forecast", "{:+.5f}"), "weight": ("weight", "{}")}
-ORDERS = {"price": ("price", "{:,.6g}"), "held": ("held", "{:,.10g}"), "shares": ("order", "{}")}
+ORDERS = {"price": ("price", "{:,.8g}"), "held": ("held", "{:,.10g}"), "shares": ("order", "{}")}
 log = logging.getLogger(__name__)
 
 Capital = Annotated[

@@ -55,8 +55,8 @@ def relative(path: Path, start: Path) -> str:
 
 
 def _note(root: Path, name: str, **changes: Any) -> None:
-    last = status_of(root, name)
-    Status(**dict(last or {}) | changes | {"name": name, "at": clock.now().floor("s")}).write(_path(root, name))
+    facts = dict(status_of(root, name) or {}) | changes | {"name": name, "at": clock.now().floor("s")}
+    Status.model_validate(facts).write(_path(root, name))
 
 
 def _digest(folder: Path, content: Any) -> str:

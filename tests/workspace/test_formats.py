@@ -48,9 +48,11 @@ def test_version_1_opens_whole(old, yahoo):
     with closing(FitCache(old, 10**7)) as fits:
         assert [bool(fits.get(key)) for key in keys] == [True, True]
     assert Registry(old).runs()["last_bar"].tolist() == ["2015-04-17", "2015-04-21"]
+    (old / "reports" / "small" / "report.html").touch()
     (entry,) = index_entries(old)
     assert (entry.verdict, entry.last_bar, entry.status) == ("too_short", "2015-04-21", "ok")
     assert entry.status_at == pd.Timestamp("2015-04-21 22:00Z")
+    (old / "reports" / entry.link).unlink()
 
     signals = old / "reports" / "small" / "signals.csv"
     before = pd.read_csv(signals)
@@ -97,6 +99,6 @@ if __name__ == "__main__":
         fake = FakeYahoo().install(patch, Path(scratch))
         for row in (72, 74):
             step(fake, root, row)
-    for spare in [*root.rglob("*.png"), *root.rglob("*[.-]lock"), *root.rglob(".locks/*")]:
+    for spare in [path for kind in ("*.png", "*.html", "*[.-]lock", ".locks/*") for path in root.rglob(kind)]:
         spare.unlink()
     (root / ".gitattributes").write_text("* -text -diff\n")
