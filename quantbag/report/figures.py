@@ -61,7 +61,7 @@ def squared_error(findings: Findings) -> str:
 def forecast_unit(findings: Findings) -> tuple[str, float]:
     """How forecasts are shown, and what they are multiplied by."""
     if findings.backtest.forecasts.labels.probabilities:
-        return "chance, %", 100
+        return "% chance", 100
     return ("volatilities", 1) if findings.study.target == "scaled_return" else ("bp", 1e4)
 
 

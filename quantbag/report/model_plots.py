@@ -177,7 +177,7 @@ def confusion(findings: Findings, model: str) -> Grid:
 def tree(findings: Findings, model: str) -> Tree:
     fitting, (unit, scale) = findings.backtest.forecasts.fitting, forecast_unit(findings)
     group, nodes = fitting.trees.get(model, ("", []))
-    value = figures.number(2 if scale == 1 else 1, scale=scale)
+    value = figures.number(2 if scale == 1 else 1, unit if unit[0] == "%" else f" {unit}", scale=scale)
     drawn: dict[int, Node] = {}
     rules: dict[int, list[str]] = {}
     for node in nodes:
@@ -191,6 +191,6 @@ def tree(findings: Findings, model: str) -> Tree:
             rules[node["id"]] = [f"{feature} {side}" for side in sides]
     reading = (
         f"The first tree of the newest fit on {figures.shortened(group, 24)}. A node shows its rule, its output "
-        f"({unit}) and its share of the training rows. A boosted tree's output may be only a correction."
+        "and its share of the training rows. A boosted tree's output may be only a correction."
     )
     return Tree("The top of one tree", reading, drawn.get(0))

@@ -100,8 +100,8 @@ def _averaged(bars: int) -> str:
 
 def monthly_returns(findings: Findings, model: str) -> Grid:
     table = views.monthly_returns(findings, model).tail(MOST_YEARS).set_axis(calendar.month_abbr[1:], axis=1)
-    reading = "Net return in each month, in percent. Blue is a gain and orange a loss."
-    return Grid("Monthly returns", reading, "Year", table, figures.number(1, scale=100))
+    reading = "Net return in each calendar month. Blue is a gain and orange a loss."
+    return Grid("Monthly returns, %", reading, "Year", table, figures.number(1, scale=100))
 
 
 def yearly_returns(findings: Findings) -> Grid:

@@ -151,9 +151,9 @@ def signals(findings: Findings, forward: Forward | None) -> Table:
     columns = [
         MODEL,
         TICKER,
-        Column("time", "Decided"),
-        Column("forecast", f"Forecast ({unit})", figures.number(2, scale=scale), interval=not forward),
         Column("weight", "Target weight", _weight),
+        Column("forecast", f"Forecast ({unit})", figures.number(2, scale=scale), interval=not forward),
+        Column("time", "Decided"),
     ]
     reading = "The share of equity wanted at the next fill, negative for a short. " + (
         "These are the signals as published."
