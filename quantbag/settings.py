@@ -3,12 +3,12 @@
 import difflib
 import pkgutil
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, model_validator
 
 from quantbag.errors import StudyError
 
@@ -56,6 +56,14 @@ def import_path(thing: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
+def as_list(value: Any) -> list[Any]:
+    """One value stands for a list of one, and None for an empty one. An estimator or a table is one value."""
+    if isinstance(value, str | Mapping) or hasattr(value, "get_params") or not isinstance(value, Collection | Iterator):
+        return [] if value is None else [value]
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+Bars = Annotated[int, Field(ge=1, le=10**9)]
 Importable = Annotated[Callable[..., Any], BeforeValidator(resolve), PlainSerializer(import_path, when_used="json")]
 
 
@@ -71,7 +79,8 @@ def _explain(error: ValidationError) -> str:
             line = f"{place} is required."
         else:
             line = f"{place} = {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}."
-        lines.setdefault(place, line)
+        if not any(inner.startswith(f"{place}[") for inner in lines):  # a list is "too short" once its items fail
+            lines.setdefault(place, line)
     return "\n".join(lines.values())
 
 

@@ -21,6 +21,8 @@ YEAR = pd.Timedelta(days=365.25)
 WRITE_OFF = pd.Timedelta(days=30)
 NEVER = np.iinfo(np.int64).max // 2
 COPIED_OPENS, COPIED_WINDOW = 16, 20
+SAME_PRICE = 2e-6
+"""Prices this close, as a share, are one price: vendors adjust in 32-bit floats."""
 
 
 def fill_lag(fill: Fill) -> int:
@@ -40,7 +42,7 @@ def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: B
         rows = slice(None) if has_bar[:, column].all() else has_bar[:, column]
         quoted = quoted_close[:, column][rows]
         quoted_open = open_[:, column][rows] * quoted / close[:, column][rows]
-        copied = np.abs(quoted_open[1:] - quoted[:-1]) <= 1e-9 * quoted[:-1]
+        copied = np.abs(quoted_open[1:] - quoted[:-1]) <= SAME_PRICE * quoted[:-1]
         found = np.flatnonzero(copied)
         if (found[COPIED_OPENS - 1 :] - found[: 1 - COPIED_OPENS] < COPIED_WINDOW).any():
             count = np.cumsum(np.r_[False, copied])

@@ -35,3 +35,9 @@ def test_bars_a_year_come_from_the_stamps():
     assert timing.bars_per_year(quarter_hours) == pytest.approx(6550, rel=0.005)
     assert timing.bars_per_year(pd.date_range("2023-01-06", periods=27, freq="7D")) == pytest.approx(52.18, abs=0.01)
     assert timing.bars_per_year(pd.date_range("2023-01-06", periods=500, freq="h")) == pytest.approx(8766)
+
+
+def test_copied_opens_are_found_through_a_vendors_32_bit_rounding():
+    close = column(*np.linspace(100, 140, 40) / 3)
+    open_ = np.roll(close, 1).astype("float32").astype(float)
+    assert timing.unusable_opens(open_, close, close, np.array([False]))[20:].all()

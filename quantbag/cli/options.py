@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ from quantbag.storage import safe_name, workspace_root
 
 if TYPE_CHECKING:
     from quantbag.api import Study
+    from quantbag.forecast import Model
 
 DEFAULT_STUDY = "study.toml"
+log = logging.getLogger(__name__)
 
 Workspace = Annotated[
     Path | None, Option(metavar="DIR", help="The folder of data/ and reports/. Default: QUANTBAG_WORKSPACE, else here.")
@@ -64,7 +67,7 @@ class RunOptions:
     def study(self) -> "Study":
         """The study file's settings, overridden by the flags."""
         from quantbag.api import Study
-        from quantbag.market import ReadOptions
+        from quantbag.market import ReadOptions, load_prices
 
         default = self.root / DEFAULT_STUDY
         file = self.study_file or (default if default.is_file() else None)
@@ -80,7 +83,21 @@ class RunOptions:
         if self.read:
             given = ReadOptions.from_flags(self.read).model_dump(exclude_unset=True)
             changes["read"] = study.read.model_dump(exclude_unset=True) | given
-        return study.replace(**changes)
+        if self.estimators is not None:
+            changes["models"] = [_resized(model, self.estimators) for model in study.models]
+        changed = study.replace(**changes)
+        if study.tickers and self.prices and not self.ticker:
+            loaded = load_prices(
+                self.prices, **changed.read.model_dump(exclude_unset=True), start=changed.start, end=changed.end
+            )
+            if {*map(str.upper, study.tickers)} <= {*map(str.upper, loaded.tickers)}:
+                return changed.replace(tickers=study.tickers)
+            log.warning("%r lacks some of the study's tickers, so all of its own are traded.", loaded)
+        return changed
+
+
+def _resized(model: "Model", size: int) -> "Model":
+    return model.replace(params=model.params | {"n_estimators": size}) if "n_estimators" in model.params else model
 
 
 def _name_for(sources: list[str]) -> str:

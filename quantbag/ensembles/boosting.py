@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit, softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from quantbag.ensembles.base import (
@@ -111,7 +112,7 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost):
 class AdaBoostClassifier(TreeClassifier, _AdaBoost):
     """The weighted vote of stumps, each grown with more weight on the rows its forerunners got wrong."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _BOOSTING_PARAMETERS
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**_BOOSTING_PARAMETERS, "log_odds": ["boolean"]}
 
     def __init__(
         self,
@@ -120,6 +121,7 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         learning_rate: float = 1.0,
         max_depth: int | None = 1,
         min_samples_leaf: float = 1,
+        log_odds: bool = False,
         random_state: Any = None,
     ) -> None:
         self._store(locals())
@@ -129,15 +131,19 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         x, target, weight = self._check_training(X, y, sample_weight)
         self._boost(grow_samme, weighted_table(x, target, weight)[0], self._rules(*x.shape))
         self._cast_votes()
-        if self.estimator_errors_[0] >= chance_error(
-            self.n_classes_
-        ):  # even the first is no better than chance: abstain
+        if self.estimator_errors_[0] >= chance_error(self.n_classes_):  # no better than chance: abstain
             self.trees_.values[:] = 1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
         return self
 
     def _finish(self, sums: Array, size: int) -> Array:
-        """scikit-learn's probabilities: a softmax of the votes' shares. They rank rows but are not calibrated."""
-        votes, k = sums / self.estimator_weights_[:size].sum(), self.n_classes_
+        """scikit-learn's probabilities: a softmax of the votes' shares. They rank rows but are not calibrated.
+
+        With ``log_odds`` it is a softmax of the votes themselves, which is what the exponential loss estimates.
+        """
+        total, k = self.estimator_weights_[:size].sum(), self.n_classes_
+        if self.log_odds and k > 1:
+            return np.asarray(softmax(sums, axis=-1) if k > 2 else expit(2 * sums - total))
+        votes = sums / total
         if k > 2:
             return shares(np.exp(votes * k / (k - 1) ** 2))
         return np.asarray(1 / (1 + np.exp(2 - 4 * votes))) if k == 2 else votes

@@ -87,12 +87,16 @@ class _Forest(MemberForecasts):
     def _out_of_bag(self, x: Array, plan: Sampling, seeds: Array, all_rows: Sampling, kept: Array) -> Array:
         """Each row's mean forecast from the members that saw no label overlapping its own; NaN where none did."""
         sums, n_members = np.zeros((len(kept), self._n_outputs())), np.zeros((len(kept), 1))
-        counts = np.zeros(len(kept), np.int32)
-        for member, seed in enumerate(seeds):
-            counts[kept] = row_counts(plan, seed)
-            if (rows := np.flatnonzero(out_of_bag(all_rows, counts, self.label_span))).size:
-                sums[rows] += self.trees_.answers(x.take(rows, axis=1), member, member + 1)[0]
-                n_members[rows] += 1
+        counts, rows = np.zeros(len(kept), np.int32), slice(None) if kept.all() else kept
+        step = max(2**17 // sums.size, 1)
+        for first in range(0, len(seeds), step):
+            unseen = np.empty((len(seeds[first : first + step]), len(kept)))
+            for mask, seed in zip(unseen, seeds[first:], strict=False):
+                counts[rows] = row_counts(plan, seed)
+                mask[:] = out_of_bag(all_rows, counts, self.label_span)
+            if unseen.any():
+                sums += np.einsum("mr,mrk->rk", unseen, self.trees_.answers(x, first, first + len(unseen)))
+                n_members[:, 0] += unseen.sum(axis=0)
         return squeeze(sums / np.where(n_members > 0, n_members, np.nan))
 
 

@@ -53,6 +53,8 @@ def assess(
         mean = own.net.mean() * per_year if len(own.net) else np.nan
         rows.append({"mean": mean} | intervals(trial, seed) | rivals.figures(own, per_year, judged.trials))
     returns = judged.returns.join(pd.DataFrame(rows, index=judged.returns.index))
+    # The flat bars after ruin would make a total loss read as an alpha.
+    returns.loc[returns["ruined"], ["alpha", "alpha_low", "alpha_high", "beta"]] = np.nan
     forecasts, pairs = compare_forecasts(
         predictions, list(trials), horizon=horizon, probabilities=probabilities, seed=seed
     )

@@ -31,7 +31,7 @@ def luckiest_sharpe(spread: float, n_trials: int) -> float:
     if n_trials < 2:
         return 0.0
     gamma = np.euler_gamma
-    return float(spread * ((1 - gamma) * ndtri(1 - 1 / n_trials) + gamma * ndtri(1 - 1 / (n_trials * np.e))))
+    return float(spread * ((1 - gamma) * ndtri(1 - 1 / n_trials) + gamma * ndtri(1 - 1 / (n_trials * np.exp(1)))))
 
 
 def _variance(sharpe: float, skew: float, kurtosis: float) -> float:

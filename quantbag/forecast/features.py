@@ -1,18 +1,18 @@
 """From prices to named feature frames, each time x ticker and known at the close of its row."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from quantbag import timing
-from quantbag.errors import StudyError
+from quantbag.errors import LookAheadError, StudyError
 from quantbag.forecast.indicators import INDICATORS, calendar
 from quantbag.forecast.lookahead import check_causal
 from quantbag.market import Prices
-from quantbag.settings import Importable, Settings, import_path, plain, unknown
+from quantbag.settings import Bars, Importable, Settings, as_list, import_path, plain, unknown
 
 KINDS = (*INDICATORS, "calendar")
 
@@ -24,7 +24,7 @@ class Feature(Settings):
     """The name of a built-in feature."""
     function: Importable | None = None
     """Takes ``Prices``; returns a time x ticker frame, a series that all tickers share, or a dict of these."""
-    windows: tuple[PositiveInt, ...] = ()
+    windows: Annotated[tuple[Bars, ...], BeforeValidator(as_list)] = ()
     """Lengths or lags in bars; one column each."""
     ticker: str | None = None
     """Compute it on this other series, such as an index, and give it to every ticker."""
@@ -148,6 +148,14 @@ def _call(function: Callable[..., Any], name: str, prices: Prices) -> dict[str, 
             if not frame.columns.isin(prices.tickers).all():
                 raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
             frames[str(column)] = frame.reindex(index=prices.index, columns=prices.tickers).astype(float)
+            if frame.index.max() > prices.index[-1]:
+                raise LookAheadError(
+                    f"The feature {name!r} has values after {prices.stamp(prices.index[-1])}, where the prices given "
+                    "to it end, so it reads other data and may see ahead. Compute it from its argument alone, and "
+                    "load any other series as a ticker."
+                )
+    except LookAheadError:
+        raise
     except Exception as error:
         raise StudyError(
             f"The feature {name!r} failed on {prices!r}: {type(error).__name__}: {error}. A feature takes Prices and "

@@ -13,7 +13,7 @@ from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.fitted import Arrays, Fitted
 from quantbag.forecast.folds import Schedule
 from quantbag.forecast.models import Learner
-from quantbag.timing import Ints
+from quantbag.timing import Floats, Ints
 
 LEAST_TRAINING_ROWS = 10
 MODEL = "model/"
@@ -115,8 +115,20 @@ def _forecasts(fitted: Fitted, test: Dataset) -> Arrays:
         forecast = fitted.predict(chunk.X)
         if not np.isfinite(forecast).all():
             raise ValueError("it forecast NaN or infinity. Make it return a finite number for every row.")
+        _check_row_by_row(fitted, chunk, forecast)
         parts.append({"forecast": forecast, **scoring.disagreement(fitted, chunk, forecast)})
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _check_row_by_row(fitted: Fitted, test: Dataset, forecast: Floats) -> None:
+    """A block is predicted in one call, which shows a user's model the later rows. Ours read one row at a time."""
+    if not hasattr(fitted.estimator, "trees_"):
+        alone = fitted.predict(test.X[test.row == test.row[0]])
+        if not np.allclose(alone, forecast[: len(alone)], rtol=0, atol=1e-4 * np.abs(forecast).max() + 1e-12):
+            raise ValueError(
+                "it sees ahead: its forecast for a date changes when later rows are predicted with it. Learn any "
+                "scaling or smoothing in fit, as StandardScaler does, and seed any randomness."
+            )
 
 
 def _curve(job: Job, params: dict[str, Any], train: Dataset, test: Dataset) -> Arrays:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Model(Settings):
             kind = label = plain(kind)
         else:
             kind = resolve(kind)
-            if not all(hasattr(kind, method) for method in ("fit", "get_params", "predict")):
+            if not {"fit", "get_params", "predict"} <= set(dir(kind if isinstance(kind, type) else type(kind))):
                 raise ValueError(f"{kind!r} is not a model. Give a built-in name or a scikit-learn estimator as kind.")
             label = (kind if isinstance(kind, type) else type(kind)).__name__
         return {"name": own.get("name", label), "kind": kind, "params": {**own.get("params", {}), **table}}
@@ -57,8 +58,8 @@ class Model(Settings):
             return {key: self._as_text(item) for key, item in value.items()}
         if isinstance(value, list | tuple | range | np.ndarray):
             return [self._as_text(item) for item in value]
-        if value is None or isinstance(value, str | int | float):
-            return value
+        if value is None or isinstance(value, str | int | float | np.generic):
+            return value.item() if isinstance(value, np.generic) else value
         return import_path(value) if hasattr(value, "__qualname__") else " ".join(repr(value).split())
 
     @property
@@ -105,12 +106,12 @@ def make_learner(
     except (TypeError, ValueError) as error:
         raise StudyError(f"Model {model.name!r}: {error}") from error
     sizes = [candidate.get("n_estimators", getattr(estimator, "n_estimators", 1)) for candidate in candidates]
-    if sized and not all(isinstance(size, int | np.integer) and 1 <= size <= MAX_MEMBERS for size in sizes):
+    if sized and not all(isinstance(size, Integral) and 1 <= int(size) <= MAX_MEMBERS for size in sizes):
         raise StudyError(f"Model {model.name!r}: n_estimators = {sizes} must be 'auto' or from 1 to {MAX_MEMBERS:,}.")
     curve_size = max(*sizes, 1 if own_size else curve_estimators) if sized else None
     kind = model.kind if preset else type(estimator).__name__
     own_seeds = [value for key, value in estimator.get_params().items() if key.endswith("random_state")]
-    seeds = (seed, zlib.crc32(kind.encode()), *(value for value in own_seeds if isinstance(value, int)))
+    seeds = (seed, zlib.crc32(kind.encode()), *(int(own) % 2**64 for own in own_seeds if isinstance(own, Integral)))
     return Learner(
         estimator, candidates, auto_size, curve_size, probabilities, bool(preset and preset.fits_size), seeds
     )
@@ -147,6 +148,8 @@ def _configure(estimator: Any, params: Mapping[str, Any], horizon: int) -> tuple
         if key not in estimator.get_params():
             raise ValueError(unknown("parameter", key, estimator.get_params()))
         values = list(value) if isinstance(value, list | range | np.ndarray) else [value]
+        if isinstance(estimator.get_params()[key], tuple) and values and np.isscalar(values[0]):
+            values = [tuple(values)]
         if not values:
             raise ValueError(f"{key} = [] leaves nothing to choose from. List some values.")
         estimator.set_params(**{key: values[0]})

@@ -131,10 +131,32 @@ class Prices:
     def head(self, n_bars: int) -> Self:
         return self.map(lambda frame: frame.iloc[:n_bars])
 
+    def without_idle_bars(self) -> Self:
+        """Drop bars that only repeat the last close, with no volume, in a ticker that has shown volume before.
+
+        Vendors fill days without a trade in this way. A fill on one would buy at a price known to be stale.
+        """
+        unmoved = (self.close / self.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
+        idle = unmoved & (self.volume == 0) & (self.volume > 0).cummax() & ~(self.high > self.low)
+        if not (counts := idle.sum()).any():
+            return self
+        listed = ", ".join(f"{ticker} {count:,}" for ticker, count in counts[counts > 0].nlargest(10).items())
+        note = f"Bars with no volume and no move count as no bar, and nothing fills on them: {listed}."
+        return replace(self.map(lambda frame: frame.mask(idle)), notes=(*self.notes, note))
+
+    def repeated_opens(self) -> pd.DataFrame:
+        """Opens that orders fill at although they equal the close before, as some real ones do."""
+        repeated = (self.open / self.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
+        return repeated & ~self.unusable_opens() & ~self._opens_at_last_close()
+
+    def _opens_at_last_close(self) -> timing.Bools:
+        """The tickers for which that is natural."""
+        intraday = self.intraday
+        return np.array([intraday or self.listing(ticker).round_the_clock for ticker in self.tickers])
+
     def unusable_opens(self) -> timing.Bools:
         """Bars on which a next-open order fills at the close, because the open is absent, zero or copied."""
-        intraday = self.intraday
-        exempt = np.array([intraday or self.listing(ticker).round_the_clock for ticker in self.tickers])
+        exempt = self._opens_at_last_close()
         return timing.unusable_opens(self.open.to_numpy(), self.close.to_numpy(), self.quoted_close.to_numpy(), exempt)
 
     def fill_prices(self, fill: timing.Fill) -> timing.Floats:

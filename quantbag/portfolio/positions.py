@@ -7,7 +7,7 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 
 from quantbag.portfolio import rules
 from quantbag.portfolio.costs import BASIS_POINT, Costs
-from quantbag.settings import Importable, Settings, import_path, resolve, unknown
+from quantbag.settings import Bars, Importable, Settings, import_path, resolve, unknown
 
 RuleName = Literal["default", "long_only", "threshold", "proportional", "top_k", "agreement", "probability"]
 READ_BY = {
@@ -50,7 +50,7 @@ class Positions(Settings):
     """The largest weight in one ticker, long or short."""
     max_gross: float | None = Field(None, gt=0)
     """The largest sum of absolute weights."""
-    rebalance_every: int = Field(1, ge=1)
+    rebalance_every: Bars = 1
     """The bars between decisions, counted from the first bar of the prices."""
 
     @field_validator("rule", mode="before")

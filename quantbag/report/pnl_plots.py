@@ -142,7 +142,7 @@ def stress(findings: Findings) -> Plot:
     }
     reading = (
         "Each dot is a rerun with one thing changed. A result that a seed or a refit date can undo was luck. "
-        "At higher costs the rule may trade less, and so do better."
+        "Higher costs are charged on the same weights."
     )
     axes = Axis("Annual Sharpe ratio, net"), Axis("What changed", limits=(len(tests) - 0.5, -0.5), ticks=ticks)
     return plot("Sharpe ratio under stress", reading, series, *axes)

@@ -29,6 +29,8 @@ class Backtest:
     forecasts: Forecasts
     delay_bars: int = 0
     """Act on each decision this many bars late, to stress it."""
+    cost_multiple: float = 1
+    """Charge this many times the costs for the same weights, likewise."""
 
     @cached_property
     def books(self) -> dict[str, Book]:
@@ -115,5 +117,5 @@ class Backtest:
 
     def _simulate(self, weights: pd.DataFrame) -> Book:
         spec = self.spec
-        late = weights.shift(self.delay_bars)
-        return portfolio.simulate(self.universe.traded, late, costs=spec.costs, cash=spec.cash, fill=spec.fill)
+        late, costs = weights.shift(self.delay_bars), spec.costs.scaled(self.cost_multiple)
+        return portfolio.simulate(self.universe.traded, late, costs=costs, cash=spec.cash, fill=spec.fill)

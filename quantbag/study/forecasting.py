@@ -30,6 +30,8 @@ class Forecasts:
     learners: dict[str, fc.Learner]
     fitting: fc.Fitting
     fits: Fits
+    signature: pd.Series
+    """A number a bar by which the same data are recognised again, whatever bars follow."""
 
     def panel(self, model: str, name: str = "forecast") -> pd.DataFrame:
         """One of a model's arrays as time x ticker."""
@@ -66,11 +68,12 @@ def make_forecasts(spec: Spec, universe: Universe, root: Path | None, progress: 
         raise StudyError(
             f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = {spec.min_train}, of which "
             f"the features use up {fc.warm_up(spec.all_features)} and the horizon {spec.horizon}. Use more bars, "
-            "shorter windows, or another min_train or window."
+            "shorter windows, or another min_train or window; a scaled or direction target needs prices that move."
         )
     outputs, fits = fit_all(spec, jobs, datasets, root, progress)
     fitting = fc.Fitting(jobs, outputs, features, prices.index)
     fitted = fitting.forecasts(datasets, places, len(data))
+    signature = _signature(spec, prices, data, schedule.first)
     made = ~np.isnan(next(iter(fitted.values()))["forecast"])
     data = data[made]
     fitted = {model: {name: values[made] for name, values in arrays.items()} for model, arrays in fitted.items()}
@@ -80,7 +83,19 @@ def make_forecasts(spec: Spec, universe: Universe, root: Path | None, progress: 
             stacked, baseline = np.array([member["forecast"] for member in members]), members[0]["baseline"]
             fitted[model.name] = fc.combine(model.kind, stacked, baseline, data, schedule, labels.probabilities)
     by_model = {model.name: fitted[model.name] for model in spec.models}
-    return Forecasts(prices, labels, data.row, data.column, by_model, learners, fitting, fits)
+    return Forecasts(prices, labels, data.row, data.column, by_model, learners, fitting, fits, signature)
+
+
+def _signature(spec: Spec, prices: Prices, data: fc.Dataset, first: int) -> pd.Series:
+    """The panel's mean return; with features that may read other data, their mean z-score too, scaled like a return."""
+    market = prices.close.pct_change().mean(axis=1).fillna(0)
+    if not any(feature.function or feature.ticker for feature in spec.features):
+        return market
+    early = pd.DataFrame(data.between(0, first).X)
+    centres, spreads = early.mean().fillna(0), early.std().where(lambda spread: spread > 0, 1)
+    scores = sum(np.nan_to_num((data.X[:, column] - centres[column]) / spreads[column]) for column in early)
+    totals, counts = (np.bincount(data.row, weights, len(prices)) for weights in (scores, None))
+    return market + market.iloc[:first].std() * totals / np.maximum(counts, 1) / np.sqrt(early.shape[1])
 
 
 def make_schedule(spec: Spec, prices: Prices) -> fc.Schedule:

@@ -1,9 +1,11 @@
 """The pipeline: prices to a backtest, and backtests to findings that count every trial."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from quantbag import evidence
+from quantbag.evidence import Evidence, Trial, Verdict
 from quantbag.study.backtest import Backtest
 from quantbag.study.findings import HEADLINE, Findings, versions
 from quantbag.study.fitting import Progress
@@ -11,6 +13,8 @@ from quantbag.study.forecasting import make_forecasts
 from quantbag.study.spec import Spec
 from quantbag.study.universe import Universe
 from quantbag.workspace.registry import Recorded, Registry
+
+DOUBTFUL_OPENS = 0.05
 
 
 def run_backtest(spec: Spec, universe: Universe, root: Path | None, progress: Progress | None = None) -> Backtest:
@@ -54,12 +58,12 @@ def _record(registry: Registry, each: Backtest, once: bool) -> Recorded:
         versions=versions(),
         identities=each.identities,
         trials=each.trials,
-        market=prices.close.pct_change().mean(axis=1),
+        market=each.forecasts.signature,
         once=once,
     )
 
 
-def _assess(each: Backtest, others: Sequence[evidence.Trial], n_trials: int, run_id: int | None = None) -> Findings:
+def _assess(each: Backtest, others: Sequence[Trial], n_trials: int, run_id: int | None = None) -> Findings:
     found = evidence.assess(
         each.forecasts.table,
         each.trials,
@@ -68,4 +72,27 @@ def _assess(each: Backtest, others: Sequence[evidence.Trial], n_trials: int, run
         probabilities=each.forecasts.labels.probabilities,
         n_trials=n_trials,
     )
-    return Findings(each, found, run_id)
+    return Findings(each, _unless_opens_are_copied(found, each, others), run_id)
+
+
+def _unless_opens_are_copied(found: Evidence, each: Backtest, others: Sequence[Trial]) -> Evidence:
+    """Opens copied on too few days to be refused still let a model harvest the bid-ask bounce of the closes.
+
+    So an edge must also survive filling at the close wherever an open equals the close before.
+    """
+    prices = each.universe.traded
+    if found.verdict != Verdict.edge or each.spec.fill != "next_open":
+        return found
+    repeated = prices.repeated_opens()
+    share = repeated.sum(axis=None) / prices.close.count().sum()
+    if share < DOUBTFUL_OPENS:
+        return found
+    strict = replace(each, universe=replace(each.universe, traded=replace(prices, open=prices.open.mask(repeated))))
+    survives = found.returns["edge"] & evidence.judge(strict.trials, others).returns["edge"]
+    if survives[found.best]:
+        return replace(found, returns=found.returns.assign(edge=survives))
+    sentence = (
+        f"No edge: the alpha of {found.best} rests on fills at opens that equal the close before ({share:.0%} of all) "
+        f"and may be copied, and is not significant without them (trials so far: {found.trials:,})."
+    )
+    return replace(found, verdict=Verdict.no_edge, sentence=sentence, returns=found.returns.assign(edge=False))

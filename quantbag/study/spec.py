@@ -17,15 +17,10 @@ from quantbag.errors import StudyError
 from quantbag.forecast import MAX_MEMBERS, Feature, Model, Target
 from quantbag.market import ReadOptions
 from quantbag.portfolio import Costs, Positions
-from quantbag.settings import Settings, plain, study_folder
+from quantbag.settings import Bars, Settings, as_list, plain, study_folder
 
 BENCHMARK = "buy_and_hold"
 MAX_FILE_BYTES = 1_000_000
-
-
-def _as_list(value: Any) -> Any:
-    """One value stands for a list of one."""
-    return list(value) if isinstance(value, list | tuple | pd.Index) else [value]
 
 
 def _date(value: Any) -> str:
@@ -53,8 +48,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Date = Annotated[str, BeforeValidator(_date)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
-Bars = Annotated[int, Field(ge=1, le=10**9)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 Lags = Annotated[int, Field(ge=0, le=1000)]
 Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
 
@@ -63,7 +57,7 @@ class Spec(Settings):
     name: Annotated[str, Field(min_length=1)] = "study"
     """The report's title and folder. A study file's default is its own name."""
 
-    prices: Annotated[tuple[Path, ...], BeforeValidator(_as_list)] = ()
+    prices: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = ()
     """Price files or folders. In a study file they are relative to it."""
     tickers: Names = ()
     """What to trade. Without `prices` they come from Yahoo; with it, the default is every ticker in the files."""
@@ -84,7 +78,7 @@ class Spec(Settings):
     """How many lagged returns are features."""
     volume_lags: Lags = 0
     """How many lagged changes of volume are features."""
-    features: Annotated[tuple[Feature, ...], BeforeValidator(_as_list)] = ()
+    features: Annotated[tuple[Feature, ...], BeforeValidator(as_list)] = ()
     """Further features, built in or your own."""
     target: Target = "return"
     """What the models predict."""
@@ -137,7 +131,7 @@ class Spec(Settings):
     @classmethod
     def _named_models(cls, given: Any) -> Any:
         if not isinstance(given, Mapping) or "kind" in given:
-            return _as_list(given)
+            return as_list(given)
         return [
             {"name": name, **(model if isinstance(model, Mapping) else {"kind": model})}
             for name, model in given.items()
@@ -157,7 +151,7 @@ class Spec(Settings):
             raise ValueError(f"start = {self.start} is after end = {self.end}. Swap them.")
         if self.jobs == 0:
             raise ValueError("jobs = 0 would do no work. Give 1 or more, or -1 for all cores.")
-        if self.holdout and "refit_every" in self.model_fields_set:
+        if self.holdout and self.refit_every != Spec.model_fields["refit_every"].default:
             raise ValueError("a holdout is fitted once, so refit_every does not apply. Remove one of them.")
         return self
 
@@ -174,7 +168,7 @@ class Spec(Settings):
 
     def members_of(self, combination: Model) -> list[Model]:
         fitted = {model.name: model for model in self.models if not model.combines}
-        names = _as_list(combination.params.get("members", list(fitted)))
+        names = as_list(combination.params.get("members", list(fitted)))
         if len(names) < 2 or not all(isinstance(name, str) and name in fitted for name in names):
             raise ValueError(f"model {combination.name!r} must combine two or more of {list(fitted)}, not {names}.")
         return [fitted[name] for name in names]

@@ -98,7 +98,7 @@ def _reruns(
         yield "refit dates", f"{bars} bars later", refitted(min_train=spec.min_train + bars)
     yield "delay", "1 more bar", replace(base, delay_bars=1)
     for multiple in COST_MULTIPLES:
-        yield "costs", f"x{multiple}", replace(base, spec=spec.replace(costs=spec.costs.scaled(multiple)))
+        yield "costs", f"x{multiple}", replace(base, cost_multiple=multiple)
     # Shuffling the first training window apart from the rest keeps the tested span's drift and volatility.
     first_forecast = base.comparator.equity.index[0]
     for number in range(shuffles):

@@ -5,18 +5,19 @@ from itertools import product
 from typing import Any
 
 from quantbag.errors import StudyError
-from quantbag.settings import Settings
+from quantbag.settings import Settings, as_list
 from quantbag.study.spec import Spec
 
-MAX_VARIANTS = 1000
+MAX_VARIANTS = 200
+"""Each is judged against all the others, which takes time in the square of their number."""
 
 
 def variants(spec: Spec, grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[str, Any], Spec]]:
     """Each combination of the values, with its study. ``positions.rule`` or ``positions__rule`` reaches a table."""
-    count = 1
+    count, grid = 1, {key: as_list(values) for key, values in grid.items()}
     for key, values in grid.items():
-        if not isinstance(values, list | tuple | range) or not values:
-            raise StudyError(f"The sweep's {key} = {values!r} is not a list of values. Write it as {key}=[a, b].")
+        if not values:
+            raise StudyError(f"The sweep's {key} has no values. Write it as {key}=[a, b].")
         count *= len(values)
     if count > MAX_VARIANTS:
         raise StudyError(f"The sweep has {count:,} variants, and the limit is {MAX_VARIANTS:,}. List fewer values.")

@@ -26,7 +26,7 @@ class Universe:
 
 def find_universe(spec: Spec, given: Any, root: Path | None, **download_options: Any) -> Universe:
     """``given`` is ``Prices`` or whatever ``load_prices`` takes; None means the study's own files or tickers."""
-    loaded = _load(spec, given, root, download_options).between(spec.start, spec.end)
+    loaded = _load(spec, given, root, download_options).between(spec.start, spec.end).without_idle_bars()
     if not len(loaded):
         span = f"from {spec.start or 'the start'} to {spec.end or 'the end'}"
         raise DataError(f"The prices have no bars {span}. Widen the dates.")

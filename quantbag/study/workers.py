@@ -33,7 +33,10 @@ class Workers:
         if self._client is not None:
             yield from self._on_cluster(tasks, datasets)
             return
-        parallel = Parallel(self._jobs, prefer="threads", return_as="generator_unordered", pre_dispatch="4*n_jobs")
+        try:
+            parallel = Parallel(self._jobs, prefer="threads", return_as="generator_unordered", pre_dispatch="4*n_jobs")
+        except ValueError as error:
+            raise StudyError(f"{error}. Use joblib's 'threading', 'loky' or 'dask' backend.") from error
         with _thread_pools().limit(limits=1):
             yield from parallel(delayed(_run)(task, datasets[task[1].group]) for task in tasks)
 

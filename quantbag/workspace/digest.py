@@ -35,7 +35,7 @@ def digest(thing: Any, *, versions: bool = False) -> str:
 @functools.cache
 def code_version(*packages: str) -> str:
     """A digest of the source of some of our own packages."""
-    files = sorted(file for package in packages for file in (_PACKAGE / package).glob("*.py"))
+    files = sorted(file for package in packages for file in (_PACKAGE / package).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
@@ -137,10 +137,17 @@ def _state(instance: Any) -> Any:
     if is_dataclass(instance):
         return {field.name: getattr(instance, field.name) for field in fields(instance)}
     if hasattr(instance, "get_params") and type(instance).__name__ != "FrozenEstimator":
-        return instance.get_params(deep=False)
+        # Defaults are left out, so that a release that adds a parameter makes no new trial.
+        defaults = {name: each.default for name, each in inspect.signature(type(instance)).parameters.items()}
+        given = instance.get_params(deep=False).items()
+        return {name: value for name, value in given if not _is_default(value, defaults.get(name, ...))}
     if not _is_installed(type(instance).__module__) and hasattr(instance, "__dict__"):
         return vars(instance)
     try:
         return joblib.hash(instance)
     except Exception:  # locks, connections and the like cannot be pickled, and decide no forecast
         return None
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and isinstance(value, str | int | float | None) and value == default

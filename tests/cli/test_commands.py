@@ -116,3 +116,14 @@ def test_ctrl_c_ends_a_run_without_a_traceback(price_file, tmp_path):
             assert "Traceback" not in process.stderr.read()
         finally:
             process.kill()
+
+
+def test_other_prices_keep_the_files_tickers_if_they_have_them_and_estimators_reach_every_model(quantbag, price_file):
+    (price_file.parent / "OTHER.csv").write_text(price_file.read_text())
+    study = price_file.with_name("mine.toml")
+    for named, traded in (("acme", ["ACME"]), ("ABSENT", ["ACME", "OTHER"])):
+        study.write_text(f'tickers = "{named}"\nfolds = 0\n[models.forest]\nn_estimators = 50')
+        flags = ["--prices", price_file, "--prices", price_file.with_name("OTHER.csv"), "--estimators", 3, "--json"]
+        provenance = json.loads(quantbag("run", study, *flags)[1])["provenance"]
+        assert provenance["data"]["tickers"] == traded
+        assert provenance["study"]["models"][0]["params"] == {"n_estimators": 3}

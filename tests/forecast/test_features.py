@@ -125,3 +125,9 @@ def test_a_feature_cannot_change_the_prices():
     before = prices.fingerprint()
     small_study(features=[vandal], models=["forest"]).run(prices, workspace=None)
     assert prices.fingerprint() == before
+
+
+def test_a_feature_computed_from_the_scripts_own_prices_is_refused():
+    prices = random_prices()
+    with pytest.raises(LookAheadError, match="reads other data"):
+        small_study(features=[lambda _: centred(prices)]).run(prices, workspace=None)

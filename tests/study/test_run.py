@@ -6,6 +6,8 @@ import pytest
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, scale
 
 import quantbag as qb
 from quantbag.market import Prices
@@ -204,3 +206,51 @@ def test_a_long_study_says_so_before_it_starts(monkeypatch, caplog):
     monkeypatch.setattr(fitting, "PROBE_FROM_ROWS", 0)
     small_study().run(random_prices())
     assert not caplog.text
+
+
+def test_other_data_behind_a_feature_is_another_trial_and_newer_bars_are_not():
+    study = small_study(models=["forest"], folds=0, features=[{"kind": "lag", "ticker": "SIGNAL", "windows": 1}])
+
+    def trials(seed, n_bars=300):
+        prices = Prices.from_bars({"A": random_bars(300), "SIGNAL": random_bars(300, seed)})
+        return study.run(prices.head(n_bars)).evidence.trials
+
+    assert [trials(1, 250), trials(1), trials(2), trials(1)] == [1, 1, 2, 2]
+
+
+def test_nothing_fills_on_a_bar_that_only_repeats_the_last_close():
+    bars = random_bars(300)
+    idle = bars.index[5::4]
+    bars.loc[idle, ["open", "high", "low", "close"]] = bars["close"].shift().loc[idle].to_numpy()[:, None].repeat(4, 1)
+    bars.loc[idle, "volume"] = 0
+    padded, clean = (small_study().run(Prices.from_bars({"A": each})) for each in (bars, bars.drop(idle)))
+    pd.testing.assert_frame_equal(padded.trades, clean.trades)
+    assert f"A {len(idle)}" in padded.notes[0]
+
+
+def test_the_bid_ask_bounce_at_opens_copied_on_half_the_days_is_no_edge():
+    bars, rng = random_bars(2000), np.random.default_rng(0)
+    bars["close"] *= 1 + 0.01 * rng.choice([-1, 1], len(bars))
+    bars["open"] = bars["open"].mask(np.arange(len(bars)) % 2 == 1, bars["close"].shift())
+    result = small_study(models=["bagging"], refit_every=500, folds=0).run(Prices.from_bars({"A": bars}))
+    assert result.summary.loc["bagging", "alpha_p"] < 0.01
+    assert result.verdict == "no_edge"
+    assert "may be copied" in result.evidence.sentence
+
+
+def test_a_model_that_scales_by_the_block_it_predicts_is_refused():
+    with pytest.raises(qb.QuantbagError, match=r"'Pipeline'.*sees ahead"):
+        small_study(models=[make_pipeline(FunctionTransformer(scale), LinearRegression())]).run(random_prices())
+
+
+def test_a_pool_does_not_depend_on_the_order_of_its_tickers():
+    prices = random_prices(200, 3)
+    ours, theirs = (small_study(pooled=True).run(each) for each in (prices, prices.select(["T2", "T0", "T1"])))
+    pd.testing.assert_frame_equal(ours.predictions, theirs.predictions)
+
+
+def test_numpy_values_serve_as_settings_and_seeds():
+    models = {f"seed {seed}": {"kind": "forest", "random_state": seed} for seed in np.arange(2)}
+    result = small_study(models=models, tickers=np.array(["T0"]), features=None).run(random_prices())
+    assert result.summary["mse"].nunique() == result.evidence.trials == 2
+    assert result.provenance["study"]["models"][1]["params"] == {"random_state": 1}
