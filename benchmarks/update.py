@@ -18,7 +18,7 @@ ETFS = Path(__file__).resolve().parents[2] / "shared" / "data" / "universe" / "e
 
 def timed(folder: Path, workspace: str, command: str, end: str) -> tuple[float, float, int]:
     """Seconds on the clock, seconds of CPU, and fits computed."""
-    flags = ["--prices", str(folder), "--workspace", workspace, "--end", end, "--json"]
+    flags = ["--prices", str(folder), "--workspace", workspace, "--end", end, "--jobs", "-1", "--json"]
     started, cpu = time.perf_counter(), sum(os.times()[2:4])
     done = subprocess.run([sys.executable, "-m", "quantbag", command, *flags], capture_output=True, check=True)
     return time.perf_counter() - started, sum(os.times()[2:4]) - cpu, json.loads(done.stdout)["fits"]["computed"]

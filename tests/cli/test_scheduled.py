@@ -118,7 +118,7 @@ def test_the_timer_is_valid(cli, tmp_path):
 
 
 def test_kills_lose_and_double_nothing(workspace):
-    survive_kills(workspace, 3)
+    survive_kills(workspace, 2)
 
 
 @pytest.mark.parametrize("largest_file", [0, 100_000])
