@@ -24,9 +24,9 @@ class Workers:
     """``run`` yields each task's number and output as it finishes; ``count`` is how many run at once."""
 
     def __init__(self, jobs: int | None, client: Any = None) -> None:
-        backend, configured = get_active_backend(prefer="threads")
+        backend, configured = get_active_backend()
         self._client: Any = client or getattr(backend, "client", None)
-        self._jobs = jobs or get_active_backend()[1] or configured or -1
+        self._jobs = jobs or configured or -1
         self.count: int = backend.effective_n_jobs(self._jobs) if self._client is None else _threads(self._client)
 
     def run(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Generator[tuple[int, Arrays], None, None]:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from distributed import Client
-from joblib import parallel_config
+from joblib import cpu_count, parallel_config
 
 import quantbag as qb
 from quantbag.study import workers
@@ -65,3 +65,9 @@ def test_a_scheduler_that_does_not_answer_is_a_reason_to_try_again(monkeypatch):
         silent.bind(("127.0.0.1", 0))
         small_study(scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}").run(random_prices())
     assert raised.value.exit_status == 75
+
+
+def test_all_cores_work_unless_the_study_or_joblib_says_otherwise():
+    assert (workers.Workers(None).count, workers.Workers(3).count) == (cpu_count(), 3)
+    with parallel_config(n_jobs=5):
+        assert workers.Workers(None).count == 5
