@@ -15,12 +15,27 @@ from sklearn import ensemble
 from sklearn.tree import DecisionTreeRegressor
 
 import quantbag as qb
-from quantbag import study as pipeline
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 PEAK = "import resource, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
 PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+EVIDENCE = """
+import tempfile, time
+from pathlib import Path
+started = time.perf_counter()
+import quantbag as qb, quantbag.study as pipeline
+with tempfile.TemporaryDirectory() as folder:
+    study, root = qb.Study(), Path(folder)
+    backtest = pipeline.run_backtest(study, pipeline.find_universe(study, qb.sample_prices(), root), root)
+    assert backtest.trials
+    rest = time.perf_counter() - started
+    for when in ("first", "again, with arch imported"):
+        started = time.perf_counter()
+        pipeline.conclude([backtest], root)
+        judging = time.perf_counter() - started
+        print(f"evidence, {when}: {judging:.2f} s on a run of {rest:.2f} s: +{judging / rest:.0%}")
+"""
 
 
 def seconds(work, repeats=1):
@@ -89,20 +104,8 @@ def tickers():
 
 
 def evidence():
-    """Recording and judging, in a fresh process so that their imports count, against the rest of the run."""
-    script = "import sys; sys.path.insert(0, sys.argv[1]); import study; study.evidence_share()"
-    subprocess.run([sys.executable, "-c", script, Path(__file__).parent], check=True)
-
-
-def evidence_share():
-    study = qb.Study()
-    with tempfile.TemporaryDirectory() as folder:
-        started, root = time.perf_counter(), Path(folder)
-        backtest = pipeline.run_backtest(study, pipeline.find_universe(study, qb.sample_prices(), root), root)
-        assert backtest.trials
-        rest = time.perf_counter() - started
-        judging = seconds(lambda: pipeline.conclude([backtest], root))
-    print(f"evidence {judging:.2f} s on a run of {rest:.2f} s: +{judging / rest:.0%}")
+    """Recording and judging against the rest of a script's default run, each with its imports, and no report."""
+    subprocess.run([sys.executable, "-c", EVIDENCE], check=True)
 
 
 def command(name, folder, *arguments):

@@ -1,6 +1,7 @@
 """What every tree ensemble shares: checks at the door, staged predictions and the views inside."""
 
 import math
+import functools
 from collections.abc import Iterable, Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -98,6 +99,12 @@ class TreeEnsemble(BaseEstimator):
                 place = {"parent": entry["id"], "depth": entry["depth"] + 1}
                 levels.extend({"id": int(node["left"]) + side, **place} for side in (0, 1))
         return levels
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """Read once: every clone asks several times, and a study's threads would queue for the GIL to do it."""
+        return list(super()._get_param_names())
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, and do nothing else, as scikit-learn requires."""

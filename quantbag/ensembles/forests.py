@@ -19,11 +19,11 @@ from quantbag.ensembles.base import (
     squeeze,
     weighted_table,
 )
-from quantbag.ensembles.core.draw import Sampling
+from quantbag.ensembles.core.draw import Sampling, mark_unseen
 from quantbag.ensembles.core.grow import Rules, Table
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.members import grow_forest
-from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, out_of_bag, plan_sampling, row_counts
+from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, plan_sampling
 from quantbag.ensembles.trees import grow_members
 
 _FOREST_PARAMETERS: dict[str, list[Any]] = {
@@ -65,7 +65,7 @@ class _Forest(MemberForecasts):
         self._grow(table, rules, seeds, plan)
         self._forget("oob_prediction_", "oob_score_")
         if self.oob_score:
-            self.oob_prediction_ = self._out_of_bag(x, plan, seeds, plan._replace(groups=times), kept)
+            self.oob_prediction_ = self._out_of_bag(x, plan, seeds, times, kept)
             scored = kept & ~np.isnan(self.oob_prediction_.reshape(len(kept), -1)[:, 0])
             self.oob_score_ = np.nan
             if scored.any():
@@ -84,16 +84,14 @@ class _Forest(MemberForecasts):
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
         raise NotImplementedError
 
-    def _out_of_bag(self, x: Array, plan: Sampling, seeds: Array, all_rows: Sampling, kept: Array) -> Array:
+    def _out_of_bag(self, x: Array, plan: Sampling, seeds: Array, times: Array, kept: Array) -> Array:
         """Each row's mean forecast from the members that saw no label overlapping its own; NaN where none did."""
         sums, n_members = np.zeros((len(kept), self._n_outputs())), np.zeros((len(kept), 1))
-        counts, rows = np.zeros(len(kept), np.int32), slice(None) if kept.all() else kept
-        step = max(2**17 // sums.size, 1)
+        rows, scratch = np.flatnonzero(kept), np.empty(3 * len(kept), np.int32)
+        step = max(2**18 // sums.size, 1)
         for first in range(0, len(seeds), step):
-            unseen = np.empty((len(seeds[first : first + step]), len(kept)))
-            for mask, seed in zip(unseen, seeds[first:], strict=False):
-                counts[rows] = row_counts(plan, seed)
-                mask[:] = out_of_bag(all_rows, counts, self.label_span)
+            unseen = np.empty((len(seeds[first : first + step]), len(kept)), np.bool_)
+            mark_unseen(plan, seeds[first:], rows, times, int(self.label_span), scratch, unseen)
             if unseen.any():
                 sums += np.einsum("mr,mrk->rk", unseen, self.trees_.answers(x, first, first + len(unseen)))
                 n_members[:, 0] += unseen.sum(axis=0)

@@ -154,3 +154,18 @@ def mark_out_of_bag(groups: Array, counts: Array, label_span: int, out: Array) -
     for row in range(len(counts) - 1, -1, -1):
         after = row if counts[row] > 0 else after
         out[row] &= after < 0 or groups[after] - groups[row] >= label_span
+
+
+@entry
+def mark_unseen(
+    plan: Sampling, seeds: Array, rows: Array, groups: Array, label_span: int, scratch: Array, out: Array
+) -> None:
+    """``out`` is member x row: out of bag or not. ``plan`` draws from ``rows`` only; ``scratch`` is 3 int32 a row."""
+    drawn, rest = scratch[: len(rows)], scratch[len(groups) :]
+    counts = rest[: len(groups)]
+    for member in range(len(out)):
+        draw_counts(plan, seeds[member], drawn, rest)
+        counts[:] = 0
+        for i in range(len(rows)):
+            counts[rows[i]] = drawn[i]
+        mark_out_of_bag(groups, counts, label_span, out[member])
