@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from sklearn import ensemble
 from sklearn.tree import DecisionTreeRegressor
 
@@ -89,9 +90,21 @@ def classic():
 
 
 def cores():
+    """Medians of nine rounds. Two separate one-core runs at once show what the machine itself can give."""
     prices = qb.sample_prices()
-    one, two = np.min([[run_seconds(qb.Study(jobs=jobs), prices, 1) for jobs in (1, 2)] for _ in range(4)], axis=0)
-    print(f"default study: one core {one:.2f} s, two {two:.2f} s: {one / two:.2f}x")
+    with Parallel(2) as parallel:
+        rounds = [
+            [
+                *(run_seconds(qb.Study(jobs=jobs), prices, 1) for jobs in (1, 2)),
+                np.mean(parallel(delayed(run_seconds)(qb.Study(jobs=1), prices, 1) for _ in range(2))),
+            ]
+            for _ in range(10)
+        ]
+    one, two, apart = np.transpose(rounds[1:])
+    print(f"default study: one core {np.median(one):.2f} s, two {np.median(two):.2f} s: {np.median(one / two):.2f}x")
+    print(
+        f"  rounds from {min(one / two):.2f}x to {max(one / two):.2f}x; separate runs {np.median(2 * one / apart):.2f}x"
+    )
 
 
 def tickers():

@@ -1,7 +1,7 @@
 """What every tree ensemble shares: checks at the door, staged predictions and the views inside."""
 
-import math
 import functools
+import math
 from collections.abc import Iterable, Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar

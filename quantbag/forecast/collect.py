@@ -17,7 +17,7 @@ from quantbag.timing import Ints
 
 FORECAST_COLUMNS = ("forecast", "baseline", "members_low", "members_high", "agreement")
 CURVE_COLUMNS = ("model", "fold", "n_estimators", "train_mse", "test_mse", "baseline_mse")
-_NOT_BY_SIZE = ("n_estimators", "train_span", "permutation", "train_rows", "test_rows", "tested")
+_AVERAGED = ("_mse", "_error", "_variance", "_correlation", "oob_score")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +96,15 @@ class Fitting:
         return {model: (group, json.loads(nodes.item())) for model, (group, nodes) in reversed(first.items())}
 
     def _of(self, *, folds: bool) -> list[tuple[Job, Arrays]]:
-        return [(job, output) for job, output in zip(self.jobs, self.outputs, strict=True) if bool(job.fold) == folds]
+        pairs = zip(self.jobs, self.outputs, strict=True)
+        return [(job, output) for job, output in pairs if (job.fold if folds else job.forecasts)]
 
 
 def _pooled(outputs: list[Arrays]) -> pd.DataFrame:
     """One fold of one model over its groups. A fit that has fewer sizes keeps the errors of its largest."""
     sizes = max((output["n_estimators"] for output in outputs), key=lambda sizes: (len(sizes), sizes[-1]))
     table = {"n_estimators": sizes}
-    for name in dict.fromkeys(name for output in outputs for name in output if name not in _NOT_BY_SIZE):
+    for name in dict.fromkeys(name for output in outputs for name in output if name.endswith(_AVERAGED)):
         having = [output for output in outputs if name in output]
         values = [
             np.interp(sizes, output["n_estimators"], np.broadcast_to(output[name], output["n_estimators"].shape))

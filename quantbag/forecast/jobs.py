@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,18 +30,22 @@ class Job:
     end_row: int
     window: int | None
     seed: int
-    fold: int = 0
-    """From 1 for a fold of the curves; 0 for a block of forecasts."""
-    unfinished: bool = False
-    """The block may yet grow, so its trees are worth keeping."""
+    fold: int
+    """The fold of the curves that it scores, from 1; 0 for none."""
+    forecasts: bool
+    unfinished: bool
+    """Its block of forecasts may yet grow, so its trees are worth keeping."""
 
     def train(self, data: Dataset) -> Dataset:
         return data.training(self.fit_row, self.window)
 
     def test(self, data: Dataset) -> Dataset:
+        return data.between(self.fit_row, self.end_row) if self.forecasts else self.scored(data)
+
+    def scored(self, data: Dataset) -> Dataset:
         """A fold is scored on the labels known by its end, so that later bars never change it."""
         rows = data.between(self.fit_row, self.end_row)
-        return rows[(rows.known <= self.end_row) & ~np.isnan(rows.y)] if self.fold else rows
+        return rows[(rows.known <= self.end_row) & ~np.isnan(rows.y)]
 
 
 def plan(
@@ -55,42 +59,54 @@ def plan(
     spans = [(*block, 0) for block in schedule.blocks]
     spans += [(*fold, number) for number, fold in enumerate(schedule.folds if schedule.n_folds else [], 1)]
     labelled = {group: np.sort(data.known) for group, data in datasets.items()}
-    jobs = []
+    jobs: dict[tuple[str, str, int, int], Job] = {}
     for fit_row, end_row, fold in sorted(spans):
         seeds = {model: learner.seed_for(int(times[fit_row])) for model, learner in learners.items()}
-        unfinished = not fold and end_row == schedule.n_bars
+        roles = (fold, not fold, not fold and end_row == schedule.n_bars)
         for group, data in datasets.items():
             too_old = data.row.searchsorted(0 if schedule.window is None else fit_row - schedule.window)
             if fit_row < ready[group] or labelled[group].searchsorted(fit_row, "right") - too_old < LEAST_TRAINING_ROWS:
                 continue
             alike = [
-                Job(model, learner, group, fit_row, end_row, schedule.window, seeds[model], fold, unfinished)
+                Job(model, learner, group, fit_row, end_row, schedule.window, seeds[model], *roles)
                 for model, learner in learners.items()
             ]
-            if len(alike[0].test(data)):
-                jobs += alike
-    return jobs
+            for job in alike if len(alike[0].test(data)) else ():
+                block = (job.model, group, fit_row, 0)
+                if fold and end_row == schedule.n_bars and job.learner.has_one_size:  # a hold-out's one fit serves both
+                    jobs[block] = replace(jobs[block], fold=fold)
+                else:
+                    jobs[job.model, group, fit_row, fold] = job
+    return list(jobs.values())
 
 
 def run_job(job: Job, data: Dataset, earlier: Arrays | None = None) -> Arrays:
     """``earlier`` is this fit's output for fewer test rows, with its trees: they predict, and nothing is fitted."""
     try:
-        train, test, learner = job.train(data), job.test(data), job.learner
-        choice = earlier["choice"] if earlier else np.array(scoring.choose(learner, job.seed, train))
-        params = chosen(learner, choice)
-        if job.fold:
-            return _curve(job, params, train, test)
-        if earlier:
-            output = {key: value for key, value in earlier.items() if job.unfinished or not _is_model(key)}
-            trees = {key.removeprefix(MODEL): value for key, value in earlier.items() if key.startswith(MODEL)}
-            return output | _forecasts(Fitted.restore(learner, params, trees), test)
-        fitted = Fitted.fit(learner, params, job.seed, train)
-        output = {"choice": choice, "baseline": np.array(train.y.mean()), **scoring.tree_importances(fitted.estimator)}
-        return output | _forecasts(fitted, test) | (_model(fitted) if job.unfinished else {})
+        return _extend(job, data, earlier) if earlier else _fit(job, data)
     except QuantbagError:
         raise
     except Exception as error:
         raise StudyError(f"Model {job.model!r} failed on {job.group}: {type(error).__name__}: {error}") from error
+
+
+def _fit(job: Job, data: Dataset) -> Arrays:
+    train, learner = job.train(data), job.learner
+    choice = np.array(scoring.choose(learner, job.seed, train))
+    params = chosen(learner, choice)
+    fitted = Fitted.fit(learner, params | (_for_curves(learner, params) if job.fold else {}), job.seed, train)
+    output = _curve(job, fitted, params, train, job.scored(data)) if job.fold else {}
+    if job.forecasts:
+        output |= {"choice": choice, "baseline": np.array(train.y.mean()), **scoring.tree_importances(fitted.estimator)}
+        output |= _forecasts(fitted, job.test(data))
+    return output | (_model(fitted, trees=not job.fold) if job.unfinished else {})
+
+
+def _extend(job: Job, data: Dataset, earlier: Arrays) -> Arrays:
+    trees = {key.removeprefix(MODEL): value for key, value in earlier.items() if key.startswith(MODEL)}
+    fitted = Fitted.restore(job.learner, chosen(job.learner, earlier["choice"]), trees)
+    output = {key: value for key, value in earlier.items() if job.unfinished or not key.startswith((MODEL, "drawing"))}
+    return output | _forecasts(fitted, job.test(data))
 
 
 def chosen(learner: Learner, choice: Sequence[int] | Ints) -> dict[str, Any]:
@@ -98,12 +114,8 @@ def chosen(learner: Learner, choice: Sequence[int] | Ints) -> dict[str, Any]:
     return learner.candidates[candidate] | ({"n_estimators": int(size)} if size else {})
 
 
-def _is_model(key: str) -> bool:
-    return key.startswith(MODEL) or key == "drawing"
-
-
-def _model(fitted: Fitted) -> Arrays:
-    arrays = {MODEL + key: value for key, value in fitted.to_arrays().items()}
+def _model(fitted: Fitted, trees: bool) -> Arrays:
+    arrays = {MODEL + key: value for key, value in fitted.to_arrays().items()} if trees else {}
     if hasattr(fitted.estimator, "top_levels"):
         arrays["drawing"] = np.array(json.dumps(fitted.estimator.top_levels()).encode())
     return arrays
@@ -131,15 +143,18 @@ def _check_row_by_row(fitted: Fitted, test: Dataset, forecast: Floats) -> None:
             )
 
 
-def _curve(job: Job, params: dict[str, Any], train: Dataset, test: Dataset) -> Arrays:
-    learner = job.learner
-    trading_size = params.get("n_estimators", getattr(learner.estimator, "n_estimators", 1))
+def _for_curves(learner: Learner, params: dict[str, Any]) -> dict[str, Any]:
     grown = {"n_estimators": learner.curve_size} if learner.curve_size else {}
     # Only our own bagging leaves overlapping labels out of its out-of-bag rows.
     settings = learner.estimator.get_params(deep=False) | params
     if "label_span" in settings and "oob_score" in settings:
         grown["oob_score"] = bool(settings["bootstrap"] or settings["max_samples"])
-    fitted = Fitted.fit(learner, params | grown, job.seed, train)
+    return grown
+
+
+def _curve(job: Job, fitted: Fitted, params: dict[str, Any], train: Dataset, test: Dataset) -> Arrays:
+    learner = job.learner
+    trading_size = params.get("n_estimators", getattr(learner.estimator, "n_estimators", 1))
     largest = learner.curve_size or _own_stages(fitted)
     sizes = scoring.curve_sizes(largest) if fitted.has_stages else np.array([largest])
     train_mse, train_error = scoring.staged_errors(fitted, train, sizes)
@@ -159,7 +174,7 @@ def _curve(job: Job, params: dict[str, Any], train: Dataset, test: Dataset) -> A
         ),
         **scoring.member_spread(fitted, test, sizes),
     }
-    if grown.get("oob_score"):
+    if _for_curves(learner, params).get("oob_score"):
         output["oob_score"] = getattr(fitted.estimator, "oob_score_", np.nan)
     if learner.probabilities:
         baseline_error = np.mean((mean > 0.5) != test.y)

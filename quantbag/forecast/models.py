@@ -83,6 +83,12 @@ class Learner:
     """It learns from the real-valued outcome even though it forecasts a direction."""
     seed: tuple[int, ...]
 
+    @property
+    def has_one_size(self) -> bool:
+        """Whether a fit for the curves is the very fit that forecasts."""
+        tuned = self.auto_size or "n_estimators" in self.candidates[0]
+        return not tuned and self.curve_size in (None, getattr(self.estimator, "n_estimators", None))
+
     def seed_for(self, time: int) -> int:
         return int(np.random.SeedSequence([*self.seed, time % 2**64]).generate_state(1)[0])
 

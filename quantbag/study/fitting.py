@@ -80,18 +80,18 @@ class _Addresses:
         self._datasets = datasets
         self._code = [code_version("ensembles", "forecast"), np.__version__, numba.__version__, sklearn.__version__]
         self._learners: dict[str, str] = {}
-        self._span: tuple[str, int, int, int] | None = None
+        self._span: tuple[str, int, int, int, bool] | None = None
 
     def of(self, job: Job) -> tuple[bytes, bytes]:
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
             self._learners[job.model] = digest([replace(job.learner, curve_size=None), self._code], versions=True)
-        if (span := (job.group, job.fit_row, job.end_row, job.fold)) != self._span:
+        if (span := (job.group, job.fit_row, job.end_row, job.fold, job.forecasts)) != self._span:
             train, test = job.train(self._datasets[job.group]), job.test(self._datasets[job.group])
             self._span = span
             self._train = _hash(train.X, train.y, train.size, train.row, train.known)
             self._test = _hash(test.X, test.y) if job.fold else _hash(test.X)
-        curve = (job.learner.curve_size, self._test) if job.fold else None
+        curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else None
         return hashlib.sha256(
             repr((self._learners[job.model], job.seed, self._train, curve)).encode()
         ).digest(), self._test
@@ -139,7 +139,7 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     learner = replace(job.learner, estimator=estimator, candidates=({},), auto_size=False)
     train = job.train(data)
     window = job.fit_row - int(train.row[max(0, len(train) - PROBE_ROWS)])
-    probe = replace(job, learner=learner, window=window, fold=0, unfinished=False)
+    probe = replace(job, learner=learner, window=window, fold=0, forecasts=True, unfinished=False)
     rows = data[: int(data.row.searchsorted(job.fit_row)) + 1]
     started = time.perf_counter()
     run_job(probe, rows)

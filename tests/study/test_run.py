@@ -84,6 +84,10 @@ def test_a_hold_out_is_one_fit_at_a_date_or_a_share():
     shared = {"models": ["forest"], "n_estimators": 10, "curve_estimators": 10}
     by_share, by_date = (qb.Study(holdout=h, **shared).run(prices) for h in (0.3, prices.index[210].date()))
     pd.testing.assert_frame_equal(by_share.predictions, by_date.predictions)
+    two_fits = qb.Study(holdout=0.3, **shared | {"curve_estimators": 20}).run(prices)
+    assert (by_share.fits.computed, two_fits.fits.computed) == (1, 2)
+    pd.testing.assert_frame_equal(by_share.predictions, two_fits.predictions)
+    np.testing.assert_allclose(by_share.curves["test_mse"], two_fits.curves["test_mse"][:10])
     assert by_date.predictions["time"].min() == prices.index[210]
     assert by_date.predictions["baseline"].nunique() == by_date.curves["fold"].nunique() == 1
 
