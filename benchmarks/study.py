@@ -60,10 +60,8 @@ def scikit_learn():
         "adaboost": {"kind": ensemble.AdaBoostRegressor, "learning_rate": 0.01},
     }
     prices = qb.sample_prices()
-    for name, settings in (("default study", {}), ("the same without curves", {"folds": 0})):
-        ours = run_seconds(qb.Study(**settings), prices)
-        theirs = run_seconds(qb.Study(models=twins, **settings), prices, 1)
-        print(f"{name}: {ours:.1f} s; with scikit-learn's estimators {theirs:.0f} s: {theirs / ours:.0f}x")
+    ours, theirs = run_seconds(qb.Study(), prices), run_seconds(qb.Study(models=twins), prices, 1)
+    print(f"default study: {ours:.1f} s; with scikit-learn's estimators {theirs:.0f} s: {theirs / ours:.0f}x")
 
 
 def classic():
@@ -90,7 +88,7 @@ def classic():
 
 
 def cores():
-    """Medians of nine rounds. Two separate one-core runs at once show what the machine itself can give."""
+    """Medians of seven rounds. Two separate one-core runs at once show what the machine itself can give."""
     prices = qb.sample_prices()
     with Parallel(2) as parallel:
         rounds = [
@@ -98,7 +96,7 @@ def cores():
                 *(run_seconds(qb.Study(jobs=jobs), prices, 1) for jobs in (1, 2)),
                 np.mean(parallel(delayed(run_seconds)(qb.Study(jobs=1), prices, 1) for _ in range(2))),
             ]
-            for _ in range(10)
+            for _ in range(8)
         ]
     one, two, apart = np.transpose(rounds[1:])
     print(f"default study: one core {np.median(one):.2f} s, two {np.median(two):.2f} s: {np.median(one / two):.2f}x")

@@ -1,6 +1,7 @@
 """One face for any fitted scikit-learn estimator: a forecast is a number, or the probability of a rise."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -58,7 +59,7 @@ class Fitted:
     @property
     def has_stages(self) -> bool:
         return bool(
-            self._averaged_trees or any(hasattr(self.estimator, f"staged_{way}") for way in ("curve", "predict"))
+            self._foreign_members or any(hasattr(self.estimator, f"staged_{way}") for way in ("curve", "predict"))
         )
 
     def staged(self, X: NDArray[Any], sizes: Ints) -> Floats:
@@ -68,11 +69,15 @@ class Fitted:
         if not self.has_stages:
             return np.tile(self.predict(X), (len(sizes), 1))
         if (members := self.members(X)) is not None:
-            stages = members.cumsum(axis=0) / np.arange(1, len(members) + 1)[:, None]
-        elif self._gives_probabilities:
-            stages = np.array([stage[:, 1] for stage in self.estimator.staged_predict_proba(self._input(X))])
+            counts = np.minimum(sizes, len(members))
+            if hasattr(self.estimator, "estimator_weights_"):
+                return self._bounded(_staged_medians(members, self.estimator.estimator_weights_, counts))
+            return self._bounded(members.cumsum(axis=0)[counts - 1] / counts[:, None])
+        if self._gives_probabilities:
+            each = (stage[:, 1] for stage in self.estimator.staged_predict_proba(self._input(X)))
         else:
-            stages = np.array(list(self.estimator.staged_predict(self._input(X))), dtype=float)
+            each = self.estimator.staged_predict(self._input(X))
+        stages = np.array(list(islice(each, int(sizes[-1]))), dtype=float)
         return self._bounded(stages[np.minimum(sizes, len(stages)) - 1])
 
     def members(self, X: NDArray[Any]) -> Floats | None:
@@ -80,16 +85,17 @@ class Fitted:
         X = self._input(X)
         if hasattr(self.estimator, "member_predictions"):
             return np.asarray(self.estimator.member_predictions(X), dtype=float)
-        if not (trees := self._averaged_trees):
+        if not (trees := self._foreign_members):
             return None
         subspaces = getattr(self.estimator, "estimators_features_", [slice(None)] * len(trees))
         return np.array([tree.predict(X[:, columns]) for tree, columns in zip(trees, subspaces, strict=True)])
 
     @property
-    def _averaged_trees(self) -> list[Any]:
-        """The members of scikit-learn's forests and bagging, which offer no stages of their own."""
-        averages = type(self.estimator).__module__ in ("sklearn.ensemble._forest", "sklearn.ensemble._bagging")
-        return self.estimator.estimators_ if averages and not is_classifier(self.estimator) else []
+    def _foreign_members(self) -> list[Any]:
+        """The members of scikit-learn's forests and bagging, which have no stages, and AdaBoost, whose are quadratic."""
+        module = type(self.estimator).__module__.removeprefix("sklearn.ensemble._")
+        has_members = module in ("forest", "bagging", "weight_boosting")
+        return self.estimator.estimators_ if has_members and not is_classifier(self.estimator) else []
 
     @property
     def _gives_probabilities(self) -> bool:
@@ -109,3 +115,11 @@ def _lengthen_blocks(estimator: Any, n_dates: int) -> None:
         estimator.set_params(
             block_length=int(max(np.ceil(np.cbrt(n_dates)), min(5 * estimator.label_span, n_dates / 2)))
         )
+
+
+def _staged_medians(members: Floats, weights: Floats, counts: Ints) -> Floats:
+    """Counts x rows: the weighted median of the first members."""
+    order = members.T.argsort(axis=1)
+    rising, says = np.take_along_axis(members.T, order, axis=1), weights[order]
+    so_far = ((says * (order < count)).cumsum(axis=1) for count in counts)
+    return np.array([rising[np.arange(len(order)), (sums >= sums[:, -1:] / 2).argmax(axis=1)] for sums in so_far])
