@@ -61,8 +61,7 @@ class TreeEnsemble(BaseEstimator):
     @property
     def split_counts_(self) -> Array:
         """How many splits use each feature, over all members."""
-        features = self.trees_.nodes["feature"]
-        return np.bincount(features[features != LEAF], minlength=self.n_features_in_)
+        return np.bincount(self.trees_.nodes["feature"] - LEAF, minlength=1 + self.n_features_in_)[1:]
 
     def staged_curve(self, X: ArrayLike, sizes: Iterable[int]) -> Array:
         """The forecast of the first ``size`` members, as size x row. A size past the last member means them all.

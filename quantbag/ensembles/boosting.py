@@ -97,15 +97,14 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost):
         return self
 
     def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
-        ranked, order = self.trees_.ranked
+        ranked, rising, members = self.trees_.ranked
         says = np.fmin(np.fmax(self.estimator_weights_ / self.learning_rate * 2**30, 1), 2**40).astype(np.int64)
-        weights, present = np.repeat(says, np.diff(ranked.offsets))[order], np.empty(len(order) // 64 + 1, np.int64)
+        present = np.empty(len(rising) // 64 + 1, np.int64)
         medians, step = [], max(_MEDIAN_ANSWERS // sizes[-1], 64) | 1  # an even stride would crowd the cache
         for first in range(0, x.shape[1], step):
             ranks = ranked.answers(np.ascontiguousarray(x[:, first : first + step]), 0, sizes[-1])
             medians.append(np.empty((len(sizes), ranks.shape[1]), np.int32))
-            staged_medians(ranks.reshape(len(ranks), -1), weights, sizes, present, medians[-1])
-        rising = self.trees_.values[order, 0]
+            staged_medians(ranks.reshape(len(ranks), -1), says, members, sizes, present, medians[-1])
         return (rising[stage] for stage in np.hstack(medians))
 
 

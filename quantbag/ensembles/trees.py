@@ -53,11 +53,14 @@ class Trees:
         return out
 
     @cached_property
-    def ranked(self) -> tuple["Trees", Array]:
-        """These trees with each value replaced by its rank among all, no two alike; and the node at each rank."""
-        order, ranks = self.values[:, 0].argsort(), np.empty_like(self.values)
-        ranks[order, 0] = np.arange(len(order))
-        return Trees(self.offsets, self.nodes, ranks), order
+    def ranked(self) -> tuple["Trees", Array, Array]:
+        """These trees with each leaf's value replaced by its rank, no two alike; and each rank's value and member."""
+        leaves = np.flatnonzero(self.nodes["feature"] == LEAF)
+        values, ranks = self.values[leaves, 0], np.zeros(self.values.shape)
+        members = np.repeat(np.arange(len(self), dtype=np.int32), np.diff(leaves.searchsorted(self.offsets)))
+        order = values.argsort()
+        ranks[leaves[order], 0] = np.arange(len(order))
+        return Trees(self.offsets, self.nodes, ranks), values[order], members[order]
 
     def is_sound(self, n_features: int) -> bool:
         """Whether every path stays inside its tree and ends, which the kernel takes on trust."""

@@ -92,7 +92,7 @@ class Fitted:
 
     @property
     def _foreign_members(self) -> list[Any]:
-        """The members of scikit-learn's forests and bagging, which have no stages, and AdaBoost, whose are quadratic."""
+        """Of scikit-learn's forests and bagging, which have no stages, and its AdaBoost, whose are quadratic."""
         module = type(self.estimator).__module__.removeprefix("sklearn.ensemble._")
         has_members = module in ("forest", "bagging", "weight_boosting")
         return self.estimator.estimators_ if has_members and not is_classifier(self.estimator) else []

@@ -97,14 +97,11 @@ def permutation_importance(fitted: Fitted, test: Dataset, size: int, seed: int) 
     """How much the error of the first ``size`` members on unseen rows grows, as a share, when a feature is shuffled."""
     test = _thinned(test, SAMPLE_ROWS)
     order = np.random.default_rng(seed).permutation(len(test))
-
-    def error(shuffled: int | slice) -> float:
-        X = test.X.copy()
-        X[:, shuffled] = X[:, shuffled][order]
-        return float(np.mean((fitted.staged(X, np.array([size]))[0] - test.y) ** 2))
-
-    intact = error(slice(0))
-    return np.array([(error(feature) - intact) / (intact or 1.0) for feature in range(test.X.shape[1])])
+    columns, errors = np.arange(-1, test.X.shape[1]), []  # -1 is no column
+    for batch in np.array_split(columns, -(-len(columns) * len(test) // CHUNK_ROWS)):
+        X = np.concatenate([np.where(columns[1:] == shuffled, test.X[order], test.X) for shuffled in batch])
+        errors.extend(((fitted.staged(X, np.array([size])).reshape(len(batch), -1) - test.y) ** 2).mean(axis=1))
+    return np.asarray((np.array(errors[1:]) - errors[0]) / (errors[0] or 1.0))
 
 
 def _thinned(data: Dataset, most: int) -> Dataset:

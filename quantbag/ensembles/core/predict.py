@@ -84,11 +84,11 @@ def _previous_rank(present: Array, rank: int) -> int:
 
 
 @entry
-def staged_medians(ranks: Array, weights: Array, sizes: Array, present: Array, out: Array) -> None:
+def staged_medians(ranks: Array, says: Array, members: Array, sizes: Array, present: Array, out: Array) -> None:
     """``out[i, row]`` is the weighted median of ``ranks[:sizes[i], row]``, for rising ``sizes``.
 
     A row's ranks are distinct, so a bit for each in ``present`` keeps them sorted as members join, and the median moves
-    a step or so each time. ``weights`` are by rank, and are positive integers, so that their sums are exact.
+    a step or so each time. ``says`` are positive integers, so that their sums are exact; ``members`` are by rank.
     """
     for row in range(ranks.shape[1]):
         present[:] = 0
@@ -98,12 +98,12 @@ def staged_medians(ranks: Array, weights: Array, sizes: Array, present: Array, o
             while size < sizes[i]:
                 rank = int(ranks[size, row])
                 present[np.uint64(rank >> 6)] |= 1 << (rank & 63)
-                lead += weights[np.uint64(rank)] * (2 * (rank <= median) - 1)
+                lead += says[size] * (2 * (rank <= median) - 1)
                 size += 1
             while lead < 0:
                 median = _next_rank(present, median)
-                lead += 2 * weights[median]
-            while lead >= 2 * weights[median]:
-                lead -= 2 * weights[median]
+                lead += 2 * says[members[median]]
+            while lead >= 2 * says[members[median]]:
+                lead -= 2 * says[members[median]]
                 median = _previous_rank(present, median)
             out[i, row] = median
