@@ -39,7 +39,7 @@ def assess(
 ) -> Evidence:
     """Judge a run's ``trials``, by model name, after allowing for the ``others`` in its workspace.
 
-    ``predictions`` has the columns time, ticker, model, forecast, baseline and actual (NaN until known). With
+    ``predictions`` has the columns time, model, forecast, baseline and actual (NaN until known). With
     ``probabilities`` a forecast is the chance of a rise and ``actual`` is 0 or 1. ``n_trials`` is as in ``judge``.
     """
     bars = {model: bars_of(trial) for model, trial in trials.items()}

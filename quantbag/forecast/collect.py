@@ -29,13 +29,15 @@ class Fitting:
     features: list[str]
     index: pd.DatetimeIndex
 
-    def forecasts(self, datasets: Mapping[str, Dataset], places: Mapping[str, Ints], n_rows: int) -> dict[str, Arrays]:
-        """By model, arrays over the study's rows; ``places`` says where among those each group's rows are."""
+    def take_forecasts(
+        self, datasets: Mapping[str, Dataset], places: Mapping[str, Ints], n_rows: int
+    ) -> dict[str, Arrays]:
+        """Move them out of the outputs into arrays by model; ``places`` says where in those each group's rows are."""
         by_model: dict[str, Arrays] = defaultdict(lambda: {name: np.full(n_rows, np.nan) for name in FORECAST_COLUMNS})
         for job, output in self._of(folds=False):
             rows = places[job.group][slice(*datasets[job.group].row.searchsorted((job.fit_row, job.end_row)))]
             for name, values in by_model[job.model].items():
-                values[rows] = output.get(name, np.nan)
+                values[rows] = output.pop(name, np.nan)
         return dict(by_model)
 
     @cached_property

@@ -120,7 +120,9 @@ class Book:
 
     @cached_property
     def _entries(self) -> ledger.Entries:
-        return self._run(self._rates)
+        """With the costs summed over time, as a study keeps many books and seldom needs more."""
+        entries = self._run(self._rates)
+        return entries._replace(costs=entries.costs.sum(axis=0))
 
     def _detail(self) -> timing.Floats:
         """Four panels, too large to keep and quick to make again."""
@@ -145,12 +147,17 @@ class Book:
     @cached_property
     def costs(self) -> pd.DataFrame:
         """Time x kind. ``interest`` is the risk-free rate on the cash balance, and is negative where cash earned it."""
-        return pd.DataFrame(self._entries.costs, index=self.weights.index, columns=ledger.COST_KINDS)
+        return pd.DataFrame(self._run(self._rates).costs, self.weights.index, ledger.COST_KINDS, copy=False)
+
+    @property
+    def costs_by_kind(self) -> pd.Series:
+        """``costs`` summed over time."""
+        return pd.Series(self._entries.costs, ledger.COST_KINDS)
 
     @property
     def total_cost(self) -> float:
         """Everything paid, the risk-free interest aside."""
-        return float(self.costs.drop(columns="interest").to_numpy().sum())
+        return float(self.costs_by_kind.drop("interest").sum())
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -162,13 +169,13 @@ class Book:
         """Time x ticker: each bar's gain before costs."""
         return self._panel(self._detail()[ledger.PNL])
 
-    @cached_property
+    @property
     def turnover(self) -> pd.Series:
         """The value bought and sold on each bar, over the equity at the close before."""
         before = self.equity.shift(fill_value=self.cash)
         return (self._entries.totals[:, ledger.TRADED] / before.where(before > 0)).fillna(0).rename("turnover")
 
-    @cached_property
+    @property
     def exposure(self) -> pd.DataFrame:
         """``long``, ``short`` (positive), ``gross`` and ``net``, as shares of equity."""
         equity = self.equity.where(self.equity > 0)

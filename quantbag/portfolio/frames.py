@@ -70,4 +70,5 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
         )
     if (table.dtypes != np.float64).any():
         table = pd.DataFrame(values, columns=table.columns)
-    return table.set_axis(prices.index[rows]).reindex(index=prices.index[rows.min() :], columns=prices.close.columns)
+    bars = prices.index[rows.min() :]  # a view, which every book then shares
+    return table.set_axis(prices.index[rows]).reindex(index=bars, columns=prices.close.columns).set_axis(bars)

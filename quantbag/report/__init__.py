@@ -12,7 +12,6 @@ from quantbag.workspace.outputs import csv_content, save_files, text_content
 
 __all__ = ["notebook_html", "save", "save_index"]
 
-TABLES = ("predictions", "curves", "weights", "equity", "trades")
 PAGE = "report.html"
 
 
@@ -24,10 +23,11 @@ def save(findings: Findings, folder: Path, *, forward: Forward | None = None) ->
     from quantbag.report import page
 
     summary, plots = findings.to_dict(), page.main_plots(findings)
-    files = {f"{name}.csv": csv_content(getattr(findings, name)) for name in TABLES}
+    files = {f"{name}.csv": csv_content(parts, findings.prices.index) for name, parts in findings.parts().items()}
+    files["curves.csv"] = csv_content([findings.curves])
     if forward:
         summary |= {"verdict": forward.verdict.value, "sentence": forward.sentence, "forward": forward.to_dict()}
-        files["signals.csv"] = csv_content(forward.signals)
+        files["signals.csv"] = csv_content([forward.signals])
     files |= {f"charts/{name}.png": png for name, png in page.pictures(findings, plots, forward).items()}
     files["summary.json"] = text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
     files[PAGE] = text_content(page.report_html(findings, plots, forward))

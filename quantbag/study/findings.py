@@ -1,12 +1,13 @@
 """What a run found, as tables."""
 
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from quantbag import portfolio
@@ -61,7 +62,7 @@ class Findings:
     @cached_property
     def performance(self) -> dict[str, Performance]:
         """By model and for the benchmark. Alpha and beta here are against the benchmark; the verdict's are not."""
-        curves = self._on_our_bars("equity")
+        curves = self.on_our_bars("equity")
         return {
             name: portfolio.performance(equity, risk_free=self.study.costs.risk_free, benchmark=curves[BENCHMARK])
             for name, equity in curves.items()
@@ -86,12 +87,12 @@ class Findings:
         table = figures.rename(columns=renamed).join([pd.DataFrame(trading).T, forecasts, self.evidence.returns])
         return table[[*HEADLINE, *table.columns.drop(list(HEADLINE))]].rename_axis("model")
 
-    @property
+    @cached_property
     def predictions(self) -> pd.DataFrame:
         """``time`` of the decision, ``ticker``, ``model``, ``forecast``, ``baseline`` (the training mean) and
         ``actual`` (NaN until known), in the target's units. ``members_low`` to ``members_high`` holds 95% of the
         members' forecasts: it is their disagreement, not an interval for the return."""
-        return self.backtest.forecasts.table
+        return self._whole("predictions")
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -115,26 +116,33 @@ class Findings:
     @cached_property
     def weights(self) -> pd.DataFrame:
         """``time`` of the decision, ``ticker``, ``model`` and ``weight``. Where there is no row, a position is held."""
-        tables = {
-            model: book.weights.rename_axis(columns="ticker").stack().dropna().rename("weight").reset_index()
-            for model, book in self.backtest.books.items()
-        }
-        return _long(tables, place=2)
+        return self._whole("weights")
 
     @cached_property
     def equity(self) -> pd.DataFrame:
         """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is ``buy_and_hold``."""
-        gross = self._on_our_bars("gross_equity")
-        tables = {
-            name: pd.concat([net, gross[name]], axis=1).reset_index()
-            for name, net in self._on_our_bars("equity").items()
-        }
-        return _long(tables, place=1)
+        return self._whole("equity")
 
     @cached_property
     def trades(self) -> pd.DataFrame:
         """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted) and ``cost``."""
-        return _long({model: book.trades for model, book in self.backtest.books.items()}, place=2)
+        return self._whole("trades")
+
+    def parts(self) -> dict[str, Iterator[pd.DataFrame]]:
+        """The four long tables by name, a model at a time, so that they can be saved without being held whole."""
+        books, gross = self.backtest.books, self.on_our_bars("gross_equity")
+        return {
+            "predictions": self.backtest.forecasts.tables(),
+            "weights": (_named(_decided(book.weights), name, 2) for name, book in books.items()),
+            "equity": (
+                _named(pd.concat([net, gross[name]], axis=1).reset_index(), name, 1)
+                for name, net in self.on_our_bars("equity").items()
+            ),
+            "trades": (_named(book.trades, name, 2) for name, book in books.items()),
+        }
+
+    def _whole(self, table: str) -> pd.DataFrame:
+        return pd.concat(self.parts()[table], ignore_index=True)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -197,8 +205,8 @@ class Findings:
             "benchmark": benchmark,
         } | ({"stress": self.stress.to_dict()} if self.stress else {})
 
-    def _on_our_bars(self, curve: str) -> dict[str, pd.Series]:
-        """A named benchmark may trade on other days too."""
+    def on_our_bars(self, curve: str) -> dict[str, pd.Series]:
+        """Each book's ``equity`` or ``gross_equity``. A named benchmark may trade on other days too."""
         times = self.backtest.comparator.equity.index
         return {name: getattr(book, curve).reindex(times) for name, book in self.books.items()}
 
@@ -208,7 +216,13 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
-def _long(tables: Mapping[str, pd.DataFrame], place: int) -> pd.DataFrame:
-    table = pd.concat([table.assign(model=model) for model, table in tables.items()], ignore_index=True)
+def _decided(weights: pd.DataFrame) -> pd.DataFrame:
+    rows, columns = np.nonzero(weights.notna().to_numpy())
+    cells = {"time": weights.index[rows], "ticker": weights.columns[columns], "weight": weights.values[rows, columns]}
+    return pd.DataFrame(cells, copy=False)
+
+
+def _named(table: pd.DataFrame, model: str, place: int) -> pd.DataFrame:
+    table = table.assign(model=model)
     table.insert(place, "model", table.pop("model"))
     return table

@@ -1,7 +1,7 @@
 """A study's forecasts: the rows, the schedule of refits, the fits, and the models that combine others."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -39,15 +39,13 @@ class Forecasts:
         values[self.row, self.column] = self.by_model[model][name]
         return pd.DataFrame(values, self.prices.index, self.prices.close.columns)
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
+    def tables(self) -> Iterator[pd.DataFrame]:
+        """Each model's rows of the predictions."""
         keys = {"time": self.prices.index[self.row], "ticker": self.prices.close.columns[self.column]}
         actual = self.labels.value[self.row, self.column]
-        tables = [
-            pd.DataFrame(keys | {"model": model, "forecast": 0, "baseline": 0, "actual": actual} | arrays, copy=False)
-            for model, arrays in self.by_model.items()
-        ]
-        return pd.concat(tables, ignore_index=True)
+        for model, arrays in self.by_model.items():
+            columns = keys | {"model": model, "forecast": 0, "baseline": 0, "actual": actual} | arrays
+            yield pd.DataFrame(columns, copy=False)
 
 
 def make_forecasts(spec: Spec, universe: Universe, root: Path | None, progress: Progress | None = None) -> Forecasts:
@@ -72,7 +70,7 @@ def make_forecasts(spec: Spec, universe: Universe, root: Path | None, progress: 
         )
     outputs, fits = fit_all(spec, jobs, datasets, root, progress)
     fitting = fc.Fitting(jobs, outputs, features, prices.index)
-    fitted = fitting.forecasts(datasets, places, len(data))
+    fitted = fitting.take_forecasts(datasets, places, len(data))
     signature = _signature(spec, prices, data, schedule.first)
     made = ~np.isnan(next(iter(fitted.values()))["forecast"])
     data = data[made]

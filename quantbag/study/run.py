@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from quantbag import evidence
 from quantbag.evidence import Evidence, Trial, Verdict
 from quantbag.study.backtest import Backtest
@@ -15,6 +17,7 @@ from quantbag.study.universe import Universe
 from quantbag.workspace.registry import Recorded, Registry
 
 DOUBTFUL_OPENS = 0.05
+SCORED = ["time", "model", "forecast", "baseline", "actual"]
 
 
 def run_backtest(spec: Spec, universe: Universe, root: Path | None, progress: Progress | None = None) -> Backtest:
@@ -65,7 +68,7 @@ def _record(registry: Registry, each: Backtest, once: bool) -> Recorded:
 
 def _assess(each: Backtest, others: Sequence[Trial], n_trials: int, run_id: int | None = None) -> Findings:
     found = evidence.assess(
-        each.forecasts.table,
+        pd.concat(table[SCORED] for table in each.forecasts.tables()),
         each.trials,
         others,
         horizon=each.spec.horizon,

@@ -194,9 +194,7 @@ def confusion(findings: Findings, model: str) -> pd.DataFrame:
 
 def equity(findings: Findings, column: str = "equity") -> pd.DataFrame:
     """Time x model, the benchmark last."""
-    names, table = list(findings.books), findings.equity
-    values = table[column].to_numpy().reshape(len(names), -1)
-    return pd.DataFrame(values.T, pd.DatetimeIndex(table["time"][: values.shape[1]]), names, copy=False)
+    return pd.DataFrame(findings.on_our_bars(column), copy=False)
 
 
 def drawdown(findings: Findings) -> pd.DataFrame:
@@ -257,7 +255,7 @@ def activity(findings: Findings, model: str, points: int = 120) -> tuple[pd.Data
 
 def costs_by_kind(findings: Findings) -> pd.DataFrame:
     """Model x kind: the money paid over the run. ``interest`` is negative where cash earned it."""
-    return pd.DataFrame({name: book.costs.sum() for name, book in findings.books.items()}).T
+    return pd.DataFrame({name: book.costs_by_kind for name, book in findings.books.items()}).T
 
 
 def trading(findings: Findings) -> pd.DataFrame:

@@ -138,26 +138,31 @@ def text_content(text: str) -> Content:
     return lambda: [text.encode(errors="replace")]
 
 
-def csv_content(table: pd.DataFrame) -> Content:
-    """UTF-8. Floats read back exactly, NaN is empty, daily times are dates, and no text can run as a formula."""
+def csv_content(parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None = None) -> Content:
+    """UTF-8. Floats read back exactly, NaN is empty, daily times are dates, and no text can run as a formula.
+
+    The times in all ``parts`` are written alike if ``calendar`` holds them.
+    """
 
     def pieces() -> Iterator[bytes]:
-        cells = pa.table({name: _cells(column) for name, column in table.items()})
-        words = (column.chunk(0).dictionary for column in cells.columns if pa.types.is_dictionary(column.type))
-        quoted = any(re.search(r'[",;\t\r\n]', word) for each in words for word in each.to_pylist())
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
-        yield (",".join(table.columns) + "\n").encode()
-        for start in range(0, len(table), CSV_ROWS):
-            sink = pa.BufferOutputStream()
-            pyarrow.csv.write_csv(cells.slice(start, CSV_ROWS), sink, options)
-            yield sink.getvalue()
+        for number, table in enumerate(parts):
+            cells = pa.table({name: _cells(column, calendar) for name, column in table.items()})
+            words = (column.chunk(0).dictionary for column in cells.columns if pa.types.is_dictionary(column.type))
+            quoted = any(re.search(r'[",;\t\r\n]', word) for each in words for word in each.to_pylist())
+            options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+            if not number:
+                yield (",".join(table.columns) + "\n").encode()
+            for start in range(0, len(table), CSV_ROWS):
+                sink = pa.BufferOutputStream()
+                pyarrow.csv.write_csv(cells.slice(start, CSV_ROWS), sink, options)
+                yield sink.getvalue()
 
     return pieces
 
 
-def _cells(column: pd.Series) -> pa.Array:
+def _cells(column: pd.Series, calendar: pd.DatetimeIndex | None) -> pa.Array:
     if pd.api.types.is_datetime64_any_dtype(column):
-        times = pd.DatetimeIndex(column).dropna()
+        times = pd.DatetimeIndex(column).dropna() if calendar is None else calendar
         if times.tz is None and times.is_normalized:
             return pa.array(column).cast(pa.date32())
         whole = (times.as_unit("s") == times).all()

@@ -80,6 +80,7 @@ def test_fees_accrue_by_elapsed_time():
     prices = paper([10, 10, 10], times=["2020-01-02", "2020-01-03", "2020-01-06"])
     costs = Costs(trade_bps=0, spread_bps=20, borrow_bps=365.25, financing_bps=730.5)
     short, levered = trade(prices, [-1], costs), trade(prices, [3], costs)
+    pd.testing.assert_series_equal(short.costs_by_kind, short.costs.sum())
     assert short.costs.sum().to_dict() == pytest.approx(
         {"commission": 0, "spread": 0.1, "impact": 0, "borrow": 0.03, "financing": 0, "interest": 0}
     )

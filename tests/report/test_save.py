@@ -36,7 +36,7 @@ def test_every_kind_of_study_is_saved_whole(saved, name):
         assert len(Image.open(folder / "charts" / f"{chart}.png").getcolors(1 << 24)) > 50
 
 
-@pytest.mark.parametrize("name", report.TABLES)
+@pytest.mark.parametrize("name", ["predictions", "curves", "weights", "equity", "trades"])
 def test_a_saved_table_is_the_results_own(saved, name):
     table = pd.read_csv(saved("plain") / f"{name}.csv")
     if "time" in table:

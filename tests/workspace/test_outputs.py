@@ -145,7 +145,7 @@ def test_a_file_in_place_of_the_folder_gets_a_message(tmp_path):
 
 
 def rows_of(**columns):
-    text = b"".join(csv_content(pd.DataFrame(columns))()).decode()
+    text = b"".join(csv_content([pd.DataFrame(columns)])()).decode()
     return list(csv.reader(io.StringIO(text, newline="")))
 
 
@@ -167,10 +167,10 @@ def test_ordinary_cells_are_plain(monkeypatch):
     monkeypatch.setattr(outputs, "CSV_ROWS", 2)
     days = pd.to_datetime(["2020-01-02", None, "1960-01-04"])
     table = pd.DataFrame({"time": days, "ticker": ["BRK-B", "^GSPC", None], "weight": [-0.5, np.nan, 1], "late": False})
-    assert b"".join(csv_content(table)()) == (
+    assert b"".join(csv_content([table[:1], table[1:]])()) == (
         b"time,ticker,weight,late\n2020-01-02,BRK-B,-0.5,false\n,^GSPC,,false\n1960-01-04,,1,false\n"
     )
-    assert b"".join(csv_content(table[:0])()) == b"time,ticker,weight,late\n"
+    assert b"".join(csv_content([table[:0]])()) == b"time,ticker,weight,late\n"
 
 
 @pytest.mark.parametrize("step", ["30min", "250ms"])
@@ -179,3 +179,9 @@ def test_intraday_times_keep_their_instant_through_a_change_of_clocks(step):
     cells = [row[0] for row in rows_of(time=times)[1:]]
     assert list(pd.to_datetime(cells, utc=True)) == list(times)
     assert cells[0].startswith("2024-11-03 00:30:00")
+
+
+def test_an_intraday_part_that_is_all_at_midnight_is_written_like_the_rest():
+    table = pd.DataFrame({"time": (hours := pd.date_range("2024-01-02", periods=2, freq="h"))})
+    text = b"".join(csv_content([table[:1], table[1:]], hours)())
+    assert text == b"time\n2024-01-02 00:00:00\n2024-01-02 01:00:00\n"
