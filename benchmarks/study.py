@@ -3,6 +3,7 @@
 python benchmarks/study.py [PART]...    Parts that need ../shared/data are skipped without it.
 """
 
+import signal
 import subprocess
 import sys
 import tempfile
@@ -88,7 +89,7 @@ def classic():
 
 
 def cores():
-    """Medians of seven rounds. Two separate one-core runs at once show what the machine itself can give."""
+    """Medians of 15 rounds. Two separate one-core runs at once show what the machine itself can give."""
     prices = qb.sample_prices()
     with Parallel(2) as parallel:
         rounds = [
@@ -96,12 +97,13 @@ def cores():
                 *(run_seconds(qb.Study(jobs=jobs), prices, 1) for jobs in (1, 2)),
                 np.mean(parallel(delayed(run_seconds)(qb.Study(jobs=1), prices, 1) for _ in range(2))),
             ]
-            for _ in range(8)
+            for _ in range(16)
         ]
     one, two, apart = np.transpose(rounds[1:])
     print(f"default study: one core {np.median(one):.2f} s, two {np.median(two):.2f} s: {np.median(one / two):.2f}x")
     print(
-        f"  rounds from {min(one / two):.2f}x to {max(one / two):.2f}x; separate runs {np.median(2 * one / apart):.2f}x"
+        f"  rounds from {min(one / two):.2f}x to {max(one / two):.2f}x; best against best {min(one) / min(two):.2f}x; "
+        f"separate runs {np.median(2 * one / apart):.2f}x"
     )
 
 
@@ -144,11 +146,25 @@ def minutes():
         command("a million minute bars", folder, "run")
 
 
+def interrupt():
+    """From Ctrl-C to the exit of a run, at several moments."""
+    waits = []
+    for pause in (1, 3, 5, 8, 12):
+        with tempfile.TemporaryDirectory() as folder:
+            words = [sys.executable, "-m", "quantbag", "run", "--prices", SHARED / "universe", "--workspace", folder]
+            with subprocess.Popen(words) as run:
+                time.sleep(pause)
+                run.send_signal(signal.SIGINT)
+                waits.append(seconds(run.wait))
+    print(f"Ctrl-C: {min(waits):.2f} to {max(waits):.2f} s")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scikit_learn, classic, cores, tickers, evidence, universe, minutes)}
+    every = (scikit_learn, classic, cores, tickers, evidence, universe, minutes, interrupt)
+    parts = {part.__name__: part for part in every}
     qb.Study(n_estimators=2, curve_estimators=2).run(qb.sample_prices().head(900), workspace=None)  # compile
     for name in sys.argv[1:] or parts:
-        if name in ("classic", "tickers", "universe") and not SHARED.is_dir():
+        if name in ("classic", "tickers", "universe", "interrupt") and not SHARED.is_dir():
             print(f"{name}: skipped, as ../shared/data is absent")
         else:
             parts[name]()
