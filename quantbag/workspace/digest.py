@@ -1,12 +1,15 @@
 """A digest of what an object does: its settings, and the user's code that it can reach."""
 
+import dis
 import functools
 import hashlib
 import inspect
+import itertools
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -50,7 +53,8 @@ def _is_installed(module_name: str | None) -> bool:
 class _Walk:
     def __init__(self, versions: bool) -> None:
         self.versions = versions
-        self.seen: dict[int, Any] = {}
+        self.seen: dict[int, tuple[int, Any]] = {}
+        self.numbers = itertools.count()
 
     def parts(self, thing: Any) -> Iterator[str]:
         if thing is None or isinstance(thing, str | bytes | int | float | np.generic):
@@ -60,9 +64,9 @@ class _Walk:
         elif isinstance(thing, np.ndarray | pd.DataFrame | pd.Series):
             yield joblib.hash(thing)
         elif id(thing) in self.seen:
-            yield "again"
+            yield f"again {self.seen[id(thing)][0]}"
         else:
-            self.seen[id(thing)] = thing
+            self.seen[id(thing)] = next(self.numbers), thing
             yield "("
             for part in self._contents(thing):
                 yield from self.parts(part)
@@ -106,20 +110,30 @@ class _Walk:
 def _function(function: FunctionType) -> list[Any]:
     if _is_installed(function.__globals__.get("__name__")):
         return []
-    names = set(_names(function.__code__))
+    codes = list(_nested(function.__code__))
+    names = {name for code in codes for name in code.co_names}
     named = {name: value for name, value in function.__globals__.items() if name in names}
-    imported = [
-        sys.modules[name] for name in sorted(names - set(named)) if name in sys.modules and not _is_installed(name)
-    ]
+    imported = [module for code in codes for module in _imports(code, function.__globals__)]
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, named, imported, cells]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _nested(constant)
+
+
+def _imports(code: CodeType, namespace: dict[str, Any]) -> list[ModuleType]:
+    """What a function's own import statements give. They are run here, as the function may not have been called yet."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    modules = []
+    for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with suppress(Exception):  # the function will meet the same error, if it gets that far
+                modules.append(__import__(step.argval, namespace, None, names.argval, level.argval))
+    return modules
 
 
 def _public(namespace: Mapping[str, Any]) -> dict[str, Any]:
