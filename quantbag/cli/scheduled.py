@@ -78,6 +78,8 @@ def schedule(
     _holdings(capital, holdings)
     if not (study.prices or study.tickers):
         raise QuantbagError(f"{study_file} names no prices. Add tickers or prices to it.")
+    if study.end and study.end[:10] < dt.date.today().isoformat():
+        raise QuantbagError(f"{study_file} has end = {study.end}, so no step would ever see a new bar. Remove it.")
     command = [
         sys.executable,
         "-P",

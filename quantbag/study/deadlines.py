@@ -36,11 +36,13 @@ class Hours:
             closes=hours.max() + self._step if self._intraday else DAY,
         )
 
-    def next_open(self, bar: pd.Timestamp) -> pd.Timestamp:
-        """When the bar after ``bar`` opens."""
+    def next_open(self, bar: pd.Timestamp, seen: pd.Timestamp | None = None) -> pd.Timestamp:
+        """When the bar after ``bar`` opens. An intraday bar ``seen`` before it can be over is stamped by its end."""
         start = bar.tz_localize(None).to_pydatetime()
         if self._intraday:
-            return self._utc(self._market.first_bar_from(start + self._step, self._step, skip_holidays=True))
+            stamp = self._market.first_bar_from(start + self._step, self._step, skip_holidays=True)
+            by_its_end = seen is not None and seen < self._utc(start + self._step)
+            return self._utc(stamp - self._step if by_its_end else stamp)
         # A week's or a month's bar may bear its first date or its last.
         end = bar.to_period("M" if self._step >= 25 * DAY else "W").end_time if self._long else start
         day = self._market.first_bar_from(midnight(end) + DAY, DAY, skip_holidays=True)
@@ -58,9 +60,14 @@ class Hours:
         """When an order fills on the bar that ``opens`` then."""
         if fill == "next_open":
             return opens
-        return opens + (
-            self._step if self._intraday else 20 * HOUR if self._listing.round_the_clock else SHORTEST_SESSION
-        )
+        listing = self._listing
+        if not self._intraday:
+            return opens + (20 * HOUR if listing.round_the_clock else SHORTEST_SESSION)
+        if listing.closes_utc is None:
+            return opens + self._step
+        # The close cuts a session's last bar short.
+        close = opens.normalize() + listing.closes_utc * HOUR - opens.tz_convert(listing.timezone or "UTC").dst()
+        return opens + min(self._step, (close - opens) % DAY or DAY)
 
     def _utc(self, moment: dt.datetime) -> pd.Timestamp:
         return (

@@ -157,7 +157,8 @@ def decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.Da
 
 def _missed(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> pd.DatetimeIndex:
     decided = backtest.forecasts.panel(backtest.spec.models[0].name).loc[first_bar:].stack().dropna().index
-    unpublished = decided.difference(pd.MultiIndex.from_frame(signals[["time", "ticker"]]))
+    # A target with no forecast was published before its ticker's bar came, and is not that bar's decision.
+    unpublished = decided.difference(pd.MultiIndex.from_frame(signals.dropna(subset="forecast")[["time", "ticker"]]))
     return pd.DatetimeIndex(unpublished.get_level_values(0).unique(), name="time")
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import StudyError
+from quantbag.market import Prices
 from quantbag.market.yahoo import next_open
 from quantbag.study.backtest import Backtest
 from quantbag.study.deadlines import Hours
@@ -96,8 +97,12 @@ def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> 
         opening = _opening(findings, last_bar) if own.empty else None
         signal_log.append(Publication(identity=identity, published_at=now, opening=opening, signals=signals))
         _remark(backtest, new, record if opening and record > 1 else None)
+    elif not behind and own["due"].max() <= clock.now():
+        log.warning("There is no bar after %s, and the fill time of its signal has passed.", last_bar)
     frozen = next(each.opening for each in signal_log.publications if each.identity == identity and each.opening)
-    return _as_judged(findings, frozen), follow(backtest, signal_log.publications, identity), len(new)
+    forward = follow(backtest, signal_log.publications, identity)
+    _warn_of_old_prices(forward.latest, prices)
+    return _as_judged(findings, frozen), forward, len(new)
 
 
 def _newest_decisions(backtest: Backtest, published: pd.DataFrame) -> pd.DataFrame:
@@ -125,7 +130,7 @@ def _deadlines(backtest: Backtest, signals: pd.DataFrame, yahoo_root: Path | Non
     for ticker, bar in signals.groupby("ticker")["time"].first().items():
         hours = Hours(prices, ticker)
         opens = next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root) if yahoo_root else None
-        due[ticker] = hours.due(opens or hours.next_open(bar), spec.fill)
+        due[ticker] = hours.due(opens or hours.next_open(bar, clock.now()), spec.fill)
     return signals["ticker"].map(due)
 
 
@@ -137,6 +142,16 @@ def _remark(backtest: Backtest, signals: pd.DataFrame, new_record: int | None) -
         unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
         hint = " If the exchange had yet to open, name its time zone, as in --read timezone=America/New_York."
         log.warning("The signal of %s is late: its fill time has passed.%s", late["time"].max(), hint * unknown)
+
+
+def _warn_of_old_prices(targets: pd.DataFrame, prices: Prices) -> None:
+    """A file that was not refreshed looks like a halt: its ticker's position is carried, at its last price."""
+    last_bars = targets["ticker"].map(prices.close.apply(pd.Series.last_valid_index))
+    # Being one bar behind is no lag for a market that has yet to close, whose target is as old.
+    carried = (last_bars < targets["time"].clip(lower=prices.index[-2])) & (targets["weight"].abs() > 0)
+    if named := dict(zip(targets["ticker"][carried], last_bars[carried], strict=True)):
+        ends = ", ".join(f"{ticker} ({prices.stamp(bar)})" for ticker, bar in named.items())
+        log.warning("The prices of %s end early, so their targets and orders rest on old bars.", ends)
 
 
 def _opening(findings: Findings, first_bar: str) -> Opening:

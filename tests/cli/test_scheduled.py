@@ -80,6 +80,12 @@ def test_bad_flags_do_nothing(cli, workspace, arguments, words):
     assert not (workspace / "data").exists()
 
 
+def test_a_study_that_has_ended_is_not_scheduled(cli, workspace):
+    status, out, err = cli("schedule", write_study(workspace, BARS, end="2015-06-01"))
+    assert (status, out) == (2, "")
+    assert "end = 2015-06-01" in err
+
+
 def test_the_crontab_line_runs_twice_at_once_in_an_empty_environment(cli, tmp_path, monkeypatch):
     root = tmp_path / "my 100% study"
     write_study(root, BARS)

@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -206,7 +207,7 @@ def test_rows_between_rebalances_hold(step):
     assert between.orders(10_000, {"AAA": 7}).table["shares"].item() == 0
 
 
-def test_each_market_publishes_its_own_newest_bar(step):
+def test_each_market_publishes_its_own_newest_bar(step, caplog):
     listings = {"AAA": listing_for("AAA", NEW_YORK), "7203.T": listing_for("7203.T")}
     study = STUDY.replace(positions={"max_gross": 1})
 
@@ -217,6 +218,7 @@ def test_each_market_publishes_its_own_newest_bar(step):
     at_tokyos_evening(101)
     done = at_tokyos_evening(102)
     assert dict(done.signals[["ticker", "time"]].values) == {"AAA": DAYS[101], "7203.T": DAYS[102]}
+    assert not caplog.text
     assert (len(done.forward.missed), len(done.forward.late), len(done.forward.revisions)) == (0, 0, 0)
 
 
@@ -226,6 +228,43 @@ def test_intraday_bars_keep_their_zone(step, monkeypatch):
     for n_bars in (101, 102):
         forward = STUDY.update(in_new_york(AAA=BARS[:n_bars].set_axis(times[:n_bars]))).forward
     assert forward.signals[["time", "late"]].values.tolist() == [[times[100], True], [times[101], False]]
+
+
+@pytest.mark.parametrize(
+    ("first_hour", "fill", "last_bar", "minutes_after", "late"),
+    [
+        (10, "next_open", "13:00", 1, True),  # stamped by their ends, so the next bar is under way
+        (10, "next_close", "13:00", 1, False),
+        (9.5, "next_close", "14:30", 85, False),
+        (9.5, "next_close", "14:30", 95, True),  # the last bar is half an hour long
+    ],
+)
+@pytest.mark.parametrize("first_day", [0, 60], ids=["winter", "summer"])
+def test_when_an_hourly_signal_is_late(monkeypatch, first_day, first_hour, fill, last_bar, minutes_after, late):
+    hours = [day + pd.Timedelta(hours=first_hour + n) for day in DAYS[first_day:][:12] for n in range(7)]
+    times = pd.DatetimeIndex(hours, tz=NEW_YORK)
+    times = times[: times.indexer_at_time(last_bar)[-1] + 1]
+    monkeypatch.setattr(clock, "now", lambda: times[-1].tz_convert("UTC") + pd.Timedelta(minutes=minutes_after))
+    done = STUDY.replace(fill=fill).update(in_new_york(AAA=BARS[: len(times)].set_axis(times)))
+    assert done.signals["late"].tolist() == [late]
+
+
+def test_a_file_that_lags_is_named_and_its_decision_is_missed(step, caplog):
+    other = daily_bars(130, 1)
+    step(101, FLIPPING.replace(name="own rule"), in_new_york(AAA=BARS, BBB=other[:100]))
+    step(101, STUDY, in_new_york(AAA=BARS, BBB=other[:101]))
+    assert re.findall(r"prices of (.*) end early", caplog.text) == ["BBB (2015-05-27)", "BBB (2015-05-28)"]
+    caplog.clear()
+    caught_up = step(101, STUDY, in_new_york(AAA=BARS, BBB=other))
+    assert (caught_up.published, list(caught_up.forward.missed), caplog.text) == (0, [DAYS[101]], "")
+
+
+def test_targets_printed_again_after_their_fill_say_so(step, caplog):
+    step(100)
+    step(100, hours=24 + 9)
+    assert not caplog.text
+    assert not step(100, hours=24 + 10).signals["late"].any()
+    assert "the fill time of its signal has passed" in caplog.text
 
 
 def test_a_holdout_needs_a_date(step):
