@@ -26,7 +26,7 @@ for command in (
     data.pull,
     records.runs,
 ):
-    app.command()(command)
+    app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -75,7 +75,7 @@ def show_table(table: "pd.DataFrame", columns: Mapping[str, tuple[str, str]] | N
     if columns:
         cells = {heading: table[name].map(form.format, na_action="ignore") for name, (heading, form) in columns.items()}
         table = table[[]].assign(**cells)
-    show(table.rename_axis(index=[None] * table.index.nlevels).to_string(na_rep="-", max_colwidth=40))
+    show(table.rename_axis(index=[None] * table.index.nlevels).to_string(na_rep="-", max_colwidth=60))
 
 
 def show_result(result: "Result") -> None:

@@ -152,6 +152,7 @@ def _percent(fraction: float, sign: str = "") -> str:
 
 
 def _p_value(p: float) -> str:
-    """Rounded up, so that a p-value just over the level never reads as on it."""
-    digits = 3 if p < 0.1 else 2
-    return "p < 0.001" if p < 0.001 else f"p = {np.ceil(round(p * 10**digits, 9)) / 10**digits:.{digits}f}"
+    """A small one is rounded up, so that one just over the level never reads as on it."""
+    if p >= 0.1:
+        return f"p = {p:.2f}"
+    return "p < 0.001" if p < 0.001 else f"p = {np.ceil(round(p * 1000, 9)) / 1000:.3f}"
