@@ -41,12 +41,14 @@ def adjust(ticker: str, bars: pd.DataFrame, options: ReadOptions, *, perhaps_adj
     if vendor:
         method = "the source's adjusted close"
         steps = moves(base / quoted)
+        _check_tracking(ticker, bars.index, steps)
         listed = np.log(bars["split"].to_numpy()) if "split" in bars else np.zeros(len(bars))
         steps = np.where(abs(steps - listed) < abs(listed) / 4, listed, steps * (abs(steps) > PLAIN_SPLIT))
         volume_factor *= np.exp(steps.sum() - np.cumsum(steps))
     elif dividends[1:].any():
         included = options.adjusted
         if included is None:
+            _check_payments(ticker, bars.index, dividends / quoted)
             included = perhaps_adjusted and not (splits != 1).any() and _includes_dividends(ticker, bars)
         if included:
             method = "none: the closes already include the dividends"
@@ -105,6 +107,28 @@ def _splits_to_apply(ticker: str, bars: pd.DataFrame, move: Floats, options: Rea
         applied = ", ".join(f"{bars.index[row].date()} ({splits[row]:g} for 1)" for row in rows)
         notes.append(f"{ticker}: adjusted for the split{'s' * (len(rows) > 1)} of {applied}.")
     return splits, notes
+
+
+def _check_tracking(ticker: str, index: pd.DatetimeIndex, steps: Floats) -> None:
+    """Refuse an adjusted close that often loses ground to the close, which only a reverse split can make it do."""
+    if len(rows := np.flatnonzero(steps < -0.005)) > max(5, len(steps) / 10):
+        raise DataError(
+            f"{ticker}: the adjusted close does not move with the close on {len(rows):,} bars from "
+            f"{index[rows[0]].date()} to {index[rows[-1]].date()}. It may be a factor, or rounded too far. Remove "
+            "the column, or choose a start or end that leaves those bars out."
+        )
+
+
+def _check_payments(ticker: str, index: pd.DatetimeIndex, yields: Floats) -> None:
+    """Refuse dividends on bar after bar that are too large to be payments: a yearly rate, or one filled forward."""
+    rows = np.flatnonzero((yields[1:] > 0) & (yields[:-1] > 0)) + 1
+    years = (index[rows] - index[rows - 1]) / pd.Timedelta(days=365.25)
+    if len(rows) >= 3 and (rate := np.median(yields[rows] / years)) > 0.15:
+        raise DataError(
+            f"{ticker} lists a dividend on bar after bar from {index[rows[0] - 1].date()}, at {rate:.0%} of the price "
+            "a year. Give each payment once, on its ex-date, or remove the column. If they were all paid and the "
+            f"closes leave them out, set {option('adjusted', 'false')}."
+        )
 
 
 def _includes_dividends(ticker: str, bars: pd.DataFrame) -> bool:

@@ -38,6 +38,7 @@ SAME = {
     "group names": ",Prices,,,,Trading\n" + CLEAN,
     "blank rows and footer": "\n".join([HEADER, *LINES[:3], "", "  ", ",,,,,", *LINES[3:], "Source: us, 2024"]),
     "repeated header": "\n".join([HEADER, *LINES[:9], HEADER, *LINES[9:]]),
+    "labels below": CLEAN + ",High,Low\n",
     "total": CLEAN + "Total,1,2,3,4,5\n",
     "trailing commas": "\n".join([HEADER, *(line + "," * (n % 2) for n, line in enumerate(LINES))]),
     "newest first": "\n".join([HEADER, *LINES[::-1]]),
@@ -64,6 +65,7 @@ SAME = {
     "japanese": with_header("日付,始値,高値,安値,終値,出来高"),
     "ticker in headers": with_header("Index,IBM.Open,IBM.High,IBM.Low,IBM.Close,IBM.Volume"),
     "look-alike columns": BARS.assign(**{"Prev Close": 1, "LTP": 2, "52W High": 3, "Change %": "1%"}).to_csv(),
+    "metastock": with_header("<DTYYYYMMDD>,<OPEN>,<HIGH>,<LOW>,<CLOSE>,<VOL>").replace("-", ""),
     "serial days": BARS.set_axis((BARS.index - pd.Timestamp("1899-12-30")).days).to_csv(),
     "epoch seconds": BARS.set_axis(BARS.index.as_unit("s").asi8).to_csv(index_label="time"),
     "epoch milliseconds": BARS.set_axis(BARS.index.as_unit("ms").asi8).to_csv(index_label="time"),
@@ -100,6 +102,19 @@ REFUSED = {
     "volumes that look like times": ("Volume,Close\n1500000000,10\n1500086400,11", "holds dates"),
     "placeholder date": (CLEAN.replace("2015-01-01", "0001-01-01"), "line 2"),
     "bid and ask": ("Date,Bid,Ask\n2024-01-02,10,10.1", "close:HEADER"),
+    "bars of bids and asks": ("Date,BidClose,AskClose\n2024-01-02,10,10.1", "close:HEADER"),
+    "a fund's size": ("Date,Unit Worth,Shares Outstanding\n2024-01-02,10,5000", "close:HEADER"),
+    "header repeated in another order": (
+        "\n".join([HEADER, *LINES[:9], "Date,Close,High,Low,Open,Volume", *LINES[9:]]),
+        "line 11 repeats the header in another order",
+    ),
+    "dividends beside the prices": (
+        "Date,Close,Date,Dividend\n2024-01-02,10,2024-01-03,1\n2024-01-03,9,,",
+        "line 2: columns 1 and 3 hold different dates",
+    ),
+    "rounded epoch times": ("Date,Close\n1.70407E+12,10\n1.70415E+12,11", "lost their last digits"),
+    "month first with no marks": (BARS.to_csv(date_format="%m%d%Y"), "'01012015'.*date_format"),
+    "days since 1970": ("Date,Close\n19724,10\n19725,11", "cannot read '19724'"),
     "mistyped year": (CLEAN.replace("2015-01-05", "2051-01-05"), "dated 2051-01-05"),
     "mistyped ticker": ("Date,Symbol,Close\n2024-01-02,IBM,1\n2024-01-03,ibm,1", "line 3.*'ibm'"),
     "impossible date": (CLEAN.replace("2015-01-05", "2015-02-30"), "line 4: cannot read '2015-02-30'"),
@@ -152,6 +167,12 @@ def test_months(tmp_path, months):
     assert dates(load_text(tmp_path, text)) == ["2023-12-01", "2024-03-01"]
 
 
+@pytest.mark.parametrize("quarter", ["2023Q{}", "Q{} 2023"])
+def test_quarters(tmp_path, quarter):
+    text = "Date,Close\n" + "".join(f"{quarter.format(n)},10\n" for n in (1, 2, 4))
+    assert dates(load_text(tmp_path, text)) == ["2023-01-01", "2023-04-01", "2023-10-01"]
+
+
 def test_months_with_short_years_are_told_from_days_with_no_year(tmp_path):
     assert dates(load_text(tmp_path, "Date,Close\nDec-19,1\nJan-20,1\nFeb-20,1"))[-1] == "2020-02-01"
     with pytest.raises(DataError, match="date_format"):
@@ -173,6 +194,30 @@ def test_volumes_with_suffixes_and_lakhs(tmp_path):
 def test_time_in_its_own_column(tmp_path, stamp):
     text = "Date,Time,Close\n" + "".join(f"{stamp.format(n)},10\n" for n in range(3))
     assert dates(load_text(tmp_path, text, date_order="mdy"))[-1] == "2024-01-02 09:32:00"
+
+
+def test_a_time_column_of_whole_hours(tmp_path):
+    prices = load_text(tmp_path, "Date,Time,Close\n2024-01-02,9,10\n2024-01-02,10,10")
+    assert dates(prices) == ["2024-01-02 09:00:00", "2024-01-02 10:00:00"]
+
+
+@pytest.mark.parametrize("header", ["Date,A,Date,B", "Date,A,Date.1,B", ",A,,B", "A,,B,\nDate,Close,Date,Close"])
+def test_tables_side_by_side_must_share_their_dates(tmp_path, header):
+    text = header + "\n2024-01-02,10,2024-01-02,20\n2024-01-03,11,{},21\n"
+    assert load_text(tmp_path, text.format("2024-01-03")).close.to_dict("list") == {"A": [10, 11], "B": [20, 21]}
+    with pytest.raises(DataError, match="columns 1 and 3 hold different dates"):
+        load_text(tmp_path, text.format("2024-01-04"))
+
+
+def test_tables_side_by_side_with_an_empty_column_between(tmp_path):
+    prices = load_text(tmp_path, "A,,,B,\nDate,PX_LAST,,Date,PX_LAST\n2024-01-02,10,,2024-01-02,20\n")
+    assert prices.close.to_dict("list") == {"A": [10], "B": [20]}
+
+
+def test_tickers_named_like_fields(tmp_path):
+    text = "Date,Growth,{}\n2024-01-02,10,20\n"
+    assert "'Value' was taken as the close, and not Growth" in load_text(tmp_path, text.format("Value")).notes[0]
+    assert load_text(tmp_path, text.format("Stock Exchange")).tickers == ["Growth", "Stock Exchange"]
 
 
 def test_a_lone_series_with_holidays(tmp_path):

@@ -86,6 +86,25 @@ def test_rounded_closes_in_yfinance_layout_need_the_option():
     assert gain.sum() == pytest.approx(2 / bars["Close"].iloc[19])
 
 
+def test_an_adjusted_close_picked_as_the_close_gets_no_dividends():
+    frame = daily(Close=[100, 99], Adjusted=[99, 99], Dividend=[0, 1])
+    assert returns(load_prices(frame, columns="close:Adjusted")).tolist() == [0]
+
+
+@pytest.mark.parametrize("adjusted", [1.0, (quotes(200)["Close"] / 5000).round(2)], ids=["a flag", "rounded"])
+def test_an_adjusted_close_must_move_with_the_close(adjusted):
+    with pytest.raises(DataError, match="does not move with the close"):
+        load_prices(quotes(200).assign(Adjusted=adjusted))
+
+
+def test_a_yearly_dividend_on_every_bar_is_not_paid_on_each():
+    months = pd.DataFrame({"Close": 100.0, "Dividend": 3.0}, pd.date_range("2020-01-01", periods=12, freq="MS"))
+    with pytest.raises(DataError, match=r'bar after bar.*adjusted="false"'):
+        load_prices(months)
+    assert np.allclose(returns(load_prices(months, adjusted=False)), 0.03)
+    assert np.allclose(returns(load_prices(months.assign(Dividend=0.5))), 0.005)
+
+
 def test_a_split_written_as_a_ratio(tmp_path):
     prices = load_text(tmp_path, "Date,Close,Split\n2024-01-02,90,\n2024-01-03,60,3:2\n2024-01-04,600,1/10\n")
     assert prices.close["X"].tolist() == pytest.approx([90, 90, 90])

@@ -19,6 +19,7 @@ from quantbag.market.options import ReadOptions, option
 _MONTHS = "jan|ene|gen feb|fev mar|mrz|maa|mrt apr|avr|abr may|mai|mag|mei|maj jun|juin|giu jul|juil|lug aug|aou|ago "
 _MONTHS += "sep|set oct|okt|out|ott nov dec|dez|dic|des"
 _MONTH = re.compile("|".join(f"({starts})" for starts in _MONTHS.split()))
+_QUARTER = re.compile(r"[Qq]([1-4])")
 _STAMP = (
     r"(?i)^(?P<day>.*?)(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\d{6})"
     r"\s*(?P<zone>[a-z]+/[a-z_]+|[a-z]{0,4}\s*(?:[+-]\d\d?(?::?\d\d)?)?))?$"
@@ -71,8 +72,9 @@ def parse_times(column: pd.Series, clock: pd.Series | None, place: str, options:
     if clock is None:
         return stamps
     codes, texts = pd.factorize(clock.astype("str").fillna("").str.strip())
-    width = 6 if texts.str.fullmatch(r"\d{5,6}").any() else 4
-    times = _durations([_seconds(text.zfill(width) if text.isdigit() else text) for text in texts])
+    # Digits alone are hours, then minutes, then seconds, and may have lost their leading zeros.
+    width = max((len(text) + len(text) % 2 for text in texts if text.isdigit()), default=0)
+    times = _durations([_seconds(text.zfill(width).ljust(4, "0") if text.isdigit() else text) for text in texts])
     return Stamps(stamps.wall.normalize() + times[codes], stamps.how, stamps.offsets, stamps.zone)
 
 
@@ -95,6 +97,11 @@ def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptio
         return Stamps(_plausible(wall), "ymd")
     counts = cells.str.fullmatch(r"-?\d{5,19}(?:[.,]\d+)?(?:[eE]\+?\d\d)?|-?\d\.\d+[eE]\+?\d\d|0")
     if counts.sum() > cells.str.contains(r"\d").sum() / 2:
+        if (rounded := cells[cells.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+?\d\d")]).size > counts.sum() / 2:
+            raise DataError(
+                f"{place}: times such as {rounded.iloc[0]!r} have lost their last digits, as happens when a "
+                "spreadsheet saves long numbers. Export the file again from its source."
+            )
         return _from_counts(pd.to_numeric(cells.where(counts).str.replace(",", ".")).to_numpy(float))
 
     parts = pc.extract_regex(pa.array(cells.str.normalize("NFKC").str.replace("\n", " ")), _STAMP)
@@ -122,10 +129,13 @@ def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
     size = np.abs(values)
     typical = np.nanmedian(size)
     if typical < 80_000:
-        seconds = np.round((np.where(size < 80_000, values, np.nan) - 25_569) * 86_400)
+        days = np.where(size < 80_000, values, np.nan) - 25_569
+        # Serial days that all fall before 1970 are some other count, such as R's days since 1970.
+        seconds = np.round(days * (86_400 if np.nanmax(days) >= 0 else np.nan))
         return Stamps(pd.DatetimeIndex(seconds.astype("datetime64[s]").astype(_US)), "spreadsheet serial days")
     digits = len(str(int(typical)))
-    if pattern := {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(digits):
+    # Under nine digits they are never time since 1970, though they may be dates in an order that is not read here.
+    if pattern := "%Y%m" if digits < 8 else {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(digits):
         texts = pd.Series(np.where(size < 1e15, values, 0).astype(np.int64)).astype("str")
         compact = _plausible(pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce")))
         if digits < 12 or compact.notna().mean() > 0.9:
@@ -140,7 +150,8 @@ def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
 
 def _dates(texts: list[str], intraday: bool, place: str, order: str | None) -> tuple[pd.DatetimeIndex, str]:
     """Distinct dates in the order they appear, read in the one order of day, month and year that fits them."""
-    parts = [(re.findall(r"\d+", text), _month(text)) if len(text) < 50 else ([], None) for text in texts]
+    spelled = (_QUARTER.sub(lambda match: f" {3 * int(match[1]) - 2} ", text) for text in texts)
+    parts = [(re.findall(r"\d+", text), _month(text)) if len(text) < 50 else ([], None) for text in spelled]
     months = [month for numbers, month in parts if month and len(numbers) == 1]
     if len(months) > 2 and all(np.diff(months)):  # "Jan-20" is a month of 2020 if no two rows in turn share a month
         parts = [

@@ -8,7 +8,7 @@ from functools import lru_cache
 ALIASES = {
     "date": "datetime date timestamp tradedate tradingdate tradingday pricedate dateandtime observationdate opentime "
     "timeopen datetimeutc gmttime localtime unix unixtimestamp epoch datum fecha data dato tarih datadate dlycaldt "
-    "day week month period dt ts дата 日期 交易日期 日付 날짜 일자",
+    "dtyyyymmdd day week month period dt ts дата 日期 交易日期 日付 날짜 일자",
     "time": "time uhrzeit zeit hora heure ora время 时间 時刻",
     "ticker": "ticker symbol tickers symbols tic tscode ric code instrument stock asset security pair isin name "
     "company simbolo тикер 代码 股票代码",
@@ -26,7 +26,7 @@ ALIASES = {
     "volume": "volume pxvolume tickvol tickvolume vol totalvolume totaltradedquantity sharestraded volumen volumi "
     "stucke wolumen volym hac объем 成交量 出来高 거래량",
     "dividend": "dividend dividends dividendamount exdividend divcash cashdividend distribution div dividende "
-    "dividendo",
+    "dividendo distributions dividendpershare",
     "split": "split splits stocksplits stocksplit splitratio splitcoefficient splitfactor",
 }
 LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}

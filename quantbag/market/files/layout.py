@@ -16,8 +16,8 @@ from quantbag.market.options import ReadOptions, option
 
 _LOOSE_TICKER = ALIASES["ticker"].split().index("code")
 """From this alias on, a column names tickers only if it has several values."""
-_NOT_TICKERS = re.compile(r"(?i)^(ask|offer|vwap)\b|open.?int|market.?cap")
-_NOT_PRICES = re.compile(r"(?i)return|change|\bchg|(\b|_)(pct|rets?)(\b|_)|yield|%")
+_NOT_TICKERS = re.compile(r"(?i)^(ask|offer|vwap)(\b|_|close|price)|open.?int|market.?cap|outstanding|net.?assets")
+_NOT_PRICES = re.compile(r"(?i)return|(?<!ex)change|\bchg|(\b|_)(pct|rets?)(\b|_)|yield|%")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,12 @@ class Layout:
 
 
 def find_layout(table: Table, options: ReadOptions) -> Layout:
+    layout = _layout(table, options)
+    _check_one_calendar(table, layout)
+    return layout
+
+
+def _layout(table: Table, options: ReadOptions) -> Layout:
     header = _header(table, options)
     chosen = _chosen(table, header, options)
     meanings = {n: found for n, found in _meanings(header).items() if found[0] not in chosen}
@@ -60,8 +66,9 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
             columns[owner].append(n)
         return {owner: fields for owner, ns in columns.items() if owner and _has_close(fields := best(ns))}
 
-    if tickers := _ticker_row(table, header, date, rest):
-        header = _spread(header)
+    if row := _ticker_row(table, header, date, rest):
+        tickers = _spread(row)
+        header = [merged if row[n] else header[n] for n, merged in enumerate(_spread(header))]
         meanings = {n: found for n in rest if (found := meanings.get(n) or meaning(header[n]))}
         if groups := grouped({n: tickers[n] for n in rest}):
             return Layout("fields by ticker", header, date, clock, None, groups)
@@ -80,6 +87,23 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
     if partial or not columns or any(_NOT_TICKERS.search(header[n]) for n in columns):
         raise no_close(table, header)
     return Layout("wide", header, date, clock, None, _closes_by_ticker(table, header, columns))
+
+
+def _check_one_calendar(table: Table, layout: Layout) -> None:
+    """Refuse tables pasted side by side whose dates differ: one's prices would be filed under the other's dates."""
+    header, body = layout.header, table.body
+    used = {n for fields in layout.fields.values() for n in fields.values()}
+    for n, cells in enumerate(body.head(5).to_numpy(object).T):
+        twin = header[n] == header[layout.date] != ""
+        dated = twin or (len(layout.fields) > 1 and any(map(_is_date_text, cells)))
+        left, right = sorted((n, layout.date))
+        if dated and any(left < m < right for m in used) and right < max(used):
+            differs = body[left].astype("str").fillna("") != body[right].astype("str").fillna("")
+            if differs.any():
+                raise DataError(
+                    f"{table.at(differs.idxmax())}: columns {left + 1} and {right + 1} hold different dates, as when "
+                    "tables are pasted side by side. Save each to its own file, or line them up on one column of dates."
+                )
 
 
 def no_close(table: Table, header: list[str]) -> DataError:
@@ -149,7 +173,9 @@ def _chosen(table: Table, header: list[str], options: ReadOptions) -> dict[str, 
             )
         for name, label in readings:
             if label.strip().casefold() in folded:
-                chosen[name.lower()] = folded.index(label.strip().casefold())
+                # An adjusted close stays one when it is picked as the close, or dividends would be added to it again.
+                adjusted = name.lower() == "close" and field_of(label) == "adj_close"
+                chosen["adj_close" if adjusted else name.lower()] = folded.index(label.strip().casefold())
                 break
         else:
             raise DataError(
@@ -200,10 +226,10 @@ def _ticker_row(table: Table, header: list[str], date: int, rest: list[int]) -> 
     for row in table.neighbours:
         row = (row + [""] * len(header))[: len(header)]
         labelled = field_of(row[date]) == "ticker"
-        if labelled or table.form in ("frame", "parquet") or len(set(names)) < len(names):
-            tickers = _spread([name if n in rest else "" for n, name in enumerate(row)])
-            if any(tickers):
-                return tickers
+        expected = labelled or table.form in ("frame", "parquet") or len(set(names)) < len(names)
+        if expected and any(row[n] for n in rest):
+            # Tables side by side have each ticker's name above its dates.
+            return [name if n in rest or not labelled else "" for n, name in enumerate(row)]
     return None
 
 

@@ -56,6 +56,7 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
 
     closes = {owner: _has_price(fields, parsed) for owner, fields in layout.fields.items()}
     notes = _undated(table, layout, stamps, np.any(list(closes.values()), axis=0))
+    _check_repeated_headers(table, layout, stamps, list(used))
     if layout.kind == "wide" and _is_one_ticker([values for values, _ in parsed.values()]):
         raise no_close(table, layout.header)
 
@@ -88,7 +89,12 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
         raise _no_rows(table)
     if empty := [owner for owner in layout.fields if owner not in owners]:
         notes.append(f"Left out for having no prices: {', '.join(empty)}.")
-    return Reading(tickers, notes, _how(table, layout, stamps, mark))
+    how = _how(table, layout, stamps, mark)
+    taken, others = how["columns"], ", ".join(how["ignored"][:8])
+    # The columns may be tickers, one of which is named "Value".
+    if taken.keys() == {"date", "close"} and others and "close" not in taken["close"].lower() and not options.columns:
+        notes.append(f"{options.ticker or name}: {taken['close']!r} was taken as the close, and not {others}.")
+    return Reading(tickers, notes, how)
 
 
 def _no_rows(table: Table) -> DataError:
@@ -98,6 +104,19 @@ def _no_rows(table: Table) -> DataError:
 def _has_price(fields: dict[str, int], parsed: dict[int, tuple[Floats, Bools]]) -> Bools:
     closes = [parsed[n][0] for field, n in fields.items() if field in ("close", "adj_close")]
     return np.asarray(~np.isnan(closes).all(axis=0))
+
+
+def _check_repeated_headers(table: Table, layout: Layout, stamps: Stamps, used: list[int]) -> None:
+    """Exports joined end to end repeat the header, which is harmless only if the columns keep their order."""
+    names = dict(enumerate(name.casefold() for name in table.header))
+    above_prices = np.logical_or.accumulate(stamps.wall.notna()[::-1])[::-1]
+    for line, cells in table.body.loc[stamps.wall.isna() & above_prices, used].drop_duplicates().iterrows():
+        for n, cell in cells.items():
+            if (text := str(cell).strip().casefold()) and text != names.get(n) and text in names.values():
+                raise DataError(
+                    f"{table.at(line)} repeats the header in another order, with {cell!r} under "
+                    f"{layout.header[n]!r}. Give every part of the file the same columns."
+                )
 
 
 def _undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools) -> list[str]:
