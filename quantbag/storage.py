@@ -10,6 +10,9 @@ from pathlib import Path
 
 from quantbag.errors import StorageError
 
+MANIFEST = ".quantbag-manifest.json"
+"""Lists the files that quantbag saved in its folder."""
+
 
 def workspace_root(path: str | os.PathLike[str] | None = None) -> Path:
     """``path``, else ``QUANTBAG_WORKSPACE``, else the current folder, made absolute."""

@@ -23,6 +23,7 @@ from quantbag.market.options import ReadOptions, option
 from quantbag.market.prices import Listing, Prices, When, rows_between
 from quantbag.market.quality import Checked, examine
 from quantbag.market.sessions import check_intervals, interval_of, panel_zone
+from quantbag.storage import MANIFEST
 
 Item: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 Source: TypeAlias = Item | Sequence[Item]
@@ -232,7 +233,12 @@ def _expand(source: Source) -> Iterator[tuple[Item, bool]]:
 def _is_price_file(path: Path, folder: Path) -> bool:
     hidden = any(part.startswith((".", "~$", "__")) for part in path.relative_to(folder).parts)
     known = _unpacked(path).suffix.lower() in (*tables.TEXT, *tables.PARQUET, *tables.WORKBOOKS, ".xls")
-    return known and not hidden and not _DOCUMENT.match(path.name) and path.is_file()
+    return known and not hidden and not _DOCUMENT.match(path.name) and path.is_file() and not _is_our_output(path)
+
+
+def _is_our_output(path: Path) -> bool:
+    manifest = path.with_name(MANIFEST)
+    return manifest.is_file() and f'"{path.name}"' in manifest.read_text(errors="replace")
 
 
 def _unpacked(path: Path) -> Path:

@@ -193,7 +193,13 @@ def _with_events(ticker: str, bars: pd.DataFrame, raw: pd.DataFrame) -> pd.DataF
         events = raw[name][raw[name].notna() & ~raw[name].isin([0, nothing])]
         if len(wrong := events[(events < 0) | np.isinf(events)]):
             raise DataError(f"{ticker} has a {name} of {wrong.iloc[0]:g} on {_stamp(wrong.index[0])}. Correct it.")
-        events = events[~events.index.duplicated(keep="last")]
+        events, given = events[~events.index.duplicated(keep="last")], events
+        if len(other := given[~np.isclose(given, events.loc[given.index], rtol=0.01)]):
+            raise DataError(
+                f"{ticker} has a {name} of {other.iloc[0]:g} and one of {events[other.index[0]]:g} on "
+                f"{_stamp(other.index[0])}. Give their {'sum' if name == 'dividend' else 'product'} in one row, or "
+                "remove the wrong one."
+            )
         values = np.full(len(bars) + 1, nothing)
         combine.at(values, bars.index.searchsorted(events.index), events.to_numpy())
         bars = bars.assign(**{name: values[:-1]})

@@ -22,11 +22,11 @@ import pyarrow.csv
 from filelock import FileLock, Timeout
 
 from quantbag.errors import StorageError, TryAgainError
-from quantbag.storage import check_format, write_atomically, writing
+from quantbag.storage import MANIFEST, check_format, write_atomically, writing
 
 FORMAT = 1
 """Of the manifest and of the files that it lists."""
-MANIFEST, LOCK = ".quantbag-manifest.json", ".quantbag-lock"
+LOCK = ".quantbag-lock"
 WAIT_SECONDS = 60
 CSV_ROWS = 100_000
 _NAME = re.compile(r"(\w+/)?\w[\w.]*")

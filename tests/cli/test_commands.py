@@ -127,3 +127,9 @@ def test_other_prices_keep_the_files_tickers_if_they_have_them_and_estimators_re
         provenance = json.loads(quantbag("run", study, *flags)[1])["provenance"]
         assert provenance["data"]["tickers"] == traded
         assert provenance["study"]["models"][0]["params"] == {"n_estimators": 3}
+
+
+def test_a_folder_of_prices_may_also_hold_the_report(quantbag, price_file):
+    for _ in range(2):
+        out = quantbag("run", "--prices", price_file.parent, "--out", price_file.parent, "--estimators", 2, "--json")[1]
+        assert json.loads(out)["provenance"]["data"]["tickers"] == ["ACME"]

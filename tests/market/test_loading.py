@@ -152,3 +152,16 @@ def test_an_intraday_panel_has_one_zone(tmp_path):
 def test_a_panel_takes_one_kind_of_bar(one, other):
     with pytest.raises(DataError, match="one kind of bar"):
         load_prices([quotes(freq=one).assign(Symbol="A"), quotes(freq=other).assign(Symbol="B")])
+
+
+@pytest.mark.parametrize(("header", "gain"), [("split-adjusted", 0), ("adjusted for splits and dividends", -0.02)])
+def test_a_close_adjusted_only_for_splits_still_gets_its_dividends(tmp_path, header, gain):
+    prices = load_text(tmp_path, f"Date,Close ({header}),Dividend\n2024-01-02,100,0\n2024-01-03,98,2\n")
+    assert prices.close["X"].pct_change().iloc[-1] == pytest.approx(gain)
+
+
+def test_two_dividends_on_one_date_count_once_if_equal_and_are_refused_if_not(tmp_path):
+    text = "Date,Close,Dividend\n2024-01-02,100,0\n2024-01-03,98,2\n2024-01-03,98,{}\n"
+    assert load_text(tmp_path, text.format(2)).close["X"].tolist() == [100, 100]
+    with pytest.raises(DataError, match="dividend of 2 and one of 5 on 2024-01-03"):
+        load_text(tmp_path, text.format(5))

@@ -58,6 +58,9 @@ def _layout(table: Table, options: ReadOptions) -> Layout:
                     f"every column in order with {option('columns', 'date,open,high,low,close,skip')}."
                 )
             found.setdefault(name, n)
+        adjusted_for = header[found["adj_close"]].lower() if "adj_close" in found else ""
+        if "dividend" in found and "split" in adjusted_for and "div" not in adjusted_for:
+            found["close"] = found.pop("adj_close")  # its dividends are still to be added
         return found
 
     def grouped(owners: dict[int, str]) -> dict[str, dict[str, int]]:
