@@ -118,7 +118,7 @@ def _sentence(best: _Case, n_models: int, n_trials: int) -> str:
         )
     model = f"the best model, {best.model}," if n_models > 1 else best.model
     earns = f"{model} has a net alpha of {_percent(best.fit.alpha, '+')} a year against always being long"
-    p = _p_value(best.p_adjusted)
+    p = "p < 0.001" if best.p_adjusted < 0.001 else f"p = {p_digits(best.p_adjusted)}"
     if best.edge:
         return f"Edge: {earns}, which luck is unlikely to explain ({p} after allowing for {trials})."
     if not best.trial.tradable:
@@ -151,8 +151,6 @@ def _percent(fraction: float, sign: str = "") -> str:
     return f"{fraction:{sign},.{1 if abs(fraction) >= 0.01 else 2}%}"
 
 
-def _p_value(p: float) -> str:
-    """A small one is rounded up, so that one just over the level never reads as on it."""
-    if p >= 0.1:
-        return f"p = {p:.2f}"
-    return "p < 0.001" if p < 0.001 else f"p = {np.ceil(round(p * 1000, 9)) / 1000:.3f}"
+def p_digits(p: float) -> str:
+    """A small p-value is rounded up, so that one just over the level never reads as on it."""
+    return f"{p:.2f}" if p >= 0.1 else f"{np.ceil(round(p * 1000, 9)) / 1000:.3f}"

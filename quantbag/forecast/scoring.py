@@ -79,6 +79,7 @@ def member_spread(fitted: Fitted, test: Dataset, sizes: Ints) -> Arrays:
     if members is None or min(members.shape) < 2:
         return {}
     count = np.minimum(sizes, len(members))
+    members = members - members[:, :1]  # so that a constant member has no variance, even by rounding
     variance = members.var(axis=1).cumsum()[count - 1] / count
     pooled = members.cumsum(axis=0)[count - 1].var(axis=1) / count**2
     with np.errstate(divide="ignore", invalid="ignore"):

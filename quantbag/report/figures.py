@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from quantbag.evidence.verdict import p_digits
 from quantbag.study import Findings
 
 MISSING = "–"
@@ -25,11 +26,7 @@ def percent(digits: int = 1, *, sign: bool = False) -> Format:
 
 
 def p_value(p: float) -> str:
-    """Rounded up, as in the verdict, so that one just over a level never reads as on it."""
-    digits = 3 if p < 0.1 else 2
-    if not p >= 0.001:
-        return "<0.001" if p >= 0 else MISSING
-    return f"{math.ceil(round(p * 10**digits, 9)) / 10**digits:.{digits}f}"
+    return p_digits(p) if p >= 0.001 else "<0.001" if p >= 0 else MISSING
 
 
 def general(value: float) -> str:

@@ -13,6 +13,8 @@ from quantbag.study.forward import Forward
 
 MOST_ROWS, MOST_DRAWDOWNS = 1000, 5
 FINE = percent(2, sign=True)
+HOLD = float("inf")
+"""Stands for no weight, since a column that is all NaN is left out."""
 
 
 class Column(NamedTuple):
@@ -148,6 +150,7 @@ def signals(findings: Findings, forward: Forward | None) -> Table:
     table, (unit, scale) = forward.latest if forward else views.latest_signals(findings), forecast_unit(findings)
     table = table.rename(columns={"members_low": "forecast_low", "members_high": "forecast_high"})
     table = table.sort_values("model", key=lambda names: names != findings.evidence.best, kind="stable")
+    table["weight"] = table["weight"].fillna(HOLD)
     columns = [
         MODEL,
         TICKER,
@@ -164,7 +167,7 @@ def signals(findings: Findings, forward: Forward | None) -> Table:
 
 
 def _weight(weight: float) -> str:
-    return "hold" if pd.isna(weight) else FINE(weight)
+    return "hold" if weight == HOLD else FINE(weight)
 
 
 def alphas(findings: Findings) -> Table:
