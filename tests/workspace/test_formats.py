@@ -56,7 +56,8 @@ def test_version_1_opens_whole(old, yahoo):
 
     signals = old / "reports" / "small" / "signals.csv"
     before = pd.read_csv(signals)
-    assert step(yahoo, old, 75).published == 1
+    done = step(yahoo, old, 75)
+    assert (done.published, done.forward.record, Registry(old).count_trials()) == (1, 1, 1)
     pd.testing.assert_frame_equal(pd.read_csv(signals)[:-1], before)
 
 
