@@ -14,6 +14,7 @@ from sklearn.dummy import DummyRegressor
 import quantbag as qb
 
 DRIFT, VOLATILITY, BARS = 6e-4, 0.012, 3000
+ROOT_YEAR = np.sqrt(365.25 * 5 / 7)
 STUDY = {"n_estimators": 30, "refit_every": 252, "folds": 0, "jobs": 1}
 SWEEP = {"lags": [1, 2, 3, 5, 10], "horizon": [1, 5, 20], "positions__rule": ["default", "long_only"]}
 
@@ -54,17 +55,24 @@ CASES = {
 
 
 def sharpe_intervals(seed):
+    """``true`` is the Sharpe ratio that the positions held could expect, given the generator's drift and volatility."""
     models = {"long": DummyRegressor(strategy="constant", constant=1), "forest": "forest"}
-    summary = qb.Study(models=models, **STUDY).run(garch_prices(seed), workspace=None).summary
-    return summary.loc[list(models), ["sharpe", "sharpe_low", "sharpe_high", "mean", "volatility"]].astype(float)
+    result = qb.Study(models=models, **STUDY).run(garch_prices(seed), workspace=None)
+    table = result.summary.loc[list(models), ["sharpe_low", "sharpe_high", "mean", "volatility"]].astype(float)
+    for model in models:
+        book = result.books[model]
+        held, paid = book.exposure["net"].shift(), book.costs.sum(axis=1) / book.equity.shift()
+        table.loc[model, "true"] = (held * DRIFT - paid).mean() / (VOLATILITY * np.sqrt((held**2).mean())) * ROOT_YEAR
+    return table
 
 
 def coverage(tables):
-    """Always long, the true Sharpe is the generator's. The forest's is that of all the series' returns together."""
+    """The last truth is the mean over all the series, each of which taught its forest something else."""
     long, forest = (pd.DataFrame([table.loc[model] for table in tables]) for model in ("long", "forest"))
     truths = {
-        "always long": (long, DRIFT / VOLATILITY * np.sqrt(365.25 * 5 / 7)),
-        "forest": (forest, forest["mean"].mean() / np.sqrt((forest["volatility"] ** 2).mean())),
+        "always long": (long, DRIFT / VOLATILITY * ROOT_YEAR),
+        "forest, its own": (forest, forest["true"]),
+        "forest, all series'": (forest, forest["mean"].mean() / np.sqrt((forest["volatility"] ** 2).mean())),
     }
     return {
         name: (rows["sharpe_low"] <= truth) & (truth <= rows["sharpe_high"]) for name, (rows, truth) in truths.items()
@@ -73,7 +81,7 @@ def coverage(tables):
 
 def show(name, hits):
     low, high = binomtest(int(sum(hits)), len(hits)).proportion_ci()
-    print(f"{name:<44} {sum(hits):>4} of {len(hits)}  {np.mean(hits):6.1%}  ({low:.1%} to {high:.1%})", flush=True)
+    print(f"{name:<48} {sum(hits):>4} of {len(hits)}  {np.mean(hits):6.1%}  ({low:.1%} to {high:.1%})", flush=True)
 
 
 if __name__ == "__main__":
