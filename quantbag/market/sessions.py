@@ -96,7 +96,7 @@ def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
 
 def _gaps(index: pd.DatetimeIndex) -> pd.Series:
     gaps = np.diff(np.sort(index.to_numpy("datetime64[us]"), kind="stable"))
-    return pd.Series(gaps[gaps > np.timedelta64(0)])
+    return pd.Series(gaps[gaps > np.timedelta64(0, "s")])
 
 
 def _trading_dates(wall: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:

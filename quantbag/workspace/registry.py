@@ -180,7 +180,7 @@ def _transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connect
         with writing(path):
             if write and not path.exists():
                 _create(path)
-            db = sqlite3.connect(path, WAIT_SECONDS, isolation_level=None) if path.exists() else _empty()
+            db = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None) if path.exists() else _empty()
         with closing(db):
             db.row_factory = sqlite3.Row
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
