@@ -148,6 +148,7 @@ def minutes():
 
 def interrupt():
     """From Ctrl-C to the exit of a run, at several moments."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     waits = []
     for pause in (1, 3, 5, 8, 12):
         with tempfile.TemporaryDirectory() as folder:

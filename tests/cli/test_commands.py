@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -108,7 +109,8 @@ def test_help_imports_no_heavy_library():
 def test_ctrl_c_ends_a_run_without_a_traceback(price_file, tmp_path):
     (study := tmp_path / "slow.toml").write_text("n_estimators = 100000\nrefit_every = 1\nmin_train = 50\nlags = 20\n")
     command = [sys.executable, "-m", "quantbag", "run", study, "--prices", price_file]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         try:
             assert "hours" in process.stderr.readline()
             process.send_signal(signal.SIGINT)
