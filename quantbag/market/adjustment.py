@@ -50,6 +50,8 @@ def adjust(ticker: str, bars: pd.DataFrame, options: ReadOptions, *, perhaps_adj
         if included is None:
             _check_payments(ticker, bars.index, dividends / quoted)
             included = perhaps_adjusted and not (splits != 1).any() and _includes_dividends(ticker, bars)
+            if not included:
+                _check_not_included(ticker, bars)
         if included:
             method = "none: the closes already include the dividends"
             notes.append(f"{ticker}: the closes already include the listed dividends, which were not added again.")
@@ -128,6 +130,20 @@ def _check_payments(ticker: str, index: pd.DatetimeIndex, yields: Floats) -> Non
             f"{ticker} lists a dividend on bar after bar from {index[rows[0] - 1].date()}, at {rate:.0%} of the price "
             "a year. Give each payment once, on its ex-date, or remove the column. If they were all paid and the "
             f"closes leave them out, set {option('adjusted', 'false')}."
+        )
+
+
+def _check_not_included(ticker: str, bars: pd.DataFrame) -> None:
+    """Closes adjusted backwards for dividends are off the grid of cents until the last ex-date, and on it from then."""
+    close, last = bars["close"].to_numpy(), np.flatnonzero(bars["dividend"])[-1]
+    split = "split" in bars and (bars["split"].iloc[last:] != 1).any()
+    # The eve of the ex-date tells nothing: it becomes the close less the dividend.
+    off_before = last >= 4 and not any(on_ticks(close[row : row + 1]) for row in range(last - 4, last - 1))
+    if not split and off_before and not on_ticks(close[:last]) and on_ticks(close[last:]):
+        raise DataError(
+            f"{ticker}: the closes are in whole cents only from the last dividend, on {bars.index[last].date()}, so "
+            f"they seem to include the listed dividends already. Set {option('adjusted', 'true')} if they do, or "
+            "adjusted=false if not."
         )
 
 

@@ -165,3 +165,14 @@ def test_two_dividends_on_one_date_count_once_if_equal_and_are_refused_if_not(tm
     assert load_text(tmp_path, text.format(2)).close["X"].tolist() == [100, 100]
     with pytest.raises(DataError, match="dividend of 2 and one of 5 on 2024-01-03"):
         load_text(tmp_path, text.format(5))
+
+
+def test_closes_that_seem_to_include_their_dividends_are_not_given_them_twice():
+    quoted = [100.01, 100.52, 101.13, 100.74, 99.75, 100.06, 100.37]
+    dividend = [0, 0, 0, 0, 1, 0, 0]
+    adjusted = [close * (1 - 1 / 100.74) for close in quoted[:4]] + quoted[4:]
+    with pytest.raises(DataError, match="seem to include"):
+        load_prices(daily(Close=adjusted, Dividend=dividend))
+    told = load_prices(daily(Close=adjusted, Dividend=dividend), adjusted=True).close.pct_change()
+    plain = load_prices(daily(Close=quoted, Dividend=dividend)).close.pct_change()
+    pd.testing.assert_frame_equal(told, plain, atol=1e-5)
