@@ -12,6 +12,7 @@ from quantbag.errors import StorageError
 
 MANIFEST = ".quantbag-manifest.json"
 """Lists the files that quantbag saved in its folder."""
+DRAFTS = f".{'[0-9a-f]' * 32}.quantbag-draft"
 
 
 def workspace_root(path: str | os.PathLike[str] | None = None) -> Path:
@@ -30,9 +31,14 @@ def writing(place: Path) -> Iterator[None]:
         ) from error
 
 
+def draft_of(path: Path) -> Path:
+    """A new name beside ``path``, to write under before renaming. It matches ``DRAFTS``."""
+    return path.with_name(f".{uuid.uuid4().hex}.quantbag-draft")
+
+
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Replace ``path`` whole or not at all. ``durable`` also waits for the disk, which a disposable cache need not."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.quantbag-draft")
+    draft = draft_of(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

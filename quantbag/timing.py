@@ -97,6 +97,16 @@ def closing_groups(closes_utc: Floats) -> Iterator[tuple[Bools, Bools]]:
         yield together, ~together & ~(closes_utc < hour)
 
 
+def delayed(frame: pd.DataFrame, unseen: Bools) -> pd.DataFrame:
+    """A copy of ``frame`` as a closing group knows it: the ``unseen`` tickers run a row late."""
+    if not unseen.any():
+        return frame.copy(deep=False)
+    values = frame.to_numpy()
+    late = np.roll(values, 1, axis=0)
+    late[0] = False if values.dtype == bool else np.nan
+    return pd.DataFrame(np.where(unseen, late, values), frame.index, frame.columns)
+
+
 def is_intraday(index: pd.DatetimeIndex) -> bool:
     """Whether the stamps carry a time of day. Daily and longer bars carry only a date."""
     return not index.is_normalized

@@ -108,12 +108,12 @@ def judge_bars(trials: Mapping[str, Trial], others: Iterable[Bars], seed: int, n
 
 
 def _sentence(best: _Case, n_models: int, n_trials: int) -> str:
-    trials = _count(n_trials, "trial")
+    trials = counted(n_trials, "trial")
     if best.short:
         n_bars = len(best.bars.net)
         return (
-            f"Too short to judge: {_count(n_bars, 'out-of-sample bar')} and "
-            f"{_count(n_bars // best.trial.horizon, 'non-overlapping label')}, where a verdict needs {MIN_BARS} and "
+            f"Too short to judge: {counted(n_bars, 'out-of-sample bar')} and "
+            f"{counted(n_bars // best.trial.horizon, 'non-overlapping label')}, where a verdict needs {MIN_BARS} and "
             f"{MIN_LABELS} ({trials} so far)."
         )
     model = f"the best model, {best.model}," if n_models > 1 else best.model
@@ -143,7 +143,7 @@ def _missed(case: _Case) -> float:
     return float(error * (ndtri(POWER) - ndtri(case.p_needed)))
 
 
-def _count(n: int, noun: str) -> str:
+def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 

@@ -107,15 +107,10 @@ def _as_last_seen(series: pd.Series, ticker: str, index: pd.DatetimeIndex, loade
     return frame
 
 
-def _delayed(frame: pd.DataFrame, hidden: timing.Bools) -> pd.DataFrame:
-    """A copy in which the ``hidden`` tickers run one row late."""
-    return frame.mask(np.broadcast_to(hidden, frame.shape), frame.shift()) if hidden.any() else frame.copy(deep=False)
-
-
 def _ranks(frame: pd.DataFrame, traded: Prices) -> pd.DataFrame:
     ranks = frame.copy()
     for together, hidden in traded.closing_groups():
-        seen = _delayed(frame, hidden)
+        seen = timing.delayed(frame, hidden)
         ranks.loc[:, together] = (seen.rank(axis=1) - 0.5).div(seen.count(axis=1), axis=0).loc[:, together]
     return ranks
 
@@ -127,7 +122,7 @@ def _checked(function: Callable[..., Any], loaded: Prices) -> dict[str, pd.DataF
         """Each time zone gets its values from a call in which the markets that close later run a bar late."""
         parts: dict[str, list[pd.DataFrame]] = {}
         for together, hidden in prices.closing_groups():
-            seen = prices.map(lambda frame: _delayed(frame, hidden))  # noqa: B023
+            seen = prices.map(lambda frame: timing.delayed(frame, hidden))  # noqa: B023
             for column, frame in _call(function, name, seen).items():
                 parts.setdefault(column, []).append(frame.loc[:, together])
         return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}

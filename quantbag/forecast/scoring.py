@@ -97,10 +97,10 @@ def tree_importances(estimator: Any) -> Arrays:
 def permutation_importance(fitted: Fitted, test: Dataset, size: int, seed: int) -> Floats:
     """How much the error of the first ``size`` members on unseen rows grows, as a share, when a feature is shuffled."""
     test = _thinned(test, SAMPLE_ROWS)
-    order = np.random.default_rng(seed).permutation(len(test))
+    mixed = test.X[np.random.default_rng(seed).permutation(len(test))]
     columns, errors = np.arange(-1, test.X.shape[1]), []  # -1 is no column
     for batch in np.array_split(columns, -(-len(columns) * len(test) // CHUNK_ROWS)):
-        X = np.concatenate([np.where(columns[1:] == shuffled, test.X[order], test.X) for shuffled in batch])
+        X = np.concatenate([np.where(columns[1:] == shuffled, mixed, test.X) for shuffled in batch])
         errors.extend(((fitted.staged(X, np.array([size])).reshape(len(batch), -1) - test.y) ** 2).mean(axis=1))
     return np.asarray((np.array(errors[1:]) - errors[0]) / (errors[0] or 1.0))
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.options import ReadOptions, option
-from quantbag.timing import Floats
+from quantbag.timing import YEAR, Floats
 
 PLAIN_SPLIT = np.log(1.45)
 """A split at least this large cannot be mistaken for an ordinary day."""
@@ -124,7 +124,7 @@ def _check_tracking(ticker: str, index: pd.DatetimeIndex, steps: Floats) -> None
 def _check_payments(ticker: str, index: pd.DatetimeIndex, yields: Floats) -> None:
     """Refuse dividends on bar after bar that are too large to be payments: a yearly rate, or one filled forward."""
     rows = np.flatnonzero((yields[1:] > 0) & (yields[:-1] > 0)) + 1
-    years = (index[rows] - index[rows - 1]) / pd.Timedelta(days=365.25)
+    years = (index[rows] - index[rows - 1]) / YEAR
     if len(rows) >= 3 and (rate := np.median(yields[rows] / years)) > 0.15:
         raise DataError(
             f"{ticker} lists a dividend on bar after bar from {index[rows[0] - 1].date()}, at {rate:.0%} of the price "

@@ -83,29 +83,21 @@ def _weights(
 
     weights = np.full((len(rows), len(prices.tickers)), np.nan)
     for together, unseen in prices.closing_groups():
-        eligible = _view(pd.DataFrame(started & trading, prices.index, prices.close.columns), unseen).iloc[rows]
+        eligible = timing.delayed(pd.DataFrame(started & trading, prices.index, prices.close.columns), unseen).iloc[
+            rows
+        ]
         if first > 0:  # Leave room for the later markets, whose first forecasts are still to come.
             eligible.iloc[0, unseen] = trading[first - 1, unseen]
-        frames = {name: _newest(_view(frame, unseen), rows) for name, frame in inputs.items()}
+        frames = {name: _newest(timing.delayed(frame, unseen), rows) for name, frame in inputs.items()}
         wanted = rule(rules.Signals(eligible=eligible, cost=costs.one_way, **frames))
         if positions.volatility_target or positions.max_gross:
             wanted = wanted.ffill().fillna(0.0)
-        sized = _sized(wanted.to_numpy(), _view(prices.close, unseen), rows, positions)[:, together]
+        sized = _sized(wanted.to_numpy(), timing.delayed(prices.close, unseen), rows, positions)[:, together]
         if positions.max_gross:  # Earlier markets have already decided, from other views.
             taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
             sized = _within(sized, np.maximum(positions.max_gross - taken, 0))
         weights[:, together] = sized
     return pd.DataFrame(weights, prices.index[rows], prices.close.columns).reindex(prices.index[first:])
-
-
-def _view(frame: pd.DataFrame, unseen: Bools) -> pd.DataFrame:
-    """``frame`` with the ``unseen`` columns a row late."""
-    if not unseen.any():
-        return frame
-    values = frame.to_numpy()
-    late = np.roll(values, 1, axis=0)
-    late[0] = False if values.dtype == bool else np.nan
-    return pd.DataFrame(np.where(unseen, late, values), frame.index, frame.columns)
 
 
 def _newest(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:

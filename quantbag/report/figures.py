@@ -47,10 +47,6 @@ def verdict(word: str) -> str:
     return word.replace("_", " ").capitalize()
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
 def squared_error(findings: Findings) -> str:
     return "Brier score" if findings.backtest.forecasts.labels.probabilities else "MSE"
 

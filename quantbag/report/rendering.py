@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from quantbag.evidence.verdict import counted
 from quantbag.report import figures, palette
 
 
@@ -19,7 +20,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(figures=figures, palette=palette)
-    environment.filters.update(short=figures.shortened, counted=figures.counted)
+    environment.filters.update(short=figures.shortened, counted=counted)
     return environment
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from quantbag.evidence.verdict import counted
 from quantbag.report import figures
 from quantbag.report.figures import GAIN, MISSING, RATIO, SHARE, WHOLE, forecast_unit, p_value, percent, squared_error
 from quantbag.study import BENCHMARK, Findings, views
@@ -13,8 +14,6 @@ from quantbag.study.forward import Forward
 
 MOST_ROWS, MOST_DRAWDOWNS = 1000, 5
 FINE = percent(2, sign=True)
-HOLD = float("inf")
-"""Stands for no weight, since a column that is all NaN is left out."""
 
 
 class Column(NamedTuple):
@@ -24,6 +23,8 @@ class Column(NamedTuple):
     """Turns a number into text; a column without one holds words."""
     interval: bool = False
     """Show ``key_low`` to ``key_high`` under the figure."""
+    always: bool = False
+    """Show it even if it is all NaN."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,12 @@ def _table(title: str, reading: str, table: pd.DataFrame, columns: Sequence[Colu
     if len(table) > MOST_ROWS:
         reading += f" These are the first {MOST_ROWS:,} of {len(table):,} rows."
     table = table.head(MOST_ROWS).reset_index()
-    shown = [column for column in columns if column.key in table and table[column.key].notna().any()]
+    shown = [c for c in columns if c.key in table and (c.always or table[c.key].notna().any())]
     return Table(title, reading, shown, [list(row) for row in zip(*(_cells(table, c) for c in shown), strict=True)])
 
 
 def _cells(table: pd.DataFrame, column: Column) -> list[tuple[str, str]]:
-    key, _, form, interval = column
+    key, form, interval = column.key, column.form, column.interval
     if form is None:
         return [(MISSING if pd.isna(word) else word, "") for word in table[key].astype(str)]
     values = table[key].astype(float).tolist()
@@ -92,7 +93,7 @@ def curve_ends(findings: Findings) -> Table:
         Column("test_mse", f"Test {what}", figures.general),
         Column("oob_score", f"Out-of-bag {score}", percent(2)),
     ]
-    reading = f"At the largest ensemble, over {figures.counted(len(findings.folds), 'fold')}"
+    reading = f"At the largest ensemble, over {counted(len(findings.folds), 'fold')}"
     reading += ", with the best and worst fold beneath." if len(findings.folds) > 1 else "."
     if "oob_score" in findings.curves:
         reading += (
@@ -150,11 +151,10 @@ def signals(findings: Findings, forward: Forward | None) -> Table:
     table, (unit, scale) = forward.latest if forward else views.latest_signals(findings), forecast_unit(findings)
     table = table.rename(columns={"members_low": "forecast_low", "members_high": "forecast_high"})
     table = table.sort_values("model", key=lambda names: names != findings.evidence.best, kind="stable")
-    table["weight"] = table["weight"].fillna(HOLD)
     columns = [
         MODEL,
         TICKER,
-        Column("weight", "Target weight", _weight),
+        Column("weight", "Target weight", _weight, always=True),
         Column("forecast", f"Forecast ({unit})", figures.number(2, scale=scale), interval=not forward),
         Column("time", "Decided"),
     ]
@@ -167,7 +167,7 @@ def signals(findings: Findings, forward: Forward | None) -> Table:
 
 
 def _weight(weight: float) -> str:
-    return "hold" if weight == HOLD else FINE(weight)
+    return "hold" if pd.isna(weight) else FINE(weight)
 
 
 def alphas(findings: Findings) -> Table:

@@ -130,16 +130,18 @@ class Findings:
 
     def parts(self) -> dict[str, Iterator[pd.DataFrame]]:
         """The four long tables by name, a model at a time, so that they can be saved without being held whole."""
-        books, gross = self.backtest.books, self.on_our_bars("gross_equity")
+        books = self.backtest.books
         return {
             "predictions": self.backtest.forecasts.tables(),
             "weights": (_named(_decided(book.weights), name, 2) for name, book in books.items()),
-            "equity": (
-                _named(pd.concat([net, gross[name]], axis=1).reset_index(), name, 1)
-                for name, net in self.on_our_bars("equity").items()
-            ),
+            "equity": self._equity_parts(),
             "trades": (_named(book.trades, name, 2) for name, book in books.items()),
         }
+
+    def _equity_parts(self) -> Iterator[pd.DataFrame]:
+        gross = self.on_our_bars("gross_equity")
+        for name, net in self.on_our_bars("equity").items():
+            yield _named(pd.concat([net, gross[name]], axis=1).reset_index(), name, 1)
 
     def _whole(self, table: str) -> pd.DataFrame:
         return pd.concat(self.parts()[table], ignore_index=True)

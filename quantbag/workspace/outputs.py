@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import re
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,7 +21,7 @@ import pyarrow.csv
 from filelock import FileLock, Timeout
 
 from quantbag.errors import StorageError, TryAgainError
-from quantbag.storage import MANIFEST, check_format, write_atomically, writing
+from quantbag.storage import DRAFTS, MANIFEST, check_format, draft_of, write_atomically, writing
 
 FORMAT = 1
 """Of the manifest and of the files that it lists."""
@@ -117,7 +116,7 @@ def _hash(path: Path) -> str:
 
 
 def _draft(path: Path, content: Content) -> tuple[Path, str]:
-    draft, digest = path.with_name(f".{uuid.uuid4().hex}.quantbag-draft"), hashlib.sha256()
+    draft, digest = draft_of(path), hashlib.sha256()
     path.parent.mkdir(exist_ok=True)
     with draft.open("wb") as file:
         for piece in content():
@@ -130,7 +129,7 @@ def _draft(path: Path, content: Content) -> tuple[Path, str]:
 
 def _remove_drafts(folder: Path, names: Iterable[str]) -> None:
     for parent in {folder, *((folder / name).parent for name in names)}:
-        for draft in parent.glob(f".{'[0-9a-f]' * 32}.quantbag-draft"):
+        for draft in parent.glob(DRAFTS):
             draft.unlink()
 
 
