@@ -12,9 +12,10 @@ import pandas as pd
 
 from quantbag import study
 from quantbag.errors import QuantbagError, StudyError
-from quantbag.storage import safe_name, workspace_root
-from quantbag.workspace import status
-from quantbag.workspace.locks import locked
+from quantbag.live import status
+from quantbag.live.index import index_entries
+from quantbag.live.update import Update, take_step
+from quantbag.storage import job_lock, locked, safe_name, workspace_root
 
 INDEX_WAIT_SECONDS = 10
 log = logging.getLogger(__name__)
@@ -130,7 +131,7 @@ class Study(study.Spec):
         workspace: str | os.PathLike[str] = "",
         out: str | os.PathLike[str] | None = None,
         progress: study.Progress | None = None,
-    ) -> study.Update:
+    ) -> Update:
         """The scheduled step: run on the newest prices, publish the newest decision, and keep the report current.
 
         The report goes to ``out``, by default the workspace's ``reports/NAME``. docs/scheduling.md gives the rules.
@@ -138,9 +139,9 @@ class Study(study.Spec):
         if (root := _root(workspace)) is None:
             raise StudyError("update() keeps its signal log in a workspace. Name a folder, or use run().")
         folder = Path(out).expanduser() if out else root / "reports" / safe_name(self.name)
-        with locked(root, f"the update of {self.name}"):
+        with locked(job_lock(root, f"the update of {self.name}"), f"with the update of {self.name} in {root}"):
             try:
-                findings, forward, published = study.take_step(self, prices, root, progress)
+                findings, forward, published = take_step(self, prices, root, progress)
                 result = Result.of(findings)
                 content = [result.to_dict(), forward.to_dict(), len(forward.signals)]
                 if not status.is_saved(root, self.name, folder, content):
@@ -151,7 +152,7 @@ class Study(study.Spec):
                 list_failure(root, self.name, error)
                 raise
             list_report(root, self.name, folder, content)
-        return study.Update(result, forward, published, folder / status.REPORT)
+        return Update(result, forward, published, folder / status.REPORT)
 
 
 def list_report(root: Path, name: str, folder: Path, content: Any = None) -> None:
@@ -173,8 +174,8 @@ def _keeping_index(root: Path) -> Iterator[None]:
 
     try:
         yield
-        with locked(root, "the index", INDEX_WAIT_SECONDS):
-            report.save_index(root / "reports" / "index.html", study.index_entries(root))
+        with locked(job_lock(root, "the index"), f"with the index of {root}", INDEX_WAIT_SECONDS):
+            report.save_index(root / "reports" / "index.html", index_entries(root))
     except QuantbagError as error:
         log.warning("The index of reports is out of date. %s", error)
 

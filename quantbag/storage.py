@@ -1,4 +1,4 @@
-"""What every stored file shares: where the workspace is, atomic writes, safe names and format versions."""
+"""What every stored file shares: where the workspace is, atomic writes, locks, safe names and format versions."""
 
 import hashlib
 import os
@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from quantbag.errors import StorageError
+from filelock import FileLock, Timeout
+
+from quantbag.errors import StorageError, TryAgainError
 
 MANIFEST = ".quantbag-manifest.json"
 """Lists the files that quantbag saved in its folder."""
@@ -29,6 +31,27 @@ def writing(place: Path) -> Iterator[None]:
         raise StorageError(
             f"Cannot write {place}: {error.strerror or error}. Free some space or choose a folder you can write to."
         ) from error
+
+
+@contextmanager
+def locked(lock_file: Path, doing: str, wait_seconds: float = 0) -> Iterator[None]:
+    """Be the only process ``doing`` something. The lock ends with its process; a file left behind locks nothing."""
+    lock = FileLock(lock_file, timeout=wait_seconds)
+    with writing(lock_file):
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise TryAgainError(f"Another process is busy {doing}. Try again when it has ended.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def job_lock(root: Path, job: str) -> Path:
+    """The lock file of a job that one process at a time may do in a workspace."""
+    return root / "data" / "locks" / f"{safe_name(job)}.lock"
 
 
 def draft_of(path: Path) -> Path:

@@ -24,7 +24,7 @@ import yfinance
 from pandas.tseries import holiday
 
 from quantbag import clock
-from quantbag.market import yahoo_chart
+from quantbag.market.yahoo import chart as yahoo_chart
 
 NEW_YORK = "America/New_York"
 OHLC = ["open", "high", "low", "close"]

@@ -17,8 +17,8 @@ from quantbag.storage import safe_name
 
 if TYPE_CHECKING:
     from quantbag.api import Study
-    from quantbag.study import Update
-    from quantbag.study.orders import Orders
+    from quantbag.live.orders import Orders
+    from quantbag.live.update import Update
 
 DEFAULT_TIME = dt.time(22, 30, tzinfo=dt.UTC)
 """After New York's close and before Tokyo's open, even once the clocks have changed."""
@@ -66,9 +66,9 @@ def schedule(
     workspace: Workspace = None,
 ) -> None:
     """Print a crontab line or a systemd timer that runs update. Nothing is installed."""
-    from quantbag.study.orders import is_file
-    from quantbag.study.update import check_schedulable
-    from quantbag.workspace import schedule as texts
+    from quantbag.live import schedule as texts
+    from quantbag.live.orders import is_file
+    from quantbag.live.update import check_schedulable
 
     local = dt.datetime.combine(dt.date.today(), DEFAULT_TIME).astimezone().time()
     times = [_time_of_day(text) for text in at or ()] or [local]
@@ -110,7 +110,7 @@ def _time_of_day(text: str) -> dt.time:
 
 
 def _holdings(capital: float | None, items: list[str] | None) -> dict[str, float]:
-    from quantbag.study.orders import check_capital, read_holdings
+    from quantbag.live.orders import check_capital, read_holdings
 
     if capital is not None:
         check_capital(capital)
@@ -124,7 +124,7 @@ def _study_and_holdings(
 ) -> tuple["Study", dict[str, float]]:
     """A step that fails even before it starts shows in the index, if the study is already there."""
     from quantbag.api import list_failure
-    from quantbag.workspace.status import status_of
+    from quantbag.live.status import status_of
 
     study = None
     try:

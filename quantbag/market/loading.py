@@ -15,13 +15,13 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import limits
-from quantbag.market.adjustment import AS_QUOTED
+from quantbag.market.checks.adjustment import AS_QUOTED
+from quantbag.market.checks.quality import Checked, examine
 from quantbag.market.files import tables
 from quantbag.market.files.reading import RawBars, Reading, read_bars
 from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.prices import Listing, Prices, When, rows_between
-from quantbag.market.quality import Checked, examine
 from quantbag.market.sessions import check_intervals, interval_of, panel_zone
 from quantbag.storage import MANIFEST
 

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from quantbag.live.forward import Forward, IndexEntry
 from quantbag.report import tables
 from quantbag.report.rendering import render
 from quantbag.study import Findings
-from quantbag.study.forward import Forward, IndexEntry
 from quantbag.workspace.outputs import csv_content, save_files, text_content
 
 __all__ = ["notebook_html", "save", "save_index"]

@@ -6,10 +6,10 @@ verdict speaks of. A chart for which the study has no figures says so.
 
 from matplotlib.axes import Axes
 
+from quantbag.live.forward import Forward
 from quantbag.report import model_plots, pnl_plots
 from quantbag.report.drawing import draw
 from quantbag.study import Findings
-from quantbag.study.forward import Forward
 from quantbag.study.views import Rows, find_model, find_tuned
 
 

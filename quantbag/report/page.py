@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from quantbag.live.forward import Forward, stamps
 from quantbag.report import drawing, model_plots, pnl_plots, svg, tables
 from quantbag.report.palette import pens
 from quantbag.report.rendering import render
 from quantbag.report.shapes import Plot
 from quantbag.report.study_file import as_toml
 from quantbag.study import Findings, views
-from quantbag.study.forward import Forward, stamps
 from quantbag.workspace.outputs import Content
 
 MOST_MODELS = 20

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from quantbag.live.forward import Forward
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.report import figures
 from quantbag.report.model_plots import budget
 from quantbag.report.palette import BASELINE, COLOURS, GREY, INK, Pen, pens
 from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, band, line, plot
 from quantbag.study import BENCHMARK, Findings, views
-from quantbag.study.forward import Forward
 
 ZERO = ("", 0.0)
 MOST_YEARS, MOST_CELLS = 60, 6000

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from quantbag.evidence.verdict import counted
+from quantbag.live.forward import Forward
 from quantbag.report import figures
 from quantbag.report.figures import GAIN, MISSING, RATIO, SHARE, WHOLE, forecast_unit, p_value, percent, squared_error
 from quantbag.study import BENCHMARK, Findings, views
-from quantbag.study.forward import Forward
 
 MOST_ROWS, MOST_DRAWDOWNS = 1000, 5
 FINE = percent(2, sign=True)

@@ -3,32 +3,24 @@
 from quantbag.study.backtest import Backtest
 from quantbag.study.findings import HEADLINE, Findings
 from quantbag.study.fitting import Progress
-from quantbag.study.forward import Forward, IndexEntry
-from quantbag.study.index import index_entries
 from quantbag.study.run import conclude, run_backtest
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.study.stress import Stress, run_stress
 from quantbag.study.sweep import variants
 from quantbag.study.universe import Universe, find_universe
-from quantbag.study.update import Update, take_step
 
 __all__ = [
     "BENCHMARK",
     "HEADLINE",
     "Backtest",
     "Findings",
-    "Forward",
-    "IndexEntry",
     "Progress",
     "Spec",
     "Stress",
     "Universe",
-    "Update",
     "conclude",
     "find_universe",
-    "index_entries",
     "run_backtest",
     "run_stress",
-    "take_step",
     "variants",
 ]

@@ -11,17 +11,15 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from filelock import FileLock, Timeout
 
-from quantbag.errors import StorageError, TryAgainError
-from quantbag.storage import DRAFTS, MANIFEST, check_format, draft_of, write_atomically, writing
+from quantbag.errors import StorageError
+from quantbag.storage import DRAFTS, MANIFEST, check_format, draft_of, locked, write_atomically, writing
 
 FORMAT = 1
 """Of the manifest and of the files that it lists."""
@@ -47,7 +45,7 @@ def save_files(folder: Path, files: Mapping[str, Content], *, stale: str = "") -
         listed = _read_manifest(folder)
         _refuse(folder, [name for name in present if name not in listed])
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder), ThreadPoolExecutor(2) as pool:
+        with locked(folder / LOCK, f"saving into {folder}", WAIT_SECONDS), ThreadPoolExecutor(2) as pool:
             listed = _read_manifest(folder)
             found = zip(listed, pool.map(_hash, (folder / name for name in listed)), strict=True)
             ours = {name: [digest] for name, digest in found if digest in listed[name]}
@@ -71,15 +69,6 @@ def _rename_in(folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashe
         (folder / name).unlink(missing_ok=True)
         del ours[name]
     _write_manifest(folder, ours | new)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    try:
-        with FileLock(folder / LOCK, timeout=WAIT_SECONDS):
-            yield
-    except Timeout:
-        raise TryAgainError(f"Another run is saving into {folder}. Try again when it has finished.") from None
 
 
 def _refuse(folder: Path, names: list[str]) -> None:

@@ -12,12 +12,11 @@ from typing import Any, overload
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 
 from quantbag.errors import QuantbagError, StorageError, TryAgainError
 from quantbag.evidence.means import rms
 from quantbag.evidence.trial import COLUMNS, Trial, microseconds
-from quantbag.storage import check_format, write_atomically, writing
+from quantbag.storage import check_format, locked, write_atomically, writing
 from quantbag.timing import Floats, Ints
 
 FORMAT = 1
@@ -210,8 +209,7 @@ def _empty() -> sqlite3.Connection:
 
 def _create(path: Path) -> None:
     """The file appears with its tables in it, so an empty one is always damage and never a fresh start."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock"), timeout=WAIT_SECONDS), closing(_empty()) as db:
+    with locked(path.with_suffix(".lock"), f"creating {path}", WAIT_SECONDS), closing(_empty()) as db:
         if not path.exists():
             Path(f"{path}-journal").unlink(missing_ok=True)  # SQLite would replay a removed registry's into this one.
             write_atomically(path, db.serialize())

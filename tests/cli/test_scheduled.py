@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from quantbag.cli import main
-from quantbag.study import index_entries
-from quantbag.workspace.schedule import crontab
+from quantbag.live.index import index_entries
+from quantbag.live.schedule import crontab
 from tests.scheduled import check_records, command, daily_bars, survive_kills, write_study
 
 BARS = daily_bars(110)

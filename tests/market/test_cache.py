@@ -17,8 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quantbag.errors import DataError, StorageError, TryAgainError
-from quantbag.market import cache
-from quantbag.market.yahoo import download, pull
+from quantbag.market.yahoo import cache, download, pull
 from tests.fake_yahoo import OHLC
 from tests.market.test_yahoo import BARS, DAYS, assert_same, closes, last, returns
 
@@ -229,7 +228,7 @@ def test_a_busy_file_can_be_read_but_not_refreshed(yahoo, cached, monkeypatch):
 WRITERS = """
 import os, sys
 from pathlib import Path
-from quantbag.market import cache
+from quantbag.market.yahoo import cache
 
 path = Path(sys.argv[1])
 entry = cache.load(path)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from quantbag.errors import DataError
 from quantbag.market import load_prices
-from quantbag.market.quality import check_bars
+from quantbag.market.checks.quality import check_bars
 from tests.market.files import daily, load_text, quotes, returns
 
 PRICES = ["Open", "High", "Low", "Close"]

@@ -9,7 +9,7 @@ import pytest
 import quantbag as qb
 from quantbag import report
 from quantbag.evidence import Verdict
-from quantbag.study.forward import Forward
+from quantbag.live.forward import Forward
 from tests.synthetic import random_bars, random_prices
 
 QUICK = {"n_estimators": 5, "curve_estimators": 20, "min_train": 100, "refit_every": 150, "folds": 3, "jobs": 1}

@@ -11,9 +11,9 @@ from PIL import Image
 
 import quantbag as qb
 from quantbag import report
+from quantbag.live.forward import IndexEntry
 from quantbag.report import page, tables
 from quantbag.report.study_file import as_toml
-from quantbag.study.forward import IndexEntry
 from tests.report.conftest import HOSTILE, STUDIES, result_of, run
 from tests.synthetic import random_prices
 

@@ -15,7 +15,7 @@ import pytest
 
 import quantbag as qb
 from quantbag.errors import StorageError
-from quantbag.study import index_entries
+from quantbag.live.index import index_entries
 from quantbag.workspace.fits import FitCache
 from quantbag.workspace.registry import Registry
 from tests.fake_yahoo import FakeYahoo

@@ -8,11 +8,11 @@ import pandas as pd
 
 from quantbag import clock, timing
 from quantbag.errors import DataError, TryAgainError
-from quantbag.market import cache
-from quantbag.market.cache import EVENTS, OHLC, Entry, Header
-from quantbag.market.yahoo_calendar import DAY, MINUTE
-from quantbag.market.yahoo_chart import FEEDS, Client, Feed, Reply, UnknownTickerError
-from quantbag.market.yahoo_range import Range
+from quantbag.market.yahoo import cache
+from quantbag.market.yahoo.cache import EVENTS, OHLC, Entry, Header
+from quantbag.market.yahoo.calendar import DAY, MINUTE
+from quantbag.market.yahoo.chart import FEEDS, Client, Feed, Reply, UnknownTickerError
+from quantbag.market.yahoo.range import Range
 
 OVERLAP = 14 * DAY
 """How much of the cache each refresh downloads again, to notice a revision."""

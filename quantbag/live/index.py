@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from quantbag.evidence import Verdict
+from quantbag.live.forward import IndexEntry
+from quantbag.live.status import OK, REPORT, relative, statuses
 from quantbag.study.findings import FORMAT
-from quantbag.study.forward import IndexEntry
-from quantbag.workspace.status import OK, REPORT, relative, statuses
 
 
 class _Summary(BaseModel):

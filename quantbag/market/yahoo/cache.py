@@ -7,13 +7,11 @@ bar before. Both are NaN on the first bar. Adjusting runs forward, so no later b
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -21,8 +19,8 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from quantbag import storage
-from quantbag.errors import StorageError, TryAgainError
-from quantbag.market.yahoo_calendar import Freshness, Market
+from quantbag.errors import StorageError
+from quantbag.market.yahoo.calendar import Freshness, Market
 from quantbag.timing import Bools, Floats
 
 FORMAT = 1
@@ -110,20 +108,9 @@ def set_aside(path: Path) -> Path:
     return copy
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Be the only writer of ``path``. The lock dies with its process, and readers need none."""
-    lock = filelock.FileLock(path.parent / ".locks" / path.stem, timeout=LOCK_WAIT_SECONDS)
-    with storage.writing(path):
-        Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise TryAgainError(f"Another process is still writing {path}. Try again when it is done.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def locked(path: Path) -> AbstractContextManager[None]:
+    """Be the only writer of ``path``. Readers need no lock."""
+    return storage.locked(path.parent / ".locks" / path.stem, f"writing {path}", LOCK_WAIT_SECONDS)
 
 
 def adjusted_forward(bars: pd.DataFrame) -> pd.DataFrame:

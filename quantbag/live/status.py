@@ -10,8 +10,8 @@ from pydantic import AwareDatetime, ValidationError
 
 from quantbag import clock
 from quantbag.errors import QuantbagError
+from quantbag.live.signals import Stored
 from quantbag.storage import safe_name
-from quantbag.workspace.signals import Stored
 
 OK = "ok"
 REPORT = "report.html"

@@ -9,8 +9,8 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.prices import When
-from quantbag.market.yahoo_calendar import DAY, MINUTE, Market, midnight
-from quantbag.market.yahoo_chart import FEEDS, Feed
+from quantbag.market.yahoo.calendar import DAY, MINUTE, Market, midnight
+from quantbag.market.yahoo.chart import FEEDS, Feed
 
 # Yahoo adjusts a weekly or monthly bar as a whole, even for an event inside it, so these are built from shorter bars.
 BUILT_FROM = {"30m": "15m", "1wk": "1d", "1mo": "1d", "3mo": "1d"}

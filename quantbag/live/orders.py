@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
+from quantbag.live.forward import rows_of
 from quantbag.market import Prices
 from quantbag.settings import plain
-from quantbag.study.forward import rows_of
 
 MAX_FILE_BYTES = 1_000_000
 TICKER_HEADERS = ("ticker", "symbol")

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quantbag.errors import DataError
+from quantbag.live.orders import make_orders, read_holdings
 from quantbag.market import Listing, Prices
-from quantbag.study.orders import make_orders, read_holdings
 
 BAR = pd.DataFrame({"close": 400.0, "quoted_close": 30.0}, index=pd.to_datetime(["2020-01-02"]))
 PRICES = Prices.from_bars({"A": BAR, "B": BAR * 2, "C": BAR})

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError, TryAgainError
-from quantbag.market.adjustment import PLAIN_SPLIT
-from quantbag.market.cache import OHLC
-from quantbag.market.yahoo_calendar import DAY, HOUR, MINUTE, Market, midnight
+from quantbag.market.checks.adjustment import PLAIN_SPLIT
+from quantbag.market.yahoo.cache import OHLC
+from quantbag.market.yahoo.calendar import DAY, HOUR, MINUTE, Market, midnight
 from quantbag.timing import Floats
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Prices from Yahoo, through the workspace's cache."""
+"""Downloading: bring the cache up to date, then serve checked bars from it."""
 
 import logging
 import os
@@ -12,16 +12,16 @@ import pandas as pd
 
 from quantbag import clock, storage
 from quantbag.errors import DataError, QuantbagError, TryAgainError
-from quantbag.market import cache
-from quantbag.market.cache import Entry
+from quantbag.market.checks.quality import check_bars
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import Prices, When
-from quantbag.market.quality import check_bars
-from quantbag.market.yahoo_calendar import DAY, HOUR, Freshness
-from quantbag.market.yahoo_chart import Client
-from quantbag.market.yahoo_range import BUILT_FROM, Range
-from quantbag.market.yahoo_refresh import refresh
+from quantbag.market.yahoo import cache
+from quantbag.market.yahoo.cache import Entry
+from quantbag.market.yahoo.calendar import DAY, HOUR, Freshness
+from quantbag.market.yahoo.chart import Client
+from quantbag.market.yahoo.range import BUILT_FROM, Range
+from quantbag.market.yahoo.refresh import refresh
 
 log = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ import pytest
 import quantbag as qb
 from quantbag import clock, report
 from quantbag.errors import StorageError, StudyError, TryAgainError
+from quantbag.live.deadlines import Hours
+from quantbag.live.index import index_entries
 from quantbag.market import Listing, Prices
 from quantbag.market.listings import NEW_YORK, listing_for
-from quantbag.study import index_entries
-from quantbag.study.deadlines import Hours
-from quantbag.workspace.locks import locked
+from quantbag.storage import job_lock, locked
 from quantbag.workspace.registry import Registry
 from tests.scheduled import SMALL, daily_bars, live_through
 
@@ -278,7 +278,7 @@ def test_a_holdout_needs_a_date(step):
 
 
 def test_a_busy_study_is_left_alone(step, workspace):
-    with locked(workspace, "the update of study"):
+    with locked(job_lock(workspace, "the update of study"), "testing"):
         with pytest.raises(TryAgainError, match="busy"):
             step(100)
         assert step(100, STUDY.replace(name="other")).published

@@ -11,19 +11,19 @@ import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import StudyError
+from quantbag.live.deadlines import Hours
+from quantbag.live.forward import Forward, decisions, follow, record_number, rows_of, signal_table, stamps
+from quantbag.live.orders import Orders, make_orders
+from quantbag.live.signals import SIGNAL, Opening, Publication, SignalLog
 from quantbag.market import Prices
 from quantbag.market.yahoo import next_open
 from quantbag.study.backtest import Backtest
-from quantbag.study.deadlines import Hours
 from quantbag.study.findings import Findings
 from quantbag.study.fitting import Progress
-from quantbag.study.forward import Forward, decisions, follow, record_number, rows_of, signal_table, stamps
-from quantbag.study.orders import Orders, make_orders
 from quantbag.study.run import conclude, run_backtest
 from quantbag.study.spec import Spec
 from quantbag.study.universe import find_universe
 from quantbag.workspace.digest import digest
-from quantbag.workspace.signals import SIGNAL, Opening, Publication, SignalLog
 
 FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
 """The figures that would tell the verdict of the day."""

@@ -11,10 +11,10 @@ import pandas as pd
 
 from quantbag import portfolio, timing
 from quantbag.evidence import Verdict, expected_range
+from quantbag.live.deadlines import Hours
+from quantbag.live.signals import SIGNAL, Publication
 from quantbag.market import Prices
 from quantbag.study.backtest import Backtest
-from quantbag.study.deadlines import Hours
-from quantbag.workspace.signals import SIGNAL, Publication
 
 PUBLISHED = ["time", "ticker", "model", "forecast", "weight", "published_at", "late", "record"]
 SAME_WEIGHT = 1e-4

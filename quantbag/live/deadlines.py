@@ -7,7 +7,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.market import Prices
 from quantbag.market.listings import NEW_YORK
-from quantbag.market.yahoo_calendar import DAY, HOUR, Market, midnight
+from quantbag.market.yahoo.calendar import DAY, HOUR, Market, midnight
 
 RECENT_BARS = 2000
 SHORTEST_SESSION = 3.5 * HOUR

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.adjustment import moves, on_ticks
+from quantbag.market.checks.adjustment import moves, on_ticks
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.sessions import LONG_BARS, is_intraday
 from quantbag.timing import Floats

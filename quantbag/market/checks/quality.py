@@ -7,8 +7,8 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import DataError
-from quantbag.market.adjustment import adjust
-from quantbag.market.jumps import Jumps, unit_factors
+from quantbag.market.checks.adjustment import adjust
+from quantbag.market.checks.jumps import Jumps, unit_factors
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.sessions import DAY, LONG_BARS, interval_of, is_intraday
