@@ -29,12 +29,12 @@ started = time.perf_counter()
 import quantbag as qb, quantbag.study as pipeline
 with tempfile.TemporaryDirectory() as folder:
     study, root = qb.Study(), Path(folder)
-    backtest = pipeline.run_backtest(study, pipeline.find_universe(study, qb.sample_prices(), root), root)
-    assert backtest.trials
+    run = pipeline.run_study(study, pipeline.find_market_data(study, qb.sample_prices(), root), root)
+    assert run.backtest.trials
     rest = time.perf_counter() - started
     for when in ("first", "again, with arch imported"):
         started = time.perf_counter()
-        pipeline.conclude([backtest], root)
+        pipeline.conclude([run], root)
         judging = time.perf_counter() - started
         print(f"evidence, {when}: {judging:.2f} s on a run of {rest:.2f} s: +{judging / rest:.0%}")
 """

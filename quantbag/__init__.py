@@ -9,21 +9,25 @@ from typing import TYPE_CHECKING, Any
 from quantbag.errors import QuantbagError
 
 if TYPE_CHECKING:
-    from quantbag.api import Result, Study
+    from quantbag.api import Study
     from quantbag.evidence import Verdict
-    from quantbag.forecast import PurgedSplit
+    from quantbag.forecast import Forecasts, Formula, PurgedSplit
     from quantbag.market import Prices, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Positions, Signals, performance, simulate
+    from quantbag.study import Result, load_result
 
 _HOMES = {
-    "api": ("Result", "Study"),
+    "api": ("Study",),
     "evidence": ("Verdict",),
-    "forecast": ("PurgedSplit",),
+    "forecast": ("Forecasts", "Formula", "PurgedSplit"),
     "market": ("Prices", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Positions", "Signals", "performance", "simulate"),
+    "study": ("Result", "load_result"),
 }
 __all__ = [
     "Costs",
+    "Forecasts",
+    "Formula",
     "Positions",
     "Prices",
     "PurgedSplit",
@@ -34,6 +38,7 @@ __all__ = [
     "Verdict",
     "download",
     "load_prices",
+    "load_result",
     "performance",
     "sample_prices",
     "simulate",

@@ -1,12 +1,12 @@
-"""``Study`` and ``Result``: the pipeline joined to its report."""
+"""``Study``: the settings, and the four ways to run them."""
 
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
@@ -16,31 +16,13 @@ from quantbag.live import status
 from quantbag.live.index import index_entries
 from quantbag.live.update import Update, take_step
 from quantbag.storage import job_lock, locked, safe_name, workspace_root
+from quantbag.study import Result
 
 INDEX_WAIT_SECONDS = 10
 log = logging.getLogger(__name__)
 
 Workspace = str | os.PathLike[str] | None
 """A folder; the default is ``QUANTBAG_WORKSPACE``, else the current one. With None, nothing is written."""
-
-
-class Result(study.Findings):
-    """What a study found. ``print`` it for the verdict and the table."""
-
-    @classmethod
-    def of(cls, findings: study.Findings) -> Self:
-        return cls(**{field.name: getattr(findings, field.name) for field in fields(findings)})
-
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the report, the tables and the charts into ``folder``, and return the report's path."""
-        from quantbag import report
-
-        return report.save(self, Path(folder).expanduser())
-
-    def _repr_html_(self) -> str:
-        from quantbag import report
-
-        return report.notebook_html(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +63,8 @@ class Study(study.Spec):
     def run(self, prices: Any = None, *, workspace: Workspace = "", progress: study.Progress | None = None) -> Result:
         """Walk forward, trade, judge, and record the run in the workspace."""
         root = _root(workspace)
-        backtest = study.run_backtest(self, study.find_universe(self, prices, root), root, progress)
-        return Result.of(study.conclude([backtest], root)[0])
+        run = study.run_study(self, study.find_market_data(self, prices, root), root, progress)
+        return study.conclude([run], root)[0]
 
     def stress(
         self,
@@ -100,7 +82,7 @@ class Study(study.Spec):
         """
         result = self.run(prices, workspace=workspace)
         counts = {"seeds": seeds, "shifts": shifts, "shuffles": shuffles}
-        return replace(result, stress=study.run_stress(result.backtest, _root(workspace), **counts, progress=progress))
+        return replace(result, stress=study.run_stress(result.run, _root(workspace), **counts, progress=progress))
 
     def sweep(
         self,
@@ -117,12 +99,12 @@ class Study(study.Spec):
         """
         root = _root(workspace)
         choices, specs = zip(*study.variants(self, {**(grid or {}), **lists}), strict=True)
-        backtests = []
+        runs = []
         for spec in specs:
-            backtests.append(study.run_backtest(spec, study.find_universe(spec, prices, root), root))
+            runs.append(study.run_study(spec, study.find_market_data(spec, prices, root), root))
             if progress:
-                progress(len(backtests), len(specs))
-        return Sweep(list(choices), [Result.of(findings) for findings in study.conclude(backtests, root)])
+                progress(len(runs), len(specs))
+        return Sweep(list(choices), study.conclude(runs, root))
 
     def update(
         self,
@@ -141,8 +123,7 @@ class Study(study.Spec):
         folder = Path(out).expanduser() if out else root / "reports" / safe_name(self.name)
         with locked(job_lock(root, f"the update of {self.name}"), f"with the update of {self.name} in {root}"):
             try:
-                findings, forward, published = take_step(self, prices, root, progress)
-                result = Result.of(findings)
+                result, forward, published = take_step(self, prices, root, progress)
                 content = [result.to_dict(), forward.to_dict(), len(forward.signals)]
                 if not status.is_saved(root, self.name, folder, content):
                     from quantbag import report

@@ -20,14 +20,15 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("strategies/*.toml")), ids=lambda path: path.stem)
-def test_each_study_runs_on_made_up_prices(path):
+def test_each_study_finds_no_edge_in_enough_made_up_prices_to_judge(path):
     study = qb.Study.from_file(path).replace(n_estimators=4, curve_estimators=4, folds=1)
     walk = {"freq": "5min" if study.interval == "5m" else "B", "start": "2011-06-01" if study.holdout else "2006-01-02"}
-    bars = {ticker: random_bars(study.min_train + 40, seed, **walk) for seed, ticker in enumerate(study.tickers)}
+    study = study if study.holdout else study.replace(refit_every=350)
+    bars = {ticker: random_bars(study.min_train + 700, seed, **walk) for seed, ticker in enumerate(study.tickers)}
     result = study.run(Prices.from_bars(bars), workspace=None)
     assert list(result.summary.index) == [*(model.name for model in study.models), "buy_and_hold"]
     assert result.summary["total_return"].notna().all()
-    assert result.verdict != "edge"
+    assert result.verdict == "no_edge"
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("strategies/*.py")), ids=lambda path: path.stem)

@@ -148,7 +148,7 @@ def _name_in(broken: Path) -> str:
 
 def _show_record(step: "Update") -> None:
     forward, prices = step.forward, step.result.prices
-    terminal.show(forward.sentence)
+    terminal.show(step.result.evidence.sentence)
     terminal.show(
         f"That is the verdict of {prices.stamp(forward.first_bar)}, when record {forward.record} began. Since then, "
         f"bars missed: {len(forward.missed)}; late: {len(forward.late)}; signals that revised prices would change: "

@@ -9,7 +9,7 @@ from quantbag.cli.options import DEFAULT_STUDY, Out, RunOptions, Workspace, take
 from quantbag.storage import workspace_root
 
 if TYPE_CHECKING:
-    from quantbag.api import Result
+    from quantbag.study import Result
 
 SPREAD = {
     "total_return_min": ("return from", "{:+,.1%}"),

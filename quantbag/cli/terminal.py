@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
-    from quantbag.api import Result
+    from quantbag.study import Result
 
 MAX_NOTES = 8
 COMPARISON = {

@@ -3,6 +3,7 @@
 from quantbag.ensembles.arrays import from_arrays, to_arrays
 from quantbag.ensembles.bagging import BaggingClassifier, BaggingRegressor
 from quantbag.ensembles.boosting import AdaBoostClassifier, AdaBoostRegressor, GradientBoostingRegressor
+from quantbag.ensembles.convert import to_sklearn
 from quantbag.ensembles.forests import (
     BaggedTreesClassifier,
     BaggedTreesRegressor,
@@ -36,4 +37,5 @@ __all__ = [
     "RandomForestRegressor",
     "from_arrays",
     "to_arrays",
+    "to_sklearn",
 ]

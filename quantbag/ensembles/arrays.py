@@ -61,4 +61,4 @@ def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
 
 def _attributes(estimator: TreeEnsemble) -> tuple[str, ...]:
     classes = ("classes_",) if isinstance(estimator, TreeClassifier) else ()
-    return ("n_features_in_", "feature_names_in_", *classes, *estimator._learned)
+    return ("n_features_in_", "n_samples_fit_", "feature_names_in_", *classes, *estimator._learned)

@@ -126,6 +126,7 @@ class TreeEnsemble(BaseEstimator):
             x = np.array(rows.T, order="C")
         if x.shape[1] > MAX_ROWS:
             raise ValueError(f"X has {x.shape[1]} rows, and the limit is {MAX_ROWS}.")
+        self.n_samples_fit_ = x.shape[1]
         weight = np.ones(x.shape[1])
         if sample_weight is not None:
             weight = _check_sample_weight(sample_weight, x.T, dtype=np.float64, ensure_non_negative=True)

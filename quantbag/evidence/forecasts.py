@@ -18,6 +18,10 @@ FIGURES = (
     *("mse", "baseline_mse", "r2_oos", "r2_zero", "clark_west_t", "clark_west_p"),
     *("hit_rate", "hit_rate_by_chance", "hit_rate_t", "hit_rate_p", "rank_ic", "rank_ic_t", "rank_ic_p"),
 )
+PAIR_COLUMNS = ("model", "rival", "mse_difference", "dm_t", "dm_p")
+CONFUSION = ("true_down", "false_down", "false_up", "true_up")
+COLUMNS = ("n_forecasts", *FIGURES, "error_rate", *CONFUSION, "mcs_p", "in_mcs")
+"""All that the table by model may have."""
 
 
 @dataclass(frozen=True)
@@ -42,35 +46,43 @@ class _Scored:
 def compare_forecasts(
     predictions: pd.DataFrame, models: Sequence[str], *, horizon: int, probabilities: bool, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A table of figures by model, and one of Diebold-Mariano tests by pair of models."""
+    """A table of figures by model, and one of Diebold-Mariano tests by pair of models.
+
+    A model with no ``baseline`` gives scores that are not in the label's units. It is judged on direction and rank
+    alone, and has no part in the tests of squared error.
+    """
     dates, times = pd.factorize(predictions["time"], sort=True)
     codes, names = pd.factorize(predictions["model"])
     code_of = {name: code for code, name in enumerate(names)}
     columns = [predictions[column].to_numpy(float) for column in ("forecast", "baseline", "actual")]
-    known = np.logical_and.reduce([np.isfinite(column) for column in columns])
+    known = np.isfinite(columns[0]) & np.isfinite(columns[2])
     rows, losses = [], {}
     for model in models:
         own = np.flatnonzero(known & (codes == code_of.get(model, len(names))))
         forecast, baseline, actual = (column[own] for column in columns)
         scored = _Scored(dates[own], forecast, baseline, actual, np.bincount(dates[own], minlength=len(times)))
-        rows.append(_figures(scored, horizon, probabilities))
-        losses[model] = scored.by_date((actual - forecast) ** 2)
+        is_score = bool(len(own)) and np.isnan(baseline).all()
+        rows.append(_figures(scored, horizon, probabilities and not is_score, is_score))
+        if not is_score:
+            losses[model] = scored.by_date((actual - forecast) ** 2)
     table = pd.DataFrame(rows, index=pd.Index(models, name="model"))
-    table["mcs_p"] = _confidence_set(np.array(list(losses.values())), horizon, seed)
-    table["in_mcs"] = ~(table["mcs_p"] < MCS_SIZE)
-    pairs = [(a, b, *_diebold_mariano(losses[a], losses[b], horizon)) for a, b in combinations(models, 2)]
-    return table, pd.DataFrame(pairs, columns=["model", "rival", "mse_difference", "dm_t", "dm_p"])
+    mcs_p = _confidence_set(np.array(list(losses.values())), horizon, seed) if losses else np.empty(0)
+    table["mcs_p"] = pd.Series(mcs_p, list(losses), dtype=float)
+    table["in_mcs"] = ~(table.loc[list(losses), "mcs_p"] < MCS_SIZE)
+    pairs = [(a, b, *_diebold_mariano(losses[a], losses[b], horizon)) for a, b in combinations(losses, 2)]
+    return table, pd.DataFrame(pairs, columns=PAIR_COLUMNS)
 
 
-def _figures(scored: _Scored, horizon: int, probabilities: bool) -> dict[str, float]:
+def _figures(scored: _Scored, horizon: int, probabilities: bool, is_score: bool) -> dict[str, float]:
     zero = 0.5 if probabilities else 0.0
     figures = {"n_forecasts": len(scored.date), **dict.fromkeys(FIGURES, np.nan)}
     if len(scored.date):
-        figures |= _accuracy(scored, horizon, zero) | _direction(scored, horizon, zero) | _rank_ic(scored, horizon)
+        figures |= {} if is_score else _accuracy(scored, horizon, zero)
+        figures |= _direction(scored, horizon, zero) | _rank_ic(scored, horizon)
     if probabilities:
         cells = np.bincount(2 * (scored.forecast > zero) + (scored.actual > zero), minlength=4).tolist()
         figures["error_rate"] = 1 - figures["hit_rate"]
-        figures |= dict(zip(("true_down", "false_down", "false_up", "true_up"), cells, strict=True))
+        figures |= dict(zip(CONFUSION, cells, strict=True))
     return figures
 
 

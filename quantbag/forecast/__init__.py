@@ -1,37 +1,49 @@
-"""From prices to out-of-sample forecasts: features, labels, purged folds, curves and the walk forward."""
+"""From market data to out-of-sample forecasts: features, labels, splits, fits and the models that need no fit."""
 
-from quantbag.forecast.collect import Fitting
 from quantbag.forecast.combine import combine
 from quantbag.forecast.dataset import Dataset, build_dataset
 from quantbag.forecast.features import Feature, warm_up
-from quantbag.forecast.fitted import Arrays
-from quantbag.forecast.folds import PurgedSplit, Schedule
-from quantbag.forecast.jobs import MODEL, Job, plan, run_job
+from quantbag.forecast.fit import Fit
+from quantbag.forecast.fitted import FittedModel
+from quantbag.forecast.given import predict_unfitted
+from quantbag.forecast.jobs import Job, plan, refit, run_job
 from quantbag.forecast.labels import PROBABILITY_TARGETS, Labels, Target, make_labels
-from quantbag.forecast.models import MAX_MEMBERS, Learner, Model, make_learner
+from quantbag.forecast.learners import MAX_MEMBERS, Learner, make_learner
+from quantbag.forecast.models import Model
+from quantbag.forecast.prediction import Prediction, gather
 from quantbag.forecast.scoring import TUNING_FOLDS
+from quantbag.forecast.splits import PurgedSplit, Split, WalkForward
+from quantbag.forecast.training import Training
+from quantbag.forecast.unfitted import Forecasts, Formula
 
 __all__ = [
     "MAX_MEMBERS",
-    "MODEL",
     "PROBABILITY_TARGETS",
     "TUNING_FOLDS",
-    "Arrays",
     "Dataset",
     "Feature",
-    "Fitting",
+    "Fit",
+    "FittedModel",
+    "Forecasts",
+    "Formula",
     "Job",
     "Labels",
     "Learner",
     "Model",
+    "Prediction",
     "PurgedSplit",
-    "Schedule",
+    "Split",
     "Target",
+    "Training",
+    "WalkForward",
     "build_dataset",
     "combine",
+    "gather",
     "make_labels",
     "make_learner",
     "plan",
+    "predict_unfitted",
+    "refit",
     "run_job",
     "warm_up",
 ]

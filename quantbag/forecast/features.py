@@ -1,6 +1,6 @@
 """From prices to named feature frames, each time x ticker and known at the close of its row."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -8,11 +8,10 @@ import pandas as pd
 from pydantic import BeforeValidator, field_validator, model_validator
 
 from quantbag import timing
-from quantbag.errors import LookAheadError, StudyError
 from quantbag.forecast.indicators import INDICATORS, calendar
-from quantbag.forecast.lookahead import check_causal
 from quantbag.market import Prices
-from quantbag.settings import Bars, Importable, Settings, as_list, import_path, plain, unknown
+from quantbag.market.own_function import checked_frames, for_all
+from quantbag.settings import Bars, Importable, Settings, as_list, plain, unknown
 
 KINDS = (*INDICATORS, "calendar")
 
@@ -78,7 +77,7 @@ def _columns(
     feature: Feature, traded: Prices, loaded: Prices, bars: Mapping[str, pd.DataFrame]
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     if feature.function:
-        yield from _checked(feature.function, loaded).items()
+        yield from checked_frames("feature", feature.function, loaded).items()
     elif feature.kind in INDICATORS:
         compute = INDICATORS[feature.kind].compute
         for length in feature.lengths:
@@ -90,11 +89,7 @@ def _columns(
                 yield name, pd.DataFrame({ticker: compute(own, length) for ticker, own in bars.items()})
     else:
         for name, values in calendar(traded.index).items():
-            yield name, _for_all(pd.Series(values, index=traded.index), traded.tickers)
-
-
-def _for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
-    return pd.DataFrame(dict.fromkeys(tickers, series))
+            yield name, for_all(pd.Series(values, index=traded.index), traded.tickers)
 
 
 def _as_last_seen(series: pd.Series, ticker: str, index: pd.DatetimeIndex, loaded: Prices) -> pd.DataFrame:
@@ -113,47 +108,3 @@ def _ranks(frame: pd.DataFrame, traded: Prices) -> pd.DataFrame:
         seen = timing.delayed(frame, hidden)
         ranks.loc[:, together] = (seen.rank(axis=1) - 0.5).div(seen.count(axis=1), axis=0).loc[:, together]
     return ranks
-
-
-def _checked(function: Callable[..., Any], loaded: Prices) -> dict[str, pd.DataFrame]:
-    name = import_path(function).rpartition(":")[2].rpartition(".")[2]
-
-    def compute(prices: Prices) -> dict[str, pd.DataFrame]:
-        """Each time zone gets its values from a call in which the markets that close later run a bar late."""
-        parts: dict[str, list[pd.DataFrame]] = {}
-        for together, hidden in prices.closing_groups():
-            seen = prices.map(lambda frame: timing.delayed(frame, hidden))  # noqa: B023
-            for column, frame in _call(function, name, seen).items():
-                parts.setdefault(column, []).append(frame.loc[:, together])
-        return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}
-
-    whole = compute(loaded)
-    check_causal(f"The feature {name!r}", compute, loaded, whole)
-    return whole
-
-
-def _call(function: Callable[..., Any], name: str, prices: Prices) -> dict[str, pd.DataFrame]:
-    try:
-        given = function(prices)
-        frames = {}
-        for column, values in (given if isinstance(given, Mapping) else {name: given}).items():
-            frame = _for_all(values, prices.tickers) if isinstance(values, pd.Series) else values
-            if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
-                raise TypeError(f"it gave a {type(values).__name__} that is not indexed by time")
-            if not frame.columns.isin(prices.tickers).all():
-                raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
-            frames[str(column)] = frame.reindex(index=prices.index, columns=prices.tickers).astype(float)
-            if frame.index.max() > prices.index[-1]:
-                raise LookAheadError(
-                    f"The feature {name!r} has values after {prices.stamp(prices.index[-1])}, where the prices given "
-                    "to it end, so it reads other data and may see ahead. Compute it from its argument alone, and "
-                    "load any other series as a ticker."
-                )
-    except LookAheadError:
-        raise
-    except Exception as error:
-        raise StudyError(
-            f"The feature {name!r} failed on {prices!r}: {type(error).__name__}: {error}. A feature takes Prices and "
-            "returns a time x ticker DataFrame, a Series that all tickers share, or a dict of these by name."
-        ) from error
-    return frames

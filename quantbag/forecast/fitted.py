@@ -1,47 +1,86 @@
-"""One face for any fitted scikit-learn estimator: a forecast is a number, or the probability of a rise."""
+"""Any fitted scikit-learn estimator behind one interface: a forecast is a number, or the probability of a rise."""
 
-from dataclasses import dataclass
-from itertools import islice
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from quantbag import ensembles
+from quantbag.forecast import stages
 from quantbag.forecast.dataset import Dataset
-from quantbag.forecast.models import Learner
+from quantbag.forecast.learners import Learner
 from quantbag.timing import Floats, Ints
 
 Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedModel:
     estimator: Any
     probabilities: bool
     fill: Floats | None = None
     """The training means, which stand in for missing features where the estimator takes none."""
+    names: tuple[str, ...] | None = None
+    """The features' names, where the estimator is given a DataFrame and not an array."""
 
     @classmethod
     def fit(cls, learner: Learner, params: dict[str, Any], seed: int, train: Dataset) -> Self:
+        """Another library's estimator sees the features' names, unless it fails on a DataFrame, as ``X[:, 0]`` does."""
         estimator = clone(learner.estimator)
-        seeds = {key: seed for key in estimator.get_params() if key.rpartition("__")[2] == "random_state"}
-        estimator.set_params(**seeds | clone(params, safe=False))
-        y = train.size if learner.fits_size else train.y
+        own = {key: seed for key in estimator.get_params() if key.rpartition("__")[2] == "random_state"}
+        for name, part in {"": estimator, **estimator.get_params()}.items():
+            if type(part).__module__.startswith(("lightgbm", "xgboost")):  # They would each take every core.
+                own[f"{name}__n_jobs".lstrip("_")] = 1
+        estimator.set_params(**own | clone(params, safe=False))
+        y = train.outcome if learner.fits_outcome else train.y
         if is_classifier(estimator) and y.min() == y.max():
             estimator = DummyRegressor()
         fill = None
         if not get_tags(estimator).input_tags.allow_nan:
             fill = np.nansum(train.X, axis=0, dtype=float) / np.maximum((~np.isnan(train.X)).sum(axis=0), 1)
-        fitted = cls(estimator, learner.probabilities, fill)
-        dates = {"groups": np.cumsum(np.diff(train.row, prepend=train.row[0]) > 0)}
-        _lengthen_blocks(estimator, int(dates["groups"][-1]) + 1)
-        estimator.fit(fitted._input(train.X), y.copy(), **dates if has_fit_parameter(estimator, "groups") else {})
-        return fitted
+        model = cls(estimator, learner.probabilities, fill)
+        if _is_ours(estimator):
+            return model._fitted(train, y)
+        try:
+            named = replace(model, estimator=clone(estimator), names=train.names)._fitted(train, y)
+            named.predict(train.X[:2])
+        except Exception:
+            with suppress(Exception):  # If an array fails too, the first error is the one to show.
+                plain = model._fitted(train, y)
+                plain.predict(train.X[:2])
+                return plain
+            raise
+        return named
+
+    def _fitted(self, train: Dataset, y: Floats) -> Self:
+        dates = np.cumsum(np.diff(train.row, prepend=train.row[0]) > 0)
+        _lengthen_blocks(self.estimator, int(dates[-1]) + 1)
+        extras: dict[str, Any] = {"groups": dates} if has_fit_parameter(self.estimator, "groups") else {}
+        if train.weight is not None:
+            extras["sample_weight"] = train.weight
+        self.estimator.fit(self._input(train.X), y.copy(), **extras)
+        return self
+
+    def for_frames(self, data: Dataset) -> Any:
+        """An estimator that gives these forecasts from a DataFrame of ``data``'s features, missing values and all."""
+        steps: list[Any] = []
+        if self.fill is not None and np.isnan(data.X).any():
+            steps.append(partial(pd.DataFrame.fillna, value=dict(zip(data.names, self.fill, strict=True))))
+        if _is_ours(self.estimator):
+            self.estimator.feature_names_in_ = np.array(data.names, dtype=object)
+        elif self.names is None:
+            steps.append(np.asarray)
+        return make_pipeline(*map(FunctionTransformer, steps), self.estimator) if steps else self.estimator
 
     @classmethod
     def restore(cls, learner: Learner, params: dict[str, Any], arrays: Arrays) -> Self:
@@ -57,45 +96,19 @@ class Fitted:
         return self._bounded(np.asarray(self.estimator.predict(self._input(X)), dtype=float).reshape(len(X)))
 
     @property
-    def has_stages(self) -> bool:
-        return bool(
-            self._foreign_members or any(hasattr(self.estimator, f"staged_{way}") for way in ("curve", "predict"))
-        )
+    def n_stages(self) -> int | None:
+        """How many members it has, if it can forecast from the first few; else None."""
+        return stages.count(self.estimator)
 
     def staged(self, X: NDArray[Any], sizes: Ints) -> Floats:
         """Sizes x rows: the forecasts of the first members, or of the whole model where it has no stages."""
-        if hasattr(self.estimator, "staged_curve"):
-            return self._bounded(self.estimator.staged_curve(self._input(X), sizes))
-        if not self.has_stages:
+        if self.n_stages is None:
             return np.tile(self.predict(X), (len(sizes), 1))
-        if (members := self.members(X)) is not None:
-            counts = np.minimum(sizes, len(members))
-            if hasattr(self.estimator, "estimator_weights_"):
-                return self._bounded(_staged_medians(members, self.estimator.estimator_weights_, counts))
-            return self._bounded(members.cumsum(axis=0)[counts - 1] / counts[:, None])
-        if self._gives_probabilities:
-            each = (stage[:, 1] for stage in self.estimator.staged_predict_proba(self._input(X)))
-        else:
-            each = self.estimator.staged_predict(self._input(X))
-        stages = np.array(list(islice(each, int(sizes[-1]))), dtype=float)
-        return self._bounded(stages[np.minimum(sizes, len(stages)) - 1])
+        return self._bounded(stages.staged(self.estimator, self._input(X), sizes, self._gives_probabilities))
 
     def members(self, X: NDArray[Any]) -> Floats | None:
         """Members x rows: each member's own forecast; None for a model that is not made of such."""
-        X = self._input(X)
-        if hasattr(self.estimator, "member_predictions"):
-            return np.asarray(self.estimator.member_predictions(X), dtype=float)
-        if not (trees := self._foreign_members):
-            return None
-        subspaces = getattr(self.estimator, "estimators_features_", [slice(None)] * len(trees))
-        return np.array([tree.predict(X[:, columns]) for tree, columns in zip(trees, subspaces, strict=True)])
-
-    @property
-    def _foreign_members(self) -> list[Any]:
-        """Of scikit-learn's forests and bagging, which have no stages, and its AdaBoost, whose are quadratic."""
-        module = type(self.estimator).__module__.removeprefix("sklearn.ensemble._")
-        has_members = module in ("forest", "bagging", "weight_boosting")
-        return self.estimator.estimators_ if has_members and not is_classifier(self.estimator) else []
+        return stages.members(self.estimator, self._input(X))
 
     @property
     def _gives_probabilities(self) -> bool:
@@ -104,22 +117,19 @@ class Fitted:
     def _bounded(self, forecast: Floats) -> Floats:
         return np.clip(forecast, 0, 1) if self.probabilities else forecast
 
-    def _input(self, X: NDArray[Any]) -> NDArray[Any]:
+    def _input(self, X: NDArray[Any]) -> Any:
         """A copy, which an estimator may scale in place."""
-        return X.astype(float) if self.fill is None else np.where(np.isnan(X), self.fill, X)
+        values = X.astype(float) if self.fill is None else np.where(np.isnan(X), self.fill, X)
+        return values if self.names is None else pd.DataFrame(values, columns=self.names, copy=False)
+
+
+def _is_ours(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith(f"{ensembles.__name__}.")
 
 
 def _lengthen_blocks(estimator: Any, n_dates: int) -> None:
-    """Blocks that are not several labels long cut through the overlap that they are meant to keep."""
+    """A block of a bootstrap must be several labels long, or it splits up the labels that overlap."""
     if getattr(estimator, "resampling", "iid") != "iid" and getattr(estimator, "block_length", 0) is None:
         estimator.set_params(
             block_length=int(max(np.ceil(np.cbrt(n_dates)), min(5 * estimator.label_span, n_dates / 2)))
         )
-
-
-def _staged_medians(members: Floats, weights: Floats, counts: Ints) -> Floats:
-    """Counts x rows: the weighted median of the first members."""
-    order = members.T.argsort(axis=1)
-    rising, says = np.take_along_axis(members.T, order, axis=1), weights[order]
-    so_far = ((says * (order < count)).cumsum(axis=1) for count in counts)
-    return np.array([rising[np.arange(len(order)), (sums >= sums[:, -1:] / 2).argmax(axis=1)] for sums in so_far])

@@ -1,8 +1,8 @@
-"""The unit of work: one fit, with its forecasts or its curve. A job gives the same arrays wherever it runs."""
+"""The unit of work: one fit, with its forecasts or its curve. A job gives the same numbers wherever it runs."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,13 @@ import numpy as np
 from quantbag.errors import QuantbagError, StudyError
 from quantbag.forecast import scoring
 from quantbag.forecast.dataset import Dataset
-from quantbag.forecast.fitted import Arrays, Fitted
-from quantbag.forecast.folds import Schedule
-from quantbag.forecast.models import Learner
+from quantbag.forecast.fit import Block, Curve, Disagreement, Drawing, Fit, MemberSpread
+from quantbag.forecast.fitted import FittedModel
+from quantbag.forecast.learners import Learner
+from quantbag.forecast.splits import Split, WalkForward
 from quantbag.timing import Floats, Ints
 
 LEAST_TRAINING_ROWS = 10
-MODEL = "model/"
-"""The prefix of the arrays that hold the fitted trees."""
 
 
 @dataclass(frozen=True)
@@ -26,62 +25,54 @@ class Job:
     learner: Learner
     group: str
     """The ticker whose rows it reads, or the pool."""
-    fit_row: int
-    end_row: int
-    window: int | None
+    split: Split
     seed: int
-    fold: int
+    fold: int = 0
     """The fold of the curves that it scores, from 1; 0 for none."""
-    forecasts: bool
-    unfinished: bool
+    forecasts: bool = True
+    unfinished: bool = False
     """Its block of forecasts may yet grow, so its trees are worth keeping."""
 
     def train(self, data: Dataset) -> Dataset:
-        return data.training(self.fit_row, self.window)
+        return self.split.training_rows(data)
 
     def test(self, data: Dataset) -> Dataset:
-        return data.between(self.fit_row, self.end_row) if self.forecasts else self.scored(data)
-
-    def scored(self, data: Dataset) -> Dataset:
-        """A fold is scored on the labels known by its end, so that later bars never change it."""
-        rows = data.between(self.fit_row, self.end_row)
-        return rows[(rows.known <= self.end_row) & ~np.isnan(rows.y)]
+        return self.split.test_rows(data) if self.forecasts else self.split.scored_rows(data)
 
 
 def plan(
     learners: Mapping[str, Learner],
     datasets: Mapping[str, Dataset],
-    schedule: Schedule,
+    walk: WalkForward,
     ready: Mapping[str, int],
     times: Ints,
 ) -> list[Job]:
     """Every fit, in order of time. A group is first fitted at the first refit on or after its ``ready`` row."""
-    spans = [(*block, 0) for block in schedule.blocks]
-    spans += [(*fold, number) for number, fold in enumerate(schedule.folds if schedule.n_folds else [], 1)]
+    splits = [(block, 0) for block in walk.blocks] + [(fold, number) for number, fold in enumerate(walk.folds, 1)]
     labelled = {group: np.sort(data.known) for group, data in datasets.items()}
     jobs: dict[tuple[str, str, int, int], Job] = {}
-    for fit_row, end_row, fold in sorted(spans):
+    for split, fold in sorted(splits, key=lambda pair: (pair[0].test, pair[1])):
+        fit_row, is_last = split.first_test_row, split.test[-1].end == walk.n_bars
         seeds = {model: learner.seed_for(int(times[fit_row])) for model, learner in learners.items()}
-        roles = (fold, not fold, not fold and end_row == schedule.n_bars)
         for group, data in datasets.items():
-            too_old = data.row.searchsorted(0 if schedule.window is None else fit_row - schedule.window)
+            too_old = data.row.searchsorted(split.train[0].first)
             if fit_row < ready[group] or labelled[group].searchsorted(fit_row, "right") - too_old < LEAST_TRAINING_ROWS:
                 continue
             alike = [
-                Job(model, learner, group, fit_row, end_row, schedule.window, seeds[model], *roles)
+                Job(model, learner, group, split, seeds[model], fold, not fold, is_last and not fold)
                 for model, learner in learners.items()
             ]
             for job in alike if len(alike[0].test(data)) else ():
                 block = (job.model, group, fit_row, 0)
-                if fold and end_row == schedule.n_bars and job.learner.has_one_size:  # a hold-out's one fit serves both
+                if fold and is_last and job.learner.has_one_size:  # A hold-out's one fit both forecasts and is scored.
                     jobs[block] = replace(jobs[block], fold=fold)
                 else:
                     jobs[job.model, group, fit_row, fold] = job
     return list(jobs.values())
 
 
-def run_job(job: Job, data: Dataset, earlier: Arrays | None = None) -> Arrays:
-    """``earlier`` is this fit's output for fewer test rows, with its trees: they predict, and nothing is fitted."""
+def run_job(job: Job, data: Dataset, earlier: Fit | None = None) -> Fit:
+    """``earlier`` is this fit from when it had fewer test rows, with its trees: they predict, and nothing is fitted."""
     try:
         return _extend(job, data, earlier) if earlier else _fit(job, data)
     except QuantbagError:
@@ -90,52 +81,60 @@ def run_job(job: Job, data: Dataset, earlier: Arrays | None = None) -> Arrays:
         raise StudyError(f"Model {job.model!r} failed on {job.group}: {type(error).__name__}: {error}") from error
 
 
-def _fit(job: Job, data: Dataset) -> Arrays:
-    train, learner = job.train(data), job.learner
-    choice = np.array(scoring.choose(learner, job.seed, train))
-    params = chosen(learner, choice)
-    fitted = Fitted.fit(learner, params | (_for_curves(learner, params) if job.fold else {}), job.seed, train)
-    output = _curve(job, fitted, params, train, job.scored(data)) if job.fold else {}
-    if job.forecasts:
-        output |= {"choice": choice, "baseline": np.array(train.y.mean()), **scoring.tree_importances(fitted.estimator)}
-        output |= _forecasts(fitted, job.test(data))
-    return output | (_model(fitted, trees=not job.fold) if job.unfinished else {})
-
-
-def _extend(job: Job, data: Dataset, earlier: Arrays) -> Arrays:
-    trees = {key.removeprefix(MODEL): value for key, value in earlier.items() if key.startswith(MODEL)}
-    fitted = Fitted.restore(job.learner, chosen(job.learner, earlier["choice"]), trees)
-    output = {key: value for key, value in earlier.items() if job.unfinished or not key.startswith((MODEL, "drawing"))}
-    return output | _forecasts(fitted, job.test(data))
+def refit(job: Job, data: Dataset, choice: Ints) -> FittedModel:
+    """The model of a finished job, fitted again from its seed."""
+    return FittedModel.fit(job.learner, chosen(job.learner, choice), job.seed, job.train(data))
 
 
 def chosen(learner: Learner, choice: Sequence[int] | Ints) -> dict[str, Any]:
+    """The tuned parameters that a block's ``choice`` stands for."""
     candidate, size = choice
     return learner.candidates[candidate] | ({"n_estimators": int(size)} if size else {})
 
 
-def _model(fitted: Fitted, trees: bool) -> Arrays:
-    arrays = {MODEL + key: value for key, value in fitted.to_arrays().items()} if trees else {}
-    if hasattr(fitted.estimator, "top_levels"):
-        arrays["drawing"] = np.array(json.dumps(fitted.estimator.top_levels()).encode())
-    return arrays
+def _fit(job: Job, data: Dataset) -> Fit:
+    train, learner = job.train(data), job.learner
+    choice = np.array(scoring.choose(learner, job.seed, train))
+    params = chosen(learner, choice)
+    model = FittedModel.fit(learner, params | (_for_curves(learner, params) if job.fold else {}), job.seed, train)
+    fit = Fit()
+    if job.fold:
+        curve, spread = _curve(job, model, params, train, job.split.scored_rows(data))
+        fit = replace(fit, curve=curve, spread=spread)
+    if job.forecasts:
+        forecast, disagreement = _forecasts(model, job.test(data))
+        importances = (scoring.shares(model.estimator, name) for name in ("feature_importances_", "split_counts_"))
+        block = Block(forecast, float(train.y.mean()), choice, *importances)
+        fit = replace(fit, block=block, disagreement=disagreement)
+    if job.unfinished and hasattr(model.estimator, "top_levels"):
+        fit = replace(fit, drawing=Drawing(json.dumps(model.estimator.top_levels()).encode()))
+    return replace(fit, trees=model.to_arrays() or None) if job.unfinished and not job.fold else fit
 
 
-def _forecasts(fitted: Fitted, test: Dataset) -> Arrays:
-    parts = []
+def _extend(job: Job, data: Dataset, earlier: Fit) -> Fit:
+    assert earlier.block and earlier.trees
+    model = FittedModel.restore(job.learner, chosen(job.learner, earlier.block.choice), earlier.trees)
+    forecast, disagreement = _forecasts(model, job.test(data))
+    fit = replace(earlier, block=replace(earlier.block, forecast=forecast), disagreement=disagreement)
+    return fit if job.unfinished else replace(fit, trees=None, drawing=None)
+
+
+def _forecasts(model: FittedModel, test: Dataset) -> tuple[Floats, Disagreement | None]:
+    forecasts, spreads = [], []
     for chunk in scoring.chunks(test):
-        forecast = fitted.predict(chunk.X)
+        forecasts.append(forecast := model.predict(chunk.X))
         if not np.isfinite(forecast).all():
             raise ValueError("it forecast NaN or infinity. Make it return a finite number for every row.")
-        _check_row_by_row(fitted, chunk, forecast)
-        parts.append({"forecast": forecast, **scoring.disagreement(fitted, chunk, forecast)})
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        _check_row_by_row(model, chunk, forecast)
+        if spread := scoring.disagreement(model, chunk, forecast):
+            spreads.append(astuple(spread))
+    return np.concatenate(forecasts), Disagreement(*np.hstack(spreads)) if spreads else None
 
 
-def _check_row_by_row(fitted: Fitted, test: Dataset, forecast: Floats) -> None:
+def _check_row_by_row(model: FittedModel, test: Dataset, forecast: Floats) -> None:
     """A block is predicted in one call, which shows a user's model the later rows. Ours read one row at a time."""
-    if not hasattr(fitted.estimator, "trees_"):
-        alone = fitted.predict(test.X[test.row == test.row[0]])
+    if not hasattr(model.estimator, "trees_"):
+        alone = model.predict(test.X[test.row == test.row[0]])
         if not np.allclose(alone, forecast[: len(alone)], rtol=0, atol=1e-4 * np.abs(forecast).max() + 1e-12):
             raise ValueError(
                 "it sees ahead: its forecast for a date changes when later rows are predicted with it. Learn any "
@@ -152,36 +151,33 @@ def _for_curves(learner: Learner, params: dict[str, Any]) -> dict[str, Any]:
     return grown
 
 
-def _curve(job: Job, fitted: Fitted, params: dict[str, Any], train: Dataset, test: Dataset) -> Arrays:
+def _curve(
+    job: Job, model: FittedModel, params: dict[str, Any], train: Dataset, test: Dataset
+) -> tuple[Curve, MemberSpread | None]:
+    """A model that cannot be staged gives one point."""
     learner = job.learner
     trading_size = params.get("n_estimators", getattr(learner.estimator, "n_estimators", 1))
-    largest = learner.curve_size or _own_stages(fitted)
-    sizes = scoring.curve_sizes(largest) if fitted.has_stages else np.array([largest])
-    train_mse, train_error = scoring.staged_errors(fitted, train, sizes)
-    test_mse, test_error = scoring.staged_errors(fitted, test, sizes)
+    largest = learner.curve_size or model.n_stages or 1
+    sizes = scoring.curve_sizes(largest) if model.n_stages else np.array([largest])
+    train_mse, train_error = scoring.staged_errors(model, train, sizes)
+    test_mse, test_error = scoring.staged_errors(model, test, sizes)
     mean = train.y.mean()
-    output = {
-        "n_estimators": sizes,
-        "train_mse": train_mse,
-        "test_mse": test_mse,
-        "baseline_mse": np.mean((test.y - mean) ** 2),
-        "train_baseline_mse": train.y.var(),
-        "train_rows": len(train),
-        "test_rows": len(test),
-        "train_span": train.row[[0, -1]],
-        "permutation": scoring.permutation_importance(
-            fitted, test, trading_size if learner.curve_size else largest, job.seed
+    curve = Curve(
+        n_estimators=sizes,
+        train_mse=train_mse,
+        test_mse=test_mse,
+        baseline_mse=float(np.mean((test.y - mean) ** 2)),
+        train_baseline_mse=float(train.y.var()),
+        train_rows=len(train),
+        test_rows=len(test),
+        train_span=train.row[[0, -1]],
+        permutation=scoring.permutation_importance(
+            model, test, trading_size if learner.curve_size else largest, job.seed
         ),
-        **scoring.member_spread(fitted, test, sizes),
-    }
+    )
     if _for_curves(learner, params).get("oob_score"):
-        output["oob_score"] = getattr(fitted.estimator, "oob_score_", np.nan)
+        curve = replace(curve, oob_score=getattr(model.estimator, "oob_score_", np.nan))
     if learner.probabilities:
-        baseline_error = np.mean((mean > 0.5) != test.y)
-        output |= {"train_error": train_error, "test_error": test_error, "baseline_error": baseline_error}
-    return {key: np.asarray(value) for key, value in output.items()}
-
-
-def _own_stages(fitted: Fitted) -> int:
-    """Some boosters call their size by another name."""
-    return int(getattr(fitted.estimator, "n_iter_", 1)) if fitted.has_stages else 1
+        baseline_error = float(np.mean((mean > 0.5) != test.y))
+        curve = replace(curve, train_error=train_error, test_error=test_error, baseline_error=baseline_error)
+    return curve, scoring.member_spread(model, test, sizes)

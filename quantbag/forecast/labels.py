@@ -1,6 +1,7 @@
 """What a model is asked to predict, and how its forecast becomes an expected return."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -20,37 +21,49 @@ VOLATILITY_BARS, LEAST_VOLATILITY_BARS = 63, 10
 class Labels:
     """Arrays of time x ticker, by the row of the decision."""
 
-    size: Floats
+    outcome: Floats
     """The real-valued outcome; NaN until it is known."""
+    end: Ints
+    """The row of the last price that it reads; ``timing.NEVER`` until that has come."""
     known: Ints
     """The row by whose close every ticker's model may use it."""
-    unit: Floats | float
+    horizon: int
+    """The most bars from a label's entry to its end."""
+    unit: Floats | float = 1.0
     """The return that one unit of forecast stands for, known at the decision."""
-    probabilities: bool
+    probabilities: bool = False
+    """Models forecast the chance that the outcome is above zero."""
+    weight: Floats | None = None
+    """How much each label counts in a fit; None where all count alike."""
+
+    @cached_property
+    def value(self) -> Floats:
+        """What models learn, and are scored on."""
+        return np.where(np.isnan(self.outcome), np.nan, self.outcome > 0) if self.probabilities else self.outcome
 
     @property
-    def value(self) -> Floats:
-        return np.where(np.isnan(self.size), np.nan, self.size > 0) if self.probabilities else self.size
+    def are_returns(self) -> bool:
+        return not self.probabilities and np.isscalar(self.unit)
 
     def expected_return(self, forecast: Floats) -> Floats:
         return (2 * forecast - 1 if self.probabilities else forecast) * self.unit
 
 
 def make_labels(prices: Prices, target: Target, horizon: int, fill: timing.Fill) -> Labels:
-    size, known = timing.label_returns(prices.fill_prices(fill), fill, horizon)
+    outcome, end = timing.label_returns(prices.fill_prices(fill), fill, horizon)
     unit: Floats | float = 1.0
     if target in ("over_median", "beats_median"):
         if len(prices.tickers) < 2:
             raise StudyError(f"target = {target!r} compares tickers, and there is one. Add tickers or use 'return'.")
-        size = size - _median_known_by_then(size, known)
+        outcome = outcome - _median_known_by_then(outcome, end)
     if target == "scaled_return":
         unit = _volatility(prices) * np.sqrt(horizon)
-        size = size / unit
+        outcome = outcome / unit
     if target in PROBABILITY_TARGETS:
         unit = _volatility(prices) * np.sqrt(horizon * 2 / np.pi)  # the mean size of a normal move
     # Across time zones, a price of date D may come after another market's decision of that date.
-    across_zones = len(list(prices.closing_groups())) > 1
-    return Labels(size, known + across_zones, unit, target in PROBABILITY_TARGETS)
+    known = end + 1 if len(list(prices.closing_groups())) > 1 else end
+    return Labels(outcome, end, known, horizon, unit, target in PROBABILITY_TARGETS)
 
 
 def _volatility(prices: Prices) -> Floats:

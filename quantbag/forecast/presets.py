@@ -21,7 +21,8 @@ class Preset(NamedTuple):
     classifier: Maker | None = None
     own_size: bool = False
     """It keeps its own number of members, whatever the study's."""
-    fits_size: bool = False
+    fits_outcome: bool = False
+    """It learns from the real-valued outcome even though it forecasts a direction."""
 
 
 def _trees(own_size: bool = False, **settings: Any) -> Preset:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from quantbag.forecast.dataset import Dataset
-from quantbag.forecast.fitted import Arrays, Fitted
-from quantbag.forecast.folds import purged_folds
-from quantbag.forecast.models import Learner
+from quantbag.forecast.fit import Disagreement, MemberSpread
+from quantbag.forecast.fitted import FittedModel
+from quantbag.forecast.learners import Learner
+from quantbag.forecast.splits import purged_folds
 from quantbag.timing import Floats, Ints
 
 CHUNK_ROWS = 8192
@@ -22,11 +23,11 @@ def curve_sizes(largest: int | None) -> Ints:
 
 
 def chunks(data: Dataset) -> Iterator[Dataset]:
-    """Members x rows can be far larger than the data."""
+    """The rows in pieces, since a table of members x rows can be far larger than the data."""
     return (data[start : start + CHUNK_ROWS] for start in range(0, len(data), CHUNK_ROWS))
 
 
-def staged_errors(fitted: Fitted, data: Dataset, sizes: Ints) -> Floats:
+def staged_errors(fitted: FittedModel, data: Dataset, sizes: Ints) -> Floats:
     """Two rows by size: the mean squared error, and the share of wrong directions if forecasts are probabilities."""
     totals = np.zeros((2, len(sizes)))
     for chunk in chunks(data):
@@ -45,7 +46,7 @@ def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
     for past, future in purged_folds(train.row, train.known, TUNING_FOLDS):
         test = train[future]
         for candidate, params in enumerate(learner.candidates):
-            fitted = Fitted.fit(learner, params, seed, train[past])
+            fitted = FittedModel.fit(learner, params, seed, train[past])
             if learner.auto_size:
                 errors[candidate] += staged_errors(fitted, test, sizes)[0]
             else:
@@ -54,56 +55,42 @@ def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
     return best, int(sizes[size])
 
 
-def disagreement(fitted: Fitted, test: Dataset, forecast: Floats) -> Arrays:
-    """The 2.5% and 97.5% points of the members' forecasts, and the share of members on the ensemble's side."""
+def disagreement(fitted: FittedModel, test: Dataset, forecast: Floats) -> Disagreement | None:
     members = fitted.members(test.X)
     if members is None:
-        return {}
+        return None
     members = np.sort(members.T, axis=1)
     tail = int(0.025 * members.shape[1])
     middle = 0.5 if fitted.probabilities else 0.0
     agreement = (np.sign(members - middle) == np.sign(forecast - middle)[:, None]).mean(axis=1)
-    return {
-        "members_low": members[:, tail].copy(),
-        "members_high": members[:, -1 - tail].copy(),
-        "agreement": agreement,
-    }
+    return Disagreement(members[:, tail].copy(), members[:, -1 - tail].copy(), agreement)
 
 
-def member_spread(fitted: Fitted, test: Dataset, sizes: Ints) -> Arrays:
-    """By size: the members' mean variance v over the test rows, their mean correlation ρ, and their average's variance.
-
-    The last is ρv + (1 - ρ)v / size, from which ρ is solved.
-    """
-    members = fitted.members(_thinned(test, SAMPLE_ROWS // 8).X)
+def member_spread(fitted: FittedModel, test: Dataset, sizes: Ints) -> MemberSpread | None:
+    members = fitted.members(test.thinned(SAMPLE_ROWS // 8).X)
     if members is None or min(members.shape) < 2:
-        return {}
+        return None
     count = np.minimum(sizes, len(members))
     members = members - members[:, :1]  # so that a constant member has no variance, even by rounding
     variance = members.var(axis=1).cumsum()[count - 1] / count
     pooled = members.cumsum(axis=0)[count - 1].var(axis=1) / count**2
     with np.errstate(divide="ignore", invalid="ignore"):
         correlation = np.where(count > 1, (count * pooled / variance - 1) / (count - 1), np.nan)
-    return {"member_variance": variance, "member_correlation": correlation, "ensemble_variance": pooled}
+    return MemberSpread(variance, correlation, pooled)
 
 
-def tree_importances(estimator: Any) -> Arrays:
-    """Each feature's share of the impurity removed and of the splits made, where the estimator tells."""
-    names = {"impurity": "feature_importances_", "splits": "split_counts_"}
-    found = {method: getattr(estimator, attribute, None) for method, attribute in names.items()}
-    return {method: values / (values.sum() or 1) for method, values in found.items() if values is not None}
+def shares(estimator: Any, attribute: str) -> Floats | None:
+    """Each feature's share of a total that the estimator keeps by feature; None if it keeps no such."""
+    values = getattr(estimator, attribute, None)
+    return None if values is None else np.asarray(values / (values.sum() or 1))
 
 
-def permutation_importance(fitted: Fitted, test: Dataset, size: int, seed: int) -> Floats:
+def permutation_importance(fitted: FittedModel, test: Dataset, size: int, seed: int) -> Floats:
     """How much the error of the first ``size`` members on unseen rows grows, as a share, when a feature is shuffled."""
-    test = _thinned(test, SAMPLE_ROWS)
+    test = test.thinned(SAMPLE_ROWS)
     mixed = test.X[np.random.default_rng(seed).permutation(len(test))]
     columns, errors = np.arange(-1, test.X.shape[1]), []  # -1 is no column
     for batch in np.array_split(columns, -(-len(columns) * len(test) // CHUNK_ROWS)):
         X = np.concatenate([np.where(columns[1:] == shuffled, mixed, test.X) for shuffled in batch])
         errors.extend(((fitted.staged(X, np.array([size])).reshape(len(batch), -1) - test.y) ** 2).mean(axis=1))
     return np.asarray((np.array(errors[1:]) - errors[0]) / (errors[0] or 1.0))
-
-
-def _thinned(data: Dataset, most: int) -> Dataset:
-    return data if len(data) <= most else data[np.linspace(0, len(data) - 1, most).astype(np.int64)]

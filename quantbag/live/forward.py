@@ -15,6 +15,7 @@ from quantbag.live.deadlines import Hours
 from quantbag.live.signals import SIGNAL, Publication
 from quantbag.market import Prices
 from quantbag.study.backtest import Backtest
+from quantbag.workspace.tables import json_rows
 
 PUBLISHED = ["time", "ticker", "model", "forecast", "weight", "published_at", "late", "record"]
 SAME_WEIGHT = 1e-4
@@ -31,9 +32,6 @@ class Forward:
     """When its first signal was published."""
     first_bar: pd.Timestamp
     """The newest bar at that time. The verdict rests on the bars up to it."""
-    verdict: Verdict
-    sentence: str
-    """As they were when the record began. The findings saved with it carry the same, and the p-values of that day."""
     signals: pd.DataFrame
     """``signals.csv``, with every record of the study, in order of publication: ``time`` of the decision, ``ticker``,
     ``model``, ``forecast``, ``weight`` (NaN is hold), ``published_at``, ``late`` and ``record``."""
@@ -64,8 +62,8 @@ class Forward:
             "first_bar": stamps(pd.DatetimeIndex([self.first_bar]))[0],
             "missed": stamps(self.missed),
             "late": stamps(self.late),
-            "revisions": rows_of(self.revisions),
-            "pnl": dict(zip(self.standing.index, rows_of(self.standing), strict=True)),
+            "revisions": json_rows(self.revisions),
+            "pnl": dict(zip(self.standing.index, json_rows(self.standing), strict=True)),
         }
 
 
@@ -113,7 +111,7 @@ def _as_bars(texts: Sequence[str], prices: Prices) -> pd.DatetimeIndex:
 
 def follow(backtest: Backtest, publications: Sequence[Publication], identity: str) -> Forward:
     """The record of ``identity``, set beside today's prices and backtest."""
-    prices = backtest.universe.traded
+    prices = backtest.market.traded
     record = record_number(publications, identity)
     first = next(each for each in publications if each.identity == identity)
     assert first.opening
@@ -127,8 +125,6 @@ def follow(backtest: Backtest, publications: Sequence[Publication], identity: st
         record=record,
         began_at=pd.Timestamp(first.published_at).tz_convert("UTC"),
         first_bar=first_bar,
-        verdict=first.opening.verdict,
-        sentence=first.opening.sentence,
         signals=signals[PUBLISHED],
         latest=latest[PUBLISHED].reset_index(drop=True),
         missed=_missed(backtest, own, first_bar),
@@ -140,14 +136,14 @@ def follow(backtest: Backtest, publications: Sequence[Publication], identity: st
 
 def decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.DataFrame:
     """Each model's ``forecast`` and ``weight`` for these pairs of ``time`` and ``ticker``; NaN where it has none."""
-    prices = backtest.universe.traded
+    prices = backtest.market.traded
     pairs = pd.DataFrame({"time": times, "ticker": tickers})
     wanted = pd.DatetimeIndex(times.unique())
     cells = wanted.get_indexer(times), prices.close.columns.get_indexer(tickers)
     tables = [
         pairs.assign(
             model=model,
-            forecast=backtest.forecasts.panel(model).reindex(wanted).to_numpy()[cells],
+            forecast=backtest.predictions[model].panel().reindex(wanted).to_numpy()[cells],
             weight=book.weights.reindex(wanted).to_numpy()[cells],
         )
         for model, book in backtest.books.items()
@@ -156,7 +152,7 @@ def decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.Da
 
 
 def _missed(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> pd.DatetimeIndex:
-    decided = backtest.forecasts.panel(backtest.spec.models[0].name).loc[first_bar:].stack().dropna().index
+    decided = backtest.decided.loc[first_bar:].stack().loc[lambda flags: flags].index
     # A target with no forecast was published before its ticker's bar came, and is not that bar's decision.
     unpublished = decided.difference(pd.MultiIndex.from_frame(signals.dropna(subset="forecast")[["time", "ticker"]]))
     return pd.DatetimeIndex(unpublished.get_level_values(0).unique(), name="time")
@@ -173,8 +169,8 @@ def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
 
 
 def _pnl(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> pd.DataFrame:
-    spec, prices = backtest.spec, backtest.universe.traded
-    fill: timing.Fill = "next_close" if spec.fill == "same_close" else spec.fill
+    prices = backtest.market.traded
+    fill: timing.Fill = "next_close" if backtest.fill == "same_close" else backtest.fill
     start = min(int(prices.index.searchsorted(first_bar)), len(prices) - 1)
     orders = signals.dropna(subset="weight")
     orders = orders.assign(
@@ -188,10 +184,12 @@ def _pnl(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> 
         weights = np.full((len(prices) - first, len(prices.tickers)), np.nan)
         weights[own["row"] - first, own["column"]] = own["weight"]
         frame = pd.DataFrame(weights, prices.index[first:], prices.close.columns)
-        equity = portfolio.simulate(prices, frame, costs=spec.costs, cash=spec.cash, fill=fill).equity[start - first :]
+        equity = portfolio.simulate(prices, frame, costs=backtest.costs, cash=backtest.cash, fill=fill).equity[
+            start - first :
+        ]
         expected = expected_range(book.equity.loc[:first_bar].pct_change(), len(equity) - 1)
         expected = expected.reindex(range(len(equity)), fill_value=0.0).reset_index(drop=True)
-        own_figures = {"time": equity.index, "model": model, "forward": equity.to_numpy() / spec.cash - 1}
+        own_figures = {"time": equity.index, "model": model, "forward": equity.to_numpy() / backtest.cash - 1}
         tables.append(pd.DataFrame(own_figures).join(expected))
     return pd.concat(tables, ignore_index=True)
 
@@ -217,10 +215,3 @@ def _deferred(prices: Prices, ticker: str, fill: timing.Fill, rows: timing.Ints,
 def stamps(times: pd.DatetimeIndex | pd.Series) -> list[str]:
     """Times as text; bars with no time of day as dates."""
     return list(times.astype(str))
-
-
-def rows_of(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """A table as JSON can hold it: times as text, and None where a value is missing."""
-    times = table.select_dtypes(["datetime", "datetimetz"]).astype(str)
-    rows: list[dict[str, Any]] = table.assign(**times).astype(object).where(table.notna(), None).to_dict("records")
-    return rows

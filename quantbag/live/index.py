@@ -10,7 +10,7 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 from quantbag.evidence import Verdict
 from quantbag.live.forward import IndexEntry
 from quantbag.live.status import OK, REPORT, relative, statuses
-from quantbag.study.findings import FORMAT
+from quantbag.study.saved import FORMAT
 
 
 class _Summary(BaseModel):

@@ -1,9 +1,8 @@
 """From target weights to orders that a person can send: whole quoted shares at quoted prices."""
 
-import csv
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -13,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.live.forward import rows_of
-from quantbag.market import Prices
+from quantbag.market import Prices, ReadOptions
+from quantbag.market.files.tables import Head, Row, read_table
 from quantbag.settings import plain
+from quantbag.workspace.tables import json_rows
 
 MAX_FILE_BYTES = 1_000_000
 TICKER_HEADERS = ("ticker", "symbol")
@@ -33,7 +33,7 @@ class Orders:
     """Of the prices, and so of the capital, where the source says."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"orders": rows_of(self.table), "outside_holdings": self.outside, "currency": self.currency}
+        return {"orders": json_rows(self.table), "outside_holdings": self.outside, "currency": self.currency}
 
 
 def make_orders(signals: pd.DataFrame, prices: Prices, capital: float, holdings: Mapping[str, float]) -> Orders:
@@ -96,26 +96,30 @@ def is_file(item: str) -> bool:
 
 def _rows(path: Path) -> Iterator[tuple[str, str, str]]:
     """Each line's place, ticker and shares."""
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise DataError(f"{path} is over 1 MB, too large for holdings. Give a row for each ticker.")
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-        delimiter = max(",;\t", key=next(filter(str.strip, lines), "").count)
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
-    except OSError as error:
-        raise DataError(f"Cannot read the holdings {path}: {error.strerror}. Give a file, or TICKER=SHARES.") from None
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise DataError(f"{path} is not CSV text in UTF-8 ({error}). Save it as CSV UTF-8.") from None
-    numbered = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
-    header = [plain(cell) for cell in numbered[0][1]] if numbered else []
-    columns = [[n for n, name in enumerate(header) if name in names] for names in (TICKER_HEADERS, SHARES_HEADERS)]
-    if list(map(len, columns)) != [1, 1]:
-        raise DataError(f"{path} needs a header with one column ticker and one column shares. It has {header}.")
-    for number, row in numbered[1:]:
-        place = f"{path}, line {number}"
-        if len(row) <= max(columns)[0] or any(row[len(header) :]):
-            raise DataError(f"{place} has {len(row)} cells under {len(header)} headings. Write 1200, not 1,200.")
-        ticker, shares = (row[column] for (column,) in columns)
-        if delimiter == ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", shares):
-            raise DataError(f"{place}: {shares} could be thousands or a fraction. Drop the point, or add a final 0.")
-        yield place, ticker, shares
+
+    def find_head(rows: Sequence[Row]) -> Head:
+        for number, row in enumerate(rows):
+            if all(len(found) == 1 for found in _columns(row)):
+                return [str(cell).strip() for cell in row], [], number + 1
+        raise DataError(f"{path} needs a header with one column ticker and one column shares.")
+
+    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+        raise DataError(f"{path} is over 1 MB, too large for holdings. Give a row for each ticker.")
+    table = read_table(path, ReadOptions(), find_head)
+    for line, count in table.ragged.items():
+        raise DataError(
+            f"{table.at(line)} has {count} cells under {len(table.header)} headings. Write 1200, not 1,200."
+        )
+    for line, row in table.body.iterrows():
+        ticker, shares = (str(row[column]).strip(' "') for (column,) in _columns(table.header))
+        if table.separator == ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", shares):
+            raise DataError(
+                f"{table.at(line)}: {shares} could be thousands or a fraction. Add a final 0 to a fraction."
+            )
+        if ticker or shares:
+            yield table.at(line), ticker, shares.replace(",", ".") if table.separator == ";" else shares
+
+
+def _columns(header: Row) -> list[list[int]]:
+    """The places of the headers that name tickers, and of those that name shares."""
+    return [[n for n, cell in enumerate(header) if plain(cell) in names] for names in (TICKER_HEADERS, SHARES_HEADERS)]

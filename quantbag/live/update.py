@@ -12,18 +12,20 @@ import pandas as pd
 from quantbag import clock
 from quantbag.errors import StudyError
 from quantbag.live.deadlines import Hours
-from quantbag.live.forward import Forward, decisions, follow, record_number, rows_of, signal_table, stamps
+from quantbag.live.forward import Forward, decisions, follow, record_number, signal_table, stamps
 from quantbag.live.orders import Orders, make_orders
 from quantbag.live.signals import SIGNAL, Opening, Publication, SignalLog
 from quantbag.market import Prices
 from quantbag.market.yahoo import next_open
 from quantbag.study.backtest import Backtest
-from quantbag.study.findings import Findings
+from quantbag.study.conclusion import conclude
 from quantbag.study.fitting import Progress
-from quantbag.study.run import conclude, run_backtest
+from quantbag.study.market_data import find_market_data
+from quantbag.study.result import Result
+from quantbag.study.run import run_study
 from quantbag.study.spec import Spec
-from quantbag.study.universe import find_universe
 from quantbag.workspace.digest import digest
+from quantbag.workspace.tables import json_rows
 
 FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
 """The figures that would tell the verdict of the day."""
@@ -34,14 +36,14 @@ log = logging.getLogger(__name__)
 class Update:
     """What a step did. ``result`` is today's backtest, with the verdict of the day on which the record began."""
 
-    result: Findings
+    result: Result
     forward: Forward
     published: int
     """How many signals this step added to the log."""
     report: Path
 
     def __repr__(self) -> str:
-        return f"{self.forward.sentence}\n{self.signals.to_string(index=False)}"
+        return f"{self.result.evidence.sentence}\n{self.signals.to_string(index=False)}"
 
     @property
     def signals(self) -> pd.DataFrame:
@@ -54,7 +56,7 @@ class Update:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of ``summary.json``, with ``published``, ``signals`` and ``report``."""
-        step = {"published": self.published, "signals": rows_of(self.signals), "report": str(self.report)}
+        step = {"published": self.published, "signals": json_rows(self.signals), "report": str(self.report)}
         return self.result.to_dict() | {"forward": self.forward.to_dict()} | step
 
 
@@ -66,14 +68,14 @@ def check_schedulable(spec: Spec) -> None:
         )
 
 
-def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> tuple[Findings, Forward, int]:
-    """Today's findings, the record, and the number of signals published. The caller holds the study's lock."""
+def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> tuple[Result, Forward, int]:
+    """Today's result, the record, and the number of signals published. The caller holds the study's lock."""
     check_schedulable(spec)
     signal_log = SignalLog(root, spec.name)
-    universe = find_universe(spec, given, root, require_current=True)
-    # Here the end only says what day it is: it makes neither a new trial nor a new record.
-    backtest = run_backtest(spec.replace(end=None), universe, root, progress)
-    prices, identity = universe.traded, digest(backtest.identities)
+    market = find_market_data(spec, given, root, require_current=True)
+    # In an update, `end` stands for today's date. It is left out of the run so that it starts no new trial or record.
+    run = run_study(spec.replace(end=None), market, root, progress)
+    backtest, prices, identity = run.backtest, market.traded, digest(run.identities)
     last_bar = prices.stamp(prices.index[-1])
     logged = signal_table(signal_log.publications, prices)
     record = record_number(signal_log.publications, identity)
@@ -86,15 +88,15 @@ def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> 
                 "give the study another name."
             )
         log.warning("%s Nothing is published. If the later date is a mistake, give the study another name.", gap)
-    findings = conclude([backtest], root, once=True)[0]
+    result = conclude([run], root, once=True)[0]
     new = _newest_decisions(backtest, own)
     new = new[:0] if behind else new
     if len(new):
-        due = _deadlines(backtest, new, root if given is None and not spec.prices else None)
+        due = _deadlines(spec, prices, new, root if given is None and not spec.prices else None)
         now = clock.now().floor("s")
         new = new.assign(time=stamps(new["time"]), due=due, late=(now >= due) | (spec.fill == "same_close"))
-        signals = [tuple(row.values()) for row in rows_of(new[list(SIGNAL)])]
-        opening = _opening(findings, last_bar) if own.empty else None
+        signals = [tuple(row.values()) for row in json_rows(new[list(SIGNAL)])]
+        opening = _opening(result, last_bar) if own.empty else None
         signal_log.append(Publication(identity=identity, published_at=now, opening=opening, signals=signals))
         _remark(backtest, new, record if opening and record > 1 else None)
     elif not behind and own["due"].max() <= clock.now():
@@ -102,17 +104,17 @@ def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> 
     frozen = next(each.opening for each in signal_log.publications if each.identity == identity and each.opening)
     forward = follow(backtest, signal_log.publications, identity)
     _warn_of_old_prices(forward.latest, prices)
-    return _as_judged(findings, frozen), forward, len(new)
+    return _as_judged(result, frozen), forward, len(new)
 
 
 def _newest_decisions(backtest: Backtest, published: pd.DataFrame) -> pd.DataFrame:
     """Each ticker's newest decision, unless it is published.
 
-    That is the one of its own last bar, or of a later rebalancing that it sat out. It has not sat out a date on which
-    its market has yet to close.
+    That is the decision on its own last bar, or a later rebalancing that fell on one of its holidays. A missing bar
+    counts as a holiday only once the ticker's market would have closed that day.
     """
-    prices, now = backtest.universe.traded, clock.now()
-    decided = backtest.forecasts.panel(backtest.spec.models[0].name).notna()
+    prices, now = backtest.market.traded, clock.now()
+    decided = backtest.decided
     weighted = np.any([book.weights.reindex(prices.index).notna() for book in backtest.books.values()], axis=0)
     if not prices.intraday:
         hours = pd.to_timedelta([prices.listing(ticker).closes_utc for ticker in prices.tickers], unit="h")
@@ -123,9 +125,8 @@ def _newest_decisions(backtest: Backtest, published: pd.DataFrame) -> pd.DataFra
     return decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
 
 
-def _deadlines(backtest: Backtest, signals: pd.DataFrame, yahoo_root: Path | None) -> pd.Series:
+def _deadlines(spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Path | None) -> pd.Series:
     """Yahoo's cache tells each exchange's hours; for other prices they are estimated."""
-    spec, prices = backtest.spec, backtest.universe.traded
     due = {}
     for ticker, bar in signals.groupby("ticker")["time"].first().items():
         hours = Hours(prices, ticker)
@@ -135,7 +136,7 @@ def _deadlines(backtest: Backtest, signals: pd.DataFrame, yahoo_root: Path | Non
 
 
 def _remark(backtest: Backtest, signals: pd.DataFrame, new_record: int | None) -> None:
-    name, prices = backtest.spec.name, backtest.universe.traded
+    name, prices = backtest.name, backtest.market.traded
     if new_record:
         log.warning("The settings, code, tickers or first bar of %s have changed: record %d begins.", name, new_record)
     if len(late := signals[signals["late"]]):
@@ -147,18 +148,18 @@ def _remark(backtest: Backtest, signals: pd.DataFrame, new_record: int | None) -
 def _warn_of_old_prices(targets: pd.DataFrame, prices: Prices) -> None:
     """A file that was not refreshed looks like a halt: its ticker's position is carried, at its last price."""
     last_bars = targets["ticker"].map(prices.close.apply(pd.Series.last_valid_index))
-    # Being one bar behind is no lag for a market that has yet to close, whose target is as old.
+    # A ticker whose market has yet to close today is one bar behind, and so is its target. That needs no warning.
     carried = (last_bars < targets["time"].clip(lower=prices.index[-2])) & (targets["weight"].abs() > 0)
     if named := dict(zip(targets["ticker"][carried], last_bars[carried], strict=True)):
         ends = ", ".join(f"{ticker} ({prices.stamp(bar)})" for ticker, bar in named.items())
         log.warning("The prices of %s end early, so their targets and orders rest on old bars.", ends)
 
 
-def _opening(findings: Findings, first_bar: str) -> Opening:
-    found = findings.evidence
+def _opening(result: Result, first_bar: str) -> Opening:
+    found = result.evidence
     return Opening(
         first_bar=first_bar,
-        run_id=findings.run_id,
+        run_id=result.run_id,
         verdict=found.verdict,
         sentence=found.sentence,
         trials=found.trials,
@@ -167,8 +168,8 @@ def _opening(findings: Findings, first_bar: str) -> Opening:
     )
 
 
-def _as_judged(findings: Findings, opening: Opening) -> Findings:
-    returns = findings.evidence.returns
+def _as_judged(result: Result, opening: Opening) -> Result:
+    returns = result.evidence.returns
     tests = pd.DataFrame(opening.tests).astype(returns.dtypes[FROZEN])
     judgement = opening.model_dump(include={"verdict", "sentence", "trials", "best"})
-    return replace(findings, evidence=replace(findings.evidence, **judgement, returns=returns.assign(**tests)))
+    return replace(result, evidence=replace(result.evidence, **judgement, returns=returns.assign(**tests)))

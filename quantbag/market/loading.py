@@ -237,8 +237,8 @@ def _is_price_file(path: Path, folder: Path) -> bool:
 
 
 def _is_our_output(path: Path) -> bool:
-    manifest = path.with_name(MANIFEST)
-    return manifest.is_file() and f'"{path.name}"' in manifest.read_text(errors="replace")
+    listed = ((folder / MANIFEST, path.relative_to(folder).as_posix()) for folder in path.parents[:2])
+    return any(file.is_file() and f'"{name}"' in file.read_text(errors="replace") for file, name in listed)
 
 
 def _unpacked(path: Path) -> Path:

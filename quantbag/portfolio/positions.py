@@ -91,10 +91,17 @@ class Positions(Settings):
             return self.k or 1, self.k or 1
         return self.n_long or 0, self.n_short or 0
 
-    def as_rule(self, costs: Costs) -> rules.Rule:
-        """The chosen rule, with its parameters filled in."""
+    @property
+    def takes_any_scale(self) -> bool:
+        """Whether the rule can use values that are not expected returns: it ranks them, or is the user's own."""
+        return callable(self.rule) or self.rule == "top_k"
+
+    def as_rule(self, costs: Costs, *, scores: bool = False) -> rules.Rule:
+        """The chosen rule, with its parameters filled in. ``scores`` are values that are not expected returns."""
         if callable(self.rule):
             return self.rule
+        if scores and not self.takes_any_scale:
+            return partial(rules.as_given, least=0.0 if self.rule == "long_only" else -1.0)
         level = 2 * costs.one_way if self.threshold_bps is None else self.threshold_bps * BASIS_POINT
         built_in: dict[str, rules.Rule] = {
             "default": rules.default,

@@ -1,8 +1,9 @@
 """Rules turn forecasts into weights. Any function from ``Signals`` to a frame of weights is one."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ class Signals:
     """What a rule may know. Frames are time x ticker, one row a decision, and a row is known at that bar's close."""
 
     forecast: pd.DataFrame
-    """The expected return over the horizon; NaN where a ticker has had no new forecast since the row before."""
+    """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new one."""
     eligible: pd.DataFrame
     """Whether a ticker has had a forecast by then and is not written off."""
     cost: float = 0.0
@@ -24,6 +25,15 @@ class Signals:
     """The share of the ensemble's members that are on its side, from 0 to 1."""
     probability: pd.DataFrame | None = None
     """The probability of a rise, for a direction target."""
+
+    @property
+    def index(self) -> pd.DatetimeIndex:
+        return self.forecast.index
+
+    def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
+        """The same change made to every frame."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: change(each) for name, each in values.items() if isinstance(each, pd.DataFrame)})
 
     @cached_property
     def latest(self) -> pd.DataFrame:
@@ -56,6 +66,11 @@ def long_only(signals: Signals) -> pd.DataFrame:
 
 def _side_worth_taking(signals: Signals) -> pd.DataFrame:
     return np.sign(signals.forecast).where(signals.forecast.abs() > signals.cost)
+
+
+def as_given(signals: Signals, least: float) -> pd.DataFrame:
+    """A formula's values are the positions themselves, from ``least`` to 1."""
+    return signals.share_out(np.clip(signals.forecast, least, 1.0))
 
 
 def threshold(signals: Signals, level: float) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from numba import njit
 
 from quantbag import timing
 from quantbag.errors import DataError
-from quantbag.market import Prices
+from quantbag.market import Eligibility, Prices
 from quantbag.portfolio import rules
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.frames import aligned, bar_rows
@@ -29,28 +29,34 @@ def target_weights(
     *,
     agreement: pd.DataFrame | None = None,
     probability: pd.DataFrame | None = None,
+    scores: bool = False,
+    lapsed: Bools | None = None,
 ) -> pd.DataFrame:
     """The weights decided at each close from the first forecast on, time x ticker; NaN means hold.
 
     The three inputs are time x ticker and known at their row's close. The newest forecast replaces earlier ones,
-    whatever its horizon.
+    whatever its horizon. With ``scores`` the forecasts are a formula's values and not expected returns. ``lapsed``,
+    shaped as the prices, marks where a ticker's last forecast no longer holds, so that it is not eligible.
     """
-    rule = checked(positions.rule, prices) if callable(positions.rule) else positions.as_rule(costs)
-    return _weights(prices, rule, positions, costs, forecast=forecast, agreement=agreement, probability=probability)
+    rule = checked(positions.rule, prices) if callable(positions.rule) else positions.as_rule(costs, scores=scores)
+    given = {"forecast": forecast, "agreement": agreement, "probability": probability}
+    return _weights(prices, rule, positions, costs, lapsed, **given)
 
 
-def always_long_weights(prices: Prices, forecast: pd.DataFrame, positions: Positions, costs: Costs) -> pd.DataFrame:
+def always_long_weights(
+    prices: Prices, forecast: pd.DataFrame, positions: Positions, costs: Costs, lapsed: Bools | None = None
+) -> pd.DataFrame:
     """What a model that always forecast a large rise would hold under the default rule, with the same sizing.
 
     Only where ``forecast`` is missing matters, not its values.
     """
-    return _weights(prices, rules.default, positions, costs, forecast=forecast * 0 + 1 + costs.one_way)
+    return _weights(prices, rules.default, positions, costs, lapsed, forecast=forecast * 0 + 1 + costs.one_way)
 
 
 def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.DataFrame:
     """One row: equal stakes in the tickers that are trading at ``first_time``. One that lists later is never bought."""
     row = bar_rows(prices, pd.Index([first_time]), "start of buy-and-hold")[0]
-    trading = _trading(prices.head(row + 1))[-1]
+    trading = Eligibility(prices.head(row + 1)).trading[-1]
     if not trading.any():
         raise DataError(
             f"Nothing in {prices!r} is trading on {prices.stamp(prices.index[row])}, so nothing can be held."
@@ -58,15 +64,13 @@ def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.D
     return pd.DataFrame([trading / trading.sum()], index=prices.index[[row]], columns=prices.close.columns)
 
 
-def _trading(prices: Prices) -> Bools:
-    """Where a ticker has listed and is not written off."""
-    has_bar = prices.close.notna().to_numpy()
-    trading: Bools = np.logical_or.accumulate(has_bar) & ~timing.written_off(prices.index, has_bar)
-    return trading
-
-
 def _weights(
-    prices: Prices, rule: rules.Rule, positions: Positions, costs: Costs, **given: pd.DataFrame | None
+    prices: Prices,
+    rule: rules.Rule,
+    positions: Positions,
+    costs: Costs,
+    lapsed: Bools | None,
+    **given: pd.DataFrame | None,
 ) -> pd.DataFrame:
     inputs = {
         name: aligned(prices, frame, name).reindex(prices.index).where(prices.close.notna())
@@ -79,21 +83,22 @@ def _weights(
     first = int(started.any(axis=1).argmax())
     rows = np.arange(first, len(prices))
     rows = rows[(rows == first) | (rows % positions.rebalance_every == 0)]
-    trading = _trading(prices)
+    trading = Eligibility(prices).trading
+    covered = pd.DataFrame(
+        started & trading & (True if lapsed is None else ~lapsed), prices.index, prices.close.columns
+    )
 
     weights = np.full((len(rows), len(prices.tickers)), np.nan)
     for together, unseen in prices.closing_groups():
-        eligible = timing.delayed(pd.DataFrame(started & trading, prices.index, prices.close.columns), unseen).iloc[
-            rows
-        ]
-        if first > 0:  # Leave room for the later markets, whose first forecasts are still to come.
+        eligible = timing.delayed(covered, unseen).iloc[rows]
+        if first > 0:  # Markets that close later have no forecast yet, but their share of the money is kept for them.
             eligible.iloc[0, unseen] = trading[first - 1, unseen]
         frames = {name: _newest(timing.delayed(frame, unseen), rows) for name, frame in inputs.items()}
         wanted = rule(rules.Signals(eligible=eligible, cost=costs.one_way, **frames))
         if positions.volatility_target or positions.max_gross:
             wanted = wanted.ffill().fillna(0.0)
         sized = _sized(wanted.to_numpy(), timing.delayed(prices.close, unseen), rows, positions)[:, together]
-        if positions.max_gross:  # Earlier markets have already decided, from other views.
+        if positions.max_gross:  # Markets that closed earlier have already used part of the limit.
             taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
             sized = _within(sized, np.maximum(positions.max_gross - taken, 0))
         weights[:, together] = sized

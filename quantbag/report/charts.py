@@ -9,142 +9,149 @@ from matplotlib.axes import Axes
 from quantbag.live.forward import Forward
 from quantbag.report import model_plots, pnl_plots
 from quantbag.report.drawing import draw
-from quantbag.study import Findings
+from quantbag.study import Result
 from quantbag.study.views import Rows, find_model, find_tuned
 
 
-def mse_vs_estimators(result: Findings, ax: Axes | None = None, *, rows: Rows = "test") -> Axes:
+def mse_vs_estimators(result: Result, ax: Axes | None = None, *, rows: Rows = "test") -> Axes:
     """MSE (for a direction, the Brier score) over the training mean's, on the folds' ``test`` or ``train`` rows."""
     return draw(model_plots.error_by_size(result, rows), ax)
 
 
-def error_vs_estimators(result: Findings, ax: Axes | None = None, *, rows: Rows = "test") -> Axes:
+def error_vs_estimators(result: Result, ax: Axes | None = None, *, rows: Rows = "test") -> Axes:
     """The share of wrong directions, where the target is a direction."""
     return draw(model_plots.error_by_size(result, rows, "error"), ax)
 
 
-def fold_curves(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def fold_curves(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """One model's test MSE against estimators in each fold."""
     return draw(model_plots.fold_curves(result, find_model(result, model)), ax)
 
 
-def folds(result: Findings, ax: Axes | None = None) -> Axes:
+def folds(result: Result, ax: Axes | None = None) -> Axes:
     """The spans on which each fold is trained and tested."""
     return draw(model_plots.folds(result), ax)
 
 
-def cumulative_error(result: Findings, ax: Axes | None = None) -> Axes:
+def cumulative_error(result: Result, ax: Axes | None = None) -> Axes:
     """The squared error saved against the training mean, through time."""
     return draw(model_plots.error_saved(result), ax)
 
 
-def importances(result: Findings, ax: Axes | None = None, *, method: str = "permutation") -> Axes:
+def importances(result: Result, ax: Axes | None = None, *, method: str = "permutation") -> Axes:
     """Feature x model, by ``permutation``, ``impurity`` or ``splits``."""
     return draw(model_plots.importances(result, method), ax)
 
 
-def importance_drift(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def importance_drift(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """One model's importances from refit to refit."""
     return draw(model_plots.importance_drift(result, find_model(result, model)), ax)
 
 
-def member_correlation(result: Findings, ax: Axes | None = None) -> Axes:
+def partial_dependence(
+    result: Result, ax: Axes | None = None, *, feature: str, model: str | None = None, ticker: str | None = None
+) -> Axes:
+    """One model's mean forecast against one feature. It needs the models, so a loaded result has none."""
+    return draw(model_plots.partial_dependence(result, find_model(result, model), feature, ticker), ax)
+
+
+def member_correlation(result: Result, ax: Axes | None = None) -> Axes:
     """The members' mean correlation against estimators."""
     return draw(model_plots.member_spread(result)[0], ax)
 
 
-def member_variance(result: Findings, ax: Axes | None = None) -> Axes:
+def member_variance(result: Result, ax: Axes | None = None) -> Axes:
     """The variance of the members' average over one member's, against estimators."""
     return draw(model_plots.member_spread(result)[1], ax)
 
 
 def disagreement(
-    result: Findings, ax: Axes | None = None, *, model: str | None = None, ticker: str | None = None
+    result: Result, ax: Axes | None = None, *, model: str | None = None, ticker: str | None = None
 ) -> Axes:
     """One ticker's recent forecasts, in the band that holds 95% of the members' own."""
     return draw(model_plots.disagreement(result, find_model(result, model), ticker), ax)
 
 
-def tree(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def tree(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """The top levels of the first tree of one model's newest fit."""
     return draw(model_plots.tree(result, find_model(result, model)), ax)
 
 
-def tuning(result: Findings, ax: Axes | None = None, *, model: str | None = None, parameter: str | None = None) -> Axes:
+def tuning(result: Result, ax: Axes | None = None, *, model: str | None = None, parameter: str | None = None) -> Axes:
     """The values chosen for a parameter through time; by default, for the first that was tuned."""
     return draw(model_plots.tuning(result, *find_tuned(result, model, parameter)), ax)
 
 
-def confusion_matrix(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def confusion_matrix(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """Directions called against directions seen, where the target is a direction."""
     return draw(model_plots.confusion(result, find_model(result, model)), ax)
 
 
-def equity(result: Findings, ax: Axes | None = None) -> Axes:
+def equity(result: Result, ax: Axes | None = None) -> Axes:
     """Net equity against buy-and-hold."""
     return draw(pnl_plots.equity(result), ax)
 
 
-def drawdown(result: Findings, ax: Axes | None = None) -> Axes:
+def drawdown(result: Result, ax: Axes | None = None) -> Axes:
     """Each account's fall from its peak."""
     return draw(pnl_plots.drawdown(result), ax)
 
 
-def rolling_sharpe(result: Findings, ax: Axes | None = None) -> Axes:
+def rolling_sharpe(result: Result, ax: Axes | None = None) -> Axes:
     """The Sharpe ratio over a moving year, or a quarter of a shorter run."""
     return draw(pnl_plots.rolling_sharpe(result), ax)
 
 
-def sharpe_vs_cost(result: Findings, ax: Axes | None = None) -> Axes:
+def sharpe_vs_cost(result: Result, ax: Axes | None = None) -> Axes:
     """The Sharpe ratio of the same trades at other costs."""
     return draw(pnl_plots.sharpe_by_cost(result), ax)
 
 
-def gross_vs_net(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def gross_vs_net(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """One model's equity before and after costs."""
     return draw(pnl_plots.gross_and_net(result, find_model(result, model)), ax)
 
 
-def exposure(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def exposure(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """One model's long, short and net positions, as shares of equity."""
     return draw(pnl_plots.exposure(result, find_model(result, model)), ax)
 
 
-def turnover(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def turnover(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """The value that one model trades, as a multiple of equity a year."""
     return draw(pnl_plots.turnover(result, find_model(result, model)), ax)
 
 
-def monthly_returns(result: Findings, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+def monthly_returns(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """Year x month: one model's net returns."""
     return draw(pnl_plots.monthly_returns(result, find_model(result, model)), ax)
 
 
-def yearly_returns(result: Findings, ax: Axes | None = None) -> Axes:
+def yearly_returns(result: Result, ax: Axes | None = None) -> Axes:
     """Year x model: net returns."""
     return draw(pnl_plots.yearly_returns(result), ax)
 
 
-def costs_by_kind(result: Findings, ax: Axes | None = None) -> Axes:
+def costs_by_kind(result: Result, ax: Axes | None = None) -> Axes:
     """Model x kind: the money paid."""
     return draw(pnl_plots.costs_by_kind(result), ax)
 
 
-def pnl_by_ticker(result: Findings, ax: Axes | None = None, *, most: int = 30) -> Axes:
+def pnl_by_ticker(result: Result, ax: Axes | None = None, *, most: int = 30) -> Axes:
     """Ticker x model: the money made. Of more than ``most`` tickers, the best and the worst."""
     return draw(pnl_plots.pnl_by_ticker(result, most), ax)
 
 
-def stress(result: Findings, ax: Axes | None = None) -> Axes:
+def stress(result: Result, ax: Axes | None = None) -> Axes:
     """The Sharpe ratio of each rerun of ``Study.stress``."""
     return draw(pnl_plots.stress(result), ax)
 
 
-def shuffles(result: Findings, ax: Axes | None = None) -> Axes:
+def shuffles(result: Result, ax: Axes | None = None) -> Axes:
     """The real result beside those of ``Study.stress`` on shuffled prices."""
     return draw(pnl_plots.shuffles(result), ax)
 
 
-def forward_pnl(result: Findings, ax: Axes | None = None, *, forward: Forward, model: str | None = None) -> Axes:
+def forward_pnl(result: Result, ax: Axes | None = None, *, forward: Forward, model: str | None = None) -> Axes:
     """What one model's published signals earned, beside the backtest's expected range."""
     return draw(pnl_plots.forward_pnl(result, forward, find_model(result, model)), ax)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from quantbag.evidence.verdict import p_digits
-from quantbag.study import Findings
+from quantbag.study import Result
 
 MISSING = "–"
 Format = Callable[[float], str]
@@ -47,15 +47,14 @@ def verdict(word: str) -> str:
     return word.replace("_", " ").capitalize()
 
 
-def squared_error(findings: Findings) -> str:
-    return "Brier score" if findings.backtest.forecasts.labels.probabilities else "MSE"
+def squared_error(result: Result) -> str:
+    return "Brier score" if "probability" in result.provenance["units"].values() else "MSE"
 
 
-def forecast_unit(findings: Findings) -> tuple[str, float]:
-    """How forecasts are shown, and what they are multiplied by."""
-    if findings.backtest.forecasts.labels.probabilities:
-        return "% chance", 100
-    return ("volatilities", 1) if findings.study.target == "scaled_return" else ("bp", 1e4)
+def forecast_unit(result: Result, model: str) -> tuple[str, float]:
+    """How a model's forecasts are shown, and what they are multiplied by."""
+    unit = result.provenance["units"][model]
+    return {"probability": ("% chance", 100), "return": ("bp", 1e4)}.get(unit, (unit, 1))
 
 
 WHOLE, RATIO, SHARE, GAIN = number(0), number(2), percent(), percent(sign=True)

@@ -12,7 +12,8 @@ from quantbag.report.figures import forecast_unit, squared_error
 from quantbag.report.palette import GREY, INK, pens
 from quantbag.report.shapes import TIME, Axis, Grid, Node, Plot, Series, Tree, along, band, line, plot
 from quantbag.settings import unknown
-from quantbag.study import Findings, views
+from quantbag.study import Result, views
+from quantbag.workspace.tables import json_rows
 
 SIZES = Axis("Estimators (log scale)", "count", log=True)
 FEW_MODELS, MOST_FEATURES, RECENT_BARS = 4, 40, 120
@@ -23,19 +24,19 @@ METHODS = {
 }
 
 
-def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Loss = "mse") -> Plot:
+def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = "mse") -> Plot:
     if rows not in get_args(views.Rows):
         raise StudyError(unknown("rows", rows, get_args(views.Rows)))
-    curves = {model: views.error_curve(findings, model, rows, loss) for model in views.model_names(findings)}
+    curves = {model: views.error_curve(result, model, rows, loss) for model in views.model_names(result)}
     curves = {model: curve for model, curve in curves.items() if curve["pooled"].notna().any()}
-    far, pen, series = [], pens(findings), []
+    far, pen, series = [], pens(result), []
     if loss == "mse":
-        what, level = squared_error(findings), ("training mean", 1.0)
+        what, level = squared_error(result), ("training mean", 1.0)
         axis = Axis(f"{what} ÷ the training mean's")
-        far = _far_off({model: views.error_curve(findings, model)["pooled"] - 1 for model in curves})
+        far = _far_off({model: views.error_curve(result, model)["pooled"] - 1 for model in curves})
     else:
         what, axis = "error rate", Axis("Wrong directions", "percent")
-        level = ("the commoner direction", views.baseline_error(findings) if rows == "test" else np.nan)
+        level = ("the commoner direction", views.baseline_error(result) if rows == "test" else np.nan)
     for model, curve in curves.items():
         if model not in far:
             middle, spread = curve["pooled"], curve["standard_error"]
@@ -46,7 +47,7 @@ def error_by_size(findings: Findings, rows: views.Rows = "test", loss: views.Los
         "test": "On rows that the fit never saw. Only a line below the dashed one beats a constant forecast.",
         "train": "On the rows of the fit, to its own scale. A gain here that the test rows lack is overfitting.",
     }[rows]
-    if len(curves) <= FEW_MODELS and len(findings.folds) > 1:
+    if len(curves) <= FEW_MODELS and len(result.folds) > 1:
         reading += " A band is the spread over folds: one standard error each way."
     title = f"{rows.capitalize()} {what} against estimators"
     if far:
@@ -66,8 +67,8 @@ def _far_off(excess: dict[str, pd.Series]) -> list[str]:
     return [model for model, gap in gaps.items() if gap > max(0.05, 8 * np.median(np.abs(list(gaps.values()))))]
 
 
-def fold_curves(findings: Findings, model: str) -> Plot:
-    curve, pen, what = views.error_curve(findings, model), pens(findings)[model], squared_error(findings)
+def fold_curves(result: Result, model: str) -> Plot:
+    curve, pen, what = views.error_curve(result, model), pens(result)[model], squared_error(result)
     folds = curve.columns[:-2]
     series = [line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold]) for fold in folds[:30]]
     series.append(line(model, replace(pen, width=2), curve["pooled"]))
@@ -76,8 +77,8 @@ def fold_curves(findings: Findings, model: str) -> Plot:
     return plot(f"Test {what} in each fold", reading, series, SIZES, axis, ("training mean", 1))
 
 
-def folds(findings: Findings) -> Plot:
-    table, series = findings.folds, []
+def folds(result: Result) -> Plot:
+    table, series = result.folds, []
     for part, pen in (("train", GREY), ("test", replace(GREY, colour=INK))):
         spans = [along(pd.DatetimeIndex(table[f"{part}_{end}"])) for end in ("start", "end")]
         x = np.column_stack([*spans, spans[1]]).ravel()
@@ -90,26 +91,26 @@ def folds(findings: Findings) -> Plot:
     return plot("The folds", reading, series, TIME, axis)
 
 
-def error_saved(findings: Findings) -> Plot:
-    table, pen = views.error_saved(findings), pens(findings)
+def error_saved(result: Result) -> Plot:
+    table, pen = views.error_saved(result), pens(result)
     far = _far_off(dict(-table.tail(1)))
     reading = "A line rises while the model forecasts better than the training mean, and ends at its out-of-sample R²."
     label = "Share of the mean's total squared error"
     if far:
         label, reading = f"{label} ({len(far)} off the scale)", f"{reading} Off the scale: {', '.join(far)}."
-    series = [line(model, pen[model], table[model], budget(findings)) for model in table if model not in far]
+    series = [line(model, pen[model], table[model], budget(result)) for model in table if model not in far]
     return plot("Cumulative squared error saved", reading, series, TIME, Axis(label, "percent"), ("training mean", 0))
 
 
-def budget(findings: Findings) -> int:
+def budget(result: Result) -> int:
     """The points of each line on a chart of all the models."""
-    return max(40, min(1200, 9000 // len(findings.study.models)))
+    return max(40, min(1200, 9000 // len(result.models)))
 
 
-def member_spread(findings: Findings) -> tuple[Plot, Plot]:
+def member_spread(result: Result) -> tuple[Plot, Plot]:
     """The members' correlation, and the variance of their average."""
-    pen = pens(findings)
-    spreads = {model: views.member_spread(findings, model) for model in views.model_names(findings)}
+    pen = pens(result)
+    spreads = {model: views.member_spread(result, model) for model in views.model_names(result)}
 
     def of(figure: str, title: str, label: str, reading: str) -> Plot:
         series = [line(model, replace(pen[model], width=2), table[figure]) for model, table in spreads.items()]
@@ -123,31 +124,42 @@ def member_spread(findings: Findings) -> tuple[Plot, Plot]:
     )
 
 
-def disagreement(findings: Findings, model: str, ticker: str | None = None) -> Plot:
-    ticker, (unit, scale) = ticker or views.newest_ticker(findings), forecast_unit(findings)
-    table, pen = views.forecasts_of(findings, model, ticker).tail(RECENT_BARS) * scale, pens(findings)[model]
+def disagreement(result: Result, model: str, ticker: str | None = None) -> Plot:
+    (unit, scale), pen = forecast_unit(result, model), pens(result)[model]
+    recent = views.forecasts_of(result, model, ticker).tail(RECENT_BARS)
+    table, ticker = recent[["forecast", "members_low", "members_high"]] * scale, next(iter(recent["ticker"]), ticker)
     series = [
         line(model, pen, table["forecast"]),
         band("95% of its members", pen, table["members_low"], table["members_high"]),
     ]
     reading = "A band is the members' disagreement, from 2.5% to 97.5% of them. It is not an interval for the return."
-    level = ("", 50 if findings.backtest.forecasts.labels.probabilities else 0)
-    title = f"Recent forecasts for {figures.shortened(ticker, 24)}"
+    level = ("", 50 if unit == "% chance" else 0)
+    title = f"Recent forecasts for {figures.shortened(str(ticker), 24)}"
     return plot(title, reading, series, TIME, Axis(f"Forecast ({unit})"), level)
 
 
-def importances(findings: Findings, method: str) -> Grid:
+def partial_dependence(result: Result, model: str, feature: str, ticker: str | None = None) -> Plot:
+    (unit, scale), curve = forecast_unit(result, model), result.partial_dependence(model, feature, ticker)
+    reading = (
+        "The newest fit's mean forecast over its training rows, with this one feature set to each of its quantiles."
+    )
+    series = [line(model, replace(pens(result)[model], width=2), curve * scale)]
+    name = figures.shortened(feature, 40)
+    return plot(f"Forecast against {name}", reading, series, Axis(name), Axis(f"Mean forecast ({unit})"))
+
+
+def importances(result: Result, method: str) -> Grid:
     if method not in METHODS:
         raise StudyError(unknown("method", method, METHODS))
     form = figures.percent(2, sign=True) if method == "permutation" else figures.SHARE
-    return _features(f"Importance by {method}", METHODS[method], views.importances(findings, method), form)
+    return _features(f"Importance by {method}", METHODS[method], views.importances(result, method), form)
 
 
-def importance_drift(findings: Findings, model: str) -> Grid:
+def importance_drift(result: Result, model: str) -> Grid:
     reading = (
         "Shares of the impurity removed, by the date of the refit. Refits share most of their rows, so it moves slowly."
     )
-    table = _dated(views.importance_drift(findings, model))
+    table = _dated(views.importance_drift(result, model))
     return _features("Importance through time", reading, table, figures.percent(0), MOST_FEATURES // 3)
 
 
@@ -156,9 +168,9 @@ def _features(title: str, reading: str, table: pd.DataFrame, form: figures.Forma
     return Grid(title, reading, "Feature", table.head(most), form)
 
 
-def tuning(findings: Findings, model: str, parameter: str) -> Grid:
+def tuning(result: Result, model: str, parameter: str) -> Grid:
     reading = "The share of fits that chose each value, by the date of the refit. A restless choice is mostly noise."
-    table = _dated(views.tuning_shares(findings, model, parameter))
+    table = _dated(views.tuning_shares(result, model, parameter))
     return Grid(f"Choice of {parameter}", reading, "Value", table.where(table > 0), figures.percent(0))
 
 
@@ -169,24 +181,25 @@ def _dated(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(next((names for names in forms if names.is_unique), times.astype(str)), axis=1)
 
 
-def confusion(findings: Findings, model: str) -> Grid:
+def confusion(result: Result, model: str) -> Grid:
     reading = "Out-of-sample forecasts by the direction called and seen. Top left and bottom right are hits."
-    return Grid("Confusion matrix", reading, "Forecasts", views.confusion(findings, model), figures.WHOLE)
+    return Grid("Confusion matrix", reading, "Forecasts", views.confusion(result, model), figures.WHOLE)
 
 
-def tree(findings: Findings, model: str) -> Tree:
-    fitting, (unit, scale) = findings.backtest.forecasts.fitting, forecast_unit(findings)
-    group, nodes = fitting.trees.get(model, ("", []))
+def tree(result: Result, model: str) -> Tree:
+    table, (unit, scale) = result.table("trees"), forecast_unit(result, model)
+    nodes = json_rows(table[table["model"] == model])
+    group = nodes[0]["group"] if nodes else ""
     value = figures.number(2 if scale == 1 else 1, unit if unit[0] == "%" else f" {unit}", scale=scale)
     drawn: dict[int, Node] = {}
     rules: dict[int, list[str]] = {}
     for node in nodes:
         rule = "all rows" if node["parent"] is None else rules[node["parent"]].pop(0)
-        drawn[node["id"]] = Node(rule, f"{value(np.ravel(node['value'])[-1])} · {figures.SHARE(node['share'])}")
+        drawn[node["id"]] = Node(rule, f"{value(node['value'])} · {figures.SHARE(node['share'])}")
         if node["parent"] is not None:
             drawn[node["parent"]].children.append(drawn[node["id"]])
         if node["feature"] is not None:
-            feature, cut = figures.shortened(fitting.features[node["feature"]], 24), node["threshold"]
+            feature, cut = figures.shortened(node["feature"], 24), node["threshold"]
             sides = ["is known", "is missing"] if cut is None else [f"{way} {figures.general(cut)}" for way in "≤>"]
             rules[node["id"]] = [f"{feature} {side}" for side in sides]
     reading = (

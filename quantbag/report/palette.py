@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from quantbag.study import BENCHMARK, Findings
+from quantbag.study import BENCHMARK, Result
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
 DASHES = ((), (5, 2), (2.5, 1.2), (7, 2, 1.5, 2))
@@ -27,10 +27,10 @@ class Pen:
 BASELINE, GREY = Pen(INK, (4, 3), 1.0), Pen("#8d96a3")
 
 
-def pens(findings: Findings) -> dict[str, Pen]:
+def pens(result: Result) -> dict[str, Pen]:
     """By model, then the benchmark's. Colours come round again with other dashes."""
     own = {
-        model.name: Pen(COLOURS[place % len(COLOURS)], DASHES[place // len(COLOURS) % len(DASHES)])
-        for place, model in enumerate(findings.study.models)
+        model: Pen(COLOURS[place % len(COLOURS)], DASHES[place // len(COLOURS) % len(DASHES)])
+        for place, model in enumerate(result.models)
     }
     return own | {BENCHMARK: GREY}

@@ -1,34 +1,22 @@
 """A study's settings as the TOML that runs it again."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
+
+import tomli_w
 
 
 def as_toml(study: Mapping[str, Any]) -> str:
     """``study`` is as in a result's provenance. Only an estimator or function that has no import path is not rerun."""
     unused = ("refit_every",) if study["holdout"] else ()
-    lines = _pairs({key: item for key, item in study.items() if not isinstance(item, Mapping) and key not in unused})
-    for key, item in study.items():
-        if isinstance(item, Mapping):
-            lines += ["", f"[{key}]", *_pairs(item)]
-    return "\n".join(lines)
+    return tomli_w.dumps(_written({key: item for key, item in study.items() if key not in unused}))
 
 
-def _pairs(table: Mapping[str, Any], *, parameters: bool = False) -> list[str]:
-    """A setting that is None or empty is left out, where a model's parameter is written whatever it is."""
-    return [
-        f"{key if key.isascii() and key.isidentifier() else _value(key)} = {_value(item, key == 'params')}"
-        for key, item in table.items()
-        if parameters or item not in (None, [], {})
-    ]
-
-
-def _value(item: Any, parameters: bool = False) -> str:
+def _written(item: Any, *, parameter: bool = False) -> Any:
+    """TOML has no None. A setting that is None or empty is left out; a model's parameter is written as "none"."""
     if isinstance(item, Mapping):
-        return "{" + ", ".join(_pairs(item, parameters=parameters)) + "}"
-    if isinstance(item, list) and any(isinstance(part, Mapping) for part in item):
-        return "[" + "".join(f"\n  {_value(part)}," for part in item) + "\n]"
+        kept = {key: each for key, each in item.items() if parameter or each not in (None, [], {})}
+        return {key: _written(each, parameter=parameter or key == "params") for key, each in kept.items()}
     if isinstance(item, list):
-        return "[" + ", ".join(map(_value, item)) + "]"
-    return json.dumps("none" if item is None else item, ensure_ascii=False)
+        return [_written(each, parameter=parameter) for each in item]
+    return "none" if item is None else item

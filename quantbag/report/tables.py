@@ -10,7 +10,7 @@ from quantbag.evidence.verdict import counted
 from quantbag.live.forward import Forward
 from quantbag.report import figures
 from quantbag.report.figures import GAIN, MISSING, RATIO, SHARE, WHOLE, forecast_unit, p_value, percent, squared_error
-from quantbag.study import BENCHMARK, Findings, views
+from quantbag.study import BENCHMARK, Result, views
 
 MOST_ROWS, MOST_DRAWDOWNS = 1000, 5
 FINE = percent(2, sign=True)
@@ -63,7 +63,7 @@ def _cells(table: pd.DataFrame, column: Column) -> list[tuple[str, str]]:
     return [(form(value), "" if pd.isna(low) else f"{form(low)} to\xa0{form(high)}") for value, low, high in bounds]
 
 
-def comparison(findings: Findings) -> Table:
+def comparison(result: Result) -> Table:
     columns = [
         MODEL,
         Column("alpha", "Alpha a year", GAIN, interval=True),
@@ -78,24 +78,24 @@ def comparison(findings: Findings) -> Table:
         "Net of costs, with 95% intervals beneath. Alpha is over always being long, and p allows for every trial. "
         "R² is against the training mean."
     )
-    return _table("The models compared", reading, findings.summary, columns)
+    return _table("The models compared", reading, result.summary, columns)
 
 
-def curve_ends(findings: Findings) -> Table:
-    what, form, ends = squared_error(findings), figures.number(4), views.curve_ends(findings)
+def curve_ends(result: Result) -> Table:
+    what, form, ends = squared_error(result), figures.number(4), views.curve_ends(result)
     score = "R²" if what == "MSE" else "accuracy"
     columns = [
         MODEL,
         Column("n_estimators", "Estimators", WHOLE),
-        Column("test", f"Test {what} ÷ mean's", form, interval=len(findings.folds) > 1),
+        Column("test", f"Test {what} ÷ mean's", form, interval=len(result.folds) > 1),
         Column("train", f"Train {what} ÷ mean's", form),
         Column("folds_won", "Folds under 1", WHOLE),
         Column("test_mse", f"Test {what}", figures.general),
         Column("oob_score", f"Out-of-bag {score}", percent(2)),
     ]
-    reading = f"At the largest ensemble, over {counted(len(findings.folds), 'fold')}"
-    reading += ", with the best and worst fold beneath." if len(findings.folds) > 1 else "."
-    if "oob_score" in findings.curves:
+    reading = f"At the largest ensemble, over {counted(len(result.folds), 'fold')}"
+    reading += ", with the best and worst fold beneath." if len(result.folds) > 1 else "."
+    if "oob_score" in result.curves:
         reading += (
             f" Out-of-bag {score} is only a diagnostic. It is unavailable without bagging, or where the blocks are too "
             "short to leave out a row with all its overlapping labels."
@@ -103,7 +103,7 @@ def curve_ends(findings: Findings) -> Table:
     return _table("Where the curves end", reading, ends, columns)
 
 
-def risk(findings: Findings) -> Table:
+def risk(result: Result) -> Table:
     columns = [
         MODEL,
         Column("volatility", "Volatility a year", SHARE),
@@ -116,10 +116,10 @@ def risk(findings: Findings) -> Table:
         Column("information_ratio", "Information ratio", RATIO),
     ]
     reading = "One bar in twenty does worse than the value at risk; the expected shortfall is the mean of those bars."
-    return _table("Risk", reading, findings.summary, columns)
+    return _table("Risk", reading, result.summary, columns)
 
 
-def trading(findings: Findings) -> Table:
+def trading(result: Result) -> Table:
     columns = [
         MODEL,
         Column("gross_return", "Return before costs", GAIN),
@@ -131,10 +131,10 @@ def trading(findings: Findings) -> Table:
         Column("break_even_bps", "Break-even cost, bp", figures.number(1)),
     ]
     reading = "At the break-even cost a trade, the same weights earn just what cash would."
-    return _table("Trading", reading, findings.summary.join(views.trading(findings)), columns)
+    return _table("Trading", reading, result.summary.join(views.trading(result)), columns)
 
 
-def drawdowns(findings: Findings, model: str) -> Table:
+def drawdowns(result: Result, model: str) -> Table:
     columns = [
         Column("peak", "Peak"),
         Column("trough", "Trough"),
@@ -142,20 +142,20 @@ def drawdowns(findings: Findings, model: str) -> Table:
         Column("depth", "Depth", SHARE),
         Column("bars", "Bars", WHOLE),
     ]
-    deepest = findings.performance[model].drawdowns.nsmallest(MOST_DRAWDOWNS, "depth")
+    deepest = result.performance[model].drawdowns.nsmallest(MOST_DRAWDOWNS, "depth")
     deepest["recovery"] = deepest["recovery"].astype(str).where(deepest["recovery"].notna(), "not yet")
     return _table("Deepest drawdowns", "From a peak until equity is back at it.", deepest, columns)
 
 
-def signals(findings: Findings, forward: Forward | None) -> Table:
-    table, (unit, scale) = forward.latest if forward else views.latest_signals(findings), forecast_unit(findings)
+def signals(result: Result, forward: Forward | None) -> Table:
+    table, unit = _in_units(result, forward.latest if forward else views.latest_signals(result))
     table = table.rename(columns={"members_low": "forecast_low", "members_high": "forecast_high"})
-    table = table.sort_values("model", key=lambda names: names != findings.evidence.best, kind="stable")
+    table = table.sort_values("model", key=lambda names: names != result.evidence.best, kind="stable")
     columns = [
         MODEL,
         TICKER,
         Column("weight", "Target weight", _weight, always=True),
-        Column("forecast", f"Forecast ({unit})", figures.number(2, scale=scale), interval=not forward),
+        Column("forecast", f"Forecast ({unit})", RATIO, interval=not forward),
         Column("time", "Decided"),
     ]
     reading = "The share of equity wanted at the next fill, negative for a short. " + (
@@ -166,11 +166,20 @@ def signals(findings: Findings, forward: Forward | None) -> Table:
     return _table("Latest signals", reading, table, columns)
 
 
+def _in_units(result: Result, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The forecasts as they are shown, and the name of their unit: the first model's, then any that differ."""
+    units = {model: forecast_unit(result, model) for model in result.models}
+    scale = table["model"].map({model: scale for model, (_, scale) in units.items()}).astype(float)
+    (usual, _), *_ = units.values()
+    others = "".join(f"; {figures.shortened(model, 16)}: {unit}" for model, (unit, _) in units.items() if unit != usual)
+    return table.assign(**table.filter(regex="forecast|members").mul(scale, axis=0)), usual + others
+
+
 def _weight(weight: float) -> str:
     return "hold" if pd.isna(weight) else FINE(weight)
 
 
-def alphas(findings: Findings) -> Table:
+def alphas(result: Result) -> Table:
     columns = [
         MODEL,
         Column("alpha", "Alpha a year", GAIN, interval=True),
@@ -185,10 +194,10 @@ def alphas(findings: Findings) -> Table:
         "The verdict's test: net return beyond an always-long account with the same tickers, sizing and costs. An edge "
         "needs p of 0.05 or less after all trials. A true alpha of the detectable size is found four times in five."
     )
-    return _table("Is the alpha luck?", reading, findings.evidence.returns, columns)
+    return _table("Is the alpha luck?", reading, result.evidence.returns, columns)
 
 
-def sharpes(findings: Findings) -> Table:
+def sharpes(result: Result) -> Table:
     columns = [
         MODEL,
         Column("mean", "Mean return a year", GAIN, interval=True),
@@ -201,10 +210,10 @@ def sharpes(findings: Findings) -> Table:
         "The confidence that the true ratio is above zero (probabilistic), and above the luckiest trial's (deflated). "
         "Holding a rising market can pass both, so the verdict uses neither."
     )
-    return _table("Is the Sharpe ratio luck?", reading, findings.summary.drop(BENCHMARK), columns)
+    return _table("Is the Sharpe ratio luck?", reading, result.summary.drop(BENCHMARK), columns)
 
 
-def forecast_tests(findings: Findings) -> Table:
+def forecast_tests(result: Result) -> Table:
     columns = [
         MODEL,
         Column("r2_oos", "R² against the mean", FINE),
@@ -221,16 +230,16 @@ def forecast_tests(findings: Findings) -> Table:
         "Before costs, and with no allowance for other trials. A small Clark-West p says the model beats the training "
         "mean. Models in the confidence set cannot be told from the most accurate."
     )
-    return _table("Are the forecasts any good?", reading, findings.evidence.forecasts, columns)
+    return _table("Are the forecasts any good?", reading, result.evidence.forecasts, columns)
 
 
-def pairs(findings: Findings) -> Table:
+def pairs(result: Result) -> Table:
     columns = [MODEL, Column("rival", "Against"), Column("dm_t", "t", RATIO), Column("dm_p", "p", p_value)]
     reading = "Diebold-Mariano tests of squared error. A negative t favours the first model."
-    return _table("Model against model", reading, findings.evidence.pairs, columns)
+    return _table("Model against model", reading, result.evidence.pairs, columns)
 
 
-def reruns(findings: Findings) -> Table:
+def reruns(result: Result) -> Table:
     columns = [
         MODEL,
         Column("variant", "Rerun"),
@@ -240,7 +249,7 @@ def reruns(findings: Findings) -> Table:
         Column("alpha", "Alpha a year", GAIN),
         Column("alpha_t", "t", RATIO),
     ]
-    table = findings.stress.variants if findings.stress else pd.DataFrame(columns=["test", "variant"])
+    table = result.stress.variants if result.stress else pd.DataFrame(columns=["test", "variant"])
     table = table.assign(variant=table["variant"].mask(table["test"] == "costs", "costs " + table["variant"]))
     return _table("Every rerun", "None of them counts as a trial.", table, columns)
 
@@ -252,16 +261,16 @@ def standing(forward: Forward) -> Table:
     return _table("Since the record began", reading, table, columns)
 
 
-def revisions(findings: Findings, forward: Forward) -> Table:
-    unit, scale = forecast_unit(findings)
+def revisions(result: Result, forward: Forward) -> Table:
+    table, unit = _in_units(result, forward.revisions[::-1])
     columns = [
         MODEL,
         TICKER,
         Column("time", "Decided"),
-        Column("forecast", f"Forecast ({unit})", figures.number(2, scale=scale)),
-        Column("revised_forecast", "Would now be", figures.number(2, scale=scale)),
+        Column("forecast", f"Forecast ({unit})", RATIO),
+        Column("revised_forecast", "Would now be", RATIO),
         Column("weight", "Weight", _weight),
         Column("revised_weight", "Would now be", _weight),
     ]
     reading = "Signals that today's prices would have changed, newest first. The record keeps them as published."
-    return _table("Revisions", reading, forward.revisions[::-1], columns)
+    return _table("Revisions", reading, table, columns)

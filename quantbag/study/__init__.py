@@ -1,26 +1,28 @@
 """The specification of a study, its run, and what it found."""
 
 from quantbag.study.backtest import Backtest
-from quantbag.study.findings import HEADLINE, Findings
+from quantbag.study.conclusion import conclude
 from quantbag.study.fitting import Progress
-from quantbag.study.run import conclude, run_backtest
+from quantbag.study.market_data import find_market_data
+from quantbag.study.result import HEADLINE, Result, load_result
+from quantbag.study.run import Run, run_study
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.study.stress import Stress, run_stress
 from quantbag.study.sweep import variants
-from quantbag.study.universe import Universe, find_universe
 
 __all__ = [
     "BENCHMARK",
     "HEADLINE",
     "Backtest",
-    "Findings",
     "Progress",
+    "Result",
+    "Run",
     "Spec",
     "Stress",
-    "Universe",
     "conclude",
-    "find_universe",
-    "run_backtest",
+    "find_market_data",
+    "load_result",
     "run_stress",
+    "run_study",
     "variants",
 ]

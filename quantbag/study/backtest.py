@@ -1,121 +1,122 @@
-"""Forecasts traded: each model's book, beside the comparator's and the benchmark's."""
+"""Forecasts traded: each model's book, beside its comparator's and the benchmark's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from quantbag import portfolio
+from quantbag import portfolio, timing
 from quantbag.errors import StudyError
 from quantbag.evidence import Trial
-from quantbag.portfolio import Book
-from quantbag.study.forecasting import Forecasts
-from quantbag.study.spec import Spec
-from quantbag.study.universe import Universe
-from quantbag.workspace.digest import digest
-
-_NO_PART_OF_A_TRIAL = {
-    *("name", "prices", "tickers", "exclude", "benchmark", "start", "interval", "read", "models", "n_estimators"),
-    *("folds", "curve_estimators", "cash", "jobs", "scheduler", "cache_mb"),
-}
-"""Settings that change no return, or that enter a trial's identity by their effect."""
+from quantbag.forecast import Prediction
+from quantbag.market import MarketData
+from quantbag.portfolio import Book, Costs, Positions
 
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    spec: Spec
-    universe: Universe
-    forecasts: Forecasts
+    """It knows nothing of how the forecasts were made. Mappings are by model, and all models start on one bar."""
+
+    name: str
+    market: MarketData
+    predictions: Mapping[str, Prediction]
+    positions: Mapping[str, Positions]
+    costs: Costs
+    cash: float
+    fill: timing.Fill
     delay_bars: int = 0
     """Act on each decision this many bars late, to stress it."""
     cost_multiple: float = 1
     """Charge this many times the costs for the same weights, likewise."""
 
-    @cached_property
-    def books(self) -> dict[str, Book]:
-        return {model: self._simulate(self._weights(model)) for model in self.forecasts.by_model}
+    @property
+    def index(self) -> pd.DatetimeIndex:
+        """The bars from the first forecast on."""
+        return self.market.traded.index[min(each.row[0] for each in self.predictions.values()) :]
 
     @cached_property
-    def comparator(self) -> Book:
-        """Always long, with the same eligible tickers, rebalancing, sizing and costs."""
-        forecast = self.forecasts.panel(self.spec.models[0].name)
-        spec = self.spec
-        return self._simulate(portfolio.always_long_weights(self.universe.traded, forecast, spec.positions, spec.costs))
+    def books(self) -> dict[str, Book]:
+        return {model: self._simulate(self._weights(model)) for model in self.predictions}
+
+    @cached_property
+    def comparators(self) -> dict[str, Book]:
+        """Always long, with the model's own eligible tickers, rebalancing, sizing and costs. Like models share one."""
+        books: dict[str, Book] = {}
+        for model, own in self.predictions.items():
+            twin = next((other for other in books if self._trade_alike(model, other)), None)
+            given = (self.market.traded, own.panel(), self.positions[model], self.costs, own.lapsed)
+            books[model] = self._simulate(portfolio.always_long_weights(*given)) if twin is None else books[twin]
+        return books
 
     @cached_property
     def benchmark(self) -> Book:
         """Buy-and-hold of equal stakes, or of the named ticker, from the first forecast."""
-        spec, prices = self.spec, self.universe.traded
-        first = self.comparator.equity.index[0]
-        if spec.benchmark:
-            prices = self.universe.loaded.select([spec.benchmark])
-            times = prices.index.union(self.universe.traded.index)
-            prices = prices.map(lambda frame: frame.reindex(times[times <= self.universe.traded.index[-1]]))
+        prices, first, ticker = self.market.traded, self.index[0], self.market.benchmark
+        if ticker:
+            prices = self.market.loaded.select([ticker])
+            times = prices.index.union(self.market.traded.index)
+            prices = prices.map(lambda frame: frame.reindex(times[times <= self.index[-1]]))
             if prices.close.loc[:first].isna().all(axis=None):
                 raise StudyError(
-                    f"The benchmark {spec.benchmark} has no bar by the first forecast, {prices.stamp(first)}. "
+                    f"The benchmark {ticker} has no bar by the first forecast, {prices.stamp(first)}. "
                     "Choose another, or start later."
                 )
         weights = portfolio.buy_and_hold_weights(prices, first)
-        return portfolio.simulate(prices, weights, costs=spec.costs, cash=spec.cash, fill=spec.fill)
+        return portfolio.simulate(prices, weights, costs=self.costs, cash=self.cash, fill=self.fill)
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
-        rate = self.spec.costs.risk_free
-        comparator = portfolio.excess_returns(self.comparator.equity, rate)
+        rate = self.costs.risk_free
         return {
             model: Trial(
-                f"{self.spec.name}/{model}",
+                f"{self.name}/{model}",
                 pd.DataFrame(
                     {
                         "net": portfolio.excess_returns(book.equity, 0.0),
                         "excess": portfolio.excess_returns(book.equity, rate),
-                        "comparator": comparator,
+                        "comparator": portfolio.excess_returns(self.comparators[model].equity, rate),
                     }
                 ),
-                self.spec.horizon,
-                tradable=self.spec.fill != "same_close",
+                self.predictions[model].labels.horizon,
+                tradable=self.fill != "same_close",
             )
             for model, book in self.books.items()
         }
 
-    @cached_property
-    def identities(self) -> dict[str, str]:
-        """By model, a digest of all that makes it a trial of its own, but for the prices' values and last bar."""
-        spec, prices = self.spec, self.universe.traded
-        defaults = Spec()
-        settings = {
-            key: value for key, value in spec if key not in _NO_PART_OF_A_TRIAL and value != getattr(defaults, key)
-        }
-        shared = digest([settings, prices.tickers, str(prices.index[0]), spec.costs.impact and spec.cash])
-        own = {
-            name: digest([learner.estimator, learner.candidates, learner.auto_size, learner.seed])
-            for name, learner in self.forecasts.learners.items()
-        }
-        for model in spec.models:
-            if model.combines:
-                own[model.name] = digest([model.kind, sorted(own[member.name] for member in spec.members_of(model))])
-        return {model.name: digest([shared, own[model.name]]) for model in spec.models}
+    @property
+    def decided(self) -> pd.DataFrame:
+        """Time x ticker: where any model has a forecast."""
+        close = self.market.traded.close
+        flags = np.zeros(close.shape, bool)
+        for each in self.predictions.values():
+            flags[each.row, each.column] = True
+        return pd.DataFrame(flags, close.index, close.columns)
+
+    def _trade_alike(self, model: str, other: str) -> bool:
+        ours, theirs = self.predictions[model], self.predictions[other]
+        same_cells = np.array_equal(ours.cells, theirs.cells) and ours.lapsed is None and theirs.lapsed is None
+        return same_cells and self.positions[model] == self.positions[other]
 
     def _weights(self, model: str) -> pd.DataFrame:
-        spec, forecasts = self.spec, self.forecasts
-        forecast = forecasts.panel(model)
-        has_members = not np.isnan(forecasts.by_model[model]["agreement"]).all()
-        if spec.positions.rule == "agreement" and not has_members:
+        own, positions = self.predictions[model], self.positions[model]
+        forecast, has_members = own.panel(), not np.isnan(own.agreement).all()
+        if positions.rule == "agreement" and not (has_members or own.scores):
             raise StudyError(
                 f"rule = 'agreement' counts an ensemble's members, and {model!r} has none that forecast. Remove one."
             )
         return portfolio.target_weights(
-            self.universe.traded,
-            pd.DataFrame(forecasts.labels.expected_return(forecast.to_numpy()), forecast.index, forecast.columns),
-            spec.positions,
-            spec.costs,
-            agreement=forecasts.panel(model, "agreement") if has_members else None,
-            probability=forecast if forecasts.labels.probabilities else None,
+            self.market.traded,
+            pd.DataFrame(own.labels.expected_return(forecast.to_numpy()), forecast.index, forecast.columns),
+            positions,
+            self.costs,
+            agreement=own.panel("agreement") if has_members else None,
+            probability=forecast if own.labels.probabilities else None,
+            scores=own.scores,
+            lapsed=own.lapsed,
         )
 
     def _simulate(self, weights: pd.DataFrame) -> Book:
-        spec = self.spec
-        late, costs = weights.shift(self.delay_bars), spec.costs.scaled(self.cost_multiple)
-        return portfolio.simulate(self.universe.traded, late, costs=costs, cash=spec.cash, fill=spec.fill)
+        late, costs = weights.reindex(self.index).shift(self.delay_bars), self.costs.scaled(self.cost_multiple)
+        return portfolio.simulate(self.market.traded, late, costs=costs, cash=self.cash, fill=self.fill)

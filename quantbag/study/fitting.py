@@ -1,4 +1,4 @@
-"""Getting every job's output: from the cache where the same fit was made before, else from the workers."""
+"""Getting every job's fit: from the cache where the same fit was made before, else from the workers."""
 
 import hashlib
 import logging
@@ -14,7 +14,8 @@ import numpy as np
 import sklearn
 from sklearn.base import clone
 
-from quantbag.forecast import MODEL, TUNING_FOLDS, Arrays, Dataset, Job, run_job
+from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, run_job
+from quantbag.forecast.splits import Span, Split
 from quantbag.study.spec import Spec
 from quantbag.study.workers import Task, workers
 from quantbag.workspace.digest import code_version, digest
@@ -29,16 +30,18 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Fits:
+class FitCount:
+    """How many fits were made in this run, and how many came from the cache."""
+
     computed: int
     reused: int
 
 
 def fit_all(
     spec: Spec, jobs: Sequence[Job], datasets: Mapping[str, Dataset], root: Path | None, progress: Progress | None
-) -> tuple[list[Arrays], Fits]:
-    """Each job's output, without its trees."""
-    outputs: list[Arrays] = [{} for _ in jobs]
+) -> tuple[list[Fit], FitCount]:
+    """Each job's fit, without its trees."""
+    fits = [Fit() for _ in jobs]
     tasks: list[Task] = []
     keys: dict[int, tuple[bytes, bytes]] = {}
     computed = 0
@@ -46,10 +49,11 @@ def fit_all(
         addresses = _Addresses(datasets)
         for number, job in enumerate(jobs):
             keys[number] = key, tested = addresses.of(job) if cache.active else (b"", b"")
-            stored = cache.get(key)
-            has_trees = stored is not None and any(name.startswith(MODEL) for name in stored)
-            if stored and stored["tested"].tobytes() == tested and (job.unfinished or not has_trees):
-                outputs[number] = _without_trees(stored)
+            arrays = cache.get(key) or {}
+            stored = Fit.from_arrays(arrays)
+            has_trees = stored.trees is not None
+            if arrays and arrays["tested"].tobytes() == tested and (job.unfinished or not has_trees):
+                fits[number] = replace(stored, trees=None)
                 continue
             tasks.append((number, job, stored if has_trees else None))
             computed += not has_trees
@@ -60,17 +64,13 @@ def fit_all(
         if progress and tasks:
             progress(0, len(tasks))
         with closing(pool.run(tasks, datasets)) as finished:
-            for done, (number, output) in enumerate(finished, 1):
+            for done, (number, fit) in enumerate(finished, 1):
                 key, tested = keys[number]
-                cache.put(key, output | {"tested": np.frombuffer(tested, np.uint8)})
-                outputs[number] = _without_trees(output)
+                cache.put(key, fit.to_arrays() | {"tested": np.frombuffer(tested, np.uint8)})
+                fits[number] = replace(fit, trees=None)
                 if progress:
                     progress(done, len(tasks))
-    return outputs, Fits(computed, len(jobs) - computed)
-
-
-def _without_trees(output: Arrays) -> Arrays:
-    return {name: array for name, array in output.items() if not name.startswith(MODEL)}
+    return fits, FitCount(computed, len(jobs) - computed)
 
 
 class _Addresses:
@@ -80,24 +80,26 @@ class _Addresses:
         self._datasets = datasets
         self._code = [code_version("ensembles", "forecast"), np.__version__, numba.__version__, sklearn.__version__]
         self._learners: dict[str, str] = {}
-        self._span: tuple[str, int, int, int, bool] | None = None
+        self._span: tuple[str, Split, int, bool] | None = None
 
     def of(self, job: Job) -> tuple[bytes, bytes]:
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
             self._learners[job.model] = digest([replace(job.learner, curve_size=None), self._code], versions=True)
-        if (span := (job.group, job.fit_row, job.end_row, job.fold, job.forecasts)) != self._span:
+        if (span := (job.group, job.split, job.fold, job.forecasts)) != self._span:
             train, test = job.train(self._datasets[job.group]), job.test(self._datasets[job.group])
             self._span = span
-            self._train = _hash(train.X, train.y, train.size, train.row, train.known)
+            self._train = _hash(train.X, train.y, train.outcome, train.row, train.known, train.weight)
             self._test = _hash(test.X, test.y) if job.fold else _hash(test.X)
+        names = self._datasets[job.group].names
         curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else None
         return hashlib.sha256(
-            repr((self._learners[job.model], job.seed, self._train, curve)).encode()
+            repr((self._learners[job.model], job.seed, names, self._train, curve)).encode()
         ).digest(), self._test
 
 
-def _hash(*arrays: np.ndarray) -> bytes:
+def _hash(*given: np.ndarray | None) -> bytes:
+    arrays = [array for array in given if array is not None]
     hashed = hashlib.sha256(repr([array.shape for array in arrays]).encode())
     for array in arrays:
         hashed.update(np.ascontiguousarray(array).data)
@@ -112,8 +114,8 @@ def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_worker
         members = (learner.curve_size if job.fold else None) or getattr(learner.estimator, "n_estimators", 1)
         tuned = learner.auto_size or len(learner.candidates) > 1
         fits = 1 + tuned * len(learner.candidates) * TUNING_FOLDS / 2
-        first, end = datasets[job.group].row.searchsorted((job.fit_row - (job.window or job.fit_row), job.fit_row))
-        work[job.model] += (end - first) * members * fits
+        rows = sum(len(datasets[job.group].between(*span)) for span in job.split.train)
+        work[job.model] += rows * members * fits
     samples = {job.model: job for job in jobs if work[job.model] > PROBE_FROM_ROWS}
 
     def estimate() -> float:
@@ -138,9 +140,10 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
         estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
     learner = replace(job.learner, estimator=estimator, candidates=({},), auto_size=False)
     train = job.train(data)
-    window = job.fit_row - int(train.row[max(0, len(train) - PROBE_ROWS)])
-    probe = replace(job, learner=learner, window=window, fold=0, forecasts=True, unfinished=False)
-    rows = data[: int(data.row.searchsorted(job.fit_row)) + 1]
+    fit_row = job.split.first_test_row
+    split = replace(job.split, train=(Span(int(train.row[max(0, len(train) - PROBE_ROWS)]), job.split.train[-1].end),))
+    probe = replace(job, learner=learner, split=split, fold=0, forecasts=True, unfinished=False)
+    rows = data[: int(data.row.searchsorted(fit_row)) + 1]
     started = time.perf_counter()
     run_job(probe, rows)
     return (time.perf_counter() - started) / len(probe.train(rows)) / getattr(estimator, "n_estimators", 1)

@@ -1,7 +1,8 @@
-"""A study's forecasts: the rows, the schedule of refits, the fits, and the models that combine others."""
+"""From a study's settings to its stages, and through them to each model's forecasts."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,93 +11,79 @@ import pandas as pd
 from quantbag import forecast as fc
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.market import Prices
-from quantbag.study.fitting import Fits, Progress, fit_all
+from quantbag.market import MarketData, Prices
+from quantbag.study.fitting import FitCount, Progress, fit_all
+from quantbag.study.identity import feature_signature
 from quantbag.study.spec import Spec
-from quantbag.study.universe import Universe
 
 POOL = "all tickers"
 LEAST_BARS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Forecasts:
-    prices: Prices
-    labels: fc.Labels
-    row: timing.Ints
-    column: timing.Ints
-    by_model: dict[str, fc.Arrays]
-    """Arrays with an entry for each ``row`` and ``column`` that has a forecast."""
+class Forecasting:
+    """What the forecasting stage hands on. Mappings are by model."""
+
+    predictions: dict[str, fc.Prediction]
     learners: dict[str, fc.Learner]
-    fitting: fc.Fitting
-    fits: Fits
+    training: fc.Training
+    count: FitCount
     signature: pd.Series
     """A number a bar by which the same data are recognised again, whatever bars follow."""
-
-    def panel(self, model: str, name: str = "forecast") -> pd.DataFrame:
-        """One of a model's arrays as time x ticker."""
-        values = np.full(self.prices.close.shape, np.nan)
-        values[self.row, self.column] = self.by_model[model][name]
-        return pd.DataFrame(values, self.prices.index, self.prices.close.columns)
-
-    def tables(self) -> Iterator[pd.DataFrame]:
-        """Each model's rows of the predictions."""
-        keys = {"time": self.prices.index[self.row], "ticker": self.prices.close.columns[self.column]}
-        actual = self.labels.value[self.row, self.column]
-        for model, arrays in self.by_model.items():
-            columns = keys | {"model": model, "forecast": 0, "baseline": 0, "actual": actual} | arrays
-            yield pd.DataFrame(columns, copy=False)
+    first_rows: dict[str, int]
+    """Where each model could have started alone."""
 
 
-def make_forecasts(spec: Spec, universe: Universe, root: Path | None, progress: Progress | None = None) -> Forecasts:
-    prices = universe.traded
-    schedule = make_schedule(spec, prices)
-    labels = fc.make_labels(prices, spec.target, spec.horizon, spec.fill)
+def forecast(spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None) -> Forecasting:
+    prices, labels = market.traded, make_labels(spec, market)
     settings = {name: getattr(spec, name) for name in ("n_estimators", "curve_estimators", "horizon", "seed")}
-    learners = {
-        model.name: fc.make_learner(model, probabilities=labels.probabilities, **settings)
-        for model in spec.models
-        if not model.combines
-    }
-    data, features = fc.build_dataset(spec.all_features, labels, prices, universe.loaded)
-    places, ready = _groups(spec, prices, data, schedule)
-    datasets = {group: data[rows] if len(places) > 1 else data for group, rows in places.items()}
-    jobs = fc.plan(learners, datasets, schedule, ready, prices.index.asi8)
-    if not jobs:
-        raise StudyError(
-            f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = {spec.min_train}, of which "
-            f"the features use up {fc.warm_up(spec.all_features)} and the horizon {spec.horizon}. Use more bars, "
-            "shorter windows, or another min_train or window; a scaled or direction target needs prices that move."
-        )
-    outputs, fits = fit_all(spec, jobs, datasets, root, progress)
-    fitting = fc.Fitting(jobs, outputs, features, prices.index)
-    fitted = fitting.take_forecasts(datasets, places, len(data))
-    signature = _signature(spec, prices, data, schedule.first)
-    made = ~np.isnan(next(iter(fitted.values()))["forecast"])
-    data = data[made]
-    fitted = {model: {name: values[made] for name, values in arrays.items()} for model, arrays in fitted.items()}
+    fitted = [model for model in spec.models if model.is_fitted]
+    learners = {model.name: fc.make_learner(model, probabilities=labels.probabilities, **settings) for model in fitted}
+    predictions = {model.name: _unfitted(spec, model, market, labels) for model in spec.models if model.unfitted}
+    sharing: dict[tuple[fc.Feature, ...], dict[str, fc.Learner]] = defaultdict(dict)
+    for model in fitted:
+        sharing[spec.features_of(model)][model.name] = learners[model.name]
+
+    fits: list[tuple[fc.Job, fc.Fit]] = []
+    names: dict[str, Sequence[str]] = {}
+    computed, signature = 0, prices.close.pct_change().mean(axis=1).fillna(0)
+    for features, alike in sharing.items():
+        walk, data = make_walk(spec, prices), fc.build_dataset(features, labels, market)
+        places = group_rows(spec, prices, data)
+        datasets = {group: data[rows] if len(places) > 1 else data for group, rows in places.items()}
+        jobs = fc.plan(alike, datasets, walk, _ready(spec, market, walk), prices.index.asi8)
+        if not jobs:
+            raise StudyError(
+                f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = {spec.min_train}, of "
+                f"which the features use up {fc.warm_up(features)} and the horizon {spec.horizon}. Use more bars, "
+                "shorter windows, or another min_train or window; a scaled or direction target needs prices that move."
+            )
+        done, count = fit_all(spec, jobs, datasets, root, progress)
+        for name in alike:
+            own = [(job, fit) for job, fit in zip(jobs, done, strict=True) if job.model == name]
+            predictions[name], names[name] = fc.gather(prices, labels, data, places, own), data.names
+        fits += zip(jobs, (fit.without_forecasts() for fit in done), strict=True)
+        computed += count.computed
+        if any(feature.function or feature.ticker for feature in features):
+            signature = feature_signature(signature, data, walk.first)
     for model in spec.models:
         if model.combines:
-            members = [fitted[member.name] for member in spec.members_of(model)]
-            stacked, baseline = np.array([member["forecast"] for member in members]), members[0]["baseline"]
-            fitted[model.name] = fc.combine(model.kind, stacked, baseline, data, schedule, labels.probabilities)
-    by_model = {model.name: fitted[model.name] for model in spec.models}
-    return Forecasts(prices, labels, data.row, data.column, by_model, learners, fitting, fits, signature)
+            predictions[model.name] = _combination(spec, model, predictions)
+
+    first_rows = {model.name: _first_row(model, predictions[model.name]) for model in spec.models}
+    start = max(*first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
+    predictions = {model.name: predictions[model.name].since(start) for model in spec.models}
+    for model in spec.models:
+        _first_row(model, predictions[model.name], f" from {prices.stamp(prices.index[start])}, when testing starts")
+    training, count = fc.Training(fits, names, prices.index), FitCount(computed, len(fits) - computed)
+    return Forecasting(predictions, learners, training, count, signature, first_rows)
 
 
-def _signature(spec: Spec, prices: Prices, data: fc.Dataset, first: int) -> pd.Series:
-    """The panel's mean return; with features that may read other data, their mean z-score too, scaled like a return."""
-    market = prices.close.pct_change().mean(axis=1).fillna(0)
-    if not any(feature.function or feature.ticker for feature in spec.features):
-        return market
-    early = pd.DataFrame(data.between(0, first).X)
-    centres, spreads = early.mean().fillna(0), early.std().where(lambda spread: spread > 0, 1)
-    scores = sum(np.nan_to_num((data.X[:, column] - centres[column]) / spreads[column]) for column in early)
-    totals, counts = (np.bincount(data.row, weights, len(prices)) for weights in (scores, None))
-    return market + market.iloc[:first].std() * totals / np.maximum(counts, 1) / np.sqrt(early.shape[1])
+def make_labels(spec: Spec, market: MarketData) -> fc.Labels:
+    return fc.make_labels(market.traded, spec.target, spec.horizon, spec.fill)
 
 
-def make_schedule(spec: Spec, prices: Prices) -> fc.Schedule:
+def make_walk(spec: Spec, prices: Prices) -> fc.WalkForward:
     if spec.holdout is None:
         first, every, remedy = spec.min_train, spec.refit_every, "lower min_train"
     else:
@@ -113,18 +100,51 @@ def make_schedule(spec: Spec, prices: Prices) -> fc.Schedule:
             f"Too few bars in {prices!r}: the study needs at least {max(first, LEAST_BARS):,} to train on and "
             f"{after} more to score a forecast. Use a longer history, or {remedy}."
         )
-    return fc.Schedule(len(prices), first, every, spec.window, spec.folds)
+    return fc.WalkForward(len(prices), first, every, spec.window, spec.folds)
 
 
-def _groups(
-    spec: Spec, prices: Prices, data: fc.Dataset, schedule: fc.Schedule
-) -> tuple[dict[str, timing.Ints], dict[str, int]]:
-    """The rows of each group that is fitted on its own, and the row by which it has enough bars of its own."""
+def group_rows(spec: Spec, prices: Prices, data: fc.Dataset) -> dict[str, timing.Ints]:
+    """The rows of each group that is fitted on its own: every ticker, or the one pool."""
     if spec.pooled:
-        return {POOL: np.arange(len(data))}, {POOL: 0}
-    needed = min(spec.min_train, schedule.first // 2) if spec.holdout else spec.min_train
-    bars_so_far = prices.close.notna().to_numpy().cumsum(axis=0)
+        return {POOL: np.arange(len(data))}
     order = np.argsort(data.column, kind="stable")
     places = np.split(order, data.column[order].searchsorted(np.arange(1, len(prices.tickers))))
-    ready = (bars_so_far < needed).sum(axis=0) + 1
-    return dict(zip(prices.tickers, places, strict=True)), dict(zip(prices.tickers, ready.tolist(), strict=True))
+    return dict(zip(prices.tickers, places, strict=True))
+
+
+def _ready(spec: Spec, market: MarketData, walk: fc.WalkForward) -> dict[str, int]:
+    """The row by which each group has enough bars of its own."""
+    if spec.pooled:
+        return {POOL: 0}
+    needed = min(spec.min_train, walk.first // 2) if spec.holdout else spec.min_train
+    return dict(zip(market.traded.tickers, market.eligibility.first_row_after(needed).tolist(), strict=True))
+
+
+def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels) -> fc.Prediction:
+    """Expected returns get an MSE only where the study's labels are returns too."""
+    source = model.unfitted
+    assert source
+    held = not (source.returns or spec.positions_of(model).takes_any_scale)
+    own = labels if labels.are_returns else fc.make_labels(market.traded, "return", spec.horizon, spec.fill)
+    scored = source.returns and own is labels
+    made = fc.predict_unfitted(source, market, own, scored=scored, held=held, pooled=spec.pooled)
+    return replace(made, forecast=np.sign(made.forecast)) if held and model.is_baseline else made
+
+
+def _combination(spec: Spec, model: fc.Model, predictions: Mapping[str, fc.Prediction]) -> fc.Prediction:
+    members = {member.name: predictions[member.name] for member in spec.members_of(model)}
+    if apart := [name for name, member in members.items() if np.isnan(member.baseline).any()]:
+        raise StudyError(
+            f"Model {model.name!r} combines forecasts of the target, and {apart[0]!r} gives none. Leave it out of "
+            "members."
+        )
+    return fc.combine(model.kind, list(members.values()), make_walk(spec, next(iter(members.values())).prices))
+
+
+def _first_row(model: fc.Model, prediction: fc.Prediction, when: str = "") -> int:
+    if not len(prediction):
+        raise StudyError(
+            f"Model {model.name!r} has no value on any bar of {prediction.prices!r}{when}. Check its dates and the "
+            "length of its windows."
+        )
+    return int(prediction.row[0])

@@ -1,101 +1,112 @@
-"""The pipeline: prices to a backtest, and backtests to findings that count every trial."""
+"""``Run``: one study carried through every stage on one set of prices, before any verdict."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import platform
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from quantbag import evidence
-from quantbag.evidence import Evidence, Trial, Verdict
+from quantbag.forecast import Prediction
+from quantbag.market import MarketData, Prices
 from quantbag.study.backtest import Backtest
-from quantbag.study.findings import HEADLINE, Findings, versions
 from quantbag.study.fitting import Progress
-from quantbag.study.forecasting import make_forecasts
-from quantbag.study.spec import Spec
-from quantbag.study.universe import Universe
-from quantbag.workspace.registry import Recorded, Registry
+from quantbag.study.forecasting import Forecasting, forecast
+from quantbag.study.identity import identities
+from quantbag.study.spec import BENCHMARK, Spec
 
-DOUBTFUL_OPENS = 0.05
-SCORED = ["time", "model", "forecast", "baseline", "actual"]
+_LIBRARIES = ("quantbag", "numpy", "pandas", "scikit-learn", "numba", "arch")
 
 
-def run_backtest(spec: Spec, universe: Universe, root: Path | None, progress: Progress | None = None) -> Backtest:
-    return Backtest(spec, universe, make_forecasts(spec, universe, root, progress))
+@dataclass(frozen=True, eq=False)
+class Run:
+    spec: Spec
+    forecasting: Forecasting
+    backtest: Backtest
+
+    @property
+    def market(self) -> MarketData:
+        return self.backtest.market
+
+    @property
+    def prices(self) -> Prices:
+        """The traded tickers' bars."""
+        return self.market.traded
+
+    @cached_property
+    def identities(self) -> dict[str, str]:
+        return identities(self.spec, self.prices, self.forecasting.learners)
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        prices = self.prices
+        data = {
+            "source": prices.source,
+            "tickers": prices.tickers,
+            "bars": len(prices),
+            "first": prices.stamp(prices.index[0]),
+            "last": prices.stamp(prices.index[-1]),
+            "timezone": getattr(prices.index.tz, "key", None),
+            "fingerprint": self.market.fingerprint,
+        }
+        units = {model: _unit(each) for model, each in self.backtest.predictions.items()}
+        return {"study": self.spec.model_dump(mode="json"), "data": data, "units": units, "versions": versions()}
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        spec, prices, backtest = self.spec, self.prices, self.backtest
+        notes, start = list(prices.notes), prices.stamp(backtest.index[0])
+        if idle := prices.close.columns[~backtest.decided.any()].tolist():
+            notes.append(f"Never traded, having too few bars for any forecast: {', '.join(idle)}.")
+        if len(list(self.market.loaded.closing_groups())) > 1:
+            notes.append(
+                "The tickers close at different times, or some at an unknown time. Each decision sees a market that "
+                "may close later as of the bar before."
+            )
+        if spec.benchmark and set(backtest.benchmark.prices.tickers) < set(prices.tickers):
+            notes.append(f"The benchmark {spec.benchmark} is traded too. List it under exclude if it should not be.")
+        if isinstance(spec.holdout, float):
+            notes.append(f"The hold-out starts on {start}. It is a share of the bars, so that date moves with the end.")
+        first_rows = self.forecasting.first_rows
+        if len(set(first_rows.values())) > 1 and not spec.holdout:
+            latest = max(first_rows, key=first_rows.__getitem__)
+            notes.append(f"To be compared fairly, every model starts on {start}, with the first forecast of {latest}.")
+        sayers: dict[str, list[str]] = {}
+        for name, book in (backtest.books | {BENCHMARK: backtest.benchmark}).items():
+            for note in (*book.notes, *self._remarks(name)):
+                sayers.setdefault(note, []).append(name)
+        return (*notes, *(f"{', '.join(names)}: {note}" for note, names in sayers.items()))
+
+    def _remarks(self, model: str) -> list[str]:
+        own, remarks = self.backtest.predictions.get(model), []
+        if own and own.scores and not self.backtest.positions[model].takes_any_scale:
+            if beyond := np.count_nonzero(np.abs(own.forecast) > 1):
+                remarks.append(f"Its values are positions, so {beyond:,} beyond -1 or 1 were cut to that. top_k ranks.")
+        elif own and own.lapsed is not None and own.lapsed[-1].sum() == len(pd.unique(own.column)):
+            remarks.append(
+                f"Its forecasts end on {self.prices.stamp(self.prices.index[own.row[-1]])}; then it is flat."
+            )
+        return remarks
 
 
-def conclude(backtests: Sequence[Backtest], root: Path | None, *, once: bool = False) -> list[Findings]:
-    """Record the backtests, then judge each against them all and every other trial in the workspace.
-
-    With ``once``, a backtest that repeats a recorded run exactly is not recorded again.
-    """
-    if root is None:
-        trials = {identity: each.trials[model] for each in backtests for model, identity in each.identities.items()}
-        return [
-            _assess(each, [trial for key, trial in trials.items() if key not in each.identities.values()], len(trials))
-            for each in backtests
-        ]
-    registry = Registry(root)
-    recorded = [_record(registry, each, once) for each in backtests]
-    # The earlier ones look again, now that the later ones are in.
-    recorded[:-1] = [_record(registry, each, once=True) for each in backtests[:-1]]
-    results = [
-        _assess(each, record.others, record.n_trials, record.run_id)
-        for each, record in zip(backtests, recorded, strict=True)
-    ]
-    for findings, record in zip(results, recorded, strict=True):
-        summary = findings.to_dict()
-        figures = {model: {key: row[key] for key in HEADLINE} for model, row in summary["models"].items()}
-        registry.conclude(
-            record.run_id, {key: summary[key] for key in ("verdict", "sentence", "trials")} | {"figures": figures}
-        )
-    return results
+def run_study(spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None) -> Run:
+    forecasting = forecast(spec, market, root, progress)
+    positions = {model.name: spec.positions_of(model) for model in spec.models}
+    backtest = Backtest(spec.name, market, forecasting.predictions, positions, spec.costs, spec.cash, spec.fill)
+    return Run(spec, forecasting, backtest)
 
 
-def _record(registry: Registry, each: Backtest, once: bool) -> Recorded:
-    prices = each.universe.traded
-    return registry.record(
-        name=each.spec.name,
-        spec=each.spec.model_dump(mode="json", exclude={"jobs", "scheduler", "cache_mb"}) | {"tickers": prices.tickers},
-        fingerprint=each.universe.fingerprint,
-        versions=versions(),
-        identities=each.identities,
-        trials=each.trials,
-        market=each.forecasts.signature,
-        once=once,
-    )
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
-def _assess(each: Backtest, others: Sequence[Trial], n_trials: int, run_id: int | None = None) -> Findings:
-    found = evidence.assess(
-        pd.concat(table[SCORED] for table in each.forecasts.tables()),
-        each.trials,
-        others,
-        horizon=each.spec.horizon,
-        probabilities=each.forecasts.labels.probabilities,
-        n_trials=n_trials,
-    )
-    return Findings(each, _unless_opens_are_copied(found, each, others), run_id)
-
-
-def _unless_opens_are_copied(found: Evidence, each: Backtest, others: Sequence[Trial]) -> Evidence:
-    """Opens copied on too few days to be refused still let a model harvest the bid-ask bounce of the closes.
-
-    So an edge must also survive filling at the close wherever an open equals the close before.
-    """
-    prices = each.universe.traded
-    if found.verdict != Verdict.edge or each.spec.fill != "next_open":
-        return found
-    repeated = prices.repeated_opens()
-    share = repeated.sum(axis=None) / prices.close.count().sum()
-    if share < DOUBTFUL_OPENS:
-        return found
-    strict = replace(each, universe=replace(each.universe, traded=replace(prices, open=prices.open.mask(repeated))))
-    survives = found.returns["edge"] & evidence.judge(strict.trials, others).returns["edge"]
-    if survives[found.best]:
-        return replace(found, returns=found.returns.assign(edge=survives))
-    sentence = (
-        f"No edge: the alpha of {found.best} rests on fills at opens that equal the close before ({share:.0%} of all) "
-        f"and may be copied, and is not significant without them (trials so far: {found.trials:,})."
-    )
-    return replace(found, verdict=Verdict.no_edge, sentence=sentence, returns=found.returns.assign(edge=False))
+def _unit(prediction: Prediction) -> str:
+    """What a model's forecasts are in."""
+    if prediction.scores:
+        return "score"
+    labels = prediction.labels
+    return "probability" if labels.probabilities else "return" if labels.are_returns else "volatilities"

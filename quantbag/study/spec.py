@@ -131,7 +131,7 @@ class Spec(Settings):
     @classmethod
     def _named_models(cls, given: Any) -> Any:
         if not isinstance(given, Mapping) or "kind" in given:
-            return as_list(given)
+            return [given] if isinstance(given, pd.DataFrame) else as_list(given)
         return [
             {"name": name, **(model if isinstance(model, Mapping) else {"kind": model})}
             for name, model in given.items()
@@ -145,7 +145,7 @@ class Spec(Settings):
         for model in self.models:
             if model.combines:
                 self.members_of(model)
-        if not self.all_features:
+        if not all(self.features_of(model) for model in self.models if model.is_fitted):
             raise ValueError("there are no features. Set lags above 0, or list some features.")
         if self.start and self.end and self.start[:10] > self.end[:10]:
             raise ValueError(f"start = {self.start} is after end = {self.end}. Swap them.")
@@ -155,23 +155,27 @@ class Spec(Settings):
             raise ValueError("a holdout is fitted once, so refit_every does not apply. Remove one of them.")
         return self
 
-    @property
-    def all_features(self) -> tuple[Feature, ...]:
+    def positions_of(self, model: Model) -> Positions:
+        return model.positions or self.positions
+
+    def features_of(self, model: Model) -> tuple[Feature, ...]:
         counts = {"lag": self.lags, "volume_lag": self.volume_lags}
         lagged = [Feature(kind=kind, windows=tuple(range(1, count + 1))) for kind, count in counts.items() if count]
-        return (*lagged, *self.features)
+        return model.features or (*lagged, *self.features)
 
     @property
     def other_series(self) -> list[str]:
         """The tickers that features read."""
-        return list(dict.fromkeys(feature.ticker for feature in self.features if feature.ticker))
+        features = (*self.features, *(feature for model in self.models for feature in model.features))
+        return list(dict.fromkeys(feature.ticker for feature in features if feature.ticker))
 
     def members_of(self, combination: Model) -> list[Model]:
-        fitted = {model.name: model for model in self.models if not model.combines}
-        names = as_list(combination.params.get("members", list(fitted)))
-        if len(names) < 2 or not all(isinstance(name, str) and name in fitted for name in names):
-            raise ValueError(f"model {combination.name!r} must combine two or more of {list(fitted)}, not {names}.")
-        return [fitted[name] for name in names]
+        """Those that it names, or else every fitted model."""
+        others = {model.name: model for model in self.models if not model.combines}
+        names = as_list(combination.params.get("members", [name for name, each in others.items() if each.is_fitted]))
+        if len(names) < 2 or not all(isinstance(name, str) and name in others for name in names):
+            raise ValueError(f"model {combination.name!r} must combine two or more of {list(others)}, not {names}.")
+        return [others[name] for name in names]
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:

@@ -1,21 +1,22 @@
 """Reruns that show how much of a result is the seed, the refit dates, the fill or chance. None of them is a trial."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from quantbag import evidence, portfolio
 from quantbag.errors import StudyError
+from quantbag.market import MarketData
 from quantbag.market.shuffle import shuffle_bars
 from quantbag.study.backtest import Backtest
 from quantbag.study.fitting import Progress
-from quantbag.study.forecasting import make_forecasts, make_schedule
-from quantbag.study.universe import Universe
+from quantbag.study.forecasting import make_walk
+from quantbag.study.run import Run, run_study
+from quantbag.workspace.tables import json_rows
 
 COST_MULTIPLES = (2, 4)
 FIGURES = ("total_return", "cagr", "sharpe", "max_drawdown")
@@ -27,6 +28,7 @@ class Stress:
     """A row for each rerun and model: ``test`` (base, seed, refit dates, delay, costs), ``variant`` and its figures."""
     shuffled: pd.DataFrame
     """Shuffle x model: the t-statistic of net alpha when the whole study is run on shuffled bars."""
+    saved_p_value: float | None = None
 
     @property
     def observed(self) -> pd.Series:
@@ -36,6 +38,8 @@ class Stress:
     @property
     def p_value(self) -> float:
         """How often the best model on shuffled prices matches the best on the real ones; NaN with no shuffles."""
+        if self.saved_p_value is not None:
+            return self.saved_p_value
         best = self.shuffled.fillna(0).max(axis=1)
         return float(1 + (best >= self.observed.fillna(0).max()).sum()) / (1 + len(best)) if len(best) else np.nan
 
@@ -47,60 +51,67 @@ class Stress:
 
     def to_dict(self) -> dict[str, Any]:
         p_value = None if np.isnan(self.p_value) else self.p_value
-        variants = json.loads(self.variants.to_json(orient="records", double_precision=15))
-        return {"p_value": p_value, "shuffles": len(self.shuffled), "variants": variants}
+        tables = {"variants": json_rows(self.variants), "shuffled": json_rows(self.shuffled)}
+        return {"p_value": p_value, "shuffles": len(self.shuffled)} | tables
+
+    @classmethod
+    def from_dict(cls, facts: dict[str, Any]) -> Self:
+        """A saved result that has only the p-value of its shuffles gives none of them back."""
+        variants = pd.DataFrame(facts["variants"]).astype(dict.fromkeys([*FIGURES, "alpha", "alpha_t"], float))
+        return cls(variants, pd.DataFrame(facts.get("shuffled", []), dtype=float), facts["p_value"])
 
 
 def run_stress(
-    base: Backtest, root: Path | None, *, seeds: int, shifts: int, shuffles: int, progress: Progress | None
+    run: Run, root: Path | None, *, seeds: int, shifts: int, shuffles: int, progress: Progress | None
 ) -> Stress:
     if min(seeds, shifts, shuffles) < 0:
         raise StudyError(f"seeds = {seeds}, shifts = {shifts} and shuffles = {shuffles} are counts: give 0 or more.")
-    rows, shuffled = [], []
-    total = 2 + len(COST_MULTIPLES) + seeds + len(_shifts(base, shifts)) + shuffles
-    for done, (test, variant, rerun) in enumerate(_reruns(base, root, seeds, shifts, shuffles), 1):
+    rows, shuffled, seeds = [], [], seeds if run.forecasting.learners else 0
+    total = 2 + len(COST_MULTIPLES) + seeds + len(_shifts(run, shifts)) + shuffles
+    for done, (test, variant, rerun) in enumerate(_reruns(run, root, seeds, shifts, shuffles), 1):
         alphas = evidence.judge(rerun.trials).returns
         if test == "shuffle":
             shuffled.append(alphas["alpha_t"].to_dict())
         else:
             for model, book in rerun.books.items():
-                figures = portfolio.performance(book.equity, risk_free=base.spec.costs.risk_free)
+                figures = portfolio.performance(book.equity, risk_free=run.spec.costs.risk_free)
                 row = {"test": test, "variant": variant, "model": model} | {
                     key: getattr(figures, key) for key in FIGURES
                 }
                 rows.append(row | alphas.loc[model, ["alpha", "alpha_t"]].to_dict())
         if progress:
             progress(done, total)
-    return Stress(pd.DataFrame(rows), pd.DataFrame(shuffled, columns=list(base.books), dtype=float))
+    return Stress(pd.DataFrame(rows), pd.DataFrame(shuffled, columns=list(run.backtest.books), dtype=float))
 
 
-def _shifts(base: Backtest, count: int) -> list[int]:
-    """Bars by which to move every refit, spread over one block. A hold-out has no refits to move."""
-    if base.spec.holdout:
+def _shifts(run: Run, count: int) -> list[int]:
+    """Bars by which to move every refit, spread over one block. A hold-out or a formula has no refits to move."""
+    if run.spec.holdout or not run.forecasting.learners:
         return []
-    room = (len(base.universe.traded) - make_schedule(base.spec, base.universe.traded).first) // 2
-    return sorted({min(base.spec.refit_every, room) * step // (count + 1) for step in range(1, count + 1)} - {0})
+    room = (len(run.market.traded) - make_walk(run.spec, run.market.traded).first) // 2
+    return sorted({min(run.spec.refit_every, room) * step // (count + 1) for step in range(1, count + 1)} - {0})
 
 
-def _reruns(
-    base: Backtest, root: Path | None, seeds: int, shifts: int, shuffles: int
-) -> Iterator[tuple[str, str, Backtest]]:
-    spec = base.spec.replace(folds=0)
+def _reruns(run: Run, root: Path | None, seeds: int, shifts: int, shuffles: int) -> Iterator[tuple[str, str, Backtest]]:
+    spec, base = run.spec.replace(folds=0), run.backtest
 
-    def refitted(universe: Universe = base.universe, cache: Path | None = root, **changes: Any) -> Backtest:
-        varied = spec.replace(**changes)
-        return Backtest(varied, universe, make_forecasts(varied, universe, cache))
+    def refitted(market: MarketData = run.market, cache: Path | None = root, **changes: Any) -> Backtest:
+        return run_study(spec.replace(**changes), market, cache).backtest
 
     yield "base", "as run", base
     for seed in range(spec.seed + 1, spec.seed + 1 + seeds):
         yield "seed", f"seed {seed}", refitted(seed=seed)
-    for bars in _shifts(base, shifts):
+    for bars in _shifts(run, shifts):
         yield "refit dates", f"{bars} bars later", refitted(min_train=spec.min_train + bars)
     yield "delay", "1 more bar", replace(base, delay_bars=1)
     for multiple in COST_MULTIPLES:
         yield "costs", f"x{multiple}", replace(base, cost_multiple=multiple)
     # Shuffling the first training window apart from the rest keeps the tested span's drift and volatility.
-    first_forecast = base.comparator.equity.index[0]
+    first_forecast = base.index[0]
     for number in range(shuffles):
-        loaded = shuffle_bars(base.universe.loaded, np.random.default_rng([spec.seed, number]), first_forecast)
-        yield "shuffle", str(number), refitted(Universe(loaded, loaded.select(base.universe.traded.tickers)), None)
+        loaded = shuffle_bars(run.market.loaded, np.random.default_rng([spec.seed, number]), first_forecast)
+        yield (
+            "shuffle",
+            str(number),
+            refitted(replace(run.market, loaded=loaded, traded=loaded.select(run.prices.tickers)), None),
+        )

@@ -1,5 +1,6 @@
-"""Series and tables derived from a run's findings, for charts. Fractions, not percentages; returns are net of costs."""
+"""What the charts show, from a result's tables. Fractions, not percentages; returns are net of costs."""
 
+from collections.abc import Iterator
 from typing import Literal, get_args
 
 import numpy as np
@@ -10,7 +11,7 @@ from quantbag.errors import StudyError
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.portfolio.measures import ROUNDING
 from quantbag.settings import unknown
-from quantbag.study.findings import Findings
+from quantbag.study.result import Result
 from quantbag.study.stress import Stress
 from quantbag.timing import Floats
 
@@ -20,36 +21,36 @@ PERIODS = 12
 LEAST_WINDOW = 20
 
 
-def model_names(findings: Findings) -> list[str]:
-    return list(findings.backtest.forecasts.by_model)
+def model_names(result: Result) -> list[str]:
+    return result.models
 
 
-def find_model(findings: Findings, model: str | None) -> str:
+def find_model(result: Result, model: str | None) -> str:
     """``model`` if the study has it; by default, the one that the verdict speaks of."""
-    if model is not None and model not in model_names(findings):
-        raise StudyError(unknown("model", model, model_names(findings)))
-    return findings.evidence.best if model is None else model
+    if model is not None and model not in model_names(result):
+        raise StudyError(unknown("model", model, model_names(result)))
+    return result.evidence.best if model is None else model
 
 
-def tuned(findings: Findings) -> list[tuple[str, str]]:
+def tuned(result: Result) -> list[tuple[str, str]]:
     """Each model and parameter that was tuned."""
-    return list(dict.fromkeys(zip(findings.tuning["model"], findings.tuning["parameter"], strict=True)))
+    return list(dict.fromkeys(zip(result.tuning["model"], result.tuning["parameter"], strict=True)))
 
 
-def find_tuned(findings: Findings, model: str | None, parameter: str | None) -> tuple[str, str]:
+def find_tuned(result: Result, model: str | None, parameter: str | None) -> tuple[str, str]:
     """The first tuned model and parameter that agree with those given."""
-    for pair in tuned(findings):
+    for pair in tuned(result):
         if model in (None, pair[0]) and parameter in (None, pair[1]):
             return pair
     raise StudyError(
         f"No tuning for model = {model!r} and parameter = {parameter!r}; this study tuned "
-        f"{tuned(findings) or 'nothing'}. A parameter is tuned when it is given as a list."
+        f"{tuned(result) or 'nothing'}. A parameter is tuned when it is given as a list."
     )
 
 
-def _by_size(findings: Findings, model: str) -> dict[str, Floats]:
+def _by_size(result: Result, model: str) -> dict[str, Floats]:
     """A model's columns of the curves, as ensemble size x fold. A fold with fewer sizes keeps its largest."""
-    table = findings.curves
+    table = result.curves
     own = table[table["model"] == model].drop(columns="model")
     columns = dict(zip(own.columns, own.to_numpy(float).T, strict=True))
     sizes, row = np.unique(columns["n_estimators"], return_inverse=True)
@@ -60,11 +61,11 @@ def _by_size(findings: Findings, model: str) -> dict[str, Floats]:
     return {name: values[source[(source >= 0).all(axis=1)]] for name, values in columns.items()} if len(own) else {}
 
 
-def error_curve(findings: Findings, model: str, rows: Rows = "test", loss: Loss = "mse") -> pd.DataFrame:
+def error_curve(result: Result, model: str, rows: Rows = "test", loss: Loss = "mse") -> pd.DataFrame:
     """By ensemble size: the error in each fold (by its number), ``pooled`` over their rows, and that figure's
     ``standard_error`` across folds. The MSE is a multiple of the training mean's; ``error`` is the share of wrong
     directions."""
-    if (key := f"{rows}_{loss}") not in findings.curves or not (own := _by_size(findings, model)):
+    if (key := f"{rows}_{loss}") not in result.curves or not (own := _by_size(result, model)):
         return pd.DataFrame(columns=["pooled", "standard_error"], dtype=float)
     errors, counts = own[key], own[f"{rows}_rows"]
     scale = own["baseline_mse" if rows == "test" else "train_baseline_mse"] if loss == "mse" else np.ones_like(errors)
@@ -78,14 +79,14 @@ def error_curve(findings: Findings, model: str, rows: Rows = "test", loss: Loss 
     return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), own["n_estimators"].max(axis=1), columns)
 
 
-def curve_ends(findings: Findings) -> pd.DataFrame:
+def curve_ends(result: Result) -> pd.DataFrame:
     """By model, at its largest ``n_estimators``: ``train`` and ``test`` as in ``error_curve``, the folds' ``test_low``
     and ``test_high``, the number of ``folds_won`` against the training mean, the ``test_mse`` itself, and the mean
     ``oob_score`` of the folds that have one."""
     rows = {}
-    for model in findings.curves["model"].unique():
-        last = {name: values[-1] for name, values in _by_size(findings, model).items()}
-        test, train = (error_curve(findings, model, side).to_numpy()[-1] for side in get_args(Rows))
+    for model in result.curves["model"].unique():
+        last = {name: values[-1] for name, values in _by_size(result, model).items()}
+        test, train = (error_curve(result, model, side).to_numpy()[-1] for side in get_args(Rows))
         rows[model] = {
             "n_estimators": last["n_estimators"].max(),
             "train": train[-2],
@@ -99,18 +100,18 @@ def curve_ends(findings: Findings) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 
-def baseline_error(findings: Findings) -> float:
+def baseline_error(result: Result) -> float:
     """The share of the folds' test rows on which the commoner direction in training is wrong."""
-    folds = findings.curves.drop_duplicates("fold")
+    folds = result.curves.drop_duplicates("fold")
     return (
         float(np.average(folds["baseline_error"], weights=folds["test_rows"])) if "baseline_error" in folds else np.nan
     )
 
 
-def member_spread(findings: Findings, model: str) -> pd.DataFrame:
+def member_spread(result: Result, model: str) -> pd.DataFrame:
     """By ensemble size, averaged over folds: the members' ``correlation``, and the ``variance`` of their average as a
     share of one member's."""
-    if "member_variance" not in (own := _by_size(findings, model)):
+    if "member_variance" not in (own := _by_size(result, model)):
         return pd.DataFrame(columns=["correlation", "variance"], dtype=float)
     single = own["member_variance"]
     figures = np.array([own["member_correlation"], own["ensemble_variance"] / np.where(single > 0, single, np.nan)])
@@ -118,51 +119,57 @@ def member_spread(findings: Findings, model: str) -> pd.DataFrame:
     return pd.DataFrame(means.T, own["n_estimators"].max(axis=1), ["correlation", "variance"])
 
 
-def error_saved(findings: Findings) -> pd.DataFrame:
+def error_saved(result: Result) -> pd.DataFrame:
     """Time of the decision x model: the squared error saved so far against the training mean, as a share of the mean's
     error over the whole run. It ends at the out-of-sample R²."""
-    forecasts = findings.backtest.forecasts
-    actual = forecasts.labels.value[forecasts.row, forecasts.column]
-    known = ~np.isnan(actual)
-    rows, date = np.unique(forecasts.row[known], return_inverse=True)
     saved = {}
-    for model, arrays in forecasts.by_model.items():
-        own, baseline = (np.nan_to_num((arrays[name] - actual)[known] ** 2) for name in ("forecast", "baseline"))
-        saved[model] = np.bincount(date, baseline - own, len(rows)).cumsum() / (baseline.sum() or np.nan)
-    return pd.DataFrame(saved, findings.prices.index[rows])
+    for model, own in _predictions(result):
+        if len(own := own.dropna(subset=["baseline", "actual"])):
+            ours, baseline = ((own[name] - own["actual"]) ** 2 for name in ("forecast", "baseline"))
+            saved[model] = (baseline - ours).groupby(own["time"]).sum().cumsum() / (baseline.sum() or np.nan)
+    return pd.DataFrame(saved).ffill()
 
 
-def forecasts_of(findings: Findings, model: str, ticker: str) -> pd.DataFrame:
-    """By time of the decision: one ticker's ``forecast``, ``members_low`` and ``members_high``, among others."""
-    forecasts, prices = findings.backtest.forecasts, findings.prices
-    own = np.flatnonzero(forecasts.column == prices.tickers.index(prices.find(ticker)))
-    arrays = {name: values[own] for name, values in forecasts.by_model[model].items()}
-    return pd.DataFrame(arrays, prices.index[forecasts.row[own]])
+def _predictions(result: Result) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each model's rows, without holding them all."""
+    for part in result.parts("predictions"):
+        first, last = part["model"].iloc[[0, -1]]
+        yield from [(first, part)] if first == last else part.groupby("model", sort=False)
 
 
-def newest_ticker(findings: Findings) -> str:
-    """The first ticker among those with the newest forecast."""
-    forecasts = findings.backtest.forecasts
-    return findings.prices.tickers[int(forecasts.column[forecasts.row == forecasts.row.max()].min())]
+def forecasts_of(result: Result, model: str, ticker: str | None = None) -> pd.DataFrame:
+    """By time of the decision: one ``ticker``'s ``forecast``, ``members_low`` and ``members_high``, among others.
+
+    By default it is the first ticker among those with the newest forecast.
+    """
+    own = next(rows for name, rows in _predictions(result) if name == model)
+    tickers = result.provenance["data"]["tickers"]
+    if ticker is None:
+        ticker = own["ticker"].iloc[own["time"].searchsorted(own["time"].iloc[-1])]
+    elif not (alike := [each for each in tickers if each.upper() == ticker.upper()]):
+        raise StudyError(unknown("ticker", ticker, tickers))
+    elif ticker not in alike:
+        ticker = alike[0]
+    return own[own["ticker"] == ticker].set_index("time")
 
 
-def importances(findings: Findings, method: str) -> pd.DataFrame:
+def importances(result: Result, method: str) -> pd.DataFrame:
     """Feature x model: the mean over fits, the most important feature first."""
-    table = findings.importances
+    table = result.importances
     means = table[table["method"] == method].groupby(["feature", "model"], sort=False)["importance"].mean().unstack()
-    return _largest_first(means[[model for model in model_names(findings) if model in means]])
+    return _largest_first(means[[model for model in model_names(result) if model in means]])
 
 
-def importance_drift(findings: Findings, model: str) -> pd.DataFrame:
+def importance_drift(result: Result, model: str) -> pd.DataFrame:
     """Feature x first refit of a period: the mean share of the impurity removed."""
-    table = findings.importances
+    table = result.importances
     own = table[(table["model"] == model) & (table["method"] == "impurity")]
     return _largest_first(own.groupby(["feature", _periods(own["time"])], sort=False)["importance"].mean().unstack())
 
 
-def tuning_shares(findings: Findings, model: str, parameter: str) -> pd.DataFrame:
+def tuning_shares(result: Result, model: str, parameter: str) -> pd.DataFrame:
     """Value x first refit of a period: the share of fits that chose it. Many numbers are gathered into ranges."""
-    table = findings.tuning
+    table = result.tuning
     own = table[(table["model"] == model) & (table["parameter"] == parameter)]
     numbers, names = pd.to_numeric(own["value"].map(str), errors="coerce"), own["value"].map(str)
     if numbers.notna().all() and numbers.nunique() > PERIODS:
@@ -183,51 +190,59 @@ def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[table.mean(axis=1).sort_values(ascending=False, kind="stable").index]
 
 
-def confusion(findings: Findings, model: str) -> pd.DataFrame:
+def confusion(result: Result, model: str) -> pd.DataFrame:
     """Direction called x direction seen: counts of forecasts. Empty unless the target is a direction."""
-    figures = findings.evidence.forecasts.loc[model]
-    if "true_up" not in figures:
+    figures = result.evidence.forecasts.loc[model]
+    if pd.isna(figures.get("true_up")):
         return pd.DataFrame()
     counts = figures[["true_up", "false_up", "false_down", "true_down"]].to_numpy(float).reshape(2, 2)
     return pd.DataFrame(counts, ["called up", "called down"], ["went up", "did not"])
 
 
-def equity(findings: Findings, column: str = "equity") -> pd.DataFrame:
+def equity(result: Result, column: str = "equity") -> pd.DataFrame:
     """Time x model, the benchmark last."""
-    return pd.DataFrame(findings.on_our_bars(column), copy=False)
+    return result.by_time(column)
 
 
-def drawdown(findings: Findings) -> pd.DataFrame:
+def drawdown(result: Result) -> pd.DataFrame:
     """Time x model: the fall from the highest equity so far."""
-    curves = equity(findings)
+    curves = equity(result)
     return curves / curves.cummax() - 1
 
 
-def rolling_sharpe(findings: Findings) -> tuple[pd.DataFrame, int]:
+def rolling_sharpe(result: Result) -> tuple[pd.DataFrame, int]:
     """Time x model: the annual Sharpe ratio over a window, and its bars: a year's, or a quarter of a shorter run's."""
-    curves, per_year = equity(findings), _bars_per_year(findings)
+    curves, per_year = equity(result), _bars_per_year(result)
     window = max(LEAST_WINDOW, round(np.fmin(per_year, len(curves) / 4)))
-    excess = curves.apply(portfolio.excess_returns, risk_free=findings.study.costs.risk_free).where(curves.iloc[1:] > 0)
+    excess = curves.apply(portfolio.excess_returns, risk_free=result.risk_free).where(curves.iloc[1:] > 0)
     deviation = excess.rolling(window).std()
     return excess.rolling(window).mean() / deviation.where(deviation > ROUNDING**0.5) * per_year**0.5, window
 
 
-def sharpe_by_cost(findings: Findings) -> pd.DataFrame:
+def sharpe_by_cost(result: Result) -> pd.DataFrame:
     """One-way cost in basis points x model: the Sharpe ratio of the same weights at that cost; NaN after ruin.
 
     Each bar's return moves by its turnover times the change of cost, which spares a simulation for each point.
     """
-    costs, per_year = findings.study.costs, _bars_per_year(findings)
-    bps = np.linspace(0, max(20.0, 4 * costs.one_way / BASIS_POINT), 21)
-    saving, ratios = costs.one_way - bps * BASIS_POINT, {}
-    for name, book in findings.backtest.books.items():
-        excess = findings.backtest.trials[name].returns["excess"].to_numpy()
-        if len(excess) > 1 and book.ruined_at is None:
-            traded = book.turnover.to_numpy()[1:]
+    paid, curves, per_year = one_way_bps(result), equity(result), _bars_per_year(result)
+    bps = np.linspace(0, max(20.0, 4 * paid), 21)
+    saving, ratios = (paid - bps) * BASIS_POINT, {}
+    for name, turnover in result.by_time("turnover", "activity").items():
+        if len(curves) > 2 and curves[name].iloc[-1] > 0:
+            excess, traded = (
+                portfolio.excess_returns(curves[name], result.risk_free).to_numpy(),
+                turnover.to_numpy()[1:],
+            )
             (own, shared), (_, theirs) = np.cov(excess, traded)
             deviation = np.sqrt(np.maximum(own + 2 * saving * shared + saving**2 * theirs, 0))
             ratios[name] = (excess.mean() + saving * traded.mean()) / np.where(deviation > ROUNDING, deviation, np.nan)
     return pd.DataFrame(ratios, bps) * per_year**0.5
+
+
+def one_way_bps(result: Result) -> float:
+    """What the study paid to trade, in basis points of the value."""
+    costs = result.provenance["study"]["costs"]
+    return float(costs["trade_bps"] + costs["spread_bps"] / 2)
 
 
 def period_returns(curves: pd.DataFrame, unit: Literal["M", "Y"]) -> pd.DataFrame:
@@ -238,58 +253,60 @@ def period_returns(curves: pd.DataFrame, unit: Literal["M", "Y"]) -> pd.DataFram
     return pd.DataFrame(ends[1:] / np.where(ends[:-1] > 0, ends[:-1], np.nan) - 1, periods[last], curves.columns)
 
 
-def monthly_returns(findings: Findings, model: str) -> pd.DataFrame:
+def monthly_returns(result: Result, model: str) -> pd.DataFrame:
     """Year x month, from 1 to 12."""
-    returns = period_returns(findings.books[model].equity.to_frame(), "M").iloc[:, 0]
+    returns = period_returns(equity(result)[[model]], "M").iloc[:, 0]
     return returns.set_axis([returns.index.year, returns.index.month]).unstack().reindex(columns=range(1, 13))
 
 
-def activity(findings: Findings, model: str, points: int = 120) -> tuple[pd.DataFrame, int]:
+def activity(result: Result, model: str, points: int = 120) -> tuple[pd.DataFrame, int]:
     """``long``, ``short``, ``net`` and ``turnover`` (a year) as multiples of equity, averaged over blocks of bars and
     dated by their first; and the bars in a block."""
-    book = findings.books[model]
-    table = book.exposure[["long", "short", "net"]].assign(turnover=book.turnover * _bars_per_year(findings))
-    bars = -(-len(table) // points)
+    table = result.table("activity")
+    table = table[table["model"] == model].set_index("time")[["long", "short", "turnover"]].astype(float)
+    table = table[["long", "short"]].assign(
+        net=table["long"] - table["short"], turnover=table["turnover"] * _bars_per_year(result)
+    )
+    bars = -(-len(table) // points) or 1
     return table.groupby(np.arange(len(table)) // bars).mean().set_axis(table.index[::bars]), bars
 
 
-def costs_by_kind(findings: Findings) -> pd.DataFrame:
+def costs_by_kind(result: Result) -> pd.DataFrame:
     """Model x kind: the money paid over the run. ``interest`` is negative where cash earned it."""
-    return pd.DataFrame({name: book.costs_by_kind for name, book in findings.books.items()}).T
+    return _wide(result.table("costs"), "model", "kind", "paid")
 
 
-def trading(findings: Findings) -> pd.DataFrame:
+def _wide(table: pd.DataFrame, rows: str, columns: str, values: str) -> pd.DataFrame:
+    """A long table as a grid, in its own order."""
+    grid = table.pivot(index=rows, columns=columns, values=values).astype(float)
+    return grid.reindex(index=table[rows].unique(), columns=table[columns].unique()).rename_axis(
+        index=None, columns=None
+    )
+
+
+def trading(result: Result) -> pd.DataFrame:
     """By model: the number of ``fills`` and the ``gross_return``, before costs, over the whole run."""
-    gross, names = equity(findings, "gross_equity"), findings.backtest.books
-    fills = pd.Series({name: len(book.trades) for name, book in names.items()})
+    gross = equity(result, "gross_equity")
+    counts = pd.concat(part["model"].value_counts() for part in result.parts("trades"))
+    fills = counts.reindex(result.models, fill_value=0)
     return pd.DataFrame({"gross_return": gross.iloc[-1] / gross.iloc[0] - 1}).assign(fills=fills)
 
 
-def pnl_by_ticker(findings: Findings) -> pd.DataFrame:
+def pnl_by_ticker(result: Result) -> pd.DataFrame:
     """Ticker x model: the gain in money after the cost of its trades, before borrow fees, financing and interest. The
     best ticker of the verdict's model comes first."""
-    gains = {
-        name: book.pnl.sum().sub(book.trades.groupby("ticker")["cost"].sum(), fill_value=0)
-        for name, book in findings.backtest.books.items()
-    }
-    return pd.DataFrame(gains).sort_values(findings.evidence.best, ascending=False, kind="stable")
+    gains = _wide(result.table("ticker_pnl"), "ticker", "model", "pnl").rename_axis("ticker")
+    return gains.sort_values(result.evidence.best, ascending=False, kind="stable") if len(gains) else gains
 
 
-def latest_signals(findings: Findings) -> pd.DataFrame:
+def latest_signals(result: Result) -> pd.DataFrame:
     """The decisions at the last close: ``time``, ``ticker``, ``model``, ``forecast``, ``members_low``,
     ``members_high`` and ``weight`` (NaN is hold)."""
-    forecasts, prices = findings.backtest.forecasts, findings.prices
-    newest = np.flatnonzero(forecasts.row == len(prices) - 1)
-    tickers = prices.close.columns[forecasts.column[newest]]
-    tables = [
-        pd.DataFrame(
-            {"time": prices.index[-1], "ticker": tickers, "model": model}
-            | {name: arrays[name][newest] for name in ("forecast", "members_low", "members_high")}
-            | {"weight": findings.books[model].weights.iloc[-1].reindex(tickers).to_numpy()}
-        )
-        for model, arrays in forecasts.by_model.items()
-    ]
-    return pd.concat(tables, ignore_index=True)
+    last, keys = equity(result).index[-1], ["time", "ticker", "model"]
+    forecasts, weights = (
+        pd.concat(part[part["time"] == last] for part in result.parts(name)) for name in ("predictions", "weights")
+    )
+    return forecasts[[*keys, "forecast", "members_low", "members_high"]].merge(weights, "left", keys)
 
 
 def best_alpha_t(stress: Stress) -> tuple[Floats, float]:
@@ -297,5 +314,5 @@ def best_alpha_t(stress: Stress) -> tuple[Floats, float]:
     return np.sort(stress.shuffled.fillna(0).max(axis=1)), float(stress.observed.fillna(0).max())
 
 
-def _bars_per_year(findings: Findings) -> float:
-    return float(findings.performance[findings.evidence.best].bars_per_year)
+def _bars_per_year(result: Result) -> float:
+    return float(result.performance[result.evidence.best].bars_per_year)

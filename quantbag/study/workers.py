@@ -12,16 +12,16 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from quantbag.errors import StudyError, TryAgainError
-from quantbag.forecast import Arrays, Dataset, Job, run_job
+from quantbag.forecast import Dataset, Fit, Job, run_job
 
-Task = tuple[int, Job, Arrays | None]
+Task = tuple[int, Job, Fit | None]
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
 TASKS_IN_FLIGHT_A_THREAD = 8
 
 
 class Workers:
-    """``run`` yields each task's number and output as it finishes; ``count`` is how many run at once."""
+    """``run`` yields each task's number and fit as it finishes; ``count`` is how many run at once."""
 
     def __init__(self, jobs: int | None, client: Any = None) -> None:
         backend, configured = get_active_backend()
@@ -29,7 +29,7 @@ class Workers:
         self._jobs = jobs or configured or -1
         self.count: int = backend.effective_n_jobs(self._jobs) if self._client is None else _threads(self._client)
 
-    def run(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Generator[tuple[int, Arrays], None, None]:
+    def run(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Generator[tuple[int, Fit], None, None]:
         if self._client is not None:
             yield from self._on_cluster(tasks, datasets)
             return
@@ -40,7 +40,7 @@ class Workers:
         with _thread_pools().limit(limits=1):
             yield from parallel(delayed(_run)(task, datasets[task[1].group]) for task in tasks)
 
-    def _on_cluster(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Iterator[tuple[int, Arrays]]:
+    def _on_cluster(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Iterator[tuple[int, Fit]]:
         """Each dataset is the result of a task, not scattered, so the scheduler can rebuild it if its worker dies."""
         from distributed import KilledWorker, as_completed
 
@@ -107,7 +107,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _run(task: Task, data: Dataset) -> tuple[int, Arrays]:
+def _run(task: Task, data: Dataset) -> tuple[int, Fit]:
     """OpenMP's thread limit belongs to the calling thread, so each job sets its own."""
     number, job, earlier = task
     with _thread_pools().limit(limits=1, user_api="openmp"):

@@ -9,14 +9,10 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
-
-import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from quantbag.errors import StorageError
 from quantbag.storage import DRAFTS, MANIFEST, check_format, draft_of, locked, write_atomically, writing
@@ -25,9 +21,7 @@ FORMAT = 1
 """Of the manifest and of the files that it lists."""
 LOCK = ".quantbag-lock"
 WAIT_SECONDS = 60
-CSV_ROWS = 100_000
 _NAME = re.compile(r"(\w+/)?\w[\w.]*")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
 Content = Callable[[], Iterable[bytes]]
 """Makes a file's bytes, piece by piece. It is called on another thread."""
@@ -124,39 +118,3 @@ def _remove_drafts(folder: Path, names: Iterable[str]) -> None:
 
 def text_content(text: str) -> Content:
     return lambda: [text.encode(errors="replace")]
-
-
-def csv_content(parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None = None) -> Content:
-    """UTF-8. Floats read back exactly, NaN is empty, daily times are dates, and no text can run as a formula.
-
-    The times in all ``parts`` are written alike if ``calendar`` holds them.
-    """
-
-    def pieces() -> Iterator[bytes]:
-        for number, table in enumerate(parts):
-            cells = pa.table({name: _cells(column, calendar) for name, column in table.items()})
-            words = (column.chunk(0).dictionary for column in cells.columns if pa.types.is_dictionary(column.type))
-            quoted = any(re.search(r'[",;\t\r\n]', word) for each in words for word in each.to_pylist())
-            options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
-            if not number:
-                yield (",".join(table.columns) + "\n").encode()
-            for start in range(0, len(table), CSV_ROWS):
-                sink = pa.BufferOutputStream()
-                pyarrow.csv.write_csv(cells.slice(start, CSV_ROWS), sink, options)
-                yield sink.getvalue()
-
-    return pieces
-
-
-def _cells(column: pd.Series, calendar: pd.DatetimeIndex | None) -> pa.Array:
-    if pd.api.types.is_datetime64_any_dtype(column):
-        times = pd.DatetimeIndex(column).dropna() if calendar is None else calendar
-        if times.tz is None and times.is_normalized:
-            return pa.array(column).cast(pa.date32())
-        whole = (times.as_unit("s") == times).all()
-        return pa.array(column.dt.as_unit("s") if whole else column)
-    if pd.api.types.is_numeric_dtype(column):
-        return pa.array(column)
-    codes, words = pd.factorize(column)
-    safe = [f"'{word}" if _FORMULA.match(word) else word for word in map(str, words)]
-    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(safe, pa.string()))

@@ -1,14 +1,67 @@
 import numpy as np
 import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from xgboost import XGBClassifier, XGBRegressor
 
-from quantbag.forecast.fitted import Fitted
+import quantbag as qb
+from quantbag.forecast.fitted import FittedModel
+from tests.studies import SMALL, small_study
+from tests.synthetic import random_prices
 
 
 @pytest.mark.parametrize("name", ["AdaBoost", "Bagging", "RandomForest", "GradientBoosting"])
 def test_the_stages_of_scikit_learns_ensembles_equal_refits_at_each_size(name):
     X, y = make_friedman1(80, random_state=0)
     fits = [getattr(ensemble, f"{name}Regressor")(n_estimators=size, random_state=0).fit(X, y) for size in (1, 4, 9)]
-    staged = Fitted(fits[-1], probabilities=False).staged(X, np.array([1, 4, 9]))
+    staged = FittedModel(fits[-1], probabilities=False).staged(X, np.array([1, 4, 9]))
     np.testing.assert_allclose(staged, [fit.predict(X) for fit in fits])
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (LGBMRegressor, {"verbose": -1}),
+        (LGBMClassifier, {"verbose": -1}),
+        (LGBMRegressor, {"verbose": -1, "objective": "poisson"}),
+        (XGBRegressor, {}),
+        (XGBClassifier, {}),
+    ],
+)
+def test_the_stages_of_lightgbm_and_xgboost_equal_refits_at_each_size(kind, settings):
+    X, y = make_friedman1(200, random_state=0)
+    classifies = "Classifier" in kind.__name__
+    fits = [kind(n_estimators=size, n_jobs=1, **settings).fit(X, y > 12 if classifies else y) for size in (1, 4, 9)]
+    staged = FittedModel(fits[-1], classifies).staged(X, np.array([1, 4, 9]))
+    np.testing.assert_allclose(staged, [FittedModel(fit, classifies).predict(X) for fit in fits], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "quiet"), [("lightgbm:LGBMRegressor", "verbose = -1"), ("xgboost:XGBRegressor", "verbosity = 0")]
+)
+def test_a_study_file_gives_them_free_keywords_and_their_curve_shows_overfitting(tmp_path, kind, quiet):
+    text = f'[models.m]\nkind = "{kind}"\n{quiet}\nmax_bin = 63\nmonotone_constraints = [1, 0, 0, 0, 0]'
+    (tmp_path / "s.toml").write_text(text)
+    study = qb.Study.from_file(tmp_path / "s.toml").replace(
+        **SMALL | {"min_train": 300, "refit_every": 100, "folds": 1}
+    )
+    result = study.run(random_prices(500), workspace=None)
+    assert result.curves["train_mse"].is_monotonic_decreasing
+    assert result.curves["test_mse"].iloc[-1] > 1.02 * result.curves["test_mse"].iloc[0]
+    assert result.tuning.empty
+    assert result.partial_dependence("m", "lag_1").is_monotonic_increasing
+    assert list(result.model("m").feature_names_in_) == list(result.features)
+    with pytest.raises(qb.QuantbagError, match="Did you mean 'learning_rate'"):
+        small_study(models={"kind": kind, "learning_rat": 0.1}).run(random_prices(200))
+
+
+def test_an_estimator_may_pick_features_by_name_and_one_without_stages_is_one_point():
+    named = make_pipeline(make_column_transformer(("passthrough", ["lag_2"])), Ridge())
+    models = {"named": named, "same": {"kind": Ridge, "features": {"kind": "lag", "windows": [2, 5]}}}
+    result = small_study(models=models).run(random_prices(200), workspace=None)
+    assert result.model("named")[-1].coef_.shape == (1,)
+    assert result.curves.groupby(["model", "fold"]).size().max() == 1

@@ -50,6 +50,7 @@ def test_what_would_size_an_order_wrongly_is_refused():
         "ticker,shares\nNA,10\n0700,-2.5\n",
         "\ufeffSymbol;Name;Quantity\r\nNA;A, Inc;10\r\n0700;B;-2.5\r\n;;\r\n",
         '\n Shares , Ticker\n10, "NA"\n-2.50,0700,',
+        "My account\n\nTicker;Qty\nNA;10\n0700;-2,5\n",
         "ticker\tshares\nNA\t+10\n0700\t-2.5",
     ],
 )
@@ -61,7 +62,7 @@ def test_holdings_as_people_save_them(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"", "needs a header"),
+        (b"", "is empty"),
         (b"A,10\n", "needs a header"),
         (b"ticker,shares\nA,1,200\n", "line 2 has 3 cells"),
         (b'ticker,shares\nA,"1,200"\n', "line 2: '1,200'"),

@@ -37,10 +37,10 @@ def saves(monkeypatch):
     """Drawing a report is most of a small step. tests/cli/test_scheduled.py has the real ones."""
     folders = []
 
-    def save(findings, folder, forward=None):
+    def save(result, folder, forward=None):
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "summary.json").write_text(json.dumps(findings.to_dict()))
-        (folder / "report.html").write_text(findings.evidence.sentence)
+        (folder / "summary.json").write_text(json.dumps(result.to_dict()))
+        (folder / "report.html").write_text(result.evidence.sentence)
         folders.append(folder)
 
     monkeypatch.setattr(report, "save", save)
@@ -164,7 +164,7 @@ def test_an_edited_feature_starts_a_record_and_the_old_one_stays(step):
     pd.testing.assert_frame_equal(new.signals[:1], old.signals)
     back = step(102, with_feature("prices.close.pct_change(2)").replace(cash=5, jobs=2)).forward
     assert back.signals["record"].tolist() == [1, 2, 1]
-    assert (back.sentence, list(back.missed)) == (old.sentence, [DAYS[101]])
+    assert (back.first_bar, list(back.missed)) == (old.first_bar, [DAYS[101]])
 
 
 def test_the_verdict_stays_as_it_was(step, workspace):
@@ -172,7 +172,7 @@ def test_the_verdict_stays_as_it_was(step, workspace):
     first = study.update(in_new_york(AAA=bars[:305]))
     later = study.update(in_new_york(AAA=bars))
     assert first.result.verdict == later.result.verdict == index_entries(workspace)[0].verdict == "too_short"
-    assert later.to_dict()["sentence"] == later.report.read_text() == first.forward.sentence
+    assert later.to_dict()["sentence"] == later.report.read_text() == first.result.evidence.sentence
     assert later.result.summary["alpha_p_adjusted"].equals(first.result.summary["alpha_p_adjusted"])
     assert study.run(in_new_york(AAA=bars)).verdict == "no_edge"
 

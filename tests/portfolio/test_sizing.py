@@ -202,7 +202,7 @@ def test_buy_and_hold_buys_once_what_is_trading():
 )
 def test_a_rule_that_sees_ahead_is_refused(rule):
     prices = random_prices(300)
-    with pytest.raises(LookAheadError, match=r"<lambda> sees ahead.* T0 on 201"):
+    with pytest.raises(LookAheadError, match=r"<lambda> sees ahead.* on 201.* T0"):
         sized(prices, noise(prices, 0, 1), rule=rule)
 
 

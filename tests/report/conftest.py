@@ -8,7 +8,6 @@ import pytest
 
 import quantbag as qb
 from quantbag import report
-from quantbag.evidence import Verdict
 from quantbag.live.forward import Forward
 from tests.synthetic import random_bars, random_prices
 
@@ -89,7 +88,7 @@ def result_of(name):
 
 
 def forward_of(result, bars=30):
-    """A record whose verdict is not today's, with a missed day, a late one and a revision."""
+    """A record with a missed day, a late one and a revision."""
     times, models = result.prices.index[-bars:], list(result.backtest.books)
     began = pd.Timestamp("2024-05-06 21:30", tz="UTC")
     signals = result.predictions.merge(result.weights).query("time in @times").reset_index(drop=True)
@@ -103,11 +102,8 @@ def forward_of(result, bars=30):
     ]
     revisions = signals.iloc[:1, :5].assign(revised_forecast=0.001234, revised_weight=0.4321)
     latest = signals[signals["time"] == times[-1]]
-    sentence = "Too short to judge: as it stood then."
     missed, late = times[[3]], times[[5]]
-    return Forward(
-        1, began, times[0], Verdict.too_short, sentence, signals, latest, missed, late, revisions, pd.concat(pnl)
-    )
+    return Forward(1, began, times[0], signals, latest, missed, late, revisions, pd.concat(pnl))
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,7 @@ def lines_of(ax):
 def test_every_chart_draws_on_the_axes_that_it_is_given(name):
     result, ax = result_of(NEEDS.get(name, "stressed")), axes()
     more = {"forward": forward_of(result)} if "forward" in inspect.signature(CHARTS[name]).parameters else {}
+    more |= {"feature": "lag_1"} if name == "partial_dependence" else {}
     assert CHARTS[name](result, ax, **more) is ax
     assert ax.lines or ax.images
     assert ax.get_title("left")
@@ -109,7 +110,7 @@ def test_used_axes_keep_nothing_of_the_chart_before():
         (charts.exposure, {"model": "forrest"}, "Did you mean 'forest'"),
         (charts.importances, {"method": "gain"}, "permutation"),
         (charts.mse_vs_estimators, {"rows": "tests"}, "'test'"),
-        (charts.disagreement, {"ticker": "XYZ"}, "No prices for XYZ"),
+        (charts.disagreement, {"ticker": "XYZ"}, "unknown ticker 'XYZ'"),
         (charts.tuning, {}, "tuned nothing"),
     ],
 )

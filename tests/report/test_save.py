@@ -77,12 +77,10 @@ def test_names_stay_text_in_the_files_and_in_a_notebook(saved):
     assert set(table["ticker"]) == set(table["model"]) == {"'" * name.startswith("=") + name for name in HOSTILE}
 
 
-def test_a_forward_record_keeps_its_verdict_and_a_later_run_keeps_its_signals(saved, tmp_path):
+def test_a_forward_record_is_shown_and_a_later_run_keeps_its_signals(saved, tmp_path):
     folder = shutil.copytree(saved("forward"), tmp_path / "out")
     summary, words = json.loads((folder / "summary.json").read_text()), words_of((folder / "report.html").read_text())
-    assert (summary["verdict"], result_of("plain").verdict) == ("too_short", "no_edge")
     assert summary["sentence"] in words
-    assert result_of("plain").evidence.sentence not in words
     assert all(part in words for part in [*summary["forward"]["missed"], *summary["forward"]["late"], "+43.21%"])
     signals = (folder / "signals.csv").read_text()
     assert signals.startswith("time,ticker,model,forecast,weight,published_at")

@@ -109,6 +109,6 @@ def test_new_yorks_close_never_informs_tokyos_decision_of_that_date(row, target)
     factor[row:, [0, 2]] = [1.3, 0.7]
     before, after = (backtest_of(study, each) for each in (prices, prices.map(lambda frame: frame * factor)))
     day = prices.index[row]
-    for read in (lambda run: run.forecasts.panel("bagging"), lambda run: run.books["bagging"].weights):
+    for read in (lambda run: run.predictions["bagging"].panel(), lambda run: run.books["bagging"].weights):
         pd.testing.assert_series_equal(read(before).loc[:day, "T1"], read(after).loc[:day, "T1"], check_exact=True)
-    assert before.forecasts.panel("bagging").loc[day, "T0"] != after.forecasts.panel("bagging").loc[day, "T0"]
+    assert before.predictions["bagging"].panel().loc[day, "T0"] != after.predictions["bagging"].panel().loc[day, "T0"]

@@ -15,9 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quantbag.errors import StorageError, TryAgainError
-from quantbag.study import findings
+from quantbag.study import saved
 from quantbag.workspace import outputs
-from quantbag.workspace.outputs import LOCK, MANIFEST, csv_content, text_content
+from quantbag.workspace.outputs import LOCK, MANIFEST, text_content
+from quantbag.workspace.tables import csv_content
 
 OLD = {"a.csv": "old a", "charts/gone.png": "old chart", "signals.csv": "signals", "report.html": "old page"}
 NEW = {"a.csv": "new a", "charts/new.png": "new chart", "report.html": "new page"}
@@ -73,7 +74,7 @@ def test_a_newer_or_damaged_manifest_is_refused_untouched(tmp_path, manifest, me
 
 
 def test_a_newer_summary_means_a_newer_folder():
-    assert findings.FORMAT <= outputs.FORMAT
+    assert saved.FORMAT <= outputs.FORMAT
 
 
 def test_a_manifest_reaches_nothing_outside_its_folder(tmp_path):
@@ -164,7 +165,7 @@ def test_text_stays_whole_and_never_starts_a_formula(words):
 
 
 def test_ordinary_cells_are_plain(monkeypatch):
-    monkeypatch.setattr(outputs, "CSV_ROWS", 2)
+    monkeypatch.setattr("quantbag.workspace.tables.CSV_ROWS", 2)
     days = pd.to_datetime(["2020-01-02", None, "1960-01-04"])
     table = pd.DataFrame({"time": days, "ticker": ["BRK-B", "^GSPC", None], "weight": [-0.5, np.nan, 1], "late": False})
     assert b"".join(csv_content([table[:1], table[1:]])()) == (

@@ -33,6 +33,9 @@ _HEAD_ROWS = 200
 _PIECE = 1 << 22
 _NUMBER = re.compile(r"[^\w\s]{0,2}\d[\d.,]*")
 Row = Sequence[Any]
+Head = tuple[list[str], list[list[str]], int]
+"""The header, its neighbours and the position of the first row of data."""
+FindHead = Callable[[Sequence[Row]], Head | None]
 
 
 class NoTableError(DataError):
@@ -58,7 +61,9 @@ class Table:
         return f"{self.place}, {'line' if self.separator else 'row'} {line}"
 
 
-def read_table(path: Path, options: ReadOptions) -> Table:
+def read_table(path: Path, options: ReadOptions, find_head: FindHead | None = None) -> Table:
+    """``find_head`` finds the header among the first rows, for a table that has no dates."""
+    find_head = find_head or partial(_head, options=options)
     suffix = path.suffix.lower()
     if suffix in UNSUPPORTED:
         raise DataError(f"{path}: {suffix} files are not read. Unpack it, or save it as CSV or .xlsx.")
@@ -68,7 +73,7 @@ def read_table(path: Path, options: ReadOptions) -> Table:
             raise DataError(f"{path} is not a regular file. Save the prices to one.")
         if suffix in PARQUET:
             return _parquet(path)
-        return _workbook(path, options) if suffix in WORKBOOKS else _text(path, options)
+        return (_workbook if suffix in WORKBOOKS else _text)(path, options, find_head)
     except UnicodeError as error:
         raise DataError(
             f"{path} is not {options.encoding} text. Save it as CSV in UTF-8, or name its encoding with "
@@ -110,7 +115,7 @@ def _parquet(path: Path) -> Table:
         return replace(frame_table(file.read().to_pandas(), str(path)), form="parquet")
 
 
-def _workbook(path: Path, options: ReadOptions) -> Table:
+def _workbook(path: Path, options: ReadOptions, find_head: FindHead) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             limits.check_bytes(path, sum(member.file_size for member in archive.infolist()))
@@ -121,9 +126,7 @@ def _workbook(path: Path, options: ReadOptions) -> Table:
             sheets = pd.read_excel(book, options.sheet and [options.sheet], header=None, dtype=object, na_filter=False)
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError) as error:
         raise DataError(f"{path} is not a readable .xlsx workbook ({error}). Save it again, or as CSV.") from error
-    heads = {
-        name: _head(cells.head(_HEAD_ROWS).fillna("").to_numpy().tolist(), options) for name, cells in sheets.items()
-    }
+    heads = {name: find_head(cells.head(_HEAD_ROWS).fillna("").to_numpy().tolist()) for name, cells in sheets.items()}
     found = {name: head for name, head in heads.items() if head}
     if not found:
         raise _no_table(path)
@@ -134,7 +137,7 @@ def _workbook(path: Path, options: ReadOptions) -> Table:
     return Table(f"{path}, sheet {name}", header, body.set_axis(body.index + 1), neighbours, form="workbook")
 
 
-def _text(path: Path, options: ReadOptions) -> Table:
+def _text(path: Path, options: ReadOptions, find_head: FindHead) -> Table:
     opener = OPENERS.get(path.suffix.lower(), open)
     with opener(path, "rt", encoding=options.encoding) as file:
         start = file.read(_PIECE).removeprefix("\ufeff")
@@ -147,7 +150,7 @@ def _text(path: Path, options: ReadOptions) -> Table:
     separator = _separator(lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-    if not (head := _head(rows, options)):
+    if not (head := find_head(rows)):
         raise _no_table(path)
     header, neighbours, first = head
     if first == len(rows):
@@ -217,8 +220,8 @@ def _label(cell: object) -> str:
     return "" if cell is None else str(cell).strip().strip("\ufeff")
 
 
-def _head(rows: Sequence[Row], options: ReadOptions) -> tuple[list[str], list[list[str]], int] | None:
-    """The header, its neighbours and the position of the first row of data; None where there is no table.
+def _head(rows: Sequence[Row], options: ReadOptions) -> Head | None:
+    """None where there is no table.
 
     The header is the row that names the most fields or, in a file of closes by ticker, the fullest row of words just
     above the dates.
@@ -241,10 +244,13 @@ def _head(rows: Sequence[Row], options: ReadOptions) -> tuple[list[str], list[li
         first = next((n for n in numbers if n > top + 1 or dated(n) or field_of(texts[n][0]) != "ticker"), len(rows))
     else:
         dates = [(n, column) for n in range(len(rows)) if _filled(texts[n]) > 1 for column in dated(n)]
+        dates = dates or [(n, column) for n in range(1, len(rows)) for column in dated(n)]
         if not dates:
             return None
         column = Counter(column for _, column in dates).most_common(1)[0][0]
         first = next(n for n, where in dates if where == column)
+        while first and _filled(texts[first - 1]) == 1 and column in dated(first - 1):  # dates with no value yet
+            first -= 1
         above = [n for n in range(max(0, first - 4), first) if _filled(texts[n]) > 1]
         if not above:
             return [], [], first

@@ -1,30 +1,16 @@
 """Finding a study's prices, and telling the tickers that it trades from those that it only reads."""
 
 import tempfile
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from quantbag import market
 from quantbag.errors import DataError, StudyError
-from quantbag.market import Prices
+from quantbag.market import MarketData, Prices
 from quantbag.study.spec import Spec
 
 
-@dataclass(frozen=True, eq=False)
-class Universe:
-    loaded: Prices
-    """Everything from the study's start to its end."""
-    traded: Prices
-    """The tickers that get forecasts. Their bars are the study's calendar."""
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return self.loaded.fingerprint()
-
-
-def find_universe(spec: Spec, given: Any, root: Path | None, **download_options: Any) -> Universe:
+def find_market_data(spec: Spec, given: Any, root: Path | None, **download_options: Any) -> MarketData:
     """``given`` is ``Prices`` or whatever ``load_prices`` takes; None means the study's own files or tickers."""
     loaded = _load(spec, given, root, download_options).between(spec.start, spec.end).without_idle_bars()
     if not len(loaded):
@@ -38,7 +24,7 @@ def find_universe(spec: Spec, given: Any, root: Path | None, **download_options:
     traded = sorted(set(names) - excluded)  # a pool's samples must not depend on the order of the columns
     if not traded:
         raise StudyError(f"Every ticker of {loaded!r} is excluded or only read by a feature. Name some in tickers.")
-    return Universe(loaded, loaded.select(traded))
+    return MarketData(loaded, loaded.select(traded), spec.benchmark)
 
 
 def _load(spec: Spec, given: Any, root: Path | None, download_options: dict[str, Any]) -> Prices:

@@ -7,7 +7,10 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 import quantbag as qb
-from quantbag.forecast import Schedule
+from quantbag.forecast import Split, WalkForward, build_dataset, make_labels
+from quantbag.forecast.features import Feature
+from quantbag.forecast.splits import Span
+from quantbag.market import MarketData
 from tests.synthetic import random_prices
 
 
@@ -48,8 +51,18 @@ def test_too_few_dates_are_refused():
 
 def test_folds_begin_and_end_on_refit_dates_and_move_only_when_one_is_due():
     def folds(n_bars):
-        return Schedule(n_bars, first=100, every=10, window=None, n_folds=2).folds
+        return [fold.test[0] for fold in WalkForward(n_bars, first=100, every=10, window=None, n_folds=2).folds]
 
     assert folds(141) == folds(150) == [(100, 120), (120, 140)]
     assert folds(151) == [(100, 130), (130, 150)]
     assert folds(105) == [(100, 105)]
+
+
+def test_a_split_may_train_on_both_sides_of_its_test_rows_and_purges_each_span():
+    prices = random_prices(40)
+    labels = make_labels(prices, "return", 2, "next_open")
+    data = build_dataset([Feature(kind="lag", windows=1)], labels, MarketData(prices, prices))
+    split = Split(train=(Span(0, 10), Span(25, 40)), test=(Span(10, 20),))
+    assert split.training_rows(data).row.tolist() == [*range(1, 8), *range(25, 37)]
+    assert split.test_rows(data).row.tolist() == list(range(10, 20))
+    assert split.scored_rows(data).row.tolist() == list(range(10, 18))

@@ -1,9 +1,9 @@
 """Purged splits by date: when models are refitted, the folds of the curves, and a scikit-learn splitter."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,58 @@ from sklearn.model_selection import BaseCrossValidator
 
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.timing import Ints
+from quantbag.forecast.dataset import Dataset
+from quantbag.timing import Bools, Ints
+
+
+class Span(NamedTuple):
+    """Rows of the calendar, from ``first`` up to but not including ``end``."""
+
+    first: int
+    end: int
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """The walk through the panel's rows. A block is (the row of its fit, the row after its last decision)."""
+class Split:
+    """Any training and test rows, as spans in order of time.
+
+    The purge is one rule: a training row counts only if its label is known by the end of its own span.
+    """
+
+    train: tuple[Span, ...]
+    test: tuple[Span, ...]
+
+    @property
+    def first_test_row(self) -> int:
+        """In a walk forward, the row at whose close the model is fitted."""
+        return self.test[0].first
+
+    def training_rows(self, data: Dataset) -> Dataset:
+        def usable(rows: Dataset, span: Span) -> Bools:
+            return timing.trainable(rows.row, rows.known, span.end, span.end - span.first) & ~np.isnan(rows.y)
+
+        return _select(data, self.train, usable)
+
+    def test_rows(self, data: Dataset) -> Dataset:
+        return _select(data, self.test, lambda rows, _: np.ones(len(rows), bool))
+
+    def scored_rows(self, data: Dataset) -> Dataset:
+        """The test rows whose labels are known by the end of their span, so that later bars never change a score."""
+        return _select(data, self.test, lambda rows, span: (rows.known <= span.end) & ~np.isnan(rows.y))
+
+
+def _select(data: Dataset, spans: Sequence[Span], keep: Callable[[Dataset, Span], Bools]) -> Dataset:
+    """The kept rows of these spans: a view where they are adjacent, as they nearly always are."""
+    places = np.concatenate(
+        [data.row.searchsorted(span.first) + np.flatnonzero(keep(data.between(*span), span)) for span in spans]
+    )
+    adjacent = len(places) and places[-1] - places[0] + 1 == len(places)
+    return data[places[0] : places[-1] + 1] if adjacent else data[places]
+
+
+@dataclass(frozen=True)
+class WalkForward:
+    """Refits at row ``first`` and then ``every`` so many rows, each on the last ``window`` rows or on all."""
 
     n_bars: int
     first: int
@@ -25,15 +71,24 @@ class Schedule:
     n_folds: int
 
     @property
-    def blocks(self) -> list[tuple[int, int]]:
-        return list(pairwise([*timing.refit_rows(self.n_bars, self.first, self.every).tolist(), self.n_bars]))
+    def blocks(self) -> list[Split]:
+        """A split for each refit, tested up to the next."""
+        rows = [*timing.refit_rows(self.n_bars, self.first, self.every).tolist(), self.n_bars]
+        return [self._split(first, end) for first, end in pairwise(rows)]
 
     @property
-    def folds(self) -> list[tuple[int, int]]:
-        """Runs of finished blocks, so that folds move only when a refit is due; the unfinished one if none is."""
-        finished = np.array(self.blocks[:-1] or self.blocks)
-        runs = np.array_split(finished, min(self.n_folds, len(finished)))
-        return [(int(run[0, 0]), int(run[-1, 1])) for run in runs]
+    def folds(self) -> list[Split]:
+        """The splits of the error curves. They share out the finished blocks, so they move only when a refit is due.
+
+        While no block has finished, the first one is the only fold.
+        """
+        finished = np.array([block.test[0] for block in self.blocks[:-1] or self.blocks])
+        runs = np.array_split(finished, min(self.n_folds, len(finished))) if self.n_folds else []
+        return [self._split(int(run[0, 0]), int(run[-1, 1])) for run in runs]
+
+    def _split(self, first: int, end: int) -> Split:
+        oldest = 0 if self.window is None else max(first - self.window, 0)
+        return Split((Span(oldest, first),), (Span(first, end),))
 
 
 def purged_folds(

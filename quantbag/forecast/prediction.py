@@ -1,0 +1,92 @@
+"""``Prediction``: one model's forecasts. It is all that a backtest knows of the model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from quantbag.forecast.dataset import Dataset
+from quantbag.forecast.fit import Fit
+from quantbag.forecast.jobs import Job
+from quantbag.forecast.labels import Labels
+from quantbag.market import Prices
+from quantbag.timing import Bools, Floats, Ints
+
+VALUES = ("forecast", "baseline", "members_low", "members_high", "agreement")
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The arrays have an entry for each bar (``row``) and ticker (``column``) with a forecast, in order of time."""
+
+    prices: Prices
+    labels: Labels
+    """What the forecasts are scored against."""
+    row: Ints
+    column: Ints
+    forecast: Floats
+    baseline: Floats
+    """The mean of the labels known by then, which a forecast has to beat. NaN where forecasts have no MSE."""
+    members_low: Floats
+    members_high: Floats
+    agreement: Floats
+    """These three are NaN for a model that has no members."""
+    scores: bool = False
+    """The values are a formula's ranks or positions, and not forecasts of the label."""
+    lapsed: Bools | None = None
+    """Time x ticker: where a ticker's last forecast is too old to act on. None where that never happens."""
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, entries: slice | Bools | Ints) -> Self:
+        return replace(self, **{name: getattr(self, name)[entries] for name in ("row", "column", *VALUES)})
+
+    @property
+    def cells(self) -> Ints:
+        """One rising number for each row and column."""
+        return self.row * len(self.prices.tickers) + self.column
+
+    @property
+    def actual(self) -> Floats:
+        return self.labels.value[self.row, self.column]
+
+    def since(self, start: int) -> Self:
+        """The entries from row ``start`` on. A ticker's last earlier value, if it still holds, is dated ``start``."""
+        if not len(self) or self.row[0] >= start:
+            return self
+        later = self.row.searchsorted(start, "right")
+        columns, back = np.unique(self.column[:later][::-1], return_index=True)
+        holds = self.prices.close.iloc[start].notna().to_numpy() & (self.lapsed is None or ~self.lapsed[start])
+        kept = self[np.r_[(later - 1 - back)[holds[columns]], later : len(self)]]
+        return replace(kept, row=np.maximum(kept.row, start))
+
+    def panel(self, name: str = "forecast") -> pd.DataFrame:
+        """One of the arrays as time x ticker."""
+        values = np.full(self.prices.close.shape, np.nan)
+        values[self.row, self.column] = getattr(self, name)
+        return pd.DataFrame(values, self.prices.index, self.prices.close.columns)
+
+    def table(self, model: str) -> pd.DataFrame:
+        """This model's rows of ``Result.predictions``."""
+        keys = {"time": self.prices.index[self.row], "ticker": self.prices.close.columns[self.column], "model": model}
+        names = (*VALUES[:2], "actual", *VALUES[2:])
+        return pd.DataFrame(keys | {name: getattr(self, name) for name in names}, copy=False)
+
+
+def gather(
+    prices: Prices, labels: Labels, data: Dataset, places: Mapping[str, Ints], fits: Iterable[tuple[Job, Fit]]
+) -> Prediction:
+    """One model's blocks, end to end. ``places`` says where in ``data`` each group's rows are."""
+    values: dict[str, Any] = {name: np.full(len(data), np.nan) for name in VALUES}
+    rows = {group: data.row[own] for group, own in places.items()}
+    for job, fit in fits:
+        if fit.block:
+            own = np.concatenate([places[job.group][slice(*rows[job.group].searchsorted(s))] for s in job.split.test])
+            values["forecast"][own], values["baseline"][own] = fit.block.forecast, fit.block.baseline
+            for name, array in vars(fit.disagreement).items() if fit.disagreement else ():
+                values[name][own] = array
+    whole = Prediction(prices, labels, data.row, data.column, **values)
+    return whole[~np.isnan(whole.forecast)]

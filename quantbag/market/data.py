@@ -1,0 +1,25 @@
+"""``MarketData``: everything that a study knows of the market."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from quantbag.market.eligibility import Eligibility
+from quantbag.market.prices import Prices
+
+
+@dataclass(frozen=True, eq=False)
+class MarketData:
+    loaded: Prices
+    """Everything from the study's start to its end, with the series that are only read."""
+    traded: Prices
+    """The tickers that get forecasts. Their bars are the study's calendar."""
+    benchmark: str | None = None
+    """The loaded ticker to show as buy-and-hold; by default, equal stakes in the traded ones."""
+
+    @cached_property
+    def eligibility(self) -> Eligibility:
+        return Eligibility(self.traded)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.loaded.fingerprint()

@@ -1,0 +1,60 @@
+"""Calling a user's function of ``Prices``, such as a feature or a formula, so that it cannot see ahead."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from quantbag import timing
+from quantbag.errors import LookAheadError, StudyError
+from quantbag.market.lookahead import Frames, computed_from_the_past
+from quantbag.market.prices import Prices
+from quantbag.settings import import_path
+
+
+def checked_frames(role: str, function: Callable[..., Any], loaded: Prices) -> Frames:
+    """The function's values by name, each time x ticker. ``role`` is what messages call it."""
+    name = import_path(function).rpartition(":")[2].rpartition(".")[2]
+
+    def compute(prices: Prices) -> Frames:
+        """Each time zone gets its values from a call in which the markets that close later run a bar late."""
+        parts: dict[str, list[pd.DataFrame]] = {}
+        for together, hidden in prices.closing_groups():
+            seen = prices.map(lambda frame: timing.delayed(frame, hidden))  # noqa: B023
+            for column, frame in _call(role, function, name, seen).items():
+                parts.setdefault(column, []).append(frame.loc[:, together])
+        return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}
+
+    return computed_from_the_past(f"The {role} {name!r}", compute, loaded)
+
+
+def for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
+    """One series as every ticker's column."""
+    return pd.DataFrame(dict.fromkeys(tickers, series))
+
+
+def _call(role: str, function: Callable[..., Any], name: str, prices: Prices) -> Frames:
+    try:
+        given = function(prices)
+        frames = {}
+        for column, values in (given if isinstance(given, Mapping) else {name: given}).items():
+            frame = for_all(values, prices.tickers) if isinstance(values, pd.Series) else values
+            if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
+                raise TypeError(f"it gave a {type(values).__name__} that is not indexed by time")
+            if not frame.columns.isin(prices.tickers).all():
+                raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
+            frames[str(column)] = frame.reindex(index=prices.index, columns=prices.tickers).astype(float)
+            if frame.index.max() > prices.index[-1]:
+                raise LookAheadError(
+                    f"The {role} {name!r} has values after {prices.stamp(prices.index[-1])}, where the prices given "
+                    "to it end, so it reads other data and may see ahead. Compute it from its argument alone, and "
+                    "load any other series as a ticker."
+                )
+    except LookAheadError:
+        raise
+    except Exception as error:
+        raise StudyError(
+            f"The {role} {name!r} failed on {prices!r}: {type(error).__name__}: {error}. A {role} takes Prices and "
+            "returns a time x ticker DataFrame, or a Series that all tickers share."
+        ) from error
+    return frames

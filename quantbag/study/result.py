@@ -1,0 +1,390 @@
+"""``Result``: what a study found, whether it was just run or loaded from a folder."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag.errors import StudyError
+from quantbag.evidence import Evidence, Verdict
+from quantbag.market import Prices
+from quantbag.market.prices import When
+from quantbag.portfolio import Book, Performance
+from quantbag.settings import unknown
+from quantbag.study import inspection, periods
+from quantbag.study.backtest import Backtest
+from quantbag.study.fitting import FitCount
+from quantbag.study.run import Run
+from quantbag.study.saved import DIRECTION_FIGURES, FORMAT, Saved
+from quantbag.study.spec import BENCHMARK, Spec
+from quantbag.study.stress import Stress
+from quantbag.study.tables import TABLES
+from quantbag.workspace.tables import json_rows
+
+HEADLINE = ("mse", "r2_oos", "total_return", "cagr", "sharpe", "max_drawdown", "alpha", "alpha_p_adjusted")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """What a study found. ``print`` it for the verdict and the main figures.
+
+    Tables are long, with a ``model`` column, and are worked out when first asked for. Returns are net of costs.
+    """
+
+    source: Run | Saved
+    evidence: Evidence
+    run_id: int | None = None
+    """Its number in the workspace's registry."""
+    stress: Stress | None = None
+    _tables: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return f"{self.evidence.sentence}\n{self.summary[list(HEADLINE)].to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        from quantbag import report
+
+        return report.notebook_html(self)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the report, the tables and the charts into ``folder``, and return the report's path."""
+        from quantbag import report
+
+        return report.save(self, Path(folder).expanduser())
+
+    # The verdict and the figures
+
+    @property
+    def name(self) -> str:
+        return str(self.provenance["study"]["name"])
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.evidence.returns.index)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.evidence.verdict
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and what else a reader of the figures should know."""
+        return self.source.notes
+
+    @property
+    def fits(self) -> FitCount:
+        return self.source.fits if isinstance(self.source, Saved) else self.source.forecasting.count
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What reproduces the run: every setting, the data and the versions."""
+        return self.source.provenance | {"run_id": self.run_id}
+
+    @property
+    def risk_free(self) -> float:
+        return float(self.provenance["study"]["costs"]["risk_free"])
+
+    @cached_property
+    def performance(self) -> dict[str, Performance]:
+        """By model and for the benchmark. Alpha and beta here are against the benchmark; the verdict's are not."""
+        return periods.performance(self.by_time("equity"), self.risk_free)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each model and the benchmark. ``alpha`` and ``beta`` are against the always-long comparator."""
+        if isinstance(self.source, Saved):
+            return self.source.summary
+        figures = periods.figures(self.performance)
+        years = (len(self.backtest.index) - 1) / figures["bars_per_year"]
+        trading = {
+            name: {
+                "turnover": book.turnover.sum() / years[name],
+                "gross_exposure": book.exposure["gross"].mean(),
+                "total_cost": book.total_cost,
+                "break_even_bps": book.break_even_bps,
+            }
+            for name, book in self.books.items()
+        }
+        forecasts = self.evidence.forecasts.rename(columns=DIRECTION_FIGURES)
+        table = figures.join([pd.DataFrame(trading).T, forecasts, self.evidence.returns])
+        return table[[*HEADLINE, *table.columns.drop(list(HEADLINE))]].rename_axis("model")
+
+    def between(self, start: When | None = None, end: When | None = None) -> pd.DataFrame:
+        """Each model's figures over part of the run. There is no verdict: a period picked after looking proves nothing.
+
+        Parameters
+        ----------
+        start, end
+            The first and last bar whose return counts, as ``"2020-01-31"`` or ``"2020"``. By default the run's own.
+
+        Returns
+        -------
+        A row for each model and the benchmark: return, risk, and ``mse`` and ``r2_oos`` of that period's forecasts.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+        >>> round(float(result.between("2008", "2008").loc["buy_and_hold", "total_return"]), 3)
+        -0.405
+        """
+        return periods.between(self.by_time("equity"), self.parts("predictions"), self.risk_free, start, end)
+
+    def compare(self, *others: "Result") -> pd.DataFrame:
+        """This result beside others, over the dates that they all cover.
+
+        Parameters
+        ----------
+        others
+            Results, fresh or loaded.
+
+        Returns
+        -------
+        A row for each ``study`` and ``model``, with the figures of ``between``, their ``start`` and ``end``, and
+        ``edge`` as it was judged on the study's whole run.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> slow, fast = (
+        ...     qb.Study(name=name, models=[name]).run(qb.sample_prices(), workspace=None)
+        ...     for name in ("momentum", "reversal")
+        ... )
+        >>> slow.compare(fast).index.tolist()[::2]
+        [('momentum', 'momentum'), ('reversal', 'reversal')]
+        """
+        results = (self, *others)
+        start, end = periods.shared_span([each.by_time("equity").index for each in results])
+        tables: dict[str, pd.DataFrame] = {}
+        for number, each in enumerate(results, 1):
+            table = each.between(start, end).assign(edge=each.evidence.returns["edge"], start=start, end=end)
+            tables[f"{each.name} ({number})" if each.name in tables else each.name] = table
+        return pd.concat(tables, names=["study", "model"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of ``summary.json``; an undefined figure is None."""
+        table = self.summary.replace([np.inf, -np.inf], np.nan)
+        models = table.astype(object).where(table.notna(), None).to_dict("index")
+        benchmark = {name: value for name, value in models.pop(BENCHMARK).items() if value is not None}
+        return {
+            "format": FORMAT,
+            "name": self.name,
+            "verdict": self.verdict.value,
+            "sentence": self.evidence.sentence,
+            "best": self.evidence.best,
+            "trials": self.evidence.trials,
+            "pbo": None if pd.isna(self.evidence.pbo) else self.evidence.pbo,
+            "fits": asdict(self.fits),
+            "notes": list(self.notes),
+            "provenance": self.provenance,
+            "models": models,
+            "benchmark": benchmark,
+            "pairs": json_rows(self.evidence.pairs),
+        } | ({"stress": self.stress.to_dict()} if self.stress else {})
+
+    # The tables
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any of the result's tables by name; docs/report.md lists them."""
+        if name not in self._tables:
+            self._tables[name] = pd.concat(self.parts(name), ignore_index=True)
+        return self._tables[name]
+
+    def parts(self, name: str) -> Iterator[pd.DataFrame]:
+        """A table in pieces of whole models, for work that need not hold it all."""
+        if name not in TABLES:
+            raise StudyError(unknown("table", name, TABLES))
+        if name in self._tables:
+            return iter([self._tables[name]])
+        return self.source.parts(name) if isinstance(self.source, Saved) else TABLES[name].parts(self.source)
+
+    def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
+        """One column of a table that has a row for each time and model, as time x model."""
+        groups = self.table(table).set_index("time").groupby("model", sort=False)[column]
+        return pd.DataFrame(dict(iter(groups)))
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """``time`` of the decision, ``ticker``, ``model``, ``forecast``, ``baseline`` (the training mean) and
+        ``actual`` (NaN until known), in the target's units. ``members_low`` to ``members_high`` holds 95% of the
+        members' forecasts: it is their disagreement, not an interval for the return."""
+        return self.table("predictions")
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """Train and test error for each model, fold and ensemble size, beside the training mean's."""
+        return self.table("curves")
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        """A row a fold: the first and last decision times of its training and test rows."""
+        return self.table("folds")
+
+    @property
+    def importances(self) -> pd.DataFrame:
+        """``model``, ``method``, ``time`` of the fit, ``feature`` and ``importance``, averaged over tickers.
+
+        ``impurity`` and ``splits`` are shares, at each refit. ``permutation`` is the relative rise of the test error
+        when the feature is shuffled, in each fold.
+        """
+        return self.table("importances")
+
+    @property
+    def tuning(self) -> pd.DataFrame:
+        """``model``, ``ticker``, ``time`` of the fit, ``parameter`` and the ``value`` chosen for it."""
+        return self.table("tuning")
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """``time`` of the decision, ``ticker``, ``model`` and ``weight``. Where there is no row, a position is held."""
+        return self.table("weights")
+
+    @property
+    def equity(self) -> pd.DataFrame:
+        """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is ``buy_and_hold``."""
+        return self.table("equity")
+
+    @property
+    def trades(self) -> pd.DataFrame:
+        """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted) and ``cost``."""
+        return self.table("trades")
+
+    # What needs the prices, and so is not in a saved folder
+
+    @property
+    def run(self) -> Run:
+        if isinstance(self.source, Saved):
+            raise StudyError(
+                f"This result was loaded from {self.source.folder}, which holds its tables and verdict but no prices "
+                "or models. Run the study again to reach those; its fits are cached."
+            )
+        return self.source
+
+    @property
+    def study(self) -> Spec:
+        return self.run.spec
+
+    @property
+    def prices(self) -> Prices:
+        """The traded tickers' bars."""
+        return self.run.prices
+
+    @property
+    def backtest(self) -> Backtest:
+        return self.run.backtest
+
+    @property
+    def books(self) -> dict[str, Book]:
+        """Each model's accounts, then the benchmark's."""
+        return self.backtest.books | {BENCHMARK: self.backtest.benchmark}
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """What the fitted models saw: a column for each feature, indexed by the decision's ``time`` and ``ticker``."""
+        return inspection.features(self.run)
+
+    def model(self, name: str, ticker: str | None = None, at: When | None = None) -> Any:
+        """The estimator that made a forecast, fitted again from its seed.
+
+        Parameters
+        ----------
+        name
+            The model's name in the study.
+        ticker
+            Needed where each of several tickers has a model of its own.
+        at
+            A date; the model is that of the newest forecast by then. By default the newest of all.
+
+        Returns
+        -------
+        A fitted estimator that takes rows of ``features``. Where the study had to fill in missing values for it, it is
+        the last step of a pipeline that does so.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> study = qb.Study(models=["forest"], n_estimators=10, refit_every=1000, folds=0)
+        >>> result = study.run(qb.sample_prices(), workspace=None)
+        >>> newest = result.model("forest").predict(result.features.tail(1))
+        >>> bool(newest[0] == result.predictions["forecast"].iloc[-1])
+        True
+        """
+        return inspection.refit(self.run, name, ticker, at).estimator
+
+    def explain(self, name: str, ticker: str | None = None, at: When | None = None) -> pd.Series:
+        """How much each feature added to one forecast.
+
+        Parameters
+        ----------
+        name, ticker, at
+            As in ``model``. The ticker is needed wherever there are several.
+
+        Returns
+        -------
+        Shapley values by feature, sampled over 500 training rows, and ``baseline``, the mean forecast for those rows.
+        They sum to the forecast.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["linear"], lags=2, folds=0).run(qb.sample_prices(), workspace=None)
+        >>> result.explain("linear", at="2010-06-01").index.tolist()
+        ['lag_1', 'lag_2', 'baseline']
+        """
+        return inspection.refit(self.run, name, ticker, at, of_one_ticker=True).explain()
+
+    def partial_dependence(
+        self, name: str, feature: str, ticker: str | None = None, at: When | None = None, *, points: int = 20
+    ) -> pd.Series:
+        """How a model's forecast moves with one feature, the others staying as they were in training.
+
+        Parameters
+        ----------
+        name, ticker, at
+            As in ``model``.
+        feature
+            A column of ``features``.
+        points
+            How many of the feature's quantiles to try.
+
+        Returns
+        -------
+        The mean forecast, indexed by the feature's value.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["linear"], folds=0).run(qb.sample_prices(), workspace=None)
+        >>> len(result.partial_dependence("linear", "lag_1", points=5))
+        5
+        """
+        return inspection.refit(self.run, name, ticker, at).partial_dependence(feature, max(points, 1))
+
+
+def load_result(folder: str | os.PathLike[str]) -> Result:
+    """Open a saved result, with no refit and no pickle.
+
+    Parameters
+    ----------
+    folder
+        Where ``Result.save`` or the command line wrote it, such as ``reports/amzn``.
+
+    Returns
+    -------
+    A ``Result`` with the verdict, figures and tables as they were saved, which the charts can draw. It has no prices,
+    features or models.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> page = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None).save("reports/momentum")
+    >>> qb.load_result("reports/momentum").models
+    ['momentum']
+    """
+    saved = Saved.open(Path(os.path.expanduser(folder)))
+    return Result(saved, saved.evidence, saved.provenance.get("run_id"), saved.stress)

@@ -1,0 +1,108 @@
+"""``Saved``: a result's folder, read back. It holds only text and numbers, so reading it runs no code."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from quantbag.errors import StorageError
+from quantbag.evidence import Evidence, Verdict, forecasts
+from quantbag.storage import check_format
+from quantbag.study.fitting import FitCount
+from quantbag.study.spec import BENCHMARK
+from quantbag.study.stress import Stress
+from quantbag.study.tables import TABLES
+from quantbag.workspace.tables import read_csv
+
+FORMAT = 1
+SUMMARY = "summary.json"
+DIRECTION_FIGURES = {name: f"direction_{name}" for name in forecasts.COLUMNS if name.startswith("hit_rate")}
+"""The summary's names for them, since its ``hit_rate`` is the share of winning bars."""
+_WORDS = ("ticker", "model", "method", "feature", "parameter", "kind", "group")
+_UNITS = {"direction": "probability", "beats_median": "probability", "scaled_return": "volatilities"}
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    folder: Path
+    facts: dict[str, Any]
+    """The content of ``summary.json``."""
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """``path`` is the folder, or a file in it."""
+        folder = path.parent if path.is_file() else path
+        try:
+            facts = json.loads((folder / SUMMARY).read_bytes())
+            check_format(folder / SUMMARY, facts["format"], FORMAT)
+            saved = cls(folder, facts)
+            _ = saved.evidence, saved.provenance, saved.stress, saved.notes, saved.fits
+        except OSError as error:
+            raise StorageError(
+                f"{folder} holds no saved result: {SUMMARY}: {error.strerror}. Name a folder such as reports/NAME."
+            ) from None
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise StorageError(f"{folder / SUMMARY} is damaged ({error!r}). Run the study again.") from None
+        return saved
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        stored = self.facts["provenance"]
+        return {
+            "units": dict.fromkeys(self.facts["models"], _UNITS.get(str(stored["study"]["target"]), "return"))
+        } | dict(stored)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self.facts["notes"])
+
+    @property
+    def fits(self) -> FitCount:
+        return FitCount(**self.facts["fits"])
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return _by_model(self.facts["models"] | {BENCHMARK: self.facts["benchmark"]})
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        facts, table = self.facts, _by_model(self.facts["models"])
+        tested = table.drop(columns="hit_rate").rename(columns={new: old for old, new in DIRECTION_FIGURES.items()})
+        of_forecasts = tested.columns.intersection(forecasts.COLUMNS, sort=False)
+        ranked = table.assign(sound=~table["ruined"]).sort_values(["edge", "sound", "alpha_t"], ascending=False)
+        return Evidence(
+            verdict=Verdict(facts["verdict"]),
+            sentence=facts["sentence"],
+            trials=facts["trials"],
+            best=facts.get("best", ranked.index[0]),
+            returns=tested.drop(columns=of_forecasts),
+            forecasts=tested[of_forecasts],
+            pairs=pd.DataFrame(facts.get("pairs", []), columns=forecasts.PAIR_COLUMNS),
+            pbo=np.nan if facts["pbo"] is None else facts["pbo"],
+        )
+
+    @cached_property
+    def stress(self) -> Stress | None:
+        return Stress.from_dict(self.facts["stress"]) if "stress" in self.facts else None
+
+    def parts(self, name: str) -> Iterator[pd.DataFrame]:
+        """A table of details that the folder lacks is empty."""
+        kind = TABLES[name]
+        if "/" in kind.file and not (self.folder / kind.file).exists():
+            yield pd.DataFrame(columns=kind.columns)
+        else:
+            words = (*_WORDS, "value") if name == "tuning" else _WORDS
+            yield self.read(kind.file, kind.columns, words)
+
+    def read(self, file: str, columns: Sequence[str] = (), words: Sequence[str] = _WORDS) -> pd.DataFrame:
+        return read_csv(self.folder / file, columns, words, self.provenance["data"].get("timezone"))
+
+
+def _by_model(figures: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    rows = [{name: np.nan if value is None else value for name, value in row.items()} for row in figures.values()]
+    return pd.DataFrame(rows, pd.Index(list(figures), name="model"))

@@ -1,0 +1,93 @@
+"""Every table of a result. A row of ``TABLES`` is all that it takes for one to be made, saved and loaded."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from quantbag.forecast.training import CURVE_COLUMNS, NODE_COLUMNS
+from quantbag.study.run import Run
+from quantbag.study.spec import BENCHMARK
+
+
+class TableKind(NamedTuple):
+    file: str
+    """Its place in a saved result."""
+    columns: tuple[str, ...]
+    """Those that it always has."""
+    parts: Callable[[Run], Iterator[pd.DataFrame]]
+    """Makes it, a long one a model at a time, so that it can be saved without being held whole."""
+
+
+def _predictions(run: Run) -> Iterator[pd.DataFrame]:
+    return (each.table(model) for model, each in run.backtest.predictions.items())
+
+
+def _weights(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in run.backtest.books.items():
+        weights = book.weights
+        rows, columns = np.nonzero(weights.notna().to_numpy())
+        keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
+        yield pd.DataFrame(keys | {"weight": weights.values[rows, columns]}, copy=False)
+
+
+def _equity(run: Run) -> Iterator[pd.DataFrame]:
+    """On the study's own bars: a named benchmark may trade on other days too."""
+    backtest = run.backtest
+    for model, book in (backtest.books | {BENCHMARK: backtest.benchmark}).items():
+        yield _named(
+            pd.concat([book.equity, book.gross_equity], axis=1).reindex(backtest.index).reset_index(), model, 1
+        )
+
+
+def _trades(run: Run) -> Iterator[pd.DataFrame]:
+    return (_named(book.trades, model, 2) for model, book in run.backtest.books.items())
+
+
+def _activity(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in run.backtest.books.items():
+        yield _named(book.exposure[["long", "short"]].assign(turnover=book.turnover).reset_index(), model, 1)
+
+
+def _costs(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in (run.backtest.books | {BENCHMARK: run.backtest.benchmark}).items():
+        yield _named(book.costs_by_kind.rename_axis("kind").reset_index(name="paid"), model, 0)
+
+
+def _ticker_pnl(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in run.backtest.books.items():
+        gain = book.pnl.sum().sub(book.trades.groupby("ticker")["cost"].sum(), fill_value=0)
+        yield _named(gain.rename_axis("ticker").reset_index(name="pnl"), model, 1)
+
+
+def _of_training(name: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
+    return lambda run: iter([getattr(run.forecasting.training, name)()])
+
+
+def _named(table: pd.DataFrame, model: str, place: int) -> pd.DataFrame:
+    table = table.assign(model=model)
+    table.insert(place, "model", table.pop("model"))
+    return table
+
+
+TABLES = {
+    "predictions": TableKind("predictions.csv", ("time", "ticker", "model", "forecast"), _predictions),
+    "weights": TableKind("weights.csv", ("time", "ticker", "model", "weight"), _weights),
+    "equity": TableKind("equity.csv", ("time", "model", "equity", "gross_equity"), _equity),
+    "trades": TableKind("trades.csv", ("time", "ticker", "model", "shares", "price", "cost"), _trades),
+    "curves": TableKind("curves.csv", CURVE_COLUMNS, _of_training("curves")),
+    "folds": TableKind(
+        "details/folds.csv", ("fold", "train_start", "train_end", "test_start", "test_end"), _of_training("folds")
+    ),
+    "importances": TableKind(
+        "details/importances.csv", ("model", "method", "time", "feature", "importance"), _of_training("importances")
+    ),
+    "tuning": TableKind(
+        "details/tuning.csv", ("model", "ticker", "time", "parameter", "value"), _of_training("tuning")
+    ),
+    "trees": TableKind("details/trees.csv", NODE_COLUMNS, _of_training("trees")),
+    "activity": TableKind("details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity),
+    "costs": TableKind("details/costs.csv", ("model", "kind", "paid"), _costs),
+    "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
+}
