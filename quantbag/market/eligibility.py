@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from quantbag import timing
 from quantbag.market.prices import Prices
@@ -21,13 +22,31 @@ class Eligibility:
         return np.asarray(self.prices.close.notna())
 
     @cached_property
+    def member(self) -> Bools:
+        """Where a ticker is in the universe. Anything taken across tickers, such as a rank, counts only these."""
+        members = self.prices.members
+        return np.broadcast_to(True, self.has_bar.shape) if members is None else members.to_numpy(bool)
+
+    @cached_property
     def trading(self) -> Bools:
-        """Where a position may be held: the ticker has listed, and is not written off."""
-        return np.asarray(np.logical_or.accumulate(self.has_bar) & ~timing.written_off(self.prices.index, self.has_bar))
+        """Where a position may be held: the ticker has listed, is a member, and is not written off."""
+        listed = np.logical_or.accumulate(self.has_bar) & ~timing.written_off(self.prices.index, self.has_bar)
+        return np.asarray(listed & self.member)
 
     def forecastable(self, warm_up: int = 0) -> Bools:
-        """Where a forecast may be made: on a ticker's own bars, after the first ``warm_up`` of them."""
-        return np.asarray(self.has_bar & (self.has_bar.cumsum(axis=0) > warm_up))
+        """Where a forecast may be made: on a member's own bars, after the first ``warm_up`` of them.
+
+        Bars from before it joined count towards those.
+        """
+        return np.asarray(self.has_bar & self.member & (self.has_bar.cumsum(axis=0) > warm_up))
+
+    def confined(self, weights: pd.DataFrame) -> pd.DataFrame:
+        """``weights``, with none outside the universe. A leaver is sold at once, even between rebalancings."""
+        if self.prices.members is None:
+            return weights
+        outside = ~self.prices.members.loc[weights.index, weights.columns]
+        has_left = outside & ~outside.shift(fill_value=True)
+        return weights.mask(has_left | (outside & weights.notna()), 0.0)
 
     def first_row_after(self, n_bars: int) -> Ints:
         """By ticker, the first row that follows ``n_bars`` of its own bars."""

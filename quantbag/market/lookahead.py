@@ -1,6 +1,7 @@
 """The check that a user's function does not see ahead: its past values must survive any change to later inputs."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -61,10 +62,10 @@ def _cuts(whole: Frames, n_rows: int, shortest: float) -> list[int]:
 def _other_futures(given: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp, Input]]:
     """Each cut, then a boom and a crash: a flag such as "tomorrow rises 5%" is false at most cuts either way."""
     for cut in cuts:
-        yield given.index[cut], given.map(lambda frame: frame.iloc[: cut + 1])  # noqa: B023
+        yield given.index[cut], given.map(partial(pd.DataFrame.head, n=cut + 1))
     for factor in (3.0, 1 / 3):
         scale = np.where(np.arange(len(given.index)) > cuts[0], factor, 1.0)
-        yield given.index[cuts[0]], given.map(lambda frame: _scaled(frame, scale))  # noqa: B023
+        yield given.index[cuts[0]], given.map(partial(_scaled, scale=scale))
 
 
 def _scaled(frame: pd.DataFrame, scale: timing.Floats) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Calling a user's function of ``Prices``, such as a feature or a formula, so that it cannot see ahead."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -20,7 +21,7 @@ def checked_frames(role: str, function: Callable[..., Any], loaded: Prices) -> F
         """Each time zone gets its values from a call in which the markets that close later run a bar late."""
         parts: dict[str, list[pd.DataFrame]] = {}
         for together, hidden in prices.closing_groups():
-            seen = prices.map(lambda frame: timing.delayed(frame, hidden))  # noqa: B023
+            seen = prices.map(partial(timing.delayed, unseen=hidden))
             for column, frame in _call(role, function, name, seen).items():
                 parts.setdefault(column, []).append(frame.loc[:, together])
         return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}

@@ -5,13 +5,14 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import DataError
+from quantbag.market.columns import changed
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
 When: TypeAlias = str | dt.date | pd.Timestamp
@@ -55,6 +56,13 @@ class Prices:
     listings: Mapping[str, Listing] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     source: str = ""
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """Each column of a study's outside tables, time x ticker, as it was known at each close."""
+    members: pd.DataFrame | None = None
+    """Whether each ticker is in the study's universe at each close. None where all always are."""
+    groups: pd.DataFrame | None = None
+    """Each ticker's group at each close, as a place in ``group_names``; NaN where it has none."""
+    group_names: tuple[str, ...] = ()
 
     @classmethod
     def from_bars(
@@ -114,8 +122,15 @@ class Prices:
         return pd.DataFrame({name: getattr(self, name)[ticker] for name in FIELDS[:-1]}).dropna(subset="close")
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """The same change made to every field."""
-        return replace(self, **{name: change(getattr(self, name)) for name in FIELDS})
+        """The same change made to every field, and to the tables, members and groups."""
+        frames: dict[str, Any] = {name: change(getattr(self, name)) for name in FIELDS}
+        if self.tables:
+            frames["tables"] = changed(self.tables, change)
+        if self.members is not None:
+            frames["members"] = change(self.members).eq(True)
+        if self.groups is not None:
+            frames["groups"] = change(self.groups)
+        return replace(self, **frames)
 
     def select(self, tickers: Iterable[str]) -> Self:
         """These tickers alone, on the times at which any of them has a bar."""

@@ -1,0 +1,50 @@
+"""``Columns``: outside data on the calendar of some prices, laid out only when it is read."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+KEPT = 4
+"""How many of the frames that were last read stay in memory."""
+
+
+class Columns(Mapping[str, pd.DataFrame]):
+    """Time x ticker frames by name. Fifty of them on a whole market would not fit in memory together."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], pd.DataFrame]]) -> None:
+        self._makers = dict(makers)
+        self._recent: dict[str, pd.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._makers:
+            listed = f"it has {', '.join(self)}" if self else "give it some with Study(tables=[qb.Table(...)])"
+            raise KeyError(f"the study has no table column {name!r}: {listed}")
+        frame = self._recent[name] if name in self._recent else self._makers[name]()
+        self._recent = dict(list((self._recent | {name: frame}).items())[-KEPT:])
+        return frame.copy(deep=False)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+    def __repr__(self) -> str:
+        return f"Columns({', '.join(self)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def changed(frames: Mapping[str, pd.DataFrame], change: Callable[[pd.DataFrame], pd.DataFrame]) -> Columns:
+    """``change`` is made to a frame when that frame is read, so it must not depend on anything that moves meanwhile."""
+
+    def make(name: str) -> pd.DataFrame:
+        return change(frames[name])
+
+    return Columns({name: partial(make, name) for name in frames})
