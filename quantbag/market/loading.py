@@ -17,6 +17,7 @@ from quantbag.errors import DataError
 from quantbag.market import limits
 from quantbag.market.checks.adjustment import AS_QUOTED
 from quantbag.market.checks.quality import Checked, examine
+from quantbag.market.doubts import Doubt
 from quantbag.market.files import tables
 from quantbag.market.files.reading import RawBars, Reading, read_bars
 from quantbag.market.listings import NEW_YORK, listing_for
@@ -53,6 +54,7 @@ def load_prices(source: Source, *, start: When | None = None, end: When | None =
         listings=load.listings,
         notes=[*load.notes, *(note for checked in load.checked.values() for note in checked.notes)],
         source=", ".join(names),
+        doubts=load.doubts or (),
     )
 
 
@@ -98,6 +100,7 @@ class _Load:
     start: When | None
     end: When | None
     problems: list[str] | None = None
+    doubts: list[Doubt] | None = None
     files: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     raw: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -122,10 +125,16 @@ class _Load:
         parts = _apply_names(parts, self.options)
         zone = panel_zone({ticker: [part.bars.index for part in own] for ticker, own in parts.items()})
         outside = []
+        self.doubts = [] if len(parts) > 20 else None
         for ticker, own in parts.items():
             with self.attempt():
-                if not self._check(ticker, own, zone):
-                    outside.append(ticker)
+                try:
+                    if not self._check(ticker, own, zone):
+                        outside.append(ticker)
+                except DataError as error:
+                    if self.doubts is None:
+                        raise
+                    self.notes.append(f"Left out: {error}")
         if len(outside) == len(parts):
             index = parts[outside[0]][0].bars.index
             raise DataError(
@@ -185,7 +194,9 @@ class _Load:
         self.listings[ticker] = listing_for(ticker, parts[0].zone)
         if len(faults):
             raise DataError(next(iter(faults)))
-        self.checked[ticker] = examine(ticker, bars, self.options, perhaps_adjusted=parts[0].perhaps_adjusted)
+        self.checked[ticker] = examine(
+            ticker, bars, self.options, perhaps_adjusted=parts[0].perhaps_adjusted, doubts=self.doubts
+        )
         self.listings[ticker] = listing_for(ticker, parts[0].zone, self.checked[ticker].bars.index.tz_localize(None))
         return True
 

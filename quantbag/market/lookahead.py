@@ -9,6 +9,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import LookAheadError
+from quantbag.market.prices import Prices
 
 SPREAD_CUTS, CHANGE_CUTS = 8, 5
 Frames = Mapping[str, pd.DataFrame]
@@ -33,6 +34,8 @@ def computed_from_the_past(
 
     ``shortest`` is the least share of the rows that the function is asked to work on.
     """
+    if isinstance(given, Prices):
+        given = given.without_hindsight()
     whole = compute(given)
     for last, altered in _other_futures(given, _cuts(whole, len(given.index), shortest)):
         part = compute(altered)

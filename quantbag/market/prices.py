@@ -13,6 +13,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.columns import changed
+from quantbag.market.doubts import Doubt, doubts_table, doubts_within, moves_taken_out
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
 When: TypeAlias = str | dt.date | pd.Timestamp
@@ -63,6 +64,10 @@ class Prices:
     groups: pd.DataFrame | None = None
     """Each ticker's group at each close, as a place in ``group_names``; NaN where it has none."""
     group_names: tuple[str, ...] = ()
+    doubts: pd.DataFrame = field(default_factory=doubts_table)
+    """Moves that may be faults in the data: ``time``, ``ticker``, ``move`` (a fraction) and ``reason``."""
+    final_returns: Mapping[str, float] = field(default_factory=dict)
+    """What a holder made after a delisted ticker's last close, as a fraction, where the source says."""
 
     @classmethod
     def from_bars(
@@ -72,6 +77,8 @@ class Prices:
         listings: Mapping[str, Listing] | None = None,
         notes: Iterable[str] = (),
         source: str = "",
+        doubts: Iterable[Doubt] = (),
+        final_returns: Mapping[str, float] | None = None,
     ) -> Self:
         """Join each ticker's clean, adjusted bars, with columns named as the fields, on the union of their times."""
         filled = {
@@ -81,7 +88,8 @@ class Prices:
         wide = pd.concat(filled, axis=1, names=["ticker", None], sort=True).astype(float).rename_axis(index="time")
         wide.index = wide.index.as_unit("us")
         frames = {name: wide.xs(name, axis=1, level=1).copy() for name in FIELDS}
-        return cls(**frames, listings=dict(listings or {}), notes=tuple(notes), source=source)
+        hindsight: dict[str, Any] = {"doubts": doubts_table(doubts), "final_returns": dict(final_returns or {})}
+        return cls(**frames, **hindsight, listings=dict(listings or {}), notes=tuple(notes), source=source)
 
     @property
     def index(self) -> pd.DatetimeIndex:
@@ -130,7 +138,34 @@ class Prices:
             frames["members"] = change(self.members).eq(True)
         if self.groups is not None:
             frames["groups"] = change(self.groups)
-        return replace(self, **frames)
+        close = frames["close"]
+        ended = self.close[[ticker for ticker in self.final_returns if ticker in close]]
+        last_bars = ended.notna()[::-1].idxmax() if ended.size else {}
+        finals = {ticker: self.final_returns[ticker] for ticker, time in last_bars.items() if time in close.index}
+        return replace(self, **frames, doubts=doubts_within(self.doubts, close), final_returns=finals)
+
+    def without_doubts(self) -> Self:
+        """The same bars with each doubtful move taken out, so that later prices go on from the close before it.
+
+        Returns
+        -------
+        Prices
+            With no ``doubts``. Quoted closes, all other returns and the money traded are unchanged.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> len(qb.sample_prices().without_doubts().doubts)
+        0
+        """
+        if self.doubts.empty:
+            return self
+        frames: dict[str, Any] = moves_taken_out(self.doubts, {name: getattr(self, name) for name in FIELDS})
+        return replace(self, **frames, doubts=self.doubts.iloc[:0])
+
+    def without_hindsight(self) -> Self:
+        """What a user's function may be handed: doubts, final returns and notes all tell of later bars."""
+        return replace(self, doubts=self.doubts.iloc[:0], final_returns={}, notes=())
 
     def select(self, tickers: Iterable[str]) -> Self:
         """These tickers alone, on the times at which any of them has a bar."""
@@ -192,4 +227,6 @@ class Prices:
         digest = hashlib.sha256(repr(self.tickers).encode())
         for name in FIELDS:
             digest.update(pd.util.hash_pandas_object(getattr(self, name)).to_numpy().tobytes())
+        if self.final_returns:
+            digest.update(repr(sorted(self.final_returns.items())).encode())
         return digest.hexdigest()[:16]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.checks.adjustment import moves, on_ticks
+from quantbag.market.doubts import Doubt
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.sessions import LONG_BARS, is_intraday
 from quantbag.timing import Floats
@@ -52,13 +53,16 @@ class Jumps:
     def move(self) -> Floats:
         return moves(self.bars["close"].to_numpy())
 
-    def check(self, options: ReadOptions) -> list[str]:
+    def check(self, options: ReadOptions, doubts: list[Doubt] | None) -> list[str]:
         """Refuse the first move that looks like a fault, and note the largest that do not."""
         ticker, move, times = self.ticker, self.move, self.bars.index
         large = np.flatnonzero(abs(move) > _NOTABLE).tolist()
         for row in large:
             date = times[row].date()
             if not options.is_real(ticker, date) and (fault := self._fault(row)):
+                if doubts is not None:
+                    doubts.append(Doubt(times[row], ticker, float(np.expm1(move[row])), fault))
+                    continue
                 raise DataError(
                     f"{ticker} moves {np.expm1(move[row]):+.1%} on {date}, quoted from {self.quoted[row - 1]:.6g} to "
                     f"{self.quoted[row]:.6g}. {fault} If it happened, set {option('real_moves', f'{ticker}:{date}')}."

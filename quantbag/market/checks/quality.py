@@ -9,6 +9,7 @@ from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.checks.adjustment import adjust
 from quantbag.market.checks.jumps import Jumps, unit_factors
+from quantbag.market.doubts import Doubt
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.sessions import DAY, LONG_BARS, interval_of, is_intraday
@@ -37,7 +38,14 @@ def check_bars(ticker: str, bars: pd.DataFrame, options: ReadOptions | None = No
     return checked.bars, checked.notes
 
 
-def examine(ticker: str, raw: pd.DataFrame, options: ReadOptions, *, perhaps_adjusted: bool = False) -> Checked:
+def examine(
+    ticker: str,
+    raw: pd.DataFrame,
+    options: ReadOptions,
+    *,
+    perhaps_adjusted: bool = False,
+    doubts: list[Doubt] | None = None,
+) -> Checked:
     """``check_bars``, and what it learned. ``perhaps_adjusted``: the closes may include the listed dividends."""
     notes: list[str] = []
     raw = raw.astype(float).sort_index(kind="stable")
@@ -65,7 +73,7 @@ def examine(ticker: str, raw: pd.DataFrame, options: ReadOptions, *, perhaps_adj
         columns | {"close": adjustment.close, "volume": volume, "quoted_close": printed}, bars.index
     )
     jumps = Jumps(ticker, adjusted, quoted, interval, vendor_adjusted="adj_close" in bars)
-    notes += adjustment.notes + jumps.check(options)
+    notes += adjustment.notes + jumps.check(options, doubts)
     _note_copied_opens(ticker, bars, notes)
     return Checked(adjusted, notes, interval, adjustment.method)
 

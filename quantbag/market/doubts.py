@@ -1,0 +1,51 @@
+"""Doubtful moves: those that may be faults in the data. They are judged with hindsight, so no decision may see them."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Doubt(NamedTuple):
+    time: pd.Timestamp
+    ticker: str
+    move: float
+    """The return into that bar that may be false, as a fraction. On an ex-date it is only the part in question."""
+    reason: str
+
+
+def doubts_table(doubts: Iterable[Doubt] = ()) -> pd.DataFrame:
+    table = pd.DataFrame(sorted(doubts), columns=list(Doubt._fields))
+    table = table.astype({"ticker": "str", "move": float, "reason": "str"})
+    return table.assign(time=pd.DatetimeIndex(table["time"]).as_unit("us"))
+
+
+def doubts_within(doubts: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:
+    """The doubts about these times and tickers."""
+    if doubts.empty:
+        return doubts
+    return doubts[doubts["time"].isin(close.index) & doubts["ticker"].isin(close.columns)].reset_index(drop=True)
+
+
+def moves_taken_out(doubts: pd.DataFrame, frames: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The adjusted ``frames``, by field, rescaled from each doubtful bar on. The money traded stays as it was."""
+    close = frames["close"]
+    doubts = doubts_within(doubts, close)
+    rows, columns = close.index.get_indexer(doubts["time"]), close.columns.get_indexer(doubts["ticker"])
+    steps = np.ones(close.shape)
+    np.divide.at(steps, (rows, columns), 1 + doubts["move"].to_numpy())
+    scale = steps.cumprod(axis=0)
+    open_, high, low, last = (frames[name].to_numpy() * scale for name in ("open", "high", "low", "close"))
+
+    # A move that came after the open, as a mistyped close does, left that bar's open on the old scale.
+    at = rows, columns
+    before = pd.DataFrame(last).ffill().to_numpy()[np.maximum(rows - 1, 0), columns]
+    old_open = open_[at] / steps[at]
+    late = abs(np.log(old_open / before)) < abs(np.log(open_[at] / before))
+    at = rows[late], columns[late]
+    open_[at] = old_open[late]
+    high[at], low[at] = np.maximum(open_[at], last[at]), np.minimum(open_[at], last[at])
+
+    values = {"open": open_, "high": high, "low": low, "close": last, "volume": frames["volume"].to_numpy() / scale}
+    return {name: pd.DataFrame(each, close.index, close.columns, copy=False) for name, each in values.items()}
