@@ -10,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 from quantbag.ensembles.base import TreeClassifier, TreeEnsemble
 from quantbag.ensembles.core.grow import NODE
 from quantbag.ensembles.core.jit import Array
+from quantbag.ensembles.shrinkage import Shrinkable
 from quantbag.ensembles.trees import Trees
 
-FORMAT = 1
+FORMAT = 2
 _FIELDS = NODE.names or ()
 
 
@@ -21,7 +22,7 @@ def to_arrays(fitted: Any) -> dict[str, Array] | None:
     if not (isinstance(fitted, TreeEnsemble) and type(fitted).__module__.startswith(f"{__package__}.")):
         return None
     check_is_fitted(fitted)
-    trees = fitted.trees_
+    trees = fitted.grown_ if isinstance(fitted, Shrinkable) else fitted.trees_
     arrays = {"format": np.array(FORMAT), "estimator": np.array(type(fitted).__name__), "values": trees.values}
     for name, column in {"offsets": trees.offsets, **{name: trees.nodes[name] for name in _FIELDS}}.items():
         narrow = np.min_scalar_type(-2 - int(column.max())) if column.dtype.kind == "i" else column.dtype
@@ -37,8 +38,8 @@ def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
     """A copy of ``unfitted`` that predicts exactly as the source of ``arrays`` did. ValueError if they are damaged."""
     name = type(unfitted).__name__
     try:
-        if int(arrays["format"]) != FORMAT:
-            raise ValueError(f"they have format {arrays['format']}, and this release reads {FORMAT}")
+        if int(arrays["format"]) not in range(1, FORMAT + 1):
+            raise ValueError(f"they have format {arrays['format']}, and this release reads 1 to {FORMAT}")
         if str(arrays["estimator"]) != name or not isinstance(unfitted, TreeEnsemble):
             raise ValueError(f"they come from quantbag's {arrays['estimator']}")
         fitted = clone(unfitted)
@@ -54,6 +55,13 @@ def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
         shapes_agree = trees.values.shape[1:] == (fitted._n_outputs(),) and trees.offsets.ndim == 1
         if not (shapes_agree and trees.is_sound(fitted.n_features_in_) and fitted._scales().shape == (len(trees),)):
             raise ValueError("their trees are damaged")
+        if isinstance(fitted, Shrinkable):
+            fitted.grown_ = trees
+            if int(arrays["format"]) == 1:
+                fitted.shrinkage_ = 0.0
+            if fitted.shrinkage != fitted.shrinkage_:
+                fitted.shrinkage = fitted.shrinkage_
+            fitted._shrink()
     except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise ValueError(f"These arrays do not hold a fitted {name}: {error}. Fit it again.") from error
     return fitted

@@ -31,6 +31,7 @@ COMMON_PARAMETERS: dict[str, list[Any]] = {
     "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
     "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
     "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
+    "shrinkage": [Interval(Real, 0, np.inf, closed="both")],
     "random_state": ["random_state"],
 }
 
@@ -111,9 +112,7 @@ class TreeEnsemble(BaseEstimator):
             if name != "self":
                 setattr(self, name, value)
 
-    def _check_training(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Array, Array, Array]:
+    def _check_training(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None) -> tuple[Array, Array, Array]:
         """Features as float32 columns, the kernel's target, and each row's weight."""
         validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
         self._forget("trees_", "feature_names_in_")  # if this fit fails, old trees must not meet new features
@@ -181,7 +180,7 @@ class TreeEnsemble(BaseEstimator):
 
     def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
         """The forecast at each of the rising ``sizes``."""
-        sums, scales, done = np.zeros((1, x.shape[1], self._n_outputs())), self._scales(), 0
+        sums, scales, done = np.zeros((1, x.shape[1], self.trees_.values.shape[1])), self._scales(), 0
         for size in sizes:
             self.trees_.add(x, done, scales[done:size], sums)
             done = size
@@ -255,10 +254,11 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
     def _likeliest(self, shares: Array) -> Array:
         return np.asarray(self.classes_[self._by_class(shares).argmax(axis=1)])
 
-    def _cast_votes(self) -> None:
-        """Replace each node's class shares by its vote. A tie goes to the first class."""
-        values = self.trees_.values
-        values[:] = values > 0.5 if values.shape[1] == 1 else values.argmax(axis=1)[:, None] == range(values.shape[1])
+    def _votes(self, values: Array) -> Array:
+        """Each node's vote in place of its class shares, of which it may have several sets. Ties go to the first."""
+        sets = values.reshape(len(values), -1, self._n_outputs())
+        votes = sets > 0.5 if sets.shape[2] == 1 else sets.argmax(axis=2)[..., None] == range(sets.shape[2])
+        return np.asarray(votes, np.float64).reshape(values.shape)
 
 
 def squeeze(values: Array) -> Array:
@@ -266,9 +266,14 @@ def squeeze(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
+def scaled_weights(weight: Array) -> Array:
+    """The weights, scaled exactly so that the largest is about 1."""
+    return np.asarray(np.ldexp(weight, 1 - math.frexp(weight.max())[1]))
+
+
 def weighted_table(x: Array, y: Array, weight: Array) -> tuple[Table, Array]:
-    """The sorted table of the rows that have weight, and their mask. Weights are scaled, exactly, to about 1."""
-    weight = np.ldexp(weight, 1 - math.frexp(weight.max())[1])
+    """The sorted table of the rows that have weight, and their mask."""
+    weight = scaled_weights(weight)
     kept = weight > 0
     if not kept.all():
         x, y, weight = np.ascontiguousarray(x[:, kept]), y[kept], weight[kept]

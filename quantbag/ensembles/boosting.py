@@ -14,7 +14,6 @@ from quantbag.ensembles.base import (
     MAX_TARGET,
     MemberForecasts,
     TreeClassifier,
-    TreeEnsemble,
     TreeRegressor,
     shares,
     weighted_table,
@@ -34,6 +33,7 @@ from quantbag.ensembles.core.members import (
 from quantbag.ensembles.core.predict import staged_medians
 from quantbag.ensembles.core.simd import PADDING
 from quantbag.ensembles.resampling import member_seeds, plan_sampling
+from quantbag.ensembles.shrinkage import Shrinkable, average_leaves
 from quantbag.ensembles.trees import grow_members
 
 _BOOSTING_PARAMETERS = {**COMMON_PARAMETERS, "learning_rate": [Interval(Real, 0, 1e6, closed="right")]}
@@ -67,13 +67,14 @@ class _AdaBoost(MemberForecasts):
         self.feature_importances_ = shares((shares(gains) * self.estimator_weights_[:, None]).sum(axis=0))
 
 
-class AdaBoostRegressor(TreeRegressor, _AdaBoost):
+class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
     """The weighted median of trees, each grown on a resample that favours the rows its forerunners missed."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_BOOSTING_PARAMETERS,
         "loss": [StrOptions(set(ADABOOST_LOSSES))],
     }
+    _learned = (*Shrinkable._learned, "estimator_weights_", "estimator_errors_")
 
     def __init__(
         self,
@@ -83,6 +84,7 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost):
         loss: Literal["linear", "square", "exponential"] = "linear",
         max_depth: int | None = 3,
         min_samples_leaf: float = 1,
+        shrinkage: float = 0.0,
         random_state: Any = None,
     ) -> None:
         self._store(locals())
@@ -94,7 +96,11 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost):
         # A row drawn twice counts twice towards a leaf's size, as in scikit-learn, so the limit is one of weight.
         rules = rules._replace(min_leaf=1, min_split=2, min_weight=float(rules.min_leaf))
         self._boost(grow_adaboost_r2, table, rules, ADABOOST_LOSSES.index(self.loss))
+        self._keep(self.trees_, len(table.y))
         return self
+
+    def _strengths_at_once(self) -> int:
+        return 1  # Each has its own order of the leaves, for the median.
 
     def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
         ranked, rising, members = self.trees_.ranked
@@ -129,7 +135,7 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         """Grow trees until there are ``n_estimators``, one is perfect, or one is no better than chance."""
         x, target, weight = self._check_training(X, y, sample_weight)
         self._boost(grow_samme, weighted_table(x, target, weight)[0], self._rules(*x.shape))
-        self._cast_votes()
+        self.trees_.values[:] = self._votes(self.trees_.values)
         if self.estimator_errors_[0] >= chance_error(self.n_classes_):  # no better than chance: abstain
             self.trees_.values[:] = 1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
         return self
@@ -148,7 +154,7 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         return np.asarray(1 / (1 + np.exp(2 - 4 * votes))) if k == 2 else votes
 
 
-class GradientBoostingRegressor(TreeRegressor):
+class GradientBoostingRegressor(TreeRegressor, Shrinkable):
     """A constant plus shrunken trees, each fitted to the gradient of the loss left by those before."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -157,7 +163,7 @@ class GradientBoostingRegressor(TreeRegressor):
         "subsample": [Interval(Real, 0, 1, closed="right")],
         "alpha": [Interval(Real, 0, 1, closed="neither")],
     }
-    _learned = (*TreeEnsemble._learned, "baseline_")
+    _learned = (*Shrinkable._learned, "baseline_")
 
     def __init__(
         self,
@@ -173,6 +179,7 @@ class GradientBoostingRegressor(TreeRegressor):
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
         min_impurity_decrease: float = 0.0,
+        shrinkage: float = 0.0,
         random_state: Any = None,
     ) -> None:
         self._store(locals())
@@ -195,8 +202,15 @@ class GradientBoostingRegressor(TreeRegressor):
         if not np.abs(residual).max() < 1e10 * MAX_TARGET:
             raise ValueError(f"The residuals grew without limit at learning_rate={self.learning_rate}. Lower it.")
         trees.values[:] *= self.learning_rate
-        self.trees_, self.feature_importances_ = trees, shares(gains.sum(axis=0))
+        self.feature_importances_ = shares(gains.sum(axis=0))
+        self._keep(trees, plan.n_draws)
         return self
+
+    def _node_means(self) -> Array:
+        """A robust loss sets the leaves afresh, and leaves the mean gradient in the splits."""
+        means = self.grown_.values.copy()
+        average_leaves(self.grown_.offsets, self.grown_.nodes, means)
+        return means
 
     def _finish(self, sums: Array, size: int) -> Array:
         return self.baseline_ + sums

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_sample_weight
@@ -15,6 +16,7 @@ from quantbag.ensembles.base import (
     MemberForecasts,
     TreeClassifier,
     TreeRegressor,
+    scaled_weights,
     shares,
     squeeze,
     weighted_table,
@@ -24,7 +26,8 @@ from quantbag.ensembles.core.grow import Rules, Table
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.members import grow_forest
 from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, plan_sampling
-from quantbag.ensembles.trees import grow_members
+from quantbag.ensembles.shrinkage import Shrinkable
+from quantbag.ensembles.trees import Trees, grow_members
 
 _FOREST_PARAMETERS: dict[str, list[Any]] = {
     **COMMON_PARAMETERS,
@@ -35,8 +38,8 @@ _FOREST_PARAMETERS: dict[str, list[Any]] = {
 }
 
 
-class _Forest(MemberForecasts):
-    _learned = (*MemberForecasts._learned, "oob_prediction_", "oob_score_")
+class _Forest(MemberForecasts, Shrinkable):
+    _learned = (*Shrinkable._learned, "oob_prediction_", "oob_score_", "oob_seeds_")
     _features_per_tree: ClassVar[bool] = False
 
     def fit(
@@ -46,39 +49,86 @@ class _Forest(MemberForecasts):
         x, target, weight = self._check_training(X, y, sample_weight)
         times = check_groups(groups, len(target))
         table, kept = weighted_table(x, target, self._weigh(target, weight))
-        # As in scikit-learn, an ordinary bootstrap draws rows by their weights. Other samples carry them.
-        drawn_by_weight = self.bootstrap and self.resampling == "iid" and table.weight.min() < table.weight.max()
-        plan = plan_sampling(
-            len(table.y),
-            resampling=self.resampling,
-            block_length=self.block_length,
-            max_samples=self.max_samples,
-            replace=self.bootstrap,
-            groups=times[kept],
-            probabilities=table.weight if drawn_by_weight else None,
-        )
-        if drawn_by_weight:
+        plan = self._plan(table.weight, times[kept])
+        if len(plan.slots):
             table = table._replace(weight=np.ones(len(table.y)))
         seeds, rules = member_seeds(self.random_state, self.n_estimators), self._rules(*x.shape)
         if self._features_per_tree:
             rules = rules._replace(per_tree=rules.per_split)
         self._grow(table, rules, seeds, plan)
-        self._forget("oob_prediction_", "oob_score_")
+        self._forget("oob_prediction_", "oob_score_", "oob_seeds_")
         if self.oob_score:
-            self.oob_prediction_ = self._out_of_bag(x, plan, seeds, times, kept)
-            scored = kept & ~np.isnan(self.oob_prediction_.reshape(len(kept), -1)[:, 0])
-            self.oob_score_ = np.nan
-            if scored.any():
-                self.oob_score_ = self._score(target[scored], self.oob_prediction_[scored], weight[scored])
+            self.oob_seeds_ = seeds
+            self._score_out_of_bag(x, target, weight, times)
         return self
+
+    def with_shrinkage(
+        self,
+        strength: float,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """This fit at another strength of shrinkage, without growing the trees again.
+
+        Parameters
+        ----------
+        strength
+            In rows: the step below a node of that many rows is halved. 0 leaves the trees as they were grown.
+        X, y, sample_weight, groups
+            What ``fit`` was given, to work out ``oob_prediction_`` and ``oob_score_`` again. Without them the copy has
+            neither, unless the strength is unchanged.
+
+        Returns
+        -------
+        A fitted copy, which predicts the same bits as a fit with ``shrinkage=strength``.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestRegressor
+        >>> tree = RandomForestRegressor(1, bootstrap=False).fit([[0.0], [1.0]], [0.0, 4.0])
+        >>> tree.with_shrinkage(2).predict([[0.0], [1.0]])
+        array([1., 3.])
+        """
+        other = super().with_shrinkage(strength)
+        if other.shrinkage_ != self.shrinkage_:
+            other._forget("oob_prediction_", "oob_score_")
+        if X is not None and self.oob_score:
+            x, target, weight = clone(self)._check_training(X, y, sample_weight)
+            if x.shape != (self.n_features_in_, self.n_samples_fit_) or not hasattr(self, "oob_seeds_"):
+                raise ValueError("Out-of-bag forecasts need the rows that this model was fitted on, with oob_score.")
+            other._score_out_of_bag(x, target, weight, check_groups(groups, len(target)))
+        return other
+
+    def _plan(self, weight: Array, times: Array) -> Sampling:
+        # As in scikit-learn, an ordinary bootstrap draws rows by their weights. Other samples carry them.
+        drawn_by_weight = self.bootstrap and self.resampling == "iid" and weight.min() < weight.max()
+        return plan_sampling(
+            len(weight),
+            resampling=self.resampling,
+            block_length=self.block_length,
+            max_samples=self.max_samples,
+            replace=self.bootstrap,
+            groups=times,
+            probabilities=weight if drawn_by_weight else None,
+        )
+
+    def _score_out_of_bag(self, x: Array, target: Array, weight: Array, times: Array) -> None:
+        scaled = scaled_weights(self._weigh(target, weight))
+        kept = scaled > 0
+        self.oob_prediction_ = self._out_of_bag(x, self._plan(scaled[kept], times[kept]), self.oob_seeds_, times, kept)
+        scored = kept & ~np.isnan(self.oob_prediction_.reshape(len(kept), -1)[:, 0])
+        self.oob_score_ = np.nan
+        if scored.any():
+            self.oob_score_ = self._score(target[scored], self.oob_prediction_[scored], weight[scored])
 
     def _weigh(self, target: Array, weight: Array) -> Array:
         return weight
 
     def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
-        self.trees_, gains = grow_members(
-            grow_forest, table, rules, self._n_outputs(), seeds, (plan, noise), self.n_jobs
-        )
+        trees, gains = grow_members(grow_forest, table, rules, self._n_outputs(), seeds, (plan, noise), self.n_jobs)
+        self._keep(trees, plan.n_draws)
         self.feature_importances_ = shares(shares(gains).sum(axis=0))
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
@@ -140,8 +190,12 @@ class _ForestClassifier(TreeClassifier, _Forest):
         if self._n_outputs() == 1:  # Gini impurity is twice the squared error of one class's indicator
             rules = rules._replace(min_gain=rules.min_gain / 2)
         super()._grow(table, rules, seeds, plan)
-        if self.voting == "hard":
-            self._cast_votes()
+
+    def _shrunk(self, strengths: Array) -> Trees:
+        trees = super()._shrunk(strengths)
+        if trees is not self.grown_:
+            trees.values.clip(0, 1, out=trees.values)  # of rounding
+        return Trees(trees.offsets, trees.nodes, self._votes(trees.values)) if self.voting == "hard" else trees
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
         return float(accuracy_score(target, self._by_class(forecast).argmax(axis=1), sample_weight=weight))
@@ -167,6 +221,7 @@ class RandomForestRegressor(_ForestRegressor):
         oob_score: bool = False,
         label_span: int = 1,
         output_noise: float = 0.0,
+        shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -195,6 +250,7 @@ class BaggedTreesRegressor(_ForestRegressor):
         oob_score: bool = False,
         label_span: int = 1,
         output_noise: float = 0.0,
+        shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -222,6 +278,7 @@ class RandomForestClassifier(_ForestClassifier):
         label_span: int = 1,
         voting: Literal["soft", "hard"] = "soft",
         class_weight: Any = None,
+        shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -251,6 +308,7 @@ class BaggedTreesClassifier(_ForestClassifier):
         label_span: int = 1,
         voting: Literal["soft", "hard"] = "soft",
         class_weight: Any = None,
+        shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from quantbag.ensembles.base import COUNT, TreeRegressor, shares
+from quantbag.ensembles.base import COMMON_PARAMETERS, COUNT, TreeRegressor, shares, squeeze
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.forests import BaggedTreesRegressor
 from quantbag.ensembles.resampling import Resampling
+from quantbag.ensembles.shrinkage import Shrinkable
 from quantbag.ensembles.trees import Trees
 
 
-class IteratedBaggingRegressor(TreeRegressor):
+class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
     """Up to ``max_stages`` stages of ``n_estimators`` bagged trees. The later stages reduce the bias of the first.
 
     A stage is kept while it lowers the mean squared out-of-bag residual. ``label_span`` keeps those residuals clear of
@@ -23,10 +24,11 @@ class IteratedBaggingRegressor(TreeRegressor):
 
     ``n_stages_`` counts the stages kept, and ``oob_errors_`` holds the mean squared residual after each. Member k is
     the sum of every stage's k-th tree. Residuals come from whole stages, so early members depend on ``n_estimators``.
+    ``shrinkage`` is applied once all stages are grown, so those residuals are the unshrunk trees'.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {"max_stages": [COUNT], "random_state": ["random_state"]}
-    _learned = (*TreeRegressor._learned, "n_stages_", "oob_errors_")
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**COMMON_PARAMETERS, "max_stages": [COUNT]}
+    _learned = (*Shrinkable._learned, "n_stages_", "oob_errors_")
 
     def __init__(
         self,
@@ -42,6 +44,7 @@ class IteratedBaggingRegressor(TreeRegressor):
         resampling: Resampling = "iid",
         block_length: int | None = None,
         label_span: int = 1,
+        shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -52,7 +55,7 @@ class IteratedBaggingRegressor(TreeRegressor):
     ) -> Self:
         """Grow the stages. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
         x, residual, weight = self._check_training(X, y, sample_weight)
-        settings = {name: value for name, value in self.get_params().items() if name != "max_stages"}
+        settings = {name: value for name, value in self.get_params().items() if name not in ("max_stages", "shrinkage")}
         settings |= {"oob_score": True, "random_state": check_random_state(self.random_state)}
         enough = weight.sum() / 2
         stages: list[BaggedTreesRegressor] = []
@@ -68,11 +71,12 @@ class IteratedBaggingRegressor(TreeRegressor):
             residual = left
         self.n_stages_, self.oob_errors_ = len(stages), np.array(errors)
         self.feature_importances_ = shares(np.sum([stage.feature_importances_ for stage in stages], axis=0))
-        self.trees_ = Trees(
+        trees = Trees(
             np.concatenate([[0], *(np.diff(stage.trees_.offsets) for stage in stages)]).cumsum(),
             np.concatenate([stage.trees_.nodes for stage in stages]),
             np.concatenate([stage.trees_.values for stage in stages]),
         )
+        self._keep(trees, np.concatenate([stage.sample_sizes_ for stage in stages]))
         return self
 
     @property
@@ -88,12 +92,12 @@ class IteratedBaggingRegressor(TreeRegressor):
 
     def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
         # Each stage has its own sum, so that the rounding does not depend on which sizes are asked for.
-        sums, done = np.zeros((self.n_stages_, 1, x.shape[1], 1)), 0
+        sums, done = np.zeros((self.n_stages_, 1, x.shape[1], self.trees_.values.shape[1])), 0
         for size in np.minimum(sizes, self.n_estimators_):
             for stage, stage_sum in enumerate(sums):
                 self.trees_.add(x, stage * self.n_estimators_ + done, np.ones(size - done), stage_sum)
             done = size
-            yield np.asarray(sum(sums[:, 0, :, 0]) / size)
+            yield squeeze(np.asarray(sum(sums[:, 0]) / size))
 
     def _every_stage(self, X: ArrayLike) -> Iterator[Array]:
         return self._stages(self._columns(X), np.arange(1, self.n_estimators_ + 1))
