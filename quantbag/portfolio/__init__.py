@@ -4,7 +4,7 @@ from quantbag.portfolio.book import Book, simulate
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.measures import Performance, excess_returns, performance
 from quantbag.portfolio.positions import Positions
-from quantbag.portfolio.rules import Rule, Signals
+from quantbag.portfolio.signals import Rule, Signals
 from quantbag.portfolio.sizing import always_long_weights, buy_and_hold_weights, target_weights
 
 __all__ = [

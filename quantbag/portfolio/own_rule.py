@@ -1,28 +1,57 @@
 """Running a user's rule: its answer is checked for shape, and for looking ahead."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
 import pandas as pd
 
 from quantbag.errors import QuantbagError, StudyError
 from quantbag.market import Prices
 from quantbag.market.lookahead import Frames, computed_from_the_past
 from quantbag.portfolio.frames import aligned
-from quantbag.portfolio.rules import Rule, Signals
+from quantbag.portfolio.signals import Rule, Signals
 from quantbag.settings import import_path
+
+
+@dataclass(frozen=True, eq=False)
+class _Inputs:
+    """Signals whose prices are cut and scaled along with them, although they have more rows."""
+
+    signals: Signals
+
+    @property
+    def index(self) -> pd.DatetimeIndex:
+        return self.signals.index
+
+    def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
+        """What ``change`` does to a decision's row is done to the bars that this decision is the first to see."""
+        factors = change(pd.DataFrame({"factor": 1.0}, self.index))["factor"]
+
+        def alike(frame: pd.DataFrame) -> pd.DataFrame:
+            frame = frame.loc[: factors.index[-1]]
+            scaled = factors.ne(1).any() and frame.dtypes.eq(float).all()
+            return frame.mul(factors.reindex(frame.index, method="bfill"), axis=0) if scaled else frame.copy()
+
+        def find_prices() -> Prices:
+            return self.signals.prices.without_hindsight().map(alike)
+
+        return type(self)(replace(self.signals.map(change), find_prices=find_prices))
 
 
 def checked(rule: Rule, prices: Prices) -> Rule:
     name = import_path(rule)
 
-    def compute(signals: Signals) -> Frames:
+    def compute(inputs: _Inputs) -> Frames:
         try:
-            answer = rule(signals.map(pd.DataFrame.copy))
+            answer = rule(inputs.map(pd.DataFrame.copy).signals)
         except QuantbagError:
             raise
         except Exception as error:
             raise StudyError(
-                f"The rule {name} failed on {len(signals.index):,} rows of signals with {type(error).__name__}: "
+                f"The rule {name} failed on {len(inputs.index):,} rows of signals with {type(error).__name__}: "
                 f"{error}. It must take a Signals, of any length, and return a DataFrame of weights."
             ) from error
-        return {name: aligned(prices, answer, f"weights of the rule {name}").reindex(signals.index)}
+        return {name: aligned(prices, answer, f"weights of the rule {name}").reindex(inputs.index)}
 
-    return lambda signals: computed_from_the_past(f"The rule {name}", compute, signals, shortest=0.05)[name]
+    return lambda signals: computed_from_the_past(f"The rule {name}", compute, _Inputs(signals), shortest=0.05)[name]

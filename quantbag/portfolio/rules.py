@@ -1,54 +1,12 @@
 """Rules turn forecasts into weights. Any function from ``Signals`` to a frame of weights is one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Protocol, Self
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from quantbag.errors import StudyError
-
-
-@dataclass(frozen=True, eq=False)
-class Signals:
-    """What a rule may know. Frames are time x ticker, one row a decision, and a row is known at that bar's close."""
-
-    forecast: pd.DataFrame
-    """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new one."""
-    eligible: pd.DataFrame
-    """Whether a ticker has had a forecast by then and is not written off."""
-    cost: float = 0.0
-    """What a trade costs one way, as a fraction of its value."""
-    agreement: pd.DataFrame | None = None
-    """The share of the ensemble's members that are on its side, from 0 to 1."""
-    probability: pd.DataFrame | None = None
-    """The probability of a rise, for a direction target."""
-
-    @property
-    def index(self) -> pd.DatetimeIndex:
-        return self.forecast.index
-
-    def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """The same change made to every frame."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: change(each) for name, each in values.items() if isinstance(each, pd.DataFrame)})
-
-    @cached_property
-    def latest(self) -> pd.DataFrame:
-        """Each eligible ticker's newest forecast, carried over its holidays."""
-        return self.forecast.ffill().where(self.eligible)
-
-    def share_out(self, positions: pd.DataFrame) -> pd.DataFrame:
-        """Weights from positions between -1 and 1: each over the number eligible. NaN keeps the position before."""
-        held = positions.where(self.eligible, 0.0).ffill().fillna(0.0)
-        return held.div(np.maximum(self.eligible.to_numpy().sum(axis=1), 1), axis=0)
-
-
-class Rule(Protocol):
-    def __call__(self, signals: Signals, /) -> pd.DataFrame:
-        """Target weights, time x ticker, with NaN for hold. A row may depend only on the rows up to it."""
+from quantbag.portfolio.signals import Signals
 
 
 def default(signals: Signals) -> pd.DataFrame:
@@ -64,8 +22,25 @@ def long_only(signals: Signals) -> pd.DataFrame:
     return signals.share_out(np.maximum(_side_worth_taking(signals), 0.0))
 
 
+def relative(signals: Signals) -> pd.DataFrame:
+    """The default rule on each forecast less the date's median, with the larger side cut to the smaller one's money.
+
+    Returns are skewed, so the mean return over the median is above zero, and most forecasts of it are too.
+    """
+    lead = signals.forecast.sub(signals.latest.median(axis=1), axis=0)
+    weights = signals.share_out(_side_worth_taking(replace(signals, forecast=lead)))
+    long, short = (weights > 0).sum(axis=1), (weights < 0).sum(axis=1)
+    of_longs, of_shorts = (np.minimum(long, short) / np.maximum(side, 1) for side in (long, short))
+    return weights.clip(lower=0).mul(of_longs, axis=0) + weights.clip(upper=0).mul(of_shorts, axis=0)
+
+
 def _side_worth_taking(signals: Signals) -> pd.DataFrame:
     return np.sign(signals.forecast).where(signals.forecast.abs() > signals.cost)
+
+
+def as_weights(signals: Signals) -> pd.DataFrame:
+    """The values are the weights themselves."""
+    return signals.forecast.where(signals.eligible, 0.0)
 
 
 def as_given(signals: Signals, least: float) -> pd.DataFrame:
@@ -81,24 +56,6 @@ def threshold(signals: Signals, level: float) -> pd.DataFrame:
 def proportional(signals: Signals, scale: float) -> pd.DataFrame:
     """In proportion to the forecast, and full from ``scale`` on."""
     return signals.share_out(np.clip(signals.forecast / scale, -1.0, 1.0))
-
-
-def top_k(signals: Signals, n_long: int, n_short: int) -> pd.DataFrame:
-    """Long the highest forecasts and short the lowest, with equal money a side and a gross exposure of 1.
-
-    Tied tickers share the places left, so the order of the columns never matters. Equal forecasts all round are flat.
-    """
-    latest = signals.latest
-    if n_long + n_short > latest.shape[1]:
-        raise StudyError(
-            f"The top_k rule wants {n_long} long and {n_short} short, from {latest.shape[1]} in all. "
-            "Lower k, or add tickers."
-        )
-    below, up_to = latest.rank(axis=1, method="min") - 1, latest.rank(axis=1, method="max")
-    tied, above = up_to - below, up_to.rsub(latest.count(axis=1), axis=0)
-    long, short = (np.clip((n - ahead) / tied, 0, 1) / max(n, 1) for n, ahead in ((n_long, above), (n_short, below)))
-    weights = (long - short) / (2 if n_long and n_short else 1)
-    return weights.where(above + below > 0, 0.0)
 
 
 def agreement(signals: Signals, least: float) -> pd.DataFrame:

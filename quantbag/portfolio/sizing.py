@@ -4,21 +4,26 @@ Tickers that close together are decided together, from a view of the panel in wh
 see is a bar old. Each group keeps only its own columns of the weights that its view gives.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market import Eligibility, Prices
-from quantbag.portfolio import rules
+from quantbag.portfolio import rebalancing, rules
+from quantbag.portfolio.construction import Construction
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.frames import aligned, bar_rows
 from quantbag.portfolio.own_rule import checked
 from quantbag.portfolio.positions import Positions
-from quantbag.timing import Bools, Floats, Ints
+from quantbag.portfolio.risk import RISK_WINDOW
+from quantbag.portfolio.signals import Rule, Signals
+from quantbag.timing import Bools, Ints
 
-VOLATILITY_WINDOW, MAX_LEVERAGE, FEWEST_RETURNS = 63, 2.0, 20
+TINY = 1e-9
+"""Keeps a market's part of a limit above zero."""
 
 
 def target_weights(
@@ -31,26 +36,39 @@ def target_weights(
     probability: pd.DataFrame | None = None,
     scores: bool = False,
     lapsed: Bools | None = None,
+    horizon: int = 1,
+    volatility: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """The weights decided at each close from the first forecast on, time x ticker; NaN means hold.
 
-    The three inputs are time x ticker and known at their row's close. The newest forecast replaces earlier ones,
-    whatever its horizon. With ``scores`` the forecasts are a formula's values and not expected returns. ``lapsed``,
-    shaped as the prices, marks where a ticker's last forecast no longer holds, so that it is not eligible.
+    The inputs are time x ticker and known at their row's close. The newest forecast replaces earlier ones. With
+    ``scores`` the forecasts are a formula's values and not expected returns. ``lapsed``, shaped as the prices, marks
+    where a ticker's last forecast no longer holds, so that it is not eligible. ``horizon`` is the bars that a forecast
+    covers. ``volatility`` forecasts each ticker's, a bar, and replaces the trailing figure wherever sizing uses that.
     """
     rule = checked(positions.rule, prices) if callable(positions.rule) else positions.as_rule(costs, scores=scores)
-    given = {"forecast": forecast, "agreement": agreement, "probability": probability}
-    return _weights(prices, rule, positions, costs, lapsed, **given)
+    given = {"forecast": forecast, "agreement": agreement, "probability": probability, "volatility": volatility}
+    return _weights(prices, rule, positions, costs, lapsed, horizon, **given)
 
 
 def always_long_weights(
-    prices: Prices, forecast: pd.DataFrame, positions: Positions, costs: Costs, lapsed: Bools | None = None
+    prices: Prices,
+    forecast: pd.DataFrame,
+    positions: Positions,
+    costs: Costs,
+    lapsed: Bools | None = None,
+    *,
+    horizon: int = 1,
+    volatility: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """What a model that always forecast a large rise would hold under the default rule, with the same sizing.
 
-    Only where ``forecast`` is missing matters, not its values.
+    Only where ``forecast`` is missing matters, not its values. It is never made neutral, which would leave nothing.
     """
-    return _weights(prices, rules.default, positions, costs, lapsed, forecast=forecast * 0 + 1 + costs.one_way)
+    given = {"forecast": forecast * 0 + 1 + costs.one_way, "volatility": volatility}
+    return _weights(
+        prices, rules.default, positions.model_copy(update={"neutral": ()}), costs, lapsed, horizon, **given
+    )
 
 
 def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.DataFrame:
@@ -66,86 +84,61 @@ def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.D
 
 def _weights(
     prices: Prices,
-    rule: rules.Rule,
+    rule: Rule | None,
     positions: Positions,
     costs: Costs,
     lapsed: Bools | None,
+    horizon: int,
     **given: pd.DataFrame | None,
 ) -> pd.DataFrame:
+    # A forecast needs a bar to be made from. A weight that is decided on a ticker's holiday waits for its next bar.
+    usable = prices.close.notna() | (positions.rule == "weights")
     inputs = {
-        name: aligned(prices, frame, name).reindex(prices.index).where(prices.close.notna())
+        name: aligned(prices, frame, name).reindex(prices.index).where(usable)
         for name, frame in given.items()
         if frame is not None
     }
-    started = np.logical_or.accumulate(inputs["forecast"].notna().to_numpy())
-    if not started.any():
+    has_forecast = inputs["forecast"].notna().to_numpy()
+    if not has_forecast.any():
         raise DataError("There is no forecast on any bar, so there is nothing to trade. Use more bars.")
-    first = int(started.any(axis=1).argmax())
-    rows = np.arange(first, len(prices))
-    rows = rows[(rows == first) | (rows % positions.rebalance_every == 0)]
-    trading = Eligibility(prices).trading
-    covered = pd.DataFrame(
-        started & trading & (True if lapsed is None else ~lapsed), prices.index, prices.close.columns
-    )
+    rows = _decision_rows(prices.index, has_forecast.any(axis=1), positions, horizon)
+    first, eligibility = rows[0], Eligibility(prices)
+    trading = eligibility.trading
+    covered = np.logical_or.accumulate(has_forecast) & trading & (True if lapsed is None else ~lapsed)
+    # Every market knows who was trading a bar ago, so they can share a limit by that without seeing each other.
+    known_to_all = trading[rows - 1] & (rows[:, None] > 0)
 
     weights = np.full((len(rows), len(prices.tickers)), np.nan)
     for together, unseen in prices.closing_groups():
-        eligible = timing.delayed(covered, unseen).iloc[rows]
+        as_seen = partial(timing.delayed, unseen=unseen)
+        eligible = as_seen(pd.DataFrame(covered, prices.index, prices.close.columns)).iloc[rows]
         if first > 0:  # Markets that close later have no forecast yet, but their share of the money is kept for them.
             eligible.iloc[0, unseen] = trading[first - 1, unseen]
-        frames = {name: _newest(timing.delayed(frame, unseen), rows) for name, frame in inputs.items()}
-        wanted = rule(rules.Signals(eligible=eligible, cost=costs.one_way, **frames))
-        if positions.volatility_target or positions.max_gross:
-            wanted = wanted.ffill().fillna(0.0)
-        sized = _sized(wanted.to_numpy(), timing.delayed(prices.close, unseen), rows, positions)[:, together]
-        if positions.max_gross:  # Markets that closed earlier have already used part of the limit.
-            taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
-            sized = _within(sized, np.maximum(positions.max_gross - taken, 0))
-        weights[:, together] = sized
-    return pd.DataFrame(weights, prices.index[rows], prices.close.columns).reindex(prices.index[first:])
+        frames = {name: rebalancing.newest(as_seen(frame), rows) for name, frame in inputs.items()}
+        volatility = frames.pop("volatility", None)
+        signals = Signals(
+            eligible=eligible,
+            cost=costs.one_way,
+            find_prices=partial(prices.map, as_seen),
+            risk_window=positions.risk_window or RISK_WINDOW,
+            **frames,
+        )
+        part = (known_to_all[:, together].sum(axis=1) + TINY * together.mean()) / (known_to_all.sum(axis=1) + TINY)
+        construction = Construction(rule, signals, positions, rows, together, part, horizon, volatility)
+        weights[:, together] = construction.weights(np.nansum(np.abs(weights[:, ~unseen]), axis=1))
+    decided = pd.DataFrame(weights, prices.index[rows], prices.close.columns)
+    return eligibility.confined(decided.reindex(prices.index[first:]))
 
 
-def _newest(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-    """At each of ``rows``, the newest value since the one before: a holiday then costs a ticker no rebalancing."""
-    span = frame.iloc[rows[0] : rows[-1] + 1]
-    if len(span) == len(rows):
-        return span
-    return span.groupby(np.searchsorted(rows, np.arange(rows[0], rows[-1] + 1))).last().set_axis(frame.index[rows])
-
-
-def _sized(weights: Floats, close: pd.DataFrame, rows: Ints, positions: Positions) -> Floats:
-    if positions.volatility_target:
-        window = positions.volatility_window or VOLATILITY_WINDOW
-        returns = close.ffill().pct_change().to_numpy()
-        n_returns = np.minimum(np.cumsum(~np.isnan(returns), axis=0)[rows], window)
-        weights = np.where(n_returns >= min(window, FEWEST_RETURNS), weights, 0.0)
-        # Dividing by each ticker's own count keeps the bars before it listed from passing as calm ones.
-        stakes = np.ascontiguousarray(weights / np.sqrt(np.maximum(n_returns, 1)))
-        variance = _sum_of_squares(stakes, np.ascontiguousarray(np.nan_to_num(returns)), rows, window)
-        volatility = np.sqrt(variance * timing.bars_per_year_so_far(close.index)[rows])
-        most = (positions.max_leverage or MAX_LEVERAGE) / np.maximum(np.abs(weights).sum(axis=1), 1)
-        with np.errstate(divide="ignore"):
-            weights = weights * np.fmin(positions.volatility_target / volatility, most)[:, None]
-    if positions.max_position:
-        weights = np.clip(weights, -positions.max_position, positions.max_position)
-    return _within(weights, positions.max_gross) if positions.max_gross else weights
-
-
-def _within(weights: Floats, limit: Floats | float) -> Floats:
-    """Each row scaled down to a gross exposure of at most ``limit``."""
-    gross = np.abs(weights).sum(axis=1)
-    scaled: Floats = weights * np.divide(limit, gross, out=np.ones(len(gross)), where=gross > limit)[:, None]
-    return scaled
-
-
-@njit(cache=True, nogil=True)
-def _sum_of_squares(stakes: Floats, returns: Floats, rows: Ints, window: int) -> Floats:
-    """For each decision, the squared returns that its stakes would have made over the ``window`` bars up to it."""
-    sums = np.zeros(len(rows))
-    for decision, row in enumerate(rows):
-        for t in range(max(row + 1 - window, 0), row + 1):
-            gain = 0.0
-            for ticker in range(stakes.shape[1]):
-                gain += stakes[decision, ticker] * returns[t, ticker]
-            sums[decision] += gain * gain
-    return sums
+def _decision_rows(index: pd.DatetimeIndex, has_forecast: Bools, positions: Positions, horizon: int) -> Ints:
+    """The first bar with a forecast, and those after it on which the book is rebalanced."""
+    every = positions.rebalance_every
+    if positions.rule == "weights" and every in (None, "horizon"):
+        due = has_forecast
+    elif every == "horizon":
+        due = rebalancing.on_schedule(index, max(horizon // positions.tranches, 1))
+        due = due | rebalancing.after_silence(has_forecast)
+    else:
+        due = rebalancing.on_schedule(index, every or 1)
+    first, rows = has_forecast.argmax(), np.flatnonzero(due)
+    return np.r_[first, rows[rows > first]].astype(np.int64)

@@ -47,7 +47,10 @@ class Backtest:
         for model, own in self.predictions.items():
             twin = next((other for other in books if self._trade_alike(model, other)), None)
             given = (self.market.traded, own.panel(), self.positions[model], self.costs, own.lapsed)
-            books[model] = self._simulate(portfolio.always_long_weights(*given)) if twin is None else books[twin]
+            if twin is None:
+                books[model] = self._simulate(portfolio.always_long_weights(*given, horizon=own.labels.horizon))
+            else:
+                books[model] = books[twin]
         return books
 
     @cached_property
@@ -115,6 +118,7 @@ class Backtest:
             probability=forecast if own.labels.probabilities else None,
             scores=own.scores,
             lapsed=own.lapsed,
+            horizon=own.labels.horizon,
         )
 
     def _simulate(self, weights: pd.DataFrame) -> Book:

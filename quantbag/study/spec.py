@@ -156,7 +156,10 @@ class Spec(Settings):
         return self
 
     def positions_of(self, model: Model) -> Positions:
-        return model.positions or self.positions
+        """The model's own or the study's, with the defaults that follow from the horizon and the target."""
+        gives_scores = model.unfitted is not None and not model.unfitted.returns
+        relative = self.target in ("over_median", "beats_median") and not gives_scores
+        return (model.positions or self.positions).in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:
         counts = {"lag": self.lags, "volume_lag": self.volume_lags}

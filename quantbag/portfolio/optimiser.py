@@ -1,0 +1,91 @@
+"""The book with the most expected return, less risk and the cost of trading to it. cvxpy does the solving."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag.errors import StudyError
+from quantbag.portfolio.limits import Limits
+from quantbag.portfolio.risk import Risk
+from quantbag.timing import Floats
+
+RISK_AVERSION = 10.0
+NOISE = 1e-7
+"""A weight or a trade under this is the solver's rounding."""
+_TOLERANCES = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+
+
+def require_cvxpy() -> Any:
+    try:
+        import cvxpy
+    except ImportError:
+        raise StudyError(
+            'rule = "optimiser" needs cvxpy, which is not installed. Run: pip install "quantbag[optimiser]"'
+        ) from None
+    return cvxpy
+
+
+@dataclass(frozen=True, eq=False)
+class Optimiser:
+    """Maximises forecast @ w - aversion / 2 x the variance of w over the horizon - cost @ |w - held|."""
+
+    forecast: pd.DataFrame
+    cost: Floats
+    """Both decision x ticker: the expected return over the horizon, and the cost of a trade one way."""
+    risk: Risk
+    columns: np.ndarray
+    """Where these tickers are among those of ``risk``."""
+    horizon: int
+    aversion: float
+    long_only: bool
+
+    def __call__(self, decision: int, limits: Limits, held: Floats) -> Floats:
+        cp, book = require_cvxpy(), np.zeros(len(held))
+        if not len(free := np.flatnonzero(limits.allowed)):
+            return book
+        forecast, cost = np.nan_to_num(self.forecast.iloc[decision].to_numpy()[free]), self.cost[decision, free]
+        covariance = self.risk.covariance(decision, self.columns[free])
+        weights = cp.Variable(len(free), nonneg=self.long_only)
+        sizes, trades = cp.abs(weights), cp.abs(weights - held[free])
+        # Returns are tiny numbers. In units of the largest, the solver's tolerances mean the same in any market.
+        unit = max(np.abs(forecast).max(), cost.max(), 1e-8)
+        root = np.sqrt(self.aversion * self.horizon / 2 / unit)
+        penalty = cp.sum_squares(root * covariance.loadings @ weights)
+        penalty += cp.sum_squares(cp.multiply(root * np.sqrt(covariance.own), weights))
+
+        # The trades that the other limits force are always allowed, so there is always an answer.
+        turnover = max(limits.max_turnover, np.abs(limits.fitted(held) - held).sum() + NOISE)
+        caps = (
+            (sizes, limits.max_position),
+            (cp.sum(sizes), limits.max_gross),
+            (_members(limits.group[free]) @ sizes, limits.max_group),
+            (cp.sum(trades), turnover - np.abs(held[~limits.allowed]).sum()),
+        )
+        constraints = [amount <= cap for amount, cap in caps if np.isfinite(cap)]
+        if limits.pools is not None:
+            constraints.append(_members(limits.pools[free]) @ weights == 0)
+        if "beta" in limits.neutral:
+            constraints.append(limits.beta[free] @ weights == 0)
+
+        problem = cp.Problem(cp.Maximize(forecast / unit @ weights - penalty - cost / unit @ trades), constraints)
+        try:
+            with warnings.catch_warnings():  # An answer short of these tight tolerances serves: it is fitted after.
+                warnings.filterwarnings("ignore", "Solution may be inaccurate")
+                problem.solve(solver=cp.CLARABEL, **_TOLERANCES)
+        except cp.SolverError:
+            weights.value = None
+        if weights.value is None:
+            raise StudyError(
+                f"The optimiser found no book on {self.risk.prices.stamp(self.forecast.index[decision])}, where the "
+                f"largest forecast is {unit:.3g}. Forecasts must be returns, as fractions; check those and the prices."
+            )
+        book[free] = np.where(np.abs(weights.value) < NOISE, 0.0, weights.value)
+        return np.where(limits.allowed & (np.abs(book - held) < NOISE), held, book)
+
+
+def _members(codes: np.ndarray) -> Floats:
+    """Set x ticker: 1 where a ticker is in the set."""
+    return np.asarray(np.unique(codes)[:, None] == codes, float)

@@ -1,0 +1,94 @@
+"""``Signals``: all that a rule is handed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from quantbag.errors import StudyError
+from quantbag.market import Prices
+from quantbag.market.columns import changed
+from quantbag.portfolio.risk import RISK_WINDOW, Risk
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """What a rule may know. Frames are time x ticker, one row a decision, and a row is known at that bar's close."""
+
+    forecast: pd.DataFrame
+    """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new one."""
+    eligible: pd.DataFrame
+    """Whether a ticker has had a forecast by then and is not written off."""
+    cost: float = 0.0
+    """What a trade costs one way, as a fraction of its value."""
+    agreement: pd.DataFrame | None = None
+    """The share of the ensemble's members that are on its side, from 0 to 1."""
+    probability: pd.DataFrame | None = None
+    """The probability of a rise, for a direction target."""
+    find_prices: Callable[[], Prices] | None = field(default=None, repr=False)
+    """Makes ``prices``, which are large and which most rules never read."""
+    risk_window: int = RISK_WINDOW
+
+    @property
+    def index(self) -> pd.DatetimeIndex:
+        return self.forecast.index
+
+    def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
+        """The same change made to every frame of decisions. The prices stay as they are."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return replace(self, **{name: change(each) for name, each in values.items() if isinstance(each, pd.DataFrame)})
+
+    @cached_property
+    def latest(self) -> pd.DataFrame:
+        """Each eligible ticker's newest forecast, carried over its holidays."""
+        return self.forecast.ffill().where(self.eligible)
+
+    @cached_property
+    def prices(self) -> Prices:
+        """The traded tickers' bars: all of them up to the last decision, not only the decisions' own."""
+        if self.find_prices is None:
+            raise StudyError("These signals were made without prices. Call the rule through target_weights.")
+        return self.find_prices()
+
+    @property
+    def tables(self) -> Mapping[str, pd.DataFrame]:
+        """Each column of the study's outside tables, by name, as it was known at each decision."""
+        return changed(self.prices.tables, lambda frame: frame.loc[self.index])
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """The name of each ticker's group; None where it has none."""
+        if self.prices.groups is None:
+            raise StudyError("The rule reads signals.groups, and the study has none. Give it groups.")
+        names = np.array([*self.prices.group_names, None], object)
+        return self._frame(names[np.fmin(self.prices.groups.loc[self.index].to_numpy(), len(names) - 1).astype(int)])
+
+    @property
+    def beta(self) -> pd.DataFrame:
+        """Each ticker's trailing beta to the mean return of the tickers: the one that ``neutral = "beta"`` uses."""
+        return self._frame(self._risk.beta)
+
+    @property
+    def volatility(self) -> pd.DataFrame:
+        """Each ticker's trailing volatility, a bar."""
+        return self._frame(self._risk.volatility)
+
+    @cached_property
+    def _risk(self) -> Risk:
+        return Risk(self.prices, self.prices.index.get_indexer(self.index), self.risk_window)
+
+    def _frame(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, self.index, self.forecast.columns, dtype=values.dtype)
+
+    def share_out(self, positions: pd.DataFrame) -> pd.DataFrame:
+        """Weights from positions between -1 and 1: each over the number eligible. NaN keeps the position before."""
+        held = positions.where(self.eligible, 0.0).ffill().fillna(0.0)
+        return held.div(np.maximum(self.eligible.to_numpy().sum(axis=1), 1), axis=0)
+
+
+class Rule(Protocol):
+    def __call__(self, signals: Signals, /) -> pd.DataFrame:
+        """Target weights, time x ticker, with NaN for hold. A row may depend only on the rows up to it."""

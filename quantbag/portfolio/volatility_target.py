@@ -1,0 +1,50 @@
+"""Scaling each decision's weights to a chosen volatility."""
+
+import numpy as np
+from numba import njit
+
+from quantbag import timing
+from quantbag.portfolio.risk import FEWEST_RETURNS, Risk
+from quantbag.timing import Bools, Floats, Ints
+
+VOLATILITY_WINDOW, MAX_LEVERAGE = 63, 2.0
+
+
+def measurable(risk: Risk) -> Bools:
+    """Decision x ticker: where a ticker has the returns that it takes to be held."""
+    return _n_returns(risk) >= min(risk.window, FEWEST_RETURNS)
+
+
+def scaled_to(target: float, weights: Floats, risk: Risk, max_leverage: float) -> Floats:
+    """``target`` is a year's volatility. A row's is judged by what its weights would have made over the window."""
+    close, rows = risk.prices.close, risk.rows
+    weights = np.where(measurable(risk), weights, 0.0)
+    # Dividing by each ticker's own count keeps the bars before it listed from passing as calm ones.
+    stakes = weights / np.sqrt(np.maximum(_n_returns(risk), 1))
+    if risk.forecast is not None:
+        stakes = stakes * risk.volatility / risk.trailing
+    returns = np.nan_to_num(close.ffill().pct_change().to_numpy())
+    variance = _sum_of_squares(np.ascontiguousarray(stakes), np.ascontiguousarray(returns), rows, risk.window)
+    volatility = np.sqrt(variance * timing.bars_per_year_so_far(close.index)[rows])
+    most = max_leverage / np.maximum(np.abs(weights).sum(axis=1), 1)
+    with np.errstate(divide="ignore"):
+        return np.asarray(weights * np.fmin(target / volatility, most)[:, None])
+
+
+def _n_returns(risk: Risk) -> Ints:
+    """The bars since each ticker's first, holidays included, up to the window."""
+    listed = np.logical_or.accumulate(risk.prices.close.notna().to_numpy())
+    return np.asarray(np.clip(listed.cumsum(axis=0)[risk.rows] - 1, 0, risk.window))
+
+
+@njit(cache=True, nogil=True)
+def _sum_of_squares(stakes: Floats, returns: Floats, rows: Ints, window: int) -> Floats:
+    """For each decision, the squared returns that its stakes would have made over the ``window`` bars up to it."""
+    sums = np.zeros(len(rows))
+    for decision, row in enumerate(rows):
+        for t in range(max(row + 1 - window, 0), row + 1):
+            gain = 0.0
+            for ticker in range(stakes.shape[1]):
+                gain += stakes[decision, ticker] * returns[t, ticker]
+            sums[decision] += gain * gain
+    return sums
