@@ -5,8 +5,8 @@ where a ticker has no bar, and a "row" is a position on the panel's calendar. Ro
 on rows up to t, except for labels, which come with the row at which they become known.
 """
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,14 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Fill = Literal["next_open", "next_close", "same_close"]
+Table = TypeVar("Table", pd.Series, pd.DataFrame)
 
 YEAR = pd.Timedelta(days=365.25)
 WRITE_OFF = pd.Timedelta(days=30)
+LONGEST_HOLIDAY = pd.Timedelta(days=10)
+BREAK_BARS = 3.5
+"""A gap is no break unless it is also this many times a ticker's shortest, so that monthly bars have none."""
+CALENDAR_SPAN, CALENDAR_CHANGE = pd.Timedelta(days=91), 0.15
 NEVER = np.iinfo(np.int64).max // 2
 COPIED_OPENS, COPIED_WINDOW = 16, 20
 SAME_PRICE = 2e-6
@@ -51,10 +56,11 @@ def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: B
     return unusable
 
 
-def label_returns(fill_price: Floats, fill: Fill, horizon: int) -> tuple[Floats, Ints]:
+def label_returns(fill_price: Floats, fill: Fill, horizon: int, breaks: Bools | None = None) -> tuple[Floats, Ints]:
     """The return from each decision's fill to the fill ``horizon`` bars later, and the row by whose close it is known.
 
-    Where the later fill has not happened the return is NaN and the row is ``NEVER``.
+    Where the later fill has not happened the return is NaN and the row is ``NEVER``. So it is where one of the
+    ``breaks``, which ``resumed`` gives, comes between the decision and that fill.
     """
     returns = np.full(fill_price.shape, np.nan)
     known = np.full(fill_price.shape, NEVER)
@@ -63,6 +69,10 @@ def label_returns(fill_price: Floats, fill: Fill, horizon: int) -> tuple[Floats,
         rows = np.flatnonzero(~np.isnan(fill_price[:, column]))
         exits = rows[lag + horizon :]
         decisions, entries = rows[: len(exits)], rows[lag : lag + len(exits)]
+        if breaks is not None:
+            spell = breaks[:, column].cumsum()
+            whole = spell[decisions] == spell[exits]
+            decisions, entries, exits = decisions[whole], entries[whole], exits[whole]
         returns[decisions, column] = fill_price[exits, column] / fill_price[entries, column] - 1
         known[decisions, column] = exits
     return returns, known
@@ -80,10 +90,57 @@ def refit_rows(n_bars: int, first: int, every: int) -> Ints:
 
 def written_off(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
     """Where a ticker that once traded has had no bar for 30 days: it is no longer eligible, and positions close."""
-    last = np.maximum.accumulate(np.where(has_bar, np.arange(len(index))[:, None], -1), axis=0)
-    times = (index if index.tz is None else index.tz_convert(None)).values
-    stale: Bools = (last >= 0) & (times[:, None] - times[last] >= WRITE_OFF.to_timedelta64())
-    return stale
+    return _silent_for(index, _last_bar(has_bar), WRITE_OFF)
+
+
+def stopped(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
+    """Where tickers that share a market have stopped trading, as far as can be told: a holiday does not count.
+
+    That is once a ticker has missed more of the others' bars in a row than it ever did before, or had none for ten
+    days. In its first 20 bars it has no such record, and may miss one.
+    """
+    last, sessions = _last_bar(has_bar), has_bar.any(axis=1).cumsum()
+    missed = np.where(last >= 0, sessions[:, None] - sessions[last], 0)
+    usual = (has_bar.cumsum(axis=0) < 20).astype(np.int64)
+    usual[1:] = np.maximum(usual[1:], np.maximum.accumulate(missed[:-1] * has_bar[1:], axis=0))
+    return (missed > usual) | _silent_for(index, last, LONGEST_HOLIDAY)
+
+
+def _last_bar(has_bar: Bools) -> Ints:
+    """The row of each ticker's newest bar; -1 before its first."""
+    return np.maximum.accumulate(np.where(has_bar, np.arange(len(has_bar))[:, None], -1), axis=0)
+
+
+def _silent_for(index: pd.DatetimeIndex, last: Ints, span: pd.Timedelta) -> Bools:
+    silent: Bools = (last >= 0) & (index.values[:, None] - index.values[last] >= span.to_timedelta64())
+    return silent
+
+
+def spells(times: pd.DatetimeIndex, gap: pd.Timedelta = WRITE_OFF) -> Ints:
+    """For each of one ticker's bars, the number of breaks so far: gaps of 30 days, far longer than its own bars.
+
+    After a break the name may belong to another company, so no label or feature spans one.
+    """
+    steps = np.diff(times.values)
+    breaks = steps >= gap.to_timedelta64()
+    if breaks.any():
+        breaks &= steps > BREAK_BARS * np.minimum.accumulate(steps)
+    return np.r_[0, breaks.cumsum()][: len(times)].astype(np.int64)
+
+
+def resumed(index: pd.DatetimeIndex, has_bar: Bools, gap: pd.Timedelta = WRITE_OFF) -> Bools:
+    """Each ticker's first bar after a break."""
+    first = np.zeros_like(has_bar)
+    for column in np.flatnonzero(~has_bar.all(axis=0) | spells(index, gap).any()):
+        rows = np.flatnonzero(has_bar[:, column])
+        first[rows[1:], column] = np.diff(spells(index[rows], gap))
+    return first
+
+
+def by_spell(bars: Table, compute: Callable[[Table], pd.Series]) -> pd.Series:
+    """``compute`` on one ticker's bars, started afresh after each break."""
+    spell = spells(bars.index)
+    return pd.concat([compute(part) for _, part in bars.groupby(spell)]) if spell.any() else compute(bars)
 
 
 def closing_groups(closes_utc: Floats) -> Iterator[tuple[Bools, Bools]]:
@@ -131,6 +188,23 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
 
 
 def bars_per_year_so_far(index: pd.DatetimeIndex) -> Floats:
-    """Bars a year as it could be measured at each row, from the stamps up to it; NaN at the first."""
-    years = np.asarray((index - index[0]) / YEAR)
-    return np.arange(len(index)) / np.where(years > 0, years, np.nan)
+    """Bars a year as it could be measured at each row, from the stamps up to it; NaN at the first.
+
+    Once the calendar has changed, as when a coin that trades at weekends joins shares, only the last quarter counts.
+    """
+    overall, recent, changed = _paces(index)
+    return np.where(changed, recent, overall)
+
+
+def calendar_changes(index: pd.DatetimeIndex) -> bool:
+    """Whether bars come at one pace in one part of the stamps, and at another in another."""
+    return bool(_paces(index)[2].any())
+
+
+def _paces(index: pd.DatetimeIndex) -> tuple[Floats, Floats, Bools]:
+    """Bars a year since the first row and over the last quarter, and whether the two have differed by then."""
+    years, rows = np.asarray((index - index[0]) / YEAR), np.arange(len(index))
+    start = np.maximum(index.searchsorted(index - CALENDAR_SPAN, side="right") - 1, 0)
+    with np.errstate(invalid="ignore"):
+        overall, recent = rows / years, (rows - start) / (years - years[start])
+    return overall, recent, np.logical_or.accumulate(np.abs(recent / overall - 1) > CALENDAR_CHANGE)

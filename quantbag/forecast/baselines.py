@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from quantbag import timing
 from quantbag.market import Prices
 
 
@@ -25,7 +26,8 @@ def crossover(prices: Prices, fast: int = 50, slow: int = 200) -> pd.DataFrame:
 
 
 def _by_ticker(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
-    return pd.DataFrame({ticker: compute(close.dropna()) for ticker, close in prices.close.items()}, prices.index)
+    columns = {ticker: timing.by_spell(close.dropna(), compute) for ticker, close in prices.close.items()}
+    return pd.DataFrame(columns, prices.index)
 
 
 BASELINES: dict[str, Callable[..., pd.DataFrame]] = {"momentum": momentum, "reversal": reversal, "crossover": crossover}

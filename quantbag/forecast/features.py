@@ -79,7 +79,11 @@ def _columns(
     if feature.function:
         yield from checked_frames("feature", feature.function, loaded).items()
     elif feature.kind in INDICATORS:
-        compute = INDICATORS[feature.kind].compute
+        indicator = INDICATORS[feature.kind].compute
+
+        def compute(own: pd.DataFrame, length: int) -> pd.Series:
+            return timing.by_spell(own, lambda spell: indicator(spell, length))
+
         for length in feature.lengths:
             name = f"{feature.kind}_{length}"
             if feature.ticker:

@@ -33,6 +33,20 @@ class Eligibility:
         listed = np.logical_or.accumulate(self.has_bar) & ~timing.written_off(self.prices.index, self.has_bar)
         return np.asarray(listed & self.member)
 
+    @cached_property
+    def stopped(self) -> Bools:
+        """Where a ticker's bars have stopped, for more than a holiday. No rule that ranks tickers picks these."""
+        flags = np.zeros_like(self.has_bar)
+        for together, _ in self.prices.closing_groups():
+            if not self.has_bar[:, together].all():
+                flags[:, together] = timing.stopped(self.prices.index, self.has_bar[:, together])
+        return flags
+
+    @cached_property
+    def resumed(self) -> Bools:
+        """Each ticker's first bar after a break, which no label or feature spans."""
+        return timing.resumed(self.prices.index, self.has_bar)
+
     def forecastable(self, warm_up: int = 0) -> Bools:
         """Where a forecast may be made: on a member's own bars, after the first ``warm_up`` of them.
 
