@@ -15,11 +15,23 @@ from quantbag.errors import StorageError, TryAgainError
 MANIFEST = ".quantbag-manifest.json"
 """Lists the files that quantbag saved in its folder."""
 DRAFTS = f".{'[0-9a-f]' * 32}.quantbag-draft"
+_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
+"""Names that Windows keeps for devices, whatever follows the dot."""
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path as a user typed it, with ``~`` made the home folder."""
+    text = os.path.expanduser(path)
+    if "\0" in text:
+        raise StorageError(f"{text!r:.100} cannot be a path, since it holds a null character. Remove that.")
+    if re.match(r"~[\w.-]*[/\\]", text) and not os.path.exists(Path(text).parts[0]):
+        raise StorageError(f"{text} names a home folder that this machine lacks. Write ~/ for your own.")
+    return Path(text)
 
 
 def workspace_root(path: str | os.PathLike[str] | None = None) -> Path:
     """``path``, else ``QUANTBAG_WORKSPACE``, else the current folder, made absolute."""
-    return Path(path or os.environ.get("QUANTBAG_WORKSPACE") or ".").expanduser().absolute()
+    return user_path(path or os.environ.get("QUANTBAG_WORKSPACE") or ".").absolute()
 
 
 @contextmanager
@@ -29,7 +41,8 @@ def writing(place: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(
-            f"Cannot write {place}: {error.strerror or error}. Free some space or choose a folder you can write to."
+            f"Cannot write {place}: {error.strerror or error}. Free some space, close any program that has the file "
+            "open, or choose a folder you can write to."
         ) from error
 
 
@@ -77,10 +90,22 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 def safe_name(text: str) -> str:
     """A file name for any text. Different texts get different names, even where the file system ignores case."""
+    name = _plain_name(text)
+    return f"_{name}" if _DEVICE.match(name) else name
+
+
+def named(folder: Path, text: str, suffix: str = "") -> Path:
+    """The place of ``text`` in ``folder``. What release 0.1.0 stored there under a device's name stays where it is."""
+    first = _plain_name(text) + suffix
+    kept = _DEVICE.match(first) and folder.is_dir() and first in os.listdir(folder)
+    return folder / (first if kept else safe_name(text) + suffix)
+
+
+def _plain_name(text: str) -> str:
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", text):
         return text
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:48] or "_"
-    return f"{readable}.{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    return f"{readable}.{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:8]}"
 
 
 def check_format(path: Path, found: int, supported: int) -> None:

@@ -6,8 +6,8 @@
     yahoo.freeze()                          # stale: it keeps answering as it would now, until thaw()
     yahoo.requests                          # every chart request so far
 
-A weekday with no bar is a holiday. quantbag knows New York's real holidays, and takes any other missing weekday there
-for stale data until the next session opens; ``sessions`` gives dates without the real ones.
+A weekday with no bar is a holiday. quantbag knows the large exchanges' real holidays, and takes any other missing
+weekday there for stale data until the next session opens; ``sessions`` gives dates without New York's yearly ones.
 """
 
 import json
@@ -62,6 +62,8 @@ class Stock:
     hours: tuple = ("09:30", "16:00")
     kind: str = "EQUITY"
     currency: str = "USD"
+    posted: str | None = None
+    """The hour at which a day's bar first appears, as a mutual fund's does, if that is not the open."""
     lists_splits: bool = True
     applies_splits: bool = True
 
@@ -84,7 +86,9 @@ class Stock:
         else:
             starts = bars.index
             ends = np.minimum(starts + pd.Timedelta(interval.replace("m", "min")), starts.normalize() + closes)
-        bars = bars.set_axis(starts)[starts <= now]
+        if self.posted:
+            ends = bars.index + pd.Timedelta(f"{self.posted}:00")
+        bars = bars.set_axis(starts)[(ends if self.posted else starts) <= now]
         if bars.empty:
             return None
         traded = min(now, ends[len(bars) - 1])
@@ -236,6 +240,8 @@ class FakeYahoo:
         reach = REACH_DAYS.get(params["interval"])
         if reach and (clock.now() - first > reach * DAY or (reach == 30 and stop - first > 8 * DAY)):
             return _error(url, 422, "Unprocessable Entity", f"The range must be within the last {reach} days")
+        if stop - first > 36_525 * DAY:
+            return _error(url, 422, "Unprocessable Entity", "Only 100 years of daily data are allowed in a request")
         chart = self.stocks[ticker].chart(ticker, params, self._frozen.get(ticker, clock.now()))
         if chart is None:
             return _error(url, 400, "Bad Request", "Data doesn't exist for startDate")

@@ -1,35 +1,44 @@
-"""The time of day by which a decision must be published to get its fill. Where it is unsure, it errs early."""
+"""When a ticker's next bar opens and closes, and so by when a decision must be published to get its fill.
+
+Where the hours are not known, a deadline errs early.
+"""
 
 import datetime as dt
+from functools import cached_property
 
 import pandas as pd
 
 from quantbag import timing
 from quantbag.market import Prices
-from quantbag.market.listings import NEW_YORK
+from quantbag.market.listings import NEW_YORK, home_zone, zone_by_name
 from quantbag.market.yahoo.calendar import DAY, HOUR, Market, midnight
 
-RECENT_BARS = 2000
+RECENT_BARS, A_YEAR_OF_BARS = 2000, 260
 SHORTEST_SESSION = 3.5 * HOUR
-EARLIEST_OPEN, LONGEST_LEAD, NEW_YORK_OPEN = 8 * HOUR, 7.5 * HOUR, 9.5 * HOUR
+EARLIEST_OPEN, LONGEST_LEAD = 8 * HOUR, 7.5 * HOUR
 EARLIEST_ZONE = "Pacific/Kiritimati"
+GRACE, GRACE_WITH_UNKNOWN_HOLIDAYS = DAY, 5 * DAY
+"""How long after its close a bar may take to reach a file."""
 
 
 class Hours:
-    """One ticker's hours, as far as its listing and its recent bars show them. Every answer is in UTC."""
+    """One ticker's hours, from its exchange's calendar, its listing and its recent bars. Every answer is in UTC."""
 
     def __init__(self, prices: Prices, ticker: str) -> None:
         self._listing, self._intraday = prices.listing(ticker), prices.intraday
         own = prices.index[prices.close[ticker].notna().to_numpy()]
         bars = (own if len(own) > 1 else prices.index)[-RECENT_BARS:]
-        local = bars.tz_localize(None)
-        self._step = (bars[1:] - bars[:-1]).median().to_pytimedelta()
+        local = self._local_bars = bars.tz_localize(None)
+        self._step = (bars[1:] - bars[:-1]).median().to_pytimedelta() if len(bars) > 1 else DAY
         self._long = self._step >= 5 * DAY
         weekdays = set(range(7 if self._listing.round_the_clock else 5)) if self._long else set(local.day_of_week)
         self._zone = bars.tz or self._listing.timezone or (EARLIEST_ZONE if self._intraday else "UTC")
         hours = local - local.normalize()
+        # A calendar's dates and hours are on the exchange's clock, so it cannot serve stamps in another zone.
+        same_clock = bars.tz is None or str(bars.tz) == self._listing.timezone
+        self._exchange_is_known = self._listing.timezone in (NEW_YORK, zone_by_name(ticker))
         self._market = Market(
-            timezone=self._listing.timezone or "UTC",
+            timezone=(same_clock and home_zone(ticker, self._listing)) or "UTC",
             kind="CRYPTOCURRENCY" if self._listing.round_the_clock else None,
             weekdays=tuple(weekdays),
             opens=hours.min(),
@@ -38,36 +47,74 @@ class Hours:
 
     def next_open(self, bar: pd.Timestamp, seen: pd.Timestamp | None = None) -> pd.Timestamp:
         """When the bar after ``bar`` opens. An intraday bar ``seen`` before it can be over is stamped by its end."""
-        start = bar.tz_localize(None).to_pydatetime()
+        start, listing = self._next_bar(bar), self._listing
         if self._intraday:
-            stamp = self._market.first_bar_from(start + self._step, self._step, skip_holidays=True)
-            by_its_end = seen is not None and seen < self._utc(start + self._step)
-            return self._utc(stamp - self._step if by_its_end else stamp)
-        # A week's or a month's bar may bear its first date or its last.
-        end = bar.to_period("M" if self._step >= 25 * DAY else "W").end_time if self._long else start
-        day = self._market.first_bar_from(midnight(end) + DAY, DAY, skip_holidays=True)
-        listing = self._listing
+            by_its_end = seen is not None and seen < self._utc(bar.tz_localize(None) + self._step)
+            return self._utc(start - self._step if by_its_end else start)
+        if session := self._market.session_on(start):
+            return self._utc(start + session.opens)
         if listing.closes_utc is None:
-            return self._utc(day)
-        close = pd.Timestamp(day + listing.closes_utc * HOUR, tz="UTC")
+            return self._utc(start)
+        close = pd.Timestamp(start + listing.closes_utc * HOUR, tz="UTC")
         if listing.round_the_clock:
-            return min(close - DAY, self._utc(day))
-        if listing.timezone == NEW_YORK:
-            return self._utc(day + NEW_YORK_OPEN)
-        return min(close - LONGEST_LEAD, self._utc(day + EARLIEST_OPEN))
+            return min(close - DAY, self._utc(start))
+        return min(close - LONGEST_LEAD, self._utc(start + EARLIEST_OPEN))
 
     def due(self, opens: pd.Timestamp, fill: timing.Fill) -> pd.Timestamp:
         """When an order fills on the bar that ``opens`` then."""
         if fill == "next_open":
             return opens
-        listing = self._listing
+        listing, local = self._listing, opens.tz_convert(self._market.timezone).tz_localize(None)
+        session = self._market.session_on(local)
+        left = midnight(local) + session.closes - local if session else -DAY
+        if left > dt.timedelta(0):  # The close cuts a session's last intraday bar short.
+            return opens + (min(self._step, left) if self._intraday else left)
         if not self._intraday:
             return opens + (20 * HOUR if listing.round_the_clock else SHORTEST_SESSION)
         if listing.closes_utc is None:
             return opens + self._step
-        # The close cuts a session's last bar short.
         close = opens.normalize() + listing.closes_utc * HOUR - opens.tz_convert(listing.timezone or "UTC").dst()
         return opens + min(self._step, (close - opens) % DAY or DAY)
+
+    def is_overdue(self, bar: pd.Timestamp, now: pd.Timestamp) -> bool:
+        """Whether the bar after ``bar`` ended so long ago that a file which lacks it has stopped growing."""
+        start = self._next_bar(bar)
+        end = self._utc(start + self._step if self._intraday else self._last_day(start) + DAY)
+        known = self._keeps_holidays or self._listing.round_the_clock
+        return bool(now > end + (GRACE if known else GRACE_WITH_UNKNOWN_HOLIDAYS))
+
+    def lacks_a_bar(self, bar: pd.Timestamp, newest: pd.Timestamp, now: pd.Timestamp) -> bool:
+        """Whether a ticker whose prices end at ``bar`` should by now have had another, dated ``newest`` or before."""
+        start = self._next_bar(bar)
+        return bool(start <= newest.tz_localize(None) and self.due(self.next_open(bar), "next_close") <= now)
+
+    def is_in_the_future(self, bar: pd.Timestamp, now: pd.Timestamp) -> bool:
+        """Whether ``bar`` cannot exist yet. A stamp may be a bar's end, and a finished week's may be its Sunday."""
+        zone = bar.tz or self._listing.timezone or EARLIEST_ZONE
+        local, stamp = now.tz_convert(zone).tz_localize(None), bar.tz_localize(None)
+        if self._long:
+            stamp = pd.offsets.BDay().rollback(stamp)
+        return bool(stamp > local + (self._step if self._intraday else dt.timedelta(0)))
+
+    @cached_property
+    def _keeps_holidays(self) -> bool:
+        """A time zone may hold several exchanges. A bar on a holiday of the main one shows that it is another."""
+        days = self._local_bars[-A_YEAR_OF_BARS:].normalize().unique().to_pydatetime()
+        market, trusted = self._market, self._exchange_is_known or self._long
+        return market.knows_holidays(days[-1]) and (trusted or not any(map(market.is_holiday, days)))
+
+    def _next_bar(self, bar: pd.Timestamp) -> dt.datetime:
+        start = bar.tz_localize(None).to_pydatetime()
+        if self._intraday:
+            return self._market.first_bar_from(start + self._step, self._step, skip_holidays=self._keeps_holidays)
+        return self._market.first_bar_from(self._last_day(start) + DAY, DAY, skip_holidays=self._keeps_holidays)
+
+    def _last_day(self, day: dt.datetime) -> dt.datetime:
+        """Of the bar that holds ``day``. A week's or a month's bar may bear its first date or its last."""
+        if not self._long:
+            return midnight(day)
+        period = "W" if self._step < 25 * DAY else "M" if self._step < 80 * DAY else "Q"
+        return midnight(pd.Period(day, period).end_time)
 
     def _utc(self, moment: dt.datetime) -> pd.Timestamp:
         return (

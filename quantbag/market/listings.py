@@ -49,6 +49,15 @@ EXCHANGES = {
     "Pacific/Auckland": (16.75, ".NZ ^NZ50"),
 }
 _ZONE_BY_MARK = {mark: zone for zone, (_, marks) in EXCHANGES.items() for mark in marks.split()}
+_HOME_BY_MARK = {
+    mark: f"Europe/{city}"
+    for city, marks in {
+        "Amsterdam": ".AS ^AEX", "Brussels": ".BR", "Rome": ".MI", "Madrid": ".MC ^IBEX", "Vienna": ".VI",
+        "Stockholm": ".ST",
+    }.items()
+    for mark in marks.split()
+}  # fmt: skip
+"""Exchanges that keep the clock of Paris, and holidays of their own."""
 _US_ZONE = re.compile(r"US/.*|EST5EDT|America/(New_York|Chicago|Denver|Los_Angeles|Detroit)")
 _MONEY = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|CNH|CNY|HKD|SGD|INR|MXN|ZAR|TRY|BRL|KRW|PLN"
 _PAIR = re.compile(
@@ -77,8 +86,17 @@ def listing_for(
 
 def zone_by_name(ticker: str) -> str | None:
     """The zone that a suffix such as ``.T`` or an index such as ``^N225`` implies."""
+    return _ZONE_BY_MARK.get(_mark(ticker))
+
+
+def home_zone(ticker: str, listing: Listing) -> str | None:
+    """The zone whose exchange's calendar the ticker follows. It keeps the same clock as the listing's."""
+    return _HOME_BY_MARK.get(_mark(ticker), "Europe/Paris") if listing.timezone == "Europe/Paris" else listing.timezone
+
+
+def _mark(ticker: str) -> str:
     name = ticker.upper()
-    return _ZONE_BY_MARK.get(name[name.rfind(".") :] if "." in name else name)
+    return name[name.rfind(".") :] if "." in name else name
 
 
 def _trades_at_weekends(index: pd.DatetimeIndex) -> bool:

@@ -324,7 +324,11 @@ def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):
         (listing_for("A", NEW_YORK), "B", "2024-03-08", "2024-03-11 13:30"),  # a weekend, and summer time
         (listing_for("A", NEW_YORK), "B", "2024-12-24", "2024-12-26 14:30"),
         (listing_for("A.L"), "B", "2024-07-01", "2024-07-02 07:00"),
-        (listing_for("A.AX"), "B", "2024-01-09", "2024-01-09 21:00"),  # two hours early
+        (listing_for("A.AX"), "B", "2024-01-09", "2024-01-09 23:00"),
+        (listing_for("A", NEW_YORK), "B", "2025-01-08", "2025-01-10 14:30"),  # a day of mourning
+        (listing_for("A.SS"), "B", "2025-01-27", "2025-02-05 01:30"),  # Chinese New Year
+        (listing_for("A", "Europe/Berlin"), "B", "2024-12-23", "2024-12-24 07:00"),  # it traded on German holidays
+        (listing_for("A", "Africa/Casablanca"), "B", "2025-01-08", "2025-01-09 07:00"),  # no calendar
         (Listing(), "B", "2024-01-12", "2024-01-15 00:00"),
         (listing_for("BTC-USD"), "D", "2024-01-12", "2024-01-13 00:00"),
         (listing_for("A", NEW_YORK), "W-MON", "2024-01-22", "2024-01-29 14:30"),
@@ -334,6 +338,7 @@ def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):
     ],
 )
 def test_when_the_next_bar_of_a_file_opens(listing, freq, bar, opens_utc):
-    times = pd.date_range(end=bar, periods=len(BARS), freq=freq)
-    prices = replace(Prices.from_bars({"A": BARS.set_axis(times)}), listings={"A": listing})
-    assert Hours(prices, "A").next_open(times[-1]) == pd.Timestamp(opens_utc, tz="UTC")
+    times = pd.date_range(end=bar, periods=2 * len(BARS), freq=freq)
+    ticker = {"Asia/Shanghai": "A.SS", "Europe/London": "A.L", "Australia/Sydney": "A.AX"}.get(listing.timezone, "A")
+    prices = replace(Prices.from_bars({ticker: daily_bars(260).set_axis(times)}), listings={ticker: listing})
+    assert Hours(prices, ticker).next_open(times[-1]) == pd.Timestamp(opens_utc, tz="UTC")

@@ -173,14 +173,14 @@ def test_faults_are_retried_with_longer_pauses(yahoo, stock, fault):
     assert last(download("AAA")) == "2024-06-04"
     yahoo.evening("2024-06-05")
     yahoo.outage, yahoo.sleeps[:] = fault, []
-    with pytest.raises(TryAgainError, match=r"(?s)AAA: .*BBB: .*CCC: "):
+    with pytest.raises(TryAgainError, match=r"(?s)AAA: .*(BBB: .*CCC: |remaining tickers)"):
         download(["AAA", "BBB", "CCC"])
     assert yahoo.sleeps == [1, 2, 4]
 
 
 def test_one_failure_loses_no_other_ticker(yahoo, stock):
     yahoo.add("BBB", BARS)
-    yahoo.faults["BBB"] = 429
+    yahoo.faults["BBB"] = 500
     with pytest.raises(TryAgainError, match=r"^BBB: "):
         download(["BBB", "AAA"])
     with pytest.raises(DataError, match=r"(?s)BBB: .*NOPE: Yahoo has no such ticker"):
@@ -260,20 +260,20 @@ def test_a_us_holiday_is_not_stale(yahoo, stock, moment):
     assert (last(prices), prices.notes) == ("2024-05-24", ())
 
 
-def test_elsewhere_a_short_silence_is_a_holiday_unless_yahoo_lists_the_session(yahoo):
-    stock = yahoo.add("X.DE", BARS, holidays=["2024-05-01"], zone="Europe/Berlin", hours=("09:00", "17:30"))
+def test_with_no_calendar_a_short_silence_is_a_holiday_unless_yahoo_lists_the_session(yahoo):
+    stock = yahoo.add("X", BARS, holidays=["2024-05-01"], zone="Africa/Casablanca", hours=("09:00", "17:30"))
     for moment in ("2024-05-01 20:00", "2024-05-02 07:00", "2024-05-02 12:00"):
-        yahoo.at(moment, "Europe/Berlin")
-        assert "taken for a holiday" in download("X.DE", require_current=True).notes[0]
+        yahoo.at(moment, "Africa/Casablanca")
+        assert "taken for a holiday" in download("X", require_current=True).notes[0]
     stock.bars.loc["2024-05-02"] = np.nan
-    yahoo.at("2024-05-02 20:00", "Europe/Berlin")
+    yahoo.at("2024-05-02 20:00", "Africa/Casablanca")
     with pytest.raises(TryAgainError, match="STALE"):
-        download("X.DE", require_current=True)
-    yahoo.at("2024-05-03 20:00", "Europe/Berlin")
+        download("X", require_current=True)
+    yahoo.at("2024-05-03 20:00", "Africa/Casablanca")
     yahoo.freeze()
-    yahoo.at("2024-05-09 20:00", "Europe/Berlin")
+    yahoo.at("2024-05-09 20:00", "Africa/Casablanca")
     with pytest.raises(TryAgainError, match="STALE"):
-        download("X.DE", require_current=True)
+        download("X", require_current=True)
 
 
 def test_coins_trade_at_weekends(yahoo):

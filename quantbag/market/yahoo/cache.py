@@ -35,6 +35,15 @@ RESCALED = 0.05
 """Where a revised history joins older bars, a step above this is a change of units and no correction of a price."""
 
 
+class Listed(BaseModel):
+    """The distributions that Yahoo lists, by daily bar, each as a share of the close before."""
+
+    after: datetime
+    """Nothing is known of this bar and earlier ones."""
+    dividend: dict[datetime, float]
+    capital_gain: dict[datetime, float]
+
+
 class Header(BaseModel):
     """What is known besides the bars. Naive times are on the exchange's clock."""
 
@@ -49,6 +58,7 @@ class Header(BaseModel):
     """When every bar was last compared with Yahoo's."""
     freshness: Freshness
     notes: tuple[tuple[datetime, str], ...] = ()
+    listed: Listed | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class DamagedError(Exception):
 
 
 def path_of(root: Path, ticker: str, feed: str) -> Path:
-    return root / "data" / "prices" / feed / f"{storage.safe_name(ticker)}.parquet"
+    return storage.named(root / "data" / "prices" / feed, ticker, ".parquet")
 
 
 def load(path: Path) -> Entry | None:
@@ -121,6 +131,36 @@ def adjusted_forward(bars: pd.DataFrame) -> pd.DataFrame:
     out["volume"] = bars["volume"] / shares
     out["split"] = np.r_[1.0, bars["split"].to_numpy()[1:]]
     return out
+
+
+def relisted(old: Listed | None, new: Listed | None) -> Listed | None:
+    """A reply replaces what is listed within its span. An amount that differs only by rounding keeps its older bits."""
+    if old is None or new is None:
+        return old or new
+
+    def joined(ours: dict[datetime, float], theirs: dict[datetime, float]) -> dict[datetime, float]:
+        same = {day for day in ours.keys() & theirs.keys() if abs(ours[day] - theirs[day]) < NOISE}
+        return theirs | {day: share for day, share in ours.items() if day <= new.after or day in same}
+
+    return Listed(
+        after=min(old.after, new.after),
+        dividend=joined(old.dividend, new.dividend),
+        capital_gain=joined(old.capital_gain, new.capital_gain),
+    )
+
+
+def with_listed(forward: pd.DataFrame, listed: Listed | None) -> pd.DataFrame:
+    """Adjusted bars with the columns ``dividend`` and ``capital_gain``, in cash: 0 for none, and NaN if unknown."""
+    if listed is None:
+        return forward
+    before = forward["close"].shift().where(forward.index > listed.after)
+    shares = {"dividend": listed.dividend, "capital_gain": listed.capital_gain}
+    return forward.assign(
+        **{
+            name: pd.Series(each, dtype=float).reindex(forward.index).fillna(0) * before
+            for name, each in shares.items()
+        }
+    )
 
 
 def only(bars: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:

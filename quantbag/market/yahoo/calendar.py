@@ -4,19 +4,20 @@ Times here are naive, on the exchange's own clock. A bar is named by its start, 
 ``step`` is the length of a bar.
 """
 
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-import numpy as np
-from pandas.tseries import holiday
 from pydantic import BaseModel, ConfigDict
 
 from quantbag import timing
+from quantbag.market import exchanges
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 LONGEST_HOLIDAY, SHORTEST_HALT = 3, 6  # in sessions
+FUND_WAIT = 17 * HOUR
+"""How long after the close a mutual fund's price may come: until the next morning. It usually takes four hours."""
 
 Freshness = Literal["current", "unsure", "stale", "ended"]
 """``unsure``: bars are missing, as they would be on a holiday or a delayed feed. ``ended``: the ticker has stopped."""
@@ -51,10 +52,6 @@ class Market(BaseModel):
         return 2 * MINUTE if self.never_closes else 30 * MINUTE
 
     @property
-    def american(self) -> bool:
-        return self.timezone in ("America/New_York", "America/Chicago") and not self.never_closes
-
-    @property
     def stopped_early(self) -> bool:
         """Whether the last trade came well before the current session's close. Futures end their week early."""
         if self.session is None or self.last_trade is None:
@@ -62,7 +59,34 @@ class Market(BaseModel):
         quiet = HOUR
         if self.round_the_clock and not self.never_closes:
             quiet = 11 * HOUR if self.kind == "FUTURE" and self.session.weekday() == 4 else 4 * HOUR
-        return self.last_trade < midnight(self.session) + self.closes - quiet
+        return self.last_trade < self.close_of(self.session) - quiet
+
+    def knows_holidays(self, day: date) -> bool:
+        return bool(self._calendar(day))
+
+    def is_holiday(self, day: date) -> bool:
+        return self.knows_holidays(day) and self.session_on(day) is None
+
+    def session_on(self, day: date) -> exchanges.Session | None:
+        """The day's hours in the exchange's calendar; None if it is shut then, or if that is not known."""
+        return self._calendar(day).get(date(day.year, day.month, day.day))
+
+    def close_of(self, day: date) -> datetime:
+        """A ticker may keep other hours than its exchange, so the calendar is asked only about half-days."""
+        closes = self.closes
+        if not self.round_the_clock and (session := self.session_on(day)):
+            described = self.session and self.session_on(self.session)
+            if described and described.closes < described.usual_close:  # Yahoo's hours were those of a half-day.
+                closes = max(closes, session.usual_close)
+            if session.closes < session.usual_close and closes <= session.usual_close + HOUR:
+                closes = min(closes, session.closes)
+        return midnight(day) + closes
+
+    def awaits_fund_price(self, last_bar: datetime, now: datetime) -> bool:
+        """Whether this is a mutual fund whose next price may yet come in the usual way."""
+        if self.kind != "MUTUALFUND":
+            return False
+        return now < self.close_of(self.first_bar_from(last_bar + DAY, DAY, skip_holidays=True)) + FUND_WAIT
 
     def local(self, moment: datetime) -> datetime:
         """A moment on the exchange's clock; a naive one is taken to be on it already."""
@@ -76,7 +100,7 @@ class Market(BaseModel):
 
     def bar_ends(self, bar: datetime, step: timedelta) -> datetime:
         """When a bar is over. A daily bar includes the wait for its final prices."""
-        close = midnight(bar) + self.closes
+        close = self.close_of(bar)
         if step == DAY:
             return close + self.delay
         return min(bar + step, close) if bar < close else bar + step
@@ -84,9 +108,9 @@ class Market(BaseModel):
     def first_bar_from(self, moment: datetime, step: timedelta, *, skip_holidays: bool = False) -> datetime:
         """The first bar that the exchange's week and hours allow at or after ``moment``."""
         day = midnight(moment)
-        if moment >= day + self.closes:
+        if moment >= self.close_of(day):
             day += DAY
-        while day.weekday() not in self.weekdays or (skip_holidays and self.american and _is_us_holiday(day)):
+        while day.weekday() not in self.weekdays or (skip_holidays and self.is_holiday(day)):
             day += DAY
         return day if step == DAY else max(moment, day + self.opens)
 
@@ -103,15 +127,15 @@ class Market(BaseModel):
     def freshness(self, last_bar: datetime, now: datetime, step: timedelta, *, resumed: bool = False) -> Freshness:
         """Judge a history that ends at ``last_bar``. ``resumed`` says that a later bar is under way, with none between.
 
-        A missing session is stale if the ticker traded in it, if Yahoo lists it as a session, or if it is no US
-        holiday. Elsewhere holidays are not known, and a few missing sessions get the benefit of the doubt.
+        A missing session is stale if the ticker traded in it, if Yahoo lists it as a session, or if the
+        exchange's calendar does. Where there is no calendar, a few missing sessions get the benefit of the doubt.
         """
         unfinished = self.first_unfinished(now, step)
         expected = self.first_bar_from(last_bar + step, step, skip_holidays=True)
         traded = max(self.last_trade or last_bar, last_bar)
         if step < DAY and expected < unfinished:
             pause = self._longest_pause(last_bar)
-            close = midnight(last_bar) + self.closes
+            close = self.close_of(last_bar)
             if expected < close and now >= close + self.delay:
                 # The session is over. Once Yahoo has moved on, only the last trade shows if it was a half day.
                 ended = close if self.session == last_bar.date() else traded
@@ -122,10 +146,13 @@ class Market(BaseModel):
                 return "unsure"
         if expected >= unfinished:
             return "current"
+        if self.awaits_fund_price(last_bar, now):
+            return "unsure"
 
         calendar_is_live = self.session is not None and now.date() - self.session <= 4 * DAY
-        halted = calendar_is_live and self._sessions(traded + DAY, unfinished) >= SHORTEST_HALT
-        if halted or now - traded >= timing.WRITE_OFF:
+        if now - traded >= timing.WRITE_OFF or (
+            calendar_is_live and self._sessions(traded + DAY, unfinished) >= SHORTEST_HALT
+        ):
             return "ended"
         missed = self._sessions(expected, unfinished)
         if resumed and missed <= 2 * LONGEST_HOLIDAY + 1:
@@ -133,11 +160,17 @@ class Market(BaseModel):
         listed = self.session is not None and (
             expected.date() <= self.session and self.bar_opens(midnight(self.session), DAY) < unfinished
         )
-        was_open = listed or self.american or self.never_closes or traded >= self.bar_opens(expected, step)
+        known = self.knows_holidays(expected) or self.never_closes
+        was_open = listed or known or traded >= self.bar_opens(expected, step)
         return "stale" if was_open or missed > LONGEST_HOLIDAY else "unsure"
 
     def _sessions(self, first: datetime, stop: datetime) -> int:
-        return int(np.busday_count(first.date(), stop.date(), [day in self.weekdays for day in range(7)]))
+        days = (first + number * DAY for number in range((stop.date() - first.date()).days))
+        return sum(day.weekday() in self.weekdays and not self.is_holiday(day) for day in days)
+
+    def _calendar(self, day: date) -> Mapping[date, exchanges.Session]:
+        """Coins and currencies trade on no exchange, whatever zone Yahoo gives them."""
+        return {} if self.never_closes or self.kind == "CURRENCY" else exchanges.sessions(self.timezone, day.year)
 
     def _longest_pause(self, bar: datetime) -> timedelta:
         """How long intraday bars may fail to come: the delay, an Asian lunch, or the early Friday of futures."""
@@ -148,25 +181,3 @@ class Market(BaseModel):
 
 def midnight(moment: date) -> datetime:
     return datetime.combine(moment, time())
-
-
-def _is_us_holiday(day: datetime) -> bool:
-    return day.date() in _us_holidays(day.year)
-
-
-@cache
-def _us_holidays(year: int) -> frozenset[date]:
-    """The days on which US stock exchanges close every year."""
-    rules = [
-        holiday.Holiday("New Year", month=1, day=1, observance=holiday.sunday_to_monday),
-        holiday.USMartinLutherKingJr,
-        holiday.USPresidentsDay,
-        holiday.GoodFriday,
-        holiday.USMemorialDay,
-        holiday.Holiday("Juneteenth", month=6, day=19, start_date="2022-01-01", observance=holiday.nearest_workday),
-        holiday.Holiday("Independence Day", month=7, day=4, observance=holiday.nearest_workday),
-        holiday.USLaborDay,
-        holiday.USThanksgivingDay,
-        holiday.Holiday("Christmas", month=12, day=25, observance=holiday.nearest_workday),
-    ]
-    return frozenset(day.date() for rule in rules for day in rule.dates(f"{year}-01-01", f"{year}-12-31"))

@@ -6,6 +6,7 @@ cannot start on a day whose midnight never existed.
 """
 
 import logging
+import math
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,9 +16,9 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from quantbag.errors import DataError, TryAgainError
+from quantbag.errors import DataError, QuantbagError, TryAgainError
 from quantbag.market.checks.adjustment import PLAIN_SPLIT
-from quantbag.market.yahoo.cache import OHLC
+from quantbag.market.yahoo.cache import OHLC, Listed
 from quantbag.market.yahoo.calendar import DAY, HOUR, MINUTE, Market, midnight
 from quantbag.timing import Floats
 
@@ -26,7 +27,9 @@ log = logging.getLogger(__name__)
 URL = "https://query2.finance.yahoo.com/v8/finance/chart/"
 PAUSES_SECONDS = (1, 2, 4)
 TIMEOUT_SECONDS = 20
-EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
+EARLIEST = datetime(1800, 1, 1, tzinfo=UTC)
+LONGEST_SPAN = 99 * 365 * DAY
+"""Yahoo can refuse a request for more than 100 years."""
 THIN_DAILY_VOLUME = 50_000
 
 Json = dict[str, Any]
@@ -39,7 +42,7 @@ class Feed:
     name: str
     step: timedelta
     reach: timedelta | None = None
-    span: timedelta | None = None
+    span: timedelta = LONGEST_SPAN
 
 
 FEEDS = {
@@ -65,26 +68,39 @@ class Reply:
     """Whether an unfinished bar comes directly after ``bars``."""
     coming_split: float
     """The splits listed after ``bars``, as new shares per old."""
+    listed: Listed | None
+    """For daily bars only."""
 
 
 class UnknownTickerError(DataError):
     """Yahoo says that it has no such ticker."""
 
 
+class NotAskedError(TryAgainError):
+    """No request was made for a ticker. The message is the same for all of them, so that it can be given once."""
+
+
+class _RateLimitError(ConnectionError):
+    """HTTP 429."""
+
+
 class Client:
-    """Requests for one run of tickers. After one has used up its retries, the next get none until Yahoo answers."""
+    """Requests for one run of tickers. After one has used up its retries, the next get none until Yahoo answers.
+
+    If Yahoo's answer was that we ask too often, the next are not asked for at all: that would prolong the ban.
+    """
 
     def __init__(self) -> None:
-        self._down = False
+        self._down = self._limited = False
 
     def fetch(self, ticker: str, feed: Feed, since: datetime | None, now: datetime) -> Reply | None:
         """The bars from ``since`` (UTC) to ``now``, or None if there are none.
 
         It always reads up to the present, since only the later splits tell what was quoted.
         """
-        first = max(since or EARLIEST, now - feed.reach if feed.reach else EARLIEST)
+        first = max(since or now - LONGEST_SPAN, now - feed.reach if feed.reach else EARLIEST)
         first, stop = min(first, now - DAY), now + 12 * HOUR  # far enough to list a split at the coming open
-        edges = [*(pd.date_range(first, now, freq=feed.span, inclusive="left") if feed.span else [first]), stop]
+        edges = [first + number * feed.span for number in range(math.ceil((now - first) / feed.span))] + [stop]
         charts = [self._chart(ticker, feed, *edges[i : i + 2]) for i in range(len(edges) - 1)]
         charts = [chart for chart in charts if chart.get("timestamp")]
         try:
@@ -93,8 +109,8 @@ class Client:
             raise TryAgainError(f"{ticker}: Yahoo's reply cannot be read ({error!r}). Try again later.") from error
 
     def _chart(self, ticker: str, feed: Feed, first: datetime, stop: datetime) -> Json:
-        from yfinance.data import YfData
-
+        if self._limited:
+            raise NotAskedError("The remaining tickers were not asked for, since Yahoo limits requests for a while.")
         query = {
             "period1": int(first.timestamp()),
             "period2": int(stop.timestamp()),
@@ -105,14 +121,13 @@ class Client:
         pauses = [] if self._down else list(PAUSES_SECONDS)
         while True:
             try:
-                response = YfData().get(URL + quote(ticker, safe="^=&"), params=query, timeout=TIMEOUT_SECONDS)
-                chart = _open(ticker, response)
+                chart = _request(ticker, query)
             except DataError:
                 self._down = False
                 raise
-            except Exception as error:  # yfinance passes on the errors of whichever HTTP client it found
+            except OSError as error:
                 if not pauses:
-                    self._down = True
+                    self._down, self._limited = True, isinstance(error, _RateLimitError)
                     reason = str(error).partition("\n")[0][:160].rstrip(". ") or type(error).__name__
                     raise TryAgainError(f"{ticker}: Yahoo cannot be reached ({reason}). Try again later.") from error
                 log.info("%s: %s; asking Yahoo again in %s s", ticker, error, pauses[0])
@@ -122,16 +137,37 @@ class Client:
                 return chart
 
 
+def _request(ticker: str, query: Json) -> Json:
+    """An outage is an ``OSError``, from either HTTP client that yfinance may use. Waiting mends no other error."""
+    try:
+        from yfinance.data import YfData
+        from yfinance.exceptions import YFRateLimitError
+
+        try:
+            response = YfData().get(URL + quote(ticker, safe="^=&"), params=query, timeout=TIMEOUT_SECONDS)
+        except YFRateLimitError:
+            raise _RateLimitError("HTTP 429, too many requests") from None
+        return _open(ticker, response)
+    except (OSError, DataError):
+        raise
+    except Exception as error:
+        raise QuantbagError(
+            f"yfinance did not work as quantbag expects ({type(error).__name__}: {error}). This is no outage. Install "
+            'a release that it was tested with, as in pip install "yfinance==1.9.*", or load the prices from files.'
+        ) from error
+
+
 def _open(ticker: str, response: Any) -> Json:
     """The chart in a response. Only Yahoo's own verdict on the request is a ``DataError``; other errors may pass."""
+    parse = response.json
     try:
-        body = response.json()["chart"]
-    except (ValueError, LookupError, TypeError):
+        body = parse()["chart"]
+        problem = body.get("error") or {}
+        if not problem and response.status_code == 200:
+            return dict(body["result"][0])
+        description = str(problem.get("description"))
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise ConnectionError(f"HTTP {response.status_code}, with no chart") from None
-    problem = body.get("error") or {}
-    if not problem and response.status_code == 200:
-        return dict(body["result"][0])
-    description = str(problem.get("description"))
     if response.status_code in (200, 400, 404, 422):
         if problem.get("code") == "Not Found" or response.status_code == 404:
             raise UnknownTickerError(
@@ -160,12 +196,13 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
         return None
 
     # An event belongs to the first bar on or after its date; the extra place is for those that come after every bar.
-    splits, dividends = np.ones(len(printed) + 1), np.zeros(len(printed) + 1)
+    splits, (dividends, gains) = np.ones(len(printed) + 1), np.zeros((2, len(printed) + 1))
     for day, split in _events(charts, "splits", zone).items():
         if split["numerator"] > 0 and split["denominator"] > 0:
             splits[printed.index.searchsorted(day)] *= split["numerator"] / split["denominator"]
-    for day, dividend in _events(charts, "dividends", zone).items():
-        dividends[printed.index.searchsorted(day)] += dividend["amount"]
+    for kind, amounts in (("dividends", dividends), ("capitalGains", gains)):
+        for day, paid in _events(charts, kind, zone).items():
+            amounts[printed.index.searchsorted(day)] += paid["amount"]
     unsettled, coming_split = priced.index[len(printed) :], float(splits[-1])
     if coming_split != 1 and not _is_applied(coming_split, priced["close"].to_numpy()[len(printed) - 1 :], meta):
         splits[-1] = 1
@@ -181,7 +218,14 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
         and unsettled[0] >= market.first_unfinished(market.local(now), feed.step)
         and not (blanks > printed.index[-1]).any()
     )
-    return Reply(bars, market, blanks, resumed, coming_split)
+    listed = Listed(after=printed.index[0], dividend=_shares(dividends, printed), capital_gain=_shares(gains, printed))
+    return Reply(bars, market, blanks, resumed, coming_split, listed if feed.step == DAY else None)
+
+
+def _shares(amounts: Floats, printed: pd.DataFrame) -> dict[datetime, float]:
+    """Each amount paid, over the close before. No later split changes that."""
+    shares = amounts[:-1] / printed["close"].shift()
+    return {day.to_pydatetime(): share for day, share in shares[shares > 0].items()}
 
 
 def _rows(chart: Json, step: timedelta) -> pd.DataFrame:

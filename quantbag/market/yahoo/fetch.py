@@ -132,14 +132,10 @@ def next_open(
 ) -> pd.Timestamp | None:
     """The earliest time, in UTC, at which the bar after ``after_bar`` can open; None if the ticker is not cached.
 
-    It makes no request. A holiday outside the US is known only once a later bar is cached.
+    It makes no request. Where the exchange has no calendar, a holiday is known only once a later bar is cached.
     """
     wanted = Range.of(interval)
-    try:
-        entry = cache.load(cache.path_of(storage.workspace_root(workspace), _names([ticker])[0], wanted.feed.name))
-    except cache.DamagedError:
-        return None
-    if entry is None:
+    if (entry := _cached(ticker, wanted, workspace)) is None:
         return None
     market, step = entry.header.market, wanted.feed.step
     given = pd.Timestamp(after_bar).to_pydatetime()
@@ -153,6 +149,24 @@ def next_open(
     if step == DAY and market.kind == "FUTURE" and market.round_the_clock:
         opens -= 6 * HOUR  # Yahoo's day begins at midnight, but the contract's began the evening before.
     return pd.Timestamp(market.utc(opens))
+
+
+def is_awaited(ticker: str, *, interval: str = "1d", workspace: Workspace = None) -> bool:
+    """Whether a cached ticker is a mutual fund whose next price is not late yet. It makes no request."""
+    entry = _cached(ticker, Range.of(interval), workspace)
+    return entry is not None and _awaits_fund_price(entry)
+
+
+def _awaits_fund_price(entry: Entry) -> bool:
+    market = entry.header.market
+    return market.awaits_fund_price(entry.bars.index[-1].to_pydatetime(), market.local(clock.now().to_pydatetime()))
+
+
+def _cached(ticker: str, wanted: Range, workspace: Workspace) -> Entry | None:
+    try:
+        return cache.load(cache.path_of(storage.workspace_root(workspace), _names([ticker])[0], wanted.feed.name))
+    except cache.DamagedError:
+        return None
 
 
 def _names(tickers: str | Iterable[str]) -> list[str]:
@@ -207,7 +221,7 @@ def _serve(entry: Entry, wanted: Range, options: ReadOptions) -> tuple[pd.DataFr
     if rows.empty:
         raise _no_bars(entry, wanted)
     rows = rows.set_axis(_stamped(rows.index, entry, wanted))
-    forward = cache.adjusted_forward(rows)
+    forward = cache.with_listed(cache.adjusted_forward(rows), entry.header.listed)
     bars, found = check_bars(entry.header.ticker, forward, options)
     if bars["close"].equals(forward["adj_close"]):
         # Nothing was repaired. The checks guess a file's share count from all its bars, and here it is known.
@@ -229,6 +243,8 @@ def _freshness(entry: Entry, wanted: Range) -> Freshness:
 
 def _lateness(entry: Entry, wanted: Range) -> str:
     ticker, last = entry.header.ticker, wanted.show(entry.bars.index[-1])
+    if _awaits_fund_price(entry):
+        return f"{ticker}: no price since {last}. A mutual fund's comes some hours after the close."
     return {
         "stale": f"{ticker}: STALE PRICES. Yahoo's last finished bar is {last}, and a later one should exist.",
         "ended": f"{ticker}: prices END on {last}. It is delisted or halted, or Yahoo is stale.",

@@ -11,7 +11,7 @@ from quantbag.errors import DataError, TryAgainError
 from quantbag.market.yahoo import cache
 from quantbag.market.yahoo.cache import EVENTS, OHLC, Entry, Header
 from quantbag.market.yahoo.calendar import DAY, MINUTE
-from quantbag.market.yahoo.chart import FEEDS, Client, Feed, Reply, UnknownTickerError
+from quantbag.market.yahoo.chart import FEEDS, LONGEST_SPAN, Client, Feed, NotAskedError, Reply, UnknownTickerError
 from quantbag.market.yahoo.range import Range
 
 OVERLAP = 14 * DAY
@@ -47,14 +47,18 @@ def _load(path: Path) -> tuple[Entry | None, bool]:
         return None, True
 
 
-def _starts_earlier(header: Header, wanted: Range) -> bool:
-    start = wanted.first(header.market)
-    return header.start is not None and (start is None or start < header.start)
+def _starts_earlier(entry: Entry, wanted: Range) -> bool:
+    """No start stands for 99 years, which is the whole history of all but a few indices."""
+    header = entry.header
+    start, furthest = wanted.first(header.market), header.checked.replace(tzinfo=None) - LONGEST_SPAN
+    if header.start is None:
+        return start is not None and start < furthest and start < entry.bars.index[0] < furthest + 365 * DAY
+    return (start or furthest) < header.start
 
 
 def _is_due(entry: Entry, wanted: Range, insist: bool) -> bool:
     header, market, step = entry.header, entry.header.market, wanted.feed.step
-    if _starts_earlier(header, wanted):
+    if _starts_earlier(entry, wanted):
         return True
     moment = clock.now().to_pydatetime()
     now = market.local(moment)
@@ -82,7 +86,7 @@ def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted:
                 f"the cache was damaged, and was downloaded again (the old file is {cache.set_aside(path).name})"
             )
     else:
-        longer = _starts_earlier(old.header, wanted)
+        longer = _starts_earlier(old, wanted)
         start = wanted.first(old.header.market) if longer else old.header.start
         whole = longer or (feed.step == DAY and moment - old.header.audited >= AUDIT_EVERY)
         try:
@@ -91,6 +95,8 @@ def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted:
                 reply, whole = client.fetch(ticker, feed, _before(start, feed), moment), True
         except UnknownTickerError:
             reply = None
+        except NotAskedError:
+            raise
         except TryAgainError as error:
             held = f"{wanted.show(old.bars.index[0])} to {wanted.show(old.bars.index[-1])}"
             raise TryAgainError(
@@ -123,6 +129,7 @@ def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted:
         checked=moment,
         audited=audited,
         freshness=freshness,
+        listed=cache.relisted(old.header.listed if old else None, reply.listed if reply else None),
         notes=(*recent, *((moment, note) for note in notes))[-5:],
     )
     return Entry(header, bars)
