@@ -37,9 +37,9 @@ class Sweep:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row for each variant and model. ``variant`` is its place in ``results``."""
+        """A row for each variant and model, with that model's ``verdict``. ``variant`` is its place in ``results``."""
         rows = [
-            {"variant": number, **choice, "model": model, **figures, "verdict": result.verdict.value}
+            {"variant": number, **choice, "model": model, **figures, "verdict": _verdict_on(model, result)}
             for number, (choice, result) in enumerate(zip(self.choices, self.results, strict=True))
             for model, figures in result.summary.drop(study.BENCHMARK)[list(study.HEADLINE)].to_dict("index").items()
         ]
@@ -51,6 +51,12 @@ class Sweep:
         return min(
             self.results, key=lambda each: (each.verdict != "edge", each.evidence.returns["alpha_p"].fillna(1).min())
         )
+
+
+def _verdict_on(model: str, result: Result) -> str:
+    if result.verdict == "edge" and not result.evidence.returns.loc[model, "edge"]:
+        return "no_edge"
+    return result.verdict.value
 
 
 class Study(study.Spec):

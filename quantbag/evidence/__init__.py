@@ -1,19 +1,25 @@
-"""Is it luck? Forecast tests, intervals for returns, and a verdict that allows for every trial."""
+"""Is it luck? Forecast tests, intervals for returns, challenges, and a verdict that allows for every try."""
 
-from quantbag.evidence.assessment import Evidence, assess
+from quantbag.evidence.assessment import Evidence, assess, judge
+from quantbag.evidence.challenges import Doubt
+from quantbag.evidence.forward import ForwardTest, forward_test
+from quantbag.evidence.looks import Look
 from quantbag.evidence.ranges import expected_range, intervals
 from quantbag.evidence.trial import Alpha, Trial, alpha
-from quantbag.evidence.verdict import Judgement, Verdict, judge
+from quantbag.evidence.verdict import Verdict
 
 __all__ = [
     "Alpha",
+    "Doubt",
     "Evidence",
-    "Judgement",
+    "ForwardTest",
+    "Look",
     "Trial",
     "Verdict",
     "alpha",
     "assess",
     "expected_range",
+    "forward_test",
     "intervals",
     "judge",
 ]

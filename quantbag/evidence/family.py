@@ -4,7 +4,9 @@ Trials over much the same dates form a group, whose alphas are resampled togethe
 more than one. The groups' chances are then added, which holds however the groups depend on each other.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 from scipy.special import ndtri
@@ -46,11 +48,15 @@ class _Group:
 class Family:
     """Every trial that could have been called an edge, at 4 kB each."""
 
-    def __init__(self) -> None:
+    def __init__(self, *sources: Iterable[Bars], seed: int) -> None:
         self._groups: list[_Group] = []
         self._alone = 0
+        for bars in chain(*sources):
+            self._add(bars)
+        self._alone += sum(len(group.members) == 1 for group in self._groups)
+        self._crowds = [(len(group.members), group.luckiest(seed)) for group in self._groups if len(group.members) > 1]
 
-    def add(self, bars: Bars) -> None:
+    def _add(self, bars: Bars) -> None:
         influence = regress(bars).influence
         if influence is None:
             return
@@ -63,18 +69,14 @@ class Family:
         else:
             group.add(bars.times, influence)
 
-    def adjust(self, p: Floats, seed: int) -> Floats:
+    def adjust(self, p: Floats) -> Floats:
         """For each one-trial p-value, the chance that some trial reaches it when none has any alpha.
 
         A group's chance lies between p and p times its size. The upper bound takes over where the resamples run out,
         so enough evidence can outweigh any number of trials.
         """
         total = self._alone * p
-        for group in self._groups:
-            if len(group.members) == 1:
-                total = total + p
-                continue
-            luckiest = group.luckiest(seed)
+        for size, luckiest in self._crowds:
             as_lucky = len(luckiest) - np.searchsorted(luckiest, -ndtri(p))
-            total = total + np.clip((as_lucky + 1) / (len(luckiest) + 1), p, len(group.members) * p)
+            total = total + np.clip((as_lucky + 1) / (len(luckiest) + 1), p, size * p)
         return np.clip(total, p, 1.0)

@@ -14,8 +14,11 @@ from quantbag.timing import Floats, Ints
 
 MCS_SIZE, MCS_RESAMPLES = 0.05, 1000
 MIN_TICKERS = 3
+PLAIN_BIAS = 3
+"""In standard errors."""
 FIGURES = (
-    *("mse", "baseline_mse", "r2_oos", "r2_zero", "clark_west_t", "clark_west_p"),
+    *("mse", "baseline_mse", "r2_oos", "r2_zero", "clark_west_t", "clark_west_p", "bias", "bias_t"),
+    "share_up",
     *("hit_rate", "hit_rate_by_chance", "hit_rate_t", "hit_rate_p", "rank_ic", "rank_ic_t", "rank_ic_p"),
 )
 PAIR_COLUMNS = ("model", "rival", "mse_difference", "dm_t", "dm_p")
@@ -73,12 +76,28 @@ def compare_forecasts(
     return table, pd.DataFrame(pairs, columns=PAIR_COLUMNS)
 
 
+def biases(figures: pd.DataFrame) -> list[str]:
+    """A note on each model whose forecasts are plainly too high or too low, from the table by model."""
+    notes = []
+    for model, own in figures[figures["bias_t"].abs() >= PLAIN_BIAS].iterrows():
+        side = "" if pd.isna(own["share_up"]) else f", and {own['share_up']:.1%} of them call a rise"
+        notes.append(
+            f"{model}: Its forecasts are biased: on average they are {abs(own['bias']):.2g} too "
+            f"{'high' if own['bias'] > 0 else 'low'}{side}."
+        )
+    return notes
+
+
 def _figures(scored: _Scored, horizon: int, probabilities: bool, is_score: bool) -> dict[str, float]:
     zero = 0.5 if probabilities else 0.0
     figures = {"n_forecasts": len(scored.date), **dict.fromkeys(FIGURES, np.nan)}
     if len(scored.date):
         figures |= {} if is_score else _accuracy(scored, horizon, zero)
-        figures |= _direction(scored, horizon, zero) | _rank_ic(scored, horizon)
+        figures |= _rank_ic(scored, horizon)
+        if probabilities or scored.actual.min() < 0:  # A label such as volatility has no direction.
+            figures |= _direction(scored, horizon, zero)
+        else:
+            figures["r2_zero"] = np.nan
     if probabilities:
         cells = np.bincount(2 * (scored.forecast > zero) + (scored.actual > zero), minlength=4).tolist()
         figures["error_rate"] = 1 - figures["hit_rate"]
@@ -98,6 +117,8 @@ def _accuracy(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
         "r2_zero": 1 - mse / (zero_mse or np.nan),
         "clark_west_t": clark_west.t,
         "clark_west_p": clark_west.p,
+        "bias": float((scored.forecast - scored.actual).mean()),
+        "bias_t": scored.test(scored.forecast - scored.actual, horizon).t,
     }
 
 
@@ -118,6 +139,7 @@ def _direction(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
         t = test.mean / float(np.maximum(test.error, error))
         p = stdtr(test.freedom, -t)
     return {
+        "share_up": calls,
         "hit_rate": float((called == rose).mean()),
         "hit_rate_by_chance": calls * rises + (1 - calls) * (1 - rises),
         "hit_rate_t": t,

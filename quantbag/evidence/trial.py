@@ -1,5 +1,6 @@
 """A trial, and its alpha over the comparator that needs no forecast."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,6 +36,13 @@ class Trial:
     returns: pd.DataFrame
     horizon: int = 1
     tradable: bool = True
+
+    def digest(self) -> str:
+        """The same for the same returns on the same bars, whatever they are called."""
+        bars = bars_of(self)
+        # Another library's model may repeat itself only to rounding. Adding 0 turns -0.0 into 0.0.
+        values = np.round([bars.net, bars.excess, bars.comparator], 8) + 0.0
+        return hashlib.sha256(bars.times.astype("<i8").tobytes() + values.astype("<f8").tobytes()).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)

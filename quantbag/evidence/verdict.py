@@ -1,21 +1,21 @@
-"""The verdict, and the sentence that states it."""
+"""The verdict on each model, and the words that state it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from quantbag import timing
-from quantbag.evidence.family import Family
-from quantbag.evidence.trial import Alpha, Bars, Trial, alpha, bars_of
+from quantbag.evidence.challenges import Outcome
+from quantbag.evidence.looks import Hurdle
+from quantbag.evidence.trial import Alpha, Bars, Trial, log_growth
+from quantbag.timing import Floats
 
-LEVEL = 0.05
 POWER = 0.8
 MIN_BARS, MIN_LABELS = 250, 30
-_P_GRID = np.geomspace(1e-10, LEVEL, 1000)
+MOST_NAMED = 3
 
 
 class Verdict(StrEnum):
@@ -24,123 +24,132 @@ class Verdict(StrEnum):
     too_short = "too_short"
 
 
-@dataclass(frozen=True, eq=False)
-class Judgement:
-    """The verdict on a run's models, after allowing for ``trials`` trials. ``best`` is the model it speaks of.
-
-    ``returns`` is by model: ``alpha`` and ``detectable_alpha`` as fractions a year, ``beta``, ``alpha_t``, the
-    one-sided ``alpha_p`` and ``alpha_p_adjusted``, ``ruined`` and ``edge``.
-    """
-
-    verdict: Verdict
-    sentence: str
-    trials: int
-    best: str
-    returns: pd.DataFrame
-
-
 @dataclass(frozen=True)
-class _Case:
+class Case:
     """All that decides one model's verdict."""
 
     model: str
     trial: Trial
     bars: Bars
     fit: Alpha
-    p_adjusted: float
-    p_needed: float
+    hurdle: Hurdle
+    outcomes: Sequence[Outcome]
 
     @property
     def short(self) -> bool:
         return len(self.bars.net) < max(MIN_BARS, MIN_LABELS * self.trial.horizon)
 
     @property
+    def significant(self) -> bool:
+        return bool(self.hurdle.clears(np.array([self.fit.p]))[0])
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if not outcome.passed]
+
+    @property
     def edge(self) -> bool:
-        return self.p_adjusted <= LEVEL and self.trial.tradable and not (self.short or self.bars.ruined)
+        return self.significant and not self.short and not self.failures
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.edge if self.edge else Verdict.too_short if self.short else Verdict.no_edge
 
     @property
     def detectable(self) -> float:
         """The alpha a year that this test would find four times in five."""
-        return float(self.fit.error * (stdtrit(self.fit.freedom, POWER) - stdtrit(self.fit.freedom, self.p_needed)))
+        freedom = self.fit.freedom
+        return float(self.fit.error * (stdtrit(freedom, POWER) - stdtrit(freedom, self.hurdle.p_needed)))
 
 
-def judge(
-    trials: Mapping[str, Trial], others: Sequence[Trial] = (), *, seed: int = 0, n_trials: int | None = None
-) -> Judgement:
-    """Whether any of ``trials``, by model name, has a net alpha significant at 5% after allowing for ``others`` too.
-
-    ``n_trials`` is the count to state, where two of the models are one trial; it does not change the test.
-    """
-    return judge_bars(trials, map(bars_of, others), seed, n_trials or len(trials) + len(others))
-
-
-def judge_bars(trials: Mapping[str, Trial], others: Iterable[Bars], seed: int, n_trials: int) -> Judgement:
-    """``judge``, reading the other trials once and keeping none of them."""
-    bars = {model: bars_of(trial) for model, trial in trials.items()}
-    fits = {model: alpha(trial) for model, trial in trials.items()}
-    family = Family()
-    for source in (bars.values(), others):
-        for member in source:
-            family.add(member)
-    adjusted = family.adjust(np.concatenate([[fit.p for fit in fits.values()], _P_GRID]), seed)
-    p_needed = float(_P_GRID[adjusted[len(fits) :] <= LEVEL].max(initial=_P_GRID[0]))
-    cases = [
-        _Case(model, trials[model], bars[model], fits[model], float(p), p_needed)
-        for model, p in zip(trials, adjusted, strict=False)
-    ]
-    best = max(cases, key=lambda case: (case.edge, not case.short, not case.bars.ruined, case.fit.t))
-    verdict = Verdict.edge if best.edge else Verdict.too_short if best.short else Verdict.no_edge
-    rows = [
-        {
-            "alpha": case.fit.alpha,
-            "beta": case.fit.beta,
-            "alpha_t": case.fit.t,
-            "alpha_p": case.fit.p,
-            "alpha_p_adjusted": case.p_adjusted,
-            "detectable_alpha": case.detectable,
-            "ruined": case.bars.ruined,
-            "edge": case.edge,
-        }
-        for case in cases
-    ]
-    table = pd.DataFrame(rows, index=pd.Index(list(trials), name="model"))
-    return Judgement(verdict, _sentence(best, len(cases), n_trials), n_trials, best.model, table)
-
-
-def _sentence(best: _Case, n_models: int, n_trials: int) -> str:
+def sentence(best: Case, cases: Sequence[Case], n_trials: int) -> str:
+    """Every reason for the verdict on ``best``, then any guard that overrode or prevented another model's test."""
     trials = counted(n_trials, "trial")
     if best.short:
         n_bars = len(best.bars.net)
-        return (
+        opening = (
             f"Too short to judge: {counted(n_bars, 'out-of-sample bar')} and "
             f"{counted(n_bars // best.trial.horizon, 'non-overlapping label')}, where a verdict needs {MIN_BARS} and "
-            f"{MIN_LABELS} ({trials} so far)."
+            f"{MIN_LABELS} ({trials} so far)"
         )
-    model = f"the best model, {best.model}," if n_models > 1 else best.model
-    earns = f"{model} has a net alpha of {_percent(best.fit.alpha, '+')} a year against always being long"
-    p = "p < 0.001" if best.p_adjusted < 0.001 else f"p = {p_digits(best.p_adjusted)}"
-    if best.edge:
-        return f"Edge: {earns}, which luck is unlikely to explain ({p} after allowing for {trials})."
-    if not best.trial.tradable:
-        reason = f"{earns}, but on same-close fills, which cannot be traded ({trials} so far)"
+        clauses = [f"besides, {best.model} fails {failure(each)}" for each in best.failures if not _of_test(each)]
+        return "; ".join([opening, *clauses]) + "."
+
+    model = f"the best model, {best.model}," if len(cases) > 1 else best.model
+    clauses = [f"it fails {failure(each)}" for each in best.failures if not _of_test(each)]
+    if best.fit.obstacle:
+        opening = f"{model} {best.fit.obstacle} ({trials} so far)"
     elif best.bars.ruined:
-        reason = f"{model} lost all or nearly all of its capital ({trials} so far)"
-    elif best.fit.obstacle:
-        reason = f"{model} {best.fit.obstacle} ({trials} so far)"
+        opening = f"{model} has no alpha to speak of ({trials} so far)"
     else:
-        reading = "which luck could explain" if best.fit.alpha > 0 else "which is no gain"
-        reason = f"{earns}, {reading} ({p} after allowing for {trials})"
-    missed = _missed(best)
-    limit = f"; this much data could have missed an alpha of up to {_percent(missed)} a year" if missed > 0 else ""
-    return f"No edge: {reason}{limit}."
+        opening = f"{model} {_earnings(best)}, {_luck(best, trials)}"
+        if best.significant and clauses:
+            clauses[0] = f"but that is overridden, as {clauses[0]}"
+    if not best.significant and (missed := _missed(best)) > 0:
+        clauses.append(f"this much data could have missed an alpha of up to {_percent(missed)} a year")
+    guarded = [case for case in cases if case is not best and case.failures and not case.short]
+    for case in guarded[:MOST_NAMED]:
+        overridden = " passes the test of luck, but" * case.significant
+        clauses.append(f"{case.model}{overridden} fails {failure(case.failures[0])}")
+    if len(guarded) > MOST_NAMED:
+        clauses.append(f"{len(guarded) - MOST_NAMED} more fail a challenge")
+    return "; ".join([f"{'Edge' if best.edge else 'No edge'}: {opening}", *clauses]) + "."
 
 
-def _missed(case: _Case) -> float:
+def failure(outcome: Outcome) -> str:
+    """Words that follow "fails"."""
+    why = outcome.doubt
+    if outcome.rerun:
+        why = f"without {why}, its alpha is {_percent(outcome.alpha, '+')} a year, at {_p(outcome.alpha_p_adjusted)}"
+    return f"the challenge '{outcome.challenge}' ({why})"
+
+
+def next_try(best: Case) -> str:
+    """The bar for the next look, as a p-value, and as the t and alpha that would reach it on returns like these."""
+    p, look, fit = best.hurdle.p_needed_next, best.hurdle.look.latest + 1, best.fit
+    t = -ndtri(p) if fit.obstacle else -stdtrit(fit.freedom, p)
+    size = "" if fit.obstacle or best.bars.ruined else f", or here an alpha of {_percent(t * fit.error, '+')} a year"
+    return (
+        f"The next try, with other settings or on newer bars, is look {look:,}: one model would need its own p to be "
+        f"{_small(p)} or less, which is a t of about {t:.1f}{size}."
+    )
+
+
+def _of_test(outcome: Outcome) -> bool:
+    return outcome.challenge == "nothing to test"
+
+
+def _earnings(case: Case) -> str:
+    """Alpha is often read as the return above holding, so the two returns stand beside it."""
+    bars, per_year = case.bars, timing.bars_per_year(case.trial.returns.index)
+
+    def yearly(returns: Floats) -> str:
+        return _percent(float(np.expm1(min(log_growth(returns).mean() * per_year, 50))), "+")
+
+    return (
+        f"has a net alpha of {_percent(case.fit.alpha, '+')} a year (the return that its exposure to the market does "
+        f"not explain: in all it made {yearly(bars.net)} a year, and always being long "
+        f"{yearly(bars.comparator + bars.net - bars.excess)})"
+    )
+
+
+def _luck(case: Case, trials: str) -> str:
+    hurdle = case.hurdle
+    adjusted = hurdle.adjusted(case.fit.p)
+    p = "p < 0.001" if adjusted < 0.001 <= hurdle.level else _p(adjusted)
+    reading = "luck is unlikely to explain" if case.significant else "luck could explain"
+    return (
+        f"which {reading if case.fit.alpha > 0 else 'is no gain'} ({p} after allowing for {trials}, where look "
+        f"{hurdle.look.number:,} needs {_small(hurdle.level)} or less)"
+    )
+
+
+def _missed(case: Case) -> float:
     """The detectable alpha; for a model with nothing to test, that of one as volatile as the comparator."""
     if not case.fit.obstacle:
         return case.detectable
     error = case.bars.comparator.std() / len(case.bars.net) ** 0.5 * timing.bars_per_year(case.trial.returns.index)
-    return float(error * (ndtri(POWER) - ndtri(case.p_needed)))
+    return float(error * (ndtri(POWER) - ndtri(case.hurdle.p_needed)))
 
 
 def counted(n: int, noun: str) -> str:
@@ -149,6 +158,14 @@ def counted(n: int, noun: str) -> str:
 
 def _percent(fraction: float, sign: str = "") -> str:
     return f"{fraction:{sign},.{1 if abs(fraction) >= 0.01 else 2}%}"
+
+
+def _p(p: float) -> str:
+    return "p < 0.00000001" if p < 1e-8 else f"p = {p_digits(p) if p >= 0.01 else _small(p)}"
+
+
+def _small(p: float) -> str:
+    return np.format_float_positional(p, precision=2, fractional=False, trim="-")
 
 
 def p_digits(p: float) -> str:

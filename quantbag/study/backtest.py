@@ -1,8 +1,9 @@
 """Forecasts traded: each model's book, beside its comparator's and the benchmark's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from quantbag import portfolio, timing
 from quantbag.errors import StudyError
 from quantbag.evidence import Trial
 from quantbag.forecast import Prediction
-from quantbag.market import MarketData
+from quantbag.market import MarketData, Prices
 from quantbag.portfolio import Book, Costs, Positions
+from quantbag.study.readings import curves_of, trial_of, worse
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Backtest:
     """Act on each decision this many bars late, to stress it."""
     cost_multiple: float = 1
     """Charge this many times the costs for the same weights, likewise."""
+    original: "Backtest | None" = None
+    """The backtest whose weights this one trades again, under a doubt."""
 
     @property
     def index(self) -> pd.DatetimeIndex:
@@ -38,11 +42,15 @@ class Backtest:
 
     @cached_property
     def books(self) -> dict[str, Book]:
+        if self.original:
+            return self._again(self.original.books)
         return {model: self._simulate(self._weights(model)) for model in self.predictions}
 
     @cached_property
     def comparators(self) -> dict[str, Book]:
         """Always long, with the model's own eligible tickers, rebalancing, sizing and costs. Like models share one."""
+        if self.original:
+            return self._again(self.original.comparators)
         books: dict[str, Book] = {}
         for model, own in self.predictions.items():
             twin = next((other for other in books if self._trade_alike(model, other)), None)
@@ -70,23 +78,36 @@ class Backtest:
         return portfolio.simulate(prices, weights, costs=self.costs, cash=self.cash, fill=self.fill)
 
     @cached_property
+    def readings(self) -> list[dict[str, pd.DataFrame]]:
+        """Each model's curves on the prices as loaded, and then, if any move is doubtful, with those taken out."""
+        prices = self.market.traded
+        each = [self] if prices.doubts.empty else [self, self.under(prices.without_doubts())]
+        return [{model: curves_of(book, run.comparators[model]) for model, book in run.books.items()} for run in each]
+
+    @cached_property
+    def curves(self) -> dict[str, pd.DataFrame]:
+        """``equity``, ``gross_equity`` and ``always_long``, on the reading that is worse for the model."""
+        return {model: worse(*(reading[model] for reading in self.readings)) for model in self.books}
+
+    @cached_property
     def trials(self) -> dict[str, Trial]:
-        rate = self.costs.risk_free
+        return self.trials_of(self.curves)
+
+    def trials_of(self, curves: Mapping[str, pd.DataFrame]) -> dict[str, Trial]:
+        horizons = {model: each.labels.horizon for model, each in self.predictions.items()}
         return {
-            model: Trial(
-                f"{self.name}/{model}",
-                pd.DataFrame(
-                    {
-                        "net": portfolio.excess_returns(book.equity, 0.0),
-                        "excess": portfolio.excess_returns(book.equity, rate),
-                        "comparator": portfolio.excess_returns(self.comparators[model].equity, rate),
-                    }
-                ),
-                self.predictions[model].labels.horizon,
-                tradable=self.fill != "same_close",
-            )
-            for model, book in self.books.items()
+            model: trial_of(f"{self.name}/{model}", own, self.costs, horizons[model], self.fill)
+            for model, own in curves.items()
         }
+
+    def under(self, prices: Prices | None = None, **changes: Any) -> "Backtest":
+        """The same weights, traded at other ``prices`` or on other terms."""
+        market = self.market if prices is None else replace(self.market, traded=prices)
+        return replace(self, market=market, original=self, delay_bars=0, **changes)
+
+    def _again(self, books: Mapping[str, Book]) -> dict[str, Book]:
+        again = {key: self._simulate(book.weights) for key, book in {id(book): book for book in books.values()}.items()}
+        return {model: again[id(book)] for model, book in books.items()}
 
     @property
     def decided(self) -> pd.DataFrame:

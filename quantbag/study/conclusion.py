@@ -1,50 +1,61 @@
-"""From runs to results: each is recorded, then judged in the light of every other trial."""
+"""From runs to results: each is recorded, then challenged, and judged in the light of every other trial and look."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from quantbag import evidence
-from quantbag.evidence import Evidence, Trial, Verdict
-from quantbag.study.backtest import Backtest
+from quantbag.evidence import Look, Trial
+from quantbag.study.challenges import raise_doubts
 from quantbag.study.result import HEADLINE, Result
 from quantbag.study.run import Run, versions
 from quantbag.workspace.registry import Recorded, Registry
 
-DOUBTFUL_OPENS = 0.05
 SCORED = ["time", "model", "forecast", "baseline", "actual"]
 
 
-def conclude(runs: Sequence[Run], root: Path | None, *, once: bool = False) -> list[Result]:
-    """Record the runs, then judge each against them all and every other trial in the workspace.
+def conclude(runs: Sequence[Run], root: Path | None, *, once: bool = False, look: bool = True) -> list[Result]:
+    """Record the runs as one look, then judge each against them all and every other trial in the workspace.
 
-    With ``once``, a run that repeats a recorded one exactly is not recorded again.
+    With ``once``, a run that repeats a recorded one exactly is not recorded again. ``look`` is False where the caller
+    will show an earlier verdict in place of this one: it then spends none of the 5%, and is not stored.
     """
     if root is None:
-        trials = {identity: run.backtest.trials[model] for run in runs for model, identity in run.identities.items()}
-        return [
-            _assess(run, [trial for key, trial in trials.items() if key not in run.identities.values()], len(trials))
-            for run in runs
-        ]
-    registry = Registry(root)
-    recorded = [_record(registry, run, once) for run in runs]
+        return _among_themselves(runs)
+    registry, within, recorded = Registry(root), None, []
+    for run in runs:
+        recorded.append(record := _record(registry, run, once, look, within))
+        within = record.look.number if record.opened else within
     # Each earlier run asks for the other trials again, so that it allows for the runs recorded after it.
-    recorded[:-1] = [_record(registry, run, once=True) for run in runs[:-1]]
+    recorded[:-1] = [registry.recorded(record.run_id) for record in recorded[:-1]]
     results = [
-        _assess(run, record.others, record.n_trials, record.run_id) for run, record in zip(runs, recorded, strict=True)
+        _assess(run, record.others, record.n_trials, record.look, record.run_id)
+        for run, record in zip(runs, recorded, strict=True)
     ]
     for result, record in zip(results, recorded, strict=True):
         summary = result.to_dict()
-        figures = {model: {key: row[key] for key in HEADLINE} for model, row in summary["models"].items()}
-        registry.conclude(
-            record.run_id, {key: summary[key] for key in ("verdict", "sentence", "trials")} | {"figures": figures}
-        )
+        shown = [key for key in HEADLINE if look or key != "alpha_p_adjusted"]
+        figures = {model: {key: row[key] for key in shown} for model, row in summary["models"].items()}
+        verdict = {key: summary[key] for key in (("verdict", "sentence", "trials", "look") if look else ("trials",))}
+        if look or not registry.run(record.run_id)["summary"]:  # A repeat of a record's first step keeps its verdict.
+            registry.conclude(record.run_id, verdict | {"figures": figures})
     return results
 
 
-def _record(registry: Registry, run: Run, once: bool) -> Recorded:
+def _among_themselves(runs: Sequence[Run]) -> list[Result]:
+    """With no workspace, the runs are the first look and all the trials."""
+    owns = [
+        {(run.identities[model], each.digest()): each for model, each in run.backtest.trials.items()} for run in runs
+    ]
+    trials = {key: trial for own in owns for key, trial in own.items()}
+    return [
+        _assess(run, [trial for key, trial in trials.items() if key not in own], len(trials), Look())
+        for run, own in zip(runs, owns, strict=True)
+    ]
+
+
+def _record(registry: Registry, run: Run, once: bool, look: bool, within: int | None) -> Recorded:
     settings = run.spec.model_dump(mode="json", exclude={"jobs", "scheduler", "cache_mb"})
     return registry.record(
         name=run.spec.name,
@@ -52,13 +63,16 @@ def _record(registry: Registry, run: Run, once: bool) -> Recorded:
         fingerprint=run.market.fingerprint,
         versions=versions(),
         identities=run.identities,
+        former=run.former_identities,
         trials=run.backtest.trials,
-        market=run.forecasting.signature,
+        market=run.prices.close.pct_change(fill_method=None).mean(axis=1).fillna(0),
         once=once,
+        look=look,
+        within=within,
     )
 
 
-def _assess(run: Run, others: Sequence[Trial], n_trials: int, run_id: int | None = None) -> Result:
+def _assess(run: Run, others: Sequence[Trial], n_trials: int, look: Look, run_id: int | None = None) -> Result:
     predictions = run.backtest.predictions
     found = evidence.assess(
         pd.concat(each.table(model)[SCORED] for model, each in predictions.items()),
@@ -67,28 +81,7 @@ def _assess(run: Run, others: Sequence[Trial], n_trials: int, run_id: int | None
         horizon=max(each.labels.horizon for each in predictions.values()),
         probabilities=any(each.labels.probabilities for each in predictions.values()),
         n_trials=n_trials,
+        look=look,
+        doubts=raise_doubts(run),
     )
-    return Result(run, _unless_opens_are_copied(found, run.backtest, others), run_id)
-
-
-def _unless_opens_are_copied(found: Evidence, each: Backtest, others: Sequence[Trial]) -> Evidence:
-    """Opens copied on too few days to be refused still let a model harvest the bid-ask bounce of the closes.
-
-    So an edge must also survive filling at the close wherever an open equals the close before.
-    """
-    prices = each.market.traded
-    if found.verdict != Verdict.edge or each.fill != "next_open":
-        return found
-    repeated = prices.repeated_opens()
-    share = repeated.sum(axis=None) / prices.close.count().sum()
-    if share < DOUBTFUL_OPENS:
-        return found
-    strict = replace(each, market=replace(each.market, traded=replace(prices, open=prices.open.mask(repeated))))
-    survives = found.returns["edge"] & evidence.judge(strict.trials, others).returns["edge"]
-    if survives[found.best]:
-        return replace(found, returns=found.returns.assign(edge=survives))
-    sentence = (
-        f"No edge: the alpha of {found.best} rests on fills at opens that equal the close before ({share:.0%} of all) "
-        f"and may be copied, and is not significant without them (trials so far: {found.trials:,})."
-    )
-    return replace(found, verdict=Verdict.no_edge, sentence=sentence, returns=found.returns.assign(edge=False))
+    return Result(run, found, run_id)

@@ -16,9 +16,10 @@ from sklearn.base import clone
 
 from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, run_job
 from quantbag.forecast.splits import Span, Split
+from quantbag.study.same_code import FITTING_CODE
 from quantbag.study.spec import Spec
 from quantbag.study.workers import Task, workers
-from quantbag.workspace.digest import code_version, digest
+from quantbag.workspace.contents import contents_of
 from quantbag.workspace.fits import FitCache
 
 Progress = Callable[[int, int], None]
@@ -49,7 +50,7 @@ def fit_all(
         addresses = _Addresses(datasets)
         for number, job in enumerate(jobs):
             keys[number] = key, tested = addresses.of(job) if cache.active else (b"", b"")
-            arrays = cache.get(key) or {}
+            arrays = (cache.get(key) if key else None) or {}
             stored = Fit.from_arrays(arrays)
             has_trees = stored.trees is not None
             if arrays and arrays["tested"].tobytes() == tested and (job.unfinished or not has_trees):
@@ -66,7 +67,8 @@ def fit_all(
         with closing(pool.run(tasks, datasets)) as finished:
             for done, (number, fit) in enumerate(finished, 1):
                 key, tested = keys[number]
-                cache.put(key, fit.to_arrays() | {"tested": np.frombuffer(tested, np.uint8)})
+                if key:
+                    cache.put(key, fit.to_arrays() | {"tested": np.frombuffer(tested, np.uint8)})
                 fits[number] = replace(fit, trees=None)
                 if progress:
                     progress(done, len(tasks))
@@ -74,18 +76,26 @@ def fit_all(
 
 
 class _Addresses:
-    """A job's cache key, which covers all that decides its fit, and a digest of the rows that it is asked about."""
+    """A job's cache key, which covers all that decides its fit, and a digest of the rows that it is asked about.
+
+    Both are empty where something that decides the fit cannot be known.
+    """
 
     def __init__(self, datasets: Mapping[str, Dataset]) -> None:
         self._datasets = datasets
-        self._code = [code_version("ensembles", "forecast"), np.__version__, numba.__version__, sklearn.__version__]
+        self._code = [FITTING_CODE, np.__version__, numba.__version__, sklearn.__version__]
         self._learners: dict[str, str] = {}
         self._span: tuple[str, Split, int, bool] | None = None
 
     def of(self, job: Job) -> tuple[bytes, bytes]:
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
-            self._learners[job.model] = digest([replace(job.learner, curve_size=None), self._code], versions=True)
+            found = contents_of([replace(job.learner, curve_size=None), self._code])
+            self._learners[job.model] = "" if found.opaque else found.digest
+            if found.opaque:
+                log.info("The fits of %s are not cached, as it can reach %s.", job.model, found.opaque)
+        if not self._learners[job.model]:
+            return b"", b""
         if (span := (job.group, job.split, job.fold, job.forecasts)) != self._span:
             train, test = job.train(self._datasets[job.group]), job.test(self._datasets[job.group])
             self._span = span

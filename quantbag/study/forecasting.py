@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from quantbag import forecast as fc
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.market import MarketData, Prices
 from quantbag.study.fitting import FitCount, Progress, fit_all
-from quantbag.study.identity import feature_signature
+from quantbag.study.leaks import Leaks
 from quantbag.study.spec import Spec
 
 POOL = "all tickers"
@@ -28,8 +27,8 @@ class Forecasting:
     learners: dict[str, fc.Learner]
     training: fc.Training
     count: FitCount
-    signature: pd.Series
-    """A number a bar by which the same data are recognised again, whatever bars follow."""
+    leaks: dict[str, str]
+    """Why a model seems to have seen the future, for those that do."""
     first_rows: dict[str, int]
     """Where each model could have started alone."""
 
@@ -46,7 +45,7 @@ def forecast(spec: Spec, market: MarketData, root: Path | None, progress: Progre
 
     fits: list[tuple[fc.Job, fc.Fit]] = []
     names: dict[str, Sequence[str]] = {}
-    computed, signature = 0, prices.close.pct_change().mean(axis=1).fillna(0)
+    computed, leaks = 0, Leaks(spec, prices)
     for features, alike in sharing.items():
         walk, data = make_walk(spec, prices), fc.build_dataset(features, labels, market)
         places = group_rows(spec, prices, data)
@@ -64,19 +63,19 @@ def forecast(spec: Spec, market: MarketData, root: Path | None, progress: Progre
             predictions[name], names[name] = fc.gather(prices, labels, data, places, own), data.names
         fits += zip(jobs, (fit.without_forecasts() for fit in done), strict=True)
         computed += count.computed
-        if any(feature.function or feature.ticker for feature in features):
-            signature = feature_signature(signature, data, walk.first)
+        leaks.screen_features(features, data, list(alike))
     for model in spec.models:
         if model.combines:
             predictions[model.name] = _combination(spec, model, predictions)
 
+    leaky = leaks.by_model(predictions)
     first_rows = {model.name: _first_row(model, predictions[model.name]) for model in spec.models}
     start = max(*first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
     predictions = {model.name: predictions[model.name].since(start) for model in spec.models}
     for model in spec.models:
         _first_row(model, predictions[model.name], f" from {prices.stamp(prices.index[start])}, when testing starts")
     training, count = fc.Training(fits, names, prices.index), FitCount(computed, len(fits) - computed)
-    return Forecasting(predictions, learners, training, count, signature, first_rows)
+    return Forecasting(predictions, learners, training, count, leaky, first_rows)
 
 
 def make_labels(spec: Spec, market: MarketData) -> fc.Labels:

@@ -1,35 +1,81 @@
-"""What makes a model under a study's settings a trial of its own, and what makes its data the same data."""
+"""What makes a model under a study's settings a strategy of its own. Only a change to that starts a forward record.
 
-from collections.abc import Mapping
-from typing import Any
+Data are no part of it: not the prices, their tickers, or a table's rows. The registry tells those apart by returns.
+"""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from quantbag.forecast import Dataset, Forecasts, Learner, Model
+from quantbag.forecast import Forecasts, Learner, Model
 from quantbag.market import Prices
+from quantbag.settings import Settings
 from quantbag.study.spec import Spec
 from quantbag.workspace.digest import digest
+from quantbag.workspace.strategy import strategy_digest
 
-_NO_PART_OF_A_TRIAL = {
+if TYPE_CHECKING:
+    from quantbag.study.run import Run
+
+_NO_PART_OF_A_STRATEGY = {
     *("name", "prices", "tickers", "exclude", "benchmark", "start", "interval", "read", "models", "n_estimators"),
-    *("folds", "curve_estimators", "cash", "jobs", "scheduler", "cache_mb"),
+    *("folds", "curve_estimators", "cash", "jobs", "scheduler", "cache_mb", "vouch", "factors"),
 }
-"""Settings that change no return, or that enter a trial's identity by their effect."""
+"""Settings that change no return, that choose the data, or that enter the identity by their effect."""
 _OF_FEATURES = {"lags", "volume_lags", "features"}
 _OF_FITTING = {*_OF_FEATURES, "target", "pooled", "seed", "min_train", "refit_every", "window"}
+_FORMER_DEFAULTS = {"spread_bps": 0, "max_participation": None, "rebalance_every": 1}
+"""What version 1 of the stored formats left out of an identity, being the defaults of the time."""
+_Table = TypeVar("_Table", bound=Settings)
 
 
-def identities(spec: Spec, prices: Prices, learners: Mapping[str, Learner]) -> dict[str, str]:
-    """By model, a digest of all that makes it a trial of its own, but for the prices' values and last bar."""
-    defaults = Spec()
+def identities(spec: Spec, learners: Mapping[str, Learner]) -> dict[str, str]:
+    """By model, a digest of its strategy."""
 
     def shared(model: Model) -> str:
-        unused = _NO_PART_OF_A_TRIAL | (_OF_FITTING if model.unfitted else _OF_FEATURES if model.features else set())
-        given = dict(spec) | {"positions": spec.positions_of(model)}
-        settings = {key: value for key, value in given.items() if key not in unused and value != getattr(defaults, key)}
+        given = dict(spec) | {"positions": model.positions or spec.positions}
+        return strategy_digest([_settings(given, model), spec.costs.impact and spec.cash])
+
+    return _by_model(spec, learners, shared, strategy_digest)
+
+
+def former_identities(spec: Spec, prices: Prices, learners: Mapping[str, Learner]) -> dict[str, str]:
+    """What version 1 of the registry and of the signal log hold for the same models, so that those go on."""
+
+    def shared(model: Model) -> str:
+        tables = {"positions": _as_formerly(model.positions or spec.positions), "costs": _as_formerly(spec.costs)}
+        settings = _settings(dict(spec) | tables, model)
         return digest([settings, prices.tickers, str(prices.index[0]), spec.costs.impact and spec.cash])
 
+    return _by_model(spec, learners, shared, digest)
+
+
+def record_identity(run: "Run") -> str:
+    """What a forward record keeps to: the strategies, and what the settings choose of the data."""
+    spec = run.spec
+    listed = sorted(spec.tickers) if run.prices.members is None else []
+    return digest([run.identities, listed, sorted(spec.exclude), spec.start, spec.interval])
+
+
+def former_record_identity(run: "Run") -> str:
+    return digest(run.former_identities)
+
+
+def _settings(given: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """Defaults are left out, so that a release that adds a setting changes no identity."""
+    unused = _NO_PART_OF_A_STRATEGY | (_OF_FITTING if model.unfitted else _OF_FEATURES if model.features else set())
+    defaults = dict(Spec())
+    return {key: value for key, value in given.items() if key not in unused and value != defaults[key]}
+
+
+def _as_formerly(table: _Table) -> _Table:
+    fields = type(table).model_fields
+    unsaid = [name for name, former in _FORMER_DEFAULTS.items() if name in fields and getattr(table, name) == former]
+    return table.model_copy(update={name: fields[name].default for name in unsaid})
+
+
+def _by_model(
+    spec: Spec, learners: Mapping[str, Learner], shared: Callable[[Model], str], of_parts: Callable[[Any], str]
+) -> dict[str, str]:
     def own(model: Model) -> str:
         parts: list[Any]
         if model.combines:
@@ -41,15 +87,6 @@ def identities(spec: Spec, prices: Prices, learners: Mapping[str, Learner]) -> d
         else:
             learner = learners[model.name]
             parts = [learner.estimator, learner.candidates, learner.auto_size, learner.seed, *model.features]
-        return digest(parts)
+        return of_parts(parts)
 
     return {model.name: digest([shared(model), own(model)]) for model in spec.models}
-
-
-def feature_signature(market: pd.Series, data: Dataset, first: int) -> pd.Series:
-    """The panel's mean return, plus the mean z-score of features that may read other data, scaled like a return."""
-    early = pd.DataFrame(data.between(0, first).X)
-    centres, spreads = early.mean().fillna(0), early.std().where(lambda spread: spread > 0, 1)
-    scores = sum(np.nan_to_num((data.X[:, column] - centres[column]) / spreads[column]) for column in early)
-    totals, counts = (np.bincount(data.row, weights, len(market)) for weights in (scores, None))
-    return market + market.iloc[:first].std() * totals / np.maximum(counts, 1) / np.sqrt(early.shape[1])

@@ -12,6 +12,7 @@ import pandas as pd
 
 from quantbag.errors import StudyError
 from quantbag.evidence import Evidence, Verdict
+from quantbag.evidence.forecasts import biases
 from quantbag.market import Prices
 from quantbag.market.prices import When
 from quantbag.portfolio import Book, Performance
@@ -22,11 +23,14 @@ from quantbag.study.fitting import FitCount
 from quantbag.study.run import Run
 from quantbag.study.saved import DIRECTION_FIGURES, FORMAT, Saved
 from quantbag.study.spec import BENCHMARK, Spec
-from quantbag.study.stress import Stress
+from quantbag.study.stress import FIGURES, Stress
 from quantbag.study.tables import TABLES
 from quantbag.workspace.tables import json_rows
 
-HEADLINE = ("mse", "r2_oos", "total_return", "cagr", "sharpe", "max_drawdown", "alpha", "alpha_p_adjusted")
+HEADLINE = (
+    *("mse", "r2_oos", "total_return", "cagr", "sharpe", "max_drawdown", "always_long_cagr"),
+    *("alpha", "alpha_p_adjusted"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +48,8 @@ class Result:
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
-        return f"{self.evidence.sentence}\n{self.summary[list(HEADLINE)].to_string(float_format='{:.4g}'.format)}"
+        table = self.summary.reindex(columns=HEADLINE).to_string(float_format="{:.4g}".format)
+        return f"{self.evidence.sentence}\n{table}\n{self.evidence.next_try}".rstrip()
 
     def _repr_html_(self) -> str:
         from quantbag import report
@@ -74,7 +79,32 @@ class Result:
     @property
     def notes(self) -> tuple[str, ...]:
         """What was done to the data, and what else a reader of the figures should know."""
-        return self.source.notes
+        return (
+            self.source.notes
+            if isinstance(self.source, Saved)
+            else (*self.source.notes, *biases(self.evidence.forecasts))
+        )
+
+    @property
+    def challenges(self) -> pd.DataFrame:
+        """Every doubt that was raised about a model, and whether the model came through it.
+
+        Returns
+        -------
+        A row for each ``challenge`` and ``model`` to which it applies. ``passed`` is False where it rules out an edge,
+        and ``doubt`` says what is in doubt. Where the same weights were traded again under the doubt, ``alpha``,
+        ``alpha_p_adjusted`` and ``total_return`` are of that rerun, and ``worth`` is the total return that it lost.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> prices = qb.sample_prices()
+        >>> tomorrow = qb.Forecasts(prices.close.pct_change().shift(-1))
+        >>> result = qb.Study(models={"vendor": tomorrow}).run(prices, workspace=None)
+        >>> result.challenges.query("not passed")["challenge"].tolist()
+        ['likely leak']
+        """
+        return self.evidence.challenges
 
     @property
     def fits(self) -> FitCount:
@@ -96,7 +126,10 @@ class Result:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each model and the benchmark. ``alpha`` and ``beta`` are against the always-long comparator."""
+        """A row for each model and the benchmark. ``alpha`` and ``beta`` are against the always-long comparator.
+
+        That comparator's own figures are ``always_long_total_return``, ``_cagr``, ``_sharpe`` and ``_max_drawdown``.
+        """
         if isinstance(self.source, Saved):
             return self.source.summary
         figures = periods.figures(self.performance)
@@ -111,7 +144,11 @@ class Result:
             for name, book in self.books.items()
         }
         forecasts = self.evidence.forecasts.rename(columns=DIRECTION_FIGURES)
-        table = figures.join([pd.DataFrame(trading).T, forecasts, self.evidence.returns])
+        comparators = self.by_time("always_long").assign(**{BENCHMARK: self.by_time("equity")[BENCHMARK]})
+        always_long = periods.figures(periods.performance(comparators, self.risk_free))[list(FIGURES)].drop(BENCHMARK)
+        table = figures.join(
+            [always_long.add_prefix("always_long_"), pd.DataFrame(trading).T, forecasts, self.evidence.returns]
+        )
         return table[[*HEADLINE, *table.columns.drop(list(HEADLINE))]].rename_axis("model")
 
     def between(self, start: When | None = None, end: When | None = None) -> pd.DataFrame:
@@ -178,6 +215,10 @@ class Result:
             "sentence": self.evidence.sentence,
             "best": self.evidence.best,
             "trials": self.evidence.trials,
+            "look": self.evidence.look,
+            "level": None if pd.isna(self.evidence.level) else self.evidence.level,
+            "next_try": self.evidence.next_try,
+            "challenges": json_rows(self.challenges),
             "pbo": None if pd.isna(self.evidence.pbo) else self.evidence.pbo,
             "fits": asdict(self.fits),
             "notes": list(self.notes),
@@ -246,7 +287,10 @@ class Result:
 
     @property
     def equity(self) -> pd.DataFrame:
-        """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is ``buy_and_hold``."""
+        """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is ``buy_and_hold``.
+
+        ``always_long`` is the equity of the model's comparator.
+        """
         return self.table("equity")
 
     @property

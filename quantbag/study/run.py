@@ -15,7 +15,7 @@ from quantbag.market import MarketData, Prices
 from quantbag.study.backtest import Backtest
 from quantbag.study.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
-from quantbag.study.identity import identities
+from quantbag.study.identity import former_identities, identities
 from quantbag.study.spec import BENCHMARK, Spec
 
 _LIBRARIES = ("quantbag", "numpy", "pandas", "scikit-learn", "numba", "arch")
@@ -38,7 +38,11 @@ class Run:
 
     @cached_property
     def identities(self) -> dict[str, str]:
-        return identities(self.spec, self.prices, self.forecasting.learners)
+        return identities(self.spec, self.forecasting.learners)
+
+    @cached_property
+    def former_identities(self) -> dict[str, str]:
+        return former_identities(self.spec, self.prices, self.forecasting.learners)
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
@@ -70,6 +74,11 @@ class Run:
             notes.append(f"The benchmark {spec.benchmark} is traded too. List it under exclude if it should not be.")
         if isinstance(spec.holdout, float):
             notes.append(f"The hold-out starts on {start}. It is a share of the bars, so that date moves with the end.")
+        if len(prices.doubts):
+            notes.append(
+                "Some price moves may be faults in the data. Each model's equity is, at every bar, the lower of its "
+                "values with and without them; the challenges say what they were worth."
+            )
         first_rows = self.forecasting.first_rows
         if len(set(first_rows.values())) > 1 and not spec.holdout:
             latest = max(first_rows, key=first_rows.__getitem__)

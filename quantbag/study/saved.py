@@ -12,6 +12,7 @@ import pandas as pd
 
 from quantbag.errors import StorageError
 from quantbag.evidence import Evidence, Verdict, forecasts
+from quantbag.evidence.assessment import challenge_table
 from quantbag.storage import check_format
 from quantbag.study.fitting import FitCount
 from quantbag.study.spec import BENCHMARK
@@ -84,6 +85,10 @@ class Saved:
             forecasts=tested[of_forecasts],
             pairs=pd.DataFrame(facts.get("pairs", []), columns=forecasts.PAIR_COLUMNS),
             pbo=np.nan if facts["pbo"] is None else facts["pbo"],
+            challenges=challenge_table(facts.get("challenges", [])),
+            look=facts.get("look", 1),
+            level=facts.get("level") or np.nan,
+            next_try=facts.get("next_try", ""),
         )
 
     @cached_property

@@ -119,6 +119,8 @@ class Spec(Settings):
     """What trading, shorting and borrowing cost."""
     cash: Annotated[float, Field(gt=0)] = 100_000
     """The starting capital."""
+    vouch: Names = ()
+    """Features' columns, or models, that you know to hold no leak, however well they predict."""
 
     jobs: int | None = None
     """Threads that fit at once; all cores by default. It never changes a result."""

@@ -73,8 +73,8 @@ def run_stress(
         if test == "shuffle":
             shuffled.append(alphas["alpha_t"].to_dict())
         else:
-            for model, book in rerun.books.items():
-                figures = portfolio.performance(book.equity, risk_free=run.spec.costs.risk_free)
+            for model, curves in rerun.curves.items():
+                figures = portfolio.performance(curves["equity"], risk_free=run.spec.costs.risk_free)
                 row = {"test": test, "variant": variant, "model": model} | {
                     key: getattr(figures, key) for key in FIGURES
                 }
@@ -108,8 +108,9 @@ def _reruns(run: Run, root: Path | None, seeds: int, shifts: int, shuffles: int)
         yield "costs", f"x{multiple}", replace(base, cost_multiple=multiple)
     # Shuffling the first training window apart from the rest keeps the tested span's drift and volatility.
     first_forecast = base.index[0]
+    sound = run.market.loaded.without_doubts()  # A doubt belongs to its date, and cannot follow its move to another.
     for number in range(shuffles):
-        loaded = shuffle_bars(run.market.loaded, np.random.default_rng([spec.seed, number]), first_forecast)
+        loaded = shuffle_bars(sound, np.random.default_rng([spec.seed, number]), first_forecast)
         yield (
             "shuffle",
             str(number),

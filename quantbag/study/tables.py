@@ -35,10 +35,9 @@ def _weights(run: Run) -> Iterator[pd.DataFrame]:
 def _equity(run: Run) -> Iterator[pd.DataFrame]:
     """On the study's own bars: a named benchmark may trade on other days too."""
     backtest = run.backtest
-    for model, book in (backtest.books | {BENCHMARK: backtest.benchmark}).items():
-        yield _named(
-            pd.concat([book.equity, book.gross_equity], axis=1).reindex(backtest.index).reset_index(), model, 1
-        )
+    held = pd.concat([backtest.benchmark.equity, backtest.benchmark.gross_equity], axis=1).assign(always_long=np.nan)
+    for model, curves in (backtest.curves | {BENCHMARK: held}).items():
+        yield _named(curves.reindex(backtest.index).reset_index(), model, 1)
 
 
 def _trades(run: Run) -> Iterator[pd.DataFrame]:

@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from quantbag.errors import StudyError, TryAgainError
 from quantbag.forecast import Dataset, Fit, Job, run_job
+from quantbag.study.same_code import REMEDY, Code
 
 Task = tuple[int, Job, Fit | None]
 CONNECT_SECONDS = 10
@@ -30,25 +31,29 @@ class Workers:
         self.count: int = backend.effective_n_jobs(self._jobs) if self._client is None else _threads(self._client)
 
     def run(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Generator[tuple[int, Fit], None, None]:
+        code = Code.of({job.model: job.learner for _, job, _ in tasks}.values())
         if self._client is not None:
-            yield from self._on_cluster(tasks, datasets)
+            yield from self._on_cluster(tasks, datasets, code)
             return
         try:
             parallel = Parallel(self._jobs, prefer="threads", return_as="generator_unordered", pre_dispatch="4*n_jobs")
         except ValueError as error:
             raise StudyError(f"{error}. Use joblib's 'threading', 'loky' or 'dask' backend.") from error
         with _thread_pools().limit(limits=1):
-            yield from parallel(delayed(_run)(task, datasets[task[1].group]) for task in tasks)
+            yield from parallel(delayed(_run)(task, datasets[task[1].group], code) for task in tasks)
 
-    def _on_cluster(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Iterator[tuple[int, Fit]]:
+    def _on_cluster(
+        self, tasks: Sequence[Task], datasets: Mapping[str, Dataset], code: Code
+    ) -> Iterator[tuple[int, Fit]]:
         """Each dataset is the result of a task, not scattered, so the scheduler can rebuild it if its worker dies."""
         from distributed import KilledWorker, as_completed
 
         client = self._client
+        _refuse_other_releases(client)
         shared = {
             group: client.submit(_held, datasets[group], pure=False) for group in {task[1].group for task in tasks}
         }
-        futures = (client.submit(_run, task, shared[task[1].group], pure=False) for task in tasks)
+        futures = (client.submit(_run, task, shared[task[1].group], code, pure=False) for task in tasks)
         running = as_completed(islice(futures, TASKS_IN_FLIGHT_A_THREAD * self.count), loop=client.loop)
         try:
             while not running.is_empty():
@@ -92,6 +97,20 @@ def _threads(client: Any) -> int:
     return max(1, sum(client.nthreads().values()))
 
 
+def _refuse_other_releases(client: Any) -> None:
+    """A worker with no quantbag, or with one too old to check its own code, could not even read a task."""
+
+    def can_check() -> bool:  # A local function is sent whole.
+        try:
+            __import__("quantbag.study.same_code")
+        except ImportError:
+            return False
+        return True
+
+    if others := [address for address, able in client.run(can_check, on_error="ignore").items() if not able]:
+        raise StudyError(f"The worker at {others[0]} has another release of quantbag, or none. {REMEDY}")
+
+
 def _wait(running: Any) -> bool:
     with running.thread_condition:
         running.thread_condition.wait(timeout=1)
@@ -107,8 +126,9 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _run(task: Task, data: Dataset) -> tuple[int, Fit]:
+def _run(task: Task, data: Dataset, code: Code) -> tuple[int, Fit]:
     """OpenMP's thread limit belongs to the calling thread, so each job sets its own."""
     number, job, earlier = task
+    code.check()
     with _thread_pools().limit(limits=1, user_api="openmp"):
         return number, run_job(job, data, earlier)

@@ -25,14 +25,14 @@ _INSTALLED = (str(_PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages
 _BOOKKEEPING = ("_abc_impl", "_sklearn_auto_wrap_output_keys")
 
 
-def digest(thing: Any, *, versions: bool = False) -> str:
-    """Installed code counts by name, and with ``versions`` by installation; the user's own counts by content.
+def digest(thing: Any) -> str:
+    """Installed code counts by name, and the user's own by content.
 
     Content is the bytecode of a function or class with the constants, globals, closures and helpers that it names, so
-    that an edit in another module or in a notebook cell shows, and a comment does not.
+    that an edit in another module or in a notebook cell shows, and a comment does not. Stored trials and records hold
+    these digests, so what goes into one must not change.
     """
-    walk = _Walk(versions)
-    return hashlib.sha256("\0".join(walk.parts(thing)).encode()).hexdigest()
+    return Walk().digest(thing)
 
 
 @functools.cache
@@ -43,24 +43,28 @@ def code_version(*packages: str) -> str:
 
 
 @functools.cache
-def _is_installed(module_name: str | None) -> bool:
+def is_installed(module_name: str | None) -> bool:
     file = getattr(sys.modules.get(module_name or ""), "__file__", None)
     if file is None or module_name == "__main__":
         return module_name in sys.builtin_module_names
     return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in _INSTALLED)
 
 
-class _Walk:
-    def __init__(self, versions: bool) -> None:
-        self.versions = versions
+class Walk:
+    """Visits all that an object holds. A subclass says what else counts, or what does not."""
+
+    def __init__(self) -> None:
         self.seen: dict[int, tuple[int, Any]] = {}
         self.numbers = itertools.count()
+
+    def digest(self, thing: Any) -> str:
+        return hashlib.sha256("\0".join(self.parts(thing)).encode()).hexdigest()
 
     def parts(self, thing: Any) -> Iterator[str]:
         if thing is None or isinstance(thing, str | bytes | int | float | np.generic):
             yield repr(thing.item() if isinstance(thing, np.generic) else thing)
         elif isinstance(thing, set | frozenset):
-            yield from sorted(digest(item) for item in thing)
+            yield from sorted(self.of_set_item(item) for item in thing)
         elif isinstance(thing, np.ndarray | pd.DataFrame | pd.Series):
             yield joblib.hash(thing)
         elif id(thing) in self.seen:
@@ -68,13 +72,17 @@ class _Walk:
         else:
             self.seen[id(thing)] = next(self.numbers), thing
             yield "("
-            for part in self._contents(thing):
+            for part in self.contents(thing):
                 yield from self.parts(part)
             yield ")"
             if not isinstance(thing, type | FunctionType | ModuleType):
                 del self.seen[id(thing)]  # equal values must match whether or not they are one object
 
-    def _contents(self, thing: Any) -> list[Any]:
+    def of_set_item(self, item: Any) -> str:
+        """A set has no order, so no item's digest may depend on those before it."""
+        return type(self)().digest(item)
+
+    def contents(self, thing: Any) -> list[Any]:
         if isinstance(thing, list | tuple):
             return list(thing)
         if isinstance(thing, Mapping):
@@ -88,41 +96,49 @@ class _Walk:
         if isinstance(thing, property | functools.cached_property):
             return [thing.fget if isinstance(thing, property) else thing.func]
         if isinstance(thing, ModuleType):
-            return self._release(thing.__name__) if _is_installed(thing.__name__) else [_public(vars(thing))]
+            return _by_name(thing.__name__) if is_installed(thing.__name__) else [public(vars(thing))]
         if not isinstance(thing, type) and hasattr(thing, "__wrapped__"):
-            return [thing.__wrapped__, _function(thing) if isinstance(thing, FunctionType) else None]
+            return [thing.__wrapped__, _own_function(thing) if isinstance(thing, FunctionType) else None]
         if callable(thing) and hasattr(thing, "__qualname__"):
             module = getattr(thing, "__module__", None) or "builtins"
-            if isinstance(thing, FunctionType) and not _is_installed(module):
-                return _function(thing)
-            if isinstance(thing, type) and not _is_installed(module):
-                return [thing.__bases__, _public(vars(thing))]
-            return [thing.__qualname__, *self._release(module)]
+            if isinstance(thing, FunctionType) and not is_installed(module):
+                return _own_function(thing)
+            if isinstance(thing, type) and not is_installed(module):
+                return [thing.__bases__, public(vars(thing))]
+            return [thing.__qualname__, *_by_name(module)]
         return [type(thing), _state(thing)]
 
-    def _release(self, module: str) -> list[Any]:
-        package = module.partition(".")[0]
-        file = getattr(sys.modules.get(module), "__file__", None)
-        # The time of installation, as a user's own package is often installed again under the same version number.
-        return [package, Path(file).stat().st_mtime_ns if self.versions and file and package != "quantbag" else None]
+
+def _by_name(module: str) -> list[Any]:
+    return [module.partition(".")[0], None]
 
 
-def _function(function: FunctionType) -> list[Any]:
-    if _is_installed(function.__globals__.get("__name__")):
-        return []
-    codes = list(_nested(function.__code__))
+def _own_function(function: FunctionType) -> list[Any]:
+    return [] if is_installed(function.__globals__.get("__name__")) else of_function(function)
+
+
+def of_function(function: FunctionType) -> list[Any]:
+    """Its code, then all the values that the code can name."""
+    codes = list(nested(function.__code__))
     names = {name for code in codes for name in code.co_names}
     named = {name: value for name, value in function.__globals__.items() if name in names}
     imported = [module for code in codes for module in _imports(code, function.__globals__)]
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, named, imported, cells]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, named, imported, closure(function)]
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def closure(function: FunctionType) -> list[Any]:
+    values = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that was never assigned
+            values.append(cell.cell_contents)
+    return values
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested(constant)
 
 
 def _imports(code: CodeType, namespace: dict[str, Any]) -> list[ModuleType]:
@@ -136,7 +152,7 @@ def _imports(code: CodeType, namespace: dict[str, Any]) -> list[ModuleType]:
     return modules
 
 
-def _public(namespace: Mapping[str, Any]) -> dict[str, Any]:
+def public(namespace: Mapping[str, Any]) -> dict[str, Any]:
     """A class's or module's own names, without those that Python adds."""
     return {
         name: value
@@ -155,7 +171,7 @@ def _state(instance: Any) -> Any:
         defaults = {name: each.default for name, each in inspect.signature(type(instance)).parameters.items()}
         given = instance.get_params(deep=False).items()
         return {name: value for name, value in given if not _is_default(value, defaults.get(name, ...))}
-    if not _is_installed(type(instance).__module__) and hasattr(instance, "__dict__"):
+    if not is_installed(type(instance).__module__) and hasattr(instance, "__dict__"):
         return vars(instance)
     try:
         return joblib.hash(instance)

@@ -1,6 +1,5 @@
-"""The record of every run in a workspace, and of the distinct trials among them. docs/evidence.md gives the format."""
+"""The record of every run in a workspace, and of the trials and looks among them. docs/formats.md gives the format."""
 
-import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,15 +13,13 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import QuantbagError, StorageError, TryAgainError
-from quantbag.evidence.means import rms
-from quantbag.evidence.trial import COLUMNS, Trial, microseconds
-from quantbag.storage import check_format, locked, write_atomically, writing
-from quantbag.timing import Floats, Ints
+from quantbag.evidence import Look, Trial
+from quantbag.storage import check_format, draft_of, locked, writing
+from quantbag.workspace.trials import ARRAYS, Market, drop_unused_arrays, keep_trial, load_trial
 
-FORMAT = 1
+FORMAT = 2
 WAIT_SECONDS = 60.0
 BATCH_BYTES = 16_000_000
-ARRAYS = ("times", *COLUMNS, "market_times", "market")
 SCHEMA = f"""
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY, recorded_at TEXT NOT NULL, name TEXT NOT NULL, spec TEXT NOT NULL,
@@ -31,15 +28,16 @@ CREATE TABLE runs (
 );
 CREATE TABLE trials (
     id INTEGER PRIMARY KEY, identity TEXT NOT NULL, label TEXT NOT NULL, horizon INTEGER NOT NULL,
-    tradable INTEGER NOT NULL, {", ".join(f"{name} TEXT NOT NULL" for name in ARRAYS)}
+    tradable INTEGER NOT NULL, {", ".join(f"{name} TEXT NOT NULL" for name in ARRAYS)}, tickers TEXT
 );
 CREATE TABLE looks (
     run INTEGER NOT NULL REFERENCES runs, model TEXT NOT NULL, trial INTEGER NOT NULL REFERENCES trials,
-    last_time INTEGER NOT NULL, PRIMARY KEY (run, model)
+    last_time INTEGER NOT NULL, look INTEGER, returns TEXT, PRIMARY KEY (run, model)
 );
 CREATE TABLE arrays (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE INDEX trials_by_identity ON trials (identity);
 CREATE INDEX looks_by_trial ON looks (trial, last_time);
+CREATE INDEX looks_by_returns ON looks (returns);
 PRAGMA user_version = {FORMAT};
 """
 
@@ -51,6 +49,9 @@ class Recorded:
     run_id: int
     others: Sequence[Trial]
     n_trials: int
+    look: Look
+    opened: bool = False
+    """Whether it showed returns that no look had shown."""
 
 
 class Registry:
@@ -69,26 +70,53 @@ class Registry:
         identities: Mapping[str, str],
         trials: Mapping[str, Trial],
         market: pd.Series,
+        former: Mapping[str, str] | None = None,
         once: bool = False,
+        look: bool = True,
+        within: int | None = None,
     ) -> Recorded:
         """Record a run whole or not at all, before its verdict is known, so that an interrupted look still counts.
 
-        ``identities`` digests, by model, all that defines a trial but the data's values and last bar. ``market`` is the
-        panel's equal-weight return on every bar, by which the same data are recognised. With ``once``, a run with the
-        same ``spec``, ``identities`` and ``fingerprint`` as an earlier one is that run.
+        ``identities`` digests each model's strategy, and ``former`` is what version 1 stored for it. ``market`` is the
+        panel's equal-weight return on every bar, by which the same prices are recognised. With ``once``, an exact
+        repeat of a run is that run. Returns never seen before open a look, or join the look ``within``. ``look`` is
+        False for a step of a forward record, whose verdict nobody is shown.
         """
         key = (_to_json(spec), _to_json(identities), fingerprint)
+        digests = {model: trial.digest() for model, trial in trials.items()}
         with _transaction(self.path, write=True) as db:
-            same = "SELECT max(id) FROM runs WHERE spec = ? AND identities = ? AND fingerprint = ?"
-            run_id: Any = db.execute(same, key).fetchone()[0] if once else None
-            if run_id is None:
-                now = datetime.now(UTC).isoformat(timespec="seconds")
-                row = (now, name, *key, _to_json(versions), _stamp(market.index, 0), _stamp(market.index, -1))
-                run_id = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", row).lastrowid
-                _record_trials(db, run_id, identities, trials, market)
-            rest = "SELECT id FROM trials WHERE id NOT IN (SELECT trial FROM looks WHERE run = ?) ORDER BY id"
-            others = [row["id"] for row in db.execute(rest, (run_id,))]
-            return Recorded(run_id, _StoredTrials(self.path, others), _count_trials(db))
+            if once and (run_id := _repeated(db, key, digests, look)):
+                return self._recorded(db, run_id)
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            row = (now, name, *key, _to_json(versions), _stamp(market.index, 0), _stamp(market.index, -1))
+            run_id = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", row).lastrowid or 0
+            prices, new_look, opened = Market.of(market, spec.get("tickers", ())), within or _count_looks(db) + 1, False
+            for model, trial in trials.items():
+                names = identities[model], (former or {}).get(model)
+                trial_id = keep_trial(db, *names, trial, prices, continuing=None if look else name)
+                seen = db.execute("SELECT min(look) FROM looks WHERE returns = ?", (digests[model],)).fetchone()[0]
+                opened |= look and not seen
+                entry = (run_id, model, trial_id, int(prices.times[-1]), seen or (new_look if look else None))
+                db.execute("INSERT INTO looks VALUES (?, ?, ?, ?, ?, ?)", (*entry, digests[model]))
+            drop_unused_arrays(db)
+            return self._recorded(db, run_id, opened)
+
+    def recorded(self, run_id: int) -> Recorded:
+        """A run that was just recorded, in the light of those recorded since."""
+        with _transaction(self.path) as db:
+            return self._recorded(db, run_id)
+
+    def _recorded(self, db: sqlite3.Connection, run_id: int, opened: bool = False) -> Recorded:
+        own = "(SELECT trial FROM looks WHERE run = :run)"
+        queries = (
+            f"SELECT id FROM trials WHERE id NOT IN {own} ORDER BY id",
+            f"SELECT DISTINCT trial FROM looks WHERE trial NOT IN {own}"
+            " AND look IN (SELECT look FROM looks WHERE run = :run) ORDER BY trial",
+        )
+        others, peers = (_StoredTrials(self.path, [row[0] for row in db.execute(q, {"run": run_id})]) for q in queries)
+        latest = _count_looks(db)
+        number = db.execute("SELECT max(ifnull(look, ?)) FROM looks WHERE run = ?", (latest + 1, run_id)).fetchone()[0]
+        return Recorded(run_id, others, _count_trials(db), Look(number, latest, peers), opened)
 
     def conclude(self, run_id: int, summary: Mapping[str, Any]) -> None:
         """Store a recorded run's verdict and headline figures."""
@@ -167,7 +195,7 @@ class _StoredTrials(Sequence[Trial]):
             with _transaction(self._path) as db:
                 arrays: dict[str, bytes] = {}
                 while waiting and size < BATCH_BYTES:
-                    batch.append(_load_trial(db, waiting.pop(), arrays))
+                    batch.append(load_trial(db, waiting.pop(), arrays))
                     size += 32 * len(batch[-1].returns)
             yield from batch
 
@@ -187,6 +215,8 @@ def _transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connect
             check_format(path, found, FORMAT)
             if found < 1:
                 raise sqlite3.DatabaseError("it is empty or not a quantbag registry")
+            if write and found == 1:
+                _migrate(db)
             yield db
             db.commit()
     except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
@@ -209,90 +239,48 @@ def _empty() -> sqlite3.Connection:
 
 def _create(path: Path) -> None:
     """The file appears with its tables in it, so an empty one is always damage and never a fresh start."""
-    with locked(path.with_suffix(".lock"), f"creating {path}", WAIT_SECONDS), closing(_empty()) as db:
+    with locked(path.with_suffix(".lock"), f"creating {path}", WAIT_SECONDS):
         if not path.exists():
             Path(f"{path}-journal").unlink(missing_ok=True)  # SQLite would replay a removed registry's into this one.
-            write_atomically(path, db.serialize())
+            draft = draft_of(path)
+            try:
+                with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+                    db.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {SCHEMA} COMMIT;")
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+def _migrate(db: sqlite3.Connection) -> None:
+    """Version 1 kept no looks, and could not tell a scheduled step from a rerun. Each run that began a trial is one."""
+    for table, column in (("trials", "tickers TEXT"), ("looks", "look INTEGER"), ("looks", "returns TEXT")):
+        db.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    db.execute("CREATE INDEX looks_by_returns ON looks (returns)")
+    numbers: dict[int, int] = {}
+    for trial, run, reach in db.execute(
+        "SELECT trial, min(run), max(last_time) FROM looks GROUP BY 1 ORDER BY 2"
+    ).fetchall():
+        db.execute(
+            "UPDATE looks SET look = ?, returns = CASE WHEN last_time = ? THEN ? END WHERE trial = ?",
+            (numbers.setdefault(run, len(numbers) + 1), reach, load_trial(db, trial, {}).digest(), trial),
+        )
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _repeated(db: sqlite3.Connection, key: tuple[str, ...], digests: Mapping[str, str], look: bool) -> int | None:
+    """The newest run with these settings and prices, if it gave these returns too."""
+    same = "SELECT max(id) FROM runs WHERE spec = ? AND identities = ? AND fingerprint = ?"
+    run_id: int | None = db.execute(same, key).fetchone()[0]
+    rows = db.execute("SELECT model, returns FROM looks WHERE run = ? AND (look OR NOT ?)", (run_id, look))
+    return run_id if dict(map(tuple, rows)) == digests else None
 
 
 def _count_trials(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT count(*) FROM trials").fetchone()[0])
 
 
-def _record_trials(
-    db: sqlite3.Connection, run_id: int, identities: Mapping[str, str], trials: Mapping[str, Trial], market: pd.Series
-) -> None:
-    """Tie each model to its trial, and keep one copy of each trial's returns: the one that reaches furthest."""
-    times, returns = microseconds(market.index), np.nan_to_num(market.to_numpy(float), posinf=0.0)
-    market_digests = [_store(db, times), _store(db, returns)]
-    for model, trial in trials.items():
-        trial_id, furthest = _match(db, identities[model], times, returns)
-        if furthest:
-            arrays = [microseconds(trial.returns.index), *(trial.returns[name].to_numpy(float) for name in COLUMNS)]
-            digests = [*(_store(db, array) for array in arrays), *market_digests]
-            row = (trial_id, identities[model], trial.label, int(trial.horizon), bool(trial.tradable), *digests)
-            trial_id = db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(row))})", row).lastrowid
-        db.execute("INSERT INTO looks VALUES (?, ?, ?, ?)", (run_id, model, trial_id, int(times[-1])))
-    in_use = " UNION ".join(f"SELECT {name} FROM trials" for name in ARRAYS)
-    db.execute(f"DELETE FROM arrays WHERE digest IN (SELECT digest FROM arrays EXCEPT SELECT * FROM ({in_use}))")
-
-
-def _match(db: sqlite3.Connection, identity: str, times: Ints, market: Floats) -> tuple[int | None, bool]:
-    """The trial that a run repeats or extends, else None; and whether the run reaches as far as any of that trial."""
-    last = int(times[-1])
-    candidates = db.execute(
-        "SELECT id, market_times, market, max(last_time) AS reach, max(last_time = ?) AS repeated"
-        " FROM trials JOIN looks ON trial = id WHERE identity = ? GROUP BY id ORDER BY repeated DESC, reach DESC, id",
-        (last, identity),
-    )
-    for row in candidates.fetchall():
-        stored = np.frombuffer(_load(db, row["market_times"]), "<i8"), np.frombuffer(_load(db, row["market"]), "<f8")
-        if _same_data(times, market, *stored):
-            if row["repeated"] or last > row["reach"]:
-                return row["id"], last >= row["reach"]
-            break
-    return None, True
-
-
-def _same_data(times: Ints, market: Floats, old_times: Ints, old_market: Floats) -> bool:
-    """Whether two markets agree up to the earlier last bar, but for rounding and a few bars revised, added or dropped.
-
-    Doubt makes a new trial, which costs little: the verdict counts near copies as hardly more than one.
-    """
-    _, rows, old_rows = np.intersect1d(times, old_times, assume_unique=True, return_indices=True)
-    if not len(rows):
-        return False
-    end = min(times[-1], old_times[-1])
-    unmatched = int((times <= end).sum() + (old_times <= end).sum()) - 2 * len(rows)
-    change, scale = market[rows] - old_market[old_rows], rms(old_market[old_rows])
-    revised = unmatched + int((abs(change) > 0.05 * scale).sum())
-    return revised <= max(3, 0.01 * len(rows)) and rms(change) <= 0.25 * scale
-
-
-def _store(db: sqlite3.Connection, array: Floats | Ints) -> str:
-    content = array.astype(array.dtype.newbyteorder("<")).tobytes()
-    digest = hashlib.sha256(content).hexdigest()
-    db.execute("INSERT OR IGNORE INTO arrays VALUES (?, ?)", (digest, content))
-    return digest
-
-
-def _load(db: sqlite3.Connection, digest: str) -> bytes:
-    row = db.execute("SELECT CAST(content AS BLOB) FROM arrays WHERE digest = ?", (digest,)).fetchone()
-    if row is None or hashlib.sha256(row[0]).hexdigest() != digest:
-        raise sqlite3.DatabaseError("stored returns do not match their checksum")
-    return bytes(row[0])
-
-
-def _load_trial(db: sqlite3.Connection, trial_id: int, arrays: dict[str, bytes]) -> Trial:
-    """A trial, indexed by UTC time without a zone. ``arrays`` keeps what is loaded, since trials share much of it."""
-    row = db.execute("SELECT * FROM trials WHERE id = ?", (trial_id,)).fetchone()
-    if row is None:
-        raise sqlite3.DatabaseError(f"trial {trial_id} has gone")
-    arrays |= {digest: _load(db, digest) for digest in {row[name] for name in ARRAYS[:4]} if digest not in arrays}
-    values = np.array([np.frombuffer(arrays[row[name]], "<f8") for name in COLUMNS])
-    index = pd.DatetimeIndex(np.frombuffer(arrays[row["times"]], "<M8[us]"), name="time")
-    returns = pd.DataFrame(values.T, index=index, columns=COLUMNS, copy=False)
-    return Trial(row["label"], returns, row["horizon"], bool(row["tradable"]))
+def _count_looks(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT ifnull(max(look), 0) FROM looks").fetchone()[0])
 
 
 def _describe(row: sqlite3.Row) -> dict[str, Any]:

@@ -1,0 +1,65 @@
+"""Spending the 5% over the looks, so that trying until the first edge finds a false one no more often than that.
+
+A look is one reading of new results: a run, or a whole sweep. Each look has a share of the 5%, and the shares add up to
+less than that however many there are. So the bound holds whatever the looks have in common.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from quantbag.evidence.family import Family
+from quantbag.evidence.trial import Bars, Trial, bars_of
+from quantbag.timing import Bools, Floats
+
+LEVEL, FIRST_SHARE = 0.05, 0.03
+_P_GRID = np.geomspace(1e-14, FIRST_SHARE, 3000)
+
+
+def share(look: int) -> float:
+    """The chance of a false edge that this look may take. The first k looks take 5% - 2% / sqrt(k) between them."""
+    return FIRST_SHARE if look == 1 else float((LEVEL - FIRST_SHARE) * ((look - 1) ** -0.5 - look**-0.5))
+
+
+@dataclass(frozen=True)
+class Look:
+    """Where a run stands among the looks, which are numbered from 1."""
+
+    number: int = 1
+    latest: int = 1
+    """The newest look so far. It is above ``number`` for a run that repeats an earlier one."""
+    peers: Sequence[Trial] = ()
+    """The other trials that were read in the same look."""
+
+
+class Hurdle:
+    """What a trial's own p-value must clear.
+
+    It must be within this look's share, after allowing for the look's trials. It must also be within the first look's
+    share after allowing for all trials, since a new trial is often the best of the old ones with a small change.
+    """
+
+    def __init__(self, own: Sequence[Bars], others: Iterable[Bars], look: Look, seed: int) -> None:
+        self.look = look
+        self._all = Family(own, others, seed=seed)
+        self._of_look = self._all if look.number == 1 else Family(own, map(bars_of, look.peers), seed=seed)
+        self.p_needed = float(_P_GRID[self.clears(_P_GRID)].max(initial=_P_GRID[0]))
+
+    def adjusted(self, p: float) -> float:
+        """The chance that the best of all trials reaches ``p`` by luck."""
+        return float(self._all.adjust(np.array([p]))[0])
+
+    def clears(self, p: Floats) -> Bools:
+        return (self._all.adjust(p) <= FIRST_SHARE) & (self._of_look.adjust(p) <= share(self.look.number))
+
+    @property
+    def level(self) -> float:
+        """The hurdle as an adjusted p-value."""
+        return FIRST_SHARE if self.look.number == 1 else self.adjusted(self.p_needed)
+
+    @property
+    def p_needed_next(self) -> float:
+        """What a single new trial would need in the next look."""
+        among_all = _P_GRID[self._all.adjust(_P_GRID) + _P_GRID <= FIRST_SHARE].max(initial=_P_GRID[0])
+        return min(float(among_all), share(self.look.latest + 1))

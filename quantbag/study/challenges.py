@@ -1,0 +1,78 @@
+"""The challenges: every reasonable doubt about a study's inputs. An edge must survive them all."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from quantbag.evidence import Doubt
+from quantbag.evidence.challenges import Doubts
+from quantbag.evidence.verdict import counted
+from quantbag.study.run import Run
+
+COPIED_SHARE, COPIED_BARS = 0.05, 250
+WRITE_OFF_LOSS = 0.3
+"""About what the holders of a stock lose when it is delisted for poor performance (Shumway 1997)."""
+
+
+class Challenge(NamedTuple):
+    name: str
+    doubts: Callable[[Run], Mapping[str, Doubt]]
+    """By model. It leaves out those to which the challenge does not apply."""
+
+
+def copied_opens(run: Run) -> dict[str, Doubt]:
+    """Opens copied on too few days to be refused still let a model harvest the bid-ask bounce of the closes.
+
+    Each ticker is judged on its own worst stretch, so that clean tickers and clean years hide nothing.
+    """
+    prices = run.prices
+    if run.backtest.fill != "next_open":
+        return {}
+    repeated = prices.repeated_opens()
+    counts = repeated.groupby(np.arange(len(prices)) // COPIED_BARS).sum()
+    doubtful = counts.max() >= COPIED_SHARE * np.maximum(prices.close.count().clip(upper=COPIED_BARS), 1)
+    if not doubtful.any():
+        return {}
+    strict = run.backtest.under(replace(prices, open=prices.open.mask(repeated & doubtful)))
+    tickers = _listed(counts.sum()[doubtful].sort_values(ascending=False, kind="stable").index)
+    what = f"the fills at opens of {tickers} that equal the close before and may be copied"
+    return {model: Doubt(what, trial) for model, trial in strict.trials.items()}
+
+
+def doubtful_moves(run: Run) -> dict[str, Doubt]:
+    if run.prices.doubts.empty:
+        return {}
+    as_loaded, taken_out = map(run.backtest.trials_of, run.backtest.readings)
+    what = f"the {counted(len(run.prices.doubts), 'price move')} that may be faults in the data"
+    return {model: Doubt(what, trial, as_loaded[model]) for model, trial in taken_out.items()}
+
+
+def write_offs(run: Run) -> dict[str, Doubt]:
+    counts = {model: int(book.execution["write_offs"]) for model, book in run.backtest.books.items()}
+    if not any(counts.values()):
+        return {}
+    trials = run.backtest.under(write_off_loss=WRITE_OFF_LOSS).trials
+    loss = f"the last {WRITE_OFF_LOSS:.0%} of the price of the longs among its"
+    return {model: Doubt(f"{loss} {counted(n, 'write-off')}", trials[model]) for model, n in counts.items() if n}
+
+
+def likely_leaks(run: Run) -> dict[str, Doubt]:
+    return {model: Doubt(why) for model, why in run.forecasting.leaks.items()}
+
+
+CHALLENGES = [
+    Challenge("likely leak", likely_leaks),
+    Challenge("copied opens", copied_opens),
+    Challenge("doubtful moves", doubtful_moves),
+]
+
+
+def raise_doubts(run: Run) -> Doubts:
+    return {challenge.name: challenge.doubts(run) for challenge in CHALLENGES}
+
+
+def _listed(tickers: Iterable[str]) -> str:
+    names = list(tickers)
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)

@@ -1,0 +1,79 @@
+"""Which of a study's features and forecasts are likely leaks."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from quantbag import timing
+from quantbag.errors import StudyError
+from quantbag.evidence.leaks import Screen
+from quantbag.forecast import Dataset, Feature, Prediction
+from quantbag.market import Prices
+from quantbag.settings import unknown
+from quantbag.study.spec import Spec
+from quantbag.timing import Floats
+
+
+class Leaks:
+    """Screens each column while the run holds it, and keeps what it found by model.
+
+    A built-in feature of a ticker's own past prices cannot leak, so it is not screened, however well it predicts.
+    """
+
+    def __init__(self, spec: Spec, prices: Prices) -> None:
+        self._spec, self._prices = spec, prices
+        self._names = [model.name for model in spec.models]
+        self._screened: dict[str, list[str]] = {}
+        self._found: dict[str, dict[str, str]] = {}
+
+    def screen_features(self, features: Sequence[Feature], data: Dataset, models: Sequence[str]) -> None:
+        safe = {f"{'rank_' * each.rank}{each.kind}_{n}" for each in features if not each.ticker for n in each.lengths}
+        outside = [name for name in data.names if name not in safe]
+        self._names += data.names
+        found = {}
+        for name in outside:
+            values = np.full(self._prices.close.shape, np.nan, np.float32)
+            values[data.row, data.column] = data.X[:, data.names.index(name)]
+            found |= self._screen(name, f"the feature {name!r}", values, len(outside))
+        for model in models:
+            self._screened[model], self._found[model] = outside, found
+
+    def by_model(self, predictions: dict[str, Prediction]) -> dict[str, str]:
+        """For each model with a likely leak, a clause that names it."""
+        spec = self._spec
+        if strangers := [name for name in spec.vouch if name not in self._names]:
+            raise StudyError("vouch: " + unknown("feature or model", strangers[0], dict.fromkeys(self._names)))
+        for model in spec.models:
+            outside = self._screened.get(model.name, [])
+            # A leak may be split among columns that each look harmless, so what is made of them is screened too.
+            made_of_outside = outside and not self._found[model.name] and not set(outside) & set(spec.vouch)
+            if made_of_outside or (model.unfitted and not model.is_baseline):
+                values = predictions[model.name].panel().to_numpy()
+                self._found[model.name] = self._screen(model.name, f"the forecast of {model.name!r}", values, 1)
+        own = {name: found for name, found in self._found.items() if name not in spec.vouch}
+        for model in spec.models:
+            if model.combines and model.name not in spec.vouch:
+                members = [own.get(member.name, {}) for member in spec.members_of(model)]
+                own[model.name] = {name: words for found in members for name, words in found.items()}
+        return {model: _clause(found) for model, found in own.items() if found}
+
+    @cached_property
+    def _returns(self) -> Screen:
+        prices, fill = self._prices, self._spec.fill
+        return Screen(prices.close, prices.fill_prices(fill), timing.fill_lag(fill), self._spec.horizon)
+
+    def _screen(self, name: str, what: str, values: Floats, among: int) -> dict[str, str]:
+        if name in self._spec.vouch or (leak := self._returns.leak(values, among)) is None:
+            return {}
+        where = "" if leak.ticker is None else f" in {self._prices.tickers[leak.ticker]}"
+        return {name: f"{what} has a correlation of {leak.correlation:+.2f}{where} with the return of the {leak.span}"}
+
+
+def _clause(found: dict[str, str]) -> str:
+    first, *others = found.values()
+    likewise = f", and {len(others)} more are as strong" * bool(others)
+    return (
+        f"{first}{likewise}, which nothing real does: check when it was known, and if it is sound set vouch = "
+        f"{list(found)[:10]}"
+    )

@@ -1,0 +1,144 @@
+"""The registry's trials: which of them a run repeats or extends, and the arrays that hold their returns."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from quantbag.evidence.means import rms
+from quantbag.evidence.trial import COLUMNS, Trial, microseconds
+from quantbag.timing import Floats, Ints
+
+ARRAYS = ("times", *COLUMNS, "market_times", "market")
+SAME_RETURN, SAME_PRICES = 1e-8, 1e-13
+Series = tuple[Ints, Floats]
+
+
+@dataclass(frozen=True)
+class Market:
+    """What the registry knows of a run's prices: each bar's equal-weight return, and a digest of the tickers."""
+
+    times: Ints
+    returns: Floats
+    tickers: str
+
+    @classmethod
+    def of(cls, returns: pd.Series, tickers: Sequence[str]) -> Self:
+        values = np.nan_to_num(returns.to_numpy(float), posinf=0.0)
+        return cls(microseconds(returns.index), values, hashlib.sha256(repr(sorted(tickers)).encode()).hexdigest())
+
+
+def keep_trial(
+    db: sqlite3.Connection, identity: str, former: str | None, trial: Trial, market: Market, continuing: str | None
+) -> int:
+    """The number of the trial, which keeps one copy of its returns: the one that reaches furthest.
+
+    ``continuing`` names the study whose forward record this run is a step of.
+    """
+    times, columns = microseconds(trial.returns.index), [trial.returns[name].to_numpy(float) for name in COLUMNS]
+    last = int(market.times[-1])
+    candidates = db.execute(
+        "SELECT trials.*, max(last_time) AS reach, max(last_time = ?) AS repeated, max(name = ?) AS continued"
+        " FROM trials JOIN looks ON trial = trials.id JOIN runs ON run = runs.id WHERE identity IN (?, ?)"
+        " GROUP BY trials.id ORDER BY repeated DESC, reach DESC, trials.id",
+        (last, continuing, identity, former),
+    ).fetchall()
+    kin = [(kinship, row) for row in candidates if (kinship := _kinship(db, row, (times, columns[0]), market))]
+    row = max(kin, key=lambda pair: pair[0])[1] if kin else None
+    # Prices cut at an end that was never run before are a choice made with hindsight, and so a new trial.
+    trial_id = row["id"] if row and (row["repeated"] or last > row["reach"]) else None
+    if row and trial_id and last < row["reach"]:
+        return int(trial_id)
+    digests = [_store(db, array) for array in (times, *columns, market.times, market.returns)]
+    values = (trial_id, identity, trial.label, int(trial.horizon), bool(trial.tradable), *digests, market.tickers)
+    return db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values).lastrowid or 0
+
+
+def _kinship(db: sqlite3.Connection, row: sqlite3.Row, net: Series, market: Market) -> float:
+    """How surely a run is the stored trial of the same strategy; 0 if it is not.
+
+    Doubt makes a new trial, which costs little: the verdict counts near copies as hardly more than one.
+    """
+    old_net, old_market = (_series(db, row[times], row[values]) for times, values in (("times", "net"), ARRAYS[-2:]))
+    new_market, likeness = (market.times, market.returns), _likeness(net, old_net)
+    same_tickers, same_prices = row["tickers"] == market.tickers, _equal(new_market, old_market, SAME_PRICES)
+    revised = _revised(new_market, old_market)
+    # Models that stay in cash have equal returns on any prices.
+    if _equal(net, old_net, SAME_RETURN) and (revised or likeness > 0):
+        return 4
+    if row["tickers"] is None:  # Stored by version 1, whose default costs were lower.
+        return 2 + likeness if revised or likeness > 0.9 else 0
+    if same_prices and same_tickers:
+        return 0
+    if revised and same_tickers and market.times[0] == old_market[0][0]:
+        return 2 + likeness
+    return _likeness(new_market, old_market) if row["continued"] else 0
+
+
+def _shared(new: Series, old: Series) -> tuple[Floats, Floats, int]:
+    """The values on the bars that both have, and the number that only one has before the earlier one ends."""
+    _, rows, old_rows = np.intersect1d(new[0], old[0], assume_unique=True, return_indices=True)
+    end = min(new[0][-1], old[0][-1]) if len(rows) else np.inf
+    unmatched = int((new[0] <= end).sum() + (old[0] <= end).sum()) - 2 * len(rows)
+    return np.nan_to_num(new[1][rows]), np.nan_to_num(old[1][old_rows]), unmatched
+
+
+def _equal(new: Series, old: Series, tolerance: float) -> bool:
+    ours, theirs, unmatched = _shared(new, old)
+    return not unmatched and bool((abs(ours - theirs) <= tolerance).all())
+
+
+def _revised(new: Series, old: Series) -> bool:
+    """Whether two markets agree but for rounding and a few bars revised, added or dropped."""
+    ours, theirs, unmatched = _shared(new, old)
+    if not len(ours):
+        return False
+    change, scale = ours - theirs, rms(theirs)
+    revised = unmatched + int((abs(change) > 0.05 * scale).sum())
+    return revised <= max(3, 0.01 * len(ours)) and rms(change) <= 0.25 * scale
+
+
+def _likeness(new: Series, old: Series) -> float:
+    """The cosine of the two on their shared bars, where it is over a half; else 0."""
+    ours, theirs, _ = _shared(new, old)
+    cosine = float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) or 1.0))
+    return cosine if cosine > 0.5 else 0.0
+
+
+def load_trial(db: sqlite3.Connection, trial_id: int, arrays: dict[str, bytes]) -> Trial:
+    """A trial, indexed by UTC time without a zone. ``arrays`` keeps what is loaded, since trials share much of it."""
+    row = db.execute("SELECT * FROM trials WHERE id = ?", (trial_id,)).fetchone()
+    if row is None:
+        raise sqlite3.DatabaseError(f"trial {trial_id} has gone")
+    arrays |= {digest: _load(db, digest) for digest in {row[name] for name in ARRAYS[:4]} if digest not in arrays}
+    values = np.array([np.frombuffer(arrays[row[name]], "<f8") for name in COLUMNS])
+    index = pd.DatetimeIndex(np.frombuffer(arrays[row["times"]], "<M8[us]"), name="time")
+    returns = pd.DataFrame(values.T, index=index, columns=COLUMNS, copy=False)
+    return Trial(row["label"], returns, row["horizon"], bool(row["tradable"]))
+
+
+def drop_unused_arrays(db: sqlite3.Connection) -> None:
+    in_use = " UNION ".join(f"SELECT {name} FROM trials" for name in ARRAYS)
+    db.execute(f"DELETE FROM arrays WHERE digest IN (SELECT digest FROM arrays EXCEPT SELECT * FROM ({in_use}))")
+
+
+def _series(db: sqlite3.Connection, times: str, values: str) -> Series:
+    return np.frombuffer(_load(db, times), "<i8"), np.frombuffer(_load(db, values), "<f8")
+
+
+def _store(db: sqlite3.Connection, array: Floats | Ints) -> str:
+    content = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    digest = hashlib.sha256(content).hexdigest()
+    db.execute("INSERT OR IGNORE INTO arrays VALUES (?, ?)", (digest, content))
+    return digest
+
+
+def _load(db: sqlite3.Connection, digest: str) -> bytes:
+    row = db.execute("SELECT CAST(content AS BLOB) FROM arrays WHERE digest = ?", (digest,)).fetchone()
+    if row is None or hashlib.sha256(row[0]).hexdigest() != digest:
+        raise sqlite3.DatabaseError("stored returns do not match their checksum")
+    return bytes(row[0])
