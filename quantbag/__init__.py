@@ -11,7 +11,7 @@ from quantbag.errors import QuantbagError
 if TYPE_CHECKING:
     from quantbag.api import Study
     from quantbag.evidence import Verdict
-    from quantbag.forecast import Forecasts, Formula, PurgedSplit
+    from quantbag.forecast import Blend, Forecasts, Formula, PurgedSplit
     from quantbag.market import Prices, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Positions, Signals, performance, simulate
     from quantbag.study import Result, load_result
@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("Study",),
     "evidence": ("Verdict",),
-    "forecast": ("Forecasts", "Formula", "PurgedSplit"),
+    "forecast": ("Blend", "Forecasts", "Formula", "PurgedSplit"),
     "market": ("Prices", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Positions", "Signals", "performance", "simulate"),
     "study": ("Result", "load_result"),
 }
 __all__ = [
+    "Blend",
     "Costs",
     "Forecasts",
     "Formula",

@@ -1,5 +1,6 @@
 """From market data to out-of-sample forecasts: features, labels, splits, fits and the models that need no fit."""
 
+from quantbag.forecast.blend import Blend
 from quantbag.forecast.combine import combine
 from quantbag.forecast.dataset import Dataset, build_dataset
 from quantbag.forecast.features import Feature, warm_up
@@ -20,6 +21,7 @@ __all__ = [
     "MAX_MEMBERS",
     "PROBABILITY_TARGETS",
     "TUNING_FOLDS",
+    "Blend",
     "Dataset",
     "Feature",
     "Fit",

@@ -13,6 +13,7 @@ import pandas as pd
 from pydantic import BeforeValidator, field_serializer, model_validator
 
 from quantbag.forecast.baselines import BASELINES
+from quantbag.forecast.blend import Blend
 from quantbag.forecast.features import Feature
 from quantbag.forecast.presets import COMBINATIONS, PRESETS
 from quantbag.forecast.unfitted import Forecasts, Formula
@@ -28,8 +29,8 @@ class Model(Settings):
     name: str
     """What the model is called in the results."""
     kind: Any
-    """A built-in model's name, a ``Formula``, ``Forecasts``, or a scikit-learn estimator or its class (in a study file,
-    by import path)."""
+    """A built-in model's name, a ``Formula``, ``Forecasts``, a ``Blend``, or a scikit-learn estimator or its class (in
+    a study file, by import path)."""
     params: dict[str, Any]
     """The estimator's parameters, or a formula's keywords. A list of values is tuned inside each training window."""
     features: Annotated[tuple[Feature, ...], BeforeValidator(as_list)] = ()
@@ -44,7 +45,7 @@ class Model(Settings):
         own = {plain(key): table.pop(key) for key in list(table) if plain(key) in cls.model_fields}
         kind = own.get("kind") if "kind" in own else _unfitted(table) or own.get("name")
         kind = _unfitted(dict(kind)) if isinstance(kind, Mapping) else kind
-        if isinstance(kind, Formula | Forecasts):
+        if isinstance(kind, Formula | Forecasts | Blend):
             kind, label = _resolved(kind)
         elif isinstance(kind, str) and not {":", "."} & set(kind):
             if plain(kind) not in NAMES:
@@ -80,6 +81,8 @@ class Model(Settings):
     def _as_text(self, value: Any) -> Any:
         if isinstance(value, Formula):
             return {"formula": import_path(value.function), "returns": value.returns}
+        if isinstance(value, Blend):
+            return value.as_written()
         if isinstance(value, Forecasts):
             source = value.source
             where = os.fspath(source) if isinstance(source, str | os.PathLike) else "a frame"
@@ -97,12 +100,16 @@ class Model(Settings):
         return isinstance(self.kind, str) and self.kind in COMBINATIONS
 
     @property
+    def blends(self) -> bool:
+        return isinstance(self.kind, Blend)
+
+    @property
     def is_baseline(self) -> bool:
         return isinstance(self.kind, str) and self.kind in BASELINES
 
     @property
     def is_fitted(self) -> bool:
-        return not self.combines and self.unfitted is None
+        return not (self.combines or self.blends) and self.unfitted is None
 
     @property
     def unfitted(self) -> Formula | Forecasts | None:
@@ -113,18 +120,23 @@ class Model(Settings):
         return kind if isinstance(kind, Formula | Forecasts) else None
 
 
-def _unfitted(table: dict[str, Any]) -> Formula | Forecasts | None:
-    """Take the keys of a formula or of forecasts, as a study file writes them, out of ``table``."""
+def _unfitted(table: dict[str, Any]) -> Formula | Forecasts | Blend | None:
+    """Take the keys of a formula, forecasts or a blend, as a study file writes them, out of ``table``."""
     keys = {plain(key): key for key in table}
-    for kind, names in ((Formula, ("formula", "returns")), (Forecasts, ("forecasts", "model", "read"))):
+    written = {Formula: ("formula", "returns"), Forecasts: ("forecasts", "model", "read"), Blend: ("blend", "shares")}
+    for kind, names in written.items():
         if names[0] in keys:
             given = {name: table.pop(keys[name]) for name in names if name in keys}
-            return kind(given.pop(names[0]), **given)
+            made: Formula | Forecasts | Blend = kind(given.pop(names[0]), **given)
+            return made
     return None
 
 
-def _resolved(kind: Formula | Forecasts) -> tuple[Formula | Forecasts, str]:
+def _resolved(kind: Formula | Forecasts | Blend) -> tuple[Formula | Forecasts | Blend, str]:
     """With its import path or file found beside the study file, and its default name."""
+    if isinstance(kind, Blend):
+        parts, folder = kind.parts, study_folder.get(kind.folder)
+        return Blend([part[:2] for part in parts], shares=[part.share for part in parts], folder=folder), "blend"
     if isinstance(kind, Formula):
         if not callable(function := resolve(kind.function)):
             raise ValueError(f"a formula is a function of Prices, not a {type(function).__name__}. Use Forecasts.")

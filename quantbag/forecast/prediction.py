@@ -37,6 +37,8 @@ class Prediction:
     """The values are a formula's ranks or positions, and not forecasts of the label."""
     lapsed: Bools | None = None
     """Time x ticker: where a ticker's last forecast is too old to act on. None where that never happens."""
+    comparator: pd.DataFrame | None = None
+    """Where the values are weights made of other models': the weights made likewise of those models' comparators."""
 
     def __len__(self) -> int:
         return len(self.row)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from quantbag.portfolio.rebalancing import DUST
 from quantbag.timing import Bools, Floats, Ints
@@ -126,3 +127,9 @@ def walk(limits: Iterable[Limits], kept: Bools, propose: Callable[[int, Limits, 
         held = held * kept[decision]
         held = books[decision] = own.towards(held, own.fitted(propose(decision, own, held)))
     return books
+
+
+def decisions_beyond(weights: pd.DataFrame, max_turnover: float) -> int:
+    """How many rows change the weights by more than ``max_turnover`` in all."""
+    held = weights.dropna(how="all").ffill().fillna(0.0).to_numpy()
+    return int((np.abs(np.diff(held, axis=0, prepend=0)).sum(axis=1) > max_turnover + 1e-6).sum())

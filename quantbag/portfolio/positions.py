@@ -167,16 +167,12 @@ class Positions(Settings):
     def in_study(self, horizon: int, relative: bool) -> Self:
         """With the defaults that depend on a study filled in. ``relative`` forecasts compare tickers.
 
-        Settings that trade alike come out equal, so that they are one trial. A user's own rule sees every bar.
+        A user's own rule keeps every bar, since it may time its trades itself.
         """
         rule, every = self.rule, self.rebalance_every
         if every is None and horizon > 1 and not callable(rule):
             every = "horizon"
-        if rule == "default" and relative:
-            rule = "relative"
-        return self.replace(
-            rule="default" if rule == "absolute" else rule, rebalance_every=None if every == 1 else every
-        )
+        return self.replace(rule="relative" if rule == "default" and relative else rule, rebalance_every=every)
 
     @property
     def _sides(self) -> tuple[int, int]:

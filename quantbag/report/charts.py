@@ -7,7 +7,7 @@ verdict speaks of. A chart for which the study has no figures says so.
 from matplotlib.axes import Axes
 
 from quantbag.live.forward import Forward
-from quantbag.report import model_plots, pnl_plots
+from quantbag.report import diagnostic_plots, model_plots, pnl_plots
 from quantbag.report.drawing import draw
 from quantbag.study import Result
 from quantbag.study.views import Rows, find_model, find_tuned
@@ -155,3 +155,43 @@ def shuffles(result: Result, ax: Axes | None = None) -> Axes:
 def forward_pnl(result: Result, ax: Axes | None = None, *, forward: Forward, model: str | None = None) -> Axes:
     """What one model's published signals earned, beside the backtest's expected range."""
     return draw(pnl_plots.forward_pnl(result, forward, find_model(result, model)), ax)
+
+
+def ic(result: Result, ax: Axes | None = None) -> Axes:
+    """The rank IC through time, at the study's horizon."""
+    return draw(diagnostic_plots.ic(result), ax)
+
+
+def ic_decay(result: Result, ax: Axes | None = None) -> Axes:
+    """The mean rank IC against the horizon."""
+    return draw(diagnostic_plots.ic_decay(result), ax)
+
+
+def ic_by_group(result: Result, ax: Axes | None = None) -> Axes:
+    """Group x model: the mean rank IC within each group. Of more than 40 groups, those with the most dates."""
+    return draw(diagnostic_plots.ic_by_group(result), ax)
+
+
+def quantile_returns(result: Result, ax: Axes | None = None, *, n: int = 5) -> Axes:
+    """The mean return of each of ``n`` quantiles of the forecast, over the mean of them all."""
+    return draw(diagnostic_plots.quantile_returns(result, n), ax)
+
+
+def quantile_spread(result: Result, ax: Axes | None = None, *, n: int = 5) -> Axes:
+    """The return of the highest of ``n`` quantiles less the lowest's, through time."""
+    return draw(diagnostic_plots.quantile_spread(result, n), ax)
+
+
+def autocorrelation(result: Result, ax: Axes | None = None) -> Axes:
+    """The rank correlation of each date's forecasts with the ones before."""
+    return draw(diagnostic_plots.autocorrelation(result), ax)
+
+
+def factor_betas(result: Result, ax: Axes | None = None) -> Axes:
+    """Factor x model: the betas of net returns."""
+    return draw(diagnostic_plots.factor_betas(result), ax)
+
+
+def factor_pnl(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
+    """One model's cumulative PnL, split among the factors and alpha."""
+    return draw(diagnostic_plots.factor_pnl(result, find_model(result, model)), ax)

@@ -55,7 +55,11 @@ class Backtest:
         for model, own in self.predictions.items():
             twin = next((other for other in books if self._trade_alike(model, other)), None)
             given = (self.market.traded, own.panel(), self.positions[model], self.costs, own.lapsed)
-            if twin is None:
+            if own.comparator is not None:
+                sizing = self.positions[model].replace(neutral=())
+                weights = portfolio.target_weights(self.market.traded, own.comparator, sizing, self.costs, scores=True)
+                books[model] = self._simulate(weights)
+            elif twin is None:
                 books[model] = self._simulate(portfolio.always_long_weights(*given, horizon=own.labels.horizon))
             else:
                 books[model] = books[twin]
@@ -121,7 +125,7 @@ class Backtest:
     def _trade_alike(self, model: str, other: str) -> bool:
         ours, theirs = self.predictions[model], self.predictions[other]
         same_cells = np.array_equal(ours.cells, theirs.cells) and ours.lapsed is None and theirs.lapsed is None
-        return same_cells and self.positions[model] == self.positions[other]
+        return same_cells and theirs.comparator is None and self.positions[model] == self.positions[other]
 
     def _weights(self, model: str) -> pd.DataFrame:
         own, positions = self.predictions[model], self.positions[model]

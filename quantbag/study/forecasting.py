@@ -11,6 +11,7 @@ from quantbag import forecast as fc
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.market import MarketData, Prices
+from quantbag.study import blending
 from quantbag.study.fitting import FitCount, Progress, fit_all
 from quantbag.study.leaks import Leaks
 from quantbag.study.spec import Spec
@@ -69,11 +70,20 @@ def forecast(spec: Spec, market: MarketData, root: Path | None, progress: Progre
             predictions[model.name] = _combination(spec, model, predictions)
 
     leaky = leaks.by_model(predictions)
-    first_rows = {model.name: _first_row(model, predictions[model.name]) for model in spec.models}
+    leaky |= blending.inherited_leaks(spec, leaky)
+    others = [model for model in spec.models if not model.blends]
+    first_rows = {model.name: _first_row(model, predictions[model.name]) for model in others}
+    first_rows |= blending.first_rows(spec, prices)
     start = max(*first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
-    predictions = {model.name: predictions[model.name].since(start) for model in spec.models}
-    for model in spec.models:
+    predictions = {model.name: predictions[model.name].since(start) for model in others}
+    for model in others:
         _first_row(model, predictions[model.name], f" from {prices.stamp(prices.index[start])}, when testing starts")
+    predictions = {
+        model.name: blending.blended(spec, model, market, predictions, start)
+        if model.blends
+        else predictions[model.name]
+        for model in spec.models
+    }
     training, count = fc.Training(fits, names, prices.index), FitCount(computed, len(fits) - computed)
     return Forecasting(predictions, learners, training, count, leaky, first_rows)
 

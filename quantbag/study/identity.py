@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from quantbag.forecast import Forecasts, Learner, Model
 from quantbag.market import Prices
 from quantbag.settings import Settings
+from quantbag.study import blending
 from quantbag.study.spec import Spec
 from quantbag.workspace.digest import digest
 from quantbag.workspace.strategy import strategy_digest
@@ -80,6 +81,8 @@ def _by_model(
         parts: list[Any]
         if model.combines:
             parts = [model.kind, sorted(map(own, spec.members_of(model)))]
+        elif model.blends:
+            parts = blending.identity(spec, model, lambda member: digest([shared(member), own(member)]))
         elif isinstance(model.kind, Forecasts):  # They grow from day to day, so they go by name.
             parts = ["forecasts", model.name]
         elif model.unfitted:

@@ -19,6 +19,7 @@ from quantbag.portfolio import Book, Performance
 from quantbag.settings import unknown
 from quantbag.study import inspection, periods
 from quantbag.study.backtest import Backtest
+from quantbag.study.diagnostics import Diagnostics
 from quantbag.study.fitting import FitCount
 from quantbag.study.run import Run
 from quantbag.study.saved import DIRECTION_FIGURES, FORMAT, Saved
@@ -34,7 +35,7 @@ HEADLINE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Diagnostics):
     """What a study found. ``print`` it for the verdict and the main figures.
 
     Tables are long, with a ``model`` column, and are worked out when first asked for. Returns are net of costs.

@@ -12,7 +12,9 @@ import pandas as pd
 
 from quantbag.forecast import Prediction
 from quantbag.market import MarketData, Prices
+from quantbag.portfolio.limits import decisions_beyond
 from quantbag.study.backtest import Backtest
+from quantbag.study.factors import Attribution
 from quantbag.study.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
 from quantbag.study.identity import former_identities, identities
@@ -43,6 +45,10 @@ class Run:
     @cached_property
     def former_identities(self) -> dict[str, str]:
         return former_identities(self.spec, self.prices, self.forecasting.learners)
+
+    @cached_property
+    def attribution(self) -> Attribution | None:
+        return None
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
@@ -97,6 +103,12 @@ class Run:
         elif own and own.lapsed is not None and own.lapsed[-1].sum() == len(pd.unique(own.column)):
             remarks.append(
                 f"Its forecasts end on {self.prices.stamp(self.prices.index[own.row[-1]])}; then it is flat."
+            )
+        limit = self.backtest.positions[model].max_turnover if own else None
+        if limit and (over := decisions_beyond(self.backtest.books[model].weights, limit)):
+            remarks.append(
+                f"max_turnover gave way on {over:,} of its decisions, to sell tickers that had left or to keep the "
+                "other limits."
             )
         return remarks
 

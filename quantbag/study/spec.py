@@ -147,6 +147,8 @@ class Spec(Settings):
         for model in self.models:
             if model.combines:
                 self.members_of(model)
+            if model.blends and model.positions and model.positions.rule not in ("default", "weights"):
+                raise ValueError(f"model {model.name!r} is a blend, whose members have the rules. Remove its own rule.")
         if not all(self.features_of(model) for model in self.models if model.is_fitted):
             raise ValueError("there are no features. Set lags above 0, or list some features.")
         if self.start and self.end and self.start[:10] > self.end[:10]:
@@ -159,6 +161,8 @@ class Spec(Settings):
 
     def positions_of(self, model: Model) -> Positions:
         """The model's own or the study's, with the defaults that follow from the horizon and the target."""
+        if model.blends:
+            return (model.positions or Positions()).replace(rule="weights")
         gives_scores = model.unfitted is not None and not model.unfitted.returns
         relative = self.target in ("over_median", "beats_median") and not gives_scores
         return (model.positions or self.positions).in_study(self.horizon, relative)
@@ -176,7 +180,7 @@ class Spec(Settings):
 
     def members_of(self, combination: Model) -> list[Model]:
         """Those that it names, or else every fitted model."""
-        others = {model.name: model for model in self.models if not model.combines}
+        others = {model.name: model for model in self.models if not (model.combines or model.blends)}
         names = as_list(combination.params.get("members", [name for name, each in others.items() if each.is_fitted]))
         if len(names) < 2 or not all(isinstance(name, str) and name in others for name in names):
             raise ValueError(f"model {combination.name!r} must combine two or more of {list(others)}, not {names}.")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.forecast.training import CURVE_COLUMNS, NODE_COLUMNS
+from quantbag.study import cross_section, factors
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
 
@@ -64,6 +65,18 @@ def _of_training(name: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
     return lambda run: iter([getattr(run.forecasting.training, name)()])
 
 
+def _whole(make: Callable[[Run], pd.DataFrame]) -> Callable[[Run], Iterator[pd.DataFrame]]:
+    return lambda run: iter([make(run)])
+
+
+def _factors(run: Run) -> pd.DataFrame:
+    return run.attribution.summary() if run.attribution else pd.DataFrame(columns=factors.SUMMARY)
+
+
+def _factor_pnl(run: Run) -> pd.DataFrame:
+    return run.attribution.pnl() if run.attribution else pd.DataFrame(columns=factors.PNL)
+
+
 def _named(table: pd.DataFrame, model: str, place: int) -> pd.DataFrame:
     table = table.assign(model=model)
     table.insert(place, "model", table.pop("model"))
@@ -89,4 +102,12 @@ TABLES = {
     "activity": TableKind("details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity),
     "costs": TableKind("details/costs.csv", ("model", "kind", "paid"), _costs),
     "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
+    "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),
+    "ic_by_group": TableKind("details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)),
+    "quantiles": TableKind("details/quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.quantiles)),
+    "autocorrelation": TableKind(
+        "details/autocorrelation.csv", cross_section.AUTOCORRELATION, _whole(cross_section.autocorrelation)
+    ),
+    "factors": TableKind("details/factors.csv", factors.SUMMARY, _whole(_factors)),
+    "factor_pnl": TableKind("details/factor_pnl.csv", factors.PNL, _whole(_factor_pnl)),
 }

@@ -1,0 +1,119 @@
+"""The charts of how the forecasts order the tickers, and of what factors explain."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from quantbag.report import figures
+from quantbag.report.model_plots import budget
+from quantbag.report.palette import COLOURS, DASHES, INK, Pen, pens
+from quantbag.report.pnl_plots import ZERO
+from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, line, plot
+from quantbag.study import Result
+from quantbag.study.factors import ALPHA, CASH
+
+SMOOTHING = 12
+"""A line by date is a moving mean over one in this many of its dates."""
+MOST_GROUPS = 40
+
+
+def _smoothed(result: Result, table: pd.DataFrame, column: str) -> tuple[list[Series], str]:
+    """A line a model, and the words for how it was averaged."""
+    window, pen = max(table["time"].nunique() // SMOOTHING, 1), pens(result)
+    series = [
+        line(model, pen[model], own.set_index("time")[column].rolling(window).mean(), budget(result))
+        for model, own in table.groupby("model", sort=False)
+    ]
+    return series, f", mean of {window:,} dates" * (window > 1)
+
+
+def _dotted(label: str, pen: Pen, values: pd.Series) -> list[Series]:
+    x, y = values.index.to_numpy(float), values.to_numpy(float)
+    return [Series(label, pen, x, y), Series("", replace(pen, width=7), x, y, dots=True)]
+
+
+def _whole_numbers(label: str, values: pd.Series) -> Axis:
+    places = np.unique(values.to_numpy(float))
+    if not len(places):
+        return Axis(label)
+    pad = 0.04 * np.ptp(places) or 1.0
+    return Axis(label, limits=(places[0] - pad, places[-1] + pad), ticks={place: f"{place:g}" for place in places})
+
+
+def ic(result: Result) -> Plot:
+    table, horizon = result.table("ic"), result.provenance["study"]["horizon"]
+    series, averaged = _smoothed(result, table[table["horizon"] == horizon], "ic")
+    reading = "How well the forecasts ordered the tickers' returns. A lasting skill stays above zero."
+    return plot(f"Rank IC at a horizon of {horizon:,}", reading, series, TIME, Axis(f"IC{averaged}"), ZERO)
+
+
+def ic_decay(result: Result) -> Plot:
+    series, pen = [], pens(result)
+    for model, own in result.table("ic").groupby("model", sort=False):
+        series += _dotted(model, pen[model], own.groupby("horizon")["ic"].mean())
+    reading = "The mean IC against returns over longer spans. Skill that fades at once is dear to trade."
+    axes = _whole_numbers("Horizon (bars)", result.table("ic")["horizon"]), Axis("Mean rank IC")
+    return plot("IC against horizon", reading, series, *axes, ZERO)
+
+
+def _outcome_unit(result: Result) -> tuple[str, float]:
+    """Quantiles hold the label, which is a return unless the models forecast in some other unit."""
+    others = set(result.provenance["units"].values()) - {"return", "probability", "score"}
+    return (others.pop(), 1) if others else ("bp", 1e4)
+
+
+def _quantiles(result: Result, n: int) -> pd.DataFrame:
+    return result.quantiles(n) if len(result.provenance["data"]["tickers"]) >= n else result.table("quantiles")[:0]
+
+
+def quantile_returns(result: Result, n: int) -> Plot:
+    table, series, (unit, scale) = _quantiles(result, n), [], _outcome_unit(result)
+    for model, own in table.groupby("model", sort=False):
+        lead = own["return"] - own.groupby("time")["return"].transform("mean")
+        series += _dotted(model, pens(result)[model], lead.groupby(own["quantile"]).mean() * scale)
+    reading = "Before costs, over the study's horizon. Good forecasts rise steadily from left to right."
+    axes = _whole_numbers("Quantile of the forecast (1 is lowest)", table["quantile"]), Axis(f"Over the mean ({unit})")
+    return plot("Return by quantile", reading, series, *axes, ZERO)
+
+
+def quantile_spread(result: Result, n: int) -> Plot:
+    series, averaged, (unit, scale) = [], "", _outcome_unit(result)
+    if len(_quantiles(result, n)):
+        table = result.quantile_spread(n)
+        series, averaged = _smoothed(result, table.assign(spread=table["spread"] * scale), "spread")
+    reading = "Before costs, over the study's horizon. It has to pay for trading both sides."
+    return plot(f"Quantile {n} less quantile 1", reading, series, TIME, Axis(f"Spread ({unit}){averaged}"), ZERO)
+
+
+def ic_by_group(result: Result) -> Grid:
+    table = result.ic_by_group
+    means = table.astype({"ic": float}).pivot_table("ic", "group", "model", sort=False)
+    largest = table["group"].value_counts().index[:MOST_GROUPS]
+    reading = "The mean IC among each group's own tickers. Skill in picking groups does not show here."
+    return Grid("IC by group", reading, "Group", means.loc[sorted(largest)], figures.number(3, sign=True))
+
+
+def autocorrelation(result: Result) -> Plot:
+    series, averaged = _smoothed(result, result.autocorrelation, "autocorrelation")
+    reading = (
+        "How alike the order of the forecasts is from one date to the next. The lower, the more there is to trade."
+    )
+    return plot("Autocorrelation of the forecasts", reading, series, TIME, Axis(f"Rank correlation{averaged}"))
+
+
+def factor_betas(result: Result) -> Grid:
+    table = result.factors.astype({"beta": float}).pivot_table("beta", "factor", "model", sort=False)
+    reading = "What each model's net return moved by, for each unit of a factor's return."
+    return Grid("Factor betas", reading, "Factor", table, figures.number(2, sign=True))
+
+
+def factor_pnl(result: Result, model: str) -> Plot:
+    table, series = result.factor_pnl, []
+    for place, (factor, own) in enumerate(table[table["model"] == model].groupby("factor", sort=False)):
+        pen = Pen(COLOURS[place % len(COLOURS)], DASHES[place // len(COLOURS) % len(DASHES)], 1.1)
+        if factor != CASH or own["pnl"].any():
+            money = own.set_index("time")["pnl"].cumsum()
+            series.append(line(factor, Pen(INK, width=2) if factor == ALPHA else pen, money, budget(result)))
+    reading = "The lines sum to the net PnL. Alpha is what the factors leave unexplained, after costs."
+    return plot(f"PnL of {model} by factor", reading, series, TIME, Axis("Cumulative PnL"), ZERO)

@@ -1,0 +1,105 @@
+"""How well each model's forecasts order the tickers. Every table is long, and has no rows for a single ticker."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.study.ranks import Sorted, correlations, means_by_quantile
+from quantbag.study.run import Run
+from quantbag.timing import Floats, Ints
+
+HORIZONS, QUANTILES = (1, 5, 10, 21, 63), 5
+"""What a result works out unless it is asked for others, and so what is saved. A model's own horizon is added."""
+IC = ("time", "model", "horizon", "ic")
+GROUP_IC = ("time", "model", "group", "ic")
+BY_QUANTILE = ("time", "model", "quantile", "return")
+AUTOCORRELATION = ("time", "model", "autocorrelation")
+
+
+def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
+    """Against the return from each decision's fill to the fill ``horizon`` of the ticker's bars later."""
+    forecasts = {model: (rows, Sorted.of(values)) for model, rows, values in _forecasts(run)}
+    own = {each.labels.horizon for each in run.backtest.predictions.values()}
+    parts: dict[str, list[pd.DataFrame]] = {model: [] for model in forecasts}
+    for horizon in (horizons or sorted({*HORIZONS, *own})) if forecasts else ():
+        returns = Sorted.of(_returns(run, horizon))
+        for model, (rows, forecast) in forecasts.items():
+            found = correlations(forecast, Sorted(returns.values[rows], returns.order[rows]))
+            parts[model].append(_dated(run.prices.index[rows], model=model, horizon=horizon, ic=found))
+    return _joined((part for each in parts.values() for part in each), IC)
+
+
+def group_ic(run: Run) -> pd.DataFrame:
+    """Among the tickers of each group, at the model's own horizon."""
+    prices, parts = run.prices, []
+    for model, rows, forecast in _forecasts(run) if prices.groups is not None else ():
+        returns = _returns(run, run.backtest.predictions[model].labels.horizon)[rows]
+        codes = np.asarray(prices.groups)[rows]
+        for code, name in enumerate(prices.group_names):
+            inside = codes == code
+            ever = inside.any(axis=0)
+            found = correlations(
+                Sorted.of(np.where(inside[:, ever], forecast[:, ever], np.nan)), Sorted.of(returns[:, ever])
+            )
+            parts.append(_dated(prices.index[rows], model=model, group=name, ic=found))
+    return _joined(parts, GROUP_IC)
+
+
+def quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
+    """The mean outcome: the label, or where that is a direction, the return behind it."""
+    predictions, times = run.backtest.predictions, run.prices.index
+    parts = (
+        _by_quantile(times[rows], model, forecast, predictions[model].labels.outcome[rows], n_bins)
+        for model, rows, forecast in _forecasts(run)
+    )
+    return _joined(parts, BY_QUANTILE)
+
+
+def quantiles_of_saved(predictions: pd.DataFrame, n_bins: int) -> pd.DataFrame:
+    parts = []
+    for model, own in predictions.groupby("model", sort=False):
+        wide = own.pivot(index="time", columns="ticker", values=["forecast", "actual"])
+        parts.append(_by_quantile(wide.index, model, wide["forecast"].to_numpy(), wide["actual"].to_numpy(), n_bins))
+    return _joined(parts, BY_QUANTILE)
+
+
+def autocorrelation(run: Run) -> pd.DataFrame:
+    """The rank correlation of each date's forecasts with those of the date before that had any."""
+    parts = []
+    for model, rows, forecast in _forecasts(run):
+        values, order = Sorted.of(forecast)
+        found = correlations(Sorted(values[1:], order[1:]), Sorted(values[:-1], order[:-1]))
+        parts.append(_dated(run.prices.index[rows[1:]], model=model, autocorrelation=found))
+    return _joined(parts, AUTOCORRELATION)
+
+
+def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
+    """Each model, the rows on which it forecasts, and its forecasts on those."""
+    for model, own in run.backtest.predictions.items() if len(run.prices.tickers) > 1 else ():
+        rows = np.flatnonzero(np.bincount(own.row))
+        yield model, rows, own.panel().to_numpy()[rows]
+
+
+def _returns(run: Run, horizon: int) -> Floats:
+    fill = run.spec.fill
+    return timing.label_returns(run.prices.fill_prices(fill), fill, horizon)[0]
+
+
+def _by_quantile(times: pd.Index, model: str, forecast: Floats, outcome: Floats, n_bins: int) -> pd.DataFrame:
+    if n_bins > forecast.shape[1]:
+        return pd.DataFrame()
+    means = means_by_quantile(Sorted.of(forecast), np.array(outcome, float, order="C"), n_bins)
+    bins = np.tile(np.arange(1, n_bins + 1), len(times))
+    return _dated(times.repeat(n_bins), model=model, quantile=bins, **{"return": means.ravel()})
+
+
+def _dated(times: pd.Index, **columns: Any) -> pd.DataFrame:
+    return pd.DataFrame({"time": times, **columns}).dropna()
+
+
+def _joined(parts: Iterable[pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
+    filled = [part for part in parts if len(part)]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=columns)
