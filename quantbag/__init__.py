@@ -11,7 +11,7 @@ from quantbag.errors import QuantbagError
 if TYPE_CHECKING:
     from quantbag.api import Study
     from quantbag.evidence import Verdict
-    from quantbag.forecast import Blend, Forecasts, Formula, PurgedSplit
+    from quantbag.forecast import Blend, CombinatorialSplit, Forecasts, Formula, Label, PurgedSplit, TripleBarrier
     from quantbag.market import Prices, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Positions, Signals, performance, simulate
     from quantbag.study import Result, load_result
@@ -19,16 +19,18 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("Study",),
     "evidence": ("Verdict",),
-    "forecast": ("Blend", "Forecasts", "Formula", "PurgedSplit"),
+    "forecast": ("Blend", "CombinatorialSplit", "Forecasts", "Formula", "Label", "PurgedSplit", "TripleBarrier"),
     "market": ("Prices", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Positions", "Signals", "performance", "simulate"),
     "study": ("Result", "load_result"),
 }
 __all__ = [
     "Blend",
+    "CombinatorialSplit",
     "Costs",
     "Forecasts",
     "Formula",
+    "Label",
     "Positions",
     "Prices",
     "PurgedSplit",
@@ -36,6 +38,7 @@ __all__ = [
     "Result",
     "Signals",
     "Study",
+    "TripleBarrier",
     "Verdict",
     "download",
     "load_prices",

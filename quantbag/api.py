@@ -79,16 +79,20 @@ class Study(study.Spec):
         seeds: int = 4,
         shifts: int = 3,
         shuffles: int = 39,
+        paths: bool = True,
         workspace: Workspace = "",
         progress: study.Progress | None = None,
     ) -> Result:
         """Run the study, then rerun it with other seeds, shifted refit dates, a delay, higher costs and shuffled bars.
 
+        With ``paths``, it is also traded along five paths of combinatorial purged cross-validation.
         The reruns are in the result's ``stress``, and are not trials.
         """
         result = self.run(prices, workspace=workspace)
         counts = {"seeds": seeds, "shifts": shifts, "shuffles": shuffles}
-        return replace(result, stress=study.run_stress(result.run, _root(workspace), **counts, progress=progress))
+        return replace(
+            result, stress=study.run_stress(result.run, _root(workspace), **counts, paths=paths, progress=progress)
+        )
 
     def sweep(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from quantbag.timing import Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Dataset:
-    """Features beside their labels. ``y`` is ``Labels.value``; the fields after it are as in ``Labels``."""
+    """Features beside their labels. ``y`` is ``Labels.value``; ``outcome`` to ``weight`` are as in ``Labels``."""
 
     names: tuple[str, ...]
     X: NDArray[np.float32]
@@ -27,6 +28,10 @@ class Dataset:
     end: Ints
     known: Ints
     weight: Floats | None
+    bar: NDArray[np.int32]
+    """The row's number among its ticker's own bars."""
+    held: NDArray[np.int32]
+    """How many of those bars its label covers."""
 
     def __len__(self) -> int:
         return len(self.row)
@@ -48,8 +53,8 @@ def build_dataset(features: Sequence[Feature], labels: Labels, market: MarketDat
     """The rows past each ticker's warm-up. A missing or infinite feature is NaN."""
     usable = market.eligibility.forecastable(warm_up(features)) & ~np.isnan(labels.unit)
     columns: dict[str, NDArray[np.float32]] = {}
-    for name, frame in feature_frames(features, market.traded, market.loaded):
-        values = frame.to_numpy()[usable]
+    for name, frame in chain(feature_frames(features, market.traded, market.loaded), labels.features.items()):
+        values = np.asarray(frame)[usable]
         values = np.where(np.abs(values) < np.finfo(np.float32).max, values, np.nan).astype(np.float32)
         if len(values) and np.isnan(values).all():
             raise StudyError(
@@ -70,4 +75,6 @@ def build_dataset(features: Sequence[Feature], labels: Labels, market: MarketDat
         end=labels.end[usable],
         known=labels.known[usable],
         weight=None if labels.weight is None else labels.weight[usable],
+        bar=market.eligibility.has_bar.cumsum(axis=0, dtype=np.int32)[usable],
+        held=(labels.trades.held[usable] if labels.trades else np.full(len(row), labels.horizon)).astype(np.int32),
     )

@@ -47,6 +47,9 @@ class Curve:
     """The calendar rows of the first and the last training row."""
     permutation: Floats
     """By feature, the relative rise of the test error when it is shuffled."""
+    cluster: Ints
+    cluster_permutation: Floats
+    """By feature, the first feature of its cluster, and that rise when the whole cluster is shuffled."""
     oob_score: float | None = None
     train_error: Floats | None = None
     test_error: Floats | None = None
@@ -65,6 +68,17 @@ class MemberSpread:
 
 
 @dataclass(frozen=True)
+class Errors:
+    """A pilot's sums of squared errors, by the period in which their labels became known."""
+
+    first_period: int
+    squared: Floats
+    """Period x candidate x strength of shrinkage."""
+    of_mean: Floats
+    """Those of the training mean."""
+
+
+@dataclass(frozen=True)
 class Drawing:
     nodes: bytes
     """The top levels of the first tree, as JSON."""
@@ -77,6 +91,7 @@ class Fit:
     curve: Curve | None = None
     spread: MemberSpread | None = None
     drawing: Drawing | None = None
+    errors: Errors | None = None
     trees: dict[str, NDArray[Any]] | None = None
     """As ``ensembles.to_arrays`` gives them. They are kept only while the block of forecasts may grow."""
 
@@ -109,5 +124,6 @@ _PARTS: dict[str, type] = {
     "curve": Curve,
     "spread": MemberSpread,
     "drawing": Drawing,
+    "errors": Errors,
     "trees": dict,
 }

@@ -16,9 +16,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from quantbag import ensembles
-from quantbag.forecast import stages
+from quantbag.forecast import stages, stopping
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.learners import Learner
+from quantbag.forecast.weights import drawn_by_weight, row_weights, uniqueness
+from quantbag.settings import plain
 from quantbag.timing import Floats, Ints
 
 Arrays = dict[str, NDArray[Any]]
@@ -42,6 +44,7 @@ class FittedModel:
             if type(part).__module__.startswith(("lightgbm", "xgboost")):  # They would each take every core.
                 own[f"{name}__n_jobs".lstrip("_")] = 1
         estimator.set_params(**own | clone(params, safe=False))
+        _size_samples(estimator, train)
         y = train.outcome if learner.fits_outcome else train.y
         if is_classifier(estimator) and y.min() == y.max():
             estimator = DummyRegressor()
@@ -50,25 +53,36 @@ class FittedModel:
             fill = np.nansum(train.X, axis=0, dtype=float) / np.maximum((~np.isnan(train.X)).sum(axis=0), 1)
         model = cls(estimator, learner.probabilities, fill)
         if _is_ours(estimator):
-            return model._fitted(train, y)
+            return model._fitted(learner, seed, train)
         try:
-            named = replace(model, estimator=clone(estimator), names=train.names)._fitted(train, y)
+            named = replace(model, estimator=clone(estimator), names=train.names)._fitted(learner, seed, train)
             named.predict(train.X[:2])
         except Exception:
             with suppress(Exception):  # If an array fails too, the first error is the one to show.
-                plain = model._fitted(train, y)
-                plain.predict(train.X[:2])
-                return plain
+                unnamed = model._fitted(learner, seed, train)
+                unnamed.predict(train.X[:2])
+                return unnamed
             raise
         return named
 
-    def _fitted(self, train: Dataset, y: Floats) -> Self:
+    def _fitted(self, learner: Learner, seed: int, train: Dataset) -> Self:
+        estimator, later = self.estimator, None
+
+        def given(rows: Dataset, weight: Floats | None) -> stopping.Rows:
+            return stopping.Rows(self._input(rows.X), (rows.outcome if learner.fits_outcome else rows.y).copy(), weight)
+
+        if not _is_ours(estimator) and stopping.stops_early(estimator, len(train)):
+            train, later = (train[rows] for rows in stopping.validation_slice(estimator, train))
+        weight = row_weights(learner.weights, train)
+        if weight is not None and not stopping.weight_keyword(estimator):
+            train, weight = train[drawn_by_weight(weight, seed)], None
+        if later:
+            validation = given(later, row_weights(learner.weights, later))
+            return replace(self, estimator=stopping.fit_stopping(estimator, given(train, weight), validation))
         dates = np.cumsum(np.diff(train.row, prepend=train.row[0]) > 0)
-        _lengthen_blocks(self.estimator, int(dates[-1]) + 1)
-        extras: dict[str, Any] = {"groups": dates} if has_fit_parameter(self.estimator, "groups") else {}
-        if train.weight is not None:
-            extras["sample_weight"] = train.weight
-        self.estimator.fit(self._input(train.X), y.copy(), **extras)
+        _lengthen_blocks(estimator, int(dates[-1]) + 1)
+        extras = {"groups": dates} if has_fit_parameter(estimator, "groups") else {}
+        stopping.fit_weighted(estimator, given(train, weight), **extras)
         return self
 
     def for_frames(self, data: Dataset) -> Any:
@@ -94,6 +108,12 @@ class FittedModel:
         if self._gives_probabilities:
             return np.asarray(self.estimator.predict_proba(self._input(X))[:, 1], dtype=float)
         return self._bounded(np.asarray(self.estimator.predict(self._input(X)), dtype=float).reshape(len(X)))
+
+    def shrunk(self, X: NDArray[Any], strengths: Ints) -> Floats:
+        """Strengths x rows: the forecasts at each strength of shrinkage."""
+        if not hasattr(self.estimator, "shrinkage_curve"):
+            return np.tile(self.predict(X), (len(strengths), 1))
+        return self._bounded(self.estimator.shrinkage_curve(self._input(X), strengths))
 
     @property
     def n_stages(self) -> int | None:
@@ -125,6 +145,14 @@ class FittedModel:
 
 def _is_ours(estimator: Any) -> bool:
     return type(estimator).__module__.startswith(f"{ensembles.__name__}.")
+
+
+def _size_samples(estimator: Any, train: Dataset) -> None:
+    """``max_samples = "uniqueness"`` draws as large a share of the rows as the labels' mean uniqueness."""
+    for key, value in estimator.get_params().items():
+        if isinstance(value, str) and plain(value) == "uniqueness":
+            share = float(uniqueness(train.column, train.bar, train.held).mean())
+            estimator.set_params(**{key: min(max(share, 2 / len(train)), 1.0)})
 
 
 def _lengthen_blocks(estimator: Any, n_dates: int) -> None:

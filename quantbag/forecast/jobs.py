@@ -30,6 +30,7 @@ class Job:
     fold: int = 0
     """The fold of the curves that it scores, from 1; 0 for none."""
     forecasts: bool = True
+    """A job that neither forecasts nor scores a fold is a pilot, which tries every strength of shrinkage."""
     unfinished: bool = False
     """Its block of forecasts may yet grow, so its trees are worth keeping."""
 
@@ -94,6 +95,8 @@ def chosen(learner: Learner, choice: Sequence[int] | Ints) -> dict[str, Any]:
 
 def _fit(job: Job, data: Dataset) -> Fit:
     train, learner = job.train(data), job.learner
+    if not (job.forecasts or job.fold):
+        return Fit(errors=scoring.strength_errors(learner, job.seed, train, job.test(data)))
     choice = np.array(scoring.choose(learner, job.seed, train))
     params = chosen(learner, choice)
     model = FittedModel.fit(learner, params | (_for_curves(learner, params) if job.fold else {}), job.seed, train)
@@ -161,7 +164,9 @@ def _curve(
     sizes = scoring.curve_sizes(largest) if model.n_stages else np.array([largest])
     train_mse, train_error = scoring.staged_errors(model, train, sizes)
     test_mse, test_error = scoring.staged_errors(model, test, sizes)
-    mean = train.y.mean()
+    mean, cluster = train.y.mean(), scoring.clusters(train)
+    size = trading_size if learner.curve_size else largest
+    alone, together = scoring.permutation_importance(model, test, cluster, size, job.seed)
     curve = Curve(
         n_estimators=sizes,
         train_mse=train_mse,
@@ -171,9 +176,9 @@ def _curve(
         train_rows=len(train),
         test_rows=len(test),
         train_span=train.row[[0, -1]],
-        permutation=scoring.permutation_importance(
-            model, test, trading_size if learner.curve_size else largest, job.seed
-        ),
+        permutation=alone,
+        cluster=cluster,
+        cluster_permutation=together,
     )
     if _for_curves(learner, params).get("oob_score"):
         curve = replace(curve, oob_score=getattr(model.estimator, "oob_score_", np.nan))

@@ -4,7 +4,7 @@ import difflib
 import inspect
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -16,6 +16,7 @@ from sklearn.model_selection import ParameterGrid
 from quantbag.errors import StudyError
 from quantbag.forecast.models import Model
 from quantbag.forecast.presets import PRESETS, Preset
+from quantbag.forecast.weights import Weight
 from quantbag.settings import plain, resolve, unknown
 
 MAX_MEMBERS = 100_000
@@ -38,6 +39,13 @@ class Learner:
     fits_outcome: bool
     """It learns from the real-valued outcome even though it forecasts a direction."""
     seed: tuple[int, ...]
+    weights: tuple[Weight, ...] = ()
+    """The built-in sample weights. A user's own come with the rows."""
+
+    @property
+    def auto_shrinkage(self) -> bool:
+        """Whether the strength of shrinkage is left to ``strengths.with_strengths``."""
+        return hasattr(self.estimator, "shrinkage_curve") and self.estimator.shrinkage == "auto"
 
     @property
     def has_one_size(self) -> bool:
@@ -50,7 +58,14 @@ class Learner:
 
 
 def make_learner(
-    model: Model, *, probabilities: bool, n_estimators: int | str, curve_estimators: int, horizon: int, seed: int
+    model: Model,
+    *,
+    probabilities: bool,
+    n_estimators: int | str,
+    curve_estimators: int,
+    horizon: int,
+    seed: int,
+    weights: Sequence[Weight] = (),
 ) -> Learner:
     """``n_estimators`` and ``curve_estimators`` are the study's. A slow preset or an instance keeps its own size."""
     preset = PRESETS[model.kind] if isinstance(model.kind, str) else None
@@ -59,6 +74,8 @@ def make_learner(
         own_size = preset.own_size if preset else not isinstance(model.kind, type)
         sized = "n_estimators" in estimator.get_params(deep=False)
         params = {key: _value(key, value) for key, value in model.params.items()}
+        if preset and hasattr(estimator, "shrinkage_curve"):
+            params = preset.tree_settings(params) | params
         if sized and not own_size:
             params.setdefault("n_estimators", n_estimators)
         auto_size = sized and plain(params.get("n_estimators")) == "auto"
@@ -74,9 +91,8 @@ def make_learner(
     kind = model.kind if preset else type(estimator).__name__
     own_seeds = [value for key, value in estimator.get_params().items() if key.endswith("random_state")]
     seeds = (seed, zlib.crc32(kind.encode()), *(int(own) % 2**64 for own in own_seeds if isinstance(own, Integral)))
-    return Learner(
-        estimator, candidates, auto_size, curve_size, probabilities, bool(preset and preset.fits_outcome), seeds
-    )
+    fits_outcome, built_in = bool(preset and preset.fits_outcome), tuple(each for each in weights if each.kind)
+    return Learner(estimator, candidates, auto_size, curve_size, probabilities, fits_outcome, seeds, built_in)
 
 
 def _blank(model: Model, preset: Preset | None, probabilities: bool) -> Any:
@@ -87,7 +103,7 @@ def _blank(model: Model, preset: Preset | None, probabilities: bool) -> Any:
         return make()
     estimator = model.kind() if isinstance(model.kind, type) else clone(model.kind)
     if is_classifier(estimator) and not probabilities:
-        raise ValueError("a classifier needs target = 'direction' or 'beats_median'.")
+        raise ValueError("a classifier needs target = 'direction', or another that is a probability.")
     return estimator
 
 
@@ -97,6 +113,8 @@ def _value(key: str, value: Any) -> Any:
         return [_value(key, item) for item in value]
     if isinstance(value, str) and plain(value) == "none":
         return None
+    if key == "shrinkage" and plain(value) == "auto":
+        return "auto"
     if key.rpartition("__")[2] != "estimator" or value is None:
         return value
     member = resolve(value)
@@ -116,6 +134,8 @@ def _configure(estimator: Any, params: Mapping[str, Any], horizon: int) -> tuple
             values = [tuple(values)]
         if not values:
             raise ValueError(f"{key} = [] leaves nothing to choose from. List some values.")
+        if key == "shrinkage" and len(values) > 1 and "auto" in values:
+            raise ValueError('shrinkage = "auto" already tries every strength. Give it alone, or list only numbers.')
         estimator.set_params(**{key: values[0]})
         if len(values) > 1:
             grid[key] = values

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from quantbag.forecast import volatility
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.fit import Fit
 from quantbag.forecast.jobs import Job
@@ -15,6 +16,7 @@ from quantbag.market import Prices
 from quantbag.timing import Bools, Floats, Ints
 
 VALUES = ("forecast", "baseline", "members_low", "members_high", "agreement")
+ARRAYS = ("row", "column", *VALUES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,14 @@ class Prediction:
     """Time x ticker: where a ticker's last forecast is too old to act on. None where that never happens."""
     comparator: pd.DataFrame | None = None
     """Where the values are weights made of other models': the weights made likewise of those models' comparators."""
+    volatility: pd.DataFrame | None = None
+    """Another model's forecasts of volatility, which size both its positions and its comparator's."""
 
     def __len__(self) -> int:
         return len(self.row)
 
     def __getitem__(self, entries: slice | Bools | Ints) -> Self:
-        return replace(self, **{name: getattr(self, name)[entries] for name in ("row", "column", *VALUES)})
+        return replace(self, **{name: getattr(self, name)[entries] for name in ARRAYS})
 
     @property
     def cells(self) -> Ints:
@@ -70,6 +74,10 @@ class Prediction:
         values = np.full(self.prices.close.shape, np.nan)
         values[self.row, self.column] = getattr(self, name)
         return pd.DataFrame(values, self.prices.index, self.prices.close.columns)
+
+    def sizing(self) -> pd.DataFrame:
+        """Forecasts of volatility as time x ticker, kept above zero so that they can size a position."""
+        return replace(self, forecast=volatility.floored(self.forecast, self.baseline)).panel()
 
     def table(self, model: str) -> pd.DataFrame:
         """This model's rows of ``Result.predictions``."""

@@ -1,6 +1,6 @@
 """The built-in models, by name. Their settings suit noisy returns; the estimator classes keep scikit-learn's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,11 @@ from sklearn.preprocessing import StandardScaler
 from quantbag import ensembles
 
 LEAF = 0.1
-"""The least share of the rows in a leaf. Smaller leaves fit the noise, and forecast worse than the mean."""
+"""The least share of the rows in a leaf of a tree that is not shrunk. Smaller leaves fit the noise."""
+SHRUNK = {"min_samples_leaf": 10, "min_weight_fraction_leaf": 0.01, "shrinkage": "auto"}
+"""Trees that are shrunk can have leaves small enough for a rare event. The share bounds their size on any panel."""
+DEEP = SHRUNK | {"max_depth": 6}
+LEAF_SIZES = ("min_samples_leaf", "min_weight_fraction_leaf")
 Maker = Callable[[], Any]
 
 
@@ -23,11 +27,18 @@ class Preset(NamedTuple):
     """It keeps its own number of members, whatever the study's."""
     fits_outcome: bool = False
     """It learns from the real-valued outcome even though it forecasts a direction."""
+    shrunk: Mapping[str, Any] = {}
+    """Its settings, unless a user gives one of ``sized_by``."""
+    sized_by: tuple[str, ...] = LEAF_SIZES
+
+    def tree_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {} if any(name in given for name in self.sized_by) else dict(self.shrunk)
 
 
 def _trees(own_size: bool = False, **settings: Any) -> Preset:
     regressor = partial(ensembles.BaggedTreesRegressor, min_samples_leaf=LEAF, **settings)
-    return Preset(regressor, partial(ensembles.BaggedTreesClassifier, min_samples_leaf=LEAF, **settings), own_size)
+    classifier = partial(ensembles.BaggedTreesClassifier, min_samples_leaf=LEAF, **settings)
+    return Preset(regressor, classifier, own_size, shrunk=DEEP)
 
 
 def _scaled(model: Maker) -> Maker:
@@ -53,13 +64,17 @@ PRESETS = {
     "forest": Preset(
         partial(ensembles.RandomForestRegressor, min_samples_leaf=LEAF, max_features=1 / 3),
         partial(ensembles.RandomForestClassifier, min_samples_leaf=LEAF, max_features=1 / 3),
+        shrunk=DEEP,
     ),
     "adaboost": Preset(
         partial(ensembles.AdaBoostRegressor, max_depth=3, learning_rate=0.01),
         partial(ensembles.AdaBoostClassifier, learning_rate=0.01, log_odds=True),
+        shrunk={"min_samples_leaf": 10, "shrinkage": "auto"},
+        sized_by=(*LEAF_SIZES, "max_depth"),
     ),
     "gradient_boosting": Preset(
-        partial(ensembles.GradientBoostingRegressor, min_samples_leaf=LEAF, learning_rate=0.01, subsample=0.5)
+        partial(ensembles.GradientBoostingRegressor, min_samples_leaf=LEAF, learning_rate=0.01, subsample=0.5),
+        shrunk=SHRUNK,
     ),
     "block_bagging": _trees(resampling="moving_block"),
     "stationary_bagging": _trees(resampling="stationary"),
@@ -67,7 +82,7 @@ PRESETS = {
     "iterated_bagging": Preset(
         partial(ensembles.IteratedBaggingRegressor, min_samples_leaf=LEAF, resampling="stationary")
     ),
-    "smearing": Preset(_trees(bootstrap=False, output_noise=1.0).regressor),
+    "smearing": _trees(bootstrap=False, output_noise=1.0)._replace(classifier=None),
     "bagged": _bag(*_LINEAR, n_estimators=25),
     "neighbours": _bag(*_NEIGHBOURS, n_estimators=25, max_features=0.5),
     "network": _bag(ensembles.NetworkRegressor, n_estimators=10),

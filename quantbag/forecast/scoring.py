@@ -1,12 +1,14 @@
 """Errors against ensemble size, the choice of parameters, and what can be seen inside a fitted model."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from quantbag.forecast.dataset import Dataset
-from quantbag.forecast.fit import Disagreement, MemberSpread
+from quantbag.forecast.fit import Disagreement, Errors, MemberSpread
 from quantbag.forecast.fitted import FittedModel
 from quantbag.forecast.learners import Learner
 from quantbag.forecast.splits import purged_folds
@@ -15,6 +17,11 @@ from quantbag.timing import Floats, Ints
 CHUNK_ROWS = 8192
 SAMPLE_ROWS = 2000
 TUNING_FOLDS = 3
+STRENGTHS = np.array([step * 10**power for power in range(1, 8) for step in (1, 3)])
+"""The strengths of shrinkage to choose among, in rows."""
+PERIOD = 21
+"""The bars whose errors a pilot adds together."""
+CLUSTER_CORRELATION = 0.5
 
 
 def curve_sizes(largest: int | None) -> Ints:
@@ -55,6 +62,23 @@ def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
     return best, int(sizes[size])
 
 
+def strength_errors(learner: Learner, seed: int, train: Dataset, test: Dataset) -> Errors | None:
+    """A pilot's errors at every strength of shrinkage. None where its rows are too few for the model's settings."""
+    period = -(-test.known // PERIOD)
+    first = int(period.min())
+    of_mean = np.bincount(period - first, (test.y - train.y.mean()) ** 2)
+    squared = np.zeros((len(of_mean), len(learner.candidates), len(STRENGTHS)))
+    with suppress(ValueError):  # If the settings are at fault, the real fits say so.
+        for candidate, params in enumerate(learner.candidates):
+            fitted = FittedModel.fit(learner, params | {"shrinkage": 0.0}, seed, train)
+            for chunk in chunks(test):
+                # Row by row, so that a period's sum has the same bits whatever other rows there are.
+                errors = (fitted.shrunk(chunk.X, STRENGTHS) - chunk.y) ** 2
+                np.add.at(squared[:, candidate], -(-chunk.known // PERIOD) - first, errors.T)
+        return Errors(first, squared, of_mean)
+    return None
+
+
 def disagreement(fitted: FittedModel, test: Dataset, forecast: Floats) -> Disagreement | None:
     members = fitted.members(test.X)
     if members is None:
@@ -85,12 +109,32 @@ def shares(estimator: Any, attribute: str) -> Floats | None:
     return None if values is None else np.asarray(values / (values.sum() or 1))
 
 
-def permutation_importance(fitted: FittedModel, test: Dataset, size: int, seed: int) -> Floats:
-    """How much the error of the first ``size`` members on unseen rows grows, as a share, when a feature is shuffled."""
-    test = test.thinned(SAMPLE_ROWS)
+def clusters(train: Dataset) -> Ints:
+    """For each feature, the first feature of its cluster: average linkage on the size of their rank correlations."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if train.X.shape[1] < 2:
+        return np.zeros(1, np.int64)
+    ranks = pd.DataFrame(train.thinned(SAMPLE_ROWS).X).rank()
+    scores = ((ranks - ranks.mean()) / ranks.std(ddof=0)).fillna(0).to_numpy()
+    distances = (1 - np.abs(scores.T @ scores) / len(scores))[np.triu_indices(scores.shape[1], 1)]
+    cluster = fcluster(linkage(np.maximum(distances, 0), "average"), 1 - CLUSTER_CORRELATION, "distance")
+    _, first, place = np.unique(cluster, return_index=True, return_inverse=True)
+    return first[place]
+
+
+def permutation_importance(fitted: FittedModel, test: Dataset, cluster: Ints, size: int, seed: int) -> Floats:
+    """How much the error of the first ``size`` members on unseen rows grows, as a share, when features are shuffled.
+
+    Two rows by feature: shuffled alone, and together with its cluster, whose other features could stand in for it.
+    """
+    test, n_features = test.thinned(SAMPLE_ROWS), len(cluster)
     mixed = test.X[np.random.default_rng(seed).permutation(len(test))]
-    columns, errors = np.arange(-1, test.X.shape[1]), []  # -1 is no column
-    for batch in np.array_split(columns, -(-len(columns) * len(test) // CHUNK_ROWS)):
-        X = np.concatenate([np.where(columns[1:] == shuffled, mixed, test.X) for shuffled in batch])
+    asked = np.vstack([np.zeros(n_features, bool), np.eye(n_features, dtype=bool), cluster[:, None] == cluster])
+    distinct, place = np.unique(asked, axis=0, return_inverse=True)
+    errors: list[float] = []
+    for batch in np.array_split(distinct, -(-len(distinct) * len(test) // CHUNK_ROWS)):
+        X = np.concatenate([np.where(shuffled, mixed, test.X) for shuffled in batch])
         errors.extend(((fitted.staged(X, np.array([size])).reshape(len(batch), -1) - test.y) ** 2).mean(axis=1))
-    return np.asarray((np.array(errors[1:]) - errors[0]) / (errors[0] or 1.0))
+    unshuffled, *others = np.array(errors)[place.ravel()]
+    return np.reshape((np.array(others) - unshuffled) / (unshuffled or 1.0), (2, n_features))

@@ -74,7 +74,7 @@ class WalkForward:
     def blocks(self) -> list[Split]:
         """A split for each refit, tested up to the next."""
         rows = [*timing.refit_rows(self.n_bars, self.first, self.every).tolist(), self.n_bars]
-        return [self._split(first, end) for first, end in pairwise(rows)]
+        return [self.split(first, end) for first, end in pairwise(rows)]
 
     @property
     def folds(self) -> list[Split]:
@@ -84,9 +84,10 @@ class WalkForward:
         """
         finished = np.array([block.test[0] for block in self.blocks[:-1] or self.blocks])
         runs = np.array_split(finished, min(self.n_folds, len(finished))) if self.n_folds else []
-        return [self._split(int(run[0, 0]), int(run[-1, 1])) for run in runs]
+        return [self.split(int(run[0, 0]), int(run[-1, 1])) for run in runs]
 
-    def _split(self, first: int, end: int) -> Split:
+    def split(self, first: int, end: int) -> Split:
+        """A fit at row ``first``, tested up to ``end``."""
         oldest = 0 if self.window is None else max(first - self.window, 0)
         return Split((Span(oldest, first),), (Span(first, end),))
 
@@ -103,6 +104,20 @@ def purged_folds(
                 f"{len(dates)} dates are too few for {n_splits} purged folds. Use more bars or a shorter horizon."
             )
         yield train, np.flatnonzero((decided >= run[0]) & (decided <= run[-1]))
+
+
+def dated_rows(X: Any, groups: Any, fill: timing.Fill, horizon: int) -> tuple[Ints, Ints]:
+    """The number of each row's date, and of the date by which its label is known, on its ticker's own bars."""
+    keys = X.index.to_frame(index=False) if hasattr(X, "iloc") else pd.DataFrame(index=range(np.shape(X)[0]))
+    times = keys.select_dtypes(["datetime", "datetimetz"])
+    if groups is None:
+        groups = times.iloc[:, 0] if times.shape[1] else keys.index
+    decided = pd.factorize(pd.Index(groups), sort=True)[0]
+    tickers = keys.drop(columns=times.columns).iloc[:, -1] if keys.shape[1] > 1 else np.zeros(len(keys))
+    column = pd.factorize(tickers)[0]
+    bars = np.full((decided.max(initial=0) + 1, column.max(initial=0) + 1), np.nan)
+    bars[decided, column] = 1
+    return decided, timing.label_returns(bars, fill, horizon)[1][decided, column]
 
 
 class PurgedSplit(BaseCrossValidator):
@@ -134,14 +149,5 @@ class PurgedSplit(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         if self.n_splits < 1 or self.horizon < 1:
             raise StudyError(f"n_splits = {self.n_splits} and horizon = {self.horizon} must both be at least 1.")
-        keys = X.index.to_frame(index=False) if hasattr(X, "iloc") else pd.DataFrame(index=range(np.shape(X)[0]))
-        times = keys.select_dtypes(["datetime", "datetimetz"])
-        if groups is None:
-            groups = times.iloc[:, 0] if times.shape[1] else keys.index
-        decided = pd.factorize(pd.Index(groups), sort=True)[0]
-        tickers = keys.drop(columns=times.columns).iloc[:, -1] if keys.shape[1] > 1 else np.zeros(len(keys))
-        column = pd.factorize(tickers)[0]
-        bars = np.full((decided.max(initial=0) + 1, column.max(initial=0) + 1), np.nan)
-        bars[decided, column] = 1
-        known = timing.label_returns(bars, self.fill, self.horizon)[1][decided, column]
+        decided, known = dated_rows(X, groups, self.fill, self.horizon)
         return purged_folds(decided, known, self.n_splits, self.min_train, self.window)

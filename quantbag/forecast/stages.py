@@ -19,7 +19,8 @@ def count(estimator: Any) -> int | None:
     if hasattr(estimator, "booster_"):
         return int(estimator.booster_.current_iteration())
     if hasattr(estimator, "get_booster"):
-        return None if estimator.booster == "gblinear" else int(estimator.get_booster().num_boosted_rounds())
+        rounds = getattr(estimator, "best_iteration", estimator.get_booster().num_boosted_rounds() - 1) + 1
+        return None if estimator.booster == "gblinear" else int(rounds)
     if _trees(estimator) or hasattr(estimator, "staged_curve") or hasattr(estimator, "staged_predict"):
         return int(getattr(estimator, "n_iter_", 0) or getattr(estimator, "n_estimators", 1))
     return None

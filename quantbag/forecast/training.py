@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -51,20 +52,27 @@ class Training:
         return pd.DataFrame(rows, columns=["fold", *spans]).groupby("fold", as_index=False).agg(spans)
 
     def importances(self) -> pd.DataFrame:
-        """Averaged over tickers."""
-        found = defaultdict(list)
+        """Averaged over tickers. A model whose features never cluster has no rows for ``cluster``."""
+        found, members = defaultdict(list), defaultdict(list)
+        clustered = {job.model for job, fit in self.fits if fit.curve and _has_clusters(fit.curve)}
         for job, fit in self.fits:
             methods = {"impurity": fit.block.impurity, "splits": fit.block.splits} if fit.block else {}
-            for method, values in (methods | ({"permutation": fit.curve.permutation} if fit.curve else {})).items():
+            if fit.curve:
+                methods["permutation"] = fit.curve.permutation
+                if job.model in clustered:
+                    methods["cluster"] = fit.curve.cluster_permutation
+                    members[job.model, "cluster", job.split.first_test_row].append(tuple(fit.curve.cluster))
+            for method, values in methods.items():
                 if values is not None and values.shape == (len(self.features[job.model]),):
                     found[job.model, method, job.split.first_test_row].append(values)
-        rows = [
-            (*key, feature, importance)
-            for key, values in found.items()
-            for feature, importance in zip(self.features[key[0]], np.mean(values, axis=0), strict=True)
-        ]
-        table = pd.DataFrame(rows, columns=["model", "method", "time", "feature", "importance"])
-        return table.assign(time=self.index[table["time"].to_numpy(int)]).astype({"importance": float})
+        rows = []
+        for key, fits in found.items():
+            names = self.features[key[0]]
+            clusters = [names[first] for first in mode(members[key])] if key in members else [None] * len(names)
+            rows += [(*key, *each) for each in zip(names, np.mean(fits, axis=0), clusters, strict=True)]
+        table = pd.DataFrame(rows, columns=["model", "method", "time", "feature", "importance", "cluster"])
+        table = table.assign(time=self.index[table["time"].to_numpy(int)]).astype({"importance": float})
+        return table if clustered else table.drop(columns="cluster")
 
     def tuning(self) -> pd.DataFrame:
         rows = [
@@ -90,6 +98,10 @@ class Training:
             for node in json.loads(nodes)
         ]
         return pd.DataFrame(rows, columns=NODE_COLUMNS)
+
+
+def _has_clusters(curve: Curve) -> bool:
+    return len(set(curve.cluster)) < len(curve.cluster)
 
 
 def _pooled(parts: list[tuple[Curve, MemberSpread | None]]) -> pd.DataFrame:

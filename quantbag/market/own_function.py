@@ -22,7 +22,7 @@ def checked_frames(role: str, function: Callable[..., Any], loaded: Prices) -> F
         parts: dict[str, list[pd.DataFrame]] = {}
         for together, hidden in prices.closing_groups():
             seen = prices.map(partial(timing.delayed, unseen=hidden))
-            for column, frame in _call(role, function, name, seen).items():
+            for column, frame in called(role, function, name, seen).items():
                 parts.setdefault(column, []).append(frame.loc[:, together])
         return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}
 
@@ -34,7 +34,8 @@ def for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
     return pd.DataFrame(dict.fromkeys(tickers, series))
 
 
-def _call(role: str, function: Callable[..., Any], name: str, prices: Prices) -> Frames:
+def called(role: str, function: Callable[..., Any], name: str, prices: Prices) -> Frames:
+    """One call, with no check for looking ahead."""
     try:
         given = function(prices)
         frames = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 from quantbag import portfolio, timing
 from quantbag.errors import StudyError
 from quantbag.evidence import Trial
-from quantbag.forecast import Prediction
+from quantbag.forecast import Prediction, signal_of
 from quantbag.market import MarketData, Prices
 from quantbag.portfolio import Book, Costs, Positions
 from quantbag.study.readings import curves_of, trial_of, worse
@@ -60,7 +60,8 @@ class Backtest:
                 weights = portfolio.target_weights(self.market.traded, own.comparator, sizing, self.costs, scores=True)
                 books[model] = self._simulate(weights)
             elif twin is None:
-                books[model] = self._simulate(portfolio.always_long_weights(*given, horizon=own.labels.horizon))
+                weights = portfolio.always_long_weights(*given, horizon=own.labels.horizon, volatility=own.volatility)
+                books[model] = self._simulate(weights)
             else:
                 books[model] = books[twin]
         return books
@@ -134,16 +135,19 @@ class Backtest:
             raise StudyError(
                 f"rule = 'agreement' counts an ensemble's members, and {model!r} has none that forecast. Remove one."
             )
+        signal = signal_of(own, positions, self.costs.one_way)
+        framed = partial(pd.DataFrame, index=forecast.index, columns=forecast.columns)
         return portfolio.target_weights(
             self.market.traded,
-            pd.DataFrame(own.labels.expected_return(forecast.to_numpy()), forecast.index, forecast.columns),
+            framed(signal.values),
             positions,
             self.costs,
             agreement=own.panel("agreement") if has_members else None,
-            probability=forecast if own.labels.probabilities else None,
-            scores=own.scores,
+            probability=None if signal.probability is None else framed(signal.probability),
+            scores=signal.scores,
             lapsed=own.lapsed,
             horizon=own.labels.horizon,
+            volatility=own.sizing() if own.labels.units == "volatility" else own.volatility,
         )
 
     def _simulate(self, weights: pd.DataFrame) -> Book:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -58,7 +59,7 @@ def fit_all(
                 continue
             tasks.append((number, job, stored if has_trees else None))
             computed += not has_trees
-            if computed == 1 and not has_trees:
+            if computed == 1 and not has_trees and _walks_forward(job):
                 _warn_if_long(jobs[number:], datasets, pool.count)
         # Longest first, so that no core is left with a curve at the end.
         tasks.sort(key=lambda task: not task[1].fold)
@@ -90,7 +91,9 @@ class _Addresses:
     def of(self, job: Job) -> tuple[bytes, bytes]:
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
-            found = contents_of([replace(job.learner, curve_size=None), self._code])
+            # The strengths of shrinkage differ from job to job, and are added below.
+            candidates = tuple(_without_strength(job, each) for each in job.learner.candidates)
+            found = contents_of([replace(job.learner, curve_size=None, candidates=candidates), self._code])
             self._learners[job.model] = "" if found.opaque else found.digest
             if found.opaque:
                 log.info("The fits of %s are not cached, as it can reach %s.", job.model, found.opaque)
@@ -100,12 +103,24 @@ class _Addresses:
             train, test = job.train(self._datasets[job.group]), job.test(self._datasets[job.group])
             self._span = span
             self._train = _hash(train.X, train.y, train.outcome, train.row, train.known, train.weight)
-            self._test = _hash(test.X, test.y) if job.fold else _hash(test.X)
+            self._overlap = _hash(train.column - train.column[0], train.bar, train.held)
+            is_scored = job.fold or not job.forecasts
+            self._test = _hash(test.X, test.y, test.known) if is_scored else _hash(test.X)
         names = self._datasets[job.group].names
-        curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else None
+        curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else job.forecasts or self._test
+        strengths = [each.get("shrinkage") for each in job.learner.candidates if job.learner.auto_shrinkage]
         return hashlib.sha256(
-            repr((self._learners[job.model], job.seed, names, self._train, curve)).encode()
+            repr((self._learners[job.model], job.seed, names, self._train, self._overlap, curve, strengths)).encode()
         ).digest(), self._test
+
+
+def _without_strength(job: Job, candidate: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in candidate.items() if key != "shrinkage" or not job.learner.auto_shrinkage}
+
+
+def _walks_forward(job: Job) -> bool:
+    """It is no pilot, and no fit for a combinatorial path. Those are few beside the study's own."""
+    return bool(job.forecasts or job.fold) and len(job.split.test) == 1
 
 
 def _hash(*given: np.ndarray | None) -> bytes:
@@ -148,7 +163,8 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     estimator = clone(job.learner.estimator)
     if job.learner.curve_size:
         estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
-    learner = replace(job.learner, estimator=estimator, candidates=({},), auto_size=False)
+    settled = {"shrinkage": 0.0} if job.learner.auto_shrinkage else {}
+    learner = replace(job.learner, estimator=estimator, candidates=(settled,), auto_size=False)
     train = job.train(data)
     fit_row = job.split.first_test_row
     split = replace(job.split, train=(Span(int(train.row[max(0, len(train) - PROBE_ROWS)]), job.split.train[-1].end),))

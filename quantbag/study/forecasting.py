@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from quantbag import forecast as fc
 from quantbag import timing
 from quantbag.errors import StudyError
+from quantbag.forecast.targets import Side
 from quantbag.market import MarketData, Prices
 from quantbag.study import blending
 from quantbag.study.fitting import FitCount, Progress, fit_all
@@ -34,40 +37,71 @@ class Forecasting:
     """Where each model could have started alone."""
 
 
-def forecast(spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None) -> Forecasting:
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What the models that share some features are fitted on."""
+
+    data: fc.Dataset
+    places: dict[str, timing.Ints]
+    datasets: dict[str, fc.Dataset]
+    """By group: its places in ``data``, and those rows."""
+    walk: fc.WalkForward
+
+    @classmethod
+    def of(cls, spec: Spec, market: MarketData, labels: fc.Labels, features: Sequence[fc.Feature]) -> Self:
+        walk, data = make_walk(spec, market.traded), fc.build_dataset(features, labels, market)
+        places = group_rows(spec, market.traded, data)
+        return cls(data, places, {group: data[own] if len(places) > 1 else data for group, own in places.items()}, walk)
+
+    def fit(
+        self, spec: Spec, jobs: Sequence[fc.Job], root: Path | None, progress: Progress | None = None
+    ) -> tuple[list[tuple[fc.Job, fc.Fit]], FitCount]:
+        """Each job, with its strength of shrinkage chosen, and its fit. The pilots that choose are not counted."""
+        if pilots := fc.plan_pilots(jobs, self.datasets, self.walk):
+            tried, _ = fit_all(spec, pilots, self.datasets, root, progress and (lambda *_: progress(0, len(jobs))))
+        jobs = fc.with_strengths(jobs, zip(pilots, tried, strict=True) if pilots else (), self.datasets, spec.horizon)
+        fits, count = fit_all(spec, jobs, self.datasets, root, progress)
+        return list(zip(jobs, fits, strict=True)), count
+
+
+def forecast(
+    spec: Spec,
+    market: MarketData,
+    root: Path | None,
+    progress: Progress | None = None,
+    volatility: pd.DataFrame | None = None,
+) -> Forecasting:
+    """``volatility`` is what the study's ``volatility_model`` forecasts."""
     prices, labels = market.traded, make_labels(spec, market)
     settings = {name: getattr(spec, name) for name in ("n_estimators", "curve_estimators", "horizon", "seed")}
+    settings |= {"probabilities": labels.probabilities, "weights": spec.sample_weight}
     fitted = [model for model in spec.models if model.is_fitted]
-    learners = {model.name: fc.make_learner(model, probabilities=labels.probabilities, **settings) for model in fitted}
+    learners = {model.name: fc.make_learner(model, **settings) for model in fitted}
     predictions = {model.name: _unfitted(spec, model, market, labels) for model in spec.models if model.unfitted}
-    sharing: dict[tuple[fc.Feature, ...], dict[str, fc.Learner]] = defaultdict(dict)
-    for model in fitted:
-        sharing[spec.features_of(model)][model.name] = learners[model.name]
 
     fits: list[tuple[fc.Job, fc.Fit]] = []
     names: dict[str, Sequence[str]] = {}
     computed, leaks = 0, Leaks(spec, prices)
-    for features, alike in sharing.items():
-        walk, data = make_walk(spec, prices), fc.build_dataset(features, labels, market)
-        places = group_rows(spec, prices, data)
-        datasets = {group: data[rows] if len(places) > 1 else data for group, rows in places.items()}
-        jobs = fc.plan(alike, datasets, walk, _ready(spec, market, walk), prices.index.asi8)
+    for features, alike in sharing_features(spec, learners).items():
+        rows = Rows.of(spec, market, labels, features)
+        data, places = rows.data, rows.places
+        jobs = fc.plan(alike, rows.datasets, rows.walk, _ready(spec, market, rows.walk), prices.index.asi8)
         if not jobs:
             raise StudyError(
                 f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = {spec.min_train}, of "
                 f"which the features use up {fc.warm_up(features)} and the horizon {spec.horizon}. Use more bars, "
                 "shorter windows, or another min_train or window; a scaled or direction target needs prices that move."
             )
-        done, count = fit_all(spec, jobs, datasets, root, progress)
+        done, count = rows.fit(spec, jobs, root, progress)
         for name in alike:
-            own = [(job, fit) for job, fit in zip(jobs, done, strict=True) if job.model == name]
+            own = [(job, fit) for job, fit in done if job.model == name]
             predictions[name], names[name] = fc.gather(prices, labels, data, places, own), data.names
-        fits += zip(jobs, (fit.without_forecasts() for fit in done), strict=True)
+        fits += [(job, fit.without_forecasts()) for job, fit in done]
         computed += count.computed
         leaks.screen_features(features, data, list(alike))
     for model in spec.models:
         if model.combines:
-            predictions[model.name] = _combination(spec, model, predictions)
+            predictions[model.name] = combination(spec, model, predictions)
 
     leaky = leaks.by_model(predictions)
     leaky |= blending.inherited_leaks(spec, leaky)
@@ -75,7 +109,7 @@ def forecast(spec: Spec, market: MarketData, root: Path | None, progress: Progre
     first_rows = {model.name: _first_row(model, predictions[model.name]) for model in others}
     first_rows |= blending.first_rows(spec, prices)
     start = max(*first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
-    predictions = {model.name: predictions[model.name].since(start) for model in others}
+    predictions = {model.name: replace(predictions[model.name].since(start), volatility=volatility) for model in others}
     for model in others:
         _first_row(model, predictions[model.name], f" from {prices.stamp(prices.index[start])}, when testing starts")
     predictions = {
@@ -88,8 +122,21 @@ def forecast(spec: Spec, market: MarketData, root: Path | None, progress: Progre
     return Forecasting(predictions, learners, training, count, leaky, first_rows)
 
 
+def sharing_features(
+    spec: Spec, learners: Mapping[str, fc.Learner]
+) -> dict[tuple[fc.Feature, ...], dict[str, fc.Learner]]:
+    """The learners, by their features."""
+    sharing: dict[tuple[fc.Feature, ...], dict[str, fc.Learner]] = defaultdict(dict)
+    for model in spec.models:
+        if model.is_fitted:
+            sharing[spec.features_of(model)][model.name] = learners[model.name]
+    return sharing
+
+
 def make_labels(spec: Spec, market: MarketData) -> fc.Labels:
-    return fc.make_labels(market.traded, spec.target, spec.horizon, spec.fill)
+    return fc.make_labels(
+        market.traded, spec.target, spec.horizon, spec.fill, weights=spec.sample_weight, loaded=market.loaded
+    )
 
 
 def make_walk(spec: Spec, prices: Prices) -> fc.WalkForward:
@@ -135,12 +182,21 @@ def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels
     assert source
     held = not (source.returns or spec.positions_of(model).takes_any_scale)
     own = labels if labels.are_returns else fc.make_labels(market.traded, "return", spec.horizon, spec.fill)
+    if isinstance(model, Side) and labels.trades:
+        return _side_alone(market, replace(own, trades=labels.trades), labels.trades.side)
     scored = source.returns and own is labels
     made = fc.predict_unfitted(source, market, own, scored=scored, held=held, pooled=spec.pooled)
     return replace(made, forecast=np.sign(made.forecast)) if held and model.is_baseline else made
 
 
-def _combination(spec: Spec, model: fc.Model, predictions: Mapping[str, fc.Prediction]) -> fc.Prediction:
+def _side_alone(market: MarketData, labels: fc.Labels, side: timing.Floats) -> fc.Prediction:
+    """A triple barrier's formula, from each ticker's first signal on."""
+    row, column = np.nonzero(np.logical_or.accumulate(side != 0) & market.eligibility.forecastable())
+    missing = [np.full(len(row), np.nan)] * 4
+    return replace(fc.Prediction(market.traded, labels, row, column, side[row, column], *missing), scores=True)
+
+
+def combination(spec: Spec, model: fc.Model, predictions: Mapping[str, fc.Prediction]) -> fc.Prediction:
     members = {member.name: predictions[member.name] for member in spec.members_of(model)}
     if apart := [name for name, member in members.items() if np.isnan(member.baseline).any()]:
         raise StudyError(

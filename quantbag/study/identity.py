@@ -23,7 +23,7 @@ _NO_PART_OF_A_STRATEGY = {
 }
 """Settings that change no return, that choose the data, or that enter the identity by their effect."""
 _OF_FEATURES = {"lags", "volume_lags", "features"}
-_OF_FITTING = {*_OF_FEATURES, "target", "pooled", "seed", "min_train", "refit_every", "window"}
+_OF_FITTING = {*_OF_FEATURES, "target", "pooled", "seed", "min_train", "refit_every", "window", "sample_weight"}
 _FORMER_DEFAULTS = {"spread_bps": 0, "max_participation": None, "rebalance_every": 1}
 """What version 1 of the stored formats left out of an identity, being the defaults of the time."""
 _Table = TypeVar("_Table", bound=Settings)
@@ -64,7 +64,11 @@ def former_record_identity(run: "Run") -> str:
 def _settings(given: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """Defaults are left out, so that a release that adds a setting changes no identity."""
     unused = _NO_PART_OF_A_STRATEGY | (_OF_FITTING if model.unfitted else _OF_FEATURES if model.features else set())
-    defaults = dict(Spec())
+    defaults, sizing = dict(Spec()), given["volatility_model"]
+    if sizing and isinstance(sizing.kind, Forecasts):  # They grow from day to day, so they go by name.
+        given = {**given, "volatility_model": ["forecasts", sizing.name, sizing.kind.model]}
+    elif sizing:
+        unused = _NO_PART_OF_A_STRATEGY - {"n_estimators"}  # Its fits read these settings, even if the model's do not.
     return {key: value for key, value in given.items() if key not in unused and value != defaults[key]}
 
 

@@ -150,6 +150,8 @@ class Result(Diagnostics):
         table = figures.join(
             [always_long.add_prefix("always_long_"), pd.DataFrame(trading).T, forecasts, self.evidence.returns]
         )
+        if len(scores := self.table("volatility")):
+            table = table.join(scores.drop_duplicates("model").set_index("model")[["qlike", "r2_har", "r2_ewma"]])
         return table[[*HEADLINE, *table.columns.drop(list(HEADLINE))]].rename_axis("model")
 
     def between(self, start: When | None = None, end: When | None = None) -> pd.DataFrame:
@@ -272,13 +274,17 @@ class Result(Diagnostics):
         """``model``, ``method``, ``time`` of the fit, ``feature`` and ``importance``, averaged over tickers.
 
         ``impurity`` and ``splits`` are shares, at each refit. ``permutation`` is the relative rise of the test error
-        when the feature is shuffled, in each fold.
+        when the feature is shuffled, in each fold. Where features are correlated, ``cluster`` is that rise when a
+        feature's whole cluster is shuffled, and the column ``cluster`` names the cluster by its first feature.
         """
         return self.table("importances")
 
     @property
     def tuning(self) -> pd.DataFrame:
-        """``model``, ``ticker``, ``time`` of the fit, ``parameter`` and the ``value`` chosen for it."""
+        """``model``, ``ticker``, ``time`` of the fit, ``parameter`` and the ``value`` chosen for it.
+
+        The default trees' ``shrinkage`` is here too.
+        """
         return self.table("tuning")
 
     @property

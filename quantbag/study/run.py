@@ -13,6 +13,7 @@ import pandas as pd
 from quantbag.forecast import Prediction
 from quantbag.market import MarketData, Prices
 from quantbag.portfolio.limits import decisions_beyond
+from quantbag.study import volatility
 from quantbag.study.backtest import Backtest
 from quantbag.study.factors import Attribution
 from quantbag.study.fitting import Progress
@@ -51,6 +52,10 @@ class Run:
         return None
 
     @cached_property
+    def volatility_scores(self) -> pd.DataFrame:
+        return volatility.scores(self.spec, self.backtest)
+
+    @cached_property
     def provenance(self) -> dict[str, Any]:
         prices = self.prices
         data = {
@@ -85,6 +90,8 @@ class Run:
                 "Some price moves may be faults in the data. Each model's equity is, at every bar, the lower of its "
                 "values with and without them; the challenges say what they were worth."
             )
+        if len(self.volatility_scores):
+            notes.append(volatility.remark(self.volatility_scores))
         first_rows = self.forecasting.first_rows
         if len(set(first_rows.values())) > 1 and not spec.holdout:
             latest = max(first_rows, key=first_rows.__getitem__)
@@ -97,7 +104,9 @@ class Run:
 
     def _remarks(self, model: str) -> list[str]:
         own, remarks = self.backtest.predictions.get(model), []
-        if own and own.scores and not self.backtest.positions[model].takes_any_scale:
+        if own and own.labels.units == "label" and not self.backtest.positions[model].takes_any_scale:
+            remarks.append("It buys where its forecast of your label is above the training mean. top_k would rank.")
+        elif own and own.scores and not self.backtest.positions[model].takes_any_scale:
             if beyond := np.count_nonzero(np.abs(own.forecast) > 1):
                 remarks.append(f"Its values are positions, so {beyond:,} beyond -1 or 1 were cut to that. top_k ranks.")
         elif own and own.lapsed is not None and own.lapsed[-1].sum() == len(pd.unique(own.column)):
@@ -114,7 +123,7 @@ class Run:
 
 
 def run_study(spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None) -> Run:
-    forecasting = forecast(spec, market, root, progress)
+    forecasting = forecast(spec, market, root, progress, volatility.sizing_forecast(spec, market, root))
     positions = {model.name: spec.positions_of(model) for model in spec.models}
     backtest = Backtest(spec.name, market, forecasting.predictions, positions, spec.costs, spec.cash, spec.fill)
     return Run(spec, forecasting, backtest)
@@ -130,4 +139,4 @@ def _unit(prediction: Prediction) -> str:
     if prediction.scores:
         return "score"
     labels = prediction.labels
-    return "probability" if labels.probabilities else "return" if labels.are_returns else "volatilities"
+    return "probability" if labels.probabilities else labels.units

@@ -14,12 +14,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, fie
 
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.forecast import MAX_MEMBERS, Feature, Model, Target
+from quantbag.forecast import MAX_MEMBERS, Feature, Forecasts, Label, Model, Target, TripleBarrier, Weight
+from quantbag.forecast.targets import RELATIVE_TARGETS, SIDE, Side, as_target
 from quantbag.market import ReadOptions
 from quantbag.portfolio import Costs, Positions
 from quantbag.settings import Bars, Settings, as_list, plain, study_folder
 
 BENCHMARK = "buy_and_hold"
+VOLATILITY_TARGET = 0.1
+"""What forecasts of volatility size a book to, where its positions have no other use for them."""
 MAX_FILE_BYTES = 1_000_000
 
 
@@ -80,10 +83,12 @@ class Spec(Settings):
     """How many lagged changes of volume are features."""
     features: Annotated[tuple[Feature, ...], BeforeValidator(as_list)] = ()
     """Further features, built in or your own."""
-    target: Target = "return"
+    target: Annotated[Target | Label | TripleBarrier, BeforeValidator(as_target)] = "return"
     """What the models predict."""
     horizon: Bars = 1
-    """Bars from a label's entry fill to its exit fill."""
+    """Bars from a label's entry fill to its exit fill. A target that has its own gives it."""
+    sample_weight: Annotated[tuple[Weight, ...], BeforeValidator(as_list)] = ()
+    """How much each training row counts. Several are multiplied."""
     fill: timing.Fill = "next_open"
     """Where a decision fills. `same_close` cannot be traded, and never gives an edge."""
 
@@ -115,6 +120,8 @@ class Spec(Settings):
 
     positions: Positions = Positions()
     """How forecasts become weights."""
+    volatility_model: Model | None = None
+    """A model of volatility, or forecasts of it, to size the positions in place of trailing volatility."""
     costs: Costs = Costs()
     """What trading, shorting and borrowing cost."""
     cash: Annotated[float, Field(gt=0)] = 100_000
@@ -139,6 +146,43 @@ class Spec(Settings):
             for name, model in given.items()
         ]
 
+    @field_validator("volatility_model", mode="before")
+    @classmethod
+    def _forecasts_of_volatility(cls, given: Any) -> Any:
+        if hasattr(given, "provenance"):  # another study's result
+            if list(given.provenance["units"].values()) != ["volatility"]:
+                raise ValueError(
+                    f"the result of {given.name} is not of one model of volatility. Give that study target = "
+                    "'volatility', and of several models name one: qb.Forecasts(result.predictions, model=...)."
+                )
+            return Forecasts(given.predictions)
+        return Forecasts(given) if isinstance(given, pd.DataFrame | pd.Series | os.PathLike) else given
+
+    @model_validator(mode="after")
+    def _as_the_target_says(self) -> Self:
+        """Its horizon, and its formula as one more model. Neither counts as set, so they follow a change of target."""
+        target, models = self.target, [model for model in self.models if not isinstance(model, Side)]
+        if not isinstance(target, str) and target.horizon:
+            if "horizon" in self.model_fields_set and self.horizon != target.horizon:
+                raise ValueError(f"horizon = {self.horizon}, and the target's is {target.horizon}. Give only one.")
+            vars(self)["horizon"] = target.horizon
+        if isinstance(target, TripleBarrier) and target.side:
+            named = next((model for model in models if model.name == SIDE), None)
+            if named and not named.unfitted:
+                raise ValueError(f"models: the name {SIDE!r} is that of the target's formula. Choose another.")
+            models = [*(model for model in models if model is not named), target.side]
+        vars(self)["models"] = tuple(models)
+        if self.volatility_model and (target == "volatility" or self.volatility_model.combines):
+            raise ValueError("volatility_model is one model, which sizes a study of another target. Remove it.")
+        if target == "volatility" or (isinstance(target, Label) and not target.returns):
+            for own in (model.positions or self.positions for model in models if model.is_fitted):
+                if not (own.takes_any_scale or own.rule in ("default", "long_only")):
+                    raise ValueError(
+                        f"rule = {own.rule!r} needs expected returns, and this target gives none. Use top_k or a rule "
+                        "of your own; or, if your label is a return, Label(function, returns=True)."
+                    )
+        return self
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         names = Counter([BENCHMARK, *(model.name for model in self.models)])
@@ -149,7 +193,8 @@ class Spec(Settings):
                 self.members_of(model)
             if model.blends and model.positions and model.positions.rule not in ("default", "weights"):
                 raise ValueError(f"model {model.name!r} is a blend, whose members have the rules. Remove its own rule.")
-        if not all(self.features_of(model) for model in self.models if model.is_fitted):
+        featureless = any(model.is_fitted and not self.features_of(model) for model in self.models)
+        if featureless and self.target != "volatility":
             raise ValueError("there are no features. Set lags above 0, or list some features.")
         if self.start and self.end and self.start[:10] > self.end[:10]:
             raise ValueError(f"start = {self.start} is after end = {self.end}. Swap them.")
@@ -164,8 +209,14 @@ class Spec(Settings):
         if model.blends:
             return (model.positions or Positions()).replace(rule="weights")
         gives_scores = model.unfitted is not None and not model.unfitted.returns
-        relative = self.target in ("over_median", "beats_median") and not gives_scores
-        return (model.positions or self.positions).in_study(self.horizon, relative)
+        relative = self.target in RELATIVE_TARGETS and not gives_scores
+        own = model.positions or self.positions
+        sized = self.volatility_model or (self.target == "volatility" and not model.unfitted)
+        if sized and not (own.volatility_target or own.weighting != "equal" or own.rule == "optimiser"):
+            own = own.replace(volatility_target=VOLATILITY_TARGET)
+        if isinstance(self.target, TripleBarrier) and (isinstance(model, Side) or not model.unfitted):
+            return own.in_study(1, relative)  # A trade may end on any bar, and the next begin.
+        return own.in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:
         counts = {"lag": self.lags, "volume_lag": self.volume_lags}
@@ -175,7 +226,8 @@ class Spec(Settings):
     @property
     def other_series(self) -> list[str]:
         """The tickers that features read."""
-        features = (*self.features, *(feature for model in self.models for feature in model.features))
+        models = filter(None, [*self.models, self.volatility_model])
+        features = (*self.features, *(feature for model in models for feature in model.features))
         return list(dict.fromkeys(feature.ticker for feature in features if feature.ticker))
 
     def members_of(self, combination: Model) -> list[Model]:

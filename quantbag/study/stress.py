@@ -1,7 +1,8 @@
 """Reruns that show how much of a result is the seed, the refit dates, the fill or chance. None of them is a trial."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,11 +16,13 @@ from quantbag.market.shuffle import shuffle_bars
 from quantbag.study.backtest import Backtest
 from quantbag.study.fitting import Progress
 from quantbag.study.forecasting import make_walk
+from quantbag.study.paths import N_PATHS, has_paths, path_backtests
 from quantbag.study.run import Run, run_study
 from quantbag.workspace.tables import json_rows
 
 COST_MULTIPLES = (2, 4)
 FIGURES = ("total_return", "cagr", "sharpe", "max_drawdown")
+PATH_COLUMNS = ("path", "model", *FIGURES, "alpha", "alpha_t")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Stress:
     shuffled: pd.DataFrame
     """Shuffle x model: the t-statistic of net alpha when the whole study is run on shuffled bars."""
     saved_p_value: float | None = None
+    paths: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=PATH_COLUMNS))
+    """A row for each ``path`` of combinatorial purged cross-validation and each model, with its figures."""
 
     @property
     def observed(self) -> pd.Series:
@@ -46,29 +51,42 @@ class Stress:
     @property
     def spread(self) -> pd.DataFrame:
         """By model and test: the least and greatest total return and Sharpe."""
-        table = self.variants.groupby(["model", "test"], sort=False)[["total_return", "sharpe"]].agg(["min", "max"])
+        reruns = pd.concat([self.variants, self.paths.assign(test="paths")]) if len(self.paths) else self.variants
+        table = reruns.groupby(["model", "test"], sort=False)[["total_return", "sharpe"]].agg(["min", "max"])
         return table.set_axis(["_".join(names) for names in table.columns], axis=1).loc[self.observed.index]
 
     def to_dict(self) -> dict[str, Any]:
         p_value = None if np.isnan(self.p_value) else self.p_value
-        tables = {"variants": json_rows(self.variants), "shuffled": json_rows(self.shuffled)}
+        tables = {
+            "variants": json_rows(self.variants),
+            "shuffled": json_rows(self.shuffled),
+            "paths": json_rows(self.paths),
+        }
         return {"p_value": p_value, "shuffles": len(self.shuffled)} | tables
 
     @classmethod
     def from_dict(cls, facts: dict[str, Any]) -> Self:
         """A saved result that has only the p-value of its shuffles gives none of them back."""
         variants = pd.DataFrame(facts["variants"]).astype(dict.fromkeys([*FIGURES, "alpha", "alpha_t"], float))
-        return cls(variants, pd.DataFrame(facts.get("shuffled", []), dtype=float), facts["p_value"])
+        paths = pd.DataFrame(facts.get("paths", []), columns=PATH_COLUMNS).astype(
+            dict.fromkeys(PATH_COLUMNS[2:], float)
+        )
+        return cls(variants, pd.DataFrame(facts.get("shuffled", []), dtype=float), facts["p_value"], paths)
 
 
 def run_stress(
-    run: Run, root: Path | None, *, seeds: int, shifts: int, shuffles: int, progress: Progress | None
+    run: Run, root: Path | None, *, seeds: int, shifts: int, shuffles: int, paths: bool, progress: Progress | None
 ) -> Stress:
     if min(seeds, shifts, shuffles) < 0:
         raise StudyError(f"seeds = {seeds}, shifts = {shifts} and shuffles = {shuffles} are counts: give 0 or more.")
     rows, shuffled, seeds = [], [], seeds if run.forecasting.learners else 0
     total = 2 + len(COST_MULTIPLES) + seeds + len(_shifts(run, shifts)) + shuffles
-    for done, (test, variant, rerun) in enumerate(_reruns(run, root, seeds, shifts, shuffles), 1):
+    recombined = path_backtests(run, root) if (paths := paths and has_paths(run)) else ()
+    total += N_PATHS * paths
+    reruns = chain(
+        _reruns(run, root, seeds, shifts, shuffles), (("paths", n, each) for n, each in enumerate(recombined, 1))
+    )
+    for done, (test, variant, rerun) in enumerate(reruns, 1):
         alphas = evidence.judge(rerun.trials).returns
         if test == "shuffle":
             shuffled.append(alphas["alpha_t"].to_dict())
@@ -81,7 +99,13 @@ def run_stress(
                 rows.append(row | alphas.loc[model, ["alpha", "alpha_t"]].to_dict())
         if progress:
             progress(done, total)
-    return Stress(pd.DataFrame(rows), pd.DataFrame(shuffled, columns=list(run.backtest.books), dtype=float))
+    return Stress(
+        pd.DataFrame(row for row in rows if row["test"] != "paths"),
+        pd.DataFrame(shuffled, columns=list(run.backtest.books), dtype=float),
+        paths=pd.DataFrame(
+            [row | {"path": row["variant"]} for row in rows if row["test"] == "paths"], columns=PATH_COLUMNS
+        ),
+    )
 
 
 def _shifts(run: Run, count: int) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.forecast.training import CURVE_COLUMNS, NODE_COLUMNS
-from quantbag.study import cross_section, factors
+from quantbag.study import cross_section, factors, volatility
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
 
@@ -98,6 +98,7 @@ TABLES = {
     "tuning": TableKind(
         "details/tuning.csv", ("model", "ticker", "time", "parameter", "value"), _of_training("tuning")
     ),
+    "volatility": TableKind("details/volatility.csv", volatility.COLUMNS, _whole(lambda run: run.volatility_scores)),
     "trees": TableKind("details/trees.csv", NODE_COLUMNS, _of_training("trees")),
     "activity": TableKind("details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity),
     "costs": TableKind("details/costs.csv", ("model", "kind", "paid"), _costs),

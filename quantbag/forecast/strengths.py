@@ -1,0 +1,93 @@
+"""How strongly trees are shrunk. Each fit takes the strength that has had the least out-of-sample error before it.
+
+Those errors come from pilots: a few extra fits, each at twice the age of the last, that forecast the rows up to the
+next one at every strength. They depend on no other job, so the real fits can still run in any order, anywhere.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from quantbag.forecast.dataset import Dataset
+from quantbag.forecast.fit import Errors, Fit
+from quantbag.forecast.jobs import LEAST_TRAINING_ROWS, Job
+from quantbag.forecast.scoring import PERIOD, STRENGTHS
+from quantbag.forecast.splits import WalkForward
+from quantbag.timing import Floats
+
+MOST_FOR_A_ROW = 10
+"""The strength is at most this times the training rows. That leaves a tenth of the first split, so forecasts differ."""
+DOUBT = 0.5
+"""Standard errors that are added to each strength's error, so that a lucky start does not pick a weak one."""
+LEAST_PERIODS, LEAST_LABELS = 3, 20
+"""A period's errors count relative to those of the training mean over this much of the latest time."""
+
+
+def plan_pilots(jobs: Sequence[Job], datasets: dict[str, Dataset], walk: WalkForward) -> list[Job]:
+    """A group's first pilot is half way to its first forecast, and its last one ends at its last refit."""
+    asking: dict[tuple[str, str], list[Job]] = defaultdict(list)
+    for job in jobs:
+        if job.learner.auto_shrinkage and job.forecasts:
+            asking[job.group, job.model].append(job)
+    pilots = []
+    for (group, _), own in asking.items():
+        data, rows = datasets[group], [job.split.first_test_row for job in own]
+        born = int(data.row[0])
+        row = born + max((min(rows) - born) // 2, 1)
+        while row < max(rows):
+            step = row - born if walk.window is None else min(row - born, max(walk.window, 4 * walk.every))
+            split = walk.split(row, min(row + step, max(rows)))
+            pilot = Job(own[0].model, own[0].learner, group, split, own[0].learner.seed_for(row), forecasts=False)
+            if len(pilot.train(data)) >= LEAST_TRAINING_ROWS and len(pilot.test(data)):
+                pilots.append(pilot)
+            row += step
+    return pilots
+
+
+def with_strengths(
+    jobs: Sequence[Job], pilots: Iterable[tuple[Job, Fit]], datasets: dict[str, Dataset], horizon: int
+) -> list[Job]:
+    """The jobs, with a ``shrinkage`` in each candidate of the learners that leave it open."""
+    found: dict[tuple[str, str], list[Errors]] = defaultdict(list)
+    for pilot, fit in pilots:
+        found[pilot.group, pilot.model] += [fit.errors] if fit.errors else []
+    scores = {key: _scores(errors, horizon) for key, errors in found.items() if errors}
+
+    def settled(job: Job) -> Job:
+        candidates, data = job.learner.candidates, datasets[job.group]
+        n_rows = sum(int(np.diff(data.row.searchsorted(span))[0]) for span in job.split.train)
+        allowed = STRENGTHS[: max(STRENGTHS.searchsorted(MOST_FOR_A_ROW * n_rows, "right"), 1)]
+        so_far = scores.get((job.group, job.model), np.zeros((1, len(candidates), len(STRENGTHS))))
+        latest = so_far[min(job.split.first_test_row // PERIOD, len(so_far) - 1), :, : len(allowed)]
+        best = allowed[::-1][latest[:, ::-1].argmin(axis=1)]  # a tie goes to the stronger
+        given = tuple(each | {"shrinkage": int(strength)} for each, strength in zip(candidates, best, strict=True))
+        return replace(job, learner=replace(job.learner, candidates=given))
+
+    return [settled(job) if job.learner.auto_shrinkage else job for job in jobs]
+
+
+def _scores(pilots: Sequence[Errors], horizon: int) -> Floats:
+    """Period x candidate x strength: the error up to the end of each period, less that of the training mean.
+
+    Errors are relative to the recent ones, since otherwise one crisis would outweigh years of calm.
+    """
+    n_periods = max(each.first_period + len(each.of_mean) for each in pilots)
+    squared, of_mean = np.zeros((n_periods, *pilots[0].squared.shape[1:])), np.zeros(n_periods)
+    for each in pilots:
+        own = slice(each.first_period, each.first_period + len(each.of_mean))
+        squared[own] += each.squared
+        of_mean[own] += each.of_mean
+    window = max(LEAST_PERIODS, ceil(LEAST_LABELS * horizon / PERIOD))
+    total, count = (_trailing_sums(values, window) for values in (of_mean, of_mean > 0))
+    scale = np.divide(count, total, out=np.zeros(n_periods), where=total > 0)
+    excess = (squared - of_mean[:, None, None]) * scale[:, None, None]
+    variance = np.cumsum(excess**2, axis=0) * max(horizon / PERIOD, 1)
+    return np.asarray(np.cumsum(excess, axis=0) + DOUBT * np.sqrt(variance))
+
+
+def _trailing_sums(values: np.ndarray, window: int) -> Floats:
+    so_far = np.cumsum(values, dtype=float)
+    return np.asarray(so_far - np.r_[np.zeros(window), so_far][: len(so_far)])

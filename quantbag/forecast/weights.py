@@ -1,0 +1,83 @@
+"""How much each training row counts. Weights are worked out from a fit's own rows, so from what is known at the fit."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+
+import numpy as np
+from pydantic import model_validator
+
+from quantbag.settings import Bars, Importable, Settings, plain, unknown
+from quantbag.timing import Floats, Ints
+
+if TYPE_CHECKING:
+    from quantbag.forecast.dataset import Dataset
+
+Kind = Literal["uniqueness", "decay", "size"]
+HALF_LIFE = 756
+_SPELLINGS = {"time_decay": "decay", "age": "decay", "outcome": "size", "return": "size", "magnitude": "size"}
+
+
+class Weight(Settings):
+    """A built-in weight or a user's function. A bare name, path or function is short for it."""
+
+    kind: Kind | None = None
+    function: Importable | None = None
+    """Takes ``Prices``; returns a time x ticker frame, or a series. It may read as far as the label's horizon."""
+    half_life: Bars | None = None
+    """decay: the bars over which a row loses half its weight. Unset, 756."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shorthand(cls, given: Any) -> Any:
+        if isinstance(given, str) and ":" not in given:
+            if (kind := _SPELLINGS.get(plain(given), plain(given))) not in get_args(Kind):
+                raise ValueError(unknown("weight", given, get_args(Kind)) + " Your own is written 'module:function'.")
+            return {"kind": kind}
+        if isinstance(given, dict):
+            return {"kind": "decay", **given} if list(map(plain, given)) == ["half_life"] else given
+        if not (isinstance(given, str | Weight) or callable(given)):
+            raise ValueError(
+                f"a weight is a name or a function of Prices, not a {type(given).__name__}: fixed numbers could not be "
+                "checked for looking ahead."
+            )
+        return given if isinstance(given, Weight) else {"function": given}
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if (self.kind is None) == (self.function is None):
+            raise ValueError("give either kind or function.")
+        if self.half_life and self.kind != "decay":
+            raise ValueError('half_life is read only by kind = "decay". Remove it.')
+        return self
+
+
+def row_weights(weights: Sequence[Weight], train: "Dataset") -> Floats | None:
+    """The product of the weights, with a mean of 1. None where there are none, or they leave no row any."""
+    factors = [] if train.weight is None else [train.weight]
+    for weight in weights:
+        if weight.kind == "uniqueness":
+            factors.append(uniqueness(train.column, train.bar, train.held))
+        elif weight.kind == "decay":
+            factors.append(0.5 ** ((train.row[-1] - train.row) / (weight.half_life or HALF_LIFE)))
+        elif weight.kind == "size":
+            factors.append(np.abs(train.outcome))
+    product = np.prod(factors, axis=0)
+    return np.asarray(product / product.mean()) if factors and product.any() else None
+
+
+def uniqueness(column: Ints, bar: Ints, held: Ints) -> Floats:
+    """For each label, the mean over its bars of one over the number of its ticker's labels that cover that bar.
+
+    A label covers ``held`` of its ticker's own bars, from number ``bar`` on (López de Prado 2018, chapter 4).
+    """
+    first = (column - column.min()) * int((bar + held).max() + 1) + bar  # the tickers' bars, end to end
+    end = first + held
+    covering = np.cumsum(np.bincount(first, minlength=end.max() + 1) - np.bincount(end))
+    so_far = np.r_[0, np.cumsum(1 / np.maximum(covering, 1))]
+    return np.asarray((so_far[end] - so_far[first]) / held)
+
+
+def drawn_by_weight(weight: Floats, seed: int) -> Ints:
+    """Row numbers in order, each as often as its weight says, to within one: for an estimator that takes no weights."""
+    marks = np.floor(np.cumsum(weight / weight.mean()) + np.random.default_rng(seed).random())
+    return np.repeat(np.arange(len(weight)), np.diff(marks, prepend=0).astype(np.int64))
