@@ -30,7 +30,7 @@ def numpy_loop(prices: Prices, weights: pd.DataFrame) -> np.ndarray:
     for t in range(1, len(close)):
         target = np.where(np.isnan(wanted[t - 1]), shares, wanted[t - 1] * equity[t - 1] / close[t - 1])
         traded = (target - shares) * open_[t]
-        cash -= traded.sum() + COSTS.one_way * np.abs(traded).sum()
+        cash -= traded.sum() + COSTS.trade_bps / 1e4 * np.abs(traded).sum()
         shares = target
         equity[t] = cash + shares @ close[t]
     return equity

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from quantbag.evidence import Verdict
     from quantbag.forecast import Blend, CombinatorialSplit, Forecasts, Formula, Label, PurgedSplit, TripleBarrier
     from quantbag.market import Prices, download, load_prices, sample_prices
-    from quantbag.portfolio import Costs, Positions, Signals, performance, simulate
+    from quantbag.portfolio import Costs, Exits, Positions, Signals, performance, simulate
     from quantbag.study import Result, load_result
 
 _HOMES = {
@@ -21,13 +21,14 @@ _HOMES = {
     "evidence": ("Verdict",),
     "forecast": ("Blend", "CombinatorialSplit", "Forecasts", "Formula", "Label", "PurgedSplit", "TripleBarrier"),
     "market": ("Prices", "download", "load_prices", "sample_prices"),
-    "portfolio": ("Costs", "Positions", "Signals", "performance", "simulate"),
+    "portfolio": ("Costs", "Exits", "Positions", "Signals", "performance", "simulate"),
     "study": ("Result", "load_result"),
 }
 __all__ = [
     "Blend",
     "CombinatorialSplit",
     "Costs",
+    "Exits",
     "Forecasts",
     "Formula",
     "Label",

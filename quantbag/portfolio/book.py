@@ -1,89 +1,21 @@
-"""``simulate``, and the ``Book`` that it returns."""
+"""``Book``: the accounts of one simulation."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from numbers import Real
-from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from quantbag import timing
-from quantbag.errors import StudyError
 from quantbag.market import Prices
-from quantbag.portfolio import ledger
-from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual, illiquidity, years_between
-from quantbag.portfolio.frames import aligned
-from quantbag.portfolio.trips import round_trips
-from quantbag.settings import unknown
+from quantbag.portfolio import execution, ledger, trips
+from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual
+from quantbag.portfolio.ledger import layout
+from quantbag.portfolio.measures import performance
+from quantbag.portfolio.spreads import by_ticker
 
-
-def simulate(
-    prices: Prices,
-    weights: pd.DataFrame | pd.Series,
-    *,
-    costs: Costs = Costs(),  # noqa: B008 (frozen)
-    cash: float = 100_000,
-    fill: timing.Fill = "next_open",
-) -> "Book":
-    """Trade target weights, and keep the accounts from their first row to the last bar.
-
-    ``weights`` is time x ticker: the share of equity wanted in each ticker, decided at that bar's close, negative for a
-    short. NaN or a missing row means hold.
-    """
-    if fill not in get_args(timing.Fill):
-        raise StudyError(unknown("fill", fill, get_args(timing.Fill)))
-    if not (isinstance(cash, Real) and 0 < cash < np.inf):
-        raise StudyError(f"cash = {cash!r}: it should be a positive number, such as 100_000.")
-    if not isinstance(costs, Costs):
-        raise StudyError(f"costs = {costs!r}: it should be a Costs, such as Costs(trade_bps=5).")
-    weights = aligned(prices, weights, "weights")
-    prices = prices.map(lambda frame: frame.copy(deep=False))  # A later edit by the caller then copies first.
-    book = Book(prices, weights, costs, float(cash), fill, _market(prices, costs, fill))
-    if not np.isfinite(book.shortfall):
-        raise _unvalued(book)
-    return book
-
-
-def _unvalued(book: "Book") -> StudyError:
-    """Why the ledger stopped at a trade whose cost is not a number."""
-    trade = book.trades.loc[book.trades["cost"].fillna(np.inf).idxmax()]
-    cause = (
-        "market impact needs a volume and a price move by then. Start later, use prices with volume, or set impact = 0"
-        if book.terms.impact and np.isfinite(trade["shares"])
-        else "its size overflows. Give weights as fractions of equity, such as 0.25"
-    )
-    return StudyError(f"The trade in {trade['ticker']} on {book.prices.stamp(trade['time'])} has no value: {cause}.")
-
-
-def _by_ticker(panel: NDArray[Any]) -> NDArray[Any]:
-    """A time x ticker array in the one form for which the ledger is compiled."""
-    view = np.ascontiguousarray(panel.T).view()
-    view.flags.writeable = False
-    return view
-
-
-def _market(prices: Prices, costs: Costs, fill: timing.Fill) -> ledger.Market:
-    close = prices.close.to_numpy(dtype=float)
-    at_open = fill == "next_open"
-    missing = np.isnan(close)
-    written_off = np.zeros_like(missing)
-    gappy = missing.any(axis=0)
-    written_off[:, gappy] = timing.written_off(prices.index, ~missing[:, gappy])
-    together, unseen = map(np.array, zip(*prices.closing_groups(), strict=True))
-    return ledger.Market(
-        close=_by_ticker(close),
-        open=_by_ticker(prices.open.to_numpy(dtype=float) if at_open else close),
-        at_close=_by_ticker(prices.unusable_opens() if at_open else np.zeros_like(missing)),
-        written_off=_by_ticker(written_off),
-        illiquidity=_by_ticker(illiquidity(prices) if costs.impact else np.empty((0, 0))),
-        years=years_between(prices.index),
-        accrual=accrual(prices.index, costs.risk_free),
-        group=together.argmax(axis=0),
-        unseen=unseen,
-        same_close=fill == "same_close",
-    )
+ACCOUNT_MULTIPLES = (0.1, 1, 10, 100, 1000)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,34 +31,26 @@ class Book:
     terms: Costs
     cash: float
     fill: timing.Fill
-    _market: ledger.Market = field(repr=False)
+    _market: layout.Market = field(repr=False)
+    _terms: layout.Terms = field(repr=False)
 
     def __repr__(self) -> str:
         return f"Book({len(self.equity):,} bars: {self.cash:,.2f} to {self.equity.iloc[-1]:,.2f})"
 
-    @cached_property
-    def _rates(self) -> ledger.Rates:
-        terms = self.terms
-        return ledger.Rates(
-            commission=terms.trade_bps * BASIS_POINT,
-            spread=terms.spread_bps / 2 * BASIS_POINT,
-            impact=float(terms.impact),
-            borrow=terms.borrow_bps * BASIS_POINT,
-            financing=terms.financing_bps * BASIS_POINT,
-        )
-
-    def _run(self, rates: ledger.Rates, *, detailed: bool = False) -> ledger.Entries:
-        return ledger.run(self._market, _by_ticker(self.weights.to_numpy()), rates, self.cash, detailed=detailed)
+    def _run(self, *, n_fills: int = 0, panels: bool = False, **changes: float) -> layout.Entries:
+        """A pass of the ledger, with ``changes`` to the terms."""
+        terms, weights = self._terms._replace(**changes), by_ticker(self.weights)  # type: ignore[arg-type]
+        return ledger.run(self._market, terms, weights, self.cash, n_fills=n_fills, panels=panels)
 
     @cached_property
-    def _entries(self) -> ledger.Entries:
+    def _entries(self) -> layout.Entries:
         """With the costs summed over time, as a study keeps many books and seldom needs more."""
-        entries = self._run(self._rates)
+        entries = self._run()
         return entries._replace(costs=entries.costs.sum(axis=0))
 
-    def _detail(self) -> timing.Floats:
-        """Four panels, too large to keep and quick to make again."""
-        return self._run(self._rates, detailed=True).detail
+    def _log(self) -> np.ndarray:
+        """Every fill: too large to keep, and quick to make again."""
+        return self._run(n_fills=int(self._entries.counts[layout.FILLS])).fills
 
     def _series(self, values: timing.Floats, name: str) -> pd.Series:
         return pd.Series(values, index=self.weights.index, name=name)
@@ -137,22 +61,23 @@ class Book:
     @cached_property
     def equity(self) -> pd.Series:
         """Net of all costs. The first value is the starting cash; from ruin on it is 0."""
-        return self._series(self._entries.totals[:, ledger.EQUITY], "equity")
+        return self._series(self._entries.totals[:, layout.EQUITY], "equity")
 
     @cached_property
     def gross_equity(self) -> pd.Series:
         """The same weights with no costs. Cash still earns, and debt pays, the risk-free rate."""
-        return self._series(self._run(ledger.Rates(0.0, 0.0, 0.0, 0.0, 0.0)).totals[:, ledger.EQUITY], "gross_equity")
+        free = self._run(trading=0.0, borrowing=0.0, impact=0.0, financing=0.0)
+        return self._series(free.totals[:, layout.EQUITY], "gross_equity")
 
     @cached_property
     def costs(self) -> pd.DataFrame:
         """Time x kind. ``interest`` is the risk-free rate on the cash balance, and is negative where cash earned it."""
-        return pd.DataFrame(self._run(self._rates).costs, self.weights.index, ledger.COST_KINDS, copy=False)
+        return pd.DataFrame(self._run().costs, self.weights.index, layout.COST_KINDS, copy=False)
 
     @property
     def costs_by_kind(self) -> pd.Series:
         """``costs`` summed over time."""
-        return pd.Series(self._entries.costs, ledger.COST_KINDS)
+        return pd.Series(self._entries.costs, layout.COST_KINDS)
 
     @property
     def total_cost(self) -> float:
@@ -162,57 +87,113 @@ class Book:
     @cached_property
     def positions(self) -> pd.DataFrame:
         """Time x ticker: the shares held."""
-        return self._panel(self._detail()[ledger.SHARES])
+        return self._panel(self._run(panels=True).panels[0])
 
     @cached_property
     def pnl(self) -> pd.DataFrame:
         """Time x ticker: each bar's gain before costs."""
-        return self._panel(self._detail()[ledger.PNL])
+        return self._panel(self._run(panels=True).panels[1])
 
     @property
     def turnover(self) -> pd.Series:
         """The value bought and sold on each bar, over the equity at the close before."""
         before = self.equity.shift(fill_value=self.cash)
-        return (self._entries.totals[:, ledger.TRADED] / before.where(before > 0)).fillna(0).rename("turnover")
+        return (self._entries.totals[:, layout.TRADED] / before.where(before > 0)).fillna(0).rename("turnover")
 
     @property
     def exposure(self) -> pd.DataFrame:
         """``long``, ``short`` (positive), ``gross`` and ``net``, as shares of equity."""
         equity = self.equity.where(self.equity > 0)
-        long, short = (self._entries.totals[:, side] / equity for side in (ledger.LONG, ledger.SHORT))
+        long, short = (self._entries.totals[:, side] / equity for side in (layout.LONG, layout.SHORT))
         return pd.DataFrame({"long": long, "short": short, "gross": long + short, "net": long - short}).fillna(0)
 
     @property
     def _last_row(self) -> int:
         """The last row on which the account was open."""
-        return int(self._entries.counts[ledger.ROWS]) - 1
+        return int(self._entries.counts[layout.ROWS]) - 1
 
     @cached_property
     def trades(self) -> pd.DataFrame:
         """One row a fill: ``time``, ``ticker``, ``shares`` (negative if sold), ``price``, ``cost``, the ``position``
-        in shares after it, and ``write_off``, true where a ticker that had stopped trading was closed."""
-        detail = self._detail()[:, : self._last_row + 1]
-        traded = np.diff(detail[ledger.SHARES], axis=0, prepend=0)
-        filled = traded != 0
-        rows, columns = np.nonzero(filled)
+        in shares after it, its ``reason``, a ``write_off`` flag, and the order's shares left ``unfilled``."""
+        log = self._log()
         table = {
-            "time": self.weights.index[rows],
-            "ticker": self.weights.columns[columns],
-            "shares": traded[filled],
-            "price": detail[ledger.FILL_PRICE][filled],
-            "cost": detail[ledger.FILL_COST][filled],
-            "position": detail[ledger.SHARES][filled],
-            "write_off": self._market.written_off[columns, rows + len(self.prices) - len(self.weights)],
+            "time": self.weights.index[log["row"]],
+            "ticker": self.weights.columns[log["ticker"]],
+            **{name: log[name].copy() for name in ("shares", "price", "cost", "position")},
+            "write_off": log["reason"] == layout.WRITE_OFF,
+            "reason": pd.Index(layout.REASONS)[log["reason"]],
+            "unfilled": log["unfilled"].copy(),
         }
         return pd.DataFrame(table, copy=False)
 
     @cached_property
     def round_trips(self) -> pd.DataFrame:
         """One row a position, from flat to flat or to the other side: ``ticker``, ``side``, ``entry_time``,
-        ``exit_time`` (NaT while open), ``bars``, ``cost`` of its trades, ``pnl`` after that cost, and ``return`` on
-        the largest value that it had after a trade."""
-        end = self.weights.index[self._last_row]
-        return round_trips(self.trades, self.prices.close.loc[:end], self.ruined_at)
+        ``exit_time`` (NaT while open), ``bars``, ``cost`` of its trades, ``pnl`` after that cost, ``return`` on the
+        largest value that it had after a trade, ``exit_reason``, and the ``largest_gain`` and ``largest_loss`` of the
+        price from the entry's while it was open."""
+        return self.list_round_trips()
+
+    def list_round_trips(self) -> pd.DataFrame:
+        """``round_trips``, made afresh and not kept."""
+        times = self.weights.index[: self._last_row + 1]
+        bars = (frame.loc[times[0] : times[-1]] for frame in (self.prices.high, self.prices.low, self.prices.close))
+        return trips.round_trips(self._log(), *bars, ruined_at=self.ruined_at)
+
+    @property
+    def trip_summary(self) -> pd.Series:
+        """Of the closed round trips: their number, ``win_rate``, ``payoff`` (the mean win over the mean loss),
+        ``profit_factor``, and the means of ``return``, ``bars``, ``largest_gain`` and ``largest_loss``."""
+        return trips.summary(self.list_round_trips())
+
+    @property
+    def execution(self) -> pd.Series:
+        """How the orders fared: the ``cost_bps`` of commission and spread on the value traded, the mean share of equity
+        left ``unfilled``, and counts of ``fills``, orders ``cut`` by the cap on volume, orders that met a ``locked``
+        bar, limits that ``expired``, ``exits``, ``ambiguous`` bars, and ``write_offs`` at an assumed price."""
+        return execution.summary(self._entries)
+
+    @property
+    def standing(self) -> pd.DataFrame:
+        """By ticker, after the last close: what is held, and what the next bar's orders must honour.
+
+        ``shares`` held; ``weight``, the newest target, or 0 while an exit keeps the ticker flat; the reason for an
+        ``exit`` that is due; the ``entry_price``, ``stop``, ``take_profit`` and ``bars_left`` of an open position; the
+        ``limit`` of a waiting entry, and its ``stop_distance`` and ``profit_distance`` as fractions of its fill; and
+        ``most_shares``, which the cap on volume allows. What does not apply is NaN.
+        """
+        return execution.standing(self._market, self._terms, self._entries).set_axis(self.weights.columns)
+
+    def capacity(self, sizes: Iterable[float] | None = None) -> pd.DataFrame:
+        """Net return against the size of the account, which the cap on volume and market impact make matter.
+
+        Parameters
+        ----------
+        sizes
+            Amounts of starting cash. By default, from a tenth of this book's to a thousand times it.
+
+        Returns
+        -------
+        By ``cash``: ``total_return``, ``cagr`` and ``sharpe`` of the same weights, with the mean ``gross_exposure``
+        and the mean share of equity in orders left ``unfilled``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> prices = qb.sample_prices()
+        >>> qb.simulate(prices, prices.close * 0 + 1).capacity([1e6, 1e14])["unfilled"].gt(0).tolist()
+        [False, True]
+        """
+        rows = {}
+        for cash in [self.cash * multiple for multiple in ACCOUNT_MULTIPLES] if sizes is None else sizes:
+            book = self if cash == self.cash else replace(self, cash=execution.checked_cash(cash))
+            figures = performance(book.equity, risk_free=self.terms.risk_free)
+            rows[book.cash] = {name: getattr(figures, name) for name in ("total_return", "cagr", "sharpe")} | {
+                "gross_exposure": book.exposure["gross"].mean(),
+                "unfilled": book.execution["unfilled"],
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("cash")
 
     @cached_property
     def break_even_bps(self) -> float:
@@ -222,14 +203,14 @@ class Book:
         """
         from scipy.optimize import brentq
 
-        if not self._entries.counts[ledger.FILLS]:
+        if not self._entries.counts[layout.FILLS]:
             return float("nan")
         all_cash = self.cash * np.prod(1 + accrual(self.weights.index, self.terms.risk_free))
 
         @cache
         def lead(cost: float) -> float:
             """The log of final equity over all cash. It is nearly straight in the cost, so few passes are needed."""
-            final = self._run(self._rates._replace(commission=cost, spread=0.0)).totals[-1, ledger.EQUITY]
+            final = self._run(trading=0.0, flat=float(cost)).totals[-1, layout.EQUITY]
             return float(np.log(max(final / all_cash, 1e-300)))
 
         if lead(0.0) <= 0:
@@ -252,22 +233,7 @@ class Book:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the figures should know."""
-        _, fills, at_close, write_offs, ignored = self._entries.counts
-        notes = []
-        if self.fill == "same_close":
-            notes.append("Orders filled at the close that decided them (same_close). That is not tradable.")
-        if at_close:
-            notes.append(
-                f"{at_close:,} of {fills:,} fills ({at_close / fills:.0%}) were at the bar's close, "
-                "because its open was absent, zero or copied."
-            )
-        if write_offs:
-            notes.append(
-                f"Positions closed at their last price after {timing.WRITE_OFF.days} days with no bar: {write_offs:,}. "
-                "A real delisting may have paid less."
-            )
-        if ignored:
-            notes.append(f"Weights left in cash, as their ticker had not listed or was written off: {ignored:,}.")
+        notes = list(execution.notes(self._terms, self._entries, estimated=self.terms.spread_bps is None))
         if self.ruined_at is not None:
             notes.append(
                 f"Ruined on {self.prices.stamp(self.ruined_at)}, owing {self.shortfall:,.2f}. Equity is 0 from then on."

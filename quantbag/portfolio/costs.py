@@ -1,34 +1,51 @@
 """What trading, shorting and borrowing cost, and what cash earns."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, FieldSerializationInfo, field_serializer, field_validator, model_validator
 
 from quantbag import timing
 from quantbag.market import Prices
-from quantbag.settings import Settings
+from quantbag.portfolio.cost_tables import CostTable, as_cost
+from quantbag.portfolio.exits import from_percent
+from quantbag.settings import Settings, plain
 
 BASIS_POINT = 1e-4
 IMPACT_WINDOW = 20
+_NONE = {"spread_bps": ("estimated", "estimate", "auto"), "max_participation": ("none", "off", "false", "unlimited")}
+
+if TYPE_CHECKING:
+    Cost = float | CostTable
+else:
+    Cost = Annotated[Any, BeforeValidator(as_cost)]
 
 
 class Costs(Settings):
-    """The ``[costs]`` table. Annual rates accrue by elapsed time, so a weekend costs three nights."""
+    """The ``[costs]`` table. Annual rates accrue by elapsed time, so a weekend costs three nights.
 
-    trade_bps: float = Field(5.0, ge=0, lt=10_000)
+    ``trade_bps``, ``spread_bps`` and ``borrow_bps`` may each be a number, a mapping by ticker, a time x ticker frame,
+    or the path of a file of either kind.
+    """
+
+    trade_bps: Cost = 5.0
     """Commission and slippage, in basis points of the value bought or sold."""
-    borrow_bps: float = Field(50.0, ge=0)
+    borrow_bps: Cost = 50.0
     """The fee on short positions, in basis points of their value a year."""
     financing_bps: float = Field(150.0, ge=0)
     """What borrowed cash costs over the risk-free rate, in basis points a year."""
     risk_free: float = 0.0
     """What cash earns in a year, as a fraction: 0.04 is 4%."""
-    spread_bps: float = Field(0.0, ge=0, lt=10_000)
-    """The whole bid-ask spread, in basis points. Each trade pays half of it."""
+    spread_bps: Cost | None = None
+    """The whole bid-ask spread, in basis points. Each trade pays half of it. Unset, it is estimated."""
     impact: float = Field(0.0, ge=0)
     """Market impact: a trade pays this x a bar's volatility x the square root of its share of a bar's traded value."""
+    max_participation: Annotated[float | None, BeforeValidator(from_percent)] = 0.1
+    """The most of a bar's usual volume that an order takes; the rest waits. In a study file, "none" lifts the cap."""
+    scale: float = Field(1.0, ge=0)
+    """Multiplies the costs that are no single number: tables, and the estimated spread."""
 
     @field_validator("risk_free")
     @classmethod
@@ -37,14 +54,48 @@ class Costs(Settings):
             raise ValueError(f"{rate:g} would be {rate:.0%} a year. For {rate:g}%, write {rate / 100:g}.")
         return rate
 
-    @property
-    def one_way(self) -> float:
-        """The commission and half the spread, as a fraction of the value traded."""
-        return (self.trade_bps + self.spread_bps / 2) * BASIS_POINT
+    @model_validator(mode="before")
+    @classmethod
+    def _words_for_none(cls, given: Any) -> Any:
+        """TOML has no None."""
+        if not isinstance(given, Mapping):
+            return given
+        return {
+            key: None if isinstance(value, str | bool) and plain(value) in _NONE.get(plain(key), ()) else value
+            for key, value in given.items()
+        }
+
+    @field_validator("trade_bps", "spread_bps")
+    @classmethod
+    def _under_the_whole_value(cls, bps: Any) -> Any:
+        if isinstance(bps, float) and bps >= 10_000:
+            raise ValueError(f"{bps:g} basis points would be the whole value traded. A basis point is 0.01%.")
+        return bps
+
+    @field_validator("max_participation")
+    @classmethod
+    def _a_share_of_volume(cls, share: float | None) -> float | None:
+        if share is not None and not 0 < share <= 1:
+            raise ValueError(f'{share:g} is not a share of volume. Write 0.1 for a tenth, or "none" for no cap.')
+        return share
+
+    @field_serializer("trade_bps", "spread_bps", "borrow_bps", "max_participation", when_used="json")
+    def _as_in_a_file(self, value: Any, info: FieldSerializationInfo) -> Any:
+        if isinstance(value, CostTable):
+            return value.described()
+        return "none" if value is None and info.field_name == "max_participation" else value
 
     def scaled(self, factor: float) -> Self:
-        """Every cost times ``factor``. The risk-free rate is no cost, and stays."""
-        return self.replace(**{name: value * factor for name, value in self if name != "risk_free"})
+        """Every cost times ``factor``. The risk-free rate and the cap on volume are no costs, and stay."""
+        names = ("trade_bps", "spread_bps", "borrow_bps", "financing_bps", "impact")
+        numbers = {name: value * factor for name in names if isinstance(value := getattr(self, name), int | float)}
+        return self.replace(**numbers, scale=self.scale * (factor if len(numbers) < len(names) else 1))
+
+    def for_other_tickers(self) -> Self:
+        """The same costs, with no complaint about a ticker that their tables leave out."""
+        return self.replace(
+            **{name: CostTable(each.source, False) for name, each in self if isinstance(each, CostTable)}
+        )
 
 
 def years_between(index: pd.DatetimeIndex) -> timing.Floats:

@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, field_serializer, field_validator, 
 
 from quantbag.errors import StudyError
 from quantbag.portfolio import rules, selection
-from quantbag.portfolio.costs import BASIS_POINT, Costs
+from quantbag.portfolio.costs import BASIS_POINT
+from quantbag.portfolio.exits import Exits
 from quantbag.portfolio.limits import Neutral
 from quantbag.portfolio.rebalancing import Calendar
 from quantbag.portfolio.signals import Rule
@@ -114,6 +115,10 @@ class Positions(Settings):
     """The largest sum of absolute changes of weight from one decision to the next."""
     rebalance_every: Annotated[Bars | Calendar | Literal["horizon"] | None, BeforeValidator(_cadence)] = None
     """The bars between decisions, or a period such as "month", on whose first bar one is made. Unset, the horizon."""
+    exits: Exits | None = None
+    """Stop losses, profit targets and a longest holding time."""
+    limit_bps: float | None = Field(None, ge=0, lt=10_000)
+    """Open each position by a limit order, this far better than the decision's close and good for one bar."""
 
     @field_validator("rule", mode="before")
     @classmethod
@@ -185,7 +190,7 @@ class Positions(Settings):
         """Whether the rule can use values that are not expected returns: it ranks them, or is the user's own."""
         return callable(self.rule) or self.rule in ("top_k", "quantile", "rank", "weights")
 
-    def as_rule(self, costs: Costs, *, scores: bool = False) -> Rule | None:
+    def as_rule(self, *, scores: bool = False) -> Rule | None:
         """The chosen rule, with its parameters filled in. ``scores`` are values that are not expected returns.
 
         The optimiser has none, since it chooses the weights and meets the limits in one step.
@@ -201,7 +206,7 @@ class Positions(Settings):
             return None
         if scores and not self.takes_any_scale:
             return partial(rules.as_given, least=0.0 if self.rule == "long_only" else -1.0)
-        level = 2 * costs.one_way if self.threshold_bps is None else self.threshold_bps * BASIS_POINT
+        level = None if self.threshold_bps is None else self.threshold_bps * BASIS_POINT
         (n_long, n_short), buffer, long_only = self._sides, self.buffer or 0, self.long_only
         built_in: dict[str, Rule] = {
             "default": rules.default,

@@ -40,9 +40,9 @@ class Risk:
 
     @cached_property
     def returns(self) -> Floats:
-        """Bar x ticker; NaN where there is no bar."""
+        """Bar x ticker; NaN where there is no bar, or where a break lies before it."""
         close = self.prices.close
-        return np.ascontiguousarray(close / close.ffill().shift() - 1)
+        return np.ascontiguousarray((close / close.ffill().shift() - 1).mask(Eligibility(self.prices).resumed))
 
     @cached_property
     def volatility(self) -> Floats:

@@ -48,9 +48,10 @@ def as_given(signals: Signals, least: float) -> pd.DataFrame:
     return signals.share_out(np.clip(signals.forecast, least, 1.0))
 
 
-def threshold(signals: Signals, level: float) -> pd.DataFrame:
-    """The forecast's side while it is beyond ``level``, otherwise flat."""
-    return signals.share_out(np.sign(signals.forecast).mask(signals.forecast.abs() <= level, 0.0))
+def threshold(signals: Signals, level: float | None) -> pd.DataFrame:
+    """The forecast's side while it is beyond ``level``, by default the cost of a round trip; otherwise flat."""
+    least = 2 * signals.cost if level is None else level
+    return signals.share_out(np.sign(signals.forecast).mask(signals.forecast.abs() <= least, 0.0))
 
 
 def proportional(signals: Signals, scale: float) -> pd.DataFrame:

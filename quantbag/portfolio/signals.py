@@ -22,8 +22,8 @@ class Signals:
     """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new one."""
     eligible: pd.DataFrame
     """Whether a ticker has had a forecast by then and is not written off."""
-    cost: float = 0.0
-    """What a trade costs one way, as a fraction of its value."""
+    cost: float | pd.DataFrame = 0.0
+    """What a trade costs one way, as a fraction of its value: a frame where that differs by ticker or time."""
     agreement: pd.DataFrame | None = None
     """The share of the ensemble's members that are on its side, from 0 to 1."""
     probability: pd.DataFrame | None = None
@@ -31,6 +31,8 @@ class Signals:
     find_prices: Callable[[], Prices] | None = field(default=None, repr=False)
     """Makes ``prices``, which are large and which most rules never read."""
     risk_window: int = RISK_WINDOW
+    stopped: pd.DataFrame | bool = False
+    """Whether a ticker's bars have stopped, for more than a holiday."""
 
     @property
     def index(self) -> pd.DatetimeIndex:
@@ -43,8 +45,8 @@ class Signals:
 
     @cached_property
     def latest(self) -> pd.DataFrame:
-        """Each eligible ticker's newest forecast, carried over its holidays."""
-        return self.forecast.ffill().where(self.eligible)
+        """Each eligible ticker's newest forecast, carried over its holidays but not once its bars have stopped."""
+        return self.forecast.ffill().where(self.eligible > self.stopped)
 
     @cached_property
     def prices(self) -> Prices:

@@ -13,6 +13,7 @@ from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market import Eligibility, Prices
 from quantbag.portfolio import rebalancing, rules
+from quantbag.portfolio.charges import one_way_cost
 from quantbag.portfolio.construction import Construction
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.frames import aligned, bar_rows
@@ -46,7 +47,7 @@ def target_weights(
     where a ticker's last forecast no longer holds, so that it is not eligible. ``horizon`` is the bars that a forecast
     covers. ``volatility`` forecasts each ticker's, a bar, and replaces the trailing figure wherever sizing uses that.
     """
-    rule = checked(positions.rule, prices) if callable(positions.rule) else positions.as_rule(costs, scores=scores)
+    rule = checked(positions.rule, prices) if callable(positions.rule) else positions.as_rule(scores=scores)
     given = {"forecast": forecast, "agreement": agreement, "probability": probability, "volatility": volatility}
     return _weights(prices, rule, positions, costs, lapsed, horizon, **given)
 
@@ -65,7 +66,7 @@ def always_long_weights(
 
     Only where ``forecast`` is missing matters, not its values. It is never made neutral, which would leave nothing.
     """
-    given = {"forecast": forecast * 0 + 1 + costs.one_way, "volatility": volatility}
+    given = {"forecast": forecast * 0 + 2, "volatility": volatility}
     return _weights(
         prices, rules.default, positions.model_copy(update={"neutral": ()}), costs, lapsed, horizon, **given
     )
@@ -108,6 +109,8 @@ def _weights(
     # Every market knows who was trading a bar ago, so they can share a limit by that without seeing each other.
     known_to_all = trading[rows - 1] & (rows[:, None] > 0)
 
+    cost, stopped = one_way_cost(prices, costs), pd.DataFrame(eligibility.stopped, prices.index, prices.close.columns)
+
     weights = np.full((len(rows), len(prices.tickers)), np.nan)
     for together, unseen in prices.closing_groups():
         as_seen = partial(timing.delayed, unseen=unseen)
@@ -118,7 +121,8 @@ def _weights(
         volatility = frames.pop("volatility", None)
         signals = Signals(
             eligible=eligible,
-            cost=costs.one_way,
+            cost=cost.iloc[rows] if isinstance(cost, pd.DataFrame) else cost,
+            stopped=as_seen(stopped).iloc[rows],
             find_prices=partial(prices.map, as_seen),
             risk_window=positions.risk_window or RISK_WINDOW,
             **frames,

@@ -1,9 +1,9 @@
 """Scaling each decision's weights to a chosen volatility."""
 
 import numpy as np
-from numba import njit
 
 from quantbag import timing
+from quantbag.portfolio.jit import kernel
 from quantbag.portfolio.risk import FEWEST_RETURNS, Risk
 from quantbag.timing import Bools, Floats, Ints
 
@@ -37,7 +37,7 @@ def _n_returns(risk: Risk) -> Ints:
     return np.asarray(np.clip(listed.cumsum(axis=0)[risk.rows] - 1, 0, risk.window))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sum_of_squares(stakes: Floats, returns: Floats, rows: Ints, window: int) -> Floats:
     """For each decision, the squared returns that its stakes would have made over the ``window`` bars up to it."""
     sums = np.zeros(len(rows))

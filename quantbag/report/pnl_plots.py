@@ -60,12 +60,18 @@ def rolling_sharpe(result: Result) -> Plot:
 def sharpe_by_cost(result: Result) -> Plot:
     table, pen = views.sharpe_by_cost(result), pens(result)
     series = _lines(result, table)
-    paid = np.array([views.one_way_bps(result)])
+    paid = views.one_way_bps(result)
     series += [
-        Series("", replace(pen[name], width=7), paid, np.array([result.performance[name].sharpe]), dots=True)
+        Series(
+            "",
+            replace(pen[name], width=7),
+            paid[[name]].to_numpy(),
+            np.array([result.performance[name].sharpe]),
+            dots=True,
+        )
         for name in table
     ]
-    reading = "The same trades at other costs; dots mark this study's. The steeper a line, the more costs matter."
+    reading = "The same trades at other costs; dots mark what was paid. The steeper a line, the more costs matter."
     axes = Axis("One-way cost (bp of the value traded)"), Axis("Annual Sharpe ratio")
     return plot("Sharpe ratio against cost", reading, series, *axes, ZERO)
 

@@ -32,6 +32,8 @@ class Backtest:
     """Act on each decision this many bars late, to stress it."""
     cost_multiple: float = 1
     """Charge this many times the costs for the same weights, likewise."""
+    write_off_loss: float = 0.0
+    """The fraction lost on a long position that is written off with no final return, likewise."""
     original: "Backtest | None" = None
     """The backtest whose weights this one trades again, under a doubt."""
 
@@ -43,12 +45,15 @@ class Backtest:
     @cached_property
     def books(self) -> dict[str, Book]:
         if self.original:
-            return self._again(self.original.books)
-        return {model: self._simulate(self._weights(model)) for model in self.predictions}
+            return {model: self.simulate(book.weights, model) for model, book in self.original.books.items()}
+        return {model: self.simulate(self._late(self._weights(model)), model) for model in self.predictions}
 
     @cached_property
     def comparators(self) -> dict[str, Book]:
-        """Always long, with the model's own eligible tickers, rebalancing, sizing and costs. Like models share one."""
+        """Always long, with the model's own eligible tickers, rebalancing, sizing and costs. Like models share one.
+
+        It has no exits or limit entries, so that those are judged as part of the strategy.
+        """
         if self.original:
             return self._again(self.original.comparators)
         books: dict[str, Book] = {}
@@ -58,10 +63,10 @@ class Backtest:
             if own.comparator is not None:
                 sizing = self.positions[model].replace(neutral=())
                 weights = portfolio.target_weights(self.market.traded, own.comparator, sizing, self.costs, scores=True)
-                books[model] = self._simulate(weights)
+                books[model] = self.simulate(self._late(weights))
             elif twin is None:
                 weights = portfolio.always_long_weights(*given, horizon=own.labels.horizon, volatility=own.volatility)
-                books[model] = self._simulate(weights)
+                books[model] = self.simulate(self._late(weights))
             else:
                 books[model] = books[twin]
         return books
@@ -80,7 +85,8 @@ class Backtest:
                     "Choose another, or start later."
                 )
         weights = portfolio.buy_and_hold_weights(prices, first)
-        return portfolio.simulate(prices, weights, costs=self.costs, cash=self.cash, fill=self.fill)
+        costs = self.costs.for_other_tickers()
+        return portfolio.simulate(prices, weights, costs=costs, cash=self.cash, fill=self.fill)
 
     @cached_property
     def readings(self) -> list[dict[str, pd.DataFrame]]:
@@ -111,7 +117,7 @@ class Backtest:
         return replace(self, market=market, original=self, delay_bars=0, **changes)
 
     def _again(self, books: Mapping[str, Book]) -> dict[str, Book]:
-        again = {key: self._simulate(book.weights) for key, book in {id(book): book for book in books.values()}.items()}
+        again = {key: self.simulate(book.weights) for key, book in {id(book): book for book in books.values()}.items()}
         return {model: again[id(book)] for model, book in books.items()}
 
     @property
@@ -135,7 +141,7 @@ class Backtest:
             raise StudyError(
                 f"rule = 'agreement' counts an ensemble's members, and {model!r} has none that forecast. Remove one."
             )
-        signal = signal_of(own, positions, self.costs.one_way)
+        signal = signal_of(own, positions, np.asarray(portfolio.one_way_cost(self.market.traded, self.costs)))
         framed = partial(pd.DataFrame, index=forecast.index, columns=forecast.columns)
         return portfolio.target_weights(
             self.market.traded,
@@ -150,6 +156,19 @@ class Backtest:
             volatility=own.sizing() if own.labels.units == "volatility" else own.volatility,
         )
 
-    def _simulate(self, weights: pd.DataFrame) -> Book:
-        late, costs = weights.reindex(self.index).shift(self.delay_bars), self.costs.scaled(self.cost_multiple)
-        return portfolio.simulate(self.market.traded, late, costs=costs, cash=self.cash, fill=self.fill)
+    def simulate(self, weights: pd.DataFrame, model: str | None = None, fill: timing.Fill | None = None) -> Book:
+        """Trade any weights on the study's terms, with the exits and limit entries of ``model`` if one is named."""
+        positions = Positions() if model is None else self.positions[model]
+        return portfolio.simulate(
+            self.market.traded,
+            weights,
+            costs=self.costs.scaled(self.cost_multiple),
+            cash=self.cash,
+            fill=fill or self.fill,
+            exits=positions.exits,
+            limit_bps=positions.limit_bps,
+            write_off_loss=self.write_off_loss,
+        )
+
+    def _late(self, weights: pd.DataFrame) -> pd.DataFrame:
+        return weights.reindex(self.index).shift(self.delay_bars)

@@ -302,8 +302,30 @@ class Result(Diagnostics):
 
     @property
     def trades(self) -> pd.DataFrame:
-        """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted) and ``cost``."""
+        """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted), ``cost``, ``position``
+        afterwards, the fill's ``reason``, and the order's shares left ``unfilled``."""
         return self.table("trades")
+
+    @property
+    def round_trips(self) -> pd.DataFrame:
+        """Each position from flat to flat, with its ``pnl``, ``exit_reason``, ``largest_gain`` and ``largest_loss``."""
+        return self.table("round_trips")
+
+    @property
+    def trip_summary(self) -> pd.DataFrame:
+        """A row a model, of its closed round trips: ``win_rate``, ``payoff``, ``profit_factor`` and their means."""
+        return self.table("trip_summary")
+
+    @property
+    def execution(self) -> pd.DataFrame:
+        """A row a model: the ``cost_bps`` that it paid to trade, and how often its orders were ``cut``, met a
+        ``locked`` bar or ``expired``, with its ``exits`` and the ``ambiguous`` bars among them."""
+        return self.table("execution")
+
+    @property
+    def capacity(self) -> pd.DataFrame:
+        """Each model's net return and Sharpe ratio at five sizes of account: ``cash`` from a tenth of its own up."""
+        return self.table("capacity")
 
     # What needs the prices, and so is not in a saved folder
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.forecast.training import CURVE_COLUMNS, NODE_COLUMNS
+from quantbag.portfolio import execution, trips
 from quantbag.study import cross_section, factors, volatility
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
@@ -61,6 +62,21 @@ def _ticker_pnl(run: Run) -> Iterator[pd.DataFrame]:
         yield _named(gain.rename_axis("ticker").reset_index(name="pnl"), model, 1)
 
 
+def _round_trips(run: Run) -> Iterator[pd.DataFrame]:
+    return (_named(book.list_round_trips(), model, 1) for model, book in run.backtest.books.items())
+
+
+def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
+    """A row for each model, from a series of its book's."""
+    return lambda run: (
+        _named(getattr(book, figures).to_frame().T, model, 0) for model, book in run.backtest.books.items()
+    )
+
+
+def _capacity(run: Run) -> Iterator[pd.DataFrame]:
+    return (_named(book.capacity().reset_index(), model, 0) for model, book in run.backtest.books.items())
+
+
 def _of_training(name: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
     return lambda run: iter([getattr(run.forecasting.training, name)()])
 
@@ -102,6 +118,10 @@ TABLES = {
     "trees": TableKind("details/trees.csv", NODE_COLUMNS, _of_training("trees")),
     "activity": TableKind("details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity),
     "costs": TableKind("details/costs.csv", ("model", "kind", "paid"), _costs),
+    "execution": TableKind("details/execution.csv", ("model", *execution.FIGURES), _of_books("execution")),
+    "capacity": TableKind("details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity),
+    "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")),
+    "round_trips": TableKind("details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips),
     "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
     "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),
     "ic_by_group": TableKind("details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)),

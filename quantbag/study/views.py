@@ -222,13 +222,15 @@ def rolling_sharpe(result: Result) -> tuple[pd.DataFrame, int]:
 def sharpe_by_cost(result: Result) -> pd.DataFrame:
     """One-way cost in basis points x model: the Sharpe ratio of the same weights at that cost; NaN after ruin.
 
-    Each bar's return moves by its turnover times the change of cost, which spares a simulation for each point.
+    Each bar's return moves by its turnover times the change of cost, which spares a simulation for each point. Where
+    costs differ by ticker, the cost is their mean over the value traded.
     """
     paid, curves, per_year = one_way_bps(result), equity(result), _bars_per_year(result)
-    bps = np.linspace(0, max(20.0, 4 * paid), 21)
-    saving, ratios = (paid - bps) * BASIS_POINT, {}
+    bps = np.linspace(0, max(20.0, 4 * paid.max()), 21)
+    ratios = {}
     for name, turnover in result.by_time("turnover", "activity").items():
         if len(curves) > 2 and curves[name].iloc[-1] > 0:
+            saving = (paid[name] - bps) * BASIS_POINT
             excess, traded = (
                 portfolio.excess_returns(curves[name], result.risk_free).to_numpy(),
                 turnover.to_numpy()[1:],
@@ -239,10 +241,12 @@ def sharpe_by_cost(result: Result) -> pd.DataFrame:
     return pd.DataFrame(ratios, bps) * per_year**0.5
 
 
-def one_way_bps(result: Result) -> float:
-    """What the study paid to trade, in basis points of the value."""
-    costs = result.provenance["study"]["costs"]
-    return float(costs["trade_bps"] + costs["spread_bps"] / 2)
+def one_way_bps(result: Result) -> pd.Series:
+    """By model, what it paid in commission and spread, in basis points of the value traded; 0 if it never traded."""
+    if len(result.execution):
+        return result.execution.set_index("model")["cost_bps"].fillna(0.0)
+    costs = result.provenance["study"]["costs"]  # A result saved without that table paid one rate throughout.
+    return pd.Series(costs["trade_bps"] + costs["spread_bps"] / 2, result.models)
 
 
 def period_returns(curves: pd.DataFrame, unit: Literal["M", "Y"]) -> pd.DataFrame:

@@ -117,7 +117,7 @@ def test_an_order_waits_for_its_own_ticker(fill):
 
 @pytest.mark.parametrize("fill", ["next_open", "same_close"])
 def test_a_vanished_ticker_is_carried_then_closed(fill):
-    prices = paper({"A": [1] * 40, "B": [10, 10, 12] + [NAN] * 35 + [50, 60]})
+    prices = paper({"A": [1] * 40, "B": [10, 10, 12] + [NAN] * 37})
     book = trade(prices, [[0, 1]] + [[0, NAN]] * 9 + [[0, 0.5]] * 25, FREE.replace(trade_bps=100), fill=fill)
     last = book.trades.iloc[-1]
     assert (len(book.trades), last["time"], last["price"], last["write_off"]) == (2, prices.index[32], 12, True)
@@ -171,7 +171,7 @@ def test_the_accounts_reconcile(seed, fill, size):
     assert_allclose(cash + held, book.equity.iloc[-1] - book.shortfall, **close)
     by_trip = (trips["pnl"] + trips["cost"]).groupby(trips["ticker"]).sum().reindex(prices.tickers, fill_value=0)
     assert_allclose(by_trip, book.pnl.sum(), **close)
-    paid = trades[~trades["write_off"]].set_index(["time", "ticker"])["price"]
+    paid = trades[trades["reason"] == "target"].set_index(["time", "ticker"])["price"]
     assert_array_equal(paid, table(prices, prices.fill_prices(fill)).stack()[paid.index])
 
 
@@ -293,4 +293,3 @@ def test_scaled_costs_keep_the_risk_free_rate():
     assert DEAR.scaled(2) == Costs(
         trade_bps=10, spread_bps=8, impact=0.6, borrow_bps=400, financing_bps=300, risk_free=0.04
     )
-    assert DEAR.one_way == pytest.approx(7e-4)

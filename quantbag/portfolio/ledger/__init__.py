@@ -1,0 +1,39 @@
+"""The compiled ledger: one pass over the bars.
+
+On each bar, interest and fees accrue on the last close's balances, positions are marked at the new close, exits and
+waiting orders fill, and the bar's weights become orders. An order is a target number of shares, and waits until its
+ticker's bars have taken all of it. Equity is carried forward by each bar's gains and costs; cash is whatever of it is
+not in positions.
+"""
+
+import numpy as np
+
+from quantbag.portfolio.ledger import layout
+from quantbag.portfolio.ledger.bars import VOLUME_BARS
+from quantbag.portfolio.ledger.layout import Entries, Market, Terms
+from quantbag.portfolio.ledger.walk import walk
+from quantbag.timing import Floats
+
+
+def run(
+    market: Market, terms: Terms, weights: Floats, cash: float, *, n_fills: int = 0, panels: bool = False
+) -> Entries:
+    """Trade ``weights``, which cover the last rows of the market, from ``cash``.
+
+    For a log of the fills, give their number, which an earlier pass on the same terms has counted.
+    """
+    n_tickers, n_rows = weights.shape
+    entries = Entries(
+        totals=np.zeros((n_rows, 5)),
+        costs=np.zeros((n_rows, len(layout.COST_KINDS))),
+        counts=np.zeros(len(layout.COUNTS), dtype=np.int64),
+        positions=np.zeros(n_tickers, layout.POSITION),
+        fills=np.zeros(n_fills, layout.FILL),
+        panels=np.zeros((2, n_rows if panels else 0, n_tickers)),
+    )
+    last = walk(market, terms, entries, weights, cash, np.empty(len(market.unseen)), np.empty(VOLUME_BARS))
+    # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the second.
+    entries.totals[0, layout.EQUITY] = cash
+    entries.costs[1:2] += entries.costs[0]
+    entries.costs[0] = 0
+    return entries._replace(shortfall=0.0 if 0 < last < np.inf else abs(last))

@@ -1,0 +1,96 @@
+"""What the ledger works out from a ticker's own bars, each from the rows up to the one asked about."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quantbag.portfolio.jit import folder_kernel, inline, routine
+from quantbag.portfolio.ledger.layout import LOCKED_DOWN, LOCKED_UP, NO_RANGE
+from quantbag.timing import SAME_PRICE, Floats
+
+VOLUME_BARS, MEMORY_ROWS = 21, 252
+LEAST_RETURNS = 10
+LEAST_LIMIT = 0.045
+"""The narrowest common price limit is 5%, and rounding to a tick takes a little off it."""
+
+
+@inline
+def median(values: NDArray[Any], n: int) -> float:
+    """Of the first ``n`` values, which are positive. For so few, counting ranks is quicker than sorting."""
+    lower = upper = 0.0
+    for i in range(n):
+        below = 0
+        for j in range(n):
+            below += values[j] < values[i]
+        lower = max(lower, values[i] if below <= (n - 1) // 2 else 0.0)
+        upper = max(upper, values[i] if below <= n // 2 else 0.0)
+    return (lower + upper) / 2
+
+
+@routine
+def usual_volume(volume: Floats, ticker: int, last: int, scratch: Floats) -> float:
+    """The median of the last 21 volumes above zero; infinite if there has been none of late."""
+    n = 0
+    for t in range(last, max(last - MEMORY_ROWS, -1), -1):
+        if volume[ticker, t] > 0:
+            scratch[n] = volume[ticker, t]
+            n += 1
+            if n == VOLUME_BARS:
+                break
+    return median(scratch, n) if n else np.inf
+
+
+@routine
+def volatility(close: Floats, ticker: int, last: int, window: int) -> float:
+    """The root mean square of the last ``window`` returns; NaN with too few, or while the price has not moved."""
+    n, squares, later = 0, 0.0, np.nan
+    for t in range(last, -1, -1):
+        if not np.isnan(close[ticker, t]):
+            if not np.isnan(later):
+                n, squares = n + 1, squares + (later / close[ticker, t] - 1) ** 2
+                if n == window:
+                    break
+            later = close[ticker, t]
+    return np.sqrt(squares / n) if n >= min(window, LEAST_RETURNS) and squares > 1e-16 * n else np.nan
+
+
+@folder_kernel
+def next_bar(close: Floats, volume: Floats, window: int, scratch: Floats, figures: Floats) -> None:
+    """Fill in ``figures``, ticker x (usual volume, volatility), as the bar after the last would see them."""
+    for ticker in range(len(close)):
+        figures[ticker, 0] = usual_volume(volume, ticker, close.shape[1] - 1, scratch)
+        figures[ticker, 1] = volatility(close, ticker, close.shape[1] - 1, window) if window else 1.0
+
+
+@folder_kernel
+def flag_ranges(high: Floats, low: Floats, close: Floats, flags: NDArray[np.uint8]) -> None:
+    """Flag the bars that have no range to test a level on, and those that are locked at a price limit.
+
+    A locked bar has one price, far from the close before. A fund's bars have one price too, and so have a thin share's
+    with a single trade; but those also have one after small moves, which gives them away.
+    """
+    for ticker in range(len(close)):
+        before, ranged, last_quiet = np.nan, False, -MEMORY_ROWS
+        for t in range(close.shape[1]):
+            price, top, bottom = close[ticker, t], high[ticker, t], low[ticker, t]
+            if top > bottom > 0:
+                ranged = True
+            elif not (ranged and top == bottom):
+                flags[ticker, t] |= NO_RANGE
+            elif SAME_PRICE < abs(price / before - 1) < LEAST_LIMIT:
+                last_quiet = t
+            elif abs(price / before - 1) >= LEAST_LIMIT and t - last_quiet >= MEMORY_ROWS:
+                flags[ticker, t] |= LOCKED_UP if price > before else LOCKED_DOWN
+            if not np.isnan(price):
+                before = price
+
+
+@folder_kernel
+def find_least_volumes(volume: Floats, least: Floats) -> None:
+    for ticker in range(len(volume)):
+        lowest = np.inf
+        for value in volume[ticker]:
+            if 0 < value < lowest:
+                lowest = value
+        least[ticker] = lowest

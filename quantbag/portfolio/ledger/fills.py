@@ -1,0 +1,135 @@
+"""Filling an order: what a bar allows of it, what it costs, and its line in the log."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from quantbag.portfolio.jit import inline
+from quantbag.portfolio.ledger import layout
+from quantbag.portfolio.ledger.bars import usual_volume, volatility
+from quantbag.portfolio.ledger.layout import Bar, Charge, Entries, Market, Terms
+from quantbag.timing import Floats
+
+DUST = 1e-12
+"""A difference this small, relative to a position or a price, is rounding."""
+
+
+class Pass(NamedTuple):
+    """All that one pass over the bars has at hand."""
+
+    market: Market
+    terms: Terms
+    entries: Entries
+    scratch: Floats
+
+
+@inline
+def rate(charge: Charge, ticker: int, t: int) -> float:
+    return charge.values[ticker, charge.column[t]]  # type: ignore[no-any-return]
+
+
+@inline
+def beyond(price: float, level: float, side: float) -> bool:
+    """Whether ``price`` is above ``level`` for a side of 1, or below it for -1."""
+    return side * (price - level) > DUST * price
+
+
+@inline
+def book(
+    run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: int, moment: int, unfilled: float
+) -> None:
+    """Change a position to ``goal`` shares at ``price``. The shares bought earn from that price to the close."""
+    market, terms, entries = run.market, run.terms, run.entries
+    position = entries.positions[ticker]
+    size = goal - position.shares
+    value = 0.0 if reason == layout.RESUMED else abs(size) * price
+    commission = (terms.trading * rate(market.commission, ticker, bar.t) + terms.flat) * value
+    spread = terms.trading * rate(market.spread, ticker, bar.t) * value
+    impact = 0.0
+    if terms.impact and reason < layout.WRITE_OFF:
+        impact = terms.impact * position.illiquidity * value * np.sqrt(value)
+        entries.costs[bar.row, layout.IMPACT] += impact
+    position.shares = goal
+    position.pnl += size * (position.mark - price)
+    position.cost += commission + spread + impact
+    entries.totals[bar.row, layout.TRADED] += value
+    entries.costs[bar.row, layout.COMMISSION] += commission
+    entries.costs[bar.row, layout.SPREAD] += spread
+    if len(entries.fills):
+        fill = entries.fills[entries.counts[layout.FILLS]]
+        fill.row, fill.ticker, fill.reason, fill.moment = bar.row, ticker, reason, moment
+        fill.shares, fill.price, fill.cost = size, price, commission + spread + impact
+        fill.position, fill.unfilled = goal, unfilled
+    entries.counts[layout.FILLS] += 1
+
+
+@inline
+def trade(run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: int, moment: int) -> bool:
+    """Move towards ``goal`` shares as far as the bar allows, and say whether that was all the way."""
+    market, terms, entries = run.market, run.terms, run.entries
+    position = entries.positions[ticker]
+    held = position.shares
+    size = abs(goal - held)
+    if not size > DUST * abs(held):
+        return True
+    if position.traded == np.inf:
+        return False
+    room, flags = np.inf, market.flags[ticker, bar.t]
+    locked = flags & (layout.LOCKED_UP if goal > held else layout.LOCKED_DOWN)
+    if locked:
+        room = 0.0
+    elif position.traded + size > terms.participation * market.least_volume[ticker]:
+        room = terms.participation * usual_volume(market.volume, ticker, bar.t - 1, run.scratch) - position.traded
+    whole, reached = size <= room * (1 + DUST), goal
+    position.traded += size
+    if not whole:
+        entries.counts[layout.LOCKED if locked else layout.CUT] += 1
+        entries.totals[bar.row, layout.UNFILLED] += (size - room) * price
+        position.traded, reached = np.inf, held + np.copysign(room, goal - held)
+        if room <= DUST * size:
+            return False
+    book(run, bar, ticker, reached, price, reason, moment, goal - reached)
+    if flags & layout.BAD_OPEN and terms.fill == layout.NEXT_OPEN and moment == layout.CLOSE:
+        entries.counts[layout.AT_CLOSE] += 1
+    if not reached * position.side > 0:
+        position.side, position.age, position.leaving = np.sign(reached), 0, 0
+        position.entry, position.peak, position.unit = price, price, 1.0
+        if terms.volatility_window and reached:
+            position.unit = volatility(market.close, ticker, bar.known, terms.volatility_window)
+    return whole
+
+
+@inline
+def fill_order(run: Pass, bar: Bar, ticker: int, price: float, moment: int) -> bool:
+    """Fill what the bar allows of a waiting order, and say whether a limit opened a position within the bar.
+
+    What is left of a market order waits for the next bar. A limit is good for this one only.
+    """
+    market, position = run.market, run.entries.positions[ticker]
+    order, limit = position.order, position.limit
+    at_market = np.isnan(limit)
+    done = trade(run, bar, ticker, order if at_market else 0.0, price, position.leaving, moment)
+    position.order, position.limit = np.nan if done else order if at_market else 0.0, np.nan
+    if at_market or not done:
+        return False
+    side = np.sign(order)
+    if beyond(limit, price, side):
+        if moment == layout.CLOSE and run.terms.fill == layout.NEXT_OPEN:
+            price = limit  # With no open to fill at, the order rested until the price came through it.
+    elif moment == layout.OPEN and beyond(limit, worst_price(market, bar.t, ticker, side), side):
+        price, moment = limit, layout.WITHIN
+    else:
+        run.entries.counts[layout.EXPIRED] += 1
+        return False
+    trade(run, bar, ticker, order, price, layout.LIMIT, moment)
+    return moment == layout.WITHIN
+
+
+@inline
+def worst_price(market: Market, t: int, ticker: int, side: float) -> float:
+    """A bar's low for a side of 1, and its high for -1. Without a range it is the close."""
+    close: float = market.close[ticker, t]
+    if market.flags[ticker, t] & layout.NO_RANGE:
+        return close
+    extreme: float = min(market.low[ticker, t], close) if side > 0 else max(market.high[ticker, t], close)
+    return extreme

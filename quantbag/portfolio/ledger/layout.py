@@ -1,0 +1,158 @@
+"""What the ledger reads and writes. Panels are ticker x time, as pandas holds a frame's values, so none is copied."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quantbag.timing import Bools, Floats, Ints
+
+COST_KINDS = ("commission", "spread", "impact", "borrow", "financing", "interest")
+COMMISSION, SPREAD, IMPACT, BORROW, FINANCING, INTEREST = range(len(COST_KINDS))
+EQUITY, LONG, SHORT, TRADED, UNFILLED = range(5)
+
+REASONS = ("target", "stop_loss", "trailing_stop", "take_profit", "max_bars", "limit", "write_off", "resumed")
+TARGET, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, MAX_BARS, LIMIT, WRITE_OFF, RESUMED = range(len(REASONS))
+COUNTS = ("rows", "fills", "at_close", "cut", "locked", "expired", "exits", "ambiguous", "write_offs", "ignored")
+ROWS, FILLS, AT_CLOSE, CUT, LOCKED, EXPIRED, EXITS, AMBIGUOUS, WRITE_OFFS, IGNORED = range(len(COUNTS))
+
+OPEN, WITHIN, CLOSE = range(3)
+"""When in its bar a fill came."""
+NEXT_OPEN, NEXT_CLOSE, SAME_CLOSE = range(3)
+
+# A bar's flags, one bit each.
+BAD_OPEN = 1
+NO_RANGE = 2
+"""It has no high and low, or its ticker's have never yet differed."""
+LOCKED_UP, LOCKED_DOWN = 4, 8
+GONE = 16
+"""There is no bar, and the ticker is written off."""
+FINAL = 32
+"""Likewise, and its final return is known."""
+RELISTED = 64
+"""It follows so long a gap that what was held before is not this security."""
+
+POSITION = np.dtype(
+    [
+        ("shares", float),
+        ("mark", float),  # the last close, or the price of the write-off
+        ("pnl", float),  # this bar's, before costs
+        ("cost", float),  # this bar's
+        ("traded", float),  # the shares traded on this bar; infinite once it will take no more
+        ("target", float),  # the newest weight
+        ("order", float),  # the shares wanted; NaN if no order waits
+        ("limit", float),  # the worst price at which the order may open a position; NaN for any
+        ("illiquidity", float),  # as known when the order was decided
+        ("frozen", float),  # the shares written off, which come back if the ticker does
+        ("side", float),  # 1, -1 or 0
+        ("entry", float),  # the price of the position's first fill
+        ("peak", float),  # the best price since
+        ("unit", float),  # the move that an exit's distance of 1 stands for
+        ("barred", float),  # the side that an exit has closed, until it may be taken again
+        ("age", np.int32),  # the ticker's bars since the position was opened or closed
+        ("leaving", np.int8),  # the reason for an exit that is not yet complete
+        ("gone", np.bool_),  # not yet listed, or written off
+    ],
+    align=True,
+)
+FILL = np.dtype(
+    [
+        *((name, float) for name in ("shares", "price", "cost", "position", "unfilled")),
+        *((name, np.int32) for name in ("row", "ticker")),
+        *((name, np.int8) for name in ("reason", "moment")),
+    ],
+    align=True,
+)
+Position = Any
+"""One record of ``POSITION``. Compiled code changes it in place."""
+
+
+class Charge(NamedTuple):
+    """A rate by ticker and bar, as a fraction. Bars with the same rates share a column."""
+
+    values: Floats
+    """Ticker x column."""
+    column: Ints
+    """For each bar."""
+
+
+class Market(NamedTuple):
+    """Everything on the whole calendar of the prices."""
+
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    volume: Floats
+    flags: NDArray[np.uint8]
+    least_volume: Floats
+    """By ticker, a floor under its usual volume that spares looking that up; infinite where volume sets no cap."""
+    write_off_return: Floats
+    """By ticker, its final return; NaN if unknown."""
+    illiquidity: Floats
+    """Empty when there is no market impact."""
+    commission: Charge
+    spread: Charge
+    borrow: Charge
+    years: Floats
+    accrual: Floats
+    group: Ints
+    """Each ticker's closing group."""
+    unseen: Bools
+    """Group x ticker: the closes of the same date that come after the group's own."""
+
+
+class Terms(NamedTuple):
+    """How orders are filled and charged. Rates and distances are fractions; an exit that is not set is infinite."""
+
+    fill: int
+    participation: float
+    write_off_loss: float
+    impact: float
+    financing: float
+    limit: float
+    """NaN where entries are market orders."""
+    has_exits: bool
+    stop_loss: float
+    take_profit: float
+    trailing_stop: float
+    max_bars: float
+    reenter_after: float
+    volatility_window: int
+    """0 where distances are plain fractions."""
+    trading: float = 1.0
+    """Multiplies the market's commission and spread."""
+    borrowing: float = 1.0
+    """Multiplies its borrow fee."""
+    flat: float = 0.0
+    """A further commission."""
+
+
+class Entries(NamedTuple):
+    """What a pass wrote down, from the first row of the weights."""
+
+    totals: Floats
+    """Time x (EQUITY, LONG, SHORT, TRADED, UNFILLED), in money."""
+    costs: Floats
+    """Time x COST_KINDS, in money."""
+    counts: Ints
+    """By ``COUNTS``. ROWS run to the end or to ruin, and weights are IGNORED for want of a price."""
+    positions: NDArray[np.void]
+    """A ``POSITION`` for each ticker."""
+    fills: NDArray[np.void]
+    """A ``FILL`` for each fill; empty unless asked for."""
+    panels: Floats
+    """(Shares, gain) x time x ticker; empty unless asked for."""
+    shortfall: float = 0.0
+    """The debt left at ruin. It is not finite if the pass ended on a trade that could not be valued."""
+
+
+class Bar(NamedTuple):
+    """Where a pass has got to."""
+
+    t: int
+    """The row of the prices."""
+    row: int
+    """The row of the weights."""
+    known: int
+    """The last row of the prices that this bar's orders could see."""

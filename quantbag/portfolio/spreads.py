@@ -1,0 +1,151 @@
+"""Each ticker's bid-ask spread, estimated from its past bars.
+
+There are two readings, and each misleads alone. Volume gives 6 x (variance / traded value)^(1/3), the form of Kyle and
+Obizhaeva (2016), which is far too wide where volume counts lots or ticks. Prices show the spread as a bounce, measured
+much as by Ardia, Guidotti and Kroencke (2024), which finds tens of basis points even in the most liquid shares. So a
+ticker has a spread only where both say that it is thin, and then it has the smaller of the two.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from quantbag.market import Prices
+from quantbag.portfolio.jit import kernel
+from quantbag.portfolio.ledger.bars import median
+from quantbag.timing import Bools, Floats, Ints
+
+BLOCK, BLOCKS = 21, 24
+"""The estimate is renewed every ``BLOCK`` rows, from the ``BLOCKS`` blocks before."""
+VOLUME_FACTOR = 6.0
+LIQUID = 25e-4
+"""A ticker whose spread by volume is under this is liquid: prices could not confirm so small a one."""
+NOISE = 0.3
+"""Liquid shares show a bounce of up to about this share of a bar's volatility."""
+SIGNIFICANT = 2.0
+"""The standard errors by which a bounce must pass that."""
+LEAST_BARS = 15
+_MONEY = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|CNH|CNY|HKD|SGD|INR|MXN|ZAR|TRY|BRL|KRW|PLN|HUF|CZK|XAU|XAG"
+_NOT_SHARES = re.compile(rf"^\^|=[XF]$|(?<![A-Z])({_MONEY})[-/_]?({_MONEY})")
+
+
+def counts_shares(prices: Prices) -> Bools:
+    """By ticker, whether volume says how much can be traded. An index's, a future's and a currency pair's does not."""
+    return np.array([not _NOT_SHARES.search(ticker.upper()) for ticker in prices.tickers])
+
+
+def by_ticker(panel: pd.DataFrame | Floats) -> Floats:
+    """A time x ticker panel as ticker x time, in the one form for which kernels are compiled."""
+    view = np.ascontiguousarray(np.asarray(panel, float).T).view()
+    view.flags.writeable = False
+    return view
+
+
+def estimated_spreads(prices: Prices) -> Floats:
+    """Ticker x block of rows: the whole spread as a fraction, from the bars before the block; 0 where none shows."""
+    by_volume = _by_volume(prices)
+    thin = (by_volume >= LIQUID) & counts_shares(prices)[:, None]
+    spreads = np.zeros(thin.shape)
+    if len(tickers := np.flatnonzero(thin.any(axis=1))):
+        square, surely = _by_prices(prices, tickers)
+        shows = thin[tickers] & (surely > NOISE**2)
+        spreads[tickers] = np.where(shows, np.fmin(np.sqrt(np.abs(square)), by_volume[tickers]), 0.0)
+    return spreads
+
+
+def _before(sums: Floats) -> Floats:
+    """For each block, the total of the ``BLOCKS`` before it."""
+    total = np.zeros_like(sums)
+    for back in range(1, BLOCKS + 1):
+        total[..., back:] += sums[..., :-back]
+    return total
+
+
+def _by_volume(prices: Prices) -> Floats:
+    """The spread that volume implies."""
+    sums = _activity(by_ticker(prices.close), by_ticker(prices.volume))
+    count, squares = _before(sums[:2])
+    # The newest block with any volume gives the traded value.
+    newest = np.maximum.accumulate(np.where(sums[2] > 0, np.arange(sums.shape[2]), 0), axis=1)
+    value = np.roll(np.take_along_axis(sums[2], newest, axis=1), 1, axis=1)
+    variance = squares / np.where(count >= LEAST_BARS, count, np.nan)
+    return VOLUME_FACTOR * np.cbrt(variance / np.where(value > 0, value, np.nan))
+
+
+def _by_prices(prices: Prices, tickers: Ints) -> tuple[Floats, Floats]:
+    """The squared spread that the bounce implies, and the least that it surely is, as a share of a bar's variance.
+
+    Each block counts in inverse proportion to its variance, or one wild month would drown the rest.
+    """
+    panels = (by_ticker(frame) for frame in (prices.open, prices.high, prices.low, prices.close))
+    sums = _bounces(*panels, tickers)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        weight = np.where(sums[1] > 0, sums[0] / sums[1], 0.0)
+        count, opens, closes = _before(sums[[0, 2, 3]])
+        weights, a, b, roll = _before(sums[[0, 4, 5, 6]] * weight)
+        aa, ab, bb, roll_squares = _before(sums[7:] * weight**2)
+        # An open or a close that is also the high or the low hides part of its bounce.
+        u, v = (np.where(inside > 0, 2 * count / inside, 0.0) for inside in (opens, closes))
+        total = np.where(closes > 0, u * a + v * b, roll)
+        squares = np.where(closes > 0, u * u * aa + 2 * u * v * ab + v * v * bb, roll_squares)
+        return total / weights, (total - SIGNIFICANT * np.sqrt(np.abs(squares - total**2 / count))) / count
+
+
+@kernel
+def _activity(close: Floats, volume: Floats) -> Floats:
+    """(Returns, the sum of their squares, the median traded value) x ticker x block."""
+    n_tickers, n_rows = close.shape
+    sums, values = np.zeros((3, n_tickers, (n_rows + BLOCK - 1) // BLOCK)), np.empty(BLOCK, np.float32)
+    for ticker in range(n_tickers):
+        before = np.nan
+        for block in range(sums.shape[2]):
+            count, squares, n = 0, 0.0, 0
+            for t in range(block * BLOCK, min((block + 1) * BLOCK, n_rows)):
+                price = close[ticker, t]
+                if price > 0:
+                    if before > 0:
+                        count, squares = count + 1, squares + (price - before) ** 2 / (price * before)
+                    if volume[ticker, t] > 0:
+                        values[n] = price * volume[ticker, t]
+                        n += 1
+                    before = price
+            sums[0, ticker, block], sums[1, ticker, block] = count, squares
+            sums[2, ticker, block] = median(values, n) if n else 0.0
+    return sums
+
+
+@kernel
+def _bounces(open_: Floats, high: Floats, low: Floats, close: Floats, tickers: Ints) -> Floats:
+    """Sums x ticker x block, in the order in which ``_by_prices`` unpacks them.
+
+    A trade at the bid or the ask moves an open or a close away from the middles of the ranges on both sides of it, so
+    the moves into it and out of it have a negative product: ``a`` for opens and ``b`` for closes. For bars with no
+    range there is only the product of successive returns (Roll 1984).
+    """
+    n_rows = close.shape[1]
+    sums = np.zeros((11, len(tickers), (n_rows + BLOCK - 1) // BLOCK))
+    for place, ticker in enumerate(tickers):
+        last_close = last_middle = np.nan
+        last_return, last_inside = 0.0, 0
+        for t in range(n_rows):
+            if not close[ticker, t] > 0:
+                continue
+            c, o = np.log(close[ticker, t]), np.log(open_[ticker, t])
+            top, bottom = np.log(high[ticker, t]), np.log(low[ticker, t])
+            if not top >= bottom > -np.inf:
+                top = bottom = o = c
+            middle = (top + bottom) / 2
+            if not np.isnan(last_close):
+                moved, step = top != bottom or c != last_close, c - last_close
+                b = -(last_close - last_middle) * (middle - last_close + (o if o > -np.inf else middle) - last_close)
+                a, inside = b, last_inside
+                if o > -np.inf:
+                    a, inside = -(middle - o) * (2 * o - last_middle - last_close), (o < top) + (o > bottom)
+                roll = -4 * step * last_return
+                counts = (1.0, step * step, 1.0 * moved * inside, 1.0 * moved * last_inside)
+                for kind, term in enumerate((*counts, a, b, roll, a * a, a * b, b * b, roll * roll)):
+                    sums[kind, place, t // BLOCK] += term
+                last_return = step
+            last_close, last_middle, last_inside = c, middle, (c < top) + (c > bottom)
+    return sums
