@@ -1,9 +1,12 @@
-"""How often the whole pipeline says "edge" on prices that have none, and on prices that have one.
+"""How often quantbag says "edge" on prices that have none, and on prices that have one.
 
-python benchmarks/calibration.py [SERIES_A_CASE]
+python benchmarks/calibration.py [PART ...] [SERIES_A_CASE]
+
+The parts are tries, forward, pipeline and intervals; by default, all.
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,27 +15,85 @@ from scipy.stats import binomtest
 from sklearn.dummy import DummyRegressor
 
 import quantbag as qb
+from quantbag.evidence import Look, Trial, alpha, forward_test, judge
+from quantbag.evidence.looks import Hurdle, share
+from quantbag.evidence.trial import bars_of
 
 DRIFT, VOLATILITY, BARS = 6e-4, 0.012, 3000
+DATES = pd.bdate_range("2000-01-03", periods=BARS)
 ROOT_YEAR = np.sqrt(365.25 * 5 / 7)
 STUDY = {"n_estimators": 30, "refit_every": 252, "folds": 0, "jobs": 1}
 SWEEP = {"lags": [1, 2, 3, 5, 10], "horizon": [1, 5, 20], "positions__rule": ["default", "long_only"]}
 
 
-def garch_prices(seed, n_bars=BARS, n_tickers=1, planted=0.0):
-    """GARCH(1,1) closes with Student-t shocks, correlated 0.5 across tickers, that drift 6 bp a bar.
+def garch_returns(rng, n_bars, n_tickers=1, planted=0.0, shared=True):
+    """GARCH(1,1) returns with Student-t shocks that drift 6 bp a bar, correlated 0.5 across tickers if ``shared``.
 
     ``planted`` adds that many standard deviations times the sign of the return two bars before.
     """
-    rng = np.random.default_rng(seed)
-    shocks = (rng.standard_t(6, (n_bars, 1)) + rng.standard_t(6, (n_bars, n_tickers))) / np.sqrt(3)
+    common = rng.standard_t(6, (n_bars, 1 if shared else n_tickers))
+    shocks = (common + rng.standard_t(6, (n_bars, n_tickers))) / np.sqrt(3)
     returns, variance = np.zeros_like(shocks), np.full(n_tickers, VOLATILITY**2)
     for t in range(n_bars):
         noise = np.sqrt(variance) * shocks[t]
-        returns[t] = DRIFT + noise + planted * VOLATILITY * np.sign(returns[t - 2])
+        returns[t] = DRIFT + noise + (planted and planted * VOLATILITY * np.sign(returns[t - 2]))
         variance = 0.02 * VOLATILITY**2 + 0.08 * noise**2 + 0.90 * variance
-    closes = pd.DataFrame(100 * np.cumprod(1 + returns, axis=0), pd.bdate_range("2000-01-03", periods=n_bars))
+    return returns
+
+
+def garch_prices(seed, n_bars=BARS, n_tickers=1, planted=0.0):
+    returns = garch_returns(np.random.default_rng(seed), n_bars, n_tickers, planted)
+    closes = pd.DataFrame(100 * np.cumprod(1 + returns, axis=0), DATES[:n_bars])
     return qb.Prices.from_bars({f"S{i}": close.to_frame("close") for i, close in closes.items()})
+
+
+def trading(positions, market):
+    """With no costs, which would only make a false edge rarer."""
+    returns = np.column_stack([positions * market, positions * market, market])
+    return Trial("made up", pd.DataFrame(returns, DATES[: len(market)], ["net", "excess", "comparator"]))
+
+
+def guessing(rng, market):
+    """Long three times in five and else short, at random, for 1 to 20 bars at a time."""
+    hold = rng.integers(1, 21)
+    return trading(np.repeat(np.where(rng.random(len(market)) < 0.6, 1.0, -1.0), hold)[: len(market)], market)
+
+
+def false_edge_within(way, seed, tries=100, n_bars=1500):
+    """Whether someone with no skill, who tries other tickers, other rules or newer bars, ever meets an edge."""
+    rng = np.random.default_rng([seed, tries])
+    markets = garch_returns(rng, n_bars, tries if way == "tickers" else 1, shared=False).T
+    if way == "newer bars":
+        whole = guessing(rng, markets[0]).returns
+        trials = [Trial("rerun", whole[:end]) for end in np.linspace(250, n_bars, tries).astype(int)]
+    else:
+        trials = [guessing(rng, markets[number % len(markets)]) for number in range(tries)]
+    for look, trial in enumerate(trials, 1):
+        if (p := alpha(trial).p) > share(look):  # No allowance lowers a p-value, so the rest can be skipped.
+            continue
+        if way == "newer bars":  # A study's reruns are looks at one trial.
+            if Hurdle([bars_of(trial)], [], Look(look, look), seed=0).clears(np.array([p]))[0]:
+                return True
+        elif judge({"try": trial}, trials[: look - 1]).verdict == "edge":
+            return True
+    return False
+
+
+def planted_edge_at(seed, looks=(1, 10, 100)):
+    """Whether a default study of a planted signal is an edge when it follows so many tries without skill."""
+    result = qb.Study(**STUDY).run(garch_prices(seed, planted=0.2), workspace=None)
+    own, rng = result.backtest.trials, np.random.default_rng(seed)
+    market = next(iter(own.values())).returns["comparator"]
+    others = [Trial("", guessing(rng, market.to_numpy()).returns.set_axis(market.index)) for _ in range(max(looks))]
+    return {look: judge(own, others[: look - 1]).verdict == "edge" for look in looks}
+
+
+def forward_edge(seed, n_bars, planted=0.0):
+    """Whether a forward record, read after every bar, ever shows an edge."""
+    rng = np.random.default_rng(seed)
+    market = garch_returns(rng, n_bars, planted=planted)[:, 0]
+    trial = trading(np.r_[0, 0, np.sign(market[:-2])], market) if planted else guessing(rng, market)
+    return bool(forward_test({"model": trial}).edge)
 
 
 def finds_edge(seed, series=None, sweep=None, **settings):
@@ -50,7 +111,6 @@ CASES = {
     "noise, horizon 20": {"horizon": 20},
     "noise, 5 correlated tickers": {"series": {"n_tickers": 5}},
     "noise, sweep of 30 forests": {"models": ["forest"], "sweep": SWEEP},
-    "planted signal": {"series": {"planted": 0.2}},
 }
 
 
@@ -84,11 +144,35 @@ def show(name, hits):
     print(f"{name:<48} {sum(hits):>4} of {len(hits)}  {np.mean(hits):6.1%}  ({low:.1%} to {high:.1%})", flush=True)
 
 
-if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-    with Parallel(-1) as parallel:
-        for number, (name, case) in enumerate(CASES.items()):
-            show(f"edge: {name}", parallel(delayed(finds_edge)([number, seed], **case) for seed in range(count)))
-        tables = parallel(delayed(sharpe_intervals)([len(CASES), seed]) for seed in range(2 * count))
-    for name, hits in coverage(tables).items():
+def tries(repeat, count):
+    for way in ("tickers", "rules", "newer bars"):
+        show(f"false edge in 100 tries: {way}", repeat(partial(false_edge_within, way), range(2 * count)))
+    found = pd.DataFrame(repeat(planted_edge_at, range(count // 2)))
+    for look, hits in found.items():
+        show(f"planted signal found at look {look}", hits)
+
+
+def forward(repeat, count):
+    show("forward: noise, 2,500 daily readings", repeat(partial(forward_edge, n_bars=2500), range(2 * count)))
+    for n_bars in (250, 500, 1000):
+        planted = partial(forward_edge, n_bars=n_bars, planted=0.2)
+        show(f"forward: planted signal by bar {n_bars:,}", repeat(planted, range(count)))
+
+
+def pipeline(repeat, count):
+    for number, (name, case) in enumerate(CASES.items()):
+        seeds = [[number, seed] for seed in range(count // (10 if "sweep" in case else 1))]
+        show(f"edge: {name}", repeat(partial(finds_edge, **case), seeds))
+
+
+def intervals(repeat, count):
+    for name, hits in coverage(repeat(sharpe_intervals, [[7, seed] for seed in range(2 * count)])).items():
         show(f"95% Sharpe interval covers: {name}", hits)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (tries, forward, pipeline, intervals)}
+    count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 200)
+    with Parallel(-1) as parallel:
+        for name in [word for word in sys.argv[1:] if not word.isdigit()] or parts:
+            parts[name](lambda function, seeds: parallel(map(delayed(function), seeds)), count)

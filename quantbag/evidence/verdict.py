@@ -134,14 +134,12 @@ def _earnings(case: Case) -> str:
 
 
 def _luck(case: Case, trials: str) -> str:
-    hurdle = case.hurdle
-    adjusted = hurdle.adjusted(case.fit.p)
-    p = "p < 0.001" if adjusted < 0.001 <= hurdle.level else _p(adjusted)
+    adjusted, level, look = case.hurdle.adjusted(case.fit.p), case.hurdle.level, f"look {case.hurdle.look.number:,}"
+    p, bar = _p(adjusted), f"where {look} needs {_small(level)} or less"
+    if case.significant and adjusted < 0.001:
+        p, bar = "p < 0.001", bar if level >= 0.001 else f"and under the {_small(level)} that {look} needs"
     reading = "luck is unlikely to explain" if case.significant else "luck could explain"
-    return (
-        f"which {reading if case.fit.alpha > 0 else 'is no gain'} ({p} after allowing for {trials}, where look "
-        f"{hurdle.look.number:,} needs {_small(hurdle.level)} or less)"
-    )
+    return f"which {reading if case.fit.alpha > 0 else 'is no gain'} ({p} after allowing for {trials}, {bar})"
 
 
 def _missed(case: Case) -> float:

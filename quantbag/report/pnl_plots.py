@@ -42,7 +42,13 @@ def equity(result: Result) -> Plot:
     reading = (
         f"Out of sample, after all costs. The grey line buys and holds {held} over the same bars, at the same costs."
     )
-    return plot("Net equity against buy-and-hold", reading, _lines(result, table), TIME, _money(table))
+    series = _lines(result, table)
+    if "always_long" in result.equity:
+        comparator = views.equity(result, "always_long")[result.evidence.best]
+        table = pd.concat([table, comparator], axis=1)
+        series.append(line("always long", BASELINE, comparator, budget(result)))
+        reading += f" The dashed line is always long, with the tickers, sizing and costs of {result.evidence.best}."
+    return plot("Net equity against buy-and-hold", reading, series, TIME, _money(table))
 
 
 def drawdown(result: Result) -> Plot:

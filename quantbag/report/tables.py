@@ -70,13 +70,14 @@ def comparison(result: Result) -> Table:
         Column("alpha_p_adjusted", "p, all trials", p_value),
         Column("sharpe", "Sharpe", RATIO, interval=True),
         Column("cagr", "CAGR", GAIN, interval=True),
+        Column("always_long_cagr", "CAGR, always long", GAIN),
         Column("total_return", "Total return", GAIN),
         Column("max_drawdown", "Max drawdown", SHARE, interval=True),
         Column("r2_oos", "R² out of sample", FINE),
     ]
     reading = (
-        "Net of costs, with 95% intervals beneath. Alpha is over always being long, and p allows for every trial. "
-        "R² is against the training mean."
+        "Net of costs, with 95% intervals beneath. Alpha is the return that exposure to the market does not explain, "
+        "not the return above holding, and p allows for every trial. R² is against the training mean."
     )
     return _table("The models compared", reading, result.summary, columns)
 
@@ -191,10 +192,25 @@ def alphas(result: Result) -> Table:
         Column("edge", "Edge", figures.yes_no),
     ]
     reading = (
-        "The verdict's test: net return beyond an always-long account with the same tickers, sizing and costs. An edge "
-        "needs p of 0.05 or less after all trials. A true alpha of the detectable size is found four times in five."
+        "The verdict's test: net return less beta times that of an always-long account with the same tickers, sizing "
+        "and costs. The verdict gives the p that an edge needs. A true alpha of the detectable size is found four "
+        "times in five."
     )
     return _table("Is the alpha luck?", reading, result.evidence.returns, columns)
+
+
+def challenges(result: Result) -> Table:
+    columns = [
+        MODEL,
+        Column("challenge", "Challenge"),
+        Column("passed", "Passed", figures.yes_no),
+        Column("alpha", "Alpha under it", GAIN),
+        Column("total_return", "Total return under it", GAIN),
+        Column("worth", "Return that rests on it", GAIN),
+        Column("doubt", "In doubt"),
+    ]
+    reading = "Doubts about the inputs. A model that fails one is no edge, whatever its returns."
+    return _table("Challenges", reading, result.challenges, columns)
 
 
 def sharpes(result: Result) -> Table:
@@ -219,6 +235,8 @@ def forecast_tests(result: Result) -> Table:
         Column("r2_oos", "R² against the mean", FINE),
         Column("r2_zero", "R² against no view", FINE),
         Column("clark_west_p", "Clark-West p", p_value),
+        Column("bias", "Bias", figures.general),
+        Column("share_up", "Rises called", SHARE),
         Column("hit_rate", "Right direction", SHARE),
         Column("hit_rate_by_chance", "By chance", SHARE),
         Column("hit_rate_p", "Direction p", p_value),
@@ -227,8 +245,9 @@ def forecast_tests(result: Result) -> Table:
         Column("in_mcs", "In the confidence set", figures.yes_no),
     ]
     reading = (
-        "Before costs, and with no allowance for other trials. A small Clark-West p says the model beats the training "
-        "mean. Models in the confidence set cannot be told from the most accurate."
+        "Before costs, and with no allowance for other trials. A small Clark-West p says that the forecasts hold "
+        "something that the training mean does not, though they may still be less accurate. Bias is the mean forecast "
+        "less the mean outcome. Models in the confidence set cannot be told from the most accurate."
     )
     return _table("Are the forecasts any good?", reading, result.evidence.forecasts, columns)
 

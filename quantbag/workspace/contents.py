@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from quantbag.workspace.digest import Walk, closure, is_installed, of_function, public
@@ -42,11 +42,19 @@ class Contents:
 
 def contents_of(thing: Any) -> Contents:
     walk = _Full()
-    return Contents(walk.digest(thing), walk.opaque, walk.libraries, frozenset(walk.modules))
+    try:
+        digest = walk.digest(thing)
+    except RecursionError:
+        digest, walk.opaque = "", "objects nested too deeply to follow"
+    return Contents(digest, walk.opaque, walk.libraries, frozenset(walk.modules))
 
 
 def release(library: str) -> str:
     return str(getattr(sys.modules.get(library), "__version__", ""))
+
+
+def _is_of_library(instance: Any) -> bool:
+    return type(instance).__module__.partition(".")[0] in LIBRARIES
 
 
 class _Full(Walk):
@@ -67,7 +75,7 @@ class _Full(Walk):
     def contents(self, thing: Any) -> list[Any]:
         if type(thing) in (list, tuple):
             return list(thing)
-        if type(thing) is dict or isinstance(thing, type(vars(type))):
+        if type(thing) is dict or isinstance(thing, MappingProxyType):
             return list(thing.items())
         if isinstance(thing, CodeType):
             self._check(*thing.co_names)
@@ -85,7 +93,7 @@ class _Full(Walk):
             return self._named(thing.__module__, thing.__qualname__) or [thing.__bases__, public(vars(thing))]
         if inspect.ismethod(thing) or isinstance(thing, property | functools.cached_property):
             return super().contents(thing)
-        if "__wrapped__" in dir(thing):
+        if _is_of_library(thing) and not isinstance(thing, functools.partial) and "__wrapped__" in dir(thing):
             return [type(thing), thing.__wrapped__]
         if inspect.isroutine(thing) and hasattr(thing, "__qualname__"):
             owner = getattr(thing, "__self__", None)
@@ -96,7 +104,7 @@ class _Full(Walk):
     def _state(self, instance: Any) -> Any:
         if inspect.isdatadescriptor(instance) and not hasattr(instance, "__dict__"):
             return None
-        if hasattr(instance, "get_params") and type(instance).__module__.partition(".")[0] in LIBRARIES:
+        if _is_of_library(instance) and hasattr(instance, "get_params"):
             for name, value in instance.get_params(deep=False).items():
                 if "file" in name and isinstance(value, str) and os.path.exists(value):
                     self._refuse(f"the file {value}")
@@ -104,9 +112,9 @@ class _Full(Walk):
             recipe = instance.__reduce_ex__(4)
         except Exception:
             return self._refuse(f"a {type(instance).__name__}")
-        if isinstance(recipe, str):
-            return recipe
-        return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+        parts = [recipe] if isinstance(recipe, str) else [list(p) if isinstance(p, Iterator) else p for p in recipe]
+        # A user's class may leave out of its pickle what it still uses.
+        return parts if _is_of_library(instance) else [parts, getattr(instance, "__dict__", None)]
 
     def _named(self, module: str | None, name: str) -> list[str]:
         """How code from this module is known without reading it; nothing if it must be read."""

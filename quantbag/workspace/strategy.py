@@ -93,13 +93,11 @@ def _is_written(name: str, member: Any) -> bool:
     """Python adds methods to a class, as to a dataclass, and each release adds others."""
     if not name.startswith("__"):
         return True
-    function = inspect.unwrap(member)
-    return not (
-        is_installed(function.__globals__.get("__name__"))
-        or (function.__code__.co_filename == "<string>" and name != "__call__")
-    )
+    code = getattr(inspect.unwrap(member), "__code__", member.__code__)
+    return not (is_installed(member.__module__) or code.co_qualname.startswith("__"))
 
 
+@functools.lru_cache(maxsize=4096)
 def _as_written(code: CodeType) -> list[str]:
     """The function's syntax tree; nothing if its source is gone, or has been edited since it was imported."""
     linecache.checkcache(code.co_filename)
@@ -121,7 +119,7 @@ def _is_source_of(node: _Definition, code: CodeType) -> bool:
     first, last = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
     spans = [((line, column), (end_line, end)) for line, end_line, column, end in code.co_positions() if end]
     inside = [span for span in spans if first <= span[0] and span[1] <= last]
-    return (code.co_name == "<lambda>" and (first, last) in inside) or (bool(inside) and len(inside) == len(spans))
+    return code.co_name == "<lambda>" and bool(inside) and ((first, last) in inside or inside == spans)
 
 
 @functools.lru_cache(maxsize=64)
