@@ -66,6 +66,7 @@ CHALLENGES = [
     Challenge("likely leak", likely_leaks),
     Challenge("copied opens", copied_opens),
     Challenge("doubtful moves", doubtful_moves),
+    Challenge("write-offs", write_offs),
 ]
 
 
