@@ -1,6 +1,6 @@
 """Breiman's bagging tables, ours beside his, and the out-of-bag score on overlapping labels. See docs/breiman.md.
 
-    python benchmarks/breiman.py [--repeats N] [--data FOLDER] [--scikit-learn]
+    python benchmarks/breiman.py [--repeats N] [--data FOLDER] [--scikit-learn] [--relatives]
 
 The exit status is 1 if a Friedman figure is missed by over 10%, or if our out-of-bag R² finds skill in noise.
 """
@@ -18,6 +18,7 @@ from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from quantbag.ensembles import BaggedTreesClassifier, BaggedTreesRegressor, RandomForestRegressor
+from quantbag.ensembles import relatives as qr
 from quantbag.ensembles.bagging import BaggingRegressor
 from quantbag.ensembles.iterated import IteratedBaggingRegressor
 
@@ -129,7 +130,7 @@ def measure(name, models, folder, repeats):
 
 def compare(title, published, columns, models, folder, repeats):
     """Print a table; ``columns`` names our model for each published figure. Returns the Friedman figures missed."""
-    print(f"\n{title}\n{'':14}{'':22}{'ours':>10}{'± s.e.':>10}{'Breiman':>10}")
+    print(f"\n{title}\n{'':14}{'':24}{'ours':>10}{'± s.e.':>10}{'Breiman':>10}")
     missed = []
     for name, figures in published.items():
         if name in FILES and not (folder / FILES[name][0]).is_file():
@@ -139,10 +140,46 @@ def compare(title, published, columns, models, folder, repeats):
         for model, ours in errors.items():
             his = [figure for column, figure in zip(columns, figures, strict=True) if column == model]
             beside = "".join(f"{figure:10g} {ours.mean() / figure - 1:+4.0%}" for figure in his)
-            print(f"{name:14}{model:22}{ours.mean():10.5g}{ours.sem():10.3g}{beside}", flush=True)
+            print(f"{name:14}{model:24}{ours.mean():10.5g}{ours.sem():10.3g}{beside}", flush=True)
             if name.startswith("Friedman") and any(abs(ours.mean() / figure - 1) > 0.1 for figure in his):
                 missed.append(f"{name}, {model}")
     return missed
+
+
+def relatives(folder, repeats):
+    """Print each relative's test error as a multiple of bagging's, on the same splits, with 50 members."""
+    regressors = {
+        "bagged trees": BaggedTreesRegressor(50),
+        "random splits": qr.RandomSplitRegressor(50),
+        "convex": qr.ConvexRegressor(n_estimators=50),
+        "double": qr.DoubleBaggingRegressor(),
+        "embeddings": qr.EmbeddingRegressor(n_estimators=50),
+        "subsets": BaggingRegressor(qr.ForwardSelectionRegressor(n_features=4), 50),
+        "mars": BaggingRegressor(qr.MarsRegressor(max_degree=2), 10),
+        "survival": qr.SurvivalTreesRegressor(),
+    }
+    classifiers = {
+        "bagged trees": BaggedTreesClassifier(50, voting="hard"),
+        "three learners": qr.ThreeLearnerClassifier(),
+        "arcing": qr.ArcingClassifier(),
+        "random splits": qr.RandomSplitClassifier(50),
+        "convex": qr.ConvexClassifier(n_estimators=50),
+        "flipping": qr.FlippingClassifier(n_estimators=50),
+        "double": qr.DoubleBaggingClassifier(),
+        "functional": qr.FunctionalClassifier(),
+    }
+    for names, models in ((REGRESSION, regressors), (CLASSIFICATION, classifiers)):
+        table = {}
+        for name in (name for name in names if name not in FILES or (folder / FILES[name][0]).is_file()):
+            errors = []
+            for seed, (X, y, X_test, y_test) in enumerate(splits(name, folder, repeats)):
+                X, X_test = (np.where(np.isnan(rows), np.nanmean(X, axis=0), rows) for rows in (X, X_test))
+                low = 0 if models is classifiers else y.min()  # A survival tree takes waits, which are not negative.
+                y, y_test = (y - low, y_test - low) if low else (y, y_test)
+                fits = (clone(model).set_params(random_state=seed).fit(X, y) for model in models.values())
+                errors.append([losses(fit, fit.predict(X_test), y_test).mean() for fit in fits])
+            table[name] = np.mean(errors, axis=0) / np.mean(errors, axis=0)[0]
+        print(pd.DataFrame(table, list(models)).round(2).to_string(), end="\n\n", flush=True)
 
 
 def overlapping_labels(n_walks):
@@ -175,13 +212,17 @@ def main():
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[1] / "../shared/data/breiman")
     parser.add_argument("--scikit-learn", action="store_true", help="add its bagging, which is slow, to the tables")
+    parser.add_argument("--relatives", action="store_true", help="only set the relatives of bagging beside it")
     options = parser.parse_args()
     if options.repeats < 2:
         parser.error("--repeats must be at least 2")
+    if options.relatives:
+        return relatives(options.data, options.repeats)
     regressors = {
         "pruned tree": DecisionTreeRegressor(),
         "bagged": BaggedTreesRegressor(100),
         "iterated": IteratedBaggingRegressor(100),
+        "iterated, 10% tolerance": IteratedBaggingRegressor(100, tolerance=0.1),
         "smeared": BaggedTreesRegressor(100, bootstrap=False, output_noise=1.0),
     }
     classifiers = {
@@ -197,6 +238,7 @@ def main():
     missed += overlapping_labels(max(options.repeats // 10, 2))
     if missed:
         raise SystemExit(f"Missed: {'; '.join(missed)}")
+    return None
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Bagging over any scikit-learn estimator, with the forests' resampling schemes and out-of-bag rule."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
@@ -20,11 +21,33 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, has_
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, out_of_bag, plan_sampling, row_counts
 
-_INPUT = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+
+@dataclass(frozen=True)
+class Sample:
+    """What one member is fitted to: all the rows, and how much of each it drew."""
+
+    number: int
+    X: Array
+    y: Array
+    weight: Array
+    drawn: Array
+    """Each row's draws times its weight."""
+    times: Array
+    n_copies: int | None
+    """The rows to give a member that takes no weights; None where ``drawn`` is whole numbers."""
+    rng: np.random.Generator
 
 
-class _Bagging(MetaEstimatorMixin, BaseEstimator):
-    """Fits the members and averages their outputs: a number a row for regression, a number a class for classes."""
+Member = tuple[Any, Array]
+"""A fitted member, and the columns that it reads."""
+
+
+class Bagging(MetaEstimatorMixin, BaseEstimator):
+    """Fits the members and averages their outputs: a number a row for regression, a number a class for classes.
+
+    A relative of bagging overrides ``_fit_sample`` to change what a member sees, or ``_fit_members`` if each member
+    depends on those before.
+    """
 
     _default_member: ClassVar[type[BaseEstimator]]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -73,7 +96,7 @@ class _Bagging(MetaEstimatorMixin, BaseEstimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
         """Fit the members. ``groups`` is the sorted integer time of each row; only relative weights matter."""
-        features, target = validate_data(self, X, y, **_INPUT)
+        features, target = validate_data(self, X, y, **self._accepted())
         target = self._encode(target)
         weight = _check_sample_weight(sample_weight, features, dtype=np.float64, ensure_non_negative=True)
         times = check_groups(groups, len(target))
@@ -87,29 +110,18 @@ class _Bagging(MetaEstimatorMixin, BaseEstimator):
             replace=self.bootstrap,
             groups=times[usable],
         )
-        n_columns = self._subspace_size()
+        seeds = member_seeds(self.random_state, self.n_estimators)
 
         def counts_of(seed: int) -> Array:
             counts = np.zeros(len(target), np.int32)
             counts[usable] = row_counts(plan, seed)
             return counts
 
-        def fit_member(seed: int) -> tuple[BaseEstimator, Array]:
-            rng = np.random.default_rng(seed)
-            columns = np.sort(rng.choice(self.n_features_in_, n_columns, replace=self.bootstrap_features))
-            drawn = counts_of(seed) * weight
-            member = self._new_member(rng)
-            if has_fit_parameter(member, "sample_weight"):
-                rows = np.flatnonzero(drawn)
-                extras = {"sample_weight": drawn[rows]}
-            else:
-                rows, extras = _repeated_rows(drawn, plan.n_draws if sample_weight is not None else None, rng), {}
-            if has_fit_parameter(member, "groups"):
-                extras["groups"] = times[rows]
-            return self._fit_member(member, features[rows][:, columns], target[rows], extras), columns
+        def draw(number: int) -> Sample:
+            n_copies, rng = None if sample_weight is None else plan.n_draws, np.random.default_rng(seeds[number])
+            return Sample(number, features, target, weight, counts_of(seeds[number]) * weight, times, n_copies, rng)
 
-        seeds = member_seeds(self.random_state, self.n_estimators)
-        fitted = Parallel(self.n_jobs, require="sharedmem")(delayed(fit_member)(seed) for seed in seeds)
+        fitted = self._fit_members(draw)
         self.estimators_ = [member for member, _ in fitted]
         self.estimators_features_ = [columns for _, columns in fitted]
         for stale in ("oob_prediction_", "oob_score_"):
@@ -119,6 +131,29 @@ class _Bagging(MetaEstimatorMixin, BaseEstimator):
             masks = (out_of_bag(every_row, counts_of(seed), self.label_span) for seed in seeds)
             self._score_out_of_bag(features, target, weight, masks)
         return self
+
+    def _accepted(self) -> dict[str, Any]:
+        """What input gets as far as the members, which refuse what they cannot take."""
+        return {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+
+    def _fit_members(self, draw: Callable[[int], Sample]) -> list[Member]:
+        fit = delayed(lambda number: self._fit_sample(draw(number)))
+        return list(Parallel(self.n_jobs, require="sharedmem")(map(fit, range(self.n_estimators))))
+
+    def _fit_sample(self, sample: Sample) -> Member:
+        columns = self._columns(sample)
+        member = self._new_member(sample.rng)
+        if has_fit_parameter(member, "sample_weight"):
+            rows = np.flatnonzero(sample.drawn)
+            extras = {"sample_weight": sample.drawn[rows]}
+        else:
+            rows, extras = _repeated_rows(sample.drawn, sample.n_copies, sample.rng), {}
+        if has_fit_parameter(member, "groups"):
+            extras["groups"] = sample.times[rows]
+        return self._fit_member(member, sample.X[rows][:, columns], sample.y[rows], extras), columns
+
+    def _columns(self, sample: Sample) -> Array:
+        return np.sort(sample.rng.choice(self.n_features_in_, self._subspace_size(), replace=self.bootstrap_features))
 
     def _subspace_size(self) -> int:
         if not isinstance(self.max_features, Integral):
@@ -150,7 +185,7 @@ class _Bagging(MetaEstimatorMixin, BaseEstimator):
     def _outputs(self, X: ArrayLike, first: int | None = None) -> Iterator[Array]:
         """The outputs of the ``first`` members, in order."""
         check_is_fitted(self)
-        features = validate_data(self, X, reset=False, **_INPUT)
+        features = validate_data(self, X, reset=False, **self._accepted())
         members = zip(self.estimators_[:first], self.estimators_features_, strict=False)
         yield from Parallel(self.n_jobs, require="sharedmem", return_as="generator")(
             delayed(self._output)(member, features[:, columns]) for member, columns in members
@@ -204,7 +239,7 @@ def _repeated_rows(drawn: Array, size: int | None, rng: np.random.Generator) -> 
     return rows[np.argsort(copy, kind="stable")]
 
 
-class BaggingRegressor(RegressorMixin, _Bagging):
+class BaggingRegressor(RegressorMixin, Bagging):
     """The mean of clones of ``estimator`` (by default scikit-learn's tree), each fitted to its own sample.
 
     ``resampling``, ``block_length``, ``max_samples`` and ``bootstrap`` choose a member's rows, as in the forests, and
@@ -238,7 +273,7 @@ class BaggingRegressor(RegressorMixin, _Bagging):
         return self._running_means(X)
 
 
-class BaggingClassifier(ClassifierMixin, _Bagging):
+class BaggingClassifier(ClassifierMixin, Bagging):
     """``BaggingRegressor`` for any number of classes.
 
     ``voting="soft"`` averages the members' probabilities; ``"hard"`` gives the share of their votes, as do members
@@ -247,7 +282,7 @@ class BaggingClassifier(ClassifierMixin, _Bagging):
     """
 
     _default_member = DecisionTreeClassifier
-    _parameter_constraints: ClassVar = {**_Bagging._parameter_constraints, "voting": [StrOptions({"soft", "hard"})]}
+    _parameter_constraints: ClassVar = {**Bagging._parameter_constraints, "voting": [StrOptions({"soft", "hard"})]}
 
     def __init__(
         self,

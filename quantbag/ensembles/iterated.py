@@ -1,11 +1,13 @@
 """Iterated bagging (Breiman 2001): bag trees, bag again on the out-of-bag residuals, and add up the stages."""
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
 
 from quantbag.ensembles.base import COMMON_PARAMETERS, COUNT, TreeRegressor, shares, squeeze
 from quantbag.ensembles.core.jit import Array
@@ -22,12 +24,19 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
     overlapping labels, which takes blocks several times as long. A row that is never out of bag has no residual and
     leaves the later stages; once that is half the weight, there are none. Other parameters are the forests'.
 
+    That residual overstates the error of a later stage, because a row's own noise is in its neighbours' residuals.
+    ``tolerance`` keeps a stage that leaves it within that share of its lowest so far; try 0.1 with unpruned trees.
+
     ``n_stages_`` counts the stages kept, and ``oob_errors_`` holds the mean squared residual after each. Member k is
     the sum of every stage's k-th tree. Residuals come from whole stages, so early members depend on ``n_estimators``.
     ``shrinkage`` is applied once all stages are grown, so those residuals are the unshrunk trees'.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**COMMON_PARAMETERS, "max_stages": [COUNT]}
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **COMMON_PARAMETERS,
+        "max_stages": [COUNT],
+        "tolerance": [Interval(Real, 0, 1, closed="both")],
+    }
     _learned = (*Shrinkable._learned, "n_stages_", "oob_errors_")
 
     def __init__(
@@ -35,6 +44,7 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         n_estimators: int = 100,
         *,
         max_stages: int = 10,
+        tolerance: float = 0.0,
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -55,7 +65,11 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
     ) -> Self:
         """Grow the stages. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
         x, residual, weight = self._check_training(X, y, sample_weight)
-        settings = {name: value for name, value in self.get_params().items() if name not in ("max_stages", "shrinkage")}
+        settings = {
+            name: value
+            for name, value in self.get_params().items()
+            if name not in ("max_stages", "tolerance", "shrinkage")
+        }
         settings |= {"oob_score": True, "random_state": check_random_state(self.random_state)}
         enough = weight.sum() / 2
         stages: list[BaggedTreesRegressor] = []
@@ -64,7 +78,10 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
             stage = BaggedTreesRegressor(**settings).fit(x.T, residual, weight, groups)
             weight = np.where(np.isnan(stage.oob_prediction_), 0, weight)
             left = residual - np.nan_to_num(stage.oob_prediction_)
-            if stages and not (weight.sum() > enough and weight @ left**2 < weight @ residual**2):
+            allowed = (1 + self.tolerance) * (
+                min(errors) / errors[-1] if errors and errors[-1] and self.tolerance else 1
+            )
+            if stages and not (weight.sum() > enough and weight @ left**2 < allowed * (weight @ residual**2)):
                 break
             stages.append(stage)
             errors.append(weight @ left**2 / (weight.sum() or np.nan))

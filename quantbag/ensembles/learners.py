@@ -23,7 +23,7 @@ Floats = NDArray[np.float64]
 NO_VARIANCE = 1e-10  # A direction of the standardised features with less variance than this gets no slope.
 
 
-class _Learner(RegressorMixin, BaseEstimator):
+class ScaledLearner(RegressorMixin, BaseEstimator):
     """Checks the input and standardises the features."""
 
     def _training_rows(
@@ -47,7 +47,7 @@ class _Learner(RegressorMixin, BaseEstimator):
         return features
 
 
-class LoessRegressor(_Learner):
+class LoessRegressor(ScaledLearner):
     """Cleveland's local regression: a plane fitted around each predicted row, with tricube weights.
 
     ``span`` is the share of the training weight in a neighbourhood. Distances are Euclidean in standardised features.
@@ -105,12 +105,19 @@ def _radius(distance: Floats, weight: Floats, reach: float) -> float:
         size = kept
 
 
-@njit(fastmath={"reassoc"})
+@njit
 def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for row in range(len(left)):
-        total += left[row] * right[row]
-    return total
+    """Four running sums, for speed, in a fixed order, for the same bits on every processor."""
+    a = b = c = d = 0.0
+    whole = len(left) - len(left) % 4
+    for row in range(0, whole, 4):
+        a += left[row] * right[row]
+        b += left[row + 1] * right[row + 1]
+        c += left[row + 2] * right[row + 2]
+        d += left[row + 3] * right[row + 3]
+    for row in range(whole, len(left)):
+        a += left[row] * right[row]
+    return (a + b) + (c + d)
 
 
 @kernel
@@ -141,7 +148,7 @@ def _local_moments(columns: Floats, weight: Floats, points: Floats, reach: float
     return means, covariances
 
 
-class NetworkRegressor(_Learner):
+class NetworkRegressor(ScaledLearner):
     """scikit-learn's ``MLPRegressor`` with one small hidden layer, on standardised features and a standardised target.
 
     Unscaled, it learns little from values near 0.01. ``alpha`` is its penalty on the squared coefficients.
@@ -168,18 +175,18 @@ class NetworkRegressor(_Learner):
     def predict(self, X: ArrayLike) -> Floats:
         features = (self._test_rows(X) - self.mean_) / self.scale_
         (inner, outer), (inner_bias, outer_bias) = self.network_.coefs_, self.network_.intercepts_
-        hidden = np.maximum(np.column_stack([_row_sums(features, unit) for unit in inner.T]) + inner_bias, 0)
-        prediction: Floats = self.target_mean_ + self.target_scale_ * (_row_sums(hidden, outer[:, 0]) + outer_bias)
+        hidden = np.maximum(np.column_stack([row_sums(features, unit) for unit in inner.T]) + inner_bias, 0)
+        prediction: Floats = self.target_mean_ + self.target_scale_ * (row_sums(hidden, outer[:, 0]) + outer_bias)
         return prediction
 
 
-def _row_sums(rows: Floats, coefficients: Floats) -> Floats:
+def row_sums(rows: Floats, coefficients: Floats) -> Floats:
     """``rows @ coefficients``, which itself rounds differently with the number of rows."""
     sums: Floats = (rows * coefficients).sum(axis=1)
     return sums
 
 
-class _LinearLearner(_Learner):
+class LinearLearner(ScaledLearner):
     """A learner whose fit is ``coef_`` and ``intercept_``, in the units of the data."""
 
     def _keep(self, intercept: float, slopes: Floats) -> Self:
@@ -188,7 +195,7 @@ class _LinearLearner(_Learner):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        return _row_sums(self._test_rows(X), self.coef_) + self.intercept_
+        return row_sums(self._test_rows(X), self.coef_) + self.intercept_
 
 
 def _whitening(features: Floats, weight: Floats) -> Floats:
@@ -206,7 +213,7 @@ def _influence(features: Floats, weight: Floats) -> Floats:
     return influence
 
 
-class PretestRegressor(_LinearLearner):
+class PretestRegressor(LinearLearner):
     """Least squares, refitted without the features whose robust |t| is under ``critical_value`` (Inoue and Kilian).
 
     The intercept always stays. Standard errors are Newey and West's over ``lags`` periods: 0 gives White's, and None
@@ -258,7 +265,7 @@ def _variance_of_sum(scores: Floats, lags: int | None) -> float:
     return float(sums @ sums / width)
 
 
-class LinearQuantileRegressor(_LinearLearner):
+class LinearQuantileRegressor(LinearLearner):
     """Koenker and Bassett's regression for the ``quantile`` of the target, with no penalty.
 
     It finds the same plane as scikit-learn's ``QuantileRegressor(alpha=0)``, by a method that suits many rows and few

@@ -90,3 +90,15 @@ def test_overlapping_labels_earn_no_second_stage():
 def test_a_bad_setting_is_named(name):
     with pytest.raises(ValueError, match=name):
         IteratedBaggingRegressor(**{name: 0}).fit(X, y)
+
+
+def test_on_boston_the_second_stage_helps_although_its_out_of_bag_residual_rises(shared):
+    table = np.loadtxt(shared / "breiman" / "boston.csv", delimiter=",", skiprows=1, quotechar='"')
+    errors = []
+    for seed in range(20):
+        train, test = np.split(np.random.default_rng(seed).permutation(table), [455])
+        models = (IteratedBaggingRegressor(50, tolerance=each, random_state=seed) for each in (0, 0.15))
+        fits = (model.fit(train[:, :-1], train[:, -1]) for model in models)
+        errors.append([np.mean((fit.predict(test[:, :-1]) - test[:, -1]) ** 2) for fit in fits])
+    strict, tolerant = np.mean(errors, axis=0)
+    assert tolerant < 0.95 * strict
