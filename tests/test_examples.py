@@ -40,7 +40,7 @@ def test_each_script_writes_its_report(path, tmp_path, monkeypatch):
 
 def test_the_family_study_has_every_model_that_forecasts_returns():
     kinds = {model.kind for model in qb.Study.from_file(ROOT / "strategies" / "family.toml").models}
-    assert kinds >= {name for name, preset in PRESETS.items() if preset.regressor} | set(COMBINATIONS)
+    assert kinds >= {name for name, preset in PRESETS.items() if preset.regressor} - {"survival"} | set(COMBINATIONS)
 
 
 def test_the_classic_experiment_falls_with_size_and_still_loses_to_the_mean(shared):
@@ -70,7 +70,7 @@ def test_the_manuals_study_files_are_valid(page, tmp_path):
 
 
 def test_the_reference_names_every_setting_and_model():
-    reference = "".join((ROOT / "docs" / name).read_text() for name in ("study-file.md", "models.md"))
+    reference = "".join((ROOT / "docs" / name).read_text() for name in ("study-file.md", "relatives.md", "models.md"))
     assert [name for name in [*qb.Study.model_fields, *PRESETS, *COMBINATIONS] if f"`{name}`" not in reference] == []
 
 

@@ -45,6 +45,7 @@ class FittedModel:
                 own[f"{name}__n_jobs".lstrip("_")] = 1
         estimator.set_params(**own | clone(params, safe=False))
         _size_samples(estimator, train)
+        _count_lags(estimator, train)
         y = train.outcome if learner.fits_outcome else train.y
         if is_classifier(estimator) and y.min() == y.max():
             estimator = DummyRegressor()
@@ -153,6 +154,15 @@ def _size_samples(estimator: Any, train: Dataset) -> None:
         if isinstance(value, str) and plain(value) == "uniqueness":
             share = float(uniqueness(train.column, train.bar, train.held).mean())
             estimator.set_params(**{key: min(max(share, 2 / len(train)), 1.0)})
+
+
+def _count_lags(estimator: Any, train: Dataset) -> None:
+    """Tell a model that treats lags apart how many of the first features they are."""
+    if _is_ours(estimator) and getattr(estimator, "n_lags", 0) is None:
+        n_lags = sum(name == f"lag_{place}" for place, name in enumerate(train.names, 1))
+        if not n_lags:
+            raise ValueError("it reads lagged returns, and has none. Set lags above 0.")
+        estimator.set_params(n_lags=n_lags)
 
 
 def _lengthen_blocks(estimator: Any, n_dates: int) -> None:

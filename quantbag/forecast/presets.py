@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from quantbag import ensembles
+from quantbag.forecast.relatives import relative_models
 
 LEAF = 0.1
 """The least share of the rows in a leaf of a tree that is not shrunk. Smaller leaves fit the noise."""
@@ -94,5 +95,6 @@ PRESETS = {
     ),
     "tree": _trees(own_size=True, bootstrap=False, n_estimators=1),
     "linear": Preset(*_LINEAR, own_size=True),
+    **{name: Preset(*makers, own_size=True) for name, makers in relative_models(LEAF).items()},
 }
 COMBINATIONS = ("average", "vote", "stack")

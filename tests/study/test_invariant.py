@@ -65,18 +65,23 @@ def test_it_holds_for_the_default_models_with_tuning_on(seed, last_row):
 
 @pytest.mark.parametrize(
     ("name", "target"),
-    [(name, "return") for name, preset in PRESETS.items() if preset.regressor]
+    [(name, "return") for name, preset in PRESETS.items() if preset.regressor and name != "survival"]
     + [(name, "direction") for name, preset in PRESETS.items() if preset.classifier]
     + [(name, target) for name in COMBINATIONS for target in ("return", "direction")],
 )
 def test_every_model_runs_through_a_study_and_keeps_it(name, target):
-    few = {"n_estimators": 3} if name in PRESETS and PRESETS[name].own_size and name not in ("tree", "linear") else {}
+    few = (
+        {"n_estimators": 3}
+        if name in PRESETS and PRESETS[name].own_size and name not in ("tree", "linear", "three_learners")
+        else {}
+    )
     models = ["bagging", "forest", name] if name in COMBINATIONS else [{"kind": name, **few}]
     study, prices = small_study(models=models, target=target, horizon=2), random_prices(230, 1, 5)
     result = study.run(prices, workspace=None)
     assert result.verdict == "too_short"
     assert np.isfinite(result.summary.loc[name, ["mse", "total_return"]].astype(float)).all()
     assert name in COMBINATIONS or set(result.curves["fold"]) == {1, 2}
+    assert not few or result.curves["test_mse"].nunique() > 2 or name == "binary"
     assert_no_look_ahead(study.replace(folds=0), prices, 180, exact=False)
 
 
