@@ -17,6 +17,14 @@ def check_bars(place: object, n_bars: int) -> None:
         raise DataError(f"{place} is over the limit of {MAX_BARS:,} bars. Use longer bars or fewer tickers.")
 
 
+def check_sheet(place: object, last_cell: str, n_cells: int) -> None:
+    if n_cells > MAX_CELLS:
+        raise DataError(
+            f"{place} has a sheet that runs to the cell {last_cell}, over the limit of {MAX_CELLS:,} cells. Delete the "
+            "rows and columns beyond the table."
+        )
+
+
 def check_cells(n_times: int, n_tickers: int) -> None:
     if n_times * n_tickers > MAX_CELLS:
         raise DataError(

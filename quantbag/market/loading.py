@@ -1,34 +1,26 @@
 """From files or frames to ``Prices``."""
 
 import importlib.util
-import os
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market import limits
+from quantbag.market import limits, sessions
 from quantbag.market.checks.adjustment import AS_QUOTED
-from quantbag.market.checks.quality import Checked, examine
-from quantbag.market.doubts import Doubt
-from quantbag.market.files import tables
-from quantbag.market.files.reading import RawBars, Reading, read_bars
+from quantbag.market.checks.bars import Bars, Note, stamp
+from quantbag.market.checks.intake import Intake, listed
+from quantbag.market.files.finding import Source, describe, expand, items_of, read_item
+from quantbag.market.files.headers import one_form
+from quantbag.market.files.reading import ROWS_NAMED, RawBars
+from quantbag.market.files.tables import NoTableError, OwnFileError
 from quantbag.market.listings import NEW_YORK, listing_for
-from quantbag.market.options import ReadOptions, option
+from quantbag.market.options import ReadOptions, option, parse_event
 from quantbag.market.prices import Listing, Prices, When, rows_between
-from quantbag.market.sessions import check_intervals, interval_of, panel_zone
-from quantbag.storage import MANIFEST
-
-Item: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
-Source: TypeAlias = Item | Sequence[Item]
-_DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources)\b")
 
 
 def sample_prices() -> Prices:
@@ -41,164 +33,207 @@ def sample_prices() -> Prices:
 
 
 def load_prices(source: Source, *, start: When | None = None, end: When | None = None, **options: Any) -> Prices:
-    """Adjusted, checked prices from a file, a folder, a DataFrame or Series, or a list of them.
+    """Adjusted, checked prices.
 
-    ``start`` and ``end`` are inclusive, and only the bars between them are checked. ``options`` are the fields of
-    ``ReadOptions``. Repairs are listed in ``notes``; what would make a result wrong is a ``DataError``.
+    Repairs are listed in ``notes``. What could make a result wrong refuses a load of up to 20 tickers, with a
+    ``DataError`` that names every problem. A larger load goes on, and lists the doubtful moves in ``doubts``.
+
+    Parameters
+    ----------
+    source
+        A file, a folder, a pandas DataFrame or Series, a Polars or Arrow table, or a list of them.
+    start, end
+        Both inclusive. Only the bars between them are checked.
+    **options
+        The fields of ``ReadOptions``.
+
+    Returns
+    -------
+    Prices
+
+    Examples
+    --------
+    >>> import pandas as pd, quantbag as qb
+    >>> table = pd.DataFrame({"Date": ["2024-01-02", "2024-01-03"], "Close": [100, 99], "Dividend": [0, 1]})
+    >>> qb.load_prices(table, ticker="A").close["A"].tolist()
+    [100.0, 100.0]
     """
-    load = _Load(ReadOptions.of(options), start, end)
+    load = _Load(Intake(ReadOptions.of(options)), start, end)
     load.run(source)
-    names = (_describe(item) for item in _items(source))
-    return Prices.from_bars(
-        {ticker: checked.bars for ticker, checked in load.checked.items()},
-        listings=load.listings,
-        notes=[*load.notes, *(note for checked in load.checked.values() for note in checked.notes)],
-        source=", ".join(names),
-        doubts=load.doubts or (),
-    )
+    bars = {ticker: checked.bars for ticker, checked in load.intake.checked.items()}
+    return load.intake.prices(bars, listings=load.listings, source=", ".join(map(describe, items_of(source))))
 
 
 def inspect_prices(
     source: Source, *, start: When | None = None, end: When | None = None, **options: Any
 ) -> dict[str, Any]:
-    """What ``load_prices`` reads and finds, as plain values, going on past each file or ticker that it would refuse.
+    """What ``load_prices`` reads and finds, in full and as plain values.
 
     ``files`` says how each source was read, ``tickers`` describes each ticker's bars, ``notes`` holds what concerns no
-    one ticker, and ``problems`` holds every refusal: the source loads if and only if it is empty.
+    one ticker, ``doubts`` holds the doubtful moves, and ``problems`` holds every refusal: the source loads if and only
+    if it is empty.
     """
-    load = _Load(ReadOptions.of(options), start, end, problems=[])
-    with load.attempt():
+    intake = Intake(ReadOptions.of(options))
+    load, stopped = _Load(intake, start, end), []
+    try:
         load.run(source)
+    except DataError as error:
+        stopped.append(str(error))
     tickers = {}
-    for ticker, raw in load.raw.items():
-        checked, listing = load.checked.get(ticker), load.listings[ticker]
-        closes = (
-            checked.bars["quoted_close"] if checked else raw.filter(["close", "adj_close"]).bfill(axis=1).iloc[:, 0]
-        )
-        closes = closes.dropna()
+    for ticker, checked in intake.checked.items():
+        closes, listing = checked.bars["quoted_close"], load.listings[ticker]
         times = closes.index.date if closes.index.is_normalized else closes.index
         tickers[ticker] = {
             "bars": len(closes),
-            "first": str(times[0]) if len(closes) else None,
-            "last": str(times[-1]) if len(closes) else None,
-            "first_close": float(closes.iloc[0]) if len(closes) else None,
-            "last_close": float(closes.iloc[-1]) if len(closes) else None,
-            "interval": checked.interval if checked else interval_of(closes.index),
+            "first": str(times[0]),
+            "last": str(times[-1]),
+            "first_close": float(closes.iloc[0]),
+            "last_close": float(closes.iloc[-1]),
+            "interval": checked.interval,
             "timezone": listing.timezone,
             "round_the_clock": listing.round_the_clock,
-            "adjustment": checked.adjustment if checked else None,
-            "notes": checked.notes if checked else [],
+            "adjustment": checked.adjustment,
+            "final_return": checked.final_return,
+            "notes": [note.text for note in intake.ticker_notes(ticker)],
         }
-    return {"files": load.files, "tickers": tickers, "notes": load.notes, "problems": load.problems}
+    return {
+        "files": load.files,
+        "tickers": tickers,
+        "notes": [note.text for _, note in intake.load_notes()],
+        "doubts": [doubt._asdict() | {"time": stamp(doubt.time)} for doubt in intake.doubts()],
+        "problems": [*intake.problems(), *stopped],
+    }
 
 
 @dataclass
 class _Load:
-    """One load in progress. With a list for ``problems``, refusals are collected there instead of raised."""
+    """One load in progress. It raises ``DataError`` only for what concerns the whole; the rest goes to the intake."""
 
-    options: ReadOptions
+    intake: Intake
     start: When | None
     end: When | None
-    problems: list[str] | None = None
-    doubts: list[Doubt] | None = None
     files: list[dict[str, Any]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    raw: dict[str, pd.DataFrame] = field(default_factory=dict)
-    checked: dict[str, Checked] = field(default_factory=dict)
     listings: dict[str, Listing] = field(default_factory=dict)
 
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
-        try:
-            yield
-        except DataError as error:
-            if self.problems is None:
-                raise
-            self.problems.append(str(error))
-
     def run(self, source: Source) -> None:
-        parts = self._read(source)
+        intake, parts = self.intake, self._read(source)
         if not parts:
-            if self.problems:
+            if intake.unusable:
                 return
-            raise DataError(f"No price files in {source}. They are CSV, TSV, Parquet or .xlsx files.")
-        parts = _apply_names(parts, self.options)
-        zone = panel_zone({ticker: [part.bars.index for part in own] for ticker, own in parts.items()})
+            raise DataError(f"No price files in {source}. They are CSV, TSV or Parquet files, or workbooks.")
+        parts = _apply_names(parts, intake.options)
+        zone = sessions.panel_zone({ticker: [part.bars.index for part in own] for ticker, own in parts.items()})
+        first, some_index = next((ticker, own[0].bars.index) for ticker, own in parts.items())
+        rows_between(some_index[:0], self.start, self.end)  # an unreadable date is no one ticker's fault
         outside = []
-        self.doubts = [] if len(parts) > 20 else None
-        for ticker, own in parts.items():
-            with self.attempt():
-                try:
-                    if not self._check(ticker, own, zone):
-                        outside.append(ticker)
-                except DataError as error:
-                    if self.doubts is None:
-                        raise
-                    self.notes.append(f"Left out: {error}")
-        if len(outside) == len(parts):
-            index = parts[outside[0]][0].bars.index
+        for ticker in list(parts):
+            with intake.attempt(ticker):
+                if not self._check(ticker, parts.pop(ticker), zone):
+                    outside.append(ticker)
+        intake.n_outside = len(outside)
+        if outside and not intake.checked:
+            intake.n_outside = 0
             raise DataError(
-                f"No bars from {self.start or 'the start'} to {self.end or 'the end'}: {outside[0]} runs from "
-                f"{index.min().date()} to {index.max().date()}. Change start or end."
+                f"No bars from {self.start or 'the start'} to {self.end or 'the end'}: {first} runs from "
+                f"{some_index.min().date()} to {some_index.max().date()}. Change start or end."
             )
         if outside:
-            self.notes.append(f"Left out for having no bars between start and end: {', '.join(outside)}.")
-        indexes = {ticker: checked.bars.index for ticker, checked in self.checked.items()}
-        check_intervals(indexes)
-        if len(indexes) * sum(map(len, indexes.values())) > limits.MAX_CELLS:
-            limits.check_cells(len(reduce(pd.Index.union, indexes.values())), len(indexes))
-        bare = [
-            t for t, c in self.checked.items() if c.adjustment == AS_QUOTED and not self.listings[t].round_the_clock
-        ]
-        if bare:
-            names = ", ".join(bare[:5]) + f" and {len(bare) - 5} more" * (len(bare) > 5)
-            self.notes.append(f"{names}: the source lists no dividends, so returns omit any that its closes leave out.")
+            self._note(f"Left out for having no bars between start and end: {listed(outside)}.")
+        self._keep_one_kind()
+        unadjusted = (ticker for ticker, checked in intake.checked.items() if checked.adjustment == AS_QUOTED)
+        if bare := [ticker for ticker in unadjusted if not self.listings[ticker].round_the_clock]:
+            self._note(f"{listed(bare)}: the source lists no dividends, so returns omit any that its closes leave out.")
+
+    def _note(self, text: str) -> None:
+        self.intake.notes.append(("", Note(text, text)))
 
     def _read(self, source: Source) -> dict[str, list[RawBars]]:
-        parts = defaultdict(list)
-        n_bars = 0
-        for item, in_folder in _expand(source):
-            with self.attempt():
+        intake, parts, n_bars = self.intake, defaultdict(list), 0
+        for n, (item, in_folder) in enumerate(expand(source), 1):
+            name = str(item) if isinstance(item, Path) else f"table {n}"
+            with intake.attempt(name):
                 try:
-                    reading = _read_one(item, self.options)
-                except tables.NoTableError:
+                    reading = read_item(item, intake.options)
+                except (NoTableError, OwnFileError) as error:
                     if not in_folder:
                         raise
-                    self.notes.append(f"{item} holds no table of prices and was passed over.")
+                    if isinstance(error, NoTableError):
+                        text = f"{item} holds no table of prices and was passed over."
+                        intake.notes.append((name, Note("Files with no table of prices were passed over", text)))
                     continue
                 self.files.append(reading.how)
-                self.notes += reading.notes
+                intake.notes += [(name, note) for note in reading.notes]
+                intake.objections += [(name, note) for note in reading.objections]
+                intake.unusable |= reading.unusable
                 for part in reading.tickers:
-                    parts[part.ticker].append(part)
+                    parts[part.bars.ticker].append(part)
                     n_bars += len(part.bars)
             limits.check_bars("The load", n_bars)
         return parts
 
     def _check(self, ticker: str, parts: list[RawBars], zone: str | None) -> bool:
         """Check and keep one ticker's bars between start and end; False if it has none there."""
-        if len(parts) > 1:
-            if not all(part.named and not part.perhaps_adjusted and "adj_close" not in part.bars for part in parts):
-                raise DataError(
-                    f"{ticker} comes from both {parts[0].place} and {parts[1].place}, which may be different series or "
-                    "adjusted on different days. Keep one, or rename one."
-                )
-            self.notes.append(f"{ticker}: joined from {len(parts)} sources.")
-        bars = pd.concat([part.bars.tz_convert(zone) if zone else part.bars for part in parts]).sort_index(
-            kind="stable"
-        )
-        bars = bars.iloc[rows_between(bars.index, self.start, self.end)]
-        faults = bars.pop("fault").dropna() if "fault" in bars else []
-        if (self.start or self.end) and not len(faults) and bars.filter(["close", "adj_close"]).isna().all(axis=None):
+        joinable = (part.named and not part.bars.perhaps_adjusted and "adj_close" not in part.bars for part in parts)
+        if len(parts) > 1 and not all(joinable):
+            raise DataError(
+                f"{ticker} comes from both {parts[0].place} and {parts[1].place}, which may be different series or "
+                "adjusted on different days. Keep one, or rename one."
+            )
+        faults = [fault for part in parts for fault in self._cut(part, zone)]
+        bars = _joined([part.bars for part in parts]) if len(parts) > 1 else parts[0].bars
+        given = [bars[name] for name in ("close", "adj_close", "total_return") if name in bars]
+        if (self.start or self.end) and not faults and np.isnan(given).all():
             return False
-        self.raw[ticker] = bars
-        self.listings[ticker] = listing_for(ticker, parts[0].zone)
-        if len(faults):
-            raise DataError(next(iter(faults)))
-        self.checked[ticker] = examine(
-            ticker, bars, self.options, perhaps_adjusted=parts[0].perhaps_adjusted, doubts=self.doubts
-        )
-        self.listings[ticker] = listing_for(ticker, parts[0].zone, self.checked[ticker].bars.index.tz_localize(None))
+        bars.ticker = ticker
+        bars.objections += [Note("Cells that are not numbers were left out", fault) for fault in faults]
+        try:
+            checked = self.intake.check(ticker, bars)
+        except DataError as error:
+            raise DataError(faults[0] if faults else str(error)) from None
+        self.listings[ticker] = listing_for(ticker, parts[0].zone, checked.bars.index.tz_localize(None))
         return True
+
+    def _cut(self, part: RawBars, zone: str | None) -> list[str]:
+        """Keep the rows from start to end, in order, and say what is unreadable in them."""
+        bars = part.bars
+        if zone:
+            bars.index = bars.index.tz_convert(zone)
+        if not bars.index.is_monotonic_increasing:
+            bars.keep(np.argsort(bars.times, kind="stable"))
+        if self.start or self.end:
+            bars.keep(rows_between(bars.index, self.start, self.end))
+        if part.describe_fault is None:
+            return []
+        positions = bars.columns.pop("fault")
+        rows = positions[~np.isnan(positions)].astype(int)
+        faults = [part.describe_fault(row) for row in rows[:ROWS_NAMED]]
+        if len(rows) > len(bars) / 5:  # the columns or the decimal mark are being misread
+            raise DataError(faults[0])
+        return faults
+
+    def _keep_one_kind(self) -> None:
+        """Leave out the tickers whose bars are unlike most others'."""
+        checked = self.intake.checked
+        kinds = {ticker: sessions.kind_of_bars(each.bars.index, each.interval) for ticker, each in checked.items()}
+        counts = Counter(filter(None, kinds.values()))
+        if len(counts) < 2:
+            return
+        usual = counts.most_common(1)[0][0]
+        example = next(ticker for ticker, kind in kinds.items() if kind == usual)
+        for ticker, kind in kinds.items():
+            each = checked[ticker]
+            thin = usual == "daily bars" and sessions.seldom_trades(each.bars.index, each.interval)
+            if kind and kind != usual and not (thin and self.intake.goes_on):
+                self.intake.unusable[ticker] = str(sessions.unlike_bars({example: usual, ticker: kind}))
+                del checked[ticker], self.listings[ticker]
+
+
+def _joined(parts: list[Bars]) -> Bars:
+    """One ticker's rows from several sources."""
+    frame = pd.concat([pd.DataFrame(part.columns, part.index) for part in parts])
+    bars = replace(Bars.of(parts[0].ticker, frame), vouched=all(part.vouched for part in parts))
+    bars.note("Tickers were joined from several sources", f"joined from {len(parts)} sources.")
+    return bars
 
 
 def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[str, list[RawBars]]:
@@ -207,58 +242,10 @@ def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[
     if options.ticker:
         if len(parts) > 1:
             raise DataError(f"The read option ticker names a source with one ticker, and this has {names}. Remove it.")
-        names, parts = options.ticker, {options.ticker: next(iter(parts.values()))}
+        names, parts = options.ticker, {one_form(options.ticker): next(iter(parts.values()))}
     if unknown := sorted(options.named_tickers() - set(parts)):
         raise DataError(f"A read option names the ticker {unknown[0]!r}, but the source has {names}. Correct it.")
-    if len(parts) > 1 and (splits := options.splits_of("")):
-        date, ratio = next(iter(splits.items()))
-        raise DataError(f"Say which of {names} split on {date}, with {option('splits', f'TICKER:{date}:{ratio:g}')}.")
+    for name in ("splits", "spin_offs", "false_moves") if len(parts) > 1 else ():
+        if event := next((text for text in getattr(options, name) if not parse_event(text)[0]), None):
+            raise DataError(f"Say which of {names} is meant by {event}, with {option(name, f'TICKER:{event}')}.")
     return parts
-
-
-def _items(source: Source) -> list[Item]:
-    return list(source) if isinstance(source, Sequence) and not isinstance(source, str | bytes) else [source]
-
-
-def _describe(item: Item) -> str:
-    return f"a {type(item).__name__}" if isinstance(item, pd.DataFrame | pd.Series) else os.fspath(item)
-
-
-def _expand(source: Source) -> Iterator[tuple[Item, bool]]:
-    """Each file or frame once, and whether it was found in a folder."""
-    seen = set()
-    for item in _items(source):
-        if isinstance(item, pd.DataFrame | pd.Series):
-            yield item, False
-            continue
-        if not isinstance(item, str | os.PathLike) or not item or "\0" in os.fspath(item):
-            raise DataError(f"Cannot load prices from {item!r:.60}. Give a path, a DataFrame, or a list of them.")
-        place = Path(os.path.expanduser(item))
-        folder = os.path.isdir(place)
-        for path in sorted(path for path in place.rglob("*") if _is_price_file(path, place)) if folder else [place]:
-            if os.path.realpath(path) not in seen:
-                seen.add(os.path.realpath(path))
-                yield path, folder
-
-
-def _is_price_file(path: Path, folder: Path) -> bool:
-    hidden = any(part.startswith((".", "~$", "__")) for part in path.relative_to(folder).parts)
-    known = _unpacked(path).suffix.lower() in (*tables.TEXT, *tables.PARQUET, *tables.WORKBOOKS, ".xls")
-    return known and not hidden and not _DOCUMENT.match(path.name) and path.is_file() and not _is_our_output(path)
-
-
-def _is_our_output(path: Path) -> bool:
-    listed = ((folder / MANIFEST, path.relative_to(folder).as_posix()) for folder in path.parents[:2])
-    return any(file.is_file() and f'"{name}"' in file.read_text(errors="replace") for file, name in listed)
-
-
-def _unpacked(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in tables.OPENERS else path
-
-
-def _read_one(item: Item, options: ReadOptions) -> Reading:
-    if isinstance(item, Path):
-        return read_bars(tables.read_table(item, options), _unpacked(item).stem, options)
-    assert isinstance(item, pd.DataFrame | pd.Series)
-    frame = item.to_frame("close" if item.name is None else item.name) if isinstance(item, pd.Series) else item
-    return read_bars(tables.frame_table(frame, f"The {type(item).__name__}"), "PRICES", options)

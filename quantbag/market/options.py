@@ -3,18 +3,23 @@
 import codecs
 import datetime as dt
 import difflib
+import os
 import re
 import zoneinfo
 from collections.abc import Iterable, Mapping
-from fractions import Fraction
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from quantbag.errors import DataError
+from quantbag.market.files.headers import one_form
+from quantbag.settings import study_folder
 
-_LISTS = ("columns", "timezone", "splits", "real_moves")
-_EVENT = re.compile(r"(?:(?P<ticker>.+):)?(?P<date>\d{4}-\d\d-\d\d)(?::(?P<ratio>[\d./]+))?")
+EVENTS = ("splits", "spin_offs", "real_moves", "false_moves")
+_LISTS = ("columns", "timezone", *EVENTS)
+_EVENT = re.compile(r"(?:(?P<ticker>.+):)?(?P<date>\d{4}-\d\d-\d\d)(?::(?P<ratio>[\d./%]+))?")
 
 
 def option(name: str, value: object) -> str:
@@ -48,11 +53,25 @@ class ReadOptions(BaseModel):
     real_moves: tuple[str, ...] = Field(
         default=(), description='Moves that look like faults but happened, as [TICKER:]DATE, or "all".'
     )
+    false_moves: tuple[str, ...] = Field(
+        default=(), description="Moves that are faults in the data and are to be taken out, as [TICKER:]DATE."
+    )
+    spin_offs: tuple[str, ...] = Field(
+        default=(),
+        description='Spin-offs that the file does not allow for, as [TICKER:]DATE:SHARE_OF_VALUE ("2023-02-14:0.45").',
+    )
+    decisions: str | None = Field(
+        default=None, description="A file of decisions on doubtful moves, as `quantbag inspect --draft` writes it."
+    )
+    returns: Literal["fraction", "percent"] | bool = Field(
+        default=False,
+        description='That the source holds returns and not prices: "fraction" (0.01 for 1%) or "percent" (1 for 1%).',
+    )
     adjusted: bool | None = Field(
         default=None,
         description="Whether the closes already include the file's dividends, where it has no adjusted close.",
     )
-    encoding: str = Field(default="utf-8", description='The encoding of a text file, such as "cp1252" or "utf-16".')
+    encoding: str = Field(default="utf-8", description='The encoding of a text file, such as "cp1252" or "gbk".')
     sheet: str | None = Field(default=None, description="The name of the worksheet to read.")
     ticker: str | None = Field(default=None, description="The name to give a source that holds one ticker.")
 
@@ -87,16 +106,25 @@ class ReadOptions(BaseModel):
 
     def splits_of(self, ticker: str) -> dict[dt.date, float]:
         """The declared splits that apply to ``ticker``: new shares per old, by the first date at the new price."""
-        return {date: ratio for name, date, ratio in map(_event, self.splits) if name in (None, ticker) and ratio}
-
-    def is_real(self, ticker: str, date: dt.date) -> bool:
-        """Whether the move of ``ticker`` on ``date`` was declared real."""
-        return any(move == "all" or _event(move)[:2] in ((None, date), (ticker, date)) for move in self.real_moves)
+        return {date: ratio for name, date, ratio in map(parse_event, self.splits) if name in (None, ticker) and ratio}
 
     def named_tickers(self) -> set[str]:
         """Every ticker that an option speaks of."""
-        events = (_event(text)[0] for text in (*self.splits, *self.real_moves) if text != "all")
+        events = (parse_event(text)[0] for name in EVENTS for text in getattr(self, name) if text != "all")
         return {name for name in events if name} | set(self.timezone if isinstance(self.timezone, dict) else ())
+
+    @field_validator("decisions", mode="before")
+    @classmethod
+    def _beside_the_study(cls, value: Any) -> Any:
+        if not isinstance(value, str | os.PathLike):
+            return value
+        return str(study_folder.get(Path()) / os.path.expanduser(value))
+
+    @field_validator("returns", mode="before")
+    @classmethod
+    def _unit_as_typed(cls, value: Any) -> Any:
+        word = value.strip().lower() if isinstance(value, str) else value
+        return {"%": "percent", "pct": "percent", "decimal": "fraction"}.get(str(word), word)
 
     @field_validator("columns", "timezone", mode="before")
     @classmethod
@@ -109,15 +137,17 @@ class ReadOptions(BaseModel):
             return {key.strip(): entry.strip() for key, entry in (split(item, ":", 1) for item in items)}
         return items if info.field_name == "columns" else value
 
-    @field_validator("splits", "real_moves", mode="before")
+    @field_validator(*EVENTS, mode="before")
     @classmethod
     def _events_as_text(cls, value: Any, info: Any) -> tuple[str, ...]:
-        events = tuple(event for event in _items(value) if event)
+        name, events = info.field_name, tuple(event for event in _items(value) if event)
         for event in events:
-            if info.field_name == "splits":
-                if not _event(event)[2]:
-                    raise ValueError("Give the new shares per old after the date, as in 2022-06-06:20")
-            elif event != "all" and _event(event)[2] is not None:
+            ratio = None if (name, event) == ("real_moves", "all") else parse_event(event)[2]
+            if name == "splits" and not ratio:
+                raise ValueError("Give the new shares per old after the date, as in 2022-06-06:20")
+            if name == "spin_offs" and not (ratio and ratio < 1):
+                raise ValueError("Give the share of the value that was spun off after the date, as in 2023-02-14:0.45")
+            if name.endswith("moves") and ratio:
                 raise ValueError("Give only a date, as in 2000-09-29 or AAPL:2000-09-29")
         return events
 
@@ -129,7 +159,7 @@ class ReadOptions(BaseModel):
                 zoneinfo.ZoneInfo(zone)
             except (KeyError, ValueError, OSError):
                 raise ValueError(f"{zone!r} is not a time zone; write it like America/New_York") from None
-        return value
+        return {one_form(ticker): zone for ticker, zone in value.items()} if isinstance(value, dict) else value
 
     @field_validator("encoding")
     @classmethod
@@ -152,11 +182,18 @@ def _items(value: Any) -> list[str]:
     return [item.strip() for item in str(value).split(",")]
 
 
-def _event(text: str) -> tuple[str | None, dt.date, float | None]:
-    try:
-        if match := _EVENT.fullmatch(text):
-            ratio = float(Fraction(match["ratio"])) if match["ratio"] else None
+def parse_ratio(text: str) -> float:
+    """A positive number written as 2, 1/10, 3:2, 3-for-2 or 45%; else ``ValueError``."""
+    over, under, *_ = *re.split(r"/|:|-?\s*for\s*-?", text.replace(",", ".").replace("%", "/100"), maxsplit=1), "1"
+    if not float(under) or not 1e-12 < (ratio := float(over) / float(under)) < 1e12:
+        raise ValueError(text)
+    return ratio
+
+
+def parse_event(text: str) -> tuple[str | None, dt.date, float | None]:
+    """The ticker, date and ratio of ``[TICKER:]DATE[:RATIO]``."""
+    with suppress(ValueError):
+        if match := _EVENT.fullmatch(one_form(text)):
+            ratio = parse_ratio(match["ratio"]) if match["ratio"] else None
             return match["ticker"], dt.date.fromisoformat(match["date"]), ratio
-    except (ValueError, ArithmeticError):
-        pass
     raise ValueError(f"Cannot read {text!r}; write a move as AMZN:2022-06-06 and a split as AMZN:2022-06-06:20")

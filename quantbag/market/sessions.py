@@ -1,34 +1,45 @@
 """From a source's stamps to bar times: the exchange's date for daily bars, an instant for intraday ones."""
 
+from collections import Counter
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.listings import EXCHANGES, zone_by_name
 from quantbag.market.options import option
+from quantbag.timing import Bools, Floats
 
 DAY = pd.Timedelta(days=1)
-_SHORTEST_DAY = pd.Timedelta(hours=20)
+_SECONDS_A_DAY = 86_400
+_SHORTEST_DAY = 20 * 3600
 _OPEN_ON_SUNDAYS = ("Asia/Jerusalem", "Asia/Riyadh", "Asia/Qatar", "Asia/Kuwait", "Africa/Cairo")
 LONG_BARS = {"weekly": 22, "monthly": 70, "quarterly": 200, "yearly": 800}
 """The most days that can pass between two such bars without it being a gap."""
+_PERIODS = {"weekly": "W-SUN", "monthly": "M", "quarterly": "Q", "yearly": "Y"}
 
 
 def bar_times(
-    ticker: str, wall: pd.DatetimeIndex, offsets: pd.TimedeltaIndex | None, stamped: str | None, given: str | None
+    ticker: str,
+    wall: pd.DatetimeIndex,
+    offsets: pd.TimedeltaIndex | None,
+    stamped: str | None,
+    given: str | None,
+    closes: Floats,
 ) -> tuple[pd.DatetimeIndex, str | None]:
     """The index for one ticker's rows, and the exchange's zone where it is known.
 
     ``wall`` is the clock as written, ``offsets`` its lead over UTC, ``stamped`` the zone that came with the stamps and
-    ``given`` the zone that the user named.
+    ``given`` the zone that the user named. ``closes`` tell the sessions from rows that only repeat the last one.
     """
     gaps = _gaps(wall)
-    daily = not len(gaps) or gaps.median() >= _SHORTEST_DAY
-    _refuse_scattered(ticker, wall, gaps)
+    daily = not len(gaps) or _quantile(gaps, 0.5) >= _SHORTEST_DAY
+    _refuse_swapped(ticker, wall)
     zone = given or (stamped if stamped != "UTC" else None)
     if offsets is None:
         if daily:
-            return _trading_dates(wall, zone or zone_by_name(ticker)), zone
+            return _trading_dates(wall, zone or zone_by_name(ticker), closes), zone
         return (_localized(ticker, wall, zone) if zone else wall), zone
 
     instants = (wall - offsets).tz_localize("UTC")
@@ -39,7 +50,7 @@ def bar_times(
     if not daily:
         return instants.tz_convert(zone or "UTC"), zone
     local = instants.tz_convert(zone).tz_localize(None) if zone and not at_midnight else wall
-    return _trading_dates(local, zone), zone
+    return _trading_dates(local, zone, closes), zone
 
 
 def interval_of(index: pd.DatetimeIndex) -> str:
@@ -47,10 +58,11 @@ def interval_of(index: pd.DatetimeIndex) -> str:
     gaps = _gaps(index)
     if not len(gaps):
         return "daily"
-    if gaps.median() >= _SHORTEST_DAY:
-        days = (gaps / DAY).quantile(0.25)
+    if _quantile(gaps, 0.5) >= _SHORTEST_DAY:
+        days = _quantile(gaps, 0.25) / _SECONDS_A_DAY
         return "daily" if days < 5 else next((name for name, most in LONG_BARS.items() if days < most), "yearly")
-    seconds = gaps.mode().iloc[0].total_seconds()
+    lengths, counts = np.unique(gaps, return_counts=True)
+    seconds = lengths[np.argmax(counts)]
     size, unit = next(((s, u) for s, u in ((3600, "hour"), (60, "minute")) if seconds % s == 0), (1, "second"))
     return f"{seconds / size:g}-{unit}"
 
@@ -59,24 +71,60 @@ def is_intraday(interval: str) -> bool:
     return interval != "daily" and interval not in LONG_BARS
 
 
-def check_intervals(indexes: dict[str, pd.DatetimeIndex]) -> None:
-    """Refuse a panel whose bars differ in length, or are dated at different points of the week or month.
+def periods(index: pd.DatetimeIndex, interval: str) -> pd.PeriodIndex:
+    """The week, month, quarter or year of each of these ``LONG_BARS``."""
+    return index.tz_localize(None).to_period(_PERIODS[interval])
 
-    Either would put one ticker's later prices beside another's earlier ones.
+
+def starts_its_period(index: pd.DatetimeIndex, interval: str) -> bool:
+    """Whether these ``LONG_BARS`` are dated by their first day."""
+    return bool(np.median(index.day_of_week) == 0 if interval == "weekly" else np.median(index.day) <= 15)
+
+
+def kind_of_bars(index: pd.DatetimeIndex, interval: str) -> str | None:
+    """What tickers must share to be in one panel; None where there are too few bars to tell."""
+    if len(index) < 3 and index.is_normalized:
+        return None
+    if interval == "weekly":
+        day = Counter(index.day_name()).most_common(1)[0][0]
+        return "weekly bars dated " + ("at the week's end" if day in ("Thursday", "Friday") else day)
+    if interval in LONG_BARS:
+        return f"{interval} bars dated at the month's {'start' if starts_its_period(index, interval) else 'end'}"
+    return f"{interval} bars"
+
+
+def unlike_bars(kinds: Mapping[str, str]) -> DataError:
+    """The refusal of tickers whose ``kinds`` differ, which would put one's later prices beside another's earlier."""
+    found = " but ".join(f"{ticker} has {kind}" for ticker, kind in kinds.items())
+    return DataError(f"{found}. One panel takes one kind of bar: export them alike, or load them separately.")
+
+
+def seldom_trades(index: pd.DatetimeIndex, interval: str) -> bool:
+    """Whether bars far apart fall on any day, as a thin stock's daily bars do and weekly or monthly bars do not."""
+    if interval not in LONG_BARS:
+        return False
+    if interval == "weekly":
+        return bool(np.bincount(index.day_of_week).max() < 0.7 * len(index))
+    return bool(max(np.mean(index.day <= 4), np.mean(index.day >= 26), np.bincount(index.day).max() / len(index)) < 0.7)
+
+
+def on_shared_dates(indexes: Mapping[str, pd.DatetimeIndex]) -> dict[str, pd.DatetimeIndex]:
+    """New dates for weekly or longer bars, so that exchanges with different holidays share one row for each period.
+
+    That row takes the latest of their dates or, for months that are dated by their first day, the earliest.
     """
-    kinds: dict[str, str] = {}
-    for ticker, index in indexes.items() if len(indexes) > 1 else ():
-        if len(index) < 3 and index.is_normalized:
-            continue
-        kind = f"{(interval := interval_of(index))} bars"
-        if interval == "weekly":
-            kind += f" dated {pd.Series(index.day_name()).mode()[0]}"
-        elif interval in LONG_BARS:
-            kind += f" dated at the month's {'end' if np.median(index.day) > 15 else 'start'}"
-        kinds.setdefault(kind, ticker)
-    if len(kinds) > 1:
-        found = " but ".join(f"{ticker} has {kind}" for kind, ticker in list(kinds.items())[:2])
-        raise DataError(f"{found}. One panel takes one kind of bar: export them alike, or load them separately.")
+    longest = max(indexes.values(), key=len)
+    if len(indexes) < 2 or (interval := interval_of(longest)) not in LONG_BARS:
+        return {}
+    shift = DAY * int(interval == "weekly")  # some exchanges begin the week on Sunday
+    keys = {ticker: periods(index + shift, interval) for ticker, index in indexes.items()}
+    keys = {ticker: key.asi8 for ticker, key in keys.items() if key.is_unique}
+    if not keys:
+        return {}
+    dates = pd.Series(np.concatenate([indexes[ticker].values for ticker in keys]), np.concatenate(list(keys.values())))
+    first = interval != "weekly" and starts_its_period(longest, interval)
+    shared = dates.groupby(level=0).agg("min" if first else "max")
+    return {ticker: pd.DatetimeIndex(shared.loc[key]) for ticker, key in keys.items()}
 
 
 def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
@@ -86,7 +134,7 @@ def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
         bare = zones.pop(None)
         other = next(iter(zones.values()))
         if all(index.is_normalized for index in indexes[bare]):
-            check_intervals({bare: indexes[bare][0], other: indexes[other][0]})
+            raise unlike_bars({name: f"{interval_of(indexes[name][0])} bars" for name in (bare, other)})
         raise DataError(
             f"The times of {other} have a time zone and those of {bare} have none, so they cannot be lined up. "
             f"Name it with {option('timezone', f'{bare}:America/New_York')}."
@@ -94,16 +142,31 @@ def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
     return "UTC" if len(zones) > 1 else next(iter(zones), None)
 
 
-def _gaps(index: pd.DatetimeIndex) -> pd.Series:
-    gaps = np.diff(np.sort(index.to_numpy("datetime64[us]"), kind="stable"))
-    return pd.Series(gaps[gaps > np.timedelta64(0, "s")])
+def _gaps(index: pd.DatetimeIndex) -> Floats:
+    """The seconds between distinct times, from the shortest."""
+    times = index.to_numpy("datetime64[us]").view(np.int64)
+    gaps = np.sort(np.diff(times if index.is_monotonic_increasing else np.sort(times)))
+    seconds: Floats = gaps[gaps.searchsorted(1) :] / 1e6
+    return seconds
 
 
-def _trading_dates(wall: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
-    """Each daily bar's date. Stamps late on Sunday to Thursday are the start of the next day's session."""
-    late = np.asarray(wall.hour >= 12)
-    by_weekday = np.bincount(wall.day_of_week[late], minlength=7)
+def _quantile(ordered: Floats, share: float) -> float:
+    below, beyond = divmod(share * (len(ordered) - 1), 1)
+    return float(ordered[int(below)] * (1 - beyond) + ordered[int(below) + (beyond > 0)] * beyond)
+
+
+def _trading_dates(wall: pd.DatetimeIndex, zone: str | None, closes: Floats) -> pd.DatetimeIndex:
+    """Each daily bar's date. A stamp in the evening may be the start of the next day's session.
+
+    It is, if such bars move on Sunday to Thursday, or if a change of clocks has put the others at midnight.
+    """
+    if wall.is_normalized:
+        return wall
+    late, moved = np.asarray(wall.hour >= 12), np.r_[True, closes[1:] != closes[:-1]] & ~np.isnan(closes)
+    by_weekday = np.bincount(wall.day_of_week[late & moved], minlength=7)
     eves = by_weekday[6] > 4 * by_weekday[4:6].sum() and zone not in _OPEN_ON_SUNDAYS
+    round_midnight = ((wall.hour + 2) % 24 <= 3) & (wall.minute == 0)
+    eves = eves or (round_midnight.all() and not late.all() and by_weekday[4] <= 2 * by_weekday[6])
     return wall.normalize() + late * DAY.to_timedelta64() if eves else wall.normalize()
 
 
@@ -127,16 +190,20 @@ def _localized(ticker: str, wall: pd.DatetimeIndex, zone: str) -> pd.DatetimeInd
     return index
 
 
-def _refuse_scattered(ticker: str, wall: pd.DatetimeIndex, gaps: pd.Series) -> None:
+def stray_rows(wall: pd.DatetimeIndex) -> Bools:
+    """Rows that stand among the others and are dated far from them all."""
+    stray = np.zeros(len(wall), bool)
+    if not wall.is_monotonic_increasing and len(gaps := _gaps(wall)) >= 10:
+        far = max(300 * DAY, pd.Timedelta(seconds=20 * _quantile(gaps, 0.5)))
+        for row in (wall.argmin(), wall.argmax()):
+            stray[row] = 0 < row < len(wall) - 1 and abs(wall[wall != wall[row]] - wall[row]).min() > far
+    return stray
+
+
+def _refuse_swapped(ticker: str, wall: pd.DatetimeIndex) -> None:
     """Rows are sorted, unless their order shows that the dates themselves are wrong."""
-    if wall.is_monotonic_increasing or len(gaps) < 10:
+    if wall.is_monotonic_increasing or wall.nunique() <= 10:
         return
-    for row, gap in ((wall.argmin(), gaps.iloc[0]), (wall.argmax(), gaps.iloc[-1])):
-        if 0 < row < len(wall) - 1 and gap > max(300 * DAY, 20 * gaps.median()):
-            raise DataError(
-                f"{ticker} has a row dated {wall[row].date()} next to one dated {wall[row - 1].date()}, and far from "
-                "all the others. Correct the date."
-            )
     # A program that guesses the order row by row swaps day and month up to the 12th.
     month, day = np.asarray(wall.month), np.asarray(wall.day)
     swapped = pd.Index(wall.year * 10_000 + np.where(day <= 12, day * 100 + month, month * 100 + day))

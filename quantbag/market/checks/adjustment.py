@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.options import ReadOptions, option
-from quantbag.timing import YEAR, Floats
+from quantbag.market.checks.bars import Bars, Suspicion, moves, on_ticks
+from quantbag.market.checks.payouts import Payouts
+from quantbag.market.checks.sources import find_steps
+from quantbag.timing import Bools, Floats
 
 PLAIN_SPLIT = np.log(1.45)
 """A split at least this large cannot be mistaken for an ordinary day."""
@@ -21,69 +23,99 @@ class Adjustment:
     close: Floats
     volume_factor: Floats
     method: str
-    notes: list[str]
+    by_source: bool
+    """Whether the source did the adjusting."""
+    vouched: Bools
+    """The bars whose return the source states."""
 
 
-def adjust(ticker: str, bars: pd.DataFrame, options: ReadOptions, *, perhaps_adjusted: bool) -> Adjustment:
-    """Total-return closes from the source's adjusted close, else from its dividends, and any split still in them.
+def adjust(bars: Bars, interval: str, adjusted: bool | None) -> Adjustment:
+    """Total-return closes from the source's adjusted close, or else its returns, factors or dividends, and from any
+    split still in them. ``adjusted`` is the read option.
 
     What is applied here runs forward from the first bar, so a later event changes no earlier value.
     """
-    quoted = bars["close"].to_numpy()
-    vendor = "adj_close" in bars
-    base = bars["adj_close"].to_numpy() if vendor else quoted
-    splits, notes = _splits_to_apply(ticker, bars, moves(base), options)
-    shares = np.cumprod(splits)
-    close, volume_factor = base * shares, 1 / shares
-    dividends = bars["dividend"].to_numpy() if "dividend" in bars else np.zeros(len(bars))
-    method = "splits" if (splits != 1).any() else AS_QUOTED
-
+    quoted, payouts = bars["close"], Payouts(bars, daily=interval == "daily")
+    listed = "dividend" in bars or "capital_gain" in bars
+    vendor = "adj_close" in bars and _tracks_the_close(bars)
+    steps = None if vendor else find_steps(bars, interval)
     if vendor:
-        method = "the source's adjusted close"
-        steps = moves(base / quoted)
-        _check_tracking(ticker, bars.index, steps)
-        listed = np.log(bars["split"].to_numpy()) if "split" in bars else np.zeros(len(bars))
-        steps = np.where(abs(steps - listed) < abs(listed) / 4, listed, steps * (abs(steps) > PLAIN_SPLIT))
-        volume_factor *= np.exp(steps.sum() - np.cumsum(steps))
-    elif dividends[1:].any():
-        included = options.adjusted
-        if included is None:
-            _check_payments(ticker, bars.index, dividends / quoted)
-            included = perhaps_adjusted and not (splits != 1).any() and _includes_dividends(ticker, bars)
-            if not included:
-                _check_not_included(ticker, bars)
-        if included:
-            method = "none: the closes already include the dividends"
-            notes.append(f"{ticker}: the closes already include the listed dividends, which were not added again.")
-        else:
-            method = "the source's dividends and splits"
-            close = close * np.cumprod(np.r_[1, 1 + dividends[1:] / quoted[1:]])
-    elif method == AS_QUOTED and ("dividend" in bars or options.adjusted):
+        base, method = bars["adj_close"], "the source's adjusted close"
+        if listed and payouts.daily and bars.as_quoted:
+            base = base * np.exp(np.cumsum(payouts.reconcile(adjusted)))
+        volume_factor = _share_counts(bars, base)
+    elif steps:
+        held = np.exp(np.cumsum(steps.sizes))
+        base, method, volume_factor = quoted * held, steps.source, 1 / held
+    else:
+        base, method, volume_factor = quoted, AS_QUOTED, np.ones(len(bars))
+    by_source = method != AS_QUOTED
+    splits = _splits_to_apply(bars, base, by_source)
+    shares = np.cumprod(splits)
+    close, any_split = base * shares, bool((splits != 1).any())
+    if any_split and not by_source:
+        method = "splits"
+
+    if listed and not vendor and not (steps and steps.with_payouts) and payouts.cash.any():
+        may_be_included = bars.perhaps_adjusted and not any_split and not by_source
+        growth, how = _pay(payouts, adjusted, may_be_included)
+        close, method = close * growth, f"{method} and dividends" if by_source else how
+    elif method == AS_QUOTED and (listed or adjusted):
         method = "none needed"
-    return Adjustment(close, volume_factor, method, notes)
+    vouched = steps.vouched if steps else np.zeros(len(bars), bool)
+    return Adjustment(close, volume_factor / shares, method, by_source, vouched)
 
 
-def moves(prices: Floats) -> Floats:
-    """The log change into each bar; zero for the first."""
-    return np.diff(np.log(prices), prepend=np.log(prices[0]))
+def _pay(payouts: Payouts, included: bool | None, may_be_included: bool) -> tuple[Floats | float, str]:
+    """What the listed payouts multiply the closes by, and the method in words."""
+    bars, unsure = payouts.bars, None
+    if included is None:
+        if objection := payouts.not_payments():
+            bars.object("Dividends that look like yields were left out", objection)
+            return 1.0, AS_QUOTED
+        payouts.drop_repeats()
+        try:
+            if not (included := may_be_included and payouts.included()):
+                payouts.check_not_included()
+        except DataError as error:
+            unsure = str(error)
+    if included:
+        text = "the closes already include the listed dividends, which were not added again."
+        bars.note("Closes that already include their dividends were not given them again", text)
+        payouts.doubt_gains_in_closes()
+        return 1.0, "none: the closes already include the dividends"
+    growth = 1 + payouts.cash / bars["close"]
+    for row in np.flatnonzero(payouts.cash).tolist() if unsure else ():
+        if bars.index[row].date() not in bars.decided.real:  # calling every move real does not answer this
+            reason = "The closes may already include this dividend."
+            bars.doubts[bars.index[row]] = Suspicion(np.log(growth[row]), reason, unsure or "")
+    payouts.doubt_unsettled_gains(np.log(growth))
+    return np.cumprod(growth), "the source's dividends and splits"
 
 
-def on_ticks(prices: Floats) -> bool:
-    """Whether prices are in whole cents or the old fractions, as traded prices are and adjusted ones are not."""
-    whole = [np.isclose(prices * ticks, np.round(prices * ticks), rtol=2e-7, atol=1e-4) for ticks in (100, 64)]
-    return bool(np.mean(whole[0] | whole[1]) >= 0.8)
+def _share_counts(bars: Bars, adj_close: Floats) -> Floats:
+    """What brings each volume to the last bar's shares, across the splits that the adjusted close allows for."""
+    steps = moves(adj_close / bars["close"])
+    splits = steps * (abs(steps) > PLAIN_SPLIT)
+    if "split" in bars:
+        listed = np.log(bars["split"])
+        splits = np.where(abs(steps - listed) < abs(listed) / 4, listed, splits)
+    counts: Floats = np.exp(splits.sum() - np.cumsum(splits)) if splits.any() else np.ones(len(bars))
+    return counts
 
 
-def _splits_to_apply(ticker: str, bars: pd.DataFrame, move: Floats, options: ReadOptions) -> tuple[Floats, list[str]]:
-    """New shares per old on each bar where a listed or declared split still shows in the prices."""
-    listed = bars["split"].to_numpy() if "split" in bars else np.ones(len(bars))
+def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
+    """New shares per old on each bar where a listed or declared split still shows in the ``base`` prices."""
+    listed, splits = bars.get("split", 1), np.ones(len(bars))
     events = {int(row): float(listed[row]) for row in np.flatnonzero(listed != 1) if row}
     declared = {}
-    for date, ratio in options.splits_of(ticker).items():
+    for date, ratio in bars.decided.splits.items():
         row = int(bars.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
         if 0 < row < len(bars):
             declared[row] = ratio
-    events |= declared
+    if not (events := events | declared):
+        return splits
+    move = moves(base)
 
     def shows_at(row: int, size: float) -> int | None:
         if abs(move[row] + size) < abs(move[row]):
@@ -95,74 +127,33 @@ def _splits_to_apply(ticker: str, bars: pd.DataFrame, move: Floats, options: Rea
     found = {row: shows_at(row, np.log(ratio)) for row, ratio in events.items()}
     # A stock dividend of a few percent hides in a day's move, so it is treated as the source treats its plain splits.
     plain = [found[row] is not None for row, ratio in events.items() if abs(np.log(ratio)) > PLAIN_SPLIT]
-    splits, notes = np.ones(len(bars)), []
     for row, ratio in events.items():
         at = found[row]
         if abs(np.log(ratio)) < np.log(1.15):
-            raw = "adj_close" not in bars and (all(plain) if plain else on_ticks(bars["close"].to_numpy()[:row][-20:]))
+            raw = not by_source and (all(plain) if plain else on_ticks(bars["close"][:row][-20:]))
             at = row if row in declared or raw else None
         if at is not None:
             splits[at] = ratio
         elif row in declared:
-            notes.append(f"{ticker}: the split declared for {bars.index[row].date()} is not in the prices; ignored.")
+            text = f"the split declared for {bars.index[row].date()} is not in the prices; ignored."
+            bars.note("Declared splits that are not in the prices were ignored", text)
     if len(rows := np.flatnonzero(splits != 1)):
         applied = ", ".join(f"{bars.index[row].date()} ({splits[row]:g} for 1)" for row in rows)
-        notes.append(f"{ticker}: adjusted for the split{'s' * (len(rows) > 1)} of {applied}.")
-    return splits, notes
+        bars.note("Prices were adjusted for splits", f"adjusted for the split{'s' * (len(rows) > 1)} of {applied}.")
+    return splits
 
 
-def _check_tracking(ticker: str, index: pd.DatetimeIndex, steps: Floats) -> None:
-    """Refuse an adjusted close that often loses ground to the close, which only a reverse split can make it do."""
-    if len(rows := np.flatnonzero(steps < -0.005)) > max(5, len(steps) / 10):
-        raise DataError(
-            f"{ticker}: the adjusted close does not move with the close on {len(rows):,} bars from "
-            f"{index[rows[0]].date()} to {index[rows[-1]].date()}. It may be a factor, or rounded too far. Remove "
-            "the column, or choose a start or end that leaves those bars out."
-        )
-
-
-def _check_payments(ticker: str, index: pd.DatetimeIndex, yields: Floats) -> None:
-    """Refuse dividends on bar after bar that are too large to be payments: a yearly rate, or one filled forward."""
-    rows = np.flatnonzero((yields[1:] > 0) & (yields[:-1] > 0)) + 1
-    years = (index[rows] - index[rows - 1]) / YEAR
-    if len(rows) >= 3 and (rate := np.median(yields[rows] / years)) > 0.15:
-        raise DataError(
-            f"{ticker} lists a dividend on bar after bar from {index[rows[0] - 1].date()}, at {rate:.0%} of the price "
-            "a year. Give each payment once, on its ex-date, or remove the column. If they were all paid and the "
-            f"closes leave them out, set {option('adjusted', 'false')}."
-        )
-
-
-def _check_not_included(ticker: str, bars: pd.DataFrame) -> None:
-    """Closes adjusted backwards for dividends are off the grid of cents until the last ex-date, and on it from then."""
-    close, last = bars["close"].to_numpy(), np.flatnonzero(bars["dividend"])[-1]
-    split = "split" in bars and (bars["split"].iloc[last:] != 1).any()
-    # The eve of the ex-date tells nothing: it becomes the close less the dividend.
-    off_before = last >= 4 and not any(on_ticks(close[row : row + 1]) for row in range(last - 4, last - 1))
-    if not split and off_before and not on_ticks(close[:last]) and on_ticks(close[last:]):
-        raise DataError(
-            f"{ticker}: the closes are in whole cents only from the last dividend, on {bars.index[last].date()}, so "
-            f"they seem to include the listed dividends already. Set {option('adjusted', 'true')} if they do, or "
-            "adjusted=false if not."
-        )
-
-
-def _includes_dividends(ticker: str, bars: pd.DataFrame) -> bool:
-    """Whether closes in yfinance's layout include their dividends. Closes that do have left the grid of cents."""
-    close, dividends = bars["close"].to_numpy(), bars["dividend"].to_numpy()
-    paid = np.flatnonzero(dividends[1:]) + 1
-    if not on_ticks(close[: paid[-1]]):
+def _tracks_the_close(bars: Bars) -> bool:
+    """Drop an adjusted close that often loses ground to the close, which only a reverse split can make it do."""
+    ratio = bars["adj_close"] / bars["close"]
+    rows = np.flatnonzero(ratio[1:] < ratio[:-1] * np.exp(-0.005)) + 1
+    if len(rows) <= max(5, len(bars) / 10):
         return True
-    if "split" not in bars:
-        return False
-    # Rounded to cents, they can still be told apart if the dividends are large beside the daily noise.
-    move, drop = moves(close), np.log1p(dividends[paid] / close[paid])
-    others = np.delete(move, [0, *paid])
-    variance = np.mean(others**2) if len(others) else 0.0
-    evidence = np.sum(move[paid] ** 2 - (move[paid] + drop) ** 2) / 2
-    if abs(evidence) > 5 * variance:
-        return bool(evidence < 0)
-    raise DataError(
-        f"{ticker}: cannot tell whether the closes already include the listed dividends. Set the read option "
-        f"adjusted=true if they do, as yfinance's do by default, or {option('adjusted', 'false')} if not."
+    bars.object(
+        "Adjusted closes that do not move with the closes were not used",
+        f"{bars.ticker}: the adjusted close does not move with the close on {len(rows):,} bars from "
+        f"{bars.index[rows[0]].date()} to {bars.index[rows[-1]].date()}. It may be a factor, or rounded too far. "
+        "Remove the column, or choose a start or end that leaves those bars out.",
     )
+    del bars.columns["adj_close"]
+    return False

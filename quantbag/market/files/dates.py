@@ -29,7 +29,7 @@ _ZONE = re.compile(r"([A-Z]*)\s*(?:([+-])(\d\d?):?(\d\d)?)?")
 _ZONE_HOURS = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "JST": 9}
 _LOOKS_DATED = re.compile(
     r"(?<![\d.,])\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}(?![\d.])|^\d{4}[-/]\d\d$|^\d\d?/\d{4}$|\d{4}[年년]"
-    r"|^(19|20)\d\d[01]\d[0-3]\d(\D|$)|^\d{9,19}(\.0*)?$"
+    r"|^(19|20)\d\d[01]\d[0-3]\d(\D|$)|^(18|19|20)\d\d[mM]?(0[1-9]|1[0-2])$|^\d{4}[mM]\d$|^\d{9,19}(\.0*)?$"
 )
 _US = "datetime64[us]"
 
@@ -67,6 +67,8 @@ def parse_times(column: pd.Series, clock: pd.Series | None, place: str, options:
         column = column.dt.to_timestamp()
     if isinstance(column.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
         stamps = _from_index(pd.DatetimeIndex(column), "dates")
+    elif not options.date_format and (iso := _from_iso(column)):
+        stamps = iso
     else:
         stamps = _from_text(column.astype("str").fillna("").str.strip(" \t\"'\xa0"), clock is not None, place, options)
     if clock is None:
@@ -85,6 +87,15 @@ def _from_index(index: pd.DatetimeIndex, how: str) -> Stamps:
     return Stamps(wall, how, wall - index.tz_convert(None).as_unit("us"), getattr(index.tz, "key", None))
 
 
+def _from_iso(cells: pd.Series) -> Stamps | None:
+    """The quick way, for text that is all ISO dates or times with no offset."""
+    with suppress(pa.ArrowException, OverflowError):
+        texts = pa.array(cells)
+        if pa.types.is_string(texts.type) or pa.types.is_large_string(texts.type):
+            return Stamps(_plausible(pd.DatetimeIndex(np.asarray(texts.cast(pa.timestamp("us"))))), "ymd")
+    return None
+
+
 def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptions) -> Stamps:
     if pattern := options.date_format:
         try:
@@ -92,9 +103,8 @@ def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptio
         except (ValueError, re.error) as error:
             raise DataError(f"Cannot use {option('date_format', pattern)}: {error}.") from error
         return _from_index(pd.DatetimeIndex(parsed), pattern)
-    with suppress(pa.ArrowInvalid):
-        wall = pd.DatetimeIndex(np.asarray(pa.array(cells).cast(pa.timestamp("us"))))
-        return Stamps(_plausible(wall), "ymd")
+    if iso := _from_iso(cells):
+        return iso
     counts = cells.str.fullmatch(r"-?\d{5,19}(?:[.,]\d+)?(?:[eE]\+?\d\d)?|-?\d\.\d+[eE]\+?\d\d|0")
     if counts.sum() > cells.str.contains(r"\d").sum() / 2:
         if (rounded := cells[cells.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+?\d\d")]).size > counts.sum() / 2:
@@ -121,7 +131,8 @@ def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptio
 
 
 def _plausible(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    return times.where((times > "1700-01-01") & (times < "2200-01-01"))
+    inside = (times.values > np.datetime64("1700-01-01")) & (times.values < np.datetime64("2200-01-01"))
+    return times if inside.all() else times.where(inside)
 
 
 def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:

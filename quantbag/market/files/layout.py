@@ -10,7 +10,16 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.files.dates import looks_dated, looks_like_clock
-from quantbag.market.files.headers import ALIASES, LETTERS, NUMERIC, field_of, meaning, ticker_and_field
+from quantbag.market.files.headers import (
+    ALIASES,
+    LETTERS,
+    NUMERIC,
+    RETURNS,
+    SOURCES,
+    field_of,
+    meaning,
+    ticker_and_field,
+)
 from quantbag.market.files.tables import Table
 from quantbag.market.options import ReadOptions, option
 
@@ -34,25 +43,48 @@ class Layout:
 
 
 def find_layout(table: Table, options: ReadOptions) -> Layout:
-    layout = _layout(table, options)
+    layout = (_returns_layout if options.returns else _layout)(table, options)
     _check_one_calendar(table, layout)
     return layout
 
 
-def _layout(table: Table, options: ReadOptions) -> Layout:
+def _columns(table: Table, options: ReadOptions) -> tuple[list[str], dict[int, tuple[str, int]], int, int | None]:
+    """The header, what its known columns mean, and the columns of the date and of any time of day."""
     header = _header(table, options)
     chosen = _chosen(table, header, options)
     meanings = {n: found for n, found in _meanings(header).items() if found[0] not in chosen}
     meanings |= {n: (name, 0) for name, n in chosen.items()}
+    return header, meanings, *_time_columns(table, header, meanings, chosen)
 
-    date, clock = _time_columns(table, header, meanings, chosen)
+
+def _returns_layout(table: Table, options: ReadOptions) -> Layout:
+    """A column headed as returns, perhaps beside tickers; or else a column of returns for each ticker."""
+    header, meanings, date, clock = _columns(table, options)
+    first = {field: n for (field, _), n in sorted(((found, n) for n, found in meanings.items()), reverse=True)}
+    ticker = first.get("ticker")
+    rest = [n for n, name in enumerate(header) if _is_named(name) and n not in (date, clock, ticker)]
+    if len(rest) == 1 and (ticker is not None or rest[0] in meanings):
+        first["total_return"] = rest[0]
+    if "total_return" in first:
+        fields = {name: first[name] for name in RETURNS if name in first}
+        return Layout("one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields})
+    if ticker is not None or not rest:
+        raise DataError(
+            f"{table.place}: cannot tell which of the columns {_listed(header)} holds the returns. "
+            f"Name it with {option('columns', 'total_return:HEADER')}."
+        )
+    return Layout("wide", header, date, clock, None, _by_ticker(table, header, rest, "total_return"))
+
+
+def _layout(table: Table, options: ReadOptions) -> Layout:
+    header, meanings, date, clock = _columns(table, options)
     rest = [n for n in range(len(header)) if n not in (date, clock)]
 
     def best(columns: Iterable[int], fields: Iterable[str] = NUMERIC) -> dict[str, int]:
         ranked = sorted((meanings[n], n) for n in columns if n in meanings and meanings[n][0] in fields)
         found: dict[str, int] = {}
         for (name, rank), n in ranked:
-            if name in found and rank == meanings[found[name]][1] and name != "volume":
+            if name in found and rank == meanings[found[name]][1] and name not in ("volume", *SOURCES):
                 raise DataError(
                     f"{table.place}: columns {found[name] + 1} and {n + 1} both hold the {name}. Remove one, or name "
                     f"every column in order with {option('columns', 'date,open,high,low,close,skip')}."
@@ -83,18 +115,29 @@ def _layout(table: Table, options: ReadOptions) -> Layout:
     halves = {n: pair for n in rest if (pair := ticker_and_field(header[n]))}
     unknown = [n for n in rest if n not in meanings]
     partial = any(meanings[n][0] not in ("date", "time") for n in rest if n in meanings)
+    returns = [n for n in rest if n in meanings and meanings[n][0] in RETURNS]
     meanings = {n: found for n, (_, name) in halves.items() if (found := meaning(name))}
     if groups := grouped({n: ticker for n, (ticker, _) in halves.items()}):
         return Layout("fields by ticker", header, date, clock, None, groups)
-    columns = [n for n in unknown if header[n] and not re.match(r"Unnamed: \d|index$", header[n])]
+    columns = [n for n in unknown if _is_named(header[n])]
+    if returns:
+        raise not_prices(table, header[returns[0]])
     if partial or not columns or any(_NOT_TICKERS.search(header[n]) for n in columns):
         raise no_close(table, header)
-    return Layout("wide", header, date, clock, None, _closes_by_ticker(table, header, columns))
+    if suspect := next(filter(_NOT_PRICES.search, (header[n] for n in columns)), None):
+        raise not_prices(table, suspect)
+    return Layout("wide", header, date, clock, None, _by_ticker(table, header, columns, "close"))
+
+
+def _is_named(header: str) -> bool:
+    return bool(header) and not re.match(r"Unnamed: \d|index$", header)
 
 
 def _check_one_calendar(table: Table, layout: Layout) -> None:
     """Refuse tables pasted side by side whose dates differ: one's prices would be filed under the other's dates."""
     header, body = layout.header, table.body
+    if len(layout.fields) == 1 and header.count(header[layout.date]) == 1:
+        return
     used = {n for fields in layout.fields.values() for n in fields.values()}
     for n, cells in enumerate(body.head(5).to_numpy(object).T):
         twin = header[n] == header[layout.date] != ""
@@ -116,6 +159,14 @@ def no_close(table: Table, header: list[str]) -> DataError:
     )
 
 
+def not_prices(table: Table, column: str) -> DataError:
+    return DataError(
+        f"{table.place}: the column {column!r} seems to hold returns or rates, not prices. If they are returns, "
+        f'set {option("returns", "fraction")} (0.01 for 1%) or returns="percent" (1 for 1%). If a column does '
+        'hold prices, name it with columns="close:HEADER".'
+    )
+
+
 def _meanings(header: list[str]) -> dict[int, tuple[str, int]]:
     """The field and rank of each known header. Among tickers, LOW and OPEN are tickers too."""
     meanings = {n: found for n, name in enumerate(header) if (found := meaning(name))}
@@ -128,17 +179,12 @@ def _meanings(header: list[str]) -> dict[int, tuple[str, int]]:
     return meanings
 
 
-def _closes_by_ticker(table: Table, header: list[str], columns: list[int]) -> dict[str, dict[str, int]]:
+def _by_ticker(table: Table, header: list[str], columns: list[int], field: str) -> dict[str, dict[str, int]]:
     names = [header[n] for n in columns]
-    if suspect := next(filter(_NOT_PRICES.search, names), None):
-        raise DataError(
-            f"{table.place}: the column {suspect!r} seems to hold returns or rates, and prices are needed. "
-            f"If a column does hold prices, name it with {option('columns', 'close:HEADER')}."
-        )
     if len(set(names)) < len(names):
         twice = pd.Index(names)[pd.Index(names).duplicated()][0]
         raise DataError(f"{table.place}: two columns are named {twice!r}. Remove or rename one.")
-    return {header[n]: {"close": n} for n in columns}
+    return {header[n]: {field: n} for n in columns}
 
 
 def _has_close(fields: dict[str, int]) -> bool:
@@ -192,12 +238,14 @@ def _time_columns(
     table: Table, header: list[str], meanings: dict[int, tuple[str, int]], chosen: dict[str, int]
 ) -> tuple[int, int | None]:
     """The column of dates and, if it is separate, that of the time of day. Of several, the finest dates are used."""
+    named = sorted((found, n) for n, found in meanings.items() if found[0] in ("date", "time"))
+    if len(named) == 1 and named[0][0][0] == "date":
+        return named[0][1], None
     head = table.body.head(100)
 
     def cells(n: int) -> list[object]:
         return [cell for cell in head[n].dropna() if str(cell).strip()]
 
-    named = sorted((found, n) for n, found in meanings.items() if found[0] in ("date", "time"))
     clocks = [n for (name, _), n in named if name == "time" and cells(n) and looks_like_clock(cells(n)[0])]
     dates = [n for _, n in named if n not in clocks]
     dated = [n for n in dates if any(map(looks_dated, cells(n)[:5]))]

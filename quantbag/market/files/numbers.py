@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quantbag.errors import DataError
+from quantbag.market.files.headers import NUMERIC, RETURNS
 from quantbag.market.options import option
 from quantbag.timing import Bools, Floats
 
@@ -44,16 +45,29 @@ def decimal_mark(columns: Iterable[pd.Series], place: str, *, semicolons: bool) 
     return "."
 
 
+def plain_numbers(column: pd.Series) -> Floats | None:
+    """The quick way: the values of a column of finite numbers with no mark but a decimal point, or of blanks."""
+    values = _cast(column, ".")
+    return None if values is None or np.isinf(values).any() else values
+
+
+def _cast(column: pd.Series, mark: str) -> Floats | None:
+    if _is_numeric(column):
+        return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
+    with suppress(pa.ArrowException, OverflowError):
+        cells = pa.array(column, from_pandas=True)
+        if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+            if mark == ",":
+                cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+            with suppress(pa.ArrowInvalid):
+                return _floats(cells)
+            return _floats(pc.if_else(pc.is_in(cells, _BLANK), None, cells))
+    return None
+
+
 def parse_numbers(column: pd.Series, mark: str, field: str) -> tuple[Floats, Bools]:
     """The values, NaN where a cell is empty or unreadable, and which cells are unreadable."""
-    values = None
-    if _is_numeric(column):
-        values = column.to_numpy(dtype=float, na_value=np.nan)
-    elif column.dtype != object:
-        with suppress(pa.ArrowException):
-            plain = pa.array(column if mark == "." else column.str.replace(".", "?").str.replace(",", "."))
-            values = _floats(pc.if_else(pc.is_in(plain, _BLANK), None, plain))
-    if values is not None:
+    if (values := _cast(column, mark)) is not None:
         return np.where(np.isinf(values), np.nan, values), np.isinf(values)
 
     cells = _bare(_texts(column))
@@ -62,6 +76,11 @@ def parse_numbers(column: pd.Series, mark: str, field: str) -> tuple[Floats, Boo
     if field == "volume" and cells.str.contains(r"\pL\.?$").any():
         scale = cells.str.replace(r"^[^\pL]*|\.$", "", regex=True).str.lower().map(SCALES).fillna(1).to_numpy(float)
         cells = cells.str.replace(_SCALE, "", regex=True)
+    if field in RETURNS:
+        scale = np.where(cells.str.endswith("%"), 0.01, 1)
+        cells = cells.str.rstrip("% ")
+    if field in NUMERIC:  # CRSP and SAS write a letter that says why a number is missing
+        missing = missing | cells.str.fullmatch(r"\.?[A-Z]").to_numpy(bool)
     if field == "split":
         scale = 1 / _read(cells.str.replace(r"^.*?([:/]|-?for-?|$)", "", n=1, regex=True).replace("", "1"), mark)
         cells = cells.str.replace(r"([:/]|-?for).*", "", regex=True)

@@ -1,7 +1,9 @@
 """A table as each ticker's raw bars. Nothing is adjusted or repaired here."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,108 +11,157 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import limits
+from quantbag.market.checks.bars import Bars, Note
 from quantbag.market.files.dates import Stamps, parse_times
-from quantbag.market.files.headers import plain
-from quantbag.market.files.layout import Layout, find_layout, no_close
-from quantbag.market.files.numbers import decimal_mark, parse_numbers
+from quantbag.market.files.headers import one_form, plain
+from quantbag.market.files.layout import Layout, find_layout
 from quantbag.market.files.tables import Table
+from quantbag.market.files.values import Values, is_vouched, read_values
 from quantbag.market.options import ReadOptions, option
-from quantbag.market.sessions import bar_times
+from quantbag.market.sessions import bar_times, stray_rows
 from quantbag.timing import Bools, Floats, Ints
+
+ROWS_NAMED = 5
+"""How many rows with one kind of fault are named, for each file or ticker."""
 
 
 @dataclass(frozen=True)
 class RawBars:
     """One ticker's rows from one source, oldest first as far as the source's order goes."""
 
-    ticker: str
+    bars: Bars
+    """If some row is unreadable, the column ``fault`` has its position in the table, and NaN on the other rows."""
     place: str
     named: bool
     """Whether the source's content gives the ticker, and not merely its file name."""
-    bars: pd.DataFrame
-    """Columns as ``check_bars`` takes them, and ``fault``: what is unreadable on a row, if any row has something."""
     zone: str | None
-    perhaps_adjusted: bool
-    """yfinance lists "Dividends" beside closes that, by default, already include them."""
+    describe_fault: Callable[[int], str] | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
-    tickers: list[RawBars]
-    notes: list[str]
-    how: dict[str, Any]
+    tickers: list[RawBars] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    objections: list[Note] = field(default_factory=list)
+    unusable: dict[str, str] = field(default_factory=dict)
+    how: dict[str, Any] = field(default_factory=dict)
 
 
 def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
     """Every ticker in ``table``. ``name`` is the ticker where the table gives none."""
     if table.body.empty:
         raise _no_rows(table)
-    layout = find_layout(table, options)
+    reading, layout = Reading(), find_layout(table, options)
+    if options.returns and layout.kind == "wide":
+        table = _first_table(table, layout, reading)
     body = table.body
     limits.check_cells(len(body), len(layout.fields))
     clock = None if layout.clock is None else body[layout.clock]
     stamps = parse_times(body[layout.date], clock, table.place, options)
-    used = {n: field for fields in layout.fields.values() for field, n in fields.items()}
-    mark = options.decimal or decimal_mark((body[n] for n in used), table.place, semicolons=table.separator == ";")
-    parsed = {n: parse_numbers(body[n], mark, field) for n, field in used.items()}
+    values = read_values(table, layout, options)
+    closes = {owner: _closes(fields, values) for owner, fields in layout.fields.items()}
+    priced = {owner: ~np.isnan(close) for owner, close in closes.items()}
+    dated = np.asarray(stamps.wall.notna())
+    if not dated.all():
+        _check_repeated_headers(table, layout, dated, list(values.numbers))
+        _check_undated(table, layout, stamps, np.any(list(priced.values()), axis=0), reading)
 
-    closes = {owner: _has_price(fields, parsed) for owner, fields in layout.fields.items()}
-    notes = _undated(table, layout, stamps, np.any(list(closes.values()), axis=0))
-    _check_repeated_headers(table, layout, stamps, list(used))
-    if layout.kind == "wide" and _is_one_ticker([values for values, _ in parsed.values()]):
-        raise no_close(table, layout.header)
-
-    owners = {owner: fields for owner, fields in layout.fields.items() if closes[owner].any() or len(closes) == 1}
+    owners = {owner: fields for owner, fields in layout.fields.items() if priced[owner].any() or len(closes) == 1}
     # A file's one column of numbers, perhaps beside some of words, is named by the file.
-    worded = sum(bad.any() and np.isnan(values).all() for values, bad in parsed.values())
-    alone = layout.kind == "wide" and table.form != "frame" and len(parsed) - worded == 1
-    tickers = []
+    worded = sum(np.isnan(values.numbers[n]).all() for n in values.unreadable)
+    alone = layout.kind == "wide" and table.form != "frame" and len(values.numbers) - worded == 1
     for owner, fields in owners.items():
-        columns = pd.DataFrame({field: parsed[n][0] for field, n in fields.items()}, copy=False)
-        faults = _faults(table, layout, fields, {field: parsed[n] for field, n in fields.items()}, mark)
-        keep = stamps.wall.notna()
+        columns = {field: values.numbers[n] for field, n in fields.items()}
+        keep, faulty = dated, _faulty_rows(table, fields, values, priced[owner])
         if len(layout.fields) > 1:  # a shared calendar leaves empty rows that say nothing of this ticker
-            events = (columns.filter(["dividend", "split"]).to_numpy() > 0).any(axis=1)
-            keep &= closes[owner] | events | columns.index.isin(faults.index)
-        if len(faults):
-            columns["fault"] = faults
+            events = [columns[name] > 0 for name in ("dividend", "capital_gain", "split") if name in columns]
+            keep = keep & np.any([priced[owner], faulty, *events], axis=0)
+        describe = None
+        if faulty.any():
+            ragged = body.index.isin(list(table.ragged))
+            columns = {field: np.where(ragged, np.nan, column) for field, column in columns.items()}
+            columns["fault"] = np.where(faulty, np.arange(len(body)), np.nan)
+            describe = partial(_describe_fault, table, layout, fields, values)
         if alone:
-            notes.append(f"{options.ticker or name}: the only column, {owner!r}, was taken to hold prices.")
+            held = "returns" if options.returns else "prices"
+            text = f"{options.ticker or name}: the only column, {owner!r}, was taken to hold {held}."
+            reading.notes.append(Note(f"A file's only column was taken to hold {held}", text))
         yfinance = "dividend" in fields and layout.header[fields["dividend"]].lower() == "dividends"
-        for ticker, rows in _rows_by_ticker(table, layout, "" if alone else owner, keep, closes[owner]).items():
-            label = ticker or name
-            if stamps.wall[rows[0]] > stamps.wall[rows[-1]]:
-                rows = rows[::-1]
-            own = stamps.take(rows)
-            index, zone = bar_times(label, own.wall, own.offsets, own.zone, options.zone_of(options.ticker or label))
-            bars = columns.take(rows).set_axis(index)
-            tickers.append(RawBars(label, table.place, bool(ticker), bars, zone, yfinance))
-    if not tickers:
+        if vouched := is_vouched(layout, fields):
+            columns.pop("dividend", None)  # the returns include them
+        for ticker, rows in _rows_by_ticker(
+            table, layout, "" if alone else owner, keep, priced[owner], reading
+        ).items():
+            label = one_form(ticker or name)
+            rows = _in_order(label, stamps, rows, reading)
+            own, given = stamps.take(rows), options.zone_of(options.ticker or label)
+            try:
+                index, zone = bar_times(label, own.wall, own.offsets, own.zone, given, closes[owner][rows])
+            except DataError as error:
+                reading.unusable[label] = str(error)
+                continue
+            bars = Bars(label, index, {field: column[rows] for field, column in columns.items()}, yfinance, vouched)
+            reading.tickers.append(RawBars(bars, table.place, bool(ticker), zone, describe))
+    if not reading.tickers and not reading.unusable:
         raise _no_rows(table)
     if empty := [owner for owner in layout.fields if owner not in owners]:
-        notes.append(f"Left out for having no prices: {', '.join(empty)}.")
-    how = _how(table, layout, stamps, mark)
-    taken, others = how["columns"], ", ".join(how["ignored"][:8])
+        reading.notes.append(Note("Columns with no prices", f"Left out for having no prices: {', '.join(empty)}."))
+    reading.how = _how(table, layout, stamps, values.mark)
+    taken, others = reading.how["columns"], ", ".join(reading.how["ignored"][:8])
     # The columns may be tickers, one of which is named "Value".
     if taken.keys() == {"date", "close"} and others and "close" not in taken["close"].lower() and not options.columns:
-        notes.append(f"{options.ticker or name}: {taken['close']!r} was taken as the close, and not {others}.")
-    return Reading(tickers, notes, how)
+        text = f"{options.ticker or name}: {taken['close']!r} was taken as the close, and not {others}."
+        reading.notes.append(Note("One of several columns was taken as the close", text))
+    return reading
 
 
 def _no_rows(table: Table) -> DataError:
     return DataError(f"{table.place} has no rows of prices. Export it again with a range that has some.")
 
 
-def _has_price(fields: dict[str, int], parsed: dict[int, tuple[Floats, Bools]]) -> Bools:
-    closes = [parsed[n][0] for field, n in fields.items() if field in ("close", "adj_close")]
-    return np.asarray(~np.isnan(closes).all(axis=0))
+def _closes(fields: dict[str, int], values: Values) -> Floats:
+    """Each row's close, or what stands for it."""
+    found = [values.numbers[fields[name]] for name in ("close", "adj_close") if name in fields]
+    return np.where(np.isnan(found[0]), found[-1], found[0]) if found else values.numbers[fields["total_return"]]
 
 
-def _check_repeated_headers(table: Table, layout: Layout, stamps: Stamps, used: list[int]) -> None:
+def _first_table(table: Table, layout: Layout, reading: Reading) -> Table:
+    """Files of factors and portfolios go on to other tables, of years or other weights, each under its own title."""
+    n = next(iter(layout.fields.values()))["total_return"]
+    again = np.flatnonzero(table.body[n].astype("str").str.strip() == layout.header[n])
+    if not len(again) or not again[0]:
+        return table
+    above = table.body[layout.date].astype("str").fillna("").iloc[again[0] - 1]
+    if not re.search(r"[^\W\d]{4}", above):  # exports joined end to end have no title between them
+        return table
+    text = f"{table.at(table.body.index[again[0]])} begins another table; only the first was read."
+    reading.notes.append(Note("Only a file's first table was read", text))
+    body = table.body.iloc[: again[0] - 1]
+    return replace(table, body=body, ragged={line: n for line, n in table.ragged.items() if line in body.index})
+
+
+def _in_order(ticker: str, stamps: Stamps, rows: Ints, reading: Reading) -> Ints:
+    """The rows from the oldest, without any whose date is plainly mistyped."""
+    times = stamps.wall.values[rows]
+    if (times[1:] >= times[:-1]).all():
+        return rows
+    rows = rows[::-1] if times[0] > times[-1] else rows
+    wall = stamps.wall[rows]
+    stray = stray_rows(wall)
+    for row in np.flatnonzero(stray):
+        text = (
+            f"{ticker} has a row dated {wall[row].date()} next to one dated {wall[row - 1].date()}, and far from all "
+            "the others. Correct the date."
+        )
+        reading.objections.append(Note("Rows dated far from their neighbours were left out", text))
+    return rows[~stray]
+
+
+def _check_repeated_headers(table: Table, layout: Layout, dated: Bools, used: list[int]) -> None:
     """Exports joined end to end repeat the header, which is harmless only if the columns keep their order."""
     names = dict(enumerate(name.casefold() for name in table.header))
-    above_prices = np.logical_or.accumulate(stamps.wall.notna()[::-1])[::-1]
-    for line, cells in table.body.loc[stamps.wall.isna() & above_prices, used].drop_duplicates().iterrows():
+    above_prices = np.logical_or.accumulate(dated[::-1])[::-1]
+    for line, cells in table.body.loc[~dated & above_prices, used].drop_duplicates().iterrows():
         for n, cell in cells.items():
             if (text := str(cell).strip().casefold()) and text != names.get(n) and text in names.values():
                 raise DataError(
@@ -119,82 +170,98 @@ def _check_repeated_headers(table: Table, layout: Layout, stamps: Stamps, used: 
                 )
 
 
-def _undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools) -> list[str]:
-    """Refuse a price with no readable time, unless it is a labelled total at the foot of the table."""
+def _check_undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools, reading: Reading) -> None:
+    """Object to a price with no readable time, unless it is a labelled total at the foot of the table."""
     cells = table.body[layout.date]
     dated = np.flatnonzero(stamps.wall.notna())
-    lost = np.flatnonzero(stamps.wall.isna() & priced)
+    lost, named = np.flatnonzero(stamps.wall.isna() & priced), 0
     for row in lost:
         text = str(cells.iloc[row]).strip()
         words = " ".join(map(str, table.body.iloc[row])).lower()
         total = text.replace(" ", "").rstrip(":").isalpha() and text != "NaT" if text else "total" in words
-        if not (len(dated) and row > dated[-1] and total):
-            if layout.clock is not None:
-                text += f" {table.body[layout.clock].iloc[row]}"
-            raise DataError(
-                f"{table.at(cells.index[row])}: cannot read {text[:40]!r} as a date"
-                + (f" like the others ({stamps.how}). Correct or remove the row." if len(dated) else ".")
-                + f" For another form of date, set {option('date_format', '%d/%m/%Y')} to match it."
-            )
-    return [f"{table.at(cells.index[lost[0]])}: a summary below the prices was left out."] if len(lost) else []
-
-
-def _faults(
-    table: Table, layout: Layout, fields: dict[str, int], parsed: dict[str, tuple[Floats, Bools]], mark: str
-) -> pd.Series:
-    """By position, a message for each row that cannot be read. It refuses the load only if the row is in range."""
-    faults: dict[int, str] = {}
-    close, bad_close = parsed.get("close") or parsed["adj_close"]
-    for field, (_, bad) in parsed.items():
-        matters = bad if field in ("dividend", "split") else bad & (bad_close | ~np.isnan(close))
-        cells = table.body[fields[field]][matters].items() if matters.any() else ()
-        for row, (line, cell) in zip(np.flatnonzero(matters).tolist(), cells, strict=True):
-            faults[row] = (
-                f"{table.at(line)}, column {layout.header[fields[field]]!r}: cannot read {str(cell)[:40]!r} as a "
-                f"number with the decimal mark {mark!r}. Correct the cell or leave it empty."
-            )
-    for row, (line, count) in zip(table.body.index.get_indexer(list(table.ragged)), table.ragged.items(), strict=True):
-        faults[row] = (
-            f"{table.at(line)} has {count} cells where the header has {len(layout.header)}. Complete or remove the "
-            f"line, and put quotes round any number that holds a {table.separator!r}."
+        if len(dated) and row > dated[-1] and total:
+            continue
+        if layout.clock is not None:
+            text += f" {table.body[layout.clock].iloc[row]}"
+        message = (
+            f"{table.at(cells.index[row])}: cannot read {text[:40]!r} as a date"
+            + (f" like the others ({stamps.how}). Correct or remove the row." if len(dated) else ".")
+            + f" For another form of date, set {option('date_format', '%d/%m/%Y')} to match it."
         )
-    return pd.Series(faults, dtype="str")
+        if len(lost) > len(dated) / 4:
+            raise DataError(message)
+        reading.objections.append(Note("Rows with no readable date were left out", message))
+        if (named := named + 1) == ROWS_NAMED:
+            break
+    if len(lost) and not named:
+        text = f"{table.at(cells.index[lost[0]])}: a summary below the prices was left out."
+        reading.notes.append(Note("Summaries below the prices were left out", text))
 
 
-def _rows_by_ticker(table: Table, layout: Layout, owner: str, keep: Bools, priced: Bools) -> dict[str, Ints]:
+def _faulty_rows(table: Table, fields: dict[str, int], values: Values, priced: Bools) -> Bools:
+    """The rows that cannot be read. They matter only if they are between the start and the end."""
+    faulty = np.asarray(table.body.index.isin(list(table.ragged))) if table.ragged else np.zeros(len(priced), bool)
+    close = next(fields[name] for name in ("close", "adj_close", "total_return") if name in fields)
+    for name, n in fields.items():
+        if n in values.unreadable:
+            always = n == close or name in ("dividend", "capital_gain", "split")
+            faulty = faulty | (values.unreadable[n] & (always | priced))
+    return faulty
+
+
+def _describe_fault(table: Table, layout: Layout, fields: dict[str, int], values: Values, row: int) -> str:
+    line = table.body.index[row]
+    if line in table.ragged:
+        return (
+            f"{table.at(line)} has {table.ragged[line]} cells where the header has {len(layout.header)}. Complete or "
+            f"remove the line, and put quotes round any number that holds a {table.separator!r}."
+        )
+    n = [n for n in fields.values() if n in values.unreadable and values.unreadable[n][row]][-1]
+    return (
+        f"{table.at(line)}, column {layout.header[n]!r}: cannot read {str(table.body[n].iloc[row])[:40]!r} as a "
+        f"number with the decimal mark {values.mark!r}. Correct the cell or leave it empty."
+    )
+
+
+def _names(cells: pd.Series) -> tuple[Ints, list[str]]:
+    """Each cell as a place in a list of distinct names. An identifier held as a number loses its ".0"."""
+    codes, distinct = pd.factorize(cells)
+    texts = [f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() else str(cell) for cell in distinct]
+    merged, names = pd.factorize(np.array([*(one_form(text.strip(' \t"')) for text in texts), ""], dtype=object))
+    return merged[codes], list(names)
+
+
+def _rows_by_ticker(
+    table: Table, layout: Layout, owner: str, keep: Bools, priced: Bools, reading: Reading
+) -> dict[str, Ints]:
     rows = np.flatnonzero(keep)
-    if layout.ticker is None:
+    if layout.ticker is None or not len(rows):
         return {owner: rows} if len(rows) else {}
-    names = table.body[layout.ticker].iloc[rows].astype("str").fillna("").str.strip(' \t"')
-    groups = {str(name): rows[positions] for name, positions in names.groupby(names, sort=False).indices.items()}
-    if len(groups) > 1 and "" in groups:
-        nameless = groups.pop("")
-        if priced[nameless].any():
-            line = table.body.index[nameless[priced[nameless]][0]]
-            raise DataError(f"{table.at(line)} has a price but no ticker. Fill it in, or remove the row.")
+    cells, header = table.body[layout.ticker].iloc[rows], [name.lower() for name in layout.header]
+    if header[layout.ticker] == "gvkey" and "iid" in header:  # Compustat numbers a company's classes of shares
+        companies, issues = (
+            np.array(n, object)[c] for c, n in map(_names, (cells, table.body[header.index("iid")][keep]))
+        )
+        cells = pd.Series(np.where(np.isin(issues, ("01", "1", "")), companies, companies + "-" + issues))
+    codes, names = _names(cells)
+    parts = np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes, minlength=len(names)))[:-1])
+    groups = {name: part for name, part in zip(names, parts, strict=True) if len(part)}
+    if len(groups) > 1 and len(nameless := groups.pop("", rows[:0])) and priced[nameless].any():
+        line = table.body.index[nameless[priced[nameless]][0]]
+        message = f"{table.at(line)} has a price but no ticker. Fill it in, or remove the row."
+        if priced[nameless].sum() > len(rows) / 5:
+            raise DataError(message)
+        reading.objections.append(Note("Rows with no ticker were left out", message))
     spellings: dict[str, str] = {}
     for name, own in groups.items():
         other = spellings.setdefault(re.sub(r"^\W+|\W+$", "", plain(name)) if name[:1] != "^" else name, name)
         if other != name or not name.isprintable():
-            raise DataError(
+            message = (
                 f"{table.at(table.body.index[own[0]])}: the ticker {name[:40]!r} looks mistyped"
                 f"{f', since the file also has {other!r}' if other != name else ''}. Correct it."
             )
+            reading.objections.append(Note("Tickers that look mistyped were kept apart", message))
     return groups
-
-
-def _is_one_ticker(columns: list[Floats]) -> bool:
-    """Whether columns under unknown headers behave as one ticker's open, high, low and close."""
-    full = [values for values in columns if np.isfinite(values).mean() > 0.9]
-    if not 4 <= len(full) <= 12 or len(full[0]) < 10:
-        return False
-    values = pd.DataFrame(np.column_stack(full)).dropna().head(1000).to_numpy()
-    values = values[:, np.argsort(values.sum(axis=0))].T
-    for low, one, other, high in zip(values, values[1:], values[2:], values[3:], strict=False):
-        inside = (low <= np.minimum(one, other)) & (np.maximum(one, other) <= high) & (high < low * 1.3)
-        if inside.sum() > 0.9 * len(inside) and min((one > other).sum(), (one < other).sum()) > 0.2 * len(inside):
-            return True
-    return False
 
 
 def _how(table: Table, layout: Layout, stamps: Stamps, mark: str) -> dict[str, Any]:

@@ -1,0 +1,143 @@
+"""``Bars``: one ticker's rows on their way through the checks, with all that the checks have found.
+
+A check never stops at a fault that leaves usable bars. It takes the safe course and records an objection or a doubt,
+and the load decides at its end whether to refuse. Columns are plain arrays, since a market has thousands of tickers.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from quantbag.market.checks.decisions import Decided
+from quantbag.timing import Bools, Floats, Ints
+
+PRICES = ("open", "high", "low", "close")
+
+
+class Note(NamedTuple):
+    kind: str
+    """What a summary of many such notes says."""
+    text: str
+
+
+class Suspicion(NamedTuple):
+    size: float
+    """The part of the log return into a bar that may be false."""
+    reason: str
+    message: str
+    """What a refusal says, with the remedy."""
+
+
+@dataclass
+class Bars:
+    ticker: str
+    index: pd.DatetimeIndex
+    columns: dict[str, Floats]
+    perhaps_adjusted: bool = False
+    """yfinance lists "Dividends" beside closes that, by default, already include them."""
+    vouched: bool = False
+    """Whether ``total_return`` is a vendor's own record, and not something worked out from the closes."""
+    as_quoted: bool = True
+    """False where the source has only an adjusted close, which then stands for the close."""
+    decided: Decided = field(default_factory=Decided)
+    notes: list[Note] = field(default_factory=list)
+    objections: list[Note] = field(default_factory=list)
+    """Faults that refuse a small load. The kind says what a large one does about them."""
+    doubts: dict[pd.Timestamp, Suspicion] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, ticker: str, frame: pd.DataFrame) -> Self:
+        return cls(ticker, frame.index, {name: column.to_numpy(float) for name, column in frame.items()})
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.columns[name]
+
+    def __setitem__(self, name: str, values: Floats) -> None:
+        self.columns[name] = values
+
+    def get(self, name: str, otherwise: float = np.nan) -> Floats:
+        return self.columns[name] if name in self.columns else np.full(len(self), otherwise)
+
+    def keep(self, rows: Bools | Ints | slice) -> None:
+        self.index = self.index[rows]
+        self.columns = {name: values[rows] for name, values in self.columns.items()}
+
+    @property
+    def times(self) -> NDArray[np.datetime64]:
+        """The index as an array, in UTC if it has a zone."""
+        times: NDArray[np.datetime64] = self.index.to_numpy("datetime64[us]")
+        return times
+
+    def days_apart(self) -> Floats:
+        """The days from each bar to the next."""
+        days: Floats = np.diff(self.times) / np.timedelta64(1, "D")
+        return days
+
+    def note(self, kind: str, text: str) -> None:
+        self.notes.append(Note(kind, f"{self.ticker}: {text}"))
+
+    def object(self, kind: str, message: str) -> None:
+        self.objections.append(Note(kind, message))
+
+    def is_real(self, row: int) -> bool:
+        return self.decided.is_real(self.index[row].date())
+
+    def doubt(self, row: int, size: float, reason: str, message: str) -> None:
+        """Doubt the move into ``row``, unless the user has said that it happened."""
+        if 0 < row < len(self) and not self.is_real(row):
+            self.doubts.setdefault(self.index[row], Suspicion(float(size), reason, message))
+
+
+def stamp(time: pd.Timestamp) -> str:
+    return str(time.date() if time == time.normalize() else time)
+
+
+def some(times: pd.DatetimeIndex, noun: str) -> str:
+    """A count with its first date, for a note."""
+    first = stamp(times[0])
+    return f"1 {noun} ({first})" if len(times) == 1 else f"{len(times):,} {noun}s (the first on {first})"
+
+
+def moves(prices: Floats) -> Floats:
+    """The log change into each bar; zero for the first."""
+    logs = np.log(prices)
+    logs[1:] -= logs[:-1].copy()
+    logs[:1] = 0
+    return logs
+
+
+def usual_moves(move: Floats, rows: Ints) -> Floats:
+    """The standard deviation of a move at each of ``rows``, from the 60 before it or, early on, the first 20."""
+    sizes = np.r_[0, np.cumsum(np.minimum(abs(move), 0.25))]
+    first, stop = np.maximum(rows - 60, 1), np.maximum(rows, min(len(move), 21))
+    own = rows < stop
+    total = sizes[stop] - sizes[first] - own * (sizes[rows + 1] - sizes[rows])
+    usual: Floats = np.maximum(1.25 * total / np.maximum(stop - first - own, 1), 0.003)
+    return usual
+
+
+def evidence(seen: Floats, one: Floats | float, other: Floats | float, usual: Floats) -> float:
+    """The log odds that the moves ``seen`` were ``one`` plus noise, not ``other``. Fat tails tame a wild day."""
+    misses = [np.log1p(((seen - expected) / usual) ** 2 / 6) for expected in (one, other)]
+    return float(3.5 * np.sum(misses[1] - misses[0]))
+
+
+def on_grid(prices: Floats, tick: float) -> Bools:
+    """Which prices are whole ticks, to the precision of a 32-bit float."""
+    ticks = prices / tick
+    whole: Bools = abs(ticks - np.round(ticks)) <= 1e-4 + 2e-7 * np.round(ticks)
+    return whole
+
+
+def on_ticks(prices: Floats) -> bool:
+    """Whether prices are in whole cents or the old fractions, as traded prices are and adjusted ones are not."""
+    return bool(np.mean(on_grid(prices, 0.01) | on_grid(prices, 1 / 64)) >= 0.8)
