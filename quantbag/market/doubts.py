@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 
-class Doubt(NamedTuple):
+class DoubtfulMove(NamedTuple):
     time: pd.Timestamp
     ticker: str
     move: float
@@ -15,8 +15,8 @@ class Doubt(NamedTuple):
     reason: str
 
 
-def doubts_table(doubts: Iterable[Doubt] = ()) -> pd.DataFrame:
-    table = pd.DataFrame(sorted(doubts), columns=list(Doubt._fields))
+def doubts_table(doubts: Iterable[DoubtfulMove] = ()) -> pd.DataFrame:
+    table = pd.DataFrame(sorted(doubts), columns=list(DoubtfulMove._fields))
     table = table.astype({"ticker": "str", "move": float, "reason": "str"})
     return table.assign(time=pd.DatetimeIndex(table["time"]).as_unit("us"))
 

@@ -190,7 +190,8 @@ class _Load:
             checked = self.intake.check(ticker, bars)
         except DataError as error:
             raise DataError(faults[0] if faults else str(error)) from None
-        self.listings[ticker] = listing_for(ticker, parts[0].zone, checked.bars.index.tz_localize(None))
+        listing = listing_for(ticker, parts[0].zone, checked.bars.index.tz_localize(None))
+        self.listings[ticker] = replace(listing, tick_volume=parts[0].tick_volume)
         return True
 
     def _cut(self, part: RawBars, zone: str | None) -> list[str]:

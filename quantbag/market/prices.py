@@ -13,7 +13,9 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.columns import changed
-from quantbag.market.doubts import Doubt, doubts_table, doubts_within, moves_taken_out
+from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, moves_taken_out
+from quantbag.market.files.headers import one_form
+from quantbag.market.joining import joined
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
 When: TypeAlias = str | dt.date | pd.Timestamp
@@ -37,6 +39,8 @@ class Listing:
     """Hours from midnight UTC of a daily bar's date to its close, in standard time. It orders closes across zones."""
     round_the_clock: bool = False
     currency: str | None = None
+    tick_volume: bool = False
+    """Whether its volume counts changes of price, as MetaTrader's does, and not shares."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,17 +81,11 @@ class Prices:
         listings: Mapping[str, Listing] | None = None,
         notes: Iterable[str] = (),
         source: str = "",
-        doubts: Iterable[Doubt] = (),
+        doubts: Iterable[DoubtfulMove] = (),
         final_returns: Mapping[str, float] | None = None,
     ) -> Self:
         """Join each ticker's clean, adjusted bars, with columns named as the fields, on the union of their times."""
-        filled = {
-            ticker: frame.reindex(columns=FIELDS).assign(quoted_close=frame.get("quoted_close", frame["close"]))
-            for ticker, frame in bars.items()
-        }
-        wide = pd.concat(filled, axis=1, names=["ticker", None], sort=True).astype(float).rename_axis(index="time")
-        wide.index = wide.index.as_unit("us")
-        frames = {name: wide.xs(name, axis=1, level=1).copy() for name in FIELDS}
+        frames = joined(bars, FIELDS)
         hindsight: dict[str, Any] = {"doubts": doubts_table(doubts), "final_returns": dict(final_returns or {})}
         return cls(**frames, **hindsight, listings=dict(listings or {}), notes=tuple(notes), source=source)
 
@@ -120,7 +118,8 @@ class Prices:
 
     def find(self, name: str) -> str:
         """The ticker of this name, in whatever case it is typed."""
-        alike = [name] if name in self.close else [ticker for ticker in self.tickers if ticker.upper() == name.upper()]
+        wanted = one_form(name).upper()
+        alike = [name] if name in self.close else [each for each in self.tickers if one_form(each).upper() == wanted]
         if len(alike) != 1:
             raise DataError(f"No prices for {name} in {self!r}. Check the spelling, or load it too.")
         return alike[0]

@@ -84,7 +84,7 @@ def _pay(payouts: Payouts, included: bool | None, may_be_included: bool) -> tupl
         bars.note("Closes that already include their dividends were not given them again", text)
         payouts.doubt_gains_in_closes()
         return 1.0, "none: the closes already include the dividends"
-    growth = 1 + payouts.cash / bars["close"]
+    growth: Floats = np.asarray(1 + payouts.cash / bars["close"], float)
     for row in np.flatnonzero(payouts.cash).tolist() if unsure else ():
         if bars.index[row].date() not in bars.decided.real:  # calling every move real does not answer this
             reason = "The closes may already include this dividend."

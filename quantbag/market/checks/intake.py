@@ -15,7 +15,7 @@ from quantbag.errors import DataError
 from quantbag.market.checks.bars import Bars, Note
 from quantbag.market.checks.decisions import Decisions
 from quantbag.market.checks.quality import Checked, examine
-from quantbag.market.doubts import Doubt
+from quantbag.market.doubts import DoubtfulMove
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import Listing, Prices
 from quantbag.market.sessions import on_shared_dates
@@ -65,9 +65,9 @@ class Intake:
         of_tickers = (problem for checked in self.checked.values() for problem in checked.problems())
         return list(dict.fromkeys([*(note.text for _, note in self.objections), *self.unusable.values(), *of_tickers]))
 
-    def doubts(self) -> list[Doubt]:
+    def doubts(self) -> list[DoubtfulMove]:
         return [
-            Doubt(time, ticker, float(np.expm1(doubt.size)), doubt.reason)
+            DoubtfulMove(time, ticker, float(np.expm1(doubt.size)), doubt.reason)
             for ticker, checked in self.checked.items()
             for time, doubt in sorted(checked.doubts.items())
         ]
@@ -148,7 +148,7 @@ def _gone_past(objection: Note) -> Note:
     return Note(objection.kind, f"{objection.kind}. {objection.text}")
 
 
-def _doubts_note(doubts: list[Doubt]) -> list[str]:
+def _doubts_note(doubts: list[DoubtfulMove]) -> list[str]:
     if not doubts:
         return []
     tickers = list(dict.fromkeys(doubt.ticker for doubt in doubts))

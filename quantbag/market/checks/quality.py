@@ -14,7 +14,7 @@ from quantbag.market.checks.jumps import Jumps
 from quantbag.market.checks.ranges import check_ranges, note_copied_opens
 from quantbag.market.checks.sources import compound_returns, final_return
 from quantbag.market.checks.units import mend_units
-from quantbag.market.doubts import Doubt, doubts_table, moves_taken_out
+from quantbag.market.doubts import DoubtfulMove, doubts_table, moves_taken_out
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import FIELDS
 from quantbag.market.sessions import interval_of, is_intraday
@@ -109,6 +109,6 @@ def _without_false_moves(bars: Bars, frame: pd.DataFrame) -> pd.DataFrame:
         return frame
     times = pd.DatetimeIndex(sorted(false))
     bars.note("Moves declared false were taken out", f"took out {some(times, 'move')} declared false.")
-    doubts = doubts_table(Doubt(time, bars.ticker, np.expm1(size), "") for time, size in false.items())
+    doubts = doubts_table(DoubtfulMove(time, bars.ticker, np.expm1(size), "") for time, size in false.items())
     mended = moves_taken_out(doubts, {name: frame[name].to_frame(bars.ticker) for name in FIELDS})
     return frame.assign(**{name: values[bars.ticker] for name, values in mended.items()})

@@ -1,5 +1,7 @@
 """Which of a ticker's rows are bars: those with a close, one for each time, and none made up by the vendor."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -204,7 +206,12 @@ def finish_last_period(bars: Bars, interval: str) -> None:
     period = periods(bars.index, interval)
     if period[-1] != period[-2] or not period[:-1].is_unique:
         return
-    merge = {"open": lambda first, _: first, "high": np.fmax, "low": np.fmin, "volume": np.add}
+    merge: dict[str, Callable[..., float]] = {
+        "open": lambda first, _: first,
+        "high": np.fmax,
+        "low": np.fmin,
+        "volume": np.add,
+    }
     merge |= {name: combine for name, (_, combine) in EVENTS.items()}
     merge |= dict.fromkeys(("total_return", "previous_close"), lambda *_: np.nan)
     time = bars.index[-2 if starts_its_period(bars.index[:-1], interval) else -1]

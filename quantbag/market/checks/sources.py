@@ -96,7 +96,7 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
             readings = [(np.log1p(values / scale), unit / scale / (1 + values / scale)) for scale in (1, 100)]
             readings += [(values / scale, unit / scale) for scale in (1, 100)]  # log returns
             readings.append((moves(values), 2 * unit / values))  # an index of total return
-    scored = []
+    scored: list[tuple[float, int, Floats, Floats]] = []
     for stated, rounding in readings:
         steps = np.where(np.isfinite(stated), stated - move, np.nan)
         steps[0] = np.nan
@@ -146,7 +146,7 @@ def _factor_steps(bars: Bars, name: str, move: Floats) -> Floats:
     logs = np.log(bars[name][np.maximum.accumulate(np.where(given, np.arange(len(bars)), np.argmax(given)))])
     marks = np.where(given, logs, 0)
     if np.mean(marks == 0) > 0.5 and not (marks[1:] * marks[:-1]).any() and marks[1:-1].any():
-        steps = np.r_[0, marks[1:]]
+        steps: Floats = np.r_[0, marks[1:]]
     else:
         steps = np.diff(logs, prepend=logs[0])
     rows = np.flatnonzero(abs(steps) > 1e-9)

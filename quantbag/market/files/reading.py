@@ -35,6 +35,7 @@ class RawBars:
     named: bool
     """Whether the source's content gives the ticker, and not merely its file name."""
     zone: str | None
+    tick_volume: bool
     describe_fault: Callable[[int], str] | None
 
 
@@ -87,6 +88,7 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
             text = f"{options.ticker or name}: the only column, {owner!r}, was taken to hold {held}."
             reading.notes.append(Note(f"A file's only column was taken to hold {held}", text))
         yfinance = "dividend" in fields and layout.header[fields["dividend"]].lower() == "dividends"
+        ticks = "volume" in fields and "tick" in layout.header[fields["volume"]].lower()
         if vouched := is_vouched(layout, fields):
             columns.pop("dividend", None)  # the returns include them
         for ticker, rows in _rows_by_ticker(
@@ -101,7 +103,7 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
                 reading.unusable[label] = str(error)
                 continue
             bars = Bars(label, index, {field: column[rows] for field, column in columns.items()}, yfinance, vouched)
-            reading.tickers.append(RawBars(bars, table.place, bool(ticker), zone, describe))
+            reading.tickers.append(RawBars(bars, table.place, bool(ticker), zone, ticks, describe))
     if not reading.tickers and not reading.unusable:
         raise _no_rows(table)
     if empty := [owner for owner in layout.fields if owner not in owners]:

@@ -37,7 +37,7 @@ def read_values(table: Table, layout: Layout, options: ReadOptions) -> Values:
     quick = {} if semicolons or options.decimal == "," else {n: plain_numbers(column) for n, column in cells.items()}
     needed = [n for n in used if options.returns or used[n] not in SOURCES]
     if options.decimal or all(quick.get(n) is not None for n in needed):
-        mark = options.decimal or "."
+        mark: str = options.decimal or "."
     else:
         mark = decimal_mark((cells[n] for n in needed), table.place, semicolons=semicolons)
     numbers, unreadable = {}, {}
