@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from quantbag.api import Study
     from quantbag.evidence import Verdict
     from quantbag.forecast import Blend, CombinatorialSplit, Forecasts, Formula, Label, PurgedSplit, TripleBarrier
-    from quantbag.market import Prices, download, load_prices, sample_prices
+    from quantbag.market import Prices, Table, Universe, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Exits, Positions, Signals, performance, simulate
     from quantbag.study import Result, load_result
 
@@ -20,7 +20,7 @@ _HOMES = {
     "api": ("Study",),
     "evidence": ("Verdict",),
     "forecast": ("Blend", "CombinatorialSplit", "Forecasts", "Formula", "Label", "PurgedSplit", "TripleBarrier"),
-    "market": ("Prices", "download", "load_prices", "sample_prices"),
+    "market": ("Prices", "Table", "Universe", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Exits", "Positions", "Signals", "performance", "simulate"),
     "study": ("Result", "load_result"),
 }
@@ -39,7 +39,9 @@ __all__ = [
     "Result",
     "Signals",
     "Study",
+    "Table",
     "TripleBarrier",
+    "Universe",
     "Verdict",
     "download",
     "load_prices",

@@ -53,13 +53,15 @@ def build_dataset(features: Sequence[Feature], labels: Labels, market: MarketDat
     """The rows past each ticker's warm-up. A missing or infinite feature is NaN."""
     usable = market.eligibility.forecastable(warm_up(features)) & ~np.isnan(labels.unit)
     columns: dict[str, NDArray[np.float32]] = {}
-    for name, frame in chain(feature_frames(features, market.traded, market.loaded), labels.features.items()):
+    for name, frame in chain(
+        feature_frames(features, market.traded, market.loaded, market.outside), labels.features.items()
+    ):
         values = np.asarray(frame)[usable]
         values = np.where(np.abs(values) < np.finfo(np.float32).max, values, np.nan).astype(np.float32)
         if len(values) and np.isnan(values).all():
             raise StudyError(
                 f"The feature {name!r} has no value on any bar of {market.traded!r}. Check that the prices have the "
-                "columns that it reads, such as volume, or remove it."
+                "columns that it reads, such as volume, or the dates and max_age of its table; or remove it."
             )
         while name in columns:
             name += "'"

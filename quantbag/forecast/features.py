@@ -9,7 +9,10 @@ from pydantic import BeforeValidator, field_validator, model_validator
 
 from quantbag import timing
 from quantbag.forecast.indicators import INDICATORS, calendar
-from quantbag.market import Prices
+from quantbag.market import Prices, Table
+from quantbag.market.outside.groups import Statistic, across_tickers
+from quantbag.market.outside.known import Outside
+from quantbag.market.outside.source import SOURCE_KEYS
 from quantbag.market.own_function import checked_frames, for_all
 from quantbag.settings import Bars, Importable, Settings, as_list, plain, unknown
 
@@ -17,7 +20,7 @@ KINDS = (*INDICATORS, "calendar")
 
 
 class Feature(Settings):
-    """A built-in feature over several windows, or a user's function. A bare name, path or function is short for it."""
+    """A built-in feature over several windows, a user's function or a table. Any of them alone is short for it."""
 
     kind: str | None = None
     """The name of a built-in feature."""
@@ -28,13 +31,26 @@ class Feature(Settings):
     ticker: str | None = None
     """Compute it on this other series, such as an index, and give it to every ticker."""
     rank: bool = False
-    """Replace each value by its rank among the tickers on that date, from 0 to 1."""
+    """Replace each value by its rank among that date's members, from 0 to 1."""
+    group: Statistic | None = None
+    """Replace each value by this figure of the members of the ticker's group."""
+    table: Annotated[Table | None, BeforeValidator(Table.of)] = None
+    """Each of its columns is a feature."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_shorthand(cls, given: Any) -> Any:
         if isinstance(given, str):
             return {"function" if ":" in given else "kind": given}
+        if isinstance(given, pd.DataFrame | pd.Series):
+            raise ValueError("a frame must say when its rows were known: qb.Table(frame, known_at=...) or lag=...")
+        if isinstance(given, Mapping):
+            keys = {plain(key): value for key, value in given.items()}
+            if all(isinstance(keys.get(key), Mapping | Table | None) for key in SOURCE_KEYS):
+                return keys | {"rank": False, "group": "rank"} if keys.get("rank") == "group" else given
+            given = Table.of(given)
+        if isinstance(given, Table):
+            return {"table": given, "rank": given.rank, "group": given.group}
         return {"function": given} if callable(given) else given
 
     @field_validator("kind")
@@ -46,11 +62,13 @@ class Feature(Settings):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if (self.kind is None) == (self.function is None):
-            raise ValueError("give either kind or function.")
+        if [self.kind, self.function, self.table].count(None) != 2:
+            raise ValueError("give either kind or function, or a table.")
+        if self.rank and self.group:
+            raise ValueError('rank compares all members. For the rank within a group, give only group = "rank".')
         if self.kind not in INDICATORS and (self.windows or self.ticker):
             raise ValueError("windows and ticker do not apply to the calendar or to your own function. Remove them.")
-        if self.rank and (self.ticker or self.kind == "calendar"):
+        if (self.rank or self.group) and (self.ticker or self.kind == "calendar"):
             raise ValueError("a feature that is the same for every ticker has no rank. Remove rank.")
         return self
 
@@ -64,20 +82,28 @@ def warm_up(features: Sequence[Feature]) -> int:
     return max((length for feature in features if not feature.ticker for length in feature.lengths), default=0)
 
 
-def feature_frames(features: Sequence[Feature], traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
+def feature_frames(
+    features: Sequence[Feature], traded: Prices, loaded: Prices, outside: Outside | None = None
+) -> Iterator[tuple[str, pd.DataFrame]]:
     """Every column of ``features`` for the ``traded`` tickers; ``loaded`` also has the series that are only read."""
-    bars = {ticker: traded.bars(ticker) for ticker in traded.tickers}
+    bars = {ticker: traded.bars(ticker) for ticker in traded.tickers} if any(each.kind for each in features) else {}
     for feature in features:
-        for name, frame in _columns(feature, traded, loaded, bars):
+        table = feature.table and outside and outside.features(feature.table, loaded)
+        for name, frame in table or _columns(feature, traded, loaded, bars):
             frame = frame.reindex_like(traded.close).where(traded.close.notna())
-            yield (f"rank_{name}", _ranks(frame, traded)) if feature.rank else (name, frame)
+            if feature.group:
+                yield f"group_{feature.group}_{name}", across_tickers(frame, traded, feature.group, by_group=True)
+            elif feature.rank:
+                yield f"rank_{name}", across_tickers(frame, traded, "rank", by_group=False)
+            else:
+                yield name, frame
 
 
 def _columns(
     feature: Feature, traded: Prices, loaded: Prices, bars: Mapping[str, pd.DataFrame]
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     if feature.function:
-        yield from checked_frames("feature", feature.function, loaded).items()
+        yield from checked_frames("feature", feature.function, loaded, hold=True).items()
     elif feature.kind in INDICATORS:
         indicator = INDICATORS[feature.kind].compute
 
@@ -104,11 +130,3 @@ def _as_last_seen(series: pd.Series, ticker: str, index: pd.DatetimeIndex, loade
         seen = series.reindex(asked, method="ffill", tolerance=timing.WRITE_OFF + pd.Timedelta(days=1))
         frame.loc[:, together] = seen.to_numpy()[:, None].repeat(together.sum(), axis=1)
     return frame
-
-
-def _ranks(frame: pd.DataFrame, traded: Prices) -> pd.DataFrame:
-    ranks = frame.copy()
-    for together, hidden in traded.closing_groups():
-        seen = timing.delayed(frame, hidden)
-        ranks.loc[:, together] = (seen.rank(axis=1) - 0.5).div(seen.count(axis=1), axis=0).loc[:, together]
-    return ranks

@@ -1,9 +1,10 @@
 """``MarketData``: everything that a study knows of the market."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from quantbag.market.eligibility import Eligibility
+from quantbag.market.outside.known import Outside
 from quantbag.market.prices import Prices
 
 
@@ -15,6 +16,8 @@ class MarketData:
     """The tickers that get forecasts. Their bars are the study's calendar."""
     benchmark: str | None = None
     """The loaded ticker to show as buy-and-hold; by default, equal stakes in the traded ones."""
+    outside: Outside = field(default_factory=Outside)
+    """Where the prices' tables, members and groups came from."""
 
     @cached_property
     def eligibility(self) -> Eligibility:

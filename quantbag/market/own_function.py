@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from quantbag import timing
@@ -13,8 +14,11 @@ from quantbag.market.prices import Prices
 from quantbag.settings import import_path
 
 
-def checked_frames(role: str, function: Callable[..., Any], loaded: Prices) -> Frames:
-    """The function's values by name, each time x ticker. ``role`` is what messages call it."""
+def checked_frames(role: str, function: Callable[..., Any], loaded: Prices, *, hold: bool = False) -> Frames:
+    """The function's values by name, each time x ticker. ``role`` is what messages call it.
+
+    A row dated between bars waits for the next. With ``hold`` it then stands until the function's next row.
+    """
     name = import_path(function).rpartition(":")[2].rpartition(".")[2]
 
     def compute(prices: Prices) -> Frames:
@@ -22,7 +26,7 @@ def checked_frames(role: str, function: Callable[..., Any], loaded: Prices) -> F
         parts: dict[str, list[pd.DataFrame]] = {}
         for together, hidden in prices.closing_groups():
             seen = prices.map(partial(timing.delayed, unseen=hidden))
-            for column, frame in called(role, function, name, seen).items():
+            for column, frame in called(role, function, name, seen, hold=hold).items():
                 parts.setdefault(column, []).append(frame.loc[:, together])
         return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}
 
@@ -34,7 +38,7 @@ def for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
     return pd.DataFrame(dict.fromkeys(tickers, series))
 
 
-def called(role: str, function: Callable[..., Any], name: str, prices: Prices) -> Frames:
+def called(role: str, function: Callable[..., Any], name: str, prices: Prices, *, hold: bool = False) -> Frames:
     """One call, with no check for looking ahead."""
     try:
         given = function(prices)
@@ -45,12 +49,12 @@ def called(role: str, function: Callable[..., Any], name: str, prices: Prices) -
                 raise TypeError(f"it gave a {type(values).__name__} that is not indexed by time")
             if not frame.columns.isin(prices.tickers).all():
                 raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
-            frames[str(column)] = frame.reindex(index=prices.index, columns=prices.tickers).astype(float)
-            if frame.index.max() > prices.index[-1]:
+            frames[str(column)] = _on_bars(frame.reindex(columns=prices.tickers).astype(float), prices.index, hold)
+            if (frame.index > prices.index[-1]).sum() > 1:  # Resampling dates its one unfinished period by the end.
                 raise LookAheadError(
                     f"The {role} {name!r} has values after {prices.stamp(prices.index[-1])}, where the prices given "
                     "to it end, so it reads other data and may see ahead. Compute it from its argument alone, and "
-                    "load any other series as a ticker."
+                    "give the study any other data as tables=[qb.Table(...)], which it finds in prices.tables."
                 )
     except LookAheadError:
         raise
@@ -60,3 +64,12 @@ def called(role: str, function: Callable[..., Any], name: str, prices: Prices) -
             "returns a time x ticker DataFrame, or a Series that all tickers share."
         ) from error
     return frames
+
+
+def _on_bars(frame: pd.DataFrame, index: pd.DatetimeIndex, hold: bool) -> pd.DataFrame:
+    if frame.index.equals(index):
+        return frame.set_axis(index)
+    frame = frame.sort_index()
+    newest = frame.index.get_indexer(index, method="ffill")
+    fresh = hold or np.diff(newest, prepend=-1) > 0
+    return frame.reset_index(drop=True).reindex(np.where(fresh, newest, -1)).set_axis(index)

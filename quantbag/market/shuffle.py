@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from quantbag.market.columns import changed
 from quantbag.market.prices import Prices
 
 
@@ -29,4 +30,23 @@ def shuffle_bars(prices: Prices, rng: np.random.Generator, boundary: pd.Timestam
     shape = {"open": prices.open.mask(prices.unusable_opens()), "high": prices.high, "low": prices.low}
     bars = {name: close * moved(frame / prices.close) for name, frame in shape.items()}
     quoted = close * prices.quoted_close / prices.close
-    return replace(prices, **bars, close=close, quoted_close=quoted, volume=moved(prices.volume))
+    return replace(
+        _with_tables_dealt(prices, rng), **bars, close=close, quoted_close=quoted, volume=moved(prices.volume)
+    )
+
+
+def _with_tables_dealt(prices: Prices, rng: np.random.Generator) -> Prices:
+    """Each ticker gets the tables of another that is listed over the same years.
+
+    Tables stay on their dates while the bars move, which breaks any link in time. A ticker keeps its mean return,
+    though, and a value that seldom changes would still forecast that.
+    """
+    if not prices.tables:
+        return prices
+    has_bar, years = prices.close.notna().to_numpy(), prices.index.year.to_numpy()
+    alike = years[has_bar.argmax(axis=0)] * 10_000 + years[::-1][has_bar[::-1].argmax(axis=0)]
+    source = np.empty(len(alike), dtype=int)
+    source[np.argsort(alike, kind="stable")] = np.lexsort((rng.random(len(alike)), alike))
+    return replace(
+        prices, tables=changed(prices.tables, lambda frame: frame.iloc[:, source].set_axis(frame.columns, axis=1))
+    )

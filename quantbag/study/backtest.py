@@ -76,7 +76,7 @@ class Backtest:
         """Buy-and-hold of equal stakes, or of the named ticker, from the first forecast."""
         prices, first, ticker = self.market.traded, self.index[0], self.market.benchmark
         if ticker:
-            prices = self.market.loaded.select([ticker])
+            prices = replace(self.market.loaded, members=None).select([ticker])
             times = prices.index.union(self.market.traded.index)
             prices = prices.map(lambda frame: frame.reindex(times[times <= self.index[-1]]))
             if prices.close.loc[:first].isna().all(axis=None):

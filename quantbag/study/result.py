@@ -49,8 +49,9 @@ class Result(Diagnostics):
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
+        said = "\n".join([self.evidence.sentence, *(f"Survivorship: {sign}" for sign in self.survivorship)])
         table = self.summary.reindex(columns=HEADLINE).to_string(float_format="{:.4g}".format)
-        return f"{self.evidence.sentence}\n{table}\n{self.evidence.next_try}".rstrip()
+        return f"{said}\n{table}\n{self.evidence.next_try}".rstrip()
 
     def _repr_html_(self) -> str:
         from quantbag import report
@@ -106,6 +107,11 @@ class Result(Diagnostics):
         ['likely leak']
         """
         return self.evidence.challenges
+
+    @property
+    def survivorship(self) -> tuple[str, ...]:
+        """A sentence for each sign that the tickers were picked with hindsight. No test allows for that."""
+        return self.source.survivorship
 
     @property
     def fits(self) -> FitCount:
@@ -216,6 +222,7 @@ class Result(Diagnostics):
             "name": self.name,
             "verdict": self.verdict.value,
             "sentence": self.evidence.sentence,
+            "survivorship": list(self.survivorship),
             "best": self.evidence.best,
             "trials": self.evidence.trials,
             "look": self.evidence.look,
@@ -326,6 +333,17 @@ class Result(Diagnostics):
     def capacity(self) -> pd.DataFrame:
         """Each model's net return and Sharpe ratio at five sizes of account: ``cash`` from a tenth of its own up."""
         return self.table("capacity")
+
+    @property
+    def coverage(self) -> pd.DataFrame:
+        """For each ``column`` of each outside ``table``: the share of the members' bars with a value (``coverage``),
+        the ``n_tickers`` that ever have one, and the ``median_age_days`` and ``max_age_days`` since it became known."""
+        return self.table("coverage")
+
+    @property
+    def unmatched(self) -> pd.DataFrame:
+        """Each ``ticker`` of a ``table``, the universe or the groups that has no prices, with its ``rows`` there."""
+        return self.table("unmatched")
 
     # What needs the prices, and so is not in a saved folder
 

@@ -73,8 +73,8 @@ class Run:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         spec, prices, backtest = self.spec, self.prices, self.backtest
-        notes, start = list(prices.notes), prices.stamp(backtest.index[0])
-        if idle := prices.close.columns[~backtest.decided.any()].tolist():
+        notes, start = [*prices.notes, *self.market.outside.notes], prices.stamp(backtest.index[0])
+        if idle := prices.close.columns[~backtest.decided.any() & self.market.eligibility.member.any(axis=0)].tolist():
             notes.append(f"Never traded, having too few bars for any forecast: {', '.join(idle)}.")
         if len(list(self.market.loaded.closing_groups())) > 1:
             notes.append(
@@ -101,6 +101,10 @@ class Run:
             for note in (*book.notes, *self._remarks(name)):
                 sayers.setdefault(note, []).append(name)
         return (*notes, *(f"{', '.join(names)}: {note}" for note, names in sayers.items()))
+
+    @cached_property
+    def survivorship(self) -> tuple[str, ...]:
+        return tuple(self.market.outside.survivorship(self.prices))
 
     def _remarks(self, model: str) -> list[str]:
         own, remarks = self.backtest.predictions.get(model), []

@@ -24,7 +24,7 @@ FORMAT = 1
 SUMMARY = "summary.json"
 DIRECTION_FIGURES = {name: f"direction_{name}" for name in forecasts.COLUMNS if name.startswith("hit_rate")}
 """The summary's names for them, since its ``hit_rate`` is the share of winning bars."""
-_WORDS = ("ticker", "model", "method", "feature", "parameter", "kind", "group", "factor")
+_WORDS = ("ticker", "model", "method", "feature", "parameter", "kind", "group", "table", "column", "factor")
 _UNITS = {"direction": "probability", "beats_median": "probability", "scaled_return": "volatilities"}
 
 
@@ -61,6 +61,10 @@ class Saved:
     @property
     def notes(self) -> tuple[str, ...]:
         return tuple(self.facts["notes"])
+
+    @property
+    def survivorship(self) -> tuple[str, ...]:
+        return tuple(self.facts.get("survivorship", ()))
 
     @property
     def fits(self) -> FitCount:

@@ -10,15 +10,24 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    field_validator,
+    model_validator,
+)
 
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.forecast import MAX_MEMBERS, Feature, Forecasts, Label, Model, Target, TripleBarrier, Weight
 from quantbag.forecast.targets import RELATIVE_TARGETS, SIDE, Side, as_target
-from quantbag.market import ReadOptions
+from quantbag.market import Groups, ReadOptions, Table, Universe
+from quantbag.market.outside.source import names_function
 from quantbag.portfolio import Costs, Positions
-from quantbag.settings import Bars, Settings, as_list, plain, study_folder
+from quantbag.settings import Bars, Importable, Settings, as_list, import_path, plain, resolve, study_folder
 
 BENCHMARK = "buy_and_hold"
 VOLATILITY_TARGET = 0.1
@@ -50,6 +59,21 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for name in names))
 
 
+def _price_sources(given: Any) -> list[Any]:
+    sources = [resolve(each) if isinstance(each, str) and names_function(each) else each for each in as_list(given)]
+    if len(sources) > 1 and any(map(callable, sources)):
+        raise ValueError("give files, or one function that returns all the bars.")
+    return sources
+
+
+def _written(source: Any) -> str:
+    return import_path(source) if callable(source) else str(source)
+
+
+def _tables(given: Any) -> list[Any]:
+    return [given] if isinstance(given, pd.DataFrame | pd.Series) else as_list(given)
+
+
 Date = Annotated[str, BeforeValidator(_date)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 Lags = Annotated[int, Field(ge=0, le=1000)]
@@ -60,8 +84,16 @@ class Spec(Settings):
     name: Annotated[str, Field(min_length=1)] = "study"
     """The report's title and folder. A study file's default is its own name."""
 
-    prices: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = ()
-    """Price files or folders. In a study file they are relative to it."""
+    prices: Annotated[
+        tuple[
+            Annotated[
+                Path | Importable, Field(union_mode="left_to_right"), PlainSerializer(_written, when_used="json")
+            ],
+            ...,
+        ],
+        BeforeValidator(_price_sources),
+    ] = ()
+    """Price files or folders, relative to a study file; or your own function that returns the bars."""
     tickers: Names = ()
     """What to trade. Without `prices` they come from Yahoo; with it, the default is every ticker in the files."""
     exclude: Names = ()
@@ -76,12 +108,18 @@ class Spec(Settings):
     """The bar length asked of Yahoo."""
     read: ReadOptions = ReadOptions()
     """Options for reading price files."""
+    tables: Annotated[tuple[Annotated[Table, BeforeValidator(Table.of)], ...], BeforeValidator(_tables)] = ()
+    """Outside data that your own functions find in ``prices.tables``, and that are not features."""
+    universe: Annotated[Universe | None, BeforeValidator(Universe.of)] = None
+    """The tickers that count on each date: spells, a mask or a screen."""
+    groups: Annotated[Groups | None, BeforeValidator(Groups.of)] = None
+    """Each ticker's sector or other group."""
 
     lags: Lags = 5
     """How many lagged returns are features."""
     volume_lags: Lags = 0
     """How many lagged changes of volume are features."""
-    features: Annotated[tuple[Feature, ...], BeforeValidator(as_list)] = ()
+    features: Annotated[tuple[Feature, ...], BeforeValidator(_tables)] = ()
     """Further features, built in or your own."""
     target: Annotated[Target | Label | TripleBarrier, BeforeValidator(as_target)] = "return"
     """What the models predict."""
@@ -101,7 +139,7 @@ class Spec(Settings):
     n_estimators: Members | Literal["auto"] | Annotated[list[Members], Field(min_length=1)] = 300
     """Members of each ensemble that forecasts. A list or `auto` is tuned."""
     pooled: bool = False
-    """One model across all tickers, in place of one each."""
+    """One model across all tickers, in place of one each. With a universe that is the default."""
     seed: NonNegativeInt = 0
     """With the model and the refit date, it seeds each fit."""
 
@@ -135,6 +173,13 @@ class Spec(Settings):
     """The address of a Dask scheduler whose workers do the fits."""
     cache_mb: NonNegativeInt = 1000
     """The size bound of the workspace's fit cache; 0 leaves it unused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pooled_in_a_universe(cls, given: Any) -> Any:
+        """A ticker that has just joined has no rows of its own to learn from."""
+        keys = {plain(key): value for key, value in given.items()} if isinstance(given, Mapping) else {}
+        return {**given, "pooled": True} if keys.get("universe") is not None and "pooled" not in keys else given
 
     @field_validator("models", mode="before")
     @classmethod
@@ -230,6 +275,11 @@ class Spec(Settings):
         features = (*self.features, *(feature for model in models for feature in model.features))
         return list(dict.fromkeys(feature.ticker for feature in features if feature.ticker))
 
+    @property
+    def all_tables(self) -> list[Table]:
+        features = (*self.features, *(feature for model in self.models for feature in model.features))
+        return [*self.tables, *(feature.table for feature in features if feature.table)]
+
     def members_of(self, combination: Model) -> list[Model]:
         """Those that it names, or else every fitted model."""
         others = {model.name: model for model in self.models if not (model.combines or model.blends)}
@@ -249,7 +299,11 @@ class Spec(Settings):
             text = file.read_text(encoding="utf-8-sig")
             table = tomllib.loads(text)
             spec = cls(**table if any(plain(key) == "name" for key in table) else table | {"name": file.stem})
-            return spec.replace(prices=[study_folder.get() / source.expanduser() for source in spec.prices])
+            if any(map(callable, spec.prices)):
+                return spec
+            return spec.replace(
+                prices=[study_folder.get() / source.expanduser() for source in spec.prices if isinstance(source, Path)]
+            )
         except OSError as error:
             raise StudyError(f"Cannot read the study file {file}: {error.strerror}. Check the path.") from None
         except UnicodeDecodeError as error:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.forecast.training import CURVE_COLUMNS, NODE_COLUMNS
+from quantbag.market.outside.known import COVERAGE_COLUMNS, UNMATCHED_COLUMNS
 from quantbag.portfolio import execution, trips
 from quantbag.study import cross_section, factors, volatility
 from quantbag.study.run import Run
@@ -122,6 +123,12 @@ TABLES = {
     "capacity": TableKind("details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity),
     "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")),
     "round_trips": TableKind("details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips),
+    "coverage": TableKind(
+        "details/coverage.csv", COVERAGE_COLUMNS, lambda run: iter([run.market.outside.coverage(run.prices)])
+    ),
+    "unmatched": TableKind(
+        "details/unmatched.csv", UNMATCHED_COLUMNS, lambda run: iter([run.market.outside.unmatched()])
+    ),
     "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
     "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),
     "ic_by_group": TableKind("details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)),

@@ -1,0 +1,1 @@
+"""Data from outside the prices, as they were known at each close: tables, universes and groups."""
