@@ -43,12 +43,13 @@ class Relative(Bagging):
 
     estimator: Any = None
     max_samples: float | None = None
-    bootstrap, oob_score, label_span, n_jobs, voting = True, False, 1, None, "soft"
+    voting: Any = "soft"
+    bootstrap, oob_score, label_span, n_jobs = True, False, 1, None
     resampling, block_length = "iid", None
     _takes_missing = True
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _accepted(self) -> dict[str, Any]:
         return {"ensure_all_finite": "allow-nan" if get_tags(self).input_tags.allow_nan else True}

@@ -91,12 +91,8 @@ class MarsRegressor(ScaledLearner):
                     scale, offsets = root * _design(X, [parent])[:, 0], X[:, feature] - knots[feature][:, None]
                     gains = _pair_gains(scale * np.maximum(offsets, 0), scale * np.maximum(-offsets, 0), basis, left)
                     if gains.max() > best[0] * (1 + 1e-9):
-                        best = (
-                            gains.max(),
-                            parent,
-                            feature,
-                            knots[feature][np.argmax(gains >= gains.max() * (1 - 1e-9))],
-                        )
+                        knot = knots[feature][np.argmax(gains >= gains.max() * (1 - 1e-9))]
+                        best = float(gains.max()), parent, feature, knot
             n_before = len(terms)
             for side in (1, -1) if best[2] >= 0 else ():
                 term = (*best[1], Hinge(best[2], float(best[3]), side))
@@ -109,7 +105,7 @@ class MarsRegressor(ScaledLearner):
 
     def _pruned(self, design: Floats, y: Floats, n_rows: float) -> tuple[list[int], Floats]:
         """The terms to keep, and their coefficients. The constant always stays."""
-        triangle = np.linalg.qr(np.column_stack([design, y]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.column_stack([design, y]), mode="r"))
         kept, fits = list(range(design.shape[1])), []
         while kept:
             inverse = np.linalg.pinv(triangle[:, kept])
