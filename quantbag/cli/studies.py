@@ -52,11 +52,12 @@ def stress(
     seeds: Annotated[int, Option(metavar="N", min=0, help="Reruns with another seed.")] = 4,
     shifts: Annotated[int, Option(metavar="N", min=0, help="Reruns with later refit dates.")] = 3,
     shuffles: Annotated[int, Option(metavar="N", min=0, help="Reruns on shuffled bars. p is at least 1/(N+1).")] = 39,
+    paths: Annotated[bool, Option(help="Trade five paths of combinatorial purged cross-validation.")] = True,
 ) -> None:
     """Rerun a study with other seeds, refit dates, a delay, higher costs and shuffled prices."""
     with terminal.progress_bar("Stressing") as progress:
         result = options.study().stress(
-            seeds=seeds, shifts=shifts, shuffles=shuffles, workspace=options.root, progress=progress
+            seeds=seeds, shifts=shifts, shuffles=shuffles, paths=paths, workspace=options.root, progress=progress
         )
     _deliver(result, options)
 

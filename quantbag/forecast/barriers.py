@@ -31,7 +31,9 @@ class Trades:
     held: Ints
     """The ticker's own bars until it ends, from 1 to the horizon."""
     touch: Ints
-    """What ends it: ``LOSS``, ``PROFIT``, or ``TIME``, which leaves the time to a barrier censored."""
+    """What ends it: ``LOSS``, ``PROFIT`` or ``TIME``."""
+    wait: Ints
+    """The bars until a barrier is touched, from 1; the horizon plus 1 where none is."""
 
     @cached_property
     def stakes(self) -> tuple[Floats, Floats]:
@@ -56,28 +58,29 @@ def barrier_trades(prices: Prices, target: TripleBarrier, side: Floats, horizon:
     unit, price = volatility.trailing(prices, target.volatility_window), prices.fill_prices(fill)
     open_ = np.where(prices.unusable_opens(), np.nan, prices.open)
     high, low, close = (frame.to_numpy() for frame in (prices.high, prices.low, prices.close))
+    spread = (high > low) & (low > 0)
+    ranged = spread | (np.logical_or.accumulate(spread) & (high == low))  # A fund's bars never have a range.
+    high, low = np.where(ranged, np.maximum(high, close), np.nan), np.where(ranged, np.minimum(low, close), np.nan)
     gain, end = np.full(price.shape, np.nan), np.full(price.shape, timing.NEVER)
-    held, touch = np.zeros(price.shape, np.int32), np.zeros(price.shape, np.int8)
+    counts = np.zeros((3, *price.shape), np.int32)
     levels = (target.profit or np.inf, target.loss or np.inf)
     for column in range(price.shape[1]):
         rows = np.flatnonzero(~np.isnan(close[:, column]))
         for spell in np.split(rows, np.flatnonzero(np.diff(timing.spells(prices.index[rows]))) + 1):
             own = np.array([each[spell, column] for each in (price, open_, high, low, close, unit, side)], float)
-            gains, exits, bars, touches = _walk(own, *levels, horizon, timing.fill_lag(fill), fill == "next_open")
-            gain[spell, column], held[spell, column], touch[spell, column] = gains, bars, touches
+            gains, exits, found = _walk(own, *levels, horizon, timing.fill_lag(fill), fill == "next_open")
+            gain[spell, column], counts[:, spell, column] = gains, found
             end[spell[exits >= 0], column] = spell[exits[exits >= 0]]
-    return Trades(target, side, unit, gain, end, held, touch)
+    return Trades(target, side, unit, gain, end, *counts)
 
 
 @njit(cache=True, nogil=True)
-def _walk(
-    bars: Floats, profit: float, loss: float, horizon: int, lag: int, at_open: bool
-) -> tuple[Floats, Ints, Ints, Ints]:
-    """For each of one ticker's bars: its trade's gain, last bar (-1 if it has not ended), length and ending."""
+def _walk(bars: Floats, profit: float, loss: float, horizon: int, lag: int, at_open: bool) -> tuple[Floats, Ints, Ints]:
+    """For each of one ticker's bars: its trade's gain, last bar (-1 if it has not ended), and held, touch and wait."""
     price, open_, high, low, close, unit, sides = bars[0], bars[1], bars[2], bars[3], bars[4], bars[5], bars[6]
     n = len(price)
     gains, exits = np.full(n, np.nan), np.full(n, -1, np.int64)
-    lengths, touches = np.zeros(n, np.int64), np.zeros(n, np.int64)
+    counts = np.zeros((3, n), np.int64)
     for decision in range(n - lag):
         side, entry = sides[decision], decision + lag
         if side == 0 or np.isnan(unit[decision]):
@@ -86,29 +89,40 @@ def _walk(
         take = side * price[entry] * (1 + side * profit * unit[decision])
         stop = side * price[entry] * (1 - side * loss * unit[decision])
         first = entry if at_open and not np.isnan(open_[entry]) else entry + 1
-        touch, out = TIME, np.nan
+        touch, out, wait = TIME, np.nan, horizon + 1
         for bar in range(first, min(entry + horizon + 1, n)):
             opened, length = side * open_[bar], bar + 1 - first
+            fills_at_open = at_open and not np.isnan(opened)
             ordered = touch != TIME or bar == entry + horizon
             best, worst = (high[bar], low[bar]) if side > 0 else (-low[bar], -high[bar])
-            if ordered and at_open and not np.isnan(opened):
-                out, length = opened, length - 1
-            elif touch != TIME:
-                out = side * price[bar]
-            elif np.isnan(best + worst):  # With no range, a level is tested at the close and the exit is an order.
-                touch = LOSS if side * close[bar] <= stop else PROFIT if side * close[bar] >= take else TIME
-                out = side * price[bar] if ordered or (touch != TIME and lag == 0) else np.nan
-            elif bar > entry and (opened <= stop or opened >= take):
-                out, touch = opened, LOSS if opened <= stop else PROFIT
-            elif worst <= stop or best > take:  # Where both are touched, the stop is taken to come first.
-                out, touch = (stop, LOSS) if worst <= stop else (take, PROFIT)
+            if np.isnan(best) and ordered:
+                out, length = side * price[bar], length - fills_at_open
+                touch = touch or _reached(out, out, stop, take)
+            elif np.isnan(best):  # With no range, a level is tested at the close and the exit is an ordinary order.
+                touch = _reached(side * close[bar], side * close[bar], stop, take)
+                out = side * close[bar] if touch != TIME and lag == 0 else np.nan
+            elif (gap := _reached(opened, opened, stop, take)) != TIME or (ordered and fills_at_open):
+                out, touch, length = opened, touch or gap, length - 1
+            elif (within := _reached(worst, best, stop, take)) == LOSS:
+                # An open that is not known may have gapped past the stop.
+                out, touch = min(stop, side * close[bar]) if np.isnan(opened) else stop, LOSS
+            elif within == PROFIT:
+                out, touch = max(take, worst), PROFIT
             elif ordered:
-                out = side * price[bar]
+                out = side * close[bar]
+            if touch != TIME:
+                wait = max(1, min(wait, length, horizon))
             if not np.isnan(out):
                 gains[decision], exits[decision] = out / price[entry] - side, bar
-                lengths[decision], touches[decision] = max(1, min(length, horizon)), touch
+                counts[:, decision] = max(1, min(length, horizon)), touch, wait
                 break
-    return gains, exits, lengths, touches
+    return gains, exits, counts
+
+
+@njit(cache=True, nogil=True)
+def _reached(worst: float, best: float, stop: float, take: float) -> int:
+    """A stop needs only a touch, and is taken to come first. A profit needs the price to trade through it."""
+    return LOSS if worst <= stop else PROFIT if best > take else TIME
 
 
 def open_trades(trades: Trades, taken: Bools, limit: Ints) -> Ints:

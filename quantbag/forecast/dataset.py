@@ -78,5 +78,5 @@ def build_dataset(features: Sequence[Feature], labels: Labels, market: MarketDat
         known=labels.known[usable],
         weight=None if labels.weight is None else labels.weight[usable],
         bar=market.eligibility.has_bar.cumsum(axis=0, dtype=np.int32)[usable],
-        held=(labels.trades.held[usable] if labels.trades else np.full(len(row), labels.horizon)).astype(np.int32),
+        held=(np.full(len(row), labels.horizon) if labels.held is None else labels.held[usable]).astype(np.int32),
     )

@@ -47,6 +47,8 @@ class Labels:
     """How much a user's function makes each label count in a fit; None where all count alike."""
     features: Mapping[str, Floats] = field(default_factory=dict)
     """What every model of this label is given beside its own features, each known at the decision."""
+    held: Ints | None = None
+    """The ticker's own bars that each label covers; None where all cover the horizon."""
     trades: Trades | None = None
     """For a triple barrier, the trade that each label describes."""
 
@@ -131,6 +133,9 @@ def _of_barriers(market: MarketData, target: TripleBarrier, horizon: int, fill: 
     if not side.any():
         raise StudyError(f"The side is zero or missing on every bar of {market.traded!r}. Check its windows.")
     trades = barrier_trades(market.traded, target, side, horizon, fill)
+    if target.predict == "time":
+        wait, unit = np.where(trades.end < timing.NEVER, trades.wait, np.nan), trades.volatility * 0 + 1
+        return Labels(wait, trades.end, trades.end, horizon, "label", unit, held=trades.held)
     return Labels(
         trades.gain,
         trades.end,
@@ -140,5 +145,6 @@ def _of_barriers(market: MarketData, target: TripleBarrier, horizon: int, fill: 
         unit=np.where(side == 0, np.nan, trades.volatility),
         probabilities=True,
         features={SIDE: side} if formula else {},
+        held=trades.held,
         trades=trades,
     )

@@ -70,7 +70,7 @@ PRESETS = {
     "adaboost": Preset(
         partial(ensembles.AdaBoostRegressor, max_depth=3, learning_rate=0.01),
         partial(ensembles.AdaBoostClassifier, learning_rate=0.01, log_odds=True),
-        shrunk={"min_samples_leaf": 10, "shrinkage": "auto"},
+        shrunk={"shrinkage": "auto"},
         sized_by=(*LEAF_SIZES, "max_depth"),
     ),
     "gradient_boosting": Preset(

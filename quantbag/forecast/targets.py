@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from quantbag.forecast.models import Model
 from quantbag.forecast.unfitted import Formula
+from quantbag.portfolio import Exits
 from quantbag.settings import Bars, Importable, Settings, plain, unknown
 
 Target = Literal[
@@ -74,6 +75,9 @@ class TripleBarrier(Settings):
     side
         A formula whose sign is the side of each trade: a function of ``Prices``, or a built-in one's name. The model
         then decides only whether and how much to bet (meta-labelling), and the formula is also traded alone.
+    predict
+        With ``"time"``, the label is instead the bars until either barrier is touched, and ``horizon`` + 1 where none
+        is. It is then scored and traded as a ``Label`` is.
     volatility_window
         The bars over which volatility is measured.
 
@@ -90,6 +94,7 @@ class TripleBarrier(Settings):
     loss: float = Field(2.0, ge=0)
     horizon: Bars | None = None
     side: Side | None = None
+    predict: Literal["gain", "time"] = "gain"
     volatility_window: int = Field(63, ge=2)
 
     def __init__(self, profit: float | None = 2.0, loss: float | None = 2.0, horizon: int | None = None, **more: Any):
@@ -108,7 +113,14 @@ class TripleBarrier(Settings):
     def _coherent(self) -> Self:
         if self.side and not isinstance(self.side.unfitted, Formula):
             raise ValueError("side is a formula: a function of Prices, or 'momentum', 'reversal' or 'crossover'.")
+        if self.side and self.predict == "time":
+            raise ValueError('predict = "time" places no bets, so it has no side. Remove one of them.')
         return self
+
+    def exits(self, horizon: int) -> Exits:
+        """The orders that end a trade where its label ends."""
+        levels = {"take_profit": self.profit or None, "stop_loss": self.loss or None, "max_bars": horizon}
+        return Exits(**levels, reenter_after=0, units="volatility", volatility_window=self.volatility_window)
 
 
 def as_target(given: Any) -> Any:

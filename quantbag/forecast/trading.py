@@ -22,7 +22,7 @@ class Signal(NamedTuple):
     """The chance of a rise."""
 
 
-def signal_of(own: Prediction, positions: Positions, one_way_cost: float) -> Signal:
+def signal_of(own: Prediction, positions: Positions, one_way_cost: Floats) -> Signal:
     labels, forecast = own.labels, own.panel().to_numpy()
     if labels.trades:
         return _bets(own, labels.trades, forecast, positions, one_way_cost)
@@ -36,7 +36,7 @@ def signal_of(own: Prediction, positions: Positions, one_way_cost: float) -> Sig
     return Signal(np.sign(forecast - own.panel("baseline").to_numpy()), True)
 
 
-def _bets(own: Prediction, trades: Trades, forecast: Floats, positions: Positions, one_way_cost: float) -> Signal:
+def _bets(own: Prediction, trades: Trades, forecast: Floats, positions: Positions, one_way_cost: Floats) -> Signal:
     """A bet is taken where its expected gain pays for the round trip, and stands until its label ends.
 
     Its size runs from 0, at the chance that breaks even, to 1 for a certain win. The formula alone always bets 1.

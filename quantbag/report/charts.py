@@ -39,7 +39,7 @@ def cumulative_error(result: Result, ax: Axes | None = None) -> Axes:
 
 
 def importances(result: Result, ax: Axes | None = None, *, method: str = "permutation") -> Axes:
-    """Feature x model, by ``permutation``, ``impurity`` or ``splits``."""
+    """Feature x model, by ``permutation``, ``cluster``, ``impurity`` or ``splits``."""
     return draw(model_plots.importances(result, method), ax)
 
 

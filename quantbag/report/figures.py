@@ -54,7 +54,9 @@ def squared_error(result: Result) -> str:
 def forecast_unit(result: Result, model: str) -> tuple[str, float]:
     """How a model's forecasts are shown, and what they are multiplied by."""
     unit = result.provenance["units"][model]
-    return {"probability": ("% chance", 100), "return": ("bp", 1e4)}.get(unit, (unit, 1))
+    return {"probability": ("% chance", 100), "return": ("bp", 1e4), "volatility": ("% a bar", 100)}.get(
+        unit, (unit, 1)
+    )
 
 
 WHOLE, RATIO, SHARE, GAIN = number(0), number(2), percent(), percent(sign=True)

@@ -19,6 +19,7 @@ SIZES = Axis("Estimators (log scale)", "count", log=True)
 FEW_MODELS, MOST_FEATURES, RECENT_BARS = 4, 40, 120
 METHODS = {
     "permutation": "The rise in error on unseen rows when a feature is shuffled. Near or below zero, it is no help.",
+    "cluster": "The same, when the features that are correlated with it are shuffled too, and so cannot stand in.",
     "impurity": "Each feature's share of the training error that the trees' splits removed. Noise earns a share too.",
     "splits": "Each feature's share of the trees' splits.",
 }
@@ -151,7 +152,7 @@ def partial_dependence(result: Result, model: str, feature: str, ticker: str | N
 def importances(result: Result, method: str) -> Grid:
     if method not in METHODS:
         raise StudyError(unknown("method", method, METHODS))
-    form = figures.percent(2, sign=True) if method == "permutation" else figures.SHARE
+    form = figures.percent(2, sign=True) if method in ("permutation", "cluster") else figures.SHARE
     return _features(f"Importance by {method}", METHODS[method], views.importances(result, method), form)
 
 

@@ -270,7 +270,11 @@ def reruns(result: Result) -> Table:
     ]
     table = result.stress.variants if result.stress else pd.DataFrame(columns=["test", "variant"])
     table = table.assign(variant=table["variant"].mask(table["test"] == "costs", "costs " + table["variant"]))
-    return _table("Every rerun", "None of them counts as a trial.", table, columns)
+    reading = "None of them counts as a trial."
+    if result.stress and len(paths := result.stress.paths):
+        table = pd.concat([table, paths.assign(variant="path " + paths["path"].astype(str))], ignore_index=True)
+        reading += " A path trades forecasts from fits on other parts of the history, later ones included."
+    return _table("Every rerun", reading, table, columns)
 
 
 def standing(forward: Forward) -> Table:

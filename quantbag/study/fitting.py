@@ -40,9 +40,18 @@ class FitCount:
 
 
 def fit_all(
-    spec: Spec, jobs: Sequence[Job], datasets: Mapping[str, Dataset], root: Path | None, progress: Progress | None
+    spec: Spec,
+    jobs: Sequence[Job],
+    datasets: Mapping[str, Dataset],
+    root: Path | None,
+    progress: Progress | None,
+    *,
+    announced: Sequence[Job] | None = None,
 ) -> tuple[list[Fit], FitCount]:
-    """Each job's fit, without its trees."""
+    """Each job's fit, without its trees.
+
+    A warning of a long wait is about the jobs that are left; or about the ``announced`` ones, if the first is to do.
+    """
     fits = [Fit() for _ in jobs]
     tasks: list[Task] = []
     keys: dict[int, tuple[bytes, bytes]] = {}
@@ -59,8 +68,9 @@ def fit_all(
                 continue
             tasks.append((number, job, stored if has_trees else None))
             computed += not has_trees
-            if computed == 1 and not has_trees and _walks_forward(job):
-                _warn_if_long(jobs[number:], datasets, pool.count)
+            if computed == 1 and not has_trees:
+                left = jobs[number:] if announced is None else () if number else announced
+                _warn_if_long(left, datasets, pool.count)
         # Longest first, so that no core is left with a curve at the end.
         tasks.sort(key=lambda task: not task[1].fold)
         if progress and tasks:
@@ -116,11 +126,6 @@ class _Addresses:
 
 def _without_strength(job: Job, candidate: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in candidate.items() if key != "shrinkage" or not job.learner.auto_shrinkage}
-
-
-def _walks_forward(job: Job) -> bool:
-    """It is no pilot, and no fit for a combinatorial path. Those are few beside the study's own."""
-    return bool(job.forecasts or job.fold) and len(job.split.test) == 1
 
 
 def _hash(*given: np.ndarray | None) -> bytes:

@@ -54,13 +54,16 @@ class Rows:
         return cls(data, places, {group: data[own] if len(places) > 1 else data for group, own in places.items()}, walk)
 
     def fit(
-        self, spec: Spec, jobs: Sequence[fc.Job], root: Path | None, progress: Progress | None = None
+        self, spec: Spec, jobs: Sequence[fc.Job], root: Path | None, progress: Progress | None, *, warn: bool = True
     ) -> tuple[list[tuple[fc.Job, fc.Fit]], FitCount]:
         """Each job, with its strength of shrinkage chosen, and its fit. The pilots that choose are not counted."""
+        tried: list[fc.Fit] = []
         if pilots := fc.plan_pilots(jobs, self.datasets, self.walk):
-            tried, _ = fit_all(spec, pilots, self.datasets, root, progress and (lambda *_: progress(0, len(jobs))))
-        jobs = fc.with_strengths(jobs, zip(pilots, tried, strict=True) if pilots else (), self.datasets, spec.horizon)
-        fits, count = fit_all(spec, jobs, self.datasets, root, progress)
+            waiting = progress and (lambda *_: progress(0, len(jobs)))
+            tried, count = fit_all(spec, pilots, self.datasets, root, waiting, announced=jobs if warn else ())
+            warn = warn and count.reused > 0
+        jobs = fc.with_strengths(jobs, zip(pilots, tried, strict=True), self.datasets, spec.horizon)
+        fits, count = fit_all(spec, jobs, self.datasets, root, progress, announced=None if warn else ())
         return list(zip(jobs, fits, strict=True)), count
 
 

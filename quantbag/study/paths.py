@@ -44,7 +44,7 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
             if len(split.test_rows(data)) and len(split.training_rows(data)) >= LEAST_TRAINING_ROWS
             for model, learner in alike.items()
         ]
-        fits, _ = rows.fit(spec, jobs, root)
+        fits, _ = rows.fit(spec, jobs, root, None, warn=False)
         for model in alike:
             own = [[pair for pair in fits if (pair[0].model, pair[0].split) == (model, split)] for split in splits]
             for path, numbers in zip(paths, splitter.paths, strict=True):

@@ -217,10 +217,16 @@ class Spec(Settings):
                 raise ValueError(f"models: the name {SIDE!r} is that of the target's formula. Choose another.")
             models = [*(model for model in models if model is not named), target.side]
         vars(self)["models"] = tuple(models)
+        fitted = [model.positions or self.positions for model in models if model.is_fitted]
+        predicts = target.predict if isinstance(target, TripleBarrier) else None
+        if predicts != "time" and any(isinstance(model.kind, str) and model.kind == "survival" for model in models):
+            raise ValueError('survival forecasts the time to a barrier. Set target = TripleBarrier(predict="time").')
+        if predicts == "gain" and any(own.exits for own in fitted):
+            raise ValueError("a triple barrier's trades exit at its own barriers. Remove exits from the positions.")
         if self.volatility_model and (target == "volatility" or self.volatility_model.combines):
             raise ValueError("volatility_model is one model, which sizes a study of another target. Remove it.")
-        if target == "volatility" or (isinstance(target, Label) and not target.returns):
-            for own in (model.positions or self.positions for model in models if model.is_fitted):
+        if target == "volatility" or predicts == "time" or (isinstance(target, Label) and not target.returns):
+            for own in fitted:
                 if not (own.takes_any_scale or own.rule in ("default", "long_only")):
                     raise ValueError(
                         f"rule = {own.rule!r} needs expected returns, and this target gives none. Use top_k or a rule "
@@ -259,8 +265,10 @@ class Spec(Settings):
         sized = self.volatility_model or (self.target == "volatility" and not model.unfitted)
         if sized and not (own.volatility_target or own.weighting != "equal" or own.rule == "optimiser"):
             own = own.replace(volatility_target=VOLATILITY_TARGET)
-        if isinstance(self.target, TripleBarrier) and (isinstance(model, Side) or not model.unfitted):
-            return own.in_study(1, relative)  # A trade may end on any bar, and the next begin.
+        bets = isinstance(model, Side) or not model.unfitted
+        if isinstance(self.target, TripleBarrier) and self.target.predict == "gain" and bets:
+            # A trade may end on any bar, and the next begin.
+            return own.replace(exits=self.target.exits(self.horizon)).in_study(1, relative)
         return own.in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:

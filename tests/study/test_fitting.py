@@ -86,7 +86,7 @@ def test_a_corrupt_entry_a_corrupt_file_and_a_deleted_cache_cost_only_time(works
     study, path = small_study(), workspace / "data" / "fits.sqlite"
     first = study.run(PRICES)
     with closing(sqlite3.connect(path)) as db, db:
-        db.execute("UPDATE fits SET arrays = zeroblob(length(arrays)) WHERE rowid = 3")
+        db.execute("UPDATE fits SET arrays = zeroblob(length(arrays)) WHERE rowid = (SELECT max(rowid) FROM fits)")
     assert study.run(PRICES).fits.computed == 1
     for damage in (
         lambda: path.write_bytes(path.read_bytes()[:9000]),

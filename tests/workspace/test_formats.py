@@ -24,12 +24,13 @@ from tests.scheduled import SMALL, daily_bars
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "workspace-v1"
 BARS = daily_bars(80)
 STUDY = qb.Study(**SMALL | {"name": "small", "tickers": "AAA", "refit_every": 10})
+AS_IN_VERSION_1 = STUDY.replace(models={"forest": {"min_samples_leaf": 0.1}})
 
 
-def step(yahoo, root, row):
+def step(yahoo, root, row, study=AS_IN_VERSION_1):
     yahoo.add("AAA", BARS, splits={BARS.index[30]: 2})
     yahoo.evening(BARS.index[row])
-    return STUDY.update(workspace=root)
+    return study.update(workspace=root)
 
 
 @pytest.fixture
@@ -59,6 +60,11 @@ def test_version_1_opens_whole(old, yahoo):
     done = step(yahoo, old, 75)
     assert (done.published, done.forward.record, Registry(old).count_trials()) == (1, 1, 1)
     pd.testing.assert_frame_equal(pd.read_csv(signals)[:-1], before)
+
+
+def test_the_default_forest_is_another_strategy_than_version_1s_and_so_another_record(old, yahoo):
+    done = step(yahoo, old, 75, STUDY)
+    assert (done.forward.record, Registry(old).count_trials()) == (2, 2)
 
 
 def make_newer(path):
