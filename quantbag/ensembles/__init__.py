@@ -1,7 +1,8 @@
-"""scikit-learn estimators on a compiled, exact tree core. Nothing here knows of finance."""
+"""scikit-learn estimators on a compiled tree core. Nothing here knows of finance."""
 
 from quantbag.ensembles.arrays import from_arrays, to_arrays
 from quantbag.ensembles.bagging import BaggingClassifier, BaggingRegressor
+from quantbag.ensembles.binning import Binned, bin_rows
 from quantbag.ensembles.boosting import AdaBoostClassifier, AdaBoostRegressor, GradientBoostingRegressor
 from quantbag.ensembles.convert import to_sklearn
 from quantbag.ensembles.forests import (
@@ -27,6 +28,7 @@ __all__ = [
     "BaggingClassifier",
     "BaggingRegressor",
     "BinaryQuantileRegressor",
+    "Binned",
     "GradientBoostingRegressor",
     "IteratedBaggingRegressor",
     "LinearQuantileRegressor",
@@ -35,6 +37,7 @@ __all__ = [
     "PretestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "bin_rows",
     "from_arrays",
     "to_arrays",
     "to_sklearn",

@@ -11,15 +11,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions, validate_parameter_constraints
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_X_y, validate_data
 
-from quantbag.ensembles.core.grow import LEAF, Rules, Table
+from quantbag.ensembles.binning import MAX_BINS, Binned, BinnedColumns, as_float32, encode, find_edges
+from quantbag.ensembles.core.grow import LEAF, Rules
 from quantbag.ensembles.core.jit import Array
-from quantbag.ensembles.trees import Trees, sorted_table
+from quantbag.ensembles.growing import AnyTable, binned_table, sorted_table
+from quantbag.ensembles.trees import Columns, Trees
+
+Rows = ArrayLike | Binned
 
 MAX_ROWS = 2**29
 MAX_TARGET = 1e100
 _TINY = 1e-300
+_COPIED_CELLS = 2**22  # a larger table of features is read where it lies
 
 COUNT = Interval(Integral, 1, 2**31, closed="left")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")
@@ -31,6 +36,8 @@ COMMON_PARAMETERS: dict[str, list[Any]] = {
     "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
     "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
     "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
+    "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both"), None],
+    "n_jobs": [Integral, None],
     "shrinkage": [Interval(Real, 0, np.inf, closed="both")],
     "random_state": ["random_state"],
 }
@@ -64,7 +71,7 @@ class TreeEnsemble(BaseEstimator):
         """How many splits use each feature, over all members."""
         return np.bincount(self.trees_.nodes["feature"] - LEAF, minlength=1 + self.n_features_in_)[1:]
 
-    def staged_curve(self, X: ArrayLike, sizes: Iterable[int]) -> Array:
+    def staged_curve(self, X: Rows, sizes: Iterable[int]) -> Array:
         """The forecast of the first ``size`` members, as size x row. A size past the last member means them all.
 
         With two classes it is the probability of ``classes_[1]``; with more, a last axis holds each one's.
@@ -112,35 +119,59 @@ class TreeEnsemble(BaseEstimator):
             if name != "self":
                 setattr(self, name, value)
 
-    def _check_training(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None) -> tuple[Array, Array, Array]:
-        """Features as float32 columns, the kernel's target, and each row's weight."""
+    def _check_training(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> tuple[Columns, Array, Array]:
+        """The features as columns, the kernel's target, and each row's weight."""
         validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
         self._forget("trees_", "feature_names_in_")  # if this fit fails, old trees must not meet new features
         x = _plain_columns(X)
         if x is not None and _is_plain(y, 1) and np.shape(y) == x.shape[1:] and np.isfinite(y).all():
-            self.n_features_in_ = len(x)
+            self.n_features_in_ = x.shape[0]
+        elif isinstance(X, Binned):
+            x, y, self.n_features_in_ = X.T, check_X_y(X.codes, y)[1], X.shape[1]
         else:
             with np.errstate(over="ignore", invalid="ignore"):  # what overflows float32 is refused as infinite
                 rows, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
-            x = np.array(rows.T, order="C")
+            x = _as_columns(rows)
         if x.shape[1] > MAX_ROWS:
             raise ValueError(f"X has {x.shape[1]} rows, and the limit is {MAX_ROWS}.")
         self.n_samples_fit_ = x.shape[1]
         weight = np.ones(x.shape[1])
         if sample_weight is not None:
-            weight = _check_sample_weight(sample_weight, x.T, dtype=np.float64, ensure_non_negative=True)
+            weight = _check_sample_weight(sample_weight, weight, dtype=np.float64, ensure_non_negative=True)
+            if not weight.any():
+                raise ValueError("Every sample_weight is zero. Give some row a weight.")
         return x, self._encode(y), weight
 
-    def _columns(self, X: ArrayLike) -> Array:
-        """The features of rows to predict, as float32 columns."""
+    def _columns(self, X: Rows) -> Columns:
+        """The features of rows to predict, as columns."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         x = _plain_columns(X)
-        if x is not None and len(x) == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
+        if isinstance(X, Binned):
+            if x is None or X.shape[1] != self.n_features_in_ or not self.trees_.cuts_only_at(X.edges):
+                raise ValueError("X must be one or more rows in the bins that this model was fitted on, or not binned.")
+            return x
+        if x is not None and x.shape[0] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
             return x
         with np.errstate(over="ignore", invalid="ignore"):
             rows = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
-        return np.array(rows.T, order="C")
+        return _as_columns(rows)
+
+    def _table(self, x: Columns, y: Array, weight: Array) -> tuple[AnyTable, Array]:
+        """The sorted or binned table of the rows that have weight, and their mask."""
+        weight = scaled_weights(weight)
+        kept, max_bins = weight > 0, vars(self).get("max_bins")
+        rows = None if kept.all() else np.flatnonzero(kept)
+        if rows is not None:
+            y, weight = y[rows], weight[rows]
+        if isinstance(x, BinnedColumns):
+            if max_bins and max_bins < (n_bins := 1 + np.isfinite(x.T.edges).sum(axis=1).max()):
+                raise ValueError(f"X has {n_bins} bins, and max_bins={max_bins}. Give max_bins to bin_rows instead.")
+            return binned_table(x.T if rows is None else x.T[rows], y, weight), kept
+        if max_bins:
+            binned = encode(x.T, find_edges(x.T, max_bins, rows), rows, vars(self).get("n_jobs"))
+            return binned_table(binned, y, weight), kept
+        return sorted_table(np.require(x if rows is None else x[:, rows], np.float32, ["C", "W"]), y, weight), kept
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -178,7 +209,7 @@ class TreeEnsemble(BaseEstimator):
         """The forecast, as a new array, from the scaled sums of the first ``size`` members."""
         return sums / size
 
-    def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
+    def _stages(self, x: Columns, sizes: Array) -> Iterator[Array]:
         """The forecast at each of the rising ``sizes``."""
         sums, scales, done = np.zeros((1, x.shape[1], self.trees_.values.shape[1])), self._scales(), 0
         for size in sizes:
@@ -186,27 +217,27 @@ class TreeEnsemble(BaseEstimator):
             done = size
             yield self._finish(squeeze(sums[0]), size)
 
-    def _final(self, X: ArrayLike) -> Array:
+    def _final(self, X: Rows) -> Array:
         return next(self._stages(self._columns(X), np.array([len(self.trees_)])))
 
-    def _every_stage(self, X: ArrayLike) -> Iterator[Array]:
+    def _every_stage(self, X: Rows) -> Iterator[Array]:
         return self._stages(self._columns(X), np.arange(1, len(self.trees_) + 1))
 
 
 class MemberForecasts(TreeEnsemble):
     """An ensemble in which each member is a forecast of its own."""
 
-    def member_predictions(self, X: ArrayLike) -> Array:
+    def member_predictions(self, X: Rows) -> Array:
         """Each member's forecast, as member x row; for classifiers, shaped as in ``staged_curve``."""
         x = self._columns(X)
         return squeeze(self.trees_.answers(x, 0, len(self.trees_)))
 
 
 class TreeRegressor(RegressorMixin, TreeEnsemble):
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: Rows) -> Array:
         return self._final(X)
 
-    def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+    def staged_predict(self, X: Rows) -> Iterator[Array]:
         """The prediction after each member."""
         return self._every_stage(X)
 
@@ -226,17 +257,17 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
     def n_classes_(self) -> int:
         return len(self.classes_)
 
-    def predict_proba(self, X: ArrayLike) -> Array:
+    def predict_proba(self, X: Rows) -> Array:
         return self._by_class(self._final(X))
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: Rows) -> Array:
         return self._likeliest(self._final(X))
 
-    def staged_predict_proba(self, X: ArrayLike) -> Iterator[Array]:
+    def staged_predict_proba(self, X: Rows) -> Iterator[Array]:
         """The probabilities after each member."""
         return map(self._by_class, self._every_stage(X))
 
-    def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+    def staged_predict(self, X: Rows) -> Iterator[Array]:
         """The class after each member."""
         return map(self._likeliest, self._every_stage(X))
 
@@ -271,15 +302,6 @@ def scaled_weights(weight: Array) -> Array:
     return np.asarray(np.ldexp(weight, 1 - math.frexp(weight.max())[1]))
 
 
-def weighted_table(x: Array, y: Array, weight: Array) -> tuple[Table, Array]:
-    """The sorted table of the rows that have weight, and their mask."""
-    weight = scaled_weights(weight)
-    kept = weight > 0
-    if not kept.all():
-        x, y, weight = np.ascontiguousarray(x[:, kept]), y[kept], weight[kept]
-    return sorted_table(x, y, weight), kept
-
-
 def shares(amounts: Array) -> Array:
     """``amounts`` over their sum along the last axis; zeros where that is zero."""
     total = amounts.sum(axis=-1, keepdims=True)
@@ -290,13 +312,18 @@ def _is_plain(array: Any, n_axes: int) -> bool:
     return type(array) is np.ndarray and array.ndim == n_axes and array.size > 0 and array.dtype.kind in "fiub"
 
 
-def _plain_columns(X: Any) -> Array | None:
-    """A sound NumPy matrix as float32 columns, else None. scikit-learn's checks take as long as a small fit."""
-    if not _is_plain(X, 2):
-        return None
-    with np.errstate(over="ignore"):
-        x = np.array(X.T, np.float32, order="C")
-    return None if np.isinf(x).any() else x
+def _plain_columns(X: Any) -> Columns | None:
+    """Binned rows or a NumPy matrix as columns, else None. scikit-learn's checks take as long as a small fit."""
+    if isinstance(X, Binned):
+        return X.T if len(X) else None
+    return _as_columns(X) if _is_plain(X, 2) else None
+
+
+def _as_columns(rows: Array) -> Array:
+    if rows.size <= _COPIED_CELLS:
+        return as_float32(rows.T)
+    as_float32(np.array([np.fmin.reduce(rows, axis=None), np.fmax.reduce(rows, axis=None)]))  # refuses infinity
+    return np.asarray(rows).T
 
 
 def _as_count(amount: Any, n_rows: int) -> int:

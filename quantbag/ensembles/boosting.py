@@ -13,13 +13,13 @@ from quantbag.ensembles.base import (
     COMMON_PARAMETERS,
     MAX_TARGET,
     MemberForecasts,
+    Rows,
     TreeClassifier,
     TreeRegressor,
     shares,
-    weighted_table,
 )
 from quantbag.ensembles.core.draw import SLOT
-from quantbag.ensembles.core.grow import Rules, Table
+from quantbag.ensembles.core.grow import Rules
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.members import (
     ADABOOST_LOSSES,
@@ -30,11 +30,12 @@ from quantbag.ensembles.core.members import (
     grow_gradient,
     grow_samme,
 )
-from quantbag.ensembles.core.predict import staged_medians
+from quantbag.ensembles.core.predict import DAMAGED, staged_medians
 from quantbag.ensembles.core.simd import PADDING
+from quantbag.ensembles.growing import AnyTable, grow_members
 from quantbag.ensembles.resampling import member_seeds, plan_sampling
 from quantbag.ensembles.shrinkage import Shrinkable, average_leaves
-from quantbag.ensembles.trees import grow_members
+from quantbag.ensembles.trees import Columns
 
 _BOOSTING_PARAMETERS = {**COMMON_PARAMETERS, "learning_rate": [Interval(Real, 0, 1e6, closed="right")]}
 _MEDIAN_ANSWERS = 2**18  # rows x members held at a time
@@ -48,7 +49,7 @@ class _AdaBoost(MemberForecasts):
     def _scales(self) -> Array:
         return self.estimator_weights_
 
-    def _boost(self, loop: Callable[..., None], table: Table, rules: Rules, *settings: Any) -> None:
+    def _boost(self, loop: Callable[..., None], table: AnyTable, rules: Rules, *settings: Any) -> None:
         n_rows, seeds = len(table.y), member_seeds(self.random_state, self.n_estimators)
         weight = np.maximum(table.weight / table.weight.sum(), np.finfo(float).eps)
         boost = Boost(
@@ -60,8 +61,9 @@ class _AdaBoost(MemberForecasts):
             says=np.ones(len(seeds)),
         )
         settings = (boost, float(self.learning_rate), *settings)
+        table = table._replace(weight=np.ones(n_rows))
         self.trees_, gains = grow_members(
-            loop, table._replace(weight=np.ones(n_rows)), rules, self._n_outputs(), seeds, settings
+            loop, table, rules, self._n_outputs(), seeds, settings, self.n_jobs, independent=False, same_target=True
         )
         self.estimator_weights_, self.estimator_errors_ = boost.says[: len(gains)], boost.errors[: len(gains)]
         self.feature_importances_ = shares((shares(gains) * self.estimator_weights_[:, None]).sum(axis=0))
@@ -84,15 +86,17 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         loss: Literal["linear", "square", "exponential"] = "linear",
         max_depth: int | None = 3,
         min_samples_leaf: float = 1,
+        max_bins: int | None = None,
         shrinkage: float = 0.0,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow trees until there are ``n_estimators``, one is perfect, or one's mean loss reaches a half."""
-        table, _ = weighted_table(*self._check_training(X, y, sample_weight))
-        rules = self._rules(*table.x.shape)
+        table, _ = self._table(*self._check_training(X, y, sample_weight))
+        rules = self._rules(self.n_features_in_, len(table.y))
         # A row drawn twice counts twice towards a leaf's size, as in scikit-learn, so the limit is one of weight.
         rules = rules._replace(min_leaf=1, min_split=2, min_weight=float(rules.min_leaf))
         self._boost(grow_adaboost_r2, table, rules, ADABOOST_LOSSES.index(self.loss))
@@ -102,13 +106,15 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
     def _strengths_at_once(self) -> int:
         return 1  # Each has its own order of the leaves, for the median.
 
-    def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
+    def _stages(self, x: Columns, sizes: Array) -> Iterator[Array]:
         ranked, rising, members = self.trees_.ranked
+        if self.estimator_weights_.shape != (len(ranked),):
+            raise ValueError(DAMAGED)
         says = np.fmin(np.fmax(self.estimator_weights_ / self.learning_rate * 2**30, 1), 2**40).astype(np.int64)
         present = np.empty(len(rising) // 64 + 1, np.int64)
         medians, step = [], max(_MEDIAN_ANSWERS // sizes[-1], 64) | 1  # an even stride would crowd the cache
         for first in range(0, x.shape[1], step):
-            ranks = ranked.answers(np.ascontiguousarray(x[:, first : first + step]), 0, sizes[-1])
+            ranks = ranked.answers(x[:, first : first + step], 0, sizes[-1])
             medians.append(np.empty((len(sizes), ranks.shape[1]), np.int32))
             staged_medians(ranks.reshape(len(ranks), -1), says, members, sizes, present, medians[-1])
         return (rising[stage] for stage in np.hstack(medians))
@@ -127,14 +133,16 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         max_depth: int | None = 1,
         min_samples_leaf: float = 1,
         log_odds: bool = False,
+        max_bins: int | None = None,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow trees until there are ``n_estimators``, one is perfect, or one is no better than chance."""
         x, target, weight = self._check_training(X, y, sample_weight)
-        self._boost(grow_samme, weighted_table(x, target, weight)[0], self._rules(*x.shape))
+        self._boost(grow_samme, self._table(x, target, weight)[0], self._rules(*x.shape))
         self.trees_.values[:] = self._votes(self.trees_.values)
         if self.estimator_errors_[0] >= chance_error(self.n_classes_):  # no better than chance: abstain
             self.trees_.values[:] = 1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
@@ -179,15 +187,17 @@ class GradientBoostingRegressor(TreeRegressor, Shrinkable):
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
         min_impurity_decrease: float = 0.0,
+        max_bins: int | None = None,
         shrinkage: float = 0.0,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Start from the mean, or the median under a robust loss, and grow ``n_estimators`` trees."""
         x, target, weight = self._check_training(X, y, sample_weight)
-        table, _ = weighted_table(x, target, weight)
+        table, _ = self._table(x, target, weight)
         if self.loss == "squared_error":
             self.baseline_ = float(np.average(table.y, weights=table.weight))
         elif sample_weight is None:
@@ -198,7 +208,9 @@ class GradientBoostingRegressor(TreeRegressor, Shrinkable):
         plan = plan_sampling(len(table.y), max_samples=float(self.subsample), replace=False)
         loss, deltas = GRADIENT_LOSSES.index(self.loss), np.full(len(seeds), np.inf)
         settings = (plan, float(self.learning_rate), loss, float(self.alpha), residual, deltas)
-        trees, gains = grow_members(grow_gradient, table, self._rules(*x.shape), 1, seeds, settings)
+        trees, gains = grow_members(
+            grow_gradient, table, self._rules(*x.shape), 1, seeds, settings, self.n_jobs, independent=False
+        )
         if not np.abs(residual).max() < 1e10 * MAX_TARGET:
             raise ValueError(f"The residuals grew without limit at learning_rate={self.learning_rate}. Lower it.")
         trees.values[:] *= self.learning_rate

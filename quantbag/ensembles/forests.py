@@ -1,6 +1,6 @@
 """Bagged trees (Breiman 1996) and random forests (Breiman 2001). docs/estimators.md lists the parameters."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,27 +14,27 @@ from quantbag.ensembles.base import (
     COMMON_PARAMETERS,
     COUNT,
     MemberForecasts,
+    Rows,
     TreeClassifier,
     TreeRegressor,
     scaled_weights,
     shares,
     squeeze,
-    weighted_table,
 )
 from quantbag.ensembles.core.draw import Sampling, mark_unseen
-from quantbag.ensembles.core.grow import Rules, Table
+from quantbag.ensembles.core.grow import Rules
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.members import grow_forest
+from quantbag.ensembles.growing import AnyTable, grow_members
 from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, plan_sampling
 from quantbag.ensembles.shrinkage import Shrinkable
-from quantbag.ensembles.trees import Trees, grow_members
+from quantbag.ensembles.trees import Columns, Trees
 
 _FOREST_PARAMETERS: dict[str, list[Any]] = {
     **COMMON_PARAMETERS,
     "bootstrap": ["boolean"],
     "oob_score": ["boolean"],
     "label_span": [COUNT],
-    "n_jobs": [Integral, None],
 }
 
 
@@ -43,12 +43,12 @@ class _Forest(MemberForecasts, Shrinkable):
     _features_per_tree: ClassVar[bool] = False
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
         """Grow the trees. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
         x, target, weight = self._check_training(X, y, sample_weight)
         times = check_groups(groups, len(target))
-        table, kept = weighted_table(x, target, self._weigh(target, weight))
+        table, kept = self._table(x, target, self._weigh(target, weight))
         plan = self._plan(table.weight, times[kept])
         if len(plan.slots):
             table = table._replace(weight=np.ones(len(table.y)))
@@ -65,7 +65,7 @@ class _Forest(MemberForecasts, Shrinkable):
     def with_shrinkage(
         self,
         strength: float,
-        X: ArrayLike | None = None,
+        X: Rows | None = None,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
@@ -114,7 +114,7 @@ class _Forest(MemberForecasts, Shrinkable):
             probabilities=weight if drawn_by_weight else None,
         )
 
-    def _score_out_of_bag(self, x: Array, target: Array, weight: Array, times: Array) -> None:
+    def _score_out_of_bag(self, x: Columns, target: Array, weight: Array, times: Array) -> None:
         scaled = scaled_weights(self._weigh(target, weight))
         kept = scaled > 0
         self.oob_prediction_ = self._out_of_bag(x, self._plan(scaled[kept], times[kept]), self.oob_seeds_, times, kept)
@@ -126,15 +126,17 @@ class _Forest(MemberForecasts, Shrinkable):
     def _weigh(self, target: Array, weight: Array) -> Array:
         return weight
 
-    def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
-        trees, gains = grow_members(grow_forest, table, rules, self._n_outputs(), seeds, (plan, noise), self.n_jobs)
+    def _grow(self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
+        trees, gains = grow_members(
+            grow_forest, table, rules, self._n_outputs(), seeds, (plan, noise), self.n_jobs, same_target=not noise
+        )
         self._keep(trees, plan.n_draws)
         self.feature_importances_ = shares(shares(gains).sum(axis=0))
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
         raise NotImplementedError
 
-    def _out_of_bag(self, x: Array, plan: Sampling, seeds: Array, times: Array, kept: Array) -> Array:
+    def _out_of_bag(self, x: Columns, plan: Sampling, seeds: Array, times: Array, kept: Array) -> Array:
         """Each row's mean forecast from the members that saw no label overlapping its own; NaN where none did."""
         sums, n_members = np.zeros((len(kept), self._n_outputs())), np.zeros((len(kept), 1))
         rows, scratch = np.flatnonzero(kept), np.empty(3 * len(kept), np.int32)
@@ -154,7 +156,7 @@ class _ForestRegressor(TreeRegressor, _Forest):
         "output_noise": [Interval(Real, 0, 1e6, closed="both")],
     }
 
-    def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
+    def _grow(self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
         super()._grow(table, rules, seeds, plan, float(self.output_noise and self.output_noise * table.y.std()))
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
@@ -186,7 +188,7 @@ class _ForestClassifier(TreeClassifier, _Forest):
             )
         return weight
 
-    def _grow(self, table: Table, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
+    def _grow(self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
         if self._n_outputs() == 1:  # Gini impurity is twice the squared error of one class's indicator
             rules = rules._replace(min_gain=rules.min_gain / 2)
         super()._grow(table, rules, seeds, plan)
@@ -221,6 +223,7 @@ class RandomForestRegressor(_ForestRegressor):
         oob_score: bool = False,
         label_span: int = 1,
         output_noise: float = 0.0,
+        max_bins: int | None = None,
         shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -250,6 +253,7 @@ class BaggedTreesRegressor(_ForestRegressor):
         oob_score: bool = False,
         label_span: int = 1,
         output_noise: float = 0.0,
+        max_bins: int | None = None,
         shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -278,6 +282,7 @@ class RandomForestClassifier(_ForestClassifier):
         label_span: int = 1,
         voting: Literal["soft", "hard"] = "soft",
         class_weight: Any = None,
+        max_bins: int | None = None,
         shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -308,6 +313,7 @@ class BaggedTreesClassifier(_ForestClassifier):
         label_span: int = 1,
         voting: Literal["soft", "hard"] = "soft",
         class_weight: Any = None,
+        max_bins: int | None = None,
         shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
-from quantbag.ensembles.base import COMMON_PARAMETERS, COUNT, TreeRegressor, shares, squeeze
+from quantbag.ensembles.base import COMMON_PARAMETERS, COUNT, Rows, TreeRegressor, shares, squeeze
+from quantbag.ensembles.binning import encode, find_edges
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.forests import BaggedTreesRegressor
 from quantbag.ensembles.resampling import Resampling
 from quantbag.ensembles.shrinkage import Shrinkable
-from quantbag.ensembles.trees import Trees
+from quantbag.ensembles.trees import Columns, Trees
 
 
 class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
@@ -54,6 +55,7 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         resampling: Resampling = "iid",
         block_length: int | None = None,
         label_span: int = 1,
+        max_bins: int | None = None,
         shrinkage: float = 0.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -61,10 +63,12 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         self._store(locals())
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
         """Grow the stages. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
         x, residual, weight = self._check_training(X, y, sample_weight)
+        if self.max_bins and isinstance(x, np.ndarray):  # once, for all stages
+            x = encode(x.T, find_edges(x.T, self.max_bins, np.flatnonzero(weight)), n_jobs=self.n_jobs).T
         settings = {
             name: value
             for name, value in self.get_params().items()
@@ -88,11 +92,7 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
             residual = left
         self.n_stages_, self.oob_errors_ = len(stages), np.array(errors)
         self.feature_importances_ = shares(np.sum([stage.feature_importances_ for stage in stages], axis=0))
-        trees = Trees(
-            np.concatenate([[0], *(np.diff(stage.trees_.offsets) for stage in stages)]).cumsum(),
-            np.concatenate([stage.trees_.nodes for stage in stages]),
-            np.concatenate([stage.trees_.values for stage in stages]),
-        )
+        trees = Trees.joined([stage.trees_ for stage in stages])
         self._keep(trees, np.concatenate([stage.sample_sizes_ for stage in stages]))
         return self
 
@@ -101,13 +101,13 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         """The trees in each stage."""
         return len(self.trees_) // self.n_stages_
 
-    def member_predictions(self, X: ArrayLike) -> Array:
+    def member_predictions(self, X: Rows) -> Array:
         """Each member's forecast, as member x row."""
         x, size = self._columns(X), self.n_estimators_
         stages = (self.trees_.answers(x, first, first + size)[..., 0] for first in range(0, len(self.trees_), size))
         return np.asarray(sum(stages))
 
-    def _stages(self, x: Array, sizes: Array) -> Iterator[Array]:
+    def _stages(self, x: Columns, sizes: Array) -> Iterator[Array]:
         # Each stage has its own sum, so that the rounding does not depend on which sizes are asked for.
         sums, done = np.zeros((self.n_stages_, 1, x.shape[1], self.trees_.values.shape[1])), 0
         for size in np.minimum(sizes, self.n_estimators_):
@@ -116,5 +116,5 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
             done = size
             yield squeeze(np.asarray(sum(sums[:, 0]) / size))
 
-    def _every_stage(self, X: ArrayLike) -> Iterator[Array]:
+    def _every_stage(self, X: Rows) -> Iterator[Array]:
         return self._stages(self._columns(X), np.arange(1, self.n_estimators_ + 1))

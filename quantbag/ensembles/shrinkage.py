@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from quantbag.ensembles.base import TreeEnsemble, squeeze
+from quantbag.ensembles.base import Rows, TreeEnsemble, squeeze
 from quantbag.ensembles.core.grow import LEAF
 from quantbag.ensembles.core.jit import Array, kernel
+from quantbag.ensembles.core.predict import DAMAGED
 from quantbag.ensembles.trees import Trees
 
 _VALUES_AT_ONCE = 2**24  # nodes x strengths
@@ -57,7 +58,7 @@ class Shrinkable(TreeEnsemble):
         other._shrink()
         return other
 
-    def shrinkage_curve(self, X: ArrayLike, strengths: Iterable[float]) -> Array:
+    def shrinkage_curve(self, X: Rows, strengths: Iterable[float]) -> Array:
         """The forecast at each strength of shrinkage. A row goes down each tree once for them all.
 
         Parameters
@@ -105,7 +106,7 @@ class Shrinkable(TreeEnsemble):
                 "This model was stored without the sizes of its samples, so it cannot shrink. Fit it again."
             )
         if not (grown.is_sound(self.n_features_in_) and self.sample_sizes_.shape == (len(grown),)):
-            raise ValueError("The model's trees are damaged. Fit it again.")
+            raise ValueError(DAMAGED)
         values = np.empty((len(grown.nodes), len(strengths), grown.values.shape[1]))
         _shrink_steps(grown.offsets, grown.nodes, self._node_means(), self.sample_sizes_, strengths, values)
         return Trees(grown.offsets, grown.nodes, values.reshape(len(values), -1))

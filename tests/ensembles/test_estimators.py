@@ -4,6 +4,8 @@ import io
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from quantbag import ensembles as qe
-from quantbag.ensembles import trees
+from quantbag.ensembles import growing
 from tests.ensembles.test_exact import awkward_rows
 
 X, Y, WEIGHT = awkward_rows(0, 300)
@@ -31,6 +33,8 @@ MODELS = [
     qe.RandomForestRegressor(12, resampling="stationary", output_noise=1.0, max_features=2, random_state=0),
     qe.RandomForestClassifier(12, voting="hard", min_samples_leaf=9, bootstrap=False, max_samples=0.5, random_state=0),
     qe.GradientBoostingRegressor(12, loss="huber", subsample=0.5, random_state=0),
+    qe.RandomForestClassifier(12, max_bins=255, random_state=0),
+    qe.GradientBoostingRegressor(12, loss="huber", subsample=0.5, max_bins=16, random_state=0),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 
@@ -93,8 +97,8 @@ def test_threads_change_nothing(model):
 @every_model
 def test_pausing_inside_a_tree_and_enlarging_the_store_change_nothing(model, monkeypatch):
     expected = qe.to_arrays(fit(model))
-    monkeypatch.setattr(trees, "_EFFORT_PER_CALL", 1)
-    monkeypatch.setattr(trees, "_FIRST_VALUES", 1)
+    monkeypatch.setattr(growing, "_EFFORT_PER_CALL", 1)
+    monkeypatch.setattr(growing, "_FIRST_VALUES", 1)
     np.testing.assert_equal(qe.to_arrays(fit(model)), expected)
 
 
@@ -256,3 +260,32 @@ def test_a_failed_refit_leaves_no_old_trees():
 def test_diverging_gradient_boosting_is_refused():
     with pytest.raises(ValueError, match="learning_rate=1000"):
         qe.GradientBoostingRegressor(learning_rate=1000).fit(X, Y)
+
+
+def _write(field, value):
+    return lambda trees: trees.nodes[field].__setitem__(0, value) or trees
+
+
+DAMAGE = {
+    "a child far away": _write("left", 2**30),
+    "a child that is its parent": _write("left", 0),
+    "a feature past the last": _write("feature", 10**6),
+    "a negative feature": _write("feature", -(10**6)),
+    "roots far away": lambda trees: replace(trees, offsets=trees.offsets * 10**7),
+    "roots before the start": lambda trees: replace(trees, offsets=trees.offsets - 10**9),
+    "too few values": lambda trees: replace(trees, values=trees.values[:1]),
+    "too few nodes": lambda trees: replace(trees, nodes=trees.nodes[:1], values=trees.values[:1]),
+    "nodes of another type": lambda trees: replace(trees, nodes=trees.nodes["left"].copy()),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=list(DAMAGE))
+@pytest.mark.parametrize("kind", [qe.RandomForestRegressor, qe.AdaBoostRegressor, qe.GradientBoostingRegressor])
+def test_damaged_trees_raise_and_do_not_crash(kind, damage):
+    model = fit(kind(3, random_state=0))
+    model.predict(X)
+    model.trees_ = model.grown_ = damage(model.trees_)
+    for damaged in (model, pickle.loads(pickle.dumps(model))):
+        for use in (damaged.predict, partial(damaged.shrinkage_curve, strengths=[1, 2])):
+            with pytest.raises(ValueError, match="damaged"):
+                use(X)

@@ -102,7 +102,7 @@ def push(pending: Array, at: int, node: int, start: int, end: int, depth: int, c
 
 
 @inline
-def _draw_feature(features: Array, at: int, n: int, seed: int, index: int) -> int:
+def draw_feature(features: Array, at: int, n: int, seed: int, index: int) -> int:
     """One step of shuffling ``features[:n]``."""
     other = at + pick(seed, index, n - at)
     features[at], features[other] = features[other], features[at]
@@ -125,7 +125,7 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
     for i in range(len(features)):
         features[i] = i
     for i in range(rules.per_tree):
-        feature = _draw_feature(features, i, len(features), state.seed, -1 - i)
+        feature = draw_feature(features, i, len(features), state.seed, -1 - i)
         source, rows = table.order[feature], work.order[feature]
         if n_present < n_rows:
             partition_by_mark(source, rows, ZERO, n_rows, (work.marks, TRUE), work.scratch)
@@ -164,7 +164,7 @@ def _best_split(
     for tried in range(rules.per_tree):
         if (tried >= rules.per_split and varies) or (end - start == 2 and best_feature != LEAF):
             break
-        feature = _draw_feature(work.features, tried, rules.per_tree, state.seed, node * rules.per_tree + tried)
+        feature = draw_feature(work.features, tried, rules.per_tree, state.seed, node * rules.per_tree + tried)
         rows, x = work.order[feature], table.x[feature]
         present = end
         while present > start and np.isnan(x[rows[present - 1]]):
@@ -212,7 +212,7 @@ def _divide_rows(
 
 
 @inline
-def _may_split(rules: Rules, n_rows: int, depth: int) -> bool:
+def may_split(rules: Rules, n_rows: int, depth: int) -> bool:
     return n_rows >= rules.min_split and depth < rules.max_depth
 
 
@@ -243,7 +243,7 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
             alike += 1
         if alike == end and len(means) == 1:
             means[0] = y[rows[start]]  # exactly, where the division might round
-        if alike == end or not _may_split(rules, end - start, depth):
+        if alike == end or not may_split(rules, end - start, depth):
             continue
 
         state.budget -= (end - start + 32) * rules.per_tree * len(means)
@@ -258,7 +258,7 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
         node.feature, node.threshold, node.left, node.missing_left = feature, threshold, state.n_nodes, missing_left
         grown.gains[state.member, feature] += gain
 
-        more = _may_split(rules, max(middle - start, end - middle), depth + 1)
+        more = may_split(rules, max(middle - start, end - middle), depth + 1)
         _divide_rows(rules, work, feature, start, middle, end, moved, more)
         push(work.pending, state.n_pending, state.n_nodes + 1, middle, end, depth + 1, feature)
         push(work.pending, state.n_pending + 1, state.n_nodes, start, middle, depth + 1, feature)

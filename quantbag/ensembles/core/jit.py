@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -50,3 +51,20 @@ def routine(function: F, **options: Any) -> F:
 def inline(function: F) -> F:
     """A ``routine`` that is merged into its callers."""
     return routine(function, forceinline=True)
+
+
+def by_type(kind: type, special: Any, general: Any) -> Any:
+    """A routine that is ``special`` where its first argument is that ``kind`` of named tuple, and else ``general``.
+
+    The choice is made when compiling, so the one not taken costs nothing.
+    """
+
+    def either(*arguments: Any) -> None:
+        raise NotImplementedError("Only compiled code calls this.")
+
+    def choose(*arguments: Any) -> Any:
+        return (special if getattr(arguments[0], "instance_class", None) is kind else general).py_func
+
+    options: Any = {**_OPTIONS, "_nrt": False, "forceinline": general.targetoptions.get("forceinline", False)}
+    overload(either, jit_options=options, strict=False)(choose)
+    return either

@@ -1,14 +1,18 @@
-"""The loops over members: forests, AdaBoost and gradient boosting. Each resumes where its last call stopped."""
+"""The loops over members: forests, AdaBoost and gradient boosting. Each resumes where its last call stopped.
+
+Each takes a ``Table`` and a ``Work``, or a ``BinnedTable`` and a ``BinnedWork``.
+"""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from quantbag.ensembles.core import simd
+from quantbag.ensembles.core import binned, simd
+from quantbag.ensembles.core import grow as exact
 from quantbag.ensembles.core.draw import Sampling, draw_counts, draw_weighted, fill_slots, normal, pick, random_bits
-from quantbag.ensembles.core.grow import Grown, Rules, Table, Work, grow, may_continue, plant
-from quantbag.ensembles.core.jit import ZERO, Array, entry, inline, routine
+from quantbag.ensembles.core.grow import Grown, Rules, Table, Work, may_continue
+from quantbag.ensembles.core.jit import ZERO, Array, by_type, entry, inline, routine
 from quantbag.ensembles.core.predict import reached, route
 from quantbag.ensembles.core.simd import LANES, below, load, where
 
@@ -17,6 +21,21 @@ GRADIENT_LOSSES = ("squared_error", "absolute_error", "huber")
 _LINEAR, _SQUARE, _EXPONENTIAL = _SQUARED_ERROR, _ABSOLUTE_ERROR, _HUBER = range(3)
 _PIVOT_SEED: Any = np.int64(0x5DEECE66D)
 _EPSILON = float(np.finfo(np.float64).eps)
+
+
+@inline
+def _route_by_value(table: Table, nodes: Array, work: Work) -> int:
+    return route(nodes, table.x, ZERO, len(table.y), work.order[0], work.scratch, work.pending)
+
+
+@inline
+def _route_by_bin(table: binned.BinnedTable, nodes: Array, work: binned.BinnedWork) -> int:
+    return route(nodes, table, ZERO, len(table.y), work.order[0], work.scratch, work.pending)
+
+
+plant = by_type(binned.BinnedTable, binned.plant, exact.plant)
+grow = by_type(binned.BinnedTable, binned.grow, exact.grow)
+_route_all = by_type(binned.BinnedTable, _route_by_bin, _route_by_value)
 
 
 class Boost(NamedTuple):
@@ -50,9 +69,8 @@ def grow_forest(
 @inline
 def _route_newest(table: Table, work: Work, grown: Grown) -> tuple[Array, int]:
     """Send every row down the newest member; return its values and the number of leaves."""
-    root, n_rows = grown.offsets[work.state[0].member - 1], len(table.y)
-    n_leaves = route(grown.nodes[root:], table.x, ZERO, n_rows, work.order[0], work.scratch, work.pending)
-    return grown.values[root:], n_leaves
+    root = grown.offsets[work.state[0].member - 1]
+    return grown.values[root:], _route_all(table, grown.nodes[root:], work)
 
 
 @inline
@@ -127,12 +145,13 @@ def grow_adaboost_r2(
             boost.says[member] = rate * math.log((1 - error) / error)
             boost.total[0] = _reweigh(boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], worst)
         else:
-            _stop(state, error)
+            _stop(work, error)
 
 
 @inline
-def _stop(state: Any, error: float) -> None:
+def _stop(work: Work, error: float) -> None:
     """End with a perfect member, or drop one that is no better than chance unless it is the only one."""
+    state = work.state[0]
     state.stopped = True
     if error > 0 and state.member > 1:
         state.member -= 1
@@ -170,7 +189,7 @@ def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Arra
                 boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], np.float64(1)
             )
         else:
-            _stop(state, error)
+            _stop(work, error)
 
 
 @routine
@@ -234,7 +253,7 @@ def grow_gradient(
             return
         values, n_leaves = _route_newest(table, work, grown)
         for row in range(n_rows if loss != _SQUARED_ERROR else 0):
-            weight[row] = work.pairs[row].weight
+            weight[row] = work.counts[row] * table.weight[row]
         for i in range(n_leaves):
             leaf, rows = reached(work.pending, work.order[0], i)
             if loss != _SQUARED_ERROR:

@@ -1,18 +1,34 @@
 """Sending rows down trees, and the weighted median of their answers."""
 
+from typing import Any
+
 import numpy as np
 
+from quantbag.ensembles.core import binned
 from quantbag.ensembles.core.grow import LEAF, push
-from quantbag.ensembles.core.jit import ZERO, Array, entry, inline, routine
+from quantbag.ensembles.core.jit import ZERO, Array, by_type, entry, inline, routine
 from quantbag.ensembles.core.simd import leading_zeros, trailing_zeros
 from quantbag.ensembles.core.split import partition_by_value
 
+DAMAGED = "The model's trees are damaged. Fit it again."
+
+
+@inline
+def _divide(x: Array, node: Any, rows: Array, start: int, end: int, scratch: Array) -> int:
+    if not 0 <= node.feature < len(x):
+        raise ValueError(DAMAGED)
+    return partition_by_value(rows, rows, start, end, (x[node.feature], node.threshold, node.missing_left), scratch)
+
+
+divide = by_type(binned.BinnedTable, binned.divide, _divide)
+
 
 @routine
-def route(nodes: Array, x: Array, first: int, stop: int, rows: Array, scratch: Array, pending: Array) -> int:
+def route(nodes: Array, x: Any, first: int, stop: int, rows: Array, scratch: Array, pending: Array) -> int:
     """Sort the rows ``first:stop`` into leaves by partitioning them, which beats walking each down on its own.
 
-    Return the number of leaves reached; ``reached`` gives each. ``pending`` needs an entry for each row, and one more.
+    ``x`` is float32 columns or a ``BinnedTable``. Return the number of leaves reached; ``reached`` gives each.
+    ``pending`` needs an entry for each row or for each leaf, and one more.
     """
     for i in range(stop - first):
         rows[i] = first + i
@@ -20,8 +36,9 @@ def route(nodes: Array, x: Array, first: int, stop: int, rows: Array, scratch: A
     while True:
         node = nodes[index]
         if node.feature != LEAF:
-            test = x[node.feature], node.threshold, node.missing_left
-            middle = partition_by_value(rows, rows, start, end, test, scratch)
+            if not index < node.left < len(nodes) - 1:
+                raise ValueError(DAMAGED)
+            middle = divide(x, node, rows, start, end, scratch)
             if middle == start:
                 index = node.left + 1
                 continue
@@ -47,22 +64,37 @@ def reached(pending: Array, rows: Array, i: int) -> tuple[int, Array]:
 
 @entry
 def add_members(
-    offsets: Array, nodes: Array, values: Array, scales: Array, x: Array, rows: Array, pending: Array, out: Array
+    offsets: Array,
+    nodes: Array,
+    values: Array,
+    scales: Array,
+    x: Array,
+    rows: Array,
+    pending: Array,
+    out: Array,
+    skip: int,
 ) -> None:
     """Add each member's values times its scale to ``out`` (member x row x output), or to ``out[0]`` if that is all.
 
-    Rows go in blocks that fit ``pending``; ``rows`` is two padded blocks of zeros.
+    ``x`` holds the rows from ``skip`` on. They go in blocks that fit ``pending``; ``rows`` is two padded blocks of 0.
     """
     block, n_outputs = len(pending) - 1, values.shape[1]
     for first in range(0, x.shape[1], block):
         for member in range(len(scales)):
-            root, sums = offsets[member], out[min(member, len(out) - 1)]
-            for i in range(route(nodes[root:], x, first, min(first + block, x.shape[1]), rows[0], rows[1], pending)):
+            root, end, sums = offsets[member], offsets[member + 1], out[min(member, len(out) - 1), skip:]
+            if not 0 <= root < end <= len(nodes):
+                raise ValueError(DAMAGED)
+            for i in range(route(nodes[root:end], x, first, min(first + block, x.shape[1]), rows[0], rows[1], pending)):
                 leaf, inside = reached(pending, rows[0], i)
-                for k in range(n_outputs):
-                    value = scales[member] * values[root + leaf, k]
+                scale, own = scales[member], values[root + leaf]
+                if n_outputs == 1:
+                    value = scale * own[0]
                     for j in range(len(inside)):
-                        sums[np.uint32(inside[j]), k] += value
+                        sums[np.uint32(inside[j]), 0] += value
+                else:
+                    for j in range(len(inside)):
+                        for k in range(n_outputs):
+                            sums[np.uint32(inside[j]), k] += scale * own[k]
 
 
 @inline

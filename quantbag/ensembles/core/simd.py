@@ -142,6 +142,48 @@ def store_where(typing: Any, array: Any, at: Any, vector: Any, mask: Any) -> Any
     return types.none(array, types.intp, vector, mask), emit
 
 
+@_primitive
+def item(typing: Any, array: Any, at: Any) -> Any:
+    """``array.flat[at]``, for a C-ordered array."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values[0], values[1], context.get_data_type(array.dtype)))
+
+    return array.dtype(array, types.intp), emit
+
+
+@_primitive
+def set_item(typing: Any, array: Any, at: Any, value: Any) -> Any:
+    """``array.flat[at] = value``, for a C-ordered array."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, values[0], values[1], values[2].type))
+
+    return types.none(array, types.intp, array.dtype), emit
+
+
+@_primitive
+def add_to(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    """``array.flat[at : at + lanes] += vector``, for integers."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], values[2].type)
+        builder.store(builder.add(builder.load(address, align=1), values[2]), address, align=1)
+
+    return types.none(array, types.intp, vector), emit
+
+
+@_primitive
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Ask for ``array.flat[at]`` to be brought into the cache. Any ``at`` is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return types.none(array, types.intp), emit
+
+
 def _suffix(vector: Vector) -> str:
     return f"v{vector.lanes}{vector.dtype.name[0]}{vector.dtype.bitwidth}"
 
@@ -253,7 +295,9 @@ def compress(typing: Any, vector: Any, mask: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         blank = context.get_constant_null(vector)
-        return _call(builder, f"llvm.experimental.vector.compress.{_suffix(vector)}", blank.type, *values, blank)
+        return _call(
+            builder, f"llvm.x86.avx512.mask.compress.{_suffix(vector)}", blank.type, values[0], blank, values[1]
+        )
 
     return vector(vector, mask), emit
 

@@ -1,0 +1,150 @@
+"""The binned kernel beside LightGBM and XGBoost, and what a cap on each tree's sample costs.
+
+    python benchmarks/binned.py [forest] [boosting] [threads] [cap] [memory] [--prices FILE]
+
+A time is the CPU time of a whole fit on one core, binning included. Contestants take turns, and each keeps its best of
+two. Beside each time is the MSE on later rows over that of the training mean. The rows are simulated, or with
+``--prices`` are 50 features of the daily bars in that file, which should hold several hundred tickers.
+"""
+
+import argparse
+import time
+import tracemalloc
+from functools import partial
+
+import numpy as np
+from lightgbm import LGBMRegressor
+from threadpoolctl import threadpool_limits
+from trees import best_seconds
+from xgboost import XGBRegressor, XGBRFRegressor
+
+import quantbag as qb
+from quantbag import ensembles as qe
+
+ROWS, LATER, FEATURES, TREES, LEAF = 1_000_000, 250_000, 50, 50, 500
+DISTINCT = 0.632  # the share of the rows that a bootstrap draws at least once
+
+
+def simulated(n_rows=ROWS):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows + LATER, FEATURES), np.float32)
+    y = 0.1 * X[:, 0] * (X[:, 1] > 0) + 0.1 * np.sin(X[:, 2]) + rng.normal(size=len(X))
+    return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
+
+
+def real(file, n_rows=ROWS):
+    """Five kinds of feature over ten windows, in order of date. The target is the next return, clipped at 10%."""
+    prices = qb.load_prices(file)
+    close, volume = prices.close, prices.volume
+    returns = close.pct_change(fill_method=None)
+    target = returns.shift(-1).clip(-0.1, 0.1).to_numpy()
+    known = np.isfinite(target) & returns.notna().to_numpy()
+    X = np.empty((known.sum(), FEATURES), np.float32)
+    for i, window in enumerate((2, 3, 5, 10, 20, 30, 60, 90, 120, 250)):
+        kinds = (
+            close / close.shift(window - 1),
+            returns.rolling(window).std(),
+            close / close.rolling(window).max(),
+            close / close.rolling(window).mean(),
+            volume / volume.rolling(window).mean(),
+        )
+        X[:, 5 * i : 5 * i + 5] = np.column_stack([kind.to_numpy()[known] for kind in kinds])
+    X[np.isinf(X)] = np.nan
+    train, y = slice(-LATER - n_rows, -LATER), target[known]
+    return X[train], y[train], X[-LATER:], y[-LATER:]
+
+
+def forests():
+    shape = {"n_estimators": TREES, "max_depth": 8, "random_state": 0, "n_jobs": 1}
+    return {
+        "quantbag": qe.RandomForestRegressor(min_samples_leaf=LEAF, max_features=1 / 3, max_bins=255, **shape),
+        "LightGBM": LGBMRegressor(
+            boosting_type="rf",
+            num_leaves=2**8,
+            min_child_samples=LEAF,
+            subsample=DISTINCT,
+            subsample_freq=1,
+            feature_fraction_bynode=1 / 3,
+            verbose=-1,
+            **shape,
+        ),
+        "XGBoost": XGBRFRegressor(min_child_weight=LEAF, subsample=DISTINCT, colsample_bynode=1 / 3, **shape),
+    }
+
+
+def boosters():
+    shape = {"n_estimators": TREES, "max_depth": 5, "learning_rate": 0.1, "random_state": 0, "n_jobs": 1}
+    return {
+        "quantbag": qe.GradientBoostingRegressor(min_samples_leaf=LEAF, max_bins=255, **shape),
+        "LightGBM": LGBMRegressor(num_leaves=2**5, min_child_samples=LEAF, verbose=-1, **shape),
+        "XGBoost": XGBRegressor(min_child_weight=LEAF, reg_lambda=0, **shape),
+    }
+
+
+def error(model, data):
+    _, y, later_x, later_y = data
+    return np.mean((model.predict(later_x) - later_y) ** 2) / np.mean((y.mean() - later_y) ** 2)
+
+
+def race(make, load):
+    data, models = load(), make()
+    models["quantbag"].fit(data[0][:2000], data[1][:2000])  # compile, or load the compiled code
+    seconds = best_seconds({name: partial(model.fit, *data[:2]) for name, model in models.items()}, rounds=2)
+    for name, model in models.items():
+        print(
+            f"  {name:9} {seconds[name]:6.2f} s ({error(model, data):.5f}) {seconds[name] / seconds['quantbag']:.2f}x"
+        )
+
+
+def run_threads(load):
+    """By the clock, so it needs two idle cores."""
+    X, y, *_ = load()
+    for model in (forests()["quantbag"], boosters()["quantbag"]):
+        model.set_params(n_jobs=2).fit(X[:100_000], y[:100_000])
+        seconds = {1: np.inf, 2: np.inf}
+        for n_jobs in (1, 2, 1, 2):
+            start = time.perf_counter()
+            model.set_params(n_jobs=n_jobs).fit(X, y)
+            seconds[n_jobs] = min(seconds[n_jobs], time.perf_counter() - start)
+        print(f"  {type(model).__name__:26} two threads are {seconds[1] / seconds[2]:.2f}x one")
+
+
+def run_cap(load):
+    """The leaf keeps its share of the sample."""
+    data = load(n_rows=2 * ROWS)
+    rows, y = qe.bin_rows(data[0]), data[1]
+    for cap in (len(y), 1_000_000, 500_000, 250_000, 100_000):
+        model = forests()["quantbag"].set_params(max_samples=cap, min_samples_leaf=LEAF * cap // len(y))
+        seconds = best_seconds({"fit": partial(model.fit, rows, y)}, rounds=1)["fit"]
+        print(f"  {cap:9,} of {len(y):,} rows a tree {seconds:6.2f} s ({error(model, data):.5f})")
+
+
+def run_memory(load):
+    X, y, *_ = load()
+    model = forests()["quantbag"].set_params(n_estimators=2).fit(X[:2000], y[:2000])
+    for name, job in {"fit": partial(model.fit, X, y), "predict": partial(model.predict, X)}.items():
+        tracemalloc.start()
+        job()
+        print(f"  {name:8} allocates at most {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f} of the features' size")
+        tracemalloc.stop()
+
+
+PARTS = {
+    "forest": partial(race, forests),
+    "boosting": partial(race, boosters),
+    "threads": run_threads,
+    "cap": run_cap,
+    "memory": run_memory,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument("--prices")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"Unknown part {sorted(unknown)}; choose from {list(PARTS)}.")
+    with threadpool_limits(1):
+        for part in options.parts or PARTS:
+            print(part, flush=True)
+            PARTS[part](partial(real, options.prices) if options.prices else simulated)
