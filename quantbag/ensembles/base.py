@@ -158,20 +158,7 @@ class TreeEnsemble(BaseEstimator):
         return _as_columns(rows)
 
     def _table(self, x: Columns, y: Array, weight: Array) -> tuple[AnyTable, Array]:
-        """The sorted or binned table of the rows that have weight, and their mask."""
-        weight = scaled_weights(weight)
-        kept, max_bins = weight > 0, vars(self).get("max_bins")
-        rows = None if kept.all() else np.flatnonzero(kept)
-        if rows is not None:
-            y, weight = y[rows], weight[rows]
-        if isinstance(x, BinnedColumns):
-            if max_bins and max_bins < (n_bins := 1 + np.isfinite(x.T.edges).sum(axis=1).max()):
-                raise ValueError(f"X has {n_bins} bins, and max_bins={max_bins}. Give max_bins to bin_rows instead.")
-            return binned_table(x.T if rows is None else x.T[rows], y, weight), kept
-        if max_bins:
-            binned = encode(x.T, find_edges(x.T, max_bins, rows), rows, vars(self).get("n_jobs"))
-            return binned_table(binned, y, weight), kept
-        return sorted_table(np.require(x if rows is None else x[:, rows], np.float32, ["C", "W"]), y, weight), kept
+        return weighted_table(x, y, weight, self.max_bins, self.n_jobs)
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -300,6 +287,25 @@ def squeeze(values: Array) -> Array:
 def scaled_weights(weight: Array) -> Array:
     """The weights, scaled exactly so that the largest is about 1."""
     return np.asarray(np.ldexp(weight, 1 - math.frexp(weight.max())[1]))
+
+
+def weighted_table(
+    x: Columns, y: Array, weight: Array, max_bins: int | None = None, n_jobs: int | None = None
+) -> tuple[AnyTable, Array]:
+    """The sorted or binned table of the rows that have weight, and their mask."""
+    weight = scaled_weights(weight)
+    kept = weight > 0
+    rows = None if kept.all() else np.flatnonzero(kept)
+    if rows is not None:
+        y, weight = y[rows], weight[rows]
+    if isinstance(x, BinnedColumns):
+        if max_bins and max_bins < (n_bins := 1 + np.isfinite(x.T.edges).sum(axis=1).max()):
+            raise ValueError(f"X has {n_bins} bins, and max_bins={max_bins}. Give max_bins to bin_rows instead.")
+        return binned_table(x.T if rows is None else x.T[rows], y, weight), kept
+    if max_bins:
+        binned = encode(x.T, find_edges(x.T, max_bins, rows), rows, n_jobs)
+        return binned_table(binned, y, weight), kept
+    return sorted_table(np.require(x if rows is None else x[:, rows], np.float32, ["C", "W"]), y, weight), kept
 
 
 def shares(amounts: Array) -> Array:

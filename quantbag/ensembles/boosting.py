@@ -76,7 +76,7 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         **_BOOSTING_PARAMETERS,
         "loss": [StrOptions(set(ADABOOST_LOSSES))],
     }
-    _learned = (*Shrinkable._learned, "estimator_weights_", "estimator_errors_")
+    _learned = (*Shrinkable._learned, "estimator_weights_", "estimator_errors_", "baseline_")
 
     def __init__(
         self,
@@ -100,8 +100,14 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         # A row drawn twice counts twice towards a leaf's size, as in scikit-learn, so the limit is one of weight.
         rules = rules._replace(min_leaf=1, min_split=2, min_weight=float(rules.min_leaf))
         self._boost(grow_adaboost_r2, table, rules, ADABOOST_LOSSES.index(self.loss))
+        self.baseline_ = float(np.average(table.y, weights=table.weight))
         self._keep(self.trees_, len(table.y))
         return self
+
+    def _node_means(self) -> Array:
+        """Shrunk trees start from the training mean. Their own roots drift towards the rows that are hardest to fit."""
+        values, offsets = self.grown_.values, self.grown_.offsets
+        return np.asarray(values - np.repeat(values[offsets[:-1]], np.diff(offsets), axis=0) + self.baseline_)
 
     def _strengths_at_once(self) -> int:
         return 1  # Each has its own order of the leaves, for the median.

@@ -67,6 +67,11 @@ def test_gradient_boosting_is_the_formula_on_scikit_learns_trees():
     np.testing.assert_allclose(ours.predict(x), expected, atol=1e-6)
 
 
+def test_adaboost_shrinks_to_the_training_mean():
+    model = qe.AdaBoostRegressor(20, shrinkage=np.inf, random_state=0).fit(X, np.exp(Y), WEIGHT)
+    np.testing.assert_allclose(model.predict(X), np.average(np.exp(Y), weights=WEIGHT))
+
+
 def test_a_robust_leaf_shrinks_towards_the_mean_of_the_leaves():
     x, y = [[0], [0], [0], [1]], [0, 0, 0, 8]
     model = qe.GradientBoostingRegressor(1, loss="absolute_error", learning_rate=1, shrinkage=4)
