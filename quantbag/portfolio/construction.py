@@ -55,9 +55,8 @@ class Construction:
             wanted = np.clip(wanted, -positions.max_position, positions.max_position)
         if not positions.max_gross:
             return wanted[:, self.own]
-        return within(
-            within(wanted, positions.max_gross)[:, self.own], np.maximum(positions.max_gross - gross_taken, 0)
-        )
+        left = np.maximum(positions.max_gross - gross_taken, 0)
+        return within(within(wanted, positions.max_gross)[:, self.own], left)
 
     @property
     def _tied_together(self) -> bool:
@@ -97,7 +96,8 @@ class Construction:
         return self._risk(self.positions.volatility_window or volatility_target.VOLATILITY_WINDOW)
 
     def _limits(self) -> Iterator[Limits]:
-        positions, allowed = self.positions, self.signals.eligible.to_numpy()
+        positions = self.positions
+        allowed = (self.signals.eligible > self.signals.stopped).to_numpy()  # A stopped ticker can hedge nothing.
         if positions.volatility_target:
             allowed = allowed & volatility_target.measurable(self._recent_risk)
         betas = self.signals.beta.to_numpy() if "beta" in positions.neutral else np.broadcast_to(0.0, allowed.shape)

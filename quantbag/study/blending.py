@@ -63,6 +63,11 @@ class Elsewhere(NamedTuple):
         _refuse_orders(name, settings["positions"])
         if isinstance(kind := settings["models"]["kind"], dict) and "blend" in kind:
             raise StudyError(f"{name} is a blend itself. List its members in this one.")
+        if settings.get("volatility_model") or settings["target"] == "volatility":
+            raise StudyError(
+                f"{name} is sized by forecasts of volatility, from which its comparator cannot be made again. Make it "
+                "a model of this study, and blend it by name."
+            )
         sizing = {key: each for key, each in settings["positions"].items() if key.startswith(_OF_A_COMPARATOR)}
         positions, horizon = Positions(**sizing).in_study(settings["horizon"], relative=False), settings["horizon"]
         forecast = self.panel("predictions", "forecast", prices)

@@ -10,7 +10,6 @@ from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.evidence import Trial
 from quantbag.evidence.means import mean_test
-from quantbag.portfolio import Book
 from quantbag.portfolio.costs import accrual
 from quantbag.settings import plain
 from quantbag.study.backtest import Backtest
@@ -82,13 +81,14 @@ class Attribution:
     def span(self) -> str:
         return " to ".join(map(self.backtest.market.traded.stamp, self.factors.index[[0, -1]]))
 
-    def _returns(self, book: Book) -> pd.DataFrame:
+    def _returns(self, model: str, *, comparator: bool = False) -> pd.DataFrame:
         """By period: the ``equity`` at its start, the ``net`` return, and that in ``excess`` of the cost of the money.
 
         Idle money earns the study's risk-free rate. Money at work is charged the factors' own rate, since their market
         return is net of that: otherwise merely holding the market would show it as alpha.
         """
-        ends, equity = self._periods[0], book.equity
+        book = (self.backtest.comparators if comparator else self.backtest.books)[model]
+        ends, equity = self._periods[0], self.backtest.curves[model]["always_long" if comparator else "equity"]
         rate = accrual(equity.index, self.backtest.costs.risk_free)
         bars = pd.DataFrame({"net": equity.pct_change().fillna(0.0), "cash": rate})
         table = _compounded(bars, ends).loc[self.factors.index]
@@ -114,8 +114,8 @@ class Attribution:
 
     def summary(self) -> pd.DataFrame:
         tables, per_year = [], timing.bars_per_year(self.factors.index)
-        for model, book in self.backtest.books.items():
-            returns = self._returns(book)
+        for model in self.backtest.books:
+            returns = self._returns(model)
             parts, excess = self._parts(returns), returns["excess"]
             estimates = self._solver @ excess.to_numpy()
             # Each period's part in the error of each estimate, from which the test allows for overlap and fat tails.
@@ -135,8 +135,8 @@ class Attribution:
 
     def pnl(self) -> pd.DataFrame:
         tables = []
-        for model, book in self.backtest.books.items():
-            returns = self._returns(book)
+        for model in self.backtest.books:
+            returns = self._returns(model)
             money = self._parts(returns).mul(returns["equity"], axis=0).rename_axis("time").reset_index()
             tables.append(money.melt("time", var_name="factor", value_name="pnl").assign(model=model))
         return pd.concat(tables, ignore_index=True)[list(PNL)]
@@ -146,7 +146,7 @@ class Attribution:
 
         Its alpha is then that of one regression on the comparator and the factors together.
         """
-        own, comparator = (self._returns(books[model]) for books in (self.backtest.books, self.backtest.comparators))
+        own, comparator = self._returns(model), self._returns(model, comparator=True)
         left = {"net": own["net"], "excess": self._parts(own)[ALPHA], "comparator": self._parts(comparator)[ALPHA]}
         return replace(self.backtest.trials[model], returns=pd.DataFrame(left), horizon=self._horizon(model))
 

@@ -279,3 +279,11 @@ def test_the_optimiser_says_what_it_lacks(monkeypatch):
 @pytest.mark.parametrize("positions", BOOKS)
 def test_settings_survive_a_round_trip(positions):
     assert Positions(**Positions(**positions).model_dump(mode="json")) == Positions(**positions)
+
+
+def test_no_hedge_is_put_on_in_a_ticker_whose_bars_have_stopped():
+    prices = market(40, 4)
+    prices = prices.map(lambda frame: frame.assign(T3=frame["T3"][:28]))
+    weights = decided(prices, table(prices, [[1, 1, -1, 0]] * 40), neutral="money")
+    assert weights["T3"].iloc[27] < 0
+    assert_allclose(weights.iloc[-1], [1 / 6, 1 / 6, -1 / 3, 0])
