@@ -102,7 +102,10 @@ def test_a_factors_premium_is_no_edge_and_alpha_over_it_is():
     prices, factors = factor_world()
     assert long_a(prices, None).verdict == "edge"
     explained = long_a(prices, factors)
-    assert (explained.verdict, explained.challenges.query("not passed")["challenge"].tolist()) == ("no_edge", ["factors"])
+    assert (explained.verdict, explained.challenges.query("not passed")["challenge"].tolist()) == (
+        "no_edge",
+        ["factors"],
+    )
     assert explained.factors.set_index("factor")["beta"][:2].tolist() == pytest.approx([0, 2 / 3], abs=0.02)
     assert long_a(*factor_world(alpha=1e-3)).verdict == "edge"
 
@@ -116,7 +119,7 @@ def test_the_pnl_by_factor_sums_to_the_change_of_equity():
 
 
 def test_holding_the_market_does_not_show_the_risk_free_rate_as_alpha():
-    prices, factors = factor_world()
+    prices, _ = factor_world()
     market = prices.close["B"].pct_change().fillna(0)
     french = 100 * pd.DataFrame({"Mkt-RF": market - 2e-4, "RF": 2e-4})
     held = qb.Study(models={"held": qb.Formula(lambda prices: prices.close * 0 + 1)}, tickers="B", factors=french)
@@ -135,7 +138,9 @@ def test_monthly_factors_from_a_study_file_are_set_against_whole_months(tmp_path
     returns = result.by_time("equity")["spread"].resample("ME").last().pct_change()[1:-1]
     expected = sm.OLS(returns.to_numpy(), sm.add_constant(monthly[1:-1] / 100)).fit().params
     assert_allclose(result.factors["beta"][:2], expected[1:], atol=1e-9)
-    pd.testing.assert_frame_equal(qb.load_result(result.save(tmp_path / "out")).factors, result.factors, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        qb.load_result(result.save(tmp_path / "out")).factors, result.factors, check_dtype=False
+    )
 
 
 def test_factors_that_cannot_serve_say_why():

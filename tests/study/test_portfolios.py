@@ -85,7 +85,9 @@ def test_results_fresh_or_saved_blend_as_models_of_one_study_do(tmp_path):
     for study in (fresh, qb.Study.from_file(tmp_path / "fund.toml")):
         result = study.run(prices, workspace=None)
         np.testing.assert_allclose(result.books["both"].equity, together.books["both"].equity)
-        np.testing.assert_allclose(*(each.backtest.comparators["both"].equity for each in (result, together)), rtol=0.01)
+        np.testing.assert_allclose(
+            *(each.backtest.comparators["both"].equity for each in (result, together)), rtol=0.01
+        )
     assert qb.load_result(result.save(tmp_path / "fund")).verdict == result.verdict
     (tmp_path / "again.toml").write_text(as_toml(result.provenance["study"]))
     assert qb.Study.from_file(tmp_path / "again.toml").run(prices, workspace=None).equity.equals(result.equity)
