@@ -62,11 +62,19 @@ def likely_leaks(run: Run) -> dict[str, Doubt]:
     return {model: Doubt(why) for model, why in run.forecasting.leaks.items()}
 
 
+def factors(run: Run) -> dict[str, Doubt]:
+    if not (found := run.attribution):
+        return {}
+    what = f"its exposure to the factors ({_listed(found.factors.columns)}; {found.span})"
+    return {model: Doubt(what, found.hedged(model)) for model in run.backtest.books}
+
+
 CHALLENGES = [
     Challenge("likely leak", likely_leaks),
     Challenge("copied opens", copied_opens),
     Challenge("doubtful moves", doubtful_moves),
     Challenge("write-offs", write_offs),
+    Challenge("factors", factors),
 ]
 
 

@@ -10,6 +10,7 @@ from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.evidence import Trial
 from quantbag.evidence.means import mean_test
+from quantbag.market import Table, read_series
 from quantbag.portfolio.costs import accrual
 from quantbag.settings import plain
 from quantbag.study.backtest import Backtest
@@ -21,6 +22,19 @@ RISK_FREE = ("rf", "risk_free", "riskfree")
 PERIODS = {"Y": 300, "Q": 80, "M": 25, "W": 5, "D": 0}
 """Each length of period, with the days between rows from which a table is taken to have it."""
 LEAST_SPARE_PERIODS, LONG_WEEKEND = 10, 2
+MOST_VOLATILITY = 2.5
+"""A year's, as a fraction. Factors that all seem to move more than this are in percent."""
+
+
+def read_factors(table: Table) -> pd.DataFrame:
+    """Returns by date, as fractions. In a short or calm file, only their size shows that they are in percent."""
+    returns = read_series(table)
+    yearly = returns.std() * np.sqrt(timing.bars_per_year(returns.index))
+    return returns / 100 if yearly.drop(_risk_free(returns)).min() > MOST_VOLATILITY else returns
+
+
+def _risk_free(returns: pd.DataFrame) -> list[str]:
+    return [name for name in returns if plain(name) in RISK_FREE]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +79,13 @@ class Attribution:
 
     @cached_property
     def factors(self) -> pd.DataFrame:
-        table = self._table.drop(columns=self._risk_free_columns)
+        table = self._table.drop(columns=_risk_free(self.given))
         if not table.shape[1] or np.linalg.matrix_rank(table - table.mean()) < table.shape[1]:
             raise DataError(
                 f"Of the factors {list(self._table.columns)}, one is constant or a mix of the others, or there is only "
                 "the risk-free rate. Give each factor's returns once."
             )
         return table
-
-    @property
-    def _risk_free_columns(self) -> list[str]:
-        return [name for name in self.given if plain(name) in RISK_FREE]
 
     @property
     def span(self) -> str:
@@ -92,9 +102,9 @@ class Attribution:
         rate = accrual(equity.index, self.backtest.costs.risk_free)
         bars = pd.DataFrame({"net": equity.pct_change().fillna(0.0), "cash": rate})
         table = _compounded(bars, ends).loc[self.factors.index]
-        if self._risk_free_columns:
+        for name in _risk_free(self.given)[:1]:
             at_work = book.exposure["net"].shift().groupby(ends).mean().loc[table.index]
-            table["cash"] += at_work * (self._table[self._risk_free_columns[0]] - table["cash"])
+            table["cash"] += at_work * (self._table[name] - table["cash"])
         return table.assign(excess=table["net"] - table["cash"], equity=equity.shift().groupby(ends).first())
 
     @cached_property

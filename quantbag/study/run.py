@@ -15,7 +15,7 @@ from quantbag.market import MarketData, Prices
 from quantbag.portfolio.limits import decisions_beyond
 from quantbag.study import volatility
 from quantbag.study.backtest import Backtest
-from quantbag.study.factors import Attribution
+from quantbag.study.factors import Attribution, read_factors
 from quantbag.study.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
 from quantbag.study.identity import former_identities, identities
@@ -49,7 +49,7 @@ class Run:
 
     @cached_property
     def attribution(self) -> Attribution | None:
-        return None
+        return Attribution(self.backtest, read_factors(self.spec.factors)) if self.spec.factors else None
 
     @cached_property
     def volatility_scores(self) -> pd.DataFrame:
@@ -92,6 +92,8 @@ class Run:
             )
         if len(self.volatility_scores):
             notes.append(volatility.remark(self.volatility_scores))
+        if self.attribution:
+            notes.append(f"The figures for the factors cover {self.attribution.span}.")
         first_rows = self.forecasting.first_rows
         if len(set(first_rows.values())) > 1 and not spec.holdout:
             latest = max(first_rows, key=first_rows.__getitem__)

@@ -74,6 +74,14 @@ def _tables(given: Any) -> list[Any]:
     return [given] if isinstance(given, pd.DataFrame | pd.Series) else as_list(given)
 
 
+def _factors(given: Any) -> Table | None:
+    """They explain returns and inform no decision, so it does not matter when they were published."""
+    if given is None or isinstance(given, Table):
+        return given
+    table = dict(given) if isinstance(given, Mapping) else {"source": given}
+    return Table.of(table if any(plain(key) in ("lag", "known_at") for key in table) else table | {"lag": 0})
+
+
 Date = Annotated[str, BeforeValidator(_date)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 Lags = Annotated[int, Field(ge=0, le=1000)]
@@ -164,6 +172,8 @@ class Spec(Settings):
     """What trading, shorting and borrowing cost."""
     cash: Annotated[float, Field(gt=0)] = 100_000
     """The starting capital."""
+    factors: Annotated[Table | None, BeforeValidator(_factors)] = None
+    """Factors' returns by date, such as a file of Kenneth French's. An edge must then be alpha over them too."""
     vouch: Names = ()
     """Features' columns, or models, that you know to hold no leak, however well they predict."""
 

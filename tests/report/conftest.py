@@ -58,6 +58,13 @@ def stressed():
     return study.stress(random_prices(450), seeds=1, shifts=1, shuffles=3, workspace=None)
 
 
+def sectors():
+    prices = random_prices(300, 6)
+    factors = prices.close.pct_change().iloc[:, :2].set_axis(HOSTILE[:2], axis=1)
+    groups = dict(zip(prices.tickers, HOSTILE[:2] * 3, strict=True))
+    return run(prices, models="reversal", positions={"rule": "rank"}, groups=groups, factors=factors)
+
+
 def three_bars():
     return run(random_prices(103), models="linear", folds=0)
 
@@ -78,7 +85,8 @@ def intraday():
 
 
 STUDIES = {
-    make.__name__: make for make in (plain, hostile, crowded, direction, stressed, three_bars, ruined, flat, intraday)
+    make.__name__: make
+    for make in (plain, hostile, crowded, direction, stressed, sectors, three_bars, ruined, flat, intraday)
 }
 
 

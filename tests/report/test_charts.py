@@ -18,6 +18,7 @@ from tests.report.conftest import HOSTILE, forward_of, result_of
 
 CHARTS = {name: chart for name, chart in vars(charts).items() if getattr(chart, "__module__", "") == charts.__name__}
 NEEDS = {"error_vs_estimators": "direction", "confusion_matrix": "direction"}
+NEEDS |= {name: "sectors" for name in CHARTS if name.startswith(("ic", "quantile_", "autocorrelation", "factor_"))}
 
 
 def axes():
