@@ -82,7 +82,7 @@ class Forecasts:
     def values(self, market: MarketData) -> pd.DataFrame:
         """Time x ticker, on the traded tickers' calendar."""
         prices, only = market.traded, {"model": self.model} if self.model else {}
-        table = read_panel(self.source, "forecast", prices.tickers, ReadOptions.of(self.read or {}), only)
+        table = read_panel(self.source, "forecast", ReadOptions.of(self.read or {}), only, prices.tickers)
         spelling = {ticker.upper(): ticker for ticker in prices.tickers}
         if len(spelling) == 1 and table.columns.str.lower().tolist() == ["forecast"]:
             table.columns = prices.tickers

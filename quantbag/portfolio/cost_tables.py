@@ -13,8 +13,8 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market import Prices, ReadOptions
 from quantbag.market.files.numbers import decimal_mark, parse_numbers
-from quantbag.market.files.panels import read_panel
 from quantbag.market.files.tables import Head, Row, read_table
+from quantbag.market.outside.series import read_panel
 from quantbag.portfolio.frames import as_times
 from quantbag.portfolio.ledger.layout import Charge
 from quantbag.settings import plain, study_folder, unknown

@@ -1,6 +1,8 @@
 """What trading, shorting and borrowing cost, and what cash earns."""
 
 from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
@@ -8,7 +10,9 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, FieldSerializationInfo, field_serializer, field_validator, model_validator
 
 from quantbag import timing
+from quantbag.errors import DataError
 from quantbag.market import Prices
+from quantbag.market.outside.rates import Rates
 from quantbag.portfolio.cost_tables import CostTable, as_cost
 from quantbag.portfolio.exits import from_percent
 from quantbag.settings import Settings, plain
@@ -17,9 +21,26 @@ BASIS_POINT = 1e-4
 IMPACT_WINDOW = 20
 _NONE = {"spread_bps": ("estimated", "estimate", "auto"), "max_participation": ("none", "off", "false", "unlimited")}
 
+
+def _as_rate(given: Any) -> float | Rates:
+    if isinstance(given, str) and not Path(given).suffix[1:2].isalpha():
+        try:
+            given = float(given)
+        except ValueError:
+            raise ValueError(f"{given!r} is not a rate. Write 0.04 for 4% a year, or name a file of rates.") from None
+    if not isinstance(given, Real):
+        rates: Rates | None = Rates.of(given)
+        return rates or 0.0
+    if not -0.1 < (rate := float(given)) < 0.5:
+        raise ValueError(f"{rate:g} would be {rate:.0%} a year. For {rate:g}%, write {rate / 100:g}.")
+    return rate
+
+
 if TYPE_CHECKING:
     Cost = float | CostTable
+    Rate = float | Rates
 else:
+    Rate = Annotated[Any, BeforeValidator(_as_rate)]
     Cost = Annotated[Any, BeforeValidator(as_cost)]
 
 
@@ -36,8 +57,8 @@ class Costs(Settings):
     """The fee on short positions, in basis points of their value a year."""
     financing_bps: float = Field(150.0, ge=0)
     """What borrowed cash costs over the risk-free rate, in basis points a year."""
-    risk_free: float = 0.0
-    """What cash earns in a year, as a fraction: 0.04 is 4%."""
+    risk_free: Rate = 0.0
+    """What cash earns in a year, as a fraction: 0.04 is 4%. Or a dated series of such rates, a file or a ``Table``."""
     spread_bps: Cost | None = None
     """The whole bid-ask spread, in basis points. Each trade pays half of it. Unset, it is estimated."""
     impact: float = Field(0.0, ge=0)
@@ -46,13 +67,6 @@ class Costs(Settings):
     """The most of a bar's usual volume that an order takes; the rest waits. In a study file, "none" lifts the cap."""
     scale: float = Field(1.0, ge=0)
     """Multiplies the costs that are no single number: tables, and the estimated spread."""
-
-    @field_validator("risk_free")
-    @classmethod
-    def _a_fraction(cls, rate: float) -> float:
-        if not -0.1 < rate < 0.5:
-            raise ValueError(f"{rate:g} would be {rate:.0%} a year. For {rate:g}%, write {rate / 100:g}.")
-        return rate
 
     @model_validator(mode="before")
     @classmethod
@@ -104,9 +118,21 @@ def years_between(index: pd.DatetimeIndex) -> timing.Floats:
     return years
 
 
-def accrual(index: pd.DatetimeIndex, risk_free: float) -> timing.Floats:
-    """What a unit of cash earns from the bar before to each bar. It compounds to ``risk_free`` over a year."""
-    earned: timing.Floats = np.expm1(np.log1p(risk_free) * years_between(index))
+def accrual(index: pd.DatetimeIndex, risk_free: Rate, first: int = 0) -> timing.Floats:
+    """What a unit of cash earns from the bar before to each bar. It compounds to ``risk_free`` over a year.
+
+    A rate that changes is taken as it was known at the bar before, and must be known from row ``first`` on.
+    """
+    rate: timing.Floats | float
+    if isinstance(risk_free, Rates):
+        known = risk_free.on(index)
+        if np.isnan(known[first:-1]).any():
+            missing = index[first:-1][np.isnan(known[first:-1])][0]
+            raise DataError(f"risk_free has no rate on {missing.date()}. Give a series that covers the whole test.")
+        rate = np.nan_to_num(np.roll(known, 1))
+    else:
+        rate = risk_free
+    earned: timing.Floats = np.expm1(np.log1p(rate) * years_between(index))
     return earned
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import DataError, StudyError
-from quantbag.portfolio.costs import Costs, accrual
+from quantbag.portfolio.costs import Costs, Rate, accrual
 from quantbag.portfolio.frames import as_times
 from quantbag.timing import Floats
 
@@ -46,7 +46,7 @@ class Performance:
     bars_per_year: float
     _equity: pd.Series = field(repr=False)
     _benchmark: pd.Series | None = field(repr=False)
-    _risk_free: float = field(repr=False)
+    _risk_free: Rate = field(repr=False)
 
     def to_dict(self) -> dict[str, float]:
         return {figure.name: getattr(self, figure.name) for figure in fields(self) if figure.repr}
@@ -99,14 +99,14 @@ class Performance:
 def performance(
     equity: pd.Series,
     *,
-    risk_free: float = 0.0,
+    risk_free: Rate = 0.0,
     benchmark: pd.Series | None = None,
     periods_per_year: float | None = None,
 ) -> Performance:
     """Measure an equity curve whose first value is the starting capital.
 
-    ``risk_free`` is an annual fraction. ``benchmark`` is an equity curve or a price series over at least the same
-    span. Bars a year are measured from the timestamps unless ``periods_per_year`` is given.
+    ``risk_free`` is an annual fraction, or a dated series of them. ``benchmark`` is an equity curve or a price series
+    over at least the same span. Bars a year are measured from the stamps unless ``periods_per_year`` is given.
     """
     equity = _curve(equity, "equity")
     times = equity.index
@@ -119,7 +119,7 @@ def performance(
     return _measure(equity, rival, Costs(risk_free=risk_free).risk_free, bars_per_year, years)
 
 
-def excess_returns(equity: pd.Series, risk_free: float = 0.0) -> pd.Series:
+def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
     """Each bar's return over what cash earned, from the second bar on. It is exactly 0 in cash, and after ruin."""
     equity = _curve(equity, "equity")
     earned = accrual(equity.index, Costs(risk_free=risk_free).risk_free)[1:]
@@ -179,7 +179,7 @@ def _ratio(reward: float, risk: float) -> float:
 
 
 def _measure(
-    curve: pd.Series, benchmark: pd.Series | None, risk_free: float, bars_per_year: float, years: float
+    curve: pd.Series, benchmark: pd.Series | None, risk_free: Rate, bars_per_year: float, years: float
 ) -> Performance:
     n_bars = np.count_nonzero(curve.to_numpy()) + 1  # Up to ruin, if there is one.
     equity = curve.to_numpy()[:n_bars]

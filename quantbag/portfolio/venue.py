@@ -35,7 +35,7 @@ def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Mark
         by_ticker(illiquidity(prices) if costs.impact else np.empty((0, 0))),
         *charges(prices, costs),
         years=years_between(prices.index),
-        accrual=accrual(prices.index, costs.risk_free),
+        accrual=accrual(prices.index, costs.risk_free, len(prices)),
         group=together.argmax(axis=0),
         unseen=unseen,
     )

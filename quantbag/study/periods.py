@@ -9,10 +9,11 @@ from quantbag import portfolio
 from quantbag.errors import StudyError
 from quantbag.market.prices import When, rows_between
 from quantbag.portfolio import Performance
+from quantbag.portfolio.costs import Rate
 from quantbag.study.spec import BENCHMARK
 
 
-def performance(curves: pd.DataFrame, risk_free: float) -> dict[str, Performance]:
+def performance(curves: pd.DataFrame, risk_free: Rate) -> dict[str, Performance]:
     """By model, from time x model equity."""
     return {
         name: portfolio.performance(equity, risk_free=risk_free, benchmark=curves[BENCHMARK])
@@ -26,7 +27,7 @@ def figures(by_model: Mapping[str, Performance]) -> pd.DataFrame:
 
 
 def between(
-    curves: pd.DataFrame, predictions: Iterable[pd.DataFrame], risk_free: float, start: When | None, end: When | None
+    curves: pd.DataFrame, predictions: Iterable[pd.DataFrame], risk_free: Rate, start: When | None, end: When | None
 ) -> pd.DataFrame:
     """Returns run from the close before ``start``. A model that was ruined by then has no figures."""
     rows = rows_between(curves.index, start, end)

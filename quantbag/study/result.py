@@ -14,8 +14,10 @@ from quantbag.errors import StudyError
 from quantbag.evidence import Evidence, Verdict
 from quantbag.evidence.forecasts import biases
 from quantbag.market import Prices
+from quantbag.market.outside.rates import Rates
 from quantbag.market.prices import When
 from quantbag.portfolio import Book, Performance
+from quantbag.portfolio.costs import Rate
 from quantbag.settings import unknown
 from quantbag.study import inspection, periods
 from quantbag.study.backtest import Backtest
@@ -122,9 +124,10 @@ class Result(Diagnostics):
         """What reproduces the run: every setting, the data and the versions."""
         return self.source.provenance | {"run_id": self.run_id}
 
-    @property
-    def risk_free(self) -> float:
-        return float(self.provenance["study"]["costs"]["risk_free"])
+    @cached_property
+    def risk_free(self) -> Rate:
+        rate = self.provenance["study"]["costs"]["risk_free"]
+        return Rates(self.table("rates")) if isinstance(rate, dict) else float(rate)
 
     @cached_property
     def performance(self) -> dict[str, Performance]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from quantbag.forecast.training import CURVE_COLUMNS, NODE_COLUMNS
 from quantbag.market.outside.known import COVERAGE_COLUMNS, UNMATCHED_COLUMNS
+from quantbag.market.outside.rates import Rates
 from quantbag.portfolio import execution, trips
 from quantbag.study import cross_section, factors, volatility
 from quantbag.study.run import Run
@@ -78,6 +79,17 @@ def _capacity(run: Run) -> Iterator[pd.DataFrame]:
     return (_named(book.capacity().reset_index(), model, 0) for model, book in run.backtest.books.items())
 
 
+def _rates(run: Run) -> Iterator[pd.DataFrame]:
+    rate, index = run.backtest.costs.risk_free, run.backtest.index
+    changing = isinstance(rate, Rates)
+    yield pd.DataFrame(
+        {
+            "time": index if changing else index[:0],
+            "risk_free": rate.on(index) if isinstance(rate, Rates) else np.zeros(0),
+        }
+    )
+
+
 def _of_training(name: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
     return lambda run: iter([getattr(run.forecasting.training, name)()])
 
@@ -123,6 +135,7 @@ TABLES = {
     "capacity": TableKind("details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity),
     "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")),
     "round_trips": TableKind("details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips),
+    "rates": TableKind("details/rates.csv", ("time", "risk_free"), _rates),
     "coverage": TableKind(
         "details/coverage.csv", COVERAGE_COLUMNS, lambda run: iter([run.market.outside.coverage(run.prices)])
     ),

@@ -262,3 +262,23 @@ def test_a_shuffle_breaks_the_link_between_a_table_and_the_returns():
 
     assert link(real) > 0.99
     assert abs(np.mean([link(shuffle_bars(real, np.random.default_rng(n), real.index[100])) for n in range(8)])) < 0.06
+
+
+def test_cash_earns_the_rate_known_at_the_bar_before(tmp_path):
+    rates = pd.Series([2.0, 10.0], pd.to_datetime(["2019-12-01", "2020-07-01"]), name="bills")
+    flat = pd.DataFrame(0.0, DAYS[:1], PRICES.tickers)
+    days = (DAYS[-1] - pd.Timestamp("2020-07-01")).days
+    expected = 100_000 * 1.02 ** (182 / 365.25) * 1.1 ** (days / 365.25)
+    rates.to_csv(tmp_path / "bills.csv")
+    for form in (rates / 100, {"table": tmp_path / "bills.csv", "percent": True}):
+        assert qb.simulate(PRICES, flat, costs=qb.Costs(risk_free=form)).equity.iloc[-1] == pytest.approx(expected)
+    for form, words in ((rates, "200% a year.*percent"), (rates[1:] / 100, "no rate on 2020-0")):
+        with pytest.raises(qb.QuantbagError, match=words):
+            run(models=["reversal"], costs={"risk_free": form})
+
+
+def test_a_constant_series_of_rates_is_that_rate_and_is_saved(tmp_path):
+    series, number = (run(models=["reversal"], costs={"risk_free": each}) for each in (pd.Series(0.05, DAYS), 0.05))
+    pd.testing.assert_frame_equal(series.summary, number.summary)
+    series.save(tmp_path / "saved")
+    pd.testing.assert_frame_equal(qb.load_result(tmp_path / "saved").between(), number.between())

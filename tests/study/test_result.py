@@ -117,7 +117,7 @@ def test_a_loaded_result_has_the_same_tables_verdict_and_charts(name, tmp_path):
     loaded = qb.load_result(fresh.save(tmp_path))
     assert loaded.to_dict() == fresh.to_dict()
     assert repr(loaded) == repr(fresh)
-    for table in TABLES.keys() - {"tuning", "trees", "coverage", "unmatched"}:
+    for table in TABLES.keys() - {"tuning", "trees", "coverage", "unmatched", "rates"}:
         pd.testing.assert_frame_equal(loaded.table(table), fresh.table(table), check_exact=True, check_dtype=False)
     assert drawn(loaded) == drawn(fresh)
 

@@ -37,7 +37,7 @@ def read_series(
 
 
 def read_panel(
-    source: Any, value: str, tickers: Sequence[str], options: ReadOptions, only: Mapping[str, str]
+    source: Any, value: str, options: ReadOptions, only: Mapping[str, str], tickers: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Time x ticker, oldest first. Times with a zone come in UTC; others have none.
 
