@@ -95,26 +95,28 @@ def _walk(bars: Floats, profit: float, loss: float, horizon: int, lag: int, at_o
             fills_at_open = at_open and not np.isnan(opened)
             ordered = touch != TIME or bar == entry + horizon
             best, worst = (high[bar], low[bar]) if side > 0 else (-low[bar], -high[bar])
+            gap, within = _reached(opened, opened, stop, take), _reached(worst, best, stop, take)
             if np.isnan(best) and ordered:
                 out, length = side * price[bar], length - fills_at_open
                 touch = touch or _reached(out, out, stop, take)
             elif np.isnan(best):  # With no range, a level is tested at the close and the exit is an ordinary order.
                 touch = _reached(side * close[bar], side * close[bar], stop, take)
                 out = side * close[bar] if touch != TIME and lag == 0 else np.nan
-            elif (gap := _reached(opened, opened, stop, take)) != TIME or (ordered and fills_at_open):
+            elif gap != TIME or (ordered and fills_at_open):
                 out, touch, length = opened, touch or gap, length - 1
-            elif (within := _reached(worst, best, stop, take)) == LOSS:
+            elif within == LOSS:
                 # An open that is not known may have gapped past the stop.
                 out, touch = min(stop, side * close[bar]) if np.isnan(opened) else stop, LOSS
             elif within == PROFIT:
                 out, touch = max(take, worst), PROFIT
             elif ordered:
                 out = side * close[bar]
-            if touch != TIME:
-                wait = max(1, min(wait, length, horizon))
+            length = min(max(length, 1), horizon)
+            if touch != TIME and length < wait:
+                wait = length
             if not np.isnan(out):
                 gains[decision], exits[decision] = out / price[entry] - side, bar
-                counts[:, decision] = max(1, min(length, horizon)), touch, wait
+                counts[0, decision], counts[1, decision], counts[2, decision] = length, touch, wait
                 break
     return gains, exits, counts
 
