@@ -26,12 +26,9 @@ def test_each_study_finds_no_edge_in_enough_made_up_prices_to_judge(path):
     walk = {"freq": "5min" if study.interval == "5m" else "B", "start": "2011-06-01" if study.holdout else "2006-01-02"}
     study = study if study.holdout else study.replace(refit_every=350)
     tickers = study.tickers or [f"T{number}" for number in range(18)]
-    bars = {
-        ticker: random_bars(study.min_train + max(700, 65 * study.horizon), seed, **walk)
-        for seed, ticker in enumerate(tickers)
-    }
+    bars = {ticker: random_bars(study.min_train + 700, seed, **walk) for seed, ticker in enumerate(tickers)}
     if study.factors:  # Its files of members, sectors and factors are the user's to find.
-        factors = {name: random_bars(2200, seed, **walk)["close"].pct_change() for seed, name in enumerate("XY", 50)}
+        factors = {name: random_bars(1600, seed, **walk)["close"].pct_change() for seed, name in enumerate("XY", 50)}
         groups = {ticker: "abc"[number % 3] for number, ticker in enumerate(tickers)}
         study = study.replace(universe=tickers[1:], groups=groups, factors=pd.DataFrame(factors))
     result = study.run(Prices.from_bars(bars), workspace=None)

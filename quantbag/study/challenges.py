@@ -66,7 +66,7 @@ def factors(run: Run) -> dict[str, Doubt]:
     if not (found := run.attribution):
         return {}
     what = f"its exposure to the factors ({_listed(found.factors.columns)}; {found.span})"
-    return {model: Doubt(what, found.hedged(model)) for model in run.backtest.books}
+    return {model: Doubt(what, *found.trials(model)) for model in run.backtest.books}
 
 
 CHALLENGES = [

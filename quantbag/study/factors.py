@@ -151,14 +151,20 @@ class Attribution:
             tables.append(money.melt("time", var_name="factor", value_name="pnl").assign(model=model))
         return pd.concat(tables, ignore_index=True)[list(PNL)]
 
-    def hedged(self, model: str) -> Trial:
-        """The model's trial with the factors taken out of both it and its comparator.
+    def trials(self, model: str) -> tuple[Trial, Trial]:
+        """The model's trial over the factors' periods: with the factors taken out, and as it was.
 
-        Its alpha is then that of one regression on the comparator and the factors together.
+        They come out of the comparator too, so that the alpha is that of one regression on it and the factors together.
         """
         own, comparator = self._returns(model), self._returns(model, comparator=True)
-        left = {"net": own["net"], "excess": self._parts(own)[ALPHA], "comparator": self._parts(comparator)[ALPHA]}
-        return replace(self.backtest.trials[model], returns=pd.DataFrame(left), horizon=self._horizon(model))
+        parts, whole = self._parts(own), replace(self.backtest.trials[model], horizon=self._horizon(model))
+        hedged = {
+            "net": parts[ALPHA] + parts[CASH],
+            "excess": parts[ALPHA],
+            "comparator": self._parts(comparator)[ALPHA],
+        }
+        as_it_was = own[["net", "excess"]].assign(comparator=comparator["excess"])
+        return replace(whole, returns=pd.DataFrame(hedged)), replace(whole, returns=as_it_was)
 
 
 def _compounded(returns: pd.DataFrame, ends: pd.Series) -> pd.DataFrame:

@@ -95,7 +95,7 @@ def factor_world(alpha=0.0):
 
 def long_a(prices, factors, **settings):
     spread = qb.Formula(lambda prices: prices.close * 0 + [1, -1, 0])
-    return qb.Study(models={"spread": spread}, factors=factors, **settings).run(prices, workspace=None)
+    return qb.Study(models={"spread": spread}, vouch="spread", factors=factors, **settings).run(prices, workspace=None)
 
 
 def test_a_factors_premium_is_no_edge_and_alpha_over_it_is():
@@ -165,20 +165,21 @@ def real(shared):
         groups=wide / "sp500_sectors.csv",
         factors=shared / "outside" / "french_5_factors_daily.csv",
         positions={"rule": "top_k", "k": 10, "rebalance_every": "month", "max_turnover": 0.5, **limits},
-    ).run(bars[bars["ticker"].isin(spells["ticker"])], workspace=None)
+    ).run(bars[bars["Ticker"].isin(spells["ticker"])], workspace=None)
 
 
 def test_ic_and_quantiles_agree_with_alphalens_on_the_real_panel(real):
     from alphalens import performance, utils
 
-    factor = real.predictions.query("time >= '2021'").set_index(["time", "ticker"])["forecast"]
+    # The panel's last bar is missing for most tickers, and alphalens would count that as a return of zero.
+    factor = real.predictions.query("'2022' <= time < '2023'").set_index(["time", "ticker"])["forecast"]
     opens = pd.DataFrame(real.prices.fill_prices("next_open"), real.prices.index, real.prices.tickers).shift(-1)[:-1]
     for horizon in (1, 21):
         with warnings.catch_warnings(action="ignore"):
             data = utils.get_clean_factor_and_forward_returns(factor, opens, periods=[horizon], filter_zscore=None)
             theirs = performance.factor_information_coefficient(data).iloc[:, 0].dropna()
             means = performance.mean_return_by_quantile(data, by_date=True, demeaned=False)[0].iloc[:, 0]
-        assert len(theirs) > 500
+        assert len(theirs) > 240
         assert_allclose(real.ic(horizon).set_index("time")["ic"][theirs.index], theirs, atol=1e-9)
         if horizon == 1:
             ours = real.quantiles(5).set_index(["quantile", "time"])["return"]
