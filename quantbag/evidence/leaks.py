@@ -33,6 +33,8 @@ class Leak:
     span: str
     ticker: int | None = None
     """The column of the one ticker in which it shows, if it does not in most."""
+    averaged: bool = False
+    """It shows between the means over tickers, from which noise has dropped out."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Screen:
             for span in self._spans
             for leak in _leaks(*self._pairs(values, next_rows[span.at_changes], span), span.name, CHANCE / among)
         ]
-        return max(found, key=lambda leak: (leak.ticker is None, abs(leak.correlation)), default=None)
+        return max(found, key=lambda leak: (leak.ticker is None, not leak.averaged, abs(leak.correlation)), default=None)
 
     def _of_bars(self, prices: Floats, delay: int, bars: int) -> _Span:
         step = max(bars, -(-self._n_rows // self._most_dates))
@@ -121,9 +123,9 @@ def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
         views = [pooled, _mean(_products(prepare(x, 1), prepare(y, 1), axis=1), 1)]
         if abs(_mean(pooled, 0).item()) >= STRONG_IN_EACH:
             views.append(_products(prepare(_mean(x, 1), 0), prepare(_mean(y, 1), 0), axis=0))
-        for correlation, p_value in zip(*_test(np.hstack(views)), strict=True):
+        for view, (correlation, p_value) in enumerate(zip(*_test(np.hstack(views)), strict=True)):
             if abs(correlation) >= STRONG and p_value <= chance:
-                yield Leak(float(correlation), span)
+                yield Leak(float(correlation), span, averaged=view == 2)
 
 
 def _ranks(values: Floats, axis: int) -> Floats:

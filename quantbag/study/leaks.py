@@ -66,7 +66,7 @@ class Leaks:
     def _screen(self, name: str, what: str, values: Floats, among: int) -> dict[str, str]:
         if name in self._spec.vouch or (leak := self._returns.leak(values, among)) is None:
             return {}
-        where = "" if leak.ticker is None else f" in {self._prices.tickers[leak.ticker]}"
+        where = " on average over tickers" * leak.averaged if leak.ticker is None else f" in {self._prices.tickers[leak.ticker]}"
         return {name: f"{what} has a correlation of {leak.correlation:+.2f}{where} with the return of the {leak.span}"}
 
 

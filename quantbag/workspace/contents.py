@@ -4,6 +4,7 @@ Code from the numerical libraries counts by name and release. Any other code, in
 and all that it can reach. A model that can reach a file, the environment or anything else outside is opaque.
 """
 
+import copyreg
 import functools
 import inspect
 import os
@@ -109,7 +110,8 @@ class _Full(Walk):
                 if "file" in name and isinstance(value, str) and os.path.exists(value):
                     self._refuse(f"the file {value}")
         try:
-            recipe = instance.__reduce_ex__(4)
+            reducer = copyreg.dispatch_table.get(type(instance))
+            recipe = reducer(instance) if reducer else instance.__reduce_ex__(4)
         except Exception:
             return self._refuse(f"a {type(instance).__name__}")
         parts = [recipe] if isinstance(recipe, str) else [list(p) if isinstance(p, Iterator) else p for p in recipe]
