@@ -73,7 +73,9 @@ class Screen:
             for span in self._spans
             for leak in _leaks(*self._pairs(values, next_rows[span.at_changes], span), span.name, CHANCE / among)
         ]
-        return max(found, key=lambda leak: (leak.ticker is None, not leak.averaged, abs(leak.correlation)), default=None)
+        return max(
+            found, key=lambda leak: (leak.ticker is None, not leak.averaged, abs(leak.correlation)), default=None
+        )
 
     def _of_bars(self, prices: Floats, delay: int, bars: int) -> _Span:
         step = max(bars, -(-self._n_rows // self._most_dates))

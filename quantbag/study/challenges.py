@@ -9,6 +9,7 @@ import numpy as np
 from quantbag.evidence import Doubt
 from quantbag.evidence.challenges import Doubts
 from quantbag.evidence.verdict import counted
+from quantbag.study.leaks import Leaks
 from quantbag.study.run import Run
 
 COPIED_SHARE, COPIED_BARS = 0.05, 250
@@ -59,7 +60,13 @@ def write_offs(run: Run) -> dict[str, Doubt]:
 
 
 def likely_leaks(run: Run) -> dict[str, Doubt]:
-    return {model: Doubt(why) for model, why in run.forecasting.leaks.items()}
+    """Features and forecasts were screened as they were made. A user's rule is screened here."""
+    backtest, found, screen = run.backtest, dict(run.forecasting.leaks), Leaks(run.spec, run.prices)
+    for model, book in backtest.books.items():
+        own_rule = callable(backtest.positions[model].rule) and model not in found
+        if own_rule and (why := screen.of_weights(model, book.weights)):
+            found[model] = why
+    return {model: Doubt(why) for model, why in found.items()}
 
 
 def factors(run: Run) -> dict[str, Doubt]:

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.evidence.leaks import Screen
-from quantbag.forecast import Dataset, Feature, Prediction
+from quantbag.forecast import Dataset, Feature, Model, Prediction
 from quantbag.market import Prices
 from quantbag.settings import unknown
 from quantbag.study.spec import Spec
 from quantbag.timing import Floats
+from quantbag.workspace.contents import contents_of
 
 
 class Leaks:
@@ -28,7 +30,7 @@ class Leaks:
         self._found: dict[str, dict[str, str]] = {}
 
     def screen_features(self, features: Sequence[Feature], data: Dataset, models: Sequence[str]) -> None:
-        safe = {f"{'rank_' * each.rank}{each.kind}_{n}" for each in features if not each.ticker for n in each.lengths}
+        safe = {f"{_prefix(each)}{each.kind}_{n}" for each in features if not each.ticker for n in each.lengths}
         outside = [name for name in data.names if name not in safe]
         self._names += data.names
         found = {}
@@ -45,10 +47,7 @@ class Leaks:
         if strangers := [name for name in spec.vouch if name not in self._names]:
             raise StudyError("vouch: " + unknown("feature or model", strangers[0], dict.fromkeys(self._names)))
         for model in spec.models:
-            outside = self._screened.get(model.name, [])
-            # A leak may be split among columns that each look harmless, so what is made of them is screened too.
-            made_of_outside = outside and not self._found[model.name] and not set(outside) & set(spec.vouch)
-            if made_of_outside or (model.unfitted and not model.is_baseline):
+            if self._may_leak(model):
                 values = predictions[model.name].panel().to_numpy()
                 self._found[model.name] = self._screen(model.name, f"the forecast of {model.name!r}", values, 1)
         own = {name: found for name, found in self._found.items() if name not in spec.vouch}
@@ -58,6 +57,21 @@ class Leaks:
                 own[model.name] = {name: words for found in members for name, words in found.items()}
         return {model: _clause(found) for model, found in own.items() if found}
 
+    def of_weights(self, model: str, weights: pd.DataFrame) -> str | None:
+        """The same for the weights that a user's rule gave, since it too can read an outside table."""
+        found = self._screen(model, f"the rule of {model!r}", weights.reindex_like(self._prices.close).to_numpy(), 1)
+        return _clause(found) if found else None
+
+    def _may_leak(self, model: Model) -> bool:
+        """Whether its forecasts need screening: a leak can be split among columns, or be read by an estimator."""
+        if not model.is_fitted:
+            return bool(model.unfitted and not model.is_baseline)
+        outside = self._screened[model.name]
+        if self._found[model.name] or set(outside) & set(self._spec.vouch):
+            return False
+        code = contents_of([model.kind, model.params])
+        return bool(outside or code.opaque or code.modules)
+
     @cached_property
     def _returns(self) -> Screen:
         prices, fill = self._prices, self._spec.fill
@@ -66,8 +80,13 @@ class Leaks:
     def _screen(self, name: str, what: str, values: Floats, among: int) -> dict[str, str]:
         if name in self._spec.vouch or (leak := self._returns.leak(values, among)) is None:
             return {}
-        where = " on average over tickers" * leak.averaged if leak.ticker is None else f" in {self._prices.tickers[leak.ticker]}"
+        tickers = self._prices.tickers
+        where = " on average over tickers" * leak.averaged if leak.ticker is None else f" in {tickers[leak.ticker]}"
         return {name: f"{what} has a correlation of {leak.correlation:+.2f}{where} with the return of the {leak.span}"}
+
+
+def _prefix(feature: Feature) -> str:
+    return f"group_{feature.group}_" if feature.group else "rank_" * feature.rank
 
 
 def _clause(found: dict[str, str]) -> str:

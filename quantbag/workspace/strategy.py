@@ -5,6 +5,7 @@ It stays the same while a table that the code names grows, and on another releas
 
 import ast
 import datetime as dt
+import enum
 import functools
 import hashlib
 import inspect
@@ -48,6 +49,10 @@ class _Strategy(Walk):
             return _as_written(thing) or super().contents(thing)
         if isinstance(thing, PurePath):  # A workspace may move.
             return [thing.name]
+        if isinstance(thing, enum.EnumType):
+            return [{name: member.value for name, member in thing.__members__.items()}]
+        if isinstance(thing, enum.Enum):
+            return [thing.name, thing.value]
         if isinstance(thing, type):
             if is_installed(thing.__module__):
                 return [thing.__qualname__, thing.__module__.partition(".")[0].lstrip("_")]

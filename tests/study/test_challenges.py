@@ -47,6 +47,13 @@ def test_formulas_forecasts_and_their_combinations_are_screened_too():
     assert (result.verdict, [model for _, model in failed(result)]) == ("no_edge", ["formula", "vendor", "mean"])
 
 
+def test_a_column_of_a_table_and_a_users_rule_are_screened_too():
+    table = pd.DataFrame({"score": NOISY["T0"], "idle": np.random.default_rng(2).normal(size=len(NOISY))})
+    assert "vouch = ['score']" in small_study(**LINEAR, features=[qb.Table(table, lag=0)]).run(PRICES).evidence.sentence
+    peeking = {"rule": lambda signals: (40 * NOISY).clip(-1, 1).reindex(signals.index)}
+    assert "the rule of 'linear'" in small_study(**LINEAR, positions=peeking).run(PRICES).evidence.sentence
+
+
 def test_a_leak_split_between_two_harmless_columns_shows_in_the_forecast():
     mask = np.random.default_rng(1).normal(0, 0.05, TOMORROW.shape)
     halves = {"a": TOMORROW.fillna(0) + mask, "b": TOMORROW.fillna(0) - mask}

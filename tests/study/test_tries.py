@@ -95,6 +95,15 @@ def test_a_growing_table_or_a_new_member_starts_no_record_and_an_edit_does():
     assert identity(100) == identity(101) == identity(400, random_prices(400, 3)) != identity(100, sign=-1)
 
 
+def test_a_table_that_gains_rows_is_the_same_trial():
+    def run(n_bars):
+        table = qb.Table(PRICES.volume.head(n_bars).stack().rename("shares").reset_index(), lag=0)
+        return qb.Study(models=["linear"], features=[table], min_train=300, folds=0).run(PRICES.head(n_bars))
+
+    first, later = run(390), run(400)
+    assert (counts(later), record_identity(later.run)) == ((1, 2), record_identity(first.run))
+
+
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
