@@ -46,10 +46,11 @@ class Trees:
         if not 0 <= first <= len(self) - len(scales) or out.shape[1:] != (x.shape[1], self.values.shape[1]):
             raise ValueError(DAMAGED)
         block = min(x.shape[1], _BLOCK_ROWS)
-        rows, pending = np.zeros((2, block + PADDING), np.int32), np.empty(block + 1, PENDING)
+        pending = np.empty(block + 1, PENDING)
         step = max(_ANSWERS_PER_CALL // (block * out.shape[2]), 1)
         for skip in range(0, x.shape[1], block):
             some = np.require(x[:, skip : skip + block], np.float32, ["C", "W"])
+            rows = np.zeros((2, block + PADDING), np.int32)  # afresh: a stale entry could lie past a shorter block
             for i in range(0, len(scales), step):
                 part, offsets = out[i : i + step] if len(out) > 1 else out, self.offsets[first + i :]
                 add_members(offsets, self.nodes, self.values, scales[i : i + step], some, rows, pending, part, skip)
