@@ -11,11 +11,11 @@ from typing import Any
 import pandas as pd
 
 from quantbag import study
-from quantbag.errors import QuantbagError, StudyError
+from quantbag.errors import QuantbagError, StudyError, refusing_exits
 from quantbag.live import status
 from quantbag.live.index import index_entries
 from quantbag.live.update import Update, take_step
-from quantbag.storage import job_lock, locked, safe_name, workspace_root
+from quantbag.storage import job_lock, locked, named, user_path, workspace_root
 from quantbag.study import Result
 
 INDEX_WAIT_SECONDS = 10
@@ -130,20 +130,23 @@ class Study(study.Spec):
         """
         if (root := _root(workspace)) is None:
             raise StudyError("update() keeps its signal log in a workspace. Name a folder, or use run().")
-        folder = Path(out).expanduser() if out else root / "reports" / safe_name(self.name)
-        with locked(job_lock(root, f"the update of {self.name}"), f"with the update of {self.name} in {root}"):
+        folder = user_path(out) if out else named(root / "reports", self.name)
+        with status.step_lock(root, self.name):
             try:
-                result, forward, published = take_step(self, prices, root, progress)
-                content = [result.to_dict(), forward.to_dict(), len(forward.signals)]
+                with refusing_exits():
+                    step, overdue = take_step(self, prices, root, folder / status.REPORT, progress)
+                content = [step.result.to_dict(), step.forward.to_dict(), len(step.forward.signals)]
                 if not status.is_saved(root, self.name, folder, content):
                     from quantbag import report
 
-                    report.save(result, folder, forward=forward)
+                    report.save(step.result, folder, forward=step.forward)
+                list_report(root, self.name, folder, content)
+                if overdue:
+                    raise overdue
             except Exception as error:
                 list_failure(root, self.name, error)
                 raise
-            list_report(root, self.name, folder, content)
-        return Update(result, forward, published, folder / status.REPORT)
+        return step
 
 
 def list_report(root: Path, name: str, folder: Path, content: Any = None) -> None:

@@ -1,5 +1,9 @@
 """Errors that a user can mend. Each message names the place, the value and the remedy."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class QuantbagError(Exception):
     """The base of every error that a user can mend; ``exit_status`` is what the command line returns for it."""
@@ -27,3 +31,16 @@ class TryAgainError(QuantbagError):
     """A source that is unreachable or stale, or a workspace that is busy."""
 
     exit_status = 75
+
+
+@contextmanager
+def refusing_exits() -> Iterator[None]:
+    """``sys.exit()`` in a user's function would end a command with its work undone, and with the status of success."""
+    try:
+        yield
+    except SystemExit as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise StudyError(
+            f"{place.name} called sys.exit({'' if error.code is None else repr(error.code)}) at line {place.lineno} of "
+            f"{place.filename}, before the work was done. Have it return its values, or raise an exception."
+        ) from error

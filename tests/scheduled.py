@@ -12,6 +12,7 @@ import pandas as pd
 
 import quantbag as qb
 from quantbag.errors import TryAgainError
+from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.workspace.registry import Registry
 from tests.fake_yahoo import sessions
 from tests.synthetic import random_bars
@@ -22,6 +23,24 @@ SMALL = {"models": ["forest"], "n_estimators": 5, "min_train": 60, "refit_every"
 def daily_bars(n_bars, seed=0):
     """Made-up bars on New York's trading days."""
     return random_bars(n_bars, seed).set_axis(sessions("2015-01-02", n_bars)).rename_axis("date")
+
+
+def in_new_york(**bars):
+    return qb.Prices.from_bars(bars, listings={ticker: listing_for(ticker, NEW_YORK) for ticker in bars})
+
+
+BARS = daily_bars(130)
+DAYS = BARS.index
+PRICES = in_new_york(AAA=BARS)
+STUDY = qb.Study(**SMALL)
+
+
+def save_briefly(result, folder, forward=None):
+    """Stands in for ``report.save``, with only what the index reads."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "summary.json").write_text(json.dumps(result.to_dict()))
+    (folder / "report.html").write_text(result.evidence.sentence)
+    return folder
 
 
 def write_study(folder, bars, name="small", **settings):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from quantbag.cli import data, records, scheduled, studies, terminal
+from quantbag.cli import audit, data, records, scheduled, studies, terminal
 from quantbag.errors import QuantbagError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ for command in (
     studies.stress,
     scheduled.update,
     scheduled.schedule,
+    audit.verify,
+    audit.recover,
     data.inspect,
     data.pull,
     records.runs,
@@ -30,7 +32,7 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with terminal.logging_to_stderr() as log:
+    with terminal.streams() as log:
         try:
             app(arguments, prog_name="quantbag")
         except QuantbagError as error:

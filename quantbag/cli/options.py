@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from quantbag.storage import safe_name, workspace_root
+from quantbag.errors import refusing_exits
+from quantbag.storage import named, user_path, workspace_root
 
 if TYPE_CHECKING:
     from quantbag.api import Study
@@ -62,7 +63,7 @@ class RunOptions:
         return workspace_root(self.workspace)
 
     def folder(self, name: str) -> Path:
-        return self.out or self.root / "reports" / safe_name(name)
+        return user_path(self.out) if self.out else named(self.root / "reports", name)
 
     def study(self) -> "Study":
         """The study file's settings, overridden by the flags."""
@@ -77,7 +78,10 @@ class RunOptions:
             name: value for name, value in (flags | {"n_estimators": self.estimators}).items() if value is not None
         }
         if self.prices or self.ticker:
-            changes |= {"prices": [path.absolute() for path in self.prices or ()], "tickers": self.ticker or ()}
+            changes |= {
+                "prices": [user_path(path).absolute() for path in self.prices or ()],
+                "tickers": self.ticker or (),
+            }
             if not self.study_file:
                 changes["name"] = _name_for(self.ticker or [path.absolute().stem for path in self.prices or ()])
         if self.read:
@@ -112,7 +116,8 @@ def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def wrapper(**given: Any) -> None:
-        command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+        with refusing_exits():
+            command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
 
     signature = inspect.Signature([*shared.values(), *own])
     wrapper.__signature__ = signature  # type: ignore[attr-defined]

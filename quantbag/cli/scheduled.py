@@ -2,18 +2,19 @@
 
 import datetime as dt
 import logging
+import platform
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from quantbag.cli import terminal
+from quantbag.cli.audit import name_in
 from quantbag.cli.options import DEFAULT_STUDY, Out, RunOptions, Workspace, takes_run_options
 from quantbag.errors import QuantbagError
-from quantbag.storage import safe_name
+from quantbag.storage import safe_name, user_path
 
 if TYPE_CHECKING:
     from quantbag.api import Study
@@ -22,9 +23,28 @@ if TYPE_CHECKING:
 
 DEFAULT_TIME = dt.time(22, 30, tzinfo=dt.UTC)
 """After New York's close and before Tokyo's open, even once the clocks have changed."""
-STANDING = {"forward": ("forward", "{:+.2%}"), "low": ("expected from", "{:+.2%}"), "high": ("to", "{:+.2%}")}
+FUND_TIME = dt.time(4, 0, tzinfo=dt.UTC)
+"""Late in New York's evening, when mutual funds' prices are in."""
+FUND = re.compile(r"(?i)[A-Z]{4}X")
+STANDING = {
+    "forward": ("forward", "{:+.2%}"),
+    "low": ("expected from", "{:+.2%}"),
+    "high": ("to", "{:+.2%}"),
+    "p": ("p", "{:.3f}"),
+}
 TARGETS = {"time": ("decided", "{}"), "forecast": ("forecast", "{:+.5f}"), "weight": ("weight", "{}")}
 ORDERS = {"price": ("price", "{:,.8g}"), "held": ("held", "{:,.10g}"), "shares": ("order", "{}")}
+LEVELS = {
+    "unfilled": ("later", "{:+,.0f}"),
+    "limit": ("limit", "{:,.6g}"),
+    "stop": ("stop", "{:,.6g}"),
+    "take_profit": ("take profit", "{:,.6g}"),
+    "stop_distance": ("stop from fill", "{:.2%}"),
+    "profit_distance": ("profit from fill", "{:.2%}"),
+    "bars_left": ("bars left", "{:.0f}"),
+    "exit": ("exit", "{}"),
+}
+"""Each is shown only where some ticker has one."""
 log = logging.getLogger(__name__)
 
 Capital = Annotated[
@@ -37,15 +57,22 @@ Holdings = Annotated[
 
 
 @takes_run_options
-def update(options: RunOptions, capital: Capital = None, holdings: Holdings = None) -> None:
+def update(
+    options: RunOptions,
+    capital: Capital = None,
+    holdings: Holdings = None,
+    log_file: Annotated[Path | None, Option("--log", metavar="FILE", help="Append all output to this file.")] = None,
+) -> None:
     """The scheduled step: refresh prices, publish the newest signal and rewrite the report."""
+    if log_file:
+        terminal.append_to(user_path(log_file))
     with terminal.progress_bar("Fitting") as progress:
         study, held = _study_and_holdings(options, capital, holdings)
         step = study.update(workspace=options.root, out=options.out, progress=progress)
     if not sys.stderr.isatty():
         log.setLevel(logging.INFO)
         log.info("%s: %d new signals; last bar %s.", study.name, step.published, step.result.provenance["data"]["last"])
-    orders = None if capital is None or step.signals.empty else step.orders(capital, held)
+    orders = None if capital is None else step.orders(capital, held)
     if options.json:
         terminal.show_json(step.to_dict() | (orders.to_dict() if orders else {}))
     else:
@@ -59,22 +86,28 @@ def schedule(
     at: Annotated[
         list[str] | None, Option(metavar="HH:MM", help="On this machine's clock. Repeatable. Default: 22:30 UTC.")
     ] = None,
+    cron: Annotated[bool, Option("--cron", help="Print a crontab line. The default, but on Windows.")] = False,
     systemd: Annotated[bool, Option("--systemd", help="Print a systemd service and timer.")] = False,
+    launchd: Annotated[bool, Option("--launchd", help="Print a macOS launch agent.")] = False,
+    task_scheduler: Annotated[bool, Option("--task-scheduler", help="Print a Windows task, as XML.")] = False,
     capital: Capital = None,
     holdings: Holdings = None,
     out: Out = None,
     workspace: Workspace = None,
 ) -> None:
-    """Print a crontab line or a systemd timer that runs update. Nothing is installed."""
+    """Print a daily update for cron, systemd, launchd or Task Scheduler. Nothing is installed."""
     from quantbag.live import schedule as texts
     from quantbag.live.orders import is_file
     from quantbag.live.update import check_schedulable
 
-    local = dt.datetime.combine(dt.date.today(), DEFAULT_TIME).astimezone().time()
-    times = [_time_of_day(text) for text in at or ()] or [local]
+    if cron + systemd + launchd + task_scheduler > 1:
+        raise QuantbagError("Choose one of --cron, --systemd, --launchd and --task-scheduler.")
     options = RunOptions(study_file=study_file, workspace=workspace)
     study = options.study()
     check_schedulable(study)
+    usual = FUND_TIME if not study.prices and any(map(FUND.fullmatch, study.tickers)) else DEFAULT_TIME
+    local = dt.datetime.combine(dt.date.today(), usual).astimezone().time()
+    times = [_time_of_day(text) for text in at or ()] or [local]
     _holdings(capital, holdings)
     if not (study.prices or study.tickers):
         raise QuantbagError(f"{study_file} names no prices. Add tickers or prices to it.")
@@ -95,11 +128,19 @@ def schedule(
     for item in holdings or ():
         command += ["--holdings", _absolute(item) if is_file(item) else item]
     log_file = options.root / "data" / "logs" / f"{safe_name(study.name)}.log"
-    print(texts.systemd(command, times, study.name) if systemd else texts.crontab(command, times, log_file))
+    if systemd:
+        text = texts.systemd(command, times, study.name)
+    elif launchd:
+        text = texts.launchd([*command, "--log", str(log_file)], times, study.name)
+    elif task_scheduler or (platform.system() == "Windows" and not cron):
+        text = texts.task_scheduler([*command, "--log", str(log_file)], times, study.name)
+    else:
+        text = texts.crontab(command, times, log_file)
+    terminal.show_schedule(text)
 
 
 def _absolute(path: Path | str) -> str:
-    return str(Path(path).expanduser().absolute())
+    return str(user_path(path).absolute())
 
 
 def _time_of_day(text: str) -> dt.time:
@@ -131,38 +172,29 @@ def _study_and_holdings(
         study = options.study()
         return study, _holdings(capital, items)
     except QuantbagError as error:
-        name = study.name if study else _name_in(options.study_file or options.root / DEFAULT_STUDY)
+        name = study.name if study else name_in(options.study_file or options.root / DEFAULT_STUDY)
         if status_of(options.root, name):
             list_failure(options.root, name, error)
         raise
 
 
-def _name_in(broken: Path) -> str:
-    """The name that a study file probably has."""
-    text = ""
-    with suppress(OSError), broken.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(10_000).partition("\n[")[0]
-    named = re.search(r"""(?m)^\s*name\s*=\s*(["'])(.+?)\1""", text)
-    return named[2] if named else broken.stem
-
-
 def _show_record(step: "Update") -> None:
     forward, prices = step.forward, step.result.prices
-    terminal.show(step.result.evidence.sentence)
+    terminal.show_verdict(step.result)
     terminal.show(
         f"That is the verdict of {prices.stamp(forward.first_bar)}, when record {forward.record} began. Since then, "
         f"bars missed: {len(forward.missed)}; late: {len(forward.late)}; signals that revised prices would change: "
         f"{len(forward.revisions)}.\n"
     )
     terminal.show_table(forward.standing, STANDING)
+    terminal.show(forward.test.sentence)
+    for note in forward.notes:
+        terminal.show(f"Note: {note}")
     terminal.show()
 
 
 def _show_targets(step: "Update", orders: "Orders | None") -> None:
-    signals = step.signals
-    if signals.empty:
-        terminal.show("No targets: the prices are older than the last published signal.")
-        return
+    signals = step.targets
     fill = "open" if step.result.study.fill == "next_open" else "close"
     terminal.show(f"Targets for the next {fill}" + (":" if step.published else ", as already published:"))
     table = signals.assign(
@@ -174,11 +206,18 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
             f"{'buy' if shares > 0 else 'sell'} {abs(shares):,}" if shares else "-" for shares in orders.table["shares"]
         ]
         table = table.assign(price=orders.table["price"], held=orders.table["held"], shares=words)
-    terminal.show_table(table.set_index(["model", "ticker"]), TARGETS | (ORDERS if orders else {}))
+        table["unfilled"] = orders.table["unfilled"].where(orders.table["unfilled"] != 0)
+    table["exit"] = table["exit"].where(table["exit"] != "")
+    levels = {name: form for name, form in LEVELS.items() if name in table and table[name].notna().any()}
+    terminal.show_table(table.set_index(["model", "ticker"]), TARGETS | (ORDERS if orders else {}) | levels)
+    if "unfilled" in levels:
+        terminal.show("The cap on volume cuts some orders short. Trade the shares under 'later' on the following bars.")
     if orders and signals["model"].nunique() > 1:
         terminal.show("Follow one model: each starts from the same holdings.")
     if orders and orders.currency:
         terminal.show(f"Prices and capital are in {orders.currency}.")
+    if orders and orders.withheld:
+        terminal.show(f"No order, since their prices are stale: {', '.join(orders.withheld)}.")
     if orders and orders.outside:
         named = ", ".join(f"{ticker} ({shares:,.10g})" for ticker, shares in orders.outside.items())
         terminal.show(f"Held outside the study, and given no order: {named}.")

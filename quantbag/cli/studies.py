@@ -64,8 +64,9 @@ def stress(
 
 def _deliver(result: "Result", options: RunOptions) -> None:
     from quantbag.api import list_report
+    from quantbag.report import save_with_record
 
-    report = result.save(options.folder(result.study.name))
+    report = save_with_record(result, options.folder(result.study.name), options.root)
     list_report(options.root, result.study.name, report.parent)
     if options.json:
         terminal.show_json(result.to_dict() | {"report": str(report)})

@@ -1,11 +1,15 @@
 """Printing. Results go to standard output; progress and logs go to standard error."""
 
+import io
 import json
 import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from quantbag.storage import writing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +21,7 @@ COMPARISON = {
     "r2_oos": ("R2", "{:+.2%}"),
     "total_return": ("return", "{:+,.1%}"),
     "cagr": ("CAGR", "{:+.1%}"),
+    "always_long_cagr": ("always long", "{:+.1%}"),
     "sharpe": ("Sharpe", "{:.2f}"),
     "max_drawdown": ("drawdown", "{:.1%}"),
     "alpha": ("alpha", "{:+.1%}"),
@@ -24,17 +29,48 @@ COMPARISON = {
 }
 
 
+class _Log(logging.Handler):
+    """Writes to whatever standard error is by then. Off a terminal, as under cron, each line has the time."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        layout = "%(levelname)s: %(message)s" if sys.stderr.isatty() else "%(asctime)s %(levelname)s %(message)s"
+        with suppress(OSError):
+            print(logging.Formatter(layout, "%Y-%m-%dT%H:%M:%S%z").format(record), file=sys.stderr, flush=True)
+
+
 @contextmanager
-def logging_to_stderr() -> Iterator[logging.Logger]:
-    """Off a terminal, as under cron, each line has the time."""
-    log, handler = logging.getLogger("quantbag"), logging.StreamHandler()
-    layout = "%(levelname)s: %(message)s" if sys.stderr.isatty() else "%(asctime)s %(levelname)s %(message)s"
-    handler.setFormatter(logging.Formatter(layout, "%Y-%m-%dT%H:%M:%S%z"))
+def streams() -> Iterator[logging.Logger]:
+    """Standard output and the log, for one command. A letter that the output's encoding lacks is written escaped."""
+    log, handler, before = logging.getLogger("quantbag"), _Log(), (sys.stdout, sys.stderr)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log.addHandler(handler)
     try:
         yield log
+    except Exception:
+        if sys.stderr is not before[1]:
+            log.exception("This is a bug in quantbag.")
+        raise
     finally:
         log.removeHandler(handler)
+        if sys.stderr is not before[1]:
+            with suppress(OSError):
+                sys.stderr.close()
+            sys.stdout, sys.stderr = before
+
+
+def append_to(path: Path) -> None:
+    """Send the rest of the command's output and log to a file, since Task Scheduler and launchd have no shell."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        sys.stdout = sys.stderr = path.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+
+
+def show_schedule(text: str) -> None:
+    """Print in the encoding of file names: an escaped letter in a path would break the schedule."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=sys.getfilesystemencoding())
+    print(text)
 
 
 @contextmanager
@@ -78,12 +114,22 @@ def show_table(table: "pd.DataFrame", columns: Mapping[str, tuple[str, str]] | N
     show(table.rename_axis(index=[None] * table.index.nlevels).to_string(na_rep="-", max_colwidth=60))
 
 
+def show_verdict(result: "Result") -> None:
+    show(result.evidence.sentence)
+    for sign in result.survivorship:
+        show(f"Survivorship: {sign}")
+
+
 def show_result(result: "Result") -> None:
-    show(result.evidence.sentence + "\n")
+    show_verdict(result)
+    show()
     show_table(result.summary, COMPARISON)
     show(
-        "\nNet of costs. R2 is against the training mean; alpha is a year, over always long; p allows for every trial."
+        "\nNet of costs. R2 is against the training mean. Alpha, a year, is the return that exposure to the market "
+        "does not explain, not the return above holding. p allows for every trial."
     )
+    if result.evidence.next_try:
+        show(result.evidence.next_try)
     for note in result.notes[:MAX_NOTES]:
         show(f"Note: {note}")
     if len(result.notes) > MAX_NOTES:

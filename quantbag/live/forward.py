@@ -1,23 +1,28 @@
 """The forward record: what a study published, and what that earned."""
 
-from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+import logging
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from quantbag import portfolio, timing
-from quantbag.evidence import Verdict, expected_range
-from quantbag.live.deadlines import Hours
-from quantbag.live.signals import SIGNAL, Publication
-from quantbag.market import Prices
+from quantbag import portfolio
+from quantbag.errors import StorageError
+from quantbag.evidence import ForwardTest, Trial, Verdict, expected_range, forward_test
+from quantbag.live.audit import recovery_note
+from quantbag.live.earnings import forward_books, forward_growth, held_and_gone, in_prices
+from quantbag.live.log import SignalLog, log_folder
+from quantbag.live.records import PUBLISHED, Record, Records
+from quantbag.portfolio import Book
 from quantbag.study.backtest import Backtest
+from quantbag.study.identity import former_record_identity, record_identity
+from quantbag.study.run import Run
 from quantbag.workspace.tables import json_rows
 
-PUBLISHED = ["time", "ticker", "model", "forecast", "weight", "published_at", "late", "record"]
+log = logging.getLogger(__name__)
+
 SAME_WEIGHT = 1e-4
 """Vendors round their prices anew after each dividend, which moves a scaled weight by less than this."""
 
@@ -47,7 +52,15 @@ class Forward:
     pnl: pd.DataFrame
     """``time``, ``model`` and cumulative net returns at each bar from ``first_bar``: ``forward``, of the
     published signals alone; and ``low``, ``median`` and ``high``, the 95% range expected from the backtest up to
-    ``first_bar`` (NaN if that is too short)."""
+    ``first_bar`` (NaN if that is too short). ``p`` is that of ``test``."""
+    test: ForwardTest = field(default_factory=lambda: forward_test({}))
+    """Whether the published signals have shown an alpha. It stays valid however often it is read."""
+    books: dict[str, Book] = field(default_factory=dict)
+    """By model, the account that trades the published signals."""
+    notes: tuple[str, ...] = ()
+    """Recoveries of the log, and signals that do not count."""
+    holds_verdict: bool = True
+    """Whether the result beside it has the verdict of ``first_bar``, as an update's has, and not a fresh one."""
 
     @property
     def standing(self) -> pd.DataFrame:
@@ -64,6 +77,8 @@ class Forward:
             "late": stamps(self.late),
             "revisions": json_rows(self.revisions),
             "pnl": dict(zip(self.standing.index, json_rows(self.standing), strict=True)),
+            "test": {"edge": self.test.edge, "sentence": self.test.sentence},
+            "notes": list(self.notes),
         }
 
 
@@ -79,59 +94,57 @@ class IndexEntry:
     status_at: pd.Timestamp
     """When the last step or run ended, in UTC."""
     link: str | None
-    """The report's URL, relative to the index and already percent-encoded."""
+    """The report's URL, percent-encoded. It is relative to the index, or a ``file:`` URL on another drive."""
 
     @property
     def failed(self) -> bool:
         return self.status != "ok"
 
 
-def signal_table(publications: Sequence[Publication], prices: Prices) -> pd.DataFrame:
-    """Every signal, with the columns ``PUBLISHED`` and ``due``."""
-    numbers: dict[str, int] = {}
-    rows = [
-        (*signal, each.published_at, numbers.setdefault(each.identity, len(numbers) + 1))
-        for each in publications
-        for signal in each.signals
-    ]
-    table = pd.DataFrame(rows, columns=[*SIGNAL, "published_at", "record"])
-    moments = {name: pd.to_datetime(table[name], utc=True) for name in ("published_at", "due")}
-    table = table.assign(time=_as_bars(table["time"], prices), **moments)
-    return table.astype({"forecast": float, "weight": float})[[*PUBLISHED, "due"]]
+def find_record(run: Run, records: Records) -> Record | None:
+    return records.find([record_identity(run), former_record_identity(run)])
 
 
-def record_number(publications: Sequence[Publication], identity: str) -> int:
-    """The number that the record of ``identity`` has, or would get."""
-    return list(dict.fromkeys([*(each.identity for each in publications), identity])).index(identity) + 1
-
-
-def _as_bars(texts: Sequence[str], prices: Prices) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(pd.to_datetime(texts, utc=True, format="ISO8601")).tz_convert(prices.index.tz).as_unit("us")
-
-
-def follow(backtest: Backtest, publications: Sequence[Publication], identity: str) -> Forward:
-    """The record of ``identity``, set beside today's prices and backtest."""
-    prices = backtest.market.traded
-    record = record_number(publications, identity)
-    first = next(each for each in publications if each.identity == identity)
-    assert first.opening
-    first_bar = _as_bars([first.opening.first_bar], prices)[0]
-    signals = signal_table(publications, prices)
-    own = signals[signals["record"] == record]
-    current = prices.index[-1] >= signals["time"].max()
-    latest = own.drop_duplicates(["ticker", "model"], keep="last") if current else own[:0]
-    known = own[own["time"] <= prices.index[-1]]
+def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
+    """The record, set beside today's prices and backtest."""
+    prices, own, first_bar = backtest.market.traded, records.of(record), records.first_bar(record)
+    known = in_prices(own, prices)
+    current = prices.index[-1] >= records.counted["time"].max()
+    latest = known.drop_duplicates(["ticker", "model"], keep="last") if current else known[:0]
+    books = forward_books(backtest, own, first_bar)
+    growth = forward_growth(backtest, books, records, record)
+    test = forward_test({model: _trial(backtest, model, growth[model]) for model in growth})
     return Forward(
-        record=record,
-        began_at=pd.Timestamp(first.published_at).tz_convert("UTC"),
+        record=record.number,
+        began_at=pd.Timestamp(record.publications[0].published_at).tz_convert("UTC"),
         first_bar=first_bar,
-        signals=signals[PUBLISHED],
+        signals=records.signals[PUBLISHED],
         latest=latest[PUBLISHED].reset_index(drop=True),
         missed=_missed(backtest, own, first_bar),
         late=pd.DatetimeIndex(own.loc[own["late"], "time"].unique()).sort_values(),
         revisions=_revisions(backtest, known),
-        pnl=_pnl(backtest, known, first_bar),
+        pnl=pd.concat((_pnl(backtest, model, growth[model], test, first_bar) for model in growth), ignore_index=True),
+        test=test,
+        books=books,
+        notes=_notes(records, held_and_gone(own, prices)),
     )
+
+
+def record_beside(run: Run, root: Path) -> Forward | None:
+    """The workspace's record of a study that was only run, for its report to go on showing. Nothing is published."""
+    try:
+        signal_log = SignalLog(log_folder(root, run.spec.name))
+        signal_log.check()
+    except StorageError as error:
+        log.warning("This report leaves out the forward record. %s", error)
+        return None
+    if not signal_log.entries:
+        return None
+    records = Records(signal_log.entries, run.prices)
+    if (record := find_record(run, records)) is None:
+        log.warning("The forward record of %s is of other settings, so this report leaves it out.", run.spec.name)
+        return None
+    return replace(follow(run.backtest, records, record), holds_verdict=False)
 
 
 def decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.DataFrame:
@@ -152,7 +165,11 @@ def decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.Da
 
 
 def _missed(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> pd.DatetimeIndex:
-    decided = backtest.decided.loc[first_bar:].stack().loc[lambda flags: flags].index
+    flags = backtest.decided.loc[first_bar:]
+    # A ticker that joined later brings past decisions with it, which nobody could have published.
+    joined = signals.groupby("ticker")["time"].min().reindex(flags.columns)
+    flags = flags & (flags.index.values[:, None] >= joined.values)
+    decided = flags.stack().loc[lambda each: each].index
     # A target with no forecast was published before its ticker's bar came, and is not that bar's decision.
     unpublished = decided.difference(pd.MultiIndex.from_frame(signals.dropna(subset="forecast")[["time", "ticker"]]))
     return pd.DatetimeIndex(unpublished.get_level_values(0).unique(), name="time")
@@ -168,48 +185,32 @@ def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
     return both[~same].reset_index(drop=True)
 
 
-def _pnl(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> pd.DataFrame:
-    prices = backtest.market.traded
-    fill: timing.Fill = "next_close" if backtest.fill == "same_close" else backtest.fill
-    start = min(int(prices.index.searchsorted(first_bar)), len(prices) - 1)
-    orders = signals.dropna(subset="weight")
-    orders = orders.assign(
-        row=_acting_rows(orders, prices, fill), column=prices.close.columns.get_indexer(orders["ticker"])
-    )
-    orders = orders[orders["row"] < len(prices)].drop_duplicates(["row", "column", "model"], keep="last")
-    first = int(orders["row"].to_numpy().min(initial=start))
-    tables = []
-    for model, book in backtest.books.items():
-        own = orders[orders["model"] == model]
-        weights = np.full((len(prices) - first, len(prices.tickers)), np.nan)
-        weights[own["row"] - first, own["column"]] = own["weight"]
-        frame = pd.DataFrame(weights, prices.index[first:], prices.close.columns)
-        equity = portfolio.simulate(prices, frame, costs=backtest.costs, cash=backtest.cash, fill=fill).equity[
-            start - first :
-        ]
-        expected = expected_range(book.equity.loc[:first_bar].pct_change(), len(equity) - 1)
-        expected = expected.reindex(range(len(equity)), fill_value=0.0).reset_index(drop=True)
-        own_figures = {"time": equity.index, "model": model, "forward": equity.to_numpy() / backtest.cash - 1}
-        tables.append(pd.DataFrame(own_figures).join(expected))
-    return pd.concat(tables, ignore_index=True)
+def _trial(backtest: Backtest, model: str, growth: pd.Series) -> Trial:
+    rate, always_long = backtest.costs.risk_free, backtest.comparators[model].equity.reindex(growth.index)
+    columns = {"net": (growth, 0.0), "excess": (growth, rate), "comparator": (always_long, rate)}
+    return Trial(model, pd.DataFrame({name: portfolio.excess_returns(*given) for name, given in columns.items()}))
 
 
-def _acting_rows(signals: pd.DataFrame, prices: Prices, fill: timing.Fill) -> timing.Ints:
-    """The row whose order each signal becomes: its own, or if it was late the first whose fill was still to come."""
-    # A bar that the vendor has since withdrawn leaves its order on the bar before, which has the same next fill.
-    rows: timing.Ints = np.maximum(prices.index.searchsorted(signals["time"], side="right") - 1, 0)
-    late = signals.assign(place=np.arange(len(signals)))[signals["published_at"] >= signals["due"]]
-    for ticker, own in late.groupby("ticker"):
-        rows[own["place"]] = _deferred(prices, str(ticker), fill, rows[own["place"]], own["published_at"])
-    return rows
+def _pnl(backtest: Backtest, model: str, growth: pd.Series, test: ForwardTest, first_bar: pd.Timestamp) -> pd.DataFrame:
+    expected = expected_range(backtest.books[model].equity.loc[:first_bar].pct_change(), len(growth) - 1)
+    expected = expected.reindex(range(len(growth)), fill_value=0.0).reset_index(drop=True)
+    table = pd.DataFrame({"time": growth.index, "model": model, "forward": growth.to_numpy() - 1}).join(expected)
+    return table.assign(p=test.p[model].reindex(growth.index).ffill().fillna(1.0).to_numpy(float))
 
 
-def _deferred(prices: Prices, ticker: str, fill: timing.Fill, rows: timing.Ints, published: pd.Series) -> timing.Ints:
-    hours, bars = Hours(prices, ticker), np.flatnonzero(prices.close[ticker].notna())
-    due = cache(lambda row: hours.due(hours.next_open(prices.index[row]), fill))
-    after = bars.searchsorted(rows, side="right")
-    places = [bisect_right(bars, moment, first, key=due) for moment, first in zip(published, after, strict=True)]
-    return np.append(bars, len(prices))[places]
+def _notes(records: Records, gone: list[str]) -> tuple[str, ...]:
+    notes = list(map(recovery_note, records.recoveries))
+    if len(void := records.void):
+        notes.append(
+            f"Signals dated {', '.join(sorted(set(stamps(void['time'])))[:3])} were published before that bar could "
+            "exist. They stay in the log, and count for nothing."
+        )
+    if gone:
+        notes.append(
+            f"The prices no longer hold {', '.join(gone[:10])}. What the record made or lost on them stands as it was "
+            "last logged, and nothing that became of them since is counted."
+        )
+    return tuple(notes)
 
 
 def stamps(times: pd.DatetimeIndex | pd.Series) -> list[str]:

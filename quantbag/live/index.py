@@ -36,7 +36,8 @@ def index_entries(root: Path) -> list[IndexEntry]:
             continue  # Not ours, or not this release's.
         if (last := waiting.get(summary.name)) and last.folder in (folder, None):
             status, at = waiting.pop(summary.name).status, pd.Timestamp(last.at)
-        link = quote(os.fsencode(relative(page, reports)))
+        way = relative(page, reports)
+        link = page.as_uri() if os.path.isabs(way) else quote(os.fsencode(way))
         entries.append(IndexEntry(summary.name, summary.verdict, summary.last_bar, status, at, link))
     failed = [each for each in waiting.values() if each.status != OK]
     entries += [IndexEntry(each.name, None, None, each.status, pd.Timestamp(each.at), None) for each in failed]

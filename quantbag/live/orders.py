@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
+from quantbag.live.levels import LEVELS
 from quantbag.market import Prices, ReadOptions
 from quantbag.market.files.tables import Head, Row, read_table
 from quantbag.settings import plain
+from quantbag.storage import user_path
 from quantbag.workspace.tables import json_rows
 
 MAX_FILE_BYTES = 1_000_000
@@ -26,17 +28,23 @@ SHARES_HEADERS = ("shares", "quantity", "qty")
 class Orders:
     table: pd.DataFrame
     """A row for each ``model`` and ``ticker``: its ``weight``, the last quoted ``price``, the shares ``held`` and the
-    ``shares`` to buy, negative to sell. Models are alternatives: each starts from the same holdings."""
+    ``shares`` to buy, negative to sell. ``unfilled`` is what the cap on volume leaves for later bars, and the levels
+    are those of ``Update.targets``. Models are alternatives: each starts from the same holdings."""
     outside: dict[str, float]
     """Holdings in tickers for which the study has no signal. They get no order."""
     currency: str | None
     """Of the prices, and so of the capital, where the source says."""
+    withheld: list[str]
+    """The tickers that would have an order, but for their stale prices."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"orders": json_rows(self.table), "outside_holdings": self.outside, "currency": self.currency}
+        facts = {"outside_holdings": self.outside, "currency": self.currency, "withheld": self.withheld}
+        return {"orders": json_rows(self.table)} | facts
 
 
-def make_orders(signals: pd.DataFrame, prices: Prices, capital: float, holdings: Mapping[str, float]) -> Orders:
+def make_orders(
+    signals: pd.DataFrame, prices: Prices, capital: float, holdings: Mapping[str, float], *, stale: Collection[str] = ()
+) -> Orders:
     """Targets are rounded towards zero, so that none exceeds its weight. A weight of NaN orders nothing."""
     check_capital(capital)
     currencies = {currency: ticker for ticker in prices.tickers if (currency := prices.listing(ticker).currency)}
@@ -53,14 +61,18 @@ def make_orders(signals: pd.DataFrame, prices: Prices, capital: float, holdings:
         if ticker in held:
             raise DataError(f"{ticker} stands twice in the holdings. Give its total once.")
         held[ticker] = float(shares)
-    table = signals[["model", "ticker", "weight"]].assign(
+    table = signals.filter(["model", "ticker", "weight", *LEVELS]).assign(
         price=signals["ticker"].map(prices.quoted_close.ffill().iloc[-1]).astype(float),
         held=signals["ticker"].map(held).astype(float).fillna(0.0),
     )
     target = _whole(table["weight"] * capital / table["price"])
-    table = table.assign(shares=_whole(target - table["held"]).fillna(0).map(int))
+    wanted, is_stale = _whole(target - table["held"]).fillna(0), table["ticker"].isin(stale)
+    due, most = wanted.mask(is_stale, 0), table.get("most_shares", np.inf)
+    allowed = due.clip(-most, most)
+    table = table.assign(shares=allowed.map(int), unfilled=(due - allowed).map(int))
+    withheld = sorted(set(table.loc[is_stale & (wanted != 0), "ticker"]))
     outside = {ticker: shares for ticker, shares in held.items() if shares and ticker not in signalled}
-    return Orders(table, outside, next(iter(currencies), None))
+    return Orders(table, outside, next(iter(currencies), None), withheld)
 
 
 def _whole(shares: pd.Series) -> pd.Series:
@@ -77,12 +89,14 @@ def read_holdings(items: Iterable[str]) -> dict[str, float]:
     holdings: dict[str, float] = {}
     for item in items:
         ticker, _, shares = item.rpartition("=")
-        rows = _rows(Path(item).expanduser()) if is_file(item) else [(f"--holdings {item}", ticker.strip(), shares)]
+        rows = _rows(user_path(item)) if is_file(item) else [(f"--holdings {item}", ticker.strip(), shares)]
         for place, ticker, shares in rows:
             if not ticker or re.search(r"[,;]|=\s*[-+.\d]", ticker):
                 raise DataError(f"{place}: {ticker!r} is not a ticker. Give one ticker for each number of shares.")
-            if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)", shares.strip()):
-                raise DataError(f"{place}: {shares!r} is not a plain number of shares. Write it as 1200, -40 or 0.5.")
+            if not re.fullmatch(r"[+-]?(\d{1,15}(\.\d*)?|\.\d+)", shares.strip()):
+                raise DataError(
+                    f"{place}: {shares!r:.40} is not a plain number of shares. Write it as 1200, -40 or 0.5."
+                )
             if ticker in holdings:
                 raise DataError(f"{place}: {ticker} stands twice in the holdings. Give its total once.")
             holdings[ticker] = float(shares)

@@ -1,10 +1,13 @@
-"""The text that has cron or systemd run a command every day."""
+"""The text that has cron, systemd, launchd or Windows' Task Scheduler run a command every day."""
 
 import datetime as dt
+import plistlib
 import re
 import shlex
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 from quantbag.errors import QuantbagError
 from quantbag.storage import safe_name
@@ -55,6 +58,58 @@ Persistent=true
 
 [Install]
 WantedBy=timers.target"""
+
+
+def launchd(command: Sequence[str], times: Sequence[dt.time], name: str) -> str:
+    """A macOS launch agent. A time that passes while the machine sleeps is made up when it wakes."""
+    agent = {
+        "Label": f"quantbag.{safe_name(name)}",
+        "ProgramArguments": list(map(_on_one_line, command)),
+        "StartCalendarInterval": [{"Hour": time.hour, "Minute": time.minute} for time in times],
+    }
+    return _in_ascii(plistlib.dumps(agent).decode().rstrip())
+
+
+def task_scheduler(command: Sequence[str], times: Sequence[dt.time], name: str) -> str:
+    """A Windows task, for ``schtasks /create /xml``. It runs on batteries too, and makes up a time that it missed.
+
+    It names no encoding, since cmd and PowerShell each write their own when they redirect it to a file.
+    """
+    program, arguments = (subprocess.list2cmdline(map(_on_one_line, words)) for words in (command[:1], command[1:]))
+    for text in (program, arguments):
+        if variable := re.search(r"%\w+%", text):
+            raise QuantbagError(f"Task Scheduler would take {variable[0]} in {text} for a variable. Rename it.")
+    triggers = "".join(
+        f"""
+    <CalendarTrigger>
+      <StartBoundary>{dt.date.today()}T{time:%H:%M}:00</StartBoundary>
+      <ScheduleByDay><DaysInterval>1</DaysInterval></ScheduleByDay>
+    </CalendarTrigger>"""
+        for time in times
+    )
+    return _in_ascii(f"""\
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <RegistrationInfo><Description>Daily quantbag update of {safe_name(name)}</Description></RegistrationInfo>
+  <Triggers>{triggers}
+  </Triggers>
+  <Settings>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <StartWhenAvailable>true</StartWhenAvailable>
+  </Settings>
+  <Actions>
+    <Exec>
+      <Command>{escape(program)}</Command>
+      <Arguments>{escape(arguments)}</Arguments>
+    </Exec>
+  </Actions>
+</Task>""")
+
+
+def _in_ascii(xml: str) -> str:
+    """Any console and any redirection passes ASCII on unchanged."""
+    return xml.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _for_cron(word: str) -> str:

@@ -1,38 +1,67 @@
-"""The signal log: a numbered file for each publication, which appears whole and is never touched again."""
+"""What the files of a signal log hold. docs/formats.md describes them."""
 
+from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, FiniteFloat
 
-from quantbag.errors import StorageError
 from quantbag.evidence import Verdict
-from quantbag.storage import check_format, safe_name, write_atomically
+from quantbag.storage import check_format, write_atomically
 
-FORMAT = 1
+FORMAT = 2
+YEARS = range(1678, 2262)
+"""Those that every release of pandas can hold."""
+SIGNAL = ("time", "ticker", "model", "forecast", "weight", "due", "late")
+
+
+def _in_range(moment: datetime) -> datetime:
+    if moment.year not in YEARS:
+        raise ValueError(f"{moment} is out of range")
+    return moment
+
+
+def _a_bar(text: str) -> str:
+    datetime.fromisoformat(text)
+    return text
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_in_range)]
+Bar = Annotated[str, AfterValidator(_a_bar)]
+Signal = tuple[Bar, str, str, FiniteFloat | None, FiniteFloat | None, AwareDatetime, bool]
 
 
 class Stored(BaseModel):
-    """A JSON file, as docs/formats.md describes it."""
+    """A JSON file. The default of ``format`` is the newest that this release reads."""
 
     model_config = ConfigDict(frozen=True)
 
-    format: int = FORMAT
+    format: int = 1
 
     @classmethod
     def read(cls, path: Path) -> Self:
         content = path.read_bytes()
-        check_format(path, Stored.model_validate_json(content).format, FORMAT)
+        check_format(path, Stored.model_validate_json(content).format, cls.model_fields["format"].default)
         return cls.model_validate_json(content)
 
     def write(self, path: Path) -> None:
         write_atomically(path, self.model_dump_json().encode() + b"\n")
 
 
+class Link(Stored):
+    """A numbered file of the log. In format 1 it has no digests of its own, and those of later files cover it."""
+
+    format: int = FORMAT
+    previous: str | None = None
+    """The digest of the file before."""
+    digest: str | None = None
+    """Of ``previous`` and all else in the file."""
+
+
 class Opening(BaseModel):
     """The judgement of a study on the day that a record began."""
 
-    first_bar: str
+    first_bar: Bar
     run_id: int | None
     verdict: Verdict
     sentence: str
@@ -42,40 +71,36 @@ class Opening(BaseModel):
     """By figure, then by model."""
 
 
-class Publication(Stored):
+class Earned(BaseModel):
+    """Each model's forward return up to a bar, as it stood then."""
+
+    bar: Bar
+    returns: dict[str, FiniteFloat]
+
+
+class Publication(Link):
     identity: str
-    """A digest of what defines the signals. Publications that share it are one record."""
-    published_at: AwareDatetime
+    """A digest of what defines the signals."""
+    continues: str | None = None
+    """The identity that release 0.1.0 gave the same record."""
+    published_at: Moment
     opening: Opening | None
     """Only in a record's first publication."""
-    signals: list[tuple[str, str, str, float | None, float | None, AwareDatetime, bool]]
+    earned: Earned | None = None
+    signals: list[Signal]
     """As ``SIGNAL``."""
 
 
-SIGNAL = ("time", "ticker", "model", "forecast", "weight", "due", "late")
+class Recovery(Link):
+    """Ends every record before it, and owns up to the faults that the log had then."""
+
+    recovered_at: Moment
+    faults: list[str]
 
 
-class SignalLog:
-    """A study's publications, oldest first. Hold the study's lock from reading it to appending."""
+class Head(Stored):
+    """Where the log ends. It is kept apart from the numbered files, so that it shows if the newest are gone."""
 
-    def __init__(self, root: Path, name: str) -> None:
-        self._folder = root / "data" / "signals" / safe_name(name)
-        count = len(list(self._folder.glob("[0-9]" * 6 + ".json")))
-        self.publications = [self._read(self._path(number)) for number in range(1, count + 1)]
-
-    def append(self, publication: Publication) -> None:
-        publication.write(self._path(len(self.publications) + 1))
-        self.publications.append(publication)
-
-    def _path(self, number: int) -> Path:
-        return self._folder / f"{number:06}.json"
-
-    def _read(self, path: Path) -> Publication:
-        try:
-            return Publication.read(path)
-        except (OSError, ValidationError) as error:
-            fault = error.strerror if isinstance(error, OSError) else "it is damaged"
-            raise StorageError(
-                f"Cannot read {path}, which holds published signals: {fault}. The log was left untouched. Restore the "
-                "file from a backup, or give the study another name to start a new log."
-            ) from error
+    format: int = FORMAT
+    count: int
+    digest: str

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic import AwareDatetime, ValidationError
 from quantbag import clock
 from quantbag.errors import QuantbagError
 from quantbag.live.signals import Stored
-from quantbag.storage import safe_name
+from quantbag.storage import job_lock, locked, named
 
 OK = "ok"
 REPORT = "report.html"
@@ -23,9 +24,14 @@ class Status(Stored):
     """``OK``, or the message of the failure."""
     at: AwareDatetime
     folder: str | None = None
-    """Of the last good report, relative to the workspace."""
+    """Of the last good report, relative to the workspace unless it is on another drive."""
     saved: str | None = None
     """A digest of what that report shows, and of the size and time of its files."""
+
+
+def step_lock(root: Path, name: str) -> AbstractContextManager[None]:
+    """Be the only process that may add to a study's signal log."""
+    return locked(job_lock(root, f"the update of {name}"), f"with the update of {name} in {root}")
 
 
 def status_of(root: Path, name: str) -> Status | None:
@@ -51,7 +57,11 @@ def is_saved(root: Path, name: str, folder: Path, content: Any) -> bool:
 
 
 def relative(path: Path, start: Path) -> str:
-    return Path(os.path.relpath(path, start)).as_posix()
+    """``path`` as seen from ``start``. On Windows no such way leads to another drive, so that path stays absolute."""
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:
+        return path.absolute().as_posix()
 
 
 def _note(root: Path, name: str, **changes: Any) -> None:
@@ -67,7 +77,7 @@ def _digest(folder: Path, content: Any) -> str:
 
 
 def _path(root: Path, name: str) -> Path:
-    return root / "data" / "status" / f"{safe_name(name)}.json"
+    return named(root / "data" / "status", name, ".json")
 
 
 def _read(path: Path) -> Status | None:

@@ -10,21 +10,25 @@ import numpy as np
 import pandas as pd
 
 from quantbag import clock
-from quantbag.errors import StudyError
+from quantbag.errors import StudyError, TryAgainError
+from quantbag.live import freshness
 from quantbag.live.deadlines import Hours
-from quantbag.live.forward import Forward, decisions, follow, record_number, signal_table, stamps
+from quantbag.live.earnings import forward_books, forward_growth
+from quantbag.live.forward import Forward, decisions, find_record, follow, stamps
+from quantbag.live.levels import with_levels
+from quantbag.live.log import SignalLog, log_folder
 from quantbag.live.orders import Orders, make_orders
-from quantbag.live.signals import SIGNAL, Opening, Publication, SignalLog
-from quantbag.market import Prices
-from quantbag.market.yahoo import next_open
+from quantbag.live.records import Record, Records
+from quantbag.live.signals import SIGNAL, Earned, Opening, Publication
+from quantbag.market import Prices, yahoo
 from quantbag.study.backtest import Backtest
 from quantbag.study.conclusion import conclude
 from quantbag.study.fitting import Progress
+from quantbag.study.identity import former_record_identity, record_identity
 from quantbag.study.market_data import find_market_data
 from quantbag.study.result import Result
 from quantbag.study.run import run_study
 from quantbag.study.spec import Spec
-from quantbag.workspace.digest import digest
 from quantbag.workspace.tables import json_rows
 
 FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
@@ -41,22 +45,35 @@ class Update:
     published: int
     """How many signals this step added to the log."""
     report: Path
+    stale: pd.Series
+    """The last bar of each ticker whose prices have fallen behind the others'. These get no order."""
 
     def __repr__(self) -> str:
-        return f"{self.result.evidence.sentence}\n{self.signals.to_string(index=False)}"
+        signs = [f"Survivorship: {sign}" for sign in self.result.survivorship]
+        return "\n".join([self.result.evidence.sentence, *signs, self.signals.to_string(index=False)])
 
     @property
     def signals(self) -> pd.DataFrame:
         """The published targets for the next fill; a weight of NaN is hold."""
         return self.forward.latest
 
+    @property
+    def targets(self) -> pd.DataFrame:
+        """``signals`` as the forward record will act on them, with the levels of its positions, in quoted prices.
+
+        ``weight`` is 0 where an ``exit`` is due or keeps the ticker flat. docs/scheduling.md lists the other columns.
+        """
+        return with_levels(self.signals, self.forward.books, self.result.prices)
+
     def orders(self, capital: float, holdings: Mapping[str, float] | None = None) -> Orders:
         """What takes an account worth ``capital``, with these quoted shares by ticker, to each model's targets."""
-        return make_orders(self.signals, self.result.prices, capital, holdings or {})
+        return make_orders(self.targets, self.result.prices, capital, holdings or {}, stale=self.stale.index)
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of ``summary.json``, with ``published``, ``signals`` and ``report``."""
+        """The content of ``summary.json``, with ``published``, ``signals``, ``targets``, ``stale`` and ``report``."""
         step = {"published": self.published, "signals": json_rows(self.signals), "report": str(self.report)}
+        step["targets"] = json_rows(self.targets.drop(columns=["forecast", "published_at", "late", "record"]))
+        step["stale"] = dict(zip(self.stale.index, stamps(self.stale), strict=True))
         return self.result.to_dict() | {"forward": self.forward.to_dict()} | step
 
 
@@ -68,50 +85,74 @@ def check_schedulable(spec: Spec) -> None:
         )
 
 
-def take_step(spec: Spec, given: Any, root: Path, progress: Progress | None) -> tuple[Result, Forward, int]:
-    """Today's result, the record, and the number of signals published. The caller holds the study's lock."""
+def take_step(
+    spec: Spec, given: Any, root: Path, report: Path, progress: Progress | None
+) -> tuple[Update, TryAgainError | None]:
+    """The step, and the error with which to end it once its report is saved. The caller holds the study's lock."""
     check_schedulable(spec)
-    signal_log = SignalLog(root, spec.name)
+    signal_log = SignalLog(log_folder(root, spec.name))
+    signal_log.check()
     market = find_market_data(spec, given, root, require_current=True)
+    prices, yahoo_root = market.traded, root if given is None and not spec.prices else None
+    freshness.refuse_future_bars(market.loaded)
+    records = Records(signal_log.entries, prices)
+    freshness.refuse_older_prices(spec.name, prices, records.counted["time"])
+
     # In an update, `end` stands for today's date. It is left out of the run so that it starts no new trial or record.
     run = run_study(spec.replace(end=None), market, root, progress)
-    backtest, prices, identity = run.backtest, market.traded, digest(run.identities)
-    last_bar = prices.stamp(prices.index[-1])
-    logged = signal_table(signal_log.publications, prices)
-    record = record_number(signal_log.publications, identity)
-    own = logged[logged["record"] == record]
-    if behind := bool((logged["time"] > prices.index[-1]).any()):
-        gap = f"The prices end on {last_bar}, and {spec.name} has published up to {max(stamps(logged['time']))}."
-        if own.empty:
-            raise StudyError(
-                f"{gap} Its settings have changed, and a new record cannot begin in the past. Use newer prices, or "
-                "give the study another name."
-            )
-        log.warning("%s Nothing is published. If the later date is a mistake, give the study another name.", gap)
-    result = conclude([run], root, once=True)[0]
-    new = _newest_decisions(backtest, own)
-    new = new[:0] if behind else new
+    backtest, record = run.backtest, find_record(run, records)
+    result = conclude([run], root, once=True, look=record is None)[0]
+    stale = freshness.stale_tickers(prices)
+    awaited = [
+        ticker
+        for ticker in stale.index
+        if yahoo_root and yahoo.is_awaited(ticker, interval=spec.interval, workspace=yahoo_root)
+    ]
+    new = _newest_decisions(backtest, records.of(record), awaited)
+    overdue = None
     if len(new):
-        due = _deadlines(spec, prices, new, root if given is None and not spec.prices else None)
+        earned = record and _earned(backtest, records, record)
+        due = _deadlines(spec, prices, new, yahoo_root)
         now = clock.now().floor("s")
         new = new.assign(time=stamps(new["time"]), due=due, late=(now >= due) | (spec.fill == "same_close"))
-        signals = [tuple(row.values()) for row in json_rows(new[list(SIGNAL)])]
-        opening = _opening(result, last_bar) if own.empty else None
-        signal_log.append(Publication(identity=identity, published_at=now, opening=opening, signals=signals))
-        _remark(backtest, new, record if opening and record > 1 else None)
-    elif not behind and own["due"].max() <= clock.now():
-        log.warning("There is no bar after %s, and the fill time of its signal has passed.", last_bar)
-    frozen = next(each.opening for each in signal_log.publications if each.identity == identity and each.opening)
-    forward = follow(backtest, signal_log.publications, identity)
-    _warn_of_old_prices(forward.latest, prices)
-    return _as_judged(result, frozen), forward, len(new)
+        identity = record_identity(run)
+        publication = Publication(
+            identity=identity,
+            continues=former_record_identity(run) if record and record.publications[-1].identity != identity else None,
+            published_at=now,
+            opening=None if record else _opening(result, prices.stamp(prices.index[-1])),
+            earned=earned,
+            signals=[tuple(row.values()) for row in json_rows(new[list(SIGNAL)])],
+        )
+        signal_log.append(publication)
+        records = Records(signal_log.entries, prices)
+        began = records.newest
+        _remark(backtest, new, began.number if record is None and began.number > 1 else None)
+        record = began
+    else:
+        signal_log.seal()
+        overdue = None if yahoo_root else freshness.stopped_growing(prices, spec.end)
+        if not overdue and records.of(record)["due"].max() <= clock.now():
+            last_bar = prices.stamp(prices.index[-1])
+            log.warning("There is no bar after %s, and the fill time of its signal has passed.", last_bar)
+    assert record and record.opening
+    forward, stale = follow(backtest, records, record), stale.drop(awaited)
+    _warn_of_old_prices(forward.latest, stale, prices)
+    return Update(_as_judged(result, record.opening), forward, len(new), report, stale), overdue
 
 
-def _newest_decisions(backtest: Backtest, published: pd.DataFrame) -> pd.DataFrame:
+def _earned(backtest: Backtest, records: Records, record: Record) -> Earned:
+    books = forward_books(backtest, records.of(record), records.first_bar(record))
+    last = forward_growth(backtest, books, records, record).iloc[-1]
+    return Earned(bar=backtest.market.traded.stamp(last.name), returns=(last.dropna() - 1).to_dict())
+
+
+def _newest_decisions(backtest: Backtest, published: pd.DataFrame, awaited: list[str]) -> pd.DataFrame:
     """Each ticker's newest decision, unless it is published.
 
     That is the decision on its own last bar, or a later rebalancing that fell on one of its holidays. A missing bar
-    counts as a holiday only once the ticker's market would have closed that day.
+    counts as a holiday only once the ticker's market would have closed that day, and it is no ``awaited``
+    mutual fund.
     """
     prices, now = backtest.market.traded, clock.now()
     decided = backtest.decided
@@ -119,7 +160,9 @@ def _newest_decisions(backtest: Backtest, published: pd.DataFrame) -> pd.DataFra
     if not prices.intraday:
         hours = pd.to_timedelta([prices.listing(ticker).closes_utc for ticker in prices.tickers], unit="h")
         weighted[-1] &= ~(prices.index[-1].tz_localize("UTC") + hours > now)
-    decided |= weighted
+    decided = decided | weighted
+    for ticker in awaited:
+        decided[ticker] &= prices.close[ticker].notna()
     newest = decided.loc[::-1, decided.any()].idxmax()
     newest = newest[~(newest <= published.groupby("ticker")["time"].max().reindex(newest.index))]
     return decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
@@ -130,7 +173,7 @@ def _deadlines(spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Pa
     due = {}
     for ticker, bar in signals.groupby("ticker")["time"].first().items():
         hours = Hours(prices, ticker)
-        opens = next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root) if yahoo_root else None
+        opens = yahoo.next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root) if yahoo_root else None
         due[ticker] = hours.due(opens or hours.next_open(bar, clock.now()), spec.fill)
     return signals["ticker"].map(due)
 
@@ -138,21 +181,17 @@ def _deadlines(spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Pa
 def _remark(backtest: Backtest, signals: pd.DataFrame, new_record: int | None) -> None:
     name, prices = backtest.name, backtest.market.traded
     if new_record:
-        log.warning("The settings, code, tickers or first bar of %s have changed: record %d begins.", name, new_record)
+        log.warning("The strategy of %s has changed, or its log was recovered: record %d begins.", name, new_record)
     if len(late := signals[signals["late"]]):
         unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
         hint = " If the exchange had yet to open, name its time zone, as in --read timezone=America/New_York."
         log.warning("The signal of %s is late: its fill time has passed.%s", late["time"].max(), hint * unknown)
 
 
-def _warn_of_old_prices(targets: pd.DataFrame, prices: Prices) -> None:
+def _warn_of_old_prices(targets: pd.DataFrame, stale: pd.Series, prices: Prices) -> None:
     """A file that was not refreshed looks like a halt: its ticker's position is carried, at its last price."""
-    last_bars = targets["ticker"].map(prices.close.apply(pd.Series.last_valid_index))
-    # A ticker whose market has yet to close today is one bar behind, and so is its target. That needs no warning.
-    carried = (last_bars < targets["time"].clip(lower=prices.index[-2])) & (targets["weight"].abs() > 0)
-    if named := dict(zip(targets["ticker"][carried], last_bars[carried], strict=True)):
-        ends = ", ".join(f"{ticker} ({prices.stamp(bar)})" for ticker, bar in named.items())
-        log.warning("The prices of %s end early, so their targets and orders rest on old bars.", ends)
+    if len(carried := stale[stale.index.isin(targets.loc[targets["weight"].abs() > 0, "ticker"])]):
+        log.warning("The prices of %s end early, so they get no order.", freshness.listed(carried, prices))
 
 
 def _opening(result: Result, first_bar: str) -> Opening:
@@ -172,4 +211,4 @@ def _as_judged(result: Result, opening: Opening) -> Result:
     returns = result.evidence.returns
     tests = pd.DataFrame(opening.tests).astype(returns.dtypes[FROZEN])
     judgement = opening.model_dump(include={"verdict", "sentence", "trials", "best"})
-    return replace(result, evidence=replace(result.evidence, **judgement, returns=returns.assign(**tests)))
+    return replace(result, evidence=result.evidence.frozen(**judgement, tests=tests))

@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from quantbag.live.forward import Forward, IndexEntry
+from quantbag.live.forward import Forward, IndexEntry, record_beside
 from quantbag.report import tables
 from quantbag.report.rendering import render
 from quantbag.study import Result
+from quantbag.study.run import Run
 from quantbag.study.saved import SUMMARY
 from quantbag.study.tables import TABLES
 from quantbag.workspace.outputs import save_files, text_content
 from quantbag.workspace.tables import csv_content
 
-__all__ = ["notebook_html", "save", "save_index"]
+__all__ = ["notebook_html", "save", "save_index", "save_with_record"]
 
 PAGE = "report.html"
 
@@ -32,6 +33,14 @@ def save(result: Result, folder: Path, *, forward: Forward | None = None) -> Pat
     files[PAGE] = text_content(page.report_html(result, plots, forward))
     save_files(Path(folder), files, stale="charts/*")
     return Path(folder) / PAGE
+
+
+def save_with_record(result: Result, folder: Path, root: Path | None = None) -> Path:
+    """Save a run, with any forward record that its workspace has of it. ``reports/NAME`` implies the workspace."""
+    if root is None and folder.absolute().parent.name == "reports":
+        root = folder.absolute().parents[1]
+    forward = record_beside(result.source, root) if root and isinstance(result.source, Run) else None
+    return save(result, folder, forward=forward)
 
 
 def notebook_html(result: Result) -> str:

@@ -19,6 +19,7 @@ from quantbag.market.prices import When
 from quantbag.portfolio import Book, Performance
 from quantbag.portfolio.costs import Rate
 from quantbag.settings import unknown
+from quantbag.storage import user_path
 from quantbag.study import inspection, periods
 from quantbag.study.backtest import Backtest
 from quantbag.study.diagnostics import Diagnostics
@@ -64,7 +65,7 @@ class Result(Diagnostics):
         """Write the report, the tables and the charts into ``folder``, and return the report's path."""
         from quantbag import report
 
-        return report.save(self, Path(folder).expanduser())
+        return report.save_with_record(self, user_path(folder))
 
     # The verdict and the figures
 

@@ -1,4 +1,3 @@
-import json
 import re
 import sqlite3
 from contextlib import closing
@@ -9,54 +8,17 @@ import pandas as pd
 import pytest
 
 import quantbag as qb
-from quantbag import clock, report
-from quantbag.errors import StorageError, StudyError, TryAgainError
+from quantbag import clock
+from quantbag.errors import DataError, StudyError, TryAgainError
 from quantbag.live.deadlines import Hours
 from quantbag.live.index import index_entries
 from quantbag.market import Listing, Prices
 from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.storage import job_lock, locked
 from quantbag.workspace.registry import Registry
-from tests.scheduled import SMALL, daily_bars, live_through
+from tests.scheduled import BARS, DAYS, PRICES, SMALL, STUDY, daily_bars, in_new_york, live_through
 
-BARS = daily_bars(130)
-DAYS = BARS.index
-STUDY = qb.Study(**SMALL)
 FREE = qb.Costs(trade_bps=0, borrow_bps=0, financing_bps=0)
-
-
-def in_new_york(**bars):
-    return Prices.from_bars(bars, listings={ticker: listing_for(ticker, NEW_YORK) for ticker in bars})
-
-
-PRICES = in_new_york(AAA=BARS)
-
-
-@pytest.fixture(autouse=True)
-def saves(monkeypatch):
-    """Drawing a report is most of a small step. tests/cli/test_scheduled.py has the real ones."""
-    folders = []
-
-    def save(result, folder, forward=None):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "summary.json").write_text(json.dumps(result.to_dict()))
-        (folder / "report.html").write_text(result.evidence.sentence)
-        folders.append(folder)
-
-    monkeypatch.setattr(report, "save", save)
-    return folders
-
-
-@pytest.fixture
-def step(monkeypatch):
-    """Update on the bars up to ``row``, some hours after the New York midnight that begins its day."""
-
-    def step(row, study=STUDY, prices=PRICES, hours=18):
-        now = (DAYS[row] + pd.Timedelta(hours=hours)).tz_localize(NEW_YORK).tz_convert("UTC")
-        monkeypatch.setattr(clock, "now", lambda: now)
-        return study.replace(end=DAYS[row].date()).update(prices)
-
-    return step
 
 
 def flip(signals):
@@ -177,15 +139,13 @@ def test_the_verdict_stays_as_it_was(step, workspace):
     assert study.run(in_new_york(AAA=bars)).verdict == "no_edge"
 
 
-def test_older_prices_publish_nothing(step, workspace):
+def test_older_prices_are_refused(step, workspace):
     step(100)
     step(102)
-    older = step(101)
-    assert (older.published, len(older.signals), len(older.forward.signals)) == (0, 0, 2)
-    assert step(90).forward.pnl["forward"].tolist() == [0]
     runs = len(Registry(workspace).runs())
-    with pytest.raises(StudyError, match="cannot begin in the past"):
-        step(101, STUDY.replace(seed=1))
+    for study in (STUDY, STUDY.replace(seed=1)):
+        with pytest.raises(DataError, match="Nothing can be published in the past"):
+            step(101, study)
     assert len(Registry(workspace).runs()) == runs
 
 
@@ -291,18 +251,6 @@ def test_a_corrupt_fit_is_made_again(step, workspace):
         db.execute("UPDATE fits SET arrays = randomblob(length(arrays)) WHERE rowid = 1")
     done = step(101)
     assert (done.result.fits.computed, len(done.forward.signals), len(done.forward.revisions)) == (1, 2, 0)
-
-
-@pytest.mark.parametrize("damage", [lambda path: path.write_text('{"format": 1, "sig'), lambda path: path.unlink()])
-def test_a_damaged_log_is_never_written_over(step, workspace, damage):
-    step(100)
-    step(101)
-    log = workspace / "data" / "signals" / "study"
-    damage(log / "000001.json")
-    before = {path: path.read_bytes() for path in log.iterdir()}
-    with pytest.raises(StorageError, match=r"000001\.json"):
-        step(102)
-    assert {path: path.read_bytes() for path in log.iterdir()} == before
 
 
 def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):

@@ -76,7 +76,7 @@ def make_newer(path):
         header = json.loads(table.schema.metadata[b"quantbag"]) | {"format": 2}
         pq.write_table(table.replace_schema_metadata({"quantbag": json.dumps(header)}), path)
     else:
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from quantbag import clock, storage
 from quantbag.errors import DataError, QuantbagError, TryAgainError
-from quantbag.market.checks.quality import check_bars
+from quantbag.market.checks.intake import SMALL_LOAD, Intake
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import Prices, When
@@ -64,14 +64,14 @@ def download(
         ReadOptions.of(read_options),
         storage.workspace_root(workspace),
     )
-    client, bars, listings, notes = Client(), {}, {}, []
+    client, intake, bars, listings, notes = Client(), Intake(options), {}, {}, []
     errors: list[QuantbagError] = []
     freshness: dict[str, Freshness] = {}
     entries: dict[str, Entry] = {}
     for ticker in _names(tickers):
         try:
             entry = entries[ticker] = refresh(root, ticker, wanted, client, insist=require_current)[0]
-            bars[ticker], found = _serve(entry, wanted, options)
+            bars[ticker] = _serve(entry, wanted, intake)
         except QuantbagError as error:
             errors.append(error)
             continue
@@ -79,23 +79,26 @@ def download(
         zone = options.zone_of(ticker) or market.timezone
         listings[ticker] = listing_for(ticker, zone, bars[ticker].index, market.currency)
         freshness[ticker] = _freshness(entry, wanted)
-        notes += found
+        notes += _notes(entry, wanted)
 
     alive = any(state in ("current", "unsure") for state in freshness.values())
+    # In a whole market some ticker is always halted. That is no fault of Yahoo's, and waiting would not mend it.
+    few_are_stale = list(freshness.values()).count("stale") * SMALL_LOAD < len(freshness)
     for ticker, state in freshness.items():
         if state == "stale" or (state == "ended" and not alive):
-            if require_current:
+            if require_current and not (alive and few_are_stale):
                 errors.append(TryAgainError(f"{_lateness(entries[ticker], wanted)} Try again later."))
             else:
                 log.warning("%s", _lateness(entries[ticker], wanted))
     if errors:
+        errors += map(DataError, intake.problems())
         # Waiting cannot mend the whole if any part needs a person.
         worst = next((error for error in errors if not isinstance(error, TryAgainError)), errors[0])
         kind = DataError if isinstance(worst, DataError) else type(worst)
         raise kind("\n".join(dict.fromkeys(map(str, errors)))) from worst
     if wanted.feed.step < DAY and len({entry.header.market.timezone for entry in entries.values()}) > 1:
         bars = {ticker: frame.tz_convert("UTC") for ticker, frame in bars.items()}
-    return Prices.from_bars(bars, listings=listings, notes=notes, source="Yahoo Finance")
+    return intake.prices(bars, listings=listings, notes=notes, source="Yahoo Finance")
 
 
 def pull(
@@ -118,10 +121,11 @@ def pull(
         except QuantbagError as error:
             outcomes.append(Pulled(ticker, error=error))
             continue
-        try:
-            notes = _serve(entry, wanted, ReadOptions.of({}))[1]
-        except DataError as error:
-            notes = [*_notes(entry, wanted), str(error)]
+        intake, notes = Intake(ReadOptions.of({})), _notes(entry, wanted)
+        with intake.attempt(ticker):
+            _serve(entry, wanted, intake)
+            notes += [note.text for note in intake.ticker_notes(ticker)]
+        notes += intake.problems()
         new = times.difference(_times(before, wanted)) if before else times
         outcomes.append(Pulled(ticker, len(times), len(new), times[0], times[-1], tuple(notes)))
     return outcomes
@@ -215,14 +219,14 @@ def _no_bars(entry: Entry, wanted: Range) -> QuantbagError:
     return DataError(f"{entry.header.ticker}: Yahoo has no finished {wanted}; the cache has {held}. {wanted.remedy()}")
 
 
-def _serve(entry: Entry, wanted: Range, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
-    """One ticker's adjusted bars, after the checks that a file gets, and the notes on them."""
+def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
+    """One ticker's adjusted bars, after the checks that a file gets."""
     rows = _rows(entry, wanted)
     if rows.empty:
         raise _no_bars(entry, wanted)
     rows = rows.set_axis(_stamped(rows.index, entry, wanted))
     forward = cache.with_listed(cache.adjusted_forward(rows), entry.header.listed)
-    bars, found = check_bars(entry.header.ticker, forward, options)
+    bars = intake.check(entry.header.ticker, forward).bars
     if bars["close"].equals(forward["adj_close"]):
         # Nothing was repaired. The checks guess a file's share count from all its bars, and here it is known.
         bars = bars.assign(volume=forward["volume"].where((rows["volume"] > 0).cummax()))
@@ -233,7 +237,7 @@ def _serve(entry: Entry, wanted: Range, options: ReadOptions) -> tuple[pd.DataFr
         bars = groups.agg({"high": "max", "low": "min", "close": "last", "quoted_close": "last"}).assign(
             open=groups["open"].first(skipna=False), volume=groups["volume"].sum(min_count=1)
         )
-    return bars, [*_notes(entry, wanted), *found]
+    return bars
 
 
 def _freshness(entry: Entry, wanted: Range) -> Freshness:

@@ -1,0 +1,79 @@
+"""Checking a signal log, and going on from one that cannot be mended."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from quantbag import clock
+from quantbag.errors import StorageError
+from quantbag.live.log import SignalLog, log_folder
+from quantbag.live.signals import Publication, Recovery
+from quantbag.live.status import status_of, step_lock
+from quantbag.storage import write_atomically, writing
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What a check of one log found."""
+
+    log: str
+    files: int
+    signals: int
+    digest: str
+    """It covers the newest file and all before it."""
+    faults: list[str]
+    notes: list[str]
+
+
+def audit(root: Path, name: str | None = None) -> list[Audit]:
+    """Check a study's log, or every log in the workspace. Nothing is written."""
+    place = root / "data" / "signals"
+    found = {path for path in place.glob("*") if path.is_dir()} | {
+        head.with_suffix("") for head in place.glob("*.head")
+    }
+    logs = [SignalLog(folder) for folder in ([log_folder(root, name)] if name else sorted(found))]
+    if not any(log.count or log.faults for log in logs):
+        raise _no_log(root, name)
+    return [_audit(log) for log in logs]
+
+
+def recover(root: Path, name: str) -> Audit:
+    """End the study's records, so that its next step begins another. No file is changed or removed but the head."""
+    with step_lock(root, name):
+        log = SignalLog(log_folder(root, name))
+        if not (log.count or log.faults):
+            raise _no_log(root, name)
+        if log.faults:
+            _keep_reported_signals(root, name, log)
+        if log.faults or isinstance(log.entries[-1], Publication):
+            log.append(Recovery(recovered_at=clock.now().floor("s"), faults=log.faults))
+        log.seal()
+        return _audit(log)
+
+
+def recovery_note(recovery: Recovery) -> str:
+    faults = f" Its faults then: {'; '.join(recovery.faults)}." if recovery.faults else ""
+    return f"The log was recovered on {recovery.recovered_at:%Y-%m-%d}, which ended every earlier record.{faults}"
+
+
+def _audit(log: SignalLog) -> Audit:
+    notes = [recovery_note(entry) for entry in log.entries if isinstance(entry, Recovery)]
+    if not (log.is_sealed or log.faults):
+        notes.append("It is not sealed, so a loss of its newest files would not show. The next update seals it.")
+    signals = sum(len(entry.signals) for entry in log.entries if isinstance(entry, Publication))
+    return Audit(log.folder.name, log.count, signals, log.digest, log.faults, notes)
+
+
+def _keep_reported_signals(root: Path, name: str, log: SignalLog) -> None:
+    """The last report may hold the only copy of the lost signals, and the next step will replace it."""
+    last = status_of(root, name)
+    if last and last.folder and (reported := root / last.folder / "signals.csv").is_file():
+        copy = log.folder / f"signals-before-{log.count + 1:06}.csv"
+        with writing(copy):
+            write_atomically(copy, reported.read_bytes())
+
+
+def _no_log(root: Path, name: str | None) -> StorageError:
+    return StorageError(
+        f"{root} holds no signal log{f' of {name}' if name else ''}. `quantbag update` begins one; "
+        "check the study's name and the workspace."
+    )

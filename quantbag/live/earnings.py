@@ -1,0 +1,80 @@
+"""What published signals earned: they alone are traded, from cash, each at the first fill after its publication."""
+
+from bisect import bisect_right
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.live.deadlines import Hours
+from quantbag.live.records import Record, Records
+from quantbag.market import Prices
+from quantbag.portfolio import Book
+from quantbag.study.backtest import Backtest
+
+
+def forward_books(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> dict[str, Book]:
+    """By model, with its costs, exits and limit entries."""
+    prices = backtest.market.traded
+    fill: timing.Fill = "next_close" if backtest.fill == "same_close" else backtest.fill
+    orders = in_prices(signals, prices).dropna(subset="weight")
+    # An order whose turn has not come waits on the last bar, where it earns nothing and has its levels worked out.
+    rows = np.minimum(_acting_rows(orders, prices, fill), len(prices) - 1)
+    orders = orders.assign(row=rows, column=prices.close.columns.get_indexer(orders["ticker"]))
+    orders = orders.drop_duplicates(["row", "column", "model"], keep="last")
+    first = int(orders["row"].to_numpy().min(initial=_row_of(first_bar, prices)))
+    books = {}
+    for model in backtest.predictions:
+        own = orders[orders["model"] == model]
+        weights = np.full((len(prices) - first, len(prices.tickers)), np.nan)
+        weights[own["row"] - first, own["column"]] = own["weight"]
+        frame = pd.DataFrame(weights, prices.index[first:], prices.close.columns)
+        books[model] = backtest.simulate(frame, model, fill)
+    return books
+
+
+def forward_growth(backtest: Backtest, books: dict[str, Book], records: Records, record: Record) -> pd.DataFrame:
+    """Time x model, from the record's first bar: what 1 has become.
+
+    Removing a failed ticker's prices must not remove its losses. So where a ticker that was held is gone, the figures
+    stand as they were logged at the time.
+    """
+    prices = backtest.market.traded
+    times = prices.index[_row_of(records.first_bar(record), prices) :]
+    growth = pd.DataFrame({model: book.equity[times] / backtest.cash for model, book in books.items()})
+    logged = {each.earned.bar: each.earned.returns for each in record.publications if each.earned}
+    if not (logged and held_and_gone(records.of(record), prices)):
+        return growth
+    then = 1 + pd.DataFrame(list(logged.values()), records.as_bars(list(logged)))
+    return growth * (then.reindex_like(growth) / growth.where(growth > 0)).ffill().fillna(1)
+
+
+def in_prices(signals: pd.DataFrame, prices: Prices) -> pd.DataFrame:
+    return signals[(signals["time"] <= prices.index[-1]) & signals["ticker"].isin(prices.tickers)]
+
+
+def held_and_gone(signals: pd.DataFrame, prices: Prices) -> list[str]:
+    return sorted(set(signals.loc[signals["weight"].abs() > 0, "ticker"]) - set(prices.tickers))
+
+
+def _row_of(bar: pd.Timestamp, prices: Prices) -> int:
+    return min(int(prices.index.searchsorted(bar)), len(prices) - 1)
+
+
+def _acting_rows(signals: pd.DataFrame, prices: Prices, fill: timing.Fill) -> timing.Ints:
+    """The row whose order each signal becomes: its own, or if it was late the first whose fill was still to come."""
+    # A bar that the vendor has since withdrawn leaves its order on the bar before, which has the same next fill.
+    rows: timing.Ints = np.maximum(prices.index.searchsorted(signals["time"], side="right") - 1, 0)
+    late = signals.assign(place=np.arange(len(signals)))[signals["published_at"] >= signals["due"]]
+    for ticker, own in late.groupby("ticker"):
+        rows[own["place"]] = _deferred(prices, str(ticker), fill, rows[own["place"]], own["published_at"])
+    return rows
+
+
+def _deferred(prices: Prices, ticker: str, fill: timing.Fill, rows: timing.Ints, published: pd.Series) -> timing.Ints:
+    hours, bars = Hours(prices, ticker), np.flatnonzero(prices.close[ticker].notna())
+    due = cache(lambda row: hours.due(hours.next_open(prices.index[row]), fill))
+    after = bars.searchsorted(rows, side="right")
+    places = [bisect_right(bars, moment, first, key=due) for moment, first in zip(published, after, strict=True)]
+    return np.append(bars, len(prices))[places]

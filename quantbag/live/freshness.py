@@ -1,0 +1,66 @@
+"""Whether prices are fit to publish from: not from the future, not older than the log, and still growing."""
+
+import pandas as pd
+
+from quantbag import clock
+from quantbag.errors import DataError, TryAgainError
+from quantbag.live.deadlines import Hours
+from quantbag.market import Prices
+
+MAX_NAMED = 8
+
+
+def last_bars(prices: Prices) -> pd.Series:
+    """By ticker, for those that have a bar."""
+    has_bar = prices.close.notna()
+    return has_bar.loc[::-1, has_bar.any()].idxmax()
+
+
+def refuse_future_bars(prices: Prices) -> None:
+    """A signal for a mistyped date would stand in the way of every real one."""
+    now, last = clock.now(), last_bars(prices)
+    recent = last[pd.to_datetime(last, utc=True) > now - pd.Timedelta(days=1)]
+    future = [Hours(prices, ticker).is_in_the_future(bar, now) for ticker, bar in recent.items()]
+    if any(future):
+        raise DataError(
+            f"The prices hold a bar from the future: {listed(recent[future], prices)}, and it is now "
+            f"{now:%Y-%m-%d %H:%M} UTC. Nothing was published. Mend or remove that row, or set this machine's clock."
+        )
+
+
+def refuse_older_prices(name: str, prices: Prices, published: pd.Series) -> None:
+    if (published > prices.index[-1]).any():
+        raise DataError(
+            f"The prices end on {prices.stamp(prices.index[-1])}, and {name} has published up to "
+            f"{prices.stamp(published.max())}. Nothing can be published in the past, so use newer prices. If the later "
+            "date was a mistake, `quantbag recover` keeps every signal and lets a new record begin."
+        )
+
+
+def stopped_growing(prices: Prices, end: str | None) -> TryAgainError | None:
+    """The error for prices whose next bar is long overdue. In a replay, ``end`` stands for today."""
+    now, last = clock.now(), last_bars(prices)
+    if end:
+        now = min(now, pd.Timestamp(end[:10], tz="UTC") + pd.Timedelta(days=1))
+    newest = prices.index[-1]
+    if not all(Hours(prices, ticker).is_overdue(newest, now) for ticker in last.index[last == newest]):
+        return None
+    return TryAgainError(
+        f"STALE PRICES. They end on {prices.stamp(newest)}, whose signals are published, and the next bar is long "
+        "overdue. Nothing was published. See that whatever refreshes the prices still runs, then try again."
+    )
+
+
+def stale_tickers(prices: Prices) -> pd.Series:
+    """The last bar of each ticker that lacks a bar which others have. A holiday or an open market is no such lack."""
+    now, last, newest = clock.now(), last_bars(prices), prices.index[-1]
+    behind = last[last < newest]
+    recent = behind[newest - behind < pd.Timedelta(days=14)]  # No exchange has a longer holiday.
+    excused = [ticker for ticker, bar in recent.items() if not Hours(prices, ticker).lacks_a_bar(bar, newest, now)]
+    return behind.drop(excused)
+
+
+def listed(bars: pd.Series, prices: Prices) -> str:
+    """Tickers, each with a bar, for a message."""
+    words = [f"{ticker} ({prices.stamp(bar)})" for ticker, bar in bars[:MAX_NAMED].items()]
+    return ", ".join(words) + f" and {len(bars) - MAX_NAMED:,} more" * (len(bars) > MAX_NAMED)

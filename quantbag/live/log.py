@@ -1,0 +1,135 @@
+"""The signal log: numbered files that appear whole, are never touched again, and are chained by their hashes."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from quantbag.errors import StorageError
+from quantbag.live.signals import FORMAT, Head, Publication, Recovery
+from quantbag.storage import check_format, named
+
+Entry = Publication | Recovery
+LAST_NUMBER = 999_999
+MAX_NAMED_FAULTS = 5
+
+
+def log_folder(root: Path, name: str) -> Path:
+    return named(root / "data" / "signals", name)
+
+
+class SignalLog:
+    """A study's log, read and checked. Hold the study's lock from reading it to appending."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._head_path = folder, folder.with_name(f"{folder.name}.head")
+        self.entries: list[Entry] = []
+        """The sound files, oldest first."""
+        self.count, self.digest = 0, ""
+        """The number of the newest file, and a digest of it and all before it."""
+        self._found: list[str] = []
+        self._head = self._read_head()  # First: a step that runs meanwhile can then only put the log ahead of it.
+        self._read_files()
+
+    @property
+    def faults(self) -> list[str]:
+        """The damage that no recovery has owned up to."""
+        known = {fault for entry in self.entries if isinstance(entry, Recovery) for fault in entry.faults}
+        return [fault for fault in self._found if fault not in known]
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether an edit or a loss of the newest file would show."""
+        return self._head == Head(count=self.count, digest=self.digest)
+
+    def check(self) -> None:
+        if faults := self.faults:
+            more = f"; and {len(faults) - MAX_NAMED_FAULTS} more" * (len(faults) > MAX_NAMED_FAULTS)
+            raise StorageError(
+                f"The signal log in {self.folder} is damaged: {'; '.join(faults[:MAX_NAMED_FAULTS])}{more}. It was "
+                "left untouched. Restore data/signals from a backup. Failing that, `quantbag recover` keeps every "
+                "file and lets a new record begin."
+            )
+
+    def append(self, entry: Entry) -> None:
+        entry = entry.model_copy(update={"previous": self.digest})
+        digest = _digest(json.loads(entry.model_dump_json()), self.digest)
+        entry.model_copy(update={"digest": digest}).write(self.folder / _file(self.count + 1))
+        self.entries.append(entry)
+        self.count, self.digest = self.count + 1, digest
+        self.seal()
+
+    def seal(self) -> None:
+        """A kill before this leaves the head behind the log, which is no fault."""
+        if self.count and not self.is_sealed:
+            self._head = Head(count=self.count, digest=self.digest)
+            self._head.write(self._head_path)
+
+    def _read_head(self) -> Head | None:
+        try:
+            if 0 < (head := Head.read(self._head_path)).count < LAST_NUMBER:
+                return head
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise _unreadable(self._head_path, error) from error
+        except ValueError:
+            pass
+        self._found.append(f"{self._head_path.name} cannot be read (delete it, and the next update writes another)")
+        return None
+
+    def _read_files(self) -> None:
+        linked = True  # whether self.digest is that of the file before
+        for number in sorted(int(path.stem) for path in self.folder.glob("[0-9]" * 6 + ".json")):
+            if number > self.count + 1:
+                self._found.append(_missing(self.count + 1, number - 1))
+                linked = False
+            self.count = number
+            linked = self._read_file(number, linked)
+            if linked and self._head and self._head.count == number and self._head.digest != self.digest:
+                self._found.append(f"{_file(number)} or an earlier file was changed")
+        if self._head and self._head.count > self.count:
+            self._found.append(_missing(self.count + 1, self._head.count))
+            self.count = self._head.count
+
+    def _read_file(self, number: int, linked: bool) -> bool:
+        """Add a file to ``entries``, or its fault to the list. The answer says whether its digest is known."""
+        path = self.folder / _file(number)
+        try:
+            content = path.read_bytes()
+            stored = json.loads(content)
+            check_format(path, stored["format"], FORMAT)
+            entry: Entry = (Recovery if "recovered_at" in stored else Publication).model_validate_json(content)
+        except OSError as error:
+            raise _unreadable(path, error) from error
+        except (ValueError, TypeError, KeyError, RecursionError):
+            self._found.append(f"{path.name} cannot be read")
+            return False
+        digest = _digest(stored, self.digest if entry.previous is None else entry.previous)
+        if entry.format > 1 and entry.digest != digest:
+            self._found.append(f"{path.name} was changed after it was published")
+            return False
+        # A recovery begins a new chain, so that a lost file may still be put back.
+        if linked and isinstance(entry, Publication) and entry.previous not in (None, self.digest):
+            self._found.append(f"{_file(number - 1)} or an earlier file was changed")
+        self.entries.append(entry)
+        self.digest = digest
+        return linked or entry.format > 1
+
+
+def _digest(stored: dict[str, Any], previous: str) -> str:
+    """Of the values and not the bytes, so that a checkout's line ends or an editor's indents are no damage."""
+    content = {key: value for key, value in stored.items() if key != "digest"}
+    return hashlib.sha256((previous + json.dumps(content, sort_keys=True, separators=(",", ":"))).encode()).hexdigest()
+
+
+def _file(number: int) -> str:
+    return f"{number:06}.json"
+
+
+def _missing(first: int, last: int) -> str:
+    return f"{_file(first)} is missing" if first == last else f"{_file(first)} to {_file(last)} are missing"
+
+
+def _unreadable(path: Path, error: OSError) -> StorageError:
+    return StorageError(f"Cannot read {path}, which is part of a signal log: {error.strerror}. Make it readable.")
