@@ -99,7 +99,8 @@ class Screen:
         with np.errstate(all="ignore"):
             returns = span.prices[np.minimum(end, last), columns] / span.prices[np.minimum(entry, last), columns] - 1
         usable = (rows < span.ends[:, None]) & (end <= last) & np.isfinite(returns)
-        return np.where(usable, values[np.minimum(rows, last), columns], np.nan), np.where(usable, returns, np.nan)
+        first = values[np.minimum(rows, last), columns].astype(float)
+        return np.where(usable, first, np.nan), np.where(usable, returns, np.nan)
 
 
 def _next_row(flags: Bools) -> Ints:
@@ -122,7 +123,8 @@ def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
         if n_tickers == 1:
             continue
         pooled = _mean(products, 1)
-        views = [pooled, _mean(_products(prepare(x, 1), prepare(y, 1), axis=1), 1)]
+        # Across tickers, only what changes through time counts: a standing preference for one ticker is no leak.
+        views = [pooled, _mean(_products(prepare(_scores(x, 0), 1), prepare(y, 1), axis=1), 1)]
         if abs(_mean(pooled, 0).item()) >= STRONG_IN_EACH:
             views.append(_products(prepare(_mean(x, 1), 0), prepare(_mean(y, 1), 0), axis=0))
         for view, (correlation, p_value) in enumerate(zip(*_test(np.hstack(views)), strict=True)):
@@ -136,14 +138,15 @@ def _ranks(values: Floats, axis: int) -> Floats:
 
 
 def _products(x: Floats, y: Floats, axis: int) -> Floats:
-    """The products of z-scores along ``axis``, whose mean is the correlation. NaN where either does not vary."""
-    scores = []
-    for values in (x, y):
-        centred = values - _mean(values, axis)
-        spread = np.sqrt(_mean(centred**2, axis))
-        scores.append(centred / np.where(spread > 1e-9 * _mean(abs(values), axis), spread, np.nan))
-    products: Floats = scores[0] * scores[1]
-    return products
+    """Their mean along ``axis`` is the correlation."""
+    return _scores(x, axis) * _scores(y, axis)
+
+
+def _scores(values: Floats, axis: int) -> Floats:
+    """Z-scores, which are NaN where the values do not vary."""
+    centred = values - _mean(values, axis)
+    spread = np.sqrt(_mean(centred**2, axis))
+    return centred / np.where(spread > 1e-9 * _mean(abs(values), axis), spread, np.nan)
 
 
 def _test(products: Floats) -> tuple[Floats, Floats]:

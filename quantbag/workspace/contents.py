@@ -10,7 +10,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
@@ -39,6 +39,8 @@ class Contents:
     """The release of each library that it uses."""
     modules: frozenset[str]
     """The other modules that its code comes from."""
+    names: frozenset[str]
+    """Every global and attribute that this code names."""
 
 
 def contents_of(thing: Any) -> Contents:
@@ -47,7 +49,7 @@ def contents_of(thing: Any) -> Contents:
         digest = walk.digest(thing)
     except RecursionError:
         digest, walk.opaque = "", "objects nested too deeply to follow"
-    return Contents(digest, walk.opaque, walk.libraries, frozenset(walk.modules))
+    return Contents(digest, walk.opaque, walk.libraries, frozenset(walk.modules), frozenset(walk.names))
 
 
 def release(library: str) -> str:
@@ -64,6 +66,7 @@ class _Full(Walk):
         self.opaque = ""
         self.libraries: dict[str, str] = {}
         self.modules: set[str] = set()
+        self.names: set[str] = set()
 
     def parts(self, thing: Any) -> Iterator[str]:
         yield type(thing).__qualname__
@@ -80,6 +83,7 @@ class _Full(Walk):
             return list(thing.items())
         if isinstance(thing, CodeType):
             self._check(*thing.co_names)
+            self.names.update(thing.co_names)
             signature = (thing.co_varnames, thing.co_argcount, thing.co_kwonlyargcount, thing.co_flags)
             return [*super().contents(thing), signature, thing.co_exceptiontable]
         if isinstance(thing, ModuleType):
@@ -142,8 +146,8 @@ class _Full(Walk):
         self.opaque = self.opaque or what
 
 
-def outline(module: str) -> dict[str, str] | None:
-    """A digest of each function, class and constant of a module as this process holds it; None if it has no such.
+def outline(module: str, constants: Container[str]) -> dict[str, str] | None:
+    """A digest of each function, class and named constant of a module as this process holds it, if it does.
 
     What differs between machines or fills up with use is left out: paths, empty containers, private values.
     """
@@ -152,7 +156,7 @@ def outline(module: str) -> dict[str, str] | None:
     return {
         name: Walk().digest(shape)
         for name, value in public(vars(held)).items()
-        if (shape := _shape(value, module)) and (callable(value) or not name.startswith("_"))
+        if (shape := _shape(value, module)) and (callable(value) or (name in constants and not name.startswith("_")))
     }
 
 

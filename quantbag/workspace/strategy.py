@@ -50,7 +50,7 @@ class _Strategy(Walk):
         if isinstance(thing, PurePath):  # A workspace may move.
             return [thing.name]
         if isinstance(thing, enum.EnumType):
-            return [{name: member.value for name, member in thing.__members__.items()}]
+            return [list[Any](thing)]
         if isinstance(thing, enum.Enum):
             return [thing.name, thing.value]
         if isinstance(thing, type):
