@@ -33,7 +33,7 @@ class Leaks:
         safe = {f"{_prefix(each)}{each.kind}_{n}" for each in features if not each.ticker for n in each.lengths}
         outside = [name for name in data.names if name not in safe]
         self._names += data.names
-        found = {}
+        found: dict[str, str] = {}
         for name in outside:
             values = np.full(self._prices.close.shape, np.nan, np.float32)
             values[data.row, data.column] = data.X[:, data.names.index(name)]

@@ -34,7 +34,8 @@ class Code:
     def of(cls, learners: Iterable[Learner]) -> "Code":
         found = [contents_of(learner) for learner in learners]
         libraries = {"numpy", "numba", "sklearn", *(name for each in found for name in each.libraries)}
-        modules = {name: held for each in found for name in each.modules if (held := outline(name))}
+        named = {name for each in found for name in each.names}
+        modules = {name: held for each in found for name in each.modules if (held := outline(name, named))}
         return cls(_releases(libraries), modules)
 
     def check(self) -> None:
@@ -54,7 +55,7 @@ class Code:
         here = _releases(self.releases)
         found = [f"{name} {here[name]} for {wanted}" for name, wanted in self.releases.items() if here[name] != wanted]
         for module, wanted in self.modules.items():
-            if (held := outline(module)) is not None:
+            if (held := outline(module, wanted)) is not None:
                 found += [f"{module}.{name}" for name in wanted if held.get(name) != wanted[name]]
         return found
 
