@@ -84,20 +84,29 @@ class MarsRegressor(ScaledLearner):
         basis = (root / np.linalg.norm(root))[None]
         left = root * (y - np.average(y, weights=weight))
         negligible = 1e-12 * (left @ left) + 1e-24 * (weight @ y**2)
+        # Friedman's end span: a hinge that only a few rows reach fits them exactly, and runs wild just past them.
+        span = min(3 + np.log2(X.shape[1] / 0.05), weight.sum() / 10)
+
+        def pairs(parent: Term, feature: int, at: Floats) -> list[Floats]:
+            """The rising and the falling hinge times ``parent``, as knots x rows; zeros where too few rows reach."""
+            scale, offsets = root * _design(X, [parent])[:, 0], X[:, feature] - at[:, None]
+            sides = (scale * np.maximum(side * offsets, 0) for side in (1, -1))
+            return [each * ((each > 0) @ weight >= span * (1 + 2 * len(parent)))[:, None] for each in sides]
+
         while len(terms) + 2 <= self.max_terms:
-            best: tuple[float, Term, int, float] = (negligible, (), -1, 0.0)
+            most, best = float(negligible), None
             for parent, feature in product(terms, range(X.shape[1])):
                 if len(parent) < self.max_degree and all(hinge.feature != feature for hinge in parent):
-                    scale, offsets = root * _design(X, [parent])[:, 0], X[:, feature] - knots[feature][:, None]
-                    gains = _pair_gains(scale * np.maximum(offsets, 0), scale * np.maximum(-offsets, 0), basis, left)
-                    if gains.max() > best[0] * (1 + 1e-9):
-                        knot = knots[feature][np.argmax(gains >= gains.max() * (1 - 1e-9))]
-                        best = float(gains.max()), parent, feature, knot
+                    gains = _pair_gains(pairs(parent, feature, knots[feature]), basis, left)
+                    if gains.max() > most * (1 + 1e-9):
+                        most = float(gains.max())
+                        best = parent, feature, knots[feature][[np.argmax(gains >= most * (1 - 1e-9))]]
+            if best is None:
+                break
             n_before = len(terms)
-            for side in (1, -1) if best[2] >= 0 else ():
-                term = (*best[1], Hinge(best[2], float(best[3]), side))
-                if (unit := _new_directions(root * _design(X, [term]).T, basis)).any():
-                    terms.append(term)
+            for side, column in zip((1, -1), pairs(*best), strict=True):
+                if (unit := _new_directions(column, basis)).any():
+                    terms.append((*best[0], Hinge(best[1], float(best[2][0]), side)))
                     basis, left = np.vstack([basis, unit]), left - unit[0] * (unit[0] @ left)
             if len(terms) == n_before:
                 break
@@ -136,7 +145,7 @@ def _new_directions(columns: Floats, basis: Floats, also: Floats | None = None) 
     return np.asarray(new / np.sqrt(np.where(length > _NEW * before, length, np.inf))[:, None])
 
 
-def _pair_gains(rising: Floats, falling: Floats, basis: Floats, left: Floats) -> Floats:
+def _pair_gains(pair: list[Floats], basis: Floats, left: Floats) -> Floats:
     """By knot, the fall in squared error from adding both hinges."""
-    first = _new_directions(rising, basis)
-    return np.asarray((first @ left) ** 2 + (_new_directions(falling, basis, first) @ left) ** 2)
+    first = _new_directions(pair[0], basis)
+    return np.asarray((first @ left) ** 2 + (_new_directions(pair[1], basis, first) @ left) ** 2)
