@@ -2,7 +2,7 @@
 
 python benchmarks/calibration.py [PART ...] [SERIES_A_CASE]
 
-The parts are tries, forward, pipeline and intervals; by default, all.
+The parts are tries, planted, forward, pipeline and intervals; by default, all.
 """
 
 import sys
@@ -53,10 +53,14 @@ def trading(positions, market):
     return Trial("made up", pd.DataFrame(returns, DATES[: len(market)], ["net", "excess", "comparator"]))
 
 
-def guessing(rng, market):
+def guesses(rng, n_bars):
     """Long three times in five and else short, at random, for 1 to 20 bars at a time."""
-    hold = rng.integers(1, 21)
-    return trading(np.repeat(np.where(rng.random(len(market)) < 0.6, 1.0, -1.0), hold)[: len(market)], market)
+    return np.repeat(np.where(rng.random(n_bars) < 0.6, 1.0, -1.0), rng.integers(1, 21))[:n_bars]
+
+
+def plain_t(positions, market):
+    left = positions * market - np.cov(positions * market, market)[0, 1] / market.var() * market
+    return left.mean() / left.std() * len(left) ** 0.5
 
 
 def false_edge_within(way, seed, tries=100, n_bars=1500):
@@ -64,17 +68,18 @@ def false_edge_within(way, seed, tries=100, n_bars=1500):
     rng = np.random.default_rng([seed, tries])
     markets = garch_returns(rng, n_bars, tries if way == "tickers" else 1, shared=False).T
     if way == "newer bars":
-        whole = guessing(rng, markets[0]).returns
-        trials = [Trial("rerun", whole[:end]) for end in np.linspace(250, n_bars, tries).astype(int)]
+        held = guesses(rng, n_bars)
+        made = [(held[:end], markets[0, :end]) for end in np.linspace(250, n_bars, tries).astype(int)]
     else:
-        trials = [guessing(rng, markets[number % len(markets)]) for number in range(tries)]
-    for look, trial in enumerate(trials, 1):
-        if (p := alpha(trial).p) > share(look):  # No allowance lowers a p-value, so the rest can be skipped.
+        made = [(guesses(rng, n_bars), markets[number % len(markets)]) for number in range(tries)]
+    for look, each in enumerate(made, 1):
+        # To save time: an edge needs a t of 1.9 or more, and no allowance for other trials lowers a p-value.
+        if plain_t(*each) < 1 or (p := alpha(trial := trading(*each)).p) > share(look):
             continue
         if way == "newer bars":  # A study's reruns are looks at one trial.
             if Hurdle([bars_of(trial)], [], Look(look, look), seed=0).clears(np.array([p]))[0]:
                 return True
-        elif judge({"try": trial}, trials[: look - 1]).verdict == "edge":
+        elif judge({"try": trial}, [trading(*earlier) for earlier in made[: look - 1]]).verdict == "edge":
             return True
     return False
 
@@ -84,7 +89,8 @@ def planted_edge_at(seed, looks=(1, 10, 100)):
     result = qb.Study(**STUDY).run(garch_prices(seed, planted=0.2), workspace=None)
     own, rng = result.backtest.trials, np.random.default_rng(seed)
     market = next(iter(own.values())).returns["comparator"]
-    others = [Trial("", guessing(rng, market.to_numpy()).returns.set_axis(market.index)) for _ in range(max(looks))]
+    guessed = (trading(guesses(rng, len(market)), market.to_numpy()) for _ in range(max(looks)))
+    others = [Trial("earlier", each.returns.set_axis(market.index)) for each in guessed]
     return {look: judge(own, others[: look - 1]).verdict == "edge" for look in looks}
 
 
@@ -92,8 +98,8 @@ def forward_edge(seed, n_bars, planted=0.0):
     """Whether a forward record, read after every bar, ever shows an edge."""
     rng = np.random.default_rng(seed)
     market = garch_returns(rng, n_bars, planted=planted)[:, 0]
-    trial = trading(np.r_[0, 0, np.sign(market[:-2])], market) if planted else guessing(rng, market)
-    return bool(forward_test({"model": trial}).edge)
+    positions = np.r_[0, 0, np.sign(market[:-2])] if planted else guesses(rng, n_bars)
+    return bool(forward_test({"model": trading(positions, market)}).edge)
 
 
 def finds_edge(seed, series=None, sweep=None, **settings):
@@ -147,6 +153,9 @@ def show(name, hits):
 def tries(repeat, count):
     for way in ("tickers", "rules", "newer bars"):
         show(f"false edge in 100 tries: {way}", repeat(partial(false_edge_within, way), range(2 * count)))
+
+
+def planted(repeat, count):
     found = pd.DataFrame(repeat(planted_edge_at, range(count // 2)))
     for look, hits in found.items():
         show(f"planted signal found at look {look}", hits)
@@ -155,8 +164,8 @@ def tries(repeat, count):
 def forward(repeat, count):
     show("forward: noise, 2,500 daily readings", repeat(partial(forward_edge, n_bars=2500), range(2 * count)))
     for n_bars in (250, 500, 1000):
-        planted = partial(forward_edge, n_bars=n_bars, planted=0.2)
-        show(f"forward: planted signal by bar {n_bars:,}", repeat(planted, range(count)))
+        signal = partial(forward_edge, n_bars=n_bars, planted=0.2)
+        show(f"forward: planted signal by bar {n_bars:,}", repeat(signal, range(count)))
 
 
 def pipeline(repeat, count):
@@ -171,7 +180,7 @@ def intervals(repeat, count):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tries, forward, pipeline, intervals)}
+    parts = {part.__name__: part for part in (tries, planted, forward, pipeline, intervals)}
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 200)
     with Parallel(-1) as parallel:
         for name in [word for word in sys.argv[1:] if not word.isdigit()] or parts:
