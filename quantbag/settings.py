@@ -2,6 +2,7 @@
 
 import difflib
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
@@ -34,6 +35,17 @@ def plain(word: object) -> str:
     return str(word).strip().lower().replace("-", "_").replace(" ", "_")
 
 
+def unquoted(value: Any) -> Any:
+    """The number or truth value that a text spells, as ``"0.05"`` does. Other values pass unchanged."""
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"\s*[+-]?\d{1,18}\s*", value):
+        return int(value)
+    if re.fullmatch(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", value):
+        return float(value)
+    return {"true": True, "false": False}.get(plain(value), value)
+
+
 def resolve(value: Any) -> Any:
     """The object at an import path, ``module:name``, looked for beside the study file too. Others pass unchanged."""
     if not isinstance(value, str):
@@ -42,7 +54,7 @@ def resolve(value: Any) -> Any:
     sys.path.insert(0, folder)
     try:
         return pkgutil.resolve_name(value)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ValueError(
             f"cannot import {value!r} ({type(error).__name__}: {error}). "
             "Write it as 'module:name', with module.py beside the study file or installed."
@@ -78,10 +90,18 @@ def _explain(error: ValidationError) -> str:
         elif fault["type"] == "missing":
             line = f"{place} is required."
         else:
-            line = f"{place} = {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}."
+            line = f"{place} = {_shown(fault['input'])}: {fault['msg'].replace('Input', 'it', 1)}."
         if not any(inner.startswith(f"{place}[") for inner in lines):  # a list is "too short" once its items fail
             lines.setdefault(place, line)
     return "\n".join(lines.values())
+
+
+def _shown(value: Any) -> str:
+    try:
+        text = repr(value)
+    except (ValueError, RecursionError):  # Python prints no number of thousands of digits, and no list that deep.
+        return f"a vast {type(value).__name__}"
+    return text if len(text) <= 200 else f"{text[:200]}..."
 
 
 def _is_key(part: str) -> bool:

@@ -24,6 +24,16 @@ from quantbag.settings import plain
 from quantbag.timing import Floats, Ints
 
 Arrays = dict[str, NDArray[Any]]
+LARGEST_FORECAST = 1e30
+"""The tests of forecasts take their fourth powers, which must not overflow."""
+
+
+def check_size(forecast: Floats) -> None:
+    if (largest := np.abs(forecast[np.isfinite(forecast)]).max(initial=0)) > LARGEST_FORECAST:
+        raise ValueError(
+            f"a forecast reaches {largest:.3g}, and the limit is {LARGEST_FORECAST:g}. It has overflowed, or is in the "
+            "wrong units: a return of 1% is 0.01."
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,13 @@ class FittedModel:
     def predict(self, X: NDArray[Any]) -> Floats:
         if self._gives_probabilities:
             return np.asarray(self.estimator.predict_proba(self._input(X))[:, 1], dtype=float)
-        return self._bounded(np.asarray(self.estimator.predict(self._input(X)), dtype=float).reshape(len(X)))
+        forecast = np.asarray(self.estimator.predict(self._input(X)), dtype=float)
+        if forecast.size != len(X):
+            raise ValueError(
+                f"its forecast for {len(X):,} rows has the shape {forecast.shape}. Make it one number for each row."
+            )
+        check_size(forecast)
+        return self._bounded(forecast.reshape(len(X)))
 
     def shrunk(self, X: NDArray[Any], strengths: Ints) -> Floats:
         """Strengths x rows: the forecasts at each strength of shrinkage."""

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from quantbag.errors import StudyError
+from quantbag.forecast.fitted import check_size
 from quantbag.forecast.labels import Labels
 from quantbag.forecast.prediction import Prediction
 from quantbag.forecast.unfitted import Forecasts, Formula
@@ -19,6 +21,10 @@ def predict_unfitted(
     """``scored`` says that the values forecast ``labels``; ``held`` that they are positions, which never lapse."""
     values = model.values(market).to_numpy(float)
     given = np.isfinite(values) & market.eligibility.forecastable()
+    try:
+        check_size(values[given & model.returns])
+    except ValueError as error:
+        raise StudyError(f"In the {type(model).__name__.lower()}, {error}") from None
     row, column = np.nonzero(given)
     missing = np.full(len(row), np.nan)
     return Prediction(

@@ -78,7 +78,7 @@ def run_job(job: Job, data: Dataset, earlier: Fit | None = None) -> Fit:
         return _extend(job, data, earlier) if earlier else _fit(job, data)
     except QuantbagError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise StudyError(f"Model {job.model!r} failed on {job.group}: {type(error).__name__}: {error}") from error
 
 

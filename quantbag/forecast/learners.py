@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import math
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -17,9 +18,10 @@ from quantbag.errors import StudyError
 from quantbag.forecast.models import Model
 from quantbag.forecast.presets import PRESETS, Preset
 from quantbag.forecast.weights import Weight
-from quantbag.settings import plain, resolve, unknown
+from quantbag.settings import plain, resolve, unknown, unquoted
 
 MAX_MEMBERS = 100_000
+MAX_CANDIDATES = 10_000
 _BY_FEATURE = re.compile(r"_(constraints?|cst|by_feature)$|categorical_features?$|feature_(contri|types|weights)$")
 """Parameters whose one value is a list, with an entry for each feature."""
 
@@ -73,7 +75,7 @@ def make_learner(
         estimator = _blank(model, preset, probabilities)
         own_size = preset.own_size if preset else not isinstance(model.kind, type)
         sized = "n_estimators" in estimator.get_params(deep=False)
-        params = {key: _value(key, value) for key, value in model.params.items()}
+        params = {key: _value(key, value, _takes_text(estimator, key)) for key, value in model.params.items()}
         if preset and hasattr(estimator, "shrinkage_curve"):
             params = preset.tree_settings(params) | params
         if sized and not own_size:
@@ -84,6 +86,11 @@ def make_learner(
         candidates = _configure(estimator, params, horizon)
     except (TypeError, ValueError) as error:
         raise StudyError(f"Model {model.name!r}: {error}") from error
+    except Exception as error:
+        raise StudyError(
+            f"Model {model.name!r} cannot be set up: {type(error).__name__}: {error}. As in scikit-learn, its __init__ "
+            "must store each argument unchanged under the same name, and its get_params must return them."
+        ) from error
     sizes = [candidate.get("n_estimators", getattr(estimator, "n_estimators", 1)) for candidate in candidates]
     if sized and not all(isinstance(size, Integral) and 1 <= int(size) <= MAX_MEMBERS for size in sizes):
         raise StudyError(f"Model {model.name!r}: n_estimators = {sizes} must be 'auto' or from 1 to {MAX_MEMBERS:,}.")
@@ -107,16 +114,22 @@ def _blank(model: Model, preset: Preset | None, probabilities: bool) -> Any:
     return estimator
 
 
-def _value(key: str, value: Any) -> Any:
+def _takes_text(estimator: Any, key: str) -> bool:
+    """Whether a text of digits may be meant as text: only in a user's own class, and where the default is text."""
+    library = type(estimator).__module__.partition(".")[0] in ("quantbag", "sklearn", "lightgbm", "xgboost")
+    return not library and isinstance(estimator.get_params().get(key), str)
+
+
+def _value(key: str, value: Any, takes_text: bool) -> Any:
     """A study file has no None, so writes "none", and names an ensemble's member by its import path."""
     if isinstance(value, list):
-        return [_value(key, item) for item in value]
+        return [_value(key, item, takes_text) for item in value]
     if isinstance(value, str) and plain(value) == "none":
         return None
     if key == "shrinkage" and plain(value) == "auto":
         return "auto"
     if key.rpartition("__")[2] != "estimator" or value is None:
-        return value
+        return value if takes_text else unquoted(value)
     member = resolve(value)
     return member() if isinstance(member, type) else clone(member)
 
@@ -127,6 +140,8 @@ def _configure(estimator: Any, params: Mapping[str, Any], horizon: int) -> tuple
     for key, value in sorted(params.items()):
         if key not in estimator.get_params() and not _is_free_keyword(estimator, key):
             raise ValueError(unknown("parameter", key, estimator.get_params()))
+        if isinstance(value, range) and value[MAX_CANDIDATES:]:
+            raise ValueError(f"{key} = {value} has over {MAX_CANDIDATES:,} values to try at each refit. List fewer.")
         values = list(value) if isinstance(value, list | range | np.ndarray) else [value]
         if isinstance(value, list) and _BY_FEATURE.search(key):
             values = [tuple(value) if key.endswith("monotone_constraints") else value]  # XGBoost refuses a list
@@ -139,6 +154,11 @@ def _configure(estimator: Any, params: Mapping[str, Any], horizon: int) -> tuple
         estimator.set_params(**{key: values[0]})
         if len(values) > 1:
             grid[key] = values
+    if (count := math.prod(map(len, grid.values()))) > MAX_CANDIDATES:
+        raise ValueError(
+            f"the values of {', '.join(grid)} make {count:,} combinations to try at each refit, and the limit is "
+            f"{MAX_CANDIDATES:,}. List fewer."
+        )
     # These are the study's to set, and so make no new trial: it has the threads, and knows how its labels overlap.
     managed = {"n_jobs": None, "label_span": horizon}
     leaves = {key: key.rpartition("__")[2] for key in estimator.get_params()}

@@ -18,7 +18,7 @@ from quantbag.forecast.features import Feature
 from quantbag.forecast.presets import COMBINATIONS, PRESETS
 from quantbag.forecast.unfitted import Forecasts, Formula
 from quantbag.portfolio import Positions
-from quantbag.settings import Settings, as_list, import_path, plain, resolve, study_folder, unknown
+from quantbag.settings import Settings, as_list, import_path, plain, resolve, study_folder, unknown, unquoted
 
 NAMES = (*PRESETS, *COMBINATIONS, *BASELINES)
 
@@ -116,7 +116,10 @@ class Model(Settings):
         """The formula, with its keywords filled in, or the forecasts made elsewhere; None for any other model."""
         kind = Formula(BASELINES[self.kind]) if self.is_baseline else self.kind
         if isinstance(kind, Formula) and self.params:
-            return replace(kind, function=partial(kind.function, **self.params))
+            declared = inspect.signature(kind.function).parameters
+            numbers = {key for key, each in declared.items() if isinstance(each.default, int | float)}
+            keywords = {key: unquoted(value) if key in numbers else value for key, value in self.params.items()}
+            return replace(kind, function=partial(kind.function, **keywords))
         return kind if isinstance(kind, Formula | Forecasts) else None
 
 

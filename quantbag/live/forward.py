@@ -168,7 +168,11 @@ def _missed(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) 
     flags = backtest.decided.loc[first_bar:]
     # A ticker that joined later brings past decisions with it, which nobody could have published.
     joined = signals.groupby("ticker")["time"].min().reindex(flags.columns)
-    flags = flags & (flags.index.values[:, None] >= joined.values)
+    flags = (
+        flags
+        & joined.notna()
+        & (np.arange(len(flags))[:, None] >= flags.index.searchsorted(joined.fillna(flags.index.max())))
+    )
     decided = flags.stack().loc[lambda each: each].index
     # A target with no forecast was published before its ticker's bar came, and is not that bar's decision.
     unpublished = decided.difference(pd.MultiIndex.from_frame(signals.dropna(subset="forecast")[["time", "ticker"]]))

@@ -100,8 +100,9 @@ def _mark(ticker: str) -> str:
 
 
 def _trades_at_weekends(index: pd.DatetimeIndex) -> bool:
-    days = pd.unique(index.tz_localize(None).to_numpy().astype("datetime64[D]").view(np.int64))
-    return len(days) >= 14 and bool(len(days) > 0.9 * (np.ptp(days) + 1))
+    days = np.sort(index.tz_localize(None).as_unit("us").asi8 // 86_400_000_000, kind="stable")
+    n_days = 1 + np.count_nonzero(np.diff(days))
+    return bool(n_days >= 14 and n_days > 0.9 * (days[-1] - days[0] + 1))
 
 
 @cache

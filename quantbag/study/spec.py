@@ -2,8 +2,6 @@
 
 import datetime as dt
 import os
-import re
-import tomllib
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,11 +26,12 @@ from quantbag.market import Groups, ReadOptions, Table, Universe
 from quantbag.market.outside.source import names_function
 from quantbag.portfolio import Costs, Positions
 from quantbag.settings import Bars, Importable, Settings, as_list, import_path, plain, resolve, study_folder
+from quantbag.storage import user_path
+from quantbag.study.toml import read_toml
 
 BENCHMARK = "buy_and_hold"
 VOLATILITY_TARGET = 0.1
 """What forecasts of volatility size a book to, where its positions have no other use for them."""
-MAX_FILE_BYTES = 1_000_000
 
 
 def _date(value: Any) -> str:
@@ -309,31 +308,16 @@ class Spec(Settings):
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         """Read a TOML study. Its paths and its own modules are found relative to the file."""
-        file = Path(path).expanduser()
+        file = user_path(path)
+        table = read_toml(file)
         token = study_folder.set(file.absolute().parent)
         try:
-            if file.stat().st_size > MAX_FILE_BYTES:
-                raise StudyError("this is over 1 MB, too large for a study file. Price files go after --prices.")
-            text = file.read_text(encoding="utf-8-sig")
-            table = tomllib.loads(text)
             spec = cls(**table if any(plain(key) == "name" for key in table) else table | {"name": file.stem})
             if any(map(callable, spec.prices)):
                 return spec
             return spec.replace(
-                prices=[study_folder.get() / source.expanduser() for source in spec.prices if isinstance(source, Path)]
+                prices=[study_folder.get() / user_path(source) for source in spec.prices if isinstance(source, Path)]
             )
-        except OSError as error:
-            raise StudyError(f"Cannot read the study file {file}: {error.strerror}. Check the path.") from None
-        except UnicodeDecodeError as error:
-            raise StudyError(f"{file} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
-        except tomllib.TOMLDecodeError as error:
-            lines = "".join(
-                f" in {text.splitlines()[int(n) - 1][:80]!a}" for n in re.findall(r"at line (\d+)", str(error))
-            )
-            raise StudyError(
-                f"{file} is not valid TOML: {error}{lines}. Write key = value, with plain spaces, text in straight "
-                "quotes, a point for decimals and / in paths. Price files go after --prices."
-            ) from None
         except StudyError as error:
             raise StudyError(f"{file}: {error}") from None
         finally:
