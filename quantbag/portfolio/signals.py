@@ -16,7 +16,17 @@ from quantbag.portfolio.risk import RISK_WINDOW, Risk
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """What a rule may know. Frames are time x ticker, one row a decision, and a row is known at that bar's close."""
+    """What a rule may know. Frames are time x ticker, one row a decision, and a row is known at that bar's close.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> def when_calm(signals):
+    ...     return signals.share_out((signals.latest > 0) & (signals.volatility < 0.015))
+    >>> study = qb.Study(models=["momentum"], positions={"rule": when_calm})
+    >>> sorted(set(study.run(qb.sample_prices(), workspace=None).weights["weight"]))
+    [0.0, 1.0]
+    """
 
     forecast: pd.DataFrame
     """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new one."""
@@ -87,7 +97,7 @@ class Signals:
 
     def share_out(self, positions: pd.DataFrame) -> pd.DataFrame:
         """Weights from positions between -1 and 1: each over the number eligible. NaN keeps the position before."""
-        held = positions.where(self.eligible, 0.0).ffill().fillna(0.0)
+        held = positions.astype(float).where(self.eligible, 0.0).ffill().fillna(0.0)
         return held.div(np.maximum(self.eligible.to_numpy().sum(axis=1), 1), axis=0)
 
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from quantbag.portfolio.jit import kernel
 from quantbag.timing import Floats
 
 
@@ -22,7 +22,7 @@ class Sorted(NamedTuple):
         return cls(values, np.argsort(np.where(np.isnan(values), np.inf, values), axis=1).astype(np.int32))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _rank(values: Floats, order: NDArray[np.int32], other: Floats, ranks: Floats) -> int:
     """Fill ``ranks``, from 0, among the tickers that have both a value and an ``other``, and count those.
 
@@ -43,7 +43,7 @@ def _rank(values: Floats, order: NDArray[np.int32], other: Floats, ranks: Floats
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def correlations(one: Sorted, other: Sorted) -> Floats:
     """Spearman's correlation on each date; NaN where either side's values are all alike."""
     n_dates, n_tickers = one.values.shape
@@ -61,7 +61,7 @@ def correlations(one: Sorted, other: Sorted) -> Floats:
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def means_by_quantile(forecast: Sorted, outcome: Floats, n_bins: int) -> Floats:
     """Date x quantile: the mean outcome, in the bins that ``pandas.qcut`` makes. Tied forecasts stay in one bin."""
     means, ranks = np.full((len(outcome), n_bins), np.nan), np.empty(outcome.shape[1])

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import quantbag as qb
 from quantbag.errors import StudyError
 from quantbag.report.study_file import as_toml
+from tests.portfolio.test_construction import BOOKS
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices
 
@@ -132,6 +135,27 @@ def test_a_blend_that_cannot_work_says_why():
         (qb.Blend(["fast", (pair, "slwo")]), "Did you mean 'slow'"),
         (qb.Blend(["fast", (pair, "slow")]), "Set end"),
         ({"blend": ["fast", "slow"], "positions": {"rule": "rank"}}, "Remove its own rule"),
+        (
+            qb.Blend(["fast", run(prices, models={"slow": SLOW}, positions={"exits": {"max_bars": 3}})]),
+            "exits of 'slow'",
+        ),
     ]:
         with pytest.raises(StudyError, match=message):
             run(prices, models={"fast": FAST, "slow": SLOW, "both": blend})
+
+
+def reads_everything(signals):
+    lean = signals.latest * signals.beta / signals.volatility + signals.prices.close.pct_change(3)
+    return lean.where(signals.groups == "a", 0.0).clip(-0.2, 0.2).fillna(0.0)
+
+
+@pytest.mark.parametrize("positions", [*BOOKS, {"rule": reads_everything, "rebalance_every": 3}])
+@settings(max_examples=2)
+@given(seed=st.integers(0, 99), last_row=st.integers(105, 155), horizon=st.sampled_from([4, 1]))
+def test_every_book_keeps_the_invariant_through_a_whole_study(positions, seed, last_row, horizon):
+    prices = random_prices(160, 6, seed, ragged=True)
+    members = pd.DataFrame(np.random.default_rng(seed).random((8, 6)) < 0.85, prices.index[::20], prices.tickers)
+    data = {"universe": members, "groups": dict(zip(prices.tickers, "aaabbb", strict=True)), "tickers": prices.tickers}
+    vendor = qb.Formula(lambda prices: prices.close.pct_change(5) / 10, returns=True)
+    study = small_study(models={"vendor": vendor}, positions=positions, horizon=horizon, **data)
+    assert_no_look_ahead(study, prices, last_row, exact=not callable(positions["rule"]))
