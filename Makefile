@@ -17,11 +17,11 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: .venv-bench/.ready
-	for name in trees study update ledger loading; do .venv-bench/bin/python -u benchmarks/$$name.py || exit; done
+	for name in trees portfolios study update ledger loading; do .venv-bench/bin/python -u benchmarks/$$name.py || exit; done
 
 .venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q -c constraints.txt -e . -r benchmarks/requirements.txt
+	.venv-bench/bin/pip install -q -c constraints.txt -e ".[optimiser]" -r benchmarks/requirements.txt
 	touch $@
 
 $(READY): pyproject.toml constraints.txt
