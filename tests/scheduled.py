@@ -3,16 +3,22 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import quantbag as qb
 from quantbag.errors import TryAgainError
+from quantbag.live.audit import audit
 from quantbag.market.listings import NEW_YORK, listing_for
+from quantbag.market.yahoo import cache
 from quantbag.workspace.registry import Registry
 from tests.fake_yahoo import sessions
 from tests.synthetic import random_bars
@@ -109,11 +115,26 @@ def check_records(root, days, name="small"):
     assert expected[-1] in (root / "reports" / "index.html").read_text()
 
 
+KILLED_TICKERS = ["AAA", "BBB", "CCC", "DDD"]
 _WAITING = """
-import os, sys, quantbag as qb, quantbag.cli, quantbag.report
+import os, sys, time, curl_cffi, pytest, quantbag as qb, quantbag.cli, quantbag.report
+from tests.fake_yahoo import FakeYahoo
+from tests.scheduled import KILLED_TICKERS, daily_bars
+
+curl_cffi.Curl.perform = lambda *_: os._exit(1)  # Nothing may get past the simulated Yahoo.
+n_bars, scratch = int(sys.argv.pop(1)), sys.argv.pop(1)
+yahoo = FakeYahoo().install(pytest.MonkeyPatch(), scratch)
+for seed, ticker in enumerate(KILLED_TICKERS):
+    yahoo.add(ticker, daily_bars(n_bars, seed), splits={"2015-02-02": 2})
+yahoo.evening("2015-05-27")
 qb.Study.from_file(sys.argv[2]).run(workspace=None).to_dict()
+qb.download(KILLED_TICKERS[0], workspace=scratch + "/first")
+started = time.monotonic()
+qb.download(KILLED_TICKERS, workspace=scratch)
+print(time.monotonic() - started, flush=True)
 for line in sys.stdin:
     if (child := os.fork()) == 0:
+        yahoo.evening(line.strip())
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         try:
             quantbag.cli.main([*sys.argv[1:], "--end", line.strip()])
@@ -129,14 +150,18 @@ for line in sys.stdin:
 
 
 def survive_kills(root, n_kills, seed=0):
-    """Each day, SIGKILL the step at a random moment and take it again. Returns how many kills came after the signal.
+    """Each day, SIGKILL the step at a random moment and take it again. Returns how many kills came at each stage.
 
-    Steps are forked from a process that has done its imports, so that every kill lands in the step itself.
+    Steps are forked from a process that has done its imports, so that every kill lands in the step itself. On every
+    other day the price cache is gone, and the kill is aimed at the download of the whole history.
     """
     bars, rng = daily_bars(100 + 3 * n_kills + 5), random.Random(seed)
-    arguments = command(write_study(root, bars))[3:]
+    study = write_study(root, bars, prices=[], tickers=KILLED_TICKERS[0], exclude=KILLED_TICKERS[1:])
+    arguments = [str(len(bars)), str(root / "scratch"), *command(study)[3:]]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-c", _WAITING, *arguments], text=True, **pipes) as parent:
+    project = Path(__file__).parents[1]
+    with subprocess.Popen([sys.executable, "-c", _WAITING, *arguments], text=True, cwd=project, **pipes) as parent:
+        download_seconds = float(parent.stdout.readline())
 
         def step(day, kill_after=None):
             print(day.date(), file=parent.stdin, flush=True)
@@ -148,19 +173,30 @@ def survive_kills(root, n_kills, seed=0):
             print(file=parent.stdin, flush=True)
             return int(parent.stdout.readline()), time.monotonic() - started
 
-        kills = after_signal = 0
+        def cached():
+            """Each ticker's closes. A file that is not whole raises."""
+            entries = (cache.load(cache.path_of(root, ticker, "1d")) for ticker in KILLED_TICKERS)
+            return [cache.adjusted_forward(entry.bars)["close"] for entry in entries if entry]
+
+        kills = Counter()
         status, seconds = step(bars.index[100])
         for row in range(101, len(bars)):
-            status, _ = step(bars.index[row], rng.uniform(0, seconds))
+            if whole := row % 2:
+                shutil.rmtree(root / "data" / "prices")
+            status, _ = step(bars.index[row], rng.uniform(0, 1.2 * download_seconds if whole else seconds))
             assert status in (0, -signal.SIGKILL)
             assert (root / "reports" / "small" / "report.html").read_text().rstrip().endswith("</html>")
             if status:
-                kills += 1
-                after_signal += len(list(root.glob("data/signals/small/0*.json"))) == row - 99
+                (log,) = audit(root)
+                assert not log.faults
+                stage = "after the signal" if log.files == row - 99 else "before the signal"
+                kills["in a whole download" if len(cached()) < len(KILLED_TICKERS) else stage] += 1
                 status, again = step(bars.index[row])
                 seconds = 0.8 * seconds + 0.2 * again
             assert status == 0
             check_records(root, bars.index[100 : row + 1])
-            if kills == n_kills:
-                return after_signal
+            truth = [daily_bars(len(bars), number)["close"][: row + 1] for number in range(len(KILLED_TICKERS))]
+            np.testing.assert_allclose(cached(), truth, rtol=1e-6)
+            if kills.total() == n_kills:
+                return kills
     raise AssertionError(f"only {kills} steps were killed before they ended")

@@ -96,7 +96,7 @@ def test_the_crontab_line_runs_twice_at_once_in_an_empty_environment(cli, tmp_pa
     assert line.startswith("5 18 * * * ")
     assert not (root / "data").exists()
     both = [subprocess.Popen(as_cron_runs(line), cwd=tmp_path) for _ in range(2)]
-    assert sorted(each.wait() for each in both) in ([0, 75], [0, 0])
+    assert sorted(each.wait() for each in both) == [0, 75]  # The second finds the study busy, or the file stale.
     check_records(root, BARS.index[-1:])
     assert "TSLA (3)" in (root / "data" / "logs" / "small.log").read_text()
 
@@ -138,5 +138,5 @@ def test_a_full_disk_keeps_the_last_report(cli, workspace, largest_file):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (status, page.read_bytes()) == (2, before)
-    assert cli("update", study)[0] == 0
+    assert cli("update", study, "--end", BARS.index[101].date())[0] == 0
     check_records(workspace, BARS.index[100:102])

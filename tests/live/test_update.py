@@ -246,11 +246,11 @@ def test_a_busy_study_is_left_alone(step, workspace):
 
 
 def test_a_corrupt_fit_is_made_again(step, workspace):
-    step(100)
+    n_fits = step(100).result.fits.computed
     with closing(sqlite3.connect(workspace / "data" / "fits.sqlite")) as db, db:
-        db.execute("UPDATE fits SET arrays = randomblob(length(arrays)) WHERE rowid = 1")
+        db.execute("UPDATE fits SET arrays = randomblob(length(arrays))")
     done = step(101)
-    assert (done.result.fits.computed, len(done.forward.signals), len(done.forward.revisions)) == (1, 2, 0)
+    assert (done.result.fits.computed, len(done.forward.signals), len(done.forward.revisions)) == (n_fits, 2, 0)
 
 
 def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):
