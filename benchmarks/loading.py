@@ -1,8 +1,12 @@
-"""How long ``load_prices`` takes on a million minute bars, against ``pandas.read_csv`` with date parsing.
+"""How long ``load_prices`` takes, with all its checks, against ``pandas.read_csv`` on the same files.
 
-Both run in this process, in turn, and the best of three CPU times counts.
+    python benchmarks/loading.py market [N_FILES]     a folder of 2,000 daily files, against read_csv with no options
+    python benchmarks/loading.py minutes              a million minute bars, against read_csv with date parsing
+
+With no argument it does both. The two readers run in this process, in turn, and the best CPU time counts.
 """
 
+import sys
 import tempfile
 import time
 from functools import partial
@@ -13,7 +17,7 @@ import pandas as pd
 
 import quantbag as qb
 
-N_BARS = 1_000_000
+N_BARS, N_DAYS = 1_000_000, 3000
 
 
 def minute_bars() -> pd.DataFrame:
@@ -29,13 +33,44 @@ def minute_bars() -> pd.DataFrame:
     return pd.DataFrame(columns, pd.date_range("2020-01-01", periods=N_BARS, freq="min", name="Date")).round(4)
 
 
-def cpu_seconds(job) -> float:
+def daily_bars(seed: int) -> pd.DataFrame:
+    """A stock as Yahoo's site exports it: fat-tailed moves, and an adjusted close with quarterly dividends."""
+    rng = np.random.default_rng(seed)
+    open_, close = (50 * np.exp(np.cumsum(0.01 * rng.standard_t(4, 2 * N_DAYS)))).reshape(-1, 2).T
+    reach = 1 + rng.uniform(0, 0.01, N_DAYS)
+    columns = {
+        "Open": open_,
+        "High": np.maximum(open_, close) * reach,
+        "Low": np.minimum(open_, close) / reach,
+        "Close": close,
+        "Adj Close": close * 0.995 ** (np.arange(N_DAYS)[::-1] // 63),
+        "Volume": rng.integers(100_000, 5_000_000, N_DAYS),
+    }
+    return pd.DataFrame(columns, pd.bdate_range("2010-01-04", periods=N_DAYS, name="Date")).round(6)
+
+
+def cpu_seconds(job, length: int) -> float:
     start = time.process_time()
-    assert len(job()) == N_BARS
+    assert len(job()) == length
     return time.process_time() - start
 
 
-def main() -> None:
+def compare(name: str, jobs, length: int, repeats: int) -> None:
+    ours, theirs = np.min([[cpu_seconds(job, length) for job in jobs] for _ in range(repeats)], axis=0)
+    print(f"{name:30} load_prices {ours:.2f} s   read_csv {theirs:.2f} s   ratio {ours / theirs:.2f}")
+
+
+def market(n_files: int = 2000) -> None:
+    texts = [daily_bars(seed).to_csv() for seed in range(min(n_files, 50))]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder) / f"T{n:04}.csv" for n in range(n_files)]
+        for n, path in enumerate(paths):
+            path.write_text(texts[n % len(texts)])
+        jobs = (lambda: qb.load_prices(folder).tickers), (lambda: [pd.read_csv(path) for path in paths])
+        compare(f"{n_files:,} files of {N_DAYS:,} bars", jobs, n_files, repeats=2)
+
+
+def minutes() -> None:
     bars = minute_bars()
     iso = bars.index.astype(str)
     month_first = iso.str.replace(r"(\d+)-(\d+)-(\d+)", r"\2/\3/\1", regex=True)
@@ -50,9 +85,10 @@ def main() -> None:
         for name, (stamps, form) in files.items():
             bars.set_axis(stamps).to_csv(path, **form)
             jobs = partial(qb.load_prices, path), partial(pd.read_csv, path, index_col=0, parse_dates=True, **form)
-            ours, theirs = np.min([[cpu_seconds(job) for job in jobs] for _ in range(3)], axis=0)
-            print(f"{name:30} load_prices {ours:.2f} s   read_csv {theirs:.2f} s   ratio {ours / theirs:.2f}")
+            compare(name, jobs, N_BARS, repeats=3)
 
 
 if __name__ == "__main__":
-    main()
+    for part in [market, minutes]:
+        if sys.argv[1:2] in ([], [part.__name__]):
+            part(*map(int, sys.argv[2:]))

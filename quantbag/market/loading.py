@@ -190,7 +190,8 @@ class _Load:
             checked = self.intake.check(ticker, bars)
         except DataError as error:
             raise DataError(faults[0] if faults else str(error)) from None
-        listing = listing_for(ticker, parts[0].zone, checked.bars.index.tz_localize(None))
+        index = checked.bars.index
+        listing = listing_for(ticker, parts[0].zone, index.tz_localize(None) if index.tz else index)
         self.listings[ticker] = replace(listing, tick_volume=parts[0].tick_volume)
         return True
 

@@ -9,7 +9,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.listings import EXCHANGES, zone_by_name
 from quantbag.market.options import option
-from quantbag.timing import Bools, Floats
+from quantbag.timing import Bools, Floats, Ints
 
 DAY = pd.Timedelta(days=1)
 _SECONDS_A_DAY = 86_400
@@ -33,8 +33,7 @@ def bar_times(
     ``wall`` is the clock as written, ``offsets`` its lead over UTC, ``stamped`` the zone that came with the stamps and
     ``given`` the zone that the user named. ``closes`` tell the sessions from rows that only repeat the last one.
     """
-    gaps = _gaps(wall)
-    daily = not len(gaps) or _quantile(gaps, 0.5) >= _SHORTEST_DAY
+    daily = wall.is_normalized or not len(gaps := _gaps(wall)) or _quantile(gaps, 0.5) >= _SHORTEST_DAY
     _refuse_swapped(ticker, wall)
     zone = given or (stamped if stamped != "UTC" else None)
     if offsets is None:
@@ -55,8 +54,9 @@ def bar_times(
 
 def interval_of(index: pd.DatetimeIndex) -> str:
     """The length of a bar in words: "daily", "weekly", "5-minute" and so on."""
-    gaps = _gaps(index)
-    if not len(gaps):
+    if len(index) < 2 or np.mean(np.diff(_ticks(index)) == _SECONDS_A_DAY * 10**6) > 0.51:
+        return "daily"
+    if not len(gaps := _gaps(index)):
         return "daily"
     if _quantile(gaps, 0.5) >= _SHORTEST_DAY:
         days = _quantile(gaps, 0.25) / _SECONDS_A_DAY
@@ -142,10 +142,15 @@ def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
     return "UTC" if len(zones) > 1 else next(iter(zones), None)
 
 
+def _ticks(index: pd.DatetimeIndex) -> Ints:
+    """Microseconds since 1970."""
+    ticks: Ints = (index if index.unit == "us" else index.as_unit("us")).asi8
+    return ticks
+
+
 def _gaps(index: pd.DatetimeIndex) -> Floats:
     """The seconds between distinct times, from the shortest."""
-    times = index.to_numpy("datetime64[us]").view(np.int64)
-    gaps = np.sort(np.diff(times if index.is_monotonic_increasing else np.sort(times)))
+    gaps = np.sort(np.diff(np.sort(_ticks(index), kind="stable")))
     seconds: Floats = gaps[gaps.searchsorted(1) :] / 1e6
     return seconds
 

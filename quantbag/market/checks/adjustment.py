@@ -51,8 +51,9 @@ def adjust(bars: Bars, interval: str, adjusted: bool | None) -> Adjustment:
         base, method, volume_factor = quoted, AS_QUOTED, np.ones(len(bars))
     by_source = method != AS_QUOTED
     splits = _splits_to_apply(bars, base, by_source)
-    shares = np.cumprod(splits)
-    close, any_split = base * shares, bool((splits != 1).any())
+    any_split = bool((splits != 1).any())
+    shares = np.cumprod(splits) if any_split else splits
+    close = base * shares
     if any_split and not by_source:
         method = "splits"
 

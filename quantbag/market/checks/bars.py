@@ -74,12 +74,12 @@ class Bars:
     @property
     def times(self) -> NDArray[np.datetime64]:
         """The index as an array, in UTC if it has a zone."""
-        times: NDArray[np.datetime64] = self.index.to_numpy("datetime64[us]")
+        times: NDArray[np.datetime64] = self.index.asi8.view(f"datetime64[{self.index.unit}]")
         return times
 
     def days_apart(self) -> Floats:
         """The days from each bar to the next."""
-        days: Floats = np.diff(self.times) / np.timedelta64(1, "D")
+        days: Floats = np.diff(self.index.asi8) / (np.timedelta64(1, "D") / np.timedelta64(1, self.index.unit))
         return days
 
     def note(self, kind: str, text: str) -> None:
@@ -109,10 +109,9 @@ def some(times: pd.DatetimeIndex, noun: str) -> str:
 
 def moves(prices: Floats) -> Floats:
     """The log change into each bar; zero for the first."""
-    logs = np.log(prices)
-    logs[1:] -= logs[:-1].copy()
-    logs[:1] = 0
-    return logs
+    logs, change = np.log(prices), np.zeros(len(prices))
+    np.subtract(logs[1:], logs[:-1], out=change[1:])
+    return change
 
 
 def usual_moves(move: Floats, rows: Ints) -> Floats:

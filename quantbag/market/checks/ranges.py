@@ -10,6 +10,10 @@ from quantbag.market.options import option
 
 def check_ranges(bars: Bars) -> None:
     """Blank any open, high or low that the rest of its bar contradicts, and doubt a close that is contradicted."""
+    open_, high, low, close = (bars[name] for name in PRICES)
+    inside = (low <= np.minimum(open_, close)) & (np.maximum(open_, close) <= high) & (high < 4 * low)
+    if inside.all():
+        return
     open_, high, low, close = (np.log(bars[name]) for name in PRICES)
     previous = np.r_[np.nan, close[:-1]]
     close_out, open_out = (np.fmax(price - high, low - price) for price in (close, open_))

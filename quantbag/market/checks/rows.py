@@ -9,7 +9,7 @@ from quantbag import clock
 from quantbag.errors import DataError
 from quantbag.market.checks.bars import PRICES, Bars, some, stamp
 from quantbag.market.options import option
-from quantbag.market.sessions import DAY, LONG_BARS, is_intraday, periods, starts_its_period
+from quantbag.market.sessions import LONG_BARS, is_intraday, periods, starts_its_period
 from quantbag.timing import Floats
 
 EVENTS = {"dividend": (0.0, np.add), "capital_gain": (0.0, np.add), "split": (1.0, np.multiply)}
@@ -22,9 +22,10 @@ RETURNS_REMEDY = (
 
 def leave_out_the_future(bars: Bars) -> None:
     """A future row far from the others is mistyped. Bars that run on into the future are simulated, or early."""
-    first = int(bars.times.searchsorted((clock.now() + DAY).to_datetime64()))
-    if first == len(bars):
+    tomorrow = clock.now().to_datetime64().astype("datetime64[s]") + np.timedelta64(1, "D")
+    if not len(bars) or bars.times[-1] <= tomorrow:
         return
+    first = int(np.sum(bars.times <= tomorrow))
     days = bars.days_apart()
     far = np.flatnonzero(days > max(14, 4 * np.median(days[: max(first - 1, 1)]))) + 1 if first else np.array([], int)
     if len(far := far[far >= first]):
@@ -50,9 +51,9 @@ def keep_priced(bars: Bars) -> None:
     priced, volume, opened = bars["close"] > 0, bars.get("volume"), not np.isnan(bars.get("open")).all()
     for name in (*PRICES, "adj_close", "volume"):
         values = bars.get(name)
-        usable = (values > 0) & (values < np.inf)
-        bars[name] = values if usable.all() else np.where(usable, values, np.nan)
-    if (volume > 0).any():
+        usable = len(values) and values.min() > 0 and values.max() < np.inf
+        bars[name] = values if usable else np.where((values > 0) & (values < np.inf), values, np.nan)
+    if bars["volume"] is not volume and (volume > 0).any():
         bars["volume"] = np.where(volume == 0, 0, bars["volume"])
     if not (priced := priced & (bars["close"] > 0)).all():
         if len(blank := bars.index[~priced].difference(bars.index[priced])):
@@ -108,10 +109,10 @@ def _like_gross_returns(values: Floats) -> bool:
 def keep_one_row_a_time(bars: Bars) -> None:
     """Keep the later of two rows for one time. Unless it is a copy, a small revision or an unfinished bar completed,
     the difference is doubtful."""
+    if bars.index.is_unique:
+        return
     times = bars.times
     superseded = np.r_[times[1:] == times[:-1], False]
-    if not superseded.any():
-        return
     earlier = np.flatnonzero(superseded)
     later = times.searchsorted(times[earlier], "right") - 1
     change = {name: np.log(bars.get(name)[later] / bars.get(name)[earlier]) for name in ("open", "close", "adj_close")}
@@ -143,7 +144,7 @@ def keep_one_row_a_time(bars: Bars) -> None:
 
 def leave_out_filler(bars: Bars) -> None:
     """Drop weekends copied from Friday, and the open of any other copied bar: a fill there would be at a past price."""
-    same = np.r_[False, bars["close"][1:] == bars["close"][:-1]]
+    same = np.concatenate([[False], bars["close"][1:] == bars["close"][:-1]])
     if len(bars) < 20 or not 0 < same.mean() <= 0.5:
         return
     rows = np.flatnonzero(same)
@@ -240,7 +241,7 @@ def check_gaps(bars: Bars, interval: str) -> None:
             f"{len(gaps)} gap{'s' * (len(gaps) > 1)} in the bars, the longest from {bars.index[longest].date()} to "
             f"{bars.index[longest + 1].date()}; nothing was filled in.",
         )
-    changes = np.flatnonzero(np.r_[True, bars["close"][1:] != bars["close"][:-1], True])
+    changes = np.flatnonzero(np.concatenate([[True], bars["close"][1:] != bars["close"][:-1], [True]]))
     if not is_intraday(interval) and (lengths := np.diff(changes)).max() >= 10:
         start = bars.index[changes[np.argmax(lengths)]].date()
         text = f"the close stays the same for {lengths.max()} bars from {start}; it may be stale."

@@ -10,8 +10,9 @@ _NEAR_SPLIT, _LONGEST_BLIP = 10, 5
 
 def mend_units(bars: Bars) -> None:
     for column, names in (("close", PRICES), ("adj_close", ("adj_close",))):
-        if column not in bars or abs(move := moves(bars[column])).max() < 0.5:
-            continue
+        if column not in bars or len(bars) < 3 or (bars[column][1:] / bars[column][:-1]).min() > 0.6:
+            continue  # a flip and its way back always include a fall
+        move = moves(bars[column])
         for unit, level in [(100.0, _flips(bars, move)), *_blips(bars, move)]:
             if level.any():
                 bars.columns |= {name: bars[name] * unit**-level for name in names}

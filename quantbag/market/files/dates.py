@@ -32,6 +32,7 @@ _LOOKS_DATED = re.compile(
     r"|^(19|20)\d\d[01]\d[0-3]\d(\D|$)|^(18|19|20)\d\d[mM]?(0[1-9]|1[0-2])$|^\d{4}[mM]\d$|^\d{9,19}(\.0*)?$"
 )
 _US = "datetime64[us]"
+_EARLIEST, _LATEST = np.array(["1700-01-01", "2200-01-01"], _US).view(np.int64)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Stamps:
     """How far that clock is ahead of UTC, where the source says."""
     zone: str | None = None
 
-    def take(self, rows: np.typing.NDArray[np.int64]) -> "Stamps":
+    def take(self, rows: np.typing.NDArray[np.int64] | slice) -> "Stamps":
         return Stamps(self.wall[rows], self.how, None if self.offsets is None else self.offsets[rows], self.zone)
 
 
@@ -66,7 +67,7 @@ def parse_times(column: pd.Series, clock: pd.Series | None, place: str, options:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if isinstance(column.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
-        stamps = _from_index(pd.DatetimeIndex(column), "dates")
+        stamps = _from_index(pd.DatetimeIndex(column.array), "dates")
     elif not options.date_format and (iso := _from_iso(column)):
         stamps = iso
     else:
@@ -81,18 +82,18 @@ def parse_times(column: pd.Series, clock: pd.Series | None, place: str, options:
 
 
 def _from_index(index: pd.DatetimeIndex, how: str) -> Stamps:
-    wall = index.tz_localize(None).as_unit("us")
     if index.tz is None:
-        return Stamps(wall, how)
+        return Stamps(index if index.unit == "us" else index.as_unit("us"), how)
+    wall = index.tz_localize(None).as_unit("us")
     return Stamps(wall, how, wall - index.tz_convert(None).as_unit("us"), getattr(index.tz, "key", None))
 
 
 def _from_iso(cells: pd.Series) -> Stamps | None:
     """The quick way, for text that is all ISO dates or times with no offset."""
     with suppress(pa.ArrowException, OverflowError):
-        texts = pa.array(cells)
+        texts = pa.array(cells.array)
         if pa.types.is_string(texts.type) or pa.types.is_large_string(texts.type):
-            return Stamps(_plausible(pd.DatetimeIndex(np.asarray(texts.cast(pa.timestamp("us"))))), "ymd")
+            return Stamps(_plausible(np.asarray(texts.cast(pa.timestamp("us")))), "ymd")
     return None
 
 
@@ -130,9 +131,10 @@ def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptio
     return Stamps(wall.where(offsets.notna() & ~unzoned), how, offsets)
 
 
-def _plausible(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    inside = (times.values > np.datetime64("1700-01-01")) & (times.values < np.datetime64("2200-01-01"))
-    return times if inside.all() else times.where(inside)
+def _plausible(times: np.typing.NDArray[np.datetime64]) -> pd.DatetimeIndex:
+    ticks = times.view(np.int64)
+    inside = (ticks > _EARLIEST) & (ticks < _LATEST)
+    return pd.DatetimeIndex(times if inside.all() else np.where(inside, times, np.array("NaT", _US)))
 
 
 def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
@@ -148,7 +150,7 @@ def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
     # Under nine digits they are never time since 1970, though they may be dates in an order that is not read here.
     if pattern := "%Y%m" if digits < 8 else {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(digits):
         texts = pd.Series(np.where(size < 1e15, values, 0).astype(np.int64)).astype("str")
-        compact = _plausible(pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce")))
+        compact = _plausible(pd.to_datetime(texts, format=pattern, errors="coerce").to_numpy(_US))
         if digits < 12 or compact.notna().mean() > 0.9:
             return _from_index(compact, pattern)
     # Some files change unit part-way. Rows are judged singly unless milliseconds run back into the early 1970s.

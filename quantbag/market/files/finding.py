@@ -12,6 +12,7 @@ from quantbag.errors import DataError
 from quantbag.market.checks.decisions import is_decisions
 from quantbag.market.files import tables
 from quantbag.market.files.reading import Reading, read_bars
+from quantbag.market.files.text import OPENERS
 from quantbag.market.options import ReadOptions, option
 from quantbag.storage import MANIFEST, user_path
 
@@ -78,4 +79,4 @@ def _is_our_output(path: Path) -> bool:
 
 
 def _unpacked(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in tables.OPENERS else path
+    return path.with_suffix("") if path.suffix.lower() in OPENERS else path

@@ -52,10 +52,12 @@ def plain_numbers(column: pd.Series) -> Floats | None:
 
 
 def _cast(column: pd.Series, mark: str) -> Floats | None:
+    if column.dtype == float:
+        return np.asarray(column.array)
     if _is_numeric(column):
         return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
     with suppress(pa.ArrowException, OverflowError):
-        cells = pa.array(column, from_pandas=True)
+        cells = pa.array(column.array, from_pandas=True)
         if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
             if mark == ",":
                 cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")

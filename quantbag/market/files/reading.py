@@ -91,11 +91,11 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
         ticks = "volume" in fields and "tick" in layout.header[fields["volume"]].lower()
         if vouched := is_vouched(layout, fields):
             columns.pop("dividend", None)  # the returns include them
-        for ticker, rows in _rows_by_ticker(
+        for ticker, own_rows in _rows_by_ticker(
             table, layout, "" if alone else owner, keep, priced[owner], reading
         ).items():
             label = one_form(ticker or name)
-            rows = _in_order(label, stamps, rows, reading)
+            rows = _in_order(label, stamps, own_rows, reading)
             own, given = stamps.take(rows), options.zone_of(options.ticker or label)
             try:
                 index, zone = bar_times(label, own.wall, own.offsets, own.zone, given, closes[owner][rows])
@@ -142,11 +142,11 @@ def _first_table(table: Table, layout: Layout, reading: Reading) -> Table:
     return replace(table, body=body, ragged={line: n for line, n in table.ragged.items() if line in body.index})
 
 
-def _in_order(ticker: str, stamps: Stamps, rows: Ints, reading: Reading) -> Ints:
+def _in_order(ticker: str, stamps: Stamps, rows: Ints, reading: Reading) -> Ints | slice:
     """The rows from the oldest, without any whose date is plainly mistyped."""
-    times = stamps.wall.values[rows]
+    times = stamps.wall.asi8[rows]
     if (times[1:] >= times[:-1]).all():
-        return rows
+        return slice(None) if len(rows) == len(stamps.wall) else rows
     rows = rows[::-1] if times[0] > times[-1] else rows
     wall = stamps.wall[rows]
     stray = stray_rows(wall)
