@@ -55,8 +55,8 @@ class Jumps:
             ]
             if near and not any(n in faults for n in near):
                 other = min(near, key=lambda n: abs(n - row))
-                reason = f"It mirrors the doubtful move of {bars.index[row].date()}."
-                self._doubt(other, move[other], (reason, "Decide the two alike."))
+                remedy = f"Decide it as you decide that of {bars.index[row].date()}."
+                self._doubt(other, move[other], ("It mirrors a doubtful move nearby.", remedy))
         if kept := [row for row in large if bars.index[row] not in bars.doubts]:
             largest = sorted(sorted(kept, key=lambda row: -abs(move[row]))[:3])
             listed = ", ".join(f"{np.expm1(move[row]):+.0%} on {bars.index[row].date()}" for row in largest)
@@ -144,7 +144,7 @@ class Jumps:
             return True
         closes = self.bars["close"][max(row - 20, 0) : row + 20]
         tick = next((tick for tick in _FINE_TICKS if tick < 1.01 * closes.min() and on_grid(closes, tick).all()), 0)
-        if step < 2.01 * tick and not on_grid(closes, 0.01).all():
+        if step < 2.01 * tick and (closes.min() < 0.005 or not on_grid(closes, 0.01).all()):
             return True
         # Later reverse splits multiply the tick. It still shows as the step by which the price keeps moving.
         sides = (self.bars["close"][max(row - back, 0) : row + on] / step for back, on in ((20, 2), (2, 20)))

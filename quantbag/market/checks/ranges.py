@@ -31,7 +31,7 @@ def check_ranges(bars: Bars) -> None:
             "Check the columns and that they are adjusted alike. If it is right, set "
             f"{option('real_moves', f'{bars.ticker}:{bars.index[row].date()}')}."
         )
-        if mismatched or len(bars) == 1:
+        if mismatched:
             bars.object("Opens, highs and lows on another scale than the closes were left out", message)
             bars.columns |= {name: np.full(len(bars), np.nan) for name in PRICES[:3]}
             return

@@ -73,7 +73,7 @@ def find_steps(bars: Bars, interval: str) -> Steps | None:
     factors = shares + payouts
     for name in ("total_return", "previous_close"):
         # A factor is exact, where a previous close is rounded to a tick.
-        wanted = name in bars and (name == "total_return" or not payouts.any())
+        wanted = np.isfinite(bars.get(name)).any() and (name == "total_return" or not payouts.any())
         if wanted and (stated := _stated_steps(bars, name, move, interval)) is not None:
             known = ~np.isnan(stated)
             if stated[known].any() or (bars.vouched and name == "total_return"):

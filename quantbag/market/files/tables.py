@@ -22,6 +22,7 @@ from quantbag.market.files.head import HEAD_ROWS, FindHead, find_header, label_o
 from quantbag.market.files.head import Head as Head
 from quantbag.market.files.head import Row as Row
 from quantbag.market.files.headers import field_of
+from quantbag.market.files.text import OPENERS as OPENERS
 from quantbag.market.files.text import read_text
 from quantbag.market.options import ReadOptions, option
 

@@ -154,6 +154,6 @@ def _array(column: pa.ChunkedArray) -> Any:
     if values.dtype.kind != "M":
         return values
     days = values.view(np.int64)
-    if not -90_000 < days.min() <= days.max() < 80_000:  # as text, the message can quote an empty or absurd date
+    if len(days) and not -90_000 < days.min() <= days.max() < 80_000:  # a message needs such a date as text
         raise pa.ArrowInvalid
     return (days * 86_400_000_000).view("datetime64[us]")
