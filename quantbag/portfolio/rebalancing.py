@@ -26,7 +26,7 @@ def on_schedule(index: pd.DatetimeIndex, every: int | str) -> Bools:
 
 def after_silence(has_forecast: Bools) -> Bools:
     """The bars on which forecasts arrive after a bar with none, as a monthly vendor's do."""
-    return has_forecast & ~np.r_[False, has_forecast[:-1]]
+    return np.asarray(has_forecast & ~np.r_[False, has_forecast[:-1]])
 
 
 def newest(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:

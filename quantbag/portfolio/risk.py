@@ -58,7 +58,7 @@ class Risk:
         variance = self._sums(self.returns**2) / np.maximum(self._counts, 1)
         known = pd.DataFrame(np.where(self._enough & (variance > 1e-14), variance, np.nan))
         typical = known.where(Eligibility(self.prices).member[self.rows]).median(axis=1).fillna(1.0)
-        return np.sqrt(np.where(known.isna(), typical.to_numpy()[:, None], known))
+        return np.asarray(np.sqrt(np.where(known.isna(), typical.to_numpy()[:, None], known)))
 
     @cached_property
     def beta(self) -> Floats:

@@ -16,7 +16,8 @@ def top_k(signals: Signals, n_long: int, n_short: int, buffer: int = 0) -> pd.Da
             f"The top_k rule wants {n_long} long and {n_short} short{f' and a buffer of {buffer}' * bool(buffer)}, "
             f"from {n_tickers} in all. Lower k, or add tickers."
         )
-    return _both_ends(signals.latest, *(np.full(len(signals.index), n) for n in (n_long, n_short)), buffer)
+    each_row = np.ones(len(signals.index), np.int64)
+    return _both_ends(signals.latest, n_long * each_row, n_short * each_row, buffer)
 
 
 def quantile(signals: Signals, quantiles: int, buffer: int = 0, long_only: bool = False) -> pd.DataFrame:

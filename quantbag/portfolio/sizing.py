@@ -145,4 +145,4 @@ def _decision_rows(index: pd.DatetimeIndex, has_forecast: Bools, positions: Posi
     else:
         due = rebalancing.on_schedule(index, every or 1)
     first, rows = has_forecast.argmax(), np.flatnonzero(due)
-    return np.r_[first, rows[rows > first]].astype(np.int64)
+    return np.asarray(np.r_[first, rows[rows > first]], np.int64)

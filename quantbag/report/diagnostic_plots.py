@@ -78,7 +78,8 @@ def quantile_returns(result: Result, n: int) -> Plot:
 
 
 def quantile_spread(result: Result, n: int) -> Plot:
-    series, averaged, (unit, scale) = [], "", _outcome_unit(result)
+    series: list[Series] = []
+    averaged, (unit, scale) = "", _outcome_unit(result)
     if len(_quantiles(result, n)):
         table = result.quantile_spread(n)
         series, averaged = _smoothed(result, table.assign(spread=table["spread"] * scale), "spread")

@@ -24,7 +24,7 @@ _NO_PART_OF_A_STRATEGY = {
 """Settings that change no return, that choose the data, or that enter the identity by their effect."""
 _OF_FEATURES = {"lags", "volume_lags", "features"}
 _OF_FITTING = {*_OF_FEATURES, "target", "pooled", "seed", "min_train", "refit_every", "window", "sample_weight"}
-_FORMER_DEFAULTS = {"spread_bps": 0, "max_participation": None, "rebalance_every": 1}
+_FORMER_DEFAULTS = {"spread_bps": 0, "max_participation": None, "rebalance_every": 1, "rule": "absolute"}
 """What version 1 of the stored formats left out of an identity, being the defaults of the time."""
 _Table = TypeVar("_Table", bound=Settings)
 
