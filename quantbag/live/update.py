@@ -33,6 +33,10 @@ from quantbag.workspace.tables import json_rows
 
 FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
 """The figures that would tell the verdict of the day."""
+CHANGED_DEFAULTS = (
+    "The default trees have changed since release 0.1.0, which began the last record. To go on with that record, give "
+    "each tree model the parameter that CHANGELOG.md names under Upgrading."
+)
 log = logging.getLogger(__name__)
 
 
@@ -128,6 +132,8 @@ def take_step(
         records = Records(signal_log.entries, prices)
         began = records.newest
         _remark(backtest, new, began.number if record is None and began.number > 1 else None)
+        if record is None and began.number > 1 and signal_log.entries[-2].format == 1:
+            log.warning(CHANGED_DEFAULTS)
         record = began
     else:
         signal_log.seal()
