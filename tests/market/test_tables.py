@@ -167,6 +167,12 @@ def test_percent_flags_and_text(tmp_path):
     assert [tables[name].loc["2020-01-07", "T0"] for name in tables] == [0.06, 0.025, 4, 0, "AA"]
 
 
+def test_large_numbers_are_not_dates_and_spellings_of_a_text_are_one():
+    table = pd.DataFrame({"sales_last_quarter": [1.6e9, 1.7e9], "date": [43836, 43837], "sector": ["Oil", "oil."]})
+    tables = joined(table, lag=0)
+    assert [tables[name].loc["2020-01-07", "T0"] for name in tables] == [1.7e9, "Oil"]
+
+
 MONTHS = pd.Series(1.0, pd.date_range("2020-01-01", periods=9, freq="MS"), name="x")
 DAYS = pd.Series(1.0, pd.bdate_range("2020-10-01", periods=99), name="x")
 

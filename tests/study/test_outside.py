@@ -83,7 +83,9 @@ def test_a_sparser_series_is_joined_as_of_each_bar():
 
 
 def test_every_form_of_a_universe_gives_the_same_members(tmp_path):
-    SPELLS.fillna("present").rename(columns={"start": "Date From", "end": "Thru"}).to_csv(tmp_path / "u.csv", sep=";")
+    SPELLS.fillna("present").rename(columns={"start": "Date From", "end": "Stopped"}).to_csv(
+        tmp_path / "u.csv", sep=";"
+    )
     lists = MASK.stack().loc[lambda flags: flags].index.to_frame(index=False)
     in_one_cell = lists.groupby("time")["ticker"].agg(",".join).rename("tickers")
     by_ticker = {ticker: rows[["start", "end"]].to_numpy().tolist() for ticker, rows in SPELLS.groupby("ticker")}
@@ -173,6 +175,7 @@ def test_every_form_of_groups_gives_the_same(tmp_path):
     ("settings", "words"),
     [
         ({"universe": SPELLS.assign(end="2015-01-01")}, "row 4 ends on 2015-01-01, before it starts"),
+        ({"universe": SPELLS.drop(columns="end")}, "row 5 starts a second spell of T3"),
         ({"universe": ["X", "Y"]}, "matches no ticker"),
         ({"universe": {"most_trade": 3}}, "Did you mean 'most_traded'"),
         ({"universe": {"min_price": 1e6}}, "no member on any bar"),
@@ -207,6 +210,8 @@ def test_a_large_panel_in_which_nothing_ends_is_flagged():
     for ragged in (False, True):
         found = find_market_data(qb.Study(), random_prices(300, 25, freq="W-FRI", ragged=ragged), None)
         assert bool(found.outside.survivorship(found.traded)) != ragged
+    found = find_market_data(qb.Study(universe=found.traded.tickers), found.loaded, None)
+    assert "ever leaves the universe" in found.outside.survivorship(found.traded)[0]
 
 
 def test_a_study_file_names_them_all_and_the_page_repeats_it(tmp_path):

@@ -13,10 +13,11 @@ from quantbag.market.files.numbers import MISSING
 from quantbag.market.outside.closes import Closes
 from quantbag.market.outside.join import Joined
 from quantbag.market.outside.rows import read_rows
-from quantbag.market.outside.sheet import Sheet, match_tickers, no_match
+from quantbag.market.outside.sheet import Sheet
 from quantbag.market.outside.source import SOURCE_KEYS, Sourced
 from quantbag.market.outside.spells import Spells, as_frame, span_column
 from quantbag.market.outside.table import Table
+from quantbag.market.outside.tickers import match_tickers, no_match
 from quantbag.market.prices import Prices
 from quantbag.settings import plain
 
@@ -71,7 +72,7 @@ def find_groups(groups: Groups, prices: Prices) -> Grouping:
     column = _group_column(groups, sheet, {ticker, *sheet.date_columns, *(spells.columns if spells else ())})
     if (dates or groups.known_at) and not spells:
         return _dated(groups, source, sheet, column, dates[0] if dates else None, prices)
-    (owners, tickers), (labels, names) = sheet.words(ticker), sheet.words(column)
+    (owners, tickers), (labels, names) = sheet.words(ticker), sheet.words(column, loosely=True)
     places = match_tickers(tickers, prices.tickers)
     if (places < 0).all():
         raise no_match(sheet.place, tickers, prices.tickers)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import NDArray
 
 from quantbag.errors import DataError
 from quantbag.market.outside import periods
 from quantbag.market.outside.closes import Closes
+from quantbag.market.outside.holding import gaps_by_bar, hold
 from quantbag.market.outside.periods import DAY, micros
 from quantbag.market.outside.rows import Rows
 from quantbag.market.outside.sheet import Times
@@ -122,11 +122,8 @@ class Joined:
         firsts = [
             pd.Series(published).groupby(each.array, observed=True).min() for _, each in pd.DataFrame(cells).items()
         ]
-        return list(
-            dict.fromkeys(
-                str(text) for _, text in sorted((at, str(text)) for each in firsts for text, at in each.items())
-            )
-        )
+        arrivals = sorted((at, str(text)) for each in firsts for text, at in each.items())
+        return list(dict.fromkeys(text for _, text in arrivals))
 
     def _frame(self, values: NDArray[Any]) -> pd.DataFrame:
         """Series that all tickers share are held once."""
@@ -164,7 +161,7 @@ class Joined:
             bar, known = self._arrive(closes, months)
             born, oldest = self._lifetimes(closes, bar, known, given)
             now = closes.times if ages else closes.times[:0]
-            _hold(out, columns[: len(out)], first, end, line, values, self._dated, bar, born, oldest, known, now)
+            hold(out, columns[: len(out)], first, end, line, values, self._dated, bar, born, oldest, known, now)
         return out
 
     @cached_property
@@ -248,64 +245,10 @@ class Joined:
         if max_age is not None:
             return known, periods.moved(closes.times, max_age, -1)
         # The period is the median gap among the rows known so far, so that later rows move nothing.
-        so_far = _gaps_by_bar(self.rows.series, self._dated, bar, given, n_bars, _BETWEEN_PERIODS).cumsum(0).cumsum(1)
+        so_far = gaps_by_bar(self.rows.series, self._dated, bar, given, n_bars, _BETWEEN_PERIODS).cumsum(0).cumsum(1)
         period = np.where(so_far[:, -1] > 0, (2 * so_far >= so_far[:, -1:]).argmax(axis=1), -1)
         oldest = np.full(n_bars, EARLIEST)
         for place, lifetime in enumerate(_LIFETIMES.values()):
             if (rows := period == place).any():
                 oldest[rows] = periods.moved(closes.times[rows], lifetime, -1)
         return known, oldest
-
-
-@njit(cache=True, nogil=True)
-def _gaps_by_bar(series: Ints, dated: Ints, bar: Ints, given: Bools, n_bars: int, edges: Ints) -> Ints:
-    """Bar x length: how many gaps of that length, between a series' periods, come to light on that bar."""
-    counts = np.zeros((n_bars, len(edges) + 1), np.int64)
-    current, newest, length = -1, 0, 0
-    for row in range(len(series)):
-        if not given[row] or bar[row] >= n_bars:
-            continue
-        if series[row] != current:
-            current, newest = series[row], dated[row]
-        elif dated[row] > newest:
-            gap, newest = dated[row] - newest, dated[row]
-            while length < len(edges) and gap > edges[length]:
-                length += 1
-            while length > 0 and gap <= edges[length - 1]:
-                length -= 1
-            counts[bar[row], length] += 1
-    return counts
-
-
-@njit(cache=True, nogil=True)
-def _hold(
-    out: Floats,
-    columns: Ints,
-    first: Ints,
-    end: Ints,
-    line: Ints,
-    values: Floats,
-    dated: Ints,
-    bar: Ints,
-    born: Ints,
-    oldest: Ints,
-    known: Ints,
-    now: Ints,
-) -> None:
-    """Walk each ticker's bars beside its rows, holding the last word on the newest period.
-
-    An empty cell changes nothing, nor does a revision of an older period. Where ``now`` has the bars' times, a
-    value's age in days is written in its place.
-    """
-    for column in columns:
-        row, held = first[column], -1
-        own = values[line[column]]
-        for t in range(out.shape[1]):
-            while row < end[column] and bar[row] <= t:
-                if np.isfinite(own[row]) and (held < 0 or dated[row] >= dated[held]):
-                    held = row
-                row += 1
-            if held < 0 or born[held] < oldest[t]:
-                out[column, t] = np.nan
-            else:
-                out[column, t] = max(now[t] - known[held], 0) / DAY if len(now) else own[held]

@@ -103,6 +103,11 @@ class Outside:
                 f"None of the {len(years):,} tickers ever ends, in {years.max():.0f} years. They seem to be today's "
                 "survivors: those that failed or were bought are missing, which flatters buying what has fallen."
             )
+        elif large and self.membership and not self.membership.has_leavers:
+            signs.append(
+                f"No ticker ever leaves the universe, in {years.max():.0f} years. It seems to list today's members, "
+                "which were picked for having done well."
+            )
         undated = self.grouping and not self.grouping.dated
         no_group = undated and traded.groups is not None and traded.groups.iloc[-1].isna().to_numpy()
         if without := list(traded.close.columns[counted & np.asarray(no_group, bool)]):

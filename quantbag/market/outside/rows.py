@@ -13,8 +13,9 @@ from quantbag.errors import DataError
 from quantbag.market.files import tables
 from quantbag.market.files.numbers import MISSING
 from quantbag.market.outside.periods import DAY, micros
-from quantbag.market.outside.sheet import Sheet, Times, match_tickers, no_match
+from quantbag.market.outside.sheet import Sheet, Times
 from quantbag.market.outside.table import EVERY_COLUMN, Table
+from quantbag.market.outside.tickers import match_tickers, no_match
 from quantbag.storage import MANIFEST
 from quantbag.timing import Bools, Ints
 
@@ -168,7 +169,7 @@ def _categories(sheet: Sheet, column: int) -> pd.Series:
     cells = sheet.table.body[column]
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered:
         return cells.cat.rename_categories(str)
-    codes, texts = sheet.words(column)
+    codes, texts = sheet.words(column, loosely=True)
     categories = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object))
     # NA is North America in a frame, where a missing value has a mark of its own.
     missing = [text for text in texts if text.lower() in MISSING and sheet.table.form in ("text", "workbook")]

@@ -10,13 +10,12 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.outside.closes import Closes
 from quantbag.market.outside.periods import micros
-from quantbag.market.outside.sheet import Sheet
+from quantbag.market.outside.sheet import NO_END, Sheet
 from quantbag.settings import plain
 from quantbag.timing import Ints
 
 _STARTS = "start from begin first added joined join entry entered in since valid_from effective_from mbrstartdt"
 _ENDS = "end to thru through until last removed left leave exit out dropped deleted valid_to effective_to mbrenddt"
-_STILL = ("9999", "present", "current", "now", "today", "ongoing")
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,18 @@ class Spells:
     """The sheet's columns that say so."""
 
     @classmethod
-    def read(cls, sheet: Sheet, closes: Closes) -> Self | None:
-        """Both dates are inclusive, and an empty one leaves the spell open. None where there is no column of ends."""
+    def read(cls, sheet: Sheet, closes: Closes, *, any_headers: bool = False) -> Self | None:
+        """Both dates are inclusive, and an empty one leaves the spell open. None where there is no column of ends.
+
+        With ``any_headers``, two columns of dates are a start and an end, whatever they are called.
+        """
         start, end = (span_column(sheet, words) for words in (_STARTS, _ENDS))
+        dates = sorted({start, end, *sheet.date_columns} - {None}, key=lambda n: (n != start, n == end, n))
+        if any_headers and len(dates) == 2:
+            start, end = dates
         if start is None or end is None:
             return None
-        starts, ends = (sheet.times(column, empty=_STILL).wall for column in (start, end))
+        starts, ends = (sheet.times(column, empty=NO_END).wall for column in (start, end))
         if len(wrong := np.flatnonzero(ends < starts)):
             raise DataError(
                 f"{sheet.at(wrong[0])} ends on {ends[wrong[0]].date()}, before it starts on "

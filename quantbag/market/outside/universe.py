@@ -11,9 +11,10 @@ from quantbag import timing
 from quantbag.errors import DataError, StudyError
 from quantbag.market.outside.closes import Closes
 from quantbag.market.outside.periods import micros
-from quantbag.market.outside.sheet import Sheet, match_tickers, no_match
+from quantbag.market.outside.sheet import Sheet
 from quantbag.market.outside.source import Sourced
 from quantbag.market.outside.spells import Spells, as_frame, span_column
+from quantbag.market.outside.tickers import match_tickers, no_match
 from quantbag.market.own_function import checked_frames
 from quantbag.market.prices import Prices
 from quantbag.settings import Bars, plain
@@ -91,6 +92,7 @@ class Membership(NamedTuple):
     """Those of them with no price while they were members, with their number of bars as one."""
     priced_share: float = 1.0
     """The share of the members' bars that have a price."""
+    has_leavers: bool = True
     notes: tuple[str, ...] = ()
 
 
@@ -127,13 +129,15 @@ def _listed(sheet: Sheet, prices: Prices) -> Membership:
     bars = flags.sum(axis=0)
     unpriced = {names[n]: int(bars[n]) for n in np.flatnonzero((bars > 0) & (priced == 0))}
     frame = pd.DataFrame(members, prices.index, prices.close.columns)
-    return Membership(frame, int((bars > 0).sum()), unpriced, priced.sum() / max(bars.sum(), 1))
+    return Membership(
+        frame, int((bars > 0).sum()), unpriced, priced.sum() / max(bars.sum(), 1), bool((flags[:-1] & ~flags[1:]).any())
+    )
 
 
 def _flags(sheet: Sheet, closes: Closes, tickers: list[str]) -> tuple[list[str], Bools]:
     """The source's own tickers, and time x those tickers."""
     ticker, n_bars = sheet.ticker_column(tickers), len(closes.times)
-    spells = None if ticker is None else Spells.read(sheet, closes)
+    spells = None if ticker is None else Spells.read(sheet, closes, any_headers=True)
     date = None if spells else sheet.time_column()
     if ticker is None:
         if date is None:
@@ -149,6 +153,11 @@ def _flags(sheet: Sheet, closes: Closes, tickers: list[str]) -> tuple[list[str],
         raise DataError(f"{sheet.at(int(codes.argmin()))} has no ticker. Fill it in, or remove the row.")
     if spells or date is None or date == span_column(sheet):
         if not spells:  # A list of today's members, perhaps with the day on which each joined.
+            if date is not None and (twice := pd.Index(codes).duplicated()).any():
+                raise DataError(
+                    f"{sheet.at(int(twice.argmax()))} starts a second spell of {names[codes[twice.argmax()]]}, and no "
+                    "column says when the first ended. Add one headed end."
+                )
             joined = pd.DatetimeIndex([pd.NaT] * len(sheet)) if date is None else sheet.times(date, empty=()).wall
             first = closes.from_day(micros(joined.fillna(pd.Timestamp("1700"))))
             spells = Spells(first, np.full(len(sheet), n_bars), ())
