@@ -37,7 +37,11 @@ def test_each_study_finds_no_edge_in_enough_made_up_prices_to_judge(path):
     assert result.verdict == "no_edge"
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("strategies/*.py")), ids=lambda path: path.stem)
+# One that takes the path of some data is tested beside those data.
+SCRIPTS = [path for path in sorted(ROOT.glob("strategies/*.py")) if "sys.argv" not in path.read_text()]
+
+
+@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.stem)
 def test_each_script_writes_its_report(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(path), run_name="__main__")
