@@ -60,15 +60,19 @@ def flag(prices):
 
 
 def rare_flag():
-    """A flag on 3% of 30 tickers' 1,500 bars that moves the next return by 0.8 deviations."""
-    prices = flagged_prices(0, 1500, 30, 0.8)
-    for pooled in (True, False):
-        for name, models in MODELS.items():
-            result = qb.Study(models=models, features=flag, pooled=pooled, **QUICK).run(prices, workspace=None)
-            figures = [
-                f"{row.Index} R² {row.r2_oos:.2%} t {row.alpha_t:.1f}" for row in result.summary[:3].itertuples()
-            ]
-            print(f"pooled={pooled}, {name}: {result.verdict.value}; {'; '.join(figures)}")
+    """A flag on 3% of 30 tickers' 2,000 bars that moves the next return by 0.8 deviations."""
+    prices = flagged_prices(0, 2000, 30, 0.8)
+    knowing = {"oracle": qb.Formula(lambda prices: 0.8 * VOLATILITY * (flag(prices) - 0.03), returns=True)}
+    cases = [
+        (f"{name}, pooled={pooled}", models, pooled) for pooled in (True, False) for name, models in MODELS.items()
+    ]
+    for name, models, pooled in [*cases, ("oracle", knowing, True)]:
+        for rule in ("default", "threshold"):
+            study = qb.Study(models=models, features=flag, pooled=pooled, positions={"rule": rule}, **QUICK)
+            result = study.run(prices, workspace=None)
+            rows = result.summary.drop("buy_and_hold").itertuples()
+            figures = "; ".join(f"{row.Index} R² {row.r2_oos:.2%}, t {row.alpha_t:.1f}" for row in rows)
+            print(f"{name}, {rule} rule: {result.verdict.value}; {figures}", flush=True)
 
 
 def long_series():
@@ -94,7 +98,7 @@ def oracle(prices):
 
 
 def _edges(models, n_series, planted=0.0, **settings):
-    study = qb.Study(models=models, **QUICK | {"n_estimators": 30, "holdout": None} | settings)
+    study = qb.Study(models=models, **QUICK | {"n_estimators": 30} | settings)
     found = [study.run(garch_prices(seed, planted=planted), workspace=None).verdict for seed in range(n_series)]
     return f"{found.count('edge')} of {n_series}"
 

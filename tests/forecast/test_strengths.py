@@ -11,6 +11,7 @@ from tests.studies import assert_no_look_ahead, small_study
 from tests.synthetic import random_prices
 
 QUICK = {"n_estimators": 20, "refit_every": 250, "min_train": 500, "folds": 0, "features": flag, "pooled": True}
+QUICK |= {"positions": {"rule": "threshold"}}
 
 
 def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():

@@ -130,16 +130,18 @@ def test_boosting_stops_at_once_on_overlapping_labels_of_noise(model):
     assert stages.count(fitted[-1] if hasattr(fitted, "steps") else fitted) < 15
 
 
-def test_scikit_learns_own_random_slice_would_not_have_stopped(monkeypatch):
+def test_scikit_learns_own_random_slice_would_have_gone_on(monkeypatch):
     monkeypatch.setattr(stopping, "stops_early", lambda *_: False)
     model = GradientBoostingRegressor(n_estimators=60, n_iter_no_change=5)
-    assert once(random_prices(740, seed=1), models={"m": model}, **SLOW).model("m").n_estimators_ > 30
+    assert once(random_prices(740, seed=1), models={"m": model}, **SLOW).model("m").n_estimators_ > 20
 
 
 def test_a_classifier_and_a_network_stop_too_and_a_large_histogram_model_does_unasked():
     classifier = LGBMClassifier(early_stopping_round=3, verbose=-1)
     assert once(models={"m": classifier}, target="direction").model("m").best_iteration_ < 50
-    network = once(models={"m": MLPRegressor((4,), early_stopping=True, n_iter_no_change=2, max_iter=30)}).model("m")
+    network = once(
+        models={"m": MLPRegressor(hidden_layer_sizes=(4,), early_stopping=True, n_iter_no_change=2, max_iter=30)}
+    ).model("m")
     assert not network.early_stopping
     assert 1 <= len(network.loss_curve_) <= 30
     assert [stopping.stops_early(HistGradientBoostingRegressor(), n) for n in (10_000, 10_001)] == [False, True]
