@@ -1,19 +1,19 @@
 """The book with the most expected return, less risk and the cost of trading to it. cvxpy does the solving."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from quantbag.errors import StudyError
-from quantbag.portfolio.limits import Limits
+from quantbag.portfolio.limits import NEAR, Limits
 from quantbag.portfolio.risk import Risk
 from quantbag.timing import Floats
 
 RISK_AVERSION = 10.0
-NOISE = 1e-7
+NOISE = 1e-6
 """A weight or a trade under this is the solver's rounding."""
 _TOLERANCES = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 
@@ -57,7 +57,7 @@ class Optimiser:
         penalty += cp.sum_squares(cp.multiply(root * np.sqrt(covariance.own), weights))
 
         # The trades that the other limits force are always allowed, so there is always an answer.
-        turnover = max(limits.max_turnover, np.abs(limits.fitted(held) - held).sum() + NOISE)
+        turnover = max(limits.max_turnover * (1 - NEAR), np.abs(limits.fitted(held) - held).sum() + NOISE)
         caps = (
             (sizes, limits.max_position),
             (cp.sum(sizes), limits.max_gross),
@@ -82,8 +82,9 @@ class Optimiser:
                 f"The optimiser found no book on {self.risk.prices.stamp(self.forecast.index[decision])}, where the "
                 f"largest forecast is {unit:.3g}. Forecasts must be returns, as fractions; check those and the prices."
             )
-        book[free] = np.where(np.abs(weights.value) < NOISE, 0.0, weights.value)
-        return np.where(limits.allowed & (np.abs(book - held) < NOISE), held, book)
+        book[free] = np.where(np.abs(weights.value - held[free]) < NOISE, held[free], weights.value)
+        # What rounding leaves is hedged among the tickers chosen, so that it opens no position in the others.
+        return replace(limits, allowed=np.abs(book) >= NOISE).fitted(book)
 
 
 def _members(codes: np.ndarray) -> Floats:

@@ -150,6 +150,13 @@ def test_the_optimiser_makes_no_trade_that_costs_more_than_it_gains():
     assert not weights.diff().iloc[1:].any(axis=None)
 
 
+def test_the_optimisers_rounding_opens_no_positions():
+    prices = market(300, 90)
+    sizes = decided(prices, noise(prices, 0, 0.01).tail(4), Costs(), rule="optimiser", **LIMITS).abs()
+    assert sizes[sizes > 0].min(axis=None) > 1e-7
+    assert (sizes == 0).mean(axis=None) > 0.5
+
+
 def test_a_covariance_of_many_tickers_keeps_their_variances_and_most_of_the_rest():
     prices = market(300, 80)
     covariance, expected = Risk(prices, np.array([299])).covariance(0, np.arange(80)), shrunk(prices)
