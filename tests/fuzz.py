@@ -17,6 +17,7 @@ import tempfile
 import traceback
 import warnings
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -51,7 +52,7 @@ refit_every = 30
 folds = 0
 jobs = 1
 lags = 2
-features = ["volatility", {kind = "momentum", windows = [3, 5]}, {table = "table.csv", known_at = "reported"}]
+features = ["volatility", {kind = "return", windows = [3, 5]}, {table = "table.csv", known_at = "reported"}]
 [models.linear]
 [models.forest]
 n_estimators = 3
@@ -185,7 +186,7 @@ def damage_setting(rng, content):
     key, value = rng.choice(list(keys)), rng.choice(VALUES)
     if rng.random() < 0.15:
         inner = rng.choice(["kind", "windows", "ticker", *qb.Table.model_fields])
-        base = {"table": '"table.csv"', "lag": "0"} if inner in qb.Table.model_fields else {"kind": '"momentum"'}
+        base = {"table": '"table.csv"', "lag": "0"} if inner in qb.Table.model_fields else {"kind": '"return"'}
         heading, key = "", "features"
         value = "[{" + ", ".join(f"{name} = {each}" for name, each in (base | {inner: value}).items()) + "}]"
     rest = re.sub(rf"(?m)^{key} = .*\n".encode(), b"", content)
@@ -195,8 +196,11 @@ def damage_setting(rng, content):
 def damaged(reader, seed, number, samples):
     rng = random.Random(f"{reader} {seed} {number}")
     name, content = rng.choice(samples)
-    if reader == "settings":
-        return name, damage_setting(rng, content)
+    while reader == "settings":  # These are to reach the run, so they must get past the reader.
+        Path(name).write_bytes(changed := damage_setting(rng, content))
+        with suppress(QuantbagError):
+            qb.Study.from_file(name)
+            return name, changed
     ways = [damage_bytes] + [damage_cells] * 4 * name.endswith(".csv") + [damage_setting] * 3 * name.endswith(".toml")
     for _ in range(rng.choice([1, 1, 2, 3])):
         content = rng.choice(ways + [damage_lines] * name.endswith((".csv", ".toml")))(rng, content)

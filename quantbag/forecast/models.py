@@ -60,6 +60,8 @@ class Model(Settings):
                     "Formula(function) or Forecasts(frame) as kind."
                 )
             label = (kind if isinstance(kind, type) else type(kind)).__name__
+        if not isinstance(own.get("params", {}), Mapping):
+            raise ValueError("params must be a table, as in params = {max_depth = 3}.")
         return own | {"name": own.get("name", label), "kind": kind, "params": {**own.get("params", {}), **table}}
 
     @model_validator(mode="after")
