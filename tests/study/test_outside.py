@@ -287,3 +287,14 @@ def test_a_constant_series_of_rates_is_that_rate_and_is_saved(tmp_path):
     pd.testing.assert_frame_equal(series.summary, number.summary)
     series.save(tmp_path / "saved")
     pd.testing.assert_frame_equal(qb.load_result(tmp_path / "saved").between(), number.between())
+
+
+def test_they_run_under_stress_and_sweep():
+    features = [qb.Table(EPS, known_at="reported", group="rank", columns="eps")]
+    universe = {"source": SPELLS, "most_traded": 3}
+    study = small_study(models=["linear"], folds=0, features=features, universe=universe, groups=SECTORS)
+    stress = study.stress(PRICES, seeds=0, shifts=0, shuffles=1, workspace=None).stress
+    assert stress.shuffled["linear"].item() != stress.observed["linear"]
+    sweep = study.sweep(PRICES, universe__most_traded=[2, 3], workspace=None)
+    assert [each.prices.members.sum(axis=1).max() for each in sweep.results] == [2, 3]
+    assert sweep.results[0].evidence.trials == 2

@@ -61,7 +61,7 @@ class Closes:
 
     def up_to_day(self, times: Ints) -> Ints:
         """The row after the last one up to each time. A bare date covers its whole day."""
-        return self.times.searchsorted(times + (DAY - 1) * (times % DAY == 0), "right")
+        return np.asarray(self.times.searchsorted(times + (DAY - 1) * (times % DAY == 0), "right"))
 
     def first_to_see(self, stamps: Times, bare: Bools) -> tuple[Ints, Ints]:
         """For each moment, or ``bare`` date, the first row that sees it, and its time as ``times`` are."""

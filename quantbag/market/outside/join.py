@@ -148,7 +148,7 @@ class Joined:
     def _laid_out(self, values: Floats, *, ages: bool = False) -> Floats:
         """Ticker x time, or one line where every ticker has the same."""
         rows, n_tickers = self.rows, len(self.prices.tickers)
-        given = np.isfinite(values[0]) if len(values) == 1 else np.isfinite(values).any(axis=0)
+        given = np.isfinite(values[0]) if len(values) == 1 else np.asarray(np.isfinite(values).any(axis=0))
         months, once = self._months(given), self.shared and len(self._markets) == 1
         out = np.empty((1 if once else n_tickers, len(self.prices)))
         line = np.zeros(n_tickers, np.int64)
@@ -156,7 +156,7 @@ class Joined:
         if isinstance(next(iter(rows.cells.values())), pd.DataFrame) and rows.series_of is not None:
             line, end = np.maximum(rows.series_of, 0), end * (rows.series_of >= 0)
         elif rows.series_of is not None:
-            first, end = (rows.series.searchsorted(rows.series_of, side) for side in ("left", "right"))  # type: ignore[call-overload]
+            first, end = (rows.series.searchsorted(rows.series_of, side) for side in ("left", "right"))
         for closes, columns in self._markets:
             bar, known = self._arrive(closes, months)
             born, oldest = self._lifetimes(closes, bar, known, given)

@@ -136,13 +136,13 @@ def with_outside(
     makers = {name: partial(prices.tables.__getitem__, name) for name in prices.tables}
     makers |= {name: partial(Joined.frame, *of) for name, of in columns.items()}
     prices = replace(prices, tables=Columns(makers))
-    if grouping := groups and find_groups(groups, prices):
+    if grouping := find_groups(groups, prices) if groups else None:
         if grouping.codes[traded].isna().all(axis=None):
             raise DataError(
                 f"No traded ticker has a group on any bar of {prices!r}. Check the groups' tickers and dates."
             )
         prices = replace(prices, groups=grouping.codes, group_names=grouping.names)
-    if membership := universe and find_members(universe, prices, traded):
+    if membership := find_members(universe, prices, traded) if universe else None:
         prices = replace(prices, members=membership.members)
     return prices, Outside(joined, columns, membership, grouping)
 

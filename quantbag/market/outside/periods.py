@@ -108,7 +108,7 @@ def first_longer_period(times: Ints, series: Ints, months: int) -> int | None:
     """The first of six rows in a row that start periods longer than ``months``, as where a series changes frequency."""
     firsts = _day_of_month(times) == 1
     longer = firsts[1:] & firsts[:-1] & (np.diff(series) == 0) & (np.diff(_month(times)) > months)
-    runs = np.flatnonzero(np.convolve(longer, np.ones(5), "valid") == 5) if len(longer) >= 5 else []
+    runs = np.flatnonzero(np.convolve(np.append(longer, np.zeros(5)), np.ones(5), "valid") == 5)
     return int(runs[0]) if len(runs) else None
 
 

@@ -1,6 +1,7 @@
 """``Rates``: a rate of interest that changes through time."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -72,4 +73,4 @@ def _annual_rows(rates: Rates, version: int) -> Rows:
             f"{rows.place} has {rate[odd].iloc[0]:g}, which would be {annual[odd].iloc[0]:.0%} a year. If its figures "
             "are in percent, say so: risk_free={'table': ..., 'percent': True}."
         )
-    return Rows(**vars(rows) | {"cells": {PLACE: annual}})
+    return replace(rows, cells={PLACE: annual})

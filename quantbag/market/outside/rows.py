@@ -59,7 +59,8 @@ def read_rows(table: Table, tickers: Sequence[str], place: str, *, as_text: bool
     if not filled.all():
         sheet, cells = sheet[filled], {name: each[filled] for name, each in cells.items()}
 
-    series, series_of, unmatched = np.zeros(len(sheet), np.int64), None, {}
+    series, series_of = np.zeros(len(sheet), np.int64), None
+    unmatched: dict[str, int] = {}
     if ticker is not None:
         series, series_of, unmatched = _by_ticker(sheet, ticker, tickers)
     elif wide:
