@@ -18,7 +18,7 @@ def charges(prices: Prices, costs: Costs) -> tuple[Charge, Charge, Charge]:
     if np.isnan(spread.values).any():
         # trade_bps stands for slippage too, so an estimated spread is charged only as far as it exceeds that.
         estimate = Charge(estimated_spreads(prices) * costs.scale / 2, np.arange(len(prices)) // BLOCK)
-        (paid, given, half), column = _side_by_side(commission, spread, estimate)
+        (paid, given, half), column = _side_by_side(commission, spread, _compact(estimate))
         spread = Charge(np.where(np.isnan(given), np.maximum(half - paid, 0), given), column)
     return _compact(commission), _compact(spread), _compact(borrow)
 
@@ -58,7 +58,7 @@ def _given(prices: Prices, costs: Costs, name: str) -> Charge:
         if name != "borrow_bps" and (bps >= 10_000).any():
             raise StudyError(f"{name} reaches {np.nanmax(bps):g}, which is the whole value. A basis point is 0.01%.")
     else:
-        bps, column = np.full((len(prices.tickers), 1), given, float), np.zeros(len(prices), np.int64)
+        bps, column = np.full((prices.close.shape[1], 1), given, float), np.zeros(len(prices), np.int64)
     return Charge(bps * BASIS_POINT, column)
 
 

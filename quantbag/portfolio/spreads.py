@@ -21,8 +21,8 @@ BLOCK, BLOCKS = 21, 24
 VOLUME_FACTOR = 6.0
 LIQUID = 25e-4
 """A ticker whose spread by volume is under this is liquid: prices could not confirm so small a one."""
-NOISE = 0.3
-"""Liquid shares show a bounce of up to about this share of a bar's volatility."""
+NOISE = 0.4
+"""Liquid shares often show a bounce of up to this share of a bar's volatility."""
 SIGNIFICANT = 2.0
 """The standard errors by which a bounce must pass that."""
 LEAST_BARS = 15
@@ -31,8 +31,12 @@ _NOT_SHARES = re.compile(rf"^\^|=[XF]$|(?<![A-Z])({_MONEY})[-/_]?({_MONEY})")
 
 
 def counts_shares(prices: Prices) -> Bools:
-    """By ticker, whether volume says how much can be traded. An index's, a future's and a currency pair's does not."""
-    return np.array([not _NOT_SHARES.search(ticker.upper()) for ticker in prices.tickers])
+    """By ticker, whether volume says how much can be traded.
+
+    A count of ticks does not, nor does the volume of an index, a future or a currency pair.
+    """
+    tickers = prices.close.columns.tolist()
+    return np.array([not (prices.listing(each).tick_volume or _NOT_SHARES.search(each.upper())) for each in tickers])
 
 
 def by_ticker(panel: pd.DataFrame | Floats) -> Floats:
@@ -44,13 +48,15 @@ def by_ticker(panel: pd.DataFrame | Floats) -> Floats:
 
 def estimated_spreads(prices: Prices) -> Floats:
     """Ticker x block of rows: the whole spread as a fraction, from the bars before the block; 0 where none shows."""
-    by_volume = _by_volume(prices)
-    thin = (by_volume >= LIQUID) & counts_shares(prices)[:, None]
-    spreads = np.zeros(thin.shape)
-    if len(tickers := np.flatnonzero(thin.any(axis=1))):
-        square, surely = _by_prices(prices, tickers)
-        shows = thin[tickers] & (surely > NOISE**2)
-        spreads[tickers] = np.where(shows, np.fmin(np.sqrt(np.abs(square)), by_volume[tickers]), 0.0)
+    spreads = np.zeros((prices.close.shape[1], -(-len(prices) // BLOCK)))
+    tickers = np.flatnonzero(counts_shares(prices))
+    # A ticker that is liquid even at its wildest block and its dullest bar needs no closer look.
+    count, squares, least = _activity(by_ticker(prices.close), by_ticker(prices.volume), tickers, False)
+    wildest, dullest = (squares / np.maximum(count, 1)).max(axis=1), np.where(least > 0, least, np.inf).min(axis=1)
+    if len(tickers := tickers[VOLUME_FACTOR * np.cbrt(wildest / dullest) > 0.99 * LIQUID]):
+        by_volume, (square, surely) = _by_volume(prices, tickers), _by_prices(prices, tickers)
+        thin = (by_volume >= LIQUID) & (surely > NOISE**2)
+        spreads[tickers] = np.where(thin, np.fmin(np.sqrt(np.abs(square)), by_volume), 0.0)
     return spreads
 
 
@@ -62,9 +68,9 @@ def _before(sums: Floats) -> Floats:
     return total
 
 
-def _by_volume(prices: Prices) -> Floats:
+def _by_volume(prices: Prices, tickers: Ints) -> Floats:
     """The spread that volume implies."""
-    sums = _activity(by_ticker(prices.close), by_ticker(prices.volume))
+    sums = _activity(by_ticker(prices.close), by_ticker(prices.volume), tickers, True)
     count, squares = _before(sums[:2])
     # The newest block with any volume gives the traded value.
     newest = np.maximum.accumulate(np.where(sums[2] > 0, np.arange(sums.shape[2]), 0), axis=1)
@@ -93,25 +99,26 @@ def _by_prices(prices: Prices, tickers: Ints) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _activity(close: Floats, volume: Floats) -> Floats:
-    """(Returns, the sum of their squares, the median traded value) x ticker x block."""
-    n_tickers, n_rows = close.shape
-    sums, values = np.zeros((3, n_tickers, (n_rows + BLOCK - 1) // BLOCK)), np.empty(BLOCK, np.float32)
-    for ticker in range(n_tickers):
-        before = np.nan
+def _activity(close: Floats, volume: Floats, tickers: Ints, typical: bool) -> Floats:
+    """(Returns, the sum of their squares, the ``typical`` or else the least traded value) x ticker x block."""
+    n_rows = close.shape[1]
+    sums, values = np.zeros((3, len(tickers), (n_rows + BLOCK - 1) // BLOCK)), np.empty(BLOCK)
+    for place, ticker in enumerate(tickers):
+        before, closes, volumes = np.nan, close[ticker], volume[ticker]
         for block in range(sums.shape[2]):
-            count, squares, n = 0, 0.0, 0
-            for t in range(block * BLOCK, min((block + 1) * BLOCK, n_rows)):
-                price = close[ticker, t]
+            count, squares, n, least = 0, 0.0, 0, np.inf
+            for t in range(np.uint64(block * BLOCK), np.uint64(min((block + 1) * BLOCK, n_rows))):
+                price = closes[t]
                 if price > 0:
                     if before > 0:
                         count, squares = count + 1, squares + (price - before) ** 2 / (price * before)
-                    if volume[ticker, t] > 0:
-                        values[n] = price * volume[ticker, t]
+                    if volumes[t] > 0:
+                        values[n], least = price * volumes[t], min(least, price * volumes[t])
                         n += 1
                     before = price
-            sums[0, ticker, block], sums[1, ticker, block] = count, squares
-            sums[2, ticker, block] = median(values, n) if n else 0.0
+            sums[0, place, block], sums[1, place, block] = count, squares
+            if n:
+                sums[2, place, block] = median(values, n) if typical else least
     return sums
 
 

@@ -23,12 +23,10 @@ def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Mark
     )
     flags, write_off_return = _gaps(prices)
     if reads_opens:
-        flags |= prices.unusable_opens().T * np.uint8(layout.BAD_OPEN)
-    bars.flag_ranges(high, low, close, flags)
+        flags |= prices.unusable_opens().T  # BAD_OPEN is the lowest bit.
     least_volume = np.full(len(close), np.inf)
-    if costs.max_participation:
-        bars.find_least_volumes(volume, least_volume)
-        least_volume[~counts_shares(prices)] = np.inf
+    bars.survey(high, low, close, volume, flags, least_volume)
+    least_volume[~counts_shares(prices)] = np.inf
     together, unseen = map(np.array, zip(*prices.closing_groups(), strict=True))
     return layout.Market(
         *(open_, high, low, close, volume, flags, least_volume, write_off_return),
@@ -44,10 +42,11 @@ def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Mark
 def _gaps(prices: Prices) -> tuple[np.ndarray, timing.Floats]:
     """Ticker x time, the flags that follow from missing bars; and each ticker's final return."""
     has_bar = prices.close.notna().to_numpy()
-    flags = np.ascontiguousarray(timing.resumed(prices.index, has_bar, LONGEST_HALT).T * np.uint8(layout.RELISTED))
+    flags = np.zeros(has_bar.T.shape, np.uint8)
+    flags[timing.resumed(prices.index, has_bar, LONGEST_HALT).T] = layout.RELISTED
     gappy = ~has_bar.all(axis=0)
     flags[gappy] |= timing.written_off(prices.index, has_bar[:, gappy]).T * np.uint8(layout.GONE)
-    final = np.array([prices.final_returns.get(ticker, np.nan) for ticker in prices.tickers], float)
+    final = pd.Series(prices.final_returns, dtype=float).reindex(prices.close.columns).to_numpy(copy=True)
     for ticker in np.flatnonzero(~np.isnan(final)):
         flags[ticker, len(has_bar) - has_bar[::-1, ticker].argmax() :] |= layout.GONE | layout.FINAL
     return flags, final

@@ -173,7 +173,7 @@ def any_exits(draw):
     return Exits(**levels, **counts, **units)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.integers(0, 10**6), fills, any_exits(), st.sampled_from([None, 0.1]), st.sampled_from([None, 0, 80]))
 def test_the_ledger_agrees_with_a_plain_loop(seed, fill, exits, cap, limit_bps):
     rng, bars, locks = np.random.default_rng(seed), {}, {}

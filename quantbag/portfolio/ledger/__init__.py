@@ -14,6 +14,8 @@ from quantbag.portfolio.ledger.layout import Entries, Market, Terms
 from quantbag.portfolio.ledger.walk import walk
 from quantbag.timing import Floats
 
+ROWS_AT_ONCE = 8
+
 
 def run(
     market: Market, terms: Terms, weights: Floats, cash: float, *, n_fills: int = 0, panels: bool = False
@@ -31,7 +33,8 @@ def run(
         fills=np.zeros(n_fills, layout.FILL),
         panels=np.zeros((2, n_rows if panels else 0, n_tickers)),
     )
-    last = walk(market, terms, entries, weights, cash, np.empty(len(market.unseen)), np.empty(VOLUME_BARS))
+    quotes = np.empty((ROWS_AT_ONCE, n_tickers), layout.QUOTE)
+    last = walk(market, terms, entries, weights, cash, np.empty(len(market.unseen)), np.empty(VOLUME_BARS), quotes)
     # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the second.
     entries.totals[0, layout.EQUITY] = cash
     entries.costs[1:2] += entries.costs[0]

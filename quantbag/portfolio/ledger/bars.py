@@ -13,6 +13,8 @@ VOLUME_BARS, MEMORY_ROWS = 21, 252
 LEAST_RETURNS = 10
 LEAST_LIMIT = 0.045
 """The narrowest common price limit is 5%, and rounding to a tick takes a little off it."""
+QUIET_ROWS = 1000
+"""A ticker has no locked bars while it has had two quiet bars of one price within this many rows."""
 
 
 @inline
@@ -64,33 +66,28 @@ def next_bar(close: Floats, volume: Floats, window: int, scratch: Floats, figure
 
 
 @folder_kernel
-def flag_ranges(high: Floats, low: Floats, close: Floats, flags: NDArray[np.uint8]) -> None:
+def survey(high: Floats, low: Floats, close: Floats, volume: Floats, flags: NDArray[np.uint8], least: Floats) -> None:
     """Flag the bars that have no range to test a level on, and those that are locked at a price limit.
+
+    On the way, lower ``least`` to each ticker's least volume above zero.
 
     A locked bar has one price, far from the close before. A fund's bars have one price too, and so have a thin share's
     with a single trade; but those also have one after small moves, which gives them away.
     """
     for ticker in range(len(close)):
-        before, ranged, last_quiet = np.nan, False, -MEMORY_ROWS
+        before, ranged, last_quiet, quiet_before = np.nan, False, -QUIET_ROWS, -QUIET_ROWS
         for t in range(close.shape[1]):
             price, top, bottom = close[ticker, t], high[ticker, t], low[ticker, t]
             if top > bottom > 0:
                 ranged = True
             elif not (ranged and top == bottom):
                 flags[ticker, t] |= NO_RANGE
-            elif SAME_PRICE < abs(price / before - 1) < LEAST_LIMIT:
-                last_quiet = t
-            elif abs(price / before - 1) >= LEAST_LIMIT and t - last_quiet >= MEMORY_ROWS:
+            elif abs(price / before - 1) < LEAST_LIMIT:
+                if abs(price / before - 1) > SAME_PRICE or volume[ticker, t] > 0:  # not a vendor's filler for a halt
+                    last_quiet, quiet_before = t, last_quiet
+            elif t - quiet_before >= QUIET_ROWS:
                 flags[ticker, t] |= LOCKED_UP if price > before else LOCKED_DOWN
             if not np.isnan(price):
                 before = price
-
-
-@folder_kernel
-def find_least_volumes(volume: Floats, least: Floats) -> None:
-    for ticker in range(len(volume)):
-        lowest = np.inf
-        for value in volume[ticker]:
-            if 0 < value < lowest:
-                lowest = value
-        least[ticker] = lowest
+            if 0 < volume[ticker, t] < least[ticker]:
+                least[ticker] = volume[ticker, t]

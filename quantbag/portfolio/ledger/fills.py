@@ -7,7 +7,7 @@ import numpy as np
 from quantbag.portfolio.jit import inline
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.ledger.bars import usual_volume, volatility
-from quantbag.portfolio.ledger.layout import Bar, Charge, Entries, Market, Terms
+from quantbag.portfolio.ledger.layout import Bar, Entries, Market, Terms
 from quantbag.timing import Floats
 
 DUST = 1e-12
@@ -24,11 +24,6 @@ class Pass(NamedTuple):
 
 
 @inline
-def rate(charge: Charge, ticker: int, t: int) -> float:
-    return charge.values[ticker, charge.column[t]]  # type: ignore[no-any-return]
-
-
-@inline
 def beyond(price: float, level: float, side: float) -> bool:
     """Whether ``price`` is above ``level`` for a side of 1, or below it for -1."""
     return side * (price - level) > DUST * price
@@ -39,12 +34,12 @@ def book(
     run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: int, moment: int, unfilled: float
 ) -> None:
     """Change a position to ``goal`` shares at ``price``. The shares bought earn from that price to the close."""
-    market, terms, entries = run.market, run.terms, run.entries
+    terms, entries = run.terms, run.entries
     position = entries.positions[ticker]
     size = goal - position.shares
     value = 0.0 if reason == layout.RESUMED else abs(size) * price
-    commission = (terms.trading * rate(market.commission, ticker, bar.t) + terms.flat) * value
-    spread = terms.trading * rate(market.spread, ticker, bar.t) * value
+    commission = position.commission * value
+    spread = position.spread * value
     impact = 0.0
     if terms.impact and reason < layout.WRITE_OFF:
         impact = terms.impact * position.illiquidity * value * np.sqrt(value)
@@ -74,11 +69,11 @@ def trade(run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: i
         return True
     if position.traded == np.inf:
         return False
-    room, flags = np.inf, market.flags[ticker, bar.t]
-    locked = flags & (layout.LOCKED_UP if goal > held else layout.LOCKED_DOWN)
+    room, flags = np.inf, position.flags
+    locked = (flags & layout.LOCKED_UP and goal > held) or (flags & layout.LOCKED_DOWN and goal < held)
     if locked:
         room = 0.0
-    elif position.traded + size > terms.participation * market.least_volume[ticker]:
+    elif position.traded + size > position.sure_room:
         room = terms.participation * usual_volume(market.volume, ticker, bar.t - 1, run.scratch) - position.traded
     whole, reached = size <= room * (1 + DUST), goal
     position.traded += size
@@ -93,7 +88,7 @@ def trade(run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: i
         entries.counts[layout.AT_CLOSE] += 1
     if not reached * position.side > 0:
         position.side, position.age, position.leaving = np.sign(reached), 0, 0
-        position.entry, position.peak, position.unit = price, price, 1.0
+        position.entry, position.peak, position.unit, position.floor = price, price, 1.0, np.inf
         if terms.volatility_window and reached:
             position.unit = volatility(market.close, ticker, bar.known, terms.volatility_window)
     return whole

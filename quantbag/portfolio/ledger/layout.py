@@ -48,9 +48,14 @@ POSITION = np.dtype(
         ("entry", float),  # the price of the position's first fill
         ("peak", float),  # the best price since
         ("unit", float),  # the move that an exit's distance of 1 stands for
+        ("floor", float),  # a bar that stays above this and below the ceiling sets off no exit, and moves no level
+        ("ceiling", float),
         ("barred", float),  # the side that an exit has closed, until it may be taken again
+        *((name, float) for name in ("commission", "spread", "borrow")),  # this bar's rates
+        ("sure_room", float),  # shares that the cap on volume allows on any bar
         ("age", np.int32),  # the ticker's bars since the position was opened or closed
         ("leaving", np.int8),  # the reason for an exit that is not yet complete
+        ("flags", np.uint8),  # this bar's
         ("gone", np.bool_),  # not yet listed, or written off
     ],
     align=True,
@@ -63,6 +68,11 @@ FILL = np.dtype(
     ],
     align=True,
 )
+QUOTE = np.dtype(
+    [*((name, float) for name in ("open", "high", "low", "close", "weight")), ("flags", np.uint8)], align=True
+)
+Quote = Any
+"""One record of ``QUOTE``: a ticker's bar, and the weight decided at its close."""
 Position = Any
 """One record of ``POSITION``. Compiled code changes it in place."""
 

@@ -39,6 +39,16 @@ def _profit(terms: Terms, position: Position) -> float:
 
 
 @inline
+def set_quiet_range(terms: Terms, position: Position) -> None:
+    """Most bars come near no level. Two comparisons with these bounds then stand in for all the tests here."""
+    side, best = position.side, _profit(terms, position)
+    if terms.trailing_stop < np.inf:
+        best = _better(best, position.peak, -side)
+    worst = _stop(terms, position)[0] * (1 + 2 * side * DUST)
+    position.floor, position.ceiling = (worst, best) if side > 0 else (best, worst)
+
+
+@inline
 def reason_at(terms: Terms, position: Position, price: float) -> int:
     """The exit that one price sets off, or 0. The price becomes the peak if it is the best yet."""
     stop, reason = _stop(terms, position)
@@ -52,7 +62,7 @@ def reason_at(terms: Terms, position: Position, price: float) -> int:
 def reason_within(run: Pass, bar: Bar, ticker: int, just_entered: bool) -> tuple[int, float]:
     """The exit that the bar's range sets off, or 0, and its price. ``just_entered`` is by a limit within this bar."""
     market, terms, position = run.market, run.terms, run.entries.positions[ticker]
-    side, close, no_open = position.side, position.mark, market.flags[ticker, bar.t] & layout.BAD_OPEN
+    side, close, no_open = position.side, position.mark, position.flags & layout.BAD_OPEN
     worst, best = worst_price(market, bar.t, ticker, side), worst_price(market, bar.t, ticker, -side)
     (stop, reason), profit = _stop(terms, position), _profit(terms, position)
     unsure = beyond(best, profit, side)
@@ -81,8 +91,9 @@ def reason_at_close(run: Pass, bar: Bar, ticker: int) -> int:
     market, terms, position = run.market, run.terms, run.entries.positions[ticker]
     if np.isnan(position.unit):  # It was opened before its volatility could be measured.
         position.unit = volatility(market.close, ticker, bar.t, terms.volatility_window)
-    if market.flags[ticker, bar.t] & layout.NO_RANGE:
+    if position.flags & layout.NO_RANGE:
         reason = reason_at(terms, position, position.mark)
+        position.floor = np.inf
         if reason:
             return reason
     return layout.MAX_BARS if position.age + (terms.fill != layout.SAME_CLOSE) >= terms.max_bars else 0

@@ -1,12 +1,27 @@
 """One pass over the bars."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from quantbag.portfolio.jit import folder_kernel, inline
+from quantbag.portfolio.jit import folder_kernel, inline, routine
 from quantbag.portfolio.ledger import layout, stops
-from quantbag.portfolio.ledger.fills import Pass, book, fill_order, rate, trade
-from quantbag.portfolio.ledger.layout import Bar, Entries, Market, Terms
+from quantbag.portfolio.ledger.fills import Pass, book, fill_order, trade
+from quantbag.portfolio.ledger.layout import Bar, Entries, Market, Quote, Terms
 from quantbag.timing import Floats
+
+
+@inline
+def _copy_quotes(market: Market, weights: Floats, bar: Bar, quotes: NDArray[np.void]) -> None:
+    """Copy the next few bars of every ticker side by side.
+
+    Each ticker's bars lie apart in memory, and on a wide panel it is far quicker to visit them once for several rows.
+    """
+    for ticker in range(len(weights)):
+        for ahead in range(min(len(quotes), weights.shape[1] - bar.row)):
+            quote, t = quotes[ahead, ticker], np.uint32(bar.t + ahead)
+            quote.open, quote.close = market.open[ticker, t], market.close[ticker, t]
+            quote.high, quote.low = market.high[ticker, t], market.low[ticker, t]
+            quote.flags, quote.weight = market.flags[ticker, t], weights[ticker, bar.row + ahead]
 
 
 @inline
@@ -14,10 +29,24 @@ def _open_account(run: Pass, first: int) -> None:
     """No positions, and each ticker's last close before row ``first``."""
     for ticker, position in enumerate(run.entries.positions):
         position.order, position.limit, position.target, position.gone = np.nan, np.nan, np.nan, True
+        position.sure_room = run.terms.participation * run.market.least_volume[ticker]
         for t in range(first - 1, -1, -1):
             if not np.isnan(run.market.close[ticker, t]):
                 position.mark, position.gone = run.market.close[ticker, t], False
                 break
+
+
+@inline
+def _take_rates(run: Pass, bar: Bar) -> None:
+    """Give each position this bar's rates, if they may differ from the last bar's."""
+    terms, t = run.terms, bar.t
+    commission, spread, borrow = run.market.commission, run.market.spread, run.market.borrow
+    columns = commission.column[t], spread.column[t], borrow.column[t]
+    if bar.row == 0 or columns != (commission.column[t - 1], spread.column[t - 1], borrow.column[t - 1]):
+        for ticker, position in enumerate(run.entries.positions):
+            position.commission = terms.trading * commission.values[ticker, columns[0]] + terms.flat
+            position.spread = terms.trading * spread.values[ticker, columns[1]]
+            position.borrow = terms.borrowing * borrow.values[ticker, columns[2]]
 
 
 @inline
@@ -32,11 +61,11 @@ def _accrue(run: Pass, bar: Bar, cash: float, borrow_fee: float) -> float:
     return total
 
 
-@inline
+@routine
 def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
     """Close a position at its last price, with its final return or else the assumed loss, and remember its shares."""
     position = run.entries.positions[ticker]
-    held, known = position.shares, run.market.flags[ticker, bar.t] & layout.FINAL
+    held, known = position.shares, position.flags & layout.FINAL
     position.gone, position.frozen, position.limit = True, held, np.nan
     if not held or position.order * held < 0:
         position.order = 0.0 if held else np.nan
@@ -49,17 +78,17 @@ def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
 
 
 @inline
-def _mark(run: Pass, bar: Bar, ticker: int) -> bool:
+def _mark(run: Pass, bar: Bar, ticker: int, quote: Quote) -> bool:
     """Move a ticker to this close, and say whether it has a bar.
 
     A holder cannot leave during a halt. So when a ticker that was written off comes back, the write-off is undone at
     its own price, and the position earns the whole gap on this bar.
     """
-    position, flags = run.entries.positions[ticker], run.market.flags[ticker, bar.t]
+    position, flags, close = run.entries.positions[ticker], quote.flags, quote.close
     position.pnl = position.cost = position.traded = 0.0
+    position.flags = flags
     if flags & (layout.GONE | layout.RELISTED) and not position.gone:
         _write_off(run, bar, ticker)
-    close = run.market.close[ticker, bar.t]
     if np.isnan(close):
         return False
     if position.gone:
@@ -75,44 +104,40 @@ def _mark(run: Pass, bar: Bar, ticker: int) -> bool:
     return True
 
 
+@routine
+def _exit(run: Pass, bar: Bar, ticker: int, moment: int, just_entered: bool) -> None:
+    """Take the exit, if any, that the open or the range sets off."""
+    position, price = run.entries.positions[ticker], run.market.open[ticker, bar.t]
+    if moment == layout.OPEN:
+        reason = stops.reason_at(run.terms, position, price)
+    else:
+        reason, price = stops.reason_within(run, bar, ticker, just_entered)
+    if reason:
+        stops.leave(run, bar, ticker, reason)
+        trade(run, bar, ticker, 0.0, price, position.leaving, moment)
+    stops.set_quiet_range(run.terms, position)
+
+
 @inline
-def _through_bar(run: Pass, bar: Bar, ticker: int) -> None:
+def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
     """The open, the range and the close in turn: at each, the exits that it sets off and the order that fills there."""
-    market, terms, position = run.market, run.terms, run.entries.positions[ticker]
-    flags = market.flags[ticker, bar.t]
+    terms, position, flags, open_ = run.terms, run.entries.positions[ticker], quote.flags, quote.open
     has_open, watched = not flags & layout.BAD_OPEN, terms.has_exits and not flags & layout.NO_RANGE
-    fills_at = layout.OPEN if has_open and terms.fill == layout.NEXT_OPEN else layout.CLOSE
-    just_entered = False
-    for moment in range(layout.OPEN, layout.CLOSE + 1):
-        price, reason = market.open[ticker, bar.t] if moment == layout.OPEN else position.mark, 0
-        if watched and position.side:
-            if moment == layout.WITHIN:
-                reason, price = stops.reason_within(run, bar, ticker, just_entered)
-            elif moment == layout.OPEN and has_open:
-                reason = stops.reason_at(terms, position, price)
-        if reason:
-            stops.leave(run, bar, ticker, reason)
-            trade(run, bar, ticker, 0.0, price, position.leaving, moment)
-        if moment == fills_at and terms.fill != layout.SAME_CLOSE and not np.isnan(position.order):
-            just_entered = fill_order(run, bar, ticker, price, moment)
+    at_open, just_entered = has_open and terms.fill == layout.NEXT_OPEN, False
+    if watched and has_open and position.side and not position.floor < open_ < position.ceiling:
+        _exit(run, bar, ticker, layout.OPEN, False)
+    if at_open and not np.isnan(position.order):
+        just_entered = fill_order(run, bar, ticker, open_, layout.OPEN)
+    if watched and position.side:
+        low, high = min(quote.low, quote.close), max(quote.high, quote.close)
+        if not (position.floor < low and high < position.ceiling):
+            _exit(run, bar, ticker, layout.WITHIN, just_entered)
+    if not (at_open or terms.fill == layout.SAME_CLOSE or np.isnan(position.order)):
+        fill_order(run, bar, ticker, position.mark, layout.CLOSE)
     if terms.has_exits and position.side and not position.leaving:
         reason = stops.reason_at_close(run, bar, ticker)
         if reason:
-            stops.leave(run, Bar(bar.t, bar.row, bar.t), ticker, reason)
-
-
-@inline
-def _size_groups(run: Pass, before: float, capital: Floats) -> None:
-    """Each group is sized on ``before`` plus the gains that it can see.
-
-    Adding those, not taking the others away, keeps even rounding from leaking.
-    """
-    for group in range(len(capital)):
-        total = before
-        for ticker, position in enumerate(run.entries.positions):
-            if not run.market.unseen[group, ticker]:
-                total += position.pnl - position.cost
-        capital[group] = max(total, 0.0)
+            stops.leave(run, Bar(bar.t, bar.row, np.int64(bar.t)), ticker, reason)
 
 
 @inline
@@ -134,7 +159,7 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
         position.order = 0.0 if position.frozen and weight * position.frozen <= 0 else np.nan
         return
     position.order, position.limit = weight * capital / position.mark, np.nan
-    if position.order and not weight * position.side > 0:
+    if terms.limit >= 0 and position.order and not weight * position.side > 0:
         position.limit = position.mark * (1 - np.copysign(terms.limit, weight))
     if len(run.market.illiquidity):
         position.illiquidity = run.market.illiquidity[ticker, bar.t]
@@ -142,32 +167,54 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
 
 @folder_kernel
 def walk(
-    market: Market, terms: Terms, entries: Entries, weights: Floats, equity: float, capital: Floats, scratch: Floats
+    market: Market,
+    terms: Terms,
+    entries: Entries,
+    weights: Floats,
+    equity: float,
+    capital: Floats,
+    scratch: Floats,
+    quotes: NDArray[np.void],
 ) -> float:
-    """Fill in ``entries`` and return the last equity, stopping early if that is not a positive number."""
+    """Fill in ``entries`` and return the last equity, stopping early if that is not a positive number.
+
+    ``capital``, ``scratch`` and ``quotes`` are room to work in.
+    """
     run, first = Pass(market, terms, entries, scratch), market.close.shape[1] - weights.shape[1]
     same_close = terms.fill == layout.SAME_CLOSE
     _open_account(run, first)
     long = short = borrow_fee = 0.0
     for row in range(weights.shape[1]):
-        bar = Bar(first + row, row, first + row - 1)
+        bar = Bar(np.uint32(first + row), row, first + row - 1)
         if row > 0:
             equity -= _accrue(run, bar, equity - long + short, borrow_fee)
-        for ticker in range(len(weights)):
-            if _mark(run, bar, ticker):
-                _through_bar(run, bar, ticker)
-        _size_groups(run, equity, capital)
+        _take_rates(run, bar)
+        slot = row % len(quotes)
+        if slot == 0:
+            _copy_quotes(market, weights, bar, quotes)
+        # Each group is sized on the equity before, plus the gains that it can see. Adding those, not taking the others
+        # away, keeps even rounding from leaking.
+        for group in range(len(capital)):
+            capital[group] = equity
+        for ticker, position in enumerate(entries.positions):
+            if _mark(run, bar, ticker, quotes[slot, ticker]):
+                _through_bar(run, bar, ticker, quotes[slot, ticker])
+            for group in range(len(capital)):
+                if not market.unseen[group, ticker]:
+                    capital[group] += position.pnl - position.cost
         gain = long = short = borrow_fee = 0.0
         for ticker, position in enumerate(entries.positions):
-            _decide(run, bar, ticker, weights[ticker, row], capital[market.group[ticker]])
-            if same_close and not np.isnan(position.order + market.close[ticker, bar.t]):
+            _decide(run, bar, ticker, quotes[slot, ticker].weight, max(capital[market.group[ticker]], 0.0))
+            if same_close and not np.isnan(position.order + quotes[slot, ticker].close):
                 goal = position.order
-                if trade(run, Bar(bar.t, row, bar.t), ticker, goal, position.mark, position.leaving, layout.CLOSE):
+                if trade(
+                    run, Bar(bar.t, row, np.int64(bar.t)), ticker, goal, position.mark, position.leaving, layout.CLOSE
+                ):
                     position.order = np.nan
             gain += position.pnl - position.cost
             value = position.shares * position.mark
             long, short = long + max(value, 0.0), short + max(-value, 0.0)
-            borrow_fee += max(-value, 0.0) * terms.borrowing * rate(market.borrow, ticker, bar.t)
+            borrow_fee += max(-value, 0.0) * position.borrow
             if entries.panels.size:
                 entries.panels[0, row, ticker], entries.panels[1, row, ticker] = position.shares, position.pnl
         equity += gain
