@@ -85,7 +85,7 @@ def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
 
 def _returns(run: Run, horizon: int) -> Floats:
     fill = run.spec.fill
-    return timing.label_returns(run.prices.fill_prices(fill), fill, horizon)[0]
+    return timing.label_returns(run.prices.fill_prices(fill), fill, horizon, run.market.eligibility.resumed)[0]
 
 
 def _by_quantile(times: pd.Index, model: str, forecast: Floats, outcome: Floats, n_bins: int) -> pd.DataFrame:
