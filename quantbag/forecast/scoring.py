@@ -66,7 +66,7 @@ def strength_errors(learner: Learner, seed: int, train: Dataset, test: Dataset) 
     """A pilot's errors at every strength of shrinkage. None where its rows are too few for the model's settings."""
     period = -(-test.known // PERIOD)
     first = int(period.min())
-    of_mean = np.bincount(period - first, (test.y - train.y.mean()) ** 2)
+    of_mean = np.bincount(period - first, (test.y - train.y.mean()) ** 2).astype(float)
     squared = np.zeros((len(of_mean), len(learner.candidates), len(STRENGTHS)))
     with suppress(ValueError):  # If the settings are at fault, the real fits say so.
         for candidate, params in enumerate(learner.candidates):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import model_validator
 
 from quantbag.settings import Bars, Importable, Settings, plain, unknown
@@ -65,7 +66,7 @@ def row_weights(weights: Sequence[Weight], train: "Dataset") -> Floats | None:
     return np.asarray(product / product.mean()) if factors and product.any() else None
 
 
-def uniqueness(column: Ints, bar: Ints, held: Ints) -> Floats:
+def uniqueness(column: Ints, bar: NDArray[np.integer[Any]], held: NDArray[np.integer[Any]]) -> Floats:
     """For each label, the mean over its bars of one over the number of its ticker's labels that cover that bar.
 
     A label covers ``held`` of its ticker's own bars, from number ``bar`` on (López de Prado 2018, chapter 4).

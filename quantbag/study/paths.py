@@ -6,11 +6,13 @@ Those fits see later data, so a path is no backtest and no trial. Their spread s
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from quantbag import forecast as fc
 from quantbag.forecast.jobs import LEAST_TRAINING_ROWS
+from quantbag.forecast.prediction import ARRAYS
 from quantbag.forecast.splits import Span
 from quantbag.study.backtest import Backtest
 from quantbag.study.blending import blended
@@ -61,6 +63,6 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
 def _joined(recorded: fc.Prediction, pieces: Iterator[fc.Prediction], groups: Sequence[Span]) -> fc.Prediction:
     """Each piece's forecasts in its own group, on the cells that the study forecast."""
     parts = [piece[slice(*piece.row.searchsorted(group))] for piece, group in zip(pieces, groups, strict=True)]
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in fc.prediction.ARRAYS}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
     whole = replace(recorded, **arrays)
     return whole[np.isin(whole.cells, recorded.cells, assume_unique=True)]

@@ -79,7 +79,7 @@ def remark(table: pd.DataFrame) -> str:
 def _har(spec: Spec, market: MarketData, labels: fc.Labels) -> Floats:
     """Time x ticker: least squares on the last day's, week's and month's volatility, refitted as the models are."""
     data, answer = fc.build_dataset((), labels, market), np.full(labels.outcome.shape, np.nan)
-    data, n_terms = data[~np.isnan(data.X).any(axis=1)], len(volatility.HAR_WINDOWS)
+    data, n_terms = data[np.flatnonzero(~np.isnan(data.X).any(axis=1))], len(volatility.HAR_WINDOWS)
     blocks = make_walk(spec, market.traded).blocks
     for rows in group_rows(spec, market.traded, data).values():
         own = data[rows]

@@ -48,6 +48,10 @@ POSITIONS = [
 def test_it_survives_every_feature_target_and_rule_on_ragged_panels(seed, last_row, zones, **choices):
     prices = random_prices(240, 4, seed, ragged=True, listings=ZONES if zones else None)
     costs = {"impact": 0.1, "risk_free": 0.03}
+    if "group" in choices["target"]:
+        choices["groups"] = {"T0": "a", "T1": "b", "T2": "a", "T3": "b"}
+    if choices["target"] == "volatility" and choices["positions"].get("rule") not in ("long_only", "top_k"):
+        choices["positions"] = {}
     study = small_study(
         models=["forest"], features=EVERY_FEATURE, tickers=prices.tickers, costs=costs, folds=0, **choices
     )
