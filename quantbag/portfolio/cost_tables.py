@@ -130,7 +130,7 @@ def _read(path: Path, name: str, changed_at: int) -> dict[str, float] | pd.DataF
     else:
         mark = decimal_mark([table.body[1]], table.place, semicolons=table.separator == ";")
         numbers, unreadable = parse_numbers(table.body[1], mark, "")
-        given = numbers.astype(object).mask(unreadable, table.body[1]).set_axis(table.body[0]).dropna()
+        given = pd.Series(np.where(unreadable, table.body[1].astype(object), numbers), table.body[0]).dropna()
         if given.index.has_duplicates:
             raise DataError(f"{given.index[given.index.duplicated()][0]} stands twice in {path}. Keep one row.")
     try:
