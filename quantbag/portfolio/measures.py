@@ -83,13 +83,16 @@ class Performance:
     def _by_period(self, unit: str) -> pd.DataFrame:
         periods = self._equity.index[1:].tz_localize(None).to_period(unit)
         starts = np.flatnonzero(~periods.duplicated())
-        rows = []
+        rows, times = [], self._equity.index
+        # Where the calendar changes, each period has bars a year of its own, unless the caller gave a number.
+        own_pace = timing.calendar_changes(times) and self.bars_per_year == timing.bars_per_year(times)
         for start, end in zip(starts, [*starts[1:], len(periods)], strict=False):
             equity = self._equity.iloc[start : end + 1]
             if equity.iloc[0] == 0:
                 break
             benchmark = None if self._benchmark is None else self._benchmark.iloc[start : end + 1]
-            figures = _measure(equity, benchmark, self._risk_free, self.bars_per_year, NAN).to_dict()
+            per_year = timing.bars_per_year(equity.index) if own_pace else self.bars_per_year
+            figures = _measure(equity, benchmark, self._risk_free, per_year, NAN).to_dict()
             rival = NAN if benchmark is None or benchmark.iloc[0] == 0 else benchmark.iloc[-1] / benchmark.iloc[0] - 1
             rows.append(figures | {"bars": end - start, "benchmark_return": rival})
         columns = [name for name in self.to_dict() if name not in ("cagr", "calmar", "bars_per_year")]

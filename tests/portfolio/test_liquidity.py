@@ -219,7 +219,9 @@ def test_top_k_never_picks_a_ticker_that_has_stopped():
 
 def late_coin():
     days = pd.date_range("2012", "2021-12-31")
-    share = pd.Series(100 * np.cumprod(np.resize([1.01, 0.99], len(days[days.day_of_week < 5]))), days[days.day_of_week < 5])
+    share = pd.Series(
+        100 * np.cumprod(np.resize([1.01, 0.99], len(days[days.day_of_week < 5]))), days[days.day_of_week < 5]
+    )
     return Prices.from_bars({"SHARE": share.to_frame("close"), "COIN": pd.DataFrame({"close": 5.0}, days[1827:])})
 
 
