@@ -108,7 +108,7 @@ def schedule(
     usual = FUND_TIME if not study.prices and any(map(FUND.fullmatch, study.tickers)) else DEFAULT_TIME
     local = dt.datetime.combine(dt.date.today(), usual).astimezone().time()
     times = [_time_of_day(text) for text in at or ()] or [local]
-    _holdings(capital, holdings)
+    _holdings(study, capital, holdings)
     if not (study.prices or study.tickers):
         raise QuantbagError(f"{study_file} names no prices. Add tickers or prices to it.")
     if study.end and study.end[:10] < dt.date.today().isoformat():
@@ -150,14 +150,14 @@ def _time_of_day(text: str) -> dt.time:
         raise QuantbagError(f"--at {text} is not a time of day. Write it on a 24-hour clock, as 18:30.") from None
 
 
-def _holdings(capital: float | None, items: list[str] | None) -> dict[str, float]:
+def _holdings(study: "Study", capital: float | None, items: list[str] | None) -> dict[str, float]:
     from quantbag.live.orders import check_capital, read_holdings
 
     if capital is not None:
         check_capital(capital)
     elif items:
         raise QuantbagError("--holdings needs --capital: the account's value, cash and holdings together.")
-    return read_holdings(items or ())
+    return read_holdings(items or (), study.read.encoding)
 
 
 def _study_and_holdings(
@@ -170,7 +170,7 @@ def _study_and_holdings(
     study = None
     try:
         study = options.study()
-        return study, _holdings(capital, items)
+        return study, _holdings(study, capital, items)
     except QuantbagError as error:
         name = study.name if study else name_in(options.study_file or options.root / DEFAULT_STUDY)
         if status_of(options.root, name):

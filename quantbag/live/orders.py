@@ -20,6 +20,8 @@ from quantbag.storage import user_path
 from quantbag.workspace.tables import json_rows
 
 MAX_FILE_BYTES = 1_000_000
+LARGEST = 1e15
+TOTALS = ("total", "totals", "sum")
 TICKER_HEADERS = ("ticker", "symbol")
 SHARES_HEADERS = ("shares", "quantity", "qty")
 
@@ -56,7 +58,7 @@ def make_orders(
     held: dict[str, float] = {}
     for name, shares in holdings.items():
         ticker = name if name in signalled else by_capitals.get(str(name).strip().upper(), name)
-        if not (isinstance(shares, Real) and math.isfinite(shares)):
+        if not (isinstance(shares, Real) and abs(float(shares)) < LARGEST):
             raise DataError(f"The holding of {name} is {shares!r}. Give a number of shares, negative for a short.")
         if ticker in held:
             raise DataError(f"{ticker} stands twice in the holdings. Give its total once.")
@@ -80,27 +82,39 @@ def _whole(shares: pd.Series) -> pd.Series:
 
 
 def check_capital(capital: float) -> None:
-    if not (isinstance(capital, Real) and 0 < capital < 1e15):
+    if not (isinstance(capital, Real) and 0 < capital < LARGEST):
         raise DataError(f"The capital is {capital!r}. Give the account's value as a positive number, such as 25000.")
 
 
-def read_holdings(items: Iterable[str]) -> dict[str, float]:
+def read_holdings(items: Iterable[str], encoding: str = "utf-8") -> dict[str, float]:
     """Shares by ticker, from items that are each ``TICKER=SHARES`` or the path of a CSV file."""
     holdings: dict[str, float] = {}
     for item in items:
-        ticker, _, shares = item.rpartition("=")
-        rows = _rows(user_path(item)) if is_file(item) else [(f"--holdings {item}", ticker.strip(), shares)]
-        for place, ticker, shares in rows:
+        ticker, _, text = item.rpartition("=")
+        rows = _rows(user_path(item), encoding) if is_file(item) else [(f"--holdings {item:.80}", ticker.strip(), text)]
+        own: list[float] = []
+        for place, ticker, text in rows:
             if not ticker or re.search(r"[,;]|=\s*[-+.\d]", ticker):
-                raise DataError(f"{place}: {ticker!r} is not a ticker. Give one ticker for each number of shares.")
-            if not re.fullmatch(r"[+-]?(\d{1,15}(\.\d*)?|\.\d+)", shares.strip()):
-                raise DataError(
-                    f"{place}: {shares!r:.40} is not a plain number of shares. Write it as 1200, -40 or 0.5."
-                )
+                raise DataError(f"{place}: {ticker!r:.80} is not a ticker. Give one ticker for each number of shares.")
+            shares = _shares(place, text)
+            if plain(ticker) in TOTALS and own and math.isclose(shares, sum(own)):
+                continue
             if ticker in holdings:
                 raise DataError(f"{place}: {ticker} stands twice in the holdings. Give its total once.")
-            holdings[ticker] = float(shares)
+            holdings[ticker] = shares
+            own.append(shares)
     return holdings
+
+
+def _shares(place: str, text: str) -> float:
+    """As statements print them. A lone comma before three digits could be a decimal mark, and is refused."""
+    number = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text.strip().replace("−", "-"))
+    number = re.sub(r"^\((.*)\)$|^([^-]*)-$", r"-\1\2", number)
+    if re.fullmatch(r"[+-]?\d{1,3}((,\d{3}){2,}|(,\d{3})+\.\d*)", number):
+        number = number.replace(",", "")
+    if not (re.fullmatch(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", number) and abs(float(number)) < LARGEST):
+        raise DataError(f"{place}: {text!r:.40} is not a plain number of shares. Write it as 1200, -40 or 0.5.")
+    return float(number)
 
 
 def is_file(item: str) -> bool:
@@ -108,7 +122,7 @@ def is_file(item: str) -> bool:
     return "=" not in item or item.lower().endswith((".csv", ".tsv", ".txt"))
 
 
-def _rows(path: Path) -> Iterator[tuple[str, str, str]]:
+def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, str]]:
     """Each line's place, ticker and shares."""
 
     def find_head(rows: Sequence[Row]) -> Head:
@@ -119,7 +133,7 @@ def _rows(path: Path) -> Iterator[tuple[str, str, str]]:
 
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise DataError(f"{path} is over 1 MB, too large for holdings. Give a row for each ticker.")
-    table = read_table(path, ReadOptions(), find_head)
+    table = read_table(path, ReadOptions(encoding=encoding), find_head)
     for line, count in table.ragged.items():
         raise DataError(
             f"{table.at(line)} has {count} cells under {len(table.header)} headings. Write 1200, not 1,200."

@@ -51,12 +51,20 @@ def test_what_would_size_an_order_wrongly_is_refused():
         "\ufeffSymbol;Name;Quantity\r\nNA;A, Inc;10\r\n0700;B;-2.5\r\n;;\r\n",
         '\n Shares , Ticker\n10, "NA"\n-2.50,0700,',
         "My account\n\nTicker;Qty\nNA;10\n0700;-2,5\n",
+        "ticker,shares\nNA,1.0E+01\n0700,(2.5)\nTotal,7.5",
+        "ticker,shares\nNA,10\n0700,\u22122.5",
+        "ticker,shares\nNA,10\n0700,2.5-",
         "ticker\tshares\nNA\t+10\n0700\t-2.5",
     ],
 )
 def test_holdings_as_people_save_them(tmp_path, text):
     (tmp_path / "h=1.csv").write_bytes(text.encode())
     assert read_holdings([str(tmp_path / "h=1.csv"), "EURUSD=X=5"]) == {"NA": 10, "0700": -2.5, "EURUSD=X": 5}
+
+
+def test_holdings_with_thousands_marks_and_another_encoding(tmp_path):
+    (tmp_path / "h.csv").write_text('name,ticker,shares\nNestlé,A,1\xa0200\n,B,"1,200.5"\n,C,"1,200,000"', "cp1252")
+    assert read_holdings([str(tmp_path / "h.csv")], "cp1252") == {"A": 1200, "B": 1200.5, "C": 1_200_000}
 
 
 @pytest.mark.parametrize(
