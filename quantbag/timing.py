@@ -125,7 +125,7 @@ def spells(times: pd.DatetimeIndex, gap: pd.Timedelta = WRITE_OFF) -> Ints:
     breaks = steps >= gap.to_timedelta64()
     if breaks.any():
         breaks &= steps > BREAK_BARS * np.minimum.accumulate(steps)
-    return np.r_[0, breaks.cumsum()][: len(times)].astype(np.int64)
+    return np.asarray(np.r_[0, breaks.cumsum()][: len(times)], np.int64)
 
 
 def resumed(index: pd.DatetimeIndex, has_bar: Bools, gap: pd.Timedelta = WRITE_OFF) -> Bools:

@@ -76,7 +76,7 @@ def _by_volume(prices: Prices, tickers: Ints) -> Floats:
     newest = np.maximum.accumulate(np.where(sums[2] > 0, np.arange(sums.shape[2]), 0), axis=1)
     value = np.roll(np.take_along_axis(sums[2], newest, axis=1), 1, axis=1)
     variance = squares / np.where(count >= LEAST_BARS, count, np.nan)
-    return VOLUME_FACTOR * np.cbrt(variance / np.where(value > 0, value, np.nan))
+    return np.asarray(VOLUME_FACTOR * np.cbrt(variance / np.where(value > 0, value, np.nan)))
 
 
 def _by_prices(prices: Prices, tickers: Ints) -> tuple[Floats, Floats]:
@@ -84,8 +84,8 @@ def _by_prices(prices: Prices, tickers: Ints) -> tuple[Floats, Floats]:
 
     Each block counts in inverse proportion to its variance, or one wild month would drown the rest.
     """
-    panels = (by_ticker(frame) for frame in (prices.open, prices.high, prices.low, prices.close))
-    sums = _bounces(*panels, tickers)
+    open_, high, low, close = map(by_ticker, (prices.open, prices.high, prices.low, prices.close))
+    sums = _bounces(open_, high, low, close, tickers)
     with np.errstate(divide="ignore", invalid="ignore"):
         weight = np.where(sums[1] > 0, sums[0] / sums[1], 0.0)
         count, opens, closes = _before(sums[[0, 2, 3]])

@@ -24,7 +24,22 @@ FORMAT = 1
 SUMMARY = "summary.json"
 DIRECTION_FIGURES = {name: f"direction_{name}" for name in forecasts.COLUMNS if name.startswith("hit_rate")}
 """The summary's names for them, since its ``hit_rate`` is the share of winning bars."""
-_WORDS = ("ticker", "model", "method", "feature", "parameter", "kind", "group", "cluster", "table", "column", "factor")
+_WORDS = (
+    "ticker",
+    "model",
+    "method",
+    "feature",
+    "parameter",
+    "kind",
+    "group",
+    "cluster",
+    "table",
+    "column",
+    "factor",
+    "reason",
+    "side",
+    "exit_reason",
+)
 _UNITS = {"direction": "probability", "beats_median": "probability", "scaled_return": "volatilities"}
 
 

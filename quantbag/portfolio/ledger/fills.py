@@ -91,7 +91,7 @@ def trade(run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: i
         position.entry, position.peak, position.unit, position.floor = price, price, 1.0, np.inf
         if terms.volatility_window and reached:
             position.unit = volatility(market.close, ticker, bar.known, terms.volatility_window)
-    return whole
+    return bool(whole)
 
 
 @inline

@@ -160,9 +160,9 @@ class Entries(NamedTuple):
 class Bar(NamedTuple):
     """Where a pass has got to."""
 
-    t: int
-    """The row of the prices."""
+    t: Any
+    """The row of the prices. It is unsigned, which spares each look-up a test for a negative index."""
     row: int
     """The row of the weights."""
-    known: int
+    known: Any
     """The last row of the prices that this bar's orders could see."""
