@@ -1,26 +1,32 @@
 """The rows that models are fitted on: one for each ticker and bar, in order of time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.errors import StudyError
-from quantbag.forecast.features import Feature, feature_frames, warm_up
+from quantbag.forecast.assembly import assemble
+from quantbag.forecast.features import Feature, feature_columns, warm_up
 from quantbag.forecast.labels import Labels
+from quantbag.forecast.matrix import Matrix, Singles
 from quantbag.market import MarketData
 from quantbag.timing import Bools, Floats, Ints
 
+FIELDS = ("row", "column", "y", "outcome", "end", "known", "weight", "bar", "held")
 
-@dataclass(frozen=True)
+
 class Dataset:
-    """Features beside their labels. ``y`` is ``Labels.value``; ``outcome`` to ``weight`` are as in ``Labels``."""
+    """Features beside their labels. ``y`` is ``Labels.value``; ``outcome`` to ``weight`` are as in ``Labels``.
 
-    names: tuple[str, ...]
-    X: NDArray[np.float32]
+    Selecting rows, which stay in order, copies nothing: a field or ``X`` is gathered when it is first read.
+    """
+
+    X: Singles
+    place: Ints
+    """The row's number in ``matrix``."""
     row: Ints
     column: Ints
     y: Floats
@@ -33,12 +39,27 @@ class Dataset:
     held: NDArray[np.int32]
     """How many of those bars its label covers."""
 
+    def __init__(self, names: tuple[str, ...], matrix: Matrix, **fields: Any) -> None:
+        self.names, self.matrix = names, matrix
+        vars(self).update(fields)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "X":
+            values = self.matrix.take(self.place)
+        elif name in FIELDS or name == "place":
+            whole, rows = self._selected
+            values = getattr(whole, name)
+            values = None if values is None else values[rows]
+        else:
+            raise AttributeError(name)
+        setattr(self, name, values)
+        return values
+
     def __len__(self) -> int:
-        return len(self.row)
+        return len(self.place)
 
     def __getitem__(self, rows: slice | Bools | Ints) -> "Dataset":
-        arrays: dict[str, Any] = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, **arrays)
+        return Dataset(self.names, self.matrix, _selected=(self, rows))
 
     def between(self, first_row: int, end_row: int) -> "Dataset":
         first, end = self.row.searchsorted((first_row, end_row))
@@ -48,34 +69,50 @@ class Dataset:
         """At most this many rows, evenly spread."""
         return self if len(self) <= most else self[np.linspace(0, len(self) - 1, most).astype(np.int64)]
 
+    def pieces(self, n_rows: int) -> Iterator["Dataset"]:
+        return (self[first : first + n_rows] for first in range(0, len(self), n_rows))
 
-def build_dataset(features: Sequence[Feature], labels: Labels, market: MarketData) -> Dataset:
-    """The rows past each ticker's warm-up. A missing or infinite feature is NaN."""
-    usable = market.eligibility.forecastable(warm_up(features)) & ~np.isnan(labels.unit)
-    columns: dict[str, NDArray[np.float32]] = {}
-    for name, frame in chain(
-        feature_frames(features, market.traded, market.loaded, market.outside), labels.features.items()
-    ):
-        values = np.asarray(frame)[usable]
-        values = np.where(np.abs(values) < np.finfo(np.float32).max, values, np.nan).astype(np.float32)
-        if len(values) and np.isnan(values).all():
-            raise StudyError(
-                f"The feature {name!r} has no value on any bar of {market.traded!r}. Check that the prices have the "
-                "columns that it reads, such as volume, or the dates and max_age of its table; or remove it."
-            )
-        while name in columns:
-            name += "'"
-        columns[name] = values
-    row, column = np.nonzero(usable)
+    def feature(self, name: str) -> Singles:
+        return self.matrix.take(self.place, self.names.index(name))
+
+    def arrays(self) -> dict[str, Any]:
+        """These rows alone, to send to another process."""
+        return {name: getattr(self, name) for name in ("X", *FIELDS)}
+
+    @classmethod
+    def joined(cls, names: tuple[str, ...], parts: Sequence[Mapping[str, Any]]) -> "Dataset":
+        """From the ``arrays`` of consecutive ``pieces``. Their features are not copied."""
+        matrix = Matrix(dict(enumerate(part["X"] for part in parts)), len(parts[0]["X"]), len(names))
+        fields = {
+            name: None if parts[0][name] is None else np.concatenate([part[name] for part in parts]) for name in FIELDS
+        }
+        return cls(names, matrix, place=np.arange(sum(len(part["X"]) for part in parts)), **fields)
+
+
+def usable_cells(features: Sequence[Feature], labels: Labels, market: MarketData) -> Bools:
+    """Time x ticker: the cells that get a row, which are those past each ticker's warm-up."""
+    return market.eligibility.forecastable(warm_up(features)) & ~np.isnan(labels.unit)
+
+
+def build_dataset(
+    features: Sequence[Feature], labels: Labels, market: MarketData, folder: Path | None = None
+) -> Dataset:
+    """A missing or infinite feature is NaN. Features too large to keep in memory go to a file in ``folder``."""
+    usable = usable_cells(features, labels, market)
+    columns = chain(feature_columns(features, market.traded, market.loaded, market.outside), labels.features.items())
+    names, matrix = assemble(columns, usable, market.traded, folder)
+    row, column = map(np.ascontiguousarray, np.nonzero(usable))
+    outcome, end = labels.outcome[usable], labels.end[usable]
     return Dataset(
-        names=tuple(columns),
-        X=np.column_stack(list(columns.values())),
+        names,
+        matrix,
+        place=np.arange(len(row)),
         row=row,
         column=column,
-        y=labels.value[usable],
-        outcome=labels.outcome[usable],
-        end=labels.end[usable],
-        known=labels.known[usable],
+        y=outcome if labels.value is labels.outcome else labels.value[usable],
+        outcome=outcome,
+        end=end,
+        known=end if labels.known is labels.end else labels.known[usable],
         weight=None if labels.weight is None else labels.weight[usable],
         bar=market.eligibility.has_bar.cumsum(axis=0, dtype=np.int32)[usable],
         held=(np.full(len(row), labels.horizon) if labels.held is None else labels.held[usable]).astype(np.int32),

@@ -1,14 +1,15 @@
 """From prices to named feature frames, each time x ticker and known at the close of its row."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, field_validator, model_validator
 
 from quantbag import timing
-from quantbag.forecast.indicators import INDICATORS, calendar
+from quantbag.forecast.indicators import INDICATORS, OF_A_WINDOW, OF_ONE_BAR, STANDARD, STANDARD_WINDOWS, calendar
+from quantbag.forecast.spells import Spell, Spells
 from quantbag.market import Prices, Table
 from quantbag.market.outside.groups import Statistic, across_tickers
 from quantbag.market.outside.known import Outside
@@ -16,7 +17,32 @@ from quantbag.market.outside.source import SOURCE_KEYS
 from quantbag.market.own_function import checked_frames, for_all
 from quantbag.settings import Bars, Importable, Settings, as_list, plain, unknown
 
-KINDS = (*INDICATORS, "calendar")
+KINDS = (*INDICATORS, STANDARD, "calendar")
+_SPELLINGS = dict.fromkeys(("alpha_158", "qlib_alpha158", "standard"), STANDARD)
+
+
+class Column(NamedTuple):
+    """A built-in feature at one length."""
+
+    kind: str
+    length: int
+    optional: bool = False
+    """It is one of a set, so the prices may lack what it reads."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}_{self.length}"
+
+    def of(self, spell: Spell) -> timing.Floats:
+        return INDICATORS[self.kind].compute(spell, self.length)
+
+    def panel(self, spells: Spells) -> pd.DataFrame:
+        close = spells.prices.close
+        values = np.full(close.shape[::-1], np.nan)
+        with np.errstate(all="ignore"):
+            for spell in spells.of(range(len(values))):
+                values[spell.column, spell.rows] = self.of(spell)
+        return pd.DataFrame(values.T, close.index, close.columns, copy=False)
 
 
 class Feature(Settings):
@@ -56,9 +82,10 @@ class Feature(Settings):
     @field_validator("kind")
     @classmethod
     def _built_in(cls, kind: str | None) -> str | None:
-        if kind is not None and plain(kind) not in KINDS:
+        known = kind and _SPELLINGS.get(plain(kind), plain(kind))
+        if kind is not None and known not in KINDS:
             raise ValueError(unknown("feature", kind, KINDS) + " Your own is written 'module:function'.")
-        return kind and plain(kind)
+        return known
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -66,30 +93,41 @@ class Feature(Settings):
             raise ValueError("give either kind or function, or a table.")
         if self.rank and self.group:
             raise ValueError('rank compares all members. For the rank within a group, give only group = "rank".')
-        if self.kind not in INDICATORS and (self.windows or self.ticker):
+        if not self.columns and (self.windows or self.ticker):
             raise ValueError("windows and ticker do not apply to the calendar or to your own function. Remove them.")
         if (self.rank or self.group) and (self.ticker or self.kind == "calendar"):
             raise ValueError("a feature that is the same for every ticker has no rank. Remove rank.")
         return self
 
     @property
-    def lengths(self) -> tuple[int, ...]:
-        return self.windows or (INDICATORS[self.kind].windows if self.kind in INDICATORS else ())
+    def columns(self) -> list[Column]:
+        """Empty unless it is computed from a ticker's own bars."""
+        if self.kind == STANDARD:
+            rolled = [Column(kind, n, True) for kind in OF_A_WINDOW for n in self.windows or STANDARD_WINDOWS]
+            return [*(Column(kind, 1, True) for kind in OF_ONE_BAR), *rolled]
+        if self.kind is None or self.kind not in INDICATORS:
+            return []
+        return [Column(self.kind, n) for n in self.windows or INDICATORS[self.kind].windows]
 
 
 def warm_up(features: Sequence[Feature]) -> int:
     """How many of its own bars a ticker needs before its built-in features all have a value."""
-    return max((length for feature in features if not feature.ticker for length in feature.lengths), default=0)
+    return max((column.length for feature in features if not feature.ticker for column in feature.columns), default=0)
 
 
-def feature_frames(
+def feature_columns(
     features: Sequence[Feature], traded: Prices, loaded: Prices, outside: Outside | None = None
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Every column of ``features`` for the ``traded`` tickers; ``loaded`` also has the series that are only read."""
-    bars = {ticker: traded.bars(ticker) for ticker in traded.tickers} if any(each.kind for each in features) else {}
+) -> Iterator[tuple[str, Column | pd.DataFrame]]:
+    """Every column of ``features`` for the ``traded`` tickers; ``loaded`` also has the series that are only read.
+
+    One that needs only a ticker's own bars is left as a ``Column``, to be computed when that ticker's turn comes.
+    """
     for feature in features:
+        if feature.columns and not (feature.ticker or feature.rank or feature.group):
+            yield from ((column.name, column) for column in feature.columns)
+            continue
         table = feature.table and outside and outside.features(feature.table, loaded)
-        for name, frame in table or _columns(feature, traded, loaded, bars):
+        for name, frame in table or _frames(feature, traded, loaded):
             frame = frame.reindex_like(traded.close).where(traded.close.notna())
             if feature.group:
                 yield f"group_{feature.group}_{name}", across_tickers(frame, traded, feature.group, by_group=True)
@@ -99,24 +137,23 @@ def feature_frames(
                 yield name, frame
 
 
-def _columns(
-    feature: Feature, traded: Prices, loaded: Prices, bars: Mapping[str, pd.DataFrame]
-) -> Iterator[tuple[str, pd.DataFrame]]:
+def feature_frames(features: Sequence[Feature], traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
+    """``feature_columns``, each as a frame."""
+    for name, column in feature_columns(features, traded, loaded):
+        yield name, column.panel(Spells(traded)) if isinstance(column, Column) else column
+
+
+def _frames(feature: Feature, traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
     if feature.function:
         yield from checked_frames("feature", feature.function, loaded, hold=True).items()
-    elif feature.kind in INDICATORS:
-        indicator = INDICATORS[feature.kind].compute
-
-        def compute(own: pd.DataFrame, length: int) -> pd.Series:
-            return timing.by_spell(own, lambda spell: indicator(spell, length))
-
-        for length in feature.lengths:
-            name = f"{feature.kind}_{length}"
-            if feature.ticker:
-                other = loaded.find(feature.ticker)
-                yield f"{other}_{name}", _as_last_seen(compute(loaded.bars(other), length), other, traded.index, loaded)
-            else:
-                yield name, pd.DataFrame({ticker: compute(own, length) for ticker, own in bars.items()})
+    elif feature.ticker:
+        other = loaded.find(feature.ticker)
+        spells = Spells(loaded.select([other]))
+        for column in feature.columns:
+            yield f"{other}_{column.name}", _as_last_seen(column.panel(spells)[other], other, traded.index, loaded)
+    elif feature.columns:
+        spells = Spells(traded)
+        yield from ((column.name, column.panel(spells)) for column in feature.columns)
     else:
         for name, values in calendar(traded.index).items():
             yield name, for_all(pd.Series(values, index=traded.index), traded.tickers)

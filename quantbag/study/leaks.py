@@ -30,13 +30,13 @@ class Leaks:
         self._found: dict[str, dict[str, str]] = {}
 
     def screen_features(self, features: Sequence[Feature], data: Dataset, models: Sequence[str]) -> None:
-        safe = {f"{_prefix(each)}{each.kind}_{n}" for each in features if not each.ticker for n in each.lengths}
+        safe = {f"{_prefix(each)}{own.name}" for each in features if not each.ticker for own in each.columns}
         outside = [name for name in data.names if name not in safe]
         self._names += data.names
         found: dict[str, str] = {}
         for name in outside:
             values = np.full(self._prices.close.shape, np.nan, np.float32)
-            values[data.row, data.column] = data.X[:, data.names.index(name)]
+            values[data.row, data.column] = data.feature(name)
             found |= self._screen(name, f"the feature {name!r}", values, len(outside))
         for model in models:
             self._screened[model], self._found[model] = outside, found

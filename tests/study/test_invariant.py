@@ -96,7 +96,7 @@ def test_it_fails_when_the_purge_is_removed(monkeypatch):
 
 
 def test_it_fails_when_a_built_in_feature_peeks(monkeypatch):
-    peeking = indicators.Indicator(lambda bars, lag: bars["close"].pct_change().shift(-lag), (1,))
+    peeking = indicators.Indicator(lambda bars, lag: np.roll(bars.returns, -lag), (1,))
     monkeypatch.setitem(indicators.INDICATORS, "lag", peeking)
     with pytest.raises(AssertionError, match="are different"):
         assert_no_look_ahead(small_study(), random_prices(240), 160)
