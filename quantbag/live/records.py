@@ -10,6 +10,8 @@ from quantbag.live.signals import SIGNAL, Opening, Publication, Recovery
 from quantbag.market import Prices
 
 PUBLISHED = ["time", "ticker", "model", "forecast", "weight", "published_at", "late", "record"]
+RECENT = 5
+"""This many of a record's newest publications show its tickers. One alone may be of a single market."""
 SLACK = pd.Timedelta(days=3)
 """With the length of a bar, how far after its publication a signal's bar may honestly be dated."""
 
@@ -36,7 +38,7 @@ class Records:
             if isinstance(entry, Recovery):
                 self._open, ended = {}, len(self.all)
             else:
-                record = self.newest = self._add(entry)
+                record = self._add(entry)
                 rows += [(*signal, entry.published_at, record.number) for signal in entry.signals]
         table = pd.DataFrame(rows, columns=[*SIGNAL, "published_at", "record"])
         times = {name: pd.to_datetime(table[name], utc=True) for name in ("published_at", "due")}
@@ -58,7 +60,7 @@ class Records:
         record = next(filter(None, map(self._open.get, identities)), None)
         if record is None or record.opening is None:
             return None
-        tickers = {signal[1] for signal in record.publications[-1].signals}
+        tickers = {signal[1] for each in record.publications[-RECENT:] for signal in each.signals}
         return record if 2 * len(tickers & set(self._prices.tickers)) >= len(tickers) else None
 
     def of(self, record: Record | None) -> pd.DataFrame:

@@ -34,8 +34,8 @@ from quantbag.workspace.tables import json_rows
 FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
 """The figures that would tell the verdict of the day."""
 CHANGED_DEFAULTS = (
-    "The default trees have changed since release 0.1.0, which began the last record. To go on with that record, give "
-    "each tree model the parameter that CHANGELOG.md names under Upgrading."
+    " Release 0.1.0 wrote the last one, and its default trees were shallower. To go on with that record, set "
+    "min_samples_leaf = 0.1 on each tree model that has no such setting (1 on adaboost)."
 )
 log = logging.getLogger(__name__)
 
@@ -115,36 +115,47 @@ def take_step(
     new = _newest_decisions(backtest, records.of(record), awaited)
     overdue = None
     if len(new):
-        earned = record and _earned(backtest, records, record)
-        due = _deadlines(spec, prices, new, yahoo_root)
-        now = clock.now().floor("s")
-        new = new.assign(time=stamps(new["time"]), due=due, late=(now >= due) | (spec.fill == "same_close"))
-        identity = record_identity(run)
-        publication = Publication(
+        _publish(signal_log, result, records, record, new.assign(due=_deadlines(spec, prices, new, yahoo_root)))
+        records = Records(signal_log.entries, prices)
+        record = records.all[record.number - 1 if record else -1]
+    else:
+        signal_log.seal()
+        overdue = None if yahoo_root else freshness.stopped_growing(prices, spec.end)
+        own = records.of(record)
+        if not overdue and own["due"].max() <= clock.now():
+            last = prices.stamp(own["time"].max())
+            log.warning("There is no decision after %s, and the fill time of its signal has passed.", last)
+    assert record and record.opening
+    forward, stale = follow(backtest, records, record), stale.drop(awaited)
+    _warn_of_old_prices(forward.latest, stale, prices)
+    return Update(_as_judged(result, record.opening), forward, len(new), report, stale), overdue
+
+
+def _publish(signal_log: SignalLog, result: Result, records: Records, record: Record | None, new: pd.DataFrame) -> None:
+    """Add the signals to ``record``, or with None begin another. ``records`` are the log's so far."""
+    run, prices = result.run, result.prices
+    identity, earned = record_identity(run), _earned(run.backtest, records, record) if record else None
+    is_renamed = record is not None and record.publications[-1].identity != identity
+    now = clock.now().floor("s")
+    new = new.assign(time=stamps(new["time"]), late=(now >= new["due"]) | (run.spec.fill == "same_close"))
+    signal_log.append(
+        Publication(
             identity=identity,
-            continues=former_record_identity(run) if record and record.publications[-1].identity != identity else None,
+            continues=former_record_identity(run) if is_renamed else None,
             published_at=now,
             opening=None if record else _opening(result, prices.stamp(prices.index[-1])),
             earned=earned,
             signals=[tuple(row.values()) for row in json_rows(new[list(SIGNAL)])],
         )
-        signal_log.append(publication)
-        records = Records(signal_log.entries, prices)
-        began = records.newest
-        _remark(backtest, new, began.number if record is None and began.number > 1 else None)
-        if record is None and began.number > 1 and signal_log.entries[-2].format == 1:
-            log.warning(CHANGED_DEFAULTS)
-        record = began
-    else:
-        signal_log.seal()
-        overdue = None if yahoo_root else freshness.stopped_growing(prices, spec.end)
-        if not overdue and records.of(record)["due"].max() <= clock.now():
-            last_bar = prices.stamp(prices.index[-1])
-            log.warning("There is no bar after %s, and the fill time of its signal has passed.", last_bar)
-    assert record and record.opening
-    forward, stale = follow(backtest, records, record), stale.drop(awaited)
-    _warn_of_old_prices(forward.latest, stale, prices)
-    return Update(_as_judged(result, record.opening), forward, len(new), report, stale), overdue
+    )
+    if record is None and records.all:
+        hint = CHANGED_DEFAULTS * (signal_log.entries[-2].format == 1)
+        number = len(records.all) + 1
+        log.warning("%s has no open record of this strategy, so record %d begins.%s", run.spec.name, number, hint)
+    if len(late := new[new["late"]]):
+        unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
+        hint = " If the exchange had yet to open, name its time zone, as in --read timezone=America/New_York."
+        log.warning("The signal of %s is late: its fill time has passed.%s", late["time"].max(), hint * unknown)
 
 
 def _earned(backtest: Backtest, records: Records, record: Record) -> Earned:
@@ -182,16 +193,6 @@ def _deadlines(spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Pa
         opens = yahoo.next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root) if yahoo_root else None
         due[ticker] = hours.due(opens or hours.next_open(bar, clock.now()), spec.fill)
     return signals["ticker"].map(due)
-
-
-def _remark(backtest: Backtest, signals: pd.DataFrame, new_record: int | None) -> None:
-    name, prices = backtest.name, backtest.market.traded
-    if new_record:
-        log.warning("The strategy of %s has changed, or its log was recovered: record %d begins.", name, new_record)
-    if len(late := signals[signals["late"]]):
-        unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
-        hint = " If the exchange had yet to open, name its time zone, as in --read timezone=America/New_York."
-        log.warning("The signal of %s is late: its fill time has passed.%s", late["time"].max(), hint * unknown)
 
 
 def _warn_of_old_prices(targets: pd.DataFrame, stale: pd.Series, prices: Prices) -> None:
