@@ -108,7 +108,7 @@ def check_records(root, days, name="small"):
     assert pd.read_csv(root / "reports" / name / "signals.csv")["time"].tolist() == expected
     runs = Registry(root).runs()
     assert runs["last_bar"].tolist() == expected
-    assert runs["verdict"].notna().all()
+    assert runs["trials"].notna().all()  # Only the first step of a record has a verdict.
     summary = json.loads((root / "reports" / name / "summary.json").read_text())
     assert summary["provenance"]["data"]["last"] == expected[-1]
     assert (root / "reports" / name / "report.html").read_text().rstrip().endswith("</html>")
