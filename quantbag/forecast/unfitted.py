@@ -10,6 +10,7 @@ import pandas as pd
 from quantbag.errors import DataError, StudyError
 from quantbag.market import MarketData, Prices, ReadOptions
 from quantbag.market.outside.series import read_panel
+from quantbag.market.outside.sheet import match_tickers
 from quantbag.market.own_function import checked_frames
 
 
@@ -83,10 +84,11 @@ class Forecasts:
         """Time x ticker, on the traded tickers' calendar."""
         prices, only = market.traded, {"model": self.model} if self.model else {}
         table = read_panel(self.source, "forecast", ReadOptions.of(self.read or {}), only, prices.tickers)
-        spelling = {ticker.upper(): ticker for ticker in prices.tickers}
-        if len(spelling) == 1 and table.columns.str.lower().tolist() == ["forecast"]:
+        tickers = prices.tickers
+        if len(tickers) == 1 and table.columns.str.lower().tolist() == ["forecast"]:
             table.columns = prices.tickers
-        names = [name if name in prices.close else spelling.get(name.upper(), name) for name in table.columns]
+        places = match_tickers(list(table.columns), tickers)
+        names = [tickers[place] if place >= 0 else name for name, place in zip(table.columns, places, strict=True)]
         if len(set(names)) < len(names) or not set(names) & set(prices.tickers):
             raise DataError(
                 f"The forecasts are for {', '.join(names[:5]) or 'no ticker'}, and the study trades {prices!r}. Spell "

@@ -10,7 +10,12 @@ from quantbag.market import limits
 
 
 def joined(bars: Mapping[str, pd.DataFrame], fields: tuple[str, ...]) -> dict[str, pd.DataFrame]:
-    """On the union of their times. A field that a ticker lacks is NaN, but for ``quoted_close``, which is its close."""
+    """On the union of their times. A field that a ticker lacks is NaN, but for ``quoted_close``, which is its close.
+
+    ``money_factor`` is joined too, where every ticker has one.
+    """
+    if all("money_factor" in frame for frame in bars.values()):
+        fields = (*fields, "money_factor")
     indexes = [frame.index for frame in bars.values()]
     times = [each.to_numpy("datetime64[us]") for each in indexes]
     distinct = [own for before, own in pairwise(times) if not np.array_equal(before, own)]

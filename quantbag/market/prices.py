@@ -72,6 +72,8 @@ class Prices:
     """Moves that may be faults in the data: ``time``, ``ticker``, ``move`` (a fraction) and ``reason``."""
     final_returns: Mapping[str, float] = field(default_factory=dict)
     """What a holder made after a delisted ticker's last close, as a fraction, where the source says."""
+    money_factor: pd.DataFrame | None = None
+    """What turns the adjusted close times the adjusted volume into ``traded_value``. None where they are the same."""
 
     @classmethod
     def from_bars(
@@ -96,6 +98,21 @@ class Prices:
     @property
     def tickers(self) -> list[str]:
         return list(self.close.columns)
+
+    @property
+    def traded_value(self) -> pd.DataFrame:
+        """The money traded on each bar, time x ticker: the close times the volume, both as they were quoted.
+
+        ``close * volume`` differs from it by dividends, and with a vendor's adjusted close by those that came later.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> qb.sample_prices().traded_value.shape
+        (5031, 1)
+        """
+        value = self.close * self.volume
+        return value if self.money_factor is None else value * self.money_factor.reindex_like(value).fillna(1)
 
     @property
     def intraday(self) -> bool:
@@ -137,6 +154,8 @@ class Prices:
             frames["members"] = change(self.members).eq(True)
         if self.groups is not None:
             frames["groups"] = change(self.groups)
+        if self.money_factor is not None:
+            frames["money_factor"] = change(self.money_factor)
         close = frames["close"]
         ended = self.close[[ticker for ticker in self.final_returns if ticker in close]]
         last_bars = ended.notna()[::-1].idxmax() if ended.size else {}

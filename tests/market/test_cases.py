@@ -107,7 +107,7 @@ def test_yahoos_faulty_histories(shared, yahoo, route):
         except DataError:
             outcome = "refused"
         outcomes[outcome].append(twin.name.split("-1d")[0])
-    assert outcomes["wrong"] == ["TENT-L"], outcomes
+    assert outcomes["wrong"] == [], outcomes
     assert len(outcomes["right"]) >= 13, outcomes
     for n, path in enumerate((shared / "faulty").glob("*no-bad-divs.csv")):
         expected = read(path)["Adj Close"].dropna().pct_change()[1:]

@@ -207,4 +207,5 @@ def test_a_real_market_loads_whole(shared):
     doubted = set(zip(prices.doubts["ticker"], prices.doubts["time"].astype(str), strict=True))
     assert (len(prices.tickers), len(prices.notes) < 20) == (777, True)
     assert {("AMPY", "2016-10-24"), ("ACCD", "2020-07-02"), ("ASML", "2012-11-29"), ("APRE", "2023-02-13")} <= doubted
+    assert ("ADEA", "2022-10-03") in doubted  # a spin-off that Yahoo allows for twice
     assert not {("AMRN", "2020-03-31"), ("ATNI", "2020-03-18"), ("AIG", "2008-09-15")} & doubted

@@ -127,3 +127,11 @@ def test_a_yield_under_a_dividends_header(column):
 
 def test_a_fund_that_pays_every_day():
     assert np.allclose(returns(load_prices(daily(NAV=[1.0] * 30, Dividend=[0.0002] * 30))), 0.0002)
+
+
+@pytest.mark.parametrize(("paid", "listed", "cause"), [(0.02, 0.0002, "hundred times"), (0.0005, 0.05, "not fall")])
+def test_dividends_in_the_wrong_unit_in_both_columns_are_doubtful(load, paid, listed, cause):
+    table = stock(paid, listed, listed)
+    with pytest.raises(DataError, match=cause):
+        load(table)
+    assert_true_returns(load(table, false_moves=list(SMOOTH.index[EX_DATES])), within=1e-3)

@@ -2,11 +2,14 @@
 
 import unicodedata
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from quantbag.errors import DataError, QuantbagError
 from quantbag.market import inspect_prices, load_prices
@@ -30,6 +33,7 @@ SOURCES = {
     "a factor for single days": {"Close": CLOSE, "AdjustmentFactor": (1 + TRUE) ** -1 * CLOSE / CLOSE.shift()},
     "previous closes": {"收盘价": CLOSE, "前收盘": (CLOSE / (1 + TRUE)).round(2)},
     "percent signs": {"Close": CLOSE, "Total Return (%)": TRUE.map("{:.4%}".format)},
+    "accountants' negatives": {"Close": CLOSE, "Total Return": TRUE.map(lambda r: f"({-r:f})" if r < 0 else f"{r:f}")},
     "log returns": {"Close": CLOSE, "Total Return": np.log1p(TRUE)},
     "an index": {"Close": CLOSE, "Total Return Index": HELD / 12},
     "closes that include their factor": {"close": HELD, "adj_factor": SHARES * PAYOUTS},
@@ -206,7 +210,9 @@ def rewritten(path, change):
 
 def test_workbooks(tmp_path):
     path = tmp_path / "X.xlsx"
-    BARS.to_excel(path)
+    with pd.ExcelWriter(path) as book:
+        pd.Series(["Exported", "on 2015-03-28"]).to_excel(book, sheet_name="Read me", index=False, header=False)
+        BARS.to_excel(book)
     usual, strict = "http://schemas.openxmlformats.org/", "http://purl.oclc.org/ooxml/"
     rewritten(path, lambda text: text.replace(f"{usual}spreadsheetml/2006/", f"{strict}spreadsheetml/"))
     assert_same_bars(load_prices(path), BARS)
@@ -285,3 +291,36 @@ def test_volume_that_counts_ticks_is_marked():
 def test_inspect_names_the_source_of_adjustment():
     found = inspect_prices(pd.DataFrame(SOURCES["tushare"], BARS.index))
     assert found["tickers"]["PRICES"]["adjustment"] == "the source's adjustment factor"
+
+
+CELLS = st.sampled_from([np.nan, 0, 1, 1.0, 2, 0.5, 0.01, -0.5, -1, -99, 50, 100, 101, 1e-15, 1e15])
+HEADERS = "Open High Low Volume Adj_Close Dividends Capital_Gains Splits RET DLRET pre_close adj_factor CFACPR"
+
+
+@settings(max_examples=60)
+@given(st.data(), st.integers(1, 8), st.sets(st.sampled_from(HEADERS.split())), st.sampled_from(["B", "MS", "h"]))
+def test_any_numbers_give_sound_closes_or_a_message(data, n_rows, headers, freq):
+    names = [data.draw(st.sampled_from(["Close", "PRC"])), *sorted(headers)]
+    table = pd.DataFrame({name: data.draw(st.lists(CELLS, min_size=n_rows, max_size=n_rows)) for name in names})
+    table = table.set_axis(pd.date_range("2020-01-01", periods=n_rows, freq=freq)).assign(Ticker="X")
+    others = pd.DataFrame(100.0, table.index, [f"T{n}" for n in range(20)])
+    with suppress(DataError), np.errstate(all="ignore"):
+        prices = load_prices([table, others] if data.draw(st.booleans()) else table)
+        for close in (prices.close, prices.without_doubts().close):
+            assert ((close > 0) & (close < np.inf)).equals(prices.quoted_close.notna())
+
+
+@pytest.mark.parametrize("columns", [{"Adj Close": HELD / 1.275}, {"Dividend": DIVIDEND}, SOURCES["crsp"]])
+def test_the_money_traded_is_as_it_was_on_the_day(columns):
+    volume = BARS["Volume"] * SHARES
+    table = pd.DataFrame(
+        {"PRC": CLOSE, "Volume": volume, "Split": SHARES / np.roll(SHARES, 1).clip(max=SHARES)} | columns
+    )
+    prices = load_prices(table).between("2015-01-05")
+    assert prices.traded_value["PRICES"].tolist() == pytest.approx((CLOSE * volume)[2:].tolist())
+
+
+@pytest.mark.parametrize("text", ["Date,Close\n2024-01-02,٣\n", "2024-01-02\n2024-01-03\n2024-01-04\n"])
+def test_odd_digits_and_a_lone_column_get_a_message(tmp_path, text):
+    with pytest.raises(DataError):
+        load_text(tmp_path, text)

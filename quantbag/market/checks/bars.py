@@ -94,7 +94,8 @@ class Bars:
     def doubt(self, row: int, size: float, reason: str, message: str) -> None:
         """Doubt the move into ``row``, unless the user has said that it happened."""
         if 0 < row < len(self) and not self.is_real(row):
-            self.doubts.setdefault(self.index[row], Suspicion(float(size), reason, message))
+            size = float(np.clip(np.nan_to_num(size), -30, 30))  # beyond that, a fall rounds to -100%
+            self.doubts.setdefault(self.index[row], Suspicion(size, reason, message))
 
 
 def stamp(time: pd.Timestamp) -> str:

@@ -127,9 +127,9 @@ class Jumps:
         return np.log(self.bars["high"][rows] / self.bars["low"][rows])
 
     def _is_heavy(self, row: int) -> bool:
-        """Much trading, or more than usual over a wide range: a split or a spin-off leaves the day itself calm."""
+        """Much trading, or a fall on more than usual over a wide range: a split or a spin-off leaves the day calm."""
         size, surge = abs(self.move[row]), self._surge(row)
-        stormy = surge > 1.5 and self._ranges(row)[-1] > 0.08 and not self._is_thin(row)
+        stormy = self.move[row] < 0 and surge > 1.5 and self._ranges(row)[-1] > 0.08 and not self._is_thin(row)
         return bool(size < _BEYOND_BELIEF and (stormy or surge > (2.5 if size < np.log(1.75) else 4)))
 
     def _is_thin(self, row: int) -> bool:

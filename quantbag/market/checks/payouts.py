@@ -15,6 +15,8 @@ from quantbag.timing import YEAR, Floats, Ints
 
 SURE = 3.0
 """Log odds that settle a question: 20 to 1."""
+_VERY_SURE = 7.0
+"""Those that call a source into doubt when nothing else does: 1,000 to 1."""
 MATERIAL = 0.01
 """A smaller disagreement, as a share of the price, is left as the source has it."""
 _REPAIRED = "The adjusted close was repaired on ex-dates"
@@ -158,7 +160,23 @@ class Payouts:
                 odds = {True: -np.inf, False: np.inf, None: odds if traded or odds > SURE else -np.inf}[adjusted]
             self._settle(fault, at, np.inf if fault == "twice" else odds, (steps - listed)[at], mends)
         self.doubt_unsettled_gains(steps + mends)
+        self.doubt_units(rows[abs(steps - listed)[rows] < 0.1 * listed[rows]], listed)
         return mends
+
+    def doubt_units(self, rows: Ints, sizes: Floats) -> None:
+        """Doubt payouts that, taken together, the price shows to be in the wrong unit, as between pence and pounds."""
+        large, tiny = rows[sizes[rows] > 0.03], rows[sizes[rows] < 0.0005]
+        if len(large) >= 2 and self.odds(large, 0, sizes[large]) > _VERY_SURE:
+            for row in large:
+                self.doubt(row, sizes[row], "The price does not fall on the ex-dates of such large dividends.")
+        if len(tiny) >= 4:
+            # Most of the fall comes by the open, and less of the noise.
+            gaps = np.log(self.bars["open"] / np.roll(self.bars["close"], 1))
+            seen = np.r_[0, gaps[1:]] if np.mean(abs(gaps) > 1e-9) > 0.5 else self.move
+            seen = np.where(np.isnan(seen), self.move, seen)
+            if evidence(-seen[tiny], 75 * sizes[tiny], 0, usual_moves(seen, tiny)) > SURE + 2:
+                for row in tiny:
+                    self.doubt(row, -99 * sizes[row], "The price falls by a hundred times the listed dividends.")
 
     def _fault(self, row: int, steps: Floats, listed: Floats) -> str | None:
         """How the adjustment on ``row`` differs from the listed payout, or None if something harmless explains it."""
@@ -235,7 +253,11 @@ class Payouts:
         off_before = last >= 4 and not any(on_ticks(close[row : row + 1]) for row in range(last - 4, last - 1))
         if not split[last:].any() and off_before and not on_ticks(close[:last]) and on_ticks(close[last:]):
             sign = f"are in whole cents only from the last dividend, on {stamp(self.bars.index[last])}"
-        elif self.daily and len(paid := paid[~split[paid]]) >= 4 and self.odds(paid, 0, self.size(self.cash, paid)) > 7:
+        elif (
+            self.daily
+            and len(paid := paid[~split[paid]]) >= 4
+            and self.odds(paid, 0, self.size(self.cash, paid)) > _VERY_SURE
+        ):
             sign = f"do not fall on their {len(paid)} ex-dates"
         else:
             return

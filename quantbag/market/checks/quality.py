@@ -19,7 +19,7 @@ from quantbag.market.options import ReadOptions
 from quantbag.market.prices import FIELDS
 from quantbag.market.sessions import interval_of, is_intraday
 
-_COLUMNS = pd.Index(FIELDS)
+_COLUMNS = pd.Index([*FIELDS, "money_factor"])
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
     if not from_returns:
         Jumps(bars, adjusted, adjustment, interval).check()
     note_copied_opens(bars, intraday=is_intraday(interval))
-    frame = pd.DataFrame(np.array([*adjusted.values(), printed]).T, bars.index, _COLUMNS, copy=False)
+    money_factor = 1 / (factor * adjustment.volume_factor)
+    frame = pd.DataFrame(np.array([*adjusted.values(), printed, money_factor]).T, bars.index, _COLUMNS, copy=False)
     method = "the source's returns, compounded from 100" if from_returns else adjustment.method
     frame = _without_false_moves(bars, frame)
     return Checked(frame, interval, method, bars.notes, bars.objections, bars.doubts, final)

@@ -202,7 +202,7 @@ def _header(table: Table, options: ReadOptions) -> list[str]:
         header = ["date", "close"]
     elif not header:
         row = [str(cell) for cell in table.body.iloc[0]]
-        guess = ["date", *["time"] * (":" in row[1]), "open", "high", "low", "close", "volume"][:width]
+        guess = ["date", *["time"] * (":" in "".join(row[1:2])), "open", "high", "low", "close", "volume"][:width]
         raise DataError(
             f"{table.place} has no header; it begins {_listed(row)}. Name the columns in their order, for example "
             f"with {option('columns', ','.join(guess))}."

@@ -106,8 +106,9 @@ def _texts(column: pd.Series) -> pd.Series:
 
 
 def _bare(cells: pd.Series) -> pd.Series:
-    """Cells without quotes, currency signs, or spaces and apostrophes between thousands."""
+    """Cells without quotes, currency signs, or spaces and apostrophes between thousands, and with any minus first."""
     cells = cells.str.normalize("NFKC").str.strip(" \t\"'").str.replace("−", "-")
+    cells = cells.str.replace(r"^\((.*\d.*)\)$", r"-\1", regex=True).str.replace(r"^([\d.,]*\d)-$", r"-\1", regex=True)
     cells = cells.str.replace(rf"^(-?){_CURRENCY}\s*|\s*{_CURRENCY}$", r"\1", regex=True)
     return cells.str.replace(r"[ '’](\d{3})", r"\1", regex=True)
 
@@ -115,7 +116,8 @@ def _bare(cells: pd.Series) -> pd.Series:
 def _pattern(mark: str) -> str:
     group = "," if mark == "." else "."
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
-    return rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    number = rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    return number.replace(r"\d", "[0-9]")  # other scripts have digits too
 
 
 def _read(cells: pd.Series, mark: str) -> Floats:

@@ -150,6 +150,8 @@ def _workbook(path: Path, options: ReadOptions, find_head: FindHead) -> Table:
         ) from error
     heads = {name: find_head(cells.head(HEAD_ROWS).fillna("").to_numpy().tolist()) for name, cells in sheets.items()}
     found = {name: head for name, head in heads.items() if head}
+    # A sheet of remarks may mention a date, but has no column beside it.
+    found = {name: head for name, head in found.items() if sheets[name].shape[1] > 1} or found
     if not found:
         raise _no_table(path)
     name, (header, neighbours, first) = next(iter(found.items()))

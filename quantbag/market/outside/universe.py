@@ -213,7 +213,7 @@ def _screened(universe: Universe, prices: Prices, members: pd.DataFrame) -> pd.D
                 f"The universe screens on the money traded, and {prices!r} has no volume. Remove that screen."
             )
         # A bar without a trade counts as nothing traded, so one busy day does not make a new listing liquid.
-        traded = (prices.close * prices.volume).fillna(0).rolling(universe.window, min_periods=1).mean()
+        traded = prices.traded_value.fillna(0).rolling(universe.window, min_periods=1).mean()
         passes &= (traded > 0) & (traded >= (universe.min_traded_value or 0))
         if universe.most_traded:
             by_name = traded.where(passes)
