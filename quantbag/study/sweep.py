@@ -26,13 +26,17 @@ def variants(spec: Spec, grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[s
 
 
 def _changed(spec: Spec, choice: Mapping[str, Any]) -> Spec:
-    changes: dict[str, Any] = {}
+    table: Any = spec
     for key, value in choice.items():
-        table, _, inner = key.replace("__", ".").partition(".")
-        if inner and isinstance(current := getattr(spec, table, None), Settings):
-            changes.setdefault(table, {name: getattr(current, name) for name in current.model_fields_set})[inner] = (
-                value
-            )
-        else:
-            changes[key] = value
-    return spec.replace(**changes)
+        table = _with(table, key.replace("__", "."), value)
+    return spec.replace(**table) if choice else spec
+
+
+def _with(table: Any, path: str, value: Any) -> dict[str, Any]:
+    """The settings given in ``table``, with ``value`` at a dotted ``path``. A table that is unset counts as empty."""
+    given = {name: getattr(table, name) for name in table.model_fields_set} if isinstance(table, Settings) else table
+    name, _, rest = path.partition(".")
+    inner = given.get(name) if given else None
+    if rest and isinstance(inner, Settings | dict | None):
+        return {**(given or {}), name: _with(inner, rest, value)}
+    return {**(given or {}), path: value}

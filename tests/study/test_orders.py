@@ -9,6 +9,7 @@ import pytest
 import quantbag as qb
 from quantbag.report.study_file import as_toml
 from quantbag.study.spec import Spec
+from quantbag.study.sweep import variants
 from tests.portfolio.test_liquidity import bouncing
 from tests.synthetic import random_prices
 
@@ -79,3 +80,11 @@ def test_the_real_cases_give_no_edge(shared, case):
     assert result.verdict != qb.Verdict.edge
     if case == "reused_ticker":
         assert result.summary.loc["forest", "mse"] == pytest.approx(0.000107, rel=0.05)
+
+
+@pytest.mark.parametrize("positions", [{}, {"exits": {"max_bars": 9}}])
+def test_a_sweep_reaches_the_exits(positions):
+    grid = {"positions.exits.stop_loss": [0.02, 0.05], "positions__exits__take_profit": [0.1]}
+    assert [spec.positions.exits for _, spec in variants(Spec(positions=positions), grid)] == [
+        qb.Exits(stop_loss=stop, take_profit=0.1, **positions.get("exits", {})) for stop in (0.02, 0.05)
+    ]
