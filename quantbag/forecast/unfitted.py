@@ -10,7 +10,7 @@ import pandas as pd
 from quantbag.errors import DataError, StudyError
 from quantbag.market import MarketData, Prices, ReadOptions
 from quantbag.market.outside.series import read_panel
-from quantbag.market.outside.sheet import match_tickers
+from quantbag.market.outside.tickers import match_tickers
 from quantbag.market.own_function import checked_frames
 
 

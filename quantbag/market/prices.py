@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -111,8 +112,13 @@ class Prices:
         >>> qb.sample_prices().traded_value.shape
         (5031, 1)
         """
-        value = self.close * self.volume
-        return value if self.money_factor is None else value * self.money_factor.reindex_like(value).fillna(1)
+        return self.close * self.traded_shares
+
+    @cached_property
+    def traded_shares(self) -> pd.DataFrame:
+        """``traded_value`` in shares at the adjusted close, which are the shares that the ledger holds."""
+        factor = self.money_factor
+        return self.volume if factor is None else self.volume * factor.reindex_like(self.volume).fillna(1)
 
     @property
     def intraday(self) -> bool:

@@ -146,7 +146,7 @@ def illiquidity(prices: Prices) -> timing.Floats:
         close = prices.close[ticker].dropna()
         reach = prices.high[ticker] / prices.low[ticker] - 1
         variance = (close.pct_change().fillna(reach.where(reach > 0)) ** 2).rolling(IMPACT_WINDOW, min_periods=1).mean()
-        value = (close * prices.volume[ticker].loc[close.index]).rolling(IMPACT_WINDOW, min_periods=1).mean()
+        value = (close * prices.traded_shares[ticker].loc[close.index]).rolling(IMPACT_WINDOW, min_periods=1).mean()
         columns[ticker] = np.sqrt(variance / value.where(value > 0))
     figures: timing.Floats = pd.DataFrame(columns, index=prices.index).ffill().to_numpy()
     return figures

@@ -51,7 +51,7 @@ def estimated_spreads(prices: Prices) -> Floats:
     spreads = np.zeros((prices.close.shape[1], -(-len(prices) // BLOCK)))
     tickers = np.flatnonzero(counts_shares(prices))
     # A ticker that is liquid even at its wildest block and its dullest bar needs no closer look.
-    count, squares, least = _activity(by_ticker(prices.close), by_ticker(prices.volume), tickers, False)
+    count, squares, least = _activity(by_ticker(prices.close), by_ticker(prices.traded_shares), tickers, False)
     wildest, dullest = (squares / np.maximum(count, 1)).max(axis=1), np.where(least > 0, least, np.inf).min(axis=1)
     if len(tickers := tickers[VOLUME_FACTOR * np.cbrt(wildest / dullest) > 0.99 * LIQUID]):
         by_volume, (square, surely) = _by_volume(prices, tickers), _by_prices(prices, tickers)
@@ -70,7 +70,7 @@ def _before(sums: Floats) -> Floats:
 
 def _by_volume(prices: Prices, tickers: Ints) -> Floats:
     """The spread that volume implies."""
-    sums = _activity(by_ticker(prices.close), by_ticker(prices.volume), tickers, True)
+    sums = _activity(by_ticker(prices.close), by_ticker(prices.traded_shares), tickers, True)
     count, squares = _before(sums[:2])
     # The newest block with any volume gives the traded value.
     newest = np.maximum.accumulate(np.where(sums[2] > 0, np.arange(sums.shape[2]), 0), axis=1)

@@ -19,7 +19,7 @@ LONGEST_HALT = pd.Timedelta(days=365)
 
 def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Market:
     open_, high, low, close, volume = map(
-        by_ticker, (prices.open, prices.high, prices.low, prices.close, prices.volume)
+        by_ticker, (prices.open, prices.high, prices.low, prices.close, prices.traded_shares)
     )
     flags, write_off_return = _gaps(prices)
     if reads_opens:

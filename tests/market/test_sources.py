@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quantbag import Forecasts, simulate
 from quantbag.errors import DataError, QuantbagError
-from quantbag.market import inspect_prices, load_prices
+from quantbag.market import MarketData, inspect_prices, load_prices
 from tests.market.files import assert_same_bars, daily, dates, load_text, quotes, returns
 
 # A stock that pays 2% on bar 10 and splits 5 for 4 on bar 25. TRUE is what a holder made.
@@ -324,3 +325,19 @@ def test_the_money_traded_is_as_it_was_on_the_day(columns):
 def test_odd_digits_and_a_lone_column_get_a_message(tmp_path, text):
     with pytest.raises(DataError):
         load_text(tmp_path, text)
+
+
+def test_later_dividends_do_not_make_a_stock_look_thinner():
+    thin = BARS.assign(Volume=BARS["Volume"] / 1e5)
+    weights = pd.DataFrame({"PRICES": 1.0}, BARS.index[20:21])
+    books = [simulate(load_prices(thin.assign(Adjusted=thin["Close"] * later)), weights) for later in (1, 0.5)]
+    assert books[0].equity.tolist() == pytest.approx(books[1].equity.tolist(), rel=1e-9)
+    assert books[0].equity.nunique() > 5
+
+
+@pytest.mark.parametrize("slip", ["A.", "\N{FULLWIDTH LATIN CAPITAL LETTER A}"])
+def test_a_forecast_under_a_mistyped_ticker_is_not_lost_silently(slip):
+    prices = load_prices(BARS, ticker="A")
+    table = pd.DataFrame({"time": BARS.index[:2], "ticker": [slip, "A"], "forecast": 0.01})
+    with pytest.raises(DataError, match="each ticker once"):
+        Forecasts(table).values(MarketData(prices, prices))
