@@ -14,8 +14,8 @@ from quantbag.timing import Floats, Ints
 
 MCS_SIZE, MCS_RESAMPLES = 0.05, 1000
 MIN_TICKERS = 3
-PLAIN_BIAS = 3
-"""In standard errors."""
+PLAIN_BIAS, TELLING_BIAS, ONE_SIDED = 3, 2, 0.9
+"""In standard errors. The smaller bias is worth a note where this share of the forecasts is on its side."""
 FIGURES = (
     *("mse", "baseline_mse", "r2_oos", "r2_zero", "clark_west_t", "clark_west_p", "bias", "bias_t"),
     "share_up",
@@ -79,7 +79,9 @@ def compare_forecasts(
 def biases(figures: pd.DataFrame) -> list[str]:
     """A note on each model whose forecasts are plainly too high or too low, from the table by model."""
     notes = []
-    for model, own in figures[figures["bias_t"].abs() >= PLAIN_BIAS].iterrows():
+    on_its_side = figures["share_up"].where(figures["bias"] > 0, 1 - figures["share_up"])
+    needed = np.where(on_its_side >= ONE_SIDED, TELLING_BIAS, PLAIN_BIAS)
+    for model, own in figures[figures["bias_t"].abs() >= needed].iterrows():
         side = "" if pd.isna(own["share_up"]) else f", and {own['share_up']:.1%} of them call a rise"
         notes.append(
             f"{model}: Its forecasts are biased: on average they are {abs(own['bias']):.2g} too "

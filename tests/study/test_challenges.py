@@ -155,3 +155,10 @@ def test_a_bias_is_measured_and_noted():
     actual = result.predictions.query("model == 'gloomy'")["actual"].mean()
     assert result.summary.loc["gloomy", ["bias", "share_up"]].tolist() == pytest.approx([-0.003 - actual, 0])
     assert [note.split(":")[0] for note in result.notes if "biased" in note] == ["gloomy"]
+
+
+def test_deep_adaboost_on_the_sample_is_short_throughout_and_both_the_bias_and_the_guard_are_named():
+    study = qb.Study(models={"adaboost": {"min_samples_leaf": 1}}, folds=0, jobs=1)
+    result = study.run(qb.sample_prices(), workspace=None)
+    assert "departs from the always-long comparator on too few bars" in result.evidence.sentence
+    assert any("biased" in note and "too low" in note for note in result.notes)

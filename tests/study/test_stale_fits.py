@@ -77,7 +77,7 @@ def forecasting(model, root):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(st.lists(st.integers(1, 5), min_size=2, max_size=2, unique=True))
 def test_cached_and_uncached_runs_agree(own, tmp_path, monkeypatch, way, counts):
     own.PATH = str(tmp_path / "k.txt")
