@@ -1,9 +1,9 @@
 """The binned kernel beside LightGBM and XGBoost, and what a cap on each tree's sample costs.
 
-    python benchmarks/binned.py [forest] [boosting] [threads] [cap] [memory] [--prices FILE]
+    python benchmarks/binned.py [forest] [boosting] [threads] [cap] [sizes] [memory] [--prices FILE]
 
-A time is the CPU time of a whole fit on one core, binning included. Contestants take turns, and each keeps its best of
-two. Beside each time is the MSE on later rows over that of the training mean. The rows are simulated, or with
+A time is the CPU time of a whole fit on one core, binning included. Each contestant is timed once.
+Beside each time is the MSE on later rows over that of the training mean. The rows are simulated, or with
 ``--prices`` are 50 features of the daily bars in that file, which should hold several hundred tickers.
 """
 
@@ -89,7 +89,7 @@ def error(model, data):
 def race(make, load):
     data, models = load(), make()
     models["quantbag"].fit(data[0][:2000], data[1][:2000])  # compile, or load the compiled code
-    seconds = best_seconds({name: partial(model.fit, *data[:2]) for name, model in models.items()}, rounds=2)
+    seconds = best_seconds({name: partial(model.fit, *data[:2]) for name, model in models.items()}, rounds=1)
     for name, model in models.items():
         print(
             f"  {name:9} {seconds[name]:6.2f} s ({error(model, data):.5f}) {seconds[name] / seconds['quantbag']:.2f}x"
@@ -119,6 +119,18 @@ def run_cap(load):
         print(f"  {cap:9,} of {len(y):,} rows a tree {seconds:6.2f} s ({error(model, data):.5f})")
 
 
+def run_sizes(load):
+    X, y, *_ = load()
+    for n_rows in (3_000, 10_000, 30_000, 100_000):
+        rows = np.linspace(0, len(y) - 1, n_rows).astype(int)
+        shape = {"min_samples_leaf": 0.005, "max_features": 1 / 3, "random_state": 0}
+        jobs = {
+            n: partial(qe.RandomForestRegressor(20, max_bins=n, **shape).fit, X[rows], y[rows]) for n in (None, 255)
+        }
+        seconds = best_seconds(jobs, rounds=2)
+        print(f"  {n_rows:7,} rows: binned is {seconds[None] / seconds[255]:.1f}x exact")
+
+
 def run_memory(load):
     X, y, *_ = load()
     model = forests()["quantbag"].set_params(n_estimators=2).fit(X[:2000], y[:2000])
@@ -134,6 +146,7 @@ PARTS = {
     "boosting": partial(race, boosters),
     "threads": run_threads,
     "cap": run_cap,
+    "sizes": run_sizes,
     "memory": run_memory,
 }
 

@@ -174,14 +174,14 @@ def run_large():
 @numba.njit
 def bare_pass(order, pairs, copy, repeats):
     """The least that an entry of a sorted column costs: add up its row's two numbers, with vectors, and copy it."""
-    sums = np.zeros(1)
+    total = 0.0
     for _ in range(repeats):
         for column in range(order.shape[0]):
             rows, target = order[column], copy[column]
-            add_rows(rows, 0, len(rows), pairs, sums)
+            total += add_rows(rows, 0, len(rows), pairs)[1]
             for i in range(len(rows)):
                 target[i] = rows[i]
-    return sums[0]
+    return total
 
 
 def run_floor():

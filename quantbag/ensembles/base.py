@@ -14,10 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_X_y, validate_data
 
 from quantbag.ensembles.binning import MAX_BINS, Binned, BinnedColumns, as_float32, encode, find_edges
-from quantbag.ensembles.core.grow import LEAF, Rules
+from quantbag.ensembles.core.grow import LEAF, Rules, Table
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.growing import AnyTable, binned_table, sorted_table
-from quantbag.ensembles.trees import Columns, Trees
+from quantbag.ensembles.trees import Columns, Trees, blocks
 
 Rows = ArrayLike | Binned
 
@@ -80,7 +80,8 @@ class TreeEnsemble(BaseEstimator):
         if wanted.ndim != 1 or not wanted.size or wanted.dtype.kind not in "iu" or wanted.min() < 1:
             raise ValueError(f"sizes must be one or more integers of at least 1, got {wanted!r}.")
         rising, places = np.unique(np.minimum(wanted.astype(np.int64), len(self.trees_)), return_inverse=True)
-        curve = np.stack(list(self._stages(x, rising)))
+        parts = [np.stack(list(self._stages(some, rising))) for _, some in blocks(x)]
+        curve = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         return curve if np.array_equal(places, np.arange(len(places))) else curve[places]
 
     def top_levels(self, depth: int = 3, member: int = 0) -> list[dict[str, Any]]:
@@ -158,7 +159,19 @@ class TreeEnsemble(BaseEstimator):
         return _as_columns(rows)
 
     def _table(self, x: Columns, y: Array, weight: Array) -> tuple[AnyTable, Array]:
-        return weighted_table(x, y, weight, self.max_bins, self.n_jobs)
+        """The sorted or binned table of the rows that have weight, and their mask."""
+        if not (self.max_bins or isinstance(x, BinnedColumns)):
+            return weighted_table(x, y, weight)
+        weight = scaled_weights(weight)
+        kept = weight > 0
+        rows = None if kept.all() else np.flatnonzero(kept)
+        if not isinstance(x, BinnedColumns):
+            binned = encode(x.T, find_edges(x.T, self.max_bins, rows), rows, self.n_jobs)
+        elif (n_bins := 1 + np.isfinite(x.T.edges).sum(axis=1).max()) > (self.max_bins or MAX_BINS):
+            raise ValueError(f"X has {n_bins} bins, and max_bins={self.max_bins}. Give max_bins to bin_rows instead.")
+        else:
+            binned = x.T if rows is None else x.T[rows]
+        return binned_table(binned, y[kept], weight[kept]), kept
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -289,23 +302,13 @@ def scaled_weights(weight: Array) -> Array:
     return np.asarray(np.ldexp(weight, 1 - math.frexp(weight.max())[1]))
 
 
-def weighted_table(
-    x: Columns, y: Array, weight: Array, max_bins: int | None = None, n_jobs: int | None = None
-) -> tuple[AnyTable, Array]:
-    """The sorted or binned table of the rows that have weight, and their mask."""
-    weight = scaled_weights(weight)
+def weighted_table(x: Columns, y: Array, weight: Array) -> tuple[Table, Array]:
+    """The sorted table of the rows that have weight, and their mask."""
+    weight, x = scaled_weights(weight), x[:, :]
     kept = weight > 0
-    rows = None if kept.all() else np.flatnonzero(kept)
-    if rows is not None:
-        y, weight = y[rows], weight[rows]
-    if isinstance(x, BinnedColumns):
-        if max_bins and max_bins < (n_bins := 1 + np.isfinite(x.T.edges).sum(axis=1).max()):
-            raise ValueError(f"X has {n_bins} bins, and max_bins={max_bins}. Give max_bins to bin_rows instead.")
-        return binned_table(x.T if rows is None else x.T[rows], y, weight), kept
-    if max_bins:
-        binned = encode(x.T, find_edges(x.T, max_bins, rows), rows, n_jobs)
-        return binned_table(binned, y, weight), kept
-    return sorted_table(np.require(x if rows is None else x[:, rows], np.float32, ["C", "W"]), y, weight), kept
+    if not kept.all():
+        x, y, weight = x[:, kept], y[kept], weight[kept]
+    return sorted_table(np.require(x, np.float32, ["C", "W"]), y, weight), kept
 
 
 def shares(amounts: Array) -> Array:

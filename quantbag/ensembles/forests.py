@@ -28,8 +28,9 @@ from quantbag.ensembles.core.members import grow_forest
 from quantbag.ensembles.growing import AnyTable, grow_members
 from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, plan_sampling
 from quantbag.ensembles.shrinkage import Shrinkable
-from quantbag.ensembles.trees import Columns, Trees
+from quantbag.ensembles.trees import Columns, Trees, blocks
 
+_MASK_BYTES = 2**28  # members x rows marked as out of bag at a time
 _FOREST_PARAMETERS: dict[str, list[Any]] = {
     **COMMON_PARAMETERS,
     "bootstrap": ["boolean"],
@@ -141,12 +142,15 @@ class _Forest(MemberForecasts, Shrinkable):
         sums, n_members = np.zeros((len(kept), self._n_outputs())), np.zeros((len(kept), 1))
         rows, scratch = np.flatnonzero(kept), np.empty(3 * len(kept), np.int32)
         step = max(2**18 // sums.size, 1)
-        for first in range(0, len(seeds), step):
-            unseen = np.empty((len(seeds[first : first + step]), len(kept)), np.bool_)
+        batch = max(min(_MASK_BYTES // len(kept), 32) // step, 1) * step  # members that share one reading of ``x``
+        for first in range(0, len(seeds), batch):
+            unseen = np.empty((len(seeds[first : first + batch]), len(kept)), np.bool_)
             mark_unseen(plan, seeds[first:], rows, times, int(self.label_span), scratch, unseen)
-            if unseen.any():
-                sums += np.einsum("mr,mrk->rk", unseen, self.trees_.answers(x, first, first + len(unseen)))
-                n_members[:, 0] += unseen.sum(axis=0)
+            n_members[:, 0] += unseen.sum(axis=0)
+            for place, some in blocks(x) if unseen.any() else ():
+                for i in range(0, len(unseen), step):
+                    answers = self.trees_.answers(some, first + i, first + min(i + step, len(unseen)))
+                    sums[place] += np.einsum("mr,mrk->rk", unseen[i : i + step, place], answers)
         return squeeze(sums / np.where(n_members > 0, n_members, np.nan))
 
 

@@ -15,7 +15,7 @@ from quantbag.ensembles.core.grow import NODE, PENDING, STATE, Grown, Rules, Tab
 from quantbag.ensembles.core.histogram import BINS, CHUNK, UNITS
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.simd import PADDING
-from quantbag.ensembles.core.split import PAIR
+from quantbag.ensembles.core.split import HELD_WORDS, PAIR
 from quantbag.ensembles.trees import Trees
 
 AnyTable = Table | BinnedTable
@@ -136,9 +136,10 @@ def _exact_work(table: Table, y: Array, n_outputs: int) -> Work:
         state=np.zeros(1, STATE),
         pending=np.empty(len(y) + 1, PENDING),
         order=np.zeros(table.order.shape, np.int32),
-        marks=np.zeros(len(y) // 32 + 1, np.int32),
+        marks=np.zeros(len(y) // 32 + HELD_WORDS, np.int32)[: len(y) // 32 + 1],
         pairs=np.empty(len(y), PAIR),
         sums=np.empty(n_outputs),
+        many=(True,) * (n_outputs > 1),
         **_common_work(len(table.x), y),
     )
 

@@ -1,6 +1,6 @@
 """Fitted trees as flat arrays, and asking them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,15 @@ Columns = Array | BinnedColumns
 
 _BLOCK_ROWS = 8192  # sent down a tree together
 _ANSWERS_PER_CALL = 2**20  # rows x members
+
+
+def blocks(x: Columns) -> Iterator[tuple[slice, Array]]:
+    """``x`` as C-ordered float32, in blocks of rows unless it is so already; and which rows each block holds."""
+    ready = isinstance(x, np.ndarray) and x.dtype == np.float32 and x.flags.c_contiguous and x.flags.writeable
+    step = x.shape[1] if ready else _BLOCK_ROWS
+    for first in range(0, x.shape[1], step):
+        rows = slice(first, first + step)
+        yield rows, np.require(x[:, rows], np.float32, ["C", "W"])
 
 
 @dataclass(frozen=True)
@@ -47,10 +56,9 @@ class Trees:
             raise ValueError(DAMAGED)
         block = min(x.shape[1], _BLOCK_ROWS)
         pending = np.empty(block + 1, PENDING)
-        step = max(_ANSWERS_PER_CALL // (block * out.shape[2]), 1)
-        for skip in range(0, x.shape[1], block):
-            some = np.require(x[:, skip : skip + block], np.float32, ["C", "W"])
+        for place, some in blocks(x):
             rows = np.zeros((2, block + PADDING), np.int32)  # afresh: a stale entry could lie past a shorter block
+            skip, step = place.start, max(_ANSWERS_PER_CALL // (some.shape[1] * out.shape[2]), 1)
             for i in range(0, len(scales), step):
                 part, offsets = out[i : i + step] if len(out) > 1 else out, self.offsets[first + i :]
                 add_members(offsets, self.nodes, self.values, scales[i : i + step], some, rows, pending, part, skip)

@@ -13,7 +13,7 @@ from sklearn import ensemble, tree
 from sklearn.base import clone, is_classifier
 
 from quantbag import ensembles as qe
-from quantbag.ensembles import base, binning, growing
+from quantbag.ensembles import base, binning, growing, trees
 from quantbag.ensembles.resampling import member_seeds, plan_sampling, row_counts
 from tests.ensembles.test_exact import LIMITS, SEEDS, awkward_rows
 
@@ -106,12 +106,15 @@ def test_with_a_bin_for_each_value_boosting_is_exact_missing_values_and_all(mode
     ids=["no subtraction", "always subtraction, no columns", "threads in a node"],
 )
 def test_the_way_to_a_tree_changes_no_bit(model, settings, monkeypatch):
-    expected = qe.to_arrays(fit(model, weight=WEIGHT))
+    usual = fit(model, weight=WEIGHT)
+    expected = qe.to_arrays(usual), usual.staged_curve(X, [1, 3])
     for name, value in settings.items():
         monkeypatch.setattr(growing, name, value)
     monkeypatch.setattr(base, "_COPIED_CELLS", 0)
     monkeypatch.setattr(binning, "_CELLS_AT_ONCE", 5000)
-    np.testing.assert_equal(qe.to_arrays(fit(model, weight=WEIGHT, n_jobs=3)), expected)
+    monkeypatch.setattr(trees, "_BLOCK_ROWS", 999)
+    other = fit(model, weight=WEIGHT, n_jobs=3)
+    np.testing.assert_equal((qe.to_arrays(other), other.staged_curve(X, [1, 3])), expected)
 
 
 @every_model

@@ -69,8 +69,18 @@ def test_a_member_is_scikit_learns_tree_on_its_sample_even_for_new_rows(seed, mi
     np.testing.assert_array_equal(forest.split_counts_, np.bincount(features[features >= 0], minlength=5))
 
 
-def test_neighbouring_floats_are_told_apart():
-    X = (np.float32(1) + np.arange(40, dtype=np.float32) * np.finfo(np.float32).eps)[:, None]
+@pytest.mark.parametrize("n_rows", [4095, 4096, 8191, 8192])
+def test_each_way_to_look_up_a_rows_side_gives_scikit_learns_tree(n_rows):
+    X, y, _ = awkward_rows(0, n_rows)
+    ours = qe.BaggedTreesRegressor(1, min_samples_leaf=30, random_state=0).fit(X, y)
+    counts = row_counts(plan_sampling(n_rows), member_seeds(0, 1)[0])
+    theirs = tree.DecisionTreeRegressor(min_samples_leaf=30).fit(X, y, counts)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-10)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_neighbouring_floats_are_told_apart(sign):
+    X = sign * (np.float32(1) + np.arange(40, dtype=np.float32) * np.finfo(np.float32).eps)[:, None]
     y = np.arange(40.0) % 3
     np.testing.assert_array_equal(qe.RandomForestRegressor(1, bootstrap=False).fit(X, y).predict(X), y)
 

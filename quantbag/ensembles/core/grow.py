@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quantbag.ensembles.core.draw import pick, random_bits
-from quantbag.ensembles.core.jit import TRUE, ZERO, Array, entry, inline, routine
+from quantbag.ensembles.core.jit import FALSE, ZERO, Array, entry, inline, routine
 from quantbag.ensembles.core.simd import nonzero_bits
-from quantbag.ensembles.core.split import add_rows, partition_by_mark, scan, toggle
+from quantbag.ensembles.core.split import add_classes, add_rows, hold, partition_by_mark, scan, toggle, value_at
 
 LEAF = -1
 # A row goes to ``left`` if its feature is at most ``threshold``, else to ``left + 1``, counting from the tree's root.
@@ -64,7 +64,8 @@ class Work(NamedTuple):
     pairs: Array  # a PAIR for each row
     y: Array  # this tree's target
     features: Array
-    sums: Array
+    sums: Array  # of each class
+    many: tuple[bool, ...]  # empty unless there are over two classes: its length is known when compiling
 
 
 class Grown(NamedTuple):
@@ -97,16 +98,16 @@ def may_continue(rules: Rules, work: Work, grown: Grown) -> bool:
 
 @inline
 def push(pending: Array, at: int, node: int, start: int, end: int, depth: int, column: int) -> None:
-    entry = pending[at]
+    entry = pending[np.uint64(at)]
     entry.node, entry.start, entry.end, entry.depth, entry.column = node, start, end, depth, column
 
 
 @inline
 def draw_feature(features: Array, at: int, n: int, seed: int, index: int) -> int:
     """One step of shuffling ``features[:n]``."""
-    other = at + pick(seed, index, n - at)
-    features[at], features[other] = features[other], features[at]
-    return features[at]  # type: ignore[no-any-return]
+    own, other = np.uint64(at), np.uint64(at + pick(seed, index, n - at))
+    features[own], features[other] = features[other], features[own]
+    return features[own]  # type: ignore[no-any-return]
 
 
 @routine
@@ -116,11 +117,11 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
     n_present, pairs = 0, work.pairs
     for row in range(n_rows):
         weight = work.counts[row] * row_weight[row]
-        pairs[row].weight, pairs[row].target = weight, work.y[row] * (weight if len(work.sums) == 1 else 1.0)
+        pairs[row].weight, pairs[row].target = weight, work.y[row] * (1.0 if len(work.many) else weight)
     for row in range(n_rows):
         n_present += work.counts[row] != 0
     for word in range(len(work.marks)):
-        work.marks[word] = nonzero_bits(work.counts, 32 * word)
+        work.marks[word] = ~nonzero_bits(work.counts, 32 * word)
     state.seed = random_bits(seed, -1)
     for i in range(len(features)):
         features[i] = i
@@ -128,7 +129,7 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
         feature = draw_feature(features, i, len(features), state.seed, -1 - i)
         source, rows = table.order[feature], work.order[feature]
         if n_present < n_rows:
-            partition_by_mark(source, rows, ZERO, n_rows, (work.marks, TRUE), work.scratch)
+            partition_by_mark(source, rows, ZERO, n_rows, (work.marks, hold(work.marks)), work.scratch, FALSE)
         else:
             for row in range(n_rows):
                 rows[row] = source[row]
@@ -145,19 +146,28 @@ def _threshold(low: Any, high: Any) -> Any:
         return np.float32(np.inf)
     middle = (np.float64(low) + np.float64(high)) / 2
     rounded = np.float32(middle)
-    return rounded if rounded <= middle else np.nextafter(rounded, low)
+    bits = rounded.view(np.int32)  # The next float down is one less in size if positive, and one more if negative.
+    return np.int32(bits - (rounded > middle) * (1 | bits >> 31)).view(np.float32)
+
+
+@inline
+def _add_up(work: Work, rows: Array, start: int, end: int, sums: Array) -> tuple[float, float]:
+    """The rows' weight and weighted target. With many classes, their weights are added to ``sums`` instead."""
+    if len(work.many):
+        return add_classes(rows, start, end, work.pairs, sums), 0.0
+    return add_rows(rows, start, end, work.pairs)
 
 
 @inline
 def _best_split(
-    table: Table, rules: Rules, work: Work, node: int, start: int, end: int, node_weight: float, means: Array
+    table: Table, rules: Rules, work: Work, node: int, start: int, end: int, whole: tuple[float, float], means: Array
 ) -> tuple[float, int, int, int]:
     """The best score, its feature, the place of the last row that it leaves on the left, and the missing rows that it
     adds to those.
 
     As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so far were constant.
     """
-    state, pairs, sums = work.state[0], work.pairs, work.sums
+    state, pairs, classes = work.state[0], work.pairs, (len(work.many) > 0, work.sums, means)
     min_weight = max(rules.min_weight, rules.min_share * state.root_weight)
     best, best_feature, best_at, best_moved = -1.0, LEAF, 0, 0
     varies = False
@@ -165,25 +175,26 @@ def _best_split(
         if (tried >= rules.per_split and varies) or (end - start == 2 and best_feature != LEAF):
             break
         feature = draw_feature(work.features, tried, rules.per_tree, state.seed, node * rules.per_tree + tried)
-        rows, x = work.order[feature], table.x[feature]
+        rows, x = work.order[np.uint64(feature)], table.x[np.uint64(feature)]
         present = end
-        while present > start and np.isnan(x[rows[present - 1]]):
+        while present > start and np.isnan(value_at(x, rows, present - 1)):
             present -= 1
-        if present == start or x[rows[start]] == x[rows[end - 1]]:
+        if present == start or value_at(x, rows, start) == value_at(x, rows, end - 1):
             continue
         varies = True
         moved = ZERO  # missing rows on the left: first none, then all
         while True:
             first = start + max(rules.min_leaf - moved - 1, 0)
             stop = min(end - moved - rules.min_leaf, present)
-            for k in range(len(sums)):
-                sums[k] = 0.0
-            left_weight = 0.0
+            for k in range(len(work.sums) * len(work.many)):
+                work.sums[k] = 0.0
+            on_left = 0.0, 0.0
             if first > start:
-                left_weight += add_rows(rows, start, min(first, present), pairs, sums)
+                on_left = _add_up(work, rows, start, min(first, present), work.sums)
             if moved:
-                left_weight += add_rows(rows, present, end, pairs, sums)
-            score, at = scan(rows, first, stop, x, pairs, left_weight, sums, node_weight, means, min_weight, best)
+                weight, target = _add_up(work, rows, present, end, work.sums)
+                on_left = on_left[0] + weight, on_left[1] + target
+            score, at = scan(rows, first, stop, x, pairs, on_left, whole, classes, min_weight, best)
             if at >= 0:
                 best, best_feature, best_at, best_moved = score, feature, at, moved
             if moved == end - present:
@@ -193,75 +204,82 @@ def _best_split(
 
 
 @inline
-def _divide_rows(
-    rules: Rules, work: Work, feature: int, start: int, middle: int, end: int, moved: int, more: bool
-) -> None:
-    """Partition a node's range at ``middle``. Its own feature already is, unless missing rows ``moved`` left, and the
-    others are needed only if there may be ``more`` splits."""
-    if not (more or moved):
-        return
-    rows = work.order[feature]
-    mark_left = moved == 0 and middle - start < end - middle  # the fewer, the quicker
-    toggle(work.marks, rows, start if mark_left else middle - moved, middle if mark_left else end - moved)
-    for i in range(rules.per_tree):
-        needed = moved > 0 if work.features[i] == feature else more
-        if needed:
-            column = work.order[work.features[i]]
-            partition_by_mark(column, column, start, end, (work.marks, mark_left), work.scratch)
-    toggle(work.marks, rows, start if mark_left else middle, middle if mark_left else end)
+def may_split(rules: Rules, n_rows: int, depth: int) -> bool:
+    return n_rows >= rules.min_split and depth < rules.max_depth
 
 
 @inline
-def may_split(rules: Rules, n_rows: int, depth: int) -> bool:
-    return n_rows >= rules.min_split and depth < rules.max_depth
+def _divide_rows(
+    rules: Rules, work: Work, feature: int, start: int, middle: int, end: int, moved: int, depth: int
+) -> tuple[int, int]:
+    """Partition a node's range, and return where its left and right children begin.
+
+    The split's own column is parted at ``middle`` already, unless missing rows ``moved`` left. The other columns are
+    needed only by a child that may split. The larger child goes first, since the second one is copied twice.
+    """
+    n_left, n_right = middle - start, end - middle
+    more = may_split(rules, max(n_left, n_right), depth)
+    if not (more or moved):
+        return start, middle
+    rows, swap = work.order[np.uint64(feature)], moved == 0 and n_left < n_right
+    both, n_second = may_split(rules, n_left if swap else n_right, depth), n_left if swap else n_right
+    toggle(work.marks, rows, start if swap else middle - moved, middle if swap else end - moved)
+    test = work.marks, hold(work.marks)
+    for i in range(rules.per_tree):
+        own = work.features[i] == feature
+        if (swap or moved > 0) if own else more:
+            column = work.order[np.uint64(work.features[i])]
+            partition_by_mark(column, column, start, end, test, work.scratch, both or own)
+    toggle(work.marks, rows, end - n_second, end)
+    return (end - n_left, start) if swap else (start, middle)
 
 
 @routine
 def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
     """Carry on with the planted tree. Return whether it was finished, and so became a member."""
-    state, pairs, y = work.state[0], work.pairs, work.y
+    state, y = work.state[0], work.y
     root = grown.offsets[state.member]
     while state.n_pending > 0:
         if state.budget <= 0:
             return False
         state.n_pending -= 1
-        entry = work.pending[state.n_pending]
-        index, start, end, depth, rows = entry.node, entry.start, entry.end, entry.depth, work.order[entry.column]
-        node, means = grown.nodes[root + index], grown.values[root + index]
+        entry = work.pending[np.uint64(state.n_pending)]
+        index, start, end, depth = entry.node, entry.start, entry.end, entry.depth
+        rows, node = work.order[np.uint64(entry.column)], grown.nodes[np.uint64(root + index)]
+        means = grown.values[np.uint64(root + index)]
 
-        for k in range(len(means)):
+        for k in range(len(means) * len(work.many)):
             means[k] = 0.0
-        node_weight = add_rows(rows, start, end, pairs, means)
-        for k in range(len(means)):
+        node_weight, target = _add_up(work, rows, start, end, means)
+        for k in range(len(means) * len(work.many)):
             means[k] /= node_weight
         if index == 0:
             state.root_weight = node_weight
         node.feature, node.threshold, node.left, node.missing_left = LEAF, 0.0, 0, False
         node.share = node_weight / state.root_weight
-        alike = start + 1
-        while alike < end and y[rows[alike]] == y[rows[start]]:
+        alike, mean = start + 1, target / node_weight
+        while alike < end and value_at(y, rows, alike) == value_at(y, rows, start):
             alike += 1
-        if alike == end and len(means) == 1:
-            means[0] = y[rows[start]]  # exactly, where the division might round
+        if not len(work.many):
+            means[0] = value_at(y, rows, start) if alike == end else mean  # exactly, where the division might round
         if alike == end or not may_split(rules, end - start, depth):
             continue
 
         state.budget -= (end - start + 32) * rules.per_tree * len(means)
-        score, feature, at, moved = _best_split(table, rules, work, index, start, end, node_weight, means)
+        score, feature, at, moved = _best_split(table, rules, work, index, start, end, (node_weight, mean), means)
         gain = score * node_weight / state.root_weight
         if feature == LEAF or gain < rules.min_gain:
             continue
-        rows, x, middle = work.order[feature], table.x[feature], at + 1 + moved
-        threshold = _threshold(x[rows[at]], x[rows[at + 1]])
+        rows, x, middle = work.order[np.uint64(feature)], table.x[np.uint64(feature)], at + 1 + moved
+        threshold = _threshold(value_at(x, rows, at), value_at(x, rows, at + 1))
         # Where none is missing now, a missing value will follow the larger child.
-        missing_left = moved > 0 if np.isnan(x[rows[end - 1]]) else middle - start > end - middle
+        missing_left = moved > 0 if np.isnan(value_at(x, rows, end - 1)) else middle - start > end - middle
         node.feature, node.threshold, node.left, node.missing_left = feature, threshold, state.n_nodes, missing_left
         grown.gains[state.member, feature] += gain
 
-        more = may_split(rules, max(middle - start, end - middle), depth + 1)
-        _divide_rows(rules, work, feature, start, middle, end, moved, more)
-        push(work.pending, state.n_pending, state.n_nodes + 1, middle, end, depth + 1, feature)
-        push(work.pending, state.n_pending + 1, state.n_nodes, start, middle, depth + 1, feature)
+        left, right = _divide_rows(rules, work, feature, start, middle, end, moved, depth + 1)
+        push(work.pending, state.n_pending, state.n_nodes + 1, right, right + end - middle, depth + 1, feature)
+        push(work.pending, state.n_pending + 1, state.n_nodes, left, left + middle - start, depth + 1, feature)
         state.n_pending += 2
         state.n_nodes += 2
     state.member += 1

@@ -25,6 +25,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Numba compiles a callee anew for each literal argument, but not for these.
 ZERO: Any = np.int64(0)
 TRUE: Any = np.True_
+FALSE: Any = np.False_
 
 
 def kernel(function: F, **options: Any) -> F:

@@ -6,7 +6,7 @@ import numpy as np
 
 from quantbag.ensembles.core import binned
 from quantbag.ensembles.core.grow import LEAF, push
-from quantbag.ensembles.core.jit import ZERO, Array, by_type, entry, inline, routine
+from quantbag.ensembles.core.jit import TRUE, ZERO, Array, by_type, entry, inline, routine
 from quantbag.ensembles.core.simd import leading_zeros, trailing_zeros
 from quantbag.ensembles.core.split import partition_by_value
 
@@ -17,7 +17,8 @@ DAMAGED = "The model's trees are damaged. Fit it again."
 def _divide(x: Array, node: Any, rows: Array, start: int, end: int, scratch: Array) -> int:
     if not 0 <= node.feature < len(x):
         raise ValueError(DAMAGED)
-    return partition_by_value(rows, rows, start, end, (x[node.feature], node.threshold, node.missing_left), scratch)
+    test = x[node.feature], node.threshold, node.missing_left
+    return partition_by_value(rows, rows, start, end, test, scratch, TRUE)
 
 
 divide = by_type(binned.BinnedTable, binned.divide, _divide)
@@ -102,6 +103,8 @@ def _next_rank(present: Array, rank: int) -> int:
     word, bits = rank >> 6, present[rank >> 6] & (-2 << (rank & 63))
     while bits == 0:
         word += 1
+        if word == len(present):
+            raise ValueError(DAMAGED)
         bits = present[word]
     return 64 * word + trailing_zeros(bits)  # type: ignore[no-any-return]
 
@@ -111,6 +114,8 @@ def _previous_rank(present: Array, rank: int) -> int:
     word, bits = rank >> 6, present[rank >> 6] & ~(-1 << (rank & 63))
     while bits == 0:
         word -= 1
+        if word < 0:
+            raise ValueError(DAMAGED)
         bits = present[word]
     return 64 * word + 63 - leading_zeros(bits)  # type: ignore[no-any-return]
 

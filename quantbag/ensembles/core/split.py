@@ -3,7 +3,7 @@
 Cutting a node of weight W into parts of weight L and R lowers its squared error by ``W * d**2 / (L * R)``, where d is
 the left part's weighted sum of deviations from the node's mean. The *score* of a cut is ``d**2 / (L * R)``. Gini
 impurity is the squared error of the classes' indicators: two classes are a target of 0 and 1, and with more, ``d**2``
-is summed over them. So ``sums`` and ``means`` have one entry, or one a class.
+is summed over them. Only then are the arrays ``sums`` and ``means`` used.
 """
 
 from collections.abc import Callable
@@ -11,24 +11,31 @@ from typing import Any
 
 import numpy as np
 
-from quantbag.ensembles.core import simd
+from quantbag.ensembles.core import simd, x86
 from quantbag.ensembles.core.jit import Array, inline
-from quantbag.ensembles.core.simd import HAS_COMPRESS, LANES, WIDE, below, gather, gather_pairs, load, where
+from quantbag.ensembles.core.simd import LANES, below, gather, gather_pairs, item, load, where
+from quantbag.ensembles.core.x86 import HAS_AVX512, HAS_COMPRESS, WIDE
 
 # A row's weight and its weighted target or, with more than two classes, its class's number.
 PAIR = np.dtype([("weight", np.float64), ("target", np.float64)], align=True)
+HELD_WORDS, _HALF_HELD = 256, 128  # the marks are padded to the first of these
 
 
 @inline
-def add_rows(rows: Array, start: int, end: int, pairs: Array, sums: Array) -> float:
-    """Add the weighted targets of ``rows[start:end]`` to ``sums``, and return their weight."""
+def add_classes(rows: Array, start: int, end: int, pairs: Array, sums: Array) -> float:
+    """Add the weights of ``rows[start:end]`` to their classes' ``sums``, and return their total."""
+    weight = 0.0
+    for i in range(start, end):
+        pair = pairs[np.uint32(item(rows, i))]
+        sums[np.uint64(int(pair.target))] += pair.weight
+        weight += pair.weight
+    return weight
+
+
+@inline
+def add_rows(rows: Array, start: int, end: int, pairs: Array) -> tuple[float, float]:
+    """The weight and the weighted target of ``rows[start:end]``."""
     weight = target = 0.0
-    if len(sums) > 1:
-        for i in range(start, end):
-            pair = pairs[np.uint32(rows[np.uint64(i)])]
-            sums[np.uint64(int(pair.target))] += pair.weight
-            weight += pair.weight
-        return weight
     if end - start >= LANES:
         both = zeros = simd.repeat(0.0)
         while end - start >= LANES:
@@ -38,8 +45,7 @@ def add_rows(rows: Array, start: int, end: int, pairs: Array, sums: Array) -> fl
     while start < end:
         pair = pairs[np.uint32(rows[np.uint64(start)])]
         weight, target, start = weight + pair.weight, target + pair.target, start + 1
-    sums[0] += target
-    return weight
+    return weight, target
 
 
 @inline
@@ -48,15 +54,20 @@ def _pair(first: float, second: float) -> Any:
 
 
 @inline
-def _running_sums(even: Any, odd: Any, before: Any) -> tuple[Any, Any, Any]:
-    """Running sums of eight pairs, given as the even and the odd ones, on top of ``before`` (one pair, four times).
+def _through_odd(even: Any, odd: Any) -> Any:
+    """Of eight pairs, given as the even and the odd ones, the running sums up to each odd one."""
+    nothing, sums = simd.repeat(-0.0), even + odd
+    sums = sums + simd.shift_one_pair(nothing, sums)
+    return sums + simd.shift_two_pairs(nothing, sums)
+
+
+@inline
+def _running_sums(through_odd: Any, odd: Any, before: Any) -> tuple[Any, Any, Any]:
+    """Running sums of eight pairs, on top of ``before`` (one pair, four times).
 
     Return those of the first of each pair, those of the second, and the next ``before``.
     """
-    nothing = simd.repeat(-0.0)
-    through_odd = even + odd
-    through_odd = through_odd + simd.shift_one_pair(nothing, through_odd)
-    through_odd = through_odd + simd.shift_two_pairs(nothing, through_odd) + before
+    through_odd = through_odd + before
     through_even = through_odd - odd
     after = simd.last_pair(through_odd, through_odd)
     return simd.firsts(through_even, through_odd), simd.seconds(through_even, through_odd), after
@@ -70,7 +81,7 @@ def _class_squares(even: Any, odd: Any, left: Any, sums: Array, means: Array) ->
         classes = _pair(np.float64(k), np.float64(k + 1))
         own_even = where(simd.seconds(even, even) == classes, simd.firsts(even, even), 0.0)
         own_odd = where(simd.seconds(odd, odd) == classes, simd.firsts(odd, odd), 0.0)
-        one, other, _ = _running_sums(own_even, own_odd, _pair(sums[k], sums[k + 1]))
+        one, other, _ = _running_sums(_through_odd(own_even, own_odd), own_odd, _pair(sums[k], sums[k + 1]))
         sums[k], sums[k + 1] = simd.last(one), simd.last(other)
         one, other = one - left * means[k], other - left * means[k + 1]
         squares, balance = squares + (one * one + other * other), balance + (one + other)
@@ -84,39 +95,53 @@ def scan(
     stop: int,
     x: Array,
     pairs: Array,
-    left_weight: float,
-    sums: Array,
-    node_weight: float,
-    means: Array,
+    on_left: tuple[float, float],
+    node: tuple[float, float],
+    classes: tuple[bool, Array, Array],
     min_weight: float,
     best: float,
 ) -> tuple[float, int]:
     """The best score of a cut just after ``rows[i]``, for ``first <= i < stop``, and its i; -1 unless over ``best``.
 
-    ``left_weight`` and ``sums`` describe the rows already on the left. Few cuts beat the best so far, so only those are
-    divided out, and checked for a tie or too light a side.
+    ``on_left`` is the weight and weighted target of the rows already there, and ``node`` the node's weight and mean.
+    ``classes`` says whether there are over two, and gives their sums and means. Few cuts beat the best so far, so only
+    those are divided out, and only the best of them is checked for a tie.
     """
-    best_at, mean = -1, means[0]
-    before = _pair(left_weight, sums[0])
+    (node_weight, mean), (many, sums, means) = node, classes
+    best_at, before = -1, _pair(on_left[0], on_left[1])
+    if first >= stop:
+        return best, best_at
+    even, odd = gather_pairs(pairs, rows, first), gather_pairs(pairs, rows, first + 1)
+    through_odd = _through_odd(even, odd)
     while first < stop:
-        even, odd = gather_pairs(pairs, rows, first), gather_pairs(pairs, rows, first + 1)
-        left, running, before = _running_sums(even, odd, before)
+        left, running, before = _running_sums(through_odd, odd, before)
         deviation = running - left * mean
-        squares = deviation * deviation
-        if len(means) > 1:
-            squares = _class_squares(even, odd, left, sums, means)
+        squares = _class_squares(even, odd, left, sums, means) if many else deviation * deviation
         right = node_weight - left
-        hopeful = below(stop - first, LANES) & (squares > left * right * best)
-        if simd.count(hopeful):
-            untied = gather(x, load(rows, first, LANES)) != gather(x, load(rows, first + 1, LANES))
-            scores = where(
-                hopeful & untied & (left >= min_weight) & (right >= min_weight), squares / (left * right), -1.0
-            )
+        hopeful = squares > left * right * best
+        if stop - first > LANES:  # Starting on the next rows now gives the processor work while it waits for these.
+            even, odd = gather_pairs(pairs, rows, first + LANES), gather_pairs(pairs, rows, first + LANES + 1)
+            through_odd = _through_odd(even, odd)
+        else:
+            hopeful = hopeful & below(stop - first, LANES)
+        if simd.count(hopeful) and value_at(x, rows, first) != value_at(x, rows, min(first + LANES, stop)):
+            scores = where(hopeful & (left >= min_weight) & (right >= min_weight), squares / (left * right), -1.0)
             top = simd.largest(scores)
+            at = first + simd.first_set(scores == top)
+            if value_at(x, rows, at) == value_at(x, rows, at + 1):
+                untied = gather(x, load(rows, first, LANES)) != gather(x, load(rows, first + 1, LANES))
+                scores = where(untied, scores, -1.0)
+                top = simd.largest(scores)
+                at = first + simd.first_set(scores == top)
             if top > best:
-                best, best_at = top, first + simd.first_set(scores == top)
+                best, best_at = top, at
         first += LANES
     return best, best_at
+
+
+@inline
+def value_at(x: Array, rows: Array, i: int) -> Any:
+    return item(x, item(rows, i))
 
 
 @inline
@@ -127,50 +152,69 @@ def toggle(marks: Array, rows: Array, start: int, end: int) -> None:
         marks[row >> np.uint32(5)] ^= 1 << (row & 31)
 
 
-def _partitioner(lanes_go_left: Callable[..., Any], row_goes_left: Callable[..., Any]) -> Callable[..., int]:
+def _partitioner(lanes_go_first: Callable[..., Any], row_goes_first: Callable[..., Any]) -> Callable[..., int]:
     """A partition by one test, which is given twice: for a vector of rows, and for one row."""
-    lanes_go_left, row_goes_left = inline(lanes_go_left), inline(row_goes_left)
+    lanes_go_first, row_goes_first = inline(lanes_go_first), inline(row_goes_first)
 
     @inline
-    def partition(source: Array, rows: Array, start: int, end: int, test: Any, scratch: Array) -> int:
-        """Put ``source[start:end]`` into ``rows``, which may be the same array: first the rows that go left, then the
-        rest, each in their old order. Return where the rest begin. No branch depends on the data."""
-        middle, n_right = start, 0
-        if HAS_COMPRESS:
-            ahead = lanes_go_left(test, load(source, start, WIDE))
-            while start < end:
-                some, inside = load(source, start, WIDE), below(end - start, WIDE)
-                left, right = inside & ahead, inside & simd.flip(ahead, True)
-                if end - start > WIDE:  # before the stores, which it would wait for
-                    ahead = lanes_go_left(test, load(source, start + WIDE, WIDE))
-                simd.store_where(rows, middle, simd.compress(some, left), inside)
-                simd.store(scratch, n_right, simd.compress(some, right))
-                start, middle, n_right = start + WIDE, middle + simd.count(left), n_right + simd.count(right)
-            i = 0
-            while i < n_right:
-                simd.store_where(rows, middle + i, load(scratch, i, WIDE), below(n_right - i, WIDE))
-                i += WIDE
-        else:
+    def partition(source: Array, rows: Array, start: int, end: int, test: Any, scratch: Array, both: bool) -> int:
+        """Put ``source[start:end]`` into ``rows``, which may be the same array: the rows that pass the test and, if
+        ``both`` are wanted, then the rest, each in their old order. Return where the rest begin."""
+        middle, n_rest = start, 0
+        if not HAS_COMPRESS:
             for i in range(start, end):
-                row = np.uint32(source[np.uint64(i)])
-                goes_left = row_goes_left(test, row)
-                rows[np.uint64(middle)] = scratch[np.uint64(n_right)] = row
-                middle, n_right = middle + goes_left, n_right + 1 - goes_left
-            for i in range(n_right):
+                row = np.uint32(item(source, i))
+                goes_first = row_goes_first(test, row)
+                rows[np.uint64(middle)] = scratch[np.uint64(n_rest)] = row
+                middle, n_rest = middle + goes_first, n_rest + 1 - goes_first
+            for i in range(n_rest * both):
                 rows[np.uint64(middle + i)] = scratch[np.uint64(i)]
-        return middle
+            return middle
+        if end - start <= WIDE:
+            some = load(source, start, WIDE)
+            passed = below(end - start, WIDE) & lanes_go_first(test, some)
+            simd.store(rows, start, x86.set_first(some, passed))
+            return start + simd.count(passed)  # type: ignore[no-any-return]
+        beyond = load(source, end, WIDE)  # Whole vectors are stored, so these rows must be put back.
+        while end - start > WIDE:
+            some = load(source, start, WIDE)
+            passed = lanes_go_first(test, some)
+            simd.store(rows, middle, x86.compress(some, passed))
+            if both:
+                simd.store(scratch, start - middle, x86.compress(some, simd.flip(passed, True)))
+            start, middle = start + WIDE, middle + simd.count(passed)
+        some = load(source, start, WIDE)
+        passed = below(end - start, WIDE) & lanes_go_first(test, some)
+        simd.store(rows, middle, x86.compress(some, passed))
+        if both:
+            simd.store(scratch, start - middle, x86.compress(some, simd.flip(passed, True)))
+        middle, i = middle + simd.count(passed), 0
+        while both and middle + i < end:
+            simd.store(rows, middle + i, load(scratch, i, WIDE))
+            i += WIDE
+        simd.store(rows, end, beyond)
+        return int(middle)
 
     return partition
 
 
-def _lanes_by_mark(test: Any, rows: Any) -> Any:
-    marks, marked_go_left = test
-    return simd.flip(simd.marked(marks, rows), not marked_go_left)
+@inline
+def hold(marks: Array) -> Any:
+    """The first of the marks, in registers. They are all that a table of up to 8,192 rows has."""
+    return load(marks, 0, HELD_WORDS)
 
 
-def _row_by_mark(test: Any, row: Any) -> Any:
-    marks, marked_go_left = test
-    return (marks[row >> np.uint32(5)] >> (row & 31)) & 1 == marked_go_left
+def _lanes_unmarked(test: Any, rows: Any) -> Any:
+    marks, held = test
+    if HAS_AVX512 and len(marks) <= _HALF_HELD:
+        return x86.unmarked(held, rows, _HALF_HELD)
+    if HAS_AVX512 and len(marks) <= HELD_WORDS:
+        return x86.unmarked(held, rows, HELD_WORDS)
+    return x86.unmarked(marks, rows, 0)
+
+
+def _row_unmarked(test: Any, row: Any) -> Any:
+    return (test[0][row >> np.uint32(5)] >> (row & 31)) & 1 == 0
 
 
 def _lanes_by_value(test: Any, rows: Any) -> Any:
@@ -185,5 +229,5 @@ def _row_by_value(test: Any, row: Any) -> Any:
 
 
 # Growing repeats one test on every column, so it first reduces the test to a bit a row, which stays in the cache.
-partition_by_mark = _partitioner(_lanes_by_mark, _row_by_mark)
+partition_by_mark = _partitioner(_lanes_unmarked, _row_unmarked)
 partition_by_value = _partitioner(_lanes_by_value, _row_by_value)

@@ -1,0 +1,96 @@
+"""The vector type for Numba, its operators, and what the functions on it use to write LLVM's instructions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lanes = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes)
+        super().__init__(manager, vector, lanes)  # type: ignore[no-untyped-call]
+
+
+def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
+
+
+def spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    """``value`` as a vector, if it is a scalar."""
+    if isinstance(kind, Vector):
+        return value
+    blank = context.get_constant_null(vector)
+    one = builder.insert_element(blank, context.cast(builder, value, kind, vector.dtype), I32(0))
+    return shuffle(builder, one, blank, [0] * vector.lanes)
+
+
+def call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, at: Any, pointee: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), pointee.as_pointer())
+
+
+def _define(operation: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
+    def result(left: Any, right: Any) -> Vector | None:
+        vector = left if isinstance(left, Vector) else right
+        if not isinstance(vector, Vector):
+            return None
+        return Vector(types.boolean, vector.lanes) if compares else vector
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = next(kind for kind in signature.args if isinstance(kind, Vector))
+        return emit(builder, *(spread(context, builder, values[i], signature.args[i], vector) for i in (0, 1)))
+
+    type_callable(operation)(lambda context: result)
+    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(operation, *kinds)(lower)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    compare = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
+    return lambda builder, left, right: compare(builder, symbol, left, right)
+
+
+# Arithmetic and comparisons are for floats, and & for the masks that comparisons give.
+_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "and_": "and_"}
+for _name, _emit in _ARITHMETIC.items():
+    _define(getattr(operator, _name), getattr(ir.IRBuilder, _emit))
+for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
+    _define(getattr(operator, _name), _comparison(_symbol), compares=True)
+
+
+def primitive(definition: Callable[..., Any]) -> Any:
+    """A function for compiled code. Its definition maps the arguments' types to a signature and an emitter."""
+    return intrinsic(prefer_literal=True)(definition)
+
+
+def suffix(vector: Vector) -> str:
+    return f"v{vector.lanes}{vector.dtype.name[0]}{vector.dtype.bitwidth}"
+
+
+def emit_gather(context: Any, builder: Any, kind: Any, array: Any, places: Any) -> Any:
+    vector = Vector(kind.dtype, places.type.count)
+    data = context.make_array(kind)(context, builder, array).data
+    addresses = builder.gep(data, [places], source_etype=context.get_data_type(kind.dtype))
+    addresses.type = ir.VectorType(data.type, vector.lanes)  # llvmlite does not know that vector indices give a vector
+    blank, everywhere = context.get_constant_null(vector), ir.VectorType(ir.IntType(1), vector.lanes)(1)
+    name = f"llvm.masked.gather.{suffix(vector)}.v{vector.lanes}p0"
+    return call(builder, name, blank.type, addresses, I32(4), everywhere, blank)
