@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 import quantbag as qb
+from quantbag.study import find_market_data, run_study
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT))
@@ -68,7 +69,9 @@ def rare_flag():
     ]
     for name, models, pooled in [*cases, ("oracle", knowing, True)]:
         for rule in ("default", "threshold"):
-            study = qb.Study(models=models, features=flag, pooled=pooled, positions={"rule": rule}, **QUICK)
+            study = qb.Study(
+                models=models, features=flag, pooled=pooled, positions={"rule": rule}, **QUICK | {"refit_every": 420}
+            )
             result = study.run(prices, workspace=None)
             rows = result.summary.drop("buy_and_hold").itertuples()
             figures = "; ".join(f"{row.Index} R² {row.r2_oos:.2%}, t {row.alpha_t:.1f}" for row in rows)
@@ -82,7 +85,8 @@ def long_series():
     study, rows = qb.Study(models=models, **QUICK | {"n_estimators": 100, "refit_every": 504}), []
     for prices in map(qb.load_prices, files):
         if len(prices) >= 4000:
-            made = study.run(prices, workspace=None).predictions.dropna(subset="actual")
+            found = run_study(study, find_market_data(study, prices, None), None).backtest.predictions
+            made = pd.concat(each.table(model) for model, each in found.items()).dropna(subset="actual")
             errors = made[["forecast", "baseline"]].sub(made["actual"], axis=0).pow(2).groupby(made["model"]).sum()
             lean = (made["forecast"] - made["baseline"]).groupby(made["model"]).mean().abs()
             rows.append(
@@ -103,7 +107,7 @@ def _edges(models, n_series, planted=0.0, **settings):
     return f"{found.count('edge')} of {n_series}"
 
 
-def noise(n_series=100):
+def noise(n_series=60):
     """Edges that the three default models find in 3,000 bars of drifting GARCH noise."""
     print(_edges(MODELS["now"], n_series))
 

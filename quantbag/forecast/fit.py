@@ -73,7 +73,7 @@ class Errors:
 
     first_period: int
     squared: Floats
-    """Period x candidate x strength of shrinkage."""
+    """Period x candidate x leaf size x strength of shrinkage."""
     of_mean: Floats
     """Those of the training mean."""
 

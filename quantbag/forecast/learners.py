@@ -16,7 +16,7 @@ from sklearn.model_selection import ParameterGrid
 
 from quantbag.errors import StudyError
 from quantbag.forecast.models import Model
-from quantbag.forecast.presets import PRESETS, Preset
+from quantbag.forecast.presets import LARGE_SHARE, PRESETS, SHARE, SMALL_SHARE, Preset
 from quantbag.forecast.weights import Weight
 from quantbag.settings import plain, resolve, unknown, unquoted
 
@@ -48,6 +48,12 @@ class Learner:
     def auto_shrinkage(self) -> bool:
         """Whether the strength of shrinkage is left to ``strengths.with_strengths``."""
         return hasattr(self.estimator, "shrinkage_curve") and self.estimator.shrinkage == "auto"
+
+    @property
+    def leaves(self) -> tuple[dict[str, float], ...]:
+        """The leaf sizes to choose among along with the strength, the smallest first; one empty one if it is set."""
+        is_open = self.auto_shrinkage and getattr(self.estimator, SHARE, None) == "auto"
+        return ({SHARE: SMALL_SHARE}, {SHARE: LARGE_SHARE}) if is_open else ({},)
 
     @property
     def has_one_size(self) -> bool:

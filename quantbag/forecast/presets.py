@@ -14,10 +14,11 @@ from quantbag.forecast.relatives import relative_models
 
 LEAF = 0.1
 """The least share of the rows in a leaf of a tree that is not shrunk. Smaller leaves fit the noise."""
-SHRUNK = {"min_samples_leaf": 10, "min_weight_fraction_leaf": 0.01, "shrinkage": "auto"}
-"""Trees that are shrunk can have leaves small enough for a rare event. The share bounds their size on any panel."""
+SHARE, SMALL_SHARE, LARGE_SHARE = "min_weight_fraction_leaf", 0.01, 0.15
+"""Small leaves can hold a rare event, and large ones measure a broad effect better. Shares suit a panel of any size."""
+SHRUNK = {"min_samples_leaf": 10, SHARE: "auto", "shrinkage": "auto"}
 DEEP = SHRUNK | {"max_depth": 6}
-LEAF_SIZES = ("min_samples_leaf", "min_weight_fraction_leaf")
+LEAF_SIZES = ("min_samples_leaf", SHARE)
 Maker = Callable[[], Any]
 
 
@@ -33,7 +34,10 @@ class Preset(NamedTuple):
     sized_by: tuple[str, ...] = LEAF_SIZES
 
     def tree_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {} if any(name in given for name in self.sized_by) else dict(self.shrunk)
+        if any(name in given for name in self.sized_by):
+            return {}
+        chosen_with_it = SHARE in self.shrunk and given.get("shrinkage", "auto") != "auto"
+        return {**self.shrunk, SHARE: SMALL_SHARE} if chosen_with_it else dict(self.shrunk)
 
 
 def _trees(own_size: bool = False, **settings: Any) -> Preset:

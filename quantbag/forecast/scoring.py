@@ -67,14 +67,15 @@ def strength_errors(learner: Learner, seed: int, train: Dataset, test: Dataset) 
     period = -(-test.known // PERIOD)
     first = int(period.min())
     of_mean = np.bincount(period - first, (test.y - train.y.mean()) ** 2).astype(float)
-    squared = np.zeros((len(of_mean), len(learner.candidates), len(STRENGTHS)))
+    squared = np.zeros((len(of_mean), len(learner.candidates), len(learner.leaves), len(STRENGTHS)))
     with suppress(ValueError):  # If the settings are at fault, the real fits say so.
-        for candidate, params in enumerate(learner.candidates):
-            fitted = FittedModel.fit(learner, params | {"shrinkage": 0.0}, seed, train)
+        for candidate, leaf in np.ndindex(squared.shape[1:3]):
+            params = learner.candidates[candidate] | learner.leaves[leaf] | {"shrinkage": 0.0}
+            fitted = FittedModel.fit(learner, params, seed, train)
             for chunk in chunks(test):
                 # Row by row, so that a period's sum has the same bits whatever other rows there are.
                 errors = (fitted.shrunk(chunk.X, STRENGTHS) - chunk.y) ** 2
-                np.add.at(squared[:, candidate], -(-chunk.known // PERIOD) - first, errors.T)
+                np.add.at(squared[:, candidate, leaf], -(-chunk.known // PERIOD) - first, errors.T)
         return Errors(first, squared, of_mean)
     return None
 

@@ -1,7 +1,7 @@
-"""How strongly trees are shrunk. Each fit takes the strength that has had the least out-of-sample error before it.
+"""How strongly trees are shrunk, and how large their leaves are. Each fit takes what has erred least before it.
 
-Those errors come from pilots: a few extra fits, each at twice the age of the last, that forecast the rows up to the
-next one at every strength. They depend on no other job, so the real fits can still run in any order, anywhere.
+Those out-of-sample errors come from pilots: a few extra fits, each at twice the age of the last, that forecast the
+rows up to the next one at every strength. They depend on no other job, so the real fits can run in any order.
 """
 
 from collections import defaultdict
@@ -18,10 +18,10 @@ from quantbag.forecast.scoring import PERIOD, STRENGTHS
 from quantbag.forecast.splits import WalkForward
 from quantbag.timing import Floats
 
-MOST_FOR_A_ROW = 10
-"""The strength is at most this times the training rows. That leaves a tenth of the first split, so forecasts differ."""
-DOUBT = 0.5
-"""Standard errors that are added to each strength's error, so that a lucky start does not pick a weak one."""
+DOUBT = np.array([1.0, 0.5])
+"""For small leaves and large: the standard errors added to each strength's error, against a lucky start."""
+MOST_FOR_A_ROW = np.array([10, 2])
+"""Likewise: the strength is at most this times the training rows, so that forecasts still differ."""
 LEAST_PERIODS, LEAST_LABELS = 3, 20
 """A period's errors count relative to those of the training mean over this much of the latest time."""
 
@@ -50,27 +50,43 @@ def plan_pilots(jobs: Sequence[Job], datasets: dict[str, Dataset], walk: WalkFor
 def with_strengths(
     jobs: Sequence[Job], pilots: Iterable[tuple[Job, Fit]], datasets: dict[str, Dataset], horizon: int
 ) -> list[Job]:
-    """The jobs, with a ``shrinkage`` in each candidate of the learners that leave it open."""
+    """The jobs, with a strength and a leaf size in each candidate of the learners that leave them open."""
     found: dict[tuple[str, str], list[Errors]] = defaultdict(list)
     for pilot, fit in pilots:
         found[pilot.group, pilot.model] += [fit.errors] if fit.errors else []
     scores = {key: _scores(errors, horizon) for key, errors in found.items() if errors}
 
     def settled(job: Job) -> Job:
-        candidates, data = job.learner.candidates, datasets[job.group]
+        learner, data = job.learner, datasets[job.group]
         n_rows = sum(int(np.diff(data.row.searchsorted(span))[0]) for span in job.split.train)
-        allowed = STRENGTHS[: max(STRENGTHS.searchsorted(MOST_FOR_A_ROW * n_rows, "right"), 1)]
-        so_far = scores.get((job.group, job.model), np.zeros((1, len(candidates), len(STRENGTHS))))
-        latest = so_far[min(job.split.first_test_row // PERIOD, len(so_far) - 1), :, : len(allowed)]
-        best = allowed[::-1][latest[:, ::-1].argmin(axis=1)]  # a tie goes to the stronger
-        given = tuple(each | {"shrinkage": int(strength)} for each, strength in zip(candidates, best, strict=True))
-        return replace(job, learner=replace(job.learner, candidates=given))
+        unknown = np.zeros((1, len(learner.candidates), len(learner.leaves), len(STRENGTHS)))
+        so_far = scores.get((job.group, job.model), unknown)
+        latest = so_far[min(job.split.first_test_row // PERIOD, len(so_far) - 1)]
+        given = tuple(
+            params | learner.leaves[leaf] | {"shrinkage": strength}
+            for params, (leaf, strength) in zip(learner.candidates, (_best(own, n_rows) for own in latest), strict=True)
+        )
+        return replace(job, learner=replace(learner, candidates=given))
 
     return [settled(job) if job.learner.auto_shrinkage else job for job in jobs]
 
 
+def _best(scores: Floats, n_rows: int) -> tuple[int, int]:
+    """From leaf size x strength: the leaf's number and the strength. A tie goes to the larger of each.
+
+    Where there is a choice, small leaves are taken only once they have beaten the training mean.
+    """
+    most = np.maximum(MOST_FOR_A_ROW[: len(scores)] * n_rows, STRENGTHS[0])
+    allowed = most[:, None] >= STRENGTHS
+    allowed[:-1] &= scores[:-1] < 0
+    leaf, place = divmod(
+        scores.size - 1 - int(np.where(allowed, scores, np.inf).ravel()[::-1].argmin()), len(STRENGTHS)
+    )
+    return leaf, int(STRENGTHS[place])
+
+
 def _scores(pilots: Sequence[Errors], horizon: int) -> Floats:
-    """Period x candidate x strength: the error up to the end of each period, less that of the training mean.
+    """Period x candidate x leaf size x strength: the error up to each period's end, less the training mean's.
 
     Errors are relative to the recent ones, since otherwise one crisis would outweigh years of calm.
     """
@@ -83,9 +99,9 @@ def _scores(pilots: Sequence[Errors], horizon: int) -> Floats:
     window = max(LEAST_PERIODS, ceil(LEAST_LABELS * horizon / PERIOD))
     total, count = (_trailing_sums(values, window) for values in (of_mean, of_mean > 0))
     scale = np.divide(count, total, out=np.zeros(n_periods), where=total > 0)
-    excess = (squared - of_mean[:, None, None]) * scale[:, None, None]
+    excess = ((squared.T - of_mean) * scale).T
     variance = np.cumsum(excess**2, axis=0) * max(horizon / PERIOD, 1)
-    return np.asarray(np.cumsum(excess, axis=0) + DOUBT * np.sqrt(variance))
+    return np.asarray(np.cumsum(excess, axis=0) + DOUBT[: squared.shape[2], None] * np.sqrt(variance))
 
 
 def _trailing_sums(values: np.ndarray, window: int) -> Floats:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numba
 import numpy as np
@@ -102,7 +101,7 @@ class _Addresses:
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
             # The strengths of shrinkage differ from job to job, and are added below.
-            candidates = tuple(_without_strength(job, each) for each in job.learner.candidates)
+            candidates = tuple(each | dict.fromkeys(_left_open(job)) for each in job.learner.candidates)
             found = contents_of([replace(job.learner, curve_size=None, candidates=candidates), self._code])
             self._learners[job.model] = "" if found.opaque else found.digest
             if found.opaque:
@@ -118,14 +117,15 @@ class _Addresses:
             self._test = _hash(test.X, test.y, test.known) if is_scored else _hash(test.X)
         names = self._datasets[job.group].names
         curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else job.forecasts or self._test
-        strengths = [each.get("shrinkage") for each in job.learner.candidates if job.learner.auto_shrinkage]
+        strengths = [each.get(name) for each in job.learner.candidates for name in _left_open(job)]
         return hashlib.sha256(
             repr((self._learners[job.model], job.seed, names, self._train, self._overlap, curve, strengths)).encode()
         ).digest(), self._test
 
 
-def _without_strength(job: Job, candidate: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in candidate.items() if key != "shrinkage" or not job.learner.auto_shrinkage}
+def _left_open(job: Job) -> list[str]:
+    """The parameters that the pilots settle."""
+    return ["shrinkage", *job.learner.leaves[0]] if job.learner.auto_shrinkage else []
 
 
 def _hash(*given: np.ndarray | None) -> bytes:
@@ -168,7 +168,7 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     estimator = clone(job.learner.estimator)
     if job.learner.curve_size:
         estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
-    settled = {"shrinkage": 0.0} if job.learner.auto_shrinkage else {}
+    settled = job.learner.leaves[0] | {"shrinkage": 0.0} if job.learner.auto_shrinkage else {}
     learner = replace(job.learner, estimator=estimator, candidates=(settled,), auto_size=False)
     train = job.train(data)
     fit_row = job.split.first_test_row

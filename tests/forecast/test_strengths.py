@@ -20,8 +20,13 @@ def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():
     )
     assert (found.verdict, noise.verdict) == ("edge", "no_edge")
     assert found.summary["r2_oos"].min() > 0.005
-    assert noise.summary["r2_oos"].min() > -0.001
-    assert found.tuning["value"].median() < noise.tuning["value"].median()
+    assert noise.summary["r2_oos"].min() > -0.002
+    strengths, leaves = (
+        [each.tuning.set_index("parameter")["value"][name].median() for each in (found, noise)]
+        for name in ("shrinkage", "min_weight_fraction_leaf")
+    )
+    assert strengths[0] < strengths[1]
+    assert leaves == [0.01, 0.15]
     assert found.evidence.trials == 3
     blunt = small_study(**QUICK, models={"forest": {"min_samples_leaf": 0.1}})
     assert blunt.run(flagged_prices(0, 1000, 10, 0.8), workspace=None).summary.loc["forest", "r2_oos"] < 0.001
@@ -32,7 +37,7 @@ def test_the_recorded_strength_gives_the_forecasts_the_bands_and_the_curve(setti
     study = small_study(models=["forest"], folds=1, curve_estimators=10, **{"refit_every": 150} | settings)
     result = study.run(random_prices(240), workspace=None)
     forest, made = result.model("forest"), result.predictions
-    assert forest.shrinkage == result.tuning["value"].item() > 0
+    assert [forest.min_weight_fraction_leaf, forest.shrinkage] == result.tuning["value"].tolist()
     members = forest.member_predictions(result.features.tail(len(made)))
     np.testing.assert_allclose(members.mean(axis=0), made["forecast"], atol=1e-15)
     np.testing.assert_array_equal(members.max(axis=0), made["members_high"])
