@@ -69,6 +69,13 @@ class Dataset:
         """At most this many rows, evenly spread."""
         return self if len(self) <= most else self[np.linspace(0, len(self) - 1, most).astype(np.int64)]
 
+    def sampled(self, most: int) -> "Dataset":
+        """At most this many rows, picked at random: even steps could fall on the same few tickers at every date."""
+        if len(self) <= most:
+            return self
+        starts = np.arange(most + 1) * len(self) // most
+        return self[np.random.default_rng(0).integers(starts[:-1], starts[1:])]
+
     def pieces(self, n_rows: int) -> Iterator["Dataset"]:
         return (self[first : first + n_rows] for first in range(0, len(self), n_rows))
 

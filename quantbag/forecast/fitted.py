@@ -16,7 +16,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from quantbag import ensembles
-from quantbag.forecast import stages, stopping
+from quantbag.ensembles.binning import MAX_BINS
+from quantbag.forecast import large, stages, stopping
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.learners import Learner
 from quantbag.forecast.weights import drawn_by_weight, row_weights, uniqueness
@@ -44,6 +45,8 @@ class FittedModel:
     """The training means, which stand in for missing features where the estimator takes none."""
     names: tuple[str, ...] | None = None
     """The features' names, where the estimator is given a DataFrame and not an array."""
+    sample_share: float = 1.0
+    """Of the training rows, the share that the study had each tree draw. Strengths of shrinkage are scaled by it."""
 
     @classmethod
     def fit(cls, learner: Learner, params: dict[str, Any], seed: int, train: Dataset) -> Self:
@@ -56,13 +59,15 @@ class FittedModel:
         estimator.set_params(**own | clone(params, safe=False))
         _size_samples(estimator, train)
         _count_lags(estimator, train)
+        if (share := large.sample_share(learner, len(train))) < 1:
+            estimator.set_params(max_samples=large.SAMPLE_CAP, shrinkage=estimator.shrinkage * share)
         y = train.outcome if learner.fits_outcome else train.y
         if is_classifier(estimator) and y.min() == y.max():
             estimator = DummyRegressor()
         fill = None
-        if not get_tags(estimator).input_tags.allow_nan:
+        if not (large.is_tree_ensemble(estimator) or get_tags(estimator).input_tags.allow_nan):
             fill = np.nansum(train.X, axis=0, dtype=float) / np.maximum((~np.isnan(train.X)).sum(axis=0), 1)
-        model = cls(estimator, learner.probabilities, fill)
+        model = cls(estimator, learner.probabilities, fill, sample_share=share)
         if _is_ours(estimator):
             return model._fitted(learner, seed, train)
         try:
@@ -80,7 +85,11 @@ class FittedModel:
         estimator, later = self.estimator, None
 
         def given(rows: Dataset, weight: Floats | None) -> stopping.Rows:
-            return stopping.Rows(self._input(rows.X), (rows.outcome if learner.fits_outcome else rows.y).copy(), weight)
+            y = (rows.outcome if learner.fits_outcome else rows.y).copy()
+            if large.is_tree_ensemble(estimator) and large.is_binned(learner, len(rows)):
+                estimator.max_bins = estimator.max_bins or MAX_BINS
+                return stopping.Rows(large.binned(rows, estimator.max_bins, learner.threads), y, weight)
+            return stopping.Rows(self._input(rows.X), y, weight)
 
         if not _is_ours(estimator) and stopping.stops_early(estimator, len(train)):
             train, later = (train[rows] for rows in stopping.validation_slice(estimator, train))
@@ -93,13 +102,17 @@ class FittedModel:
         dates = np.cumsum(np.diff(train.row, prepend=train.row[0]) > 0)
         _lengthen_blocks(estimator, int(dates[-1]) + 1)
         extras = {"groups": dates} if has_fit_parameter(estimator, "groups") else {}
+        if threaded := large.is_tree_ensemble(estimator):
+            estimator.n_jobs = learner.threads
         stopping.fit_weighted(estimator, given(train, weight), **extras)
+        if threaded:
+            estimator.n_jobs = None
         return self
 
     def for_frames(self, data: Dataset) -> Any:
         """An estimator that gives these forecasts from a DataFrame of ``data``'s features, missing values and all."""
         steps: list[Any] = []
-        if self.fill is not None and np.isnan(data.X).any():
+        if self.fill is not None and any(np.isnan(piece.X).any() for piece in data.pieces(2**16)):
             steps.append(partial(pd.DataFrame.fillna, value=dict(zip(data.names, self.fill, strict=True))))
         if _is_ours(self.estimator):
             self.estimator.feature_names_in_ = np.array(data.names, dtype=object)
@@ -130,7 +143,7 @@ class FittedModel:
         """Strengths x rows: the forecasts at each strength of shrinkage."""
         if not hasattr(self.estimator, "shrinkage_curve"):
             return np.tile(self.predict(X), (len(strengths), 1))
-        return self._bounded(self.estimator.shrinkage_curve(self._input(X), strengths))
+        return self._bounded(self.estimator.shrinkage_curve(self._input(X), strengths * self.sample_share))
 
     @property
     def n_stages(self) -> int | None:
@@ -155,7 +168,9 @@ class FittedModel:
         return np.clip(forecast, 0, 1) if self.probabilities else forecast
 
     def _input(self, X: NDArray[Any]) -> Any:
-        """A copy, which an estimator may scale in place."""
+        """A copy, which an estimator may scale in place. Our trees only read theirs."""
+        if large.is_tree_ensemble(self.estimator):
+            return X
         values = X.astype(float) if self.fill is None else np.where(np.isnan(X), self.fill, X)
         return values if self.names is None else pd.DataFrame(values, columns=self.names, copy=False)
 

@@ -2,21 +2,24 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from quantbag.errors import QuantbagError, StudyError
-from quantbag.forecast import scoring
+from quantbag.forecast import large, scoring
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.fit import Block, Curve, Disagreement, Drawing, Fit, MemberSpread
 from quantbag.forecast.fitted import FittedModel
 from quantbag.forecast.learners import Learner
 from quantbag.forecast.splits import Split, WalkForward
+from quantbag.forecast.threads import in_threads
 from quantbag.timing import Floats, Ints
 
 LEAST_TRAINING_ROWS = 10
+CURVE_ROWS = 2**17
+"""The most training rows, and the most test rows, on which a curve's errors are measured."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Job:
 
     def test(self, data: Dataset) -> Dataset:
         return self.split.test_rows(data) if self.forecasts else self.split.scored_rows(data)
+
+    def size(self, data: Dataset) -> int:
+        """Its training rows, before the purge."""
+        return sum(int(end - first) for first, end in data.row.searchsorted(self.split.train))
 
 
 def plan(
@@ -99,13 +106,15 @@ def _fit(job: Job, data: Dataset) -> Fit:
         return Fit(errors=scoring.strength_errors(learner, job.seed, train, job.test(data)))
     choice = np.array(scoring.choose(learner, job.seed, train))
     params = chosen(learner, choice)
-    model = FittedModel.fit(learner, params | (_for_curves(learner, params) if job.fold else {}), job.seed, train)
+    model = FittedModel.fit(
+        learner, params | (_for_curves(learner, params, train) if job.fold else {}), job.seed, train
+    )
     fit = Fit()
     if job.fold:
         curve, spread = _curve(job, model, params, train, job.split.scored_rows(data))
         fit = replace(fit, curve=curve, spread=spread)
     if job.forecasts:
-        forecast, disagreement = _forecasts(model, job.test(data))
+        forecast, disagreement = _forecasts(model, job.test(data), job.learner.threads)
         importances = (scoring.shares(model.estimator, name) for name in ("feature_importances_", "split_counts_"))
         block = Block(forecast, float(train.y.mean()), choice, *importances)
         fit = replace(fit, block=block, disagreement=disagreement)
@@ -117,21 +126,23 @@ def _fit(job: Job, data: Dataset) -> Fit:
 def _extend(job: Job, data: Dataset, earlier: Fit) -> Fit:
     assert earlier.block and earlier.trees
     model = FittedModel.restore(job.learner, chosen(job.learner, earlier.block.choice), earlier.trees)
-    forecast, disagreement = _forecasts(model, job.test(data))
+    forecast, disagreement = _forecasts(model, job.test(data), job.learner.threads)
     fit = replace(earlier, block=replace(earlier.block, forecast=forecast), disagreement=disagreement)
     return fit if job.unfinished else replace(fit, trees=None, drawing=None)
 
 
-def _forecasts(model: FittedModel, test: Dataset) -> tuple[Floats, Disagreement | None]:
-    forecasts, spreads = [], []
-    for chunk in scoring.chunks(test):
-        forecasts.append(forecast := model.predict(chunk.X))
-        if not np.isfinite(forecast).all():
+def _forecasts(model: FittedModel, test: Dataset, threads: int) -> tuple[Floats, Disagreement | None]:
+    def of_chunk(first: int) -> Floats:
+        chunk = test[first : first + scoring.CHUNK_ROWS]
+        if not np.isfinite(forecast := model.predict(chunk.X)).all():
             raise ValueError("it forecast NaN or infinity. Make it return a finite number for every row.")
         _check_row_by_row(model, chunk, forecast)
-        if spread := scoring.disagreement(model, chunk, forecast):
-            spreads.append(astuple(spread))
-    return np.concatenate(forecasts), Disagreement(*np.hstack(spreads)) if spreads else None
+        spread = scoring.disagreement(model, chunk, forecast)
+        return np.array([forecast, *(vars(spread).values() if spread else ())])
+
+    threads = threads if large.is_tree_ensemble(model.estimator) else 1
+    forecast, *spread = np.hstack(in_threads(of_chunk, range(0, len(test), scoring.CHUNK_ROWS), threads))
+    return forecast, Disagreement(*spread) if spread else None
 
 
 def _check_row_by_row(model: FittedModel, test: Dataset, forecast: Floats) -> None:
@@ -145,11 +156,12 @@ def _check_row_by_row(model: FittedModel, test: Dataset, forecast: Floats) -> No
             )
 
 
-def _for_curves(learner: Learner, params: dict[str, Any]) -> dict[str, Any]:
+def _for_curves(learner: Learner, params: dict[str, Any], train: Dataset) -> dict[str, Any]:
     grown = {"n_estimators": learner.curve_size} if learner.curve_size else {}
-    # Only our own bagging leaves overlapping labels out of its out-of-bag rows.
+    # Only our own bagging leaves overlapping labels out of its out-of-bag rows. On a large set, to score them all
+    # would take far longer than the fit.
     settings = learner.estimator.get_params(deep=False) | params
-    if "label_span" in settings and "oob_score" in settings:
+    if "label_span" in settings and "oob_score" in settings and not large.is_binned(learner, len(train)):
         grown["oob_score"] = bool(settings["bootstrap"] or settings["max_samples"])
     return grown
 
@@ -162,8 +174,9 @@ def _curve(
     trading_size = params.get("n_estimators", getattr(learner.estimator, "n_estimators", 1))
     largest = learner.curve_size or model.n_stages or 1
     sizes = scoring.curve_sizes(largest) if model.n_stages else np.array([largest])
-    train_mse, train_error = scoring.staged_errors(model, train, sizes)
-    test_mse, test_error = scoring.staged_errors(model, test, sizes)
+    seen, unseen = train.sampled(CURVE_ROWS), test.sampled(CURVE_ROWS)
+    train_mse, train_error = scoring.staged_errors(model, seen, sizes)
+    test_mse, test_error = scoring.staged_errors(model, unseen, sizes)
     mean, cluster = train.y.mean(), scoring.clusters(train)
     size = trading_size if learner.curve_size else largest
     alone, together = scoring.permutation_importance(model, test, cluster, size, job.seed)
@@ -171,8 +184,8 @@ def _curve(
         n_estimators=sizes,
         train_mse=train_mse,
         test_mse=test_mse,
-        baseline_mse=float(np.mean((test.y - mean) ** 2)),
-        train_baseline_mse=float(train.y.var()),
+        baseline_mse=float(np.mean((unseen.y - mean) ** 2)),
+        train_baseline_mse=float(np.mean((seen.y - mean) ** 2)),
         train_rows=len(train),
         test_rows=len(test),
         train_span=train.row[[0, -1]],
@@ -180,9 +193,9 @@ def _curve(
         cluster=cluster,
         cluster_permutation=together,
     )
-    if _for_curves(learner, params).get("oob_score"):
+    if _for_curves(learner, params, train).get("oob_score"):
         curve = replace(curve, oob_score=getattr(model.estimator, "oob_score_", np.nan))
     if learner.probabilities:
-        baseline_error = float(np.mean((mean > 0.5) != test.y))
+        baseline_error = float(np.mean((mean > 0.5) != unseen.y))
         curve = replace(curve, train_error=train_error, test_error=test_error, baseline_error=baseline_error)
     return curve, scoring.member_spread(model, test, sizes)

@@ -16,12 +16,14 @@ from sklearn.model_selection import ParameterGrid
 
 from quantbag.errors import StudyError
 from quantbag.forecast.models import Model
-from quantbag.forecast.presets import LARGE_SHARE, PRESETS, SHARE, SMALL_SHARE, Preset
+from quantbag.forecast.presets import LARGE_SHARE, LEAF_SIZES, PRESETS, SHARE, SMALL_SHARE, Preset
 from quantbag.forecast.weights import Weight
 from quantbag.settings import plain, resolve, unknown, unquoted
 
 MAX_MEMBERS = 100_000
 MAX_CANDIDATES = 10_000
+_SIZED_BY_ROWS = {*LEAF_SIZES, "min_samples_split", "max_samples", "bootstrap", "block_length"}
+"""Parameters whose meaning a smaller sample would change."""
 _BY_FEATURE = re.compile(r"_(constraints?|cst|by_feature)$|categorical_features?$|feature_(contri|types|weights)$")
 """Parameters whose one value is a list, with an entry for each feature."""
 
@@ -43,6 +45,12 @@ class Learner:
     seed: tuple[int, ...]
     weights: tuple[Weight, ...] = ()
     """The built-in sample weights. A user's own come with the rows."""
+    exact: bool = False
+    """The user has asked for no bins, however many rows there are."""
+    capped: bool = False
+    """Its trees are bagged and of the default size, so on a very large set each may draw fewer rows."""
+    threads: int = 1
+    """How many one fit may use. It is set just before the fit, and changes no result."""
 
     @property
     def auto_shrinkage(self) -> bool:
@@ -105,7 +113,12 @@ def make_learner(
     own_seeds = [value for key, value in estimator.get_params().items() if key.endswith("random_state")]
     seeds = (seed, zlib.crc32(kind.encode()), *(int(own) % 2**64 for own in own_seeds if isinstance(own, Integral)))
     fits_outcome, built_in = bool(preset and preset.fits_outcome), tuple(each for each in weights if each.kind)
-    return Learner(estimator, candidates, auto_size, curve_size, probabilities, fits_outcome, seeds, built_in)
+    exact = any(each is None for each in np.ravel(params.get("max_bins", ())))
+    bagged = getattr(estimator, "bootstrap", False) and getattr(estimator, "max_samples", ...) is None
+    capped = bool(preset and preset.shrunk and bagged and not _SIZED_BY_ROWS & set(model.params))
+    return Learner(
+        estimator, candidates, auto_size, curve_size, probabilities, fits_outcome, seeds, built_in, exact, capped
+    )
 
 
 def _blank(model: Model, preset: Preset | None, probabilities: bool) -> Any:

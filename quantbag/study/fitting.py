@@ -1,25 +1,19 @@
 """Getting every job's fit: from the cache where the same fit was made before, else from the workers."""
 
-import hashlib
 import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-import numba
 import numpy as np
-import sklearn
 from sklearn.base import clone
 
-from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, run_job
-from quantbag.forecast.splits import Span, Split
-from quantbag.study.same_code import FITTING_CODE
-from quantbag.study.spec import Spec
-from quantbag.study.workers import Task, workers
-from quantbag.workspace.contents import contents_of
+from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, large, run_job
+from quantbag.forecast.splits import Span
+from quantbag.study.addresses import Addresses
+from quantbag.study.workers import Task, Workers
 from quantbag.workspace.fits import FitCache
 
 Progress = Callable[[int, int], None]
@@ -27,6 +21,8 @@ Progress = Callable[[int, int], None]
 
 LONG_SECONDS = 1800
 PROBE_ROWS, PROBE_MEMBERS, PROBE_FROM_ROWS = 4000, 20, 200_000
+BINNED_SPEED = 3
+"""About how many times as fast the binned kernel is as the exact one, which is what a small fit times."""
 log = logging.getLogger(__name__)
 
 
@@ -38,27 +34,25 @@ class FitCount:
     reused: int
 
 
-def fit_all(
-    spec: Spec,
-    jobs: Sequence[Job],
-    datasets: Mapping[str, Dataset],
-    root: Path | None,
-    progress: Progress | None,
-    *,
-    announced: Sequence[Job] | None = None,
-) -> tuple[list[Fit], FitCount]:
-    """Each job's fit, without its trees.
+class Fitting:
+    """The fits on one set of rows. The rows are hashed, and sent to a cluster, once for all of them."""
 
-    A warning of a long wait is about the jobs that are left; or about the ``announced`` ones, if the first is to do.
-    """
-    fits = [Fit() for _ in jobs]
-    tasks: list[Task] = []
-    keys: dict[int, tuple[bytes, bytes]] = {}
-    computed = 0
-    with closing(FitCache(root, spec.cache_mb * 10**6)) as cache, workers(spec.jobs, spec.scheduler) as pool:
-        addresses = _Addresses(datasets)
+    def __init__(self, datasets: Mapping[str, Dataset], cache: FitCache, pool: Workers) -> None:
+        self._datasets, self._cache, self._pool, self._addresses = datasets, cache, pool, Addresses(datasets)
+
+    def fit_all(
+        self, jobs: Sequence[Job], progress: Progress | None, *, announced: Sequence[Job] | None = None
+    ) -> tuple[list[Fit], FitCount]:
+        """Each job's fit, without its trees.
+
+        A warning of a long wait is about the jobs that are left; or about the ``announced``, if the first is to do.
+        """
+        cache, fits = self._cache, [Fit() for _ in jobs]
+        tasks: list[Task] = []
+        keys: dict[int, tuple[bytes, bytes]] = {}
+        computed = 0
         for number, job in enumerate(jobs):
-            keys[number] = key, tested = addresses.of(job) if cache.active else (b"", b"")
+            keys[number] = key, tested = self._addresses.of(job) if cache.active else (b"", b"")
             arrays = (cache.get(key) if key else None) or {}
             stored = Fit.from_arrays(arrays)
             has_trees = stored.trees is not None
@@ -69,12 +63,10 @@ def fit_all(
             computed += not has_trees
             if computed == 1 and not has_trees:
                 left = jobs[number:] if announced is None else () if number else announced
-                _warn_if_long(left, datasets, pool.count)
-        # Longest first, so that no core is left with a curve at the end.
-        tasks.sort(key=lambda task: not task[1].fold)
+                _warn_if_long(left, self._datasets, self._pool.count)
         if progress and tasks:
             progress(0, len(tasks))
-        with closing(pool.run(tasks, datasets)) as finished:
+        with closing(self._pool.run(tasks, self._datasets)) as finished:
             for done, (number, fit) in enumerate(finished, 1):
                 key, tested = keys[number]
                 if key:
@@ -82,58 +74,7 @@ def fit_all(
                 fits[number] = replace(fit, trees=None)
                 if progress:
                     progress(done, len(tasks))
-    return fits, FitCount(computed, len(jobs) - computed)
-
-
-class _Addresses:
-    """A job's cache key, which covers all that decides its fit, and a digest of the rows that it is asked about.
-
-    Both are empty where something that decides the fit cannot be known.
-    """
-
-    def __init__(self, datasets: Mapping[str, Dataset]) -> None:
-        self._datasets = datasets
-        self._code = [FITTING_CODE, np.__version__, numba.__version__, sklearn.__version__]
-        self._learners: dict[str, str] = {}
-        self._span: tuple[str, Split, int, bool] | None = None
-
-    def of(self, job: Job) -> tuple[bytes, bytes]:
-        if job.model not in self._learners:
-            # Only the curves read curve_size, so a change to it leaves the forecasts cached.
-            # The strengths of shrinkage differ from job to job, and are added below.
-            candidates = tuple(each | dict.fromkeys(_left_open(job)) for each in job.learner.candidates)
-            found = contents_of([replace(job.learner, curve_size=None, candidates=candidates), self._code])
-            self._learners[job.model] = "" if found.opaque else found.digest
-            if found.opaque:
-                log.info("The fits of %s are not cached, as it can reach %s.", job.model, found.opaque)
-        if not self._learners[job.model]:
-            return b"", b""
-        if (span := (job.group, job.split, job.fold, job.forecasts)) != self._span:
-            train, test = job.train(self._datasets[job.group]), job.test(self._datasets[job.group])
-            self._span = span
-            self._train = _hash(train.X, train.y, train.outcome, train.row, train.known, train.weight)
-            self._overlap = _hash(train.column - train.column[0], train.bar, train.held)
-            is_scored = job.fold or not job.forecasts
-            self._test = _hash(test.X, test.y, test.known) if is_scored else _hash(test.X)
-        names = self._datasets[job.group].names
-        curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else job.forecasts or self._test
-        strengths = [each.get(name) for each in job.learner.candidates for name in _left_open(job)]
-        return hashlib.sha256(
-            repr((self._learners[job.model], job.seed, names, self._train, self._overlap, curve, strengths)).encode()
-        ).digest(), self._test
-
-
-def _left_open(job: Job) -> list[str]:
-    """The parameters that the pilots settle."""
-    return ["shrinkage", *job.learner.leaves[0]] if job.learner.auto_shrinkage else []
-
-
-def _hash(*given: np.ndarray | None) -> bytes:
-    arrays = [array for array in given if array is not None]
-    hashed = hashlib.sha256(repr([array.shape for array in arrays]).encode())
-    for array in arrays:
-        hashed.update(np.ascontiguousarray(array).data)
-    return hashed.digest()
+        return fits, FitCount(computed, len(jobs) - computed)
 
 
 def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_workers: int) -> None:
@@ -144,8 +85,9 @@ def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_worker
         members = (learner.curve_size if job.fold else None) or getattr(learner.estimator, "n_estimators", 1)
         tuned = learner.auto_size or len(learner.candidates) > 1
         fits = 1 + tuned * len(learner.candidates) * TUNING_FOLDS / 2
-        rows = sum(len(datasets[job.group].between(*span)) for span in job.split.train)
-        work[job.model] += rows * members * fits
+        rows = job.size(datasets[job.group])
+        pace = large.sample_share(learner, rows) / BINNED_SPEED if large.is_binned(learner, rows) else 1
+        work[job.model] += rows * pace * members * fits
     samples = {job.model: job for job in jobs if work[job.model] > PROBE_FROM_ROWS}
 
     def estimate() -> float:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -14,10 +13,12 @@ from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.forecast.targets import Side
 from quantbag.market import MarketData, Prices
-from quantbag.study import blending
-from quantbag.study.fitting import FitCount, Progress, fit_all
+from quantbag.study import blending, memory
+from quantbag.study.fitting import FitCount, Fitting, Progress
 from quantbag.study.leaks import Leaks
 from quantbag.study.spec import Spec
+from quantbag.study.workers import workers
+from quantbag.workspace.fits import FitCache
 
 POOL = "all tickers"
 LEAST_BARS = 20
@@ -48,29 +49,34 @@ class Rows:
     walk: fc.WalkForward
 
     @classmethod
-    def of(cls, spec: Spec, market: MarketData, labels: fc.Labels, features: Sequence[fc.Feature]) -> Self:
-        walk, data = make_walk(spec, market.traded), fc.build_dataset(features, labels, market)
+    def of(
+        cls, spec: Spec, market: MarketData, labels: fc.Labels, features: Sequence[fc.Feature], cache: FitCache
+    ) -> Self:
+        walk, data = make_walk(spec, market.traded), fc.build_dataset(features, labels, market, cache.folder)
         places = group_rows(spec, market.traded, data)
         return cls(data, places, {group: data[own] if len(places) > 1 else data for group, own in places.items()}, walk)
 
     def fit(
-        self, spec: Spec, jobs: Sequence[fc.Job], root: Path | None, progress: Progress | None, *, warn: bool = True
+        self, spec: Spec, jobs: Sequence[fc.Job], cache: FitCache, progress: Progress | None, *, warn: bool = True
     ) -> tuple[list[tuple[fc.Job, fc.Fit]], FitCount]:
         """Each job, with its strength of shrinkage chosen, and its fit. The pilots that choose are not counted."""
         tried: list[fc.Fit] = []
-        if pilots := fc.plan_pilots(jobs, self.datasets, self.walk):
-            waiting = progress and (lambda *_: progress(0, len(jobs)))
-            tried, count = fit_all(spec, pilots, self.datasets, root, waiting, announced=jobs if warn else ())
-            warn = warn and count.reused > 0
-        jobs = fc.with_strengths(jobs, zip(pilots, tried, strict=True), self.datasets, spec.horizon)
-        fits, count = fit_all(spec, jobs, self.datasets, root, progress, announced=None if warn else ())
+        with workers(spec.jobs, spec.scheduler, memory.budget(spec)) as pool:
+            fitting = Fitting(self.datasets, cache, pool)
+            if pilots := fc.plan_pilots(jobs, self.datasets, self.walk):
+                waiting = progress and (lambda *_: progress(0, len(jobs)))
+                tried, count = fitting.fit_all(pilots, waiting, announced=jobs if warn else ())
+                warn = warn and count.reused > 0
+            jobs = fc.with_strengths(jobs, zip(pilots, tried, strict=True), self.datasets, spec.horizon)
+            fits, count = fitting.fit_all(jobs, progress, announced=None if warn else ())
+        vars(self.data.matrix.of_thread).clear()
         return list(zip(jobs, fits, strict=True)), count
 
 
 def forecast(
     spec: Spec,
     market: MarketData,
-    root: Path | None,
+    cache: FitCache,
     progress: Progress | None = None,
     volatility: pd.DataFrame | None = None,
 ) -> Forecasting:
@@ -80,13 +86,14 @@ def forecast(
     settings |= {"probabilities": labels.probabilities, "weights": spec.sample_weight}
     fitted = [model for model in spec.models if model.is_fitted]
     learners = {model.name: fc.make_learner(model, **settings) for model in fitted}
+    memory.check(spec, market, sharing_features(spec, learners))
     predictions = {model.name: _unfitted(spec, model, market, labels) for model in spec.models if model.unfitted}
 
     fits: list[tuple[fc.Job, fc.Fit]] = []
     names: dict[str, Sequence[str]] = {}
     computed, leaks = 0, Leaks(spec, prices)
     for features, alike in sharing_features(spec, learners).items():
-        rows = Rows.of(spec, market, labels, features)
+        rows = Rows.of(spec, market, labels, features, cache)
         data, places = rows.data, rows.places
         jobs = fc.plan(alike, rows.datasets, rows.walk, _ready(spec, market, rows.walk), prices.index.asi8)
         if not jobs:
@@ -95,13 +102,14 @@ def forecast(
                 f"which the features use up {fc.warm_up(features)} and the horizon {spec.horizon}. Use more bars, "
                 "shorter windows, or another min_train or window; a scaled or direction target needs prices that move."
             )
-        done, count = rows.fit(spec, jobs, root, progress)
+        done, count = rows.fit(spec, jobs, cache, progress)
         for name in alike:
             own = [(job, fit) for job, fit in done if job.model == name]
             predictions[name], names[name] = fc.gather(prices, labels, data, places, own), data.names
         fits += [(job, fit.without_forecasts()) for job, fit in done]
         computed += count.computed
         leaks.screen_features(features, data, list(alike))
+        del rows, data, places, done, own
     for model in spec.models:
         if model.combines:
             predictions[model.name] = combination(spec, model, predictions)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _NO_PART_OF_A_STRATEGY = {
     *("name", "prices", "tickers", "exclude", "benchmark", "start", "interval", "read", "models", "n_estimators"),
-    *("folds", "curve_estimators", "cash", "jobs", "scheduler", "cache_mb", "vouch", "factors"),
+    *("folds", "curve_estimators", "cash", "jobs", "scheduler", "cache_mb", "memory_gb", "save_as", "vouch", "factors"),
 }
 """Settings that change no return, that choose the data, or that enter the identity by their effect."""
 _OF_FEATURES = {"lags", "volume_lags", "features"}

@@ -4,6 +4,7 @@ Those fits see later data, so a path is no backtest and no trial. Their spread s
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from quantbag.study.backtest import Backtest
 from quantbag.study.blending import blended
 from quantbag.study.forecasting import Rows, combination, sharing_features
 from quantbag.study.run import Run
+from quantbag.workspace.fits import FitCache
 
 N_GROUPS, N_TEST, EMBARGO = 6, 2, 0.01
 N_PATHS = len(fc.CombinatorialSplit(N_GROUPS, N_TEST).paths)
@@ -38,7 +40,8 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
     splits = splitter.spans(np.broadcast_to(np.arange(n_bars)[:, None], labels.known.shape), labels.known, groups)
     paths: list[dict[str, fc.Prediction]] = [dict(recorded) for _ in splitter.paths]
     for features, alike in sharing_features(spec, learners).items():
-        rows = Rows.of(spec, market, labels, features)
+        cache = FitCache(root, spec.cache_mb * 10**6)
+        rows = Rows.of(spec, market, labels, features, cache)
         jobs = [
             fc.Job(model, learner, group, split, learner.seed_for(number))
             for number, split in enumerate(splits)
@@ -46,7 +49,8 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
             if len(split.test_rows(data)) and len(split.training_rows(data)) >= LEAST_TRAINING_ROWS
             for model, learner in alike.items()
         ]
-        fits, _ = rows.fit(spec, jobs, root, None, warn=False)
+        with closing(cache):
+            fits, _ = rows.fit(spec, jobs, cache, None, warn=False)
         for model in alike:
             own = [[pair for pair in fits if (pair[0].model, pair[0].split) == (model, split)] for split in splits]
             for path, numbers in zip(paths, splitter.paths, strict=True):

@@ -1,6 +1,7 @@
 """``Run``: one study carried through every stage on one set of prices, before any verdict."""
 
 import platform
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -20,6 +21,7 @@ from quantbag.study.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
 from quantbag.study.identity import former_identities, identities
 from quantbag.study.spec import BENCHMARK, Spec
+from quantbag.workspace.fits import FitCache
 
 _LIBRARIES = ("quantbag", "numpy", "pandas", "scikit-learn", "numba", "arch")
 
@@ -129,7 +131,8 @@ class Run:
 
 
 def run_study(spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None) -> Run:
-    forecasting = forecast(spec, market, root, progress, volatility.sizing_forecast(spec, market, root))
+    with closing(FitCache(root, spec.cache_mb * 10**6)) as cache:
+        forecasting = forecast(spec, market, cache, progress, volatility.sizing_forecast(spec, market, cache))
     positions = {model.name: spec.positions_of(model) for model in spec.models}
     backtest = Backtest(spec.name, market, forecasting.predictions, positions, spec.costs, spec.cash, spec.fill)
     return Run(spec, forecasting, backtest)

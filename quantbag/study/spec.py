@@ -182,6 +182,10 @@ class Spec(Settings):
     """The address of a Dask scheduler whose workers do the fits."""
     cache_mb: NonNegativeInt = 1000
     """The size bound of the workspace's fit cache; 0 leaves it unused."""
+    memory_gb: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    """The memory that the study may plan on, beyond its prices; by default what is free. It never changes a result."""
+    save_as: Annotated[Literal["csv", "parquet"], BeforeValidator(plain)] = "csv"
+    """The format of the saved tables that have a row for each ticker and bar."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,7 +1,6 @@
 """Forecasts of volatility in a study: those that size its positions, and how they score beside the classic ones."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from quantbag.study.backtest import Backtest
 from quantbag.study.forecasting import forecast, group_rows, make_walk
 from quantbag.study.spec import Spec
 from quantbag.timing import Floats
+from quantbag.workspace.fits import FitCache
 
 COLUMNS = ("model", "mse", "qlike", "r2_oos", "r2_har", "r2_ewma", "har_t")
 HAR, EWMA, MEAN = "HAR", "EWMA", "training mean"
@@ -23,13 +23,13 @@ LEAST_HORIZON = 5
 PLAUSIBLE_RATIO = 4
 
 
-def sizing_forecast(spec: Spec, market: MarketData, root: Path | None) -> pd.DataFrame | None:
+def sizing_forecast(spec: Spec, market: MarketData, cache: FitCache) -> pd.DataFrame | None:
     """Time x ticker: what the study's ``volatility_model`` forecasts; 0 where that has lapsed."""
     if (model := spec.volatility_model) is None:
         return None
     changes = {"target": "volatility", "horizon": max(spec.horizon, LEAST_HORIZON), "models": [model], "folds": 0}
     own = spec.replace(**changes, volatility_model=None, sample_weight=(), positions={})
-    made = forecast(own, market, root).predictions[model.name]
+    made = forecast(own, market, cache).predictions[model.name]
     if model.unfitted:
         ratio = pd.Series(made.forecast / volatility.trailing(market.traded)[made.row, made.column]).median()
         if ratio > PLAUSIBLE_RATIO or ratio < 1 / PLAUSIBLE_RATIO:

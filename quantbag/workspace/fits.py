@@ -18,57 +18,83 @@ from quantbag.storage import check_format
 
 FORMAT = 1
 SAVE_EVERY_SECONDS = 1.0
+MOST_BYTES = 2**29
 Arrays = dict[str, NDArray[Any]]
 log = logging.getLogger(__name__)
 
 
 class FitCache:
-    """Past ``limit_bytes`` the entries unused for longest go. With no ``root`` it holds nothing."""
+    """One run's use of the cache. With no ``root`` it holds nothing.
+
+    When it is closed past ``limit_bytes``, the entries unused for longest go, and this run's go only with a warning.
+    """
 
     def __init__(self, root: Path | None, limit_bytes: int) -> None:
-        self._path = (root or Path()) / "data" / "fits.sqlite"
+        self.folder = root and root / "data"
+        self._path = (self.folder or Path()) / "fits.sqlite"
         self._limit_bytes = limit_bytes
-        self._db: sqlite3.Connection | None = None
+        self._connection: sqlite3.Connection | None = None
+        self._unopened = bool(root and limit_bytes)
         self._new: list[tuple[bytes, int, bytes]] = []
         self._used: list[bytes] = []
+        self._needed: dict[bytes, int] = {}
+        self._left_out = False
         self._saved_at = time.monotonic()
-        if root and limit_bytes:
-            with self._tolerating_faults():
-                self._open()
 
     @property
     def active(self) -> bool:
         return self._db is not None
+
+    @property
+    def _db(self) -> sqlite3.Connection | None:
+        """It is opened on first use, so a study with no fits makes no file."""
+        if self._unopened:
+            self._unopened = False
+            with self._tolerating_faults():
+                self._open()
+        return self._connection
 
     def get(self, key: bytes) -> Arrays | None:
         with self._tolerating_faults():
             found = self._db and self._db.execute("SELECT checksum, arrays FROM fits WHERE key = ?", (key,)).fetchone()
             if found and isinstance(found[1], bytes) and zlib.crc32(key + found[1]) == found[0]:
                 self._used.append(key)
+                self._needed[key] = len(found[1])
                 return _decode(found[1])
         return None
 
     def put(self, key: bytes, arrays: Arrays) -> None:
-        if self._db and sum(array.nbytes for array in arrays.values()) < min(self._limit_bytes / 4, 2**29):
+        if not self._db:
+            return
+        self._needed[key] = size = sum(array.nbytes for array in arrays.values())
+        if size > MOST_BYTES:
+            log.warning("A fit of %d MB is too large to cache, and is redone in each run.", size / 1e6)
+        elif size > self._limit_bytes:
+            self._left_out = True
+        else:
             blob = _encode(arrays)
+            self._needed[key] = len(blob)
             self._new.append((key, zlib.crc32(key + blob), blob))
             if time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS:
                 self._save()
 
     def close(self) -> None:
+        self._unopened = False
         self._save()
-        if self._db:
-            self._db.close()
-        self._db = None
+        with self._tolerating_faults():
+            if self._db:
+                self._evict(self._db)
+                self._db.close()
+        self._connection = None
 
     def _open(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(self._path, timeout=30)
-        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        self._connection = db = sqlite3.connect(self._path, timeout=30)
+        version = db.execute("PRAGMA user_version").fetchone()[0]
         check_format(self._path, version, FORMAT)
-        self._db.execute("PRAGMA synchronous = OFF")
+        db.execute("PRAGMA synchronous = OFF")
         if not version:
-            self._db.executescript(f"""
+            db.executescript(f"""
                 PRAGMA auto_vacuum = FULL;
                 BEGIN IMMEDIATE;
                 CREATE TABLE IF NOT EXISTS fits (key BLOB PRIMARY KEY, checksum INTEGER, arrays BLOB);
@@ -87,20 +113,29 @@ class FitCache:
                     db.executemany(
                         "REPLACE INTO uses VALUES (?, ?)", [(key, now) for key in used + [n[0] for n in new]]
                     )
-                self._evict(db)
         self._saved_at = time.monotonic()
 
     def _evict(self, db: sqlite3.Connection) -> None:
         pages, page_size = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
         if (excess := pages * page_size - self._limit_bytes) > 0:
-            oldest = db.execute(
-                """SELECT key FROM (SELECT key, SUM(length(arrays)) OVER (ORDER BY used, key) - length(arrays) AS freed
-                   FROM fits LEFT JOIN uses USING (key)) WHERE freed < ?""",
-                (excess + self._limit_bytes // 10,),
-            ).fetchall()
+            entries = db.execute("SELECT key, length(arrays) FROM fits LEFT JOIN uses USING (key) ORDER BY used, key")
+            going = []
+            for key, size in sorted(entries, key=lambda entry: entry[0] in self._needed):
+                # Other studies' entries make some room to spare, so that the next run need not evict again.
+                if excess + (key not in self._needed) * self._limit_bytes // 10 > 0:
+                    going.append((key,))
+                    excess -= size or 0
+                    self._left_out |= key in self._needed
             with db:
-                db.executemany("DELETE FROM fits WHERE key = ?", oldest)
-                db.executemany("DELETE FROM uses WHERE key = ?", oldest)
+                db.executemany("DELETE FROM fits WHERE key = ?", going)
+                db.executemany("DELETE FROM uses WHERE key = ?", going)
+        if self._left_out:
+            log.warning(
+                "This study's fits do not all fit in cache_mb = %d, so some will be redone in every run. To keep them, "
+                "set cache_mb = %d or more.",
+                self._limit_bytes // 10**6,
+                math.ceil(1.2 * sum(size + page_size for size in self._needed.values()) / 1e6),
+            )
 
     @contextmanager
     def _tolerating_faults(self) -> Iterator[None]:
@@ -110,7 +145,7 @@ class FitCache:
             log.warning("The fit cache %s is unusable (%s), which costs only time.", self._path, error)
             if self._db:
                 self._db.close()
-            self._db = None
+            self._connection = None
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
                 with suppress(sqlite3.DatabaseError, OSError):
                     self._path.unlink()
