@@ -158,10 +158,11 @@ class Book:
     def standing(self) -> pd.DataFrame:
         """By ticker, after the last close: what is held, and what the next bar's orders must honour.
 
-        ``shares`` held; ``weight``, the newest target, or 0 while an exit keeps the ticker flat; the reason for an
-        ``exit`` that is due; the ``entry_price``, ``stop``, ``take_profit`` and ``bars_left`` of an open position; the
-        ``limit`` of a waiting entry, and its ``stop_distance`` and ``profit_distance`` as fractions of its fill; and
-        ``most_shares``, which the cap on volume allows. What does not apply is NaN.
+        ``shares`` held; ``weight``, the newest target, or 0 while an exit keeps the ticker flat; the ``order``, in
+        shares, that waits for a fill; the reason for an ``exit`` that is due; the ``entry_price``, ``stop``,
+        ``take_profit`` and ``bars_left`` of an open position; the ``limit`` of a waiting entry, and its
+        ``stop_distance`` and ``profit_distance`` as fractions of its fill; and ``most_shares``, which the cap on volume
+        allows. What does not apply is NaN.
         """
         return execution.standing(self._market, self._terms, self._entries).set_axis(self.weights.columns)
 

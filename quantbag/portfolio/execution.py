@@ -84,6 +84,7 @@ def standing(market: Market, terms: Terms, entries: Entries) -> pd.DataFrame:
     table = {
         "shares": now["shares"],
         "weight": np.where(kept_flat, 0.0, now["target"]),
+        "order": np.nan_to_num(now["order"] - now["shares"]),
         "entry_price": now["entry"] * np.abs(side),
         "stop": side * np.maximum(side * fixed, side * trailing),
         "take_profit": now["entry"] * (1 + step * terms.take_profit),

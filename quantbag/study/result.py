@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quantbag import clock
 from quantbag.errors import StudyError
 from quantbag.evidence import Evidence, Verdict
 from quantbag.evidence.forecasts import biases
@@ -49,7 +50,10 @@ class Result(Diagnostics):
     run_id: int | None = None
     """Its number in the workspace's registry."""
     stress: Stress | None = None
+    counted_at: pd.Timestamp | None = field(default_factory=lambda: clock.now())
+    """When its trials were counted, in UTC. A loaded result does not know."""
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+    _by_time: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         said = "\n".join([self.evidence.sentence, *(f"Survivorship: {sign}" for sign in self.survivorship)])
@@ -260,8 +264,10 @@ class Result(Diagnostics):
 
     def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
         """One column of a table that has a row for each time and model, as time x model."""
-        groups = self.table(table).set_index("time").groupby("model", sort=False)[column]
-        return pd.DataFrame(dict(iter(groups)))
+        if (table, column) not in self._by_time:
+            groups = self.table(table).set_index("time").groupby("model", sort=False)[column]
+            self._by_time[table, column] = pd.DataFrame(dict(iter(groups)))
+        return self._by_time[table, column].copy()
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -482,4 +488,4 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
     ['momentum']
     """
     saved = Saved.open(Path(os.path.expanduser(folder)))
-    return Result(saved, saved.evidence, saved.provenance.get("run_id"), saved.stress)
+    return Result(saved, saved.evidence, saved.provenance.get("run_id"), saved.stress, counted_at=None)
