@@ -54,6 +54,9 @@ class RunOptions:
     seed: Annotated[int | None, Option(metavar="N", help="The study's seed. Default: 0.")] = None
     jobs: Annotated[int | None, Option(metavar="N", help="Fits at once. Default: all cores.")] = None
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")] = None
+    save_as: Annotated[
+        str | None, Option(metavar="FORMAT", help="Save the long tables as csv or parquet. Default: csv.")
+    ] = None
     out: Out = None
     workspace: Workspace = None
     json: Json = False
@@ -73,7 +76,8 @@ class RunOptions:
         default = self.root / DEFAULT_STUDY
         file = self.study_file or (default if default.is_file() else None)
         study = Study.from_file(file) if file else Study()
-        flags = {name: getattr(self, name) for name in ("start", "end", "interval", "seed", "jobs", "scheduler")}
+        names = ("start", "end", "interval", "seed", "jobs", "scheduler", "save_as")
+        flags = {name: getattr(self, name) for name in names}
         changes = {
             name: value for name, value in (flags | {"n_estimators": self.estimators}).items() if value is not None
         }

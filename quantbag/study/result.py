@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,18 +19,20 @@ from quantbag.market.outside.rates import Rates
 from quantbag.market.prices import When
 from quantbag.portfolio import Book, Performance
 from quantbag.portfolio.costs import Rate
-from quantbag.settings import unknown
+from quantbag.settings import plain, unknown
 from quantbag.storage import user_path
 from quantbag.study import inspection, periods
 from quantbag.study.backtest import Backtest
 from quantbag.study.diagnostics import Diagnostics
 from quantbag.study.fitting import FitCount
 from quantbag.study.run import Run
-from quantbag.study.saved import DIRECTION_FIGURES, FORMAT, Saved
+from quantbag.study.saved import DIRECTION_FIGURES, FORMATS, Saved, file_of
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.study.stress import FIGURES, Stress
 from quantbag.study.tables import TABLES
-from quantbag.workspace.tables import json_rows
+from quantbag.workspace.outputs import Content
+from quantbag.workspace.parquet import parquet_content
+from quantbag.workspace.tables import csv_content, json_rows
 
 HEADLINE = (
     *("mse", "r2_oos", "total_return", "cagr", "sharpe", "max_drawdown", "always_long_cagr"),
@@ -52,6 +54,7 @@ class Result(Diagnostics):
     stress: Stress | None = None
     counted_at: pd.Timestamp | None = field(default_factory=lambda: clock.now())
     """When its trials were counted, in UTC. A loaded result does not know."""
+    _save_as: str | None = None
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
     _by_time: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict, init=False)
 
@@ -65,11 +68,48 @@ class Result(Diagnostics):
 
         return report.notebook_html(self)
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the report, the tables and the charts into ``folder``, and return the report's path."""
+    def save(self, folder: str | os.PathLike[str], format: str | None = None) -> Path:
+        """Write the report, the tables and the charts.
+
+        Parameters
+        ----------
+        folder
+            Where they go. ``load_result`` opens it again.
+        format
+            ``"csv"`` or ``"parquet"``, for the tables with a row for each ticker and bar. By default the study's
+            ``save_as``.
+
+        Returns
+        -------
+        The report's path.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+        >>> (result.save("reports/compact", "parquet").parent / "trades.parquet").exists()
+        True
+        """
         from quantbag import report
 
-        return report.save_with_record(self, user_path(folder))
+        if format is not None and plain(format) not in FORMATS:
+            raise StudyError(unknown("format", format, FORMATS))
+        return report.save_with_record(replace(self, _save_as=plain(format)) if format else self, user_path(folder))
+
+    @property
+    def save_as(self) -> str:
+        """The format of its long tables on disk."""
+        return self._save_as or (self.source.save_as if isinstance(self.source, Saved) else self.study.save_as)
+
+    def files(self) -> dict[str, Content]:
+        """What writes each table, by its place in a saved result."""
+
+        def content(name: str, file: str) -> Content:
+            if file.endswith(".parquet"):
+                return lambda: parquet_content(self.parts(name))()
+            return lambda: csv_content(self.parts(name), self.prices.index)()
+
+        return {(file := file_of(name, self.save_as)): content(name, file) for name in TABLES}
 
     # The verdict and the figures
 
@@ -226,7 +266,8 @@ class Result(Diagnostics):
         models = table.astype(object).where(table.notna(), None).to_dict("index")
         benchmark = {name: value for name, value in models.pop(BENCHMARK).items() if value is not None}
         return {
-            "format": FORMAT,
+            "format": FORMATS[self.save_as],
+            "tables": self.save_as,
             "name": self.name,
             "verdict": self.verdict.value,
             "sentence": self.evidence.sentence,

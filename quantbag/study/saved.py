@@ -18,9 +18,13 @@ from quantbag.study.fitting import FitCount
 from quantbag.study.spec import BENCHMARK
 from quantbag.study.stress import Stress
 from quantbag.study.tables import TABLES
+from quantbag.workspace.parquet import read_parquet
 from quantbag.workspace.tables import read_csv
 
-FORMAT = 1
+FORMATS = {"csv": 1, "parquet": 2}
+"""A result's format, by how its long tables are saved. One in CSV stays open to releases that know no Parquet."""
+FORMAT = max(FORMATS.values())
+LONG_TABLES = ("predictions", "weights", "trades", "round_trips")
 SUMMARY = "summary.json"
 DIRECTION_FIGURES = {name: f"direction_{name}" for name in forecasts.COLUMNS if name.startswith("hit_rate")}
 """The summary's names for them, since its ``hit_rate`` is the share of winning bars."""
@@ -41,6 +45,12 @@ _WORDS = (
     "exit_reason",
 )
 _UNITS = {"direction": "probability", "beats_median": "probability", "scaled_return": "volatilities"}
+
+
+def file_of(table: str, save_as: str) -> str:
+    """A table's place in a saved result."""
+    file = TABLES[table].file
+    return file.replace(".csv", f".{save_as}") if table in LONG_TABLES else file
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +82,10 @@ class Saved:
         return {
             "units": dict.fromkeys(self.facts["models"], _UNITS.get(str(stored["study"]["target"]), "return"))
         } | dict(stored)
+
+    @property
+    def save_as(self) -> str:
+        return "parquet" if self.facts.get("tables") == "parquet" else "csv"
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -116,9 +130,11 @@ class Saved:
 
     def parts(self, name: str) -> Iterator[pd.DataFrame]:
         """A table of details that the folder lacks is empty."""
-        kind = TABLES[name]
-        if "/" in kind.file and not (self.folder / kind.file).exists():
+        kind, file = TABLES[name], file_of(name, self.save_as)
+        if "/" in file and not (self.folder / file).exists():
             yield pd.DataFrame(columns=kind.columns)
+        elif file != kind.file:
+            yield read_parquet(self.folder / file, kind.columns)
         else:
             words = (*_WORDS, "value") if name == "tuning" else _WORDS
             yield self.read(kind.file, kind.columns, words)

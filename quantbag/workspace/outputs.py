@@ -17,8 +17,8 @@ from pathlib import Path
 from quantbag.errors import StorageError
 from quantbag.storage import DRAFTS, MANIFEST, check_format, draft_of, locked, write_atomically, writing
 
-FORMAT = 1
-"""Of the manifest and of the files that it lists."""
+FORMAT = 2
+"""Of the manifest and of the files that it lists. It is 1 where none is Parquet."""
 LOCK = ".quantbag-lock"
 WAIT_SECONDS = 60
 _NAME = re.compile(r"(\w+/)?\w[\w.]*")
@@ -31,7 +31,7 @@ Hashes = dict[str, list[str]]
 def save_files(folder: Path, files: Mapping[str, Content], *, stale: str = "") -> None:
     """Replace ``files``, by their paths within ``folder``, in order.
 
-    Our earlier files stay, but for those that match the pattern ``stale``.
+    Our earlier files stay, but for those that match the pattern ``stale`` or that are now in another format.
     """
     with writing(folder):
         # What can be refused without the lock leaves no lock file behind.
@@ -59,7 +59,8 @@ def _rename_in(folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashe
     _write_manifest(folder, ours | {name: ours.get(name, []) + new[name] for name in new})
     for name, (draft, _) in drafts.items():
         draft.replace(folder / name)
-    for name in [name for name in ours if name not in new and fnmatchcase(name, stale)]:
+    stems = {name.rpartition(".")[0] for name in new if name.endswith((".csv", ".parquet"))}
+    for name in [n for n in ours if n not in new and (fnmatchcase(n, stale) or n.rpartition(".")[0] in stems)]:
         (folder / name).unlink(missing_ok=True)
         del ours[name]
     _write_manifest(folder, ours | new)
@@ -88,7 +89,8 @@ def _read_manifest(folder: Path) -> Hashes:
 
 
 def _write_manifest(folder: Path, hashes: Hashes) -> None:
-    write_atomically(folder / MANIFEST, json.dumps({"format": FORMAT, "files": hashes}, indent=1).encode())
+    version = FORMAT if any(name.endswith(".parquet") for name in hashes) else 1
+    write_atomically(folder / MANIFEST, json.dumps({"format": version, "files": hashes}, indent=1).encode())
 
 
 def _hash(path: Path) -> str:

@@ -64,7 +64,7 @@ def test_a_file_edited_since_is_the_users(tmp_path):
 
 @pytest.mark.parametrize(
     ("manifest", "message"),
-    [('{"format": 2, "files": 7}', "upgrade"), ("{", "damaged"), ("[]", "damaged"), ('{"format": "1"}', "damaged")],
+    [('{"format": 3, "files": 7}', "upgrade"), ("{", "damaged"), ("[]", "damaged"), ('{"format": "1"}', "damaged")],
 )
 def test_a_newer_or_damaged_manifest_is_refused_untouched(tmp_path, manifest, message):
     (tmp_path / MANIFEST).write_text(manifest)
