@@ -6,15 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quantbag import timing
 from quantbag.evidence import Doubt
 from quantbag.evidence.challenges import Doubts
+from quantbag.evidence.trial import STILL, bars_of, regress
 from quantbag.evidence.verdict import counted
+from quantbag.portfolio import Book
+from quantbag.study.blending import inherited_leaks
 from quantbag.study.leaks import Leaks
 from quantbag.study.run import Run
 
 COPIED_SHARE, COPIED_BARS = 0.05, 250
 WRITE_OFF_LOSS = 0.3
 """About what the holders of a stock lose when it is delisted for poor performance (Shumway 1997)."""
+LEAST_SAVING = 0.1
+"""The share of its comparator's costs that a model must save before that is doubted."""
 
 
 class Challenge(NamedTuple):
@@ -59,6 +65,27 @@ def write_offs(run: Run) -> dict[str, Doubt]:
     return {model: Doubt(f"{loss} {counted(n, 'write-off')}", trials[model]) for model, n in counts.items() if n}
 
 
+def saved_costs(run: Run) -> dict[str, Doubt]:
+    """A model that only holds the market beats a comparator that pays more to hold it, with no forecast at all.
+
+    It may rebalance less often, or borrow less. The saving is small, but so steady that it tests as an alpha.
+    """
+    backtest, found = run.backtest, {}
+    for model, trial in backtest.trials.items():
+        theirs = regress(bars_of(trial)).beta * _drag(backtest.comparators[model])
+        saving = theirs - max(_drag(backtest.books[model]), 0.0)
+        if saving > max(LEAST_SAVING * theirs, STILL):
+            what = f"the {saving * timing.bars_per_year(trial.returns.index):.2%} a year by which its costs are lower"
+            returns = trial.returns.sub({"net": saving, "excess": saving, "comparator": 0.0})
+            found[model] = Doubt(f"{what} than the comparator's", replace(trial, returns=returns))
+    return found
+
+
+def _drag(book: Book) -> float:
+    """What costs take from the mean return of a bar."""
+    return float((book.gross_equity.pct_change() - book.equity.pct_change()).mean())
+
+
 def likely_leaks(run: Run) -> dict[str, Doubt]:
     """Features and forecasts were screened as they were made. A user's rule is screened here."""
     backtest, found, screen = run.backtest, dict(run.forecasting.leaks), Leaks(run.spec, run.prices)
@@ -66,7 +93,7 @@ def likely_leaks(run: Run) -> dict[str, Doubt]:
         own_rule = callable(backtest.positions[model].rule) and model not in found
         if own_rule and (why := screen.of_weights(model, book.weights)):
             found[model] = why
-    return {model: Doubt(why) for model, why in found.items()}
+    return {model: Doubt(why) for model, why in (inherited_leaks(run.spec, found) | found).items()}
 
 
 def factors(run: Run) -> dict[str, Doubt]:
@@ -81,6 +108,7 @@ CHALLENGES = [
     Challenge("copied opens", copied_opens),
     Challenge("doubtful moves", doubtful_moves),
     Challenge("write-offs", write_offs),
+    Challenge("saved costs", saved_costs),
     Challenge("factors", factors),
 ]
 
