@@ -21,6 +21,8 @@ Table = TypeVar("Table", pd.Series, pd.DataFrame)
 YEAR = pd.Timedelta(days=365.25)
 WRITE_OFF = pd.Timedelta(days=30)
 LONGEST_HOLIDAY = pd.Timedelta(days=10)
+LONGEST_HALT = pd.Timedelta(days=365)
+"""A name that comes back after longer than this is taken for another security."""
 BREAK_BARS = 3.5
 """A gap is no break unless it is also this many times a ticker's shortest, so that monthly bars have none."""
 CALENDAR_SPAN, CALENDAR_CHANGE = pd.Timedelta(days=91), 0.15

@@ -1,6 +1,6 @@
 """Calling a user's function of ``Prices``, such as a feature or a formula, so that it cannot see ahead."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,26 @@ def checked_frames(role: str, function: Callable[..., Any], loaded: Prices, *, h
                 parts.setdefault(column, []).append(frame.loc[:, together])
         return {column: pd.concat(frames, axis=1) for column, frames in parts.items()}
 
-    return computed_from_the_past(f"The {role} {name!r}", compute, loaded)
+    frames = dict(computed_from_the_past(f"The {role} {name!r}", compute, loaded))
+    for time, present in _after_reused_names(loaded.without_hindsight()):
+        again = compute(present)
+        for column, frame in frames.items():
+            since = again.get(column, frame[:0]).reindex_like(frame.loc[time:])
+            frames[column] = pd.concat([frame[frame.index < time], since])
+    return frames
+
+
+def _after_reused_names(prices: Prices) -> Iterator[tuple[pd.Timestamp, Prices]]:
+    """Each time at which a ticker's name passes to another security, with the prices less its former owners' bars."""
+    has_bar = prices.close.notna().to_numpy()
+    reused, former = timing.resumed(prices.index, has_bar, timing.LONGEST_HALT), np.zeros_like(has_bar)
+    for row in np.flatnonzero(reused.any(axis=1)):
+        former[:row, reused[row]] = True
+        yield prices.index[row], prices.map(partial(_without, cells=former.copy(), rows=(has_bar > former).any(axis=1)))
+
+
+def _without(frame: pd.DataFrame, cells: timing.Bools, rows: timing.Bools) -> pd.DataFrame:
+    return frame.mask(cells)[rows]
 
 
 def for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:

@@ -13,9 +13,6 @@ from quantbag.portfolio.exits import Exits
 from quantbag.portfolio.ledger import bars, layout
 from quantbag.portfolio.spreads import by_ticker, counts_shares
 
-LONGEST_HALT = pd.Timedelta(days=365)
-"""A name that comes back after longer than this is taken for another security."""
-
 
 def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Market:
     open_, high, low, close, volume = map(
@@ -43,7 +40,7 @@ def _gaps(prices: Prices) -> tuple[np.ndarray, timing.Floats]:
     """Ticker x time, the flags that follow from missing bars; and each ticker's final return."""
     has_bar = prices.close.notna().to_numpy()
     flags = np.zeros(has_bar.T.shape, np.uint8)
-    flags[timing.resumed(prices.index, has_bar, LONGEST_HALT).T] = layout.RELISTED
+    flags[timing.resumed(prices.index, has_bar, timing.LONGEST_HALT).T] = layout.RELISTED
     gappy = ~has_bar.all(axis=0)
     flags[gappy] |= timing.written_off(prices.index, has_bar[:, gappy]).T * np.uint8(layout.GONE)
     final = pd.Series(prices.final_returns, dtype=float).reindex(prices.close.columns).to_numpy(copy=True)
