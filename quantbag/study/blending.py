@@ -61,6 +61,10 @@ class Elsewhere(NamedTuple):
         """A saved result has no comparator's weights, so they are made again from its forecasts and its sizing."""
         settings, name = self.settings, f"{self.model!r} of {self.result.name}"
         _refuse_orders(name, settings["positions"])
+        if isinstance(target := settings["target"], dict) and target.get("predict") == "gain":
+            raise StudyError(
+                f"A blend adds up weights, so the barriers at which {name} exits would be lost. Leave it out."
+            )
         if isinstance(kind := settings["models"]["kind"], dict) and "blend" in kind:
             raise StudyError(f"{name} is a blend itself. List its members in this one.")
         if settings.get("volatility_model") or settings["target"] == "volatility":

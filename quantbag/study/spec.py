@@ -290,16 +290,18 @@ class Spec(Settings):
         return model.features or (*lagged, *self.features)
 
     @property
+    def _all_features(self) -> tuple[Feature, ...]:
+        models = filter(None, [*self.models, self.volatility_model])
+        return (*self.features, *(feature for model in models for feature in model.features))
+
+    @property
     def other_series(self) -> list[str]:
         """The tickers that features read."""
-        models = filter(None, [*self.models, self.volatility_model])
-        features = (*self.features, *(feature for model in models for feature in model.features))
-        return list(dict.fromkeys(feature.ticker for feature in features if feature.ticker))
+        return list(dict.fromkeys(feature.ticker for feature in self._all_features if feature.ticker))
 
     @property
     def all_tables(self) -> list[Table]:
-        features = (*self.features, *(feature for model in self.models for feature in model.features))
-        return [*self.tables, *(feature.table for feature in features if feature.table)]
+        return [*self.tables, *(feature.table for feature in self._all_features if feature.table)]
 
     def members_of(self, combination: Model) -> list[Model]:
         """Those that it names, or else every fitted model."""

@@ -28,7 +28,7 @@ def sizing_forecast(spec: Spec, market: MarketData, cache: FitCache) -> pd.DataF
     if (model := spec.volatility_model) is None:
         return None
     changes = {"target": "volatility", "horizon": max(spec.horizon, LEAST_HORIZON), "models": [model], "folds": 0}
-    own = spec.replace(**changes, volatility_model=None, sample_weight=(), positions={})
+    own = spec.replace(**changes, volatility_model=None, sample_weight=(), positions={}, vouch=())
     made = forecast(own, market, cache).predictions[model.name]
     if model.unfitted:
         ratio = pd.Series(made.forecast / volatility.trailing(market.traded)[made.row, made.column]).median()

@@ -1,0 +1,85 @@
+"""Where features meet: each of these gave a wrong or a flattering result, although its parts were right."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quantbag as qb
+from quantbag.market import Prices
+from quantbag.market.own_function import checked_frames
+from tests.studies import assert_no_look_ahead, small_study
+from tests.study.test_challenges import NOISY, PRICES, failed
+from tests.synthetic import random_bars, random_prices
+
+LONG = qb.Formula(lambda prices: prices.close * 0 + 1)
+
+
+def monthly(signals):
+    weights = signals.share_out(signals.eligible)
+    return weights.iloc[::21].reindex(weights.index)
+
+
+def test_rebalancing_less_often_than_the_comparator_is_no_edge():
+    models = {"lazy": {"kind": LONG, "positions": {"rule": monthly}}, "long": LONG, "reversal": {}}
+    study = qb.Study(models=models, costs={"trade_bps": 50})
+    result = study.run(random_prices(1500, 20, seed=1, volatility=0.02), workspace=None)
+    assert result.summary.loc["lazy", "alpha_t"] > 4
+    assert result.verdict == "no_edge"
+    saved = result.challenges.query("challenge == 'saved costs'")
+    assert saved[["model", "passed"]].to_numpy().tolist() == [["lazy", False]]
+    turnover = result.summary["turnover"]
+    on_paper = 50e-4 * (turnover["long"] - turnover["lazy"])
+    assert result.summary.loc["lazy", "alpha"] - saved["alpha"].item() == pytest.approx(on_paper, rel=0.05)
+
+
+def test_a_blend_has_the_leak_of_a_members_rule():
+    peeking = {"rule": lambda signals: (40 * NOISY).clip(-1, 1).reindex(signals.index)}
+    models = {"peek": {"kind": LONG, "positions": peeking}, "reversal": {}, "both": qb.Blend(["peek", "reversal"])}
+    result = qb.Study(models=models).run(PRICES, workspace=None)
+    assert (result.verdict, failed(result)) == ("no_edge", [["likely leak", "peek"], ["likely leak", "both"]])
+
+
+def test_a_blend_refuses_a_result_whose_trades_exit_at_barriers():
+    prices = random_prices(300)
+    study = small_study(models=["linear"], target=qb.TripleBarrier(horizon=5), folds=0)
+    blend = qb.Blend([study.run(prices, workspace=None), "reversal"])
+    with pytest.raises(qb.QuantbagError, match="barriers"):
+        qb.Study(models={"reversal": {}, "both": blend}).run(prices, workspace=None)
+
+
+def reused_names():
+    bars = random_bars(700)
+    early, late = pd.concat([bars[:100], bars[400:] * 5]), pd.concat([bars[:200], bars[550:] / 5])
+    return Prices.from_bars({"EARLY": early, "LATE": late, "HALT": bars.drop(bars.index[300:350]), "WHOLE": bars})
+
+
+def last_move(prices):
+    return prices.close.ffill().pct_change(3)
+
+
+@pytest.mark.parametrize("tickers", [["EARLY"], ["EARLY", "LATE", "HALT", "WHOLE"]])
+def test_a_users_function_does_not_read_the_former_owner_of_a_name(tickers):
+    prices = reused_names().select(tickers)
+    (values,) = checked_frames("feature", last_move, prices).values()
+    expected = last_move(prices)
+    false = expected.abs() > 0.5
+    assert false.sum().tolist() == [3, 3, 0, 0][: len(tickers)]
+    pd.testing.assert_frame_equal(values, expected.mask(false), check_freq=False)
+
+
+def test_a_name_that_is_reused_later_changes_no_earlier_rank():
+    ranks = qb.Formula(lambda prices: prices.close.ffill().rank(axis=1, pct=True).rolling(5).mean())
+    assert_no_look_ahead(qb.Study(models={"ranks": ranks}), reused_names(), 450)
+
+
+def test_a_model_of_volatility_reads_its_own_table_and_no_vouch():
+    prices = random_prices(300)
+    size = prices.close.pct_change().abs().rolling(5).mean().shift(-5)["T0"].rename("size")
+
+    def sizing(*tables):
+        study = small_study(
+            models=["momentum", "reversal"], vouch="reversal", volatility_model={"kind": "linear", "features": tables}
+        )
+        return study.run(prices, workspace=None).backtest.predictions["reversal"].volatility["T0"]
+
+    assert np.abs(sizing("lag").corr(size)) < 0.5 < sizing("lag", qb.Table(size, lag=0)).corr(size)
