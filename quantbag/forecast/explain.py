@@ -32,7 +32,7 @@ def contributions(model: FittedModel, train: Dataset, x: NDArray[np.float32]) ->
 def partial_dependence(model: FittedModel, train: Dataset, feature: str, points: int) -> pd.Series:
     """The mean forecast over training rows with ``feature`` set to each of its quantiles (Friedman 2001)."""
     column, rows = train.names.index(feature), train.thinned(4 * BACKGROUND_ROWS).X.copy()
-    grid = np.unique(np.nanquantile(train.X[:, column], (np.arange(points) + 0.5) / points, method="nearest"))
+    grid = np.unique(np.nanquantile(train.feature(feature), (np.arange(points) + 0.5) / points, method="nearest"))
     means = []
     for value in grid:
         rows[:, column] = value

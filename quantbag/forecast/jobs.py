@@ -177,7 +177,7 @@ def _curve(
     seen, unseen = train.sampled(CURVE_ROWS), test.sampled(CURVE_ROWS)
     train_mse, train_error = scoring.staged_errors(model, seen, sizes)
     test_mse, test_error = scoring.staged_errors(model, unseen, sizes)
-    mean, cluster = train.y.mean(), scoring.clusters(train)
+    mean, cluster = train.y.mean(), scoring.clusters(train.thinned(scoring.SAMPLE_ROWS))
     size = trading_size if learner.curve_size else largest
     alone, together = scoring.permutation_importance(model, test, cluster, size, job.seed)
     curve = Curve(
