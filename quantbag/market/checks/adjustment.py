@@ -91,7 +91,7 @@ def _pay(payouts: Payouts, included: bool | None, may_be_included: bool) -> tupl
             reason = "The closes may already include this dividend."
             bars.doubts[bars.index[row]] = Suspicion(np.log(growth[row]), reason, unsure or "")
     payouts.doubt_unsettled_gains(np.log(growth))
-    return np.cumprod(growth), "the source's dividends and splits"
+    return np.asarray(np.cumprod(growth), float), "the source's dividends and splits"
 
 
 def _share_counts(bars: Bars, adj_close: Floats) -> Floats:

@@ -123,6 +123,7 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
     # A payout can only add to a return, so a column that often falls short is something else.
     typical = np.median(sizes)
     unlike = typical > 0.02 or (len(sizes) < 12 and typical > np.median(abs(move[1:])) / 2 and np.nanmin(steps) != 0)
+    unlike = unlike and not (bars.vouched and len(sizes) < 12)  # in so few rows, a split may be most of them
     if unlike or np.sum(small_loss & ~after_gap) > len(sizes) // 20:
         text = f"the {name.replace('_', ' ')}s do not agree with the closes, and were not used."
         if bars.vouched:
