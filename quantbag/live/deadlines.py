@@ -14,6 +14,8 @@ from quantbag.market.listings import NEW_YORK, home_zone, zone_by_name
 from quantbag.market.yahoo.calendar import DAY, HOUR, Market, midnight
 
 RECENT_BARS, A_YEAR_OF_BARS = 2000, 260
+FEWEST_BARS = 10
+"""Fewer than this do not show a ticker's week, so the panel's bars stand in for them."""
 SHORTEST_SESSION = 3.5 * HOUR
 EARLIEST_OPEN, LONGEST_LEAD = 8 * HOUR, 7.5 * HOUR
 EARLIEST_ZONE = "Pacific/Kiritimati"
@@ -27,7 +29,7 @@ class Hours:
     def __init__(self, prices: Prices, ticker: str) -> None:
         self._listing, self._intraday = prices.listing(ticker), prices.intraday
         own = prices.index[prices.close[ticker].notna().to_numpy()]
-        bars = (own if len(own) > 1 else prices.index)[-RECENT_BARS:]
+        bars = (own if len(own) >= FEWEST_BARS else prices.index)[-RECENT_BARS:]
         local = self._local_bars = bars.tz_localize(None)
         self._step = (bars[1:] - bars[:-1]).median().to_pytimedelta() if len(bars) > 1 else DAY
         self._long = self._step >= 5 * DAY

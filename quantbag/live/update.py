@@ -182,7 +182,11 @@ def _newest_decisions(backtest: Backtest, published: pd.DataFrame, awaited: list
         decided[ticker] &= prices.close[ticker].notna()
     newest = decided.loc[::-1, decided.any()].idxmax()
     newest = newest[~(newest <= published.groupby("ticker")["time"].max().reindex(newest.index))]
-    return decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
+    new = decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
+    # A ticker that has just appeared has weights of 0 on earlier bars. Nobody decided those.
+    speaks = new.loc[new["forecast"].notna() | (new["weight"].abs() > 0), "ticker"]
+    before_it_came = ~new["ticker"].isin([*published["ticker"].unique(), *speaks]) & new["time"].isin(published["time"])
+    return new[~before_it_came]
 
 
 def _deadlines(spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Path | None) -> pd.Series:

@@ -67,4 +67,4 @@ def test_a_users_own_source_of_prices(step):
 
 
 def test_a_growing_table_changing_members_and_stops_make_one_record(monkeypatch, workspace):
-    simulate_steps(monkeypatch, workspace, 8)
+    simulate_steps(monkeypatch, workspace, 9)

@@ -11,6 +11,7 @@ import quantbag as qb
 from quantbag import clock
 from quantbag.errors import DataError, StudyError, TryAgainError
 from quantbag.live.audit import recover
+from quantbag.live.deadlines import Hours
 from quantbag.live.index import index_entries
 from quantbag.live.log import SignalLog, log_folder
 from quantbag.live.signals import Publication
@@ -173,3 +174,8 @@ def test_a_report_on_another_drive(workspace, tmp_path, monkeypatch):
     done = STUDY.update(PRICES, out=tmp_path / "drive D")
     assert [entry.link for entry in index_entries(workspace)] == [done.report.as_uri()]
     assert f'href="{done.report.as_uri()}"' in (workspace / "reports" / "index.html").read_text()
+
+
+def test_a_ticker_with_two_bars_keeps_the_markets_week():
+    prices = in_new_york(AAA=BARS[:101], NEW=BARS[99:101])
+    assert Hours(prices, "NEW").next_open(DAYS[100]) == Hours(prices, "AAA").next_open(DAYS[100])

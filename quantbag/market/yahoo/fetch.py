@@ -229,7 +229,10 @@ def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
     bars = intake.check(entry.header.ticker, forward).bars
     if bars["close"].equals(forward["adj_close"]):
         # Nothing was repaired. The checks guess a file's share count from all its bars, and here it is known.
-        bars = bars.assign(volume=forward["volume"].where((rows["volume"] > 0).cummax()))
+        bars = bars.assign(
+            volume=forward["volume"].where((rows["volume"] > 0).cummax()),
+            money_factor=forward["close"] / forward["adj_close"],
+        )
     bars = bars.assign(quoted_close=rows["close"])
     if wanted.interval in BUILT_FROM:
         starts = wanted.bars_of(bars.index.tz_localize(None), entry.header.market)
