@@ -1,53 +1,77 @@
 """The saved result: the page, the tables and the charts. matplotlib is imported only where something is drawn."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
-from quantbag.live.forward import Forward, IndexEntry, record_beside
-from quantbag.report import tables
+import pandas as pd
+
+from quantbag.live.forward import Forward, record_beside
+from quantbag.report import evidence_tables, page
+from quantbag.report.index import link_to_index, refresh_index, save_index, workspace_of
+from quantbag.report.pictures import add_pictures
 from quantbag.report.rendering import render
-from quantbag.study import Result
+from quantbag.report.reuse import Reuse
+from quantbag.study import Result, views
 from quantbag.study.run import Run
-from quantbag.study.saved import SUMMARY
+from quantbag.study.saved import SUMMARY, Saved
 from quantbag.study.tables import TABLES
 from quantbag.workspace.outputs import save_files, text_content
 from quantbag.workspace.tables import csv_content
 
-__all__ = ["notebook_html", "save", "save_index", "save_with_record"]
+__all__ = ["notebook_html", "refresh_index", "save", "save_index", "save_with_record"]
 
-PAGE = "report.html"
+PAGE, EXPLANATIONS = "report.html", "details/explanations.csv"
 
 
-def save(result: Result, folder: Path, *, forward: Forward | None = None) -> Path:
-    """Write the page, the tables and the charts into ``folder``, and return the page's path."""
-    from quantbag.report import page
+def save(result: Result, folder: Path, *, forward: Forward | None = None, root: Path | None = None) -> Path:
+    """Write the page, the tables and the charts into ``folder``, and return the page's path.
 
-    calendar, summary, plots = result.prices.index, result.to_dict(), page.main_plots(result)
-    files = {kind.file: csv_content(result.parts(name), calendar) for name, kind in TABLES.items()}
+    The page links to the index of the workspace ``root``, if one is given.
+    """
+    folder, summary, plots, reuse = Path(folder), result.to_dict(), page.main_plots(result), Reuse(Path(folder))
+    explanations = _explanations(result, folder, reuse)
+    tables, signals = [*(kind.file for kind in TABLES.values()), EXPLANATIONS], {}
     if forward:
         summary["forward"] = forward.to_dict()
-        files["signals.csv"] = csv_content([forward.signals])
-    files |= {f"charts/{name}.png": png for name, png in page.pictures(result, plots, forward).items()}
+        signals["signals.csv"] = csv_content([forward.signals])
+    index = root and link_to_index(folder, root)
+    html = page.report_html(result, plots, forward, explanations=explanations, files=[*tables, *signals], index=index)
+    add_pictures(reuse, result, plots, forward)
+    # The page comes first, since the tables that it has made need not be made again.
+    files = {kind.file: csv_content(result.parts(name), result.prices.index) for name, kind in TABLES.items()}
+    files |= signals | reuse.files
     files[SUMMARY] = text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
-    files[PAGE] = text_content(page.report_html(result, plots, forward))
-    save_files(Path(folder), files, stale="charts/*")
-    return Path(folder) / PAGE
+    files[PAGE] = text_content(html)
+    save_files(folder, files, stale="charts/*")
+    return folder / PAGE
+
+
+def _explanations(result: Result, folder: Path, reuse: Reuse) -> pd.DataFrame:
+    """They take a fit, so the last save's serve while the study, its data and its forecasts are the same."""
+    model = views.explained_model(result)
+    recipe = json.dumps([model, result.run.provenance], default=str).encode()
+    recipe += result.backtest.predictions[model].forecast.tobytes() if model else b""
+    if reuse.kept(EXPLANATIONS, recipe):
+        return Saved(folder, result.to_dict()).read(EXPLANATIONS)
+    table = views.explanations(result)
+    reuse.add(EXPLANATIONS, recipe, b"".join(csv_content([table], result.prices.index)()))
+    return table
 
 
 def save_with_record(result: Result, folder: Path, root: Path | None = None) -> Path:
-    """Save a run, with any forward record that its workspace has of it. ``reports/NAME`` implies the workspace."""
-    if root is None and folder.absolute().parent.name == "reports":
-        root = folder.absolute().parents[1]
+    """Save a run, with any forward record that its workspace has of it.
+
+    Without ``root``, a folder under a workspace's ``reports`` implies that workspace, whose index then lists it.
+    """
+    implied = None if root else workspace_of(folder)
+    root = root or implied
     forward = record_beside(result.source, root) if root and isinstance(result.source, Run) else None
-    return save(result, folder, forward=forward)
+    path = save(result, folder, forward=forward, root=root)
+    if implied:
+        refresh_index(implied)
+    return path
 
 
 def notebook_html(result: Result) -> str:
     """The verdict and the table, with no style sheet or script that could touch the rest of a notebook."""
-    return render("notebook.html", evidence=result.evidence, table=tables.comparison(result))
-
-
-def save_index(path: Path, entries: Iterable[IndexEntry]) -> None:
-    """Write the page that lists a workspace's studies."""
-    save_files(path.parent, {path.name: text_content(render("index.html", entries=list(entries)))})
+    return render("notebook.html", result=result, table=evidence_tables.comparison(result))

@@ -107,6 +107,11 @@ def sharpe_vs_cost(result: Result, ax: Axes | None = None) -> Axes:
     return draw(pnl_plots.sharpe_by_cost(result), ax)
 
 
+def capacity(result: Result, ax: Axes | None = None) -> Axes:
+    """The net return a year against the size of the account."""
+    return draw(pnl_plots.capacity(result), ax)
+
+
 def gross_vs_net(result: Result, ax: Axes | None = None, *, model: str | None = None) -> Axes:
     """One model's equity before and after costs."""
     return draw(pnl_plots.gross_and_net(result, find_model(result, model)), ax)

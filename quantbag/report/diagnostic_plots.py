@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from quantbag.report import figures
-from quantbag.report.model_plots import budget
 from quantbag.report.palette import COLOURS, DASHES, INK, Pen, pens
 from quantbag.report.pnl_plots import ZERO
 from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, line, plot
@@ -21,9 +20,10 @@ MOST_GROUPS = 40
 def _smoothed(result: Result, table: pd.DataFrame, column: str) -> tuple[list[Series], str]:
     """A line a model, and the words for how it was averaged."""
     window, pen = max(table["time"].nunique() // SMOOTHING, 1), pens(result)
+    dated = {model: own.set_index("time")[column] for model, own in table.groupby("model", sort=False)}
     series = [
-        line(model, pen[model], own.set_index("time")[column].rolling(window).mean(), budget(result))
-        for model, own in table.groupby("model", sort=False)
+        line(model, pen[model], values.rolling(window).mean(), {"that date alone": values} if window > 1 else None)
+        for model, values in dated.items()
     ]
     return series, f", mean of {window:,} dates" * (window > 1)
 
@@ -36,9 +36,10 @@ def _dotted(label: str, pen: Pen, values: pd.Series) -> list[Series]:
 def _whole_numbers(label: str, values: pd.Series) -> Axis:
     places = np.unique(values.to_numpy(float))
     if not len(places):
-        return Axis(label)
+        return Axis(label, "count")
     pad = 0.04 * np.ptp(places) or 1.0
-    return Axis(label, limits=(places[0] - pad, places[-1] + pad), ticks={place: f"{place:g}" for place in places})
+    ticks = {place: f"{place:g}" for place in places}
+    return Axis(label, "count", limits=(places[0] - pad, places[-1] + pad), ticks=ticks)
 
 
 def ic(result: Result) -> Plot:
@@ -115,6 +116,6 @@ def factor_pnl(result: Result, model: str) -> Plot:
         pen = Pen(COLOURS[place % len(COLOURS)], DASHES[place // len(COLOURS) % len(DASHES)], 1.1)
         if factor != CASH or own["pnl"].any():
             money = own.set_index("time")["pnl"].cumsum()
-            series.append(line(factor, Pen(INK, width=2) if factor == ALPHA else pen, money, budget(result)))
+            series.append(line(factor, Pen(INK, width=2) if factor == ALPHA else pen, money))
     reading = "The lines sum to the net PnL. Alpha is what the factors leave unexplained, after costs."
-    return plot(f"PnL of {model} by factor", reading, series, TIME, Axis("Cumulative PnL"), ZERO)
+    return plot(f"PnL of {model} by factor", reading, series, TIME, Axis("Cumulative PnL", decimals=2), ZERO)

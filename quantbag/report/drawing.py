@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -22,7 +21,6 @@ from PIL import Image
 from quantbag.report.figures import shortened
 from quantbag.report.palette import ABOVE, BAND_OPACITY, BELOW, INK, MUTED, RULE
 from quantbag.report.shapes import Grid, Node, Plot, Series, Shape, Tree
-from quantbag.workspace.outputs import Content
 
 DPI, WIDTH_INCHES, PLOT_INCHES = 125, 8.0, 3.0
 NAME_LETTERS, MOST_IN_LEGEND, MOST_PRINTED_CELLS = 24, 32, 500
@@ -71,7 +69,7 @@ def _plot(plot: Plot, ax: Axes, legend: bool) -> None:
         axis.set_ticks(list(own.ticks), list(own.ticks.values()), **_text(9))
         axis.set_label_text(own.label, **_text(9))
     ax.set(xlim=plot.x.limits, ylim=plot.y.limits)
-    drawn = [(_series(series, ax), series.label) for series in plot.series]
+    drawn = [(_series(series.thinned(), ax), series.label) for series in plot.series]
     if legend and (named := [(artist, label) for artist, label in drawn if label][:MOST_IN_LEGEND]):
         box = ax.legend(
             [artist for artist, _ in named],
@@ -141,11 +139,11 @@ def _tree(tree: Tree, ax: Axes) -> None:
     ax.set_axis_off()
 
 
-def pictures(charts: Mapping[str, Sequence[Plot]]) -> dict[str, Content]:
-    """PNG files, each of one plot or of several side by side. They are drawn now, and compressed when asked for."""
+def pictures(charts: Mapping[str, Sequence[Plot]]) -> dict[str, bytes]:
+    """PNG files, each of one plot or of several side by side."""
     with _house_style():
         canvas = FigureCanvasAgg(Figure(dpi=DPI))
-        return {name: partial(_png, _picture(canvas, plots)) for name, plots in charts.items()}
+        return {name: _png(_picture(canvas, plots)) for name, plots in charts.items()}
 
 
 @contextmanager
@@ -185,6 +183,6 @@ def _picture(canvas: Any, plots: Sequence[Plot]) -> Image.Image:
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def _png(image: Image.Image) -> list[bytes]:
+def _png(image: Image.Image) -> bytes:
     image.save(file := io.BytesIO(), "png", compress_level=1, dpi=(DPI, DPI))
-    return [file.getvalue()]
+    return file.getvalue()

@@ -3,11 +3,22 @@
 import math
 from collections.abc import Callable
 
+import pandas as pd
+
 from quantbag.evidence.verdict import p_digits
 from quantbag.study import Result
 
 MISSING = "–"
 Format = Callable[[float], str]
+_REASONS = {
+    "target": "new target",
+    "take_profit": "profit target",
+    "max_bars": "time limit",
+    "limit": "limit order",
+    "write_off": "write-off",
+    "resumed": "trading resumed",
+    "open": "still open",
+}
 
 
 def number(digits: int, unit: str = "", *, scale: float = 1, sign: bool = False) -> Format:
@@ -43,8 +54,17 @@ def shortened(text: str, letters: int) -> str:
     return text if len(text) <= letters else f"{text[: letters * 2 // 3]}…{text[-(letters // 3) + 1 :]}"
 
 
+def moment(time: pd.Timestamp) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
 def verdict(word: str) -> str:
     return word.replace("_", " ").capitalize()
+
+
+def reason(word: str) -> str:
+    """That of a fill, or of the end of a round trip."""
+    return _REASONS.get(word, word.replace("_", " "))
 
 
 def squared_error(result: Result) -> str:

@@ -10,13 +10,13 @@ from quantbag.errors import StudyError
 from quantbag.report import figures
 from quantbag.report.figures import forecast_unit, squared_error
 from quantbag.report.palette import GREY, INK, pens
-from quantbag.report.shapes import TIME, Axis, Grid, Node, Plot, Series, Tree, along, band, line, plot
+from quantbag.report.shapes import TIME, Axis, Grid, Node, Plot, Series, Tree, across, along, band, line, plot
 from quantbag.settings import unknown
 from quantbag.study import Result, views
 from quantbag.workspace.tables import json_rows
 
 SIZES = Axis("Estimators (log scale)", "count", log=True)
-FEW_MODELS, MOST_FEATURES, RECENT_BARS = 4, 40, 120
+FEW_MODELS, MOST_FEATURES, RECENT_BARS, MOST_EXPLAINED = 4, 40, 120, 10
 METHODS = {
     "permutation": "The rise in error on unseen rows when a feature is shuffled. Near or below zero, it is no help.",
     "cluster": "The same, when the features that are correlated with it are shuffled too, and so cannot stand in.",
@@ -30,7 +30,7 @@ def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = 
         raise StudyError(unknown("rows", rows, get_args(views.Rows)))
     curves = {model: views.error_curve(result, model, rows, loss) for model in views.model_names(result)}
     curves = {model: curve for model, curve in curves.items() if curve["pooled"].notna().any()}
-    far, pen, series = [], pens(result), []
+    far, pen, series, aside = [], pens(result), [], []
     if loss == "mse":
         what, level = squared_error(result), ("training mean", 1.0)
         axis = Axis(f"{what} ÷ the training mean's")
@@ -39,11 +39,13 @@ def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = 
         what, axis = "error rate", Axis("Wrong directions", "percent")
         level = ("the commoner direction", views.baseline_error(result) if rows == "test" else np.nan)
     for model, curve in curves.items():
-        if model not in far:
-            middle, spread = curve["pooled"], curve["standard_error"]
-            series.append(line(model, replace(pen[model], width=2), middle))
-            if len(curves) <= FEW_MODELS:
-                series.append(band("", pen[model], middle - spread, middle + spread))
+        middle, spread, beside = curve["pooled"], curve["standard_error"], {}
+        if loss == "mse":
+            raw = views.raw_errors(result, model, rows)
+            beside = {what: raw["mse"], f"mean's {what}": raw["baseline_mse"]}
+        (aside if model in far else series).append(line(model, replace(pen[model], width=2), middle, beside))
+        if len(curves) <= FEW_MODELS:
+            series.append(band("", pen[model], middle - spread, middle + spread))
     reading = {
         "test": "On rows that the fit never saw. Only a line below the dashed one beats a constant forecast.",
         "train": "On the rows of the fit, to its own scale. A gain here that the test rows lack is overfitting.",
@@ -57,7 +59,8 @@ def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = 
         )
         axis = replace(axis, label=f"{axis.label} ({len(far)} off the scale)")
         reading += f" Off the scale: {ends}."
-    return plot(title, reading, series, SIZES, axis, level)
+    drawn = plot(title, reading, series, SIZES, axis, level)
+    return replace(drawn, aside=[across(each, drawn.x) for each in aside])
 
 
 def _far_off(excess: dict[str, pd.Series]) -> list[str]:
@@ -71,7 +74,8 @@ def _far_off(excess: dict[str, pd.Series]) -> list[str]:
 def fold_curves(result: Result, model: str) -> Plot:
     curve, pen, what = views.error_curve(result, model), pens(result)[model], squared_error(result)
     folds = curve.columns[:-2]
-    series = [line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold]) for fold in folds[:30]]
+    each = [line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold]) for fold in folds[:30]]
+    series = [replace(own, name=f"fold {fold}") for own, fold in zip(each, folds, strict=False)]
     series.append(line(model, replace(pen, width=2), curve["pooled"]))
     reading = "A real gain shows in most folds, and not in one alone."
     axis = Axis(f"{what} ÷ the training mean's")
@@ -79,17 +83,20 @@ def fold_curves(result: Result, model: str) -> Plot:
 
 
 def folds(result: Result) -> Plot:
-    table, series = result.folds, []
+    table, series, points = result.folds, [], []
     for part, pen in (("train", GREY), ("test", replace(GREY, colour=INK))):
         spans = [along(pd.DatetimeIndex(table[f"{part}_{end}"])) for end in ("start", "end")]
         x = np.column_stack([*spans, spans[1]]).ravel()
         y = np.outer(table["fold"].to_numpy(float), [1, 1, np.nan]).ravel()
         series.append(Series(f"{part} rows", replace(pen, width=min(14, 90 / max(len(table), 1))), x, y))
+        dates = (table[f"{part}_{end}"].astype(str) for end in ("start", "end"))
+        for fold, middle, start, end in zip(table["fold"], sum(spans) / 2, *dates, strict=True):
+            points.append((middle, fold, f"Fold {fold}: {part} rows from {start} to {end}"))
     numbers = table["fold"].tolist()
     ticks = {float(fold): str(fold) for fold in numbers[:: len(numbers) // 10 + 1]}
     axis = Axis("Fold", limits=(max(numbers, default=1) + 0.6, min(numbers, default=1) - 0.6), ticks=ticks)
     reading = "Each fold is tested on later bars, and trained only on labels known before them."
-    return plot("The folds", reading, series, TIME, axis)
+    return replace(plot("The folds", reading, series, TIME, axis), points=points)
 
 
 def error_saved(result: Result) -> Plot:
@@ -99,13 +106,9 @@ def error_saved(result: Result) -> Plot:
     label = "Share of the mean's total squared error"
     if far:
         label, reading = f"{label} ({len(far)} off the scale)", f"{reading} Off the scale: {', '.join(far)}."
-    series = [line(model, pen[model], table[model], budget(result)) for model in table if model not in far]
-    return plot("Cumulative squared error saved", reading, series, TIME, Axis(label, "percent"), ("training mean", 0))
-
-
-def budget(result: Result) -> int:
-    """The points of each line on a chart of all the models."""
-    return max(40, min(1200, 9000 // len(result.models)))
+    series = [line(model, pen[model], table[model]) for model in table if model not in far]
+    drawn = plot("Cumulative squared error saved", reading, series, TIME, Axis(label, "percent"), ("training mean", 0))
+    return replace(drawn, aside=[line(model, pen[model], table[model]) for model in far])
 
 
 def member_spread(result: Result) -> tuple[Plot, Plot]:
@@ -153,7 +156,10 @@ def importances(result: Result, method: str) -> Grid:
     if method not in METHODS:
         raise StudyError(unknown("method", method, METHODS))
     form = figures.percent(2, sign=True) if method in ("permutation", "cluster") else figures.SHARE
-    return _features(f"Importance by {method}", METHODS[method], views.importances(result, method), form)
+    reading = METHODS[method]
+    if method == "cluster" and (together := views.clusters(result)):
+        reading += f" Together: {figures.shortened('; '.join(map(', '.join, together)), 240)}."
+    return _features(f"Importance by {method}", reading, views.importances(result, method), form)
 
 
 def importance_drift(result: Result, model: str) -> Grid:
@@ -171,6 +177,11 @@ def _features(title: str, reading: str, table: pd.DataFrame, form: figures.Forma
 
 def tuning(result: Result, model: str, parameter: str) -> Grid:
     reading = "The share of fits that chose each value, by the date of the refit. A restless choice is mostly noise."
+    if parameter == "shrinkage":
+        reading = (
+            "How hard each fit pulled its leaves towards the mean, chosen on earlier errors: the share of fits, by the "
+            "date of the refit. The larger the value, the less of what the trees found had held up."
+        )
     table = _dated(views.tuning_shares(result, model, parameter))
     return Grid(f"Choice of {parameter}", reading, "Value", table.where(table > 0), figures.percent(0))
 
@@ -180,6 +191,18 @@ def _dated(table: pd.DataFrame) -> pd.DataFrame:
     times = pd.DatetimeIndex(table.columns)
     forms = (times.strftime(form) for form in ("%Y-%m", "%Y-%m-%d", "%m-%d %H:%M"))
     return table.set_axis(next((names for names in forms if names.is_unique), times.astype(str)), axis=1)
+
+
+def explanations(result: Result, table: pd.DataFrame) -> Grid:
+    """``table`` is that of ``views.explanations``."""
+    if table.empty:
+        return Grid("", "", "", pd.DataFrame(), figures.RATIO)
+    model, time = table["model"].iloc[0], result.prices.stamp(table["time"].iloc[0])
+    (unit, scale), shares = forecast_unit(result, model), views.contributions(table, MOST_EXPLAINED)
+    reading = f"What each feature added to the usual forecast on {time}, in {unit}. It shows what the model leaned on, "
+    reading += "not what moves prices." + " These are its highest and lowest forecasts." * (shares.shape[1] > 3)
+    title = f"Behind the latest forecast of {figures.shortened(model, 32)}"
+    return Grid(title, reading, "Feature", shares * scale, figures.number(2 if scale > 1 else 4, sign=True))
 
 
 def confusion(result: Result, model: str) -> Grid:

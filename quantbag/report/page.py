@@ -1,23 +1,34 @@
-"""report.html: what goes on the page, in the order of reading."""
+"""report.html: what goes on the page. templates/report.html has the order of reading."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import PurePosixPath
 
+import pandas as pd
+
+from quantbag import clock
 from quantbag.live.forward import Forward, stamps
-from quantbag.report import drawing, model_plots, pnl_plots, svg, tables
-from quantbag.report.palette import pens
+from quantbag.report import (
+    data_tables,
+    diagnostic_plots,
+    embedding,
+    evidence_tables,
+    holdings,
+    model_plots,
+    pnl_plots,
+    pnl_tables,
+    svg,
+)
+from quantbag.report.palette import BEST_FEW, is_crowded, pens
 from quantbag.report.rendering import render
 from quantbag.report.shapes import Plot
 from quantbag.report.study_file import as_toml
 from quantbag.study import Result, views
-from quantbag.workspace.outputs import Content
+from quantbag.study.cross_section import QUANTILES
 
-MOST_MODELS = 20
-"""With charts of their own. Every model is in the tables and the shared charts."""
-MOST_NOTES, MOST_DAYS = 300, 30
-PICTURES = (
-    *("mse_vs_estimators", "error_vs_estimators", "cumulative_error"),
-    *("equity", "drawdown", "rolling_sharpe", "sharpe_vs_cost", "stress", "shuffles"),
-)
+MOST_MODELS, MOST_DETAILED_BARS = 30, 110_000
+"""Models with charts and holdings of their own, and their bars in all. The shared charts have every model."""
+MOST_SIGNALS, MOST_NOTES, MOST_DAYS = 1500, 300, 30
 
 
 def main_plots(result: Result) -> dict[str, Plot]:
@@ -41,37 +52,55 @@ def main_plots(result: Result) -> dict[str, Plot]:
     }
 
 
-def pictures(result: Result, plots: Mapping[str, Plot], forward: Forward | None) -> dict[str, Content]:
-    """The files of charts/. One with nothing to show is left out, but for the curves of MSE."""
-    best = result.evidence.best
-    chosen = {name: [plot] for name, plot in plots.items() if name in PICTURES}
-    chosen["mse_vs_estimators"].append(plots["train_mse"])
-    chosen["error_vs_estimators"].append(plots["train_error"])
-    chosen["gross_vs_net"] = [pnl_plots.gross_and_net(result, best)]
-    if forward:
-        chosen["forward_pnl"] = [pnl_plots.forward_pnl(result, forward, best)]
-    return drawing.pictures({name: own for name, own in chosen.items() if not own[0].empty or name == PICTURES[0]})
-
-
-def report_html(result: Result, plots: Mapping[str, Plot], forward: Forward | None) -> str:
-    best, models = result.evidence.best, views.model_names(result)
-    detailed = [best, *(model for model in models if model != best)][:MOST_MODELS]
+def report_html(
+    result: Result,
+    plots: Mapping[str, Plot],
+    forward: Forward | None = None,
+    *,
+    explanations: pd.DataFrame | None = None,
+    files: Iterable[str] = (),
+    index: str | None = None,
+) -> str:
+    """``files`` are saved beside the page, and ``index`` is the address of its workspace's list of studies."""
+    ranking, times, numbers = views.ranking(result), result.backtest.index, embedding.Numbers()
+    bars = min(len(times), embedding.MOST_OF_A_LINE)
+    detailed = ranking[: min(MOST_MODELS, MOST_DETAILED_BARS // bars)]
+    detailed = detailed if is_crowded(result) else [model for model in result.models if model in detailed]
+    books = forward.books if forward and forward.books else result.books
+    holds_verdict = bool(forward and forward.holds_verdict)
     return render(
         "report.html",
         result=result,
         forward=forward,
+        holds_verdict=holds_verdict,
+        written_at=clock.now(),
+        counted_at=forward.began_at if forward and holds_verdict else result.counted_at,
         pens=pens(result),
-        models=[model for model in models if model in detailed],
+        models=detailed,
+        pinned=ranking[:BEST_FEW] if is_crowded(result) else [],
         plots=plots,
-        tested=stamps(result.books[best].equity.index[[0, -1]]),
-        tested_bars=len(result.books[best].equity) - 1,
+        tested=stamps(times[[0, -1]]),
+        tested_bars=len(times) - 1,
+        blends={model.name: model.kind.as_written() for model in result.study.models if model.blends},
         tuned=views.tuned(result),
+        orders=views.next_orders(result, {model: books[model] for model in detailed}),
+        most_signals=MOST_SIGNALS // len(detailed),
+        books=holdings.books(result, detailed, numbers),
+        explanations=model_plots.explanations(result, pd.DataFrame() if explanations is None else explanations),
         settings=as_toml(result.provenance["study"]),
         record=forward and {"missed": stamps(forward.missed), "late": stamps(forward.late)},
+        files={PurePosixPath(name).stem: name for name in files},
+        index=index,
+        numbers=numbers,
+        chart=partial(embedding.chart, numbers=numbers),
         most_notes=MOST_NOTES,
         most_days=MOST_DAYS,
+        quantiles=QUANTILES,
         model_plots=model_plots,
         pnl_plots=pnl_plots,
-        tables=tables,
+        diagnostic_plots=diagnostic_plots,
+        evidence_tables=evidence_tables,
+        pnl_tables=pnl_tables,
+        data_tables=data_tables,
         svg=svg,
     )

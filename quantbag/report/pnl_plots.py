@@ -1,6 +1,8 @@
 """The charts of the money, the stress tests and the forward record."""
 
 import calendar
+import sys
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +10,6 @@ import pandas as pd
 
 from quantbag.live.forward import Forward
 from quantbag.report import figures
-from quantbag.report.model_plots import budget
 from quantbag.report.palette import BASELINE, COLOURS, GREY, INK, Pen, pens
 from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, band, line, plot
 from quantbag.study import BENCHMARK, Result, views
@@ -25,29 +26,27 @@ def _lines(result: Result, table: pd.DataFrame) -> list[Series]:
             name: replace(own, width=2 if name in (result.evidence.best, BENCHMARK) else 0.6)
             for name, own in pen.items()
         }
-    return [line(name, pen[name], table[name], budget(result)) for name in table]
+    return [line(name, pen[name], table[name]) for name in table]
 
 
 def _money(table: pd.DataFrame) -> Axis:
     """A log scale cannot show ruin."""
     low, high = table.min(axis=None), table.max(axis=None)
     log = bool(low > 0 and high > 3 * low)
-    return Axis("Account value" + " (log scale)" * log, log=log)
+    return Axis("Account value" + " (log scale)" * log, log=log, decimals=2)
 
 
 def equity(result: Result) -> Plot:
     table = views.equity(result)
     study, data = result.provenance["study"], result.provenance["data"]
     held = study["benchmark"] or ("the ticker" if len(data["tickers"]) == 1 else "equal stakes")
-    reading = (
-        f"Out of sample, after all costs. The grey line buys and holds {held} over the same bars, at the same costs."
-    )
+    reading = f"After all costs. Grey buys and holds {figures.shortened(held, 24)}."
     series = _lines(result, table)
     if "always_long" in result.equity:
         comparator = views.equity(result, "always_long")[result.evidence.best]
         table = pd.concat([table, comparator], axis=1)
-        series.append(line("always long", BASELINE, comparator, budget(result)))
-        reading += f" The dashed line is always long, with the tickers, sizing and costs of {result.evidence.best}."
+        series.append(line("always long", BASELINE, comparator))
+        reading += f" Dashed is always long, sized as {figures.shortened(result.evidence.best, 32)} is."
     return plot("Net equity against buy-and-hold", reading, series, TIME, _money(table))
 
 
@@ -82,31 +81,69 @@ def sharpe_by_cost(result: Result) -> Plot:
     return plot("Sharpe ratio against cost", reading, series, *axes, ZERO)
 
 
+def capacity(result: Result) -> Plot:
+    reading = (
+        "The same weights in accounts of other sizes. A large one cannot fill all its orders, so it holds more cash: "
+        "that shrinks a loss as well as a gain."
+    )
+    axes = (
+        Axis("Starting cash (log scale)", "count", log=True, decimals=2),
+        Axis("Net return a year", "percent", decimals=4),
+    )
+    return plot("Capacity", reading, _lines(result, views.capacity(result)), *axes, ZERO)
+
+
 def gross_and_net(result: Result, model: str) -> Plot:
-    table = pd.DataFrame({"gross": views.equity(result, "gross_equity")[model], "net": views.equity(result)[model]})
-    series = [
-        line(f"{model}, net", pens(result)[model], table["net"], budget(result)),
-        line("before costs", Pen(INK, width=0.8), table["gross"], budget(result)),
-    ]
-    return plot("Gross against net", "The gap between the lines is what trading cost.", series, TIME, _money(table))
+    lines = {
+        "equity": (f"{model}, net", pens(result)[model]),
+        "gross_equity": ("before costs", Pen(INK, width=0.8)),
+        "always_long": ("always long", replace(GREY, dashes=BASELINE.dashes)),
+    }
+    table = pd.DataFrame({name: views.equity(result, name)[model] for name in lines if name in result.equity})
+    series = [line(*lines[name], table[name]) for name in table]
+    reading = (
+        "The gap between net and before costs is what trading cost. Always long is what alpha is measured against."
+    )
+    return plot("Gross against net", reading, series, TIME, _money(table))
 
 
 def exposure(result: Result, model: str) -> Plot:
-    (table, bars), pen = views.activity(result, model), pens(result)[model]
-    series = [line(f"{model}, net", pen, table["net"]), band("short to long", pen, -table["short"], table["long"])]
+    pen = pens(result)[model]
+
+    def lines(table: pd.DataFrame) -> list[Series]:
+        return [line(f"{model}, net", pen, table["net"]), band("short to long", pen, -table["short"], table["long"])]
+
     reading = "Long positions are above zero and shorts below. The line is their sum."
-    return plot("Exposure", reading, series, TIME, Axis(f"Share of equity{_averaged(bars)}", "percent"), ZERO)
+    return _of_activity(result, model, "Exposure", reading, lines, Axis("Share of equity", "percent", decimals=4))
 
 
 def turnover(result: Result, model: str) -> Plot:
-    table, bars = views.activity(result, model)
-    series = [line(model, pens(result)[model], table["turnover"])]
+    def lines(table: pd.DataFrame) -> list[Series]:
+        return [line(model, pens(result)[model], table["turnover"])]
+
     reading = "The value bought and sold. At 5 bp a trade, 100 times a year costs 5% a year."
-    return plot("Turnover", reading, series, TIME, Axis(f"Times equity a year{_averaged(bars)}"), ZERO)
+    return _of_activity(result, model, "Turnover", reading, lines, Axis("Times equity a year", decimals=1))
 
 
-def _averaged(bars: int) -> str:
-    return f", mean of {bars:,} bars" * (bars > 1)
+def _of_activity(
+    result: Result, model: str, title: str, reading: str, lines: Callable[[pd.DataFrame], list[Series]], axis: Axis
+) -> Plot:
+    """Bar by bar, years of these lines would be one block of ink, so their means are drawn."""
+    (means, bars), (each, _) = views.activity(result, model), views.activity(result, model, sys.maxsize)
+    axis = replace(axis, label=axis.label + f", mean of {bars:,} bars" * (bars > 1))
+    return replace(plot(title, reading, lines(means), TIME, axis, ZERO), bars=lines(each))
+
+
+def members(result: Result) -> Plot:
+    series = [line("members with prices", Pen(INK), views.members(result))]
+    reading = "Only these could be held. Members that the prices lack are left out, which flatters the result."
+    return plot("Size of the universe", reading, series, TIME, Axis("Tickers", "count", decimals=0))
+
+
+def rates(result: Result) -> Plot:
+    series = [line("risk-free rate", Pen(INK), result.table("rates").set_index("time")["risk_free"])]
+    reading = "Cash earns it and debt pays it. Sharpe ratios and alphas are of returns above it."
+    return plot("The risk-free rate", reading, series, TIME, Axis("A year", "percent"))
 
 
 def monthly_returns(result: Result, model: str) -> Grid:
@@ -140,14 +177,17 @@ def pnl_by_ticker(result: Result, most: int = MOST_CELLS) -> Grid:
 
 
 def stress(result: Result) -> Plot:
-    table = result.stress.variants if result.stress else pd.DataFrame(columns=["test", "model", "sharpe"])
+    table = views.reruns(result)
     row, tests = pd.factorize(table["test"])
-    models, series = views.model_names(result), []
+    models, series, points = views.model_names(result), [], []
     for place, model in enumerate(models):
         own = (table["model"] == model).to_numpy() & table["sharpe"].notna().to_numpy()
         y = row[own] + 0.6 * ((place + 0.5) / len(models) - 0.5)
         pen = replace(pens(result)[model], width=7 if len(models) < 8 else 5)
         series.append(Series(model, pen, table["sharpe"].to_numpy(float)[own], y, dots=True))
+        for rerun, height in zip(table[own].itertuples(), y, strict=True):
+            found = f"Sharpe {figures.RATIO(rerun.sharpe)}, total return {figures.GAIN(rerun.total_return)}"
+            points.append((rerun.sharpe, height, f"{figures.shortened(model, 32)}, {rerun.variant}: {found}"))
     ticks = {
         float(place): {"base": "as run", "refit dates": "refits"}.get(test, test) for place, test in enumerate(tests)
     }
@@ -155,12 +195,13 @@ def stress(result: Result) -> Plot:
         "Each dot is a rerun with one thing changed. A result that a seed or a refit date can undo was luck. "
         "Higher costs are charged on the same weights."
     )
+    reading += " A path's fits saw other parts of the history, later ones too." * ("paths" in tests)
     axes = Axis("Annual Sharpe ratio, net"), Axis("What changed", limits=(len(tests) - 0.5, -0.5), ticks=ticks)
-    return plot("Sharpe ratio under stress", reading, series, *axes)
+    return replace(plot("Sharpe ratio under stress", reading, series, *axes), points=points)
 
 
 def shuffles(result: Result) -> Plot:
-    series, found = [], result.stress
+    series, points, found = [], [], result.stress
     if found and len(found.shuffled):
         best, observed = views.best_alpha_t(found)
         share = np.arange(len(best), 0, -1) / len(best)
@@ -168,20 +209,23 @@ def shuffles(result: Result) -> Plot:
             Series("shuffled prices", replace(GREY, width=6), best, share, dots=True),
             Series("real prices", replace(BASELINE, width=1.6), np.full(2, observed), np.array([0.0, 1.0])),
         ]
+        points = [(t, y, f"Shuffled prices: t = {figures.RATIO(t)}") for t, y in zip(best, share, strict=True)]
+        points.append((observed, 0.5, f"Real prices: t = {figures.RATIO(observed)}"))
     reading = (
         "The whole study rerun on shuffled bars, where no edge can exist. A real one lies to the right of the dots."
     )
     axes = Axis("The best model's t-statistic of net alpha"), Axis("Shuffles that did at least this well", "percent")
-    return plot("Against shuffled prices", reading, series, *axes)
+    return replace(plot("Against shuffled prices", reading, series, *axes), points=points)
 
 
 def forward_pnl(result: Result, forward: Forward, model: str) -> Plot:
     table, pen = forward.pnl[forward.pnl["model"] == model].set_index("time"), pens(result)[model]
     series = [
-        line(f"{model}, as published", replace(pen, width=2), table["forward"], budget(result)),
-        line("expected", replace(GREY, dashes=(4, 3)), table["median"], 100),
+        line(f"{model}, as published", replace(pen, width=2), table["forward"]),
+        line("expected", replace(GREY, dashes=(4, 3)), table["median"]),
         band("95% of outcomes", GREY, table["low"], table["high"]),
     ]
     reading = "What the published signals earned, beside the range that the backtest led one to expect."
     series = series if len(table) > 1 else []
-    return plot("Forward record against the backtest", reading, series, TIME, Axis("Cumulative net return", "percent"))
+    axis = Axis("Cumulative net return", "percent", decimals=5)
+    return plot("Forward record against the backtest", reading, series, TIME, axis)

@@ -1,9 +1,12 @@
 """The templates. They escape every value, so a name is only ever text."""
 
+import re
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from quantbag.evidence.verdict import counted
 from quantbag.report import figures, palette
@@ -19,9 +22,20 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(figures=figures, palette=palette)
-    environment.filters.update(short=figures.shortened, counted=counted)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals.update(figures=figures, palette=palette, source=_source)
+    environment.filters.update(short=figures.shortened, counted=counted, breakable=_breakable, moment=figures.moment)
     return environment
+
+
+def _source(name: str) -> Markup:
+    """One of our own files, as it is."""
+    return Markup(files(__package__).joinpath("templates", name).read_text("utf-8"))
+
+
+def _breakable(name: str) -> Markup:
+    """A long name may wrap between its words, which underscores often join."""
+    return Markup("<wbr>").join(map(escape, re.split(r"(?<=[_/])(?=[^_/])", name)))
 
 
 def render(template: str, **values: Any) -> str:

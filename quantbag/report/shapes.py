@@ -1,27 +1,19 @@
 """What a chart shows, apart from how it is drawn. ``svg`` draws it in the page and ``drawing`` with matplotlib."""
 
-# matplotlib.dates has no annotations.
-# mypy: allow-untyped-calls
-
-import datetime as dt
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, num2date
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from quantbag.report import figures
+from quantbag.report import figures, ticks
 from quantbag.report.palette import BASELINE, Pen
 from quantbag.timing import Floats
 
 POINTS = 1200
-"""The most that a line keeps."""
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+"""The most of a line that is drawn without a script."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +26,24 @@ class Series:
     y: Floats
     low: Floats | None = None
     dots: bool = False
+    beside: Mapping[str, Floats] = field(default_factory=dict)
+    """Other figures to read at each point, by their headings."""
+    level: bool = False
+    """It has one value, which holds all along the axis."""
+    name: str = ""
+    """What it is called where it is read, if not by its label."""
+
+    def __getitem__(self, points: np.ndarray) -> "Series":
+        low, beside = self.low, {name: values[points] for name, values in self.beside.items()}
+        return replace(self, x=self.x[points], y=self.y[points], low=low if low is None else low[points], beside=beside)
+
+    def turns(self, points: int) -> np.ndarray:
+        """About ``points`` positions at most, with the lowest and highest of each stretch."""
+        edges = [edge for edge in (self.y, self.low) if edge is not None]
+        return np.unique(np.concatenate([extremes(edge, points // len(edges)) for edge in edges]))
+
+    def thinned(self, points: int = POINTS) -> "Series":
+        return self if self.dots else self[self.turns(points)]
 
     @property
     def kind(self) -> Literal["line", "dots", "band"]:
@@ -49,6 +59,8 @@ class Axis:
     log: bool = False
     limits: tuple[float, float] = (np.nan, np.nan)
     ticks: Mapping[float, str] = field(default_factory=dict)
+    decimals: int | None = None
+    """To which its values are read. By default, enough for a thousandth of the span."""
 
     def place(self, values: ArrayLike) -> Floats:
         """From 0 at the first limit to 1 at the second."""
@@ -66,10 +78,20 @@ class Plot:
     series: list[Series]
     x: Axis
     y: Axis
+    aside: Sequence[Series] = ()
+    """Lines that would flatten the rest. The page shows one only when it is pinned."""
+    bars: Sequence[Series] = ()
+    """Where ``series`` are means over several bars, the same lines bar by bar."""
+    points: Sequence[tuple[float, float, str]] = ()
+    """Where a chart is not read from left to right: each place to point at, and what it says."""
 
     @property
     def empty(self) -> bool:
         return not self.series
+
+    @property
+    def models(self) -> set[str]:
+        return {each.pen.model for each in self.series} - {""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,15 +142,13 @@ Shape = Plot | Grid | Tree
 TIME = Axis(kind="time")
 
 
-def line(label: str, pen: Pen, values: pd.Series, points: int = POINTS) -> Series:
-    x, y = along(values.index), values.to_numpy(float)
-    kept = extremes(y, points)
-    return Series(label, pen, x[kept], y[kept])
+def line(label: str, pen: Pen, values: pd.Series, beside: Mapping[str, pd.Series] | None = None) -> Series:
+    more = {name: column.to_numpy(float) for name, column in (beside or {}).items()}
+    return Series(label, pen, along(values.index), values.to_numpy(float), beside=more)
 
 
 def band(label: str, pen: Pen, low: pd.Series, high: pd.Series) -> Series:
-    kept = np.union1d(*(extremes(edge.to_numpy(float), POINTS // 4) for edge in (low, high)))
-    return Series(label, pen, along(low.index)[kept], high.to_numpy(float)[kept], low.to_numpy(float)[kept])
+    return Series(label, pen, along(low.index), high.to_numpy(float), low.to_numpy(float))
 
 
 def along(index: pd.Index) -> Floats:
@@ -160,17 +180,18 @@ def plot(
     if not shown:
         return Plot(title, reading, [], x, y)
     x = _fitted(x, [each.x for each in shown], margin=0.04 if any(each.dots for each in shown) else 0)
-    shown = [_across(each, x) if len(each.x) == 1 and x.log else each for each in shown]
+    shown = [across(each, x) for each in shown]
     if level and np.isfinite(level[1]):
-        shown.append(Series(level[0], BASELINE, np.array(x.limits), np.full(2, level[1])))
+        shown.append(Series(level[0], BASELINE, np.array(x.limits), np.full(2, level[1]), level=True))
     heights = [values for each in shown for values in (each.y, each.low) if values is not None]
     return Plot(title, reading, shown, x, _fitted(y, heights, margin=0.04))
 
 
-def _across(series: Series, x: Axis) -> Series:
+def across(series: Series, x: Axis) -> Series:
     """A model with one ensemble size is a level line."""
-    low = None if series.low is None else series.low.repeat(2)
-    return replace(series, x=np.array(x.limits), y=series.y.repeat(2), low=low)
+    if len(series.x) > 1 or not x.log:
+        return series
+    return replace(series[np.zeros(2, int)], x=np.array(x.limits), level=True)
 
 
 def _fitted(axis: Axis, arrays: list[Floats], margin: float) -> Axis:
@@ -184,44 +205,7 @@ def _fitted(axis: Axis, arrays: list[Floats], margin: float) -> Axis:
     pad = (1.0 if axis.log or axis.kind == "time" else abs(low) / 100 or 0.01) if alike else (high - low) * margin
     low, high = np.exp([low - pad, high + pad]) if axis.log else (low - pad, high + pad)
     if axis.kind == "time":
-        ticks, label = _time_ticks(low, high)
-        return replace(axis, label=label, limits=(low, high), ticks=ticks)
-    wide = axis.log and high > 8 * low
-    return replace(axis, limits=(low, high), ticks=_log_ticks(low, high) if wide else _ticks(low, high, axis.kind))
-
-
-def _ticks(low: float, high: float, kind: str) -> dict[float, str]:
-    locator = MaxNLocator(7, steps=[1, 2, 5, 10], integer=kind == "count")
-    places = np.asarray(locator.tick_values(low, high))
-    scale, unit = (100, "%") if kind == "percent" else (1, "")
-    step = (places[1] - places[0]) * scale
-    form = figures.number(max(0, int(np.ceil(-np.log10(step) - 1e-6))), unit, scale=scale)
-    form = _brief if step >= 1000 and not unit else form
-    return {float(place): form(place) for place in places if low <= place <= high}
-
-
-def _log_ticks(low: float, high: float) -> dict[float, str]:
-    decades = np.log10(high / low)
-    powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1, np.ceil(decades / 6))
-    places = np.outer(powers, [1, 2, 5] if decades < 2.1 else [1, 3] if decades < 3.1 else [1]).ravel()
-    return {float(place): _brief(place) for place in places if low * 0.999 <= place <= high * 1.001}
-
-
-def _brief(value: float) -> str:
-    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if max(size, 1e4) <= abs(value) < size * 1000:
-            return f"{value / size:g}{letter}".replace("-", "−")
-    return f"{value:,g}".replace("-", "−")
-
-
-@lru_cache(64)
-def _time_ticks(low: float, high: float) -> tuple[dict[float, str], str]:
-    """The ticks, and the span's dates where their labels leave the year out."""
-    locator = AutoDateLocator(dt.UTC, minticks=2, maxticks=7)
-    start, end = (_EPOCH + dt.timedelta(days=float(day)) for day in (low, high))
-    numbers = [number for number in locator.tick_values(start, end) if start <= num2date(number, dt.UTC) <= end]
-    formatter = ConciseDateFormatter(locator, dt.UTC, usetex=False)
-    labels = formatter.format_ticks(numbers) if numbers else []
-    days = [(num2date(number, dt.UTC) - _EPOCH) / dt.timedelta(days=1) for number in numbers]
-    span = " to ".join(dict.fromkeys(str(time.date()) for time in (start, end)))
-    return dict(zip(days, labels, strict=True)), span if formatter.get_offset() else ""
+        marks, label = ticks.times(low, high)
+        return replace(axis, label=label, limits=(low, high), ticks=marks)
+    marks = ticks.logarithmic(low, high) if axis.log and high > 8 * low else ticks.linear(low, high, axis.kind)
+    return replace(axis, limits=(low, high), ticks=marks)

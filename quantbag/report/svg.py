@@ -1,5 +1,6 @@
 """Shapes placed for the page, which stretches a plot's SVG paths to any width and sets its labels as text."""
 
+from collections.abc import Collection
 from math import isnan
 
 import numpy as np
@@ -12,6 +13,7 @@ WIDTH, HEIGHT = 2000, 1000
 
 def path(plot: Plot, series: Series) -> str:
     """Whole-number steps from point to point, with a break wherever a value is missing."""
+    series = series.thinned()
     x = plot.x.place(series.x) * WIDTH
     edges = [HEIGHT * (1 - plot.y.place(edge)) for edge in (series.y, series.low) if edge is not None]
     present = np.flatnonzero(np.isfinite(sum(edges)))
@@ -25,6 +27,13 @@ def path(plot: Plot, series: Series) -> str:
         steps = " ".join(map(str, np.diff(points, axis=0).ravel().tolist())).replace(" -", "-")
         parts.append(f"M{points[0, 0]} {points[0, 1]}l{steps or '.01 0'}")
     return "".join(parts)
+
+
+def shown(plot: Plot, pinned: Collection[str]) -> list[Series]:
+    """What is drawn at first, the bands at the back: of several models the ``pinned`` ones, or all if none is."""
+    models = plot.models & set(pinned) or plot.models
+    own = [series for series in plot.series if series.pen.model in {"", *models}]
+    return sorted(own, key=lambda series: series.kind != "band")
 
 
 def ticks(axis: Axis) -> list[tuple[float, str]]:

@@ -1,41 +1,38 @@
-// A click on a heading sorts its table; cells with no number go last either way.
-for (const heading of document.querySelectorAll(".sortable thead th")) {
-  heading.addEventListener("click", () => {
-    const body = heading.closest("table").tBodies[0];
-    const words = heading.classList.contains("word");
-    const order = heading.getAttribute("aria-sort");
-    const rising = order ? order === "descending" : words;
-    const keyed = [...body.rows].map(row => {
-      const cell = row.cells[heading.cellIndex];
-      const text = ((words ? cell : cell.firstChild)?.textContent ?? "").trim();
-      const figure = text.replaceAll("−", "-").replaceAll(",", "").replace("<0.001", "0");
-      return {row, text, number: {yes: 1, no: 0}[text] ?? parseFloat(figure)};
-    });
-    const way = rising ? 1 : -1;
-    keyed.sort((a, b) => words
-      ? way * a.text.localeCompare(b.text, undefined, {numeric: true})
-      : isNaN(a.number) - isNaN(b.number) || way * (a.number - b.number) || 0);
-    body.append(...keyed.map(each => each.row));
-    for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", rising ? "ascending" : "descending");
-  });
-}
+// Brings the saved page to life. Until this has run, it is whole but still.
+unpack(document.getElementById("numbers").textContent).then(() => {
+  const all = selector => [...document.querySelectorAll(selector)];
+  document.documentElement.classList.add("live");
+  view.pinned = new Set(JSON.parse(document.querySelector("main").dataset.pinned));
+  for (const figure of all("[data-chart]")) new Chart(figure, JSON.parse(figure.dataset.chart));
+  const books = document.getElementById("books"), holdings = new Holdings(books, JSON.parse(books.dataset.books));
 
-// Every chooser picks the model that all of them show.
-const choosers = document.querySelectorAll(".chooser select");
-for (const chooser of choosers) {
-  chooser.addEventListener("change", () => {
-    const top = chooser.getBoundingClientRect().top;
-    for (const other of choosers) other.value = chooser.value;
-    for (const part of document.querySelectorAll("[data-model]")) part.hidden = part.dataset.model !== chooser.value;
-    scrollBy(0, chooser.getBoundingClientRect().top - top);
-  });
-}
+  // Redrawing may change the height of what is above a control, which should stay under the pointer.
+  function inPlace(control, change) {
+    const top = control.getBoundingClientRect().top, anchor = control.offsetParent && control;
+    change();
+    redraw();
+    if (anchor?.offsetParent) scrollBy(0, control.getBoundingClientRect().top - top);
+  }
 
-// Pointing at a name in a legend picks out its line.
-for (const entry of document.querySelectorAll(".legend li")) {
-  const fade = on => entry.closest("figure").querySelectorAll("[data-pen]").forEach(
-    part => part.classList.toggle("faded", on && part.dataset.pen !== entry.dataset.pen));
-  entry.addEventListener("mouseenter", () => fade(true));
-  entry.addEventListener("mouseleave", () => fade(false));
-}
+  for (const button of all("[data-pin]")) {
+    button.onclick = () => inPlace(button, () => view.pinned.delete(button.dataset.pin) || view.pinned.add(button.dataset.pin));
+  }
+  for (const button of all(".unpin")) button.onclick = () => inPlace(button, () => view.pinned.clear());
+
+  // Every chooser picks the model that all of them show.
+  const choosers = all(".chooser select");
+  function choose(number) {
+    for (const chooser of choosers) chooser.value = number;
+    for (const part of all("[data-model]")) part.hidden = part.dataset.model !== number;
+    holdings.choose(Number(number));
+  }
+  for (const chooser of choosers) {
+    chooser.disabled = chooser.length < 2;
+    chooser.onchange = () => inPlace(chooser, () => choose(chooser.value));
+  }
+
+  choose(choosers[0].value);
+  redraw();
+  let width = innerWidth;
+  addEventListener("resize", () => width !== (width = innerWidth) && redraw());
+});

@@ -1,0 +1,65 @@
+// The page's numbers: reading the block that embedding.py wrote, and showing them as text.
+
+let block;
+const arrays = new Map();
+
+async function unpack(base64) {
+  const bytes = Uint8Array.from(atob(base64), letter => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  block = new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+// The array at a place in the block. It carries the decimals to which it is exact.
+function numbersAt(place) {
+  const [start, length, width, decimals] = place, key = place.join();
+  if (!arrays.has(key)) {
+    const values = new Float64Array(length), scale = 10 ** decimals;
+    for (let i = 0, whole = 0; i < length; i++) {
+      let code = 0;
+      for (let rank = width - 1; rank >= 0; rank--) code = code * 256 + block[start + rank * length + i];
+      whole += code % 2 ? (code - 1) / 2 : -code / 2;
+      values[i] = code ? whole / scale : NaN;
+    }
+    arrays.set(key, Object.assign(values, {decimals}));
+  }
+  return arrays.get(key);
+}
+
+// How many of the sorted values are below `value`.
+function countBelow(values, value, low = 0, high = values.length) {
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (values[middle] < value) low = middle + 1; else high = middle;
+  }
+  return low;
+}
+
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const formats = new Map();
+
+function figure(value, decimals, kind) {
+  if (!Number.isFinite(value)) return "–";
+  if (kind === "percent") return figure(value * 100, decimals - 2) + "%";
+  const digits = clamp(decimals, 0, 20);
+  if (!formats.has(digits)) {
+    formats.set(digits, new Intl.NumberFormat("en-US", {minimumFractionDigits: digits, maximumFractionDigits: digits}));
+  }
+  const text = Math.abs(value) < 1e15 ? formats.get(digits).format(value) : value.toExponential(5);
+  return text.replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+}
+
+// Times are seconds since 1970 on the exchange's own clock, so they are read as if in UTC.
+const DAY = 86400;
+const dateOf = seconds => new Date(Math.round(seconds * 1000));
+
+function stamp(seconds, daily) {
+  const text = dateOf(seconds).toISOString().replace("T", " ");
+  return daily ? text.slice(0, 10) : text.replace(/(:00)?\.000Z|Z/, "");
+}
+
+// Text always goes in as text, never as markup.
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
