@@ -13,12 +13,10 @@ import pandas as pd
 from quantbag import study
 from quantbag.errors import QuantbagError, StudyError, refusing_exits
 from quantbag.live import status
-from quantbag.live.index import index_entries
 from quantbag.live.update import Update, take_step
-from quantbag.storage import job_lock, locked, named, user_path, workspace_root
+from quantbag.storage import named, user_path, workspace_root
 from quantbag.study import Result
 
-INDEX_WAIT_SECONDS = 10
 log = logging.getLogger(__name__)
 
 Workspace = str | os.PathLike[str] | None
@@ -139,7 +137,7 @@ class Study(study.Spec):
                 if not status.is_saved(root, self.name, folder, content):
                     from quantbag import report
 
-                    report.save(step.result, folder, forward=step.forward)
+                    report.save(step.result, folder, forward=step.forward, root=root)
                 list_report(root, self.name, folder, content)
                 if overdue:
                     raise overdue
@@ -168,10 +166,10 @@ def _keeping_index(root: Path) -> Iterator[None]:
 
     try:
         yield
-        with locked(job_lock(root, "the index"), f"with the index of {root}", INDEX_WAIT_SECONDS):
-            report.save_index(root / "reports" / "index.html", index_entries(root))
     except QuantbagError as error:
         log.warning("The index of reports is out of date. %s", error)
+    else:
+        report.refresh_index(root)
 
 
 def _root(workspace: Workspace) -> Path | None:

@@ -57,7 +57,7 @@ class World:
 def simulate_steps(patch, root, n_steps):
     """Take the steps, and check the record against one run with no cached fit. Returns the last step."""
     world = World(n_steps)
-    patch.setattr(report, "save", lambda result, folder, forward=None: save_briefly(result, folder))
+    patch.setattr(report, "save", lambda result, folder, **_: save_briefly(result, folder))
     for day in world.days[HISTORY:]:
         evening = day + pd.Timedelta(hours=18)
         patch.setattr(clock, "now", lambda: evening.tz_localize(NEW_YORK).tz_convert("UTC"))  # noqa: B023

@@ -14,7 +14,6 @@ from quantbag.report.reuse import Reuse
 from quantbag.study import Result, views
 from quantbag.study.run import Run
 from quantbag.study.saved import SUMMARY, Saved
-from quantbag.study.tables import TABLES
 from quantbag.workspace.outputs import save_files, text_content
 from quantbag.workspace.tables import csv_content
 
@@ -30,16 +29,14 @@ def save(result: Result, folder: Path, *, forward: Forward | None = None, root: 
     """
     folder, summary, plots, reuse = Path(folder), result.to_dict(), page.main_plots(result), Reuse(Path(folder))
     explanations = _explanations(result, folder, reuse)
-    tables, signals = [*(kind.file for kind in TABLES.values()), EXPLANATIONS], {}
+    files = result.files()
     if forward:
         summary["forward"] = forward.to_dict()
-        signals["signals.csv"] = csv_content([forward.signals])
-    index = root and link_to_index(folder, root)
-    html = page.report_html(result, plots, forward, explanations=explanations, files=[*tables, *signals], index=index)
+        files["signals.csv"] = csv_content([forward.signals])
+    names, index = [*files, EXPLANATIONS], root and link_to_index(folder, root)
+    html = page.report_html(result, plots, forward, explanations=explanations, files=names, index=index)
     add_pictures(reuse, result, plots, forward)
-    # The page comes first, since the tables that it has made need not be made again.
-    files = {kind.file: csv_content(result.parts(name), result.prices.index) for name, kind in TABLES.items()}
-    files |= signals | reuse.files
+    files |= reuse.files
     files[SUMMARY] = text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
     files[PAGE] = text_content(html)
     save_files(folder, files, stale="charts/*")

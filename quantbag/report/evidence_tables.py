@@ -28,8 +28,8 @@ def comparison(result: Result) -> Table:
         "After costs; 95% intervals beneath. Alpha is the return that market exposure does not explain, not the return "
         "above holding: a model can have alpha and lose money. "
         + "Best means the strongest evidence of alpha, not the highest return. " * bool(others)
-        + "p is the chance that luck gives some trial as much."
-        + " R² is against the training mean, which forecasts the average so far." * bool(table["r2_oos"].notna().any())
+        + "p is the chance of such an alpha by luck, in any trial."
+        + " R² is against the training mean: the past average, as a forecast." * bool(table["r2_oos"].notna().any())
     )
     rows = [best, BENCHMARK, *others] if is_crowded(result) else table.index
     return table_of("The models compared", reading, table.loc[rows], columns)

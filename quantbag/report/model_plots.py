@@ -137,6 +137,8 @@ def disagreement(result: Result, model: str, ticker: str | None = None) -> Plot:
         band("95% of its members", pen, table["members_low"], table["members_high"]),
     ]
     reading = "A band is the members' disagreement, from 2.5% to 97.5% of them. It is not an interval for the return."
+    if table["members_low"].isna().all():
+        reading = "What the model made of each bar, as known at its close."
     level = ("", 50 if unit == "% chance" else 0)
     title = f"Recent forecasts for {figures.shortened(str(ticker), 24)}"
     return plot(title, reading, series, TIME, Axis(f"Forecast ({unit})"), level)

@@ -90,7 +90,10 @@ def capacity(result: Result) -> Plot:
         Axis("Starting cash (log scale)", "count", log=True, decimals=2),
         Axis("Net return a year", "percent", decimals=4),
     )
-    return plot("Capacity", reading, _lines(result, views.capacity(result)), *axes, ZERO)
+    table, pen = views.capacity(result), pens(result)
+    sharpes = result.capacity.set_index("model")["sharpe"]
+    series = [line(model, pen[model], table[model], {"Sharpe": sharpes[model]}) for model in table if len(table)]
+    return plot("Capacity", reading, series, *axes, ZERO)
 
 
 def gross_and_net(result: Result, model: str) -> Plot:

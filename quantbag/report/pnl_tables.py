@@ -101,7 +101,7 @@ def exits(result: Result) -> Table:
     ]
     if len(table := views.exits(result)):
         table["exit_reason"] = table["exit_reason"].map(figures.reason)
-    reading = "A stop always shows a loss and a profit target a gain. Only a run without them says whether they helped."
+    reading = "Stops collect the losers and profit targets the winners, so only a run without them says if they helped."
     return table_of("How positions ended", reading, table, columns)
 
 
@@ -136,7 +136,7 @@ def signals(result: Result, table: pd.DataFrame, forward: Forward | None, most: 
         Column("held", "Held", FINE, under="held_value"),
         Column("target", "Target", FINE, always=True),
         Column("order", "Order", _order, under="order_value"),
-        Column("forecast", f"Forecast ({unit})", figures.general, interval=not forward),
+        Column("forecast", f"Forecast ({unit})", figures.general if "score" in unit else RATIO, interval=not forward),
         Column("decided", "Target set"),
         Column("timing", "Published", under="published"),
         Column("reason", "Why", prose=True),

@@ -90,6 +90,11 @@ class Plot:
         return not self.series
 
     @property
+    def level(self) -> bool:
+        """Whether nothing in it changes along the axis."""
+        return all(each.level for each in self.series)
+
+    @property
     def models(self) -> set[str]:
         return {each.pen.model for each in self.series} - {""}
 

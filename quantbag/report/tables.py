@@ -67,7 +67,8 @@ def _cells(table: pd.DataFrame, column: Column) -> list[tuple[str, str]]:
 
 def in_units(result: Result, table: pd.DataFrame, columns: str = "forecast|members") -> tuple[pd.DataFrame, str]:
     """The ``columns`` that match in the units shown, and those units: the first model's, then any that differ."""
-    units = {model: forecast_unit(result, model) for model in list(table["model"].unique()) or result.models}
+    models = list(table.loc[table.filter(regex=columns).notna().any(axis=1), "model"].unique()) or result.models
+    units = {model: forecast_unit(result, model) for model in models}
     scale = table["model"].map({model: scale for model, (_, scale) in units.items()}).astype(float)
     (usual, _), *_ = units.values()
     others = "".join(f"; {figures.shortened(model, 16)}: {unit}" for model, (unit, _) in units.items() if unit != usual)

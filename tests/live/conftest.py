@@ -9,9 +9,7 @@ from tests.scheduled import DAYS, NEW_YORK, PRICES, STUDY, save_briefly
 def saves(monkeypatch):
     """Drawing a report is most of a small step. tests/cli/test_scheduled.py has the real ones."""
     folders = []
-    monkeypatch.setattr(
-        report, "save", lambda result, folder, forward=None: folders.append(save_briefly(result, folder))
-    )
+    monkeypatch.setattr(report, "save", lambda result, folder, **_: folders.append(save_briefly(result, folder)))
     return folders
 
 

@@ -65,6 +65,27 @@ def sectors():
     return run(prices, models="reversal", positions={"rule": "rank"}, groups=groups, factors=factors)
 
 
+def stops():
+    """A formula on a universe, with an outside table, exits, rare decisions and an account too large for the volume."""
+    prices = random_prices(330, 12, ragged=True)
+    members = prices.close.notna() & (np.arange(330)[:, None] > np.arange(12) * 15)
+    mood = pd.DataFrame({"time": prices.index[::5], "ticker": "T0", "mood": 1.0})
+    mood = pd.concat([mood, mood.assign(ticker="GONE")])
+    models = {"trend": qb.Formula(lambda prices: prices.close.pct_change(20))}
+    positions = {"rule": "top_k", "k": 2, "rebalance_every": 50, "exits": {"stop_loss": 0.03, "take_profit": 0.05}}
+    settings = {"universe": members, "tables": [qb.Table(mood, lag=0)], "positions": positions, "cash": 5e7}
+    return run(prices, models=models, **settings)
+
+
+def edge():
+    """Each day's move from open to open lasts a little."""
+    rng, moves = np.random.default_rng(0), np.zeros(900)
+    for day in range(2, 900):
+        moves[day] = 0.45 * moves[day - 2] + rng.normal(0, 0.01)
+    closes = pd.DataFrame({"ECHO": 100 * np.exp(moves.cumsum())}, pd.bdate_range("2015-01-01", periods=900))
+    return run(closes, models=["linear", "forest"], fill="next_close")
+
+
 def three_bars():
     return run(random_prices(103), models="linear", folds=0)
 
@@ -87,7 +108,7 @@ def intraday():
 STUDIES = {
     make.__name__: make
     for make in (plain, hostile, crowded, direction, stressed, sectors, three_bars, ruined, flat, intraday)
-}
+} | {"stops": stops, "edge": edge}
 
 
 @cache

@@ -17,7 +17,7 @@ from quantbag.report.palette import GREY, pens
 from tests.report.conftest import HOSTILE, forward_of, result_of
 
 CHARTS = {name: chart for name, chart in vars(charts).items() if getattr(chart, "__module__", "") == charts.__name__}
-NEEDS = {"error_vs_estimators": "direction", "confusion_matrix": "direction"}
+NEEDS = {"error_vs_estimators": "direction", "confusion_matrix": "direction", "capacity": "stops"}
 NEEDS |= {name: "sectors" for name in CHARTS if name.startswith(("ic", "quantile_", "autocorrelation", "factor_"))}
 
 
@@ -89,11 +89,11 @@ def test_names_stay_text():
 
 def test_saved_charts_neither_read_nor_change_the_users_settings():
     plots = {"a": [pnl_plots.equity(result_of("hostile"))]}
-    usual = drawing.pictures(plots)["a"]()
+    usual = drawing.pictures(plots)["a"]
     with mpl.rc_context({"text.usetex": True, "figure.facecolor": "black"}), warnings.catch_warnings():
         warnings.simplefilter("error")
         before = dict.copy(mpl.rcParams), list(warnings.filters)
-        assert drawing.pictures(plots)["a"]() == usual
+        assert drawing.pictures(plots)["a"] == usual
         assert (dict.copy(mpl.rcParams), warnings.filters) == before
 
 
@@ -101,8 +101,8 @@ def test_used_axes_keep_nothing_of_the_chart_before():
     result = result_of("stressed")
     last = [pnl_plots.drawdown(result)]
     before = [model_plots.error_by_size(result), pnl_plots.stress(result_of("plain"))], [pnl_plots.stress(result)]
-    after_others = drawing.pictures({"a": before[0], "b": before[1], "c": last})["c"]()
-    assert after_others == drawing.pictures({"c": last})["c"]()
+    after_others = drawing.pictures({"a": before[0], "b": before[1], "c": last})["c"]
+    assert after_others == drawing.pictures({"c": last})["c"]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_wrong_option_gets_a_message(chart, options, message):
 def test_a_million_bars_keep_their_ends_and_their_spikes():
     values = pd.Series(np.sin(np.arange(1_000_000) / 1e4), pd.date_range("2020", periods=1_000_000, freq="min"))
     values.iloc[[123_457, 765_431]] = 9, -9
-    line = shapes.line("", GREY, values)
+    line = shapes.line("", GREY, values).thinned()
     assert len(line.y) <= shapes.POINTS + 2
     assert (line.y.min(), line.y.max(), line.y[0], line.y[-1]) == (-9, 9, values.iloc[0], values.iloc[-1])
     assert (np.diff(line.x) > 0).all()

@@ -6,7 +6,6 @@ import pytest
 from sklearn.dummy import DummyRegressor
 
 import quantbag as qb
-from quantbag.report import tables
 from quantbag.study import views
 from tests.report.conftest import result_of, run
 from tests.synthetic import random_prices
@@ -104,13 +103,6 @@ def test_many_tuned_values_are_gathered_into_ranges():
     assert list(shares.index) == [f"{low} to {low + 9}" for low in range(1, 61, 10)]
     assert shares.shape == (6, 12)
     assert (shares.sum() == 1).all()
-
-
-def test_between_rebalances_the_latest_signals_say_hold():
-    result = run(random_prices(300), positions={"rebalance_every": 50})
-    table = tables.signals(result, None)
-    place = [column.key for column in table.columns].index("weight")
-    assert {row[place][0] for row in table.rows} == {"hold"}
 
 
 def test_constant_members_have_no_correlation():

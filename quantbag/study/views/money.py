@@ -82,13 +82,15 @@ def monthly_returns(result: Result, model: str) -> pd.DataFrame:
 def activity(result: Result, model: str, points: int = ACTIVITY_POINTS) -> tuple[pd.DataFrame, int]:
     """``long``, ``short``, ``net`` and ``turnover`` (a year) as multiples of equity, averaged over blocks of bars and
     dated by their first; and the bars in a block."""
-    table = result.table("activity")
-    table = table[table["model"] == model].set_index("time")[["long", "short", "turnover"]].astype(float)
-    table = table[["long", "short"]].assign(
-        net=table["long"] - table["short"], turnover=table["turnover"] * _bars_per_year(result)
-    )
-    bars = -(-len(table) // points) or 1
-    return table.groupby(np.arange(len(table)) // bars).mean().set_axis(table.index[::bars]), bars
+    long, short, turnover = (result.by_time(name, "activity").get(model) for name in ("long", "short", "turnover"))
+    table = pd.DataFrame(columns=["long", "short", "net", "turnover"], dtype=float)
+    if long is not None:
+        table = pd.DataFrame(
+            {"long": long, "short": short, "net": long - short, "turnover": turnover * _bars_per_year(result)}
+        )
+    if (bars := -(-len(table) // points) or 1) > 1:
+        table = table.groupby(np.arange(len(table)) // bars).mean().set_axis(table.index[::bars])
+    return table, bars
 
 
 def costs_by_kind(result: Result) -> pd.DataFrame:

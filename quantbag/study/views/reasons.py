@@ -39,7 +39,7 @@ def reasons(backtest: Backtest, model: str, book: Book, standing: pd.DataFrame, 
     decided, has_bar = (frame.iloc[-1].notna() for frame in (book.weights, book.prices.close))
     fresh = _of_the_rule(backtest, model, standing["asked"].to_numpy(), cost) if decided.any() else ()
     holds = "Your rule holds" if callable(backtest.positions[model].rule) else "Between rebalances"
-    table = standing.assign(decided=decided, has_bar=has_bar, why=list(fresh) or "")
+    table = standing.assign(decided=decided, idle=~has_bar & decided.any(), why=list(fresh) or "")
     return [_sentence(row, holds) for row in table.itertuples()]
 
 
@@ -51,7 +51,7 @@ def _sentence(row: Any, holds: str) -> str:
     if row.decided:
         return f"{row.why}{'; it enters only at a limit price' * (row.limit > 0)}."
     waiting = ", and part of its order is still to fill" * (row.order != 0)
-    return f"{holds if row.has_bar else 'It has no new bar'}: the last target stands{waiting}."
+    return f"{'It has no new bar' if row.idle else holds}: the last target stands{waiting}."
 
 
 def _of_the_rule(backtest: Backtest, model: str, asked: Floats, cost: Floats) -> Iterator[str]:
