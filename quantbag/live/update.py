@@ -12,6 +12,7 @@ import pandas as pd
 from quantbag import clock
 from quantbag.errors import StudyError, TryAgainError
 from quantbag.live import freshness
+from quantbag.live.basis import with_basis_checked
 from quantbag.live.deadlines import Hours
 from quantbag.live.earnings import forward_books, forward_growth
 from quantbag.live.forward import Forward, decisions, find_record, follow, stamps
@@ -128,7 +129,7 @@ def take_step(
     assert record and record.opening
     forward, stale = follow(backtest, records, record), stale.drop(awaited)
     _warn_of_old_prices(forward.latest, stale, prices)
-    return Update(_as_judged(result, record.opening), forward, len(new), report, stale), overdue
+    return Update(_as_judged(result, record.opening, forward.first_bar), forward, len(new), report, stale), overdue
 
 
 def _publish(signal_log: SignalLog, result: Result, records: Records, record: Record | None, new: pd.DataFrame) -> None:
@@ -218,8 +219,10 @@ def _opening(result: Result, first_bar: str) -> Opening:
     )
 
 
-def _as_judged(result: Result, opening: Opening) -> Result:
+def _as_judged(result: Result, opening: Opening, first_bar: pd.Timestamp) -> Result:
     returns = result.evidence.returns
     tests = pd.DataFrame(opening.tests).astype(returns.dtypes[FROZEN])
     judgement = opening.model_dump(include={"verdict", "sentence", "trials", "best"})
-    return replace(result, evidence=result.evidence.frozen(**judgement, tests=tests))
+    return replace(
+        result, evidence=with_basis_checked(result, tests["edge"], first_bar).frozen(**judgement, tests=tests)
+    )
