@@ -9,12 +9,14 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.evidence.leaks import Screen
-from quantbag.forecast import Dataset, Feature, Model, Prediction
+from quantbag.forecast import Dataset, Feature, Label, Labels, Model, Prediction
 from quantbag.market import Prices
 from quantbag.settings import unknown
 from quantbag.study.spec import Spec
 from quantbag.timing import Floats
 from quantbag.workspace.contents import contents_of
+
+LABEL = "label"
 
 
 class Leaks:
@@ -25,7 +27,7 @@ class Leaks:
 
     def __init__(self, spec: Spec, prices: Prices) -> None:
         self._spec, self._prices = spec, prices
-        self._names = [model.name for model in spec.models]
+        self._names = [model.name for model in spec.models] + [LABEL] * isinstance(spec.target, Label)
         self._screened: dict[str, list[str]] = {}
         self._found: dict[str, dict[str, str]] = {}
 
@@ -50,6 +52,12 @@ class Leaks:
             if self._may_leak(model):
                 values = predictions[model.name].panel().to_numpy()
                 self._found[model.name] = self._screen(model.name, f"the forecast of {model.name!r}", values, 1)
+        fitted = [model.name for model in spec.models if model.is_fitted]
+        if fitted and isinstance(spec.target, Label):
+            of_label = self._screen(
+                LABEL, "the label, after its horizon,", _once_known(predictions[fitted[0]].labels), 1
+            )
+            self._found |= {name: self._found[name] | of_label for name in fitted}
         own = {name: found for name, found in self._found.items() if name not in spec.vouch}
         for model in spec.models:
             if model.combines and model.name not in spec.vouch:
@@ -83,6 +91,14 @@ class Leaks:
         tickers = self._prices.tickers
         where = " on average over tickers" * leak.averaged if leak.ticker is None else f" in {tickers[leak.ticker]}"
         return {name: f"{what} has a correlation of {leak.correlation:+.2f}{where} with the return of the {leak.span}"}
+
+
+def _once_known(labels: Labels) -> Floats:
+    """Each label on the bar of its end. One that is looked up in an outside table may read further than it says."""
+    values = np.full(labels.end.shape, np.nan)
+    row, column = np.nonzero(labels.end < timing.NEVER)
+    values[labels.end[row, column], column] = labels.outcome[row, column]
+    return values
 
 
 def _prefix(feature: Feature) -> str:
