@@ -19,6 +19,8 @@ from quantbag.study.run import Run
 COPIED_SHARE, COPIED_BARS = 0.05, 250
 WRITE_OFF_LOSS = 0.3
 """About what the holders of a stock lose when it is delisted for poor performance (Shumway 1997)."""
+SPIKE_RANGES, SPIKE_BARS = 4, 63
+"""A spike reaches this many usual ranges beyond its bar's open and close. The usual is the median over these bars."""
 LEAST_SAVING = 0.1
 """The share of its comparator's costs that a model must save before that is doubted."""
 
@@ -54,6 +56,29 @@ def doubtful_moves(run: Run) -> dict[str, Doubt]:
     as_loaded, taken_out = map(run.backtest.trials_of, run.backtest.readings)
     what = f"the {counted(len(run.prices.doubts), 'price move')} that may be faults in the data"
     return {model: Doubt(what, trial, as_loaded[model]) for model, trial in taken_out.items()}
+
+
+def spikes(run: Run) -> dict[str, Doubt]:
+    """A limit order far from the market fills at every stray print, and the close then shows a profit."""
+    backtest, prices = run.backtest, run.prices
+    models = [
+        model
+        for model, own in backtest.positions.items()
+        if own.limit_bps is not None or (own.exits and own.exits.take_profit)
+    ]
+    if not models:
+        return {}
+    opens = prices.open.where(prices.open > 0)
+    top, bottom = np.fmax(opens, prices.close), np.fmin(opens, prices.close)
+    ranges = ((prices.high - prices.low) / prices.close).where(prices.high > prices.low)
+    far = SPIKE_RANGES * ranges.rolling(SPIKE_BARS, min_periods=1, center=True).median() * prices.close
+    up, down = prices.high - top > far, bottom - prices.low > far
+    if not (count := int(up.sum().sum() + down.sum().sum())):
+        return {}
+    trials = backtest.under(replace(prices, high=prices.high.mask(up, top), low=prices.low.mask(down, bottom))).trials
+    what = f"the {counted(count, 'spike')} in highs and lows that may be stray prints"
+    changed = [model for model in models if not trials[model].returns.equals(backtest.trials[model].returns)]
+    return {model: Doubt(what, trials[model]) for model in changed}
 
 
 def write_offs(run: Run) -> dict[str, Doubt]:
@@ -107,6 +132,7 @@ CHALLENGES = [
     Challenge("likely leak", likely_leaks),
     Challenge("copied opens", copied_opens),
     Challenge("doubtful moves", doubtful_moves),
+    Challenge("spikes", spikes),
     Challenge("write-offs", write_offs),
     Challenge("saved costs", saved_costs),
     Challenge("factors", factors),

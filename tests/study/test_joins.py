@@ -1,5 +1,7 @@
 """Where features meet: each of these gave a wrong or a flattering result, although its parts were right."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,3 +85,23 @@ def test_a_model_of_volatility_reads_its_own_table_and_no_vouch():
         return study.run(prices, workspace=None).backtest.predictions["reversal"].volatility["T0"]
 
     assert np.abs(sizing("lag").corr(size)) < 0.5 < sizing("lag", qb.Table(size, lag=0)).corr(size)
+
+
+def test_limit_orders_that_fill_at_stray_prints_are_no_edge():
+    clean = random_prices(1500, 3)
+    stray = replace(clean, low=clean.low.mask(np.random.default_rng(0).random(clean.low.shape) < 0.02, clean.low * 0.8))
+    positions = {"limit_bps": 150, "exits": {"max_bars": 1, "reenter_after": 0}}
+    study = qb.Study(models={"dips": LONG}, positions=positions)
+    assert study.run(clean, workspace=None).challenges.empty
+    result = study.replace(positions=positions | {"limit_bps": 500}).run(stray, workspace=None)
+    assert result.summary.loc["dips", "alpha_t"] > 4
+    assert (result.verdict, failed(result)) == ("no_edge", [["spikes", "dips"]])
+
+
+@pytest.mark.parametrize(("reach", "leaks"), [(5, []), (40, [["likely leak", "linear"]])])
+def test_a_label_that_is_looked_up_may_not_read_past_its_horizon(reach, leaks):
+    made_before = PRICES.close.shift(-reach) / PRICES.close - 1
+    label = qb.Label(lambda prices: made_before.loc[prices.index], horizon=5)
+    study = small_study(target=label, models=["linear"], folds=0, refit_every=400)
+    assert failed(study.run(PRICES, workspace=None)) == leaks
+    assert not failed(study.replace(vouch="label").run(PRICES, workspace=None))
