@@ -27,7 +27,10 @@ def market(n_tickers: int, n_bars: int) -> Prices:
     reach = 1 + rng.uniform(0, 0.01, shape)
     volume = np.round(np.exp(rng.normal(14, 0.5, shape))) + 0 * close
     fields = open_, np.maximum(open_, close) * reach, np.minimum(open_, close) / reach, close, volume, close.copy()
-    index, names = pd.bdate_range(end="2024-12-31", periods=n_bars), [f"T{number:04}" for number in range(n_tickers)]
+    index, names = (
+        pd.bdate_range(end="2024-12-31", periods=n_bars, name="time"),
+        [f"T{number:04}" for number in range(n_tickers)],
+    )
     return Prices(*(pd.DataFrame(values.T, index, names, copy=False) for values in fields))
 
 
