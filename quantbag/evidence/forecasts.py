@@ -174,8 +174,6 @@ def _alike(loss: Floats, rival: Floats) -> bool:
 
 def _confidence_set(losses: Floats, horizon: int, seed: int) -> Floats:
     """Each model's p-value for being among the best, from model x date losses. Identical models share theirs."""
-    from arch.bootstrap import MCS
-
     losses = losses[:, ~np.isnan(losses).any(axis=0)]
     starts = block_starts(losses.shape[1], 5 * horizon)
     if len(starts) < MIN_BLOCKS:
@@ -185,8 +183,24 @@ def _confidence_set(losses: Floats, horizon: int, seed: int) -> Floats:
     distinct, position = np.unique(twin, return_inverse=True)
     if len(distinct) == 1:
         return np.ones(len(losses))
-    mcs = MCS(sums[distinct].T, MCS_SIZE, MCS_RESAMPLES, block_size=1, bootstrap="circular", seed=seed)
-    with np.errstate(all="ignore"):  # Losses a constant apart have a difference without variance.
-        mcs.compute()
-    p: Floats = mcs.pvalues["Pvalue"].sort_index().to_numpy(float)[position]
+    p: Floats = _eliminated_at(sums[distinct], seed)[position]
+    return p
+
+
+def _eliminated_at(losses: Floats, seed: int) -> Floats:
+    """Hansen, Lunde and Nason's (2011) range test, on model x block losses, run again without each worst model.
+
+    A model's p-value is the largest up to the test that removed it.
+    """
+    picks = np.random.default_rng(seed).integers(losses.shape[1], size=(MCS_RESAMPLES, losses.shape[1]))
+    means = losses.mean(axis=1)
+    errors = np.column_stack([own[picks].mean(axis=1) for own in losses]) - means
+    noise = errors[:, :, None] - errors[:, None, :]
+    scale = np.maximum(np.sqrt((noise**2).mean(axis=0)), ROUNDING * rms(means))  # Losses may be a constant apart.
+    gaps, noise = (means[:, None] - means) / scale, noise / scale
+    p, left, largest = np.ones(len(losses)), list(range(len(losses))), 0.0
+    while len(left) > 1:
+        among = gaps[left][:, left]
+        largest = max(largest, float((noise[:, left][:, :, left].max(axis=(1, 2)) > among.max()).mean()))
+        p[left.pop(int(among.max(axis=1).argmax()))] = largest
     return p

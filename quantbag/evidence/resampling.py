@@ -29,12 +29,8 @@ def block_starts(n_bars: int, memory: int) -> Ints:
 @lru_cache(maxsize=4)
 def draws(n_blocks: int, seed: int) -> NDArray[np.int16]:
     """Resample x position: the blocks that each resample strings together. Cached, so read-only."""
-    from arch.bootstrap import IIDBootstrap
-
-    # One resample of the blocks repeated is that many resamples of the blocks, without a call for each.
-    blocks = np.tile(np.arange(n_blocks, dtype=np.int16), RESAMPLES)
-    rows = np.asarray(IIDBootstrap(blocks, seed=seed).update_indices())
-    drawn: NDArray[np.int16] = blocks[rows].reshape(RESAMPLES, n_blocks)
+    picks = np.random.default_rng(seed).integers(RESAMPLES * n_blocks, size=(RESAMPLES, n_blocks))
+    drawn: NDArray[np.int16] = (picks % n_blocks).astype(np.int16)
     drawn.flags.writeable = False
     return drawn
 

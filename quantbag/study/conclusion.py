@@ -56,7 +56,7 @@ def _among_themselves(runs: Sequence[Run]) -> list[Result]:
 
 
 def _record(registry: Registry, run: Run, once: bool, look: bool, within: int | None) -> Recorded:
-    settings = run.spec.model_dump(mode="json", exclude={"jobs", "scheduler", "cache_mb"})
+    settings = run.spec.model_dump(mode="json", exclude={"jobs", "scheduler", "cache_mb", "memory_gb", "save_as"})
     return registry.record(
         name=run.spec.name,
         spec=settings | {"tickers": run.prices.tickers},
