@@ -6,7 +6,7 @@ bars at once. A value then depends on its own window alone, and no rounding erro
 
 import numpy as np
 
-from quantbag.ensembles.core.jit import kernel
+from quantbag.ensembles.core.jit import kernel, routine
 from quantbag.timing import Floats
 
 _TILE = 512
@@ -77,10 +77,7 @@ def moments(x: Floats, y: Floats, n: int) -> Floats:
     for first in range(n - 1, len(x), _TILE):
         end = min(first + _TILE, len(x))
         sums = np.zeros((5, end - first))
-        for lag in range(1, n):
-            _add_products(x[first - lag : end - lag], x[first:end], sums[0], sums[2])
-            _add_products(y[first - lag : end - lag], y[first:end], sums[1], sums[3])
-            _add_cross(x[first - lag : end - lag], x[first:end], y[first - lag : end - lag], y[first:end], sums[4])
+        _add_lags(x[first - n + 1 : end], y[first - n + 1 : end], sums)
         for i in range(end - first):
             sx, sy = sums[0, i], sums[1, i]
             out[0, first + i], out[1, first + i] = -sx / n, sums[2, i] - sx * sx / n
@@ -88,18 +85,21 @@ def moments(x: Floats, y: Floats, n: int) -> Floats:
     return out
 
 
-@kernel
-def _add_products(old: Floats, new: Floats, sums: Floats, squares: Floats) -> None:
-    for i in range(len(new)):
-        step = old[i] - new[i]
-        sums[i] += step
-        squares[i] += step * step
-
-
-@kernel
-def _add_cross(old_x: Floats, x: Floats, old_y: Floats, y: Floats, sums: Floats) -> None:
-    for i in range(len(x)):
-        sums[i] += (old_x[i] - x[i]) * (old_y[i] - y[i])
+@routine
+def _add_lags(x: Floats, y: Floats, sums: Floats) -> None:
+    """The sums of x, y, xx, yy and xy over each window that ends in the last ``sums.shape[1]`` bars."""
+    size = sums.shape[1]
+    new_x, new_y, sx, sy, xx, yy, xy = x[-size:], y[-size:], sums[0], sums[1], sums[2], sums[3], sums[4]
+    for start in range(len(x) - size - 1, -1, -1):
+        old_x, old_y = x[start:], y[start:]
+        for i in range(size):
+            step = old_x[i] - new_x[i]
+            sx[i], xx[i] = sx[i] + step, xx[i] + step * step
+        for i in range(size):
+            step = old_y[i] - new_y[i]
+            sy[i], yy[i] = sy[i] + step, yy[i] + step * step
+        for i in range(size):
+            xy[i] += (old_x[i] - new_x[i]) * (old_y[i] - new_y[i])
 
 
 @kernel
@@ -108,17 +108,22 @@ def highest(x: Floats, n: int) -> Floats:
     out = np.full((2, len(x)), np.nan)
     for first in range(n - 1, len(x), _TILE):
         end = min(first + _TILE, len(x))
-        best, age = out[0, first:end], out[1, first:end]
+        best, age = x[first:end].copy(), np.zeros(end - first)
+        _look_back(x[first - n + 1 : end], best, age)
         for i in range(end - first):
-            best[i] = -np.inf
-        for lag in range(n):
-            old = x[first - lag : end - lag]
-            for i in range(len(old)):
-                beats = (old[i] > best[i]) | (old[i] != old[i])
-                best[i], age[i] = old[i] if beats else best[i], float(lag) if beats else age[i]
-        for i in range(end - first):
-            age[i] += 0 * best[i]
+            out[0, first + i], out[1, first + i] = best[i] + 0 * age[i], age[i] + 0 * best[i]
     return out
+
+
+@routine
+def _look_back(x: Floats, best: Floats, age: Floats) -> None:
+    """The terms that add 0 carry a NaN into ``age`` with no branch, which would stop the work on several bars."""
+    for lag in range(1, len(x) - len(best) + 1):
+        old = x[len(x) - len(best) - lag :]
+        for i in range(len(best)):
+            value, so_far, known = old[i], best[i], age[i]
+            age[i] = (float(lag) if value > so_far else known) + (known - known) + 0 * value
+            best[i] = max(so_far, value)
 
 
 @kernel
