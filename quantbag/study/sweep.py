@@ -5,7 +5,9 @@ from itertools import product
 from typing import Any
 
 from quantbag.errors import StudyError
-from quantbag.settings import Settings, as_list
+from quantbag.forecast import Model
+from quantbag.forecast.targets import Side
+from quantbag.settings import Settings, as_list, unknown
 from quantbag.study.spec import Spec
 
 MAX_VARIANTS = 200
@@ -13,7 +15,10 @@ MAX_VARIANTS = 200
 
 
 def variants(spec: Spec, grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[str, Any], Spec]]:
-    """Each combination of the values, with its study. ``positions.rule`` or ``positions__rule`` reaches a table."""
+    """Each combination of the values, with its study.
+
+    ``positions.rule`` or ``positions__rule`` reaches a table, and ``models.momentum.window`` one model.
+    """
     count, grid = 1, {key: as_list(values) for key, values in grid.items()}
     for key, values in grid.items():
         if not values:
@@ -28,8 +33,23 @@ def variants(spec: Spec, grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[s
 def _changed(spec: Spec, choice: Mapping[str, Any]) -> Spec:
     table: Any = spec
     for key, value in choice.items():
-        table = _with(table, key.replace("__", "."), value)
+        if (path := key.replace("__", ".")).startswith("models."):
+            models = (spec if table is spec else spec.replace(**table)).models
+            path, value = "models", _with_in_model(models, path.removeprefix("models."), value)
+        table = _with(table, path, value)
     return spec.replace(**table) if choice else spec
+
+
+def _with_in_model(models: Sequence[Model], path: str, value: Any) -> list[Any]:
+    """``path`` is a model's name, then one of its keys or parameters."""
+    name, _, rest = path.partition(".")
+    if name not in (names := [model.name for model in models if not isinstance(model, Side)]):
+        raise StudyError(f"The sweep names an {unknown('model', name, names)}")
+    if not rest:
+        raise StudyError(f"The sweep's models.{name} names no parameter. Write it as models.{name}.PARAMETER.")
+    if not rest.startswith("positions."):
+        rest = rest.removeprefix("params.").replace(".", "__")  # as scikit-learn reaches a member's parameter
+    return [_with(model, rest, value) if model.name == name else model for model in models]
 
 
 def _with(table: Any, path: str, value: Any) -> dict[str, Any]:
