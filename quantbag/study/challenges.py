@@ -34,10 +34,11 @@ class Challenge(NamedTuple):
 def copied_opens(run: Run) -> dict[str, Doubt]:
     """Opens copied on too few days to be refused still let a model harvest the bid-ask bounce of the closes.
 
+    They also hide the gaps past a stop, whatever the fill.
     Each ticker is judged on its own worst stretch, so that clean tickers and clean years hide nothing.
     """
     prices = run.prices
-    if run.backtest.fill != "next_open":
+    if run.backtest.fill != "next_open" and not any(own.exits for own in run.backtest.positions.values()):
         return {}
     repeated = prices.repeated_opens()
     counts = repeated.groupby(np.arange(len(prices)) // COPIED_BARS).sum()

@@ -9,6 +9,7 @@ import pytest
 import quantbag as qb
 from quantbag.market import Prices
 from quantbag.market.own_function import checked_frames
+from quantbag.study import variants
 from tests.studies import assert_no_look_ahead, small_study
 from tests.study.test_challenges import NOISY, PRICES, failed
 from tests.synthetic import random_bars, random_prices
@@ -105,3 +106,36 @@ def test_a_label_that_is_looked_up_may_not_read_past_its_horizon(reach, leaks):
     study = small_study(target=label, models=["linear"], folds=0, refit_every=400)
     assert failed(study.run(PRICES, workspace=None)) == leaks
     assert not failed(study.replace(vouch="label").run(PRICES, workspace=None))
+
+
+def test_a_records_edge_goes_when_the_backtest_behind_it_does():
+    def step(forecasts, bars):
+        study = qb.Study(models={"vendor": qb.Forecasts(forecasts)}, vouch="vendor")
+        done = study.update(PRICES.head(bars))
+        return done.forward.record, done.result.verdict, failed(done.result)
+
+    assert step(NOISY, 897) == step(NOISY, 898) == (1, "edge", [])
+    assert step(NOISY.shift(50), 899) == (1, "no_edge", [["changed backtest", "vendor"]])
+
+
+def test_copied_opens_hide_no_gap_past_a_stop_under_any_fill():
+    bars = random_bars(600)
+    bars["open"] = bars["open"].mask(np.arange(600) % 2 == 0, bars["close"].shift())
+    bars = bars.assign(high=bars[["open", "high"]].max(axis=1), low=bars[["open", "low"]].min(axis=1))
+    study = qb.Study(models={"long": LONG}, fill="next_close")
+    stops = study.replace(positions={"exits": {"stop_loss": 0.005, "reenter_after": 0}})
+    plain, stopped = (each.run(Prices.from_bars({"A": bars}), workspace=None).challenges for each in (study, stops))
+    assert "copied opens" not in plain["challenge"].tolist()
+    assert stopped.query("challenge == 'copied opens'")["worth"].item() > 0
+
+
+def test_a_sweep_reaches_one_models_parameters():
+    study = qb.Study(models={"momentum": {"skip": 1}, "forest": {"max_depth": 2}})
+    grid = {"models.momentum.window": [20, 60], "models__forest__max_depth": 4, "models.forest.positions.rule": "rank"}
+    specs = [spec for _, spec in variants(study, grid)]
+    assert [[model.params for model in spec.models] for spec in specs] == [
+        [{"skip": 1, "window": window}, {"max_depth": 4}] for window in (20, 60)
+    ]
+    assert specs[0].models[1].positions.rule == "rank"
+    with pytest.raises(qb.QuantbagError, match="Did you mean 'forest'"):
+        variants(study, {"models.forst.max_depth": [1]})
