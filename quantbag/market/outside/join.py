@@ -120,7 +120,7 @@ class Joined:
         published = np.empty(len(cells), np.int64)
         published[self.rows.order] = micros((self.rows.known or self.rows.time).wall)
         firsts = [
-            pd.Series(published).groupby(each.array, observed=True).min() for _, each in pd.DataFrame(cells).items()
+            pd.Series(published).groupby(each.to_numpy(), sort=False).min() for _, each in pd.DataFrame(cells).items()
         ]
         arrivals = sorted((at, str(text)) for each in firsts for text, at in each.items())
         return list(dict.fromkeys(text for _, text in arrivals))
