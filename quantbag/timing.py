@@ -157,7 +157,7 @@ def closing_groups(closes_utc: Floats) -> Iterator[tuple[Bools, Bools]]:
 
 
 def delayed(frame: pd.DataFrame, unseen: Bools) -> pd.DataFrame:
-    """A copy of ``frame`` as a closing group knows it: the ``unseen`` tickers run a row late."""
+    """``frame`` as a closing group knows it: the ``unseen`` tickers run a row late."""
     if not unseen.any():
         return frame.copy(deep=False)
     values = frame.to_numpy()

@@ -26,11 +26,11 @@ def checked_values(
     name = import_path(function).rpartition(":")[2].rpartition(".")[2]
 
     def by_exit(prices: Prices) -> Frames:
+        row, column, end = _ends(prices.close[traded.tickers], horizon, fill)  # before the function can edit them
         frames = called(role, function, name, _unsure_after_last_open(prices) if fill == "next_open" else prices)
         if len(frames) != 1:
             raise StudyError(f"A {role} is one frame, and {name!r} gave {list(frames)}. Return one of them.")
         values = next(iter(frames.values()))[traded.tickers]
-        row, column, end = _ends(prices.close[traded.tickers], horizon, fill)
         moved = np.full(values.shape, np.nan)
         moved[end, column] = values.to_numpy()[row, column]
         return {name: pd.DataFrame(np.where(np.isfinite(moved), moved, np.nan), values.index, values.columns)}

@@ -10,6 +10,11 @@ KEPT = 4
 """How many of the frames that were last read stay in memory."""
 
 
+def own_copy(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy that shares no later edit with ``frame``. It takes no memory until then, if pandas copies on write."""
+    return frame.set_axis(frame.index)
+
+
 class Columns(Mapping[str, pd.DataFrame]):
     """Time x ticker frames by name. Fifty of them on a whole market would not fit in memory together."""
 
@@ -23,7 +28,7 @@ class Columns(Mapping[str, pd.DataFrame]):
             raise KeyError(f"the study has no table column {name!r}: {listed}")
         frame = self._recent[name] if name in self._recent else self._makers[name]()
         self._recent = dict(list((self._recent | {name: frame}).items())[-KEPT:])
-        return frame.copy(deep=False)
+        return own_copy(frame)
 
     def __contains__(self, name: object) -> bool:
         return name in self._makers

@@ -9,6 +9,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import LookAheadError
+from quantbag.market.columns import own_copy
 from quantbag.market.prices import Prices
 
 SPREAD_CUTS, CHANGE_CUTS = 8, 5
@@ -32,11 +33,12 @@ def computed_from_the_past(
 ) -> Frames:
     """``compute(given)``, once it has given the same early values with the later rows cut off or changed.
 
-    ``shortest`` is the least share of the rows that the function is asked to work on.
+    ``shortest`` is the least share of the rows that the function is asked to work on. Each call has frames of its
+    own, so a function that edits its argument changes nothing else.
     """
     if isinstance(given, Prices):
         given = given.without_hindsight()
-    whole = compute(given)
+    whole = compute(given.map(own_copy))
     for last, altered in _other_futures(given, _cuts(whole, len(given.index), shortest)):
         part = compute(altered)
         differences = (_first_difference(frame.loc[:last], part.get(name)) for name, frame in whole.items())
@@ -65,14 +67,18 @@ def _cuts(whole: Frames, n_rows: int, shortest: float) -> list[int]:
 def _other_futures(given: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp, Input]]:
     """Each cut, then a boom and a crash: a flag such as "tomorrow rises 5%" is false at most cuts either way."""
     for cut in cuts:
-        yield given.index[cut], given.map(partial(pd.DataFrame.head, n=cut + 1))
+        yield given.index[cut], given.map(partial(_head, n_rows=cut + 1))
     for factor in (3.0, 1 / 3):
         scale = np.where(np.arange(len(given.index)) > cuts[0], factor, 1.0)
         yield given.index[cuts[0]], given.map(partial(_scaled, scale=scale))
 
 
+def _head(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    return own_copy(frame.iloc[:n_rows])
+
+
 def _scaled(frame: pd.DataFrame, scale: timing.Floats) -> pd.DataFrame:
-    return frame.mul(scale, axis=0) if all(dtype.kind == "f" for dtype in frame.dtypes) else frame
+    return frame.mul(scale, axis=0) if all(dtype.kind == "f" for dtype in frame.dtypes) else own_copy(frame)
 
 
 def _first_difference(whole: pd.DataFrame, part: pd.DataFrame | None) -> tuple[pd.Timestamp, str] | None:

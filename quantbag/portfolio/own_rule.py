@@ -44,7 +44,7 @@ def checked(rule: Rule, prices: Prices) -> Rule:
 
     def compute(inputs: _Inputs) -> Frames:
         try:
-            answer = rule(inputs.map(pd.DataFrame.copy).signals)
+            answer = rule(inputs.signals)
         except QuantbagError:
             raise
         except Exception as error:

@@ -10,6 +10,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.market import Prices
+from quantbag.market.columns import own_copy
 from quantbag.portfolio.book import Book
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.execution import checked_cash
@@ -76,7 +77,7 @@ def simulate(
     if not (isinstance(write_off_loss, Real) and 0 <= write_off_loss <= 1):
         raise StudyError(f"write_off_loss = {write_off_loss!r}: it should be a fraction from 0 to 1, such as 0.3.")
     cash, weights = checked_cash(cash), aligned(prices, weights, "weights")
-    prices = prices.map(lambda frame: frame.copy(deep=False))  # A later edit by the caller then copies first.
+    prices = prices.map(own_copy)  # The book reads them again later, by when the caller may have edited theirs.
     market = market_of(prices, costs, reads_opens=fill == "next_open" or exits is not None)
     book = Book(prices, weights, costs, cash, fill, market, terms_of(costs, fill, exits, limit_bps, write_off_loss))
     if not np.isfinite(book.shortfall):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quantbag.errors import DataError
+from quantbag.market.cells import as_text
 from quantbag.market.files.headers import plain
 from quantbag.market.options import ReadOptions, option
 
@@ -71,10 +72,10 @@ def parse_times(column: pd.Series, clock: pd.Series | None, place: str, options:
     elif not options.date_format and (iso := _from_iso(column)):
         stamps = iso
     else:
-        stamps = _from_text(column.astype("str").fillna("").str.strip(" \t\"'\xa0"), clock is not None, place, options)
+        stamps = _from_text(as_text(column).str.strip(" \t\"'\xa0"), clock is not None, place, options)
     if clock is None:
         return stamps
-    codes, texts = pd.factorize(clock.astype("str").fillna("").str.strip())
+    codes, texts = pd.factorize(as_text(clock).str.strip())
     # Digits alone are hours, then minutes, then seconds, and may have lost their leading zeros.
     width = max((len(text) + len(text) % 2 for text in texts if text.isdigit()), default=0)
     times = _durations([_seconds(text.zfill(width).ljust(4, "0") if text.isdigit() else text) for text in texts])
@@ -106,14 +107,14 @@ def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptio
         return _from_index(pd.DatetimeIndex(parsed), pattern)
     if iso := _from_iso(cells):
         return iso
-    counts = cells.str.fullmatch(r"-?\d{5,19}(?:[.,]\d+)?(?:[eE]\+?\d\d)?|-?\d\.\d+[eE]\+?\d\d|0")
+    counts = cells.str.fullmatch(r"(?:-?\d{5,19}(?:[.,]\d+)?(?:[eE]\+?\d\d)?|-?\d\.\d+[eE]\+?\d\d|0)")
     if counts.sum() > cells.str.contains(r"\d").sum() / 2:
         if (rounded := cells[cells.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+?\d\d")]).size > counts.sum() / 2:
             raise DataError(
                 f"{place}: times such as {rounded.iloc[0]!r} have lost their last digits, as happens when a "
                 "spreadsheet saves long numbers. Export the file again from its source."
             )
-        return _from_counts(pd.to_numeric(cells.where(counts).str.replace(",", ".")).to_numpy(float))
+        return _from_counts(pd.to_numeric(cells.where(counts).str.replace(",", ".")).to_numpy(float, na_value=np.nan))
 
     parts = pc.extract_regex(pa.array(cells.str.normalize("NFKC").str.replace("\n", " ")), _STAMP)
     (day, days), (clock, clocks), (zone, zones) = (

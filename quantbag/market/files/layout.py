@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 
 import pandas as pd
 
 from quantbag.errors import DataError
+from quantbag.market.cells import as_text
 from quantbag.market.files.dates import looks_dated, looks_like_clock
 from quantbag.market.files.headers import (
     ALIASES,
@@ -144,7 +145,7 @@ def _check_one_calendar(table: Table, layout: Layout) -> None:
         dated = twin or (len(layout.fields) > 1 and any(map(_is_date_text, cells)))
         left, right = sorted((n, layout.date))
         if dated and any(left < m < right for m in used) and right < max(used):
-            differs = body[left].astype("str").fillna("") != body[right].astype("str").fillna("")
+            differs = as_text(body[left]) != as_text(body[right])
             if differs.any():
                 raise DataError(
                     f"{table.at(differs.idxmax())}: columns {left + 1} and {right + 1} hold different dates, as when "
@@ -286,7 +287,7 @@ def _ticker_row(table: Table, header: list[str], date: int, rest: list[int]) -> 
 
 def _spread(row: list[str]) -> list[str]:
     """Merged cells: each name stands for the empty cells after it."""
-    return list(pd.Series([name or None for name in row], dtype="str").ffill().fillna(""))
+    return list(accumulate(row, lambda before, name: name or before))
 
 
 def _listed(names: list[str]) -> str:

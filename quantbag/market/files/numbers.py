@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quantbag.errors import DataError
+from quantbag.market.cells import TEXT, as_text
 from quantbag.market.files.headers import NUMERIC, RETURNS
 from quantbag.market.options import option
 from quantbag.timing import Bools, Floats
@@ -28,7 +29,7 @@ def decimal_mark(columns: Iterable[pd.Series], place: str, *, semicolons: bool) 
     a locale that groups thousands with points.
     """
     samples = [column.iloc[:: len(column) // _SAMPLE + 1] for column in columns if not _is_numeric(column)]
-    cells = _texts(pd.concat(samples)) if samples else pd.Series(dtype="str")
+    cells = _texts(pd.concat(samples)) if samples else pd.Series(dtype=TEXT)
     if not semicolons and not cells.str.contains(r",|\..*\.").any():
         return "."
     cells = _bare(cells).str.replace(_SCALE, "", regex=True)
@@ -73,9 +74,9 @@ def parse_numbers(column: pd.Series, mark: str, field: str) -> tuple[Floats, Boo
         return np.where(np.isinf(values), np.nan, values), np.isinf(values)
 
     cells = _bare(_texts(column))
-    missing = cells.str.lower().isin(MISSING).to_numpy()
+    missing = cells.str.lower().isin(MISSING).to_numpy(bool)
     scale = np.ones(len(cells))
-    if field == "volume" and cells.str.contains(r"\pL\.?$").any():
+    if field == "volume" and cells.str.match(r".*\pL\.?$").any():
         scale = cells.str.replace(r"^[^\pL]*|\.$", "", regex=True).str.lower().map(SCALES).fillna(1).to_numpy(float)
         cells = cells.str.replace(_SCALE, "", regex=True)
     if field in RETURNS:
@@ -102,7 +103,7 @@ def _texts(column: pd.Series) -> pd.Series:
     """The cells that are text; those that a spreadsheet or a frame holds as numbers count as empty."""
     if column.dtype == object:
         column = column.map(lambda cell: cell if isinstance(cell, str) else "")
-    return column.astype("str").fillna("")
+    return as_text(column)
 
 
 def _bare(cells: pd.Series) -> pd.Series:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import limits
+from quantbag.market.cells import as_text
 from quantbag.market.checks.bars import Bars, Note
 from quantbag.market.files.dates import Stamps, parse_times
 from quantbag.market.files.headers import one_form, plain
@@ -130,10 +131,10 @@ def _closes(fields: dict[str, int], values: Values) -> Floats:
 def _first_table(table: Table, layout: Layout, reading: Reading) -> Table:
     """Files of factors and portfolios go on to other tables, of years or other weights, each under its own title."""
     n = next(iter(layout.fields.values()))["total_return"]
-    again = np.flatnonzero(table.body[n].astype("str").str.strip() == layout.header[n])
+    again = np.flatnonzero(as_text(table.body[n]).str.strip() == layout.header[n])
     if not len(again) or not again[0]:
         return table
-    above = table.body[layout.date].astype("str").fillna("").iloc[again[0] - 1]
+    above = as_text(table.body[layout.date]).iloc[again[0] - 1]
     if not re.search(r"[^\W\d]{4}", above):  # exports joined end to end have no title between them
         return table
     text = f"{table.at(table.body.index[again[0]])} begins another table; only the first was read."

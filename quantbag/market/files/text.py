@@ -20,6 +20,7 @@ import pyarrow.csv
 
 from quantbag.errors import DataError
 from quantbag.market import limits
+from quantbag.market.cells import TEXT
 from quantbag.market.files.head import HEAD_ROWS, FindHead, filled, is_plain_start
 from quantbag.market.files.headers import field_of
 from quantbag.market.options import ReadOptions
@@ -143,13 +144,13 @@ def _body(
     if odd and not types:
         body.index = pd.RangeIndex(skip + 1, skip + 1 + len(body) + len(odd)).difference(list(odd))
         padded = [(cells + [""] * width)[:width] for cells in odd.values()]
-        body = pd.concat([body, pd.DataFrame(padded, index=list(odd), dtype="str")]).sort_index()
+        body = pd.concat([body, pd.DataFrame(padded, index=list(odd), dtype=TEXT)]).sort_index()
     return body, odd
 
 
 def _array(column: pa.ChunkedArray) -> Any:
     if pa.types.is_large_string(column.type):
-        return column.to_pandas().array
+        return pd.arrays.ArrowStringArray(column)
     values = column.to_numpy()
     if values.dtype.kind != "M":
         return values

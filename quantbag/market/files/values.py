@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantbag.errors import DataError
+from quantbag.market.cells import as_text
 from quantbag.market.files.headers import RETURNS, SOURCES
 from quantbag.market.files.layout import Layout, no_close, not_prices
 from quantbag.market.files.numbers import decimal_mark, parse_numbers, plain_numbers
@@ -57,7 +58,7 @@ def read_values(table: Table, layout: Layout, options: ReadOptions) -> Values:
             codes = _FRENCH_CODES + _CRSP_CODES * (field == "final_return" or layout.header[n].lower() == "ret")
             numbers[n] = np.where(np.isin(numbers[n], codes), np.nan, numbers[n])
     if options.returns:
-        signed = {n for n in used if cells[n].head(200).astype("str").str.contains("%").any()}
+        signed = {n for n in used if as_text(cells[n].head(200)).str.contains("%").any()}
         _to_fractions(table, {n: layout.header[n] for n in used if n not in signed}, numbers, options.returns)
     elif layout.kind == "wide":
         _check_wide(table, layout, numbers)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
+from quantbag.market.cells import TEXT, as_text
 from quantbag.market.files import tables
 from quantbag.market.files.dates import parse_times
 from quantbag.market.files.headers import field_of
@@ -116,7 +117,7 @@ class Sheet:
         for some in (cells.iloc[:: len(cells) // SAMPLE + 1], cells):
             some = some.dropna()
             if not pd.api.types.is_numeric_dtype(some):
-                some = some[~some.astype("str").str.strip().str.lower().isin(MISSING)]
+                some = some[~as_text(some).str.strip().str.lower().isin(MISSING)]
             if len(some):
                 break
         return list(some.iloc[:: len(some) // SAMPLE + 1])
@@ -188,7 +189,7 @@ class Sheet:
             clock = self.table.body[parts[0]]
         missing = np.asarray(cells.isna())
         if empty is not None:
-            text = cells.astype("str").fillna("").str.strip().str.lower()
+            text = as_text(cells).str.strip().str.lower()
             missing = missing | np.asarray(text.isin((*MISSING, "nat")) | text.str.startswith(tuple(empty)))
             cells = cells.mask(missing)
         if missing.all() and empty is not None:
@@ -243,9 +244,7 @@ class Sheet:
         cells = self.table.body[column]
         if not pd.api.types.is_numeric_dtype(cells):
             values, unread = self._from_text(cells, percent)
-            unread = unread & (
-                finite or ~cells.astype("str").str.fullmatch(r"(?i)\s*[+-]?inf(inity)?\s*").to_numpy(bool)
-            )
+            unread = unread & (finite or ~as_text(cells).str.fullmatch(r"(?i)\s*[+-]?inf(inity)?\s*").to_numpy(bool))
             numbers = pd.Series(values)
         else:
             numbers = cells if cells.dtype in (np.float32, np.float64) else cells.astype("Float64").astype(float)
@@ -263,7 +262,7 @@ class Sheet:
         values, unread = parse_numbers(cells, self._decimal_mark, "")
         values, unread = values / (100 if percent else 1), np.array(unread)
         if unread.any():
-            odd = cells[unread].astype("str").str.strip()
+            odd = as_text(cells[unread]).str.strip()
             again = parse_numbers(_bare(odd), self._decimal_mark, "")[0] / np.where(
                 odd.str.contains("%") | percent, 100, 1
             )
@@ -274,7 +273,7 @@ class Sheet:
     @cached_property
     def _decimal_mark(self) -> str:
         columns = [n for n in self.names if n not in self.date_columns and not self.is_text(n)]
-        some = (pd.Series([cell for cell in self.sample(n) if isinstance(cell, str)], dtype="str") for n in columns)
+        some = (pd.Series([cell for cell in self.sample(n) if isinstance(cell, str)], dtype=TEXT) for n in columns)
         return self.options.decimal or decimal_mark(
             map(_bare, some), self.place, semicolons=self.table.separator == ";"
         )
@@ -284,11 +283,11 @@ class Sheet:
         body, named = self.table.body, [n for n, name in self.names.items() if name]
         filled = np.zeros(len(body), int)
         for _, cells in body.items():
-            filled += np.asarray(cells.notna() & (cells.astype("str").str.strip() != ""))
+            filled += np.asarray(as_text(cells).str.strip() != "")
         repeats = np.ones(len(body), bool)
         for n in named[:3]:
-            repeats &= np.asarray(body[n].astype("str").str.strip() == self.names[n])
-        first = body[0].astype("str").fillna("").str.strip()
+            repeats &= np.asarray(as_text(body[n]).str.strip() == self.names[n])
+        first = as_text(body[0]).str.strip()
         lone = np.flatnonzero((filled == 1) & (first != "") & (len(named) > 1))
         prose = np.zeros(len(body), bool)
         prose[lone] = [(" " in cell or cell[0] == "#") and not is_date(cell) for cell in first.iloc[lone]]
@@ -309,7 +308,7 @@ class Sheet:
 
 def _as_words(cells: pd.Series) -> pd.Series:
     """A whole number that a frame holds as a float loses its ".0"."""
-    return cells.astype("str").fillna("").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return as_text(cells).str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
 def _bare(cells: pd.Series) -> pd.Series:
