@@ -14,7 +14,7 @@ import numpy as np
 from quantbag.ensembles.core import simd, x86
 from quantbag.ensembles.core.jit import Array, inline
 from quantbag.ensembles.core.simd import LANES, below, gather, gather_pairs, item, load, where
-from quantbag.ensembles.core.x86 import HAS_AVX512, HAS_COMPRESS, WIDE
+from quantbag.ensembles.core.x86 import HAS_AVX512, WIDE
 
 # A row's weight and its weighted target or, with more than two classes, its class's number.
 PAIR = np.dtype([("weight", np.float64), ("target", np.float64)], align=True)
@@ -161,7 +161,7 @@ def _partitioner(lanes_go_first: Callable[..., Any], row_goes_first: Callable[..
         """Put ``source[start:end]`` into ``rows``, which may be the same array: the rows that pass the test and, if
         ``both`` are wanted, then the rest, each in their old order. Return where the rest begin."""
         middle, n_rest = start, 0
-        if not HAS_COMPRESS:
+        if not HAS_AVX512:
             for i in range(start, end):
                 row = np.uint32(item(source, i))
                 goes_first = row_goes_first(test, row)
@@ -206,9 +206,9 @@ def hold(marks: Array) -> Any:
 
 def _lanes_unmarked(test: Any, rows: Any) -> Any:
     marks, held = test
-    if HAS_AVX512 and len(marks) <= _HALF_HELD:
+    if len(marks) <= _HALF_HELD:
         return x86.unmarked(held, rows, _HALF_HELD)
-    if HAS_AVX512 and len(marks) <= HELD_WORDS:
+    if len(marks) <= HELD_WORDS:
         return x86.unmarked(held, rows, HELD_WORDS)
     return x86.unmarked(marks, rows, 0)
 
