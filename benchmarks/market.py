@@ -45,7 +45,7 @@ def measured(what: str, work):
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("tickers", type=int)
+    parser.add_argument("tickers", type=int, nargs="?", default=500)
     parser.add_argument("--bars", type=int, default=5000)
     parser.add_argument("--curve-estimators", type=int, default=100)
     parser.add_argument("--save-as", default="csv")

@@ -1,5 +1,7 @@
 """The command line. Commands import the library when they run, so that ``--help`` is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -32,6 +34,9 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # The process is ours. It is slow to search all that the imports made for garbage.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     with terminal.streams() as log:
         try:
             app(arguments, prog_name="quantbag")

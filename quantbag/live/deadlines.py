@@ -33,9 +33,11 @@ class Hours:
         local = self._local_bars = bars.tz_localize(None)
         self._step = (bars[1:] - bars[:-1]).median().to_pytimedelta() if len(bars) > 1 else DAY
         self._long = self._step >= 5 * DAY
-        weekdays = set(range(7 if self._listing.round_the_clock else 5)) if self._long else set(local.day_of_week)
+        weekdays = (
+            set(range(7 if self._listing.round_the_clock else 5)) if self._long else set(local.day_of_week.unique())
+        )
         self._zone = bars.tz or self._listing.timezone or (EARLIEST_ZONE if self._intraday else "UTC")
-        hours = local - local.normalize()
+        hours = pd.to_timedelta(local.values - local.values.astype("datetime64[D]"))
         # A calendar's dates and hours are on the exchange's clock, so it cannot serve stamps in another zone.
         same_clock = bars.tz is None or str(bars.tz) == self._listing.timezone
         self._exchange_is_known = self._listing.timezone in (NEW_YORK, zone_by_name(ticker))
