@@ -17,7 +17,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: .venv-bench/.ready
-	for name in trees portfolios study update ledger loading tables market; do .venv-bench/bin/python -u benchmarks/$$name.py || exit; done
+	for name in trees binned portfolios study update ledger loading tables market; do .venv-bench/bin/python -u benchmarks/$$name.py || exit; done
 
 .venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
