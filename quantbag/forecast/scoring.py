@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from quantbag.forecast.fit import Disagreement, Errors, MemberSpread
 from quantbag.forecast.fitted import FittedModel
 from quantbag.forecast.learners import Learner
 from quantbag.forecast.splits import purged_folds
+from quantbag.forecast.threads import in_threads
 from quantbag.timing import Floats, Ints
 
 CHUNK_ROWS = 8192
@@ -31,7 +33,7 @@ def curve_sizes(largest: int | None) -> Ints:
 
 def chunks(data: Dataset) -> Iterator[Dataset]:
     """The rows in pieces, since a table of members x rows can be far larger than the data."""
-    return (data[start : start + CHUNK_ROWS] for start in range(0, len(data), CHUNK_ROWS))
+    return data.pieces(CHUNK_ROWS)
 
 
 def staged_errors(fitted: FittedModel, data: Dataset, sizes: Ints) -> Floats:
@@ -72,12 +74,18 @@ def strength_errors(learner: Learner, seed: int, train: Dataset, test: Dataset) 
         for candidate, leaf in np.ndindex(squared.shape[1:3]):
             params = learner.candidates[candidate] | learner.leaves[leaf] | {"shrinkage": 0.0}
             fitted = FittedModel.fit(learner, params, seed, train)
-            for chunk in chunks(test):
-                # Row by row, so that a period's sum has the same bits whatever other rows there are.
-                errors = (fitted.shrunk(chunk.X, STRENGTHS) - chunk.y) ** 2
-                np.add.at(squared[:, candidate, leaf], -(-chunk.known // PERIOD) - first, errors.T)
+            for batch in test.pieces(8 * CHUNK_ROWS):
+                forecasts = in_threads(partial(_shrunk, fitted), chunks(batch), learner.threads)
+                periods = -(-batch.known // PERIOD) - first
+                for sums, errors in zip(squared[:, candidate, leaf].T, np.hstack(forecasts) - batch.y, strict=True):
+                    # Row by row, so that a period's sum has the same bits whatever other rows there are.
+                    np.add.at(sums, periods, errors**2)
         return Errors(first, squared, of_mean)
     return None
+
+
+def _shrunk(fitted: FittedModel, rows: Dataset) -> Floats:
+    return fitted.shrunk(rows.X, STRENGTHS)
 
 
 def disagreement(fitted: FittedModel, test: Dataset, forecast: Floats) -> Disagreement | None:
@@ -114,7 +122,7 @@ def clusters(train: Dataset) -> Ints:
     """For each feature, the first feature of its cluster: average linkage on the size of their rank correlations."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    if train.X.shape[1] < 2:
+    if len(train.names) < 2:
         return np.zeros(1, np.int64)
     ranks = pd.DataFrame(train.thinned(SAMPLE_ROWS).X).rank()
     scores = ((ranks - ranks.mean()) / ranks.std(ddof=0)).fillna(0).to_numpy()

@@ -6,11 +6,13 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from distributed import Client
 from joblib import cpu_count, parallel_config
 
 import quantbag as qb
+from quantbag.forecast import matrix
 from quantbag.study import workers
 from tests.studies import small_study
 from tests.study.test_fitting import assert_same_tables
@@ -57,6 +59,18 @@ def test_a_cluster_gives_the_same_bits_even_when_a_worker_is_killed(cluster):
     remote = study.replace(scheduler=client.scheduler.address).run(prices, workspace=None, progress=kill_one)
     assert processes[0].poll() == -signal.SIGKILL
     assert_same_tables(remote, alone)
+
+
+def test_binned_fits_give_the_same_bits_on_a_cluster_that_is_sent_each_block_once(cluster, monkeypatch):
+    client, sent, block = cluster[0], [], workers._Block.__init__
+    monkeypatch.setattr(matrix, "BLOCK_BYTES", 4000)
+    monkeypatch.setattr(workers._Block, "__init__", lambda self, rows: sent.append(rows.place) or block(self, rows))
+    prices = random_prices(400, 3, ragged=True)
+    study = small_study(models=[{"kind": "forest", "max_bins": 32}], pooled=True, window=150)
+    alone = study.run(prices, workspace=None)
+    assert_same_tables(study.replace(scheduler=client.scheduler.address).run(prices, workspace=None), alone)
+    assert len(sent) > 3
+    assert sorted(np.concatenate(sent)) == list(range(len(alone.features)))
 
 
 def test_a_scheduler_that_does_not_answer_is_a_reason_to_try_again(monkeypatch):
