@@ -11,7 +11,6 @@ from quantbag.study import BENCHMARK, Result, views
 
 
 def comparison(result: Result) -> Table:
-    """Many models go from the best down, with the benchmark second, so that both are seen first."""
     columns = [
         MODEL,
         Column("alpha", "Alpha a year", GAIN, interval=True),
@@ -23,16 +22,15 @@ def comparison(result: Result) -> Table:
         Column("max_drawdown", "Max drawdown", SHARE, interval=True),
         Column("r2_oos", "R² out of sample", FINE),
     ]
-    table, (best, *others) = result.summary, views.ranking(result)
+    table = result.summary
     reading = (
         "After costs; 95% intervals beneath. Alpha is the return that market exposure does not explain, not the return "
         "above holding: a model can have alpha and lose money. "
-        + "Best means the strongest evidence of alpha, not the highest return. " * bool(others)
+        + "Best means the strongest evidence of alpha, not the highest return. " * (len(result.models) > 1)
         + "p is the chance of such an alpha by luck, in any trial."
         + " R² is against the training mean: the past average, as a forecast." * bool(table["r2_oos"].notna().any())
     )
-    rows = [best, BENCHMARK, *others] if is_crowded(result) else table.index
-    return table_of("The models compared", reading, table.loc[rows], columns)
+    return table_of("The models compared", reading, table, columns)
 
 
 def alphas(result: Result) -> Table:

@@ -23,7 +23,7 @@ from quantbag.report.palette import BEST_FEW, is_crowded, pens
 from quantbag.report.rendering import render
 from quantbag.report.shapes import Plot
 from quantbag.report.study_file import as_toml
-from quantbag.study import Result, views
+from quantbag.study import BENCHMARK, Result, views
 from quantbag.study.cross_section import QUANTILES
 
 MOST_MODELS, MOST_DETAILED_BARS = 30, 110_000
@@ -78,6 +78,7 @@ def report_html(
         pens=pens(result),
         models=detailed,
         pinned=ranking[:BEST_FEW] if is_crowded(result) else [],
+        order=[ranking[0], BENCHMARK, *ranking[1:]] if is_crowded(result) else [],
         plots=plots,
         tested=stamps(times[[0, -1]]),
         tested_bars=len(times) - 1,

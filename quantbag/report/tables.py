@@ -41,6 +41,11 @@ class Table:
     def empty(self) -> bool:
         return not self.rows or len(self.columns) < 2
 
+    def in_order(self, names: Sequence[str]) -> list[list[tuple[str, str]]]:
+        """The rows, by the place of their first cell among ``names``."""
+        places = {name: place for place, name in enumerate(names)}
+        return sorted(self.rows, key=lambda row: places.get(row[0][0], len(places)))
+
 
 MODEL, TICKER = Column("model", "Model"), Column("ticker", "Ticker")
 

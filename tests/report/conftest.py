@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import quantbag as qb
-from quantbag import report
+from quantbag import clock, report
 from quantbag.live.forward import Forward
+from tests.scheduled import DAYS, NEW_YORK, PRICES
 from tests.synthetic import random_bars, random_prices
 
 QUICK = {"n_estimators": 5, "curve_estimators": 20, "min_train": 100, "refit_every": 150, "folds": 3, "jobs": 1}
@@ -135,6 +136,19 @@ def forward_of(result, bars=30):
     return Forward(1, began, times[0], signals, latest, missed, late, revisions, pd.concat(pnl))
 
 
+def keep_record(root):
+    """Three real steps: the first, the next day's, and a late one four weeks on. The first page is kept as new.html."""
+    study = qb.Study(name="record", models={"long": qb.Formula(lambda prices: prices.close * 0 + 0.5)}, min_train=60)
+    with pytest.MonkeyPatch.context() as patch:
+        for row, hours in ((100, 18), (101, 18), (120, 35)):
+            now = (DAYS[row] + pd.Timedelta(hours=hours)).tz_localize(NEW_YORK).tz_convert("UTC")
+            patch.setattr(clock, "now", lambda now=now: now)
+            page = study.update(PRICES.head(row + 1), workspace=root).report
+            if row == 100:
+                page.with_name("new.html").write_bytes(page.read_bytes())
+    return page.parent
+
+
 @pytest.fixture(scope="session")
 def saved(tmp_path_factory):
     """The folder of a study's saved result, by its name."""
@@ -142,6 +156,8 @@ def saved(tmp_path_factory):
     @cache
     def folder(name):
         place = tmp_path_factory.mktemp(name)
+        if name == "record":
+            return keep_record(place)
         if name == "forward":
             report.save(result_of("plain"), place, forward=forward_of(result_of("plain")))
         else:

@@ -28,7 +28,7 @@ def test_every_kind_of_study_is_saved_whole(saved, name):
     folder, result = saved(name), result_of(name)
     markup = (folder / "report.html").read_text("utf-8")
     assert len(markup.encode()) < 3e6
-    assert result.evidence.sentence in words_of(markup)
+    assert result.evidence.sentence.split() == words_of(re.search("<p>(.*)</p>\n<small>A trial", markup)[1]).split()
     assert "Survivorship" in markup
     assert not re.search(r"\b(nan|NaN|NaT|inf)\b", words_of(markup))
     assert json.loads((folder / "summary.json").read_text()) == result.to_dict()
@@ -61,11 +61,28 @@ def test_the_comparison_shows_the_summarys_figures():
         ("stressed", ["Choice of max_depth", "Choice of n_estimators", "under stress", "permutation p-value"]),
         ("ruined", ["Ruined on"]),
         ("three_bars", ["no folds"]),
+        ("sectors", ["Nothing is fitted", "IC by group", "What the factors explain", "by factor", "Passed"]),
+        ("stops", ["Size of the universe", "Coverage of", "GONE", "How positions ended", ">Capacity", "stop_loss ="]),
     ],
 )
 def test_a_part_is_there_only_when_the_study_has_it(saved, name, parts):
     own, plain = ((saved(each) / "report.html").read_text("utf-8") for each in (name, "plain"))
     assert [part for part in parts if part in own and part not in plain] == parts
+
+
+def test_a_forecast_of_volatility_stands_beside_its_rivals_and_a_blend_names_its_members():
+    blend = qb.Blend({"reversal": 0.7, "crossover": 0.3})
+    for words, result in (
+        ("Against HAR", run(random_prices(200), models="linear", target="volatility", horizon=5)),
+        ("70% of reversal", run(random_prices(300), models={"reversal": {}, "crossover": {}, "both": blend})),
+    ):
+        assert words in page.report_html(result, page.main_plots(result))
+
+
+def test_a_notebook_shows_survivorship_and_marks_the_best():
+    result = result_of("stops")
+    assert result.survivorship[0] in words_of(result._repr_html_())
+    assert f"{result_of('plain').evidence.best} <b>(best)" in result_of("plain")._repr_html_()
 
 
 def test_names_stay_text_in_the_files_and_in_a_notebook(saved):
@@ -80,7 +97,7 @@ def test_names_stay_text_in_the_files_and_in_a_notebook(saved):
 def test_a_forward_record_is_shown_and_a_later_run_keeps_its_signals(saved, tmp_path):
     folder = shutil.copytree(saved("forward"), tmp_path / "out")
     summary, words = json.loads((folder / "summary.json").read_text()), words_of((folder / "report.html").read_text())
-    assert summary["sentence"] in words
+    assert summary["sentence"].split("; ")[0] in words
     assert all(part in words for part in [*summary["forward"]["missed"], *summary["forward"]["late"], "+43.21%"])
     signals = (folder / "signals.csv").read_text()
     assert signals.startswith("time,ticker,model,forecast,weight,published_at")

@@ -1,0 +1,87 @@
+"""A save makes again only what has changed, and an explanation never costs it the report."""
+
+import shutil
+import subprocess
+import sys
+from hashlib import sha256
+
+import pandas as pd
+import pytest
+
+from quantbag.report import drawing
+from quantbag.study import inspection, views
+from quantbag.study.views import explaining
+from tests.report.conftest import result_of, run
+from tests.synthetic import random_prices
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """The names of the pictures drawn, and "fit" for each refit."""
+    names, refit = [], inspection.refit
+    monkeypatch.setattr(drawing, "pictures", lambda charts: names.extend(charts) or dict.fromkeys(charts, b"png"))
+    monkeypatch.setattr(inspection, "refit", lambda *given: names.append("fit") or refit(*given))
+    return names
+
+
+def test_the_page_needs_no_matplotlib():
+    check = "import sys, quantbag.report; assert 'matplotlib' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_only_what_changed_is_made_again(made, tmp_path):
+    prices, settings = random_prices(140), {"models": "forest", "holdout": "2015-06-15"}
+    run(prices, **settings).save(tmp_path)
+    assert {"fit", "charts/equity.png", "charts/mse_vs_estimators.png"} <= set(made)
+    made.clear()
+    assert "Behind the latest forecast" in run(prices, **settings).save(tmp_path).read_text("utf-8")
+    assert made == []
+    (tmp_path / "charts" / "drawdown.png").unlink()
+    run(prices, **settings).save(tmp_path)
+    assert made == ["charts/drawdown.png"]
+    run(prices, **settings, costs={"trade_bps": 1}).save(tmp_path)
+    assert "charts/equity.png" in made
+    assert "charts/mse_vs_estimators.png" not in made
+
+
+def test_a_file_of_another_save_is_not_taken_for_this_ones(made, tmp_path):
+    """As after a kill that left the stamps of the save before."""
+    one, other = (run(random_prices(110, seed=seed), models="linear") for seed in (1, 2))
+    one.save(tmp_path)
+    stamps = (tmp_path / "details" / "stamps.json").read_bytes()
+    wanted = (tmp_path / "details" / "explanations.csv").read_text()
+    other.save(tmp_path)
+    shutil.copy(tmp_path / "details" / "stamps.json", tmp_path / "theirs")
+    (tmp_path / "details" / "stamps.json").write_bytes(stamps)
+    manifest = tmp_path / ".quantbag-manifest.json"
+    digests = (sha256(data).hexdigest() for data in ((tmp_path / "theirs").read_bytes(), stamps))
+    manifest.write_text(manifest.read_text().replace(*digests))
+    one.save(tmp_path)
+    assert (tmp_path / "details" / "explanations.csv").read_text() == wanted
+
+
+@pytest.mark.parametrize("name", ["plain", "hostile"])
+def test_the_saved_explanations_sum_to_the_saved_forecasts(saved, name):
+    shares, forecasts = (pd.read_csv(saved(name) / f"{file}.csv") for file in ("details/explanations", "predictions"))
+    both = shares.groupby(["time", "ticker", "model"], as_index=False)["contribution"].sum().merge(forecasts)
+    assert len(both) >= 3
+    assert list(both["contribution"]) == pytest.approx(list(both["forecast"]), rel=1e-6)
+    assert set(both["time"]) == {forecasts["time"].max()}
+
+
+def test_a_feature_that_fails_the_second_time_loses_only_the_explanations(made, tmp_path):
+    broken = []
+
+    def feature(prices):
+        return prices.close.pct_change(3) * (1 / (not broken))
+
+    result = run(random_prices(120), models="linear", features=feature)
+    broken.append(True)
+    assert "Behind the latest" not in result.save(tmp_path).read_text("utf-8")
+    assert "fit" in made
+
+
+def test_a_large_study_and_an_unknown_estimator_are_not_fitted_again(monkeypatch):
+    assert views.explained_model(run(random_prices(120), models=["neighbours", "reversal"])) is None
+    monkeypatch.setattr(explaining, "MOST_WORK", 700 * 4 * 5 * 20 - 1)
+    assert views.explanations(result_of("plain")).empty
