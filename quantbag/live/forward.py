@@ -10,7 +10,7 @@ import pandas as pd
 
 from quantbag import portfolio
 from quantbag.errors import StorageError
-from quantbag.evidence import ForwardTest, Trial, Verdict, expected_range, forward_test
+from quantbag.evidence import ForwardTest, Trial, expected_range, forward_test
 from quantbag.live.audit import recovery_note
 from quantbag.live.earnings import forward_books, forward_growth, held_and_gone, in_prices
 from quantbag.live.log import SignalLog, log_folder
@@ -80,25 +80,6 @@ class Forward:
             "test": {"edge": self.test.edge, "sentence": self.test.sentence},
             "notes": list(self.notes),
         }
-
-
-@dataclass(frozen=True)
-class IndexEntry:
-    """A study's row in ``reports/index.html``. What a study that has only ever failed lacks is None."""
-
-    name: str
-    verdict: Verdict | None
-    last_bar: str | None
-    status: str
-    """``ok``, or the message with which the last step failed."""
-    status_at: pd.Timestamp
-    """When the last step or run ended, in UTC."""
-    link: str | None
-    """The report's URL, percent-encoded. It is relative to the index, or a ``file:`` URL on another drive."""
-
-    @property
-    def failed(self) -> bool:
-        return self.status != "ok"
 
 
 def find_record(run: Run, records: Records) -> Record | None:

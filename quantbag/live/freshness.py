@@ -8,6 +8,7 @@ from quantbag.live.deadlines import Hours
 from quantbag.market import Prices
 
 MAX_NAMED = 8
+STALE = "STALE PRICES"
 
 
 def last_bars(prices: Prices) -> pd.Series:
@@ -46,7 +47,7 @@ def stopped_growing(prices: Prices, end: str | None) -> TryAgainError | None:
     if not all(Hours(prices, ticker).is_overdue(newest, now) for ticker in last.index[last == newest]):
         return None
     return TryAgainError(
-        f"STALE PRICES. They end on {prices.stamp(newest)}, whose signals are published, and the next bar is long "
+        f"{STALE}. They end on {prices.stamp(newest)}, whose signals are published, and the next bar is long "
         "overdue. Nothing was published. See that whatever refreshes the prices still runs, then try again."
     )
 

@@ -1,23 +1,71 @@
 """The rows of ``reports/index.html``."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from quantbag.evidence import Verdict
-from quantbag.live.forward import IndexEntry
+from quantbag.live.freshness import STALE
 from quantbag.live.status import OK, REPORT, relative, statuses
 from quantbag.study.saved import FORMAT
+
+FIGURES = ("alpha", "alpha_p_adjusted", "sharpe", "cagr", "max_drawdown")
+LEAST_WAIT, BARS_OF_WAIT = pd.Timedelta(days=6), 2.5
+"""How long after its last bar a scheduled study is stale. A long weekend must not be enough."""
+
+
+@dataclass(frozen=True)
+class IndexEntry:
+    """A study's row. What a study that has only ever failed lacks is None."""
+
+    name: str
+    verdict: Verdict | None
+    last_bar: str | None
+    status: str
+    """``ok``, or the message with which the last step failed."""
+    status_at: pd.Timestamp
+    """When the last step or run ended, in UTC."""
+    link: str | None
+    """The report's URL, percent-encoded. It is relative to the index, or a ``file:`` URL on another drive."""
+    best: str | None = None
+    figures: Mapping[str, float | None] = field(default_factory=dict)
+    """That model's ``FIGURES``, what it earned ``forward``, and the ``benchmark_cagr``."""
+    stale_from: pd.Timestamp | None = None
+    """For a study with a forward record: when its next bar will be long overdue."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status != OK
 
 
 class _Summary(BaseModel):
     format: int = Field(le=FORMAT)
     name: str
     verdict: Verdict
+    first_bar: str = Field(validation_alias=AliasPath("provenance", "data", "first"))
     last_bar: str = Field(validation_alias=AliasPath("provenance", "data", "last"))
+    bars: int = Field(gt=0, validation_alias=AliasPath("provenance", "data", "bars"))
+    best: str | None = None
+    models: dict[str, dict[str, Any]] = Field(min_length=1)
+    benchmark_cagr: float | None = Field(None, validation_alias=AliasPath("benchmark", "cagr"))
+    forward: dict[str, dict[str, float | None]] | None = Field(None, validation_alias=AliasPath("forward", "pnl"))
+
+    def entry(self, status: str, at: pd.Timestamp, link: str) -> IndexEntry:
+        best = self.best or max(self.models, key=lambda model: self.models[model].get("alpha_t") or 0)
+        figures = {name: self.models[best].get(name) for name in FIGURES} | {"benchmark_cagr": self.benchmark_cagr}
+        stale_from = None
+        if self.forward is not None:
+            figures["forward"] = self.forward.get(best, {}).get("forward")
+            first, last = (pd.to_datetime(bar, utc=True) for bar in (self.first_bar, self.last_bar))
+            stale_from = last + max(LEAST_WAIT, (last - first) / self.bars * BARS_OF_WAIT).ceil("s")
+            stale_from = min(stale_from, at) if status.startswith(STALE) else stale_from
+        return IndexEntry(self.name, self.verdict, self.last_bar, status, at, link, best, figures, stale_from)
 
 
 def index_entries(root: Path) -> list[IndexEntry]:
@@ -38,7 +86,7 @@ def index_entries(root: Path) -> list[IndexEntry]:
             status, at = waiting.pop(summary.name).status, pd.Timestamp(last.at)
         way = relative(page, reports)
         link = page.as_uri() if os.path.isabs(way) else quote(os.fsencode(way))
-        entries.append(IndexEntry(summary.name, summary.verdict, summary.last_bar, status, at, link))
+        entries.append(summary.entry(status, at, link))
     failed = [each for each in waiting.values() if each.status != OK]
     entries += [IndexEntry(each.name, None, None, each.status, pd.Timestamp(each.at), None) for each in failed]
     return sorted(entries, key=lambda entry: entry.name.casefold())

@@ -1,8 +1,8 @@
 """The tables of what the data lack, and of what is doubtful in them."""
 
-from quantbag.report.figures import GAIN, SHARE, WHOLE
+from quantbag.report.figures import GAIN, SHARE, WHOLE, number, shortened
 from quantbag.report.tables import TICKER, Column, Table, table_of
-from quantbag.study import Result
+from quantbag.study import Result, views
 
 MOST_LISTED = 300
 
@@ -27,6 +27,15 @@ def unmatched(result: Result) -> Table:
 
 
 def doubts(result: Result) -> Table:
-    columns = [TICKER, Column("time", "Bar"), Column("move", "Move", GAIN), Column("reason", "Why", prose=True)]
-    reading = "Equity is the lower of its values with and without them. The challenges say what they were worth."
-    return table_of("Price moves that may be faults", reading, result.prices.doubts, columns, MOST_LISTED)
+    columns = [
+        TICKER,
+        Column("time", "Bar"),
+        Column("move", "Move", GAIN),
+        Column("pnl", f"PnL of {shortened(result.evidence.best, 20)}", number(0, sign=True)),
+        Column("reason", "Why", prose=True),
+    ]
+    reading = (
+        "Those that made or lost the most come first. Equity is the lower of its values with and without them all, and "
+        "the challenges say what they were worth."
+    )
+    return table_of("Price moves that may be faults", reading, views.doubts(result), columns, MOST_LISTED)

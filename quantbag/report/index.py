@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 from quantbag import clock
 from quantbag.errors import QuantbagError
-from quantbag.live.forward import IndexEntry
-from quantbag.live.index import index_entries
+from quantbag.live.index import IndexEntry, index_entries
 from quantbag.live.status import relative
 from quantbag.report.rendering import render
 from quantbag.storage import job_lock, locked

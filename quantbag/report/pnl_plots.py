@@ -46,7 +46,7 @@ def equity(result: Result) -> Plot:
         comparator = views.equity(result, "always_long")[result.evidence.best]
         table = pd.concat([table, comparator], axis=1)
         series.append(line("always long", BASELINE, comparator))
-        reading += f" Dashed is always long, sized as {figures.shortened(result.evidence.best, 32)} is."
+        reading += f" Dashed is always long, the comparator of {figures.shortened(result.evidence.best, 32)}."
     return plot("Net equity against buy-and-hold", reading, series, TIME, _money(table))
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import quantbag as qb
+from quantbag.api import list_failure
 from tests.report.conftest import HOSTILE, result_of
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
@@ -88,7 +90,7 @@ def agrees(text, value):
 
 
 def table(folder, name):
-    return pd.read_csv(folder / f"{name}.csv", float_precision="round_trip")
+    return pd.read_csv(folder / f"{name}.csv")
 
 
 @pytest.mark.parametrize("name", [*KINDS, "hostile", "crowded", "intraday", "ruined"])
@@ -110,8 +112,7 @@ def test_every_chart_is_read_and_nothing_overflows_on_a_phone_a_desk_or_paper(op
 
 
 @pytest.mark.parametrize("name", KINDS)
-@pytest.mark.parametrize("width", [390, 1440])
-def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name, width):
+def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name):
     folder = saved(name)
     summary, equity, trades = (
         json.loads((folder / "summary.json").read_text()),
@@ -119,9 +120,10 @@ def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name,
     )
     assert KINDS[name] in (None, summary["verdict"])
     trades, activity = (each[each["model"] == summary["best"]] for each in (trades, table(folder, "details/activity")))
-    with opened(name, width) as page:
+    with opened(name) as page:
         frame = frame_of(page, "Net equity")
-        for share in (0.3, 0.9):
+        for width, share in ((1440, 0.3), (390, 0.9)):
+            page.set_viewport_size({"width": width, "height": 900})
             frame.hover(position={"x": share * frame.bounding_box()["width"], "y": 50})
             date, values = reading(frame)
             own = equity[equity["time"] == date].set_index("model")
@@ -252,6 +254,23 @@ def test_a_forward_record_shows_what_it_earned_and_links_to_the_index(opened, sa
         assert (saved("record") / page.get_attribute(".back", "href")).samefile(saved("record").parent / "index.html")
     with opened("record", file="new.html") as page:
         assert "nothing has traded yet" in page.inner_text(".verdict")
+
+
+def test_the_index_sets_studies_side_by_side_and_sees_a_schedule_that_has_stopped(opened, saved):
+    root = saved("record").parents[1]
+    summary = json.loads((saved("record") / "summary.json").read_text())
+    assert "hidden>stale" in (root / "reports" / "index.html").read_text()
+    with opened("record", file="../index.html") as page:
+        assert page.locator(".mark:visible").all_inner_texts() == ["stale", "scheduled"]
+    list_failure(root, "broken_study_with_a_long_name", qb.QuantbagError("No <b>prices</b>"))
+    assert "All studies" in result_of("three_bars").save(root / "reports" / "by" / "hand").read_text("utf-8")
+    with opened("record", 390, file="../index.html") as page:
+        broken, record, by_hand = page.locator("tbody tr").evaluate_all(CELLS)
+        assert (broken[2], by_hand[1:3]) == ("failed", ["Too short", "run by hand"])
+        figures = summary["models"]["long"]["sharpe"], summary["forward"]["pnl"]["long"]["forward"]
+        assert all(map(agrees, (record[5], record[9].lstrip("+")), figures))
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.evaluate(BROKEN_WORDS) == []
 
 
 def test_without_scripts_the_page_is_whole_and_has_no_dead_control(opened):

@@ -1,5 +1,7 @@
 """The books, the next orders and their reasons, against paper and against the ledger's own panels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,3 +105,13 @@ def test_a_history_of_any_size_gives_every_book_that_it_covers(name, most):
         assert not truth.drop(columns=found.tickers).any(axis=None)
         marks = result.prices.close.ffill().loc[found.times, found.tickers].to_numpy()
         np.testing.assert_array_equal(closes[shares != 0], marks[shares != 0])
+
+
+def test_a_doubtful_move_is_shown_with_what_it_made():
+    prices = random_prices(140, 2)
+    moves = pd.DataFrame({"time": prices.index[[5, 120]], "ticker": "T1", "move": 0.01, "reason": "Made up."})
+    result = run(replace(prices, doubts=moves), models={"long": qb.Formula(lambda prices: prices.close * 0 + 1)})
+    found, close = views.doubts(result), prices.close["T1"]
+    shares = views.holdings(result, at=prices.index[119]).loc["T1", "shares"]
+    assert list(found["time"]) == list(prices.index[[120, 5]])
+    assert list(found["pnl"]) == pytest.approx([shares * (close.iloc[120] - close.iloc[119]), 0], rel=0.05)

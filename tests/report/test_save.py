@@ -11,7 +11,7 @@ from PIL import Image
 
 import quantbag as qb
 from quantbag import report
-from quantbag.live.forward import IndexEntry
+from quantbag.live.index import IndexEntry
 from quantbag.report import evidence_tables, page
 from quantbag.report.study_file import as_toml
 from tests.report.conftest import HOSTILE, STUDIES, result_of, run

@@ -1,6 +1,6 @@
 """What the report shows, from a result. Fractions, not percentages; returns are net of costs."""
 
-from quantbag.study.views.books import History, history, holdings, members, next_orders
+from quantbag.study.views.books import History, doubts, history, holdings, members, next_orders
 from quantbag.study.views.explaining import EXPLANATION_COLUMNS, contributions, explained_model, explanations
 from quantbag.study.views.models import (
     Loss,
@@ -54,6 +54,7 @@ __all__ = [
     "contributions",
     "costs_by_kind",
     "curve_ends",
+    "doubts",
     "drawdown",
     "equity",
     "error_curve",

@@ -166,3 +166,13 @@ def members(result: Result) -> pd.Series:
     if prices.members is None:
         return pd.Series(dtype=float)
     return (prices.members.gt(0) & prices.close.notna()).sum(axis=1).loc[result.backtest.index[0] :]
+
+
+def doubts(result: Result) -> pd.DataFrame:
+    """``Prices.doubts`` with the ``pnl`` of the verdict's model on each one's bar and ticker, the largest first."""
+    if (table := result.prices.doubts).empty:
+        return table
+    pnl = result.books[result.evidence.best].pnl
+    rows, columns = pnl.index.get_indexer(table["time"]), pnl.columns.get_indexer(table["ticker"])
+    table = table.assign(pnl=np.where(rows >= 0, pnl.to_numpy()[rows, columns], 0.0))
+    return table.sort_values("pnl", key=abs, ascending=False, kind="stable", ignore_index=True)
