@@ -30,7 +30,7 @@ def test_the_page_needs_no_matplotlib():
 
 
 def test_only_what_changed_is_made_again(made, tmp_path):
-    prices, settings = random_prices(140), {"models": "forest", "holdout": "2015-06-15"}
+    prices, settings = random_prices(140), {"models": "forest"}
     run(prices, **settings).save(tmp_path)
     assert {"fit", "charts/equity.png", "charts/mse_vs_estimators.png"} <= set(made)
     made.clear()
