@@ -25,7 +25,24 @@ Workspace = str | os.PathLike[str] | None
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """The variants of a study, each judged against all the others."""
+    """The variants of a study, each judged against all the others.
+
+    ``Study.sweep`` makes one.
+
+    Attributes
+    ----------
+    choices
+        Each variant's values of the settings that were swept.
+    results
+        Each variant's ``Result``, in the same order.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> sweep = qb.Study(models=["momentum"]).sweep(qb.sample_prices(), horizon=[1, 5], workspace=None)
+    >>> sweep.summary["horizon"].tolist(), sweep.best.evidence.trials
+    ([1, 5], 2)
+    """
 
     choices: list[dict[str, Any]]
     results: list[Result]
@@ -58,14 +75,46 @@ def _verdict_on(model: str, result: Result) -> str:
 
 
 class Study(study.Spec):
-    """The settings of a study, all optional keywords; docs/study-file.md lists them.
+    """What to learn from which prices, how to trade it, and what that costs. Every setting is an optional keyword.
 
-    In its methods, ``prices`` is a ``Prices`` or whatever ``load_prices`` takes, and defaults to the study's own files
-    or tickers. ``progress`` is called with the number of steps done and the number in all.
+    A study file has the same keys; docs/study-file.md explains them.
+
+    Parameters
+    ----------
+    {fields}
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> study = qb.Study(models=["forest"], n_estimators=20, refit_every=1000, folds=0, costs={"trade_bps": 2})
+    >>> study.run(qb.sample_prices(), workspace=None).verdict.value
+    'no_edge'
     """
 
     def run(self, prices: Any = None, *, workspace: Workspace = "", progress: study.Progress | None = None) -> Result:
-        """Walk forward, trade, judge, and record the run in the workspace."""
+        """Walk forward, trade, judge, and record the run in the workspace.
+
+        Parameters
+        ----------
+        prices
+            ``Prices``, or whatever ``load_prices`` takes. By default the study's own files or tickers.
+        workspace
+            The folder that counts the trials and caches the fits: by default ``QUANTBAG_WORKSPACE``, else the current
+            one. With None nothing is written, and no earlier trial is allowed for.
+        progress
+            Called with the number of steps done and the number in all.
+
+        Returns
+        -------
+        The ``Result``. Its report is written only by ``save``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+        >>> result.summary.index.tolist()
+        ['momentum', 'buy_and_hold']
+        """
         root = _root(workspace)
         run = study.run_study(self, study.find_market_data(self, prices, root), root, progress)
         return study.conclude([run], root)[0]
@@ -83,8 +132,25 @@ class Study(study.Spec):
     ) -> Result:
         """Run the study, then rerun it with other seeds, shifted refit dates, a delay, higher costs and shuffled bars.
 
-        With ``paths``, it is also traded along five paths of combinatorial purged cross-validation.
-        The reruns are in the result's ``stress``, and are not trials.
+        Parameters
+        ----------
+        prices, workspace, progress
+            As in ``run``.
+        seeds, shifts, shuffles
+            The number of reruns of each kind. Each costs about one run, and it takes 19 shuffles for a p of 0.05.
+        paths
+            Also trade five paths of combinatorial purged cross-validation.
+
+        Returns
+        -------
+        The run's ``Result``, with the reruns in its ``stress``. They are not trials.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).stress(qb.sample_prices(), shuffles=2, workspace=None)
+        >>> result.stress.shuffled.shape
+        (2, 1)
         """
         result = self.run(prices, workspace=workspace)
         counts = {"seeds": seeds, "shifts": shifts, "shuffles": shuffles}
@@ -101,9 +167,27 @@ class Study(study.Spec):
         progress: study.Progress | None = None,
         **lists: Sequence[Any],
     ) -> Sweep:
-        """Run every combination of the listed settings, as in ``sweep(prices, lags=[3, 5], horizon=[1, 5])``.
+        """Run every combination of the listed settings. Each model of each variant is a trial, and all are one look.
 
-        Each model of each variant is a trial.
+        Parameters
+        ----------
+        prices, workspace, progress
+            As in ``run``.
+        grid
+            The values to try, by setting: ``{"costs.trade_bps": [2, 5]}``.
+        **lists
+            The same as keywords, with two underscores for a dot: ``costs__trade_bps=[2, 5]``.
+
+        Returns
+        -------
+        A ``Sweep`` of up to 200 variants.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> study = qb.Study(models=["momentum"])
+        >>> len(study.sweep(qb.sample_prices(), positions__rule=["default", "long_only"], workspace=None).results)
+        2
         """
         root = _root(workspace)
         choices, specs = zip(*study.variants(self, {**(grid or {}), **lists}), strict=True)
@@ -124,7 +208,25 @@ class Study(study.Spec):
     ) -> Update:
         """The scheduled step: run on the newest prices, publish the newest decision, and keep the report current.
 
-        The report goes to ``out``, by default the workspace's ``reports/NAME``. docs/scheduling.md gives the rules.
+        Parameters
+        ----------
+        prices, progress
+            As in ``run``.
+        workspace
+            As in ``run``, but never None: it holds the log of signals.
+        out
+            The report's folder; by default the workspace's ``reports/NAME``.
+
+        Returns
+        -------
+        An ``Update``, with the targets for the next fill. docs/forward-record.md gives the rules.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
+        >>> step.signals[["ticker", "weight"]].values.tolist()
+        [['NASDAQ', 1.0]]
         """
         if (root := _root(workspace)) is None:
             raise StudyError("update() keeps its signal log in a workspace. Name a folder, or use run().")

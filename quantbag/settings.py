@@ -1,6 +1,7 @@
 """The base of every table of settings: frozen, checked, and wrong only with a message that says how to mend it."""
 
 import difflib
+import inspect
 import pkgutil
 import re
 import sys
@@ -141,6 +142,13 @@ class Settings(BaseModel, metaclass=_Explaining):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """``{fields}`` in a class's docstring stands for its fields' own docstrings, as a list of parameters."""
+        if cls.__doc__ and "{fields}" in cls.__doc__:
+            listed = "\n".join(f"{name}\n    {field.description}" for name, field in cls.model_fields.items())
+            cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{fields}", listed)
+
     @model_validator(mode="before")
     @classmethod
     def _as_typed(cls, given: Any) -> Any:
@@ -160,5 +168,21 @@ class Settings(BaseModel, metaclass=_Explaining):
         return table
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with some settings changed."""
+        """A checked copy with some settings changed.
+
+        Parameters
+        ----------
+        **changes
+            The new settings, by name.
+
+        Returns
+        -------
+        The copy. The original is unchanged.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> qb.Study(lags=3).replace(horizon=5).lags
+        3
+        """
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)

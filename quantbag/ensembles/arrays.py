@@ -18,7 +18,23 @@ _FIELDS = NODE.names or ()
 
 
 def to_arrays(fitted: Any) -> dict[str, Array] | None:
-    """What a tree ensemble learned, or None for any other estimator, subclasses from elsewhere included."""
+    """What a tree ensemble learned, in a form that ``numpy.savez`` can store.
+
+    Parameters
+    ----------
+    fitted
+        The estimator.
+
+    Returns
+    -------
+    Arrays by name; None for any other estimator, subclasses from elsewhere included.
+
+    Examples
+    --------
+    >>> from quantbag.ensembles import RandomForestRegressor
+    >>> str(to_arrays(RandomForestRegressor().fit([[0.0], [1.0]], [0.0, 4.0]))["estimator"])
+    'RandomForestRegressor'
+    """
     if not (isinstance(fitted, TreeEnsemble) and type(fitted).__module__.startswith(f"{__package__}.")):
         return None
     check_is_fitted(fitted)
@@ -35,7 +51,26 @@ def to_arrays(fitted: Any) -> dict[str, Array] | None:
 
 
 def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
-    """A copy of ``unfitted`` that predicts exactly as the source of ``arrays`` did. ValueError if they are damaged."""
+    """Restore a fit from ``to_arrays``. It raises ``ValueError`` for arrays of another class, or damaged ones.
+
+    Parameters
+    ----------
+    unfitted
+        An estimator of the same class and parameters.
+    arrays
+        The stored fit.
+
+    Returns
+    -------
+    A fitted copy of ``unfitted``, which predicts the same bits as the original.
+
+    Examples
+    --------
+    >>> from quantbag.ensembles import RandomForestRegressor
+    >>> tree = RandomForestRegressor(1, bootstrap=False)
+    >>> from_arrays(tree, to_arrays(tree.fit([[0.0], [1.0]], [0.0, 4.0]))).predict([[1.0]])
+    array([4.])
+    """
     name = type(unfitted).__name__
     try:
         if int(arrays["format"]) not in range(1, FORMAT + 1):

@@ -95,7 +95,27 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Fit the members. ``groups`` is the sorted integer time of each row; only relative weights matter."""
+        """Fit the members.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+        groups
+            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By default each has its
+            own.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> len(BaggingRegressor(n_estimators=3).fit([[0.0], [1.0]], [0.0, 4.0]).estimators_)
+        3
+        """
         features, target = validate_data(self, X, y, **self._accepted())
         target = self._encode(target)
         weight = _check_sample_weight(sample_weight, features, dtype=np.float64, ensure_non_negative=True)
@@ -201,13 +221,42 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         return deque(self._running_means(X), maxlen=1)[0]
 
     def member_predictions(self, X: ArrayLike) -> Array:
-        """Members × rows. A classifier gives the probability of ``classes_[1]``; with more classes, an axis of them."""
+        """Each member's own forecast.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        Member x row. A classifier gives the probability of ``classes_[1]``; with more classes, an axis of them.
+
+        Examples
+        --------
+        >>> BaggingRegressor(n_estimators=3).fit([[0.0], [1.0]], [0.0, 4.0]).member_predictions([[1.0]]).shape
+        (3, 1)
+        """
         return np.array([self._for_curves(output) for output in self._outputs(X)])
 
     def staged_curve(self, X: ArrayLike, sizes: Iterable[int]) -> Array:
-        """Sizes × rows: the mean of ``member_predictions`` over the first k members, for each k in ``sizes``.
+        """The forecast at several sizes of the ensemble, from the one fit.
 
-        A size past the last member means them all.
+        Parameters
+        ----------
+        X
+            Row x feature.
+        sizes
+            Numbers of members, counted from the first. A size past the last member means them all.
+
+        Returns
+        -------
+        Size x row: the mean of those members' ``member_predictions``.
+
+        Examples
+        --------
+        >>> BaggingRegressor().fit([[0.0], [1.0]], [0.0, 4.0]).staged_curve([[1.0]], [1, 10]).shape
+        (2, 1)
         """
         check_is_fitted(self)
         wanted = list(sizes)
@@ -240,15 +289,31 @@ def _repeated_rows(drawn: Array, size: int | None, rng: np.random.Generator) -> 
 
 
 class BaggingRegressor(RegressorMixin, Bagging):
-    """The mean of clones of ``estimator`` (by default scikit-learn's tree), each fitted to its own sample.
+    """The mean of clones of any scikit-learn estimator, each fitted to its own sample.
 
-    ``resampling``, ``block_length``, ``max_samples`` and ``bootstrap`` choose a member's rows, as in the forests, and
-    ``max_features`` (a count or a share) its columns. A member whose ``fit`` takes ``sample_weight`` gets each drawn
-    row once, weighted by its draws; any other gets copies. One that takes ``groups`` gets those too, so ensembles nest.
-    The first k members depend on neither ``n_estimators`` nor ``n_jobs``.
+    A member whose ``fit`` takes ``sample_weight`` gets each drawn row once, weighted by its draws; any other gets
+    copies. One that takes ``groups`` gets those too, so ensembles nest. The first k members depend on neither
+    ``n_estimators`` nor ``n_jobs``.
 
-    With ``oob_score``, ``oob_prediction_`` is each row's mean over the members that drew no row within ``label_span``
-    groups of it, NaN where there is none, and ``oob_score_`` is the R² of the other rows, NaN if there are under two.
+    Parameters
+    ----------
+    estimator, n_estimators
+        The member, by default scikit-learn's tree; and their number.
+    max_features, bootstrap_features
+        Each member's columns, as a count or a share; and whether they are drawn with replacement.
+    oob_score, label_span
+        With ``oob_score``, ``oob_prediction_`` is each row's mean over the members that drew no row within
+        ``label_span`` groups of it, NaN where there is none. ``oob_score_`` is the R² of the other rows, NaN if there
+        are under two.
+    bootstrap, max_samples, resampling, block_length, n_jobs, random_state
+        As in ``RandomForestRegressor``.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+    >>> BaggingRegressor(LinearRegression(), resampling="stationary", random_state=0).fit(X, y).predict([[20]]).round(6)
+    array([31.])
     """
 
     _default_member = DecisionTreeRegressor
@@ -266,19 +331,65 @@ class BaggingRegressor(RegressorMixin, Bagging):
         return float(r2_score(y, mean, sample_weight=weight))
 
     def predict(self, X: ArrayLike) -> Array:
+        """The mean of the members' forecasts.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        A value for each row.
+
+        Examples
+        --------
+        >>> BaggingRegressor(bootstrap=False).fit([[0.0], [1.0]], [0.0, 4.0]).predict([[1.0]])
+        array([4.])
+        """
         return self._mean(X)
 
     def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
-        """The prediction of the first member, of the first two, and so on."""
+        """Forecast after each member.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        What ``predict`` gives with the first member, the first two, and so on.
+
+        Examples
+        --------
+        >>> next(BaggingRegressor(bootstrap=False).fit([[0.0], [1.0]], [0.0, 4.0]).staged_predict([[1.0]]))
+        array([4.])
+        """
         return self._running_means(X)
 
 
 class BaggingClassifier(ClassifierMixin, Bagging):
     """``BaggingRegressor`` for any number of classes.
 
-    ``voting="soft"`` averages the members' probabilities; ``"hard"`` gives the share of their votes, as do members
-    without ``predict_proba``. A tie goes to the first class. A member gives no chance to a class that it never drew.
-    ``oob_prediction_`` holds probabilities, shaped as in ``member_predictions``, and ``oob_score_`` is their accuracy.
+    A tie goes to the first class. A member gives no chance to a class that it never drew. ``oob_prediction_`` holds
+    probabilities, shaped as in ``member_predictions``, and ``oob_score_`` is their accuracy.
+
+    Parameters
+    ----------
+    voting
+        ``"soft"`` averages the members' probabilities; ``"hard"`` gives the share of their votes, as do members without
+        ``predict_proba``.
+    estimator, n_estimators, max_features, bootstrap_features, oob_score, label_span
+        As in ``BaggingRegressor``.
+    bootstrap, max_samples, resampling, block_length, n_jobs, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> BaggingClassifier(random_state=0).fit(X, y).predict([[0.0], [3.0]]).tolist()
+    ['down', 'up']
     """
 
     _default_member = DecisionTreeClassifier
@@ -348,14 +459,77 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         return labels
 
     def predict_proba(self, X: ArrayLike) -> Array:
+        """The chance of each class.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        Row x class, in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).predict_proba([[1]])
+        array([[0., 1.]])
+        """
         return self._mean(X)
 
     def predict(self, X: ArrayLike) -> Array:
+        """The likeliest class.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        One of ``classes_`` for each row.
+
+        Examples
+        --------
+        >>> BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).predict([[1]]).tolist()
+        ['up']
+        """
         return self._likeliest(self._mean(X))
 
     def staged_predict_proba(self, X: ArrayLike) -> Iterator[Array]:
-        """The probabilities of the first member, of the first two, and so on."""
+        """The probabilities after each member.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        What ``predict_proba`` gives with the first member, the first two, and so on.
+
+        Examples
+        --------
+        >>> next(BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).staged_predict_proba([[1]]))
+        array([[0., 1.]])
+        """
         return self._running_means(X)
 
     def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+        """The class after each member.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        What ``predict`` gives with the first member, the first two, and so on.
+
+        Examples
+        --------
+        >>> next(BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).staged_predict([[1]])).tolist()
+        ['up']
+        """
         return map(self._likeliest, self._running_means(X))

@@ -72,9 +72,25 @@ class TreeEnsemble(BaseEstimator):
         return np.bincount(self.trees_.nodes["feature"] - LEAF, minlength=1 + self.n_features_in_)[1:]
 
     def staged_curve(self, X: Rows, sizes: Iterable[int]) -> Array:
-        """The forecast of the first ``size`` members, as size x row. A size past the last member means them all.
+        """The forecast at several sizes of the ensemble, from the one fit.
 
-        With two classes it is the probability of ``classes_[1]``; with more, a last axis holds each one's.
+        Parameters
+        ----------
+        X
+            Row x feature.
+        sizes
+            Numbers of members, counted from the first. A size past the last member means them all.
+
+        Returns
+        -------
+        Size x row. With two classes it is the probability of ``classes_[1]``; with more, a last axis holds each one's.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestRegressor
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+        >>> RandomForestRegressor(50).fit(X, y).staged_curve(X, [1, 10, 50]).shape
+        (3, 4)
         """
         x, wanted = self._columns(X), np.asarray(list(sizes))
         if wanted.ndim != 1 or not wanted.size or wanted.dtype.kind not in "iu" or wanted.min() < 1:
@@ -85,10 +101,28 @@ class TreeEnsemble(BaseEstimator):
         return curve if np.array_equal(places, np.arange(len(places))) else curve[places]
 
     def top_levels(self, depth: int = 3, member: int = 0) -> list[dict[str, Any]]:
-        """One member's nodes down to ``depth`` (the root is 0), level by level, left child first.
+        """The top of one member's tree.
 
-        ``feature`` is a column's number, or None at a leaf. Rows at or under ``threshold`` go left; where it is None at
-        a split, all do but those with a missing value. ``share`` is the node's part of the member's training weight.
+        Parameters
+        ----------
+        depth
+            The last level to give; the root is 0.
+        member
+            Its number.
+
+        Returns
+        -------
+        A dict for each node, level by level and left child first, with ``id``, ``parent``, ``depth``, ``feature``,
+        ``threshold``, ``missing_left``, ``value`` and ``share``. ``feature`` is a column's number, or None at a leaf.
+        Rows at or under ``threshold`` go left; where it is None at a split, all do but those with a missing value.
+        ``share`` is the node's part of the member's training weight.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestRegressor
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+        >>> RandomForestRegressor(1, bootstrap=False).fit(X, y).top_levels()[0]["threshold"]
+        1.5
         """
         check_is_fitted(self)
         if not 0 <= member < len(self.trees_):
@@ -228,17 +262,69 @@ class MemberForecasts(TreeEnsemble):
     """An ensemble in which each member is a forecast of its own."""
 
     def member_predictions(self, X: Rows) -> Array:
-        """Each member's forecast, as member x row; for classifiers, shaped as in ``staged_curve``."""
+        """Each member's own forecast.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        Member x row; for a classifier, shaped as in ``staged_curve``.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestRegressor
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+        >>> RandomForestRegressor(50).fit(X, y).member_predictions(X).shape
+        (50, 4)
+        """
         x = self._columns(X)
         return squeeze(self.trees_.answers(x, 0, len(self.trees_)))
 
 
 class TreeRegressor(RegressorMixin, TreeEnsemble):
     def predict(self, X: Rows) -> Array:
+        """Forecast with all the members.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        A value for each row.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestRegressor
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+        >>> RandomForestRegressor(bootstrap=False).fit(X, y).predict([[2.5]])
+        array([4.])
+        """
         return self._final(X)
 
     def staged_predict(self, X: Rows) -> Iterator[Array]:
-        """The prediction after each member."""
+        """Forecast after each member, in time that is linear in their number.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        What ``predict`` gives with the first member, the first two, and so on.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestRegressor
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+        >>> list(RandomForestRegressor(2, bootstrap=False).fit(X, y).staged_predict([[2.5]]))
+        [array([4.]), array([4.])]
+        """
         return self._every_stage(X)
 
     def _encode(self, y: Any) -> Array:
@@ -255,20 +341,91 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
 
     @property
     def n_classes_(self) -> int:
+        """The length of ``classes_``."""
         return len(self.classes_)
 
     def predict_proba(self, X: Rows) -> Array:
+        """The chance of each class.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        Row x class, in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestClassifier
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+        >>> RandomForestClassifier(bootstrap=False).fit(X, y).predict_proba([[2.5]])
+        array([[0., 1.]])
+        """
         return self._by_class(self._final(X))
 
     def predict(self, X: Rows) -> Array:
+        """The likeliest class.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        One of ``classes_`` for each row.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestClassifier
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+        >>> RandomForestClassifier(bootstrap=False).fit(X, y).predict([[2.5]]).tolist()
+        ['up']
+        """
         return self._likeliest(self._final(X))
 
     def staged_predict_proba(self, X: Rows) -> Iterator[Array]:
-        """The probabilities after each member."""
+        """The probabilities after each member.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        What ``predict_proba`` gives with the first member, the first two, and so on.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestClassifier
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+        >>> next(RandomForestClassifier(bootstrap=False).fit(X, y).staged_predict_proba([[2.5]]))
+        array([[0., 1.]])
+        """
         return map(self._by_class, self._every_stage(X))
 
     def staged_predict(self, X: Rows) -> Iterator[Array]:
-        """The class after each member."""
+        """The class after each member.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        What ``predict`` gives with the first member, the first two, and so on.
+
+        Examples
+        --------
+        >>> from quantbag.ensembles import RandomForestClassifier
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+        >>> next(RandomForestClassifier(bootstrap=False).fit(X, y).staged_predict([[2.5]])).tolist()
+        ['up']
+        """
         return map(self._likeliest, self._every_stage(X))
 
     def _encode(self, y: Any) -> Array:

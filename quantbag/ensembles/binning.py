@@ -65,6 +65,10 @@ class Binned:
 
     @property
     def T(self) -> "BinnedColumns":
+        """As feature x row.
+
+        :meta private:
+        """
         return BinnedColumns(self)
 
 

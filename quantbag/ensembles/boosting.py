@@ -70,7 +70,23 @@ class _AdaBoost(MemberForecasts):
 
 
 class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
-    """The weighted median of trees, each grown on a resample that favours the rows its forerunners missed."""
+    """The weighted median of trees, each grown on a resample that favours the rows its forerunners missed.
+
+    Parameters
+    ----------
+    n_estimators, learning_rate
+        The most members, and what each one's say is multiplied by.
+    loss
+        How a miss counts: ``"linear"``, ``"square"`` or ``"exponential"``.
+    max_depth, min_samples_leaf, max_bins, shrinkage, n_jobs, random_state
+        As in ``RandomForestRegressor``.
+
+    Examples
+    --------
+    >>> X, y = [[x] for x in range(20)], [0.0] * 10 + [4.0] * 10
+    >>> AdaBoostRegressor(random_state=0).fit(X, y).predict([[0], [19]])
+    array([0., 4.])
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_BOOSTING_PARAMETERS,
@@ -94,7 +110,24 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         self._store(locals())
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow trees until there are ``n_estimators``, one is perfect, or one's mean loss reaches a half."""
+        """Grow trees until there are ``n_estimators``, one is perfect, or one's mean loss reaches a half.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> AdaBoostRegressor().fit([[0.0], [1.0]], [3.0, 3.0]).n_estimators_  # the first is perfect
+        1
+        """
         table, _ = self._table(*self._check_training(X, y, sample_weight))
         rules = self._rules(self.n_features_in_, len(table.y))
         # A row drawn twice counts twice towards a leaf's size, as in scikit-learn, so the limit is one of weight.
@@ -127,7 +160,23 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
 
 
 class AdaBoostClassifier(TreeClassifier, _AdaBoost):
-    """The weighted vote of stumps, each grown with more weight on the rows its forerunners got wrong."""
+    """The weighted vote of stumps, each grown with more weight on the rows its forerunners got wrong.
+
+    Parameters
+    ----------
+    n_estimators, learning_rate
+        The most members, and what each one's say is multiplied by.
+    log_odds
+        Read the weighted votes as log odds. Otherwise the probabilities are scikit-learn's, which only rank the rows.
+    max_depth, min_samples_leaf, max_bins, n_jobs, random_state
+        As in ``RandomForestRegressor``.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> AdaBoostClassifier().fit(X, y).predict([[0.0], [3.0]]).tolist()
+    ['down', 'up']
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**_BOOSTING_PARAMETERS, "log_odds": ["boolean"]}
 
@@ -146,7 +195,24 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         self._store(locals())
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow trees until there are ``n_estimators``, one is perfect, or one is no better than chance."""
+        """Grow trees until there are ``n_estimators``, one is perfect, or one is no better than chance.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> AdaBoostClassifier().fit([[0.0], [1.0]], ["down", "up"]).n_estimators_  # the first is perfect
+        1
+        """
         x, target, weight = self._check_training(X, y, sample_weight)
         self._boost(grow_samme, self._table(x, target, weight)[0], self._rules(*x.shape))
         self.trees_.values[:] = self._votes(self.trees_.values)
@@ -169,7 +235,27 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
 
 
 class GradientBoostingRegressor(TreeRegressor, Shrinkable):
-    """A constant plus shrunken trees, each fitted to the gradient of the loss left by those before."""
+    """A constant plus shrunken trees, each fitted to the gradient of the loss left by those before.
+
+    Parameters
+    ----------
+    n_estimators, learning_rate
+        The number of trees, and what each is multiplied by.
+    loss, alpha
+        ``"squared_error"``, ``"absolute_error"`` or ``"huber"``; and Huber's quantile.
+    subsample
+        The share of the rows that each tree is fitted on.
+    max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        As in ``RandomForestRegressor``.
+    max_features, max_bins, shrinkage, n_jobs, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+    >>> GradientBoostingRegressor(1, learning_rate=0.5).fit(X, y).predict([[0.0], [3.0]])
+    array([1., 3.])
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_BOOSTING_PARAMETERS,
@@ -201,7 +287,24 @@ class GradientBoostingRegressor(TreeRegressor, Shrinkable):
         self._store(locals())
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start from the mean, or the median under a robust loss, and grow ``n_estimators`` trees."""
+        """Start from the mean, or the median under a robust loss, and grow ``n_estimators`` trees.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> GradientBoostingRegressor().fit([[0.0], [1.0]], [0.0, 4.0]).baseline_
+        2.0
+        """
         x, target, weight = self._check_training(X, y, sample_weight)
         table, _ = self._table(x, target, weight)
         if self.loss == "squared_error":

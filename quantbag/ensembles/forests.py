@@ -46,7 +46,28 @@ class _Forest(MemberForecasts, Shrinkable):
     def fit(
         self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Grow the trees. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+        groups
+            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By default each has its
+            own.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+        >>> RandomForestRegressor(10).fit(X, y, groups=[0, 0, 1, 1]).n_estimators_
+        10
+        """
         x, target, weight = self._check_training(X, y, sample_weight)
         times = check_groups(groups, len(target))
         table, kept = self._table(x, target, self._weigh(target, weight))
@@ -208,7 +229,41 @@ class _ForestClassifier(TreeClassifier, _Forest):
 
 
 class RandomForestRegressor(_ForestRegressor):
-    """The mean of regression trees, each on its own sample of rows, that try ``max_features`` at each split."""
+    """The mean of regression trees, each on its own sample of rows, that try ``max_features`` at each split.
+
+    Where both are allowed, an integer is a count and a float is a share. A feature may be NaN.
+
+    Parameters
+    ----------
+    n_estimators
+        The number of trees.
+    max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        What stops a tree from growing, as in scikit-learn.
+    max_features
+        The features tried at each split: a count, a share, ``"sqrt"`` or ``"log2"``.
+    bootstrap, max_samples
+        Whether a sample is drawn with replacement, and its rows; by default as many as there are.
+    resampling, block_length
+        ``"iid"`` draws single rows. ``"moving_block"`` and ``"stationary"`` draw runs of dates, of this length or mean
+        length; by default the cube root of their number.
+    oob_score, label_span
+        Whether to work out ``oob_prediction_`` and ``oob_score_``; and the dates that a label covers, so that no member
+        scores a row whose label overlaps one that it drew.
+    output_noise
+        Fresh Gaussian noise on each member's target, in standard deviations of the target.
+    max_bins
+        From 2 to 255: cut only at the edges of so many bins, which is faster on many rows. None tries every cut.
+    shrinkage
+        In rows: the step from a node's mean to its child's is divided by 1 + this / the node's rows.
+    n_jobs, random_state
+        Threads, which never change a result; and the seed.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+    >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[0.0], [3.0]]).round()
+    array([0., 4.])
+    """
 
     def __init__(
         self,
@@ -236,7 +291,25 @@ class RandomForestRegressor(_ForestRegressor):
 
 
 class BaggedTreesRegressor(_ForestRegressor):
-    """The mean of regression trees, each on its own sample of rows and of ``max_features`` features."""
+    """The mean of regression trees, each on its own sample of rows and of ``max_features`` features.
+
+    Parameters
+    ----------
+    max_features
+        The features that each tree sees, drawn once a tree.
+    n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        As in ``RandomForestRegressor``.
+    bootstrap, max_samples, resampling, block_length, oob_score, label_span, output_noise
+        Likewise.
+    max_bins, shrinkage, n_jobs, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
+    >>> BaggedTreesRegressor(100, random_state=0).fit(X, y).predict([[0.0], [3.0]]).round()
+    array([0., 4.])
+    """
 
     _features_per_tree = True
 
@@ -266,7 +339,27 @@ class BaggedTreesRegressor(_ForestRegressor):
 
 
 class RandomForestClassifier(_ForestClassifier):
-    """The mean probability, or the vote, of Gini trees that try ``max_features`` at each split."""
+    """The mean probability, or the vote, of Gini trees that try ``max_features`` at each split.
+
+    Parameters
+    ----------
+    voting
+        ``"soft"`` averages the trees' probabilities, and ``"hard"`` gives the share of their votes.
+    class_weight
+        ``"balanced"``, or a weight for each class.
+    n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        As in ``RandomForestRegressor``.
+    max_features, bootstrap, max_samples, resampling, block_length, oob_score, label_span
+        Likewise.
+    max_bins, shrinkage, n_jobs, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[0.0], [3.0]]).tolist()
+    ['down', 'up']
+    """
 
     def __init__(
         self,
@@ -295,7 +388,25 @@ class RandomForestClassifier(_ForestClassifier):
 
 
 class BaggedTreesClassifier(_ForestClassifier):
-    """The mean probability, or the vote, of Gini trees, each on its own rows and ``max_features`` features."""
+    """The mean probability, or the vote, of Gini trees, each on its own rows and ``max_features`` features.
+
+    Parameters
+    ----------
+    max_features
+        The features that each tree sees, drawn once a tree.
+    n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        As in ``RandomForestClassifier``.
+    bootstrap, max_samples, resampling, block_length, oob_score, label_span, voting, class_weight
+        Likewise.
+    max_bins, shrinkage, n_jobs, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> BaggedTreesClassifier(random_state=0).fit(X, y).predict([[0.0], [3.0]]).tolist()
+    ['down', 'up']
+    """
 
     _features_per_tree = True
 

@@ -31,6 +31,22 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
     ``n_stages_`` counts the stages kept, and ``oob_errors_`` holds the mean squared residual after each. Member k is
     the sum of every stage's k-th tree. Residuals come from whole stages, so early members depend on ``n_estimators``.
     ``shrinkage`` is applied once all stages are grown, so those residuals are the unshrunk trees'.
+
+    Parameters
+    ----------
+    n_estimators, max_stages, tolerance, label_span, shrinkage
+        As above.
+    max_depth, min_samples_split, min_samples_leaf, max_features, bootstrap, max_samples, resampling, block_length
+        As in ``BaggedTreesRegressor``.
+    max_bins, n_jobs, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(200, noise=1, random_state=0)
+    >>> IteratedBaggingRegressor(random_state=0).fit(X, y).n_stages_ > 1
+    True
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -65,7 +81,28 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
     def fit(
         self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Grow the stages. ``groups`` is each row's sorted integer time, for blocks and for ``label_span``."""
+        """Grow the stages.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+        groups
+            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By default each has its
+            own.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+        >>> IteratedBaggingRegressor(20, max_stages=1).fit(X, y).n_stages_
+        1
+        """
         x, residual, weight = self._check_training(X, y, sample_weight)
         if self.max_bins and isinstance(x, np.ndarray):  # once, for all stages
             x = encode(x.T, find_edges(x.T, self.max_bins, np.flatnonzero(weight)), n_jobs=self.n_jobs).T
@@ -102,7 +139,23 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         return len(self.trees_) // self.n_stages_
 
     def member_predictions(self, X: Rows) -> Array:
-        """Each member's forecast, as member x row."""
+        """Each member's own forecast: the sum of its tree in every stage.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        Member x row.
+
+        Examples
+        --------
+        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+        >>> IteratedBaggingRegressor(5).fit(X, y).member_predictions(X).shape
+        (5, 20)
+        """
         x, size = self._columns(X), self.n_estimators_
         stages = (self.trees_.answers(x, first, first + size)[..., 0] for first in range(0, len(self.trees_), size))
         return np.asarray(sum(stages))

@@ -50,8 +50,19 @@ class ScaledLearner(RegressorMixin, BaseEstimator):
 class LoessRegressor(ScaledLearner):
     """Cleveland's local regression: a plane fitted around each predicted row, with tricube weights.
 
-    ``span`` is the share of the training weight in a neighbourhood. Distances are Euclidean in standardised features.
-    Fitting only stores the rows; predicting takes time in proportion to training rows × predicted rows.
+    Distances are Euclidean in standardised features. Predicting takes time in proportion to training rows × predicted
+    rows.
+
+    Parameters
+    ----------
+    span
+        The share of the training weight in a neighbourhood.
+
+    Examples
+    --------
+    >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+    >>> LoessRegressor(span=0.5).fit(X, y).predict([[10]]).round(3)
+    array([11.])
     """
 
     _parameter_constraints: ClassVar = {"span": [Interval(Real, 0, 1, closed="right")]}
@@ -61,11 +72,45 @@ class LoessRegressor(ScaledLearner):
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Store the rows.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> LoessRegressor().fit([[0], [1], [2]], [0.0, 1.0, 4.0]).n_features_in_
+        1
+        """
         features, target, self.weight_, _ = self._training_rows(X, y, sample_weight)
         self.columns_ = np.ascontiguousarray(np.vstack([features.T, target]))
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """Fit a plane around each row, and read it there.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        A value for each row.
+
+        Examples
+        --------
+        >>> LoessRegressor().fit([[0], [1], [2]], [5.0, 5.0, 5.0]).predict([[1]]).round(3)
+        array([5.])
+        """
         points = (self._test_rows(X) - self.mean_) / self.scale_
         reach = self.span * self.weight_.sum() * (1 - 1e-12)
         batches = np.array_split(points, -(-len(points) // 256))
@@ -151,7 +196,22 @@ def _local_moments(columns: Floats, weight: Floats, points: Floats, reach: float
 class NetworkRegressor(ScaledLearner):
     """scikit-learn's ``MLPRegressor`` with one small hidden layer, on standardised features and a standardised target.
 
-    Unscaled, it learns little from values near 0.01. ``alpha`` is its penalty on the squared coefficients.
+    Unscaled, it learns little from values near 0.01.
+
+    Parameters
+    ----------
+    n_hidden
+        The units in that layer.
+    alpha
+        The penalty on the squared coefficients.
+    random_state
+        The seed.
+
+    Examples
+    --------
+    >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+    >>> NetworkRegressor(random_state=0).fit(X, y).score(X, y) > 0.9
+    True
     """
 
     _parameter_constraints: ClassVar = {"n_hidden": [Interval(Integral, 1, None, closed="left")]}
@@ -163,6 +223,24 @@ class NetworkRegressor(ScaledLearner):
 
     @_fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> NetworkRegressor(random_state=0).fit([[0], [1], [2]], [0.0, 1.0, 4.0]).n_features_in_
+        1
+        """
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
         self.target_mean_ = np.average(target, weights=weight)
         self.target_scale_ = np.sqrt(np.average((target - self.target_mean_) ** 2, weights=weight))
@@ -173,6 +251,22 @@ class NetworkRegressor(ScaledLearner):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """Forecast, in the target's own units.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        A value for each row.
+
+        Examples
+        --------
+        >>> NetworkRegressor(random_state=0).fit([[0], [1], [2]], [0.0, 1.0, 4.0]).predict([[1]]).shape
+        (1,)
+        """
         features = (self._test_rows(X) - self.mean_) / self.scale_
         (inner, outer), (inner_bias, outer_bias) = self.network_.coefs_, self.network_.intercepts_
         hidden = np.maximum(np.column_stack([row_sums(features, unit) for unit in inner.T]) + inner_bias, 0)
@@ -195,6 +289,23 @@ class LinearLearner(ScaledLearner):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """``intercept_`` plus the features times ``coef_``.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        A value for each row.
+
+        Examples
+        --------
+        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+        >>> LinearQuantileRegressor().fit(X, y).predict([[20]]).round(3)
+        array([31.])
+        """
         return row_sums(self._test_rows(X), self.coef_) + self.intercept_
 
 
@@ -214,12 +325,24 @@ def _influence(features: Floats, weight: Floats) -> Floats:
 
 
 class PretestRegressor(LinearLearner):
-    """Least squares, refitted without the features whose robust |t| is under ``critical_value`` (Inoue and Kilian).
+    """Least squares, refitted without the features whose robust t is too small (Inoue and Kilian).
 
-    The intercept always stays. Standard errors are Newey and West's over ``lags`` periods: 0 gives White's, and None
-    chooses for each slope by Andrews' AR(1) rule, so that overlapping labels need no setting. Rows are in time order,
-    or ``groups`` gives each row's period, and rows of one period then count as one observation (Driscoll and Kraay).
-    After fitting, ``t_values_`` holds the first regression's t-statistics and ``support_`` marks the features kept.
+    The intercept always stays. After fitting, ``t_values_`` holds the first regression's t-statistics and ``support_``
+    marks the features kept.
+
+    Parameters
+    ----------
+    critical_value
+        The size of t that keeps a feature.
+    lags
+        The periods of Newey and West's standard errors. 0 gives White's, and None chooses for each slope by Andrews'
+        AR(1) rule, so that overlapping labels need no setting.
+
+    Examples
+    --------
+    >>> noise = np.random.default_rng(0).normal(size=(200, 3))
+    >>> PretestRegressor().fit(noise[:, :2], noise[:, 0] + noise[:, 2]).support_
+    array([ True, False])
     """
 
     _parameter_constraints: ClassVar = {
@@ -235,6 +358,28 @@ class PretestRegressor(LinearLearner):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
+        """Test the features, and fit on those that pass.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+        groups
+            Each row's period; rows of one period count as one observation (Driscoll and Kraay). Without it, the rows
+            must be in order of time.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+        >>> PretestRegressor().fit(X, y).coef_.round(3)
+        array([2.])
+        """
         features, target, weight, used = self._training_rows(X, y, sample_weight)
         check_consistent_length(used, groups)
         mean = weight @ target / weight.sum()
@@ -270,6 +415,16 @@ class LinearQuantileRegressor(LinearLearner):
 
     It finds the same plane as scikit-learn's ``QuantileRegressor(alpha=0)``, by a method that suits many rows and few
     features. A quantile is not an expected value: the median of a skewed target differs from its mean.
+
+    Parameters
+    ----------
+    quantile
+        Between 0 and 1; 0.5 is the median.
+
+    Examples
+    --------
+    >>> LinearQuantileRegressor().fit([[0], [1], [2], [3], [4]], [0, 1, 90, 3, 4]).predict([[2]]).round(3)
+    array([2.])
     """
 
     _parameter_constraints: ClassVar = {"quantile": [Interval(Real, 0, 1, closed="neither")]}
@@ -279,6 +434,25 @@ class LinearQuantileRegressor(LinearLearner):
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the plane.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+        >>> LinearQuantileRegressor().fit(X, y).coef_.round(3)
+        array([2.])
+        """
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
         weight = weight / weight.mean()
         mean = np.average(target, weights=weight)
@@ -330,10 +504,37 @@ class BinaryQuantileRegressor(LinearQuantileRegressor):
 
     Bagged, it gives the share of members that vote for a rise. That is neither a forecast of the target nor a
     calibrated probability.
+
+    Parameters
+    ----------
+    quantile
+        Between 0 and 1. A lower one calls fewer rises.
+
+    Examples
+    --------
+    >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
+    >>> BinaryQuantileRegressor(quantile=0.4).fit(X, y).predict([[0], [19]])
+    array([0., 1.])
     """
 
     def predict(self, X: ArrayLike) -> Floats:
         # Where many targets are exactly zero so is the quantile, and the solver's last digits must not cast the vote.
+        """Call each row.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        1 where the fitted quantile is positive, else 0.
+
+        Examples
+        --------
+        >>> BinaryQuantileRegressor().fit([[0], [1], [2]], [-1.0, 0.5, 2.0]).predict([[2]])
+        array([1.])
+        """
         return (super().predict(X) > 1e-7 * self.target_scale_).astype(np.float64)
 
     def __sklearn_tags__(self) -> Tags:

@@ -80,6 +80,8 @@ class Evidence:
         """Today's figures under an earlier day's verdict and ``tests``, which are columns of ``returns``.
 
         Newer bars cannot give an edge in this way, but a challenge that fails today takes one away.
+
+        :meta private:
         """
         failed = self.challenges[~self.challenges["passed"]]
         returns = self.returns.assign(**tests)
@@ -146,9 +148,32 @@ def assess(
 ) -> Evidence:
     """``judge``, with the intervals, the Sharpe ratio's statistics and the tests of forecasts.
 
-    ``predictions`` has the columns time, model, forecast, baseline and actual (NaN until known). With
-    ``probabilities`` a forecast is the chance of a rise and ``actual`` is 0 or 1. A study also gives the ``look`` that
-    its registry counted, and the ``doubts`` that its challenges raised.
+    Parameters
+    ----------
+    predictions
+        Long, with ``time``, ``model``, ``forecast``, ``baseline`` and ``actual`` (NaN until known).
+    trials, others, seed, n_trials
+        As in ``judge``.
+    horizon
+        The bars that a forecast covers.
+    probabilities
+        A forecast is the chance of a rise, and ``actual`` is 0 or 1.
+    look, doubts
+        A study gives these: the look that its registry counted, and what its challenges raised.
+
+    Returns
+    -------
+    ``Evidence``, with every figure.
+
+    Examples
+    --------
+    >>> import pandas as pd, quantbag as qb
+    >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
+    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
+    >>> rows = pd.DataFrame({"time": market.index, "actual": market.shift(-1).to_numpy()})
+    >>> rows = rows.assign(model="half", forecast=0.0, baseline=0.0)
+    >>> float(assess(rows, {"half": half}, horizon=1).forecasts.loc["half", "r2_oos"])
+    0.0
     """
     bars = {model: bars_of(trial) for model, trial in trials.items()}
     rivals = Rivals(next(iter(bars.values())))

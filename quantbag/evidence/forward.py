@@ -27,7 +27,20 @@ LEAST_RISK = 0.25
 
 @dataclass(frozen=True, eq=False)
 class ForwardTest:
-    """``p`` is time x model. It never rises, and already allows for the number of models."""
+    """Whether a forward record has shown an alpha. ``forward_test`` makes one.
+
+    Attributes
+    ----------
+    p
+        Time x model. It never rises, and already allows for the number of models.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
+    >>> step.forward.test.edge
+    []
+    """
 
     p: pd.DataFrame
 
@@ -38,6 +51,7 @@ class ForwardTest:
 
     @property
     def sentence(self) -> str:
+        """The finding, in words."""
         if self.p.empty:
             return "The forward record is new: nothing has traded yet."
         best, p = self.p.iloc[-1].idxmin(), self.p.iloc[-1].min()

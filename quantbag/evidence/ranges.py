@@ -16,9 +16,28 @@ MAX_CHECKPOINTS = 500
 
 
 def intervals(trial: Trial, seed: int = 0) -> dict[str, float]:
-    """``<figure>_low`` and ``<figure>_high``: 95% intervals for mean, sharpe, cagr, max_drawdown and alpha.
+    """95% intervals of a trial's ``mean``, ``sharpe``, ``cagr``, ``max_drawdown`` and ``alpha``.
 
-    All but the drawdown are a year. They are NaN with fewer than five blocks, or once all capital is lost.
+    Parameters
+    ----------
+    trial
+        Its returns, which are resampled in blocks.
+    seed
+        Of the resamples.
+
+    Returns
+    -------
+    ``<figure>_low`` and ``<figure>_high``. All but the drawdown are a year. They are NaN with fewer than five blocks,
+    or once all capital is lost.
+
+    Examples
+    --------
+    >>> import pandas as pd, quantbag as qb
+    >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
+    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
+    >>> bounds = intervals(half)
+    >>> bounds["sharpe_low"] < 0 < bounds["sharpe_high"]
+    True
     """
     bars = bars_of(trial)
     starts = block_starts(len(bars.net), 2 * trial.horizon)
@@ -68,10 +87,27 @@ def _drawdowns(growth: Floats, starts: Ints, order: NDArray[np.int16]) -> Floats
 
 
 def expected_range(net_returns: ArrayLike, n_bars: int, seed: int = 0) -> pd.DataFrame:
-    """Where the cumulative return should lie 1 to ``n_bars`` bars ahead, if the future is like ``net_returns``.
+    """Where the cumulative return should lie on each bar ahead, if the future is like the past.
 
-    ``low`` and ``high`` bound 95% of outcomes at each bar, allowing for the error in the past mean. All are NaN with
-    fewer than 30 returns, or once all capital is lost.
+    Parameters
+    ----------
+    net_returns
+        The past, as fractions a bar.
+    n_bars
+        How far ahead to look.
+    seed
+        Of the resamples.
+
+    Returns
+    -------
+    A row a bar: the ``median``, and the ``low`` and ``high`` that bound 95% of outcomes, allowing for the error in the
+    past mean. All are NaN with fewer than 30 returns, or once all capital is lost.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> expected_range(qb.sample_prices().close["NASDAQ"].pct_change().dropna(), 21).shape
+    (21, 3)
     """
     returns = np.asarray(net_returns, dtype=float)
     returns = returns[np.isfinite(returns)]

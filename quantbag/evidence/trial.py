@@ -26,10 +26,27 @@ RUIN = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One model under one specification, with its out-of-sample returns.
+    """One model under one set of settings, with its out-of-sample returns.
 
-    ``returns`` is indexed by time and holds fractions a bar: ``net`` of costs, that in ``excess`` of the risk-free
-    accrual, and the always-long ``comparator``'s excess return. ``tradable`` is False for same-close fills.
+    Parameters
+    ----------
+    label
+        What to call it.
+    returns
+        Fractions a bar, indexed by time: ``net`` of costs, that in ``excess`` of the risk-free rate, and the
+        always-long ``comparator``'s excess return.
+    horizon
+        The bars that a forecast covers.
+    tradable
+        False for same-close fills, which never give an edge.
+
+    Examples
+    --------
+    >>> import pandas as pd, quantbag as qb
+    >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
+    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
+    >>> round(alpha(half).beta, 6)
+    0.5
     """
 
     label: str
@@ -38,7 +55,10 @@ class Trial:
     tradable: bool = True
 
     def digest(self) -> str:
-        """The same for the same returns on the same bars, whatever they are called."""
+        """The same for the same returns on the same bars, whatever they are called.
+
+        :meta private:
+        """
         bars = bars_of(self)
         # Another library's model may repeat itself only to rounding. Adding 0 turns -0.0 into 0.0.
         values = np.round([bars.net, bars.excess, bars.comparator], 8) + 0.0
@@ -93,7 +113,26 @@ class Alpha:
 
 
 def alpha(trial: Trial) -> Alpha:
-    """Regress the trial's excess returns on the comparator's, and test whether the intercept is above zero."""
+    """Regress the trial's excess returns on the comparator's, and test whether the intercept is above zero.
+
+    Parameters
+    ----------
+    trial
+        Its returns.
+
+    Returns
+    -------
+    ``alpha`` (a fraction a year), ``beta``, the standard ``error``, ``t`` and the one-sided ``p``, with no allowance
+    for other trials. Where there is nothing to test, ``obstacle`` says why.
+
+    Examples
+    --------
+    >>> import pandas as pd, quantbag as qb
+    >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
+    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
+    >>> round(alpha(half).beta, 6), alpha(half).p
+    (0.5, 1.0)
+    """
     bars = bars_of(trial)
     line = regress(bars)
     per_year = timing.bars_per_year(trial.returns.index)

@@ -19,6 +19,24 @@ MOST_NAMED = 3
 
 
 class Verdict(StrEnum):
+    """A study's answer. Each equals its own name as text.
+
+    Attributes
+    ----------
+    edge
+        A model's net alpha is significant after every try, and it passes every challenge.
+    no_edge
+        No model has shown that.
+    too_short
+        There are fewer than 250 out-of-sample bars, or 30 labels that do not overlap.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> qb.Study(models=["momentum"]).run(qb.sample_prices().head(400), workspace=None).verdict == "too_short"
+    True
+    """
+
     edge = "edge"
     no_edge = "no_edge"
     too_short = "too_short"

@@ -32,6 +32,8 @@ class Blend:
         a result has several models, give a pair: ``(result, "forest")``. A mapping gives each member's share too.
     shares
         What each member's weights are multiplied by. By default they share the money equally.
+    folder
+        Where the members' relative paths start.
 
     Examples
     --------
@@ -49,7 +51,10 @@ class Blend:
 
     @property
     def parts(self) -> list[Part]:
-        """It raises ``ValueError``, as a check of settings does."""
+        """It raises ``ValueError``, as a check of settings does.
+
+        :meta private:
+        """
         members, shares = as_list(self.members), as_list(self.shares)
         if isinstance(self.members, Mapping):
             members, shares = list(self.members), [*self.members.values(), *shares]
@@ -61,7 +66,10 @@ class Blend:
         return [Part(*_source_and_model(member), float(share)) for member, share in zip(members, shares, strict=True)]
 
     def as_written(self) -> dict[str, Any]:
-        """As in a study file. A result that was never saved has only its name to give."""
+        """As in a study file. A result that was never saved has only its name to give.
+
+        :meta private:
+        """
         members = []
         for source, model, _ in self.parts:
             name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"the result of {source.name}"

@@ -61,6 +61,22 @@ class CombinatorialSplit(BaseCrossValidator):
         self.fill = fill
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Count the splits.
+
+        Parameters
+        ----------
+        X, y, groups
+            Ignored; scikit-learn passes them.
+
+        Returns
+        -------
+        The number of ways to choose ``n_test`` of ``n_groups``.
+
+        Examples
+        --------
+        >>> CombinatorialSplit(6, 2).get_n_splits()
+        15
+        """
         return len(self._choices())
 
     @property
@@ -71,7 +87,24 @@ class CombinatorialSplit(BaseCrossValidator):
         return np.array(tested).T
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
-        """The positions of the training rows and of the test rows, for each split."""
+        """Make the splits.
+
+        Parameters
+        ----------
+        X, groups
+            The rows, and their dates if the index of ``X`` does not give them.
+        y
+            Ignored.
+
+        Returns
+        -------
+        For each split, the positions of the training rows and of the test rows.
+
+        Examples
+        --------
+        >>> [test.tolist() for _, test in CombinatorialSplit(3, 1).split([[0.0]] * 9)]
+        [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
+        """
         self._choices()
         decided, known = dated_rows(X, groups, self.fill, self.horizon)
         # The last labels of a ticker end after the rows that are given.
@@ -87,14 +120,20 @@ class CombinatorialSplit(BaseCrossValidator):
             yield np.flatnonzero(np.any(train, axis=0)), np.flatnonzero(np.any(test, axis=0))
 
     def groups_of(self, dates: Span) -> list[Span]:
-        """The groups into which these numbered dates are cut."""
+        """The groups into which these numbered dates are cut.
+
+        :meta private:
+        """
         if not (size := (dates.end - dates.first) // self.n_groups):
             raise StudyError(f"{dates.end - dates.first} dates are too few for n_groups = {self.n_groups}. Lower it.")
         edges = [dates.first + size * group for group in range(self.n_groups)]
         return [Span(*pair) for pair in pairwise([*edges, dates.end])]
 
     def spans(self, decided: Ints, known: Ints, groups: list[Span]) -> list[Split]:
-        """Each split as spans of dates. Training starts again once every label of a test group is known."""
+        """Each split as spans of dates. Training starts again once every label of a test group is known.
+
+        :meta private:
+        """
         embargo = int(self.embargo if self.embargo >= 1 else self.embargo * groups[-1].end)
         clear = [
             int(known[(decided >= first) & (decided < end) & (known < timing.NEVER)].max(initial=end)) + embargo

@@ -118,7 +118,10 @@ class TripleBarrier(Settings):
         return self
 
     def exits(self, horizon: int) -> Exits:
-        """The orders that end a trade where its label ends."""
+        """The orders that end a trade where its label ends.
+
+        :meta private:
+        """
         levels = {"take_profit": self.profit or None, "stop_loss": self.loss or None, "max_bars": horizon}
         return Exits(**levels, reenter_after=0, units="volatility", volatility_window=self.volatility_window)
 

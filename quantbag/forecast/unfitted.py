@@ -40,7 +40,10 @@ class Formula:
     returns: bool = False
 
     def values(self, market: MarketData) -> pd.DataFrame:
-        """Time x ticker, on the traded tickers' calendar."""
+        """Time x ticker, on the traded tickers' calendar.
+
+        :meta private:
+        """
         frames = checked_frames("formula", self.function, market.loaded)
         if len(frames) != 1:
             raise StudyError(f"A formula gives one frame, and this gave {list(frames)}. Make each a model of its own.")
@@ -78,10 +81,14 @@ class Forecasts:
 
     @property
     def returns(self) -> bool:
+        """Always true: the values are expected returns."""
         return True
 
     def values(self, market: MarketData) -> pd.DataFrame:
-        """Time x ticker, on the traded tickers' calendar."""
+        """Time x ticker, on the traded tickers' calendar.
+
+        :meta private:
+        """
         prices, only = market.traded, {"model": self.model} if self.model else {}
         table = read_panel(self.source, "forecast", ReadOptions.of(self.read or {}), only, prices.tickers)
         tickers = prices.tickers

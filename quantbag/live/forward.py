@@ -29,7 +29,15 @@ SAME_WEIGHT = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Forward:
-    """A study's current record. Times of bars are as in its prices; times of day are in UTC."""
+    """A study's current record. Times of bars are as in its prices; times of day are in UTC.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> forward = qb.Study(models=["momentum"]).update(qb.sample_prices()).forward
+    >>> forward.record, str(forward.first_bar.date())
+    (1, '2018-12-31')
+    """
 
     record: int
     """Its number among the study's records, from 1. An edit starts another."""
@@ -68,7 +76,10 @@ class Forward:
         return self.pnl.drop_duplicates("model", keep="last").set_index("model").drop(columns="time")
 
     def to_dict(self) -> dict[str, Any]:
-        """What ``summary.json`` holds under ``forward``."""
+        """What ``summary.json`` holds under ``forward``.
+
+        :meta private:
+        """
         return {
             "record": self.record,
             "began_at": self.began_at.isoformat(),

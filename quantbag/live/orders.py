@@ -28,6 +28,16 @@ SHARES_HEADERS = ("shares", "quantity", "qty")
 
 @dataclass(frozen=True, eq=False)
 class Orders:
+    """The trades that ``Update.orders`` asks for.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
+    >>> step.orders(100_000, {"SPY": 10}).outside
+    {'SPY': 10.0}
+    """
+
     table: pd.DataFrame
     """A row for each ``model`` and ``ticker``: its ``weight``, the last quoted ``price``, the shares ``held`` and the
     ``shares`` to buy, negative to sell. ``unfilled`` is what the cap on volume leaves for later bars, and the levels
@@ -40,6 +50,10 @@ class Orders:
     """The tickers that would have an order, but for their stale prices."""
 
     def to_dict(self) -> dict[str, Any]:
+        """What ``--capital`` adds to the output of ``quantbag update --json``.
+
+        :meta private:
+        """
         facts = {"outside_holdings": self.outside, "currency": self.currency, "withheld": self.withheld}
         return {"orders": json_rows(self.table)} | facts
 

@@ -43,7 +43,24 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Update:
-    """What a step did. ``result`` is today's backtest, with the verdict of the day on which the record began."""
+    """What ``Study.update`` did.
+
+    Attributes
+    ----------
+    result
+        Today's backtest, with the verdict of the day on which the record began.
+    forward
+        The forward record.
+    report
+        The page's path.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
+    >>> step.signals["weight"].tolist(), step.report.name
+    ([1.0], 'report.html')
+    """
 
     result: Result
     forward: Forward
@@ -71,11 +88,42 @@ class Update:
         return with_levels(self.signals, self.forward.books, self.result.prices)
 
     def orders(self, capital: float, holdings: Mapping[str, float] | None = None) -> Orders:
-        """What takes an account worth ``capital``, with these quoted shares by ticker, to each model's targets."""
+        """What takes your account to each model's targets.
+
+        Parameters
+        ----------
+        capital
+            The account's value: its cash and its holdings of the study's tickers, in the unit of the quotes.
+        holdings
+            The shares held, by ticker; negative for a short.
+
+        Returns
+        -------
+        ``Orders``, in whole shares.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
+        >>> step.orders(100_000, {"NASDAQ": 10}).table["shares"].tolist()  # 15 shares at 6,635, less the 10 held
+        [5]
+        """
         return make_orders(self.targets, self.result.prices, capital, holdings or {}, stale=self.stale.index)
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of ``summary.json``, with ``published``, ``signals``, ``targets``, ``stale`` and ``report``."""
+        """What ``quantbag update --json`` prints.
+
+        Returns
+        -------
+        The content of ``summary.json``, with ``published``, ``signals``, ``targets``, ``stale`` and ``report``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
+        >>> step.to_dict()["signals"][0]["ticker"]
+        'NASDAQ'
+        """
         step = {"published": self.published, "signals": json_rows(self.signals), "report": str(self.report)}
         step["targets"] = json_rows(self.targets.drop(columns=["forecast", "published_at", "late", "record"]))
         step["stale"] = dict(zip(self.stale.index, stamps(self.stale), strict=True))

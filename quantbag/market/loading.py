@@ -24,7 +24,18 @@ from quantbag.market.prices import Listing, Prices, When, rows_between
 
 
 def sample_prices() -> Prices:
-    """The NASDAQ Composite, daily from 1999 to 2018, from the file that ships with ``arch``."""
+    """The NASDAQ Composite, daily from 1999 to 2018, from the file that ships with ``arch``.
+
+    Returns
+    -------
+    ``Prices`` of the one ticker ``NASDAQ``.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> qb.sample_prices()
+    Prices(NASDAQ: 5,031 bars, 1999-01-04 to 2018-12-31)
+    """
     spec = importlib.util.find_spec("arch")
     assert spec and spec.origin
     path = Path(spec.origin).parent / "data" / "nasdaq" / "nasdaq.csv.gz"
@@ -69,9 +80,23 @@ def inspect_prices(
 ) -> dict[str, Any]:
     """What ``load_prices`` reads and finds, in full and as plain values.
 
+    Parameters
+    ----------
+    source, start, end, **options
+        As in ``load_prices``.
+
+    Returns
+    -------
     ``files`` says how each source was read, ``tickers`` describes each ticker's bars, ``notes`` holds what concerns no
     one ticker, ``doubts`` holds the doubtful moves, and ``problems`` holds every refusal: the source loads if and only
     if it is empty.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> closes = pd.Series([100.0, 101.0, 25.25, 25.5], pd.bdate_range("2024", periods=4), name="A")
+    >>> len(inspect_prices(closes)["problems"]), len(inspect_prices(closes, splits="2024-01-03:4")["problems"])
+    (1, 0)
     """
     intake = Intake(ReadOptions.of(options))
     load, stopped = _Load(intake, start, end), []

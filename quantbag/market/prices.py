@@ -51,6 +51,30 @@ class Prices:
     ``open``, ``high``, ``low`` and ``close`` are adjusted for splits and dividends; ``quoted_close`` is as the source
     printed it. A ticker has a bar wherever it has a close; the other fields may be missing there. Daily and longer
     bars carry the exchange's calendar date, with no zone.
+
+    ``load_prices``, ``download`` and ``sample_prices`` make one.
+
+    Attributes
+    ----------
+    open, high, low, close, volume, quoted_close
+        The bars.
+    notes
+        What was repaired or assumed in loading them.
+    listings
+        What is known of each ticker's market: its ``timezone`` and ``currency``.
+    source
+        Where they came from, in words.
+    group_names
+        The names of the study's groups.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> prices = qb.sample_prices()
+    >>> prices
+    Prices(NASDAQ: 5,031 bars, 1999-01-04 to 2018-12-31)
+    >>> prices.close.shape
+    (5031, 1)
     """
 
     open: pd.DataFrame
@@ -87,17 +111,38 @@ class Prices:
         doubts: Iterable[DoubtfulMove] = (),
         final_returns: Mapping[str, float] | None = None,
     ) -> Self:
-        """Join each ticker's clean, adjusted bars, with columns named as the fields, on the union of their times."""
+        """Join bars that are already clean and adjusted, on the union of their times. ``load_prices`` checks them too.
+
+        Parameters
+        ----------
+        bars
+            By ticker, a frame indexed by time, with ``close`` and any of ``open``, ``high``, ``low``, ``volume`` and
+            ``quoted_close``.
+        listings, notes, source, doubts, final_returns
+            What is known of them, as in the attributes.
+
+        Returns
+        -------
+        ``Prices``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> qb.Prices.from_bars({"COPY": qb.sample_prices().bars("NASDAQ")}).tickers
+        ['COPY']
+        """
         frames = joined(bars, FIELDS)
         hindsight: dict[str, Any] = {"doubts": doubts_table(doubts), "final_returns": dict(final_returns or {})}
         return cls(**frames, **hindsight, listings=dict(listings or {}), notes=tuple(notes), source=source)
 
     @property
     def index(self) -> pd.DatetimeIndex:
+        """The times at which any ticker has a bar."""
         return self.close.index
 
     @property
     def tickers(self) -> list[str]:
+        """The frames' columns."""
         return list(self.close.columns)
 
     @property
@@ -122,6 +167,7 @@ class Prices:
 
     @property
     def intraday(self) -> bool:
+        """Whether the bars are shorter than a day."""
         return timing.is_intraday(self.index)
 
     def __len__(self) -> int:
@@ -133,14 +179,24 @@ class Prices:
         return f"Prices({names}: {len(self):,} bars{span})"
 
     def stamp(self, time: pd.Timestamp) -> str:
-        """A bar's time as a person would write it."""
+        """A bar's time as a person would write it.
+
+        :meta private:
+        """
         return str(time if self.intraday else time.date())
 
     def listing(self, ticker: str) -> Listing:
+        """The ticker's entry in ``listings``, or an empty one.
+
+        :meta private:
+        """
         return self.listings.get(ticker, Listing())
 
     def find(self, name: str) -> str:
-        """The ticker of this name, in whatever case it is typed."""
+        """The ticker of this name, in whatever case it is typed.
+
+        :meta private:
+        """
         wanted = one_form(name).upper()
         alike = [name] if name in self.close else [each for each in self.tickers if one_form(each).upper() == wanted]
         if len(alike) != 1:
@@ -148,11 +204,43 @@ class Prices:
         return alike[0]
 
     def bars(self, ticker: str) -> pd.DataFrame:
-        """One ticker's adjusted open, high, low, close and volume, on its own bars only."""
+        """One ticker's bars, without the times at which it has none.
+
+        Parameters
+        ----------
+        ticker
+            As ``tickers`` spells it.
+
+        Returns
+        -------
+        Time x adjusted ``open``, ``high``, ``low``, ``close`` and ``volume``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> qb.sample_prices().bars("NASDAQ").columns.tolist()
+        ['open', 'high', 'low', 'close', 'volume']
+        """
         return pd.DataFrame({name: getattr(self, name)[ticker] for name in FIELDS[:-1]}).dropna(subset="close")
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """The same change made to every field, and to the tables, members and groups."""
+        """The same change made to every field, and to the tables, members and groups.
+
+        Parameters
+        ----------
+        change
+            A function from one time x ticker frame to another.
+
+        Returns
+        -------
+        New ``Prices``, which are not checked.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> len(qb.sample_prices().map(lambda frame: frame.tail(10)))
+        10
+        """
         frames: dict[str, Any] = {name: change(getattr(self, name)) for name in FIELDS}
         if self.tables:
             frames["tables"] = changed(self.tables, change)
@@ -188,27 +276,90 @@ class Prices:
         return replace(self, **frames, doubts=self.doubts.iloc[:0])
 
     def without_hindsight(self) -> Self:
-        """What a user's function may be handed: doubts, final returns and notes all tell of later bars."""
+        """What a user's function may be handed: doubts, final returns and notes all tell of later bars.
+
+        :meta private:
+        """
         return replace(self, doubts=self.doubts.iloc[:0], final_returns={}, notes=())
 
     def select(self, tickers: Iterable[str]) -> Self:
-        """These tickers alone, on the times at which any of them has a bar."""
+        """These tickers alone, on the times at which any of them has a bar.
+
+        Parameters
+        ----------
+        tickers
+            One or several, in any letter case.
+
+        Returns
+        -------
+        New ``Prices``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> qb.sample_prices().select("nasdaq").tickers
+        ['NASDAQ']
+        """
         wanted = list(dict.fromkeys(map(self.find, [tickers] if isinstance(tickers, str) else tickers)))
         traded = self.close[wanted].notna().any(axis=1)
         return self.map(lambda frame: frame.loc[traded, wanted])
 
     def between(self, start: When | None = None, end: When | None = None) -> Self:
-        """The bars from ``start`` to ``end``, both inclusive. A date with no time of day covers that whole day."""
+        """The bars of a period.
+
+        Parameters
+        ----------
+        start, end
+            Both inclusive and year first, as ``"2020-01-31"`` or ``"2020"``. A date covers its whole day.
+
+        Returns
+        -------
+        New ``Prices``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> qb.sample_prices().between("2008", "2008")
+        Prices(NASDAQ: 253 bars, 2008-01-02 to 2008-12-31)
+        """
         rows = rows_between(self.index, start, end)
         return self.map(lambda frame: frame.iloc[rows])
 
     def head(self, n_bars: int) -> Self:
+        """The first bars.
+
+        Parameters
+        ----------
+        n_bars
+            How many.
+
+        Returns
+        -------
+        New ``Prices``.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> qb.sample_prices().head(2)
+        Prices(NASDAQ: 2 bars, 1999-01-04 to 1999-01-05)
+        """
         return self.map(lambda frame: frame.iloc[:n_bars])
 
     def without_idle_bars(self) -> Self:
         """Drop bars that only repeat the last close, with no volume, in a ticker that has shown volume before.
 
         Vendors fill days without a trade in this way. A fill on one would buy at a price known to be stale.
+
+        Returns
+        -------
+        ``Prices`` with NaN on those bars, and a note that counts them. A study does this by itself.
+
+        Examples
+        --------
+        >>> import pandas as pd, quantbag as qb
+        >>> bars = pd.DataFrame({"close": [9.0, 9.0, 9.5], "volume": [70, 0, 80]}, pd.bdate_range("2024", periods=3))
+        >>> qb.Prices.from_bars({"A": bars}).without_idle_bars().close["A"].tolist()
+        [9.0, nan, 9.5]
         """
         unmoved = (self.close / self.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
         idle = unmoved & (self.volume == 0) & (self.volume > 0).cummax() & ~(self.high > self.low)
@@ -219,7 +370,10 @@ class Prices:
         return replace(self.map(lambda frame: frame.mask(idle)), notes=(*self.notes, note))
 
     def repeated_opens(self) -> pd.DataFrame:
-        """Opens that orders fill at although they equal the close before, as some real ones do."""
+        """Opens that orders fill at although they equal the close before, as some real ones do.
+
+        :meta private:
+        """
         repeated = (self.open / self.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
         return repeated & ~self.unusable_opens() & ~self._opens_at_last_close()
 
@@ -229,25 +383,37 @@ class Prices:
         return np.array([intraday or self.listing(ticker).round_the_clock for ticker in self.tickers])
 
     def unusable_opens(self) -> timing.Bools:
-        """Bars on which a next-open order fills at the close, because the open is absent, zero or copied."""
+        """Bars on which a next-open order fills at the close, because the open is absent, zero or copied.
+
+        :meta private:
+        """
         exempt = self._opens_at_last_close()
         return timing.unusable_opens(self.open.to_numpy(), self.close.to_numpy(), self.quoted_close.to_numpy(), exempt)
 
     def fill_prices(self, fill: timing.Fill) -> timing.Floats:
-        """The price at which an order fills on each bar; NaN where there is no bar."""
+        """The price at which an order fills on each bar; NaN where there is no bar.
+
+        :meta private:
+        """
         close: timing.Floats = self.close.to_numpy()
         if fill != "next_open":
             return close
         return np.where(self.unusable_opens() | np.isnan(close), close, self.open.to_numpy())
 
     def closing_groups(self) -> Iterator[tuple[timing.Bools, timing.Bools]]:
-        """Each set of tickers that close together, with those whose close of the same date they cannot yet see."""
+        """Each set of tickers that close together, with those whose close of the same date they cannot yet see.
+
+        :meta private:
+        """
         intraday = self.intraday
         hours = [None if intraday else self.listing(ticker).closes_utc for ticker in self.tickers]
         return timing.closing_groups(np.array(hours, dtype=float))
 
     def fingerprint(self) -> str:
-        """A digest of the tickers, times and values."""
+        """A digest of the tickers, times and values.
+
+        :meta private:
+        """
         digest = hashlib.sha256(repr(self.tickers).encode())
         for name in FIELDS:
             digest.update(pd.util.hash_pandas_object(getattr(self, name)).to_numpy().tobytes())

@@ -24,6 +24,21 @@ class Book:
 
     Each bar's change of ``equity`` is ``pnl`` summed over tickers less ``costs`` summed over kinds, and on the bar of
     ruin, plus ``shortfall``. Tables are worked out when first asked for. Shares and prices are adjusted ones.
+
+    ``simulate`` makes one, and ``result.books`` has one for each model.
+
+    Attributes
+    ----------
+    prices, weights, terms, cash, fill
+        What was simulated. ``terms`` is the ``Costs``.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> prices = qb.sample_prices().between("2008", "2008")
+    >>> book = qb.simulate(prices, prices.close.head(1) * 0 + 1)  # buy once, and hold
+    >>> len(book.trades), round(book.total_cost)
+    (1, 52)
     """
 
     prices: Prices
@@ -136,7 +151,10 @@ class Book:
         return self.list_round_trips()
 
     def list_round_trips(self) -> pd.DataFrame:
-        """``round_trips``, made afresh and not kept."""
+        """``round_trips``, made afresh and not kept.
+
+        :meta private:
+        """
         times = self.weights.index[: self._last_row + 1]
         bars = (frame.loc[times[0] : times[-1]] for frame in (self.prices.high, self.prices.low, self.prices.close))
         return trips.round_trips(self._log(), *bars, ruined_at=self.ruined_at)

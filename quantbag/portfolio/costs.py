@@ -49,6 +49,17 @@ class Costs(Settings):
 
     ``trade_bps``, ``spread_bps`` and ``borrow_bps`` may each be a number, a mapping by ticker, a time x ticker frame,
     or the path of a file of either kind.
+
+    Parameters
+    ----------
+    {fields}
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> costs = qb.Costs(trade_bps=2, risk_free=0.04)
+    >>> qb.Study(costs=costs).costs.borrow_bps
+    50.0
     """
 
     trade_bps: Cost = 5.0
@@ -100,13 +111,31 @@ class Costs(Settings):
         return "none" if value is None and info.field_name == "max_participation" else value
 
     def scaled(self, factor: float) -> Self:
-        """Every cost times ``factor``. The risk-free rate and the cap on volume are no costs, and stay."""
+        """Every cost times ``factor``. The risk-free rate and the cap on volume are no costs, and stay.
+
+        Parameters
+        ----------
+        factor
+            2 doubles them.
+
+        Returns
+        -------
+        New ``Costs``.
+
+        Examples
+        --------
+        >>> Costs(trade_bps=5).scaled(2).trade_bps
+        10.0
+        """
         names = ("trade_bps", "spread_bps", "borrow_bps", "financing_bps", "impact")
         numbers = {name: value * factor for name in names if isinstance(value := getattr(self, name), int | float)}
         return self.replace(**numbers, scale=self.scale * (factor if len(numbers) < len(names) else 1))
 
     def for_other_tickers(self) -> Self:
-        """The same costs, with no complaint about a ticker that their tables leave out."""
+        """The same costs, with no complaint about a ticker that their tables leave out.
+
+        :meta private:
+        """
         return self.replace(
             **{name: CostTable(each.source, False) for name, each in self if isinstance(each, CostTable)}
         )

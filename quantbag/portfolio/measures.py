@@ -22,7 +22,28 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Performance:
-    """Fractions, not percentages, and annual unless said otherwise. A figure that means nothing for a curve is NaN."""
+    """Fractions, not percentages, and annual unless said otherwise. A figure that means nothing for a curve is NaN.
+
+    ``performance`` makes one. docs/timing-and-costs.md defines each figure.
+
+    Attributes
+    ----------
+    total_return, cagr
+        The growth over the whole curve, and a year.
+    volatility, sharpe, sortino, calmar
+        Risk, and the return for it.
+    alpha, beta, information_ratio
+        Against the benchmark; NaN without one.
+    bars_per_year
+        What the annual figures assume.
+
+    Examples
+    --------
+    >>> import pandas as pd, quantbag as qb
+    >>> equity = pd.Series([100.0, 125.0, 100.0, 150.0], pd.bdate_range("2024-01-01", periods=4))
+    >>> qb.performance(equity).drawdowns["depth"].round(2).tolist()
+    [-0.2]
+    """
 
     total_return: float
     cagr: float
@@ -49,6 +70,19 @@ class Performance:
     _risk_free: Rate = field(repr=False)
 
     def to_dict(self) -> dict[str, float]:
+        """The single figures.
+
+        Returns
+        -------
+        Each by its name.
+
+        Examples
+        --------
+        >>> import pandas as pd, quantbag as qb
+        >>> equity = pd.Series([100.0, 125.0, 100.0, 150.0], pd.bdate_range("2024-01-01", periods=4))
+        >>> qb.performance(equity).to_dict()["total_return"]
+        0.5
+        """
         return {figure.name: getattr(self, figure.name) for figure in fields(self) if figure.repr}
 
     @cached_property
@@ -106,10 +140,30 @@ def performance(
     benchmark: pd.Series | None = None,
     periods_per_year: float | None = None,
 ) -> Performance:
-    """Measure an equity curve whose first value is the starting capital.
+    """Measure an equity curve.
 
-    ``risk_free`` is an annual fraction, or a dated series of them. ``benchmark`` is an equity curve or a price series
-    over at least the same span. Bars a year are measured from the stamps unless ``periods_per_year`` is given.
+    Parameters
+    ----------
+    equity
+        The account's value by time. The first is the starting capital.
+    risk_free
+        An annual fraction, or a dated series of them.
+    benchmark
+        An equity curve or a series of prices, over at least the same span.
+    periods_per_year
+        Bars a year; by default measured from the times.
+
+    Returns
+    -------
+    ``Performance``: return, risk, drawdowns, and the figures of each month and year.
+
+    Examples
+    --------
+    >>> import pandas as pd, quantbag as qb
+    >>> equity = pd.Series([100.0, 125.0, 100.0, 150.0], pd.bdate_range("2024-01-01", periods=4))
+    >>> figures = qb.performance(equity)
+    >>> figures.total_return, round(figures.max_drawdown, 2)
+    (0.5, -0.2)
     """
     equity = _curve(equity, "equity")
     times = equity.index
@@ -123,7 +177,23 @@ def performance(
 
 
 def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
-    """Each bar's return over what cash earned, from the second bar on. It is exactly 0 in cash, and after ruin."""
+    """Each bar's return over what cash earned.
+
+    Parameters
+    ----------
+    equity, risk_free
+        As in ``performance``.
+
+    Returns
+    -------
+    Fractions by time, from the second bar on. They are exactly 0 in cash, and after ruin.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> excess_returns(pd.Series([100.0, 125.0, 100.0], pd.bdate_range("2024", periods=3))).tolist()
+    [0.25, -0.2]
+    """
     equity = _curve(equity, "equity")
     earned = accrual(equity.index, Costs(risk_free=risk_free).risk_free)[1:]
     return pd.Series(_returns(equity.to_numpy(), earned), index=equity.index[1:], name=equity.name)

@@ -65,7 +65,21 @@ def _cadence(given: Any) -> Any:
 
 
 class Positions(Settings):
-    """How forecasts become weights: a rule, weighting, tranches, volatility targeting, then the limits."""
+    """How forecasts become weights: a rule, weighting, tranches, volatility targeting, then the limits.
+
+    docs/portfolios.md explains each step. A setting that no step reads is an error.
+
+    Parameters
+    ----------
+    {fields}
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> positions = qb.Positions(rule="quantile", neutral="beta", rebalance_every="month")
+    >>> qb.Study(positions=positions).positions.neutral
+    ('beta',)
+    """
 
     rule: RuleName | Importable = "default"
     """A built-in rule, or your own function of ``Signals``, in a study file as "module:function"."""
@@ -173,6 +187,8 @@ class Positions(Settings):
         """With the defaults that depend on a study filled in. ``relative`` forecasts compare tickers.
 
         A user's own rule keeps every bar, since it may time its trades itself.
+
+        :meta private:
         """
         rule, every = self.rule, self.rebalance_every
         if every is None and horizon > 1 and not callable(rule):
@@ -187,13 +203,18 @@ class Positions(Settings):
 
     @property
     def takes_any_scale(self) -> bool:
-        """Whether the rule can use values that are not expected returns: it ranks them, or is the user's own."""
+        """Whether the rule can use values that are not expected returns: it ranks them, or is the user's own.
+
+        :meta private:
+        """
         return callable(self.rule) or self.rule in ("top_k", "quantile", "rank", "weights")
 
     def as_rule(self, *, scores: bool = False) -> Rule | None:
         """The chosen rule, with its parameters filled in. ``scores`` are values that are not expected returns.
 
         The optimiser has none, since it chooses the weights and meets the limits in one step.
+
+        :meta private:
         """
         if callable(self.rule):
             return self.rule

@@ -46,10 +46,14 @@ class Signals:
 
     @property
     def index(self) -> pd.DatetimeIndex:
+        """The times of the decisions."""
         return self.forecast.index
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """The same change made to every frame of decisions. The prices stay as they are."""
+        """The same change made to every frame of decisions. The prices stay as they are.
+
+        :meta private:
+        """
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return replace(self, **{name: change(each) for name, each in values.items() if isinstance(each, pd.DataFrame)})
 
@@ -96,7 +100,24 @@ class Signals:
         return pd.DataFrame(values, self.index, self.forecast.columns, dtype=values.dtype)
 
     def share_out(self, positions: pd.DataFrame) -> pd.DataFrame:
-        """Weights from positions between -1 and 1: each over the number eligible. NaN keeps the position before."""
+        """Share the account equally among the eligible tickers.
+
+        Parameters
+        ----------
+        positions
+            Time x ticker, from -1 to 1. NaN keeps the position before.
+
+        Returns
+        -------
+        Weights: each position over the number of tickers that are eligible then.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> forecast = pd.DataFrame({"A": [0.01], "B": [-0.01]})
+        >>> Signals(forecast, eligible=forecast.notna()).share_out(forecast > 0).values.tolist()
+        [[0.5, 0.0]]
+        """
         held = positions.astype(float).where(self.eligible, 0.0).ffill().fillna(0.0)
         return held.div(np.maximum(self.eligible.to_numpy().sum(axis=1), 1), axis=0)
 

@@ -40,12 +40,38 @@ def target_weights(
     horizon: int = 1,
     volatility: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """The weights decided at each close from the first forecast on, time x ticker; NaN means hold.
+    """Turn forecasts into weights, as a study does. Each frame is time x ticker, and known at its row's close.
 
-    The inputs are time x ticker and known at their row's close. The newest forecast replaces earlier ones. With
-    ``scores`` the forecasts are a formula's values and not expected returns. ``lapsed``, shaped as the prices, marks
-    where a ticker's last forecast no longer holds, so that it is not eligible. ``horizon`` is the bars that a forecast
-    covers. ``volatility`` forecasts each ticker's, a bar, and replaces the trailing figure wherever sizing uses that.
+    Parameters
+    ----------
+    prices
+        The tickers' bars.
+    forecast
+        Expected returns. The newest replaces earlier ones.
+    positions, costs
+        The rule, sizing and limits; and the costs that a rule weighs a trade against.
+    agreement, probability
+        For the rules of those names.
+    scores
+        The forecasts are a formula's values, and not expected returns.
+    lapsed
+        Shaped as the prices: where a ticker's last forecast no longer holds, so that it is not eligible.
+    horizon
+        The bars that a forecast covers.
+    volatility
+        A forecast of each ticker's, a bar. It replaces the trailing figure wherever sizing uses that.
+
+    Returns
+    -------
+    Time x ticker: the weights decided at each close from the first forecast on. NaN means hold.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> prices = qb.sample_prices().head(3)
+    >>> forecast = (prices.close * 0).add([0.001, -0.0004, -0.0006], axis=0)
+    >>> target_weights(prices, forecast, qb.Positions(), qb.Costs(trade_bps=5))["NASDAQ"].tolist()
+    [1.0, 1.0, -1.0]
     """
     rule = checked(positions.rule, prices) if callable(positions.rule) else positions.as_rule(scores=scores)
     given = {"forecast": forecast, "agreement": agreement, "probability": probability, "volatility": volatility}
@@ -62,9 +88,25 @@ def always_long_weights(
     horizon: int = 1,
     volatility: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """What a model that always forecast a large rise would hold under the default rule, with the same sizing.
+    """The comparator: what a model that always forecast a large rise would hold, with the same sizing.
 
-    Only where ``forecast`` is missing matters, not its values. It is never made neutral, which would leave nothing.
+    Parameters
+    ----------
+    prices, positions, costs, lapsed, horizon, volatility
+        As in ``target_weights``. The book is never made neutral, which would leave nothing.
+    forecast
+        Only where it is missing matters, not its values.
+
+    Returns
+    -------
+    Time x ticker weights.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> prices = qb.sample_prices().head(3)
+    >>> always_long_weights(prices, -prices.close, qb.Positions(max_position=0.5), qb.Costs())["NASDAQ"].tolist()
+    [0.5, 0.5, 0.5]
     """
     given = {"forecast": forecast * 0 + 2, "volatility": volatility}
     return _weights(
@@ -73,7 +115,25 @@ def always_long_weights(
 
 
 def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.DataFrame:
-    """One row: equal stakes in the tickers that are trading at ``first_time``. One that lists later is never bought."""
+    """Equal stakes, bought once. A ticker that lists later is never bought.
+
+    Parameters
+    ----------
+    prices
+        The tickers' bars.
+    first_time
+        The bar at whose close the stakes are decided.
+
+    Returns
+    -------
+    One row of weights, for the tickers that are trading then.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> buy_and_hold_weights(qb.sample_prices(), "2008-01-02").values.tolist()
+    [[1.0]]
+    """
     row = bar_rows(prices, pd.Index([first_time]), "start of buy-and-hold")[0]
     trading = Eligibility(prices.head(row + 1)).trading[-1]
     if not trading.any():

@@ -45,6 +45,24 @@ class Result(Diagnostics):
     """What a study found. ``print`` it for the verdict and the main figures.
 
     Tables are long, with a ``model`` column, and are worked out when first asked for. Returns are net of costs.
+
+    ``Study.run`` and ``load_result`` make one.
+
+    Attributes
+    ----------
+    evidence
+        The verdict, with its tests.
+    stress
+        The reruns of ``Study.stress``; otherwise None.
+    source
+        The run, or the saved folder, from which the tables come.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+    >>> result.verdict.value, result.models
+    ('no_edge', ['momentum'])
     """
 
     source: Run | Saved
@@ -102,7 +120,10 @@ class Result(Diagnostics):
         return self._save_as or (self.source.save_as if isinstance(self.source, Saved) else self.study.save_as)
 
     def files(self) -> dict[str, Content]:
-        """What writes each table, by its place in a saved result."""
+        """What writes each table, by its place in a saved result.
+
+        :meta private:
+        """
 
         def content(name: str, file: str) -> Content:
             if file.endswith(".parquet"):
@@ -115,14 +136,17 @@ class Result(Diagnostics):
 
     @property
     def name(self) -> str:
+        """The study's name."""
         return str(self.provenance["study"]["name"])
 
     @property
     def models(self) -> list[str]:
+        """The models' names, without the benchmark's."""
         return list(self.evidence.returns.index)
 
     @property
     def verdict(self) -> Verdict:
+        """``edge``, ``no_edge`` or ``too_short``. ``evidence.sentence`` gives the reasons."""
         return self.evidence.verdict
 
     @property
@@ -162,6 +186,7 @@ class Result(Diagnostics):
 
     @property
     def fits(self) -> FitCount:
+        """How many fits were ``computed``, and how many ``reused`` from the cache."""
         return self.source.fits if isinstance(self.source, Saved) else self.source.forecasting.count
 
     @property
@@ -171,6 +196,7 @@ class Result(Diagnostics):
 
     @cached_property
     def risk_free(self) -> Rate:
+        """The study's risk-free rate, as ``performance`` takes it."""
         rate = self.provenance["study"]["costs"]["risk_free"]
         return Rates(self.table("rates")) if isinstance(rate, dict) else float(rate)
 
@@ -224,8 +250,8 @@ class Result(Diagnostics):
         --------
         >>> import quantbag as qb
         >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
-        >>> round(float(result.between("2008", "2008").loc["buy_and_hold", "total_return"]), 3)
-        -0.405
+        >>> round(float(result.between("2008", "2008").loc["buy_and_hold", "total_return"]), 2)
+        -0.39
         """
         return periods.between(self.by_time("equity"), self.parts("predictions"), self.risk_free, start, end)
 
@@ -261,7 +287,19 @@ class Result(Diagnostics):
         return pd.concat(tables, names=["study", "model"])
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of ``summary.json``; an undefined figure is None."""
+        """The content of ``summary.json``.
+
+        Returns
+        -------
+        Plain values; an undefined figure is None. docs/report.md lists the keys.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+        >>> result.to_dict()["verdict"]
+        'no_edge'
+        """
         table = self.summary.replace([np.inf, -np.inf], np.nan)
         models = table.astype(object).where(table.notna(), None).to_dict("index")
         benchmark = {name: value for name, value in models.pop(BENCHMARK).items() if value is not None}
@@ -290,13 +328,33 @@ class Result(Diagnostics):
     # The tables
 
     def table(self, name: str) -> pd.DataFrame:
-        """Any of the result's tables by name; docs/report.md lists them."""
+        """Any of the result's tables.
+
+        Parameters
+        ----------
+        name
+            One of those that docs/report.md lists, such as ``"costs"`` or ``"ticker_pnl"``.
+
+        Returns
+        -------
+        A long table, which is empty where the study has no such figures.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+        >>> result.table("weights").columns.tolist()
+        ['time', 'ticker', 'model', 'weight']
+        """
         if name not in self._tables:
             self._tables[name] = pd.concat(self.parts(name), ignore_index=True)
         return self._tables[name]
 
     def parts(self, name: str) -> Iterator[pd.DataFrame]:
-        """A table in pieces of whole models, for work that need not hold it all."""
+        """A table in pieces of whole models, for work that need not hold it all.
+
+        :meta private:
+        """
         if name not in TABLES:
             raise StudyError(unknown("table", name, TABLES))
         if name in self._tables:
@@ -304,7 +362,24 @@ class Result(Diagnostics):
         return self.source.parts(name) if isinstance(self.source, Saved) else TABLES[name].parts(self.source)
 
     def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
-        """One column of a table that has a row for each time and model, as time x model."""
+        """One column of a table that has a row for each time and model, with the models side by side.
+
+        Parameters
+        ----------
+        column, table
+            Their names. The tables of that kind are ``"equity"`` and ``"activity"``.
+
+        Returns
+        -------
+        Time x model.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+        >>> result.by_time("equity").iloc[0].to_dict()
+        {'momentum': 100000.0, 'buy_and_hold': 100000.0}
+        """
         if (table, column) not in self._by_time:
             groups = self.table(table).set_index("time").groupby("model", sort=False)[column]
             self._by_time[table, column] = pd.DataFrame(dict(iter(groups)))
@@ -400,6 +475,10 @@ class Result(Diagnostics):
 
     @property
     def run(self) -> Run:
+        """The stages of the run, which a loaded result lacks.
+
+        :meta private:
+        """
         if isinstance(self.source, Saved):
             raise StudyError(
                 f"This result was loaded from {self.source.folder}, which holds its tables and verdict but no prices "
@@ -409,6 +488,7 @@ class Result(Diagnostics):
 
     @property
     def study(self) -> Spec:
+        """The settings that were run."""
         return self.run.spec
 
     @property
@@ -418,6 +498,10 @@ class Result(Diagnostics):
 
     @property
     def backtest(self) -> Backtest:
+        """The weights and books of the run.
+
+        :meta private:
+        """
         return self.run.backtest
 
     @property

@@ -269,7 +269,10 @@ class Spec(Settings):
         return self
 
     def positions_of(self, model: Model) -> Positions:
-        """The model's own or the study's, with the defaults that follow from the horizon and the target."""
+        """The model's own or the study's, with the defaults that follow from the horizon and the target.
+
+        :meta private:
+        """
         if model.blends:
             return (model.positions or Positions()).replace(rule="weights")
         gives_scores = model.unfitted is not None and not model.unfitted.returns
@@ -285,6 +288,10 @@ class Spec(Settings):
         return own.in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:
+        """The model's own, or else the study's lags and features.
+
+        :meta private:
+        """
         counts = {"lag": self.lags, "volume_lag": self.volume_lags}
         lagged = [Feature(kind=kind, windows=tuple(range(1, count + 1))) for kind, count in counts.items() if count]
         return model.features or (*lagged, *self.features)
@@ -296,15 +303,25 @@ class Spec(Settings):
 
     @property
     def other_series(self) -> list[str]:
-        """The tickers that features read."""
+        """The tickers that features read.
+
+        :meta private:
+        """
         return list(dict.fromkeys(feature.ticker for feature in self._all_features if feature.ticker))
 
     @property
     def all_tables(self) -> list[Table]:
+        """Those under ``tables``, then those that are features.
+
+        :meta private:
+        """
         return [*self.tables, *(feature.table for feature in self._all_features if feature.table)]
 
     def members_of(self, combination: Model) -> list[Model]:
-        """Those that it names, or else every fitted model."""
+        """Those that it names, or else every fitted model.
+
+        :meta private:
+        """
         others = {model.name: model for model in self.models if not (model.combines or model.blends)}
         names = as_list(combination.params.get("members", [name for name, each in others.items() if each.is_fitted]))
         if len(names) < 2 or not all(isinstance(name, str) and name in others for name in names):
@@ -313,7 +330,26 @@ class Spec(Settings):
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a TOML study. Its paths and its own modules are found relative to the file."""
+        """Read a TOML study. Its paths and its own modules are found relative to the file.
+
+        Parameters
+        ----------
+        path
+            The file. Reading it imports the modules that it names, so read only files that you trust.
+
+        Returns
+        -------
+        The study, named after the file unless it has a ``name``.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> import quantbag as qb
+        >>> _ = Path("weekly.toml").write_text("horizon = 5")
+        >>> study = qb.Study.from_file("weekly.toml")
+        >>> study.name, study.horizon
+        ('weekly', 5)
+        """
         file = user_path(path)
         table = read_toml(file)
         token = study_folder.set(file.absolute().parent)

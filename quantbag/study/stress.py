@@ -27,6 +27,21 @@ PATH_COLUMNS = ("path", "model", *FIGURES, "alpha", "alpha_t")
 
 @dataclass(frozen=True, eq=False)
 class Stress:
+    """The reruns of ``Study.stress``, as ``result.stress`` holds them.
+
+    Attributes
+    ----------
+    saved_p_value
+        ``p_value``, for a loaded result that lacks its shuffles.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> stress = qb.Study(models=["momentum"]).stress(qb.sample_prices(), shuffles=0, workspace=None).stress
+    >>> "costs" in stress.variants["test"].values
+    True
+    """
+
     variants: pd.DataFrame
     """A row for each rerun and model: ``test`` (base, seed, refit dates, delay, costs), ``variant`` and its figures."""
     shuffled: pd.DataFrame
@@ -56,6 +71,10 @@ class Stress:
         return table.set_axis(["_".join(names) for names in table.columns], axis=1).loc[self.observed.index]
 
     def to_dict(self) -> dict[str, Any]:
+        """What ``summary.json`` holds under ``stress``.
+
+        :meta private:
+        """
         p_value = None if np.isnan(self.p_value) else self.p_value
         tables = {
             "variants": json_rows(self.variants),
@@ -66,7 +85,10 @@ class Stress:
 
     @classmethod
     def from_dict(cls, facts: dict[str, Any]) -> Self:
-        """A saved result that has only the p-value of its shuffles gives none of them back."""
+        """A saved result that has only the p-value of its shuffles gives none of them back.
+
+        :meta private:
+        """
         variants = pd.DataFrame(facts["variants"]).astype(dict.fromkeys([*FIGURES, "alpha", "alpha_t"], float))
         paths = pd.DataFrame(facts.get("paths", []), columns=PATH_COLUMNS).astype(
             dict.fromkeys(PATH_COLUMNS[2:], float)

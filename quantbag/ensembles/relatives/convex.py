@@ -56,4 +56,16 @@ class ConvexRegressor(_Convex, BaggingRegressor):
 
 
 class ConvexClassifier(_Convex, BaggingClassifier):
-    """``ConvexRegressor`` for classes. A made-up row has the class of x₁."""
+    """``ConvexRegressor`` for classes. A made-up row has the class of x₁.
+
+    Parameters
+    ----------
+    estimator, n_estimators, reach, random_state
+        As in ``ConvexRegressor``.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> ConvexClassifier(n_estimators=10, random_state=0).fit(X, y).predict([[3.0]]).tolist()
+    ['up']
+    """

@@ -65,4 +65,16 @@ class DoubleBaggingRegressor(_Double, BaggingRegressor):
 
 
 class DoubleBaggingClassifier(_Double, BaggingClassifier):
-    """``DoubleBaggingRegressor`` for classes, with the linear discriminants as the extra columns."""
+    """``DoubleBaggingRegressor`` for classes, with the linear discriminants as the extra columns.
+
+    Parameters
+    ----------
+    estimator, n_estimators, resampling, block_length, label_span, random_state
+        As in ``DoubleBaggingRegressor``.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> DoubleBaggingClassifier(n_estimators=10, random_state=0).fit(X, y).predict([[3.0]]).tolist()
+    ['up']
+    """

@@ -69,4 +69,16 @@ class EmbeddingRegressor(_Embedding, BaggingRegressor):
 
 
 class EmbeddingClassifier(_Embedding, BaggingClassifier):
-    """``EmbeddingRegressor`` for classes."""
+    """``EmbeddingRegressor`` for classes.
+
+    Parameters
+    ----------
+    estimator, n_estimators, n_lags, resampling, block_length, label_span, random_state
+        As in ``EmbeddingRegressor``.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> EmbeddingClassifier(n_estimators=12, random_state=0).fit(X, y).predict([[3.0]]).tolist()
+    ['up']
+    """

@@ -63,6 +63,24 @@ class MarsRegressor(ScaledLearner):
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Add hinges, then delete those that do not pay.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> MarsRegressor().fit([[0], [1], [2], [3]], [5.0, 5.0, 5.0, 5.0]).terms_
+        [()]
+        """
         _, target, weight, used = self._training_rows(X, y, sample_weight)
         features, root = np.asarray(X, float)[used], np.sqrt(weight)
         terms = self._grown(features, target, weight)
@@ -73,6 +91,23 @@ class MarsRegressor(ScaledLearner):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """Sum the terms.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        A value for each row.
+
+        Examples
+        --------
+        >>> x = np.repeat(np.arange(11.0), 3)
+        >>> MarsRegressor().fit(x[:, None], 2 * np.maximum(x - 4, 0)).predict([[7.0]]).round(3)
+        array([6.])
+        """
         return row_sums(_design(self._test_rows(X), self.terms_), self.coef_)
 
     def _grown(self, X: Floats, y: Floats, weight: Floats) -> list[Term]:

@@ -36,6 +36,24 @@ class _RandomSplits(MemberForecasts):
         self._store(locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> RandomSplitRegressor(5).fit([[0], [1], [2]], [1.0, 3.0, 8.0]).n_estimators_
+        5
+        """
         table, _ = weighted_table(*self._check_training(X, y, sample_weight))
         rules, n_outputs = self._rules(*table.x.shape), self._n_outputs()
         targets = table.y[:, None] if n_outputs == 1 else (table.y[:, None] == np.arange(n_outputs)).astype(float)
@@ -149,4 +167,16 @@ class RandomSplitRegressor(TreeRegressor, _RandomSplits):
 
 
 class RandomSplitClassifier(TreeClassifier, _RandomSplits):
-    """``RandomSplitRegressor`` for classes, by Gini impurity. It bears wrong labels better than AdaBoost does."""
+    """``RandomSplitRegressor`` for classes, by Gini impurity. It bears wrong labels better than AdaBoost does.
+
+    Parameters
+    ----------
+    n_estimators, n_best, max_depth, min_samples_leaf, random_state
+        As in ``RandomSplitRegressor``.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
+    >>> RandomSplitClassifier(10, random_state=0).fit(X, y).predict([[3.0]]).tolist()
+    ['up']
+    """

@@ -32,6 +32,24 @@ class ForwardSelectionRegressor(LinearLearner):
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Choose the features, and fit on them.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's target.
+        sample_weight
+            How much each row counts. Only the ratios matter.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> ForwardSelectionRegressor(n_features=1).fit([[0, 1], [1, 0], [2, 1]], [0, 2, 4]).coef_.round(3)
+        array([2., 0.])
+        """
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
         share = weight / weight.sum()
         mean = share @ target

@@ -34,7 +34,7 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
 
     Parameters
     ----------
-    n_estimators, resampling, block_length, label_span, random_state
+    n_estimators, bootstrap, resampling, block_length, label_span, random_state
         As in ``BaggingRegressor``.
     max_depth, min_samples_leaf
         As in ``RandomForestRegressor``. Trees are grown on martingale residuals (Therneau and others 1990).
@@ -70,7 +70,26 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
         groups: ArrayLike | None = None,
         event: ArrayLike | None = None,
     ) -> Self:
-        """``y`` is each wait, and ``event`` is false where it was censored; by default none was."""
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X, y
+            Row x feature, and each row's wait.
+        sample_weight, groups
+            As in ``BaggingRegressor.fit``.
+        event
+            False where a wait was cut short; by default none was.
+
+        Returns
+        -------
+        The estimator, fitted.
+
+        Examples
+        --------
+        >>> SurvivalTreesRegressor(1).fit([[0]] * 4, [1, 2, 2, 3], event=[1, 1, 0, 1]).times_.tolist()
+        [1.0, 2.0, 3.0]
+        """
         check_consistent_length(y, event)
         self._ended = True if event is None else column_or_1d(event).astype(bool)
         super().fit(X, y, sample_weight, groups)
@@ -107,13 +126,60 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
         return np.asarray(self.times_[0] + (_survival(output)[:, :-1] * np.diff(self.times_)).sum(axis=1))
 
     def predict(self, X: ArrayLike) -> Array:
+        """The mean wait, up to the last time seen.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        A wait for each row.
+
+        Examples
+        --------
+        >>> SurvivalTreesRegressor(1, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3]).predict([[0]])
+        array([2.])
+        """
         return self._for_curves(self._mean(X))
 
     def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+        """The mean wait after each member.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        What ``predict`` gives with the first member, the first two, and so on.
+
+        Examples
+        --------
+        >>> next(SurvivalTreesRegressor(2, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3]).staged_predict([[0]]))
+        array([2.])
+        """
         return map(self._for_curves, self._running_means(X))
 
     def predict_survival(self, X: ArrayLike) -> Array:
-        """Rows x ``times_``: the chance that the event has not come by then."""
+        """The whole Kaplan-Meier curve.
+
+        Parameters
+        ----------
+        X
+            Row x feature.
+
+        Returns
+        -------
+        Row x ``times_``: the chance that the event has not come by then.
+
+        Examples
+        --------
+        >>> SurvivalTreesRegressor(1, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3]).predict_survival([[0]])
+        array([[0.75, 0.25, 0.  ]])
+        """
         return _survival(self._mean(X))
 
     def __sklearn_tags__(self) -> Tags:

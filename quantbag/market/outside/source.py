@@ -102,7 +102,10 @@ class Sourced(Settings):
 
     @classmethod
     def of(cls, given: Any) -> Self | None:
-        """From its settings, or from its source alone."""
+        """From its settings, or from its source alone.
+
+        :meta private:
+        """
         if given is None or isinstance(given, cls):
             return given
         try:
@@ -112,7 +115,10 @@ class Sourced(Settings):
 
     @classmethod
     def are_settings(cls, given: Mapping[Any, Any]) -> bool:
-        """A mapping may also be the data itself."""
+        """A mapping may also be the data itself.
+
+        :meta private:
+        """
         return all(isinstance(key, str) for key in given)
 
     @field_serializer("read", when_used="json")
@@ -120,7 +126,10 @@ class Sourced(Settings):
         return read.model_dump(mode="json", exclude_defaults=True)
 
     def identity(self) -> dict[str, Any]:
-        """What it adds to a trial's identity. The data may grow or move, so only a function of the user's counts."""
+        """What it adds to a trial's identity. The data may grow or move, so only a function of the user's counts.
+
+        :meta private:
+        """
         defaults = type(self).model_fields
         chosen = {
             name: each for name, each in self if name not in ("source", "read") and each != defaults[name].default

@@ -107,5 +107,8 @@ class Table(Sourced):
 
     @property
     def data(self) -> Self:
-        """Without the settings that only shape its features, so that two uses of one table are joined once."""
+        """Without the settings that only shape its features, so that two uses of one table are joined once.
+
+        :meta private:
+        """
         return self.model_copy(update={"rank": False, "group": None})

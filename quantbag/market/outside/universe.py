@@ -32,7 +32,7 @@ class Universe(Sourced):
     source
         Spells (ticker, start, end), with both dates inclusive and an empty end for a present member; a time x ticker
         mask; dated lists of members; a plain list of tickers; or a function of ``Prices`` that returns a mask.
-    most_traded
+    most_traded, window
         Keep this many, by the mean money traded over ``window`` bars, of those that pass the other screens.
     min_price, min_traded_value, min_history
         The least close as it was quoted, mean money traded a bar, and number of bars.
@@ -67,6 +67,10 @@ class Universe(Sourced):
 
     @classmethod
     def are_settings(cls, given: Mapping[Any, Any]) -> bool:
+        """A mapping may also be the members themselves.
+
+        :meta private:
+        """
         named = any(plain(key) in (*cls.model_fields, *cls.aliases) for key in given if str(key).islower())
         return named or not all(isinstance(each, list | tuple) for each in given.values())
 
@@ -80,6 +84,7 @@ class Universe(Sourced):
 
     @property
     def screens(self) -> bool:
+        """Whether any screen is set."""
         return any(getattr(self, name) for name in _SCREENS)
 
 

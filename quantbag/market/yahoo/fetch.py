@@ -52,12 +52,36 @@ def download(
     require_current: bool = False,
     **read_options: Any,
 ) -> Prices:
-    """Finished bars from ``start`` to ``end``, both inclusive, asking Yahoo only if the cache lacks some.
+    """Finished bars from Yahoo, which is asked only if the cache lacks some.
 
-    Prices are adjusted forward from the first bar returned, so later bars, splits and dividends never change earlier
-    ones, and ``quoted_close`` is the price of the day. Tickers come back in capitals. Bars that stop short of the last
-    session are served with a note, or raise ``TryAgainError`` under ``require_current``, which still lets a ticker that
-    has long stopped trading pass beside one that is current. If a ticker fails, the others are cached all the same.
+    If a ticker fails, the others are cached all the same.
+
+    Parameters
+    ----------
+    tickers
+        One or several, as Yahoo writes them. They come back in capitals.
+    start, end
+        Both inclusive, on the exchange's clock. By default the last 99 years.
+    interval
+        The length of a bar, such as ``"5m"``, ``"1d"`` or ``"1wk"``.
+    workspace
+        The folder that holds ``data/prices/``: by default ``QUANTBAG_WORKSPACE``, else the current one.
+    require_current
+        Raise ``TryAgainError`` for bars that stop short of the last session, which otherwise get a note. A ticker that
+        has long stopped trading still passes beside one that is current.
+    **read_options
+        Those of ``load_prices`` that settle a doubtful move, such as ``splits`` and ``real_moves``.
+
+    Returns
+    -------
+    ``Prices``, adjusted forward from the first bar, so that later splits and dividends never change earlier bars.
+    ``quoted_close`` is the price of the day.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> qb.download("spy", start="2020-01-01", end="2020-12-31").tickers  # doctest: +SKIP
+    ['SPY']
     """
     wanted, options, root = (
         Range.of(interval, start, end),
@@ -134,9 +158,25 @@ def pull(
 def next_open(
     ticker: str, after_bar: When, *, interval: str = "1d", workspace: Workspace = None
 ) -> pd.Timestamp | None:
-    """The earliest time, in UTC, at which the bar after ``after_bar`` can open; None if the ticker is not cached.
+    """The earliest time at which a ticker's next bar can open. A signal that is published later is late.
 
     It makes no request. Where the exchange has no calendar, a holiday is known only once a later bar is cached.
+
+    Parameters
+    ----------
+    ticker, interval, workspace
+        As in ``download``.
+    after_bar
+        The time of the bar before.
+
+    Returns
+    -------
+    The time in UTC, or None if the ticker is not cached.
+
+    Examples
+    --------
+    >>> next_open("NEVER-DOWNLOADED", "2024-01-02") is None
+    True
     """
     wanted = Range.of(interval)
     if (entry := _cached(ticker, wanted, workspace)) is None:

@@ -36,10 +36,26 @@ def rolling_sharpe(result: Result) -> tuple[pd.DataFrame, int]:
 
 
 def sharpe_by_cost(result: Result) -> pd.DataFrame:
-    """One-way cost in basis points x model: the Sharpe ratio of the same weights at that cost; NaN after ruin.
+    """The Sharpe ratio of the same weights at other costs.
 
     Each bar's return moves by its turnover times the change of cost, which spares a simulation for each point. Where
     costs differ by ticker, the cost is their mean over the value traded.
+
+    Parameters
+    ----------
+    result
+        Fresh or loaded.
+
+    Returns
+    -------
+    One-way cost in basis points x model; NaN after ruin.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+    >>> sharpe_by_cost(result)["momentum"].is_monotonic_decreasing
+    True
     """
     paid, curves, per_year = one_way_bps(result), equity(result), _bars_per_year(result)
     bps = np.linspace(0, max(20.0, 4 * paid.max()), 21)
