@@ -5,9 +5,9 @@ from pathlib import Path
 
 from quantbag import clock
 from quantbag.errors import StorageError
-from quantbag.live.log import SignalLog, log_folder
+from quantbag.live.log import SignalLog, open_log
 from quantbag.live.signals import Publication, Recovery
-from quantbag.live.status import status_of, step_lock
+from quantbag.live.status import status_of, statuses, step_lock
 from quantbag.storage import write_atomically, writing
 
 
@@ -30,7 +30,8 @@ def audit(root: Path, name: str | None = None) -> list[Audit]:
     found = {path for path in place.glob("*") if path.is_dir()} | {
         head.with_suffix("") for head in place.glob("*.head")
     }
-    logs = [SignalLog(folder) for folder in ([log_folder(root, name)] if name else sorted(found))]
+    known = {log.folder: log for log in (open_log(root, each.name) for each in statuses(root) if not name)}
+    logs = [open_log(root, name)] if name else [known.get(folder) or SignalLog(folder) for folder in sorted(found)]
     if not any(log.count or log.faults for log in logs):
         raise _no_log(root, name)
     return [_audit(log) for log in logs]
@@ -39,7 +40,7 @@ def audit(root: Path, name: str | None = None) -> list[Audit]:
 def recover(root: Path, name: str) -> Audit:
     """End the study's records, so that its next step begins another. No file is changed or removed but the head."""
     with step_lock(root, name):
-        log = SignalLog(log_folder(root, name))
+        log = open_log(root, name)
         if not (log.count or log.faults):
             raise _no_log(root, name)
         if log.faults:

@@ -38,16 +38,24 @@ def forward_growth(backtest: Backtest, books: dict[str, Book], records: Records,
     """Time x model, from the record's first bar: what 1 has become.
 
     Removing a failed ticker's prices must not remove its losses. So where a ticker that was held is gone, the figures
-    stand as they were logged at the time.
+    stand as they were logged at the time. As in the backtest, no gain may rest on a doubtful move.
     """
-    prices = backtest.market.traded
-    times = prices.index[_row_of(records.first_bar(record), prices) :]
-    growth = pd.DataFrame({model: book.equity[times] / backtest.cash for model, book in books.items()})
+    prices, first_bar = backtest.market.traded, records.first_bar(record)
+    times, readings = prices.index[_row_of(first_bar, prices) :], [books]
+    if has_doubts(prices, first_bar):
+        readings.append(forward_books(backtest.under(prices.without_doubts()), records.of(record), first_bar))
+    equity = {model: np.min([each[model].equity[times] for each in readings], axis=0) for model in books}
+    growth = pd.DataFrame(equity, times) / backtest.cash
     logged = {each.earned.bar: each.earned.returns for each in record.publications if each.earned}
     if not (logged and held_and_gone(records.of(record), prices)):
         return growth
     then = 1 + pd.DataFrame(list(logged.values()), records.as_bars(list(logged)))
     return growth * (then.reindex_like(growth) / growth.where(growth > 0)).ffill().fillna(1)
+
+
+def has_doubts(prices: Prices, first_bar: pd.Timestamp) -> bool:
+    """Whether a move after ``first_bar`` is doubtful."""
+    return bool(len(prices.doubts) and prices.doubts["time"].max() > first_bar)
 
 
 def in_prices(signals: pd.DataFrame, prices: Prices) -> pd.DataFrame:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quantbag import portfolio
 from quantbag.errors import StorageError
 from quantbag.evidence import ForwardTest, Trial, expected_range, forward_test
 from quantbag.live.audit import recovery_note
-from quantbag.live.earnings import forward_books, forward_growth, held_and_gone, in_prices
-from quantbag.live.log import SignalLog, log_folder
+from quantbag.live.earnings import forward_books, forward_growth, has_doubts, held_and_gone, in_prices
+from quantbag.live.log import open_log
 from quantbag.live.records import PUBLISHED, Record, Records
 from quantbag.portfolio import Book
 from quantbag.study.backtest import Backtest
 from quantbag.study.identity import former_record_identity, record_identity
+from quantbag.study.readings import trial_of
 from quantbag.study.run import Run
 from quantbag.workspace.tables import json_rows
 
@@ -118,14 +118,14 @@ def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
         pnl=pd.concat((_pnl(backtest, model, growth[model], test, first_bar) for model in growth), ignore_index=True),
         test=test,
         books=books,
-        notes=_notes(records, held_and_gone(own, prices)),
+        notes=_notes(records, held_and_gone(own, prices), has_doubts(prices, first_bar)),
     )
 
 
 def record_beside(run: Run, root: Path) -> Forward | None:
     """The workspace's record of a study that was only run, for its report to go on showing. Nothing is published."""
     try:
-        signal_log = SignalLog(log_folder(root, run.spec.name))
+        signal_log = open_log(root, run.spec.name)
         signal_log.check()
     except StorageError as error:
         log.warning("This report leaves out the forward record. %s", error)
@@ -182,19 +182,18 @@ def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
 
 
 def _trial(backtest: Backtest, model: str, growth: pd.Series) -> Trial:
-    rate, always_long = backtest.costs.risk_free, backtest.comparators[model].equity.reindex(growth.index)
-    columns = {"net": (growth, 0.0), "excess": (growth, rate), "comparator": (always_long, rate)}
-    return Trial(model, pd.DataFrame({name: portfolio.excess_returns(*given) for name, given in columns.items()}))
+    curves = pd.DataFrame({"equity": growth, "always_long": backtest.comparators[model].equity.reindex(growth.index)})
+    return trial_of(model, curves, backtest.costs, horizon=1, fill="next_open")
 
 
 def _pnl(backtest: Backtest, model: str, growth: pd.Series, test: ForwardTest, first_bar: pd.Timestamp) -> pd.DataFrame:
-    expected = expected_range(backtest.books[model].equity.loc[:first_bar].pct_change(), len(growth) - 1)
+    expected = expected_range(backtest.curves[model]["equity"].loc[:first_bar].pct_change(), len(growth) - 1)
     expected = expected.reindex(range(len(growth)), fill_value=0.0).reset_index(drop=True)
     table = pd.DataFrame({"time": growth.index, "model": model, "forward": growth.to_numpy() - 1}).join(expected)
     return table.assign(p=test.p[model].reindex(growth.index).ffill().fillna(1.0).to_numpy(float))
 
 
-def _notes(records: Records, gone: list[str]) -> tuple[str, ...]:
+def _notes(records: Records, gone: list[str], doubtful: bool) -> tuple[str, ...]:
     notes = list(map(recovery_note, records.recoveries))
     if len(void := records.void):
         notes.append(
@@ -205,6 +204,11 @@ def _notes(records: Records, gone: list[str]) -> tuple[str, ...]:
         notes.append(
             f"The prices no longer hold {', '.join(gone[:10])}. What the record made or lost on them stands as it was "
             "last logged, and nothing that became of them since is counted."
+        )
+    if doubtful:
+        notes.append(
+            "Some price moves since the record began may be faults in the data. Each model's forward return is, at "
+            "every bar, the lower of its values with and without them."
         )
     return tuple(notes)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from quantbag.errors import StorageError
 from quantbag.live.signals import FORMAT, Head, Publication, Recovery
+from quantbag.live.status import status_of
 from quantbag.storage import check_format, named
 
 Entry = Publication | Recovery
@@ -14,14 +15,18 @@ LAST_NUMBER = 999_999
 MAX_NAMED_FAULTS = 5
 
 
-def log_folder(root: Path, name: str) -> Path:
-    return named(root / "data" / "signals", name)
+def open_log(root: Path, name: str) -> "SignalLog":
+    last = status_of(root, name)
+    return SignalLog(named(root / "data" / "signals", name), last.logged if last else 0)
 
 
 class SignalLog:
-    """A study's log, read and checked. Hold the study's lock from reading it to appending."""
+    """A study's log, read and checked. Hold the study's lock from reading it to appending.
 
-    def __init__(self, folder: Path) -> None:
+    ``least`` is how many files it is known to have had. A log that was deleted whole, head and all, begins again.
+    """
+
+    def __init__(self, folder: Path, least: int = 0) -> None:
         self.folder, self._head_path = folder, folder.with_name(f"{folder.name}.head")
         self.entries: list[Entry] = []
         """The sound files, oldest first."""
@@ -30,6 +35,10 @@ class SignalLog:
         self._found: list[str] = []
         self._head = self._read_head()  # First: a step that runs meanwhile can then only put the log ahead of it.
         self._read_files()
+        reached = max(self._head.count if self._head else 0, least if self.count and least < LAST_NUMBER else 0)
+        if reached > self.count:
+            self._found.append(_missing(self.count + 1, reached))
+            self.count = reached
 
     @property
     def faults(self) -> list[str]:
@@ -88,9 +97,6 @@ class SignalLog:
             linked = self._read_file(number, linked)
             if linked and self._head and self._head.count == number and self._head.digest != self.digest:
                 self._found.append(f"{_file(number)} or an earlier file was changed")
-        if self._head and self._head.count > self.count:
-            self._found.append(_missing(self.count + 1, self._head.count))
-            self.count = self._head.count
 
     def _read_file(self, number: int, linked: bool) -> bool:
         """Add a file to ``entries``, or its fault to the list. The answer says whether its digest is known."""

@@ -15,6 +15,7 @@ from quantbag.errors import DataError
 from quantbag.live.levels import LEVELS
 from quantbag.market import Prices, ReadOptions
 from quantbag.market.files.tables import Head, Row, read_table
+from quantbag.market.outside.tickers import match_tickers
 from quantbag.settings import plain
 from quantbag.storage import user_path
 from quantbag.workspace.tables import json_rows
@@ -68,10 +69,11 @@ def make_orders(
         examples = ", ".join(f"{ticker} in {currency}" for currency, ticker in currencies.items())
         raise DataError(f"Orders need one currency, and the quotes have several: {examples}. Use the weights instead.")
     signalled = set(signals["ticker"])
-    by_capitals = {ticker.upper(): ticker for ticker in signalled}
+    tickers = sorted(signalled)
     held: dict[str, float] = {}
-    for name, shares in holdings.items():
-        ticker = name if name in signalled else by_capitals.get(str(name).strip().upper(), name)
+    places = match_tickers([str(name).strip() for name in holdings], tickers)
+    for (name, shares), place in zip(holdings.items(), places, strict=True):
+        ticker = tickers[place] if place >= 0 else name
         if not (isinstance(shares, Real) and abs(float(shares)) < LARGEST):
             raise DataError(f"The holding of {name} is {shares!r}. Give a number of shares, negative for a short.")
         if ticker in held:

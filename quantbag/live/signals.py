@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, FiniteFloat
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, FiniteFloat, model_validator
 
 from quantbag.evidence import Verdict
 from quantbag.storage import check_format, write_atomically
@@ -13,6 +13,8 @@ FORMAT = 2
 YEARS = range(1678, 2262)
 """Those that every release of pandas can hold."""
 SIGNAL = ("time", "ticker", "model", "forecast", "weight", "due", "late")
+FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
+"""The figures that would tell the verdict of the day."""
 
 
 def _in_range(moment: datetime) -> datetime:
@@ -69,6 +71,13 @@ class Opening(BaseModel):
     best: str
     tests: dict[str, dict[str, bool | float | None]]
     """By figure, then by model."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        """In format 1, no digest shows an edit."""
+        if set(self.tests) != set(FROZEN) or any(self.best not in figures for figures in self.tests.values()):
+            raise ValueError("the verdict lacks some of its figures")
+        return self
 
 
 class Earned(BaseModel):

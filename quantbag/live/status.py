@@ -3,19 +3,20 @@
 import hashlib
 import json
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import AwareDatetime, ValidationError
 
 from quantbag import clock
-from quantbag.errors import QuantbagError
+from quantbag.errors import QuantbagError, StorageError
 from quantbag.live.signals import Stored
 from quantbag.storage import job_lock, locked, named
 
 OK = "ok"
 REPORT = "report.html"
+_REPORT_FILES = ("*.csv", "*.parquet", REPORT, "summary.json", "charts/*")
 
 
 class Status(Stored):
@@ -27,6 +28,8 @@ class Status(Stored):
     """Of the last good report, relative to the workspace unless it is on another drive."""
     saved: str | None = None
     """A digest of what that report shows, and of the size and time of its files."""
+    logged: int = 0
+    """How many files the signal log has had. A log that is put back to an earlier day cannot show that by itself."""
 
 
 def step_lock(root: Path, name: str) -> AbstractContextManager[None]:
@@ -50,6 +53,14 @@ def note_failure(root: Path, name: str, error: Exception) -> None:
     _note(root, name, status=str(error) if isinstance(error, QuantbagError) else repr(error))
 
 
+def note_logged(root: Path, name: str, count: int) -> None:
+    """This is only a second witness, so a fault in writing it does not stop a step."""
+    last = status_of(root, name) or Status(name=name, status=OK, at=clock.now().floor("s"))
+    if last.logged != count:
+        with suppress(StorageError):
+            last.model_copy(update={"logged": count}).write(_path(root, name))
+
+
 def is_saved(root: Path, name: str, folder: Path, content: Any) -> bool:
     """Whether ``folder`` holds a whole report of this ``content``, untouched since."""
     last = status_of(root, name)
@@ -71,7 +82,7 @@ def _note(root: Path, name: str, **changes: Any) -> None:
 
 def _digest(folder: Path, content: Any) -> str:
     """Only files of the kinds that a report has count; the folder may hold much else."""
-    paths = sorted(path for kind in ("*.csv", REPORT, "summary.json", "charts/*") for path in folder.glob(kind))
+    paths = sorted(path for kind in _REPORT_FILES for path in folder.glob(kind))
     files = [(path.name, path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths]
     return hashlib.sha256(json.dumps([content, files], default=str).encode()).hexdigest()
 

@@ -17,10 +17,11 @@ from quantbag.live.deadlines import Hours
 from quantbag.live.earnings import forward_books, forward_growth
 from quantbag.live.forward import Forward, decisions, find_record, follow, stamps
 from quantbag.live.levels import with_levels
-from quantbag.live.log import SignalLog, log_folder
+from quantbag.live.log import SignalLog, open_log
 from quantbag.live.orders import Orders, make_orders
 from quantbag.live.records import Record, Records
-from quantbag.live.signals import SIGNAL, Earned, Opening, Publication
+from quantbag.live.signals import FROZEN, SIGNAL, Earned, Opening, Publication
+from quantbag.live.status import note_logged
 from quantbag.market import Prices, yahoo
 from quantbag.study.backtest import Backtest
 from quantbag.study.conclusion import conclude
@@ -32,8 +33,6 @@ from quantbag.study.run import run_study
 from quantbag.study.spec import Spec
 from quantbag.workspace.tables import json_rows
 
-FROZEN = ["alpha_t", "alpha_p", "alpha_p_adjusted", "edge"]
-"""The figures that would tell the verdict of the day."""
 CHANGED_DEFAULTS = (
     " Release 0.1.0 wrote the last one, and its default trees were shallower. To go on with that record, set "
     "min_samples_leaf = 0.1 on each tree model that has no such setting (1 on adaboost)."
@@ -143,8 +142,9 @@ def take_step(
 ) -> tuple[Update, TryAgainError | None]:
     """The step, and the error with which to end it once its report is saved. The caller holds the study's lock."""
     check_schedulable(spec)
-    signal_log = SignalLog(log_folder(root, spec.name))
+    signal_log = open_log(root, spec.name)
     signal_log.check()
+    note_logged(root, spec.name, signal_log.count)
     market = find_market_data(spec, given, root, require_current=True)
     prices, yahoo_root = market.traded, root if given is None and not spec.prices else None
     freshness.refuse_future_bars(market.loaded)
@@ -165,6 +165,7 @@ def take_step(
     overdue = None
     if len(new):
         _publish(signal_log, result, records, record, new.assign(due=_deadlines(spec, prices, new, yahoo_root)))
+        note_logged(root, spec.name, signal_log.count)
         records = Records(signal_log.entries, prices)
         record = records.all[record.number - 1 if record else -1]
     else:

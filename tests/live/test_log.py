@@ -35,6 +35,7 @@ def as_format_1(log):
         old = {key: stored[key] for key in ("identity", "published_at", "opening", "signals")}
         path.write_text(json.dumps({"format": 1} | old))
     log.with_suffix(".head").unlink()
+    shutil.rmtree(log.parents[1] / "status")
 
 
 def contents(log):
@@ -45,6 +46,10 @@ DAMAGE = {
     "cut short": (lambda log: (log / "000001.json").write_text('{"format": 1, "sig'), "000001.json cannot be read"),
     "a gap": (lambda log: (log / "000002.json").unlink(), "000002.json is missing"),
     "newest gone": (lambda log: [(log / f"00000{n}.json").unlink() for n in (2, 3)], "2.json to 000003.json are miss"),
+    "newest and head gone": (
+        lambda log: [path.unlink() for path in (log / "000003.json", log.with_suffix(".head"))],
+        "000003.json is missing",
+    ),
     "all gone": (shutil.rmtree, "000001.json to 000003.json are missing"),
     "a weight": (lambda log: edit(log / "000002.json", 4, 0.25), "000002.json was changed"),
     "the newest weight": (lambda log: edit(log / "000003.json", 4, 0.25), "000003.json was changed"),
@@ -77,6 +82,24 @@ def test_a_backup_mends_the_log(step, workspace, log):
     assert audit(workspace)[0].faults
     (log / "000003.json").write_bytes(json.dumps(json.loads(kept), indent=2).replace("\n", "\r\n").encode())
     assert (step(103).forward.record, audit(workspace)[0].files) == (1, 4)
+
+
+def test_a_log_put_back_to_an_earlier_day_does_not_pass_for_missed_days(step, workspace, log, tmp_path_factory):
+    backup = shutil.copytree(log.parent, tmp_path_factory.mktemp("backup") / "signals")
+    step(103)
+    shutil.rmtree(log.parent)
+    shutil.copytree(backup, log.parent)
+    with pytest.raises(StorageError, match=r"000004\.json is missing"):
+        step(104)
+    shutil.rmtree(log.parent)
+    assert [len(step(row).forward.signals) for row in (104, 105)] == [1, 2]
+
+
+def test_a_format_1_verdict_that_lost_a_figure_is_a_message(step, log):
+    as_format_1(log)
+    (log / "000001.json").write_text((log / "000001.json").read_text().replace('"alpha_t"', '"alpha"'))
+    with pytest.raises(StorageError, match=r"000001\.json cannot be read"):
+        step(103)
 
 
 def test_a_kill_before_the_head_is_written_is_no_damage(step, workspace, log):

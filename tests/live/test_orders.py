@@ -90,3 +90,10 @@ def test_doubtful_holdings_are_refused(tmp_path, content, words):
 def test_doubtful_flags_are_refused(item):
     with pytest.raises(DataError):
         read_holdings([item])
+
+
+def test_a_holding_counts_however_the_broker_spells_its_ticker():
+    prices = Prices.from_bars({"BRK-B": BAR, "NESTL\u00c9": BAR})
+    wanted = pd.DataFrame({"model": "m", "ticker": prices.tickers, "weight": 0.3})
+    orders = make_orders(wanted, prices, 1000, {"BRK.B": 10, "NESTLE\u0301": 4})
+    assert (orders.table["shares"].tolist(), orders.outside) == ([0, 6], {})

@@ -13,7 +13,7 @@ from quantbag.errors import DataError, StudyError, TryAgainError
 from quantbag.live.audit import recover
 from quantbag.live.deadlines import Hours
 from quantbag.live.index import index_entries
-from quantbag.live.log import SignalLog, log_folder
+from quantbag.live.log import open_log
 from quantbag.live.signals import Publication
 from quantbag.market import Prices
 from quantbag.market.listings import NEW_YORK, listing_for
@@ -154,7 +154,7 @@ def test_the_forward_test_finds_foresight_only_once_it_is_published(step, worksp
     study = qb.Study(models={"knows": knows}, vouch=["knows"], costs={"trade_bps": 0, "spread_bps": 0})
     first = step(60, study, prices).forward
     assert (first.test.edge, first.standing["p"].item()) == ([], 1)
-    log = SignalLog(log_folder(workspace, "study"))
+    log = open_log(workspace, "study")
     for row in range(61, 104):  # as the steps of these days would, without their cost
         evening = DAYS[row].tz_localize("UTC") + pd.Timedelta(hours=23)
         signal = (str(DAYS[row].date()), "AAA", "knows", sides[row], sides[row], evening + pd.Timedelta(hours=9), False)
