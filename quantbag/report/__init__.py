@@ -33,7 +33,7 @@ def save(result: Result, folder: Path, *, forward: Forward | None = None, root: 
     if forward:
         summary["forward"] = forward.to_dict()
         files["signals.csv"] = csv_content([forward.signals])
-    names, index = [*files, EXPLANATIONS], root and link_to_index(folder, root)
+    names, index = [*files, EXPLANATIONS], link_to_index(folder, root) if root else None
     html = page.report_html(result, plots, forward, explanations=explanations, files=names, index=index)
     add_pictures(reuse, result, plots, forward)
     files |= reuse.files

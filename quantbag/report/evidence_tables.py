@@ -24,11 +24,11 @@ def comparison(result: Result) -> Table:
     ]
     table = result.summary
     reading = (
-        "After costs; 95% intervals beneath. Alpha is the return that market exposure does not explain, not the return "
+        "Net, with 95% intervals. Alpha is the return that market exposure does not explain, not the return "
         "above holding: a model can have alpha and lose money. "
-        + "Best means the strongest evidence of alpha, not the highest return. " * (len(result.models) > 1)
+        + "Best has the strongest evidence of alpha, not the highest return. " * (len(result.models) > 1)
         + "p is the chance of such an alpha by luck, in any trial."
-        + " R² is against the training mean: the past average, as a forecast." * bool(table["r2_oos"].notna().any())
+        + " R² is against the training mean, the past average." * bool(table["r2_oos"].notna().any())
     )
     return table_of("The models compared", reading, table, columns)
 

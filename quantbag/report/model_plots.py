@@ -30,7 +30,7 @@ def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = 
         raise StudyError(unknown("rows", rows, get_args(views.Rows)))
     curves = {model: views.error_curve(result, model, rows, loss) for model in views.model_names(result)}
     curves = {model: curve for model, curve in curves.items() if curve["pooled"].notna().any()}
-    far, pen, series, aside = [], pens(result), [], []
+    far, pen, series, aside = [], pens(result), list[Series](), list[Series]()
     if loss == "mse":
         what, level = squared_error(result), ("training mean", 1.0)
         axis = Axis(f"{what} ÷ the training mean's")
@@ -90,7 +90,7 @@ def folds(result: Result) -> Plot:
         y = np.outer(table["fold"].to_numpy(float), [1, 1, np.nan]).ravel()
         series.append(Series(f"{part} rows", replace(pen, width=min(14, 90 / max(len(table), 1))), x, y))
         dates = (table[f"{part}_{end}"].astype(str) for end in ("start", "end"))
-        for fold, middle, start, end in zip(table["fold"], sum(spans) / 2, *dates, strict=True):
+        for fold, middle, start, end in zip(table["fold"], (spans[0] + spans[1]) / 2, *dates, strict=True):
             points.append((middle, fold, f"Fold {fold}: {part} rows from {start} to {end}"))
     numbers = table["fold"].tolist()
     ticks = {float(fold): str(fold) for fold in numbers[:: len(numbers) // 10 + 1]}

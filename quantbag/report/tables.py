@@ -61,11 +61,12 @@ def table_of(title: str, reading: str, table: pd.DataFrame, columns: Sequence[Co
 
 def _cells(table: pd.DataFrame, column: Column) -> list[tuple[str, str]]:
     key, form, interval = column.key, column.form, column.interval
+    under = table[column.under].tolist() if column.under else [""] * len(table)
+    if form is None:
+        return list(zip(table[key].astype(str).where(table[key].notna(), MISSING), under, strict=True))
+    values = table[key].to_numpy(float).tolist()
     if not interval:
-        words = (MISSING if pd.isna(word) else str(word) for word in table[key].astype(str).where(table[key].notna()))
-        texts = map(form, table[key].astype(float).tolist()) if form else words
-        return list(zip(texts, table[column.under] if column.under else [""] * len(table), strict=True))
-    values = table[key].astype(float).tolist()
+        return list(zip(map(form, values), under, strict=True))
     bounds = zip(values, table[f"{key}_low"].astype(float), table[f"{key}_high"].astype(float), strict=True)
     return [(form(value), "" if pd.isna(low) else f"{form(low)} to\xa0{form(high)}") for value, low, high in bounds]
 
