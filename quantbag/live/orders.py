@@ -14,6 +14,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.live.levels import LEVELS
 from quantbag.market import Prices, ReadOptions
+from quantbag.market.cells import TOTALS
 from quantbag.market.files.tables import Head, Row, read_table
 from quantbag.market.outside.tickers import match_tickers
 from quantbag.settings import plain
@@ -22,7 +23,6 @@ from quantbag.workspace.tables import json_rows
 
 MAX_FILE_BYTES = 1_000_000
 LARGEST = 1e15
-TOTALS = ("total", "totals", "sum")
 TICKER_HEADERS = ("ticker", "symbol")
 SHARES_HEADERS = ("shares", "quantity", "qty")
 

@@ -12,7 +12,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market import limits, sessions
 from quantbag.market.checks.adjustment import AS_QUOTED
-from quantbag.market.checks.bars import Bars, Note, stamp
+from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
 from quantbag.market.checks.intake import Intake, listed
 from quantbag.market.files.finding import Source, describe, expand, items_of, read_item
 from quantbag.market.files.headers import one_form
@@ -151,6 +151,7 @@ class _Load:
         first, some_index = next((ticker, own[0].bars.index) for ticker, own in parts.items())
         rows_between(some_index[:0], self.start, self.end)  # an unreadable date is no one ticker's fault
         outside = []
+        origins = {ticker: (own[0].zone, own[0].tick_volume) for ticker, own in parts.items()}
         for ticker in list(parts):
             with intake.attempt(ticker):
                 if not self._check(ticker, parts.pop(ticker), zone):
@@ -162,6 +163,11 @@ class _Load:
                 f"No bars from {self.start or 'the start'} to {self.end or 'the end'}: {first} runs from "
                 f"{some_index.min().date()} to {some_index.max().date()}. Change start or end."
             )
+        intake.keep_good_starts()
+        for ticker, checked in intake.checked.items():
+            own_zone, tick_volume = origins[ticker]
+            listing = listing_for(ticker, own_zone, checked.bars.index.tz_localize(None))
+            self.listings[ticker] = replace(listing, tick_volume=tick_volume)
         if outside:
             self._note(f"Left out for having no bars between start and end: {listed(outside)}.")
         self._keep_one_kind()
@@ -212,12 +218,9 @@ class _Load:
         bars.ticker = ticker
         bars.objections += [Note("Cells that are not numbers were left out", fault) for fault in faults]
         try:
-            checked = self.intake.check(ticker, bars)
+            self.intake.check(ticker, bars)
         except DataError as error:
             raise DataError(faults[0] if faults else str(error)) from None
-        index = checked.bars.index
-        listing = listing_for(ticker, parts[0].zone, index.tz_localize(None) if index.tz else index)
-        self.listings[ticker] = replace(listing, tick_volume=parts[0].tick_volume)
         return True
 
     def _cut(self, part: RawBars, zone: str | None) -> list[str]:
@@ -234,7 +237,8 @@ class _Load:
         positions = bars.columns.pop("fault")
         rows = positions[~np.isnan(positions)].astype(int)
         faults = [part.describe_fault(row) for row in rows[:ROWS_NAMED]]
-        if len(rows) > len(bars) / 5:  # the columns or the decimal mark are being misread
+        faulty = ~np.isnan(positions)
+        if len(rows) and min(faulty.mean(), faulty[:GOOD_START].mean()) > 0.2:  # The file is being misread.
             raise DataError(faults[0])
         return faults
 

@@ -118,6 +118,34 @@ def test_no_later_fault_costs_a_ticker_its_earlier_bars(tmp_path):
     assert inspect_prices(tmp_path)["problems"] == []
 
 
+def test_a_large_load_keeps_a_ticker_whose_later_rows_are_unusable(tmp_path):
+    bars = quotes(160)
+    early, later = bars[:80], bars[80:]
+    spoiled = {
+        "words": later.assign(Close="halted"),
+        "volumes": later.assign(Volume="some"),
+        "negative": later.assign(Close=-later["Close"]),
+        "twice": pd.concat([later, later * 1.01]),
+        "undated": later.set_axis(["2015-13-45"] * 80),
+    }
+    for name, rows in (spoiled | {f"T{n}": later for n in range(16)}).items():
+        (tmp_path / f"{name}.csv").write_text(early.to_csv() + rows.to_csv(header=False))
+    (tmp_path / "signals-before-000004.csv").write_text("time,ticker,model,weight\n2015-01-02,T0,forest,1\n")
+    prices = load_prices(tmp_path)
+    assert not any(note.startswith("Left out") for note in prices.notes)
+    for name in spoiled:
+        assert prices.close[name][:80].tolist() == early["Close"].tolist()
+        assert any(name in note for note in prices.notes)
+        with pytest.raises(DataError):
+            load_prices(tmp_path / f"{name}.csv")
+    assert prices.close["volumes"].count() == 160
+
+
+def test_a_negative_price_beside_a_permno_is_a_midpoint_under_any_header():
+    table = pd.DataFrame({"permno": 10001, "date": DAYS[:4], "price": [10, -10.125, -10.25, 10.5]})
+    assert load_prices(table).close["10001"].tolist() == [10, 10.125, 10.25, 10.5]
+
+
 def test_a_large_source_that_is_mostly_unusable_is_refused():
     with pytest.raises(DataError, match="look like returns"):
         load_prices(market(**{f"R{n}": quotes(60).diff()[1:] for n in range(15)}))

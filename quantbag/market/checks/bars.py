@@ -4,7 +4,7 @@ A check never stops at a fault that leaves usable bars. It takes the safe course
 and the load decides at its end whether to refuse. Columns are plain arrays, since a market has thousands of tickers.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +15,8 @@ from quantbag.market.checks.decisions import Decided
 from quantbag.timing import Bools, Floats, Ints
 
 PRICES = ("open", "high", "low", "close")
+GOOD_START = 60
+"""A ticker whose first so many rows are usable keeps them in a large load, whatever comes later."""
 
 
 class Note(NamedTuple):
@@ -70,6 +72,11 @@ class Bars:
     def keep(self, rows: Bools | Ints | slice) -> None:
         self.index = self.index[rows]
         self.columns = {name: values[rows] for name, values in self.columns.items()}
+
+    def copy(self) -> Self:
+        """For checks that may fail part-way. The arrays are shared, since no check writes into one."""
+        found = list(self.notes), list(self.objections), dict(self.doubts)
+        return replace(self, columns=dict(self.columns), notes=found[0], objections=found[1], doubts=found[2])
 
     @property
     def times(self) -> NDArray[np.datetime64]:

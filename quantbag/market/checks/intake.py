@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.checks.bars import Bars, Note
+from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
 from quantbag.market.checks.decisions import Decisions
 from quantbag.market.checks.quality import Checked, examine
 from quantbag.market.doubts import DoubtfulMove
@@ -35,14 +35,38 @@ class Intake:
         self.notes: list[tuple[str, Note]] = []
         self.objections: list[tuple[str, Note]] = []
         """With ``notes``, what was found before there were tickers to check, each with the name of its file."""
+        self._failed: dict[str, Bars] = {}
         self.n_outside = 0
         """Tickers with no bars between start and end. They count, so that the dates do not decide a load's size."""
 
     def check(self, ticker: str, bars: pd.DataFrame | Bars) -> Checked:
         """Check and keep one ticker. It raises ``DataError`` only if no bar is usable."""
         given = bars if isinstance(bars, Bars) else Bars.of(ticker, bars)
-        self.checked[ticker] = examine(given, self.options, self._decisions)
+        try:
+            self.checked[ticker] = examine(given.copy(), self.options, self._decisions)
+        except DataError:
+            self._failed[ticker] = given
+            raise
         return self.checked[ticker]
+
+    def keep_good_starts(self) -> None:
+        """In a load that goes on, keep each unusable ticker up to the rows that made it so.
+
+        To leave one out for what happens to it later would see ahead.
+        """
+        for ticker, bars in self._failed.items() if self.goes_on else ():
+            order, good, low, high = np.argsort(bars.times, kind="stable"), None, GOOD_START, len(bars)
+            while low < high:
+                n_rows, start = (low + high) // 2 if good else low, bars.copy()
+                start.keep(order[:n_rows])
+                try:
+                    good, low = examine(start, self.options, self._decisions), n_rows + 1
+                except DataError:
+                    high = n_rows
+            if good:
+                why = f"{self.unusable.pop(ticker)} It was kept up to {stamp(good.bars.index[-1])}."
+                good.objections.append(Note("Tickers were cut short where their rows become unusable", why))
+                self.checked[ticker] = good
 
     @contextmanager
     def attempt(self, name: str) -> Iterator[None]:

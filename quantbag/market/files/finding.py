@@ -25,7 +25,7 @@ class ArrowTable(Protocol):
 
 Item: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series | ArrowTable
 Source: TypeAlias = Item | Sequence[Item]
-_DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources)\b")
+_DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources|signals-before)\b")
 
 
 def items_of(source: Source) -> list[Item]:

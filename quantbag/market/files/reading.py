@@ -12,7 +12,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market import limits
 from quantbag.market.cells import as_text
-from quantbag.market.checks.bars import Bars, Note
+from quantbag.market.checks.bars import GOOD_START, Bars, Note
 from quantbag.market.files.dates import Stamps, parse_times
 from quantbag.market.files.headers import one_form, plain
 from quantbag.market.files.layout import Layout, find_layout
@@ -178,6 +178,8 @@ def _check_undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools, 
     cells = table.body[layout.date]
     dated = np.flatnonzero(stamps.wall.notna())
     lost, named = np.flatnonzero(stamps.wall.isna() & priced), 0
+    ends = stamps.wall[:GOOD_START], stamps.wall[-GOOD_START:]  # The newest row may come first.
+    starts_well = layout.kind == "one ticker" and not all(end.hasnans for end in ends)
     for row in lost:
         text = str(cells.iloc[row]).strip()
         words = " ".join(map(str, table.body.iloc[row])).lower()
@@ -191,7 +193,7 @@ def _check_undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools, 
             + (f" like the others ({stamps.how}). Correct or remove the row." if len(dated) else ".")
             + f" For another form of date, set {option('date_format', '%d/%m/%Y')} to match it."
         )
-        if len(lost) > len(dated) / 4:
+        if len(lost) > len(dated) / 4 and not starts_well:
             raise DataError(message)
         reading.objections.append(Note("Rows with no readable date were left out", message))
         if (named := named + 1) == ROWS_NAMED:

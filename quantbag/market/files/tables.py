@@ -93,15 +93,19 @@ def is_frame(source: object) -> bool:
     return isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__")
 
 
+def as_pandas(frame: Any, place: str) -> pd.DataFrame:
+    """From a frame of any library, or a mapping from each column's name to its cells."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    try:
+        return pd.DataFrame(frame) if isinstance(frame, dict) else pa.table(frame).to_pandas(date_as_object=False)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise DataError(f"{place} is not a table with named columns ({error}). Give one, with its dates.") from error
+
+
 def frame_table(frame: Any, place: str) -> Table:
     """A frame's index levels and columns. Two column levels are fields and tickers, in either order."""
-    if not isinstance(frame, pd.DataFrame):
-        try:
-            frame = pa.table(frame).to_pandas(date_as_object=False)
-        except (pa.ArrowException, TypeError, ValueError) as error:
-            raise DataError(
-                f"{place} is not a table with named columns ({error}). Give one, with its dates."
-            ) from error
+    frame = as_pandas(frame, place)
     limits.check_bars(place, len(frame))
     levels = [[label_of(name) for name in frame.columns.get_level_values(n)] for n in range(frame.columns.nlevels)]
     levels.sort(key=lambda names: -np.mean([field_of(name) is not None for name in names or [""]]))

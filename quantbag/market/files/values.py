@@ -17,7 +17,7 @@ from quantbag.timing import Bools, Floats
 _CRSP_PRICE = re.compile(r"(?i)(dly|mth)?prc")
 _VENDORS_PRICE = re.compile(r"(?i)(dly|mth)?prc|dlyclose|prcc[dm]")
 _VENDORS_RETURN = re.compile(r"(?i)(dly|mth)?ret|trt1m")
-_CRSP_CODES, _FRENCH_CODES = (-44, -55, -66, -77, -88, -99), (-99.99, -999)
+_CRSP_CODES, FRENCH_CODES = (-44, -55, -66, -77, -88, -99), (-99.99, -999)
 """Numbers that stand for a missing return."""
 
 
@@ -50,12 +50,13 @@ def read_values(table: Table, layout: Layout, options: ReadOptions) -> Values:
         if bad.any() and (field not in SOURCES or options.returns):
             unreadable[n] = bad
 
+    by_permno = layout.ticker is not None and "permno" in layout.header[layout.ticker].lower()
     for n, field in used.items():
-        if field == "close" and _CRSP_PRICE.fullmatch(layout.header[n]):
+        if field == "close" and (by_permno or _CRSP_PRICE.fullmatch(layout.header[n])):
             # A minus marks the midpoint of bid and ask on a day with no trade, and zero a day with neither.
             numbers[n] = np.where(numbers[n] == 0, np.nan, abs(numbers[n]))
         elif field in RETURNS:
-            codes = _FRENCH_CODES + _CRSP_CODES * (field == "final_return" or layout.header[n].lower() == "ret")
+            codes = FRENCH_CODES + _CRSP_CODES * (field == "final_return" or layout.header[n].lower() == "ret")
             numbers[n] = np.where(np.isin(numbers[n], codes), np.nan, numbers[n])
     if options.returns:
         signed = {n for n in used if as_text(cells[n].head(200)).str.contains("%").any()}

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from quantbag.errors import DataError
 from quantbag.market.files import tables
@@ -56,10 +55,9 @@ def as_table(source: Any, place: str) -> tables.Table:
     """A frame with its index as columns, under their own names. Columns by field and ticker become a long table."""
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
-    if not isinstance(source, pd.DataFrame):
-        if not tables.is_frame(source):
-            raise DataError(f"{place} must be a DataFrame or the path of a file, not a {type(source).__name__}.")
-        source = pa.table(source).to_pandas(date_as_object=False)
+    if not (isinstance(source, dict) or tables.is_frame(source)):
+        raise DataError(f"{place} must be a DataFrame or the path of a file, not a {type(source).__name__}.")
+    source = tables.as_pandas(source, place)
     if source.columns.nlevels == 2:
         level = next((n for n, name in enumerate(source.columns.names) if is_id(str(name))), 1)
         source = source.rename_axis(columns=["ticker" if n == level else None for n in range(2)])

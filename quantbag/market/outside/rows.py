@@ -48,6 +48,7 @@ def read_rows(table: Table, tickers: Sequence[str], place: str, *, as_text: bool
     date = sheet.time_column(table.time, besides=[known_at])
     if (date := known_at if date is None else date) is None:
         raise DataError(f"{sheet.place} needs a header and a column of dates. Name that column with time=.")
+    sheet = sheet.without_totals(date)
     ticker = None if table.layout else sheet.ticker_column(tickers, table.ticker)
     keys = {date, known_at, ticker, *sheet.parts_of_time(date), *sheet.date_columns}
     columns = [sheet.find(name, "columns") for name in table.columns]
@@ -83,7 +84,7 @@ def read_sheet(table: Table, tickers: Sequence[str], place: str) -> Sheet:
     assert table.source
     source = table.source.given
     if not (isinstance(source, Path) and source.is_dir()):
-        return Sheet.of(pd.DataFrame(source) if isinstance(source, dict) else source, table.read, place)
+        return Sheet.of(source, table.read, place)
     kinds = (*tables.TEXT, *tables.PARQUET, *tables.WORKBOOKS, *tables.OPENERS)
     paths = [
         path

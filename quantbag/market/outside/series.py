@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
+from quantbag.market.files.values import FRENCH_CODES
 from quantbag.market.options import ReadOptions
 from quantbag.market.outside.rows import read_sheet
 from quantbag.market.outside.sheet import Sheet
 from quantbag.market.outside.table import EVERY_COLUMN, Table
-
-FRENCH_MISSING = (-99.99, -999.0)
+from quantbag.market.outside.tickers import match_tickers
 
 
 def read_series(
@@ -32,7 +32,7 @@ def read_series(
         columns if percent or EVERY_COLUMN in table.percent else [sheet.find(n, "percent") for n in table.percent]
     )
     numbers = _by_key(sheet, date, None, columns, in_percent)
-    numbers = numbers.mask(numbers.isin([*FRENCH_MISSING, *(mark / 100 for mark in FRENCH_MISSING if in_percent)]))
+    numbers = numbers.mask(numbers.isin([*FRENCH_CODES, *(mark / 100 for mark in FRENCH_CODES if in_percent)]))
     return numbers / 100 if percent is None and not in_percent and (numbers < -1).any(axis=None) else numbers
 
 
@@ -53,8 +53,22 @@ def read_panel(
             raise DataError(f"{sheet.place} has no row with {word!r} under {header!r}. Check the spelling.")
         sheet = sheet[words[0] == words[1].index(word)]
     date, ticker = _date_column(sheet, sheet.time_column(), f"time, ticker, {value}"), sheet.ticker_column(tickers)
-    named = sheet.named(value)
-    columns = [n for n in _other_columns(sheet, date) if n != ticker] if named is None else [named]
+    named, others = sheet.named(value), _other_columns(sheet, date)
+    of_tickers = [
+        n
+        for n, place in zip(others, match_tickers([sheet.names[n] for n in others], tickers), strict=True)
+        if place >= 0
+    ]
+    if (
+        named is None
+        and ticker is not None
+        and of_tickers
+        and (match_tickers(sheet.words(ticker)[1], tickers) < 0).all()
+    ):
+        ticker = None  # a column of names beside a wide table
+    # A column of remarks is passed over. Words under a ticker are a fault, which reading them will name.
+    numeric = [n for n in others if n != ticker and (n in of_tickers or not sheet.is_text(n))]
+    columns = numeric or [n for n in others if n != ticker] if named is None else [named]
     if not columns or (ticker is not None and len(columns) > 1):
         raise DataError(f"{sheet.place} has the columns {', '.join(sheet.table.header)}. Name one of them {value!r}.")
     numbers = _by_key(sheet, date, ticker, columns)
@@ -75,6 +89,7 @@ def _other_columns(sheet: Sheet, date: int) -> list[int]:
 def _by_key(
     sheet: Sheet, date: int, ticker: int | None, columns: list[int], percent: Sequence[int] = ()
 ) -> pd.DataFrame:
+    sheet = sheet.without_totals(date)
     numbers = pd.DataFrame({n: sheet.numbers(n, percent=n in percent, finite=True).to_numpy(float) for n in columns})
     if not (filled := numbers.notna().any(axis=1).to_numpy()).any():
         raise DataError(f"{sheet.place} has no numbers beside its dates. Export it again.")

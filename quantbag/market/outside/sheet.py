@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.cells import TEXT, as_text
+from quantbag.market.cells import TEXT, TOTALS, as_text
 from quantbag.market.files import tables
 from quantbag.market.files.dates import parse_times
 from quantbag.market.files.headers import field_of
@@ -171,6 +171,15 @@ class Sheet:
             None,
         )
 
+    def without_totals(self, date: int) -> Self:
+        """Without the last rows, where they are labelled as a summary and have no date in the column ``date``."""
+        body, end = self.table.body, len(self)
+        while end > 1 and not re.search(r"\d", str(body[date].iloc[end - 1])):
+            if not any(plain(cell).rstrip(":") in TOTALS for cell in body.iloc[end - 1]):
+                break
+            end -= 1
+        return self if end == len(self) else self[np.arange(len(self)) < end]
+
     def parts_of_time(self, column: int) -> list[int]:
         """The column that completes this one: the time of day beside a date, or the month or quarter beside a year."""
         if plain(self.names[column]) in ("year", "yr"):
@@ -263,7 +272,7 @@ class Sheet:
         values, unread = values / (100 if percent else 1), np.array(unread)
         if unread.any():
             odd = as_text(cells[unread]).str.strip()
-            again = parse_numbers(_bare(odd), self._decimal_mark, "")[0] / np.where(
+            again = parse_numbers(_without_percent(odd), self._decimal_mark, "")[0] / np.where(
                 odd.str.contains("%") | percent, 100, 1
             )
             values[unread] = np.where(np.isnan(again), odd.str.lower().map(FLAGS).to_numpy(float), again)
@@ -275,7 +284,7 @@ class Sheet:
         columns = [n for n in self.names if n not in self.date_columns and not self.is_text(n)]
         some = (pd.Series([cell for cell in self.sample(n) if isinstance(cell, str)], dtype=TEXT) for n in columns)
         return self.options.decimal or decimal_mark(
-            map(_bare, some), self.place, semicolons=self.table.separator == ";"
+            map(_without_percent, some), self.place, semicolons=self.table.separator == ";"
         )
 
     def _without_text_rows(self) -> Self:
@@ -311,5 +320,5 @@ def _as_words(cells: pd.Series) -> pd.Series:
     return as_text(cells).str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
-def _bare(cells: pd.Series) -> pd.Series:
-    return cells.str.replace(r"\s*%", "", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+def _without_percent(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(r"\s*%", "", regex=True)

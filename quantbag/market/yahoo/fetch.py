@@ -277,7 +277,8 @@ def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
     if wanted.interval in BUILT_FROM:
         starts = wanted.bars_of(bars.index.tz_localize(None), entry.header.market)
         groups = bars.groupby(_stamped(starts, entry, wanted))
-        bars = groups.agg({"high": "max", "low": "min", "close": "last", "quoted_close": "last"}).assign(
+        lasts = dict.fromkeys(("close", "quoted_close", "money_factor"), "last")
+        bars = groups.agg({"high": "max", "low": "min"} | lasts).assign(
             open=groups["open"].first(skipna=False), volume=groups["volume"].sum(min_count=1)
         )
     return bars
