@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
@@ -13,7 +14,7 @@ from quantbag.market import Prices
 from tests.synthetic import random_bars
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -70,6 +71,12 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
     assert len(names) > 2
+    if page.parent.name == "guides":
+        assert (tmp_path / f"{page.stem}.png").is_file()
+        assert (names["step"].result if "step" in names else names["result"]).verdict == "no_edge"
+    if page.stem == "cross-section":
+        assert names["leaky"].challenges.query("not passed")["challenge"].tolist() == ["likely leak"]
+    plt.close("all")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.stem)
@@ -86,5 +93,14 @@ def test_the_reference_names_every_setting_and_model():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_between_pages_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], target
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / target for target in re.findall(r"\]\(([^)#]+)\)", (ROOT / "README.md").read_text())}
+    assert set(PAGES) - listed == {ROOT / "README.md"}

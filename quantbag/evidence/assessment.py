@@ -31,7 +31,7 @@ def challenge_table(rows: Iterable[Mapping[str, object]] = ()) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evidence:
-    """The verdict, with the figures behind it; NaN where one is undefined. docs/evidence.md lists the columns.
+    """The verdict, with the figures behind it; NaN where one is undefined. docs/statistics.md has the columns.
 
     Attributes
     ----------
