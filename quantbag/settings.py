@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import os
 import pkgutil
 import re
 import sys
@@ -62,6 +63,18 @@ def resolve(value: Any) -> Any:
         ) from error
     finally:
         sys.path.remove(folder)
+
+
+def beside_study(path: str | os.PathLike[str]) -> Path:
+    """A path in a study's settings. A relative one starts at the study file, if one is being read."""
+    if "\0" in (text := os.path.expanduser(path)):
+        raise ValueError(f"{text!r:.100} cannot be a path, since it holds a null character. Remove that.")
+    return study_folder.get(Path()) / text
+
+
+def short_name(function: Any) -> str:
+    """What messages and default names call a user's function."""
+    return import_path(function).replace(":", ".").rpartition(".")[2]
 
 
 def import_path(thing: Any) -> str:

@@ -72,17 +72,16 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}.quantbag-draft")
 
 
-def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Replace ``path`` whole or not at all. ``durable`` also waits for the disk, which a disposable cache need not."""
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace ``path`` whole or not at all. It returns once the disk has it."""
     draft = draft_of(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
                 file.write(content)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -85,6 +85,15 @@ def trainable(decided: Ints, known: Ints, fit_row: int, window: int | None) -> B
     return (known <= fit_row) & (decided >= (0 if window is None else fit_row - window))
 
 
+def totals_so_far(values: Floats, known: Ints, counted: Bools) -> tuple[Floats, Floats]:
+    """By ticker and row: the sum and the number of the ``counted`` labels that are known by that row's close."""
+    cells = known[counted] * known.shape[1] + np.nonzero(counted)[1]
+    sums, counts = (
+        np.bincount(cells, each, known.size).reshape(known.shape).cumsum(axis=0) for each in (values[counted], None)
+    )
+    return np.asarray(sums, float), np.asarray(counts, float)
+
+
 def refit_rows(n_bars: int, first: int, every: int) -> Ints:
     """The rows at which models are refitted. They count from the first bar, so new bars never move them."""
     return np.arange(first, n_bars, every, dtype=np.int64)

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from quantbag import timing
-from quantbag.forecast.features import Feature, feature_frames
+from quantbag.forecast.features import Feature
 from quantbag.market import Eligibility, Listing, Prices
+from tests.features import feature_frames
 from tests.synthetic import random_bars, random_prices
 
 DAYS = pd.bdate_range("2020-01-01", periods=120)

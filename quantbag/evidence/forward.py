@@ -14,8 +14,9 @@ from scipy.special import logsumexp
 
 from quantbag.evidence.looks import LEVEL
 from quantbag.evidence.trial import LIKENESS, STILL, Trial
-from quantbag.evidence.verdict import counted, p_digits
+from quantbag.evidence.verdict import p_digits
 from quantbag.timing import Floats
+from quantbag.words import counted
 
 WARM_UP = 20
 """Bars that only measure beta and risk."""

@@ -12,6 +12,7 @@ from quantbag.evidence.challenges import Outcome
 from quantbag.evidence.looks import Hurdle
 from quantbag.evidence.trial import Alpha, Bars, Trial, log_growth
 from quantbag.timing import Floats
+from quantbag.words import counted
 
 POWER = 0.8
 MIN_BARS, MIN_LABELS = 250, 30
@@ -166,10 +167,6 @@ def _missed(case: Case) -> float:
         return case.detectable
     error = case.bars.comparator.std() / len(case.bars.net) ** 0.5 * timing.bars_per_year(case.trial.returns.index)
     return float(error * (ndtri(POWER) - ndtri(case.hurdle.p_needed)))
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def _percent(fraction: float, sign: str = "") -> str:

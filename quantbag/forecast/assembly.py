@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from quantbag.ensembles.core.jit import kernel
 from quantbag.errors import StorageError, StudyError
 from quantbag.forecast.features import Column
 from quantbag.forecast.matrix import FileBlocks, Matrix, Singles
 from quantbag.forecast.spells import Spells
+from quantbag.jit import kernel
 from quantbag.market import Prices
 from quantbag.storage import writing
 from quantbag.timing import Bools, Ints

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from quantbag import timing
 from quantbag.forecast import volatility
 from quantbag.forecast.targets import TripleBarrier
+from quantbag.jit import kernel
 from quantbag.market import Prices
 from quantbag.timing import Bools, Floats, Ints
 
@@ -42,14 +42,9 @@ class Trades:
         Gaps and time limits keep these from being the barriers. So each is the mean, in volatilities, of the ticker's
         trades that have ended so far, and of one at the barrier to begin with.
         """
-        n_rows, n_tickers = self.end.shape
         size, means = np.abs(self.gain) / self.volatility, []
         for kept, barrier in ((self.gain > 0, self.target.profit), (self.gain <= 0, self.target.loss)):
-            cells = self.end[kept] * n_tickers + np.nonzero(kept)[1]
-            total, count = (
-                np.bincount(cells, weights, self.end.size).reshape(n_rows, n_tickers).cumsum(axis=0)
-                for weights in (size[kept], None)
-            )
+            total, count = timing.totals_so_far(size, self.end, kept)
             means.append((total + (barrier or 1.0)) / (count + 1) * self.volatility)
         return means[0], means[1]
 
@@ -74,7 +69,7 @@ def barrier_trades(prices: Prices, target: TripleBarrier, side: Floats, horizon:
     return Trades(target, side, unit, gain, end, *counts)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _walk(bars: Floats, profit: float, loss: float, horizon: int, lag: int, at_open: bool) -> tuple[Floats, Ints, Ints]:
     """For each of one ticker's bars: its trade's gain, last bar (-1 if it has not ended), and held, touch and wait."""
     price, open_, high, low, close, unit, sides = bars[0], bars[1], bars[2], bars[3], bars[4], bars[5], bars[6]
@@ -121,7 +116,7 @@ def _walk(bars: Floats, profit: float, loss: float, horizon: int, lag: int, at_o
     return gains, exits, counts
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _reached(worst: float, best: float, stop: float, take: float) -> int:
     """A stop needs only a touch, and is taken to come first. A profit needs the price to trade through it."""
     return LOSS if worst <= stop else PROFIT if best > take else TIME

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from quantbag import timing
+from quantbag.forecast.spells import of_closes
 from quantbag.market import Prices
 
 
@@ -12,22 +12,17 @@ def momentum(prices: Prices, window: int = 252, skip: int = 21) -> pd.DataFrame:
     """The return over the last year, leaving out the last month (Jegadeesh and Titman 1993)."""
     if not 0 <= skip < window:
         raise ValueError(f"skip = {skip} must be from 0 to under window = {window}")
-    return _by_ticker(prices, lambda close: close.shift(skip) / close.shift(window) - 1)
+    return of_closes(prices, lambda close: close.shift(skip) / close.shift(window) - 1)
 
 
 def reversal(prices: Prices, window: int = 21) -> pd.DataFrame:
     """The last month's return, with its sign changed (Jegadeesh 1990)."""
-    return _by_ticker(prices, lambda close: -close.pct_change(window))
+    return of_closes(prices, lambda close: -close.pct_change(window))
 
 
 def crossover(prices: Prices, fast: int = 50, slow: int = 200) -> pd.DataFrame:
     """How far the fast moving average of the close is above the slow one."""
-    return _by_ticker(prices, lambda close: close.rolling(fast).mean() / close.rolling(slow).mean() - 1)
-
-
-def _by_ticker(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
-    columns = {ticker: timing.by_spell(close.dropna(), compute) for ticker, close in prices.close.items()}
-    return pd.DataFrame(columns, prices.index)
+    return of_closes(prices, lambda close: close.rolling(fast).mean() / close.rolling(slow).mean() - 1)
 
 
 BASELINES: dict[str, Callable[..., pd.DataFrame]] = {"momentum": momentum, "reversal": reversal, "crossover": crossover}

@@ -137,12 +137,6 @@ def feature_columns(
                 yield name, frame
 
 
-def feature_frames(features: Sequence[Feature], traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
-    """``feature_columns``, each as a frame."""
-    for name, column in feature_columns(features, traded, loaded):
-        yield name, column.panel(Spells(traded)) if isinstance(column, Column) else column
-
-
 def _frames(feature: Feature, traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
     if feature.function:
         yield from checked_frames("feature", feature.function, loaded, hold=True).items()

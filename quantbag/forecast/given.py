@@ -1,7 +1,10 @@
 """A formula's values, or forecasts made elsewhere, as a ``Prediction``."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.forecast.fitted import check_size
 from quantbag.forecast.labels import Labels
@@ -25,32 +28,15 @@ def predict_unfitted(
         check_size(values[given & model.returns])
     except ValueError as error:
         raise StudyError(f"In the {type(model).__name__.lower()}, {error}") from None
-    row, column = np.nonzero(given)
-    missing = np.full(len(row), np.nan)
-    return Prediction(
-        market.traded,
-        labels,
-        row,
-        column,
-        forecast=values[given],
-        baseline=_mean_so_far(labels, pooled)[given] if scored else missing,
-        members_low=missing,
-        members_high=missing,
-        agreement=missing,
-        scores=not model.returns,
-        lapsed=None if held else _lapsed(given, market.eligibility.has_bar, labels.horizon),
-    )
+    lapsed = None if held else _lapsed(given, market.eligibility.has_bar, labels.horizon)
+    made = Prediction.of_values(market.traded, labels, values, given, scores=not model.returns, lapsed=lapsed)
+    return replace(made, baseline=_mean_so_far(labels, pooled)[given]) if scored else made
 
 
 def _mean_so_far(labels: Labels, pooled: bool) -> Floats:
     """Time x ticker: the mean of the labels known at each close."""
-    n_rows, n_tickers = labels.known.shape
-    row, column = np.nonzero((labels.known < n_rows) & ~np.isnan(labels.value))
-    cells = labels.known[row, column] * n_tickers + column
-    sums, counts = (
-        np.bincount(cells, weights, n_rows * n_tickers).reshape(n_rows, n_tickers).cumsum(axis=0)
-        for weights in (labels.value[row, column], None)
-    )
+    counted = (labels.known < len(labels.known)) & ~np.isnan(labels.value)
+    sums, counts = timing.totals_so_far(labels.value, labels.known, counted)
     enough = counts >= LEAST_LABELS
     if pooled:
         sums, counts = sums.sum(axis=1, keepdims=True), counts.sum(axis=1, keepdims=True)

@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -18,7 +17,18 @@ from quantbag.forecast.features import Feature
 from quantbag.forecast.presets import COMBINATIONS, PRESETS
 from quantbag.forecast.unfitted import Forecasts, Formula
 from quantbag.portfolio import Positions
-from quantbag.settings import Settings, as_list, import_path, plain, resolve, study_folder, unknown, unquoted
+from quantbag.settings import (
+    Settings,
+    as_list,
+    beside_study,
+    import_path,
+    plain,
+    resolve,
+    short_name,
+    study_folder,
+    unknown,
+    unquoted,
+)
 
 NAMES = (*PRESETS, *COMBINATIONS, *BASELINES)
 
@@ -145,10 +155,10 @@ def _resolved(kind: Formula | Forecasts | Blend) -> tuple[Formula | Forecasts | 
     if isinstance(kind, Formula):
         if not callable(function := resolve(kind.function)):
             raise ValueError(f"a formula is a function of Prices, not a {type(function).__name__}. Use Forecasts.")
-        return replace(kind, function=function), import_path(function).replace(":", ".").rpartition(".")[2]
+        return replace(kind, function=function), short_name(function)
     if isinstance(kind.source, pd.DataFrame | pd.Series):
         return kind, "forecasts"
     if not isinstance(kind.source, str | os.PathLike):
         raise ValueError(f"forecasts are a DataFrame or the path of a file, not a {type(kind.source).__name__}.")
-    path = study_folder.get(Path()) / os.path.expanduser(kind.source)
+    path = beside_study(kind.source)
     return replace(kind, source=path), path.stem

@@ -12,7 +12,7 @@ from quantbag.errors import LookAheadError, StudyError
 from quantbag.market import Prices
 from quantbag.market.lookahead import Frames, computed_from_the_past
 from quantbag.market.own_function import called
-from quantbag.settings import import_path
+from quantbag.settings import short_name
 from quantbag.timing import Floats, Ints
 
 
@@ -23,7 +23,7 @@ def checked_values(
 
     Moved to the bar of its exit fill, such a value is an ordinary function of the past, and is checked as one.
     """
-    name = import_path(function).rpartition(":")[2].rpartition(".")[2]
+    name = short_name(function)
 
     def by_exit(prices: Prices) -> Frames:
         row, column, end = _ends(prices.close[traded.tickers], horizon, fill)  # before the function can edit them

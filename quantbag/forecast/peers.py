@@ -12,6 +12,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.market import Eligibility, Prices
+from quantbag.market.outside.groups import ranks
 from quantbag.portfolio.risk import Risk
 from quantbag.timing import Floats, Ints
 
@@ -59,5 +60,4 @@ def _mean(returns: Floats) -> Floats:
 
 def _centred_rank(returns: Floats) -> Floats:
     """From -0.5 to 0.5."""
-    frame = pd.DataFrame(returns)
-    return np.asarray((frame.rank(axis=1) - 0.5).div(frame.count(axis=1), axis=0) - 0.5)
+    return ranks(pd.DataFrame(returns)) - 0.5

@@ -6,7 +6,7 @@ bars at once. A value then depends on its own window alone, and no rounding erro
 
 import numpy as np
 
-from quantbag.ensembles.core.jit import kernel, routine
+from quantbag.jit import kernel, routine
 from quantbag.timing import Floats
 
 _TILE = 512

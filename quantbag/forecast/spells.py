@@ -6,7 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from quantbag import timing
 from quantbag.forecast import rolling
 from quantbag.market import Eligibility, Prices
 from quantbag.timing import Floats, Ints
@@ -81,3 +83,9 @@ class Spells:
             breaks = np.flatnonzero(self._eligibility.resumed[:, column][rows])
             for first, end in pairwise([0, *breaks, len(rows)] if len(rows) else []):
                 yield Spell(self._fields, column, rows[first:end])
+
+
+def of_closes(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """Time x ticker: ``compute`` on each ticker's own closes, started afresh after each break."""
+    columns = {ticker: timing.by_spell(close.dropna(), compute) for ticker, close in prices.close.items()}
+    return pd.DataFrame(columns, prices.index)

@@ -57,8 +57,7 @@ def with_strengths(
     scores = {key: _scores(errors, horizon) for key, errors in found.items() if errors}
 
     def settled(job: Job) -> Job:
-        learner, data = job.learner, datasets[job.group]
-        n_rows = sum(int(np.diff(data.row.searchsorted(span))[0]) for span in job.split.train)
+        learner, n_rows = job.learner, job.size(datasets[job.group])
         unknown = np.zeros((1, len(learner.candidates), len(learner.leaves), len(STRENGTHS)))
         so_far = scores.get((job.group, job.model), unknown)
         latest = so_far[min(job.split.first_test_row // PERIOD, len(so_far) - 1)]

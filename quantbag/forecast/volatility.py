@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from quantbag import timing
+from quantbag.forecast.spells import of_closes
 from quantbag.market import Prices
 from quantbag.timing import Floats
 
@@ -50,8 +50,4 @@ def qlike(forecast: Floats, actual: Floats) -> Floats:
 
 def _of_squares(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> Floats:
     """``compute`` on the squared returns of each ticker's own bars, never across a break in them."""
-    columns = {
-        ticker: timing.by_spell(close.dropna(), lambda spell: compute(spell.pct_change() ** 2))
-        for ticker, close in prices.close.items()
-    }
-    return np.asarray(np.maximum(pd.DataFrame(columns).reindex_like(prices.close).to_numpy(float), 0))
+    return np.asarray(np.maximum(of_closes(prices, lambda close: compute(close.pct_change() ** 2)).to_numpy(float), 0))

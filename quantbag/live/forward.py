@@ -19,6 +19,7 @@ from quantbag.study.backtest import Backtest
 from quantbag.study.identity import former_record_identity, record_identity
 from quantbag.study.readings import trial_of
 from quantbag.study.run import Run
+from quantbag.words import listed
 from quantbag.workspace.tables import json_rows
 
 log = logging.getLogger(__name__)
@@ -202,7 +203,7 @@ def _notes(records: Records, gone: list[str], doubtful: bool) -> tuple[str, ...]
         )
     if gone:
         notes.append(
-            f"The prices no longer hold {', '.join(gone[:10])}. What the record made or lost on them stands as it was "
+            f"The prices no longer hold {listed(gone, 10)}. What the record made or lost on them stands as it was "
             "last logged, and nothing that became of them since is counted."
         )
     if doubtful:

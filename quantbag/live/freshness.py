@@ -6,6 +6,7 @@ from quantbag import clock
 from quantbag.errors import DataError, TryAgainError
 from quantbag.live.deadlines import Hours
 from quantbag.market import Prices
+from quantbag.words import listed
 
 MAX_NAMED = 8
 STALE = "STALE PRICES"
@@ -24,7 +25,7 @@ def refuse_future_bars(prices: Prices) -> None:
     future = [Hours(prices, ticker).is_in_the_future(bar, now) for ticker, bar in recent.items()]
     if any(future):
         raise DataError(
-            f"The prices hold a bar from the future: {listed(recent[future], prices)}, and it is now "
+            f"The prices hold a bar from the future: {with_bars(recent[future], prices)}, and it is now "
             f"{now:%Y-%m-%d %H:%M} UTC. Nothing was published. Mend or remove that row, or set this machine's clock."
         )
 
@@ -61,7 +62,7 @@ def stale_tickers(prices: Prices) -> pd.Series:
     return behind.drop(excused)
 
 
-def listed(bars: pd.Series, prices: Prices) -> str:
+def with_bars(bars: pd.Series, prices: Prices) -> str:
     """Tickers, each with a bar, for a message."""
-    words = [f"{ticker} ({prices.stamp(bar)})" for ticker, bar in bars[:MAX_NAMED].items()]
-    return ", ".join(words) + f" and {len(bars) - MAX_NAMED:,} more" * (len(bars) > MAX_NAMED)
+    named = [f"{ticker} ({prices.stamp(bar)})" for ticker, bar in bars[:MAX_NAMED].items()]
+    return listed([*named, *bars.index[MAX_NAMED:]], MAX_NAMED)

@@ -252,7 +252,7 @@ def _deadlines(spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Pa
 def _warn_of_old_prices(targets: pd.DataFrame, stale: pd.Series, prices: Prices) -> None:
     """A file that was not refreshed looks like a halt: its ticker's position is carried, at its last price."""
     if len(carried := stale[stale.index.isin(targets.loc[targets["weight"].abs() > 0, "ticker"])]):
-        log.warning("The prices of %s end early, so they get no order.", freshness.listed(carried, prices))
+        log.warning("The prices of %s end early, so they get no order.", freshness.with_bars(carried, prices))
 
 
 def _opening(result: Result, first_bar: str) -> Opening:

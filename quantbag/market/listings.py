@@ -77,11 +77,11 @@ def listing_for(
     stamped = getattr(getattr(index, "tz", None), "key", None)
     zone = timezone or (stamped if stamped != "UTC" else None) or zone_by_name(ticker)
     if _PAIR.search(ticker.upper()) or (zone is None and index is not None and _trades_at_weekends(index)):
-        return Listing(zone, 24 - _standard_offset(zone or "UTC"), True, currency)
+        return Listing(zone, 24 - standard_offset(zone or "UTC"), True, currency)
     if zone is None:
         return Listing(currency=currency)
     exchange = NEW_YORK if _US_ZONE.fullmatch(zone) else zone
-    return Listing(zone, EXCHANGES.get(exchange, (16, ""))[0] - _standard_offset(exchange), False, currency)
+    return Listing(zone, EXCHANGES.get(exchange, (16, ""))[0] - standard_offset(exchange), False, currency)
 
 
 def zone_by_name(ticker: str) -> str | None:
@@ -106,7 +106,7 @@ def _trades_at_weekends(index: pd.DatetimeIndex) -> bool:
 
 
 @cache
-def _standard_offset(zone: str) -> float:
+def standard_offset(zone: str) -> float:
     """Hours east of UTC in the zone's winter."""
     offsets = (dt.datetime(2025, month, 15, tzinfo=ZoneInfo(zone)).utcoffset() for month in (1, 7))
     return min(offset / dt.timedelta(hours=1) for offset in offsets if offset is not None)

@@ -13,7 +13,7 @@ from quantbag.errors import DataError
 from quantbag.market import limits, sessions
 from quantbag.market.checks.adjustment import AS_QUOTED
 from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
-from quantbag.market.checks.intake import Intake, listed
+from quantbag.market.checks.intake import Intake
 from quantbag.market.files.finding import Source, describe, expand, items_of, read_item
 from quantbag.market.files.headers import one_form
 from quantbag.market.files.reading import ROWS_NAMED, RawBars
@@ -21,6 +21,7 @@ from quantbag.market.files.tables import NoTableError, OwnFileError
 from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.market.options import ReadOptions, option, parse_event
 from quantbag.market.prices import Listing, Prices, When, rows_between
+from quantbag.words import listed
 
 
 def sample_prices() -> Prices:
@@ -269,7 +270,7 @@ def _joined(parts: list[Bars]) -> Bars:
 
 def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[str, list[RawBars]]:
     """Apply the ``ticker`` option, and refuse options that name no loaded ticker or could mean several."""
-    names = ", ".join(list(parts)[:8]) + ", ..." * (len(parts) > 8)
+    names = listed(parts, 8)
     if options.ticker:
         if len(parts) > 1:
             raise DataError(f"The read option ticker names a source with one ticker, and this has {names}. Remove it.")

@@ -8,14 +8,13 @@ import re
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from quantbag.errors import DataError
 from quantbag.market.files.headers import one_form
-from quantbag.settings import study_folder
+from quantbag.settings import beside_study
 
 EVENTS = ("splits", "spin_offs", "real_moves", "false_moves")
 _LISTS = ("columns", "timezone", *EVENTS)
@@ -104,10 +103,6 @@ class ReadOptions(BaseModel):
     def zone_of(self, ticker: str) -> str | None:
         return self.timezone.get(ticker) if isinstance(self.timezone, dict) else self.timezone
 
-    def splits_of(self, ticker: str) -> dict[dt.date, float]:
-        """The declared splits that apply to ``ticker``: new shares per old, by the first date at the new price."""
-        return {date: ratio for name, date, ratio in map(parse_event, self.splits) if name in (None, ticker) and ratio}
-
     def named_tickers(self) -> set[str]:
         """Every ticker that an option speaks of."""
         events = (parse_event(text)[0] for name in EVENTS for text in getattr(self, name) if text != "all")
@@ -118,7 +113,7 @@ class ReadOptions(BaseModel):
     def _beside_the_study(cls, value: Any) -> Any:
         if not isinstance(value, str | os.PathLike):
             return value
-        return str(study_folder.get(Path()) / os.path.expanduser(value))
+        return str(beside_study(value))
 
     @field_validator("returns", mode="before")
     @classmethod

@@ -11,7 +11,7 @@ from quantbag import timing
 from quantbag.errors import LookAheadError, StudyError
 from quantbag.market.lookahead import Frames, computed_from_the_past
 from quantbag.market.prices import Prices
-from quantbag.settings import import_path
+from quantbag.settings import short_name
 
 
 def checked_frames(role: str, function: Callable[..., Any], loaded: Prices, *, hold: bool = False) -> Frames:
@@ -19,7 +19,7 @@ def checked_frames(role: str, function: Callable[..., Any], loaded: Prices, *, h
 
     A row dated between bars waits for the next. With ``hold`` it then stands until the function's next row.
     """
-    name = import_path(function).rpartition(":")[2].rpartition(".")[2]
+    name = short_name(function)
 
     def compute(prices: Prices) -> Frames:
         """Each time zone gets its values from a call in which the markets that close later run a bar late."""

@@ -17,6 +17,7 @@ from quantbag.market.columns import changed
 from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, moves_taken_out
 from quantbag.market.files.headers import one_form
 from quantbag.market.joining import joined
+from quantbag.words import listed
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
 When: TypeAlias = str | dt.date | pd.Timestamp
@@ -174,9 +175,8 @@ class Prices:
         return len(self.close)
 
     def __repr__(self) -> str:
-        names = ", ".join(self.tickers[:5]) + (f" and {len(self.tickers) - 5} more" if len(self.tickers) > 5 else "")
         span = f", {self.stamp(self.index[0])} to {self.stamp(self.index[-1])}" if len(self) else ""
-        return f"Prices({names}: {len(self):,} bars{span})"
+        return f"Prices({listed(self.tickers)}: {len(self):,} bars{span})"
 
     def stamp(self, time: pd.Timestamp) -> str:
         """A bar's time as a person would write it.
@@ -365,8 +365,8 @@ class Prices:
         idle = unmoved & (self.volume == 0) & (self.volume > 0).cummax() & ~(self.high > self.low)
         if not (counts := idle.sum()).any():
             return self
-        listed = ", ".join(f"{ticker} {count:,}" for ticker, count in counts[counts > 0].nlargest(10).items())
-        note = f"Bars with no volume and no move count as no bar, and nothing fills on them: {listed}."
+        most_idle = ", ".join(f"{ticker} {count:,}" for ticker, count in counts[counts > 0].nlargest(10).items())
+        note = f"Bars with no volume and no move count as no bar, and nothing fills on them: {most_idle}."
         return replace(self.map(lambda frame: frame.mask(idle)), notes=(*self.notes, note))
 
     def repeated_opens(self) -> pd.DataFrame:

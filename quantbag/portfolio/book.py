@@ -46,7 +46,7 @@ class Book:
     terms: Costs
     cash: float
     fill: timing.Fill
-    _market: layout.Market = field(repr=False)
+    _market: layout.MarketArrays = field(repr=False)
     _terms: layout.Terms = field(repr=False)
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ from quantbag.market.files.tables import Head, Row, read_table
 from quantbag.market.outside.series import read_panel
 from quantbag.portfolio.frames import as_times
 from quantbag.portfolio.ledger.layout import Charge
-from quantbag.settings import plain, study_folder, unknown
+from quantbag.settings import beside_study, plain, unknown
 
 DEFAULT = "DEFAULT"
 """The name of the figure for tickers that a table leaves out."""
@@ -82,7 +82,7 @@ def as_cost(given: Any) -> float | CostTable:
     if isinstance(given, CostTable):
         return given
     if isinstance(given, os.PathLike) or (isinstance(given, str) and Path(given).suffix[1:2].isalpha()):
-        return CostTable(study_folder.get(Path.cwd()) / os.path.expanduser(given))
+        return CostTable(beside_study(given).absolute())
     if isinstance(given, pd.Series):
         given = given.to_frame(DEFAULT) if isinstance(given.index, pd.DatetimeIndex) else given.dropna().to_dict()
     if isinstance(given, Mapping):

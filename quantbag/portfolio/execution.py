@@ -10,7 +10,7 @@ from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.portfolio.ledger import bars, layout
-from quantbag.portfolio.ledger.layout import Entries, Market, Terms
+from quantbag.portfolio.ledger.layout import Entries, MarketArrays, Terms
 
 COUNTED = ("fills", "cut", "locked", "expired", "exits", "ambiguous", "write_offs")
 FIGURES = ("cost_bps", "unfilled", *COUNTED)
@@ -73,7 +73,7 @@ def notes(terms: Terms, entries: Entries, *, estimated: bool) -> Iterator[str]:
         yield f"Weights left in cash, as their ticker had not listed or was written off: {count['ignored']:,}."
 
 
-def standing(market: Market, terms: Terms, entries: Entries) -> pd.DataFrame:
+def standing(market: MarketArrays, terms: Terms, entries: Entries) -> pd.DataFrame:
     now, figures = entries.positions, np.empty((len(entries.positions), 2))
     bars.next_bar(market.close, market.volume, terms.volatility_window, np.empty(bars.VOLUME_BARS), figures)
     usual_volume, unit = figures.T

@@ -11,8 +11,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from quantbag.jit import kernel
 from quantbag.market import Prices
-from quantbag.portfolio.jit import kernel
 from quantbag.portfolio.ledger.bars import median
 from quantbag.timing import Bools, Floats, Ints
 

@@ -14,7 +14,7 @@ from quantbag.portfolio.ledger import bars, layout
 from quantbag.portfolio.spreads import by_ticker, counts_shares
 
 
-def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Market:
+def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.MarketArrays:
     open_, high, low, close, volume = map(
         by_ticker, (prices.open, prices.high, prices.low, prices.close, prices.traded_shares)
     )
@@ -25,7 +25,7 @@ def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Mark
     bars.survey(high, low, close, volume, flags, least_volume)
     least_volume[~counts_shares(prices)] = np.inf
     together, unseen = map(np.array, zip(*prices.closing_groups(), strict=True))
-    return layout.Market(
+    return layout.MarketArrays(
         *(open_, high, low, close, volume, flags, least_volume, write_off_return),
         by_ticker(illiquidity(prices) if costs.impact else np.empty((0, 0))),
         *charges(prices, costs),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quantbag import timing
-from quantbag.portfolio.jit import kernel
+from quantbag.jit import kernel
 from quantbag.portfolio.risk import FEWEST_RETURNS, Risk
 from quantbag.timing import Bools, Floats, Ints
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -147,10 +146,11 @@ def blended(
     weights, comparators, horizons = zip(*members, strict=True)
     shares = [part.share for part in blend.kind.parts]
     netted = _added(weights, shares, prices, start).to_numpy()
-    row, column = np.nonzero(~np.isnan(netted))
-    labels, missing = fc.make_labels(prices, "return", max(horizons), spec.fill), np.full(len(row), np.nan)
-    made = fc.Prediction(prices, labels, row, column, netted[row, column], missing, missing, missing, missing)
-    return replace(made, scores=True, comparator=_added(comparators, shares, prices, start))
+    labels, comparator = (
+        fc.make_labels(prices, "return", max(horizons), spec.fill),
+        _added(comparators, shares, prices, start),
+    )
+    return fc.Prediction.of_values(prices, labels, netted, ~np.isnan(netted), scores=True, comparator=comparator)
 
 
 def _added(books: tuple[pd.DataFrame, ...], shares: list[float], prices: Prices, start: int) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The challenges: every reasonable doubt about a study's inputs. An edge must survive them all."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from quantbag import timing
 from quantbag.evidence import Doubt
 from quantbag.evidence.challenges import Doubts
 from quantbag.evidence.trial import STILL, bars_of, regress
-from quantbag.evidence.verdict import counted
 from quantbag.portfolio import Book
 from quantbag.study.blending import inherited_leaks
 from quantbag.study.leaks import Leaks
 from quantbag.study.run import Run
+from quantbag.words import counted, listed
 
 COPIED_SHARE, COPIED_BARS = 0.05, 250
 WRITE_OFF_LOSS = 0.3
@@ -46,7 +46,7 @@ def copied_opens(run: Run) -> dict[str, Doubt]:
     if not doubtful.any():
         return {}
     strict = run.backtest.under(replace(prices, open=prices.open.mask(repeated & doubtful)))
-    tickers = _listed(counts.sum()[doubtful].sort_values(ascending=False, kind="stable").index)
+    tickers = listed(counts.sum()[doubtful].sort_values(ascending=False, kind="stable").index, 3)
     what = f"the fills at opens of {tickers} that equal the close before and may be copied"
     return {model: Doubt(what, trial) for model, trial in strict.trials.items()}
 
@@ -125,7 +125,7 @@ def likely_leaks(run: Run) -> dict[str, Doubt]:
 def factors(run: Run) -> dict[str, Doubt]:
     if not (found := run.attribution):
         return {}
-    what = f"its exposure to the factors ({_listed(found.factors.columns)}; {found.span})"
+    what = f"its exposure to the factors ({listed(found.factors.columns, 3)}; {found.span})"
     return {model: Doubt(what, *found.trials(model)) for model in run.backtest.books}
 
 
@@ -142,8 +142,3 @@ CHALLENGES = [
 
 def raise_doubts(run: Run) -> Doubts:
     return {challenge.name: challenge.doubts(run) for challenge in CHALLENGES}
-
-
-def _listed(tickers: Iterable[str]) -> str:
-    names = list(tickers)
-    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)

@@ -202,9 +202,8 @@ def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels
 
 def _side_alone(market: MarketData, labels: fc.Labels, side: timing.Floats) -> fc.Prediction:
     """A triple barrier's formula, from each ticker's first signal on."""
-    row, column = np.nonzero(np.logical_or.accumulate(side != 0) & market.eligibility.forecastable())
-    none = np.full(len(row), np.nan)
-    return fc.Prediction(market.traded, labels, row, column, side[row, column], none, none, none, none, scores=True)
+    given = np.logical_or.accumulate(side != 0) & market.eligibility.forecastable()
+    return fc.Prediction.of_values(market.traded, labels, side, given, scores=True)
 
 
 def combination(spec: Spec, model: fc.Model, predictions: Mapping[str, fc.Prediction]) -> fc.Prediction:

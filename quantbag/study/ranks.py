@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.portfolio.jit import kernel
+from quantbag.jit import kernel
 from quantbag.timing import Floats
 
 

@@ -21,6 +21,7 @@ from quantbag.study.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
 from quantbag.study.identity import former_identities, identities
 from quantbag.study.spec import BENCHMARK, Spec
+from quantbag.words import listed
 from quantbag.workspace.fits import FitCache
 
 _LIBRARIES = ("quantbag", "numpy", "pandas", "scikit-learn", "numba", "arch")
@@ -77,7 +78,7 @@ class Run:
         spec, prices, backtest = self.spec, self.prices, self.backtest
         notes, start = [*prices.notes, *self.market.outside.notes], prices.stamp(backtest.index[0])
         if idle := prices.close.columns[~backtest.decided.any() & self.market.eligibility.member.any(axis=0)].tolist():
-            notes.append(f"Never traded, having too few bars for any forecast: {', '.join(idle)}.")
+            notes.append(f"Never traded, having too few bars for any forecast: {listed(idle, 20)}.")
         if len(list(self.market.loaded.closing_groups())) > 1:
             notes.append(
                 "The tickers close at different times, or some at an unknown time. Each decision sees a market that "

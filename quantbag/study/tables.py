@@ -79,15 +79,12 @@ def _capacity(run: Run) -> Iterator[pd.DataFrame]:
     return (_named(book.capacity().reset_index(), model, 0) for model, book in run.backtest.books.items())
 
 
-def _rates(run: Run) -> Iterator[pd.DataFrame]:
+def _rates(run: Run) -> pd.DataFrame:
+    """Empty where the risk-free rate is one number."""
     rate, index = run.backtest.costs.risk_free, run.backtest.index
-    changing = isinstance(rate, Rates)
-    yield pd.DataFrame(
-        {
-            "time": index if changing else index[:0],
-            "risk_free": rate.on(index) if isinstance(rate, Rates) else np.zeros(0),
-        }
-    )
+    if isinstance(rate, Rates):
+        return pd.DataFrame({"time": index, "risk_free": rate.on(index)})
+    return pd.DataFrame({"time": index[:0], "risk_free": np.zeros(0)})
 
 
 def _of_training(name: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
@@ -135,12 +132,12 @@ TABLES = {
     "capacity": TableKind("details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity),
     "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")),
     "round_trips": TableKind("details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips),
-    "rates": TableKind("details/rates.csv", ("time", "risk_free"), _rates),
+    "rates": TableKind("details/rates.csv", ("time", "risk_free"), _whole(_rates)),
     "coverage": TableKind(
-        "details/coverage.csv", COVERAGE_COLUMNS, lambda run: iter([run.market.outside.coverage(run.prices)])
+        "details/coverage.csv", COVERAGE_COLUMNS, _whole(lambda run: run.market.outside.coverage(run.prices))
     ),
     "unmatched": TableKind(
-        "details/unmatched.csv", UNMATCHED_COLUMNS, lambda run: iter([run.market.outside.unmatched()])
+        "details/unmatched.csv", UNMATCHED_COLUMNS, _whole(lambda run: run.market.outside.unmatched())
     ),
     "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
     "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),

@@ -5,8 +5,8 @@ import pytest
 import quantbag as qb
 from quantbag.errors import LookAheadError
 from quantbag.forecast import Feature, make_labels
-from quantbag.forecast.features import feature_frames
 from quantbag.market import Listing, Prices
+from tests.features import feature_frames
 from tests.studies import small_study
 from tests.synthetic import random_prices
 

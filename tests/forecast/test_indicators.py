@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag import timing
 from quantbag.forecast import Feature, assembly, build_dataset, make_labels, matrix
-from quantbag.forecast.features import feature_frames
 from quantbag.market import MarketData, Prices
+from tests.features import feature_frames
 from tests.studies import small_study
 from tests.synthetic import random_bars, random_prices
 

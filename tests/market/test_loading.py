@@ -7,6 +7,7 @@ import pytest
 
 from quantbag.errors import DataError
 from quantbag.market import ReadOptions, inspect_prices, load_prices, sample_prices
+from quantbag.market.checks.decisions import Decisions
 from quantbag.market.listings import listing_for
 from tests.market.files import assert_same_bars, daily, dates, load_text, quotes
 
@@ -80,7 +81,7 @@ def test_flags_a_study_table_and_keywords_agree():
     options = ReadOptions(date_order="dmy", splits=splits, timezone={"X:B": "Asia/Tokyo"})
     assert options == ReadOptions.from_flags(flags) == ReadOptions.of(tomllib.loads(table))
     assert options == ReadOptions.of(json.loads(options.model_dump_json()))
-    assert options.splits_of("A") == {dt.date(2022, 6, 6): 20, dt.date(2020, 1, 2): 0.1}
+    assert Decisions(options).about("A").splits == {dt.date(2022, 6, 6): 20, dt.date(2020, 1, 2): 0.1}
     with pytest.raises(DataError, match="KEY=VALUE"):
         ReadOptions.from_flags(["dmy"])
 

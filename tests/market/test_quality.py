@@ -5,12 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quantbag.errors import DataError
-from quantbag.market import load_prices
-from quantbag.market.checks.quality import check_bars
+from quantbag.market import ReadOptions, load_prices
+from quantbag.market.checks.intake import Intake
 from tests.market.files import daily, load_text, quotes, returns
 
 PRICES = ["Open", "High", "Low", "Close"]
 NAN = np.nan
+
+
+def checked(bars):
+    intake = Intake(ReadOptions())
+    found = intake.check("X", bars)
+    intake.refuse_if_need_be()
+    return found.bars
 
 
 def with_jump(ratio, volume=None, row=30):
@@ -147,7 +154,7 @@ def test_a_declared_split_that_is_not_in_the_prices_changes_nothing():
     "columns", [{"split": [1, 2]}, {"adj_close": [50, 50]}, {"split": [1, 2], "adj_close": [50, 50]}]
 )
 def test_volume_is_comparable_across_a_split(columns):
-    bars, _ = check_bars("X", daily(close=[100, 50], volume=[10, 20], **columns))
+    bars = checked(daily(close=[100, 50], volume=[10, 20], **columns))
     assert (bars["volume"] * bars["close"]).tolist() == pytest.approx([1000, 1000])
 
 
@@ -155,10 +162,10 @@ def test_volume_is_comparable_across_a_split(columns):
 def test_a_later_event_changes_no_earlier_value(row, dividend, ratio):
     raw = quotes().rename(columns=str.lower).assign(dividend=0.0, split=1.0).astype(float)
     raw.loc[raw.index[0::7], "dividend"] = 1.0
-    before, _ = check_bars("X", raw.iloc[:row])
+    before = checked(raw.iloc[:row])
     raw.iloc[row:, :4] /= ratio
     raw.loc[raw.index[row], ["dividend", "split"]] = dividend / ratio, ratio
-    assert check_bars("X", raw)[0].iloc[:row].equals(before)
+    assert checked(raw).iloc[:row].equals(before)
 
 
 def test_a_day_that_arrives_twice(tmp_path):

@@ -158,10 +158,9 @@ def test_weekly_bars_are_whole_weeks_of_adjusted_days(yahoo, stock):
 
 def test_a_weeks_traded_value_is_in_the_money_of_the_day(stock):
     daily, weekly = (download("AAA", interval=interval) for interval in ("1d", "1wk"))
-    days = (daily.traded_value / daily.quoted_close)["AAA"]["2024-06-03":"2024-06-07"]
-    assert weekly.traded_value.at["2024-06-03", "AAA"] == pytest.approx(
-        days.sum() * weekly.quoted_close.at["2024-06-03", "AAA"]
-    )
+    week = weekly.index[-2]
+    shares = (daily.traded_value / daily.quoted_close)["AAA"][week : week + pd.Timedelta(days=6)].sum()
+    assert weekly.traded_value.at[week, "AAA"] == pytest.approx(shares * weekly.quoted_close.at[week, "AAA"])
 
 
 def test_a_week_that_ends_on_a_holiday_is_finished(yahoo, stock):

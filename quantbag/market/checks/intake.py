@@ -19,11 +19,12 @@ from quantbag.market.doubts import DoubtfulMove
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import Listing, Prices
 from quantbag.market.sessions import on_shared_dates
+from quantbag.words import listed
 
 log = logging.getLogger(__name__)
 
 SMALL_LOAD = 20
-_NOTES_OF_A_KIND, _NAMES_SHOWN, _PROBLEMS_SHOWN = 3, 5, 100
+_NOTES_OF_A_KIND, _PROBLEMS_SHOWN = 3, 100
 
 
 class Intake:
@@ -141,16 +142,12 @@ class Intake:
         for ticker in self.checked:
             found += [(ticker, note) for note in self.ticker_notes(ticker)]
         if self.unusable:
-            log.warning("Left out as unusable: %s. The notes say why.", listed(list(self.unusable)))
+            log.warning("Left out as unusable: %s. The notes say why.", listed(self.unusable))
         finals = {name: each.final_return for name, each in self.checked.items() if each.final_return is not None}
         notes = [*_doubts_note(doubts), *notes, *summarised(found)]
         return Prices.from_bars(
             bars, listings=listings, notes=notes, source=source, doubts=doubts, final_returns=finals
         )
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
 
 
 def summarised(notes: Iterable[tuple[str, Note]]) -> list[str]:

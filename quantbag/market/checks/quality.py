@@ -39,22 +39,12 @@ class Checked:
         return list(dict.fromkeys([*(objection.text for objection in self.objections), *doubts]))
 
 
-def check_bars(ticker: str, bars: pd.DataFrame, options: ReadOptions | None = None) -> tuple[pd.DataFrame, list[str]]:
-    """One ticker's adjusted bars, and notes on what was done; a ``DataError`` with every problem, if it has any.
-
-    ``bars`` is indexed by time, with columns among open, high, low, close, adj_close, volume, dividend and capital_gain
-    (cash a share, on the ex-date) and split (new shares per old; 0 or 1 for none). Of two rows for one time, the lower
-    is the later.
-    """
-    options = options or ReadOptions()
-    checked = examine(Bars.of(ticker, bars), options, Decisions(options))
-    if problems := checked.problems():
-        raise DataError("\n".join(problems))
-    return checked.bars, [note.text for note in checked.notes]
-
-
 def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
-    """Put ``bars`` through every check. It raises ``DataError`` only if none of them can be used."""
+    """Put ``bars`` through every check. It raises ``DataError`` only if none of them can be used.
+
+    Their columns are among open, high, low, close, adj_close, volume, dividend and capital_gain (cash a share, on the
+    ex-date) and split (new shares per old; 0 or 1 for none). Of two rows for one time, the lower is the later.
+    """
     bars.decided = decisions.about(bars.ticker)
     if not bars.index.is_monotonic_increasing:
         bars.keep(np.argsort(bars.times, kind="stable"))

@@ -21,6 +21,7 @@ from quantbag.market.files.values import Values, is_vouched, read_values
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.sessions import bar_times, stray_rows
 from quantbag.timing import Bools, Floats, Ints
+from quantbag.words import listed
 
 ROWS_NAMED = 5
 """How many rows with one kind of fault are named, for each file or ticker."""
@@ -108,7 +109,7 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
     if not reading.tickers and not reading.unusable:
         raise _no_rows(table)
     if empty := [owner for owner in layout.fields if owner not in owners]:
-        reading.notes.append(Note("Columns with no prices", f"Left out for having no prices: {', '.join(empty)}."))
+        reading.notes.append(Note("Columns with no prices", f"Left out for having no prices: {listed(empty, 20)}."))
     reading.how = _how(table, layout, stamps, values.mark)
     taken, others = reading.how["columns"], ", ".join(reading.how["ignored"][:8])
     # The columns may be tickers, one of which is named "Value".

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market.exchanges import sessions
+from quantbag.market.listings import standard_offset
 from quantbag.market.outside import periods
 from quantbag.market.outside.periods import DAY, micros
 from quantbag.market.outside.sheet import Times
@@ -86,8 +87,7 @@ class Closes:
     def _hours(self) -> Ints:
         """How long after midnight each daily bar closes: early on a half-day, where the calendar is known."""
         assert self.listing.closes_utc is not None
-        winter = min(pd.Timestamp(2025, month, 15, tz=self.zone or "UTC").utcoffset() for month in (1, 7))
-        usual = round(self.listing.closes_utc * HOUR) + winter // MICROSECOND
+        usual = round((self.listing.closes_utc + standard_offset(self.zone or "UTC")) * HOUR)
         zone = None if self.listing.round_the_clock else self.zone
         days = (self.times // DAY).astype("M8[D]").tolist()
         known = (sessions(zone, day.year).get(day) for day in days)

@@ -164,9 +164,14 @@ def across_tickers(frame: pd.DataFrame, prices: Prices, statistic: Statistic, *,
     return pd.DataFrame(out, frame.index, frame.columns)
 
 
+def ranks(values: pd.DataFrame) -> timing.Floats:
+    """Each value's rank in its row, from 0 to 1. Their mean is a half, however many there are."""
+    return np.asarray((values.rank(axis=1) - 0.5).div(values.count(axis=1), axis=0))
+
+
 def _statistic(values: pd.DataFrame, statistic: Statistic) -> timing.Floats:
     if statistic == "rank":
-        return np.asarray((values.rank(axis=1) - 0.5).div(values.count(axis=1), axis=0))
+        return ranks(values)
     cells, counts = values.to_numpy(), values.count(axis=1).to_numpy()
     if statistic == "mean":  # Summed in order, so that a ticker that joins the group later moves no earlier digit.
         centre = np.nan_to_num(cells).cumsum(axis=1)[:, -1] / np.where(counts, counts, np.nan)

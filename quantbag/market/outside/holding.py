@@ -1,13 +1,13 @@
 """The compiled passes of a join. Rows are sorted by series, then by when they became known."""
 
 import numpy as np
-from numba import njit
 
+from quantbag.jit import kernel
 from quantbag.market.outside.periods import DAY
 from quantbag.timing import Bools, Floats, Ints
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def gaps_by_bar(series: Ints, dated: Ints, bar: Ints, given: Bools, n_bars: int, edges: Ints) -> Ints:
     """Bar x length: how many gaps of that length, between a series' periods, come to light on that bar."""
     counts = np.zeros((n_bars, len(edges) + 1), np.int64)
@@ -27,7 +27,7 @@ def gaps_by_bar(series: Ints, dated: Ints, bar: Ints, given: Bools, n_bars: int,
     return counts
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def hold(
     out: Floats,
     columns: Ints,

@@ -18,6 +18,7 @@ from quantbag.market.outside.rows import read_rows
 from quantbag.market.outside.table import Table
 from quantbag.market.outside.universe import Membership, Universe, find_members
 from quantbag.market.prices import Prices
+from quantbag.words import listed
 
 COVERAGE_COLUMNS = ("table", "column", "coverage", "n_tickers", "median_age_days", "max_age_days")
 UNMATCHED_COLUMNS = ("table", "ticker", "rows")
@@ -56,7 +57,7 @@ class Outside:
         notes = [note for joined in self.joined for note in joined.notes]
         for joined in self.joined:
             if unmatched := list(joined.rows.unmatched):
-                notes.append(f"{joined.rows.place} has {len(unmatched):,} tickers with no prices: {_some(unmatched)}.")
+                notes.append(f"{joined.rows.place} has {len(unmatched):,} tickers with no prices: {listed(unmatched)}.")
         return [*notes, *(self.membership.notes if self.membership else ())]
 
     def coverage(self, traded: Prices) -> pd.DataFrame:
@@ -90,8 +91,8 @@ class Outside:
         if (found := self.membership) and found.unpriced:
             signs.append(
                 f"{len(found.unpriced):,} of the universe's {found.listed:,} members have no prices while they are "
-                f"members ({_some(sorted(found.unpriced))}), and prices cover {found.priced_share:.0%} of the members' "
-                "bars. Those missing are often the ones that failed."
+                f"members ({listed(sorted(found.unpriced))}), and prices cover {found.priced_share:.0%} of the "
+                "members' bars. Those missing are often the ones that failed."
             )
         counted = eligibility.forecastable().any(axis=0)
         has_bar, times = eligibility.has_bar[:, counted], traded.index
@@ -112,7 +113,7 @@ class Outside:
         no_group = undated and traded.groups is not None and traded.groups.iloc[-1].isna().to_numpy()
         if without := list(traded.close.columns[counted & np.asarray(no_group, bool)]):
             signs.append(
-                f"{len(without):,} of the {len(years):,} tickers have no group ({_some(without)}). If the groups list "
+                f"{len(without):,} of the {len(years):,} tickers have no group ({listed(without)}). If the groups list "
                 "only today's members, having one gives away that a ticker lasted."
             )
         return signs
@@ -145,7 +146,3 @@ def with_outside(
     if membership := find_members(universe, prices, traded) if universe else None:
         prices = replace(prices, members=membership.members)
     return prices, Outside(joined, columns, membership, grouping)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

@@ -11,7 +11,7 @@ from pydantic import PlainSerializer, PlainValidator, field_serializer, model_va
 
 from quantbag.errors import StudyError
 from quantbag.market.options import ReadOptions
-from quantbag.settings import Settings, import_path, plain, resolve, study_folder
+from quantbag.settings import Settings, beside_study, import_path, plain, resolve
 
 SOURCE_KEYS = ("source", "table", "file", "path")
 MOST_WRITTEN = 100
@@ -32,7 +32,7 @@ class Source:
         if isinstance(given, str) and names_function(given):
             return cls(resolve(given))
         if isinstance(given, str | os.PathLike):
-            return cls(study_folder.get(Path()) / os.path.expanduser(given))
+            return cls(beside_study(given))
         return cls(given)
 
     def __eq__(self, other: object) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.ledger.bars import VOLUME_BARS
-from quantbag.portfolio.ledger.layout import Entries, Market, Terms
+from quantbag.portfolio.ledger.layout import Entries, MarketArrays, Terms
 from quantbag.portfolio.ledger.walk import walk
 from quantbag.timing import Floats
 
@@ -18,7 +18,7 @@ ROWS_AT_ONCE = 8
 
 
 def run(
-    market: Market, terms: Terms, weights: Floats, cash: float, *, n_fills: int = 0, panels: bool = False
+    market: MarketArrays, terms: Terms, weights: Floats, cash: float, *, n_fills: int = 0, panels: bool = False
 ) -> Entries:
     """Trade ``weights``, which cover the last rows of the market, from ``cash``.
 

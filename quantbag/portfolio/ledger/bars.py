@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.portfolio.jit import folder_kernel, inline, routine
+from quantbag.jit import folder_kernel, inline, routine
 from quantbag.portfolio.ledger.layout import LOCKED_DOWN, LOCKED_UP, NO_RANGE
 from quantbag.timing import SAME_PRICE, Floats
 

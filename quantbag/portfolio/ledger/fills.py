@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantbag.portfolio.jit import inline
+from quantbag.jit import inline
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.ledger.bars import usual_volume, volatility
-from quantbag.portfolio.ledger.layout import Bar, Entries, Market, Terms
+from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Terms
 from quantbag.timing import Floats
 
 DUST = 1e-12
@@ -17,7 +17,7 @@ DUST = 1e-12
 class Pass(NamedTuple):
     """All that one pass over the bars has at hand."""
 
-    market: Market
+    market: MarketArrays
     terms: Terms
     entries: Entries
     scratch: Floats
@@ -121,7 +121,7 @@ def fill_order(run: Pass, bar: Bar, ticker: int, price: float, moment: int) -> b
 
 
 @inline
-def worst_price(market: Market, t: int, ticker: int, side: float) -> float:
+def worst_price(market: MarketArrays, t: int, ticker: int, side: float) -> float:
     """A bar's low for a side of 1, and its high for -1. Without a range it is the close."""
     close: float = market.close[ticker, t]
     if market.flags[ticker, t] & layout.NO_RANGE:

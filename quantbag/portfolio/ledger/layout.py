@@ -86,7 +86,7 @@ class Charge(NamedTuple):
     """For each bar."""
 
 
-class Market(NamedTuple):
+class MarketArrays(NamedTuple):
     """Everything on the whole calendar of the prices."""
 
     open: Floats

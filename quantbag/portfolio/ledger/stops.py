@@ -7,7 +7,7 @@ the price to trade through it.
 
 import numpy as np
 
-from quantbag.portfolio.jit import inline
+from quantbag.jit import inline
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.ledger.bars import volatility
 from quantbag.portfolio.ledger.fills import DUST, Pass, beyond, worst_price

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.portfolio.jit import folder_kernel, inline, routine
+from quantbag.jit import folder_kernel, inline, routine
 from quantbag.portfolio.ledger import layout, stops
 from quantbag.portfolio.ledger.fills import Pass, book, fill_order, trade
-from quantbag.portfolio.ledger.layout import Bar, Entries, Market, Quote, Terms
+from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Quote, Terms
 from quantbag.timing import Floats
 
 
 @inline
-def _copy_quotes(market: Market, weights: Floats, bar: Bar, quotes: NDArray[np.void]) -> None:
+def _copy_quotes(market: MarketArrays, weights: Floats, bar: Bar, quotes: NDArray[np.void]) -> None:
     """Copy the next few bars of every ticker side by side.
 
     Each ticker's bars lie apart in memory, and on a wide panel it is far quicker to visit them once for several rows.
@@ -167,7 +167,7 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
 
 @folder_kernel
 def walk(
-    market: Market,
+    market: MarketArrays,
     terms: Terms,
     entries: Entries,
     weights: Floats,

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import numba.core.caching
 
-from quantbag.portfolio.jit import folder_kernel, kernel
+import quantbag
+from quantbag.jit import folder_kernel, kernel
 
 
 def test_kernels_load_where_no_cache_can_be_written(monkeypatch):
@@ -11,3 +14,9 @@ def test_kernels_load_where_no_cache_can_be_written(monkeypatch):
     for compile_ in (kernel, folder_kernel):
         doubled = compile_(lambda x: 2 * x)
         assert (doubled(2), doubled.stats.cache_path) == (4, None)
+
+
+def test_no_module_asks_numba_for_a_cache_by_itself():
+    """That fails on import where no cache can be written."""
+    sources = Path(quantbag.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if "cache=True" in path.read_text(encoding="utf-8")] == []

@@ -1,4 +1,4 @@
-"""How this package's kernels are compiled and cached."""
+"""How kernels are compiled and cached. The estimators have their own way, in ``ensembles/core/jit.py``."""
 
 import contextlib
 import hashlib
