@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(READY)
 	$(BIN)/quantbag demo
@@ -15,6 +15,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/sphinx-build -q -E -W --keep-going -c docs . build/docs
+	@echo Open build/docs/README.html
 
 bench: .venv-bench/.ready
 	for name in trees binned portfolios study update ledger loading tables market; do .venv-bench/bin/python -u benchmarks/$$name.py || exit; done
