@@ -89,7 +89,7 @@ def as_list(value: Any) -> list[Any]:
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
-Bars = Annotated[int, Field(ge=1, le=10**9)]
+BarCount = Annotated[int, Field(ge=1, le=10**9)]
 Importable = Annotated[Callable[..., Any], BeforeValidator(resolve), PlainSerializer(import_path, when_used="json")]
 
 

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Fill = Literal["next_open", "next_close", "same_close"]
-Table = TypeVar("Table", pd.Series, pd.DataFrame)
+SeriesOrFrame = TypeVar("SeriesOrFrame", pd.Series, pd.DataFrame)
 
 YEAR = pd.Timedelta(days=365.25)
 WRITE_OFF = pd.Timedelta(days=30)
@@ -148,7 +148,7 @@ def resumed(index: pd.DatetimeIndex, has_bar: Bools, gap: pd.Timedelta = WRITE_O
     return first
 
 
-def by_spell(bars: Table, compute: Callable[[Table], pd.Series]) -> pd.Series:
+def by_spell(bars: SeriesOrFrame, compute: Callable[[SeriesOrFrame], pd.Series]) -> pd.Series:
     """``compute`` on one ticker's bars, started afresh after each break."""
     spell = spells(bars.index)
     return pd.concat([compute(part) for _, part in bars.groupby(spell)]) if spell.any() else compute(bars)

@@ -15,7 +15,7 @@ from quantbag.evidence.forecasts import PAIR_COLUMNS, compare_forecasts
 from quantbag.evidence.looks import Hurdle, Look
 from quantbag.evidence.ranges import intervals
 from quantbag.evidence.sharpe import Rivals
-from quantbag.evidence.trial import Bars, Trial, alpha, bars_of
+from quantbag.evidence.trial import Trial, TrialReturns, alpha, bars_of
 from quantbag.evidence.verdict import Case, Verdict
 
 NO_WORKSPACE = (
@@ -205,7 +205,7 @@ def _look_after(trials: Mapping[str, Trial], others: Sequence[Trial]) -> Look:
 
 def _of_alpha(
     trials: Mapping[str, Trial],
-    others: Iterable[Bars],
+    others: Iterable[TrialReturns],
     look: Look,
     doubts: Doubts,
     seed: int,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantbag.evidence.looks import Hurdle
-from quantbag.evidence.trial import Alpha, Bars, Trial, alpha, bars_of, log_growth
+from quantbag.evidence.trial import Alpha, Trial, TrialReturns, alpha, bars_of, log_growth
 
 COLUMNS = ("challenge", "model", "passed", "doubt", "alpha", "alpha_p_adjusted", "total_return", "worth")
 
@@ -48,10 +48,12 @@ class Outcome:
         return not np.isnan(self.total_return)
 
 
-def outcomes(model: str, trial: Trial, bars: Bars, fit: Alpha, doubts: Doubts, hurdle: Hurdle) -> Iterator[Outcome]:
+def outcomes(
+    model: str, trial: Trial, bars: TrialReturns, fit: Alpha, doubts: Doubts, hurdle: Hurdle
+) -> Iterator[Outcome]:
     """A rerun fails only where it takes away an alpha that would have been significant."""
 
-    def significant(returns: Bars, test: Alpha) -> bool:
+    def significant(returns: TrialReturns, test: Alpha) -> bool:
         return bool(hurdle.clears(np.array([test.p]))[0]) and not returns.ruined
 
     for name, by_model in (_guards(model, trial, bars, fit) | dict(doubts)).items():
@@ -68,7 +70,7 @@ def outcomes(model: str, trial: Trial, bars: Bars, fit: Alpha, doubts: Doubts, h
         yield Outcome(name, model, passed, doubt.what, *figures)
 
 
-def _guards(model: str, trial: Trial, bars: Bars, fit: Alpha) -> dict[str, Mapping[str, Doubt]]:
+def _guards(model: str, trial: Trial, bars: TrialReturns, fit: Alpha) -> dict[str, Mapping[str, Doubt]]:
     """The doubts that the returns raise by themselves, wherever they come from."""
     raised = {
         "same-close fills": not trial.tradable and "it uses same-close fills, which cannot be traded",
@@ -78,6 +80,6 @@ def _guards(model: str, trial: Trial, bars: Bars, fit: Alpha) -> dict[str, Mappi
     return {name: {model: Doubt(what)} for name, what in raised.items() if what}
 
 
-def _total_return(bars: Bars) -> float:
+def _total_return(bars: TrialReturns) -> float:
     with np.errstate(over="ignore"):
         return float(np.expm1(log_growth(bars.net).sum()))

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from quantbag.evidence.resampling import MAX_BLOCKS, resampled
-from quantbag.evidence.trial import Bars, regress
+from quantbag.evidence.trial import TrialReturns, regress
 from quantbag.timing import Floats, Ints
 
 SLOTS = 2 * MAX_BLOCKS
@@ -48,7 +48,7 @@ class _Group:
 class Family:
     """Every trial that could have been called an edge, at 4 kB each."""
 
-    def __init__(self, *sources: Iterable[Bars], seed: int) -> None:
+    def __init__(self, *sources: Iterable[TrialReturns], seed: int) -> None:
         self._groups: list[_Group] = []
         self._alone = 0
         for bars in chain(*sources):
@@ -56,7 +56,7 @@ class Family:
         self._alone += sum(len(group.members) == 1 for group in self._groups)
         self._crowds = [(len(group.members), group.luckiest(seed)) for group in self._groups if len(group.members) > 1]
 
-    def _add(self, bars: Bars) -> None:
+    def _add(self, bars: TrialReturns) -> None:
         influence = regress(bars).influence
         if influence is None:
             return

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantbag.evidence.family import Family
-from quantbag.evidence.trial import Bars, Trial, bars_of
+from quantbag.evidence.trial import Trial, TrialReturns, bars_of
 from quantbag.timing import Bools, Floats
 
 LEVEL, FIRST_SHARE = 0.05, 0.03
@@ -40,7 +40,7 @@ class Hurdle:
     share after allowing for all trials, since a new trial is often the best of the old ones with a small change.
     """
 
-    def __init__(self, own: Sequence[Bars], others: Iterable[Bars], look: Look, seed: int) -> None:
+    def __init__(self, own: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int) -> None:
         self.look = look
         self._all = Family(own, others, seed=seed)
         self._of_look = self._all if look.number == 1 else Family(own, map(bars_of, look.peers), seed=seed)

@@ -7,7 +7,7 @@ from scipy.special import ndtr, stdtrit
 
 from quantbag import timing
 from quantbag.evidence.resampling import MAX_BLOCKS, MIN_BLOCKS, block_bars, block_starts, draws, resampled
-from quantbag.evidence.trial import STILL, Bars, Trial, bars_of, log_growth, regress
+from quantbag.evidence.trial import STILL, Trial, TrialReturns, bars_of, log_growth, regress
 from quantbag.timing import Floats, Ints
 
 FIGURES = ("mean", "sharpe", "cagr", "max_drawdown", "alpha")
@@ -54,7 +54,7 @@ def intervals(trial: Trial, seed: int = 0) -> dict[str, float]:
     return dict(zip(names, bounds.ravel().tolist(), strict=True))
 
 
-def _resample(bars: Bars, starts: Ints, per_year: float, seed: int) -> list[Floats]:
+def _resample(bars: TrialReturns, starts: Ints, per_year: float, seed: int) -> list[Floats]:
     """Each of ``FIGURES`` in every resample. Beta is fitted afresh in each."""
     growth, line = log_growth(bars.net), regress(bars)
     y_centre, x_centre = bars.excess.mean(), bars.comparator.mean()

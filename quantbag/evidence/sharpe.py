@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from quantbag import timing
-from quantbag.evidence.trial import STILL, Bars
+from quantbag.evidence.trial import STILL, TrialReturns
 from quantbag.timing import Floats
 
 SLICES = 12
@@ -68,13 +68,13 @@ def _ratios(halves: Floats, moments: Floats) -> Floats:
 class Rivals:
     """What the deflated Sharpe ratio and the probability of overfitting need from each trial, in a few numbers."""
 
-    def __init__(self, first: Bars) -> None:
+    def __init__(self, first: TrialReturns) -> None:
         enough = len(first.times) >= 2 * SLICES
         self._edges = first.times[np.arange(SLICES + 1) * (len(first.times) - 1) // SLICES] if enough else None
         self._yearly_ratios: list[float] = []
         self._moments: list[Floats] = []
 
-    def add(self, bars: Bars) -> None:
+    def add(self, bars: TrialReturns) -> None:
         if not bars.flat and bars.times[-1] > bars.times[0]:
             years = (bars.times[-1] - bars.times[0]) / 1e6 / timing.YEAR.total_seconds()
             self._yearly_ratios.append(_ratio(bars.excess) * np.sqrt((len(bars.times) - 1) / years))
@@ -85,7 +85,7 @@ class Rivals:
                 sums = [np.add.reduceat(values, rows[:-1]) for values in (excess, excess**2)]
                 self._moments.append(np.column_stack([np.diff(rows), *sums]))
 
-    def noting(self, trials: Iterable[Bars]) -> Iterator[Bars]:
+    def noting(self, trials: Iterable[TrialReturns]) -> Iterator[TrialReturns]:
         """Add each trial on its way to another reader, so that stored trials are loaded once."""
         for bars in trials:
             self.add(bars)
@@ -95,7 +95,7 @@ class Rivals:
         """The probability of overfitting among the trials with bars in every slice of the first one's dates."""
         return overfitting_probability(np.array(self._moments)) if self._moments else np.nan
 
-    def figures(self, bars: Bars, per_year: float, n_trials: int) -> dict[str, float]:
+    def figures(self, bars: TrialReturns, per_year: float, n_trials: int) -> dict[str, float]:
         """One model's probabilistic and deflated Sharpe ratios, and its minimum track record in years."""
         if bars.flat or bars.ruined:
             return dict.fromkeys(("psr", "dsr", "min_track_years"), np.nan)

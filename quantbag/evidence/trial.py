@@ -66,7 +66,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Bars:
+class TrialReturns:
     """A trial's returns as arrays, without the bars on which any is missing. ``times`` are microseconds, UTC."""
 
     times: Ints
@@ -145,7 +145,7 @@ def alpha(trial: Trial) -> Alpha:
     return Alpha(line.alpha * per_year, line.beta, obstacle=line.obstacle or "has returns too few or regular to test")
 
 
-def _hindsight(bars: Bars, line: Line) -> Floats:
+def _hindsight(bars: TrialReturns, line: Line) -> Floats:
     """Each bar's part in the alpha that comes only from measuring the market's mean over the whole sample.
 
     After a fall, the bars still to come must average more than that mean, even on a random walk. So a model that slowly
@@ -161,11 +161,11 @@ def _hindsight(bars: Bars, line: Line) -> Floats:
     return parts
 
 
-def bars_of(trial: Trial) -> Bars:
+def bars_of(trial: Trial) -> TrialReturns:
     frame = trial.returns
     values = frame.to_numpy(float).T[[frame.columns.get_loc(column) for column in COLUMNS]]
     known = np.isfinite(values).all(axis=0)
-    return Bars(microseconds(frame.index)[known], *(column[known] for column in values))
+    return TrialReturns(microseconds(frame.index)[known], *(column[known] for column in values))
 
 
 def microseconds(index: pd.DatetimeIndex) -> Ints:
@@ -179,7 +179,7 @@ def log_growth(returns: Floats) -> Floats:
     return np.log(np.maximum(1 + returns, np.finfo(float).tiny))
 
 
-def regress(bars: Bars) -> Line:
+def regress(bars: TrialReturns) -> Line:
     y, x, n = bars.excess, bars.comparator, len(bars.net)
     if n < 3:
         return Line(np.nan, np.nan, obstacle="has too few bars to test")

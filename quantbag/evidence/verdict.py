@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 from quantbag import timing
 from quantbag.evidence.challenges import Outcome
 from quantbag.evidence.looks import Hurdle
-from quantbag.evidence.trial import Alpha, Bars, Trial, log_growth
+from quantbag.evidence.trial import Alpha, Trial, TrialReturns, log_growth
 from quantbag.timing import Floats
 from quantbag.words import counted
 
@@ -49,7 +49,7 @@ class Case:
 
     model: str
     trial: Trial
-    bars: Bars
+    bars: TrialReturns
     fit: Alpha
     hurdle: Hurdle
     outcomes: Sequence[Outcome]

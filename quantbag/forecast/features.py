@@ -15,7 +15,7 @@ from quantbag.market.outside.groups import Statistic, across_tickers
 from quantbag.market.outside.known import Outside
 from quantbag.market.outside.source import SOURCE_KEYS
 from quantbag.market.own_function import checked_frames, for_all
-from quantbag.settings import Bars, Importable, Settings, as_list, plain, unknown
+from quantbag.settings import BarCount, Importable, Settings, as_list, plain, unknown
 
 KINDS = (*INDICATORS, STANDARD, "calendar")
 _SPELLINGS = dict.fromkeys(("alpha_158", "qlib_alpha158", "standard"), STANDARD)
@@ -52,7 +52,7 @@ class Feature(Settings):
     """The name of a built-in feature."""
     function: Importable | None = None
     """Takes ``Prices``; returns a time x ticker frame, a series that all tickers share, or a dict of these."""
-    windows: Annotated[tuple[Bars, ...], BeforeValidator(as_list)] = ()
+    windows: Annotated[tuple[BarCount, ...], BeforeValidator(as_list)] = ()
     """Lengths or lags in bars; one column each."""
     ticker: str | None = None
     """Compute it on this other series, such as an index, and give it to every ticker."""

@@ -84,12 +84,12 @@ class FittedModel:
     def _fitted(self, learner: Learner, seed: int, train: Dataset) -> Self:
         estimator, later = self.estimator, None
 
-        def given(rows: Dataset, weight: Floats | None) -> stopping.Rows:
+        def given(rows: Dataset, weight: Floats | None) -> stopping.FitInput:
             y = (rows.outcome if learner.fits_outcome else rows.y).copy()
             if large.is_tree_ensemble(estimator) and large.is_binned(learner, len(rows)):
                 estimator.max_bins = estimator.max_bins or MAX_BINS
-                return stopping.Rows(large.binned(rows, estimator.max_bins, learner.threads), y, weight)
-            return stopping.Rows(self._input(rows.X), y, weight)
+                return stopping.FitInput(large.binned(rows, estimator.max_bins, learner.threads), y, weight)
+            return stopping.FitInput(self._input(rows.X), y, weight)
 
         if not _is_ours(estimator) and stopping.stops_early(estimator, len(train)):
             train, later = (train[rows] for rows in stopping.validation_slice(estimator, train))

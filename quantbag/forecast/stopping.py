@@ -19,7 +19,7 @@ HISTOGRAM_STOPS_FROM = 10_000
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 
 
-class Rows(NamedTuple):
+class FitInput(NamedTuple):
     X: Any
     y: Floats
     weight: Floats | None
@@ -62,13 +62,13 @@ def validation_slice(estimator: Any, train: Dataset) -> tuple[Bools, Bools]:
     return learning, train.row >= first
 
 
-def fit_weighted(estimator: Any, rows: Rows, **extras: Any) -> Any:
+def fit_weighted(estimator: Any, rows: FitInput, **extras: Any) -> Any:
     keyword = None if rows.weight is None else weight_keyword(estimator)
     estimator.fit(rows.X, rows.y, **extras | ({keyword: rows.weight} if keyword else {}))
     return estimator
 
 
-def fit_stopping(estimator: Any, rows: Rows, later: Rows) -> Any:
+def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
     """The estimator fitted on ``rows``, at the round that does best on ``later``."""
     if isinstance(estimator, Pipeline):
         front, (name, last) = estimator[:-1], estimator.steps[-1]
@@ -91,7 +91,7 @@ def _is_scikit_learns(estimator: Any) -> bool:
     return any(kind.__module__.startswith("sklearn.") and "fit" in vars(kind) for kind in type(estimator).__mro__)
 
 
-def _stop_scikit_learn(estimator: Any, rows: Rows, later: Rows) -> Any:
+def _stop_scikit_learn(estimator: Any, rows: FitInput, later: FitInput) -> Any:
     """Its own early stopping holds out random rows, whose neighbours' labels it has seen. So that is turned off."""
     patience, settings = estimator.n_iter_no_change, estimator.get_params()
     estimator.set_params(**{"early_stopping": False} if "early_stopping" in settings else {"n_iter_no_change": None})

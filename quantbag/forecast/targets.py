@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from quantbag.forecast.models import Model
 from quantbag.forecast.unfitted import Formula
 from quantbag.portfolio import Exits
-from quantbag.settings import Bars, Importable, Settings, plain, unknown
+from quantbag.settings import BarCount, Importable, Settings, plain, unknown
 
 Target = Literal[
     "return", "scaled_return", "direction", "volatility",
@@ -48,7 +48,7 @@ class Label(Settings):
     """
 
     function: Importable
-    horizon: Bars | None = None
+    horizon: BarCount | None = None
     returns: bool = False
     probabilities: bool = False
 
@@ -92,7 +92,7 @@ class TripleBarrier(Settings):
 
     profit: float = Field(2.0, ge=0)
     loss: float = Field(2.0, ge=0)
-    horizon: Bars | None = None
+    horizon: BarCount | None = None
     side: Side | None = None
     predict: Literal["gain", "time"] = "gain"
     volatility_window: int = Field(63, ge=2)

@@ -12,7 +12,7 @@ from quantbag.portfolio import Positions
 from quantbag.timing import Floats
 
 
-class Signal(NamedTuple):
+class RuleInput(NamedTuple):
     """Arrays are time x ticker."""
 
     values: Floats
@@ -22,21 +22,21 @@ class Signal(NamedTuple):
     """The chance of a rise."""
 
 
-def signal_of(own: Prediction, positions: Positions, one_way_cost: Floats) -> Signal:
+def signal_of(own: Prediction, positions: Positions, one_way_cost: Floats) -> RuleInput:
     labels, forecast = own.labels, own.panel().to_numpy()
     if labels.trades:
         return _bets(own, labels.trades, forecast, positions, one_way_cost)
     probability = forecast if labels.probabilities else None
     if labels.units not in ("volatility", "label"):
-        return Signal(labels.expected_return(forecast), own.scores, probability)
+        return RuleInput(labels.expected_return(forecast), own.scores, probability)
     if positions.takes_any_scale:
-        return Signal(forecast, True, probability)
+        return RuleInput(forecast, True, probability)
     if labels.units == "volatility":  # always long: the forecast only sizes the position
-        return Signal(forecast * 0 + 1, True)
-    return Signal(np.sign(forecast - own.panel("baseline").to_numpy()), True)
+        return RuleInput(forecast * 0 + 1, True)
+    return RuleInput(np.sign(forecast - own.panel("baseline").to_numpy()), True)
 
 
-def _bets(own: Prediction, trades: Trades, forecast: Floats, positions: Positions, one_way_cost: Floats) -> Signal:
+def _bets(own: Prediction, trades: Trades, forecast: Floats, positions: Positions, one_way_cost: Floats) -> RuleInput:
     """A bet is taken where its expected gain pays for the round trip, and stands until its label ends.
 
     Its size runs from 0, at the chance that breaks even, to 1 for a certain win. The formula alone always bets 1.
@@ -62,8 +62,8 @@ def _bets(own: Prediction, trades: Trades, forecast: Floats, positions: Position
 
     rise = None if chance is None else standing(0.5 + side * (chance - 0.5), 0.5)
     if not positions.takes_any_scale and (own.scores or positions.rule in ("default", "long_only", "probability")):
-        return Signal(standing(side * size), True, rise)
-    return Signal(standing(side * gain), own.scores, rise)
+        return RuleInput(standing(side * size), True, rise)
+    return RuleInput(standing(side * gain), own.scores, rise)
 
 
 def _next_row_where(flags: timing.Bools) -> timing.Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from quantbag.settings import Bars, Importable, Settings, plain, unknown
+from quantbag.settings import BarCount, Importable, Settings, plain, unknown
 from quantbag.timing import Floats, Ints
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Weight(Settings):
     kind: Kind | None = None
     function: Importable | None = None
     """Takes ``Prices``; returns a time x ticker frame, or a series. It may read as far as the label's horizon."""
-    half_life: Bars | None = None
+    half_life: BarCount | None = None
     """decay: the bars over which a row loses half its weight. Unset, 756."""
 
     @model_validator(mode="before")

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from quantbag.errors import StorageError
-from quantbag.live.signals import FORMAT, Head, Publication, Recovery
+from quantbag.live.signals import FORMAT, LogHead, Publication, Recovery
 from quantbag.live.status import status_of
 from quantbag.storage import check_format, named
 
-Entry = Publication | Recovery
+LogEntry = Publication | Recovery
 LAST_NUMBER = 999_999
 MAX_NAMED_FAULTS = 5
 
@@ -28,7 +28,7 @@ class SignalLog:
 
     def __init__(self, folder: Path, least: int = 0) -> None:
         self.folder, self._head_path = folder, folder.with_name(f"{folder.name}.head")
-        self.entries: list[Entry] = []
+        self.entries: list[LogEntry] = []
         """The sound files, oldest first."""
         self.count, self.digest = 0, ""
         """The number of the newest file, and a digest of it and all before it."""
@@ -49,7 +49,7 @@ class SignalLog:
     @property
     def is_sealed(self) -> bool:
         """Whether an edit or a loss of the newest file would show."""
-        return self._head == Head(count=self.count, digest=self.digest)
+        return self._head == LogHead(count=self.count, digest=self.digest)
 
     def check(self) -> None:
         if faults := self.faults:
@@ -60,7 +60,7 @@ class SignalLog:
                 "file and lets a new record begin."
             )
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: LogEntry) -> None:
         entry = entry.model_copy(update={"previous": self.digest})
         digest = _digest(json.loads(entry.model_dump_json()), self.digest)
         entry.model_copy(update={"digest": digest}).write(self.folder / _file(self.count + 1))
@@ -71,12 +71,12 @@ class SignalLog:
     def seal(self) -> None:
         """A kill before this leaves the head behind the log, which is no fault."""
         if self.count and not self.is_sealed:
-            self._head = Head(count=self.count, digest=self.digest)
+            self._head = LogHead(count=self.count, digest=self.digest)
             self._head.write(self._head_path)
 
-    def _read_head(self) -> Head | None:
+    def _read_head(self) -> LogHead | None:
         try:
-            if 0 < (head := Head.read(self._head_path)).count < LAST_NUMBER:
+            if 0 < (head := LogHead.read(self._head_path)).count < LAST_NUMBER:
                 return head
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -105,7 +105,7 @@ class SignalLog:
             content = path.read_bytes()
             stored = json.loads(content)
             check_format(path, stored["format"], FORMAT)
-            entry: Entry = (Recovery if "recovered_at" in stored else Publication).model_validate_json(content)
+            entry: LogEntry = (Recovery if "recovered_at" in stored else Publication).model_validate_json(content)
         except OSError as error:
             raise _unreadable(path, error) from error
         except (ValueError, TypeError, KeyError, RecursionError):

@@ -15,7 +15,8 @@ from quantbag.errors import DataError
 from quantbag.live.levels import LEVELS
 from quantbag.market import Prices, ReadOptions
 from quantbag.market.cells import TOTALS
-from quantbag.market.files.tables import Head, Row, read_table
+from quantbag.market.files.head import Head, Row
+from quantbag.market.files.tables import read_table
 from quantbag.market.outside.tickers import match_tickers
 from quantbag.settings import plain
 from quantbag.storage import user_path

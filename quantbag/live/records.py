@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from quantbag.live.log import Entry
+from quantbag.live.log import LogEntry
 from quantbag.live.signals import SIGNAL, Opening, Publication, Recovery
 from quantbag.market import Prices
 
@@ -27,7 +27,7 @@ class Record:
 class Records:
     """Times of bars are as in ``prices``."""
 
-    def __init__(self, entries: Sequence[Entry], prices: Prices) -> None:
+    def __init__(self, entries: Sequence[LogEntry], prices: Prices) -> None:
         self._prices = prices
         self._slack = SLACK + prices.index[-50:].to_series().diff().fillna(pd.Timedelta(0)).median()
         self.recoveries = [entry for entry in entries if isinstance(entry, Recovery)]

@@ -107,7 +107,7 @@ class Recovery(Link):
     faults: list[str]
 
 
-class Head(Stored):
+class LogHead(Stored):
     """Where the log ends. It is kept apart from the numbered files, so that it shows if the newest are gone."""
 
     format: int = FORMAT

@@ -14,7 +14,7 @@ from quantbag.market import limits, sessions
 from quantbag.market.checks.adjustment import AS_QUOTED
 from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
 from quantbag.market.checks.intake import Intake
-from quantbag.market.files.finding import Source, describe, expand, items_of, read_item
+from quantbag.market.files.finding import PriceSource, describe, expand, items_of, read_item
 from quantbag.market.files.headers import one_form
 from quantbag.market.files.reading import ROWS_NAMED, RawBars
 from quantbag.market.files.tables import NoTableError, OwnFileError
@@ -44,7 +44,7 @@ def sample_prices() -> Prices:
     return replace(prices, source="the NASDAQ Composite sample in arch")
 
 
-def load_prices(source: Source, *, start: When | None = None, end: When | None = None, **options: Any) -> Prices:
+def load_prices(source: PriceSource, *, start: When | None = None, end: When | None = None, **options: Any) -> Prices:
     """Adjusted, checked prices.
 
     Repairs are listed in ``notes``. What could make a result wrong refuses a load of up to 20 tickers, with a
@@ -77,7 +77,7 @@ def load_prices(source: Source, *, start: When | None = None, end: When | None =
 
 
 def inspect_prices(
-    source: Source, *, start: When | None = None, end: When | None = None, **options: Any
+    source: PriceSource, *, start: When | None = None, end: When | None = None, **options: Any
 ) -> dict[str, Any]:
     """What ``load_prices`` reads and finds, in full and as plain values.
 
@@ -141,7 +141,7 @@ class _Load:
     files: list[dict[str, Any]] = field(default_factory=list)
     listings: dict[str, Listing] = field(default_factory=dict)
 
-    def run(self, source: Source) -> None:
+    def run(self, source: PriceSource) -> None:
         intake, parts = self.intake, self._read(source)
         if not parts:
             if intake.unusable:
@@ -179,7 +179,7 @@ class _Load:
     def _note(self, text: str) -> None:
         self.intake.notes.append(("", Note(text, text)))
 
-    def _read(self, source: Source) -> dict[str, list[RawBars]]:
+    def _read(self, source: PriceSource) -> dict[str, list[RawBars]]:
         intake, parts, n_bars = self.intake, defaultdict(list), 0
         for n, (item, in_folder) in enumerate(expand(source), 1):
             name = str(item) if isinstance(item, Path) else f"table {n}"

@@ -67,7 +67,8 @@ def interval_of(index: pd.DatetimeIndex) -> str:
     return f"{seconds / size:g}-{unit}"
 
 
-def is_intraday(interval: str) -> bool:
+def within_a_day(interval: str) -> bool:
+    """Whether bars of this length, as ``interval_of`` words it, are intraday."""
     return interval != "daily" and interval not in LONG_BARS
 
 

@@ -12,8 +12,9 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import Prices, ReadOptions
+from quantbag.market.files.head import Head, Row
 from quantbag.market.files.numbers import decimal_mark, parse_numbers
-from quantbag.market.files.tables import Head, Row, read_table
+from quantbag.market.files.tables import read_table
 from quantbag.market.outside.series import read_panel
 from quantbag.portfolio.frames import as_times
 from quantbag.portfolio.ledger.layout import Charge

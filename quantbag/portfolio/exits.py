@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from quantbag.settings import Bars, Settings
+from quantbag.settings import BarCount, Settings
 
 LARGEST = {"stop_loss": 1, "trailing_stop": 1, "take_profit": 5}
 """A fraction this large was surely meant as a percentage."""
@@ -51,7 +51,7 @@ class Exits(Settings):
     """Close it once the price has moved this far in its favour."""
     trailing_stop: Distance = None
     """Close it once the price has come this far back from its best since the entry."""
-    max_bars: Bars | None = None
+    max_bars: BarCount | None = None
     """Close it this many bars after its entry."""
     reenter_after: Annotated[int, Field(ge=0, le=10**9)] | None = None
     """The bars to stay flat after an exit. Unset, until the target has been zero or changed side."""

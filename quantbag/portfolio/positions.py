@@ -13,7 +13,7 @@ from quantbag.portfolio.limits import Neutral
 from quantbag.portfolio.rebalancing import Calendar
 from quantbag.portfolio.signals import Rule
 from quantbag.portfolio.weighting import Weighting
-from quantbag.settings import Bars, Importable, Settings, as_list, import_path, plain, resolve, unknown
+from quantbag.settings import BarCount, Importable, Settings, as_list, import_path, plain, resolve, unknown
 
 RuleName = Literal[
     "default", "absolute", "relative", "long_only", "threshold", "proportional", "agreement", "probability",
@@ -107,7 +107,7 @@ class Positions(Settings):
     """probability: how likely a direction must be for a position. Unset, 0.5."""
     weighting: Weighting = "equal"
     """How each side's money is spread over its tickers: as the rule gave it, or by their risk."""
-    tranches: Bars = 1
+    tranches: BarCount = 1
     """The book is the mean of this many of the latest decisions."""
     neutral: Annotated[tuple[Neutral, ...], BeforeValidator(_neutral)] = ()
     """What the book has no net exposure to: "money", "beta", "group", or several."""
@@ -127,7 +127,7 @@ class Positions(Settings):
     """The largest sum of absolute weights in one group."""
     max_turnover: float | None = Field(None, gt=0)
     """The largest sum of absolute changes of weight from one decision to the next."""
-    rebalance_every: Annotated[Bars | Calendar | Literal["horizon"] | None, BeforeValidator(_cadence)] = None
+    rebalance_every: Annotated[BarCount | Calendar | Literal["horizon"] | None, BeforeValidator(_cadence)] = None
     """The bars between decisions, or a period such as "month", on whose first bar one is made. Unset, the horizon."""
     exits: Exits | None = None
     """Stop losses, profit targets and a longest holding time."""

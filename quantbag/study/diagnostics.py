@@ -11,17 +11,12 @@ from quantbag.errors import StudyError
 from quantbag.evidence.means import mean_test
 from quantbag.settings import as_list
 from quantbag.study import cross_section
+from quantbag.study.result_tables import ResultTables
 from quantbag.study.run import Run
-from quantbag.study.saved import Saved
 
 
-class Diagnostics:
+class Diagnostics(ResultTables):
     """Returns here are before costs, except the factors'. Only the verdict allows for the number of trials."""
-
-    source: Run | Saved
-
-    def table(self, name: str) -> pd.DataFrame:
-        raise NotImplementedError
 
     def ic(self, horizons: int | Sequence[int] | None = None) -> pd.DataFrame:
         """The information coefficient: on each date, the rank correlation of the forecasts with the returns to come.

@@ -39,7 +39,7 @@ class Forecasting:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class GroupedRows:
     """What the models that share some features are fitted on."""
 
     data: fc.Dataset
@@ -93,7 +93,7 @@ def forecast(
     names: dict[str, Sequence[str]] = {}
     computed, leaks = 0, Leaks(spec, prices)
     for features, alike in sharing_features(spec, learners).items():
-        rows = Rows.of(spec, market, labels, features, cache)
+        rows = GroupedRows.of(spec, market, labels, features, cache)
         data, places = rows.data, rows.places
         jobs = fc.plan(alike, rows.datasets, rows.walk, _ready(spec, market, rows.walk), prices.index.asi8)
         if not jobs:

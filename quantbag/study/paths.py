@@ -17,7 +17,7 @@ from quantbag.forecast.prediction import ARRAYS
 from quantbag.forecast.splits import Span
 from quantbag.study.backtest import Backtest
 from quantbag.study.blending import blended
-from quantbag.study.forecasting import Rows, combination, sharing_features
+from quantbag.study.forecasting import GroupedRows, combination, sharing_features
 from quantbag.study.run import Run
 from quantbag.workspace.fits import FitCache
 
@@ -41,7 +41,7 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
     paths: list[dict[str, fc.Prediction]] = [dict(recorded) for _ in splitter.paths]
     for features, alike in sharing_features(spec, learners).items():
         cache = FitCache(root, spec.cache_mb * 10**6)
-        rows = Rows.of(spec, market, labels, features, cache)
+        rows = GroupedRows.of(spec, market, labels, features, cache)
         jobs = [
             fc.Job(model, learner, group, split, learner.seed_for(number))
             for number, split in enumerate(splits)

@@ -1,7 +1,6 @@
 """``Result``: what a study found, whether it was just run or loaded from a folder."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,20 +13,19 @@ from quantbag import clock
 from quantbag.errors import StudyError
 from quantbag.evidence import Evidence, Verdict
 from quantbag.evidence.forecasts import biases
-from quantbag.market import Prices
 from quantbag.market.outside.rates import Rates
 from quantbag.market.prices import When
-from quantbag.portfolio import Book, Performance
+from quantbag.portfolio import Performance
 from quantbag.portfolio.costs import Rate
 from quantbag.settings import plain, unknown
 from quantbag.storage import user_path
-from quantbag.study import inspection, periods
-from quantbag.study.backtest import Backtest
+from quantbag.study import periods
 from quantbag.study.diagnostics import Diagnostics
 from quantbag.study.fitting import FitCount
+from quantbag.study.result_run import ResultRun
 from quantbag.study.run import Run
 from quantbag.study.saved import DIRECTION_FIGURES, FORMATS, Saved, file_of
-from quantbag.study.spec import BENCHMARK, Spec
+from quantbag.study.spec import BENCHMARK
 from quantbag.study.stress import FIGURES, Stress
 from quantbag.study.tables import TABLES
 from quantbag.workspace.outputs import Content
@@ -41,7 +39,7 @@ HEADLINE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Diagnostics):
+class Result(Diagnostics, ResultRun):
     """What a study found. ``print`` it for the verdict and the main figures.
 
     Tables are long, with a ``model`` column, and are worked out when first asked for. Returns are net of costs.
@@ -131,8 +129,6 @@ class Result(Diagnostics):
             return lambda: csv_content(self.parts(name), self.prices.index)()
 
         return {(file := file_of(name, self.save_as)): content(name, file) for name in TABLES}
-
-    # The verdict and the figures
 
     @property
     def name(self) -> str:
@@ -324,272 +320,6 @@ class Result(Diagnostics):
             "benchmark": benchmark,
             "pairs": json_rows(self.evidence.pairs),
         } | ({"stress": self.stress.to_dict()} if self.stress else {})
-
-    # The tables
-
-    def table(self, name: str) -> pd.DataFrame:
-        """Any of the result's tables.
-
-        Parameters
-        ----------
-        name
-            One of those that docs/report.md lists, such as ``"costs"`` or ``"ticker_pnl"``.
-
-        Returns
-        -------
-        A long table, which is empty where the study has no such figures.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
-        >>> result.table("weights").columns.tolist()
-        ['time', 'ticker', 'model', 'weight']
-        """
-        if name not in self._tables:
-            self._tables[name] = pd.concat(self.parts(name), ignore_index=True)
-        return self._tables[name]
-
-    def parts(self, name: str) -> Iterator[pd.DataFrame]:
-        """A table in pieces of whole models, for work that need not hold it all.
-
-        :meta private:
-        """
-        if name not in TABLES:
-            raise StudyError(unknown("table", name, TABLES))
-        if name in self._tables:
-            return iter([self._tables[name]])
-        return self.source.parts(name) if isinstance(self.source, Saved) else TABLES[name].parts(self.source)
-
-    def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
-        """One column of a table that has a row for each time and model, with the models side by side.
-
-        Parameters
-        ----------
-        column, table
-            Their names. The tables of that kind are ``"equity"`` and ``"activity"``.
-
-        Returns
-        -------
-        Time x model.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
-        >>> result.by_time("equity").iloc[0].to_dict()
-        {'momentum': 100000.0, 'buy_and_hold': 100000.0}
-        """
-        if (table, column) not in self._by_time:
-            groups = self.table(table).set_index("time").groupby("model", sort=False)[column]
-            self._by_time[table, column] = pd.DataFrame(dict(iter(groups)))
-        return self._by_time[table, column].copy()
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """``time`` of the decision, ``ticker``, ``model``, ``forecast``, ``baseline`` (the training mean) and
-        ``actual`` (NaN until known), in the target's units. ``members_low`` to ``members_high`` holds 95% of the
-        members' forecasts: it is their disagreement, not an interval for the return."""
-        return self.table("predictions")
-
-    @property
-    def curves(self) -> pd.DataFrame:
-        """Train and test error for each model, fold and ensemble size, beside the training mean's."""
-        return self.table("curves")
-
-    @property
-    def folds(self) -> pd.DataFrame:
-        """A row a fold: the first and last decision times of its training and test rows."""
-        return self.table("folds")
-
-    @property
-    def importances(self) -> pd.DataFrame:
-        """``model``, ``method``, ``time`` of the fit, ``feature`` and ``importance``, averaged over tickers.
-
-        ``impurity`` and ``splits`` are shares, at each refit. ``permutation`` is the relative rise of the test error
-        when the feature is shuffled, in each fold. Where features are correlated, ``cluster`` is that rise when a
-        feature's whole cluster is shuffled, and the column ``cluster`` names the cluster by its first feature.
-        """
-        return self.table("importances")
-
-    @property
-    def tuning(self) -> pd.DataFrame:
-        """``model``, ``ticker``, ``time`` of the fit, ``parameter`` and the ``value`` chosen for it.
-
-        The default trees' ``shrinkage`` is here too.
-        """
-        return self.table("tuning")
-
-    @property
-    def weights(self) -> pd.DataFrame:
-        """``time`` of the decision, ``ticker``, ``model`` and ``weight``. Where there is no row, a position is held."""
-        return self.table("weights")
-
-    @property
-    def equity(self) -> pd.DataFrame:
-        """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is ``buy_and_hold``.
-
-        ``always_long`` is the equity of the model's comparator.
-        """
-        return self.table("equity")
-
-    @property
-    def trades(self) -> pd.DataFrame:
-        """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted), ``cost``, ``position``
-        afterwards, the fill's ``reason``, and the order's shares left ``unfilled``."""
-        return self.table("trades")
-
-    @property
-    def round_trips(self) -> pd.DataFrame:
-        """Each position from flat to flat, with its ``pnl``, ``exit_reason``, ``largest_gain`` and ``largest_loss``."""
-        return self.table("round_trips")
-
-    @property
-    def trip_summary(self) -> pd.DataFrame:
-        """A row a model, of its closed round trips: ``win_rate``, ``payoff``, ``profit_factor`` and their means."""
-        return self.table("trip_summary")
-
-    @property
-    def execution(self) -> pd.DataFrame:
-        """A row a model: the ``cost_bps`` that it paid to trade, and how often its orders were ``cut``, met a
-        ``locked`` bar or ``expired``, with its ``exits`` and the ``ambiguous`` bars among them."""
-        return self.table("execution")
-
-    @property
-    def capacity(self) -> pd.DataFrame:
-        """Each model's net return and Sharpe ratio at five sizes of account: ``cash`` from a tenth of its own up."""
-        return self.table("capacity")
-
-    @property
-    def coverage(self) -> pd.DataFrame:
-        """For each ``column`` of each outside ``table``: the share of the members' bars with a value (``coverage``),
-        the ``n_tickers`` that ever have one, and the ``median_age_days`` and ``max_age_days`` since it became known."""
-        return self.table("coverage")
-
-    @property
-    def unmatched(self) -> pd.DataFrame:
-        """Each ``ticker`` of a ``table``, the universe or the groups that has no prices, with its ``rows`` there."""
-        return self.table("unmatched")
-
-    # What needs the prices, and so is not in a saved folder
-
-    @property
-    def run(self) -> Run:
-        """The stages of the run, which a loaded result lacks.
-
-        :meta private:
-        """
-        if isinstance(self.source, Saved):
-            raise StudyError(
-                f"This result was loaded from {self.source.folder}, which holds its tables and verdict but no prices "
-                "or models. Run the study again to reach those; its fits are cached."
-            )
-        return self.source
-
-    @property
-    def study(self) -> Spec:
-        """The settings that were run."""
-        return self.run.spec
-
-    @property
-    def prices(self) -> Prices:
-        """The traded tickers' bars."""
-        return self.run.prices
-
-    @property
-    def backtest(self) -> Backtest:
-        """The weights and books of the run.
-
-        :meta private:
-        """
-        return self.run.backtest
-
-    @property
-    def books(self) -> dict[str, Book]:
-        """Each model's accounts, then the benchmark's."""
-        return self.backtest.books | {BENCHMARK: self.backtest.benchmark}
-
-    @cached_property
-    def features(self) -> pd.DataFrame:
-        """What the fitted models saw: a column for each feature, indexed by the decision's ``time`` and ``ticker``."""
-        return inspection.features(self.run)
-
-    def model(self, name: str, ticker: str | None = None, at: When | None = None) -> Any:
-        """The estimator that made a forecast, fitted again from its seed.
-
-        Parameters
-        ----------
-        name
-            The model's name in the study.
-        ticker
-            Needed where each of several tickers has a model of its own.
-        at
-            A date; the model is that of the newest forecast by then. By default the newest of all.
-
-        Returns
-        -------
-        A fitted estimator that takes rows of ``features``. Where the study had to fill in missing values for it, it is
-        the last step of a pipeline that does so.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> study = qb.Study(models=["forest"], n_estimators=10, refit_every=1000, folds=0)
-        >>> result = study.run(qb.sample_prices(), workspace=None)
-        >>> newest = result.model("forest").predict(result.features.tail(1))
-        >>> bool(newest[0] == result.predictions["forecast"].iloc[-1])
-        True
-        """
-        return inspection.refit(self.run, name, ticker, at).estimator
-
-    def explain(self, name: str, ticker: str | None = None, at: When | None = None) -> pd.Series:
-        """How much each feature added to one forecast.
-
-        Parameters
-        ----------
-        name, ticker, at
-            As in ``model``. The ticker is needed wherever there are several.
-
-        Returns
-        -------
-        Shapley values by feature, sampled over 500 training rows, and ``baseline``, the mean forecast for those rows.
-        They sum to the forecast.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> result = qb.Study(models=["linear"], lags=2, folds=0).run(qb.sample_prices(), workspace=None)
-        >>> result.explain("linear", at="2010-06-01").index.tolist()
-        ['lag_1', 'lag_2', 'baseline']
-        """
-        return inspection.refit(self.run, name, ticker, at, of_one_ticker=True).explain()
-
-    def partial_dependence(
-        self, name: str, feature: str, ticker: str | None = None, at: When | None = None, *, points: int = 20
-    ) -> pd.Series:
-        """How a model's forecast moves with one feature, the others staying as they were in training.
-
-        Parameters
-        ----------
-        name, ticker, at
-            As in ``model``.
-        feature
-            A column of ``features``.
-        points
-            How many of the feature's quantiles to try.
-
-        Returns
-        -------
-        The mean forecast, indexed by the feature's value.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> result = qb.Study(models=["linear"], folds=0).run(qb.sample_prices(), workspace=None)
-        >>> len(result.partial_dependence("linear", "lag_1", points=5))
-        5
-        """
-        return inspection.refit(self.run, name, ticker, at).partial_dependence(feature, max(points, 1))
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:

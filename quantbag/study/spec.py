@@ -1,6 +1,5 @@
 """Every setting of a study, as keywords or as a TOML file."""
 
-import datetime as dt
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -9,24 +8,22 @@ from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
-    PlainSerializer,
     field_validator,
     model_validator,
 )
 
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.forecast import MAX_MEMBERS, Feature, Forecasts, Label, Model, Target, TripleBarrier, Weight
+from quantbag.forecast import Feature, Forecasts, Label, Model, Target, TripleBarrier, Weight
 from quantbag.forecast.targets import RELATIVE_TARGETS, SIDE, Side, as_target
 from quantbag.market import Groups, ReadOptions, Table, Universe
-from quantbag.market.outside.source import names_function
 from quantbag.portfolio import Costs, Positions
-from quantbag.settings import Bars, Importable, Settings, as_list, import_path, plain, resolve, study_folder
+from quantbag.settings import BarCount, Settings, as_list, plain, study_folder
 from quantbag.storage import user_path
+from quantbag.study.fields import Date, Factors, Features, Lags, Members, Names, PriceSources, ShareOrDate, Tables
 from quantbag.study.toml import read_toml
 
 BENCHMARK = "buy_and_hold"
@@ -34,72 +31,11 @@ VOLATILITY_TARGET = 0.1
 """What forecasts of volatility size a book to, where its positions have no other use for them."""
 
 
-def _date(value: Any) -> str:
-    """Year first only: 01/02/2020 could be either of two days."""
-    text = str(value).strip().replace("/", "-").replace(".", "-", 2)
-    try:
-        stamp = pd.to_datetime(text, format="ISO8601")
-    except ValueError:
-        stamp = pd.NaT
-    if pd.isna(stamp) or len(text) < len("20200131"):
-        raise ValueError(f"{value!r} is not a date. Write it year first, as 2020-01-31.")
-    return str(stamp if ":" in text else stamp.date())
-
-
-def _share_or_date(value: Any) -> float | str:
-    if isinstance(value, str | dt.date):
-        return _date(value)
-    if not (isinstance(value, float) and 0 < value < 1):
-        raise ValueError(f"{value!r} is neither a share between 0 and 1, such as 0.3, nor a date.")
-    return value
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name.strip() for name in names))
-
-
-def _price_sources(given: Any) -> list[Any]:
-    sources = [resolve(each) if isinstance(each, str) and names_function(each) else each for each in as_list(given)]
-    if len(sources) > 1 and any(map(callable, sources)):
-        raise ValueError("give files, or one function that returns all the bars.")
-    return sources
-
-
-def _written(source: Any) -> str:
-    return import_path(source) if callable(source) else str(source)
-
-
-def _tables(given: Any) -> list[Any]:
-    return [given] if isinstance(given, pd.DataFrame | pd.Series) else as_list(given)
-
-
-def _factors(given: Any) -> Table | None:
-    """They explain returns and inform no decision, so it does not matter when they were published."""
-    if given is None or isinstance(given, Table):
-        return given
-    table = dict(given) if isinstance(given, Mapping) else {"source": given}
-    return Table.of(table if any(plain(key) in ("lag", "known_at") for key in table) else table | {"lag": 0})
-
-
-Date = Annotated[str, BeforeValidator(_date)]
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
-Lags = Annotated[int, Field(ge=0, le=1000)]
-Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
-
-
 class Spec(Settings):
     name: Annotated[str, Field(min_length=1)] = "study"
     """The report's title and folder. A study file's default is its own name."""
 
-    prices: Annotated[
-        tuple[
-            Annotated[
-                Path | Importable, Field(union_mode="left_to_right"), PlainSerializer(_written, when_used="json")
-            ],
-            ...,
-        ],
-        BeforeValidator(_price_sources),
-    ] = ()
+    prices: PriceSources = ()
     """Price files or folders, relative to a study file; or your own function that returns the bars."""
     tickers: Names = ()
     """What to trade. Without `prices` they come from Yahoo; with it, the default is every ticker in the files."""
@@ -115,7 +51,7 @@ class Spec(Settings):
     """The bar length asked of Yahoo."""
     read: ReadOptions = ReadOptions()
     """Options for reading price files."""
-    tables: Annotated[tuple[Annotated[Table, BeforeValidator(Table.of)], ...], BeforeValidator(_tables)] = ()
+    tables: Tables = ()
     """Outside data that your own functions find in ``prices.tables``, and that are not features."""
     universe: Annotated[Universe | None, BeforeValidator(Universe.of)] = None
     """The tickers that count on each date: spells, a mask or a screen."""
@@ -126,11 +62,11 @@ class Spec(Settings):
     """How many lagged returns are features."""
     volume_lags: Lags = 0
     """How many lagged changes of volume are features."""
-    features: Annotated[tuple[Feature, ...], BeforeValidator(_tables)] = ()
+    features: Features = ()
     """Further features, built in or your own."""
     target: Annotated[Target | Label | TripleBarrier, BeforeValidator(as_target)] = "return"
     """What the models predict."""
-    horizon: Bars = 1
+    horizon: BarCount = 1
     """Bars from a label's entry fill to its exit fill. A target that has its own gives it."""
     sample_weight: Annotated[tuple[Weight, ...], BeforeValidator(as_list)] = ()
     """How much each training row counts. Several are multiplied."""
@@ -152,11 +88,11 @@ class Spec(Settings):
 
     min_train: Annotated[int, Field(ge=20)] = 756
     """Bars before the first forecast."""
-    refit_every: Bars = 63
+    refit_every: BarCount = 63
     """Bars between refits."""
     window: Annotated[int, Field(ge=20)] | None = None
     """Train on this many of the latest bars, in place of all so far."""
-    holdout: Annotated[float | str, BeforeValidator(_share_or_date)] | None = None
+    holdout: ShareOrDate | None = None
     """One fit in place of the walk: the date on which testing starts, or the share of bars held out."""
     folds: NonNegativeInt = 5
     """Folds of the curves of error against ensemble size; 0 skips them."""
@@ -171,7 +107,7 @@ class Spec(Settings):
     """What trading, shorting and borrowing cost."""
     cash: Annotated[float, Field(gt=0)] = 100_000
     """The starting capital."""
-    factors: Annotated[Table | None, BeforeValidator(_factors)] = None
+    factors: Factors = None
     """Factors' returns by date, such as a file of Kenneth French's. An edge must then be alpha over them too."""
     vouch: Names = ()
     """Features' columns, or models, that you know to hold no leak, however well they predict."""

@@ -15,7 +15,7 @@ import pandas as pd
 from quantbag.errors import QuantbagError, StorageError, TryAgainError
 from quantbag.evidence import Look, Trial
 from quantbag.storage import check_format, draft_of, locked, writing
-from quantbag.workspace.trials import ARRAYS, Market, drop_unused_arrays, keep_trial, load_trial
+from quantbag.workspace.trials import ARRAYS, MarketReturns, drop_unused_arrays, keep_trial, load_trial
 
 FORMAT = 2
 WAIT_SECONDS = 60.0
@@ -90,7 +90,11 @@ class Registry:
             now = datetime.now(UTC).isoformat(timespec="seconds")
             row = (now, name, *key, _to_json(versions), _stamp(market.index, 0), _stamp(market.index, -1))
             run_id = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", row).lastrowid or 0
-            prices, new_look, opened = Market.of(market, spec.get("tickers", ())), within or _count_looks(db) + 1, False
+            prices, new_look, opened = (
+                MarketReturns.of(market, spec.get("tickers", ())),
+                within or _count_looks(db) + 1,
+                False,
+            )
             for model, trial in trials.items():
                 names = identities[model], (former or {}).get(model)
                 trial_id = keep_trial(db, *names, trial, prices, continuing=None if look else name)

@@ -19,7 +19,7 @@ Series = tuple[Ints, Floats]
 
 
 @dataclass(frozen=True)
-class Market:
+class MarketReturns:
     """What the registry knows of a run's prices: each bar's equal-weight return, and a digest of the tickers."""
 
     times: Ints
@@ -33,7 +33,12 @@ class Market:
 
 
 def keep_trial(
-    db: sqlite3.Connection, identity: str, former: str | None, trial: Trial, market: Market, continuing: str | None
+    db: sqlite3.Connection,
+    identity: str,
+    former: str | None,
+    trial: Trial,
+    market: MarketReturns,
+    continuing: str | None,
 ) -> int:
     """The number of the trial, which keeps one copy of its returns: the one that reaches furthest.
 
@@ -58,7 +63,7 @@ def keep_trial(
     return db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values).lastrowid or 0
 
 
-def _kinship(db: sqlite3.Connection, row: sqlite3.Row, net: Series, market: Market) -> float:
+def _kinship(db: sqlite3.Connection, row: sqlite3.Row, net: Series, market: MarketReturns) -> float:
     """How surely a run is the stored trial of the same strategy; 0 if it is not.
 
     Doubt makes a new trial, which costs little: the verdict counts near copies as hardly more than one.

@@ -132,7 +132,7 @@ def usual_moves(move: Floats, rows: Ints) -> Floats:
     return usual
 
 
-def evidence(seen: Floats, one: Floats | float, other: Floats | float, usual: Floats) -> float:
+def log_odds(seen: Floats, one: Floats | float, other: Floats | float, usual: Floats) -> float:
     """The log odds that the moves ``seen`` were ``one`` plus noise, not ``other``. Fat tails tame a wild day."""
     misses = [np.log1p(((seen - expected) / usual) ** 2 / 6) for expected in (one, other)]
     return float(3.5 * np.sum(misses[1] - misses[0]))

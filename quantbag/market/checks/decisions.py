@@ -13,8 +13,9 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.files.dates import parse_times
+from quantbag.market.files.head import Head, Row
 from quantbag.market.files.headers import field_of, one_form
-from quantbag.market.files.tables import Head, Row, read_table
+from quantbag.market.files.tables import read_table
 from quantbag.market.options import EVENTS, ReadOptions, parse_event, parse_ratio
 from quantbag.storage import user_path
 

@@ -12,7 +12,7 @@ import numpy as np
 from quantbag.market.checks.adjustment import Adjustment
 from quantbag.market.checks.bars import PRICES, Bars, moves, on_grid, on_ticks, usual_moves
 from quantbag.market.options import option
-from quantbag.market.sessions import LONG_BARS, is_intraday
+from quantbag.market.sessions import LONG_BARS, within_a_day
 from quantbag.timing import Floats
 
 _NOTABLE = 0.2
@@ -117,7 +117,7 @@ class Jumps:
 
     def _surge(self, row: int) -> float:
         """Volume over the usual, beyond what a split would explain; NaN within a day, whose open always surges."""
-        if is_intraday(self.interval):
+        if within_a_day(self.interval):
             return np.nan
         return _over_usual(self.adjusted["volume"][_before(row).start : row + 1]) / max(1, np.exp(-self.move[row]))
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from quantbag.errors import DataError
-from quantbag.market.checks.bars import Bars, evidence, moves, on_ticks, some, stamp, usual_moves
+from quantbag.market.checks.bars import Bars, log_odds, moves, on_ticks, some, stamp, usual_moves
 from quantbag.market.options import option
 from quantbag.timing import YEAR, Floats, Ints
 
@@ -65,7 +65,7 @@ class Payouts:
 
     def odds(self, rows: Ints, one: Floats | float, other: Floats | float) -> float:
         """The log odds that the price fell by ``one`` on those rows, and not by ``other``."""
-        return evidence(-self.move[rows], one, other, usual_moves(self.move, rows))
+        return log_odds(-self.move[rows], one, other, usual_moves(self.move, rows))
 
     def doubt(self, row: int, size: float, reason: str) -> None:
         ticker, date = self.bars.ticker, self.bars.index[row].date()
@@ -174,7 +174,7 @@ class Payouts:
             gaps = np.log(self.bars["open"] / np.roll(self.bars["close"], 1))
             seen = np.r_[0, gaps[1:]] if np.mean(abs(gaps) > 1e-9) > 0.5 else self.move
             seen = np.where(np.isnan(seen), self.move, seen)
-            if evidence(-seen[tiny], 75 * sizes[tiny], 0, usual_moves(seen, tiny)) > SURE + 2:
+            if log_odds(-seen[tiny], 75 * sizes[tiny], 0, usual_moves(seen, tiny)) > SURE + 2:
                 for row in tiny:
                     self.doubt(row, -99 * sizes[row], "The price falls by a hundred times the listed dividends.")
 

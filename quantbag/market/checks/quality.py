@@ -17,7 +17,7 @@ from quantbag.market.checks.units import mend_units
 from quantbag.market.doubts import DoubtfulMove, doubts_table, moves_taken_out
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import FIELDS
-from quantbag.market.sessions import interval_of, is_intraday
+from quantbag.market.sessions import interval_of, within_a_day
 
 _COLUMNS = pd.Index([*FIELDS, "money_factor"])
 
@@ -76,7 +76,7 @@ def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
         raise DataError(f"{bars.ticker}: adjusting takes the closes to zero or infinity. Check its splits and payouts.")
     if not from_returns:
         Jumps(bars, adjusted, adjustment, interval).check()
-    note_copied_opens(bars, intraday=is_intraday(interval))
+    note_copied_opens(bars, intraday=within_a_day(interval))
     money_factor = 1 / (factor * adjustment.volume_factor)
     frame = pd.DataFrame(np.array([*adjusted.values(), printed, money_factor]).T, bars.index, _COLUMNS, copy=False)
     method = "the source's returns, compounded from 100" if from_returns else adjustment.method

@@ -9,7 +9,7 @@ from quantbag import clock
 from quantbag.errors import DataError
 from quantbag.market.checks.bars import PRICES, Bars, some, stamp
 from quantbag.market.options import option
-from quantbag.market.sessions import LONG_BARS, is_intraday, periods, starts_its_period
+from quantbag.market.sessions import LONG_BARS, periods, starts_its_period, within_a_day
 from quantbag.timing import Floats
 
 EVENTS = {"dividend": (0.0, np.add), "capital_gain": (0.0, np.add), "split": (1.0, np.multiply)}
@@ -225,7 +225,7 @@ def finish_last_period(bars: Bars, interval: str) -> None:
 
 def check_gaps(bars: Bars, interval: str) -> None:
     days = bars.days_apart()
-    sparse = days >= (0.9 if is_intraday(interval) else 5 if interval == "daily" else LONG_BARS[interval])
+    sparse = days >= (0.9 if within_a_day(interval) else 5 if interval == "daily" else LONG_BARS[interval])
     dense = days < (5 if interval == "weekly" else 20 if interval in LONG_BARS else 0)
     for unlike in (sparse, dense):
         if unlike.sum() >= 20 and len(runs := np.flatnonzero(np.convolve(unlike, np.ones(20), "valid") == 20)):
@@ -242,7 +242,7 @@ def check_gaps(bars: Bars, interval: str) -> None:
             f"{bars.index[longest + 1].date()}; nothing was filled in.",
         )
     changes = np.flatnonzero(np.concatenate([[True], bars["close"][1:] != bars["close"][:-1], [True]]))
-    if not is_intraday(interval) and (lengths := np.diff(changes)).max() >= 10:
+    if not within_a_day(interval) and (lengths := np.diff(changes)).max() >= 10:
         start = bars.index[changes[np.argmax(lengths)]].date()
         text = f"the close stays the same for {lengths.max()} bars from {start}; it may be stale."
         bars.note("The close stays the same for ten bars or more, and may be stale", text)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantbag.errors import DataError
-from quantbag.market.checks.bars import Bars, evidence, moves, on_grid, some, stamp, usual_moves
+from quantbag.market.checks.bars import Bars, log_odds, moves, on_grid, some, stamp, usual_moves
 from quantbag.market.sessions import LONG_BARS
 from quantbag.timing import Bools, Floats
 
@@ -155,11 +155,11 @@ def _factor_steps(bars: Bars, name: str, move: Floats) -> Floats:
         return np.zeros(len(bars))
     usual, large = usual_moves(move, rows), abs(steps[rows]) > _LARGEST_PAYOUT
     if large.any():
-        backwards = evidence(move[rows], steps[rows], -steps[rows], usual) > 0
+        backwards = log_odds(move[rows], steps[rows], -steps[rows], usual) > 0
     else:  # dividends and stock dividends only ever add to a holding
         backwards = np.sum(np.sign(steps[rows])) < 0
     steps = -steps if backwards else steps
-    if evidence(move[rows], 0, -steps[rows], usual) > 4:
+    if log_odds(move[rows], 0, -steps[rows], usual) > 4:
         text = f"the closes show none of the factor's {some(bars.index[rows], 'change')}, so it was not applied again."
         bars.note("Closes that already include their adjustment factor were not adjusted again", text)
         return np.zeros(len(bars))

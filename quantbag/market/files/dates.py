@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from quantbag.errors import DataError
 from quantbag.market.cells import as_text
-from quantbag.market.files.headers import plain
+from quantbag.market.files.headers import folded
 from quantbag.market.options import ReadOptions, option
 
 # How each month's name begins in English, German, French, Spanish, Portuguese, Italian, Dutch and the Nordic languages.
@@ -219,7 +219,7 @@ def _year(digits: str) -> int:
 
 def _month(text: str) -> int | None:
     """The last word that names a month; a weekday that looks like one comes before it."""
-    found = [match for word in re.findall(r"[^\W\d_]{3,}", text) if (match := _MONTH.match(plain(word)))]
+    found = [match for word in re.findall(r"[^\W\d_]{3,}", text) if (match := _MONTH.match(folded(word)))]
     return found[-1].lastindex if found else None
 
 

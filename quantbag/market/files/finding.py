@@ -24,11 +24,11 @@ class ArrowTable(Protocol):
 
 
 Item: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series | ArrowTable
-Source: TypeAlias = Item | Sequence[Item]
+PriceSource: TypeAlias = Item | Sequence[Item]
 _DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources|signals-before)\b")
 
 
-def items_of(source: Source) -> list[Item]:
+def items_of(source: PriceSource) -> list[Item]:
     return list(source) if isinstance(source, Sequence) and not isinstance(source, str | bytes) else [source]
 
 
@@ -36,7 +36,7 @@ def describe(item: Item) -> str:
     return os.fspath(item) if isinstance(item, str | os.PathLike) else f"a {type(item).__name__}"
 
 
-def expand(source: Source) -> Iterator[tuple[Item, bool]]:
+def expand(source: PriceSource) -> Iterator[tuple[Item, bool]]:
     """Each file or frame once, and whether it was found in a folder."""
     seen = set()
     for item in items_of(source):

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-# Headers as ``plain`` spells them. Where a file has several for one field, the earlier one here is used.
+# Headers as ``folded`` spells them. Where a file has several for one field, the earlier one here is used.
 ALIASES = {
     "date": "datetime date timestamp tradedate tradingdate tradingday pricedate dateandtime observationdate opentime "
     "timeopen datetimeutc gmttime localtime unix unixtimestamp epoch datum fecha data dato tarih datadate dlycaldt "
@@ -52,21 +52,21 @@ def one_form(ticker: str) -> str:
     return unicodedata.normalize("NFC", ticker)
 
 
-def plain(text: str) -> str:
+def folded(text: str) -> str:
     """Text in lower case with no accents, so that spellings compare equal."""
     letters = unicodedata.normalize("NFKD", text.casefold().replace("\N{LATIN SMALL LETTER DOTLESS I}", "i"))
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 _MEANINGS = {
-    plain(alias): (field, rank) for field, names in ALIASES.items() for rank, alias in enumerate(names.split())
+    folded(alias): (field, rank) for field, names in ALIASES.items() for rank, alias in enumerate(names.split())
 }
 
 
 @lru_cache(maxsize=4096)
 def meaning(header: str) -> tuple[str, int] | None:
     """The field that ``header`` names and its rank among the aliases, ignoring numbering, units and punctuation."""
-    text = plain(header[:100]).strip()
+    text = folded(header[:100]).strip()
     if "%" in text or "yield" in text:
         bare = re.sub(r"[\W_]+", "", text)
         return found if (found := _MEANINGS.get(bare)) and found[0] in RETURNS else None

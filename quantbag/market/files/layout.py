@@ -21,7 +21,7 @@ from quantbag.market.files.headers import (
     meaning,
     ticker_and_field,
 )
-from quantbag.market.files.tables import Table
+from quantbag.market.files.tables import RawTable
 from quantbag.market.options import ReadOptions, option
 
 _LOOSE_TICKER = ALIASES["ticker"].split().index("code")
@@ -43,13 +43,13 @@ class Layout:
     """Each ticker's numeric fields. The ticker is "" where a column or the source's name gives it."""
 
 
-def find_layout(table: Table, options: ReadOptions) -> Layout:
+def find_layout(table: RawTable, options: ReadOptions) -> Layout:
     layout = (_returns_layout if options.returns else _layout)(table, options)
     _check_one_calendar(table, layout)
     return layout
 
 
-def _columns(table: Table, options: ReadOptions) -> tuple[list[str], dict[int, tuple[str, int]], int, int | None]:
+def _columns(table: RawTable, options: ReadOptions) -> tuple[list[str], dict[int, tuple[str, int]], int, int | None]:
     """The header, what its known columns mean, and the columns of the date and of any time of day."""
     header = _header(table, options)
     chosen = _chosen(table, header, options)
@@ -58,7 +58,7 @@ def _columns(table: Table, options: ReadOptions) -> tuple[list[str], dict[int, t
     return header, meanings, *_time_columns(table, header, meanings, chosen)
 
 
-def _returns_layout(table: Table, options: ReadOptions) -> Layout:
+def _returns_layout(table: RawTable, options: ReadOptions) -> Layout:
     """A column headed as returns, perhaps beside tickers; or else a column of returns for each ticker."""
     header, meanings, date, clock = _columns(table, options)
     first = {field: n for (field, _), n in sorted(((found, n) for n, found in meanings.items()), reverse=True)}
@@ -77,7 +77,7 @@ def _returns_layout(table: Table, options: ReadOptions) -> Layout:
     return Layout("wide", header, date, clock, None, _by_ticker(table, header, rest, "total_return"))
 
 
-def _layout(table: Table, options: ReadOptions) -> Layout:
+def _layout(table: RawTable, options: ReadOptions) -> Layout:
     header, meanings, date, clock = _columns(table, options)
     rest = [n for n in range(len(header)) if n not in (date, clock)]
 
@@ -134,7 +134,7 @@ def _is_named(header: str) -> bool:
     return bool(header) and not re.match(r"Unnamed: \d|index$", header)
 
 
-def _check_one_calendar(table: Table, layout: Layout) -> None:
+def _check_one_calendar(table: RawTable, layout: Layout) -> None:
     """Refuse tables pasted side by side whose dates differ: one's prices would be filed under the other's dates."""
     header, body = layout.header, table.body
     if len(layout.fields) == 1 and header.count(header[layout.date]) == 1:
@@ -153,14 +153,14 @@ def _check_one_calendar(table: Table, layout: Layout) -> None:
                 )
 
 
-def no_close(table: Table, header: list[str]) -> DataError:
+def no_close(table: RawTable, header: list[str]) -> DataError:
     return DataError(
         f"{table.place}: cannot tell which of the columns {_listed(header)} holds the close. "
         f"Name it with {option('columns', 'close:HEADER')}, and likewise the open, high, low and volume."
     )
 
 
-def not_prices(table: Table, column: str) -> DataError:
+def not_prices(table: RawTable, column: str) -> DataError:
     return DataError(
         f"{table.place}: the column {column!r} seems to hold returns or rates, not prices. If they are returns, "
         f'set {option("returns", "fraction")} (0.01 for 1%) or returns="percent" (1 for 1%). If a column does '
@@ -180,7 +180,7 @@ def _meanings(header: list[str]) -> dict[int, tuple[str, int]]:
     return meanings
 
 
-def _by_ticker(table: Table, header: list[str], columns: list[int], field: str) -> dict[str, dict[str, int]]:
+def _by_ticker(table: RawTable, header: list[str], columns: list[int], field: str) -> dict[str, dict[str, int]]:
     names = [header[n] for n in columns]
     if len(set(names)) < len(names):
         twice = pd.Index(names)[pd.Index(names).duplicated()][0]
@@ -192,7 +192,7 @@ def _has_close(fields: dict[str, int]) -> bool:
     return "close" in fields or "adj_close" in fields
 
 
-def _header(table: Table, options: ReadOptions) -> list[str]:
+def _header(table: RawTable, options: ReadOptions) -> list[str]:
     width = table.body.shape[1]
     header = table.header
     if isinstance(options.columns, tuple):
@@ -211,7 +211,7 @@ def _header(table: Table, options: ReadOptions) -> list[str]:
     return (header + [""] * width)[:width]
 
 
-def _chosen(table: Table, header: list[str], options: ReadOptions) -> dict[str, int]:
+def _chosen(table: RawTable, header: list[str], options: ReadOptions) -> dict[str, int]:
     """The columns that the ``columns`` option maps, which it may write as field: header or as header: field."""
     chosen = {}
     folded = [name.casefold() for name in header]
@@ -236,7 +236,7 @@ def _chosen(table: Table, header: list[str], options: ReadOptions) -> dict[str, 
 
 
 def _time_columns(
-    table: Table, header: list[str], meanings: dict[int, tuple[str, int]], chosen: dict[str, int]
+    table: RawTable, header: list[str], meanings: dict[int, tuple[str, int]], chosen: dict[str, int]
 ) -> tuple[int, int | None]:
     """The column of dates and, if it is separate, that of the time of day. Of several, the finest dates are used."""
     named = sorted((found, n) for n, found in meanings.items() if found[0] in ("date", "time"))
@@ -272,7 +272,7 @@ def _is_date_text(cell: object) -> bool:
     return looks_dated(cell) and not str(cell).strip().replace(".", "", 1).isdigit()
 
 
-def _ticker_row(table: Table, header: list[str], date: int, rest: list[int]) -> list[str] | None:
+def _ticker_row(table: RawTable, header: list[str], date: int, rest: list[int]) -> list[str] | None:
     """A second header row that is labelled as tickers or tells repeated fields apart. A row of units is neither."""
     names = [header[n] for n in rest if field_of(header[n]) in ("close", "adj_close")]
     for row in table.neighbours:

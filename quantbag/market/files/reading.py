@@ -14,9 +14,9 @@ from quantbag.market import limits
 from quantbag.market.cells import as_text
 from quantbag.market.checks.bars import GOOD_START, Bars, Note
 from quantbag.market.files.dates import Stamps, parse_times
-from quantbag.market.files.headers import one_form, plain
+from quantbag.market.files.headers import folded, one_form
 from quantbag.market.files.layout import Layout, find_layout
-from quantbag.market.files.tables import Table
+from quantbag.market.files.tables import RawTable
 from quantbag.market.files.values import Values, is_vouched, read_values
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.sessions import bar_times, stray_rows
@@ -50,7 +50,7 @@ class Reading:
     how: dict[str, Any] = field(default_factory=dict)
 
 
-def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
+def read_bars(table: RawTable, name: str, options: ReadOptions) -> Reading:
     """Every ticker in ``table``. ``name`` is the ticker where the table gives none."""
     if table.body.empty:
         raise _no_rows(table)
@@ -119,7 +119,7 @@ def read_bars(table: Table, name: str, options: ReadOptions) -> Reading:
     return reading
 
 
-def _no_rows(table: Table) -> DataError:
+def _no_rows(table: RawTable) -> DataError:
     return DataError(f"{table.place} has no rows of prices. Export it again with a range that has some.")
 
 
@@ -129,7 +129,7 @@ def _closes(fields: dict[str, int], values: Values) -> Floats:
     return np.where(np.isnan(found[0]), found[-1], found[0]) if found else values.numbers[fields["total_return"]]
 
 
-def _first_table(table: Table, layout: Layout, reading: Reading) -> Table:
+def _first_table(table: RawTable, layout: Layout, reading: Reading) -> RawTable:
     """Files of factors and portfolios go on to other tables, of years or other weights, each under its own title."""
     n = next(iter(layout.fields.values()))["total_return"]
     again = np.flatnonzero(as_text(table.body[n]).str.strip() == layout.header[n])
@@ -161,7 +161,7 @@ def _in_order(ticker: str, stamps: Stamps, rows: Ints, reading: Reading) -> Ints
     return rows[~stray]
 
 
-def _check_repeated_headers(table: Table, layout: Layout, dated: Bools, used: list[int]) -> None:
+def _check_repeated_headers(table: RawTable, layout: Layout, dated: Bools, used: list[int]) -> None:
     """Exports joined end to end repeat the header, which is harmless only if the columns keep their order."""
     names = dict(enumerate(name.casefold() for name in table.header))
     above_prices = np.logical_or.accumulate(dated[::-1])[::-1]
@@ -174,7 +174,7 @@ def _check_repeated_headers(table: Table, layout: Layout, dated: Bools, used: li
                 )
 
 
-def _check_undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools, reading: Reading) -> None:
+def _check_undated(table: RawTable, layout: Layout, stamps: Stamps, priced: Bools, reading: Reading) -> None:
     """Object to a price with no readable time, unless it is a labelled total at the foot of the table."""
     cells = table.body[layout.date]
     dated = np.flatnonzero(stamps.wall.notna())
@@ -204,7 +204,7 @@ def _check_undated(table: Table, layout: Layout, stamps: Stamps, priced: Bools, 
         reading.notes.append(Note("Summaries below the prices were left out", text))
 
 
-def _faulty_rows(table: Table, fields: dict[str, int], values: Values, priced: Bools) -> Bools:
+def _faulty_rows(table: RawTable, fields: dict[str, int], values: Values, priced: Bools) -> Bools:
     """The rows that cannot be read. They matter only if they are between the start and the end."""
     faulty = np.asarray(table.body.index.isin(list(table.ragged))) if table.ragged else np.zeros(len(priced), bool)
     close = next(fields[name] for name in ("close", "adj_close", "total_return") if name in fields)
@@ -215,7 +215,7 @@ def _faulty_rows(table: Table, fields: dict[str, int], values: Values, priced: B
     return faulty
 
 
-def _describe_fault(table: Table, layout: Layout, fields: dict[str, int], values: Values, row: int) -> str:
+def _describe_fault(table: RawTable, layout: Layout, fields: dict[str, int], values: Values, row: int) -> str:
     line = table.body.index[row]
     if line in table.ragged:
         return (
@@ -238,7 +238,7 @@ def _names(cells: pd.Series) -> tuple[Ints, list[str]]:
 
 
 def _rows_by_ticker(
-    table: Table, layout: Layout, owner: str, keep: Bools, priced: Bools, reading: Reading
+    table: RawTable, layout: Layout, owner: str, keep: Bools, priced: Bools, reading: Reading
 ) -> dict[str, Ints]:
     rows = np.flatnonzero(keep)
     if layout.ticker is None or not len(rows):
@@ -260,7 +260,7 @@ def _rows_by_ticker(
         reading.objections.append(Note("Rows with no ticker were left out", message))
     spellings: dict[str, str] = {}
     for name, own in groups.items():
-        other = spellings.setdefault(re.sub(r"^\W+|\W+$", "", plain(name)) if name[:1] != "^" else name, name)
+        other = spellings.setdefault(re.sub(r"^\W+|\W+$", "", folded(name)) if name[:1] != "^" else name, name)
         if other != name or not name.isprintable():
             message = (
                 f"{table.at(table.body.index[own[0]])}: the ticker {name[:40]!r} looks mistyped"
@@ -270,7 +270,7 @@ def _rows_by_ticker(
     return groups
 
 
-def _how(table: Table, layout: Layout, stamps: Stamps, mark: str) -> dict[str, Any]:
+def _how(table: RawTable, layout: Layout, stamps: Stamps, mark: str) -> dict[str, Any]:
     positions = {"date": layout.date, "time": layout.clock, "ticker": layout.ticker}
     if layout.kind != "wide":
         positions |= next(iter(layout.fields.values()))

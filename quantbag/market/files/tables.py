@@ -19,10 +19,7 @@ from quantbag.errors import DataError
 from quantbag.market import limits
 from quantbag.market.files.dates import looks_dated
 from quantbag.market.files.head import HEAD_ROWS, FindHead, find_header, label_of
-from quantbag.market.files.head import Head as Head
-from quantbag.market.files.head import Row as Row
 from quantbag.market.files.headers import field_of
-from quantbag.market.files.text import OPENERS as OPENERS
 from quantbag.market.files.text import read_text
 from quantbag.market.options import ReadOptions, option
 
@@ -41,7 +38,7 @@ class OwnFileError(DataError):
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     place: str
     """The source, as messages name it."""
     header: list[str]
@@ -59,7 +56,7 @@ class Table:
         return f"{self.place}, {'line' if self.separator else 'row'} {line}"
 
 
-def read_table(path: Path, options: ReadOptions, find_head: FindHead | None = None) -> Table:
+def read_table(path: Path, options: ReadOptions, find_head: FindHead | None = None) -> RawTable:
     """``find_head`` finds the header among the first rows, for a table that has no dates."""
     find_head = find_head or partial(find_header, options=options)
     suffix = path.suffix.lower()
@@ -103,7 +100,7 @@ def as_pandas(frame: Any, place: str) -> pd.DataFrame:
         raise DataError(f"{place} is not a table with named columns ({error}). Give one, with its dates.") from error
 
 
-def frame_table(frame: Any, place: str) -> Table:
+def frame_table(frame: Any, place: str) -> RawTable:
     """A frame's index levels and columns. Two column levels are fields and tickers, in either order."""
     frame = as_pandas(frame, place)
     limits.check_bars(place, len(frame))
@@ -117,14 +114,14 @@ def frame_table(frame: Any, place: str) -> Table:
         names = ["date" if looks_dated(cell) else "ticker" for cell in index.iloc[0]]
     body = pd.concat([index, frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)], axis=1)
     body = body.set_axis(range(body.shape[1]), axis=1).set_axis(pd.RangeIndex(1, len(body) + 1))
-    return Table(place, names + levels[0], body, [[""] * len(names) + level for level in levels[1:2]])
+    return RawTable(place, names + levels[0], body, [[""] * len(names) + level for level in levels[1:2]])
 
 
 def _counts_rows(index: pd.Index) -> bool:
     return bool(pd.api.types.is_integer_dtype(index) and not (len(index) and looks_dated(index[-1])))
 
 
-def _parquet(path: Path) -> Table:
+def _parquet(path: Path) -> RawTable:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(path) as file:
@@ -137,7 +134,7 @@ def _parquet(path: Path) -> Table:
         return replace(frame_table(file.read().to_pandas(date_as_object=False), str(path)), form="parquet")
 
 
-def _workbook(path: Path, options: ReadOptions, find_head: FindHead) -> Table:
+def _workbook(path: Path, options: ReadOptions, find_head: FindHead) -> RawTable:
     from python_calamine import CalamineError
 
     try:
@@ -162,7 +159,7 @@ def _workbook(path: Path, options: ReadOptions, find_head: FindHead) -> Table:
     if len(found) > 1:
         raise DataError(f"{path} has tables on the sheets {', '.join(found)}. Pick one with {option('sheet', name)}.")
     body = sheets[name].iloc[first:]
-    return Table(f"{path}, sheet {name}", header, body.set_axis(body.index + 1), neighbours, form="workbook")
+    return RawTable(f"{path}, sheet {name}", header, body.set_axis(body.index + 1), neighbours, form="workbook")
 
 
 def _measure_workbook(path: Path) -> None:
@@ -176,10 +173,10 @@ def _measure_workbook(path: Path) -> None:
                     limits.check_sheet(path, (last[1] + last[2]).decode(), n_columns * int(last[2]))
 
 
-def _text(path: Path, options: ReadOptions, find_head: FindHead) -> Table:
+def _text(path: Path, options: ReadOptions, find_head: FindHead) -> RawTable:
     if not (text := read_text(path, options, find_head)):
         raise _no_table(path)
-    return Table(str(path), text.header, text.body, text.neighbours, text.ragged, "text", text.separator)
+    return RawTable(str(path), text.header, text.body, text.neighbours, text.ragged, "text", text.separator)
 
 
 def _no_table(path: Path) -> NoTableError:

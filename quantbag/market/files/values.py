@@ -10,7 +10,7 @@ from quantbag.market.cells import as_text
 from quantbag.market.files.headers import RETURNS, SOURCES
 from quantbag.market.files.layout import Layout, no_close, not_prices
 from quantbag.market.files.numbers import decimal_mark, parse_numbers, plain_numbers
-from quantbag.market.files.tables import Table
+from quantbag.market.files.tables import RawTable
 from quantbag.market.options import ReadOptions, option
 from quantbag.timing import Bools, Floats
 
@@ -31,7 +31,7 @@ class Values:
     mark: str
 
 
-def read_values(table: Table, layout: Layout, options: ReadOptions) -> Values:
+def read_values(table: RawTable, layout: Layout, options: ReadOptions) -> Values:
     used = {n: field for fields in layout.fields.values() for field, n in fields.items()}
     cells = {n: table.body[n] for n in used}
     semicolons = table.separator == ";"
@@ -74,7 +74,7 @@ def is_vouched(layout: Layout, fields: dict[str, int]) -> bool:
     return bool(_VENDORS_PRICE.fullmatch(close) and _VENDORS_RETURN.fullmatch(returns))
 
 
-def _to_fractions(table: Table, names: dict[int, str], numbers: dict[int, Floats], unit: str | bool) -> None:
+def _to_fractions(table: RawTable, names: dict[int, str], numbers: dict[int, Floats], unit: str | bool) -> None:
     """Returns declared with no unit are in percent only where some could not be fractions."""
     given = {n: values for n in names if len(values := numbers[n][~np.isnan(numbers[n])])}
     percent = unit == "percent" or (unit is True and any(np.mean(values < -1) > 0.01 for values in given.values()))
@@ -89,7 +89,7 @@ def _to_fractions(table: Table, names: dict[int, str], numbers: dict[int, Floats
         numbers |= {n: numbers[n] / 100 for n in names}
 
 
-def _check_wide(table: Table, layout: Layout, numbers: dict[int, Floats]) -> None:
+def _check_wide(table: RawTable, layout: Layout, numbers: dict[int, Floats]) -> None:
     """Refuse columns under unknown headers that are returns, or one ticker's open, high, low and close."""
     negative = [n for n, values in numbers.items() if np.sum(values < 0) > max(1, np.sum(values > 0) / 4)]
     if len(negative) > len(numbers) / 2:

@@ -15,7 +15,7 @@ from quantbag.market.outside.join import Joined
 from quantbag.market.outside.rows import read_rows
 from quantbag.market.outside.sheet import Sheet
 from quantbag.market.outside.source import SOURCE_KEYS, Sourced
-from quantbag.market.outside.spells import Spells, as_frame, span_column
+from quantbag.market.outside.spells import ListedSpells, as_frame, span_column
 from quantbag.market.outside.table import Table
 from quantbag.market.outside.tickers import match_tickers, no_match
 from quantbag.market.prices import Prices
@@ -60,7 +60,7 @@ def find_groups(groups: Groups, prices: Prices) -> Grouping:
     source = as_frame(groups.source.given, ["ticker", "group", "start", "end"])
     sheet = Sheet.of(source, groups.read, "The groups")
     ticker = sheet.ticker_column(prices.tickers)
-    spells = None if ticker is None else Spells.read(sheet, Closes(prices.index))
+    spells = None if ticker is None else ListedSpells.read(sheet, Closes(prices.index))
     # The day on which a company joined an index or was founded does not date its sector.
     dates = [n for n in sheet.date_columns if _dates_a_group(sheet, n, ticker)]
     if ticker is None and not dates:

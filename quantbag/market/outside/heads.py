@@ -11,6 +11,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.files import tables
 from quantbag.market.files.dates import looks_dated
+from quantbag.market.files.head import Head, Row, label_of
 from quantbag.market.files.headers import field_of, meaning
 from quantbag.settings import plain
 
@@ -19,12 +20,12 @@ IDS = ("permno", "gvkey", "id", "sid", "secid", "security_id", "figi", "cusip", 
 FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
-def find_head(rows: Sequence[tables.Row]) -> tables.Head | None:
+def find_head(rows: Sequence[Row]) -> Head | None:
     """The header is the fullest row of those above the dates or, where there are no dates, the first full row.
 
     One that names a column of dates or tickers comes before any other.
     """
-    texts = [["" if cell is None else str(cell).strip().strip("\ufeff") for cell in row] for row in rows]
+    texts = [list(map(label_of, row)) for row in rows]
     written = [n for n, row in enumerate(texts) if any(row)]
     counts = {n: sum(map(bool, texts[n])) for n in written}
     dated = {n: {column for column, cell in enumerate(rows[n][:12]) if is_date(cell)} for n in written}
@@ -51,7 +52,7 @@ def find_head(rows: Sequence[tables.Row]) -> tables.Head | None:
     return header, [], next(iter(below), len(rows))
 
 
-def as_table(source: Any, place: str) -> tables.Table:
+def as_table(source: Any, place: str) -> tables.RawTable:
     """A frame with its index as columns, under their own names. Columns by field and ticker become a long table."""
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)

@@ -13,7 +13,7 @@ from quantbag.market.outside import periods
 from quantbag.market.outside.closes import Closes
 from quantbag.market.outside.holding import gaps_by_bar, hold
 from quantbag.market.outside.periods import DAY, micros
-from quantbag.market.outside.rows import Rows
+from quantbag.market.outside.rows import TableRows
 from quantbag.market.outside.sheet import Times
 from quantbag.market.outside.table import Table
 from quantbag.market.prices import Listing, Prices
@@ -47,7 +47,7 @@ class Joined:
     """It holds the table's own rows, and lays out a column each time that one is asked for."""
 
     table: Table
-    rows: Rows
+    rows: TableRows
     prices: Prices
     _arrivals: dict[tuple[Listing, int], _Arrivals] = field(default_factory=dict)
 

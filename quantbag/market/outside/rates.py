@@ -13,7 +13,7 @@ from pydantic import model_validator
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.outside.join import Joined
-from quantbag.market.outside.rows import Rows, read_rows
+from quantbag.market.outside.rows import TableRows, read_rows
 from quantbag.market.outside.table import Table
 from quantbag.market.prices import FIELDS, Prices
 from quantbag.settings import plain
@@ -57,7 +57,7 @@ class Rates(Table):
 
 
 @lru_cache(maxsize=8)
-def _annual_rows(rates: Rates, version: int) -> Rows:
+def _annual_rows(rates: Rates, version: int) -> TableRows:
     rows = read_rows(rates, [], PLACE)
     names = {plain(name): name for name in rows.cells}
     if {"mkt_rf", "rf"} <= set(names):  # Kenneth French's files give each row's own return, in percent.

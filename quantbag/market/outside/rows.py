@@ -1,4 +1,4 @@
-"""``Rows``: a table's cells, checked and put in the order in which each ticker's became known."""
+"""``TableRows``: a table's cells, checked and put in the order in which each ticker's became known."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.files import tables
 from quantbag.market.files.numbers import MISSING
+from quantbag.market.files.text import OPENERS
 from quantbag.market.outside.periods import DAY, micros
 from quantbag.market.outside.sheet import Sheet, Times
 from quantbag.market.outside.table import EVERY_COLUMN, Table
@@ -23,7 +24,7 @@ _LIKE_A_TICKER = re.compile(r"[A-Z]{1,5}([-./][A-Z]{1,2})?|\d+")
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TableRows:
     """Arrays are sorted by series, then by when a row became known. A series is a ticker's rows, or all the rows."""
 
     place: str
@@ -41,7 +42,7 @@ class Rows:
     notes: tuple[str, ...] = ()
 
 
-def read_rows(table: Table, tickers: Sequence[str], place: str, *, as_text: bool = False) -> Rows:
+def read_rows(table: Table, tickers: Sequence[str], place: str, *, as_text: bool = False) -> TableRows:
     """``place`` is what messages call a frame. With ``as_text``, numbers are names too."""
     sheet = read_sheet(table, tickers, place)
     known_at = None if table.known_at is None else sheet.find(table.known_at, "known_at")
@@ -75,7 +76,9 @@ def read_rows(table: Table, tickers: Sequence[str], place: str, *, as_text: bool
             f"still to come, set time={table.known_at!r}."
         )
     order = _order(sheet, series, time, known or time, cells)
-    rows = Rows(sheet.place, series[order], time[order], known and known[order], order, cells, series_of, unmatched)
+    rows = TableRows(
+        sheet.place, series[order], time[order], known and known[order], order, cells, series_of, unmatched
+    )
     return replace(rows, notes=tuple(notes))
 
 
@@ -85,7 +88,7 @@ def read_sheet(table: Table, tickers: Sequence[str], place: str) -> Sheet:
     source = table.source.given
     if not (isinstance(source, Path) and source.is_dir()):
         return Sheet.of(source, table.read, place)
-    kinds = (*tables.TEXT, *tables.PARQUET, *tables.WORKBOOKS, *tables.OPENERS)
+    kinds = (*tables.TEXT, *tables.PARQUET, *tables.WORKBOOKS, *OPENERS)
     paths = [
         path
         for path in sorted(source.iterdir())
@@ -93,7 +96,7 @@ def read_sheet(table: Table, tickers: Sequence[str], place: str) -> Sheet:
     ]
     if not paths or (source / MANIFEST).exists():
         raise DataError(f"{source} holds no table. Name a folder of CSV, Parquet or Excel files, or one file.")
-    stems = [Path(path.stem).stem if path.suffix.lower() in tables.OPENERS else path.stem for path in paths]
+    stems = [Path(path.stem).stem if path.suffix.lower() in OPENERS else path.stem for path in paths]
     by_ticker = (match_tickers(stems, tickers) >= 0).any() and not table.layout
     frames = []
     for path, stem in zip(paths, stems, strict=True):

@@ -60,7 +60,7 @@ class Times:
 class Sheet:
     """Columns go by position."""
 
-    table: tables.Table
+    table: tables.RawTable
     options: ReadOptions
 
     @classmethod

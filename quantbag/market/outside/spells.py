@@ -19,7 +19,7 @@ _ENDS = "end to thru through until last removed left leave exit out dropped dele
 
 
 @dataclass(frozen=True)
-class Spells:
+class ListedSpells:
     """For each row of a sheet, its first bar and the bar after its last."""
 
     first: Ints

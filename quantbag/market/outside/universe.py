@@ -13,11 +13,11 @@ from quantbag.market.outside.closes import Closes
 from quantbag.market.outside.periods import micros
 from quantbag.market.outside.sheet import Sheet
 from quantbag.market.outside.source import Sourced
-from quantbag.market.outside.spells import Spells, as_frame, span_column
+from quantbag.market.outside.spells import ListedSpells, as_frame, span_column
 from quantbag.market.outside.tickers import match_tickers, no_match
 from quantbag.market.own_function import checked_frames
 from quantbag.market.prices import Prices
-from quantbag.settings import Bars, plain
+from quantbag.settings import BarCount, plain
 from quantbag.timing import Bools
 
 _SCREENS = ("most_traded", "min_price", "min_traded_value", "min_history")
@@ -58,11 +58,11 @@ class Universe(Sourced):
         "min_dollar_volume": "min_traded_value",
     }
 
-    most_traded: Bars | None = None
+    most_traded: BarCount | None = None
     min_price: Annotated[float, Field(gt=0)] | None = None
     min_traded_value: Annotated[float, Field(gt=0)] | None = None
-    min_history: Bars | None = None
-    window: Bars = 63
+    min_history: BarCount | None = None
+    window: BarCount = 63
     review: Literal["bar", "week", "month", "quarter", "year"] = "bar"
 
     @classmethod
@@ -142,7 +142,7 @@ def _listed(sheet: Sheet, prices: Prices) -> Membership:
 def _flags(sheet: Sheet, closes: Closes, tickers: list[str]) -> tuple[list[str], Bools]:
     """The source's own tickers, and time x those tickers."""
     ticker, n_bars = sheet.ticker_column(tickers), len(closes.times)
-    spells = None if ticker is None else Spells.read(sheet, closes, any_headers=True)
+    spells = None if ticker is None else ListedSpells.read(sheet, closes, any_headers=True)
     date = None if spells else sheet.time_column()
     if ticker is None:
         if date is None:
@@ -165,7 +165,7 @@ def _flags(sheet: Sheet, closes: Closes, tickers: list[str]) -> tuple[list[str],
                 )
             joined = pd.DatetimeIndex([pd.NaT] * len(sheet)) if date is None else sheet.times(date, empty=()).wall
             first = closes.from_day(micros(joined.fillna(pd.Timestamp("1700"))))
-            spells = Spells(first, np.full(len(sheet), n_bars), ())
+            spells = ListedSpells(first, np.full(len(sheet), n_bars), ())
         changes = np.zeros((n_bars + 1, len(names)), np.int32)
         np.add.at(changes, (spells.first, codes), 1)
         np.add.at(changes, (np.maximum(spells.end, spells.first), codes), -1)
