@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from quantbag.evidence.verdict import counted
 from quantbag.report import figures
 from quantbag.report.figures import GAIN, RATIO, SHARE, WHOLE, p_value, percent, squared_error
 from quantbag.report.palette import is_crowded
 from quantbag.report.tables import FINE, MODEL, Column, Table, in_units, table_of
 from quantbag.study import BENCHMARK, Result, views
+from quantbag.words import counted
 
 
 def comparison(result: Result) -> Table:

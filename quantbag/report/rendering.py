@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from quantbag.evidence.verdict import counted
 from quantbag.report import figures, palette
+from quantbag.words import counted
 
 
 @cache

@@ -74,7 +74,12 @@ def stops():
     mood = pd.concat([mood, mood.assign(ticker="GONE")])
     models = {"trend": qb.Formula(lambda prices: prices.close.pct_change(20))}
     positions = {"rule": "top_k", "k": 2, "rebalance_every": 50, "exits": {"stop_loss": 0.03, "take_profit": 0.05}}
-    settings = {"universe": members, "tables": [qb.Table(mood, lag=0)], "positions": positions, "cash": 5e7}
+    settings = {
+        "universe": members.assign(GONE=True),
+        "tables": [qb.Table(mood, lag=0)],
+        "positions": positions,
+        "cash": 5e7,
+    }
     return run(prices, models=models, **settings)
 
 

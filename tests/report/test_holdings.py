@@ -110,7 +110,9 @@ def test_a_history_of_any_size_gives_every_book_that_it_covers(name, most):
 def test_a_doubtful_move_is_shown_with_what_it_made():
     prices = random_prices(140, 2)
     moves = pd.DataFrame({"time": prices.index[[5, 120]], "ticker": "T1", "move": 0.01, "reason": "Made up."})
-    result = run(replace(prices, doubts=moves), models={"long": qb.Formula(lambda prices: prices.close * 0 + 1)})
+    result = run(
+        replace(prices, doubts=moves), models={"long": qb.Formula(lambda prices: prices.close.shift(50) * 0 + 1)}
+    )
     found, close = views.doubts(result), prices.close["T1"]
     shares = views.holdings(result, at=prices.index[119]).loc["T1", "shares"]
     assert list(found["time"]) == list(prices.index[[120, 5]])

@@ -19,7 +19,7 @@ from tests.synthetic import random_prices
 
 
 def words_of(markup):
-    return html.unescape(re.sub(r"<(style|script)\b.*?</\1>|<[^>]*>", " ", markup, flags=re.S))
+    return html.unescape(re.sub(r"<(style|script)\b.*?</\1>|<[^>]*>", " ", markup.replace("<wbr>", ""), flags=re.S))
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -66,7 +66,7 @@ def test_the_comparison_shows_the_summarys_figures():
     ],
 )
 def test_a_part_is_there_only_when_the_study_has_it(saved, name, parts):
-    own, plain = ((saved(each) / "report.html").read_text("utf-8") for each in (name, "plain"))
+    own, plain = ((saved(each) / "report.html").read_text("utf-8") for each in (name, "edge"))
     assert [part for part in parts if part in own and part not in plain] == parts
 
 
