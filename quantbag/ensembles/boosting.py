@@ -33,6 +33,7 @@ from quantbag.ensembles.core.members import (
 from quantbag.ensembles.core.predict import DAMAGED, staged_medians
 from quantbag.ensembles.core.simd import PADDING
 from quantbag.ensembles.growing import AnyTable, grow_members
+from quantbag.ensembles.quantiles import weighted_quantiles
 from quantbag.ensembles.resampling import member_seeds, plan_sampling
 from quantbag.ensembles.shrinkage import Shrinkable, average_leaves
 from quantbag.ensembles.trees import Columns
@@ -312,7 +313,7 @@ class GradientBoostingRegressor(TreeRegressor, Shrinkable):
         elif sample_weight is None:
             self.baseline_ = float(np.median(table.y))
         else:
-            self.baseline_ = float(np.quantile(table.y, 0.5, weights=table.weight, method="inverted_cdf"))
+            self.baseline_ = float(weighted_quantiles(table.y, table.weight, 0.5))
         seeds, residual = member_seeds(self.random_state, self.n_estimators), table.y - self.baseline_
         plan = plan_sampling(len(table.y), max_samples=float(self.subsample), replace=False)
         loss, deltas = GRADIENT_LOSSES.index(self.loss), np.full(len(seeds), np.inf)

@@ -28,7 +28,7 @@ class Columns(Mapping[str, pd.DataFrame]):
             raise KeyError(f"the study has no table column {name!r}: {listed}")
         frame = self._recent[name] if name in self._recent else self._makers[name]()
         self._recent = dict(list((self._recent | {name: frame}).items())[-KEPT:])
-        return own_copy(frame)
+        return frame.copy(deep=False)
 
     def __contains__(self, name: object) -> bool:
         return name in self._makers

@@ -10,6 +10,7 @@ from sklearn.base import _fit_context
 from sklearn.utils._param_validation import Interval
 
 from quantbag.ensembles.learners import Floats, ScaledLearner, row_sums
+from quantbag.ensembles.quantiles import weighted_quantiles
 
 _NEW = 1e-9
 """The share of a column that must lie outside the span of the others for it to be added."""
@@ -113,7 +114,7 @@ class MarsRegressor(ScaledLearner):
     def _grown(self, X: Floats, y: Floats, weight: Floats) -> list[Term]:
         """``basis`` is an orthonormal span of the weighted terms, and ``left`` what they leave of the target."""
         shares = np.linspace(0.05, 0.95, self.n_knots)
-        knots = [np.unique(np.quantile(x, shares, method="inverted_cdf", weights=weight)) for x in X.T]
+        knots = [np.unique(weighted_quantiles(x, weight, shares)) for x in X.T]
         root = np.sqrt(weight)
         terms: list[Term] = [()]
         basis = (root / np.linalg.norm(root))[None]
