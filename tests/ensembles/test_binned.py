@@ -15,12 +15,12 @@ from sklearn.base import clone, is_classifier
 from quantbag import ensembles as qe
 from quantbag.ensembles import base, binning, growing, trees
 from quantbag.ensembles.resampling import member_seeds, plan_sampling, row_counts
-from tests.ensembles.test_exact import LIMITS, SEEDS, awkward_rows
+from tests.ensembles.test_exact import LIMITS, SEEDS, awkward_rows, oracle_rows
 
 
-def wide_rows(seed, n_rows, missing=0.15):
+def wide_rows(seed, n_rows, missing=0.15, rows=oracle_rows):
     """More features than are summed at once."""
-    X, y, weight = awkward_rows(seed, n_rows, missing)
+    X, y, weight = rows(seed, n_rows, missing)
     return np.hstack([X, np.random.default_rng(seed + 1).normal(size=(n_rows, 6))]), y, weight
 
 
@@ -31,7 +31,8 @@ def bin_numbers(X, max_bins):
     return np.where(np.isnan(X), np.nan, np.transpose(found))
 
 
-X, Y, WEIGHT = wide_rows(0, 3000)
+X, Y, WEIGHT = wide_rows(0, 3000, rows=awkward_rows)
+ORACLE_X = wide_rows(0, 3000)[0]
 MODELS = [
     qe.RandomForestRegressor(3, max_features=4, oob_score=True, min_samples_leaf=3),
     qe.RandomForestRegressor(1, max_features=1, output_noise=0.5, max_depth=9),
@@ -73,10 +74,11 @@ def test_a_gini_tree_is_scikit_learns_on_the_bins(seed, n_classes):
 
 
 def test_a_member_is_scikit_learns_tree_on_its_sample():
-    forest, numbers = qe.BaggedTreesRegressor(3, min_samples_leaf=40, max_bins=50, random_state=0), bin_numbers(X, 50)
+    forest = qe.BaggedTreesRegressor(3, min_samples_leaf=40, max_bins=50, random_state=0).fit(ORACLE_X, Y)
+    numbers = bin_numbers(ORACLE_X, 50)
     counts = [row_counts(plan_sampling(len(Y)), each) for each in member_seeds(0, 3)]
     twins = [tree.DecisionTreeRegressor(min_samples_leaf=40).fit(numbers, Y, each) for each in counts]
-    np.testing.assert_allclose(forest.fit(X, Y).member_predictions(X), [t.predict(numbers) for t in twins], atol=1e-6)
+    np.testing.assert_allclose(forest.member_predictions(ORACLE_X), [t.predict(numbers) for t in twins], atol=1e-6)
     importances = np.mean([twin.feature_importances_ for twin in twins], axis=0)
     np.testing.assert_allclose(forest.feature_importances_, importances, atol=1e-6)
 
@@ -160,9 +162,9 @@ def test_bins_are_even_across_a_panel_and_a_common_value_has_its_own(monkeypatch
 def test_a_large_offset_or_an_outlier_in_the_target_costs_no_accuracy():
     model = qe.RandomForestRegressor(1, bootstrap=False, min_samples_leaf=50, max_bins=255)
     np.testing.assert_allclose(model.fit(X, Y + 1e8).predict(X) - 1e8, model.fit(X, Y).predict(X), atol=1e-5)
-    y = np.r_[1e6, Y[1:]]
-    theirs = tree.DecisionTreeRegressor(min_samples_leaf=50).fit(bin_numbers(X, 255), y).predict(bin_numbers(X, 255))
-    np.testing.assert_allclose(model.fit(X, y).predict(X), theirs, rtol=1e-6, atol=1e-5)
+    y, numbers = np.r_[1e6, Y[1:]], bin_numbers(ORACLE_X, 255)
+    theirs = tree.DecisionTreeRegressor(min_samples_leaf=50).fit(numbers, y).predict(numbers)
+    np.testing.assert_allclose(model.fit(ORACLE_X, y).predict(ORACLE_X), theirs, rtol=1e-6, atol=1e-5)
 
 
 def test_large_features_are_never_copied_whole(monkeypatch):

@@ -57,6 +57,8 @@ def test_scikit_learns_checks(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_defaults_are_scikit_learns(kind):
     theirs = getattr(ensemble, kind.__name__.replace("BaggedTrees", "Bagging"))().get_params()
+    if theirs.get("max_samples") == 1.0:  # how older releases of its bagging say "as many as there are rows"
+        theirs["max_samples"] = None
     ours = kind().get_params()
     assert {name: ours[name] for name in ours if name in theirs} == {
         name: theirs[name] for name in ours if name in theirs

@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 from quantbag import ensembles as qe
 from quantbag.ensembles import shrinkage
 from quantbag.ensembles.resampling import member_seeds, plan_sampling, row_counts
-from tests.ensembles.test_exact import SEEDS, awkward_rows
+from tests.ensembles.test_exact import SEEDS, awkward_rows, oracle_rows
 
 X, Y, WEIGHT = awkward_rows(0, 300)
 CLASSES = np.digitize(Y, [-1, 1])
@@ -46,7 +46,7 @@ def by_the_formula(twin, rows, strength):
 @pytest.mark.parametrize("classifies", [False, True])
 @given(seed=SEEDS, strength=st.sampled_from([0.5, 30, 1e4]))
 def test_a_forest_is_the_formula_on_scikit_learns_trees(classifies, seed, strength):
-    x, y, weight = awkward_rows(seed, 400)
+    x, y, weight = oracle_rows(seed, 400)
     ours, theirs = qe.BaggedTreesRegressor(2, max_samples=300), tree.DecisionTreeRegressor(min_samples_leaf=25)
     counts = [row_counts(plan_sampling(400, max_samples=300), each) for each in member_seeds(seed, 2)]
     if classifies:  # Uneven weights part the cuts that would tie.

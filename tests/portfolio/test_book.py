@@ -165,9 +165,9 @@ def test_the_accounts_reconcile(seed, fill, size):
     assert_array_equal(book.gross_equity, simulate(prices, weights, costs=DEAR.scaled(0), fill=fill).equity)
 
     trades, trips, marks = book.trades, book.round_trips, prices.close.ffill().loc[: book.ruined_at].iloc[-1]
-    assert trades["cost"].sum() == pytest.approx(book.costs[["commission", "spread", "impact"]].sum(axis=None))
+    assert trades["cost"].sum() == pytest.approx(book.costs[["commission", "spread", "impact"]].to_numpy().sum())
     held = (trades.groupby("ticker")["shares"].sum() * marks).sum()
-    cash = book.cash - trades["shares"] @ trades["price"] - book.costs.sum(axis=None)
+    cash = book.cash - trades["shares"] @ trades["price"] - book.costs.to_numpy().sum()
     assert_allclose(cash + held, book.equity.iloc[-1] - book.shortfall, **close)
     by_trip = (trips["pnl"] + trips["cost"]).groupby(trips["ticker"]).sum().reindex(prices.tickers, fill_value=0)
     assert_allclose(by_trip, book.pnl.sum(), **close)

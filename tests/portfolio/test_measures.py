@@ -77,7 +77,8 @@ def test_an_open_drawdown_is_counted():
     equity = curve([100, 101, 99, 98, 97, 101, 99])
     falls, days = performance(equity).drawdowns, equity.index
     assert list(falls["bars"]) == [3, 1]
-    assert falls[["peak", "trough", "recovery"]].values.tolist() == [list(days[[1, 4, 5]]), [*days[5:], None]]
+    times = falls[["peak", "trough", "recovery"]].astype(object)
+    assert times.values.tolist() == [list(days[[1, 4, 5]]), [*days[5:], pd.NaT]]
     assert_allclose(falls["depth"], [-4 / 101, -2 / 101])
 
 
