@@ -15,4 +15,5 @@ def test_drifting_noise_is_seldom_an_edge(case):
 
 
 def test_a_planted_signal_is_an_edge():
-    assert sum(finds_edge(seed, series={"planted": 0.2}, **QUICK) for seed in range(12)) >= 10
+    yearly = QUICK | {"refit_every": 252}  # as in the benchmark
+    assert sum(finds_edge(seed, series={"planted": 0.2}, **yearly) for seed in range(12)) >= 10
