@@ -35,7 +35,7 @@ def assemble(
     """
     folder = folder or Path(tempfile.gettempdir())
     with writing(folder), ExitStack() as stack:
-        waiting = stack.enter_context(tempfile.SpooledTemporaryFile(BATCH_BYTES, dir=_nearest(folder)))
+        waiting = stack.enter_context(tempfile.SpooledTemporaryFile(BATCH_BYTES, dir=str(_nearest(folder))))
         source = _Source(columns, usable, prices, waiting)
         n_rows, n_features = int(usable.sum()), len(source.columns)
         if (size := 4 * n_rows * n_features) <= SPILL_BYTES:

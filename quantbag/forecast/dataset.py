@@ -44,6 +44,7 @@ class Dataset:
         vars(self).update(fields)
 
     def __getattr__(self, name: str) -> Any:
+        values: Any
         if name == "X":
             values = self.matrix.take(self.place)
         elif name in FIELDS or name == "place":

@@ -48,7 +48,7 @@ class Prediction:
     def of_values(cls, prices: Prices, labels: Labels, values: Floats, given: Bools, **more: Any) -> Self:
         """From the ``given`` cells of time x ticker ``values``, for a model with no members and no baseline."""
         row, column = np.nonzero(given)
-        missing = dict.fromkeys(VALUES[1:], np.full(len(row), np.nan))
+        missing: dict[str, Any] = dict.fromkeys(VALUES[1:], np.full(len(row), np.nan))
         return cls(prices, labels, row, column, values[given], **missing | more)
 
     def __len__(self) -> int:

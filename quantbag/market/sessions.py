@@ -152,7 +152,7 @@ def _ticks(index: pd.DatetimeIndex) -> Ints:
 def _gaps(index: pd.DatetimeIndex) -> Floats:
     """The seconds between distinct times, from the shortest."""
     gaps = np.sort(np.diff(np.sort(_ticks(index), kind="stable")))
-    return np.asarray(gaps[gaps.searchsorted(1) :], float) / 1e6
+    return np.asarray(gaps[gaps.searchsorted(1) :] / 1e6)
 
 
 def _quantile(ordered: Floats, share: float) -> float:

@@ -342,5 +342,5 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
     >>> qb.load_result("reports/momentum").models
     ['momentum']
     """
-    saved = Saved.open(Path(os.path.expanduser(folder)))
+    saved = Saved.open(user_path(folder))
     return Result(saved, saved.evidence, saved.provenance.get("run_id"), saved.stress, counted_at=None)

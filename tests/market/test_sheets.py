@@ -16,6 +16,7 @@ SERIAL = (WIDE.index - pd.Timestamp("1899-12-30")).days
 FILES = {
     "serial days": WIDE.set_axis(SERIAL).to_csv(),
     "serial days under Date": WIDE.set_axis(SERIAL.rename("Date")).to_csv(),
+    "serial days with no heading": WIDE.set_axis(SERIAL.rename(None)).to_csv(),
     "serial days, long": LONG.assign(time=[*SERIAL, *SERIAL]).to_csv(index=False),
     "serial days and a title": "My forecasts\n\n" + WIDE.set_axis(SERIAL + 0.0).to_csv(),
     "totals": WIDE.to_csv() + "Total,0.06,0\nAverage:,0.02,0\n",

@@ -45,6 +45,27 @@ RETURNS = ("total_return", "final_return")
 SOURCES = (*RETURNS, "previous_close", "adj_factor", "share_factor")
 """Fields that only adjust the closes, and are passed over where they cannot be read."""
 NUMERIC = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "capital_gain", "split", *SOURCES)
+_LIKELY = {
+    "final_return": r".*delist.*ret.*",
+    "total_return": r".*(tot(al)?|holdingperiod)ret.*|.*ret(urns?)?(tot|(with|incl|including)div).*"
+    r"|[dwm]retwd|tr|tri|ri|changeratio|pctchange|percentchange",
+    "previous_close": r"(prev(ious)?|prior|prvs|yesterday|l(ast)?|ref(erence)?)(day|session)?s?(clos|cls|pric).*"
+    r"|close(prev|previous)|前日終値|基準値",
+    "adj_factor": r".*(adj(ust(ment)?)?|cum(ulative)?|[hq]fq|复权)(price)?(fac|factor|因子)|pricefactor",
+}
+"""What a header may mean if it is no alias. These count only beside a close, and the closes must bear them out."""
+PERMANENT_ID = re.compile(r"perm(anent)?id|(security|sec|asset|s)id|(composite|shareclass)?figi")
+
+
+def squeezed(header: str) -> str:
+    """Only its letters and digits, ``folded``."""
+    return re.sub(r"[\W_]+", "", folded(header[:100]))
+
+
+@lru_cache(maxsize=4096)
+def likely_source(header: str) -> str | None:
+    """Which of the ``SOURCES`` a header that is no alias seems to name."""
+    return next((field for field, pattern in _LIKELY.items() if re.fullmatch(pattern, squeezed(header))), None)
 
 
 def one_form(ticker: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import chain
 
 import pandas as pd
 
@@ -15,10 +15,13 @@ from quantbag.market.files.headers import (
     ALIASES,
     LETTERS,
     NUMERIC,
+    PERMANENT_ID,
     RETURNS,
     SOURCES,
     field_of,
+    likely_source,
     meaning,
+    squeezed,
     ticker_and_field,
 )
 from quantbag.market.files.tables import RawTable
@@ -26,6 +29,8 @@ from quantbag.market.options import ReadOptions, option
 
 _LOOSE_TICKER = ALIASES["ticker"].split().index("code")
 """From this alias on, a column names tickers only if it has several values."""
+_CHANGING_TICKER = ALIASES["ticker"].split().index("ticker")
+_ANY_RETURN = ALIASES["total_return"].split().index("return")
 _NOT_TICKERS = re.compile(r"(?i)^(ask|offer|vwap)(\b|_|close|price)|open.?int|market.?cap|outstanding|net.?assets")
 _NOT_PRICES = re.compile(r"(?i)return|(?<!ex)change|\bchg|(\b|_)(pct|rets?)(\b|_)|yield|%")
 
@@ -112,6 +117,13 @@ def _layout(table: RawTable, options: ReadOptions) -> Layout:
         ticker = best(rest, ["ticker"]).get("ticker")
         if ticker is not None and meanings[ticker][1] >= _LOOSE_TICKER and table.body[ticker].nunique() < 2:
             ticker = None
+        unknown = [n for n in rest if n not in meanings]
+        for n in unknown:
+            name = likely_source(header[n])
+            if name and (name not in fields or (_is_any_return(header[fields[name]]) and not options.columns)):
+                fields[name] = n
+        if ticker is None or meanings[ticker][1] >= _CHANGING_TICKER:
+            ticker = _identifier(table, ticker, [n for n in unknown if PERMANENT_ID.fullmatch(squeezed(header[n]))])
         return Layout("one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields})
     halves = {n: pair for n in rest if (pair := ticker_and_field(header[n]))}
     unknown = [n for n in rest if n not in meanings]
@@ -128,6 +140,23 @@ def _layout(table: RawTable, options: ReadOptions) -> Layout:
     if suspect := next(filter(_NOT_PRICES.search, (header[n] for n in columns)), None):
         raise not_prices(table, suspect)
     return Layout("wide", header, date, clock, None, _by_ticker(table, header, columns, "close"))
+
+
+def _is_any_return(header: str) -> bool:
+    """Whether it is only called "return" or the like, and so may leave out the dividends."""
+    field, rank = meaning(header) or ("", 0)
+    return field == "total_return" and rank >= _ANY_RETURN
+
+
+def _identifier(table: RawTable, ticker: int | None, permanent: list[int]) -> int | None:
+    """The column that tells securities apart: their permanent identifier, if a ticker changes or is used again."""
+    for n in permanent[:1]:
+        pairs = table.body[[n, n if ticker is None else ticker]].set_axis(["id", "name"], axis=1).drop_duplicates()
+        pairs = pairs.apply(lambda cells: as_text(cells).str.strip())
+        pairs = pairs[(pairs != "").all(axis=1)].drop_duplicates()
+        if len(pairs) > 1 and (ticker is None or not (pairs["id"].is_unique and pairs["name"].is_unique)):
+            return n
+    return ticker
 
 
 def _is_named(header: str) -> bool:
@@ -287,7 +316,10 @@ def _ticker_row(table: RawTable, header: list[str], date: int, rest: list[int]) 
 
 def _spread(row: list[str]) -> list[str]:
     """Merged cells: each name stands for the empty cells after it."""
-    return list(accumulate(row, lambda before, name: name or before))
+    names = row.copy()
+    for n in range(1, len(names)):
+        names[n] = names[n] or names[n - 1]
+    return names
 
 
 def _listed(names: list[str]) -> str:

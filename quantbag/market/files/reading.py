@@ -14,7 +14,7 @@ from quantbag.market import limits
 from quantbag.market.cells import as_text
 from quantbag.market.checks.bars import GOOD_START, Bars, Note
 from quantbag.market.files.dates import Stamps, parse_times
-from quantbag.market.files.headers import folded, one_form
+from quantbag.market.files.headers import PERMANENT_ID, folded, one_form, squeezed
 from quantbag.market.files.layout import Layout, find_layout
 from quantbag.market.files.tables import RawTable
 from quantbag.market.files.values import Values, is_vouched, read_values
@@ -110,6 +110,9 @@ def read_bars(table: RawTable, name: str, options: ReadOptions) -> Reading:
         raise _no_rows(table)
     if empty := [owner for owner in layout.fields if owner not in owners]:
         reading.notes.append(Note("Columns with no prices", f"Left out for having no prices: {listed(empty, 20)}."))
+    if layout.ticker is not None and PERMANENT_ID.fullmatch(squeezed(identifier := layout.header[layout.ticker])):
+        text = f"{table.place}: securities are named by {identifier!r}, as no column of tickers tells them apart."
+        reading.notes.append(Note("Securities are named by their permanent identifier", text))
     reading.how = _how(table, layout, stamps, values.mark)
     taken, others = reading.how["columns"], ", ".join(reading.how["ignored"][:8])
     # The columns may be tickers, one of which is named "Value".

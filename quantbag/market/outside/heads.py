@@ -28,6 +28,8 @@ def find_head(rows: Sequence[Row]) -> Head | None:
     texts = [list(map(label_of, row)) for row in rows]
     written = [n for n, row in enumerate(texts) if any(row)]
     counts = {n: sum(map(bool, texts[n])) for n in written}
+    for n in written[:1]:  # pandas gives its index no header
+        counts[n] += not texts[n][0] and all(texts[n][1:]) and not any(map(is_number, texts[n]))
     dated = {n: {column for column, cell in enumerate(rows[n][:12]) if is_date(cell)} for n in written}
     column, n_dated = (Counter(each for n in written for each in sorted(dated[n])).most_common(1) or [(0, 0)])[0]
     first = None
