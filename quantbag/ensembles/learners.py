@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin, _fit_context
 from sklearn.neural_network import MLPRegressor
@@ -150,7 +149,7 @@ def _radius(distance: Floats, weight: Floats, reach: float) -> float:
         size = kept
 
 
-@njit
+@kernel
 def _dot(left: Floats, right: Floats) -> float:
     """Four running sums, for speed, in a fixed order, for the same bits on every processor."""
     a = b = c = d = 0.0

@@ -69,5 +69,5 @@ def jackknife_standard_error(estimator: Any, X: ArrayLike, y: ArrayLike, X_new: 
     squares = np.zeros(departures.shape[1])
     for part in np.array_split(unseen.T, -(-n_rows // 1000)):  # The forecast without each row, less the whole one.
         squares += ((part @ departures / np.maximum(part.sum(axis=1, keepdims=True), 1)) ** 2).sum(axis=0)
-    variance = (n_rows - 1) / n_rows * squares - (np.e - 1) * n_rows * departures.var(axis=0) / n_members
+    variance = (n_rows - 1) / n_rows * squares - np.expm1(1) * n_rows * departures.var(axis=0) / n_members
     return np.asarray(np.sqrt(np.where(variance >= 0, variance, np.nan)).reshape(forecasts.shape[1:]))
