@@ -123,8 +123,14 @@ def _last_bar(has_bar: Bools) -> Ints:
 
 
 def _silent_for(index: pd.DatetimeIndex, last: Ints, span: pd.Timedelta) -> Bools:
-    silent: Bools = (last >= 0) & (index.values[:, None] - index.values[last] >= span.to_timedelta64())
+    moments = _moments(index)
+    silent: Bools = (last >= 0) & (moments[:, None] - moments[last] >= span.to_timedelta64())
     return silent
+
+
+def _moments(times: pd.DatetimeIndex) -> np.ndarray:
+    """As NumPy's times, in UTC if they have a zone."""
+    return np.asarray(times if times.tz is None else times.tz_convert(None))
 
 
 def spells(times: pd.DatetimeIndex, gap: pd.Timedelta = WRITE_OFF) -> Ints:
@@ -132,7 +138,7 @@ def spells(times: pd.DatetimeIndex, gap: pd.Timedelta = WRITE_OFF) -> Ints:
 
     After a break the name may belong to another company, so no label or feature spans one.
     """
-    steps = np.diff(times.values)
+    steps = np.diff(_moments(times))
     breaks = steps >= gap.to_timedelta64()
     if breaks.any():
         breaks &= steps > BREAK_BARS * np.minimum.accumulate(steps)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtr, stdtr
 
 from quantbag.evidence.means import ROUNDING, MeanTest, mean_test, rms
+from quantbag.evidence.ranks import Sorted, correlations
 from quantbag.evidence.resampling import MIN_BLOCKS, block_starts
 from quantbag.timing import Floats, Ints
 
@@ -41,6 +42,13 @@ class _Scored:
         """The mean across tickers at each of the run's dates; NaN where the model has no row."""
         sums = np.bincount(self.date, values, len(self.rows_by_date))
         return sums / np.where(self.rows_by_date > 0, self.rows_by_date, np.nan)
+
+    def side_by_side(self, values: Floats) -> Floats:
+        """A row for each of the run's dates, with its values and then NaN."""
+        filled = np.arange(self.rows_by_date.max()) < self.rows_by_date[:, None]
+        rows = np.full(filled.shape, np.nan)
+        rows[filled] = values[np.argsort(self.date, kind="stable")]
+        return rows
 
     def test(self, values: Floats, horizon: int) -> MeanTest:
         return mean_test(self.by_date(values)[self.rows_by_date > 0], horizon)
@@ -153,11 +161,8 @@ def _rank_ic(scored: _Scored, horizon: int) -> dict[str, float]:
     """The mean over dates of Spearman's correlation across tickers, where three or more can be ranked."""
     if scored.rows_by_date.max() < MIN_TICKERS:
         return {}
-    ranks = pd.DataFrame({"forecast": scored.forecast, "actual": scored.actual}).groupby(scored.date).rank()
-    forecast, actual = ranks.to_numpy().T - (scored.rows_by_date[scored.date] + 1) / 2
-    scale = np.sqrt(scored.by_date(forecast**2) * scored.by_date(actual**2))
-    ranked = (scale > 0) & (scored.rows_by_date >= MIN_TICKERS)
-    test = mean_test(scored.by_date(forecast * actual)[ranked] / scale[ranked], horizon)
+    found = correlations(*(Sorted.of(scored.side_by_side(values)) for values in (scored.forecast, scored.actual)))
+    test = mean_test(found[~np.isnan(found) & (scored.rows_by_date >= MIN_TICKERS)], horizon)
     return {"rank_ic": test.mean, "rank_ic_t": test.t, "rank_ic_p": test.p}
 
 

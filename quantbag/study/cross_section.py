@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
-from quantbag.study.ranks import Sorted, correlations, means_by_quantile
+from quantbag.evidence.ranks import Sorted, correlations, means_by_quantile
 from quantbag.study.run import Run
 from quantbag.timing import Floats, Ints
 
