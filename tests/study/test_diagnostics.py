@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 
 import quantbag as qb
 from quantbag.errors import DataError, StudyError
-from quantbag.study import ranks
+from quantbag.evidence import ranks
 from tests.portfolio.test_construction import grouped
 from tests.synthetic import random_prices
 
