@@ -45,7 +45,8 @@ class Workers:
         # Longest first, so that no core is left with a curve at the end.
         curves_first = sorted(tasks, key=lambda task: not task[1].fold)
         if self._client is not None:
-            yield from self._on_cluster(curves_first, datasets, code)
+            with _thread_pools().limit(limits=1):  # Its workers may be threads of this process.
+                yield from self._on_cluster(curves_first, datasets, code)
             return
         shapes = {number: (job.size(datasets[job.group]), len(datasets[job.group].names)) for number, job, _ in tasks}
         shared = {
@@ -175,7 +176,9 @@ def _held(block: _Block) -> _Block:
 
 
 def _run_on_blocks(task: Task, blocks: Sequence[_Block], code: Code) -> tuple[int, Fit]:
+    """BLAS's limit is shared by a worker's threads, so it stays: a job that lifted it would do so for the others."""
     code.check()
+    _thread_pools().limit(limits=1, user_api="blas")
     return _run(task, Dataset.joined(blocks[0].names, [block.arrays for block in blocks]), code)
 
 
@@ -185,9 +188,9 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _run(task: Task, data: Dataset, code: Code, threads: int = 1) -> tuple[int, Fit]:
-    """OpenMP's thread limit belongs to the calling thread, so each job sets its own."""
+    """More threads would sum in another order. Each job sets the limits, since they belong to its thread or process."""
     number, job, earlier = task
     job = replace(job, learner=replace(job.learner, threads=threads)) if threads > 1 else job
     code.check()
-    with _thread_pools().limit(limits=1, user_api="openmp"):
+    with _thread_pools().limit(limits=1):
         return number, run_job(job, data, earlier)
