@@ -19,6 +19,8 @@ from quantbag.market import Prices
 from quantbag.storage import writing
 from quantbag.timing import Bools, Ints
 
+Named = tuple[str, Any, bool]
+"""A feature's name, its ``Column`` or time x ticker array, and whether it may be empty."""
 SPILL_BYTES = 2**29
 """A larger matrix goes to a file."""
 BATCH_BYTES = 2**28
@@ -27,11 +29,11 @@ log = logging.getLogger(__name__)
 
 
 def assemble(
-    columns: Iterable[tuple[str, Any]], usable: Bools, prices: Prices, folder: Path | None
+    columns: Iterable[Named], usable: Bools, prices: Prices, folder: Path | None
 ) -> tuple[tuple[str, ...], Matrix]:
     """The features' names, and their values in the ``usable`` cells, by time and then by ticker.
 
-    Each of ``columns`` is a ``Column`` or a time x ticker array. A file goes in ``folder``, or among the system's.
+    A file goes in ``folder``, or among the system's.
     """
     folder = folder or Path(tempfile.gettempdir())
     with writing(folder), ExitStack() as stack:
@@ -82,13 +84,15 @@ def _write(source: "_Source", usable: Bools, file: IO[bytes], n_tickers: int) ->
 class _Source:
     """The features by name. Whole panels wait in a file, as float32 and by ticker, until their rows are asked for."""
 
-    def __init__(self, columns: Iterable[tuple[str, Any]], usable: Bools, prices: Prices, file: IO[bytes]) -> None:
+    def __init__(self, columns: Iterable[Named], usable: Bools, prices: Prices, file: IO[bytes]) -> None:
         self._usable, self._spells, self._file = np.ascontiguousarray(usable.T), Spells(prices), file
         self._before = np.r_[0, self._usable.sum(axis=1).cumsum()]
         self.columns: dict[str, Column | int] = {}
-        for name, column in columns:
+        self._optional: dict[str, bool] = {}
+        for name, column, optional in columns:
             while name in self.columns:
                 name += "'"
+            self._optional[name] = optional
             self.columns[name] = column if isinstance(column, Column) else file.tell()
             if not isinstance(column, Column):
                 with np.errstate(over="ignore"):
@@ -125,7 +129,7 @@ class _Source:
         """A standard set may have empty columns, as on prices with no volume. Any other is a mistake."""
         empty = [name for name, has_value in zip(self.columns, self._has_value, strict=True) if not has_value]
         for name in empty:
-            if not getattr(self.columns[name], "optional", False):
+            if not self._optional[name]:
                 raise StudyError(
                     f"The feature {name!r} has no value on any bar of {self._spells.prices!r}. Check that the prices "
                     "have the columns that it reads, such as volume, or the dates and max_age of its table; or remove "

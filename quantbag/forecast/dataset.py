@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from quantbag.forecast.assembly import assemble
 from quantbag.forecast.features import Feature, feature_columns, warm_up
+from quantbag.forecast.indicators import STANDARD
 from quantbag.forecast.labels import Labels
 from quantbag.forecast.matrix import Matrix, Singles
 from quantbag.market import MarketData
@@ -107,7 +108,12 @@ def build_dataset(
 ) -> Dataset:
     """A missing or infinite feature is NaN. Features too large to keep in memory go to a file in ``folder``."""
     usable = usable_cells(features, labels, market)
-    columns = chain(feature_columns(features, market.traded, market.loaded, market.outside), labels.features.items())
+    own = (
+        (name, column, feature.kind == STANDARD)
+        for feature in features
+        for name, column in feature_columns([feature], market.traded, market.loaded, market.outside)
+    )
+    columns = chain(own, ((name, column, False) for name, column in labels.features.items()))
     names, matrix = assemble(columns, usable, market.traded, folder)
     row, column = map(np.ascontiguousarray, np.nonzero(usable))
     outcome, end = labels.outcome[usable], labels.end[usable]

@@ -26,8 +26,6 @@ class Column(NamedTuple):
 
     kind: str
     length: int
-    optional: bool = False
-    """It is one of a set, so the prices may lack what it reads."""
 
     @property
     def name(self) -> str:
@@ -103,8 +101,8 @@ class Feature(Settings):
     def columns(self) -> list[Column]:
         """Empty unless it is computed from a ticker's own bars."""
         if self.kind == STANDARD:
-            rolled = [Column(kind, n, True) for kind in OF_A_WINDOW for n in self.windows or STANDARD_WINDOWS]
-            return [*(Column(kind, 1, True) for kind in OF_ONE_BAR), *rolled]
+            rolled = [Column(kind, n) for kind in OF_A_WINDOW for n in self.windows or STANDARD_WINDOWS]
+            return [*(Column(kind, 1) for kind in OF_ONE_BAR), *rolled]
         if self.kind is None or self.kind not in INDICATORS:
             return []
         return [Column(self.kind, n) for n in self.windows or INDICATORS[self.kind].windows]

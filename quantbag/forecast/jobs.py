@@ -57,14 +57,17 @@ def plan(
 ) -> list[Job]:
     """Every fit, in order of time. A group is first fitted at the first refit on or after its ``ready`` row."""
     splits = [(block, 0) for block in walk.blocks] + [(fold, number) for number, fold in enumerate(walk.folds, 1)]
-    labelled = {group: np.sort(data.known) for group, data in datasets.items()}
+    labelled = {group: np.sort(data.known[~np.isnan(data.y)]) for group, data in datasets.items()}
     jobs: dict[tuple[str, str, int, int], Job] = {}
     for split, fold in sorted(splits, key=lambda pair: (pair[0].test, pair[1])):
         fit_row, is_last = split.first_test_row, split.test[-1].end == walk.n_bars
         seeds = {model: learner.seed_for(int(times[fit_row])) for model, learner in learners.items()}
         for group, data in datasets.items():
-            too_old = data.row.searchsorted(split.train[0].first)
-            if fit_row < ready[group] or labelled[group].searchsorted(fit_row, "right") - too_old < LEAST_TRAINING_ROWS:
+            if fit_row < ready[group]:
+                continue
+            # A quick bound, which is too low where rows from before the window have no label.
+            at_least = labelled[group].searchsorted(fit_row, "right") - data.row.searchsorted(split.train[0].first)
+            if at_least < LEAST_TRAINING_ROWS and len(split.training_rows(data)) < LEAST_TRAINING_ROWS:
                 continue
             alike = [
                 Job(model, learner, group, split, seeds[model], fold, not fold, is_last and not fold)
@@ -147,7 +150,7 @@ def _forecasts(model: FittedModel, test: Dataset, threads: int) -> tuple[Floats,
 
 def _check_row_by_row(model: FittedModel, test: Dataset, forecast: Floats) -> None:
     """A block is predicted in one call, which shows a user's model the later rows. Ours read one row at a time."""
-    if not hasattr(model.estimator, "trees_"):
+    if not large.is_tree_ensemble(model.estimator):
         alone = model.predict(test.X[test.row == test.row[0]])
         if not np.allclose(alone, forecast[: len(alone)], rtol=0, atol=1e-4 * np.abs(forecast).max() + 1e-12):
             raise ValueError(
@@ -177,7 +180,7 @@ def _curve(
     seen, unseen = train.sampled(CURVE_ROWS), test.sampled(CURVE_ROWS)
     train_mse, train_error = scoring.staged_errors(model, seen, sizes)
     test_mse, test_error = scoring.staged_errors(model, unseen, sizes)
-    mean, cluster = train.y.mean(), scoring.clusters(train.thinned(scoring.SAMPLE_ROWS))
+    mean, cluster = train.y.mean(), scoring.clusters(train)
     size = trading_size if learner.curve_size else largest
     alone, together = scoring.permutation_importance(model, test, cluster, size, job.seed)
     curve = Curve(

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class Addresses:
-    """A job's cache key, which covers all that decides its fit, and a digest of the rows that it is asked about.
+    """A job's cache key, which covers all that decides its fit, and a digest of what is asked of that fit.
 
     Both are empty where something that decides the fit cannot be known.
     """
@@ -55,7 +55,8 @@ class Addresses:
         curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else job.forecasts or self._test
         strengths = [each.get(name) for each in job.learner.candidates for name in _left_open(job)]
         key = repr((self._learners[job.model], job.seed, data.names, self._train, curve, strengths))
-        return hashlib.sha256(key.encode()).digest(), self._test
+        keeps_trees = job.unfinished and hasattr(job.learner.estimator, "top_levels")
+        return hashlib.sha256(key.encode()).digest(), self._test + bytes([keeps_trees])
 
 
 class RowDigests:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.base import clone
 
+from quantbag.errors import StudyError
 from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, large, run_job
 from quantbag.forecast.splits import Span
 from quantbag.study.addresses import Addresses
@@ -56,7 +57,7 @@ class Fitting:
             arrays = (cache.get(key) if key else None) or {}
             stored = Fit.from_arrays(arrays)
             has_trees = stored.trees is not None
-            if arrays and arrays["tested"].tobytes() == tested and (job.unfinished or not has_trees):
+            if arrays and arrays["tested"].tobytes() == tested:
                 fits[number] = replace(stored, trees=None)
                 continue
             tasks.append((number, job, stored if has_trees else None))
@@ -118,5 +119,8 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     probe = replace(job, learner=learner, split=split, fold=0, forecasts=True, unfinished=False)
     rows = data[: int(data.row.searchsorted(fit_row)) + 1]
     started = time.perf_counter()
-    run_job(probe, rows)
+    try:
+        run_job(probe, rows)
+    except StudyError:  # In a pool these rows may be only a few dates. If the model is at fault, the real fits say so.
+        return 0.0
     return (time.perf_counter() - started) / len(probe.train(rows)) / getattr(estimator, "n_estimators", 1)

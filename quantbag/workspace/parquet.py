@@ -18,7 +18,10 @@ def parquet_content(parts: Iterable[pd.DataFrame]) -> Content:
         from pyarrow import parquet
 
         tables = (pa.table({name: pa.array(cells) for name, cells in part.items()}) for part in parts)
-        first, sink = next(tables), pa.BufferOutputStream()
+        for first in tables:
+            if len(first):  # Before pandas 3, an empty column of text has no type.
+                break
+        sink = pa.BufferOutputStream()
         repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
         with parquet.ParquetWriter(sink, first.schema, use_dictionary=repeating, write_page_checksum=True) as writer:
             for table in chain([first], tables):

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
 import quantbag as qb
+from quantbag.ensembles import RandomForestRegressor
 from quantbag.forecast.fitted import FittedModel
 from tests.studies import SMALL, small_study
 from tests.synthetic import random_prices
@@ -65,3 +66,12 @@ def test_an_estimator_may_pick_features_by_name_and_one_without_stages_is_one_po
     result = small_study(models=models).run(random_prices(200), workspace=None)
     assert result.model("named")[-1].coef_.shape == (1,)
     assert result.curves.groupby(["model", "fold"]).size().max() == 1
+
+
+def test_a_subclass_of_our_trees_may_not_read_the_later_rows_of_its_block():
+    class Centred(RandomForestRegressor):
+        def predict(self, X):
+            return super().predict(X) - super().predict(X).mean()
+
+    with pytest.raises(qb.QuantbagError, match="sees ahead"):
+        small_study(models=[Centred(5)], folds=0).run(random_prices(200), workspace=None)

@@ -180,3 +180,12 @@ def test_on_closes_alone_the_standard_set_warns_and_one_of_its_features_is_refus
     assert "of the standard features, such as body_1, have no value" in caplog.text
     with pytest.raises(qb.QuantbagError, match="'body_1' has no value"):
         study.replace(features=["body"]).run(prices, workspace=None)
+
+
+@pytest.mark.parametrize("option", [{"rank": True}, {"ticker": "B"}])
+def test_the_standard_set_needs_no_volume_when_it_is_ranked_or_is_another_series(option, caplog):
+    prices = Prices.from_bars({name: random_bars(100, seed).assign(volume=0.0) for seed, name in enumerate("AB")})
+    assert len(dataset(prices, [{"kind": "alpha158", "windows": 5, **option}]).names) == 42
+    assert "8 of the standard features" in caplog.text
+    with pytest.raises(qb.QuantbagError, match="volume_average_20' has no value"):
+        dataset(prices, [{"kind": "volume_average", **option}])

@@ -7,12 +7,17 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
+from joblib import parallel_config
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import Ridge
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import quantbag as qb
+from quantbag.study import fitting
 from quantbag.workspace.fits import FitCache
-from tests.studies import small_study
-from tests.synthetic import random_prices
+from tests.studies import assert_no_look_ahead, small_study
+from tests.synthetic import random_bars, random_prices
 
 PRICES = random_prices(240, 2)
 TABLES = ("predictions", "curves", "weights", "equity", "trades", "importances", "tuning")
@@ -116,3 +121,52 @@ def test_past_its_bound_the_cache_drops_what_was_unused_for_longest(tmp_path):
     assert (tmp_path / "data" / "fits.sqlite").stat().st_size <= 1_000_000
     with closing(FitCache(tmp_path, 1_000_000)) as cache:
         assert [cache.get(bytes([number])) is not None for number in (0, 1, 29)] == [True, False, True]
+
+
+def test_a_run_to_the_end_of_a_block_that_a_longer_run_has_cached_still_draws_its_tree():
+    study = small_study(models=["forest"], folds=0)
+    study.run(PRICES)
+    cached, afresh = study.run(PRICES.head(220)), study.run(PRICES.head(220), workspace=None)
+    pd.testing.assert_frame_equal(cached.table("trees"), afresh.table("trees"))
+
+
+def test_unlabelled_rows_from_before_the_window_stop_no_refit():
+    rows = np.arange(900)
+    halting = random_bars(900)[(rows % 100 < 70) | (rows >= 600)]
+    prices = qb.Prices.from_bars({"A": random_bars(900, 1), "B": halting})
+    result = small_study(models=["linear"], folds=0, horizon=21, window=120).run(prices, workspace=None)
+    assert result.predictions.query("ticker == 'B'")["time"].max() == prices.index[-1]
+
+
+def test_a_label_that_starts_late_is_first_fitted_once_it_has_values():
+    def label(prices):
+        return (prices.close.shift(-1) / prices.close - 1).where(prices.close.notna().cumsum() > 150)
+
+    study = small_study(models=["forest"], folds=0, target=qb.Label(label, horizon=1))
+    assert study.run(PRICES, workspace=None).predictions["time"].min() == PRICES.index[180]
+    assert_no_look_ahead(study, PRICES, 200)
+
+
+def test_a_model_that_cannot_be_timed_on_a_few_dates_is_still_fitted(monkeypatch):
+    monkeypatch.setattr(fitting, "PROBE_FROM_ROWS", 0)
+    monkeypatch.setattr(fitting, "PROBE_ROWS", 10)
+    model = GradientBoostingRegressor(n_estimators=3, n_iter_no_change=2)
+    assert small_study(models=[model], pooled=True, horizon=21, folds=0).run(PRICES, workspace=None).fits.computed == 4
+
+
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+def test_a_linear_fit_has_the_same_bits_on_workers_whose_blas_has_several_threads():
+    prices = random_prices(310, 60)
+    study = small_study(models=["linear"], pooled=True, features=["alpha158"], folds=0, min_train=280, refit_every=15)
+
+    def run(jobs):
+        return study.replace(jobs=jobs).run(prices, workspace=None).predictions["forecast"].tolist()
+
+    with threadpool_limits(2):
+        before, alone = threadpool_info(), run(1)
+        with parallel_config("loky", inner_max_num_threads=2):
+            assert run(2) == alone
+        local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+        with Client(processes=False, n_workers=1, threads_per_worker=2, **local), parallel_config("dask"):
+            assert run(2) == alone
+        assert threadpool_info() == before

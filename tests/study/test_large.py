@@ -19,6 +19,7 @@ from quantbag.forecast import Feature, assembly, build_dataset, large, make_labe
 from quantbag.market import MarketData
 from quantbag.study import addresses, memory, workers
 from quantbag.workspace.fits import FitCache
+from quantbag.workspace.parquet import parquet_content, read_parquet
 from tests.studies import assert_no_look_ahead, small_study
 from tests.study.test_fitting import assert_same_tables
 from tests.synthetic import random_prices
@@ -194,3 +195,10 @@ def test_a_stored_parquet_result_opens_and_a_damaged_table_is_named(tmp_path):
     (shutil.copytree(FIXTURE, tmp_path / "copy") / "weights.parquet").write_bytes(b"PAR1")
     with pytest.raises(StorageError, match=r"weights\.parquet"):
         qb.load_result(tmp_path / "copy").table("weights")
+
+
+def test_parquet_takes_its_types_from_the_first_model_that_has_rows(tmp_path):
+    table = pd.DataFrame({"ticker": pd.Series(["A"], dtype=object)})
+    for parts in ([table[:0], table, table[:0]], [table[:0]]):
+        (tmp_path / "t").write_bytes(b"".join(parquet_content(parts)()))
+        assert list(read_parquet(tmp_path / "t", ["ticker"])["ticker"]) == list(pd.concat(parts)["ticker"])
