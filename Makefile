@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-oldest lint docs bench
 
 demo: $(READY)
 	$(BIN)/quantbag demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+test-oldest: .venv-oldest/.ready
+	.venv-oldest/bin/pytest -q -n auto --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,6 +29,15 @@ bench: .venv-bench/.ready
 .venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install -q -c constraints.txt -e ".[optimiser]" -r benchmarks/requirements.txt
+	touch $@
+
+# Each library that pyproject.toml gives a lowest version is held at that version. uv finds releases of the
+# tests' other libraries that suit them, where pip searches without end.
+.venv-oldest/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-oldest
+	grep -oE '[a-z][a-z0-9-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv-oldest/lowest.txt
+	.venv-oldest/bin/pip install -q uv
+	.venv-oldest/bin/uv pip install -q -p .venv-oldest -c .venv-oldest/lowest.txt -e ".[dev]"
 	touch $@
 
 $(READY): pyproject.toml constraints.txt

@@ -128,6 +128,12 @@ def _silent_for(index: pd.DatetimeIndex, last: Ints, span: pd.Timedelta) -> Bool
     return silent
 
 
+def zone_name(times: pd.Index) -> str | None:
+    """As in "Europe/London", whether zoneinfo or pytz supplies the zone. A bare offset has no name."""
+    zone = getattr(times, "tz", None)
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
 def _moments(times: pd.DatetimeIndex) -> np.ndarray:
     """As NumPy's times, in UTC if they have a zone."""
     return np.asarray(times if times.tz is None else times.tz_convert(None))

@@ -11,7 +11,7 @@ from quantbag.errors import QuantbagError
 
 app = typer.Typer(
     help="Do tree ensembles on these prices make money after costs, or is it luck?",
-    epilog="Exit status: 0 done, 2 bad input, 75 try again later, 1 a bug.",
+    epilog="Exit status: 0 done, 2 bad input, 75 try again later, 130 interrupted, 1 a bug.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

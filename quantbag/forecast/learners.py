@@ -87,7 +87,8 @@ def make_learner(
     preset = PRESETS[model.kind] if isinstance(model.kind, str) else None
     try:
         estimator = _blank(model, preset, probabilities)
-        own_size = preset.own_size if preset else not isinstance(model.kind, type)
+        is_unset = isinstance(model.kind, type) or getattr(estimator, "n_estimators", 1) is None  # as XGBoost's can be
+        own_size = preset.own_size if preset else not is_unset
         sized = "n_estimators" in estimator.get_params(deep=False)
         params = {key: _value(key, value, _takes_text(estimator, key)) for key, value in model.params.items()}
         if preset and hasattr(estimator, "shrinkage_curve"):

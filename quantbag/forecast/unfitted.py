@@ -22,7 +22,7 @@ class Formula:
     ----------
     function
         Takes ``Prices`` and returns a time x ticker frame, or a series that all tickers share. It must not see ahead.
-        ``top_k`` ranks the values. Under the other built-in rules they are positions from -1 to 1, and NaN is hold.
+        Rules that rank, such as ``top_k``, take any scale. Otherwise values are positions from -1 to 1; NaN is hold.
     returns
         The values are expected returns over the study's horizon. They then get an MSE, and pass through the rule.
 

@@ -71,11 +71,14 @@ def uniqueness(column: Ints, bar: NDArray[np.integer[Any]], held: NDArray[np.int
 
     A label covers ``held`` of its ticker's own bars, from number ``bar`` on (López de Prado 2018, chapter 4).
     """
-    first = (column - column.min()) * int((bar + held).max() + 1) + bar  # the tickers' bars, end to end
-    end = first + held
-    covering = np.cumsum(np.bincount(first, minlength=end.max() + 1) - np.bincount(end))
-    so_far = np.r_[0, np.cumsum(1 / np.maximum(covering, 1))]
-    return np.asarray((so_far[end] - so_far[first]) / held)
+    span = int((bar + held).max()) + 1
+    first = (column - column.min()) * span + bar  # the tickers' bars, end to end
+    end, size = first + held, (column.max() - column.min() + 1) * span
+    covering = np.cumsum(np.bincount(first, minlength=size) - np.bincount(end, minlength=size))
+    shares = np.where(covering > 0, 1 / np.maximum(covering, 1), 0).reshape(-1, span)
+    # Each ticker has a sum of its own, so that no other ticker moves even its last bit.
+    before = np.pad(shares[:, :-1], ((0, 0), (1, 0))).cumsum(axis=1).ravel()
+    return np.asarray((before[end] - before[first]) / held)
 
 
 def drawn_by_weight(weight: Floats, seed: int) -> Ints:

@@ -204,7 +204,7 @@ def _publish(signal_log: SignalLog, result: Result, records: Records, record: Re
         log.warning("%s has no open record of this strategy, so record %d begins.%s", run.spec.name, number, hint)
     if len(late := new[new["late"]]):
         unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
-        hint = " If the exchange had yet to open, name its time zone, as in --read timezone=America/New_York."
+        hint = ' If the exchange had yet to open, set timezone = "America/New_York", say, under the study\'s [read].'
         log.warning("The signal of %s is late: its fill time has passed.%s", late["time"].max(), hint * unknown)
 
 

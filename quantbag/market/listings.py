@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market.prices import Listing
+from quantbag.timing import zone_name
 
 NEW_YORK = "America/New_York"
 
@@ -74,7 +75,7 @@ def listing_for(
     An index in UTC says nothing of the exchange. Currency pairs, coins and anything of no known exchange with a bar on
     nearly every day of the week trade round the clock; their daily bar is taken to close at the next midnight.
     """
-    stamped = getattr(getattr(index, "tz", None), "key", None)
+    stamped = zone_name(index)
     zone = timezone or (stamped if stamped != "UTC" else None) or zone_by_name(ticker)
     if _PAIR.search(ticker.upper()) or (zone is None and index is not None and _trades_at_weekends(index)):
         return Listing(zone, 24 - standard_offset(zone or "UTC"), True, currency)

@@ -31,7 +31,7 @@ class Signals:
     forecast: pd.DataFrame
     """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new one."""
     eligible: pd.DataFrame
-    """Whether a ticker has had a forecast by then and is not written off."""
+    """Whether a ticker has had a forecast by then, is in the universe, and is not written off."""
     cost: float | pd.DataFrame = 0.0
     """What a trade costs one way, as a fraction of its value: a frame where that differs by ticker or time."""
     agreement: pd.DataFrame | None = None

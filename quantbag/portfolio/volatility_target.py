@@ -23,7 +23,7 @@ def scaled_to(target: float, weights: Floats, risk: Risk, max_leverage: float) -
     stakes = weights / np.sqrt(np.maximum(_n_returns(risk), 1))
     if risk.forecast is not None:
         stakes = stakes * risk.volatility / risk.trailing
-    returns = np.nan_to_num(close.ffill().pct_change().to_numpy())
+    returns = np.nan_to_num(close.ffill().pct_change(fill_method=None).to_numpy())
     variance = _sum_of_squares(np.ascontiguousarray(stakes), np.ascontiguousarray(returns), rows, risk.window)
     volatility = np.sqrt(variance * timing.bars_per_year_so_far(close.index)[rows])
     most = max_leverage / np.maximum(np.abs(weights).sum(axis=1), 1)

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from quantbag import clock
@@ -296,8 +295,7 @@ class Result(Diagnostics, ResultRun):
         >>> result.to_dict()["verdict"]
         'no_edge'
         """
-        table = self.summary.replace([np.inf, -np.inf], np.nan)
-        models = table.astype(object).where(table.notna(), None).to_dict("index")
+        models = dict(zip(self.summary.index, json_rows(self.summary), strict=True))
         benchmark = {name: value for name, value in models.pop(BENCHMARK).items() if value is not None}
         return {
             "format": FORMATS[self.save_as],

@@ -21,6 +21,7 @@ from quantbag.study.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
 from quantbag.study.identity import former_identities, identities
 from quantbag.study.spec import BENCHMARK, Spec
+from quantbag.timing import zone_name
 from quantbag.words import listed
 from quantbag.workspace.fits import FitCache
 
@@ -67,7 +68,7 @@ class Run:
             "bars": len(prices),
             "first": prices.stamp(prices.index[0]),
             "last": prices.stamp(prices.index[-1]),
-            "timezone": getattr(prices.index.tz, "key", None),
+            "timezone": zone_name(prices.index),
             "fingerprint": self.market.fingerprint,
         }
         units = {model: _unit(each) for model, each in self.backtest.predictions.items()}

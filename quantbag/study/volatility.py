@@ -87,5 +87,5 @@ def _har(spec: Spec, market: MarketData, labels: fc.Labels) -> Floats:
             train, test = block.training_rows(own), block.test_rows(own)
             if len(train) > n_terms and len(test):
                 past, future = (np.c_[np.ones(len(each)), each.X[:, :n_terms]] for each in (train, test))
-                answer[test.row, test.column] = future @ np.linalg.lstsq(past.T @ past, past.T @ train.y)[0]
+                answer[test.row, test.column] = future @ np.linalg.lstsq(past.T @ past, past.T @ train.y, rcond=None)[0]
     return answer

@@ -32,7 +32,7 @@ def test_intervals_agree_with_a_plain_block_bootstrap():
 
     def figures(net, market):
         excess = net - rate
-        intercept = np.linalg.lstsq(sm.add_constant(market - rate), excess)[0][0]
+        intercept = np.linalg.lstsq(sm.add_constant(market - rate), excess, rcond=None)[0][0]
         ratio, cagr = excess.mean() / excess.std() * per_year**0.5, np.prod(1 + net) ** (per_year / len(net)) - 1
         return np.array([net.mean() * per_year, ratio, cagr, drawdown(net), intercept * per_year])
 

@@ -75,3 +75,8 @@ def test_a_subclass_of_our_trees_may_not_read_the_later_rows_of_its_block():
 
     with pytest.raises(qb.QuantbagError, match="sees ahead"):
         small_study(models=[Centred(5)], folds=0).run(random_prices(200), workspace=None)
+
+
+def test_an_instance_that_leaves_its_size_unset_takes_the_studys():
+    result = small_study(models={"m": XGBRegressor()}, n_estimators=3).run(random_prices(200), workspace=None)
+    assert result.model("m").get_booster().num_boosted_rounds() == 3

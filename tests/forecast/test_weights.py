@@ -34,6 +34,13 @@ def test_uniqueness_on_paper():
     np.testing.assert_allclose(found, [5 / 6, 1, 3 / 4, 1])
 
 
+def test_a_tickers_uniqueness_has_the_same_bits_whatever_the_others_are():
+    rng = np.random.default_rng(0)
+    column, bar, held = np.tile([0, 5], 300), np.repeat(np.arange(300), 2), rng.integers(1, 20, 600)
+    alone = uniqueness(column[1::2], bar[1::2], held[1::2])
+    np.testing.assert_array_equal(uniqueness(column, bar, held)[1::2], alone)
+
+
 class Spy(RegressorMixin, BaseEstimator):
     seen: ClassVar[dict] = {}
 

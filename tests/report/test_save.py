@@ -38,7 +38,7 @@ def test_every_kind_of_study_is_saved_whole(saved, name):
 
 @pytest.mark.parametrize("name", ["predictions", "curves", "weights", "equity", "trades"])
 def test_a_saved_table_is_the_results_own(saved, name):
-    table = pd.read_csv(saved("plain") / f"{name}.csv")
+    table = pd.read_csv(saved("plain") / f"{name}.csv", float_precision="round_trip")
     if "time" in table:
         table["time"] = pd.to_datetime(table["time"], format="%Y-%m-%d")
     pd.testing.assert_frame_equal(table, getattr(result_of("plain"), name), check_dtype=False, check_exact=True)

@@ -13,7 +13,7 @@ from quantbag.evidence import Trial
 from quantbag.workspace import registry as module
 from quantbag.workspace.registry import Registry
 
-MARKET = pd.Series(np.random.default_rng(0).normal(0, 0.01, 2000), pd.date_range("2010-01-01", periods=2000))
+MARKET = pd.Series(np.random.default_rng(0).normal(0, 0.01, 2000), pd.date_range("2010-01-01", periods=2000, unit="us"))
 MARKET.iloc[0] = np.nan
 
 

@@ -15,6 +15,7 @@ from quantbag.errors import DataError
 from quantbag.market.cells import as_text
 from quantbag.market.files.headers import folded
 from quantbag.market.options import ReadOptions, option
+from quantbag.timing import zone_name
 
 # How each month's name begins in English, German, French, Spanish, Portuguese, Italian, Dutch and the Nordic languages.
 _MONTHS = "jan|ene|gen feb|fev mar|mrz|maa|mrt apr|avr|abr may|mai|mag|mei|maj jun|juin|giu jul|juil|lug aug|aou|ago "
@@ -86,7 +87,7 @@ def _from_index(index: pd.DatetimeIndex, how: str) -> Stamps:
     if index.tz is None:
         return Stamps(index if index.unit == "us" else index.as_unit("us"), how)
     wall = index.tz_localize(None).as_unit("us")
-    return Stamps(wall, how, wall - index.tz_convert(None).as_unit("us"), getattr(index.tz, "key", None))
+    return Stamps(wall, how, wall - index.tz_convert(None).as_unit("us"), zone_name(index))
 
 
 def _from_iso(cells: pd.Series) -> Stamps | None:

@@ -177,7 +177,7 @@ def tuning_shares(result: Result, model: str, parameter: str) -> pd.DataFrame:
     own = table[(table["model"] == model) & (table["parameter"] == parameter)]
     numbers, names = pd.to_numeric(own["value"].map(str), errors="coerce"), own["value"].map(str)
     if numbers.notna().all() and numbers.nunique() > PERIODS:
-        ranges = numbers.groupby(pd.qcut(numbers, PERIODS // 2, duplicates="drop"))
+        ranges = numbers.groupby(pd.qcut(numbers, PERIODS // 2, duplicates="drop"), observed=True)
         names = ranges.transform("min").map("{:g}".format) + " to " + ranges.transform("max").map("{:g}".format)
     shares = pd.crosstab(names, _periods(own["time"]), normalize="columns")
     return shares.reindex(names[numbers.sort_values(kind="stable").index].unique())

@@ -147,7 +147,7 @@ def exits(result: Result) -> pd.DataFrame:
 def capacity(result: Result) -> pd.DataFrame:
     """Starting cash x model: the net return a year. Empty where the size of the account changes nothing."""
     table = _wide(result.capacity, "cash", "model", "cagr")
-    return table if (table.max() - table.min()).max() > ROUNDING**0.5 else table[:0]
+    return table if (table.max() - table.min()).max() > ROUNDING**0.5 else table.iloc[:0]
 
 
 def pnl_by_ticker(result: Result) -> pd.DataFrame:
