@@ -22,22 +22,6 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 PEAK = "import resource, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
 PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-EVIDENCE = """
-import tempfile, time
-from pathlib import Path
-started = time.perf_counter()
-import quantbag as qb, quantbag.study as pipeline
-with tempfile.TemporaryDirectory() as folder:
-    study, root = qb.Study(), Path(folder)
-    run = pipeline.run_study(study, pipeline.find_market_data(study, qb.sample_prices(), root), root)
-    assert run.backtest.trials
-    rest = time.perf_counter() - started
-    for when in ("first", "again, with arch imported"):
-        started = time.perf_counter()
-        pipeline.conclude([run], root)
-        judging = time.perf_counter() - started
-        print(f"evidence, {when}: {judging:.2f} s on a run of {rest:.2f} s: +{judging / rest:.0%}")
-"""
 
 
 def seconds(work, repeats=1):
@@ -116,11 +100,6 @@ def tickers():
     print(f"one ticker {one:.1f} s, ten {ten:.1f} s: {ten / one:.1f}x")
 
 
-def evidence():
-    """Recording and judging against the rest of a script's default run, each with its imports, and no report."""
-    subprocess.run([sys.executable, "-c", EVIDENCE], check=True)
-
-
 def command(name, folder, *arguments):
     words = [sys.executable, "-c", PEAK, sys.executable, "-m", "quantbag", *arguments, "--workspace", folder]
     started = time.perf_counter()
@@ -161,7 +140,7 @@ def interrupt():
 
 
 if __name__ == "__main__":
-    every = (scikit_learn, classic, cores, tickers, evidence, universe, minutes, interrupt)
+    every = (scikit_learn, classic, cores, tickers, universe, minutes, interrupt)
     parts = {part.__name__: part for part in every}
     qb.Study(n_estimators=2, curve_estimators=2).run(qb.sample_prices().head(900), workspace=None)  # compile
     for name in sys.argv[1:] or parts:
