@@ -3,7 +3,7 @@
 import logging
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -11,6 +11,7 @@ from quantbag.cli import terminal
 from quantbag.cli.options import End, Interval, Json, Read, Start, Workspace
 from quantbag.errors import DataError, StorageError
 
+MOST_SHOWN = 20
 log = logging.getLogger(__name__)
 
 
@@ -23,6 +24,7 @@ def inspect(
         Path | None,
         Option(metavar="FILE", help="List the doubtful moves in a new CSV file, to fill in and give as decisions."),
     ] = None,
+    everything: Annotated[bool, Option("--all", help=f"List each ticker, even of more than {MOST_SHOWN}.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show what was read from a price file, and what is wrong with it. The status is 2 if it would not load."""
@@ -41,12 +43,7 @@ def inspect(
     if as_json:
         terminal.show_json(found)
     else:
-        for file in found["files"]:
-            terminal.show_facts(file)
-        for ticker, facts in found["tickers"].items():
-            terminal.show_facts({"ticker": ticker} | facts)
-        doubts = [f"{each['ticker']} {each['time']} {each['move']:+.1%}. {each['reason']}" for each in found["doubts"]]
-        terminal.show_facts({"notes": found["notes"], "doubts": doubts, "problems": found["problems"] or "none"})
+        (_show_all if everything or len(found["tickers"]) <= MOST_SHOWN else _show_briefly)(found)
         if draft:
             terminal.show(
                 f"Wrote {draft}. Under decision, write real, false, split 2 or spin-off 0.45, then load with "
@@ -54,6 +51,36 @@ def inspect(
             )
     for problem in found["problems"][:1]:
         raise DataError(problem)
+
+
+def _show_all(found: dict[str, Any]) -> None:
+    for file in found["files"]:
+        terminal.show_facts(file)
+    for ticker, facts in found["tickers"].items():
+        terminal.show_facts({"ticker": ticker} | facts)
+    doubts = list(map(_doubt, found["doubts"]))
+    terminal.show_facts({"notes": found["notes"], "doubts": doubts, "problems": found["problems"] or "none"})
+
+
+def _show_briefly(found: dict[str, Any]) -> None:
+    tickers = found["tickers"].values()
+    largest = sorted(found["doubts"], key=lambda each: min(1 + each["move"], 1 / (1 + each["move"] or 1)))
+    terminal.show_facts(found["files"][0] | {"files": len(found["files"])})
+    terminal.show_facts(
+        {
+            "tickers": f"{len(tickers):,}; --all lists each, with its notes and doubts",
+            "bars": f"{sum(each['bars'] for each in tickers):,}",
+            "first": min(each["first"] for each in tickers),
+            "last": max(each["last"] for each in tickers),
+            "notes": found["summary"],
+            "largest_doubts": list(map(_doubt, largest[:MOST_SHOWN])),
+            "problems": found["problems"] or "none",
+        }
+    )
+
+
+def _doubt(doubt: dict[str, Any]) -> str:
+    return f"{doubt['ticker']} {doubt['time']} {doubt['move']:+.1%}. {doubt['reason']}"
 
 
 def pull(

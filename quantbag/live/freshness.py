@@ -8,7 +8,7 @@ from quantbag.live.deadlines import Hours
 from quantbag.market import Prices
 from quantbag.words import listed
 
-MAX_NAMED = 8
+MAX_NAMED, FEW_TICKERS = 8, 20
 STALE = "STALE PRICES"
 
 
@@ -60,6 +60,16 @@ def stale_tickers(prices: Prices) -> pd.Series:
     recent = behind[newest - behind < pd.Timedelta(days=14)]  # No exchange has a longer holiday.
     excused = [ticker for ticker, bar in recent.items() if not Hours(prices, ticker).lacks_a_bar(bar, newest, now)]
     return behind.drop(excused)
+
+
+def refuse_half_refreshed(prices: Prices, stale: pd.Series) -> None:
+    """A market's ranks among its first few refreshed files would be published for good, and would put all on those."""
+    lagging = stale[stale.isin(prices.index[-2:-1])]
+    if len(lagging) > max(prices.close.iloc[-1].count(), FEW_TICKERS):
+        raise TryAgainError(
+            f"{STALE}. Most tickers lack the bar of {prices.stamp(prices.index[-1])}: {with_bars(lagging, prices)}. "
+            "Nothing was published. Try again once all the prices are refreshed."
+        )
 
 
 def with_bars(bars: pd.Series, prices: Prices) -> str:

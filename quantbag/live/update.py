@@ -150,17 +150,18 @@ def take_step(
     freshness.refuse_future_bars(market.loaded)
     records = Records(signal_log.entries, prices)
     freshness.refuse_older_prices(spec.name, prices, records.counted["time"])
-
-    # In an update, `end` stands for today's date. It is left out of the run so that it starts no new trial or record.
-    run = run_study(spec.replace(end=None), market, root, progress)
-    backtest, record = run.backtest, find_record(run, records)
-    result = conclude([run], root, once=True, look=record is None)[0]
     stale = freshness.stale_tickers(prices)
     awaited = [
         ticker
         for ticker in stale.index
         if yahoo_root and yahoo.is_awaited(ticker, interval=spec.interval, workspace=yahoo_root)
     ]
+    freshness.refuse_half_refreshed(prices, stale.drop(awaited))
+
+    # In an update, `end` stands for today's date. It is left out of the run so that it starts no new trial or record.
+    run = run_study(spec.replace(end=None), market, root, progress)
+    backtest, record = run.backtest, find_record(run, records)
+    result = conclude([run], root, once=True, look=record is None)[0]
     new = _newest_decisions(backtest, records.of(record), awaited)
     overdue = None
     if len(new):

@@ -89,8 +89,8 @@ def inspect_prices(
     Returns
     -------
     ``files`` says how each source was read, ``tickers`` describes each ticker's bars, ``notes`` holds what concerns no
-    one ticker, ``doubts`` holds the doubtful moves, and ``problems`` holds every refusal: the source loads if and only
-    if it is empty.
+    one ticker, ``summary`` holds all the notes by kind, ``doubts`` holds the doubtful moves, and ``problems`` holds
+    every refusal: the source loads if and only if it is empty.
 
     Examples
     --------
@@ -126,6 +126,7 @@ def inspect_prices(
         "files": load.files,
         "tickers": tickers,
         "notes": [note.text for _, note in intake.load_notes()],
+        "summary": intake.summary(),
         "doubts": [doubt._asdict() | {"time": stamp(doubt.time)} for doubt in intake.doubts()],
         "problems": [*intake.problems(), *stopped],
     }

@@ -10,6 +10,7 @@ from quantbag.report.palette import COLOURS, DASHES, INK, Pen, pens
 from quantbag.report.pnl_plots import ZERO
 from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, line, plot
 from quantbag.study import Result
+from quantbag.study.cross_section import spreads
 from quantbag.study.factors import ALPHA, CASH
 
 SMOOTHING = 12
@@ -65,7 +66,8 @@ def _outcome_unit(result: Result) -> tuple[str, float]:
 
 
 def _quantiles(result: Result, n: int) -> pd.DataFrame:
-    return result.quantiles(n) if len(result.provenance["data"]["tickers"]) >= n else result.table("quantiles")[:0]
+    enough = len(result.provenance["data"]["tickers"]) >= n
+    return result.cautious_quantiles(n) if enough else result.table("quantiles")[:0]
 
 
 def quantile_returns(result: Result, n: int) -> Plot:
@@ -81,8 +83,8 @@ def quantile_returns(result: Result, n: int) -> Plot:
 def quantile_spread(result: Result, n: int) -> Plot:
     series: list[Series] = []
     averaged, (unit, scale) = "", _outcome_unit(result)
-    if len(_quantiles(result, n)):
-        table = result.quantile_spread(n)
+    if len(table := _quantiles(result, n)):
+        table = spreads(table, n)
         series, averaged = _smoothed(result, table.assign(spread=table["spread"] * scale), "spread")
     reading = "Before costs, over the study's horizon. It has to pay for trading both sides."
     return plot(f"Quantile {n} less quantile 1", reading, series, TIME, Axis(f"Spread ({unit}){averaged}"), ZERO)

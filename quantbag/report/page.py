@@ -97,6 +97,7 @@ def report_html(
         most_notes=MOST_NOTES,
         most_days=MOST_DAYS,
         quantiles=QUANTILES,
+        doubts=len(result.prices.doubts),
         model_plots=model_plots,
         pnl_plots=pnl_plots,
         diagnostic_plots=diagnostic_plots,

@@ -58,6 +58,29 @@ def quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
     return _joined(parts, BY_QUANTILE)
 
 
+def cautious_quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
+    """Each model's ``quantiles`` with or without the outcomes that span a doubtful move, whichever spread less.
+
+    It is empty where no move is doubtful. One false move of +10,000% would outweigh years of a whole market.
+    """
+    prices, parts = run.prices, []
+    at = prices.index.get_indexer(prices.doubts["time"]), prices.close.columns.get_indexer(prices.doubts["ticker"])
+    for model, rows, forecast in _forecasts(run) if len(prices.doubts) else ():
+        labels = run.backtest.predictions[model].labels
+        sound = labels.outcome.copy()
+        for row, column in zip(*at, strict=True):
+            sound[:row, column][labels.end[:row, column] >= row] = np.nan
+        both = [_by_quantile(prices.index[rows], model, forecast, own[rows], n_bins) for own in (labels.outcome, sound)]
+        parts.append(min(both, key=lambda table: spreads(table, n_bins)["spread"].mean() if len(table) else np.inf))
+    return _joined(parts, BY_QUANTILE)
+
+
+def spreads(by_quantile: pd.DataFrame, n_bins: int) -> pd.DataFrame:
+    highest, lowest = (by_quantile[by_quantile["quantile"] == number] for number in (n_bins, 1))
+    both = highest.merge(lowest, on=["time", "model"])
+    return both[["time", "model"]].assign(spread=both["return_x"] - both["return_y"])
+
+
 def quantiles_of_saved(predictions: pd.DataFrame, n_bins: int) -> pd.DataFrame:
     parts = []
     for model, own in predictions.groupby("model", sort=False):

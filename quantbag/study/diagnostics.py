@@ -136,9 +136,20 @@ class Diagnostics(ResultTables):
         >>> result.quantile_spread(2).columns.tolist()
         ['time', 'model', 'spread']
         """
-        table = self.quantiles(n)
-        both = table[table["quantile"] == n].merge(table[table["quantile"] == 1], on=["time", "model"])
-        return both[["time", "model"]].assign(spread=both["return_x"] - both["return_y"])
+        return cross_section.spreads(self.quantiles(n), n)
+
+    def cautious_quantiles(self, n: int) -> pd.DataFrame:
+        """``quantiles`` on the reading of any doubtful moves that is worse for each model. A saved result has five.
+
+        :meta private:
+        """
+        if n == cross_section.QUANTILES:
+            table = self.table("cautious_quantiles")
+        elif isinstance(self.source, Run):
+            table = cross_section.cautious_quantiles(self.source, _count("n", n, 2))
+        else:
+            table = pd.DataFrame()
+        return table if len(table) else self.quantiles(n)
 
     @property
     def ic_by_group(self) -> pd.DataFrame:

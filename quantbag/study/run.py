@@ -85,6 +85,11 @@ class Run:
                 "The tickers close at different times, or some at an unknown time. Each decision sees a market that "
                 "may close later as of the bar before."
             )
+        if (bars := prices.close.tail(5).count(axis=1)).max() > 2 * bars.iloc[-1] + 20:
+            notes.append(
+                f"Only {bars.iloc[-1]:,} tickers have the last bar, against {bars.max():,} just before, so the newest "
+                f"signals rest on few. To leave that out, set end = {prices.stamp(bars.idxmax())}."
+            )
         if spec.benchmark and set(backtest.benchmark.prices.tickers) < set(prices.tickers):
             notes.append(f"The benchmark {spec.benchmark} is traded too. List it under exclude if it should not be.")
         if isinstance(spec.holdout, float):

@@ -143,6 +143,9 @@ TABLES = {
     "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),
     "ic_by_group": TableKind("details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)),
     "quantiles": TableKind("details/quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.quantiles)),
+    "cautious_quantiles": TableKind(
+        "details/cautious_quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.cautious_quantiles)
+    ),
     "autocorrelation": TableKind(
         "details/autocorrelation.csv", cross_section.AUTOCORRELATION, _whole(cross_section.autocorrelation)
     ),

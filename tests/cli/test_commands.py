@@ -9,6 +9,7 @@ import pytest
 from typer.main import get_command
 
 from quantbag.cli import app
+from tests.synthetic import random_bars
 
 
 def test_the_demo_writes_the_designs_files_and_states_the_verdict_first(quantbag, workspace):
@@ -63,6 +64,16 @@ def test_inspect_shows_what_was_read_and_fails_on_what_would_not_load(quantbag, 
     status, out, _ = quantbag("inspect", price_file)
     assert (status, "date_order" in out) == (2, True)
     assert "2024-04-01" in quantbag("inspect", price_file, "--read", "date_order=dmy")[1]
+
+
+def test_inspect_sums_up_a_whole_market(quantbag, tmp_path):
+    for number in range(25):
+        bars = random_bars(60, number)
+        bars.iloc[40:, :4] /= 1 + 9 * (number == 7)
+        bars.rename_axis("Date").to_csv(tmp_path / f"T{number}.csv")
+    brief, whole = (quantbag("inspect", tmp_path, *flags)[1] for flags in ([], ["--all"]))
+    assert ("1,500" in brief, "largest doubts    T7" in brief, len(brief.splitlines()) < 30) == (True, True, True)
+    assert whole.count("\nticker ") == 25
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,16 @@ def test_a_stale_ticker_gets_no_order_and_one_on_holiday_does(step):
     assert dict(orders.table.set_index("ticker")["shares"] > 0) == {"A.T": True, "AAA": True, "OLD": False}
 
 
+def test_a_market_that_is_half_refreshed_publishes_nothing_until_it_is_whole(step):
+    study = qb.Study(models={"kind": "reversal", "window": 3}, positions={"rule": "quantile"})
+    bars = {f"T{number}": daily_bars(101, number) for number in range(40)}
+    half = in_new_york(**{ticker: own[: 101 if ticker < "T14" else 100] for ticker, own in bars.items()})
+    with pytest.raises(TryAgainError, match="Most tickers lack the bar of"):
+        step(100, study, half)
+    assert step(100, study, in_new_york(**bars)).published == 40
+    assert "Only 6 tickers have the last bar, against 40" in " ".join(study.run(half, workspace=None).notes)
+
+
 def test_a_funds_decision_waits_for_its_price(yahoo):
     yahoo.add("AAA", BARS)
     yahoo.add("FUNDX", daily_bars(130, 1), kind="MUTUALFUND", posted="20:05")

@@ -15,6 +15,9 @@ from scipy.stats import spearmanr
 import quantbag as qb
 from quantbag.errors import DataError, StudyError
 from quantbag.evidence import ranks
+from quantbag.market.doubts import DoubtfulMove
+from quantbag.report import diagnostic_plots
+from quantbag.study.cross_section import spreads
 from tests.portfolio.test_construction import grouped
 from tests.synthetic import random_prices
 
@@ -214,3 +217,20 @@ def test_every_limit_holds_on_every_decision_of_a_real_study(real):
     assert weights.abs().max(axis=None) < 0.04 + 1e-6
     assert 0.5 < weights.abs().sum(axis=1).max() < 0.9 + 1e-6
     assert 0.499 < decided.ffill().diff().abs().sum(axis=1).max() < 0.5 + 1e-6
+
+
+@pytest.mark.parametrize("favoured", [True, False])
+def test_a_doubtful_move_can_only_lower_the_spread_that_is_drawn(favoured, tmp_path):
+    """Ten flat tickers in a fixed order, so two to a quantile. One at an end doubles overnight, and is doubted."""
+    close = pd.DataFrame(100.0, pd.bdate_range("2020-01-01", periods=41, name="time"), list("ABCDEFGHIJ"))
+    close.iloc[30:, -1 if favoured else 0] = 200.0
+    doubt = DoubtfulMove(close.index[30], "J" if favoured else "A", 1.0, "made up")
+    prices = qb.Prices.from_bars({name: close[name].to_frame("close") for name in close}, doubts=[doubt])
+    study = qb.Study(
+        models={"m": qb.Formula(lambda p: p.close * 0 + np.arange(10))}, positions={"rule": "rank"}, min_train=20
+    )
+    result = study.run(prices, workspace=None)
+    assert result.quantile_spread(5)["spread"].sum() == (0.5 if favoured else -0.5)
+    for each in (result, qb.load_result(result.save(tmp_path))):
+        assert spreads(each.cautious_quantiles(5), 5)["spread"].sum() == (0 if favoured else -0.5)
+        assert (diagnostic_plots.quantile_returns(each, 5).series[0].y == 0).all() == favoured

@@ -108,6 +108,11 @@ class Intake:
         checked = self.checked[ticker]
         return [*map(_gone_past, checked.objections if self.goes_on else ()), *checked.notes]
 
+    def summary(self) -> list[str]:
+        """All the notes, by kind."""
+        of_tickers = ((ticker, note) for ticker in self.checked for note in self.ticker_notes(ticker))
+        return summarised([*self.load_notes(), *of_tickers])
+
     def refuse_if_need_be(self) -> None:
         problems = self.problems()
         if len(problems) == 1:
@@ -135,16 +140,14 @@ class Intake:
         indexes = {ticker: frame.index for ticker, frame in bars.items()}
         shared = on_shared_dates(indexes)
         bars = {ticker: frame.set_axis(shared[ticker]) if ticker in shared else frame for ticker, frame in bars.items()}
-        doubts, found = [], list(self.load_notes())
+        doubts = []
         for doubt in self.doubts():
             row = max(indexes[doubt.ticker].searchsorted(doubt.time, "right") - 1, 0)
             doubts.append(doubt._replace(time=bars[doubt.ticker].index[row]))
-        for ticker in self.checked:
-            found += [(ticker, note) for note in self.ticker_notes(ticker)]
         if self.unusable:
             log.warning("Left out as unusable: %s. The notes say why.", listed(self.unusable))
         finals = {name: each.final_return for name, each in self.checked.items() if each.final_return is not None}
-        notes = [*_doubts_note(doubts), *notes, *summarised(found)]
+        notes = [*_doubts_note(doubts), *notes, *self.summary()]
         return Prices.from_bars(
             bars, listings=listings, notes=notes, source=source, doubts=doubts, final_returns=finals
         )

@@ -49,6 +49,21 @@ def set_quiet_range(terms: Terms, position: Position) -> None:
 
 
 @inline
+def passes_quietly(terms: Terms, position: Position, low: float, high: float) -> bool:
+    """Whether these prices set off no exit, in whatever order they came. If so, the levels follow a new peak."""
+    if position.floor < low and high < position.ceiling:
+        return True
+    side, peak = position.side, position.peak
+    worst, best = (low, high) if side > 0 else (high, low)
+    position.peak = _better(peak, best, side)
+    if _touches(worst, _stop(terms, position)[0], side) or beyond(best, _profit(terms, position), side):
+        position.peak = peak
+        return False
+    set_quiet_range(terms, position)
+    return True
+
+
+@inline
 def reason_at(terms: Terms, position: Position, price: float) -> int:
     """The exit that one price sets off, or 0. The price becomes the peak if it is the best yet."""
     stop, reason = _stop(terms, position)

@@ -124,13 +124,13 @@ def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
     terms, position, flags, open_ = run.terms, run.entries.positions[ticker], quote.flags, quote.open
     has_open, watched = not flags & layout.BAD_OPEN, terms.has_exits and not flags & layout.NO_RANGE
     at_open, just_entered = has_open and terms.fill == layout.NEXT_OPEN, False
-    if watched and has_open and position.side and not position.floor < open_ < position.ceiling:
+    if watched and has_open and position.side and not stops.passes_quietly(terms, position, open_, open_):
         _exit(run, bar, ticker, layout.OPEN, False)
     if at_open and not np.isnan(position.order):
         just_entered = fill_order(run, bar, ticker, open_, layout.OPEN)
     if watched and position.side:
         low, high = min(quote.low, quote.close), max(quote.high, quote.close)
-        if not (position.floor < low and high < position.ceiling):
+        if just_entered or not stops.passes_quietly(terms, position, low, high):
             _exit(run, bar, ticker, layout.WITHIN, just_entered)
     if not (at_open or terms.fill == layout.SAME_CLOSE or np.isnan(position.order)):
         fill_order(run, bar, ticker, position.mark, layout.CLOSE)
