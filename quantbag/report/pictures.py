@@ -1,5 +1,6 @@
 """The files of charts/. matplotlib is slow to import and to draw, so only a chart that has changed is drawn."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
@@ -34,11 +35,11 @@ def add_pictures(reuse: Reuse, result: Result, plots: Mapping[str, Plot], forwar
 
 
 def _recipe(plots: Sequence[Plot]) -> bytes:
-    """The code that draws, and all that it reads."""
+    """A digest of the code that draws, and all that it reads."""
     parts = [files(__package__).joinpath(name).read_bytes() for name in ("drawing.py", "palette.py", "shapes.py")]
     for plot in plots:
         parts.append(repr((plot.title, plot.x, plot.y)).encode())
         for each in plot.series:
             parts.append(repr((each.label, each.pen, each.kind, len(each.x))).encode())
             parts += [values.tobytes() for values in (each.x, each.y, each.low) if values is not None]
-    return b"".join(parts)
+    return hashlib.sha256(b"".join(parts)).digest()
