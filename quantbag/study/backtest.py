@@ -88,11 +88,15 @@ class Backtest:
         costs = self.costs.for_other_tickers()
         return portfolio.simulate(prices, weights, costs=costs, cash=self.cash, fill=self.fill)
 
+    def each_reading(self) -> list["Backtest"]:
+        """On the prices as loaded, and then, if any move is doubtful, with those taken out."""
+        prices = self.market.traded
+        return [self] if prices.doubts.empty else [self, self.under(prices.without_doubts())]
+
     @cached_property
     def readings(self) -> list[dict[str, pd.DataFrame]]:
-        """Each model's curves on the prices as loaded, and then, if any move is doubtful, with those taken out."""
-        prices = self.market.traded
-        each = [self] if prices.doubts.empty else [self, self.under(prices.without_doubts())]
+        """Each model's curves, in each reading."""
+        each = self.each_reading()
         return [{model: curves_of(book, run.comparators[model]) for model, book in run.books.items()} for run in each]
 
     @cached_property

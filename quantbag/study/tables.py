@@ -76,7 +76,11 @@ def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
 
 
 def _capacity(run: Run) -> Iterator[pd.DataFrame]:
-    return (_named(book.capacity().reset_index(), model, 0) for model, book in run.backtest.books.items())
+    """At each size, on the reading of any doubtful moves that ends worse."""
+    readings = run.backtest.each_reading()
+    for model in run.backtest.books:
+        both = pd.concat(each.books[model].capacity().reset_index() for each in readings)
+        yield _named(both.sort_values(["cash", "total_return"]).drop_duplicates("cash", ignore_index=True), model, 0)
 
 
 def _rates(run: Run) -> pd.DataFrame:

@@ -106,6 +106,10 @@ def test_doubtful_moves_never_help_a_model_and_their_worth_is_shown():
     assert total["short"] == pytest.approx(believed["short"]) and believed["short"] < without["short"] - 0.3
     worth = result.challenges.query("challenge == 'doubtful moves'").set_index("model")["worth"]
     assert worth.to_dict() == pytest.approx((believed - without).drop("buy_and_hold").to_dict())
+    capacity = result.capacity.query("cash == 100_000").set_index("model")["total_return"]
+    assert capacity.to_dict() == pytest.approx(total.drop("buy_and_hold").to_dict())
+    even = [each.summary.loc["long", "break_even_bps"] for each in (result, taken_out, trusted)]
+    assert even[0] == pytest.approx(even[1]) and even[2] > even[0]
     cut = study.run(prices.head(500)).by_time("equity")
     pd.testing.assert_frame_equal(cut, result.by_time("equity")[:500], check_freq=False)
 
