@@ -156,7 +156,8 @@ def take_step(
         for ticker in stale.index
         if yahoo_root and yahoo.is_awaited(ticker, interval=spec.interval, workspace=yahoo_root)
     ]
-    freshness.refuse_half_refreshed(prices, stale.drop(awaited))
+    stale = stale.drop(awaited)
+    freshness.refuse_half_refreshed(prices, stale)
 
     # In an update, `end` stands for today's date. It is left out of the run so that it starts no new trial or record.
     run = run_study(spec.replace(end=None), market, root, progress)
@@ -177,7 +178,7 @@ def take_step(
             last = prices.stamp(own["time"].max())
             log.warning("There is no decision after %s, and the fill time of its signal has passed.", last)
     assert record and record.opening
-    forward, stale = follow(backtest, records, record), stale.drop(awaited)
+    forward = follow(backtest, records, record)
     _warn_of_old_prices(forward.latest, stale, prices)
     return Update(_as_judged(result, record.opening, forward.first_bar), forward, len(new), report, stale), overdue
 

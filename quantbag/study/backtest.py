@@ -14,7 +14,7 @@ from quantbag.evidence import Trial
 from quantbag.forecast import Prediction, signal_of
 from quantbag.market import MarketData, Prices
 from quantbag.portfolio import Book, Costs, Positions
-from quantbag.study.readings import curves_of, trial_of, worse
+from quantbag.study.readings import Reading, trial_of, worse
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,21 +88,17 @@ class Backtest:
         costs = self.costs.for_other_tickers()
         return portfolio.simulate(prices, weights, costs=costs, cash=self.cash, fill=self.fill)
 
-    def each_reading(self) -> list["Backtest"]:
-        """On the prices as loaded, and then, if any move is doubtful, with those taken out."""
-        prices = self.market.traded
-        return [self] if prices.doubts.empty else [self, self.under(prices.without_doubts())]
-
     @cached_property
-    def readings(self) -> list[dict[str, pd.DataFrame]]:
-        """Each model's curves, in each reading."""
-        each = self.each_reading()
-        return [{model: curves_of(book, run.comparators[model]) for model, book in run.books.items()} for run in each]
+    def readings(self) -> list[Reading]:
+        """The accounts on the prices as loaded, and then, if any move is doubtful, with those taken out."""
+        prices = self.market.traded
+        each = [self] if prices.doubts.empty else [self, self.under(prices.without_doubts())]
+        return [Reading(run.books, run.comparators) for run in each]
 
     @cached_property
     def curves(self) -> dict[str, pd.DataFrame]:
         """``equity``, ``gross_equity`` and ``always_long``, on the reading that is worse for the model."""
-        return {model: worse(*(reading[model] for reading in self.readings)) for model in self.books}
+        return {model: worse(*(reading.curves[model] for reading in self.readings)) for model in self.books}
 
     @cached_property
     def trials(self) -> dict[str, Trial]:

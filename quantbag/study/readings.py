@@ -1,5 +1,9 @@
 """A model's equity beside its comparator's, where the prices can be read in more than one way."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +12,19 @@ from quantbag.evidence import Trial
 from quantbag.portfolio import Book, Costs
 
 
-def curves_of(book: Book, comparator: Book) -> pd.DataFrame:
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The accounts on one reading of the prices, by model."""
+
+    books: Mapping[str, Book]
+    comparators: Mapping[str, Book]
+
+    @cached_property
+    def curves(self) -> dict[str, pd.DataFrame]:
+        return {model: _curves_of(book, self.comparators[model]) for model, book in self.books.items()}
+
+
+def _curves_of(book: Book, comparator: Book) -> pd.DataFrame:
     return pd.DataFrame({"equity": book.equity, "gross_equity": book.gross_equity, "always_long": comparator.equity})
 
 

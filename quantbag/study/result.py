@@ -210,13 +210,12 @@ class Result(Diagnostics, ResultRun):
             return self.source.summary
         figures = periods.figures(self.performance)
         years = (len(self.backtest.index) - 1) / figures["bars_per_year"]
-        readings = [each.books for each in self.backtest.each_reading()]
         trading = {
             name: {
                 "turnover": book.turnover.sum() / years[name],
                 "gross_exposure": book.exposure["gross"].mean(),
                 "total_cost": book.total_cost,
-                "break_even_bps": min(books.get(name, book).break_even_bps for books in readings),
+                "break_even_bps": min(each.books.get(name, book).break_even_bps for each in self.backtest.readings),
             }
             for name, book in self.books.items()
         }

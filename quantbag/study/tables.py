@@ -77,9 +77,8 @@ def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
 
 def _capacity(run: Run) -> Iterator[pd.DataFrame]:
     """At each size, on the reading of any doubtful moves that ends worse."""
-    readings = run.backtest.each_reading()
     for model in run.backtest.books:
-        both = pd.concat(each.books[model].capacity().reset_index() for each in readings)
+        both = pd.concat(each.books[model].capacity().reset_index() for each in run.backtest.readings)
         yield _named(both.sort_values(["cash", "total_return"]).drop_duplicates("cash", ignore_index=True), model, 0)
 
 
