@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.covariance import LedoitWolf
 from threadpoolctl import threadpool_limits
 
+from quantbag.evidence import ranks
 from quantbag.market import Prices
 from quantbag.portfolio import Costs, Positions, target_weights
-from quantbag.study import ranks
 
 LIMITS = {"neutral": ["group", "beta"], "max_position": 0.02, "max_group": 0.2, "max_turnover": 0.3}
 COSTS, GROUPS, REBALANCES = Costs(spread_bps=0), 11, 10
