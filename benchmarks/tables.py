@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import quantbag as qb
-from quantbag.market.outside.known import with_outside
+from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.prices import FIELDS
 
 N_ROWS, N_COLUMNS = 2_000_000, 50

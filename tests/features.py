@@ -1,7 +1,7 @@
 """Features as frames, which the product never needs."""
 
-from quantbag.forecast.features import Column, feature_columns
-from quantbag.forecast.spells import Spells
+from quantbag.forecast.features.resolution import Column, feature_columns
+from quantbag.forecast.features.spells import Spells
 
 
 def feature_frames(features, traded, loaded):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import quantbag as qb
-from quantbag.forecast.presets import COMBINATIONS, PRESETS
+from quantbag.forecast.models.presets import COMBINATIONS, PRESETS
 from quantbag.market import Prices
 from tests.synthetic import random_bars
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from quantbag import timing
-from quantbag.forecast.features import Feature
+from quantbag.forecast.features.resolution import Feature
 from quantbag.market import Eligibility, Listing, Prices
 from tests.features import feature_frames
 from tests.synthetic import random_bars, random_prices

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.forecast.assembly import assemble
-from quantbag.forecast.features import Feature, feature_columns, warm_up
-from quantbag.forecast.indicators import STANDARD
-from quantbag.forecast.labels import Labels
-from quantbag.forecast.matrix import Matrix, Singles
+from quantbag.forecast.features.assembly import assemble
+from quantbag.forecast.features.indicators import STANDARD
+from quantbag.forecast.features.matrix import Matrix, Singles
+from quantbag.forecast.features.resolution import Feature, feature_columns, warm_up
+from quantbag.forecast.labels.outcomes import Labels
 from quantbag.market import MarketData
 from quantbag.timing import Bools, Floats, Ints
 

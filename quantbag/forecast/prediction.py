@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from quantbag.forecast import volatility
 from quantbag.forecast.dataset import Dataset
-from quantbag.forecast.fit import Fit
-from quantbag.forecast.jobs import Job
-from quantbag.forecast.labels import Labels
+from quantbag.forecast.fitting.jobs import Job
+from quantbag.forecast.fitting.output import Fit
+from quantbag.forecast.labels import volatility
+from quantbag.forecast.labels.outcomes import Labels
 from quantbag.market import Prices
 from quantbag.timing import Bools, Floats, Ints
 

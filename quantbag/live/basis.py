@@ -12,7 +12,7 @@ from quantbag.evidence import Evidence, alpha
 from quantbag.evidence.assessment import challenge_table
 from quantbag.evidence.looks import LEVEL
 from quantbag.evidence.verdict import MIN_BARS, p_digits
-from quantbag.study.result import Result
+from quantbag.study.result.result import Result
 
 
 def with_basis_checked(result: Result, had_edge: pd.Series, first_bar: pd.Timestamp) -> Evidence:

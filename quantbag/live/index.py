@@ -13,7 +13,7 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 from quantbag.evidence import Verdict
 from quantbag.live.freshness import STALE
 from quantbag.live.status import OK, REPORT, relative, statuses
-from quantbag.study.saved import FORMAT
+from quantbag.study.result.saved import FORMAT
 
 FIGURES = ("alpha", "alpha_p_adjusted", "sharpe", "cagr", "max_drawdown")
 LEAST_WAIT, BARS_OF_WAIT = pd.Timedelta(days=6), 2.5

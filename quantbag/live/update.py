@@ -25,10 +25,10 @@ from quantbag.live.status import note_logged
 from quantbag.market import Prices, yahoo
 from quantbag.study.backtest import Backtest
 from quantbag.study.conclusion import conclude
-from quantbag.study.fitting import Progress
+from quantbag.study.execution.fitting import Progress
 from quantbag.study.identity import former_record_identity, record_identity
 from quantbag.study.market_data import find_market_data
-from quantbag.study.result import Result
+from quantbag.study.result.result import Result
 from quantbag.study.run import run_study
 from quantbag.study.spec import Spec
 from quantbag.workspace.tables import json_rows

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from quantbag.market.eligibility import Eligibility
-from quantbag.market.outside.known import Outside
+from quantbag.market.point_in_time.known import Outside
 from quantbag.market.prices import Prices
 
 

@@ -17,10 +17,10 @@ from quantbag.market.checks.intake import Intake
 from quantbag.market.files.finding import PriceSource, describe, expand, items_of, read_item
 from quantbag.market.files.headers import one_form
 from quantbag.market.files.reading import ROWS_NAMED, RawBars
-from quantbag.market.files.tables import NoTableError, OwnFileError
 from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.market.options import ReadOptions, option, parse_event
 from quantbag.market.prices import Listing, Prices, When, rows_between
+from quantbag.market.tabular.grid import NoTableError, OwnFileError
 from quantbag.words import listed
 
 

@@ -12,10 +12,10 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import Prices, ReadOptions
-from quantbag.market.files.head import Head, Row
-from quantbag.market.files.numbers import decimal_mark, parse_numbers
-from quantbag.market.files.tables import read_table
-from quantbag.market.outside.series import read_panel
+from quantbag.market.point_in_time.series import read_panel
+from quantbag.market.tabular.grid import read_table
+from quantbag.market.tabular.header_row import Head, Row
+from quantbag.market.tabular.numbers import decimal_mark, parse_numbers
 from quantbag.portfolio.frames import as_times
 from quantbag.portfolio.ledger.layout import Charge
 from quantbag.settings import beside_study, plain, unknown

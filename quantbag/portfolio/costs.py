@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, FieldSerializationInfo, field_seria
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market import Prices
-from quantbag.market.outside.rates import Rates
+from quantbag.market.point_in_time.rates import Rates
 from quantbag.portfolio.cost_tables import CostTable, as_cost
 from quantbag.portfolio.exits import from_percent
 from quantbag.settings import Settings, plain

@@ -12,8 +12,8 @@ from quantbag.report.pictures import add_pictures
 from quantbag.report.rendering import render
 from quantbag.report.reuse import Reuse
 from quantbag.study import Result, views
+from quantbag.study.result.saved import SUMMARY, Saved
 from quantbag.study.run import Run
-from quantbag.study.saved import SUMMARY, Saved
 from quantbag.workspace.outputs import save_files, text_content
 from quantbag.workspace.tables import csv_content
 

@@ -10,8 +10,8 @@ from quantbag.report.palette import COLOURS, DASHES, INK, Pen, pens
 from quantbag.report.pnl_plots import ZERO
 from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, line, plot
 from quantbag.study import Result
-from quantbag.study.cross_section import spreads
-from quantbag.study.factors import ALPHA, CASH
+from quantbag.study.result.cross_section import spreads
+from quantbag.study.result.factors import ALPHA, CASH
 
 SMOOTHING = 12
 """A line by date is a moving mean over one in this many of its dates."""

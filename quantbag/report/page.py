@@ -24,7 +24,7 @@ from quantbag.report.rendering import render
 from quantbag.report.shapes import Plot
 from quantbag.report.study_file import as_toml
 from quantbag.study import BENCHMARK, Result, views
-from quantbag.study.cross_section import QUANTILES
+from quantbag.study.result.cross_section import QUANTILES
 
 MOST_MODELS, MOST_DETAILED_BARS = 30, 110_000
 """Models with charts and holdings of their own, and their bars in all. The shared charts have every model."""

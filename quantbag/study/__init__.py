@@ -2,9 +2,9 @@
 
 from quantbag.study.backtest import Backtest
 from quantbag.study.conclusion import conclude
-from quantbag.study.fitting import Progress
+from quantbag.study.execution.fitting import Progress
 from quantbag.study.market_data import find_market_data
-from quantbag.study.result import HEADLINE, Result, load_result
+from quantbag.study.result.result import HEADLINE, Result, load_result
 from quantbag.study.run import Run, run_study
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.study.stress import Stress, run_stress

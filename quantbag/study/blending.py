@@ -9,7 +9,7 @@ import pandas as pd
 
 from quantbag import forecast as fc
 from quantbag.errors import StorageError, StudyError
-from quantbag.forecast.blend import Part
+from quantbag.forecast.models.blend import Part
 from quantbag.market import MarketData, Prices
 from quantbag.portfolio import Positions, always_long_weights
 from quantbag.portfolio.frames import aligned
@@ -19,7 +19,7 @@ from quantbag.study.backtest import Backtest
 from quantbag.study.spec import Spec
 
 if TYPE_CHECKING:
-    from quantbag.study.result import Result
+    from quantbag.study.result.result import Result
 
 _OF_A_COMPARATOR = ("weighting", "tranches", "rebalance_every", "volatility_", "max_")
 """How the names begin of the position settings that a comparator shares with its model."""
@@ -92,7 +92,7 @@ def _members(spec: Spec, blend: fc.Model) -> list[fc.Model | Elsewhere]:
 
 def _find(spec: Spec, blend: fc.Model, part: Part) -> fc.Model | Elsewhere:
     """A name is a model of this study if it can be, and otherwise a folder."""
-    from quantbag.study.result import load_result
+    from quantbag.study.result.result import load_result
 
     source, models = part.source, {model.name: model for model in spec.models if not model.blends}
     if isinstance(source, str) and source in models and part.model is None:

@@ -8,7 +8,7 @@ import pandas as pd
 from quantbag import evidence
 from quantbag.evidence import Look, Trial
 from quantbag.study.challenges import raise_doubts
-from quantbag.study.result import HEADLINE, Result
+from quantbag.study.result.result import HEADLINE, Result
 from quantbag.study.run import Run, versions
 from quantbag.workspace.registry import Recorded, Registry
 

@@ -15,7 +15,7 @@ from pydantic import (
 
 from quantbag.forecast import MAX_MEMBERS, Feature
 from quantbag.market import Table
-from quantbag.market.outside.source import names_function
+from quantbag.market.point_in_time.source import names_function
 from quantbag.settings import Importable, as_list, import_path, plain, resolve
 
 

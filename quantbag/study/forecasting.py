@@ -11,13 +11,14 @@ import pandas as pd
 from quantbag import forecast as fc
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.forecast.targets import Side
+from quantbag.forecast.labels.targets import Side
 from quantbag.market import MarketData, Prices
-from quantbag.study import blending, memory
-from quantbag.study.fitting import FitCount, Fitting, Progress
+from quantbag.study import blending
+from quantbag.study.execution import memory
+from quantbag.study.execution.fitting import FitCount, Fitting, Progress
+from quantbag.study.execution.workers import workers
 from quantbag.study.leaks import Leaks
 from quantbag.study.spec import Spec
-from quantbag.study.workers import workers
 from quantbag.workspace.fits import FitCache
 
 POOL = "all tickers"

@@ -11,8 +11,8 @@ from quantbag.market import Prices
 from quantbag.settings import Settings
 from quantbag.study import blending
 from quantbag.study.spec import Spec
-from quantbag.workspace.digest import digest
-from quantbag.workspace.strategy import strategy_digest
+from quantbag.workspace.fingerprint.digest import digest
+from quantbag.workspace.fingerprint.strategy import strategy_digest
 
 if TYPE_CHECKING:
     from quantbag.study.run import Run

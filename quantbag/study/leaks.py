@@ -14,7 +14,7 @@ from quantbag.market import Prices
 from quantbag.settings import unknown
 from quantbag.study.spec import Spec
 from quantbag.timing import Floats
-from quantbag.workspace.contents import contents_of
+from quantbag.workspace.fingerprint.contents import contents_of
 
 LABEL = "label"
 

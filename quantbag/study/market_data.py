@@ -7,7 +7,7 @@ from typing import Any
 from quantbag import market
 from quantbag.errors import DataError, StudyError
 from quantbag.market import MarketData, Prices
-from quantbag.market.outside.known import with_outside
+from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.vendor import prices_from
 from quantbag.study.spec import Spec
 

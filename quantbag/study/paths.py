@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from quantbag import forecast as fc
-from quantbag.forecast.jobs import LEAST_TRAINING_ROWS
+from quantbag.forecast.fitting.jobs import LEAST_TRAINING_ROWS
+from quantbag.forecast.fitting.splits import Span
 from quantbag.forecast.prediction import ARRAYS
-from quantbag.forecast.splits import Span
 from quantbag.study.backtest import Backtest
 from quantbag.study.blending import blended
 from quantbag.study.forecasting import GroupedRows, combination, sharing_features

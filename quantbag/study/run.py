@@ -16,10 +16,10 @@ from quantbag.market import MarketData, Prices
 from quantbag.portfolio.limits import decisions_beyond
 from quantbag.study import volatility
 from quantbag.study.backtest import Backtest
-from quantbag.study.factors import Attribution, read_factors
-from quantbag.study.fitting import Progress
+from quantbag.study.execution.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
 from quantbag.study.identity import former_identities, identities
+from quantbag.study.result.factors import Attribution, read_factors
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.timing import zone_name
 from quantbag.words import listed

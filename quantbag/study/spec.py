@@ -18,7 +18,7 @@ from pydantic import (
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.forecast import Feature, Forecasts, Label, Model, Target, TripleBarrier, Weight
-from quantbag.forecast.targets import RELATIVE_TARGETS, SIDE, Side, as_target
+from quantbag.forecast.labels.targets import RELATIVE_TARGETS, SIDE, Side, as_target
 from quantbag.market import Groups, ReadOptions, Table, Universe
 from quantbag.portfolio import Costs, Positions
 from quantbag.settings import BarCount, Settings, as_list, plain, study_folder

@@ -14,7 +14,7 @@ from quantbag.errors import StudyError
 from quantbag.market import MarketData
 from quantbag.market.shuffle import shuffle_bars
 from quantbag.study.backtest import Backtest
-from quantbag.study.fitting import Progress
+from quantbag.study.execution.fitting import Progress
 from quantbag.study.forecasting import make_walk
 from quantbag.study.paths import N_PATHS, has_paths, path_backtests
 from quantbag.study.run import Run, run_study

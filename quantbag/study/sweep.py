@@ -6,7 +6,7 @@ from typing import Any
 
 from quantbag.errors import StudyError
 from quantbag.forecast import Model
-from quantbag.forecast.targets import Side
+from quantbag.forecast.labels.targets import Side
 from quantbag.settings import Settings, as_list, unknown
 from quantbag.study.spec import Spec
 

@@ -8,7 +8,7 @@ import pandas as pd
 from quantbag import forecast as fc
 from quantbag.errors import StudyError
 from quantbag.evidence.means import mean_test
-from quantbag.forecast import volatility
+from quantbag.forecast.labels import volatility
 from quantbag.market import MarketData
 from quantbag.study.backtest import Backtest
 from quantbag.study.forecasting import forecast, group_rows, make_walk

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag import timing
 from quantbag.forecast import make_labels
-from quantbag.forecast.barriers import LOSS, PROFIT, TIME
+from quantbag.forecast.labels.barriers import LOSS, PROFIT, TIME
 from tests.studies import assert_no_look_ahead, small_study
 from tests.synthetic import random_prices
 

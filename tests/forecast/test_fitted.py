@@ -10,7 +10,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import quantbag as qb
 from quantbag.ensembles import RandomForestRegressor
-from quantbag.forecast.fitted import FittedModel
+from quantbag.forecast.models.adapter import FittedModel
 from tests.studies import SMALL, small_study
 from tests.synthetic import random_prices
 

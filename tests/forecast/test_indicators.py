@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import quantbag as qb
 from quantbag import timing
-from quantbag.forecast import Feature, assembly, build_dataset, make_labels, matrix
+from quantbag.forecast import Feature, build_dataset, make_labels
+from quantbag.forecast.features import assembly, matrix
 from quantbag.market import MarketData, Prices
 from tests.features import feature_frames
 from tests.studies import small_study

@@ -8,8 +8,8 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 import quantbag as qb
 from quantbag.forecast import Split, WalkForward, build_dataset, make_labels
-from quantbag.forecast.features import Feature
-from quantbag.forecast.splits import Span
+from quantbag.forecast.features.resolution import Feature
+from quantbag.forecast.fitting.splits import Span
 from quantbag.market import MarketData
 from tests.synthetic import random_prices
 

@@ -16,8 +16,9 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import quantbag as qb
-from quantbag.forecast import stages, stopping
-from quantbag.forecast.weights import uniqueness
+from quantbag.forecast.fitting import stopping
+from quantbag.forecast.labels.sample_weights import uniqueness
+from quantbag.forecast.models import stages
 from tests.studies import small_study
 from tests.synthetic import random_prices
 

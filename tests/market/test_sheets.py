@@ -6,7 +6,7 @@ import pytest
 import quantbag as qb
 from quantbag.errors import DataError
 from quantbag.market import ReadOptions
-from quantbag.market.outside.series import read_panel
+from quantbag.market.point_in_time.series import read_panel
 from quantbag.study.market_data import find_market_data
 from tests.scheduled import BARS, in_new_york
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag.market import read_series
 from quantbag.market.listings import listing_for
-from quantbag.market.outside.known import with_outside
+from quantbag.market.point_in_time.known import with_outside
 from tests.synthetic import random_prices
 
 PRICES = random_prices(400, 3, start="2020-01-01")

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from quantbag.report import drawing
-from quantbag.study import inspection, views
+from quantbag.study import views
+from quantbag.study.result import inspection
 from quantbag.study.views import explaining
 from tests.report.conftest import result_of, run
 from tests.synthetic import random_prices

@@ -12,8 +12,8 @@ from distributed import Client
 from joblib import cpu_count, parallel_config
 
 import quantbag as qb
-from quantbag.forecast import matrix
-from quantbag.study import workers
+from quantbag.forecast.features import matrix
+from quantbag.study.execution import workers
 from tests.studies import small_study
 from tests.study.test_fitting import assert_same_tables
 from tests.synthetic import random_prices

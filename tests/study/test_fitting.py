@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import quantbag as qb
-from quantbag.study import fitting
+from quantbag.study.execution import fitting
 from quantbag.workspace.fits import FitCache
 from tests.studies import assert_no_look_ahead, small_study
 from tests.synthetic import random_bars, random_prices

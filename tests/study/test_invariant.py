@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quantbag import timing
-from quantbag.forecast import Target, indicators
-from quantbag.forecast.features import KINDS
-from quantbag.forecast.presets import COMBINATIONS, PRESETS
+from quantbag.forecast import Target
+from quantbag.forecast.features import indicators
+from quantbag.forecast.features.resolution import KINDS
+from quantbag.forecast.models.presets import COMBINATIONS, PRESETS
 from quantbag.market import Listing
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices

@@ -15,9 +15,12 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag import ensembles as qe
 from quantbag.errors import StorageError
-from quantbag.forecast import Feature, assembly, build_dataset, large, make_labels, matrix
+from quantbag.forecast import Feature, build_dataset, make_labels
+from quantbag.forecast.features import assembly, matrix
+from quantbag.forecast.fitting import large
 from quantbag.market import MarketData
-from quantbag.study import addresses, memory, workers
+from quantbag.study.execution import cache_keys as addresses
+from quantbag.study.execution import memory, workers
 from quantbag.workspace.fits import FitCache
 from quantbag.workspace.parquet import parquet_content, read_parquet
 from tests.studies import assert_no_look_ahead, small_study

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import quantbag as qb
 from quantbag.market import Listing
-from quantbag.market.outside.closes import Closes
+from quantbag.market.point_in_time.closes import Closes
 from tests.studies import backtest_of, small_study, with_another_future
 from tests.synthetic import random_prices
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import quantbag as qb
 from quantbag.report import charts
-from quantbag.study.tables import TABLES
+from quantbag.study.result.tables import TABLES
 from tests.report.conftest import result_of
 from tests.studies import small_study
 from tests.synthetic import random_prices

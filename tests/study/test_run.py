@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, scale
 import quantbag as qb
 from quantbag.market import Prices
 from quantbag.market.shuffle import shuffle_bars
-from quantbag.study import fitting
+from quantbag.study.execution import fitting
 from tests.studies import small_study
 from tests.synthetic import random_bars, random_prices
 

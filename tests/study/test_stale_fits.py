@@ -17,11 +17,11 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import quantbag as qb
 from quantbag.forecast import Model, make_learner
-from quantbag.forecast.presets import PRESETS
+from quantbag.forecast.models.presets import PRESETS
 from quantbag.study import find_market_data, run_study
-from quantbag.study.same_code import Code
-from quantbag.workspace import digest
-from quantbag.workspace.contents import contents_of
+from quantbag.study.execution.same_code import Code
+from quantbag.workspace.fingerprint import digest
+from quantbag.workspace.fingerprint.contents import contents_of
 from tests.studies import small_study
 from tests.study.test_cluster import cluster  # noqa: F401
 from tests.synthetic import random_prices

@@ -14,9 +14,9 @@ import pytest
 import quantbag as qb
 from quantbag.study import find_market_data, run_study
 from quantbag.study.identity import record_identity
-from quantbag.workspace import digest
+from quantbag.workspace.fingerprint import digest
+from quantbag.workspace.fingerprint.strategy import strategy_digest
 from quantbag.workspace.registry import Registry
-from quantbag.workspace.strategy import strategy_digest
 from tests.synthetic import random_prices
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import quantbag as qb
 from quantbag.errors import LookAheadError
-from quantbag.forecast import baselines
+from quantbag.forecast.models import baselines
 from quantbag.report.study_file import as_toml
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices

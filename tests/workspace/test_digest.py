@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from quantbag.workspace.digest import digest
+from quantbag.workspace.fingerprint.digest import digest
 
 
 @pytest.fixture

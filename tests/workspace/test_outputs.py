@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quantbag.errors import StorageError, TryAgainError
-from quantbag.study import saved
+from quantbag.study.result import saved
 from quantbag.workspace import outputs
 from quantbag.workspace.outputs import LOCK, MANIFEST, text_content
 from quantbag.workspace.tables import csv_content

@@ -12,11 +12,11 @@ from typing import Any
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.files.dates import parse_times
-from quantbag.market.files.head import Head, Row
 from quantbag.market.files.headers import field_of, one_form
-from quantbag.market.files.tables import read_table
 from quantbag.market.options import EVENTS, ReadOptions, parse_event, parse_ratio
+from quantbag.market.tabular.dates import parse_times
+from quantbag.market.tabular.grid import read_table
+from quantbag.market.tabular.header_row import Head, Row
 from quantbag.storage import user_path
 
 HEADER = ("ticker", "date", "decision", "move", "reason")

@@ -10,10 +10,10 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.checks.decisions import is_decisions
-from quantbag.market.files import tables
 from quantbag.market.files.reading import Reading, read_bars
-from quantbag.market.files.text import OPENERS
 from quantbag.market.options import ReadOptions, option
+from quantbag.market.tabular import grid as tables
+from quantbag.market.tabular.text import OPENERS
 from quantbag.storage import MANIFEST, user_path
 
 

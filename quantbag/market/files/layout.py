@@ -9,8 +9,6 @@ from itertools import chain
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.cells import as_text
-from quantbag.market.files.dates import looks_dated, looks_like_clock
 from quantbag.market.files.headers import (
     ALIASES,
     LETTERS,
@@ -24,8 +22,10 @@ from quantbag.market.files.headers import (
     squeezed,
     ticker_and_field,
 )
-from quantbag.market.files.tables import RawTable
 from quantbag.market.options import ReadOptions, option
+from quantbag.market.tabular.cells import as_text
+from quantbag.market.tabular.dates import looks_dated, looks_like_clock
+from quantbag.market.tabular.grid import RawTable
 
 _LOOSE_TICKER = ALIASES["ticker"].split().index("code")
 """From this alias on, a column names tickers only if it has several values."""

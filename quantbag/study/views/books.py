@@ -9,7 +9,7 @@ import pandas as pd
 from quantbag import portfolio
 from quantbag.market.prices import When, rows_between
 from quantbag.portfolio import Book
-from quantbag.study.result import Result
+from quantbag.study.result.result import Result
 from quantbag.study.views.names import find_model
 from quantbag.study.views.reasons import reasons
 from quantbag.timing import Bools, Floats, Ints

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from quantbag.study import inspection
-from quantbag.study.result import Result
+from quantbag.study.result import inspection
+from quantbag.study.result.result import Result
 from quantbag.study.views.names import ranking
 
 EXPLANATION_COLUMNS = ("time", "ticker", "model", "feature", "contribution")

@@ -9,7 +9,7 @@ import pandas as pd
 from quantbag.errors import StudyError
 from quantbag.portfolio.measures import ROUNDING
 from quantbag.settings import unknown
-from quantbag.study.result import Result
+from quantbag.study.result.result import Result
 from quantbag.study.run import Run
 from quantbag.study.views.names import model_names
 from quantbag.timing import Floats

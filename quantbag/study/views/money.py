@@ -8,7 +8,7 @@ import pandas as pd
 from quantbag import portfolio
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.portfolio.measures import ROUNDING
-from quantbag.study.result import Result
+from quantbag.study.result.result import Result
 from quantbag.study.stress import Stress
 from quantbag.timing import Floats
 

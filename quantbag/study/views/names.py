@@ -4,7 +4,7 @@ import numpy as np
 
 from quantbag.errors import StudyError
 from quantbag.settings import unknown
-from quantbag.study.result import Result
+from quantbag.study.result.result import Result
 
 
 def model_names(result: Result) -> list[str]:

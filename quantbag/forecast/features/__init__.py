@@ -1,0 +1,1 @@
+"""Features: the built-in indicators, a user's functions, and the matrix that holds them."""

@@ -1,0 +1,91 @@
+"""``Spell``: one ticker's own bars between two breaks, as the built-in features read them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.forecast.features import rolling
+from quantbag.market import Eligibility, Prices
+from quantbag.timing import Floats, Ints
+
+
+class Spell:
+    """Its series are read or worked out when first asked for, and once for all the features."""
+
+    def __init__(self, fields: dict[str, Floats], column: int, rows: Ints) -> None:
+        self.column, self.rows = column, rows
+        self._fields = fields
+        self._found: dict[tuple[Any, ...], Floats] = {}
+
+    def over(self, statistic: Callable[..., Floats], *arguments: Any) -> Floats:
+        """A statistic of ``rolling``, with each series given by its name."""
+        if (key := (statistic, *arguments)) not in self._found:
+            self._found[key] = statistic(*(getattr(self, it) if isinstance(it, str) else it for it in arguments))
+        return self._found[key]
+
+    def mean(self, series: str, n: int) -> Floats:
+        return self.over(rolling.mean, series, n, n)
+
+    def __getattr__(self, name: str) -> Floats:
+        """A field of the prices, or a row of ``_DERIVED``."""
+        derive = _DERIVED.get(name)
+        values: Floats = derive(self) if derive else self._fields[name][:, self.column][self.rows]
+        setattr(self, name, values)
+        return values
+
+
+def change(x: Floats, n: int = 1) -> Floats:
+    return x / rolling.shifted(x, n) - 1
+
+
+_DERIVED: dict[str, Callable[[Spell], Floats]] = {
+    "time": lambda bars: np.arange(len(bars.rows), dtype=float),
+    "returns": lambda bars: change(bars.close),
+    "squared_returns": lambda bars: bars.returns**2,
+    "step": lambda bars: bars.close - rolling.shifted(bars.close, 1),
+    "move": lambda bars: np.abs(bars.step),
+    "rise": lambda bars: np.maximum(bars.step, 0),
+    "rose": lambda bars: np.sign(bars.rise),
+    "fell": lambda bars: np.sign(bars.move - bars.rise),
+    "height": lambda bars: bars.high - bars.low,
+    "range": lambda bars: bars.height / bars.close,
+    "minus_low": lambda bars: -bars.low,
+    "traded": lambda bars: np.where(bars.volume > 0, bars.volume, np.nan),  # Vendors write 0 where they have none.
+    "traded_before": lambda bars: rolling.shifted(bars.traded, 1),
+    "volume_change": lambda bars: change(bars.traded),
+    "log_volume": lambda bars: np.log(bars.traded),
+    "log_volume_change": lambda bars: np.log(bars.volume_change + 2),
+    "volume_move": lambda bars: np.abs(bars.traded - bars.traded_before),
+    "volume_rise": lambda bars: np.maximum(bars.traded - bars.traded_before, 0),
+    "weighted_move": lambda bars: np.abs(bars.returns) * bars.traded,
+}
+
+
+class Spells:
+    """All the spells of a panel."""
+
+    def __init__(self, prices: Prices) -> None:
+        self.prices, self._eligibility = prices, Eligibility(prices)
+
+    @cached_property
+    def _fields(self) -> dict[str, Floats]:
+        return {name: getattr(self.prices, name).to_numpy(float) for name in ("open", "high", "low", "close", "volume")}
+
+    def of(self, columns: Iterable[int]) -> Iterator[Spell]:
+        """Those of some tickers, in order."""
+        for column in columns:
+            rows = np.flatnonzero(self._eligibility.has_bar[:, column])
+            breaks = np.flatnonzero(self._eligibility.resumed[:, column][rows])
+            for first, end in pairwise([0, *breaks, len(rows)] if len(rows) else []):
+                yield Spell(self._fields, column, rows[first:end])
+
+
+def of_closes(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """Time x ticker: ``compute`` on each ticker's own closes, started afresh after each break."""
+    columns = {ticker: timing.by_spell(close.dropna(), compute) for ticker, close in prices.close.items()}
+    return pd.DataFrame(columns, prices.index)

@@ -1,0 +1,1 @@
+"""Fitting: purged splits, the job that is one fit, and tuning."""

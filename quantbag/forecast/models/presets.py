@@ -1,0 +1,104 @@
+"""The built-in models, by name. Their settings suit noisy returns; the estimator classes keep scikit-learn's."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from quantbag import ensembles
+from quantbag.forecast.models.relatives import relative_models
+
+LEAF = 0.1
+"""The least share of the rows in a leaf of a tree that is not shrunk. Smaller leaves fit the noise."""
+SHARE, SMALL_SHARE, LARGE_SHARE = "min_weight_fraction_leaf", 0.01, 0.15
+"""Small leaves can hold a rare event, and large ones measure a broad effect better. Shares suit a panel of any size."""
+SHRUNK = {"min_samples_leaf": 10, SHARE: "auto", "shrinkage": "auto"}
+DEEP = SHRUNK | {"max_depth": 6}
+LEAF_SIZES = ("min_samples_leaf", SHARE)
+Maker = Callable[[], Any]
+
+
+class Preset(NamedTuple):
+    regressor: Maker | None
+    classifier: Maker | None = None
+    own_size: bool = False
+    """It keeps its own number of members, whatever the study's."""
+    fits_outcome: bool = False
+    """It learns from the real-valued outcome even though it forecasts a direction."""
+    shrunk: Mapping[str, Any] = {}
+    """Its settings, unless a user gives one of ``sized_by``."""
+    sized_by: tuple[str, ...] = LEAF_SIZES
+
+    def tree_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        if any(name in given for name in self.sized_by):
+            return {}
+        chosen_with_it = SHARE in self.shrunk and given.get("shrinkage", "auto") != "auto"
+        return {**self.shrunk, SHARE: SMALL_SHARE} if chosen_with_it else dict(self.shrunk)
+
+
+def _trees(own_size: bool = False, **settings: Any) -> Preset:
+    regressor = partial(ensembles.BaggedTreesRegressor, min_samples_leaf=LEAF, **settings)
+    classifier = partial(ensembles.BaggedTreesClassifier, min_samples_leaf=LEAF, **settings)
+    return Preset(regressor, classifier, own_size, shrunk=DEEP)
+
+
+def _scaled(model: Maker) -> Maker:
+    return lambda: Pipeline([("scale", StandardScaler()), ("model", model())])
+
+
+def _bag(regressor: Maker, classifier: Maker | None = None, **settings: Any) -> Preset:
+    return Preset(
+        lambda: ensembles.BaggingRegressor(regressor(), **settings),
+        classifier and (lambda: ensembles.BaggingClassifier(classifier(), **settings)),
+        own_size=True,
+    )
+
+
+_LINEAR = LinearRegression, _scaled(LogisticRegression)
+_NEIGHBOURS = (
+    _scaled(partial(KNeighborsRegressor, n_neighbors=50, algorithm="kd_tree")),
+    _scaled(partial(KNeighborsClassifier, n_neighbors=50, algorithm="kd_tree")),
+)
+
+PRESETS = {
+    "bagging": _trees(),
+    "forest": Preset(
+        partial(ensembles.RandomForestRegressor, min_samples_leaf=LEAF, max_features=1 / 3),
+        partial(ensembles.RandomForestClassifier, min_samples_leaf=LEAF, max_features=1 / 3),
+        shrunk=DEEP,
+    ),
+    "adaboost": Preset(
+        partial(ensembles.AdaBoostRegressor, max_depth=3, learning_rate=0.01),
+        partial(ensembles.AdaBoostClassifier, learning_rate=0.01, log_odds=True),
+        shrunk={"shrinkage": "auto"},
+        sized_by=(*LEAF_SIZES, "max_depth"),
+    ),
+    "gradient_boosting": Preset(
+        partial(ensembles.GradientBoostingRegressor, min_samples_leaf=LEAF, learning_rate=0.01, subsample=0.5),
+        shrunk=SHRUNK,
+    ),
+    "block_bagging": _trees(resampling="moving_block"),
+    "stationary_bagging": _trees(resampling="stationary"),
+    "subagging": _trees(bootstrap=False, max_samples=0.5),
+    "iterated_bagging": Preset(
+        partial(ensembles.IteratedBaggingRegressor, min_samples_leaf=LEAF, resampling="stationary")
+    ),
+    "smearing": _trees(bootstrap=False, output_noise=1.0)._replace(classifier=None),
+    "bagged": _bag(*_LINEAR, n_estimators=25),
+    "neighbours": _bag(*_NEIGHBOURS, n_estimators=25, max_features=0.5),
+    "network": _bag(ensembles.NetworkRegressor, n_estimators=10),
+    "loess": _bag(ensembles.LoessRegressor, n_estimators=25),
+    "pretest": _bag(ensembles.PretestRegressor, n_estimators=100, resampling="stationary"),
+    "quantile": _bag(ensembles.LinearQuantileRegressor, n_estimators=50, resampling="stationary"),
+    "binary": Preset(
+        None, _bag(ensembles.BinaryQuantileRegressor, n_estimators=50, resampling="stationary").regressor, True, True
+    ),
+    "tree": _trees(own_size=True, bootstrap=False, n_estimators=1),
+    "linear": Preset(*_LINEAR, own_size=True),
+    **{name: Preset(*makers, own_size=True) for name, makers in relative_models(LEAF).items()},
+}
+COMBINATIONS = ("average", "vote", "stack")

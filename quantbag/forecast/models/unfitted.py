@@ -1,0 +1,120 @@
+"""Models that are not fitted: a formula of the prices, and forecasts made elsewhere."""
+
+import os
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import pandas as pd
+
+from quantbag.errors import DataError, StudyError
+from quantbag.market import MarketData, Prices, ReadOptions
+from quantbag.market.own_function import checked_frames
+from quantbag.market.point_in_time.series import read_panel
+from quantbag.market.point_in_time.tickers import match_tickers
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A rule that needs no fit, to be traded, judged and reported as any other model is.
+
+    Parameters
+    ----------
+    function
+        Takes ``Prices`` and returns a time x ticker frame, or a series that all tickers share. It must not see ahead.
+        Rules that rank, such as ``top_k``, take any scale. Otherwise values are positions from -1 to 1; NaN is hold.
+    returns
+        The values are expected returns over the study's horizon. They then get an MSE, and pass through the rule.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> trend = qb.Formula(lambda prices: (prices.close > prices.close.rolling(200).mean()) * 1.0)
+    >>> result = qb.Study(models={"trend": trend}).run(qb.sample_prices(), workspace=None)
+    >>> list(result.summary.index)
+    ['trend', 'buy_and_hold']
+    """
+
+    function: Callable[..., Any]
+    _: KW_ONLY
+    returns: bool = False
+
+    def values(self, market: MarketData) -> pd.DataFrame:
+        """Time x ticker, on the traded tickers' calendar.
+
+        :meta private:
+        """
+        frames = checked_frames("formula", self.function, market.loaded)
+        if len(frames) != 1:
+            raise StudyError(f"A formula gives one frame, and this gave {list(frames)}. Make each a model of its own.")
+        return next(iter(frames.values())).reindex_like(market.traded.close)
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """Expected returns made elsewhere, to be traded, judged and reported as any other model's are.
+
+    Parameters
+    ----------
+    source
+        A frame or a file: time x ticker, or long with the columns ``time``, ``ticker`` and ``forecast``. Each value is
+        a fraction, dated by the bar at whose close it was known. One dated between bars waits for the next.
+    model
+        Where the table has a ``model`` column, as ``predictions.csv`` has, the one to take.
+    read
+        Options for reading a file, as for prices: ``{"date_order": "dmy"}``.
+
+    Examples
+    --------
+    >>> import quantbag as qb
+    >>> prices = qb.sample_prices()
+    >>> vendor = qb.Forecasts(prices.close.pct_change(252) / 252)
+    >>> result = qb.Study(models={"vendor": vendor}).run(prices, workspace=None)
+    >>> result.evidence.trials
+    1
+    """
+
+    source: pd.DataFrame | pd.Series | str | os.PathLike[str]
+    _: KW_ONLY
+    model: str | None = None
+    read: dict[str, Any] | None = None
+
+    @property
+    def returns(self) -> bool:
+        """Always true: the values are expected returns."""
+        return True
+
+    def values(self, market: MarketData) -> pd.DataFrame:
+        """Time x ticker, on the traded tickers' calendar.
+
+        :meta private:
+        """
+        prices, only = market.traded, {"model": self.model} if self.model else {}
+        table = read_panel(self.source, "forecast", ReadOptions.of(self.read or {}), only, prices.tickers)
+        tickers = prices.tickers
+        if len(tickers) == 1 and table.columns.str.lower().tolist() == ["forecast"]:
+            table.columns = prices.tickers
+        places = match_tickers(list(table.columns), tickers)
+        names = [tickers[place] if place >= 0 else name for name, place in zip(table.columns, places, strict=True)]
+        if len(set(names)) < len(names) or not set(names) & set(prices.tickers):
+            raise DataError(
+                f"The forecasts are for {', '.join(names[:5]) or 'no ticker'}, and the study trades {prices!r}. Spell "
+                "each ticker once, as the prices do."
+            )
+        table = table.set_axis(names, axis=1).reindex(columns=prices.close.columns)
+        rows = prices.index.searchsorted(_on_the_clock_of(prices, table.index))
+        table = table.groupby(rows).last().reindex(range(len(prices))).set_axis(prices.index)
+        # A forecast for a ticker's holiday waits for its next bar.
+        waiting = table.notna().cumsum()
+        fresh = waiting > waiting.where(prices.close.notna()).ffill().shift().fillna(0)
+        return table.ffill().where(fresh)
+
+
+def _on_the_clock_of(prices: Prices, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    if prices.intraday and times.is_normalized and times.tz is None:
+        raise DataError(
+            "The bars have a time of day, and the forecasts only dates. Give the time at which each was made."
+        )
+    if times.tz is None or prices.index.tz is None:
+        return times.tz_localize(prices.index.tz)
+    return times.tz_convert(prices.index.tz)

@@ -1,0 +1,1 @@
+"""The table reader under every other reader: files to cells, cells to dates and numbers."""

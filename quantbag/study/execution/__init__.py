@@ -1,0 +1,1 @@
+"""Running a study's fits: the cache, the workers and their memory."""

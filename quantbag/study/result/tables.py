@@ -1,0 +1,158 @@
+"""Every table of a result. A row of ``TABLES`` is all that it takes for one to be made, saved and loaded."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from quantbag.forecast.fitting.training import CURVE_COLUMNS, NODE_COLUMNS
+from quantbag.market.point_in_time.known import COVERAGE_COLUMNS, UNMATCHED_COLUMNS
+from quantbag.market.point_in_time.rates import Rates
+from quantbag.portfolio import execution, trips
+from quantbag.study import volatility
+from quantbag.study.result import cross_section, factors
+from quantbag.study.run import Run
+from quantbag.study.spec import BENCHMARK
+
+
+class TableKind(NamedTuple):
+    file: str
+    """Its place in a saved result."""
+    columns: tuple[str, ...]
+    """Those that it always has."""
+    parts: Callable[[Run], Iterator[pd.DataFrame]]
+    """Makes it, a long one a model at a time, so that it can be saved without being held whole."""
+
+
+def _predictions(run: Run) -> Iterator[pd.DataFrame]:
+    return (each.table(model) for model, each in run.backtest.predictions.items())
+
+
+def _weights(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in run.backtest.books.items():
+        weights = book.weights
+        rows, columns = np.nonzero(weights.notna().to_numpy())
+        keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
+        yield pd.DataFrame(keys | {"weight": weights.values[rows, columns]}, copy=False)
+
+
+def _equity(run: Run) -> Iterator[pd.DataFrame]:
+    """On the study's own bars: a named benchmark may trade on other days too."""
+    backtest = run.backtest
+    held = pd.concat([backtest.benchmark.equity, backtest.benchmark.gross_equity], axis=1).assign(always_long=np.nan)
+    for model, curves in (backtest.curves | {BENCHMARK: held}).items():
+        yield _named(curves.reindex(backtest.index).reset_index(), model, 1)
+
+
+def _trades(run: Run) -> Iterator[pd.DataFrame]:
+    return (_named(book.trades, model, 2) for model, book in run.backtest.books.items())
+
+
+def _activity(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in run.backtest.books.items():
+        yield _named(book.exposure[["long", "short"]].assign(turnover=book.turnover).reset_index(), model, 1)
+
+
+def _costs(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in (run.backtest.books | {BENCHMARK: run.backtest.benchmark}).items():
+        yield _named(book.costs_by_kind.rename_axis("kind").reset_index(name="paid"), model, 0)
+
+
+def _ticker_pnl(run: Run) -> Iterator[pd.DataFrame]:
+    for model, book in run.backtest.books.items():
+        gain = book.pnl.sum().sub(book.trades.groupby("ticker")["cost"].sum(), fill_value=0)
+        yield _named(gain.rename_axis("ticker").reset_index(name="pnl"), model, 1)
+
+
+def _round_trips(run: Run) -> Iterator[pd.DataFrame]:
+    return (_named(book.list_round_trips(), model, 1) for model, book in run.backtest.books.items())
+
+
+def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
+    """A row for each model, from a series of its book's."""
+    return lambda run: (
+        _named(getattr(book, figures).to_frame().T, model, 0) for model, book in run.backtest.books.items()
+    )
+
+
+def _capacity(run: Run) -> Iterator[pd.DataFrame]:
+    """At each size, on the reading of any doubtful moves that ends worse."""
+    for model in run.backtest.books:
+        both = pd.concat(each.books[model].capacity().reset_index() for each in run.backtest.readings)
+        yield _named(both.sort_values(["cash", "total_return"]).drop_duplicates("cash", ignore_index=True), model, 0)
+
+
+def _rates(run: Run) -> pd.DataFrame:
+    """Empty where the risk-free rate is one number."""
+    rate, index = run.backtest.costs.risk_free, run.backtest.index
+    if isinstance(rate, Rates):
+        return pd.DataFrame({"time": index, "risk_free": rate.on(index)})
+    return pd.DataFrame({"time": index[:0], "risk_free": np.zeros(0)})
+
+
+def _of_training(name: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
+    return lambda run: iter([getattr(run.forecasting.training, name)()])
+
+
+def _whole(make: Callable[[Run], pd.DataFrame]) -> Callable[[Run], Iterator[pd.DataFrame]]:
+    return lambda run: iter([make(run)])
+
+
+def _factors(run: Run) -> pd.DataFrame:
+    return run.attribution.summary() if run.attribution else pd.DataFrame(columns=factors.SUMMARY)
+
+
+def _factor_pnl(run: Run) -> pd.DataFrame:
+    return run.attribution.pnl() if run.attribution else pd.DataFrame(columns=factors.PNL)
+
+
+def _named(table: pd.DataFrame, model: str, place: int) -> pd.DataFrame:
+    table = table.assign(model=model)
+    table.insert(place, "model", table.pop("model"))
+    return table
+
+
+TABLES = {
+    "predictions": TableKind("predictions.csv", ("time", "ticker", "model", "forecast"), _predictions),
+    "weights": TableKind("weights.csv", ("time", "ticker", "model", "weight"), _weights),
+    "equity": TableKind("equity.csv", ("time", "model", "equity", "gross_equity"), _equity),
+    "trades": TableKind("trades.csv", ("time", "ticker", "model", "shares", "price", "cost"), _trades),
+    "curves": TableKind("curves.csv", CURVE_COLUMNS, _of_training("curves")),
+    "folds": TableKind(
+        "details/folds.csv", ("fold", "train_start", "train_end", "test_start", "test_end"), _of_training("folds")
+    ),
+    "importances": TableKind(
+        "details/importances.csv", ("model", "method", "time", "feature", "importance"), _of_training("importances")
+    ),
+    "tuning": TableKind(
+        "details/tuning.csv", ("model", "ticker", "time", "parameter", "value"), _of_training("tuning")
+    ),
+    "volatility": TableKind("details/volatility.csv", volatility.COLUMNS, _whole(lambda run: run.volatility_scores)),
+    "trees": TableKind("details/trees.csv", NODE_COLUMNS, _of_training("trees")),
+    "activity": TableKind("details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity),
+    "costs": TableKind("details/costs.csv", ("model", "kind", "paid"), _costs),
+    "execution": TableKind("details/execution.csv", ("model", *execution.FIGURES), _of_books("execution")),
+    "capacity": TableKind("details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity),
+    "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")),
+    "round_trips": TableKind("details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips),
+    "rates": TableKind("details/rates.csv", ("time", "risk_free"), _whole(_rates)),
+    "coverage": TableKind(
+        "details/coverage.csv", COVERAGE_COLUMNS, _whole(lambda run: run.market.outside.coverage(run.prices))
+    ),
+    "unmatched": TableKind(
+        "details/unmatched.csv", UNMATCHED_COLUMNS, _whole(lambda run: run.market.outside.unmatched())
+    ),
+    "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
+    "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),
+    "ic_by_group": TableKind("details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)),
+    "quantiles": TableKind("details/quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.quantiles)),
+    "cautious_quantiles": TableKind(
+        "details/cautious_quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.cautious_quantiles)
+    ),
+    "autocorrelation": TableKind(
+        "details/autocorrelation.csv", cross_section.AUTOCORRELATION, _whole(cross_section.autocorrelation)
+    ),
+    "factors": TableKind("details/factors.csv", factors.SUMMARY, _whole(_factors)),
+    "factor_pnl": TableKind("details/factor_pnl.csv", factors.PNL, _whole(_factor_pnl)),
+}

@@ -1,0 +1,1 @@
+"""Digests of code and settings: cache keys and the identity of a strategy."""
