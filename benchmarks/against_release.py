@@ -42,7 +42,13 @@ def python(code: Path, folder: str, *arguments: str) -> tuple[float, float]:
     """Seconds on the clock and of CPU."""
     started, cpu = time.perf_counter(), sum(os.times()[2:4])
     environment = os.environ | {"PYTHONPATH": str(code)}
-    subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=environment,
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     return time.perf_counter() - started, sum(os.times()[2:4]) - cpu
 
 
@@ -51,10 +57,13 @@ def features(old: Path) -> None:
         for code, name in ((old, "old"), (HERE, "new")):
             python(code, folder, "-c", FEATURES, name)
         then, now = (dict(np.load(Path(folder, f"{name}.npz"))) for name in ("old", "new"))
-    differing = np.count_nonzero((then["X"] != now["X"]) & ~(np.isnan(then["X"]) & np.isnan(now["X"])))
+    differing = np.count_nonzero(
+        (then["X"] != now["X"]) & ~(np.isnan(then["X"]) & np.isnan(now["X"]))
+    )
     print(
-        f"features, {now['X'].shape[0]:,} x {now['X'].shape[1]}: {now['seconds']:.2f} s against {then['seconds']:.2f} s"
-        f": {then['seconds'] / now['seconds']:.1f}x, and {differing} values differ"
+        f"features, {now['X'].shape[0]:,} x {now['X'].shape[1]}: {now['seconds']:.2f} s against "
+        f"{then['seconds']:.2f} s: {then['seconds'] / now['seconds']:.1f}x, and {differing} "
+        "values differ"
     )
 
 
@@ -65,9 +74,14 @@ def rerun(old: Path) -> None:
         for code, folder in both:
             for command in ("init", "run"):
                 python(code, folder, "-m", "quantbag", command)
-        then, now = np.min([[python(*each, "-m", "quantbag", "run") for each in both] for _ in range(3)], axis=0)
+        then, now = np.min(
+            [[python(*each, "-m", "quantbag", "run") for each in both] for _ in range(3)], axis=0
+        )
     for what, before, after in zip(("clock", "CPU"), then, now, strict=True):
-        print(f"a fully cached run, {what}: {after:.2f} s against {before:.2f} s: {after / before:.2f}")
+        print(
+            f"a fully cached run, {what}: {after:.2f} s against {before:.2f} s: "
+            f"{after / before:.2f}"
+        )
 
 
 if __name__ == "__main__":

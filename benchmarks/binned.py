@@ -3,8 +3,9 @@
     python benchmarks/binned.py [forest] [boosting] [threads] [cap] [sizes] [memory] [--prices FILE]
 
 A time is the CPU time of a whole fit on one core, binning included. Each contestant is timed once.
-Beside each time is the MSE on later rows over that of the training mean. The rows are simulated, or with
-``--prices`` are 50 features of the daily bars in that file, which should hold several hundred tickers.
+Beside each time is the MSE on later rows over that of the training mean. The rows are simulated, or
+with ``--prices`` are 50 features of the daily bars in that file, which should hold several hundred
+tickers.
 """
 
 import argparse
@@ -33,7 +34,10 @@ def simulated(n_rows=ROWS):
 
 
 def real(file, n_rows=ROWS):
-    """Five kinds of feature over ten windows, in order of date. The target is the next return, clipped at 10%."""
+    """Five kinds of feature over ten windows, in order of date.
+
+    The target is the next return, clipped at 10%.
+    """
     prices = qb.load_prices(file)
     close, volume = prices.close, prices.volume
     returns = close.pct_change(fill_method=None)
@@ -57,7 +61,9 @@ def real(file, n_rows=ROWS):
 def forests():
     shape = {"n_estimators": TREES, "max_depth": 8, "random_state": 0, "n_jobs": 1}
     return {
-        "quantbag": qe.RandomForestRegressor(min_samples_leaf=LEAF, max_features=1 / 3, max_bins=255, **shape),
+        "quantbag": qe.RandomForestRegressor(
+            min_samples_leaf=LEAF, max_features=1 / 3, max_bins=255, **shape
+        ),
         "LightGBM": LGBMRegressor(
             boosting_type="rf",
             num_leaves=2**8,
@@ -68,12 +74,20 @@ def forests():
             verbose=-1,
             **shape,
         ),
-        "XGBoost": XGBRFRegressor(min_child_weight=LEAF, subsample=DISTINCT, colsample_bynode=1 / 3, **shape),
+        "XGBoost": XGBRFRegressor(
+            min_child_weight=LEAF, subsample=DISTINCT, colsample_bynode=1 / 3, **shape
+        ),
     }
 
 
 def boosters():
-    shape = {"n_estimators": TREES, "max_depth": 5, "learning_rate": 0.1, "random_state": 0, "n_jobs": 1}
+    shape = {
+        "n_estimators": TREES,
+        "max_depth": 5,
+        "learning_rate": 0.1,
+        "random_state": 0,
+        "n_jobs": 1,
+    }
     return {
         "quantbag": qe.GradientBoostingRegressor(min_samples_leaf=LEAF, max_bins=255, **shape),
         "LightGBM": LGBMRegressor(num_leaves=2**5, min_child_samples=LEAF, verbose=-1, **shape),
@@ -89,10 +103,13 @@ def error(model, data):
 def race(make, load):
     data, models = load(), make()
     models["quantbag"].fit(data[0][:2000], data[1][:2000])  # compile, or load the compiled code
-    seconds = best_seconds({name: partial(model.fit, *data[:2]) for name, model in models.items()}, rounds=1)
+    seconds = best_seconds(
+        {name: partial(model.fit, *data[:2]) for name, model in models.items()}, rounds=1
+    )
     for name, model in models.items():
         print(
-            f"  {name:9} {seconds[name]:6.2f} s ({error(model, data):.5f}) {seconds[name] / seconds['quantbag']:.2f}x"
+            f"  {name:9} {seconds[name]:6.2f} s ({error(model, data):.5f}) "
+            f"{seconds[name] / seconds['quantbag']:.2f}x"
         )
 
 
@@ -114,7 +131,9 @@ def run_cap(load):
     data = load(n_rows=2 * ROWS)
     rows, y = qe.bin_rows(data[0]), data[1]
     for cap in (len(y), 1_000_000, 500_000, 250_000, 100_000):
-        model = forests()["quantbag"].set_params(max_samples=cap, min_samples_leaf=LEAF * cap // len(y))
+        model = forests()["quantbag"].set_params(
+            max_samples=cap, min_samples_leaf=LEAF * cap // len(y)
+        )
         seconds = best_seconds({"fit": partial(model.fit, rows, y)}, rounds=1)["fit"]
         print(f"  {cap:9,} of {len(y):,} rows a tree {seconds:6.2f} s ({error(model, data):.5f})")
 
@@ -125,7 +144,8 @@ def run_sizes(load):
         rows = np.linspace(0, len(y) - 1, n_rows).astype(int)
         shape = {"min_samples_leaf": 0.005, "max_features": 1 / 3, "random_state": 0}
         jobs = {
-            n: partial(qe.RandomForestRegressor(20, max_bins=n, **shape).fit, X[rows], y[rows]) for n in (None, 255)
+            n: partial(qe.RandomForestRegressor(20, max_bins=n, **shape).fit, X[rows], y[rows])
+            for n in (None, 255)
         }
         seconds = best_seconds(jobs, rounds=2)
         print(f"  {n_rows:7,} rows: binned is {seconds[None] / seconds[255]:.1f}x exact")
@@ -134,10 +154,16 @@ def run_sizes(load):
 def run_memory(load):
     X, y, *_ = load()
     model = forests()["quantbag"].set_params(n_estimators=2).fit(X[:2000], y[:2000])
-    for name, job in {"fit": partial(model.fit, X, y), "predict": partial(model.predict, X)}.items():
+    for name, job in {
+        "fit": partial(model.fit, X, y),
+        "predict": partial(model.predict, X),
+    }.items():
         tracemalloc.start()
         job()
-        print(f"  {name:8} allocates at most {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f} of the features' size")
+        print(
+            f"  {name:8} allocates at most {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f} of "
+            "the features' size"
+        )
         tracemalloc.stop()
 
 
@@ -151,7 +177,9 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--prices")
     options = parser.parse_args()

@@ -1,8 +1,11 @@
-"""Breiman's bagging tables, ours beside his, and the out-of-bag score on overlapping labels. See docs/breiman.md.
+"""Breiman's bagging tables, ours beside his, and the out-of-bag score on overlapping labels.
+
+See docs/breiman.md.
 
     python benchmarks/breiman.py [--repeats N] [--data FOLDER] [--scikit-learn] [--relatives]
 
-The exit status is 1 if a Friedman figure is missed by over 10%, or if our out-of-bag R² finds skill in noise.
+The exit status is 1 if a Friedman figure is missed by over 10%, or if our out-of-bag R² finds skill
+in noise.
 """
 
 import argparse
@@ -67,7 +70,9 @@ GENERATORS = {
 
 
 def splits(name, folder, repeats):
-    """Training features and targets, then test ones: 2,000 fresh rows, or a random tenth of a file."""
+    """Training features and targets, then test ones: 2,000 fresh rows, or a random tenth
+    of a file.
+    """
     if name in FILES:
         file, header, target, features = FILES[name]
         table = pd.read_csv(folder / file, header=0 if header else None, na_values="?")
@@ -86,9 +91,11 @@ def losses(model, predicted, actual):
 
 
 def pruned_predictions(model, X, penalties):
-    """Penalties x rows: the predictions of a scikit-learn tree cut back at each cost per leaf, as in CART.
+    """Penalties x rows: the predictions of a scikit-learn tree cut back at each cost per leaf, as
+    in CART.
 
-    Refitting with each ``ccp_alpha`` would be far slower, and would prune a classifier by Gini and not by errors.
+    Refitting with each ``ccp_alpha`` would be far slower, and would prune a classifier by Gini and
+    not by errors.
     """
     tree, values = model.tree_, model.tree_.value[:, 0]
     risk = 100 * (1 - values.max(axis=1)) if is_classifier(model) else tree.impurity
@@ -101,11 +108,15 @@ def pruned_predictions(model, X, penalties):
         is_leaf[node] = cost[node] <= if_split
         cost[node] = np.minimum(cost[node], if_split)
     answering = np.where(is_leaf, np.arange(len(cost))[:, None], len(cost))
-    for node in inner:  # A parent's number is below its children's, so the least is the highest cut on the path.
+    for node in (
+        inner
+    ):  # A parent's number is below its children's, so the least is the highest cut on the path.
         for child in (left[node], right[node]):
             answering[child] = np.minimum(answering[child], answering[node])
     nodes = answering[model.apply(X)].T
-    return model.classes_[values.argmax(axis=1)][nodes] if is_classifier(model) else values[nodes, 0]
+    return (
+        model.classes_[values.argmax(axis=1)][nodes] if is_classifier(model) else values[nodes, 0]
+    )
 
 
 def pruned_tree(model, X, y, X_test):
@@ -123,13 +134,19 @@ def measure(name, models, folder, repeats):
     rows = []
     for seed, (X, y, X_test, y_test) in enumerate(splits(name, folder, repeats)):
         tree, *others = (clone(model).set_params(random_state=seed) for model in models.values())
-        predicted = [pruned_tree(tree, X, y, X_test), *(model.fit(X, y).predict(X_test) for model in others)]
+        predicted = [
+            pruned_tree(tree, X, y, X_test),
+            *(model.fit(X, y).predict(X_test) for model in others),
+        ]
         rows.append(losses(tree, np.array(predicted), y_test).mean(axis=1))
     return pd.DataFrame(rows, columns=list(models))
 
 
 def compare(title, published, columns, models, folder, repeats):
-    """Print a table; ``columns`` names our model for each published figure. Returns the Friedman figures missed."""
+    """Print a table; ``columns`` names our model for each published figure.
+
+    Returns the Friedman figures missed.
+    """
     print(f"\n{title}\n{'':14}{'':24}{'ours':>10}{'± s.e.':>10}{'Breiman':>10}")
     missed = []
     for name, figures in published.items():
@@ -138,16 +155,22 @@ def compare(title, published, columns, models, folder, repeats):
             continue
         errors = measure(name, models, folder, repeats)
         for model, ours in errors.items():
-            his = [figure for column, figure in zip(columns, figures, strict=True) if column == model]
+            his = [
+                figure for column, figure in zip(columns, figures, strict=True) if column == model
+            ]
             beside = "".join(f"{figure:10g} {ours.mean() / figure - 1:+4.0%}" for figure in his)
             print(f"{name:14}{model:24}{ours.mean():10.5g}{ours.sem():10.3g}{beside}", flush=True)
-            if name.startswith("Friedman") and any(abs(ours.mean() / figure - 1) > 0.1 for figure in his):
+            if name.startswith("Friedman") and any(
+                abs(ours.mean() / figure - 1) > 0.1 for figure in his
+            ):
                 missed.append(f"{name}, {model}")
     return missed
 
 
 def relatives(folder, repeats):
-    """Print each relative's test error as a multiple of bagging's, on the same splits, with 50 members."""
+    """Print each relative's test error as a multiple of bagging's, on the same splits, with 50
+    members.
+    """
     regressors = {
         "bagged trees": BaggedTreesRegressor(50),
         "random splits": qr.RandomSplitRegressor(50),
@@ -170,27 +193,42 @@ def relatives(folder, repeats):
     }
     for names, models in ((REGRESSION, regressors), (CLASSIFICATION, classifiers)):
         table = {}
-        for name in (name for name in names if name not in FILES or (folder / FILES[name][0]).is_file()):
+        for name in (
+            name for name in names if name not in FILES or (folder / FILES[name][0]).is_file()
+        ):
             errors = []
             for seed, (X, y, X_test, y_test) in enumerate(splits(name, folder, repeats)):
-                X, X_test = (np.where(np.isnan(rows), np.nanmean(X, axis=0), rows) for rows in (X, X_test))
-                low = 0 if models is classifiers else y.min()  # A survival tree takes waits, which are not negative.
+                X, X_test = (
+                    np.where(np.isnan(rows), np.nanmean(X, axis=0), rows) for rows in (X, X_test)
+                )
+                low = (
+                    0 if models is classifiers else y.min()
+                )  # A survival tree takes waits, which are not negative.
                 y, y_test = (y - low, y_test - low) if low else (y, y_test)
-                fits = (clone(model).set_params(random_state=seed).fit(X, y) for model in models.values())
+                fits = (
+                    clone(model).set_params(random_state=seed).fit(X, y)
+                    for model in models.values()
+                )
                 errors.append([losses(fit, fit.predict(X_test), y_test).mean() for fit in fits])
             table[name] = np.mean(errors, axis=0) / np.mean(errors, axis=0)[0]
         print(pd.DataFrame(table, list(models)).round(2).to_string(), end="\n\n", flush=True)
 
 
 def overlapping_labels(n_walks):
-    """Print the R² that bagged trees claim on random walks, and what they earn later. Returns our false claims."""
+    """Print the R² that bagged trees claim on random walks, and what they earn later.
+
+    Returns our false claims.
+    """
     honest = {"resampling": "moving_block", "block_length": 200, "label_span": 20}
     models = {
         "scikit-learn's forest": ensemble.RandomForestRegressor(100),
         "our forest, blocks": RandomForestRegressor(100, **honest),
         "our bagging, blocks": BaggingRegressor(n_estimators=100, **honest),
     }
-    print(f"\nR² of 20-bar labels, over {n_walks} random walks\n{'':24}{'out of bag':>18}{'later rows':>18}")
+    print(
+        f"\nR² of 20-bar labels, over {n_walks} random "
+        f"walks\n{'':24}{'out of bag':>18}{'later rows':>18}"
+    )
     fooled, now = [], np.arange(250, 3250)
     for name, model in models.items():
         scores = []
@@ -201,18 +239,29 @@ def overlapping_labels(n_walks):
             model.set_params(oob_score=True, random_state=seed).fit(X[:2000], y[:2000])
             scores.append((model.oob_score_, r2_score(y[2020:], model.predict(X[2020:]))))
         mean, error = np.mean(scores, axis=0), np.std(scores, axis=0, ddof=1) / np.sqrt(n_walks)
-        print(f"{name:24}{mean[0]:+11.2f} ± {error[0]:.2f}{mean[1]:+11.2f} ± {error[1]:.2f}", flush=True)
+        print(
+            f"{name:24}{mean[0]:+11.2f} ± {error[0]:.2f}{mean[1]:+11.2f} ± {error[1]:.2f}",
+            flush=True,
+        )
         if name.startswith("our") and not mean[0] <= 2 * error[0]:
             fooled.append(f"{name}, out of bag")
     return fooled
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--repeats", type=int, default=100)
-    parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[1] / "../shared/data/breiman")
-    parser.add_argument("--scikit-learn", action="store_true", help="add its bagging, which is slow, to the tables")
-    parser.add_argument("--relatives", action="store_true", help="only set the relatives of bagging beside it")
+    parser.add_argument(
+        "--data", type=Path, default=Path(__file__).resolve().parents[1] / "../shared/data/breiman"
+    )
+    parser.add_argument(
+        "--scikit-learn", action="store_true", help="add its bagging, which is slow, to the tables"
+    )
+    parser.add_argument(
+        "--relatives", action="store_true", help="only set the relatives of bagging beside it"
+    )
     options = parser.parse_args()
     if options.repeats < 2:
         parser.error("--repeats must be at least 2")

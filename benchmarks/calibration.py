@@ -23,11 +23,16 @@ DRIFT, VOLATILITY, BARS = 6e-4, 0.012, 3000
 DATES = pd.bdate_range("2000-01-03", periods=BARS)
 ROOT_YEAR = np.sqrt(365.25 * 5 / 7)
 STUDY = {"n_estimators": 30, "refit_every": 252, "folds": 0, "jobs": 1}
-SWEEP = {"lags": [1, 2, 3, 5, 10], "horizon": [1, 5, 20], "positions__rule": ["default", "long_only"]}
+SWEEP = {
+    "lags": [1, 2, 3, 5, 10],
+    "horizon": [1, 5, 20],
+    "positions__rule": ["default", "long_only"],
+}
 
 
 def garch_returns(rng, n_bars, n_tickers=1, planted=0.0, shared=True):
-    """GARCH(1,1) returns with Student-t shocks that drift 6 bp a bar, correlated 0.5 across tickers if ``shared``.
+    """GARCH(1,1) returns with Student-t shocks that drift 6 bp a bar, correlated 0.5 across tickers
+    if ``shared``.
 
     ``planted`` adds that many standard deviations times the sign of the return two bars before.
     """
@@ -50,7 +55,9 @@ def garch_prices(seed, n_bars=BARS, n_tickers=1, planted=0.0):
 def trading(positions, market):
     """With no costs, which would only make a false edge rarer."""
     returns = np.column_stack([positions * market, positions * market, market])
-    return Trial("made up", pd.DataFrame(returns, DATES[: len(market)], ["net", "excess", "comparator"]))
+    return Trial(
+        "made up", pd.DataFrame(returns, DATES[: len(market)], ["net", "excess", "comparator"])
+    )
 
 
 def guesses(rng, n_bars):
@@ -64,28 +71,38 @@ def plain_t(positions, market):
 
 
 def false_edge_within(way, seed, tries=100, n_bars=1500):
-    """Whether someone with no skill, who tries other tickers, other rules or newer bars, ever meets an edge."""
+    """Whether someone with no skill, who tries other tickers, other rules or newer bars, ever meets
+    an edge.
+    """
     rng = np.random.default_rng([seed, tries])
     markets = garch_returns(rng, n_bars, tries if way == "tickers" else 1, shared=False).T
     if way == "newer bars":
         held = guesses(rng, n_bars)
-        made = [(held[:end], markets[0, :end]) for end in np.linspace(250, n_bars, tries).astype(int)]
+        made = [
+            (held[:end], markets[0, :end]) for end in np.linspace(250, n_bars, tries).astype(int)
+        ]
     else:
         made = [(guesses(rng, n_bars), markets[number % len(markets)]) for number in range(tries)]
     for look, each in enumerate(made, 1):
-        # To save time: an edge needs a t of 1.9 or more, and no allowance for other trials lowers a p-value.
+        # To save time: an edge needs a t of 1.9 or more, and no allowance for other trials lowers a
+        # p-value.
         if plain_t(*each) < 1 or (p := alpha(trial := trading(*each)).p) > share(look):
             continue
         if way == "newer bars":  # A study's reruns are looks at one trial.
             if Hurdle([bars_of(trial)], [], Look(look, look), seed=0).clears(np.array([p]))[0]:
                 return True
-        elif judge({"try": trial}, [trading(*earlier) for earlier in made[: look - 1]]).verdict == "edge":
+        elif (
+            judge({"try": trial}, [trading(*earlier) for earlier in made[: look - 1]]).verdict
+            == "edge"
+        ):
             return True
     return False
 
 
 def planted_edge_at(seed, looks=(1, 10, 100)):
-    """Whether a default study of a planted signal is an edge when it follows so many tries without skill."""
+    """Whether a default study of a planted signal is an edge when it follows so many tries without
+    skill.
+    """
     result = qb.Study(**STUDY).run(garch_prices(seed, planted=0.2), workspace=None)
     own, rng = result.backtest.trials, np.random.default_rng(seed)
     market = next(iter(own.values())).returns["comparator"]
@@ -121,38 +138,59 @@ CASES = {
 
 
 def sharpe_intervals(seed):
-    """``true`` is the Sharpe ratio that the positions held could expect, given the generator's drift and volatility."""
+    """``true`` is the Sharpe ratio that the positions held could expect, given the generator's
+    drift and volatility.
+    """
     models = {"long": DummyRegressor(strategy="constant", constant=1), "forest": "forest"}
     result = qb.Study(models=models, **STUDY).run(garch_prices(seed), workspace=None)
-    table = result.summary.loc[list(models), ["sharpe_low", "sharpe_high", "mean", "volatility"]].astype(float)
+    table = result.summary.loc[
+        list(models), ["sharpe_low", "sharpe_high", "mean", "volatility"]
+    ].astype(float)
     for model in models:
         book = result.books[model]
         held, paid = book.exposure["net"].shift(), book.costs.sum(axis=1) / book.equity.shift()
-        table.loc[model, "true"] = (held * DRIFT - paid).mean() / (VOLATILITY * np.sqrt((held**2).mean())) * ROOT_YEAR
+        table.loc[model, "true"] = (
+            (held * DRIFT - paid).mean() / (VOLATILITY * np.sqrt((held**2).mean())) * ROOT_YEAR
+        )
     return table
 
 
 def coverage(tables):
-    """The last truth is the mean over all the series, each of which taught its forest something else."""
-    long, forest = (pd.DataFrame([table.loc[model] for table in tables]) for model in ("long", "forest"))
+    """The last truth is the mean over all the series, each of which taught its forest something
+    else.
+    """
+    long, forest = (
+        pd.DataFrame([table.loc[model] for table in tables]) for model in ("long", "forest")
+    )
     truths = {
         "always long": (long, DRIFT / VOLATILITY * ROOT_YEAR),
         "forest, its own": (forest, forest["true"]),
-        "forest, all series'": (forest, forest["mean"].mean() / np.sqrt((forest["volatility"] ** 2).mean())),
+        "forest, all series'": (
+            forest,
+            forest["mean"].mean() / np.sqrt((forest["volatility"] ** 2).mean()),
+        ),
     }
     return {
-        name: (rows["sharpe_low"] <= truth) & (truth <= rows["sharpe_high"]) for name, (rows, truth) in truths.items()
+        name: (rows["sharpe_low"] <= truth) & (truth <= rows["sharpe_high"])
+        for name, (rows, truth) in truths.items()
     }
 
 
 def show(name, hits):
     low, high = binomtest(int(sum(hits)), len(hits)).proportion_ci()
-    print(f"{name:<48} {sum(hits):>4} of {len(hits)}  {np.mean(hits):6.1%}  ({low:.1%} to {high:.1%})", flush=True)
+    print(
+        f"{name:<48} {sum(hits):>4} of {len(hits)}  {np.mean(hits):6.1%}  ({low:.1%} to "
+        f"{high:.1%})",
+        flush=True,
+    )
 
 
 def tries(repeat, count):
     for way in ("tickers", "rules", "newer bars"):
-        show(f"false edge in 100 tries: {way}", repeat(partial(false_edge_within, way), range(2 * count)))
+        show(
+            f"false edge in 100 tries: {way}",
+            repeat(partial(false_edge_within, way), range(2 * count)),
+        )
 
 
 def planted(repeat, count):
@@ -162,7 +200,10 @@ def planted(repeat, count):
 
 
 def forward(repeat, count):
-    show("forward: noise, 2,500 daily readings", repeat(partial(forward_edge, n_bars=2500), range(2 * count)))
+    show(
+        "forward: noise, 2,500 daily readings",
+        repeat(partial(forward_edge, n_bars=2500), range(2 * count)),
+    )
     for n_bars in (250, 500, 1000):
         signal = partial(forward_edge, n_bars=n_bars, planted=0.2)
         show(f"forward: planted signal by bar {n_bars:,}", repeat(signal, range(count)))
@@ -175,7 +216,9 @@ def pipeline(repeat, count):
 
 
 def intervals(repeat, count):
-    for name, hits in coverage(repeat(sharpe_intervals, [[7, seed] for seed in range(2 * count)])).items():
+    for name, hits in coverage(
+        repeat(sharpe_intervals, [[7, seed] for seed in range(2 * count)])
+    ).items():
         show(f"95% Sharpe interval covers: {name}", hits)
 
 

@@ -1,4 +1,7 @@
-"""250 updates with a growing table, changing members and stops, checked against one run. It needs the dev extra."""
+"""250 updates with a growing table, changing members and stops, checked against one run.
+
+It needs the dev extra.
+"""
 
 import sys
 import tempfile
@@ -20,7 +23,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         forward = simulate_steps(patch, Path(folder), UPDATES).forward
         trials = Registry(Path(folder)).count_trials()
-    print(f"{UPDATES} updates in {time.process_time() - started:.0f} s of CPU make one record, equal to one run.")
+    print(
+        f"{UPDATES} updates in {time.process_time() - started:.0f} s of CPU make one record, "
+        "equal to one run."
+    )
     print(f"Signals: {len(forward.signals)}. Trials: {trials}.")
     print("Fills:", forward.books["forest"].trades["reason"].value_counts().to_dict())
 

@@ -1,4 +1,6 @@
-"""Damage thousands of price, table, study and holdings files, and read each. It needs the dev extra and Linux.
+"""Damage thousands of price, table, study and holdings files, and read each.
+
+It needs the dev extra and Linux.
 
 ``python benchmarks/fuzz.py [CASES [SEED [READER...]]]``
 """

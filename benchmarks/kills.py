@@ -14,8 +14,14 @@ KILLS = 100
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         kills = survive_kills(Path(folder), int(sys.argv[1]) if sys.argv[1:] else KILLS)
-    print(f"{kills.total()} kills:", ", ".join(f"{count} {stage}" for stage, count in kills.items()) + ".")
-    print("No bar, signal or run was lost or doubled, the report stayed whole, and every next step succeeded.")
+    print(
+        f"{kills.total()} kills:",
+        ", ".join(f"{count} {stage}" for stage, count in kills.items()) + ".",
+    )
+    print(
+        "No bar, signal or run was lost or doubled, the report stayed whole, and every next step "
+        "succeeded."
+    )
 
 
 if __name__ == "__main__":

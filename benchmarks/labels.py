@@ -2,7 +2,8 @@
 
 python benchmarks/labels.py [PART]...    Parts that need ../shared/data are skipped without it.
 
-A leaf size gives 0.1.0's models, so both run through the same pipeline. `speed` times 0.1.0 itself, from git.
+A leaf size gives 0.1.0's models, so both run through the same pipeline. `speed` times 0.1.0 itself,
+from git.
 """
 
 import os
@@ -43,11 +44,18 @@ print(min(times))
 
 
 def flagged_prices(seed, n_bars, n_tickers, effect, share=0.03):
-    """Noise, but that a bar of doubled volume adds ``effect`` deviations to the return between the next two fills."""
+    """Noise, but that a bar of doubled volume adds ``effect`` deviations to the return between the
+    next two fills.
+    """
     rng = np.random.default_rng(seed)
     flags = rng.random((n_bars, n_tickers)) < share
-    returns = VOLATILITY * (rng.normal(size=flags.shape) + effect * (np.roll(flags, 2, axis=0) - share))
-    close, index = 100 * np.cumprod(1 + returns, axis=0), pd.bdate_range("2010-01-04", periods=n_bars)
+    returns = VOLATILITY * (
+        rng.normal(size=flags.shape) + effect * (np.roll(flags, 2, axis=0) - share)
+    )
+    close, index = (
+        100 * np.cumprod(1 + returns, axis=0),
+        pd.bdate_range("2010-01-04", periods=n_bars),
+    )
     return qb.Prices.from_bars(
         {
             f"S{i}": pd.DataFrame({"close": close[:, i], "volume": 1e7 * (1 + flags[:, i])}, index)
@@ -63,37 +71,69 @@ def flag(prices):
 def rare_flag():
     """A flag on 3% of 30 tickers' 2,000 bars that moves the next return by 0.8 deviations."""
     prices = flagged_prices(0, 2000, 30, 0.8)
-    knowing = {"oracle": qb.Formula(lambda prices: 0.8 * VOLATILITY * (flag(prices) - 0.03), returns=True)}
+    knowing = {
+        "oracle": qb.Formula(lambda prices: 0.8 * VOLATILITY * (flag(prices) - 0.03), returns=True)
+    }
     cases = [
-        (f"{name}, pooled={pooled}", models, pooled) for pooled in (True, False) for name, models in MODELS.items()
+        (f"{name}, pooled={pooled}", models, pooled)
+        for pooled in (True, False)
+        for name, models in MODELS.items()
     ]
     for name, models, pooled in [*cases, ("oracle", knowing, True)]:
         for rule in ("default", "threshold"):
             study = qb.Study(
-                models=models, features=flag, pooled=pooled, positions={"rule": rule}, **QUICK | {"refit_every": 420}
+                models=models,
+                features=flag,
+                pooled=pooled,
+                positions={"rule": rule},
+                **QUICK | {"refit_every": 420},
             )
             result = study.run(prices, workspace=None)
             rows = result.summary.drop("buy_and_hold").itertuples()
-            figures = "; ".join(f"{row.Index} R² {row.r2_oos:.2%}, t {row.alpha_t:.1f}" for row in rows)
+            figures = "; ".join(
+                f"{row.Index} R² {row.r2_oos:.2%}, t {row.alpha_t:.1f}" for row in rows
+            )
             print(f"{name}, {rule} rule: {result.verdict.value}; {figures}", flush=True)
 
 
 def long_series():
     """Each series of 4,000 bars or more, whole, with 100 trees refitted every 504 bars."""
     files = sorted(SHARED.glob("universe/*/*.csv"))
-    models = {f"{kind} {name}": {"kind": kind, **own[kind]} for kind in BLUNT for name, own in MODELS.items()}
+    models = {
+        f"{kind} {name}": {"kind": kind, **own[kind]}
+        for kind in BLUNT
+        for name, own in MODELS.items()
+    }
     study, rows = qb.Study(models=models, **QUICK | {"n_estimators": 100, "refit_every": 504}), []
     for prices in map(qb.load_prices, files):
         if len(prices) >= 4000:
-            found = run_study(study, find_market_data(study, prices, None), None).backtest.predictions
-            made = pd.concat(each.table(model) for model, each in found.items()).dropna(subset="actual")
-            errors = made[["forecast", "baseline"]].sub(made["actual"], axis=0).pow(2).groupby(made["model"]).sum()
+            found = run_study(
+                study, find_market_data(study, prices, None), None
+            ).backtest.predictions
+            made = pd.concat(each.table(model) for model, each in found.items()).dropna(
+                subset="actual"
+            )
+            errors = (
+                made[["forecast", "baseline"]]
+                .sub(made["actual"], axis=0)
+                .pow(2)
+                .groupby(made["model"])
+                .sum()
+            )
             lean = (made["forecast"] - made["baseline"]).groupby(made["model"]).mean().abs()
             rows.append(
-                pd.DataFrame({"R² %": 100 - 100 * errors["forecast"] / errors["baseline"], "bias bp": 1e4 * lean})
+                pd.DataFrame(
+                    {
+                        "R² %": 100 - 100 * errors["forecast"] / errors["baseline"],
+                        "bias bp": 1e4 * lean,
+                    }
+                )
             )
     if rows:
-        print(f"Medians over {len(rows)} series:\n{pd.concat(rows).groupby('model').median().round(3)}")
+        print(
+            f"Medians over {len(rows)} "
+            f"series:\n{pd.concat(rows).groupby('model').median().round(3)}"
+        )
 
 
 def oracle(prices):
@@ -103,7 +143,10 @@ def oracle(prices):
 
 def _edges(models, n_series, planted=0.0, **settings):
     study = qb.Study(models=models, **QUICK | {"n_estimators": 30} | settings)
-    found = [study.run(garch_prices(seed, planted=planted), workspace=None).verdict for seed in range(n_series)]
+    found = [
+        study.run(garch_prices(seed, planted=planted), workspace=None).verdict
+        for seed in range(n_series)
+    ]
     return f"{found.count('edge')} of {n_series}"
 
 
@@ -118,25 +161,37 @@ def power(n_series=60):
     start = str(garch_prices(0).index[qb.Study().min_train].date())
     for name, models in MODELS.items():
         print(f"{name}: {_edges(models, n_series, 0.1)}", flush=True)
-    print(f"oracle, on the same bars: {_edges(knowing, n_series, 0.1, holdout=start, refit_every=63)}")
+    print(
+        f"oracle, on the same bars: {_edges(knowing, n_series, 0.1, holdout=start, refit_every=63)}"
+    )
 
 
 def volatility():
     """SPY's volatility over the next 21 bars, with the default settings."""
     if (file := SHARED / "prices" / "SPY.csv").exists():
-        result = qb.Study(target="volatility", horizon=21, folds=0, jobs=1).run(file, workspace=None)
-        print(result.prices, result.table("volatility").to_string(float_format="{:.3g}".format), sep="\n")
+        result = qb.Study(target="volatility", horizon=21, folds=0, jobs=1).run(
+            file, workspace=None
+        )
+        print(
+            result.prices,
+            result.table("volatility").to_string(float_format="{:.3g}".format),
+            sep="\n",
+        )
         print(result.evidence.sentence)
 
 
 def speed():
     """CPU seconds of the default study on the NASDAQ sample, on one thread, once compiled."""
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(["git", "archive", RELEASE, "quantbag"], cwd=ROOT, check=True, capture_output=True)
+        archive = subprocess.run(
+            ["git", "archive", RELEASE, "quantbag"], cwd=ROOT, check=True, capture_output=True
+        )
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
         then, now = (
             float(
-                subprocess.check_output([sys.executable, "-c", TIMING], cwd=code, env=os.environ | {"PYTHONPATH": code})
+                subprocess.check_output(
+                    [sys.executable, "-c", TIMING], cwd=code, env=os.environ | {"PYTHONPATH": code}
+                )
             )
             for code in (folder, str(ROOT))
         )

@@ -1,9 +1,12 @@
-"""How long ``load_prices`` takes, with all its checks, against ``pandas.read_csv`` on the same files.
+"""How long ``load_prices`` takes, with all its checks, against ``pandas.read_csv`` on the same
+files.
 
-    python benchmarks/loading.py market [N_FILES]     a folder of 2,000 daily files, against read_csv with no options
-    python benchmarks/loading.py minutes              a million minute bars, against read_csv with date parsing
+    python benchmarks/loading.py market [N_FILES]     a folder of 2,000 daily files, against
+    read_csv with no options python benchmarks/loading.py minutes              a million minute
+    bars, against read_csv with date parsing
 
-With no argument it does both. The two readers run in this process, in turn, and the best CPU time counts.
+With no argument it does both. The two readers run in this process, in turn, and the best CPU time
+counts.
 """
 
 import sys
@@ -30,11 +33,15 @@ def minute_bars() -> pd.DataFrame:
         "Close": close,
         "Volume": rng.integers(100, 50_000, N_BARS),
     }
-    return pd.DataFrame(columns, pd.date_range("2020-01-01", periods=N_BARS, freq="min", name="Date")).round(4)
+    return pd.DataFrame(
+        columns, pd.date_range("2020-01-01", periods=N_BARS, freq="min", name="Date")
+    ).round(4)
 
 
 def daily_bars(seed: int) -> pd.DataFrame:
-    """A stock as Yahoo's site exports it: fat-tailed moves, and an adjusted close with quarterly dividends."""
+    """A stock as Yahoo's site exports it: fat-tailed moves, and an adjusted close with quarterly
+    dividends.
+    """
     rng = np.random.default_rng(seed)
     open_, close = (50 * np.exp(np.cumsum(0.01 * rng.standard_t(4, 2 * N_DAYS)))).reshape(-1, 2).T
     reach = 1 + rng.uniform(0, 0.01, N_DAYS)
@@ -56,8 +63,12 @@ def cpu_seconds(job, length: int) -> float:
 
 
 def compare(name: str, jobs, length: int, repeats: int) -> None:
-    ours, theirs = np.min([[cpu_seconds(job, length) for job in jobs] for _ in range(repeats)], axis=0)
-    print(f"{name:30} load_prices {ours:.2f} s   read_csv {theirs:.2f} s   ratio {ours / theirs:.2f}")
+    ours, theirs = np.min(
+        [[cpu_seconds(job, length) for job in jobs] for _ in range(repeats)], axis=0
+    )
+    print(
+        f"{name:30} load_prices {ours:.2f} s   read_csv {theirs:.2f} s   ratio {ours / theirs:.2f}"
+    )
 
 
 def market(n_files: int = 2000) -> None:
@@ -66,7 +77,10 @@ def market(n_files: int = 2000) -> None:
         paths = [Path(folder) / f"T{n:04}.csv" for n in range(n_files)]
         for n, path in enumerate(paths):
             path.write_text(texts[n % len(texts)])
-        jobs = (lambda: qb.load_prices(folder).tickers), (lambda: [pd.read_csv(path) for path in paths])
+        jobs = (
+            (lambda: qb.load_prices(folder).tickers),
+            (lambda: [pd.read_csv(path) for path in paths]),
+        )
         compare(f"{n_files:,} files of {N_DAYS:,} bars", jobs, n_files, repeats=2)
 
 
@@ -84,7 +98,10 @@ def minutes() -> None:
         path = Path(folder) / "bars.csv"
         for name, (stamps, form) in files.items():
             bars.set_axis(stamps).to_csv(path, **form)
-            jobs = partial(qb.load_prices, path), partial(pd.read_csv, path, index_col=0, parse_dates=True, **form)
+            jobs = (
+                partial(qb.load_prices, path),
+                partial(pd.read_csv, path, index_col=0, parse_dates=True, **form),
+            )
             compare(name, jobs, N_BARS, repeats=3)
 
 

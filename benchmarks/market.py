@@ -1,7 +1,8 @@
-"""A pooled forest on a simulated market, from prices to the saved report, and then the next night's step.
+"""A pooled forest on a simulated market, from prices to the saved report, and then the next night's
+step.
 
-python benchmarks/market.py 500            # tickers; each has 5,000 bars and the 158 standard features
-python benchmarks/market.py 3000 --no-step
+python benchmarks/market.py 500            # tickers; each has 5,000 bars and the 158 standard
+features python benchmarks/market.py 3000 --no-step
 """
 
 import argparse
@@ -18,7 +19,10 @@ from quantbag.market import Prices
 
 
 def market(n_tickers: int, n_bars: int) -> Prices:
-    """Random walks with a common factor. One ticker in 50 is delisted, so that training rows are not adjacent."""
+    """Random walks with a common factor.
+
+    One ticker in 50 is delisted, so that training rows are not adjacent.
+    """
     rng, shape = np.random.default_rng(0), (n_tickers, n_bars)
     close = 100 * np.exp((rng.normal(0, 0.015, shape) + rng.normal(0, 0.01, n_bars)).cumsum(axis=1))
     for ticker in range(0, n_tickers, 50):
@@ -26,7 +30,14 @@ def market(n_tickers: int, n_bars: int) -> Prices:
     open_ = np.c_[close[:, :1], close[:, :-1]] * np.exp(rng.normal(0, 0.005, shape)) + 0 * close
     reach = 1 + rng.uniform(0, 0.01, shape)
     volume = np.round(np.exp(rng.normal(14, 0.5, shape))) + 0 * close
-    fields = open_, np.maximum(open_, close) * reach, np.minimum(open_, close) / reach, close, volume, close.copy()
+    fields = (
+        open_,
+        np.maximum(open_, close) * reach,
+        np.minimum(open_, close) / reach,
+        close,
+        volume,
+        close.copy(),
+    )
     index, names = (
         pd.bdate_range(end="2024-12-31", periods=n_bars, name="time"),
         [f"T{number:04}" for number in range(n_tickers)],
@@ -39,7 +50,10 @@ def measured(what: str, work):
     answer = work()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(f"{what}: {wall:.1f} s by the clock, {cpu:.1f} s of CPU, peak so far {peak:.2f} GB", flush=True)
+    print(
+        f"{what}: {wall:.1f} s by the clock, {cpu:.1f} s of CPU, peak so far {peak:.2f} GB",
+        flush=True,
+    )
     return answer, cpu
 
 
@@ -65,14 +79,25 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
 
         def first_run() -> None:
-            result, _ = measured("  the study", lambda: study.run(prices.head(asked.bars), workspace=root))
+            result, _ = measured(
+                "  the study", lambda: study.run(prices.head(asked.bars), workspace=root)
+            )
             measured("  its report", lambda: result.save(Path(root) / "reports" / study.name))
 
         _, first = measured(f"{asked.tickers} tickers x {asked.bars} bars", first_run)
-        print(f"Saved {sum(file.stat().st_size for file in Path(root).glob('reports/**/*.*')) / 1e6:.0f} MB")
+        print(
+            "Saved "
+            f"{sum(file.stat().st_size for file in Path(root).glob('reports/**/*.*')) / 1e6:.0f} "
+            "MB"
+        )
         if not asked.no_step:
-            step, night = measured("The next night's step", lambda: study.update(prices, workspace=root))
-            print(f"It made {step.result.fits.computed} fits, in {night / first:.3f} of the first run's CPU time")
+            step, night = measured(
+                "The next night's step", lambda: study.update(prices, workspace=root)
+            )
+            print(
+                f"It made {step.result.fits.computed} fits, in {night / first:.3f} of the first "
+                "run's CPU time"
+            )
 
 
 if __name__ == "__main__":

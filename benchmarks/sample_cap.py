@@ -1,4 +1,5 @@
-"""What the cap on each tree's sample costs in error, on real prices: the default forest, with and without it.
+"""What the cap on each tree's sample costs in error, on real prices: the default forest, with and
+without it.
 
 python benchmarks/sample_cap.py [PRICES]
 """
@@ -24,7 +25,11 @@ def main() -> None:
     )
     result = study.run(qb.load_prices(sys.argv[1] if sys.argv[1:] else WIDE), workspace=None)
     print(result.prices, f"{result.prices.close.loc[:'2019'].count().sum():,} bars to train on")
-    print(result.summary.loc[result.models, ["mse", "r2_oos", "rank_ic"]].to_string(float_format="{:.6f}".format))
+    print(
+        result.summary.loc[result.models, ["mse", "r2_oos", "rank_ic"]].to_string(
+            float_format="{:.6f}".format
+        )
+    )
     print(result.evidence.pairs.to_string(), result.tuning.to_string(), sep="\n")
 
 

@@ -1,8 +1,8 @@
 """How long a table of 50 columns and 2 million rows takes to join, against ``pandas.merge_asof``.
 
-Both start from the same frame and end with every column on every ticker's bars. ``merge_asof`` is handed its keys
-ready and sorted; ours also checks the table, follows revisions and passes over empty cells. Both run in this process,
-in turn, and the best of two CPU times counts.
+Both start from the same frame and end with every column on every ticker's bars. ``merge_asof`` is
+handed its keys ready and sorted; ours also checks the table, follows revisions and passes over
+empty cells. Both run in this process, in turn, and the best of two CPU times counts.
 """
 
 import time
@@ -31,14 +31,18 @@ def made_up(n_tickers: int, n_bars: int, empty: float) -> tuple[qb.Prices, pd.Da
 
 
 def ours(prices: qb.Prices, table: pd.DataFrame) -> np.ndarray:
-    tables = with_outside(prices, prices.tickers, [qb.Table(table, known_at="reported")], None, None)[0].tables
+    tables = with_outside(
+        prices, prices.tickers, [qb.Table(table, known_at="reported")], None, None
+    )[0].tables
     for name in tables:
         last = tables[name]
     return last.to_numpy().ravel()
 
 
 def theirs(bars: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
-    joined = pd.merge_asof(bars, table, left_on="time", right_on="reported", by="ticker", allow_exact_matches=False)
+    joined = pd.merge_asof(
+        bars, table, left_on="time", right_on="reported", by="ticker", allow_exact_matches=False
+    )
     return joined[f"x{N_COLUMNS - 1}"].to_numpy().copy()
 
 
@@ -57,7 +61,8 @@ def main() -> None:
         assert np.array_equal(values[ours][both], values[theirs][both])
         our_time, their_time = min(seconds[ours]), min(seconds[theirs])
         print(
-            f"{n_tickers:7} {n_bars:6} {empty:12.0%} {our_time:7.2f} s {their_time:9.2f} s {our_time / their_time:6.2f}"
+            f"{n_tickers:7} {n_bars:6} {empty:12.0%} {our_time:7.2f} s {their_time:9.2f} s "
+            f"{our_time / their_time:6.2f}"
         )
 
 

@@ -2,10 +2,11 @@
 
     python benchmarks/trees.py [forests] [family] [study] [large] [floor]
 
-A time is the CPU time of a whole fit, sorting or binning included, over its number of trees. Contestants take turns,
-and each keeps its best of three. Every contestant in a row grows the same number of trees. Beside each time is the
-error on later rows: the MSE over that of the training mean, or the share misclassified. A peer that is not installed
-(benchmarks/requirements.txt) is left out. LightGBM and intelex cut only at the edges of about 256 bins.
+A time is the CPU time of a whole fit, sorting or binning included, over its number of trees.
+Contestants take turns, and each keeps its best of three. Every contestant in a row grows the same
+number of trees. Beside each time is the error on later rows: the MSE over that of the training
+mean, or the share misclassified. A peer that is not installed (benchmarks/requirements.txt) is left
+out. LightGBM and intelex cut only at the edges of about 256 bins.
 """
 
 import importlib.util
@@ -90,13 +91,19 @@ def forests(n_trees, shape, data):
 def race(title, models, data, rounds=ROUNDS):
     """Print a row; return each peer's time over ours."""
     X, y, later_x, later_y = data
-    clone(models["quantbag"]).set_params(n_estimators=2).fit(X, y)  # compile, or load the compiled code
-    jobs = {name: partial(model.set_params(random_state=0).fit, X, y) for name, model in models.items()}
+    clone(models["quantbag"]).set_params(n_estimators=2).fit(
+        X, y
+    )  # compile, or load the compiled code
+    jobs = {
+        name: partial(model.set_params(random_state=0).fit, X, y) for name, model in models.items()
+    }
     seconds, cells, ms = best_seconds(jobs, rounds), [], {}
     for name, model in models.items():
         # Boosting may stop early.
         grown = (
-            len(model.estimators_) if name == "scikit-learn" else getattr(model, "n_estimators_", model.n_estimators)
+            len(model.estimators_)
+            if name == "scikit-learn"
+            else getattr(model, "n_estimators_", model.n_estimators)
         )
         ms[name], forecast = 1000 * seconds[name] / grown, model.predict(later_x)
         if is_classifier(model):
@@ -111,7 +118,9 @@ def race(title, models, data, rounds=ROUNDS):
 
 def twins(name, n_trees, **options):
     if name.startswith("BaggedTrees"):
-        tree = (DecisionTreeClassifier if name.endswith("Classifier") else DecisionTreeRegressor)(**options)
+        tree = (DecisionTreeClassifier if name.endswith("Classifier") else DecisionTreeRegressor)(
+            **options
+        )
         theirs = getattr(ensemble, name.replace("BaggedTrees", "Bagging"))(tree, n_trees)
     else:
         theirs = getattr(ensemble, name)(n_estimators=n_trees, **options)
@@ -125,9 +134,14 @@ def run_forests():
         race(title, forests(100 if "min_samples_leaf" in shape else 30, shape, data), data)
         for title, shape in SHAPES.items()
     ]
-    rows.append(race("AdaBoost, depth 3", twins("AdaBoostRegressor", 100, learning_rate=0.01), data))
+    rows.append(
+        race("AdaBoost, depth 3", twins("AdaBoostRegressor", 100, learning_rate=0.01), data)
+    )
     ratios = [row["scikit-learn"] for row in rows]
-    print(f"  against scikit-learn: geometric mean {np.exp(np.log(ratios).mean()):.1f}x, least {min(ratios):.1f}x")
+    print(
+        f"  against scikit-learn: geometric mean {np.exp(np.log(ratios).mean()):.1f}x, least "
+        f"{min(ratios):.1f}x"
+    )
 
 
 def run_family():
@@ -145,35 +159,52 @@ def run_study():
     print("A default study's fits: 300 trees on 5 lags")
     for n_rows in (750, 4500):
         data = nasdaq(n_rows, 5)
-        race(f"bagging, {n_rows} rows", twins("BaggedTreesRegressor", 300, min_samples_leaf=0.1), data)
+        race(
+            f"bagging, {n_rows} rows",
+            twins("BaggedTreesRegressor", 300, min_samples_leaf=0.1),
+            data,
+        )
         race(
             f"forest, {n_rows} rows",
             twins("RandomForestRegressor", 300, min_samples_leaf=0.1, max_features=1 / 3),
             data,
         )
         race(f"AdaBoost, {n_rows} rows", twins("AdaBoostRegressor", 300, learning_rate=0.01), data)
-    print("The classic experiment: 1,000 trees on 1,760 rows x 3 lags, and train and test curves at 100 sizes")
+    print(
+        "The classic experiment: 1,000 trees on 1,760 rows x 3 lags, and train and test curves "
+        "at 100 sizes"
+    )
     X, y, later_x, _ = nasdaq(1760, 3)
     rows = np.vstack([X, later_x[:750]])
     for model in (
         qe.BaggedTreesRegressor(1000, random_state=0),
         qe.AdaBoostRegressor(1000, learning_rate=0.01, random_state=0),
     ):
-        jobs = {"fit": partial(model.fit, X, y), "curves": partial(model.staged_curve, rows, range(10, 1001, 10))}
-        print(f"  {type(model).__name__:34}", " | ".join(f"{job} {s:.3f} s" for job, s in best_seconds(jobs).items()))
+        jobs = {
+            "fit": partial(model.fit, X, y),
+            "curves": partial(model.staged_curve, rows, range(10, 1001, 10)),
+        }
+        print(
+            f"  {type(model).__name__:34}",
+            " | ".join(f"{job} {s:.3f} s" for job, s in best_seconds(jobs).items()),
+        )
 
 
 def run_large():
     print("200,000 simulated rows x 30 features, leaf 1,000, 10 features a split")
     data = simulated()
     race("a fit of 4 trees, once", forests(4, LARGE, data), data, rounds=1)
-    quick = {name: model for name, model in forests(100, LARGE, data).items() if name != "scikit-learn"}
+    quick = {
+        name: model for name, model in forests(100, LARGE, data).items() if name != "scikit-learn"
+    }
     race("a fit of 100 trees, once", quick, data, rounds=1)
 
 
 @numba.njit
 def bare_pass(order, pairs, copy, repeats):
-    """The least that an entry of a sorted column costs: add up its row's two numbers, with vectors, and copy it."""
+    """The least that an entry of a sorted column costs: add up its row's two numbers, with vectors,
+    and copy it.
+    """
     total = 0.0
     for _ in range(repeats):
         for column in range(order.shape[0]):
@@ -185,7 +216,10 @@ def bare_pass(order, pairs, copy, repeats):
 
 
 def run_floor():
-    print("Beside a bare pass: ns for each entry of a sorted column in a node that is split, all features scanned")
+    print(
+        "Beside a bare pass: ns for each entry of a sorted column in a node that is split, all "
+        "features scanned"
+    )
     small = nasdaq(3500, 10)
     for title, (X, y, *_), n_trees, leaf in (
         ("unpruned", small, 30, 1),
@@ -194,15 +228,33 @@ def run_floor():
     ):
         model = qe.RandomForestRegressor(n_trees, min_samples_leaf=leaf, random_state=0).fit(X, y)
         drawn = np.flatnonzero(np.random.default_rng(0).random(len(y)) < 0.632)
-        order, pairs = np.ascontiguousarray(drawn[X[drawn].argsort(axis=0)].T, np.int32), np.ones(len(y), PAIR)
+        order, pairs = (
+            np.ascontiguousarray(drawn[X[drawn].argsort(axis=0)].T, np.int32),
+            np.ones(len(y), PAIR),
+        )
         nodes = model.trees_.nodes
         passes = round(float(nodes["share"][nodes["feature"] >= 0].sum()))
-        jobs = {"kernel": partial(model.fit, X, y), "bare": partial(bare_pass, order, pairs, order.copy(), passes)}
-        ns = {name: 1e9 * seconds / (passes * order.size) for name, seconds in best_seconds(jobs).items()}
-        print(f"  {title:34} kernel {ns['kernel']:.2f} | bare {ns['bare']:.2f} | {ns['kernel'] / ns['bare']:.1f}x")
+        jobs = {
+            "kernel": partial(model.fit, X, y),
+            "bare": partial(bare_pass, order, pairs, order.copy(), passes),
+        }
+        ns = {
+            name: 1e9 * seconds / (passes * order.size)
+            for name, seconds in best_seconds(jobs).items()
+        }
+        print(
+            f"  {title:34} kernel {ns['kernel']:.2f} | bare {ns['bare']:.2f} | "
+            f"{ns['kernel'] / ns['bare']:.1f}x"
+        )
 
 
-PARTS = {"forests": run_forests, "family": run_family, "study": run_study, "large": run_large, "floor": run_floor}
+PARTS = {
+    "forests": run_forests,
+    "family": run_family,
+    "study": run_study,
+    "large": run_large,
+    "floor": run_floor,
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

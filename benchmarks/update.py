@@ -1,4 +1,5 @@
-"""An update with one new bar and no refit due, beside the first run: whole commands, the default study.
+"""An update with one new bar and no refit due, beside the first run: whole commands, the default
+study.
 
 python benchmarks/update.py [FOLDER of price files]
 """
@@ -18,10 +19,26 @@ ETFS = Path(__file__).resolve().parents[2] / "shared" / "data" / "universe" / "e
 
 def timed(folder: Path, workspace: str, command: str, end: str) -> tuple[float, float, int]:
     """Seconds on the clock, seconds of CPU, and fits computed."""
-    flags = ["--prices", str(folder), "--workspace", workspace, "--end", end, "--jobs", "-1", "--json"]
+    flags = [
+        "--prices",
+        str(folder),
+        "--workspace",
+        workspace,
+        "--end",
+        end,
+        "--jobs",
+        "-1",
+        "--json",
+    ]
     started, cpu = time.perf_counter(), sum(os.times()[2:4])
-    done = subprocess.run([sys.executable, "-m", "quantbag", command, *flags], capture_output=True, check=True)
-    return time.perf_counter() - started, sum(os.times()[2:4]) - cpu, json.loads(done.stdout)["fits"]["computed"]
+    done = subprocess.run(
+        [sys.executable, "-m", "quantbag", command, *flags], capture_output=True, check=True
+    )
+    return (
+        time.perf_counter() - started,
+        sum(os.times()[2:4]) - cpu,
+        json.loads(done.stdout)["fits"]["computed"],
+    )
 
 
 def main() -> None:
@@ -33,14 +50,23 @@ def main() -> None:
     print(prices)
     with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as workspace:
         # Compile first, so that the first run's time is not flattered by it.
-        subprocess.run([sys.executable, "-m", "quantbag", "demo", "--workspace", warm], capture_output=True, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "quantbag", "demo", "--workspace", warm],
+            capture_output=True,
+            check=True,
+        )
         first = timed(folder, workspace, "run", before)
         steps = {"first run": first}
-        for label, end in {"first update": before, "one new bar": after, "nothing new": after}.items():
+        for label, end in {
+            "first update": before,
+            "one new bar": after,
+            "nothing new": after,
+        }.items():
             steps[label] = timed(folder, workspace, "update", end)
     for label, (wall, cpu, fits) in steps.items():
         print(
-            f"{label:<13}{wall:7.1f} s ({wall / first[0]:.3f}), CPU {cpu:6.1f} s ({cpu / first[1]:.3f}), {fits:,} fits"
+            f"{label:<13}{wall:7.1f} s ({wall / first[0]:.3f}), CPU {cpu:6.1f} s "
+            f"({cpu / first[1]:.3f}), {fits:,} fits"
         )
 
 

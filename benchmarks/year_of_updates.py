@@ -1,4 +1,7 @@
-"""300 daily updates through the simulated Yahoo, checked against one run. It needs the dev extra."""
+"""300 daily updates through the simulated Yahoo, checked against one run.
+
+It needs the dev extra.
+"""
 
 import sys
 import tempfile
@@ -20,7 +23,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         yahoo = FakeYahoo().install(patch, Path(folder) / "yfinance")
         step, computed, in_one_run = live_through(yahoo, Path(folder), UPDATES, refit_every=21)
-    print(f"{UPDATES} updates in {time.process_time() - started:.0f} s of CPU: forecasts and equity equal one run's.")
+    print(
+        f"{UPDATES} updates in {time.process_time() - started:.0f} s of CPU: forecasts and equity "
+        "equal one run's."
+    )
     print(f"Signals: {len(step.forward.signals)}. Missed bars: {len(step.forward.missed)}.")
     print(f"Fits: {computed} in all the updates, {in_one_run} in one run.")
     assert computed == in_one_run

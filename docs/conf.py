@@ -1,4 +1,7 @@
-"""Sphinx's settings. ``make docs`` builds the README, the pages that it links, and the API reference."""
+"""Sphinx's settings.
+
+``make docs`` builds the README, the pages that it links, and the API reference.
+"""
 
 import re
 
@@ -18,7 +21,10 @@ autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 napoleon_google_docstring = False
 napoleon_use_param = False
-napoleon_custom_sections = ["Returns", ("Attributes", "params_style")]  # Ours are prose, and name no types.
+napoleon_custom_sections = [
+    "Returns",
+    ("Attributes", "params_style"),
+]  # Ours are prose, and name no types.
 
 html_show_copyright = False
 html_show_sourcelink = False
@@ -31,15 +37,23 @@ ASIDE = ("aliases", "model_config", "model_fields")
 def list_pages(app, name, source):
     """The README's table of pages is the table of contents."""
     if name == root_doc:
-        pages = dict.fromkeys(re.findall(r"\]\(([\w/-]+)\.md\)", source[0].partition("## Manual")[2]))
-        source[0] += "\n".join(["\n```{toctree}", ":hidden:", ":glob:", "", *pages, "docs/api/*", "```"])
+        pages = dict.fromkeys(
+            re.findall(r"\]\(([\w/-]+)\.md\)", source[0].partition("## Manual")[2])
+        )
+        source[0] += "\n".join(
+            ["\n```{toctree}", ":hidden:", ":glob:", "", *pages, "docs/api/*", "```"]
+        )
 
 
 def skip_borrowed(app, what, name, member, skip, options):
     """Leave out what comes from Python, scikit-learn or pydantic."""
     module = getattr(getattr(member, "fget", member), "__module__", None) or ""
     of_text_or_errors = not module and name in dir(str) + dir(Exception)
-    return True if of_text_or_errors or module.startswith(("sklearn", "pydantic", "enum")) or name in ASIDE else None
+    return (
+        True
+        if of_text_or_errors or module.startswith(("sklearn", "pydantic", "enum")) or name in ASIDE
+        else None
+    )
 
 
 def shorten_signature(app, what, name, member, options, signature, returned):

@@ -11,7 +11,15 @@ from quantbag.errors import QuantbagError
 if TYPE_CHECKING:
     from quantbag.api import Study
     from quantbag.evidence import Verdict
-    from quantbag.forecast import Blend, CombinatorialSplit, Forecasts, Formula, Label, PurgedSplit, TripleBarrier
+    from quantbag.forecast import (
+        Blend,
+        CombinatorialSplit,
+        Forecasts,
+        Formula,
+        Label,
+        PurgedSplit,
+        TripleBarrier,
+    )
     from quantbag.market import Prices, Table, Universe, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Exits, Positions, Signals, performance, simulate
     from quantbag.study import Result, load_result
@@ -19,7 +27,15 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("Study",),
     "evidence": ("Verdict",),
-    "forecast": ("Blend", "CombinatorialSplit", "Forecasts", "Formula", "Label", "PurgedSplit", "TripleBarrier"),
+    "forecast": (
+        "Blend",
+        "CombinatorialSplit",
+        "Forecasts",
+        "Formula",
+        "Label",
+        "PurgedSplit",
+        "TripleBarrier",
+    ),
     "market": ("Prices", "Table", "Universe", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Exits", "Positions", "Signals", "performance", "simulate"),
     "study": ("Result", "load_result"),

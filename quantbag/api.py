@@ -20,7 +20,10 @@ from quantbag.study import Result
 log = logging.getLogger(__name__)
 
 Workspace = str | os.PathLike[str] | None
-"""A folder; the default is ``QUANTBAG_WORKSPACE``, else the current one. With None, nothing is written."""
+"""A folder; the default is ``QUANTBAG_WORKSPACE``, else the current one.
+
+With None, nothing is written.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +51,28 @@ class Sweep:
     results: list[Result]
 
     def __repr__(self) -> str:
-        return f"{self.best.evidence.sentence}\n{self.summary.to_string(float_format='{:.4g}'.format)}"
+        return (
+            f"{self.best.evidence.sentence}\n{self.summary.to_string(float_format='{:.4g}'.format)}"
+        )
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row for each variant and model, with that model's ``verdict``. ``variant`` is its place in ``results``."""
+        """A row for each variant and model, with that model's ``verdict``.
+
+        ``variant`` is its place in ``results``.
+        """
         rows = [
-            {"variant": number, **choice, "model": model, **figures, "verdict": _verdict_on(model, result)}
+            {
+                "variant": number,
+                **choice,
+                "model": model,
+                **figures,
+                "verdict": _verdict_on(model, result),
+            }
             for number, (choice, result) in enumerate(zip(self.choices, self.results, strict=True))
-            for model, figures in result.summary.drop(study.BENCHMARK)[list(study.HEADLINE)].to_dict("index").items()
+            for model, figures in result.summary.drop(study.BENCHMARK)[list(study.HEADLINE)]
+            .to_dict("index")
+            .items()
         ]
         return pd.DataFrame(rows)
 
@@ -64,7 +80,11 @@ class Sweep:
     def best(self) -> Result:
         """The variant with the strongest evidence of an edge."""
         return min(
-            self.results, key=lambda each: (each.verdict != "edge", each.evidence.returns["alpha_p"].fillna(1).min())
+            self.results,
+            key=lambda each: (
+                each.verdict != "edge",
+                each.evidence.returns["alpha_p"].fillna(1).min(),
+            ),
         )
 
 
@@ -75,7 +95,9 @@ def _verdict_on(model: str, result: Result) -> str:
 
 
 class Study(study.Spec):
-    """What to learn from which prices, how to trade it, and what that costs. Every setting is an optional keyword.
+    """What to learn from which prices, how to trade it, and what that costs.
+
+    Every setting is an optional keyword.
 
     A study file has the same keys; docs/study-file.md explains them.
 
@@ -91,16 +113,24 @@ class Study(study.Spec):
     'no_edge'
     """
 
-    def run(self, prices: Any = None, *, workspace: Workspace = "", progress: study.Progress | None = None) -> Result:
+    def run(
+        self,
+        prices: Any = None,
+        *,
+        workspace: Workspace = "",
+        progress: study.Progress | None = None,
+    ) -> Result:
         """Walk forward, trade, judge, and record the run in the workspace.
 
         Parameters
         ----------
         prices
-            ``Prices``, or whatever ``load_prices`` takes. By default the study's own files or tickers.
+            ``Prices``, or whatever ``load_prices`` takes. By default the study's own files or
+            tickers.
         workspace
-            The folder that counts the trials and caches the fits: by default ``QUANTBAG_WORKSPACE``, else the current
-            one. With None nothing is written, and no earlier trial is allowed for.
+            The folder that counts the trials and caches the fits: by default
+            ``QUANTBAG_WORKSPACE``, else the current one. With None nothing is written, and no
+            earlier trial is allowed for.
         progress
             Called with the number of steps done and the number in all.
 
@@ -130,14 +160,16 @@ class Study(study.Spec):
         workspace: Workspace = "",
         progress: study.Progress | None = None,
     ) -> Result:
-        """Run the study, then rerun it with other seeds, shifted refit dates, a delay, higher costs and shuffled bars.
+        """Run the study, then rerun it with other seeds, shifted refit dates, a delay, higher costs
+        and shuffled bars.
 
         Parameters
         ----------
         prices, workspace, progress
             As in ``run``.
         seeds, shifts, shuffles
-            The number of reruns of each kind. Each costs about one run, and it takes 19 shuffles for a p of 0.05.
+            The number of reruns of each kind. Each costs about one run, and it takes 19 shuffles
+            for a p of 0.05.
         paths
             Also trade five paths of combinatorial purged cross-validation.
 
@@ -155,7 +187,10 @@ class Study(study.Spec):
         result = self.run(prices, workspace=workspace)
         counts = {"seeds": seeds, "shifts": shifts, "shuffles": shuffles}
         return replace(
-            result, stress=study.run_stress(result.run, _root(workspace), **counts, paths=paths, progress=progress)
+            result,
+            stress=study.run_stress(
+                result.run, _root(workspace), **counts, paths=paths, progress=progress
+            ),
         )
 
     def sweep(
@@ -167,7 +202,9 @@ class Study(study.Spec):
         progress: study.Progress | None = None,
         **lists: Sequence[Any],
     ) -> Sweep:
-        """Run every combination of the listed settings. Each model of each variant is a trial, and all are one look.
+        """Run every combination of the listed settings.
+
+        Each model of each variant is a trial, and all are one look.
 
         Parameters
         ----------
@@ -206,7 +243,8 @@ class Study(study.Spec):
         out: str | os.PathLike[str] | None = None,
         progress: study.Progress | None = None,
     ) -> Update:
-        """The scheduled step: run on the newest prices, publish the newest decision, and keep the report current.
+        """The scheduled step: run on the newest prices, publish the newest decision, and keep the
+        report current.
 
         Parameters
         ----------
@@ -228,8 +266,11 @@ class Study(study.Spec):
         >>> step.signals[["ticker", "weight"]].values.tolist()
         [['NASDAQ', 1.0]]
         """
-        if (root := _root(workspace)) is None:
-            raise StudyError("update() keeps its signal log in a workspace. Name a folder, or use run().")
+        root = _root(workspace)
+        if root is None:
+            raise StudyError(
+                "update() keeps its signal log in a workspace. Name a folder, or use run()."
+            )
         folder = user_path(out) if out else named(root / "reports", self.name)
         with status.step_lock(root, self.name):
             try:
@@ -263,7 +304,9 @@ def list_failure(root: Path, name: str, error: Exception) -> None:
 
 @contextmanager
 def _keeping_index(root: Path) -> Iterator[None]:
-    """The index is a convenience, so a fault in writing it hides neither a result nor another error."""
+    """The index is a convenience, so a fault in writing it hides neither a result nor another
+    error.
+    """
     from quantbag import report
 
     try:

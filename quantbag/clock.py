@@ -1,4 +1,7 @@
-"""The one place that reads the time of day. Call it as ``clock.now()``, so that a test can move it."""
+"""The one place that reads the time of day.
+
+Call it as ``clock.now()``, so that a test can move it.
+"""
 
 import pandas as pd
 

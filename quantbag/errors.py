@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 
 class QuantbagError(Exception):
-    """The base of every error that a user can mend; ``exit_status`` is what the command line returns for it.
+    """The base of every error that a user can mend; ``exit_status`` is what the command line
+    returns for it.
 
     Parameters
     ----------
@@ -105,12 +106,15 @@ class TryAgainError(QuantbagError):
 
 @contextmanager
 def refusing_exits() -> Iterator[None]:
-    """``sys.exit()`` in a user's function would end a command with its work undone, and with the status of success."""
+    """``sys.exit()`` in a user's function would end a command with its work undone, and with the
+    status of success.
+    """
     try:
         yield
     except SystemExit as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise StudyError(
-            f"{place.name} called sys.exit({'' if error.code is None else repr(error.code)}) at line {place.lineno} of "
-            f"{place.filename}, before the work was done. Have it return its values, or raise an exception."
+            f"{place.name} called sys.exit({'' if error.code is None else repr(error.code)}) at "
+            f"line {place.lineno} of {place.filename}, before the work was done. Have it return "
+            "its values, or raise an exception."
         ) from error

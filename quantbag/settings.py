@@ -1,4 +1,6 @@
-"""The base of every table of settings: frozen, checked, and wrong only with a message that says how to mend it."""
+"""The base of every table of settings: frozen, checked, and wrong only with a message that says how
+to mend it.
+"""
 
 import difflib
 import inspect
@@ -11,7 +13,15 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
 
 from quantbag.errors import StudyError
 
@@ -38,7 +48,10 @@ def plain(word: object) -> str:
 
 
 def unquoted(value: Any) -> Any:
-    """The number or truth value that a text spells, as ``"0.05"`` does. Other values pass unchanged."""
+    """The number or truth value that a text spells, as ``"0.05"`` does.
+
+    Other values pass unchanged.
+    """
     if not isinstance(value, str):
         return value
     if re.fullmatch(r"\s*[+-]?\d{1,18}\s*", value):
@@ -49,7 +62,10 @@ def unquoted(value: Any) -> Any:
 
 
 def resolve(value: Any) -> Any:
-    """The object at an import path, ``module:name``, looked for beside the study file too. Others pass unchanged."""
+    """The object at an import path, ``module:name``, looked for beside the study file too.
+
+    Others pass unchanged.
+    """
     if not isinstance(value, str):
         return value
     folder = str(study_folder.get(Path.cwd()))
@@ -66,9 +82,14 @@ def resolve(value: Any) -> Any:
 
 
 def beside_study(path: str | os.PathLike[str]) -> Path:
-    """A path in a study's settings. A relative one starts at the study file, if one is being read."""
+    """A path in a study's settings.
+
+    A relative one starts at the study file, if one is being read.
+    """
     if "\0" in (text := os.path.expanduser(path)):
-        raise ValueError(f"{text!r:.100} cannot be a path, since it holds a null character. Remove that.")
+        raise ValueError(
+            f"{text!r:.100} cannot be a path, since it holds a null character. Remove that."
+        )
     return study_folder.get(Path()) / text
 
 
@@ -83,29 +104,45 @@ def import_path(thing: Any) -> str:
 
 
 def as_list(value: Any) -> list[Any]:
-    """One value stands for a list of one, and None for an empty one. An estimator or a table is one value."""
-    if isinstance(value, str | Mapping) or hasattr(value, "get_params") or not isinstance(value, Collection | Iterator):
+    """One value stands for a list of one, and None for an empty one.
+
+    An estimator or a table is one value.
+    """
+    if (
+        isinstance(value, str | Mapping)
+        or hasattr(value, "get_params")
+        or not isinstance(value, Collection | Iterator)
+    ):
         return [] if value is None else [value]
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
 BarCount = Annotated[int, Field(ge=1, le=10**9)]
-Importable = Annotated[Callable[..., Any], BeforeValidator(resolve), PlainSerializer(import_path, when_used="json")]
+Importable = Annotated[
+    Callable[..., Any], BeforeValidator(resolve), PlainSerializer(import_path, when_used="json")
+]
 
 
 def _explain(error: ValidationError) -> str:
-    """One line a mistake. A value that fits no member of a union is reported once, by its first complaint."""
+    """One line a mistake.
+
+    A value that fits no member of a union is reported once, by its first complaint.
+    """
     lines: dict[str, str] = {}
     for fault in error.errors():
         keys = [key for key in fault["loc"] if isinstance(key, int) or _is_key(key)]
-        place = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+        place = "".join(
+            f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys
+        ).lstrip(".")
         if fault["type"] == "value_error":
             line = f"{place}: " * bool(place) + str(fault["ctx"]["error"])
         elif fault["type"] == "missing":
             line = f"{place} is required."
         else:
             line = f"{place} = {_shown(fault['input'])}: {fault['msg'].replace('Input', 'it', 1)}."
-        if not any(inner.startswith(f"{place}[") for inner in lines):  # a list is "too short" once its items fail
+        if not any(
+            inner.startswith(f"{place}[") for inner in lines
+        ):  # a list is "too short" once its items fail
             lines.setdefault(place, line)
     return "\n".join(lines.values())
 
@@ -113,14 +150,21 @@ def _explain(error: ValidationError) -> str:
 def _shown(value: Any) -> str:
     try:
         text = repr(value)
-    except (ValueError, RecursionError):  # Python prints no number of thousands of digits, and no list that deep.
+    except (
+        ValueError,
+        RecursionError,
+    ):  # Python prints no number of thousands of digits, and no list that deep.
         return f"a vast {type(value).__name__}"
     return text if len(text) <= 200 else f"{text[:200]}..."
 
 
 def _is_key(part: str) -> bool:
     """pydantic puts the names of a union's members in an error's location, among the keys."""
-    return part.isidentifier() and part.islower() and part not in ("int", "float", "str", "bool", "date", "callable")
+    return (
+        part.isidentifier()
+        and part.islower()
+        and part not in ("int", "float", "str", "bool", "date", "callable")
+    )
 
 
 def _choices(annotation: Any) -> list[Any]:
@@ -130,7 +174,10 @@ def _choices(annotation: Any) -> list[Any]:
 
 
 def _misplaced(table: type[BaseModel], key: str) -> str | None:
-    """Where a key that this table lacks belongs. In TOML, a key typed at the end falls into the last table."""
+    """Where a key that this table lacks belongs.
+
+    In TOML, a key typed at the end falls into the last table.
+    """
     for outer in Settings.__subclasses__():
         for name, field in outer.model_fields.items():
             if outer in table.__mro__ and key in getattr(field.annotation, "model_fields", ()):
@@ -141,7 +188,9 @@ def _misplaced(table: type[BaseModel], key: str) -> str | None:
 
 
 class _Explaining(ModelMetaclass):
-    """Only the outermost table is built through its class, so a nested mistake is reported with its whole path."""
+    """Only the outermost table is built through its class, so a nested mistake is reported with its
+    whole path.
+    """
 
     def __call__(cls, *args: Any, **settings: Any) -> Any:
         try:
@@ -151,15 +200,24 @@ class _Explaining(ModelMetaclass):
 
 
 class Settings(BaseModel, metaclass=_Explaining):
-    """Keys and choices may be typed in any case. A validator raises ``ValueError``; the user sees a ``StudyError``."""
+    """Keys and choices may be typed in any case.
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    A validator raises ``ValueError``; the user sees a ``StudyError``.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        """``{fields}`` in a class's docstring stands for its fields' own docstrings, as a list of parameters."""
+        """``{fields}`` in a class's docstring stands for its fields' own docstrings, as a list of
+        parameters.
+        """
         if cls.__doc__ and "{fields}" in cls.__doc__:
-            listed = "\n".join(f"{name}\n    {field.description}" for name, field in cls.model_fields.items())
+            listed = "\n".join(
+                f"{name}\n    {field.description}" for name, field in cls.model_fields.items()
+            )
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{fields}", listed)
 
     @model_validator(mode="before")
@@ -173,10 +231,15 @@ class Settings(BaseModel, metaclass=_Explaining):
             if name not in cls.model_fields:
                 raise ValueError(_misplaced(cls, name) or unknown("key", key, cls.model_fields))
             if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
-                raise ValueError(f"{name} = {str(value).lower()} is not a number or a name. Give one, or leave it out.")
+                raise ValueError(
+                    f"{name} = {str(value).lower()} is not a number or a name. Give one, or leave "
+                    "it out."
+                )
             if name in table:
                 raise ValueError(f"{name} is given twice. Remove one.")
-            is_choice = isinstance(value, str) and plain(value) in _choices(cls.model_fields[name].annotation)
+            is_choice = isinstance(value, str) and plain(value) in _choices(
+                cls.model_fields[name].annotation
+            )
             table[name] = plain(value) if is_choice else value
         return table
 

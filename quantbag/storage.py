@@ -1,4 +1,6 @@
-"""What every stored file shares: where the workspace is, atomic writes, locks, safe names and format versions."""
+"""What every stored file shares: where the workspace is, atomic writes, locks, safe names and
+format versions.
+"""
 
 import hashlib
 import os
@@ -23,9 +25,13 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     """A path as a user typed it, with ``~`` made the home folder."""
     text = os.path.expanduser(path)
     if "\0" in text:
-        raise StorageError(f"{text!r:.100} cannot be a path, since it holds a null character. Remove that.")
+        raise StorageError(
+            f"{text!r:.100} cannot be a path, since it holds a null character. Remove that."
+        )
     if re.match(r"~[\w.-]*[/\\]", text) and not os.path.exists(Path(text).parts[0]):
-        raise StorageError(f"{text} names a home folder that this machine lacks. Write ~/ for your own.")
+        raise StorageError(
+            f"{text} names a home folder that this machine lacks. Write ~/ for your own."
+        )
     return Path(text)
 
 
@@ -41,21 +47,26 @@ def writing(place: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(
-            f"Cannot write {place}: {error.strerror or error}. Free some space, close any program that has the file "
-            "open, or choose a folder you can write to."
+            f"Cannot write {place}: {error.strerror or error}. Free some space, close any program "
+            "that has the file open, or choose a folder you can write to."
         ) from error
 
 
 @contextmanager
 def locked(lock_file: Path, doing: str, wait_seconds: float = 0) -> Iterator[None]:
-    """Be the only process ``doing`` something. The lock ends with its process; a file left behind locks nothing."""
+    """Be the only process ``doing`` something.
+
+    The lock ends with its process; a file left behind locks nothing.
+    """
     lock = FileLock(lock_file, timeout=wait_seconds)
     with writing(lock_file):
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
         except Timeout:
-            raise TryAgainError(f"Another process is busy {doing}. Try again when it has ended.") from None
+            raise TryAgainError(
+                f"Another process is busy {doing}. Try again when it has ended."
+            ) from None
     try:
         yield
     finally:
@@ -88,13 +99,19 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def safe_name(text: str) -> str:
-    """A file name for any text. Different texts get different names, even where the file system ignores case."""
+    """A file name for any text.
+
+    Different texts get different names, even where the file system ignores case.
+    """
     name = _plain_name(text)
     return f"_{name}" if _DEVICE.match(name) else name
 
 
 def named(folder: Path, text: str, suffix: str = "") -> Path:
-    """The place of ``text`` in ``folder``. What release 0.1.0 stored there under a device's name stays where it is."""
+    """The place of ``text`` in ``folder``.
+
+    What release 0.1.0 stored there under a device's name stays where it is.
+    """
     first = _plain_name(text) + suffix
     kept = _DEVICE.match(first) and folder.is_dir() and first in os.listdir(folder)
     return folder / (first if kept else safe_name(text) + suffix)

@@ -1,8 +1,9 @@
 """The rules of time. Labels, purging and the ledger all derive from this module.
 
-A decision is made at the close of bar t and fills on the ticker's own next bar. Arrays are time x ticker, with NaN
-where a ticker has no bar, and a "row" is a position on the panel's calendar. Row t of every result here depends only
-on rows up to t, except for labels, which come with the row at which they become known.
+A decision is made at the close of bar t and fills on the ticker's own next bar. Arrays are time x
+ticker, with NaN where a ticker has no bar, and a "row" is a position on the panel's calendar. Row t
+of every result here depends only on rows up to t, except for labels, which come with the row at
+which they become known.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,10 +25,14 @@ LONGEST_HOLIDAY = pd.Timedelta(days=10)
 LONGEST_HALT = pd.Timedelta(days=365)
 """A name that comes back after longer than this is taken for another security."""
 BREAK_BARS = 3.5
-"""A gap is no break unless it is also this many times a ticker's shortest, so that monthly bars have none."""
-CALENDAR_SPAN, CALENDAR_CHANGE = pd.Timedelta(days=91), 0.15
+"""A gap is no break unless it is also this many times a ticker's shortest, so that monthly bars
+have none.
+"""
+CALENDAR_SPAN = pd.Timedelta(days=91)
+CALENDAR_CHANGE = 0.15
 NEVER = np.iinfo(np.int64).max // 2
-COPIED_OPENS, COPIED_WINDOW = 16, 20
+COPIED_OPENS = 16
+COPIED_WINDOW = 20
 SAME_PRICE = 2e-6
 """Prices this close, as a share, are one price: vendors adjust in 32-bit floats."""
 
@@ -40,8 +45,8 @@ def fill_lag(fill: Fill) -> int:
 def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: Bools) -> Bools:
     """Bars whose open is absent, zero or copied, so that a next-open order fills at their close.
 
-    Opens count as copied while 16 of the last 20 equal the previous close as quoted. ``exempt`` marks the tickers for
-    which that is natural: intraday bars and round-the-clock markets.
+    Opens count as copied while 16 of the last 20 equal the previous close as quoted. ``exempt``
+    marks the tickers for which that is natural: intraday bars and round-the-clock markets.
     """
     has_bar = ~np.isnan(close)
     unusable: Bools = has_bar & ~(open_ > 0)
@@ -58,11 +63,14 @@ def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: B
     return unusable
 
 
-def label_returns(fill_price: Floats, fill: Fill, horizon: int, breaks: Bools | None = None) -> tuple[Floats, Ints]:
-    """The return from each decision's fill to the fill ``horizon`` bars later, and the row by whose close it is known.
+def label_returns(
+    fill_price: Floats, fill: Fill, horizon: int, breaks: Bools | None = None
+) -> tuple[Floats, Ints]:
+    """The return from each decision's fill to the fill ``horizon`` bars later, and the row by whose
+    close it is known.
 
-    Where the later fill has not happened the return is NaN and the row is ``NEVER``. So it is where one of the
-    ``breaks``, which ``resumed`` gives, comes between the decision and that fill.
+    Where the later fill has not happened the return is NaN and the row is ``NEVER``. So it is where
+    one of the ``breaks``, which ``resumed`` gives, comes between the decision and that fill.
     """
     returns = np.full(fill_price.shape, np.nan)
     known = np.full(fill_price.shape, NEVER)
@@ -70,47 +78,62 @@ def label_returns(fill_price: Floats, fill: Fill, horizon: int, breaks: Bools | 
     for column in range(fill_price.shape[1]):
         rows = np.flatnonzero(~np.isnan(fill_price[:, column]))
         exits = rows[lag + horizon :]
-        decisions, entries = rows[: len(exits)], rows[lag : lag + len(exits)]
+        decisions = rows[: len(exits)]
+        entries = rows[lag : lag + len(exits)]
         if breaks is not None:
             spell = breaks[:, column].cumsum()
             whole = spell[decisions] == spell[exits]
-            decisions, entries, exits = decisions[whole], entries[whole], exits[whole]
+            decisions = decisions[whole]
+            entries = entries[whole]
+            exits = exits[whole]
         returns[decisions, column] = fill_price[exits, column] / fill_price[entries, column] - 1
         known[decisions, column] = exits
     return returns, known
 
 
 def trainable(decided: Ints, known: Ints, fit_row: int, window: int | None) -> Bools:
-    """The purge: which labels a fit at the close of ``fit_row`` may use, over the last ``window`` bars or all."""
+    """The purge: which labels a fit at the close of ``fit_row`` may use, over the last ``window``
+    bars or all.
+    """
     return (known <= fit_row) & (decided >= (0 if window is None else fit_row - window))
 
 
 def totals_so_far(values: Floats, known: Ints, counted: Bools) -> tuple[Floats, Floats]:
-    """By ticker and row: the sum and the number of the ``counted`` labels that are known by that row's close."""
+    """By ticker and row: the sum and the number of the ``counted`` labels that are known by that
+    row's close.
+    """
     cells = known[counted] * known.shape[1] + np.nonzero(counted)[1]
     sums, counts = (
-        np.bincount(cells, each, known.size).reshape(known.shape).cumsum(axis=0) for each in (values[counted], None)
+        np.bincount(cells, each, known.size).reshape(known.shape).cumsum(axis=0)
+        for each in (values[counted], None)
     )
     return np.asarray(sums, float), np.asarray(counts, float)
 
 
 def refit_rows(n_bars: int, first: int, every: int) -> Ints:
-    """The rows at which models are refitted. They count from the first bar, so new bars never move them."""
+    """The rows at which models are refitted.
+
+    They count from the first bar, so new bars never move them.
+    """
     return np.arange(first, n_bars, every, dtype=np.int64)
 
 
 def written_off(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
-    """Where a ticker that once traded has had no bar for 30 days: it is no longer eligible, and positions close."""
+    """Where a ticker that once traded has had no bar for 30 days: it is no longer eligible, and
+    positions close.
+    """
     return _silent_for(index, _last_bar(has_bar), WRITE_OFF)
 
 
 def stopped(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
-    """Where tickers that share a market have stopped trading, as far as can be told: a holiday does not count.
+    """Where tickers that share a market have stopped trading, as far as can be told: a holiday does
+    not count.
 
-    That is once a ticker has missed more of the others' bars in a row than it ever did before, or had none for ten
-    days. In its first 20 bars it has no such record, and may miss one.
+    That is once a ticker has missed more of the others' bars in a row than it ever did before, or
+    had none for ten days. In its first 20 bars it has no such record, and may miss one.
     """
-    last, sessions = _last_bar(has_bar), has_bar.any(axis=1).cumsum()
+    last = _last_bar(has_bar)
+    sessions = has_bar.any(axis=1).cumsum()
     missed = np.where(last >= 0, sessions[:, None] - sessions[last], 0)
     usual = (has_bar.cumsum(axis=0) < 20).astype(np.int64)
     usual[1:] = np.maximum(usual[1:], np.maximum.accumulate(missed[:-1] * has_bar[1:], axis=0))
@@ -129,7 +152,10 @@ def _silent_for(index: pd.DatetimeIndex, last: Ints, span: pd.Timedelta) -> Bool
 
 
 def zone_name(times: pd.Index) -> str | None:
-    """As in "Europe/London", whether zoneinfo or pytz supplies the zone. A bare offset has no name."""
+    """As in "Europe/London", whether zoneinfo or pytz supplies the zone.
+
+    A bare offset has no name.
+    """
     zone = getattr(times, "tz", None)
     return getattr(zone, "key", None) or getattr(zone, "zone", None)
 
@@ -140,7 +166,8 @@ def _moments(times: pd.DatetimeIndex) -> np.ndarray:
 
 
 def spells(times: pd.DatetimeIndex, gap: pd.Timedelta = WRITE_OFF) -> Ints:
-    """For each of one ticker's bars, the number of breaks so far: gaps of 30 days, far longer than its own bars.
+    """For each of one ticker's bars, the number of breaks so far: gaps of 30 days, far longer than
+    its own bars.
 
     After a break the name may belong to another company, so no label or feature spans one.
     """
@@ -163,14 +190,19 @@ def resumed(index: pd.DatetimeIndex, has_bar: Bools, gap: pd.Timedelta = WRITE_O
 def by_spell(bars: SeriesOrFrame, compute: Callable[[SeriesOrFrame], pd.Series]) -> pd.Series:
     """``compute`` on one ticker's bars, started afresh after each break."""
     spell = spells(bars.index)
-    return pd.concat([compute(part) for _, part in bars.groupby(spell)]) if spell.any() else compute(bars)
+    return (
+        pd.concat([compute(part) for _, part in bars.groupby(spell)])
+        if spell.any()
+        else compute(bars)
+    )
 
 
 def closing_groups(closes_utc: Floats) -> Iterator[tuple[Bools, Bools]]:
-    """Each set of tickers that close together, with the tickers whose close of the same date they cannot yet see.
+    """Each set of tickers that close together, with the tickers whose close of the same date they
+    cannot yet see.
 
-    ``closes_utc`` is the hour of each ticker's close, NaN if unknown. Unknown ones are taken to close together; since
-    they might close before or after a known one, neither sees the other.
+    ``closes_utc`` is the hour of each ticker's close, NaN if unknown. Unknown ones are taken to
+    close together; since they might close before or after a known one, neither sees the other.
     """
     for hour in np.unique(closes_utc):
         together = np.isnan(closes_utc) if np.isnan(hour) else closes_utc == hour
@@ -193,14 +225,19 @@ def is_intraday(index: pd.DatetimeIndex) -> bool:
 
 
 def bars_per_year(index: pd.DatetimeIndex) -> float:
-    """Bars a year, measured from the stamps; NaN with fewer than two. It reads them all, so sizing may not use it.
+    """Bars a year, measured from the stamps; NaN with fewer than two.
 
-    A market that trades on weekdays only is measured in weekdays, and intraday bars in whole days, so that a short
-    sample is not inflated by starting on a Monday morning and ending on a Friday evening.
+    It reads them all, so sizing may not use it.
+
+    A market that trades on weekdays only is measured in weekdays, and intraday bars in whole days,
+    so that a short sample is not inflated by starting on a Monday morning and ending on a Friday
+    evening.
     """
     if len(index) < 2:
         return float("nan")
-    days, counts = np.unique(index.tz_localize(None).values.astype("datetime64[D]"), return_counts=True)
+    days, counts = np.unique(
+        index.tz_localize(None).values.astype("datetime64[D]"), return_counts=True
+    )
     if len(days) == 1:
         return float(len(index) * YEAR.days * 5 / 7)
     elapsed = float((days[-1] - days[0]).astype(int))
@@ -213,7 +250,8 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
 def bars_per_year_so_far(index: pd.DatetimeIndex) -> Floats:
     """Bars a year as it could be measured at each row, from the stamps up to it; NaN at the first.
 
-    Once the calendar has changed, as when a coin that trades at weekends joins shares, only the last quarter counts.
+    Once the calendar has changed, as when a coin that trades at weekends joins shares, only the
+    last quarter counts.
     """
     overall, recent, changed = _paces(index)
     return np.where(changed, recent, overall)
@@ -225,9 +263,13 @@ def calendar_changes(index: pd.DatetimeIndex) -> bool:
 
 
 def _paces(index: pd.DatetimeIndex) -> tuple[Floats, Floats, Bools]:
-    """Bars a year since the first row and over the last quarter, and whether the two have differed by then."""
-    years, rows = np.asarray((index - index[0]) / YEAR), np.arange(len(index))
+    """Bars a year since the first row and over the last quarter, and whether the two have differed
+    by then.
+    """
+    years = np.asarray((index - index[0]) / YEAR)
+    rows = np.arange(len(index))
     start = np.maximum(index.searchsorted(index - CALENDAR_SPAN, side="right") - 1, 0)
     with np.errstate(invalid="ignore"):
-        overall, recent = rows / years, (rows - start) / (years - years[start])
+        overall = rows / years
+        recent = (rows - start) / (years - years[start])
     return overall, recent, np.logical_or.accumulate(np.abs(recent / overall - 1) > CALENDAR_CHANGE)

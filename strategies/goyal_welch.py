@@ -1,8 +1,9 @@
-"""Do the classic predictors forecast the equity premium? python strategies/goyal_welch.py PredictorData2021.xlsx
+"""Do the classic predictors forecast the equity premium? python strategies/goyal_welch.py
+PredictorData2021.xlsx
 
-The workbook is Amit Goyal's, for Welch and Goyal (2008). Each model forecasts the next month's excess return on the
-S&P 500 from 1965 to 2005, refitted every month on all months since December 1926. A year after the path ends the
-test there instead.
+The workbook is Amit Goyal's, for Welch and Goyal (2008). Each model forecasts the next month's
+excess return on the S&P 500 from 1965 to 2005, refitted every month on all months since December
+1926. A year after the path ends the test there instead.
 """
 
 import sys
@@ -15,7 +16,9 @@ import quantbag as qb
 if len(sys.argv) < 2:
     sys.exit("Name the workbook: python strategies/goyal_welch.py PredictorData2021.xlsx")
 data = pd.read_excel(sys.argv[1], sheet_name="Monthly", engine="calamine")
-data.index = pd.DatetimeIndex(pd.to_datetime(data["yyyymm"].astype(str), format="%Y%m") + pd.offsets.MonthEnd(0))
+data.index = pd.DatetimeIndex(
+    pd.to_datetime(data["yyyymm"].astype(str), format="%Y%m") + pd.offsets.MonthEnd(0)
+)
 data = data.loc["1926" : sys.argv[2] if len(sys.argv) > 2 else "2005"].rename_axis("date")
 
 premium = (1 + data["crsp_spvw"] - data["rfree"]).cumprod().rename("premium")
@@ -28,10 +31,13 @@ predictors = data[["bm", "tbl", "lty", "ntis", "ltr", "svar"]].assign(
     dfy=data["baa"] - data["aaa"],
     dfr=data["corpr"] - data["ltr"],
 )
-# As in the paper, inflation waits a month for its release, and the rest count as known at the month's end. Earnings
-# were not: a study meant for trading would give them a lag too.
+# As in the paper, inflation waits a month for its release, and the rest count as known at the
+# month's end. Earnings were not: a study meant for trading would give them a lag too.
 everything = [qb.Table(predictors, lag=0), qb.Table(data["infl"], lag="1 month")]
-alone = {name: {"kind": "linear", "features": qb.Table(predictors[name], lag=0)} for name in ("dp", "ep", "bm", "tbl")}
+alone = {
+    name: {"kind": "linear", "features": qb.Table(predictors[name], lag=0)}
+    for name in ("dp", "ep", "bm", "tbl")
+}
 
 study = qb.Study(
     name="goyal_welch",

@@ -17,7 +17,10 @@ study = qb.Study(
     features=[below_yearly_high],
     models={
         "forest": "forest",
-        "ridge": {"kind": make_pipeline(StandardScaler(), Ridge()), "ridge__alpha": [1e2, 1e4, 1e6]},
+        "ridge": {
+            "kind": make_pipeline(StandardScaler(), Ridge()),
+            "ridge__alpha": [1e2, 1e4, 1e6],
+        },
     },
 )
 result = study.run(qb.sample_prices())

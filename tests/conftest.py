@@ -8,7 +8,12 @@ from hypothesis import HealthCheck, settings
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 
@@ -19,7 +24,9 @@ class NetworkReached(BaseException):
 
 @pytest.fixture(autouse=True, scope="session")
 def no_network():
-    """Only loopback can be reached. curl_cffi bypasses Python's sockets, so it is stopped separately."""
+    """Only loopback can be reached. curl_cffi bypasses Python's sockets, so it is stopped
+    separately.
+    """
 
     def refuse(*args, **kwargs):
         raise NetworkReached

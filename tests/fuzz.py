@@ -1,6 +1,9 @@
-"""A seeded fuzzer of the readers. ``python -m tests.fuzz CASES [SEED [READER...]]`` prints each case that ends badly.
+"""A seeded fuzzer of the readers.
 
-A case is a sound file, damaged at random. It must give a result or a ``QuantbagError``, within caps on time and memory.
+``python -m tests.fuzz CASES [SEED [READER...]]`` prints each case that ends badly.
+
+A case is a sound file, damaged at random. It must give a result or a ``QuantbagError``, within caps
+on time and memory.
 """
 
 import gzip
@@ -33,18 +36,137 @@ BARS = daily_bars(70).round(2)
 PRICES = in_new_york(AAA=BARS, BBB=daily_bars(70, 1))
 
 CELLS = [
-    *("", " ", "-", "0", "-1", "1e308", "-1e308", "1e-320", "1e999", "nan", "inf", "NULL", "#N/A", "true", "9" * 30),
-    *("9" * 5000, "x" * 70_000, "0001-01-01", "9999-12-31", "2042-01-01", "1677-09-21", "2015-02-30", "31/12/69"),
-    *("2015-03-08 02:30", "2015-01-05T00:00+25:00", "2015-01-05 09:30-05:00", "20150105", "201501", "1420416000"),
-    *("2015Q5", "2015Q1", "1,5", "1.2.3", "5%", "(3)", "$", "2:1", "1/0", "0:0", "=1+1", "½", "٣", "−", "\0", "\ufeff"),
-    *('"', "'", ",", ";", "\t", "\n", "\r", "[", "{", "date", "ticker", "close", "split", "shares", "AAA", "CON"),
+    *(
+        "",
+        " ",
+        "-",
+        "0",
+        "-1",
+        "1e308",
+        "-1e308",
+        "1e-320",
+        "1e999",
+        "nan",
+        "inf",
+        "NULL",
+        "#N/A",
+        "true",
+        "9" * 30,
+    ),
+    *(
+        "9" * 5000,
+        "x" * 70_000,
+        "0001-01-01",
+        "9999-12-31",
+        "2042-01-01",
+        "1677-09-21",
+        "2015-02-30",
+        "31/12/69",
+    ),
+    *(
+        "2015-03-08 02:30",
+        "2015-01-05T00:00+25:00",
+        "2015-01-05 09:30-05:00",
+        "20150105",
+        "201501",
+        "1420416000",
+    ),
+    *(
+        "2015Q5",
+        "2015Q1",
+        "1,5",
+        "1.2.3",
+        "5%",
+        "(3)",
+        "$",
+        "2:1",
+        "1/0",
+        "0:0",
+        "=1+1",
+        "½",
+        "٣",
+        "−",
+        "\0",
+        "\ufeff",
+    ),
+    *(
+        '"',
+        "'",
+        ",",
+        ";",
+        "\t",
+        "\n",
+        "\r",
+        "[",
+        "{",
+        "date",
+        "ticker",
+        "close",
+        "split",
+        "shares",
+        "AAA",
+        "CON",
+    ),
 ]
 VALUES = [
-    *("0", "-1", "1", "2", "0.5", "1e308", "1e-320", "inf", "nan", "true", "9" * 19, "9" * 99, "9" * 5000, '""', '" "'),
-    *('"0.05"', '"5%"', '"auto"', '"none"', '"month"', '"9999999999D"', '"-3D"', '"~nouser/x.csv"', '"a:b"', '"AAA"'),
-    *('"\\u0000"', '"' + "x" * 5000 + '"', '"table.csv"', '"study.toml"', "0001-01-01", "9999-12-31", "2015-03-02"),
-    *("12:00:00", "2015-03-02T00:00:00Z", "[]", "[[]]", "[1, 2]", '["a", 1]', "[{}]", "{}", "{a = 1}", "{kind = 1}"),
-    *("{kind = {}}", "{name = []}", "{params = 1}", "{formula = 1}", "{forecasts = 1}", "[" * 3000 + "]" * 3000),
+    *(
+        "0",
+        "-1",
+        "1",
+        "2",
+        "0.5",
+        "1e308",
+        "1e-320",
+        "inf",
+        "nan",
+        "true",
+        "9" * 19,
+        "9" * 99,
+        "9" * 5000,
+        '""',
+        '" "',
+    ),
+    *(
+        '"0.05"',
+        '"5%"',
+        '"auto"',
+        '"none"',
+        '"month"',
+        '"9999999999D"',
+        '"-3D"',
+        '"~nouser/x.csv"',
+        '"a:b"',
+        '"AAA"',
+    ),
+    *(
+        '"\\u0000"',
+        '"' + "x" * 5000 + '"',
+        '"table.csv"',
+        '"study.toml"',
+        "0001-01-01",
+        "9999-12-31",
+        "2015-03-02",
+    ),
+    *(
+        "12:00:00",
+        "2015-03-02T00:00:00Z",
+        "[]",
+        "[[]]",
+        "[1, 2]",
+        '["a", 1]',
+        "[{}]",
+        "{}",
+        "{a = 1}",
+        "{kind = 1}",
+    ),
+    *(
+        "{kind = {}}",
+        "{name = []}",
+        "{params = 1}",
+        "{formula = 1}",
+        "{forecasts = 1}",
+        "[" * 3000 + "]" * 3000,
+    ),
 ]
 STUDY = """\
 min_train = 30
@@ -71,7 +193,10 @@ date_order = "dmy"
 """
 LONG = pd.concat({"AAA": BARS, "BBB": BARS[5:] * 2}, names=["ticker"]).reset_index()
 TABLE = "ticker,period,reported,eps,rating\n" + "".join(
-    f"{ticker},2015-0{month}-01,2015-0{month}-2{month} 17:00,1.{month},{'buy' if month % 2 else 'hold'}\n"
+    (
+        f"{ticker},2015-0{month}-01,2015-0{month}-2{month} "
+        f"17:00,1.{month},{'buy' if month % 2 else 'hold'}\n"
+    )
     for ticker in ("AAA", "BBB")
     for month in range(1, 5)
 )
@@ -84,7 +209,9 @@ def written(write):
 
 def price_files():
     events = BARS.assign(**{"Adj Close": BARS["close"], "Dividends": 0.0, "Stock Splits": 0.0})
-    hourly = BARS.set_axis(pd.date_range("2015-03-07", periods=len(BARS), freq="h", tz="America/New_York", name="time"))
+    hourly = BARS.set_axis(
+        pd.date_range("2015-03-07", periods=len(BARS), freq="h", tz="America/New_York", name="time")
+    )
     return [
         ("AAA.csv", events.to_csv().encode()),
         ("AAA.csv", BARS.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y").encode()),
@@ -125,9 +252,15 @@ READERS = {
         read_table,
         lambda: [
             ("table.csv", TABLE.encode()),
-            ("series.csv", b"DATE,CPI\n2014-11-01,236.9\n2014-12-01,236.2\n2015-01-01,234.7\n2015-02-01,235.3\n"),
+            (
+                "series.csv",
+                b"DATE,CPI\n2014-11-01,236.9\n2014-12-01,236.2\n2015-01-01,234.7\n2015-02-01,235.3\n",
+            ),
             ("series.csv", PRICES.volume[:20].to_csv().encode()),
-            ("members.csv", b"ticker,start,end\nAAA,2014-01-02,\nBBB,2015-01-20,2015-03-02\nBBB,2015-03-20,\n"),
+            (
+                "members.csv",
+                b"ticker,start,end\nAAA,2014-01-02,\nBBB,2015-01-20,2015-03-02\nBBB,2015-03-20,\n",
+            ),
             ("sectors.csv", b"ticker,sector\nAAA,Energy\nBBB,Health Care\n"),
         ],
     ),
@@ -137,7 +270,10 @@ READERS = {
         order,
         lambda: [
             ("held.csv", b"ticker,shares\nAAA,120\nBBB,-40\nTSLA,0.5\n"),
-            ("held.csv", b"My account\r\n\r\nSymbol;Name;Quantity\r\nAAA;A, Inc;10\r\nBBB;B;-2,5\r\n"),
+            (
+                "held.csv",
+                b"My account\r\n\r\nSymbol;Name;Quantity\r\nAAA;A, Inc;10\r\nBBB;B;-2,5\r\n",
+            ),
         ],
     ),
 }
@@ -166,7 +302,9 @@ def damage_cells(rng, content):
 def damage_lines(rng, content):
     lines = content.split(b"\n")
     place = rng.randrange(len(lines))
-    lines[place : place + 1] = rng.choice([[], [lines[place]] * 2, [b""], rng.choices(lines, k=3), lines[::-1]])
+    lines[place : place + 1] = rng.choice(
+        [[], [lines[place]] * 2, [b""], rng.choices(lines, k=3), lines[::-1]]
+    )
     return b"\n".join(lines[: rng.choice([None, None, 1, 2, 3])])
 
 
@@ -179,16 +317,27 @@ def damage_setting(rng, content):
             ("[positions.exits]\n", qb.Exits.model_fields),
             ("[costs]\n", qb.Costs.model_fields),
             ("[read]\n", qb.Study().read.model_dump()),
-            ("[models.forest]\n", ["kind", "name", "params", "features", "max_depth", "max_features", "shrinkage"]),
+            (
+                "[models.forest]\n",
+                ["kind", "name", "params", "features", "max_depth", "max_features", "shrinkage"],
+            ),
             ("[models.reversal]\n", ["window", "positions", "formula"]),
         ]
     )
     key, value = rng.choice(list(keys)), rng.choice(VALUES)
     if rng.random() < 0.15:
         inner = rng.choice(["kind", "windows", "ticker", *qb.Table.model_fields])
-        base = {"table": '"table.csv"', "lag": "0"} if inner in qb.Table.model_fields else {"kind": '"return"'}
+        base = (
+            {"table": '"table.csv"', "lag": "0"}
+            if inner in qb.Table.model_fields
+            else {"kind": '"return"'}
+        )
         heading, key = "", "features"
-        value = "[{" + ", ".join(f"{name} = {each}" for name, each in (base | {inner: value}).items()) + "}]"
+        value = (
+            "[{"
+            + ", ".join(f"{name} = {each}" for name, each in (base | {inner: value}).items())
+            + "}]"
+        )
     rest = re.sub(rf"(?m)^{key} = .*\n".encode(), b"", content)
     return rest.replace(heading.encode(), f"{heading}{key} = {value}\n".encode(), 1)
 
@@ -201,7 +350,11 @@ def damaged(reader, seed, number, samples):
         with suppress(QuantbagError):
             qb.Study.from_file(name)
             return name, changed
-    ways = [damage_bytes] + [damage_cells] * 4 * name.endswith(".csv") + [damage_setting] * 3 * name.endswith(".toml")
+    ways = (
+        [damage_bytes]
+        + [damage_cells] * 4 * name.endswith(".csv")
+        + [damage_setting] * 3 * name.endswith(".toml")
+    )
     for _ in range(rng.choice([1, 1, 2, 3])):
         content = rng.choice(ways + [damage_lines] * name.endswith((".csv", ".toml")))(rng, content)
     return name, content
@@ -216,7 +369,10 @@ def out_of_time(*_):
 
 
 def fuzz(reader, n_cases, seed, folder):
-    """How many cases ended in each way. Those that ended badly are printed, and their files kept in ``folder``."""
+    """How many cases ended in each way.
+
+    Those that ended badly are printed, and their files kept in ``folder``.
+    """
     read, make_samples = READERS[reader]
     samples, outcomes, seen = make_samples(), Counter(), set()
     (folder / "table.csv").write_text(TABLE)
@@ -242,8 +398,14 @@ def fuzz(reader, n_cases, seed, folder):
             raise
         except BaseException as error:
             outcomes["failed"] += 1
-            ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "quantbag" in frame.filename]
-            if (place := f"{Path(ours[-1].filename).name}:{ours[-1].lineno}" if ours else "") not in seen:
+            ours = [
+                frame
+                for frame in traceback.extract_tb(error.__traceback__)
+                if "quantbag" in frame.filename
+            ]
+            if (
+                place := f"{Path(ours[-1].filename).name}:{ours[-1].lineno}" if ours else ""
+            ) not in seen:
                 seen.add(place)
                 (folder / f"{reader}-{number}-{name}").write_bytes(content)
                 print(f"{reader} case {number}: {place}: {error!r:.200}", flush=True)
@@ -261,8 +423,13 @@ def main(n_cases, seed=0, *readers):
     os.chdir(folder := Path(tempfile.mkdtemp(prefix="fuzz")))
     failed = 0
     for reader in readers or READERS:
-        outcomes = fuzz(reader, int(n_cases) // (10 if reader == "settings" else 1), int(seed), folder)
-        print(f"{reader}: {outcomes['read']} read, {outcomes['refused']} refused, {outcomes['failed']} failed")
+        outcomes = fuzz(
+            reader, int(n_cases) // (10 if reader == "settings" else 1), int(seed), folder
+        )
+        print(
+            f"{reader}: {outcomes['read']} read, {outcomes['refused']} refused, "
+            f"{outcomes['failed']} failed"
+        )
         failed += outcomes["failed"]
     if failed:
         sys.exit(f"The files of the failed cases are in {folder}.")

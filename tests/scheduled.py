@@ -23,7 +23,14 @@ from quantbag.workspace.registry import Registry
 from tests.fake_yahoo import sessions
 from tests.synthetic import random_bars
 
-SMALL = {"models": ["forest"], "n_estimators": 5, "min_train": 60, "refit_every": 5, "folds": 0, "jobs": 1}
+SMALL = {
+    "models": ["forest"],
+    "n_estimators": 5,
+    "min_train": 60,
+    "refit_every": 5,
+    "folds": 0,
+    "jobs": 1,
+}
 
 
 def daily_bars(n_bars, seed=0):
@@ -32,7 +39,9 @@ def daily_bars(n_bars, seed=0):
 
 
 def in_new_york(**bars):
-    return qb.Prices.from_bars(bars, listings={ticker: listing_for(ticker, NEW_YORK) for ticker in bars})
+    return qb.Prices.from_bars(
+        bars, listings={ticker: listing_for(ticker, NEW_YORK) for ticker in bars}
+    )
 
 
 BARS = daily_bars(130)
@@ -53,18 +62,25 @@ def write_study(folder, bars, name="small", **settings):
     """A study file beside one ticker's price file."""
     folder.mkdir(parents=True, exist_ok=True)
     bars.to_csv(folder / "AAA.csv")
-    lines = [f"{key} = {json.dumps(value)}\n" for key, value in (SMALL | {"prices": "AAA.csv"} | settings).items()]
+    lines = [
+        f"{key} = {json.dumps(value)}\n"
+        for key, value in (SMALL | {"prices": "AAA.csv"} | settings).items()
+    ]
     (folder / f"{name}.toml").write_text("".join(lines))
     return folder / f"{name}.toml"
 
 
 def live_through(yahoo, root, n_updates, **settings):
-    """Update every weekday evening across a split, a dividend, holidays and a week's outage, then check the end
-    against one run with no cached fit. Returns the last step, and the fits computed by the steps and by that run."""
+    """Update every weekday evening across a split, a dividend, holidays and a week's outage, then
+    check the end against one run with no cached fit. Returns the last step, and the fits computed
+    by the steps and by that run.
+    """
     bars = {"AAA": daily_bars(100 + n_updates, 1), "BBB": daily_bars(100 + n_updates, 2)}
     days = bars["AAA"].index
     evenings = pd.bdate_range(days[97], periods=n_updates)
-    split, dividend, down = (days.searchsorted(evenings[n_updates * share // 8]) for share in (1, 2, 4))
+    split, dividend, down = (
+        days.searchsorted(evenings[n_updates * share // 8]) for share in (1, 2, 4)
+    )
     outage = pd.bdate_range(days[down], periods=5)
     assert len(evenings.difference(days)), "no holiday"
     yahoo.add("AAA", bars["AAA"], splits={days[split]: 4})
@@ -88,8 +104,12 @@ def live_through(yahoo, root, n_updates, **settings):
 
     batch = study.replace(cache_mb=0).run(workspace=root)
     for table in ("predictions", "weights", "equity"):
-        pd.testing.assert_frame_equal(getattr(step.result, table), getattr(batch, table), check_exact=True)
-    as_published = step.forward.signals.merge(batch.predictions, on=["time", "ticker", "model"], how="left")
+        pd.testing.assert_frame_equal(
+            getattr(step.result, table), getattr(batch, table), check_exact=True
+        )
+    as_published = step.forward.signals.merge(
+        batch.predictions, on=["time", "ticker", "model"], how="left"
+    )
     assert as_published["forecast_x"].equals(as_published["forecast_y"])
     assert failed == list(outage)
     assert list(step.forward.missed) == sorted(set(outage.intersection(days)) - seen)
@@ -99,11 +119,22 @@ def live_through(yahoo, root, n_updates, **settings):
 
 
 def command(study_file, *flags):
-    return [sys.executable, "-m", "quantbag", "update", str(study_file), "--workspace", str(study_file.parent), *flags]
+    return [
+        sys.executable,
+        "-m",
+        "quantbag",
+        "update",
+        str(study_file),
+        "--workspace",
+        str(study_file.parent),
+        *flags,
+    ]
 
 
 def check_records(root, days, name="small"):
-    """Each of ``days`` has one signal in the report and one concluded run, and the report is of the last."""
+    """Each of ``days`` has one signal in the report and one concluded run, and the report is of the
+    last.
+    """
     expected = list(days.astype(str))
     assert pd.read_csv(root / "reports" / name / "signals.csv")["time"].tolist() == expected
     runs = Registry(root).runs()
@@ -150,17 +181,24 @@ for line in sys.stdin:
 
 
 def survive_kills(root, n_kills, seed=0):
-    """Each day, SIGKILL the step at a random moment and take it again. Returns how many kills came at each stage.
+    """Each day, SIGKILL the step at a random moment and take it again.
 
-    Steps are forked from a process that has done its imports, so that every kill lands in the step itself. On every
-    other day the price cache is gone, and the kill is aimed at the download of the whole history.
+    Returns how many kills came at each stage.
+
+    Steps are forked from a process that has done its imports, so that every kill lands in the step
+    itself. On every other day the price cache is gone, and the kill is aimed at the download of the
+    whole history.
     """
     bars, rng = daily_bars(100 + 3 * n_kills + 5), random.Random(seed)
-    study = write_study(root, bars, prices=[], tickers=KILLED_TICKERS[0], exclude=KILLED_TICKERS[1:])
+    study = write_study(
+        root, bars, prices=[], tickers=KILLED_TICKERS[0], exclude=KILLED_TICKERS[1:]
+    )
     arguments = [str(len(bars)), str(root / "scratch"), *command(study)[3:]]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     project = Path(__file__).parents[1]
-    with subprocess.Popen([sys.executable, "-c", _WAITING, *arguments], text=True, cwd=project, **pipes) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", _WAITING, *arguments], text=True, cwd=project, **pipes
+    ) as parent:
         download_seconds = float(parent.stdout.readline())
 
         def step(day, kill_after=None):
@@ -183,9 +221,16 @@ def survive_kills(root, n_kills, seed=0):
         for row in range(101, len(bars)):
             if whole := row % 2:
                 shutil.rmtree(root / "data" / "prices")
-            status, _ = step(bars.index[row], rng.uniform(0, 1.2 * download_seconds if whole else seconds))
+            status, _ = step(
+                bars.index[row], rng.uniform(0, 1.2 * download_seconds if whole else seconds)
+            )
             assert status in (0, -signal.SIGKILL)
-            assert (root / "reports" / "small" / "report.html").read_text().rstrip().endswith("</html>")
+            assert (
+                (root / "reports" / "small" / "report.html")
+                .read_text()
+                .rstrip()
+                .endswith("</html>")
+            )
             if status:
                 (log,) = audit(root)
                 assert not log.faults
@@ -195,7 +240,10 @@ def survive_kills(root, n_kills, seed=0):
                 seconds = 0.8 * seconds + 0.2 * again
             assert status == 0
             check_records(root, bars.index[100 : row + 1])
-            truth = [daily_bars(len(bars), number)["close"][: row + 1] for number in range(len(KILLED_TICKERS))]
+            truth = [
+                daily_bars(len(bars), number)["close"][: row + 1]
+                for number in range(len(KILLED_TICKERS))
+            ]
             np.testing.assert_allclose(cached(), truth, rtol=1e-6)
             if kills.total() == n_kills:
                 return kills

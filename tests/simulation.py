@@ -27,17 +27,26 @@ positions = {rule = "top_k", k = 1, rebalance_every = 2, exits = {stop_loss = 0.
 
 
 class World:
-    """Three tickers at first. DDD lists and joins a third of the way in, and BBB leaves at half and returns later."""
+    """Three tickers at first.
+
+    DDD lists and joins a third of the way in, and BBB leaves at half and returns later.
+    """
 
     def __init__(self, n_steps):
-        self.bars = {name * 3: daily_bars(HISTORY + n_steps, seed) for seed, name in enumerate("ABCD")}
+        self.bars = {
+            name * 3: daily_bars(HISTORY + n_steps, seed) for seed, name in enumerate("ABCD")
+        }
         days = self.days = self.bars["AAA"].index
         joins, leaves, returns = (days[HISTORY + n_steps * share // 6] for share in (2, 3, 5))
         self.bars["DDD"] = self.bars["DDD"][joins:]
         spells = [("AAA", days[0], None), ("BBB", days[0], leaves), ("CCC", days[0], None)]
         spells += [("DDD", joins, None), ("BBB", returns, None)]
         self.members = pd.DataFrame(spells, columns=["ticker", "start", "end"])
-        rows = [(ticker, day, day + pd.Timedelta(days=2, hours=17)) for ticker in self.bars for day in days[:-2:5]]
+        rows = [
+            (ticker, day, day + pd.Timedelta(days=2, hours=17))
+            for ticker in self.bars
+            for day in days[:-2:5]
+        ]
         self.earnings = pd.DataFrame(rows, columns=["ticker", "date", "reported"])
         self.earnings["eps"] = np.random.default_rng(0).normal(size=len(rows)).round(3)
 
@@ -48,14 +57,19 @@ class World:
             if len(bars[:now]):
                 bars[:now].to_csv(root / "prices" / f"{ticker}.csv")
         members = self.members[self.members["start"] <= now]
-        members.assign(end=members["end"].where(members["end"] <= now)).to_csv(root / "members.csv", index=False)
+        members.assign(end=members["end"].where(members["end"] <= now)).to_csv(
+            root / "members.csv", index=False
+        )
         self.earnings[self.earnings["reported"] <= now].to_csv(root / "earnings.csv", index=False)
         (root / "study.toml").write_text(STUDY)
         return qb.Study.from_file(root / "study.toml")
 
 
 def simulate_steps(patch, root, n_steps):
-    """Take the steps, and check the record against one run with no cached fit. Returns the last step."""
+    """Take the steps, and check the record against one run with no cached fit.
+
+    Returns the last step.
+    """
     world = World(n_steps)
     patch.setattr(report, "save", lambda result, folder, **_: save_briefly(result, folder))
     for day in world.days[HISTORY:]:
@@ -70,15 +84,25 @@ def simulate_steps(patch, root, n_steps):
     assert (len(forward.missed), len(forward.late), len(forward.revisions)) == (0, 0, 0)
     assert [(each.files, each.faults) for each in audit(root)] == [(n_steps, [])]
     for table in ("predictions", "weights", "equity"):
-        pd.testing.assert_frame_equal(getattr(step.result, table), getattr(batch, table), check_exact=True)
+        pd.testing.assert_frame_equal(
+            getattr(step.result, table), getattr(batch, table), check_exact=True
+        )
     first = world.days[HISTORY]
     for table, column in ((batch.predictions, "forecast"), (batch.weights, "weight")):
-        published, whole = (each.set_index(["time", "ticker"])[column].dropna() for each in (forward.signals, table))
+        published, whole = (
+            each.set_index(["time", "ticker"])[column].dropna() for each in (forward.signals, table)
+        )
         published, whole = published.sort_index()[first:], whole.sort_index()[first:]
         assert published.to_dict().items() <= whole.to_dict().items()
-        assert not whole.drop(published.index).any()  # A ticker has weights of 0 from before it was known of.
-    weights = batch.weights.pivot(index="time", columns="ticker", values="weight").reindex(world.days[HISTORY:])
+        assert not whole.drop(
+            published.index
+        ).any()  # A ticker has weights of 0 from before it was known of.
+    weights = batch.weights.pivot(index="time", columns="ticker", values="weight").reindex(
+        world.days[HISTORY:]
+    )
     book = qb.simulate(batch.prices, weights, exits=study.positions.exits)
-    np.testing.assert_allclose(forward.pnl["forward"], book.equity / study.cash - 1, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(
+        forward.pnl["forward"], book.equity / study.cash - 1, rtol=0, atol=1e-12
+    )
     assert "stop_loss" in set(forward.books["forest"].trades["reason"])
     return step

@@ -6,7 +6,14 @@ import pandas as pd
 import quantbag as qb
 from quantbag.study import find_market_data, run_study
 
-SMALL = {"min_train": 100, "refit_every": 40, "n_estimators": 10, "curve_estimators": 20, "folds": 2, "jobs": 1}
+SMALL = {
+    "min_train": 100,
+    "refit_every": 40,
+    "n_estimators": 10,
+    "curve_estimators": 20,
+    "folds": 2,
+    "jobs": 1,
+}
 
 
 def small_study(**settings):
@@ -34,12 +41,22 @@ def assert_no_look_ahead(study, prices, last_row, *, exact=True):
         for model, book in whole.books.items():
             pairs = [
                 (whole.predictions[model].panel(), other.predictions[model].panel()),
-                (whole.predictions[model].panel("baseline"), other.predictions[model].panel("baseline")),
+                (
+                    whole.predictions[model].panel("baseline"),
+                    other.predictions[model].panel("baseline"),
+                ),
                 (book.weights, other.books[model].weights),
                 (book.equity.to_frame(), other.books[model].equity.to_frame()),
-                (whole.comparators[model].equity.to_frame(), other.comparators[model].equity.to_frame()),
+                (
+                    whole.comparators[model].equity.to_frame(),
+                    other.comparators[model].equity.to_frame(),
+                ),
             ]
-            for ours, theirs in pairs[:1] + pairs[1 + np.isnan(whole.predictions[model].baseline).all() :]:
+            for ours, theirs in (
+                pairs[:1] + pairs[1 + np.isnan(whole.predictions[model].baseline).all() :]
+            ):
                 assert ours.loc[:last].notna().any(axis=None)
                 closeness = {"check_exact": True} if exact else {"rtol": 1e-9, "atol": 1e-14}
-                pd.testing.assert_frame_equal(ours.loc[:last], theirs.loc[:last], check_freq=False, **closeness)
+                pd.testing.assert_frame_equal(
+                    ours.loc[:last], theirs.loc[:last], check_freq=False, **closeness
+                )

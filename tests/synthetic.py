@@ -23,11 +23,17 @@ def random_bars(n_bars=400, seed=0, *, start="2015-01-01", freq="B", drift=0.0, 
 
 
 def random_prices(n_bars=400, n_tickers=1, seed=0, *, ragged=False, listings=None, **walk):
-    """Tickers T0, T1, ... Where ``ragged``, T1 lists late, T2 is delisted, T3 halts, and all but T0 miss some days."""
+    """Tickers T0, T1, ... Where ``ragged``, T1 lists late, T2 is delisted, T3 halts, and all but T0
+    miss some days.
+    """
     bars = {f"T{i}": random_bars(n_bars, seed * 1000 + i, **walk) for i in range(n_tickers)}
     if ragged:
         rows = np.arange(n_bars)
-        alive = {"T1": rows >= n_bars // 4, "T2": rows < n_bars * 3 // 4, "T3": abs(rows - n_bars * 0.6) > 15}
+        alive = {
+            "T1": rows >= n_bars // 4,
+            "T2": rows < n_bars * 3 // 4,
+            "T3": abs(rows - n_bars * 0.6) > 15,
+        }
         rng = np.random.default_rng(seed)
         for ticker in list(bars)[1:]:
             bars[ticker] = bars[ticker][alive.get(ticker, True) & (rng.random(n_bars) > 0.03)]

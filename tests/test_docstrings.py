@@ -1,4 +1,6 @@
-"""Every name in the API reference has its parameters, what it returns and an example, and every example runs."""
+"""Every name in the API reference has its parameters, what it returns and an example, and every
+example runs.
+"""
 
 import doctest
 import inspect
@@ -19,7 +21,18 @@ from tests.synthetic import random_bars
 
 ROOT = Path(__file__).parents[1]
 NEVER_BUILT_BY_HAND = {
-    *("Book", "Evidence", "Forward", "ForwardTest", "Orders", "Performance", "Prices", "Result", "Signals", "Stress"),
+    *(
+        "Book",
+        "Evidence",
+        "Forward",
+        "ForwardTest",
+        "Orders",
+        "Performance",
+        "Prices",
+        "Result",
+        "Signals",
+        "Stress",
+    ),
     *("Sweep", "Update", "Verdict"),
 }
 
@@ -31,15 +44,28 @@ def in_the_reference():
         if kind != "module":
             yield found
             continue
-        own = [name for name, each in vars(found).items() if inspect.getmodule(each) is found and name[0] != "_"]
-        yield from (getattr(found, name) for name in re.findall(r"\w+", listed) or getattr(found, "__all__", own))
+        own = [
+            name
+            for name, each in vars(found).items()
+            if inspect.getmodule(each) is found and name[0] != "_"
+        ]
+        yield from (
+            getattr(found, name)
+            for name in re.findall(r"\w+", listed) or getattr(found, "__all__", own)
+        )
 
 
 def members(owner):
-    """Its public methods and properties, less other libraries' and those marked as only for our own packages."""
+    """Its public methods and properties, less other libraries' and those marked as only for our own
+    packages.
+    """
     for name in dir(owner) if inspect.isclass(owner) else ():
         member = inspect.getattr_static(owner, name, None)
-        code = getattr(member, "fget", None) or getattr(member, "func", None) or getattr(member, "__func__", member)
+        code = (
+            getattr(member, "fget", None)
+            or getattr(member, "func", None)
+            or getattr(member, "__func__", member)
+        )
         ours = inspect.isfunction(code) and code.__module__.startswith("quantbag")
         if ours and not name.startswith("_") and ":meta private:" not in (code.__doc__ or ""):
             yield code, isinstance(member, property | cached_property)
@@ -48,7 +74,9 @@ def members(owner):
 def parameters(thing):
     if inspect.isclass(thing) and issubclass(thing, Settings):
         return list(thing.model_fields)
-    if inspect.isclass(thing) and (thing.__name__ in NEVER_BUILT_BY_HAND or issubclass(thing, Exception)):
+    if inspect.isclass(thing) and (
+        thing.__name__ in NEVER_BUILT_BY_HAND or issubclass(thing, Exception)
+    ):
         return []
     return [name for name in inspect.signature(thing).parameters if name not in ("self", "cls")]
 
@@ -57,7 +85,9 @@ def faults(thing):
     text = inspect.cleandoc(thing.__doc__ or "")
     _, *parts = re.split(r"^(\w+)\n-{3,}\n", text, flags=re.MULTILINE)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
-    described = re.findall(r"\w+", " ".join(re.findall(r"^(\S.*)\n +\S", sections.get("Parameters", ""), re.MULTILINE)))
+    described = re.findall(
+        r"\w+", " ".join(re.findall(r"^(\S.*)\n +\S", sections.get("Parameters", ""), re.MULTILINE))
+    )
     yield from (f"the parameter {name}" for name in parameters(thing) if name not in described)
     if not inspect.isclass(thing) and not sections.get("Returns"):
         yield "Returns"
@@ -69,7 +99,9 @@ PUBLIC = list(in_the_reference())
 
 
 def test_every_public_name_has_parameters_returns_and_an_example():
-    things = dict.fromkeys(PUBLIC, False) | dict(member for each in PUBLIC for member in members(each))
+    things = dict.fromkeys(PUBLIC, False) | dict(
+        member for each in PUBLIC for member in members(each)
+    )
     assert {quantbag.Study.run, quantbag.Prices.between, charts.equity} < set(things)
     lacking = {
         thing.__qualname__: found
@@ -96,13 +128,21 @@ def test_what_the_manual_imports_is_in_the_reference():
     manual = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
     imports = re.findall(r"^from (quantbag[\w.]*) import (.+)", manual, re.MULTILINE)
     paths = [f"{module}.{name}" for module, names in imports for name in names.split(", ")]
-    paths += re.findall(r"`(quantbag(?:\.\w+)+)", manual) + [f"quantbag.{n}" for n in re.findall(r"qb\.(\w+)", manual)]
+    paths += re.findall(r"`(quantbag(?:\.\w+)+)", manual) + [
+        f"quantbag.{n}" for n in re.findall(r"qb\.(\w+)", manual)
+    ]
     found = {path: pkgutil.resolve_name(path) for path in paths}
-    assert [path for path, each in found.items() if not inspect.ismodule(each) and each not in PUBLIC] == []
+    assert [
+        path for path, each in found.items() if not inspect.ismodule(each) and each not in PUBLIC
+    ] == []
 
 
-SOURCES = [path.relative_to(ROOT) for path in ROOT.glob("quantbag/**/*.py") if ">>>" in path.read_text()]
-MODULES = sorted(".".join(path.with_suffix("").parts).replace(".chart_docs", ".charts") for path in SOURCES)
+SOURCES = [
+    path.relative_to(ROOT) for path in ROOT.glob("quantbag/**/*.py") if ">>>" in path.read_text()
+]
+MODULES = sorted(
+    ".".join(path.with_suffix("").parts).replace(".chart_docs", ".charts") for path in SOURCES
+)
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -115,7 +155,9 @@ def test_the_examples_run(module, tmp_path, monkeypatch, yahoo):
         (tmp_path / test.name).mkdir()
         monkeypatch.chdir(tmp_path / test.name)
         for example in test.examples:
-            example.options.pop(doctest.SKIP, None)  # It is marked so only because it asks Yahoo, which is faked here.
+            example.options.pop(
+                doctest.SKIP, None
+            )  # It is marked so only because it asks Yahoo, which is faked here.
         runner.run(test, out=failures.append)
         plt.close("all")
     assert runner.tries

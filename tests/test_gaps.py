@@ -22,14 +22,18 @@ def reused():
 
 def test_no_label_spans_a_break():
     prices = reused()
-    returns, known = timing.label_returns(prices.fill_prices("next_open"), "next_open", 2, Eligibility(prices).resumed)
+    returns, known = timing.label_returns(
+        prices.fill_prices("next_open"), "next_open", 2, Eligibility(prices).resumed
+    )
     assert np.flatnonzero(known[:, 0] < timing.NEVER).tolist() == [*range(97), *range(300, 397)]
     assert np.nanmax(np.abs(returns)) < 0.1
 
 
 def test_no_feature_spans_a_break_even_in_a_ticker_alone():
     for prices in (reused(), reused().select(["A"])):
-        frames = dict(feature_frames([Feature(kind="lag", windows=2), Feature(kind="gap")], prices, prices))
+        frames = dict(
+            feature_frames([Feature(kind="lag", windows=2), Feature(kind="gap")], prices, prices)
+        )
         assert all(frame.abs().max(axis=None) < 0.1 for frame in frames.values())
         assert frames["lag_2"]["A"].count() == 2 * 98
 
@@ -37,7 +41,9 @@ def test_no_feature_spans_a_break_even_in_a_ticker_alone():
 def test_long_bars_are_not_breaks():
     for freq in ("W", "ME", "QE", "YE"):
         assert not timing.spells(pd.date_range("2000", periods=20, freq=freq).delete(7)).any()
-    assert timing.spells(pd.date_range("2000", periods=20, freq="ME").delete(range(7, 15))).max() == 1
+    assert (
+        timing.spells(pd.date_range("2000", periods=20, freq="ME").delete(range(7, 15))).max() == 1
+    )
 
 
 def test_a_ticker_has_stopped_once_it_is_silent_for_longer_than_ever_before():
@@ -60,7 +66,9 @@ def test_a_whole_market_on_holiday_has_not_stopped():
 def test_gaps_are_judged_from_the_past(seed, rows):
     prices = random_prices(200, 4, seed, ragged=True)
     for name in ("stopped", "resumed"):
-        assert_array_equal(getattr(Eligibility(prices.head(rows)), name), getattr(Eligibility(prices), name)[:rows])
+        assert_array_equal(
+            getattr(Eligibility(prices.head(rows)), name), getattr(Eligibility(prices), name)[:rows]
+        )
 
 
 def test_bars_a_year_follow_a_calendar_that_changes():

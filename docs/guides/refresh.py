@@ -1,4 +1,6 @@
-"""Run each guide, and renew its picture and the printed output beneath its code: ``python docs/guides/refresh.py``."""
+"""Run each guide, and renew its picture and the printed output beneath its code:
+``python docs/guides/refresh.py``.
+"""
 
 import contextlib
 import io
@@ -10,7 +12,9 @@ from pathlib import Path
 
 from PIL import Image
 
-CODE_AND_OUTPUT = re.compile(r"^(```python\n(.*?)^```\n)(\n```text\n.*?^```\n)?", re.DOTALL | re.MULTILINE)
+CODE_AND_OUTPUT = re.compile(
+    r"^(```python\n(.*?)^```\n)(\n```text\n.*?^```\n)?", re.DOTALL | re.MULTILINE
+)
 
 
 def refresh(guide: Path) -> None:

@@ -34,7 +34,9 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # The process is ours. It is slow to search all that the imports made for garbage.
+    if (
+        arguments is None
+    ):  # The process is ours. It is slow to search all that the imports made for garbage.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     with terminal.streams() as log:

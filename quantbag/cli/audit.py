@@ -20,7 +20,9 @@ STUDY = "[STUDY.toml|NAME]"
 
 
 def verify(
-    study: Annotated[str | None, Argument(metavar=STUDY, help="Default: every log in the workspace.")] = None,
+    study: Annotated[
+        str | None, Argument(metavar=STUDY, help="Default: every log in the workspace.")
+    ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
@@ -33,18 +35,25 @@ def verify(
     else:
         for each in audits:
             _show(each)
-    if damaged := [each.log for each in audits if each.faults]:
+    damaged = [each.log for each in audits if each.faults]
+    if damaged:
         raise StorageError(
-            f"The signal log of {', '.join(damaged)} is damaged. Restore data/signals from a backup. Failing that, "
-            "`quantbag recover` keeps every file and lets a new record begin."
+            f"The signal log of {', '.join(damaged)} is damaged. Restore data/signals from a "
+            "backup. Failing that, `quantbag recover` keeps every file and lets a new record "
+            "begin."
         )
 
 
 def recover(
-    study: Annotated[str | None, Argument(metavar=STUDY, help="Default: the workspace's study.toml.")] = None,
+    study: Annotated[
+        str | None, Argument(metavar=STUDY, help="Default: the workspace's study.toml.")
+    ] = None,
     workspace: Workspace = None,
 ) -> None:
-    """Go on from a damaged or mistaken signal log. It ends the record, erases nothing, and shows in every report."""
+    """Go on from a damaged or mistaken signal log.
+
+    It ends the record, erases nothing, and shows in every report.
+    """
     from quantbag.live import audit
 
     root = workspace_root(workspace)

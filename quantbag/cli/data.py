@@ -22,32 +22,44 @@ def inspect(
     end: End = None,
     draft: Annotated[
         Path | None,
-        Option(metavar="FILE", help="List the doubtful moves in a new CSV file, to fill in and give as decisions."),
+        Option(
+            metavar="FILE",
+            help="List the doubtful moves in a new CSV file, to fill in and give as decisions.",
+        ),
     ] = None,
-    everything: Annotated[bool, Option("--all", help=f"List each ticker, even of more than {MOST_SHOWN}.")] = False,
+    everything: Annotated[
+        bool, Option("--all", help=f"List each ticker, even of more than {MOST_SHOWN}.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what was read from a price file, and what is wrong with it. The status is 2 if it would not load."""
+    """Show what was read from a price file, and what is wrong with it.
+
+    The status is 2 if it would not load.
+    """
     from quantbag import market, storage
     from quantbag.market.checks import decisions
 
     options = market.ReadOptions.from_flags(read or ())
     if draft and os.path.lexists(draft := storage.user_path(draft)):
         raise StorageError(
-            f"{draft} exists, and may hold your decisions. Name a new file; those given with --read decisions=FILE "
-            "are carried into it."
+            f"{draft} exists, and may hold your decisions. Name a new file; those given with "
+            "--read decisions=FILE are carried into it."
         )
-    found = market.inspect_prices(path, start=start, end=end, **options.model_dump(exclude_unset=True))
+    found = market.inspect_prices(
+        path, start=start, end=end, **options.model_dump(exclude_unset=True)
+    )
     if draft:
-        storage.write_atomically(draft, decisions.draft(found["doubts"], options).encode("utf-8-sig"))
+        storage.write_atomically(
+            draft, decisions.draft(found["doubts"], options).encode("utf-8-sig")
+        )
     if as_json:
         terminal.show_json(found)
     else:
         (_show_all if everything or len(found["tickers"]) <= MOST_SHOWN else _show_briefly)(found)
         if draft:
             terminal.show(
-                f"Wrote {draft}. Under decision, write real, false, split 2 or spin-off 0.45, then load with "
-                f"--read decisions={draft}."
+                f"Wrote {draft}. Under decision, write real, false, split 2 or spin-off 0.45, "
+                f"then load with --read decisions={draft}."
             )
     for problem in found["problems"][:1]:
         raise DataError(problem)
@@ -59,12 +71,16 @@ def _show_all(found: dict[str, Any]) -> None:
     for ticker, facts in found["tickers"].items():
         terminal.show_facts({"ticker": ticker} | facts)
     doubts = list(map(_doubt, found["doubts"]))
-    terminal.show_facts({"notes": found["notes"], "doubts": doubts, "problems": found["problems"] or "none"})
+    terminal.show_facts(
+        {"notes": found["notes"], "doubts": doubts, "problems": found["problems"] or "none"}
+    )
 
 
 def _show_briefly(found: dict[str, Any]) -> None:
     tickers = found["tickers"].values()
-    largest = sorted(found["doubts"], key=lambda each: min(1 + each["move"], 1 / (1 + each["move"] or 1)))
+    largest = sorted(
+        found["doubts"], key=lambda each: min(1 + each["move"], 1 / (1 + each["move"] or 1))
+    )
     terminal.show_facts(found["files"][0] | {"files": len(found["files"])})
     terminal.show_facts(
         {

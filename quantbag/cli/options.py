@@ -22,16 +22,29 @@ DEFAULT_STUDY = "study.toml"
 log = logging.getLogger(__name__)
 
 Workspace = Annotated[
-    Path | None, Option(metavar="DIR", help="The folder of data/ and reports/. Default: QUANTBAG_WORKSPACE, else here.")
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="The folder of data/ and reports/. Default: QUANTBAG_WORKSPACE, else here.",
+    ),
 ]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the report. Default: reports/NAME.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="Where to write the report. Default: reports/NAME.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Start = Annotated[str | None, Option(metavar="DATE", help="The first date, inclusive, as 2020-01-31.")]
+Start = Annotated[
+    str | None, Option(metavar="DATE", help="The first date, inclusive, as 2020-01-31.")
+]
 End = Annotated[str | None, Option(metavar="DATE", help="The last date, inclusive.")]
-Interval = Annotated[str | None, Option(help="Yahoo's bar length, such as 1d, 1wk or 15m. Default: 1d.")]
+Interval = Annotated[
+    str | None, Option(help="Yahoo's bar length, such as 1d, 1wk or 15m. Default: 1d.")
+]
 Read = Annotated[
     list[str] | None,
-    Option(metavar="KEY=VALUE", help="An option for reading prices, such as date_order=dmy. Repeatable."),
+    Option(
+        metavar="KEY=VALUE",
+        help="An option for reading prices, such as date_order=dmy. Repeatable.",
+    ),
 ]
 
 
@@ -40,22 +53,35 @@ class RunOptions:
     """What ``run``, ``stress`` and ``update`` all take."""
 
     study_file: Annotated[
-        Path | None, Argument(metavar="[STUDY.toml]", help="Default: the workspace's study.toml, if there is one.")
+        Path | None,
+        Argument(
+            metavar="[STUDY.toml]", help="Default: the workspace's study.toml, if there is one."
+        ),
     ] = None
     ticker: Annotated[
-        list[str] | None, Option(metavar="T", help="A Yahoo symbol, or with --prices one to pick. Repeatable.")
+        list[str] | None,
+        Option(metavar="T", help="A Yahoo symbol, or with --prices one to pick. Repeatable."),
     ] = None
-    prices: Annotated[list[Path] | None, Option(metavar="PATH", help="A price file or folder. Repeatable.")] = None
+    prices: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="A price file or folder. Repeatable.")
+    ] = None
     start: Start = None
     end: End = None
     interval: Interval = None
     read: Read = None
-    estimators: Annotated[int | None, Option(metavar="N", help="Members of each ensemble. Default: 300.")] = None
+    estimators: Annotated[
+        int | None, Option(metavar="N", help="Members of each ensemble. Default: 300.")
+    ] = None
     seed: Annotated[int | None, Option(metavar="N", help="The study's seed. Default: 0.")] = None
-    jobs: Annotated[int | None, Option(metavar="N", help="Fits at once. Default: all cores.")] = None
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")] = None
+    jobs: Annotated[int | None, Option(metavar="N", help="Fits at once. Default: all cores.")] = (
+        None
+    )
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
+    ] = None
     save_as: Annotated[
-        str | None, Option(metavar="FORMAT", help="Save the long tables as csv or parquet. Default: csv.")
+        str | None,
+        Option(metavar="FORMAT", help="Save the long tables as csv or parquet. Default: csv."),
     ] = None
     out: Out = None
     workspace: Workspace = None
@@ -79,7 +105,9 @@ class RunOptions:
         names = ("start", "end", "interval", "seed", "jobs", "scheduler", "save_as")
         flags = {name: getattr(self, name) for name in names}
         changes = {
-            name: value for name, value in (flags | {"n_estimators": self.estimators}).items() if value is not None
+            name: value
+            for name, value in (flags | {"n_estimators": self.estimators}).items()
+            if value is not None
         }
         if self.prices or self.ticker:
             changes |= {
@@ -87,7 +115,9 @@ class RunOptions:
                 "tickers": self.ticker or (),
             }
             if not self.study_file:
-                changes["name"] = _name_for(self.ticker or [path.absolute().stem for path in self.prices or ()])
+                changes["name"] = _name_for(
+                    self.ticker or [path.absolute().stem for path in self.prices or ()]
+                )
         if self.read:
             given = ReadOptions.from_flags(self.read).model_dump(exclude_unset=True)
             changes["read"] = study.read.model_dump(exclude_unset=True) | given
@@ -96,16 +126,25 @@ class RunOptions:
         changed = study.replace(**changes)
         if study.tickers and self.prices and not self.ticker:
             loaded = load_prices(
-                self.prices, **changed.read.model_dump(exclude_unset=True), start=changed.start, end=changed.end
+                self.prices,
+                **changed.read.model_dump(exclude_unset=True),
+                start=changed.start,
+                end=changed.end,
             )
             if {*map(str.upper, study.tickers)} <= {*map(str.upper, loaded.tickers)}:
                 return changed.replace(tickers=study.tickers)
-            log.warning("%r lacks some of the study's tickers, so all of its own are traded.", loaded)
+            log.warning(
+                "%r lacks some of the study's tickers, so all of its own are traded.", loaded
+            )
         return changed
 
 
 def _resized(model: "Model", size: int) -> "Model":
-    return model.replace(params=model.params | {"n_estimators": size}) if "n_estimators" in model.params else model
+    return (
+        model.replace(params=model.params | {"n_estimators": size})
+        if "n_estimators" in model.params
+        else model
+    )
 
 
 def _name_for(sources: list[str]) -> str:
@@ -114,7 +153,9 @@ def _name_for(sources: list[str]) -> str:
 
 
 def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every field of ``RunOptions`` as an option, and pass them as its first argument."""
+    """Give a command every field of ``RunOptions`` as an option, and pass them as its first
+    argument.
+    """
     shared = inspect.signature(RunOptions).parameters
     own = list(inspect.signature(command).parameters.values())[1:]
 
@@ -125,5 +166,7 @@ def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
 
     signature = inspect.Signature([*shared.values(), *own])
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    wrapper.__annotations__ = {
+        name: parameter.annotation for name, parameter in signature.parameters.items()
+    }
     return wrapper

@@ -12,7 +12,8 @@ from quantbag.storage import workspace_root
 
 def runs(
     numbers: Annotated[
-        list[int] | None, Argument(metavar="[RUN]...", help="One run to show, or several to compare.")
+        list[int] | None,
+        Argument(metavar="[RUN]...", help="One run to show, or several to compare."),
     ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
@@ -26,11 +27,19 @@ def runs(
     elif numbers and len(numbers) == 1:
         terminal.show_json(registry.run(numbers[0]))
     elif numbers:
-        terminal.show_table(registry.compare(numbers).drop("sentence", errors="ignore").infer_objects())
+        terminal.show_table(
+            registry.compare(numbers).drop("sentence", errors="ignore").infer_objects()
+        )
     else:
-        table, trials = registry.runs().drop(columns="sentence", errors="ignore"), registry.count_trials()
+        table = registry.runs().drop(columns="sentence", errors="ignore")
+        trials = registry.count_trials()
         if as_json:
-            terminal.show_json({"trials": trials, "runs": json.loads(table.reset_index().to_json(orient="records"))})
+            terminal.show_json(
+                {
+                    "trials": trials,
+                    "runs": json.loads(table.reset_index().to_json(orient="records")),
+                }
+            )
             return
         if len(table):
             terminal.show_table(table)

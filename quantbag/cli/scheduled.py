@@ -32,7 +32,11 @@ STANDING = {
     "high": ("to", "{:+.2%}"),
     "p": ("p", "{:.3f}"),
 }
-TARGETS = {"time": ("decided", "{}"), "forecast": ("forecast", "{:+.5f}"), "weight": ("weight", "{}")}
+TARGETS = {
+    "time": ("decided", "{}"),
+    "forecast": ("forecast", "{:+.5f}"),
+    "weight": ("weight", "{}"),
+}
 ORDERS = {"price": ("price", "{:,.8g}"), "held": ("held", "{:,.10g}"), "shares": ("order", "{}")}
 LEVELS = {
     "unfilled": ("later", "{:+,.0f}"),
@@ -48,11 +52,15 @@ LEVELS = {
 log = logging.getLogger(__name__)
 
 Capital = Annotated[
-    float | None, Option(metavar="AMOUNT", help="Print orders for an account of this value, holdings included.")
+    float | None,
+    Option(metavar="AMOUNT", help="Print orders for an account of this value, holdings included."),
 ]
 Holdings = Annotated[
     list[str] | None,
-    Option(metavar="FILE|TICKER=SHARES", help="Shares held now; a CSV file has ticker and shares. Repeatable."),
+    Option(
+        metavar="FILE|TICKER=SHARES",
+        help="Shares held now; a CSV file has ticker and shares. Repeatable.",
+    ),
 ]
 
 
@@ -61,7 +69,9 @@ def update(
     options: RunOptions,
     capital: Capital = None,
     holdings: Holdings = None,
-    log_file: Annotated[Path | None, Option("--log", metavar="FILE", help="Append all output to this file.")] = None,
+    log_file: Annotated[
+        Path | None, Option("--log", metavar="FILE", help="Append all output to this file.")
+    ] = None,
 ) -> None:
     """The scheduled step: refresh prices, publish the newest signal and rewrite the report."""
     if log_file:
@@ -71,7 +81,12 @@ def update(
         step = study.update(workspace=options.root, out=options.out, progress=progress)
     if not sys.stderr.isatty():
         log.setLevel(logging.INFO)
-        log.info("%s: %d new signals; last bar %s.", study.name, step.published, step.result.provenance["data"]["last"])
+        log.info(
+            "%s: %d new signals; last bar %s.",
+            study.name,
+            step.published,
+            step.result.provenance["data"]["last"],
+        )
     orders = None if capital is None else step.orders(capital, held)
     if options.json:
         terminal.show_json(step.to_dict() | (orders.to_dict() if orders else {}))
@@ -82,14 +97,23 @@ def update(
 
 
 def schedule(
-    study_file: Annotated[Path, Argument(metavar="STUDY.toml", help="The study to update every day.")],
+    study_file: Annotated[
+        Path, Argument(metavar="STUDY.toml", help="The study to update every day.")
+    ],
     at: Annotated[
-        list[str] | None, Option(metavar="HH:MM", help="On this machine's clock. Repeatable. Default: 22:30 UTC.")
+        list[str] | None,
+        Option(metavar="HH:MM", help="On this machine's clock. Repeatable. Default: 22:30 UTC."),
     ] = None,
-    cron: Annotated[bool, Option("--cron", help="Print a crontab line. The default, but on Windows.")] = False,
-    systemd: Annotated[bool, Option("--systemd", help="Print a systemd service and timer.")] = False,
+    cron: Annotated[
+        bool, Option("--cron", help="Print a crontab line. The default, but on Windows.")
+    ] = False,
+    systemd: Annotated[
+        bool, Option("--systemd", help="Print a systemd service and timer.")
+    ] = False,
     launchd: Annotated[bool, Option("--launchd", help="Print a macOS launch agent.")] = False,
-    task_scheduler: Annotated[bool, Option("--task-scheduler", help="Print a Windows task, as XML.")] = False,
+    task_scheduler: Annotated[
+        bool, Option("--task-scheduler", help="Print a Windows task, as XML.")
+    ] = False,
     capital: Capital = None,
     holdings: Holdings = None,
     out: Out = None,
@@ -105,14 +129,18 @@ def schedule(
     options = RunOptions(study_file=study_file, workspace=workspace)
     study = options.study()
     check_schedulable(study)
-    usual = FUND_TIME if not study.prices and any(map(FUND.fullmatch, study.tickers)) else DEFAULT_TIME
+    usual = (
+        FUND_TIME if not study.prices and any(map(FUND.fullmatch, study.tickers)) else DEFAULT_TIME
+    )
     local = dt.datetime.combine(dt.date.today(), usual).astimezone().time()
     times = [_time_of_day(text) for text in at or ()] or [local]
     _holdings(study, capital, holdings)
     if not (study.prices or study.tickers):
         raise QuantbagError(f"{study_file} names no prices. Add tickers or prices to it.")
     if study.end and study.end[:10] < dt.date.today().isoformat():
-        raise QuantbagError(f"{study_file} has end = {study.end}, so no step would ever see a new bar. Remove it.")
+        raise QuantbagError(
+            f"{study_file} has end = {study.end}, so no step would ever see a new bar. Remove it."
+        )
     command = [
         sys.executable,
         "-P",
@@ -147,7 +175,9 @@ def _time_of_day(text: str) -> dt.time:
     try:
         return dt.datetime.strptime(text.strip(), "%H:%M").time()
     except ValueError:
-        raise QuantbagError(f"--at {text} is not a time of day. Write it on a 24-hour clock, as 18:30.") from None
+        raise QuantbagError(
+            f"--at {text} is not a time of day. Write it on a 24-hour clock, as 18:30."
+        ) from None
 
 
 def _holdings(study: "Study", capital: float | None, items: list[str] | None) -> dict[str, float]:
@@ -156,7 +186,9 @@ def _holdings(study: "Study", capital: float | None, items: list[str] | None) ->
     if capital is not None:
         check_capital(capital)
     elif items:
-        raise QuantbagError("--holdings needs --capital: the account's value, cash and holdings together.")
+        raise QuantbagError(
+            "--holdings needs --capital: the account's value, cash and holdings together."
+        )
     return read_holdings(items or (), study.read.encoding)
 
 
@@ -179,12 +211,13 @@ def _study_and_holdings(
 
 
 def _show_record(step: "Update") -> None:
-    forward, prices = step.forward, step.result.prices
+    forward = step.forward
+    prices = step.result.prices
     terminal.show_verdict(step.result)
     terminal.show(
-        f"That is the verdict of {prices.stamp(forward.first_bar)}, when record {forward.record} began. Since then, "
-        f"bars missed: {len(forward.missed)}; late: {len(forward.late)}; signals that revised prices would change: "
-        f"{len(forward.revisions)}.\n"
+        f"That is the verdict of {prices.stamp(forward.first_bar)}, when record {forward.record} "
+        f"began. Since then, bars missed: {len(forward.missed)}; late: {len(forward.late)}; "
+        f"signals that revised prices would change: {len(forward.revisions)}.\n"
     )
     terminal.show_table(forward.standing, STANDING)
     terminal.show(forward.test.sentence)
@@ -196,22 +229,33 @@ def _show_record(step: "Update") -> None:
 def _show_targets(step: "Update", orders: "Orders | None") -> None:
     signals = step.targets
     fill = "open" if step.result.study.fill == "next_open" else "close"
-    terminal.show(f"Targets for the next {fill}" + (":" if step.published else ", as already published:"))
+    terminal.show(
+        f"Targets for the next {fill}" + (":" if step.published else ", as already published:")
+    )
     table = signals.assign(
-        time=signals["time"].map(step.result.prices.stamp) + signals["late"].map({True: " LATE", False: ""}),
+        time=signals["time"].map(step.result.prices.stamp)
+        + signals["late"].map({True: " LATE", False: ""}),
         weight=signals["weight"].map("{:+.4f}".format).where(signals["weight"].notna(), "hold"),
     )
     if orders:
         words = [
-            f"{'buy' if shares > 0 else 'sell'} {abs(shares):,}" if shares else "-" for shares in orders.table["shares"]
+            f"{'buy' if shares > 0 else 'sell'} {abs(shares):,}" if shares else "-"
+            for shares in orders.table["shares"]
         ]
         table = table.assign(price=orders.table["price"], held=orders.table["held"], shares=words)
         table["unfilled"] = orders.table["unfilled"].where(orders.table["unfilled"] != 0)
     table["exit"] = table["exit"].where(table["exit"] != "")
-    levels = {name: form for name, form in LEVELS.items() if name in table and table[name].notna().any()}
-    terminal.show_table(table.set_index(["model", "ticker"]), TARGETS | (ORDERS if orders else {}) | levels)
+    levels = {
+        name: form for name, form in LEVELS.items() if name in table and table[name].notna().any()
+    }
+    terminal.show_table(
+        table.set_index(["model", "ticker"]), TARGETS | (ORDERS if orders else {}) | levels
+    )
     if "unfilled" in levels:
-        terminal.show("The cap on volume cuts some orders short. Trade the shares under 'later' on the following bars.")
+        terminal.show(
+            "The cap on volume cuts some orders short. Trade the shares under 'later' on the "
+            "following bars."
+        )
     if orders and signals["model"].nunique() > 1:
         terminal.show("Follow one model: each starts from the same holdings.")
     if orders and orders.currency:

@@ -51,13 +51,22 @@ def stress(
     options: RunOptions,
     seeds: Annotated[int, Option(metavar="N", min=0, help="Reruns with another seed.")] = 4,
     shifts: Annotated[int, Option(metavar="N", min=0, help="Reruns with later refit dates.")] = 3,
-    shuffles: Annotated[int, Option(metavar="N", min=0, help="Reruns on shuffled bars. p is at least 1/(N+1).")] = 39,
-    paths: Annotated[bool, Option(help="Trade five paths of combinatorial purged cross-validation.")] = True,
+    shuffles: Annotated[
+        int, Option(metavar="N", min=0, help="Reruns on shuffled bars. p is at least 1/(N+1).")
+    ] = 39,
+    paths: Annotated[
+        bool, Option(help="Trade five paths of combinatorial purged cross-validation.")
+    ] = True,
 ) -> None:
     """Rerun a study with other seeds, refit dates, a delay, higher costs and shuffled prices."""
     with terminal.progress_bar("Stressing") as progress:
         result = options.study().stress(
-            seeds=seeds, shifts=shifts, shuffles=shuffles, paths=paths, workspace=options.root, progress=progress
+            seeds=seeds,
+            shifts=shifts,
+            shuffles=shuffles,
+            paths=paths,
+            workspace=options.root,
+            progress=progress,
         )
     _deliver(result, options)
 
@@ -75,6 +84,10 @@ def _deliver(result: "Result", options: RunOptions) -> None:
     if result.stress:
         terminal.show()
         terminal.show_table(result.stress.spread, SPREAD)
-        if shuffles := len(result.stress.shuffled):
-            terminal.show(f"Permutation p-value, from {shuffles} runs on shuffled bars: {result.stress.p_value:.3f}")
+        shuffles = len(result.stress.shuffled)
+        if shuffles:
+            terminal.show(
+                f"Permutation p-value, from {shuffles} runs on shuffled bars: "
+                f"{result.stress.p_value:.3f}"
+            )
     terminal.show(f"Report: {report}")

@@ -30,18 +30,34 @@ COMPARISON = {
 
 
 class _Log(logging.Handler):
-    """Writes to whatever standard error is by then. Off a terminal, as under cron, each line has the time."""
+    """Writes to whatever standard error is by then.
+
+    Off a terminal, as under cron, each line has the time.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
-        layout = "%(levelname)s: %(message)s" if sys.stderr.isatty() else "%(asctime)s %(levelname)s %(message)s"
+        layout = (
+            "%(levelname)s: %(message)s"
+            if sys.stderr.isatty()
+            else "%(asctime)s %(levelname)s %(message)s"
+        )
         with suppress(OSError):
-            print(logging.Formatter(layout, "%Y-%m-%dT%H:%M:%S%z").format(record), file=sys.stderr, flush=True)
+            print(
+                logging.Formatter(layout, "%Y-%m-%dT%H:%M:%S%z").format(record),
+                file=sys.stderr,
+                flush=True,
+            )
 
 
 @contextmanager
 def streams() -> Iterator[logging.Logger]:
-    """Standard output and the log, for one command. A letter that the output's encoding lacks is written escaped."""
-    log, handler, before = logging.getLogger("quantbag"), _Log(), (sys.stdout, sys.stderr)
+    """Standard output and the log, for one command.
+
+    A letter that the output's encoding lacks is written escaped.
+    """
+    log = logging.getLogger("quantbag")
+    handler = _Log()
+    before = (sys.stdout, sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log.addHandler(handler)
@@ -60,10 +76,14 @@ def streams() -> Iterator[logging.Logger]:
 
 
 def append_to(path: Path) -> None:
-    """Send the rest of the command's output and log to a file, since Task Scheduler and launchd have no shell."""
+    """Send the rest of the command's output and log to a file, since Task Scheduler and launchd
+    have no shell.
+    """
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        sys.stdout = sys.stderr = path.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+        sys.stdout = sys.stderr = path.open(
+            "a", buffering=1, encoding="utf-8", errors="backslashreplace"
+        )
 
 
 def show_schedule(text: str) -> None:
@@ -109,9 +129,14 @@ def show_facts(facts: Mapping[str, Any]) -> None:
 def show_table(table: "pd.DataFrame", columns: Mapping[str, tuple[str, str]] | None = None) -> None:
     """``columns`` gives the heading and the format of each one to show."""
     if columns:
-        cells = {heading: table[name].map(form.format, na_action="ignore") for name, (heading, form) in columns.items()}
+        cells = {
+            heading: table[name].map(form.format, na_action="ignore")
+            for name, (heading, form) in columns.items()
+        }
         table = table[[]].assign(**cells)
-    show(table.rename_axis(index=[None] * table.index.nlevels).to_string(na_rep="-", max_colwidth=60))
+    show(
+        table.rename_axis(index=[None] * table.index.nlevels).to_string(na_rep="-", max_colwidth=60)
+    )
 
 
 def show_verdict(result: "Result") -> None:
@@ -125,8 +150,9 @@ def show_result(result: "Result") -> None:
     show()
     show_table(result.summary, COMPARISON)
     show(
-        "\nNet of costs. R2 is against the training mean. Alpha, a year, is the return that exposure to the market "
-        "does not explain, not the return above holding. p allows for every trial."
+        "\nNet of costs. R2 is against the training mean. Alpha, a year, is the return that "
+        "exposure to the market does not explain, not the return above holding. p allows for "
+        "every trial."
     )
     if result.evidence.next_try:
         show(result.evidence.next_try)

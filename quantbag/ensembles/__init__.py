@@ -3,7 +3,11 @@
 from quantbag.ensembles.arrays import from_arrays, to_arrays
 from quantbag.ensembles.bagging import BaggingClassifier, BaggingRegressor
 from quantbag.ensembles.binning import Binned, bin_rows
-from quantbag.ensembles.boosting import AdaBoostClassifier, AdaBoostRegressor, GradientBoostingRegressor
+from quantbag.ensembles.boosting import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    GradientBoostingRegressor,
+)
 from quantbag.ensembles.convert import to_sklearn
 from quantbag.ensembles.forests import (
     BaggedTreesClassifier,

@@ -35,13 +35,24 @@ def to_arrays(fitted: Any) -> dict[str, Array] | None:
     >>> str(to_arrays(RandomForestRegressor().fit([[0.0], [1.0]], [0.0, 4.0]))["estimator"])
     'RandomForestRegressor'
     """
-    if not (isinstance(fitted, TreeEnsemble) and type(fitted).__module__.startswith(f"{__package__}.")):
+    if not (
+        isinstance(fitted, TreeEnsemble) and type(fitted).__module__.startswith(f"{__package__}.")
+    ):
         return None
     check_is_fitted(fitted)
     trees = fitted.grown_ if isinstance(fitted, Shrinkable) else fitted.trees_
-    arrays = {"format": np.array(FORMAT), "estimator": np.array(type(fitted).__name__), "values": trees.values}
-    for name, column in {"offsets": trees.offsets, **{name: trees.nodes[name] for name in _FIELDS}}.items():
-        narrow = np.min_scalar_type(-2 - int(column.max())) if column.dtype.kind == "i" else column.dtype
+    arrays = {
+        "format": np.array(FORMAT),
+        "estimator": np.array(type(fitted).__name__),
+        "values": trees.values,
+    }
+    for name, column in {
+        "offsets": trees.offsets,
+        **{name: trees.nodes[name] for name in _FIELDS},
+    }.items():
+        narrow = (
+            np.min_scalar_type(-2 - int(column.max())) if column.dtype.kind == "i" else column.dtype
+        )
         arrays[name] = column.astype(narrow)
     for name in _attributes(fitted):
         if hasattr(fitted, name):
@@ -51,7 +62,9 @@ def to_arrays(fitted: Any) -> dict[str, Array] | None:
 
 
 def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
-    """Restore a fit from ``to_arrays``. It raises ``ValueError`` for arrays of another class, or damaged ones.
+    """Restore a fit from ``to_arrays``.
+
+    It raises ``ValueError`` for arrays of another class, or damaged ones.
 
     Parameters
     ----------
@@ -74,21 +87,33 @@ def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
     name = type(unfitted).__name__
     try:
         if int(arrays["format"]) not in range(1, FORMAT + 1):
-            raise ValueError(f"they have format {arrays['format']}, and this release reads 1 to {FORMAT}")
+            raise ValueError(
+                f"they have format {arrays['format']}, and this release reads 1 to {FORMAT}"
+            )
         if str(arrays["estimator"]) != name or not isinstance(unfitted, TreeEnsemble):
             raise ValueError(f"they come from quantbag's {arrays['estimator']}")
         fitted = clone(unfitted)
         for attribute in _attributes(fitted):
             if attribute in arrays:
-                value = np.array(arrays[attribute], dtype=object if attribute == "feature_names_in_" else None)
+                value = np.array(
+                    arrays[attribute], dtype=object if attribute == "feature_names_in_" else None
+                )
                 setattr(fitted, attribute, value if value.ndim else value.item())
         nodes = np.empty(len(arrays["feature"]), NODE)
         for field in _FIELDS:
             nodes[field] = arrays[field]
-        trees = Trees(np.array(arrays["offsets"], np.int64), nodes, np.array(arrays["values"], np.float64, order="C"))
+        trees = Trees(
+            np.array(arrays["offsets"], np.int64),
+            nodes,
+            np.array(arrays["values"], np.float64, order="C"),
+        )
         fitted.trees_ = trees
         shapes_agree = trees.values.shape[1:] == (fitted._n_outputs(),) and trees.offsets.ndim == 1
-        if not (shapes_agree and trees.is_sound(fitted.n_features_in_) and fitted._scales().shape == (len(trees),)):
+        if not (
+            shapes_agree
+            and trees.is_sound(fitted.n_features_in_)
+            and fitted._scales().shape == (len(trees),)
+        ):
             raise ValueError("their trees are damaged")
         if isinstance(fitted, Shrinkable):
             fitted.grown_ = trees
@@ -98,7 +123,9 @@ def from_arrays(unfitted: Any, arrays: Mapping[str, Array]) -> Any:
                 fitted.shrinkage = fitted.shrinkage_
             fitted._shrink()
     except (KeyError, AttributeError, TypeError, ValueError) as error:
-        raise ValueError(f"These arrays do not hold a fitted {name}: {error}. Fit it again.") from error
+        raise ValueError(
+            f"These arrays do not hold a fitted {name}: {error}. Fit it again."
+        ) from error
     return fitted
 
 

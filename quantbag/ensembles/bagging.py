@@ -1,4 +1,6 @@
-"""Bagging over any scikit-learn estimator, with the forests' resampling schemes and out-of-bag rule."""
+"""Bagging over any scikit-learn estimator, with the forests' resampling schemes and out-of-bag
+rule.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +10,14 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, _fit_context, clone
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    MetaEstimatorMixin,
+    RegressorMixin,
+    _fit_context,
+    clone,
+)
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -16,10 +25,22 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_is_fitted,
+    has_fit_parameter,
+    validate_data,
+)
 
 from quantbag.ensembles.core.jit import Array
-from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, out_of_bag, plan_sampling, row_counts
+from quantbag.ensembles.resampling import (
+    Resampling,
+    check_groups,
+    member_seeds,
+    out_of_bag,
+    plan_sampling,
+    row_counts,
+)
 
 
 @dataclass(frozen=True)
@@ -43,17 +64,21 @@ Member = tuple[Any, Array]
 
 
 class Bagging(MetaEstimatorMixin, BaseEstimator):
-    """Fits the members and averages their outputs: a number a row for regression, a number a class for classes.
+    """Fits the members and averages their outputs: a number a row for regression, a number a class
+    for classes.
 
-    A relative of bagging overrides ``_fit_sample`` to change what a member sees, or ``_fit_members`` if each member
-    depends on those before.
+    A relative of bagging overrides ``_fit_sample`` to change what a member sees, or
+    ``_fit_members`` if each member depends on those before.
     """
 
     _default_member: ClassVar[type[BaseEstimator]]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict"]), None],
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
-        "max_features": [Interval(Integral, 1, None, closed="left"), Interval(RealNotInt, 0, 1, closed="right")],
+        "max_features": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="right"),
+        ],
         "bootstrap": ["boolean"],
         "bootstrap_features": ["boolean"],
         "oob_score": ["boolean"],
@@ -93,7 +118,11 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
 
     @_fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Fit the members.
 
@@ -104,8 +133,8 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         sample_weight
             How much each row counts. Only the ratios matter.
         groups
-            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By default each has its
-            own.
+            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By
+            default each has its own.
 
         Returns
         -------
@@ -118,7 +147,9 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         """
         features, target = validate_data(self, X, y, **self._accepted())
         target = self._encode(target)
-        weight = _check_sample_weight(sample_weight, features, dtype=np.float64, ensure_non_negative=True)
+        weight = _check_sample_weight(
+            sample_weight, features, dtype=np.float64, ensure_non_negative=True
+        )
         times = check_groups(groups, len(target))
         usable = np.flatnonzero(weight)
         weight = weight / weight[usable].mean()
@@ -138,8 +169,18 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
             return counts
 
         def draw(number: int) -> Sample:
-            n_copies, rng = None if sample_weight is None else plan.n_draws, np.random.default_rng(seeds[number])
-            return Sample(number, features, target, weight, counts_of(seeds[number]) * weight, times, n_copies, rng)
+            n_copies = None if sample_weight is None else plan.n_draws
+            rng = np.random.default_rng(seeds[number])
+            return Sample(
+                number,
+                features,
+                target,
+                weight,
+                counts_of(seeds[number]) * weight,
+                times,
+                n_copies,
+                rng,
+            )
 
         fitted = self._fit_members(draw)
         self.estimators_ = [member for member, _ in fitted]
@@ -167,19 +208,27 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
             rows = np.flatnonzero(sample.drawn)
             extras = {"sample_weight": sample.drawn[rows]}
         else:
-            rows, extras = _repeated_rows(sample.drawn, sample.n_copies, sample.rng), {}
+            rows = _repeated_rows(sample.drawn, sample.n_copies, sample.rng)
+            extras = {}
         if has_fit_parameter(member, "groups"):
             extras["groups"] = sample.times[rows]
         return self._fit_member(member, sample.X[rows][:, columns], sample.y[rows], extras), columns
 
     def _columns(self, sample: Sample) -> Array:
-        return np.sort(sample.rng.choice(self.n_features_in_, self._subspace_size(), replace=self.bootstrap_features))
+        return np.sort(
+            sample.rng.choice(
+                self.n_features_in_, self._subspace_size(), replace=self.bootstrap_features
+            )
+        )
 
     def _subspace_size(self) -> int:
         if not isinstance(self.max_features, Integral):
             return max(1, int(self.max_features * self.n_features_in_))
         if self.max_features > self.n_features_in_:
-            raise ValueError(f"max_features={self.max_features} is more than the {self.n_features_in_} feature(s).")
+            raise ValueError(
+                f"max_features={self.max_features} is more than the {self.n_features_in_} "
+                "feature(s)."
+            )
         return int(self.max_features)
 
     def _template(self) -> BaseEstimator:
@@ -187,20 +236,28 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
 
     def _new_member(self, rng: np.random.Generator) -> BaseEstimator:
         member = clone(self._template())
-        seeded = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
+        seeded = sorted(
+            name for name in member.get_params() if name.rpartition("__")[2] == "random_state"
+        )
         return member.set_params(**{name: int(rng.integers(2**31)) for name in seeded})
 
     def _score_out_of_bag(self, X: Array, y: Array, weight: Array, masks: Iterator[Array]) -> None:
         total = np.zeros((len(y), *np.shape(getattr(self, "classes_", 0))))
         voters = np.zeros(len(y))
-        for member, columns, mask in zip(self.estimators_, self.estimators_features_, masks, strict=True):
+        for member, columns, mask in zip(
+            self.estimators_, self.estimators_features_, masks, strict=True
+        ):
             if mask.any():
                 total[mask] += self._output(member, X[mask][:, columns])
                 voters += mask
         mean = (total.T / np.where(voters > 0, voters, np.nan)).T
         scored = (voters > 0) & (weight > 0)
         self.oob_prediction_ = self._for_curves(mean)
-        self.oob_score_ = self._metric(y[scored], mean[scored], weight[scored]) if scored.sum() > 1 else float("nan")
+        self.oob_score_ = (
+            self._metric(y[scored], mean[scored], weight[scored])
+            if scored.sum() > 1
+            else float("nan")
+        )
 
     def _outputs(self, X: ArrayLike, first: int | None = None) -> Iterator[Array]:
         """The outputs of the ``first`` members, in order."""
@@ -263,23 +320,31 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         if not wanted or not all(isinstance(size, Integral) and size >= 1 for size in wanted):
             raise ValueError(f"sizes must be one or more integers of at least 1, got {wanted!r}.")
         wanted = [min(size, len(self.estimators_)) for size in wanted]
-        means = {size: mean for size, mean in enumerate(self._running_means(X, max(wanted)), 1) if size in wanted}
+        means = {
+            size: mean
+            for size, mean in enumerate(self._running_means(X, max(wanted)), 1)
+            if size in wanted
+        }
         return np.array([self._for_curves(means[size]) for size in wanted])
 
     def _for_curves(self, output: Array) -> Array:
         return output[:, 1] if output.shape[1:] == (2,) else output
 
     def __sklearn_tags__(self) -> Tags:
-        tags, member = super().__sklearn_tags__(), get_tags(self._template()).input_tags
-        tags.input_tags.allow_nan, tags.input_tags.sparse = member.allow_nan, member.sparse
+        tags = super().__sklearn_tags__()
+        member = get_tags(self._template()).input_tags
+        tags.input_tags.allow_nan = member.allow_nan
+        tags.input_tags.sparse = member.sparse
         return tags
 
 
 def _repeated_rows(drawn: Array, size: int | None, rng: np.random.Generator) -> Array:
-    """Row numbers for a member that takes no weights: ``drawn`` copies of each, or ``size`` rows in proportion to it.
+    """Row numbers for a member that takes no weights: ``drawn`` copies of each, or ``size`` rows in
+    proportion to it.
 
-    All first copies come before all second copies, and so on. Blocks then stay in time order and no row stands beside
-    its own copy, which a member that measures serial correlation would take for the real thing.
+    All first copies come before all second copies, and so on. Blocks then stay in time order and no
+    row stands beside its own copy, which a member that measures serial correlation would take for
+    the real thing.
     """
     if size is not None:
         drawn = np.diff(np.floor(np.cumsum(drawn) * (size / drawn.sum()) + rng.random()), prepend=0)
@@ -291,9 +356,9 @@ def _repeated_rows(drawn: Array, size: int | None, rng: np.random.Generator) -> 
 class BaggingRegressor(RegressorMixin, Bagging):
     """The mean of clones of any scikit-learn estimator, each fitted to its own sample.
 
-    A member whose ``fit`` takes ``sample_weight`` gets each drawn row once, weighted by its draws; any other gets
-    copies. One that takes ``groups`` gets those too, so ensembles nest. The first k members depend on neither
-    ``n_estimators`` nor ``n_jobs``.
+    A member whose ``fit`` takes ``sample_weight`` gets each drawn row once, weighted by its draws;
+    any other gets copies. One that takes ``groups`` gets those too, so ensembles nest. The first k
+    members depend on neither ``n_estimators`` nor ``n_jobs``.
 
     Parameters
     ----------
@@ -302,9 +367,9 @@ class BaggingRegressor(RegressorMixin, Bagging):
     max_features, bootstrap_features
         Each member's columns, as a count or a share; and whether they are drawn with replacement.
     oob_score, label_span
-        With ``oob_score``, ``oob_prediction_`` is each row's mean over the members that drew no row within
-        ``label_span`` groups of it, NaN where there is none. ``oob_score_`` is the R² of the other rows, NaN if there
-        are under two.
+        With ``oob_score``, ``oob_prediction_`` is each row's mean over the members that drew no row
+        within ``label_span`` groups of it, NaN where there is none. ``oob_score_`` is the R² of the
+        other rows, NaN if there are under two.
     bootstrap, max_samples, resampling, block_length, n_jobs, random_state
         As in ``RandomForestRegressor``.
 
@@ -321,7 +386,9 @@ class BaggingRegressor(RegressorMixin, Bagging):
     def _encode(self, y: Array) -> Array:
         return y.astype(np.float64)
 
-    def _fit_member(self, member: BaseEstimator, X: Array, y: Array, extras: dict[str, Array]) -> BaseEstimator:
+    def _fit_member(
+        self, member: BaseEstimator, X: Array, y: Array, extras: dict[str, Array]
+    ) -> BaseEstimator:
         return member.fit(X, y, **extras)
 
     def _output(self, member: BaseEstimator, X: Array) -> Array:
@@ -372,14 +439,15 @@ class BaggingRegressor(RegressorMixin, Bagging):
 class BaggingClassifier(ClassifierMixin, Bagging):
     """``BaggingRegressor`` for any number of classes.
 
-    A tie goes to the first class. A member gives no chance to a class that it never drew. ``oob_prediction_`` holds
-    probabilities, shaped as in ``member_predictions``, and ``oob_score_`` is their accuracy.
+    A tie goes to the first class. A member gives no chance to a class that it never drew.
+    ``oob_prediction_`` holds probabilities, shaped as in ``member_predictions``, and ``oob_score_``
+    is their accuracy.
 
     Parameters
     ----------
     voting
-        ``"soft"`` averages the members' probabilities; ``"hard"`` gives the share of their votes, as do members without
-        ``predict_proba``.
+        ``"soft"`` averages the members' probabilities; ``"hard"`` gives the share of their votes,
+        as do members without ``predict_proba``.
     estimator, n_estimators, max_features, bootstrap_features, oob_score, label_span
         As in ``BaggingRegressor``.
     bootstrap, max_samples, resampling, block_length, n_jobs, random_state
@@ -393,7 +461,10 @@ class BaggingClassifier(ClassifierMixin, Bagging):
     """
 
     _default_member = DecisionTreeClassifier
-    _parameter_constraints: ClassVar = {**Bagging._parameter_constraints, "voting": [StrOptions({"soft", "hard"})]}
+    _parameter_constraints: ClassVar = {
+        **Bagging._parameter_constraints,
+        "voting": [StrOptions({"soft", "hard"})],
+    }
 
     def __init__(
         self,
@@ -431,9 +502,13 @@ class BaggingClassifier(ClassifierMixin, Bagging):
     def _encode(self, y: Array) -> Array:
         check_classification_targets(y)
         self.classes_ = np.unique(y)
-        return y  # Members see the labels themselves, which their own settings, such as class_weight, may name.
+        # Members see the labels themselves, which their own settings, such as class_weight, may
+        # name.
+        return y
 
-    def _fit_member(self, member: BaseEstimator, X: Array, y: Array, extras: dict[str, Array]) -> BaseEstimator:
+    def _fit_member(
+        self, member: BaseEstimator, X: Array, y: Array, extras: dict[str, Array]
+    ) -> BaseEstimator:
         # Many classifiers refuse a sample of one class.
         return DummyClassifier().fit(X, y) if (y == y[0]).all() else member.fit(X, y, **extras)
 

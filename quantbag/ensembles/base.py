@@ -9,11 +9,23 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions, validate_parameter_constraints
+from sklearn.utils._param_validation import (
+    Interval,
+    RealNotInt,
+    StrOptions,
+    validate_parameter_constraints,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_X_y, validate_data
 
-from quantbag.ensembles.binning import MAX_BINS, Binned, BinnedColumns, as_float32, encode, find_edges
+from quantbag.ensembles.binning import (
+    MAX_BINS,
+    Binned,
+    BinnedColumns,
+    as_float32,
+    encode,
+    find_edges,
+)
 from quantbag.ensembles.core.grow import LEAF, Rules, Table
 from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.growing import AnyTable, binned_table, sorted_table
@@ -44,7 +56,9 @@ COMMON_PARAMETERS: dict[str, list[Any]] = {
 
 
 class TreeEnsemble(BaseEstimator):
-    """Trees whose values, each times its member's scale, are summed and then finished into a forecast."""
+    """Trees whose values, each times its member's scale, are summed and then finished into a
+    forecast.
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = COMMON_PARAMETERS
     # What ``to_arrays`` keeps beside the trees.
@@ -69,7 +83,9 @@ class TreeEnsemble(BaseEstimator):
     @property
     def split_counts_(self) -> Array:
         """How many splits use each feature, over all members."""
-        return np.bincount(self.trees_.nodes["feature"] - LEAF, minlength=1 + self.n_features_in_)[1:]
+        return np.bincount(self.trees_.nodes["feature"] - LEAF, minlength=1 + self.n_features_in_)[
+            1:
+        ]
 
     def staged_curve(self, X: Rows, sizes: Iterable[int]) -> Array:
         """The forecast at several sizes of the ensemble, from the one fit.
@@ -92,10 +108,13 @@ class TreeEnsemble(BaseEstimator):
         >>> RandomForestRegressor(50).fit(X, y).staged_curve(X, [1, 10, 50]).shape
         (3, 4)
         """
-        x, wanted = self._columns(X), np.asarray(list(sizes))
+        x = self._columns(X)
+        wanted = np.asarray(list(sizes))
         if wanted.ndim != 1 or not wanted.size or wanted.dtype.kind not in "iu" or wanted.min() < 1:
             raise ValueError(f"sizes must be one or more integers of at least 1, got {wanted!r}.")
-        rising, places = np.unique(np.minimum(wanted.astype(np.int64), len(self.trees_)), return_inverse=True)
+        rising, places = np.unique(
+            np.minimum(wanted.astype(np.int64), len(self.trees_)), return_inverse=True
+        )
         parts = [np.stack(list(self._stages(some, rising))) for _, some in blocks(x)]
         curve = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         return curve if np.array_equal(places, np.arange(len(places))) else curve[places]
@@ -133,7 +152,9 @@ class TreeEnsemble(BaseEstimator):
             node = self.trees_.nodes[root + entry["id"]]
             splits = node["feature"] != LEAF
             entry["feature"] = int(node["feature"]) if splits else None
-            entry["threshold"] = float(node["threshold"]) if splits and np.isfinite(node["threshold"]) else None
+            entry["threshold"] = (
+                float(node["threshold"]) if splits and np.isfinite(node["threshold"]) else None
+            )
             entry["missing_left"] = bool(node["missing_left"]) if splits else None
             entry["value"] = squeeze(self.trees_.values[root + entry["id"]]).tolist()
             entry["share"] = float(node["share"])
@@ -145,7 +166,9 @@ class TreeEnsemble(BaseEstimator):
     @classmethod
     @functools.cache
     def _get_param_names(cls) -> list[str]:
-        """Read once: every clone asks several times, and a study's threads would queue for the GIL to do it."""
+        """Read once: every clone asks several times, and a study's threads would queue for the GIL
+        to do it.
+        """
         return list(super()._get_param_names())
 
     def _store(self, arguments: dict[str, Any]) -> None:
@@ -154,17 +177,30 @@ class TreeEnsemble(BaseEstimator):
             if name != "self":
                 setattr(self, name, value)
 
-    def _check_training(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> tuple[Columns, Array, Array]:
+    def _check_training(
+        self, X: Rows, y: Any, sample_weight: ArrayLike | None
+    ) -> tuple[Columns, Array, Array]:
         """The features as columns, the kernel's target, and each row's weight."""
         validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
-        self._forget("trees_", "feature_names_in_")  # if this fit fails, old trees must not meet new features
+        self._forget(
+            "trees_", "feature_names_in_"
+        )  # if this fit fails, old trees must not meet new features
         x = _plain_columns(X)
-        if x is not None and _is_plain(y, 1) and np.shape(y) == x.shape[1:] and np.isfinite(y).all():
+        if (
+            x is not None
+            and _is_plain(y, 1)
+            and np.shape(y) == x.shape[1:]
+            and np.isfinite(y).all()
+        ):
             self.n_features_in_ = x.shape[0]
         elif isinstance(X, Binned):
-            x, y, self.n_features_in_ = X.T, check_X_y(X.codes, y)[1], X.shape[1]
+            x = X.T
+            y = check_X_y(X.codes, y)[1]
+            self.n_features_in_ = X.shape[1]
         else:
-            with np.errstate(over="ignore", invalid="ignore"):  # what overflows float32 is refused as infinite
+            with np.errstate(
+                over="ignore", invalid="ignore"
+            ):  # what overflows float32 is refused as infinite
                 rows, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
             x = _as_columns(rows)
         if x.shape[1] > MAX_ROWS:
@@ -172,7 +208,9 @@ class TreeEnsemble(BaseEstimator):
         self.n_samples_fit_ = x.shape[1]
         weight = np.ones(x.shape[1])
         if sample_weight is not None:
-            weight = _check_sample_weight(sample_weight, weight, dtype=np.float64, ensure_non_negative=True)
+            weight = _check_sample_weight(
+                sample_weight, weight, dtype=np.float64, ensure_non_negative=True
+            )
             if not weight.any():
                 raise ValueError("Every sample_weight is zero. Give some row a weight.")
         return x, self._encode(y), weight
@@ -183,13 +221,26 @@ class TreeEnsemble(BaseEstimator):
             check_is_fitted(self)
         x = _plain_columns(X)
         if isinstance(X, Binned):
-            if x is None or X.shape[1] != self.n_features_in_ or not self.trees_.cuts_only_at(X.edges):
-                raise ValueError("X must be one or more rows in the bins that this model was fitted on, or not binned.")
+            if (
+                x is None
+                or X.shape[1] != self.n_features_in_
+                or not self.trees_.cuts_only_at(X.edges)
+            ):
+                raise ValueError(
+                    "X must be one or more rows in the bins that this model was fitted on, or "
+                    "not binned."
+                )
             return x
-        if x is not None and x.shape[0] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
+        if (
+            x is not None
+            and x.shape[0] == self.n_features_in_
+            and not hasattr(self, "feature_names_in_")
+        ):
             return x
         with np.errstate(over="ignore", invalid="ignore"):
-            rows = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
+            rows = validate_data(
+                self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False
+            )
         return _as_columns(rows)
 
     def _table(self, x: Columns, y: Array, weight: Array) -> tuple[AnyTable, Array]:
@@ -202,7 +253,10 @@ class TreeEnsemble(BaseEstimator):
         if not isinstance(x, BinnedColumns):
             binned = encode(x.T, find_edges(x.T, self.max_bins, rows), rows, self.n_jobs)
         elif (n_bins := 1 + np.isfinite(x.T.edges).sum(axis=1).max()) > (self.max_bins or MAX_BINS):
-            raise ValueError(f"X has {n_bins} bins, and max_bins={self.max_bins}. Give max_bins to bin_rows instead.")
+            raise ValueError(
+                f"X has {n_bins} bins, and max_bins={self.max_bins}. Give max_bins to bin_rows "
+                "instead."
+            )
         else:
             binned = x.T if rows is None else x.T[rows]
         return binned_table(binned, y[kept], weight[kept]), kept
@@ -213,7 +267,10 @@ class TreeEnsemble(BaseEstimator):
                 delattr(self, name)
 
     def _rules(self, n_features: int, n_rows: int) -> Rules:
-        """The parameters as counts. Shares are of ``n_rows``; AdaBoost lacks some parameters, which are then lax."""
+        """The parameters as counts.
+
+        Shares are of ``n_rows``; AdaBoost lacks some parameters, which are then lax.
+        """
         given = vars(self)
         min_leaf = _as_count(self.min_samples_leaf, n_rows)
         min_split = max(_as_count(given.get("min_samples_split", 2), n_rows), 2 * min_leaf)
@@ -245,7 +302,9 @@ class TreeEnsemble(BaseEstimator):
 
     def _stages(self, x: Columns, sizes: Array) -> Iterator[Array]:
         """The forecast at each of the rising ``sizes``."""
-        sums, scales, done = np.zeros((1, x.shape[1], self.trees_.values.shape[1])), self._scales(), 0
+        sums = np.zeros((1, x.shape[1], self.trees_.values.shape[1]))
+        scales = self._scales()
+        done = 0
         for size in sizes:
             self.trees_.add(x, done, scales[done:size], sums)
             done = size
@@ -329,8 +388,11 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
 
     def _encode(self, y: Any) -> Array:
         target = np.array(y, dtype=np.float64)
-        if not (most := np.abs(target).max()) <= MAX_TARGET:
-            raise ValueError(f"y must be finite and at most {MAX_TARGET:g} in size, got {most:g}. Rescale it.")
+        most = np.abs(target).max()
+        if not most <= MAX_TARGET:
+            raise ValueError(
+                f"y must be finite and at most {MAX_TARGET:g} in size, got {most:g}. Rescale it."
+            )
         return target
 
 
@@ -437,15 +499,24 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         return self.n_classes_ if self.n_classes_ > 2 else 1
 
     def _by_class(self, shares: Array) -> Array:
-        return shares if shares.ndim == 2 else np.column_stack([1 - shares, shares][: self.n_classes_])
+        return (
+            shares if shares.ndim == 2 else np.column_stack([1 - shares, shares][: self.n_classes_])
+        )
 
     def _likeliest(self, shares: Array) -> Array:
         return np.asarray(self.classes_[self._by_class(shares).argmax(axis=1)])
 
     def _votes(self, values: Array) -> Array:
-        """Each node's vote in place of its class shares, of which it may have several sets. Ties go to the first."""
+        """Each node's vote in place of its class shares, of which it may have several sets.
+
+        Ties go to the first.
+        """
         sets = values.reshape(len(values), -1, self._n_outputs())
-        votes = sets > 0.5 if sets.shape[2] == 1 else sets.argmax(axis=2)[..., None] == range(sets.shape[2])
+        votes = (
+            sets > 0.5
+            if sets.shape[2] == 1
+            else sets.argmax(axis=2)[..., None] == range(sets.shape[2])
+        )
         return np.asarray(votes, np.float64).reshape(values.shape)
 
 
@@ -461,10 +532,13 @@ def scaled_weights(weight: Array) -> Array:
 
 def weighted_table(x: Columns, y: Array, weight: Array) -> tuple[Table, Array]:
     """The sorted table of the rows that have weight, and their mask."""
-    weight, x = scaled_weights(weight), x[:, :]
+    weight = scaled_weights(weight)
+    x = x[:, :]
     kept = weight > 0
     if not kept.all():
-        x, y, weight = x[:, kept], y[kept], weight[kept]
+        x = x[:, kept]
+        y = y[kept]
+        weight = weight[kept]
     return sorted_table(np.require(x, np.float32, ["C", "W"]), y, weight), kept
 
 
@@ -475,11 +549,18 @@ def shares(amounts: Array) -> Array:
 
 
 def _is_plain(array: Any, n_axes: int) -> bool:
-    return type(array) is np.ndarray and array.ndim == n_axes and array.size > 0 and array.dtype.kind in "fiub"
+    return (
+        type(array) is np.ndarray
+        and array.ndim == n_axes
+        and array.size > 0
+        and array.dtype.kind in "fiub"
+    )
 
 
 def _plain_columns(X: Any) -> Columns | None:
-    """Binned rows or a NumPy matrix as columns, else None. scikit-learn's checks take as long as a small fit."""
+    """Binned rows or a NumPy matrix as columns, else None. scikit-learn's checks take as long as a
+    small fit.
+    """
     if isinstance(X, Binned):
         return X.T if len(X) else None
     return _as_columns(X) if _is_plain(X, 2) else None
@@ -488,7 +569,9 @@ def _plain_columns(X: Any) -> Columns | None:
 def _as_columns(rows: Array) -> Array:
     if rows.size <= _COPIED_CELLS:
         return as_float32(rows.T)
-    as_float32(np.array([np.fmin.reduce(rows, axis=None), np.fmax.reduce(rows, axis=None)]))  # refuses infinity
+    as_float32(
+        np.array([np.fmin.reduce(rows, axis=None), np.fmax.reduce(rows, axis=None)])
+    )  # refuses infinity
     return np.asarray(rows).T
 
 
@@ -500,7 +583,9 @@ def _feature_count(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
     if isinstance(max_features, str):
-        return max(int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)), 1)
+        return max(
+            int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)), 1
+        )
     if isinstance(max_features, Integral):
         return min(int(max_features), n_features)
     return max(int(max_features * n_features), 1)

@@ -19,16 +19,20 @@ _CELLS_AT_ONCE = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Binned:
-    """Rows whose features are bin numbers, which a tree ensemble takes in place of ``X``. ``bin_rows`` makes one.
+    """Rows whose features are bin numbers, which a tree ensemble takes in place of ``X``.
 
-    Indexing selects rows, and a slice shares their memory. So rows that are binned once can serve many fits.
+    ``bin_rows`` makes one.
+
+    Indexing selects rows, and a slice shares their memory. So rows that are binned once can serve
+    many fits.
 
     Parameters
     ----------
     codes
         uint8, row x feature. 255 is a missing value. It may be a memory map.
     edges
-        float32, feature x 255: the largest value of each bin. The last bin's, and those past it, are infinite.
+        float32, feature x 255: the largest value of each bin. The last bin's, and those past it,
+        are infinite.
 
     Examples
     --------
@@ -41,21 +45,38 @@ class Binned:
     edges: Array
 
     def __post_init__(self) -> None:
-        codes, edges = self.codes, self.edges
-        if not (isinstance(codes, np.ndarray) and codes.dtype == np.uint8 and codes.ndim == 2 and codes.shape[1]):
-            raise ValueError("codes must be a uint8 array of row x feature. Select rows by a slice, a list or a mask.")
+        codes = self.codes
+        edges = self.edges
+        if not (
+            isinstance(codes, np.ndarray)
+            and codes.dtype == np.uint8
+            and codes.ndim == 2
+            and codes.shape[1]
+        ):
+            raise ValueError(
+                "codes must be a uint8 array of row x feature. Select rows by a slice, a list or "
+                "a mask."
+            )
         shaped = (
-            isinstance(edges, np.ndarray) and edges.dtype == np.float32 and edges.shape == (codes.shape[1], MAX_BINS)
+            isinstance(edges, np.ndarray)
+            and edges.dtype == np.float32
+            and edges.shape == (codes.shape[1], MAX_BINS)
         )
-        if not (shaped and (edges[:, 1:] >= edges[:, :-1]).all() and (edges[:, -1] == np.inf).all()):
-            raise ValueError(f"edges must be those that bin_rows gave for {codes.shape[1]} features.")
+        if not (
+            shaped and (edges[:, 1:] >= edges[:, :-1]).all() and (edges[:, -1] == np.inf).all()
+        ):
+            raise ValueError(
+                f"edges must be those that bin_rows gave for {codes.shape[1]} features."
+            )
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> Self:
         if isinstance(rows, tuple) and rows[1:] not in ((), (...,)):
-            raise ValueError("Binned rows are selected whole. To choose features, do so before bin_rows.")
+            raise ValueError(
+                "Binned rows are selected whole. To choose features, do so before bin_rows."
+            )
         return type(self)(self.codes[rows], self.edges)
 
     @property
@@ -74,8 +95,9 @@ class Binned:
 
 @dataclass(frozen=True)
 class BinnedColumns:
-    """Binned rows, read like a float array of feature x row. Each value is the largest of its bin, so a cut at an edge
-    sends it the same way as the value that it stands for."""
+    """Binned rows, read like a float array of feature x row. Each value is the largest of its bin,
+    so a cut at an edge sends it the same way as the value that it stands for.
+    """
 
     T: Binned
 
@@ -99,10 +121,11 @@ def bin_rows(
     X
         Row x feature; NaN is a missing value. An array is read in pieces and never copied whole.
     max_bins
-        From 2 to 255, besides the bin for missing values. A feature with no more values than that gets a bin for each.
+        From 2 to 255, besides the bin for missing values. A feature with no more values than that
+        gets a bin for each.
     like
-        Binned rows whose edges to use, in place of ``max_bins`` and of edges read from ``X``. In a walk forward, give
-        the first training rows here, so that later rows decide nothing.
+        Binned rows whose edges to use, in place of ``max_bins`` and of edges read from ``X``. In a
+        walk forward, give the first training rows here, so that later rows decide nothing.
     n_jobs
         Threads.
 
@@ -122,18 +145,29 @@ def bin_rows(
         raise ValueError(f"max_bins must be an integer from 2 to {MAX_BINS}, got {max_bins!r}.")
     values = check_array(X, dtype="numeric", ensure_all_finite=False)
     if like is not None and like.shape[1] != values.shape[1]:
-        raise ValueError(f"X has {values.shape[1]} features, and the rows in like have {like.shape[1]}.")
-    return encode(values, find_edges(values, max_bins) if like is None else like.edges, n_jobs=n_jobs)
+        raise ValueError(
+            f"X has {values.shape[1]} features, and the rows in like have {like.shape[1]}."
+        )
+    return encode(
+        values, find_edges(values, max_bins) if like is None else like.edges, n_jobs=n_jobs
+    )
 
 
 def find_edges(X: Array, max_bins: int, rows: Array | None = None) -> Array:
     """The bins' edges, from an even spread of ``rows``, which by default are all."""
     n_rows = len(X) if rows is None else len(rows)
     picks = np.arange(min(n_rows, _EDGE_ROWS))
-    if n_rows > _EDGE_ROWS:  # A fixed stride could fall on the same few tickers of a panel at every date.
-        picks = ((picks + picks * 0.6180339887498949 % 1) * (n_rows / _EDGE_ROWS)).astype(np.intp).clip(max=n_rows - 1)
+    if (
+        n_rows > _EDGE_ROWS
+    ):  # A fixed stride could fall on the same few tickers of a panel at every date.
+        picks = (
+            ((picks + picks * 0.6180339887498949 % 1) * (n_rows / _EDGE_ROWS))
+            .astype(np.intp)
+            .clip(max=n_rows - 1)
+        )
     picks = picks if rows is None else rows[picks]
-    edges, step = np.full((X.shape[1], MAX_BINS), np.inf, np.float32), max(_CELLS_AT_ONCE // len(picks), 1)
+    edges = np.full((X.shape[1], MAX_BINS), np.inf, np.float32)
+    step = max(_CELLS_AT_ONCE // len(picks), 1)
     for first in range(0, X.shape[1], step):
         for feature, column in enumerate(as_float32(X[picks, first : first + step].T), first):
             cuts = _cuts(np.sort(column)[: np.count_nonzero(column == column)], max_bins)
@@ -143,7 +177,8 @@ def find_edges(X: Array, max_bins: int, rows: Array | None = None) -> Array:
 
 def encode(X: Array, edges: Array, rows: Array | None = None, n_jobs: int | None = None) -> Binned:
     """``X[rows]`` in the bins that have these edges."""
-    codes, edges = np.empty((len(X) if rows is None else len(rows), X.shape[1]), np.uint8), np.array(edges, order="C")
+    codes = np.empty((len(X) if rows is None else len(rows), X.shape[1]), np.uint8)
+    edges = np.array(edges, order="C")
     step = max(_CELLS_AT_ONCE // X.shape[1], 1)
 
     def one(part: slice) -> None:
@@ -164,16 +199,23 @@ def as_float32(values: Array) -> Array:
 
 
 def _cuts(rising: Array, max_bins: int) -> Array:
-    """Cuts halfway between neighbouring values: all of them if there is room, else those at the quantiles."""
+    """Cuts halfway between neighbouring values: all of them if there is room, else those at the
+    quantiles.
+    """
     firsts = np.flatnonzero(rising[1:] != rising[:-1]) + 1  # of each value but the least
     if len(firsts) >= max_bins:
         marks = rising[np.arange(1, max_bins) * len(rising) // max_bins - 1]
-        common = marks[1:][marks[1:] == marks[:-1]]  # A value that spans two quantiles gets a bin to itself.
-        firsts = np.union1d(rising.searchsorted(marks, "right"), rising.searchsorted(common, "left"))
+        common = marks[1:][
+            marks[1:] == marks[:-1]
+        ]  # A value that spans two quantiles gets a bin to itself.
+        firsts = np.union1d(
+            rising.searchsorted(marks, "right"), rising.searchsorted(common, "left")
+        )
         firsts = firsts[(firsts > 0) & (firsts < len(rising))]
         if not len(firsts):  # The greatest value spans them all.
             firsts = rising.searchsorted(rising[-1:])
-    low, high = rising[firsts - 1], rising[firsts]
+    low = rising[firsts - 1]
+    high = rising[firsts]
     middle = (low.astype(float) + high) / 2
     rounded = middle.astype(np.float32)
     return np.asarray(np.where(rounded <= middle, rounded, np.nextafter(rounded, low)))

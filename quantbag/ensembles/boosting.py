@@ -1,4 +1,6 @@
-"""AdaBoost.R2 (Drucker 1997), SAMME (Zhu, Zou, Rosset and Hastie 2009) and gradient boosting (Friedman 2001)."""
+"""AdaBoost.R2 (Drucker 1997), SAMME (Zhu, Zou, Rosset and Hastie 2009) and gradient boosting
+(Friedman 2001).
+"""
 
 from collections.abc import Callable, Iterator
 from numbers import Real
@@ -38,7 +40,10 @@ from quantbag.ensembles.resampling import member_seeds, plan_sampling
 from quantbag.ensembles.shrinkage import Shrinkable, average_leaves
 from quantbag.ensembles.trees import Columns
 
-_BOOSTING_PARAMETERS = {**COMMON_PARAMETERS, "learning_rate": [Interval(Real, 0, 1e6, closed="right")]}
+_BOOSTING_PARAMETERS = {
+    **COMMON_PARAMETERS,
+    "learning_rate": [Interval(Real, 0, 1e6, closed="right")],
+}
 _MEDIAN_ANSWERS = 2**18  # rows x members held at a time
 
 
@@ -50,8 +55,11 @@ class _AdaBoost(MemberForecasts):
     def _scales(self) -> Array:
         return self.estimator_weights_
 
-    def _boost(self, loop: Callable[..., None], table: AnyTable, rules: Rules, *settings: Any) -> None:
-        n_rows, seeds = len(table.y), member_seeds(self.random_state, self.n_estimators)
+    def _boost(
+        self, loop: Callable[..., None], table: AnyTable, rules: Rules, *settings: Any
+    ) -> None:
+        n_rows = len(table.y)
+        seeds = member_seeds(self.random_state, self.n_estimators)
         weight = np.maximum(table.weight / table.weight.sum(), np.finfo(float).eps)
         boost = Boost(
             weight=np.concatenate([weight, np.zeros(PADDING)]),
@@ -64,14 +72,26 @@ class _AdaBoost(MemberForecasts):
         settings = (boost, float(self.learning_rate), *settings)
         table = table._replace(weight=np.ones(n_rows))
         self.trees_, gains = grow_members(
-            loop, table, rules, self._n_outputs(), seeds, settings, self.n_jobs, independent=False, same_target=True
+            loop,
+            table,
+            rules,
+            self._n_outputs(),
+            seeds,
+            settings,
+            self.n_jobs,
+            independent=False,
+            same_target=True,
         )
-        self.estimator_weights_, self.estimator_errors_ = boost.says[: len(gains)], boost.errors[: len(gains)]
-        self.feature_importances_ = shares((shares(gains) * self.estimator_weights_[:, None]).sum(axis=0))
+        self.estimator_weights_ = boost.says[: len(gains)]
+        self.estimator_errors_ = boost.errors[: len(gains)]
+        self.feature_importances_ = shares(
+            (shares(gains) * self.estimator_weights_[:, None]).sum(axis=0)
+        )
 
 
 class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
-    """The weighted median of trees, each grown on a resample that favours the rows its forerunners missed.
+    """The weighted median of trees, each grown on a resample that favours the rows its forerunners
+    missed.
 
     Parameters
     ----------
@@ -111,7 +131,8 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         self._store(locals())
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow trees until there are ``n_estimators``, one is perfect, or one's mean loss reaches a half.
+        """Grow trees until there are ``n_estimators``, one is perfect, or one's mean loss reaches a
+        half.
 
         Parameters
         ----------
@@ -131,7 +152,8 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         """
         table, _ = self._table(*self._check_training(X, y, sample_weight))
         rules = self._rules(self.n_features_in_, len(table.y))
-        # A row drawn twice counts twice towards a leaf's size, as in scikit-learn, so the limit is one of weight.
+        # A row drawn twice counts twice towards a leaf's size, as in scikit-learn, so the limit is
+        # one of weight.
         rules = rules._replace(min_leaf=1, min_split=2, min_weight=float(rules.min_leaf))
         self._boost(grow_adaboost_r2, table, rules, ADABOOST_LOSSES.index(self.loss))
         self.baseline_ = float(np.average(table.y, weights=table.weight))
@@ -139,9 +161,15 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         return self
 
     def _node_means(self) -> Array:
-        """Shrunk trees start from the training mean. Their own roots drift towards the rows that are hardest to fit."""
-        values, offsets = self.grown_.values, self.grown_.offsets
-        return np.asarray(values - np.repeat(values[offsets[:-1]], np.diff(offsets), axis=0) + self.baseline_)
+        """Shrunk trees start from the training mean.
+
+        Their own roots drift towards the rows that are hardest to fit.
+        """
+        values = self.grown_.values
+        offsets = self.grown_.offsets
+        return np.asarray(
+            values - np.repeat(values[offsets[:-1]], np.diff(offsets), axis=0) + self.baseline_
+        )
 
     def _strengths_at_once(self) -> int:
         return 1  # Each has its own order of the leaves, for the median.
@@ -150,25 +178,33 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         ranked, rising, members = self.trees_.ranked
         if self.estimator_weights_.shape != (len(ranked),):
             raise ValueError(DAMAGED)
-        says = np.fmin(np.fmax(self.estimator_weights_ / self.learning_rate * 2**30, 1), 2**40).astype(np.int64)
+        says = np.fmin(
+            np.fmax(self.estimator_weights_ / self.learning_rate * 2**30, 1), 2**40
+        ).astype(np.int64)
         present = np.empty(len(rising) // 64 + 1, np.int64)
-        medians, step = [], max(_MEDIAN_ANSWERS // sizes[-1], 64) | 1  # an even stride would crowd the cache
+        # an even stride would crowd the cache
+        medians = []
+        step = max(_MEDIAN_ANSWERS // sizes[-1], 64) | 1
         for first in range(0, x.shape[1], step):
             ranks = ranked.answers(x[:, first : first + step], 0, sizes[-1])
             medians.append(np.empty((len(sizes), ranks.shape[1]), np.int32))
-            staged_medians(ranks.reshape(len(ranks), -1), says, members, sizes, present, medians[-1])
+            staged_medians(
+                ranks.reshape(len(ranks), -1), says, members, sizes, present, medians[-1]
+            )
         return (rising[stage] for stage in np.hstack(medians))
 
 
 class AdaBoostClassifier(TreeClassifier, _AdaBoost):
-    """The weighted vote of stumps, each grown with more weight on the rows its forerunners got wrong.
+    """The weighted vote of stumps, each grown with more weight on the rows its forerunners got
+    wrong.
 
     Parameters
     ----------
     n_estimators, learning_rate
         The most members, and what each one's say is multiplied by.
     log_odds
-        Read the weighted votes as log odds. Otherwise the probabilities are scikit-learn's, which only rank the rows.
+        Read the weighted votes as log odds. Otherwise the probabilities are scikit-learn's, which
+        only rank the rows.
     max_depth, min_samples_leaf, max_bins, n_jobs, random_state
         As in ``RandomForestRegressor``.
 
@@ -179,7 +215,10 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
     ['down', 'up']
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**_BOOSTING_PARAMETERS, "log_odds": ["boolean"]}
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **_BOOSTING_PARAMETERS,
+        "log_odds": ["boolean"],
+    }
 
     def __init__(
         self,
@@ -196,7 +235,8 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         self._store(locals())
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow trees until there are ``n_estimators``, one is perfect, or one is no better than chance.
+        """Grow trees until there are ``n_estimators``, one is perfect, or one is no better than
+        chance.
 
         Parameters
         ----------
@@ -217,16 +257,24 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         x, target, weight = self._check_training(X, y, sample_weight)
         self._boost(grow_samme, self._table(x, target, weight)[0], self._rules(*x.shape))
         self.trees_.values[:] = self._votes(self.trees_.values)
-        if self.estimator_errors_[0] >= chance_error(self.n_classes_):  # no better than chance: abstain
-            self.trees_.values[:] = 1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
+        if self.estimator_errors_[0] >= chance_error(
+            self.n_classes_
+        ):  # no better than chance: abstain
+            self.trees_.values[:] = (
+                1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
+            )
         return self
 
     def _finish(self, sums: Array, size: int) -> Array:
-        """scikit-learn's probabilities: a softmax of the votes' shares. They rank rows but are not calibrated.
+        """scikit-learn's probabilities: a softmax of the votes' shares.
 
-        With ``log_odds`` it is a softmax of the votes themselves, which is what the exponential loss estimates.
+        They rank rows but are not calibrated.
+
+        With ``log_odds`` it is a softmax of the votes themselves, which is what the exponential
+        loss estimates.
         """
-        total, k = self.estimator_weights_[:size].sum(), self.n_classes_
+        total = self.estimator_weights_[:size].sum()
+        k = self.n_classes_
         if self.log_odds and k > 1:
             return np.asarray(softmax(sums, axis=-1) if k > 2 else expit(2 * sums - total))
         votes = sums / total
@@ -314,15 +362,26 @@ class GradientBoostingRegressor(TreeRegressor, Shrinkable):
             self.baseline_ = float(np.median(table.y))
         else:
             self.baseline_ = float(weighted_quantiles(table.y, table.weight, 0.5))
-        seeds, residual = member_seeds(self.random_state, self.n_estimators), table.y - self.baseline_
+        seeds = member_seeds(self.random_state, self.n_estimators)
+        residual = table.y - self.baseline_
         plan = plan_sampling(len(table.y), max_samples=float(self.subsample), replace=False)
-        loss, deltas = GRADIENT_LOSSES.index(self.loss), np.full(len(seeds), np.inf)
+        loss = GRADIENT_LOSSES.index(self.loss)
+        deltas = np.full(len(seeds), np.inf)
         settings = (plan, float(self.learning_rate), loss, float(self.alpha), residual, deltas)
         trees, gains = grow_members(
-            grow_gradient, table, self._rules(*x.shape), 1, seeds, settings, self.n_jobs, independent=False
+            grow_gradient,
+            table,
+            self._rules(*x.shape),
+            1,
+            seeds,
+            settings,
+            self.n_jobs,
+            independent=False,
         )
         if not np.abs(residual).max() < 1e10 * MAX_TARGET:
-            raise ValueError(f"The residuals grew without limit at learning_rate={self.learning_rate}. Lower it.")
+            raise ValueError(
+                f"The residuals grew without limit at learning_rate={self.learning_rate}. Lower it."
+            )
         trees.values[:] *= self.learning_rate
         self.feature_importances_ = shares(gains.sum(axis=0))
         self._keep(trees, plan.n_draws)

@@ -1,4 +1,6 @@
-"""Bagged trees (Breiman 1996) and random forests (Breiman 2001). docs/estimators.md lists the parameters."""
+"""Bagged trees (Breiman 1996) and random forests (Breiman 2001). docs/estimators.md lists the
+parameters.
+"""
 
 from numbers import Real
 from typing import Any, ClassVar, Literal, Self
@@ -44,7 +46,11 @@ class _Forest(MemberForecasts, Shrinkable):
     _features_per_tree: ClassVar[bool] = False
 
     def fit(
-        self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Grow the trees.
 
@@ -55,8 +61,8 @@ class _Forest(MemberForecasts, Shrinkable):
         sample_weight
             How much each row counts. Only the ratios matter.
         groups
-            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By default each has its
-            own.
+            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By
+            default each has its own.
 
         Returns
         -------
@@ -74,7 +80,8 @@ class _Forest(MemberForecasts, Shrinkable):
         plan = self._plan(table.weight, times[kept])
         if len(plan.slots):
             table = table._replace(weight=np.ones(len(table.y)))
-        seeds, rules = member_seeds(self.random_state, self.n_estimators), self._rules(*x.shape)
+        seeds = member_seeds(self.random_state, self.n_estimators)
+        rules = self._rules(*x.shape)
         if self._features_per_tree:
             rules = rules._replace(per_tree=rules.per_split)
         self._grow(table, rules, seeds, plan)
@@ -97,10 +104,11 @@ class _Forest(MemberForecasts, Shrinkable):
         Parameters
         ----------
         strength
-            In rows: the step below a node of that many rows is halved. 0 leaves the trees as they were grown.
+            In rows: the step below a node of that many rows is halved. 0 leaves the trees as they
+            were grown.
         X, y, sample_weight, groups
-            What ``fit`` was given, to work out ``oob_prediction_`` and ``oob_score_`` again. Without them the copy has
-            neither, unless the strength is unchanged.
+            What ``fit`` was given, to work out ``oob_prediction_`` and ``oob_score_`` again.
+            Without them the copy has neither, unless the strength is unchanged.
 
         Returns
         -------
@@ -118,14 +126,22 @@ class _Forest(MemberForecasts, Shrinkable):
             other._forget("oob_prediction_", "oob_score_")
         if X is not None and self.oob_score:
             x, target, weight = clone(self)._check_training(X, y, sample_weight)
-            if x.shape != (self.n_features_in_, self.n_samples_fit_) or not hasattr(self, "oob_seeds_"):
-                raise ValueError("Out-of-bag forecasts need the rows that this model was fitted on, with oob_score.")
+            if x.shape != (self.n_features_in_, self.n_samples_fit_) or not hasattr(
+                self, "oob_seeds_"
+            ):
+                raise ValueError(
+                    "Out-of-bag forecasts need the rows that this model was fitted on, with "
+                    "oob_score."
+                )
             other._score_out_of_bag(x, target, weight, check_groups(groups, len(target)))
         return other
 
     def _plan(self, weight: Array, times: Array) -> Sampling:
-        # As in scikit-learn, an ordinary bootstrap draws rows by their weights. Other samples carry them.
-        drawn_by_weight = self.bootstrap and self.resampling == "iid" and weight.min() < weight.max()
+        # As in scikit-learn, an ordinary bootstrap draws rows by their weights. Other samples carry
+        # them.
+        drawn_by_weight = (
+            self.bootstrap and self.resampling == "iid" and weight.min() < weight.max()
+        )
         return plan_sampling(
             len(weight),
             resampling=self.resampling,
@@ -139,18 +155,31 @@ class _Forest(MemberForecasts, Shrinkable):
     def _score_out_of_bag(self, x: Columns, target: Array, weight: Array, times: Array) -> None:
         scaled = scaled_weights(self._weigh(target, weight))
         kept = scaled > 0
-        self.oob_prediction_ = self._out_of_bag(x, self._plan(scaled[kept], times[kept]), self.oob_seeds_, times, kept)
+        self.oob_prediction_ = self._out_of_bag(
+            x, self._plan(scaled[kept], times[kept]), self.oob_seeds_, times, kept
+        )
         scored = kept & ~np.isnan(self.oob_prediction_.reshape(len(kept), -1)[:, 0])
         self.oob_score_ = np.nan
         if scored.any():
-            self.oob_score_ = self._score(target[scored], self.oob_prediction_[scored], weight[scored])
+            self.oob_score_ = self._score(
+                target[scored], self.oob_prediction_[scored], weight[scored]
+            )
 
     def _weigh(self, target: Array, weight: Array) -> Array:
         return weight
 
-    def _grow(self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
+    def _grow(
+        self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0
+    ) -> None:
         trees, gains = grow_members(
-            grow_forest, table, rules, self._n_outputs(), seeds, (plan, noise), self.n_jobs, same_target=not noise
+            grow_forest,
+            table,
+            rules,
+            self._n_outputs(),
+            seeds,
+            (plan, noise),
+            self.n_jobs,
+            same_target=not noise,
         )
         self._keep(trees, plan.n_draws)
         self.feature_importances_ = shares(shares(gains).sum(axis=0))
@@ -158,19 +187,29 @@ class _Forest(MemberForecasts, Shrinkable):
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
         raise NotImplementedError
 
-    def _out_of_bag(self, x: Columns, plan: Sampling, seeds: Array, times: Array, kept: Array) -> Array:
-        """Each row's mean forecast from the members that saw no label overlapping its own; NaN where none did."""
-        sums, n_members = np.zeros((len(kept), self._n_outputs())), np.zeros((len(kept), 1))
-        rows, scratch = np.flatnonzero(kept), np.empty(3 * len(kept), np.int32)
+    def _out_of_bag(
+        self, x: Columns, plan: Sampling, seeds: Array, times: Array, kept: Array
+    ) -> Array:
+        """Each row's mean forecast from the members that saw no label overlapping its own; NaN
+        where none did.
+        """
+        sums = np.zeros((len(kept), self._n_outputs()))
+        n_members = np.zeros((len(kept), 1))
+        rows = np.flatnonzero(kept)
+        scratch = np.empty(3 * len(kept), np.int32)
         step = max(2**18 // sums.size, 1)
-        batch = max(min(_MASK_BYTES // len(kept), 32) // step, 1) * step  # members that share one reading of ``x``
+        batch = (
+            max(min(_MASK_BYTES // len(kept), 32) // step, 1) * step
+        )  # members that share one reading of ``x``
         for first in range(0, len(seeds), batch):
             unseen = np.empty((len(seeds[first : first + batch]), len(kept)), np.bool_)
             mark_unseen(plan, seeds[first:], rows, times, int(self.label_span), scratch, unseen)
             n_members[:, 0] += unseen.sum(axis=0)
             for place, some in blocks(x) if unseen.any() else ():
                 for i in range(0, len(unseen), step):
-                    answers = self.trees_.answers(some, first + i, first + min(i + step, len(unseen)))
+                    answers = self.trees_.answers(
+                        some, first + i, first + min(i + step, len(unseen))
+                    )
                     sums[place] += np.einsum("mr,mrk->rk", unseen[i : i + step, place], answers)
         return squeeze(sums / np.where(n_members > 0, n_members, np.nan))
 
@@ -181,11 +220,21 @@ class _ForestRegressor(TreeRegressor, _Forest):
         "output_noise": [Interval(Real, 0, 1e6, closed="both")],
     }
 
-    def _grow(self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
-        super()._grow(table, rules, seeds, plan, float(self.output_noise and self.output_noise * table.y.std()))
+    def _grow(
+        self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0
+    ) -> None:
+        super()._grow(
+            table,
+            rules,
+            seeds,
+            plan,
+            float(self.output_noise and self.output_noise * table.y.std()),
+        )
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
-        return float(r2_score(target, forecast, sample_weight=weight)) if len(target) > 1 else np.nan
+        return (
+            float(r2_score(target, forecast, sample_weight=weight)) if len(target) > 1 else np.nan
+        )
 
 
 class _ForestClassifier(TreeClassifier, _Forest):
@@ -206,15 +255,22 @@ class _ForestClassifier(TreeClassifier, _Forest):
         if self.class_weight == "balanced":
             totals = np.bincount(target.astype(np.intp), weight)[target.astype(np.intp)]
             return np.asarray(weight / np.where(totals > 0, totals, 1))
-        weight = weight * compute_sample_weight(self.class_weight, self.classes_[target.astype(np.intp)])
+        weight = weight * compute_sample_weight(
+            self.class_weight, self.classes_[target.astype(np.intp)]
+        )
         if not (weight.min() >= 0 and 0 < weight.max() < np.inf):
             raise ValueError(
-                f"class_weight must be finite, non-negative and leave some weight, got {self.class_weight}."
+                "class_weight must be finite, non-negative and leave some weight, got "
+                f"{self.class_weight}."
             )
         return weight
 
-    def _grow(self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0) -> None:
-        if self._n_outputs() == 1:  # Gini impurity is twice the squared error of one class's indicator
+    def _grow(
+        self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0
+    ) -> None:
+        if (
+            self._n_outputs() == 1
+        ):  # Gini impurity is twice the squared error of one class's indicator
             rules = rules._replace(min_gain=rules.min_gain / 2)
         super()._grow(table, rules, seeds, plan)
 
@@ -222,14 +278,21 @@ class _ForestClassifier(TreeClassifier, _Forest):
         trees = super()._shrunk(strengths)
         if trees is not self.grown_:
             trees.values.clip(0, 1, out=trees.values)  # of rounding
-        return Trees(trees.offsets, trees.nodes, self._votes(trees.values)) if self.voting == "hard" else trees
+        return (
+            Trees(trees.offsets, trees.nodes, self._votes(trees.values))
+            if self.voting == "hard"
+            else trees
+        )
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
-        return float(accuracy_score(target, self._by_class(forecast).argmax(axis=1), sample_weight=weight))
+        return float(
+            accuracy_score(target, self._by_class(forecast).argmax(axis=1), sample_weight=weight)
+        )
 
 
 class RandomForestRegressor(_ForestRegressor):
-    """The mean of regression trees, each on its own sample of rows, that try ``max_features`` at each split.
+    """The mean of regression trees, each on its own sample of rows, that try ``max_features`` at
+    each split.
 
     Where both are allowed, an integer is a count and a float is a share. A feature may be NaN.
 
@@ -244,17 +307,19 @@ class RandomForestRegressor(_ForestRegressor):
     bootstrap, max_samples
         Whether a sample is drawn with replacement, and its rows; by default as many as there are.
     resampling, block_length
-        ``"iid"`` draws single rows. ``"moving_block"`` and ``"stationary"`` draw runs of dates, of this length or mean
-        length; by default the cube root of their number.
+        ``"iid"`` draws single rows. ``"moving_block"`` and ``"stationary"`` draw runs of dates, of
+        this length or mean length; by default the cube root of their number.
     oob_score, label_span
-        Whether to work out ``oob_prediction_`` and ``oob_score_``; and the dates that a label covers, so that no member
-        scores a row whose label overlaps one that it drew.
+        Whether to work out ``oob_prediction_`` and ``oob_score_``; and the dates that a label
+        covers, so that no member scores a row whose label overlaps one that it drew.
     output_noise
         Fresh Gaussian noise on each member's target, in standard deviations of the target.
     max_bins
-        From 2 to 255: cut only at the edges of so many bins, which is faster on many rows. None tries every cut.
+        From 2 to 255: cut only at the edges of so many bins, which is faster on many rows. None
+        tries every cut.
     shrinkage
-        In rows: the step from a node's mean to its child's is divided by 1 + this / the node's rows.
+        In rows: the step from a node's mean to its child's is divided by 1 + this / the node's
+        rows.
     n_jobs, random_state
         Threads, which never change a result; and the seed.
 
@@ -291,7 +356,8 @@ class RandomForestRegressor(_ForestRegressor):
 
 
 class BaggedTreesRegressor(_ForestRegressor):
-    """The mean of regression trees, each on its own sample of rows and of ``max_features`` features.
+    """The mean of regression trees, each on its own sample of rows and of ``max_features``
+    features.
 
     Parameters
     ----------
@@ -388,7 +454,8 @@ class RandomForestClassifier(_ForestClassifier):
 
 
 class BaggedTreesClassifier(_ForestClassifier):
-    """The mean probability, or the vote, of Gini trees, each on its own rows and ``max_features`` features.
+    """The mean probability, or the vote, of Gini trees, each on its own rows and ``max_features``
+    features.
 
     Parameters
     ----------

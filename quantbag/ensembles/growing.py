@@ -1,4 +1,6 @@
-"""Growing trees with either kernel: the table of training rows, each thread's memory, and the threads."""
+"""Growing trees with either kernel: the table of training rows, each thread's memory, and the
+threads.
+"""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -20,9 +22,13 @@ from quantbag.ensembles.trees import Trees
 
 AnyTable = Table | BinnedTable
 
-_EFFORT_PER_CALL = 20_000_000  # entries of columns that the kernel visits before Python can see a Ctrl-C
+_EFFORT_PER_CALL = (
+    20_000_000  # entries of columns that the kernel visits before Python can see a Ctrl-C
+)
 _FIRST_VALUES = 2**23  # reserved at first; untouched memory costs nothing
-_COLUMN_BYTES = 2**29  # the largest table of bins that is also copied by column, which makes partitions quicker
+_COLUMN_BYTES = (
+    2**29
+)  # the largest table of bins that is also copied by column, which makes partitions quicker
 _KEEP_FROM = 1024  # rows from which subtracting histograms beats summing them
 _SHARE_FROM = 2**19  # rows x features from which threads share a node
 _NEVER = 2**62
@@ -45,7 +51,8 @@ def binned_table(rows: Binned, y: Array, weight: Array) -> BinnedTable:
     codes = columns = np.ascontiguousarray(rows.codes).view()
     steps = 1, codes.shape[1]
     if codes.size <= _COLUMN_BYTES:
-        columns, steps = np.empty(codes.shape[::-1], np.uint8), (len(codes), 1)
+        columns = np.empty(codes.shape[::-1], np.uint8)
+        steps = (len(codes), 1)
     codes.flags.writeable = False  # as a memory map may be: Numba would compile for each kind
     if columns is not codes:
         histogram.transpose(codes, columns)
@@ -66,10 +73,12 @@ def grow_members(
     independent: bool = True,
     same_target: bool = False,
 ) -> tuple[Trees, Array]:
-    """Run one of the kernel's loops over members; return the trees and their gains (member x feature).
+    """Run one of the kernel's loops over members; return the trees and their gains (member x
+    feature).
 
-    Threads share out ``independent`` members, or else the large nodes of a binned tree. ``same_target`` promises that
-    the loop never writes to ``work.y``, which saves each thread a copy.
+    Threads share out ``independent`` members, or else the large nodes of a binned tree.
+    ``same_target`` promises that the loop never writes to ``work.y``, which saves each thread a
+    copy.
     """
     cancelled = threading.Event()
     n_threads = 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
@@ -78,18 +87,33 @@ def grow_members(
     def grow(some: Array) -> tuple[Trees, Array]:
         y = table.y if same_target else table.y.copy()
         if isinstance(table, Table):
-            return _grow(loop, table, rules, _exact_work(table, y, n_outputs), some, settings, cancelled, n_outputs)
+            return _grow(
+                loop,
+                table,
+                rules,
+                _exact_work(table, y, n_outputs),
+                some,
+                settings,
+                cancelled,
+                n_outputs,
+            )
         work = _binned_work(table, rules, y, n_outputs)
         with _Crew(table, work, n_threads // n_parts) as crew:
-            return _grow(crew.around(loop), table, rules, work, some, settings, cancelled, n_outputs)
+            return _grow(
+                crew.around(loop), table, rules, work, some, settings, cancelled, n_outputs
+            )
 
     if n_parts == 1:
         return grow(seeds)
     try:
-        parts = Parallel(n_parts, require="sharedmem")(map(delayed(grow), np.array_split(seeds, n_parts)))
+        parts = Parallel(n_parts, require="sharedmem")(
+            map(delayed(grow), np.array_split(seeds, n_parts))
+        )
     finally:
         cancelled.set()  # Ctrl-C reaches only this thread
-    return Trees.joined([trees for trees, _ in parts]), np.concatenate([gains for _, gains in parts])
+    return Trees.joined([trees for trees, _ in parts]), np.concatenate(
+        [gains for _, gains in parts]
+    )
 
 
 def _grow(
@@ -103,7 +127,8 @@ def _grow(
     n_outputs: int,
 ) -> tuple[Trees, Array]:
     room = min(len(seeds) * rules.max_nodes, _FIRST_VALUES // n_outputs)
-    offsets, gains = np.zeros(len(seeds) + 1, np.int64), np.zeros((len(seeds), len(work.features)))
+    offsets = np.zeros(len(seeds) + 1, np.int64)
+    gains = np.zeros((len(seeds), len(work.features)))
     grown = Grown(offsets, np.empty(room, NODE), np.empty((room, n_outputs)), gains)
 
     def resize(n_nodes: int) -> None:
@@ -112,7 +137,8 @@ def _grow(
 
     state = work.state[0]
     while state["member"] < len(seeds) and not state["stopped"] and not cancelled.is_set():
-        if (needed := offsets[state["member"]] + rules.max_nodes) > len(grown.nodes):
+        needed = offsets[state["member"]] + rules.max_nodes
+        if needed > len(grown.nodes):
             resize(needed + needed // 4)
         state["budget"] = _EFFORT_PER_CALL
         loop(table, rules, work, grown, seeds, *settings)
@@ -145,9 +171,11 @@ def _exact_work(table: Table, y: Array, n_outputs: int) -> Work:
 
 
 def _binned_work(table: BinnedTable, rules: Rules, y: Array, n_outputs: int) -> BinnedWork:
-    n_features, one = table.codes.shape[1], (BINS, n_outputs, 2)
+    n_features = table.codes.shape[1]
+    one = (BINS, n_outputs, 2)
     state = np.zeros(1, BINNED_STATE)
-    # The smaller child has about a third of the rows, so summing all its features pays unless a split tries few.
+    # The smaller child has about a third of the rows, so summing all its features pays unless a
+    # split tries few.
     state["keep_from"] = _KEEP_FROM * n_outputs if 5 * rules.per_split >= rules.per_tree else _NEVER
     n_kept = (len(y) // int(state["keep_from"][0])).bit_length() + 1
     return BinnedWork(
@@ -174,9 +202,13 @@ class _Crew(ThreadPoolExecutor):
 
     def __init__(self, table: BinnedTable, work: BinnedWork, n_threads: int) -> None:
         super().__init__(n_threads)
-        self.table, self.work = table, work
+        self.table = table
+        self.work = work
         work.state["share_from"] = _SHARE_FROM // len(work.own) + 1 if n_threads > 1 else _NEVER
-        self.memory = [(work.chunk.copy(), work.seen.copy(), np.empty_like(work.kept[0])) for _ in range(n_threads - 1)]
+        self.memory = [
+            (work.chunk.copy(), work.seen.copy(), np.empty_like(work.kept[0]))
+            for _ in range(n_threads - 1)
+        ]
 
     def around(self, loop: Callable[..., None]) -> Callable[..., None]:
         """``loop``, followed by any summing that it stopped to ask for."""
@@ -190,11 +222,16 @@ class _Crew(ThreadPoolExecutor):
 
     def _fill(self) -> None:
         work, state = self.work, self.work.state[0]
-        entry, out = work.pending[state["n_pending"] - 1], work.kept[state["n_pending"] - 1]
-        first, *rest = np.array_split(work.order[0, entry["start"] : entry["end"]], len(self.memory) + 1)
+        entry = work.pending[state["n_pending"] - 1]
+        out = work.kept[state["n_pending"] - 1]
+        first, *rest = np.array_split(
+            work.order[0, entry["start"] : entry["end"]], len(self.memory) + 1
+        )
 
         def fill(rows: Array, memory: tuple[Array, Array, Array]) -> Array:
-            histogram.fill(self.table.codes, rows, work.units, state["count_bits"], work.own, *memory)
+            histogram.fill(
+                self.table.codes, rows, work.units, state["count_bits"], work.own, *memory
+            )
             return memory[-1]
 
         others = self.map(fill, rest, self.memory)

@@ -1,4 +1,6 @@
-"""Iterated bagging (Breiman 2001): bag trees, bag again on the out-of-bag residuals, and add up the stages."""
+"""Iterated bagging (Breiman 2001): bag trees, bag again on the out-of-bag residuals, and add up the
+stages.
+"""
 
 from collections.abc import Iterator
 from numbers import Real
@@ -19,18 +21,23 @@ from quantbag.ensembles.trees import Columns, Trees
 
 
 class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
-    """Up to ``max_stages`` stages of ``n_estimators`` bagged trees. The later stages reduce the bias of the first.
+    """Up to ``max_stages`` stages of ``n_estimators`` bagged trees.
 
-    A stage is kept while it lowers the mean squared out-of-bag residual. ``label_span`` keeps those residuals clear of
-    overlapping labels, which takes blocks several times as long. A row that is never out of bag has no residual and
-    leaves the later stages; once that is half the weight, there are none. Other parameters are the forests'.
+    The later stages reduce the bias of the first.
 
-    That residual overstates the error of a later stage, because a row's own noise is in its neighbours' residuals.
-    ``tolerance`` keeps a stage that leaves it within that share of its lowest so far; try 0.1 with unpruned trees.
+    A stage is kept while it lowers the mean squared out-of-bag residual. ``label_span`` keeps those
+    residuals clear of overlapping labels, which takes blocks several times as long. A row that is
+    never out of bag has no residual and leaves the later stages; once that is half the weight,
+    there are none. Other parameters are the forests'.
 
-    ``n_stages_`` counts the stages kept, and ``oob_errors_`` holds the mean squared residual after each. Member k is
-    the sum of every stage's k-th tree. Residuals come from whole stages, so early members depend on ``n_estimators``.
-    ``shrinkage`` is applied once all stages are grown, so those residuals are the unshrunk trees'.
+    That residual overstates the error of a later stage, because a row's own noise is in its
+    neighbours' residuals. ``tolerance`` keeps a stage that leaves it within that share of its
+    lowest so far; try 0.1 with unpruned trees.
+
+    ``n_stages_`` counts the stages kept, and ``oob_errors_`` holds the mean squared residual after
+    each. Member k is the sum of every stage's k-th tree. Residuals come from whole stages, so early
+    members depend on ``n_estimators``. ``shrinkage`` is applied once all stages are grown, so those
+    residuals are the unshrunk trees'.
 
     Parameters
     ----------
@@ -79,7 +86,11 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         self._store(locals())
 
     def fit(
-        self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: Rows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Grow the stages.
 
@@ -90,8 +101,8 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         sample_weight
             How much each row counts. Only the ratios matter.
         groups
-            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By default each has its
-            own.
+            Each row's time, as sorted integers; on a panel, the same for all rows of a date. By
+            default each has its own.
 
         Returns
         -------
@@ -105,7 +116,9 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         """
         x, residual, weight = self._check_training(X, y, sample_weight)
         if self.max_bins and isinstance(x, np.ndarray):  # once, for all stages
-            x = encode(x.T, find_edges(x.T, self.max_bins, np.flatnonzero(weight)), n_jobs=self.n_jobs).T
+            x = encode(
+                x.T, find_edges(x.T, self.max_bins, np.flatnonzero(weight)), n_jobs=self.n_jobs
+            ).T
         settings = {
             name: value
             for name, value in self.get_params().items()
@@ -122,13 +135,18 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
             allowed = (1 + self.tolerance) * (
                 min(errors) / errors[-1] if errors and errors[-1] and self.tolerance else 1
             )
-            if stages and not (weight.sum() > enough and weight @ left**2 < allowed * (weight @ residual**2)):
+            if stages and not (
+                weight.sum() > enough and weight @ left**2 < allowed * (weight @ residual**2)
+            ):
                 break
             stages.append(stage)
             errors.append(weight @ left**2 / (weight.sum() or np.nan))
             residual = left
-        self.n_stages_, self.oob_errors_ = len(stages), np.array(errors)
-        self.feature_importances_ = shares(np.sum([stage.feature_importances_ for stage in stages], axis=0))
+        self.n_stages_ = len(stages)
+        self.oob_errors_ = np.array(errors)
+        self.feature_importances_ = shares(
+            np.sum([stage.feature_importances_ for stage in stages], axis=0)
+        )
         trees = Trees.joined([stage.trees_ for stage in stages])
         self._keep(trees, np.concatenate([stage.sample_sizes_ for stage in stages]))
         return self
@@ -156,16 +174,24 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         >>> IteratedBaggingRegressor(5).fit(X, y).member_predictions(X).shape
         (5, 20)
         """
-        x, size = self._columns(X), self.n_estimators_
-        stages = (self.trees_.answers(x, first, first + size)[..., 0] for first in range(0, len(self.trees_), size))
+        x = self._columns(X)
+        size = self.n_estimators_
+        stages = (
+            self.trees_.answers(x, first, first + size)[..., 0]
+            for first in range(0, len(self.trees_), size)
+        )
         return np.asarray(sum(stages))
 
     def _stages(self, x: Columns, sizes: Array) -> Iterator[Array]:
-        # Each stage has its own sum, so that the rounding does not depend on which sizes are asked for.
-        sums, done = np.zeros((self.n_stages_, 1, x.shape[1], self.trees_.values.shape[1])), 0
+        # Each stage has its own sum, so that the rounding does not depend on which sizes are asked
+        # for.
+        sums = np.zeros((self.n_stages_, 1, x.shape[1], self.trees_.values.shape[1]))
+        done = 0
         for size in np.minimum(sizes, self.n_estimators_):
             for stage, stage_sum in enumerate(sums):
-                self.trees_.add(x, stage * self.n_estimators_ + done, np.ones(size - done), stage_sum)
+                self.trees_.add(
+                    x, stage * self.n_estimators_ + done, np.ones(size - done), stage_sum
+                )
             done = size
             yield squeeze(np.asarray(sum(sums[:, 0]) / size))
 

@@ -1,7 +1,9 @@
-"""Small regressors to bag: LOESS, a neural network, pre-test regression, and quantile and binary predictors.
+"""Small regressors to bag: LOESS, a neural network, pre-test regression, and quantile and binary
+predictors.
 
-In each, a row of weight 2 counts as two observations, which is how a bootstrap sample arrives. No result depends on the
-units of a column, and a row's prediction does not depend, even in its last bit, on the rows predicted with it.
+In each, a row of weight 2 counts as two observations, which is how a bootstrap sample arrives. No
+result depends on the units of a column, and a row's prediction does not depend, even in its last
+bit, on the rows predicted with it.
 """
 
 from numbers import Integral, Real
@@ -19,7 +21,9 @@ from quantbag.ensembles.core.jit import kernel
 
 Floats = NDArray[np.float64]
 
-NO_VARIANCE = 1e-10  # A direction of the standardised features with less variance than this gets no slope.
+NO_VARIANCE = (
+    1e-10  # A direction of the standardised features with less variance than this gets no slope.
+)
 
 
 class ScaledLearner(RegressorMixin, BaseEstimator):
@@ -28,11 +32,17 @@ class ScaledLearner(RegressorMixin, BaseEstimator):
     def _training_rows(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
-        """Standardised features, targets and weights of the rows that have weight, and which rows those are."""
+        """Standardised features, targets and weights of the rows that have weight, and which rows
+        those are.
+        """
         features, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        weight = _check_sample_weight(sample_weight, features, dtype=np.float64, ensure_non_negative=True)
+        weight = _check_sample_weight(
+            sample_weight, features, dtype=np.float64, ensure_non_negative=True
+        )
         used = weight > 0
-        features, target, weight = features[used], target[used].astype(np.float64), weight[used]
+        features = features[used]
+        target = target[used].astype(np.float64)
+        weight = weight[used]
         # Measuring from the first row makes the variance of a constant column exactly zero.
         self.mean_ = features[0] + weight @ (features - features[0]) / weight.sum()
         centred = features - self.mean_
@@ -49,8 +59,8 @@ class ScaledLearner(RegressorMixin, BaseEstimator):
 class LoessRegressor(ScaledLearner):
     """Cleveland's local regression: a plane fitted around each predicted row, with tricube weights.
 
-    Distances are Euclidean in standardised features. Predicting takes time in proportion to training rows × predicted
-    rows.
+    Distances are Euclidean in standardised features. Predicting takes time in proportion to
+    training rows × predicted rows.
 
     Parameters
     ----------
@@ -119,14 +129,18 @@ class LoessRegressor(ScaledLearner):
         means, covariances = _local_moments(self.columns_, self.weight_, points, reach)
         variances, axes = np.linalg.eigh(covariances[:, :-1, :-1])
         offsets = (axes * (points - means[:, :-1])[:, :, None]).sum(axis=1)
-        slopes = (axes * covariances[:, :-1, -1:]).sum(axis=1) / np.where(variances > NO_VARIANCE, variances, np.inf)
+        slopes = (axes * covariances[:, :-1, -1:]).sum(axis=1) / np.where(
+            variances > NO_VARIANCE, variances, np.inf
+        )
         heights: Floats = means[:, -1] + (offsets * slopes).sum(axis=1)
         return heights
 
 
 @kernel
 def _radius(distance: Floats, weight: Floats, reach: float) -> float:
-    """The least distance within which the rows weigh ``reach``: a weighted quickselect, on copies."""
+    """The least distance within which the rows weigh ``reach``: a weighted quickselect,
+    on copies.
+    """
     distance, weight, size = distance.copy(), weight.copy(), len(distance)
     while True:
         pivot = float(distance[size // 2])
@@ -165,18 +179,27 @@ def _dot(left: Floats, right: Floats) -> float:
 
 
 @kernel
-def _local_moments(columns: Floats, weight: Floats, points: Floats, reach: float) -> tuple[Floats, Floats]:
-    """Around each point, the tricube-weighted means and covariances of ``columns``: the features, then the target."""
+def _local_moments(
+    columns: Floats, weight: Floats, points: Floats, reach: float
+) -> tuple[Floats, Floats]:
+    """Around each point, the tricube-weighted means and covariances of ``columns``: the features,
+    then the target.
+    """
     width, n_rows = columns.shape
-    means, covariances = np.empty((len(points), width)), np.empty((len(points), width, width))
-    squared, tricube, weighted, centred = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows), np.empty_like(columns)
+    means = np.empty((len(points), width))
+    covariances = np.empty((len(points), width, width))
+    squared = np.empty(n_rows)
+    tricube = np.empty(n_rows)
+    weighted = np.empty(n_rows)
+    centred = np.empty_like(columns)
     for point in range(len(points)):
         squared[:] = 0.0
         for i in range(width - 1):
             centre = points[point, i]
             for row in range(n_rows):
                 squared[row] += (columns[i, row] - centre) ** 2
-        # A hair wider than the farthest neighbour, so that neighbours all at one distance still have weight.
+        # A hair wider than the farthest neighbour, so that neighbours all at one distance still
+        # have weight.
         shrink = 1 / (_radius(squared, weight, reach) * (1 + 1e-9) + 1e-100)
         for row in range(n_rows):
             ratio = squared[row] * shrink
@@ -188,12 +211,15 @@ def _local_moments(columns: Floats, weight: Floats, points: Floats, reach: float
                 centred[i, row] = columns[i, row] - mean
                 weighted[row] = tricube[row] * centred[i, row]
             for j in range(i + 1):
-                covariances[point, i, j] = covariances[point, j, i] = _dot(weighted, centred[j]) / total
+                covariances[point, i, j] = covariances[point, j, i] = (
+                    _dot(weighted, centred[j]) / total
+                )
     return means, covariances
 
 
 class NetworkRegressor(ScaledLearner):
-    """scikit-learn's ``MLPRegressor`` with one small hidden layer, on standardised features and a standardised target.
+    """scikit-learn's ``MLPRegressor`` with one small hidden layer, on standardised features and a
+    standardised target.
 
     Unscaled, it learns little from values near 0.01.
 
@@ -243,8 +269,15 @@ class NetworkRegressor(ScaledLearner):
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
         self.target_mean_ = np.average(target, weights=weight)
         self.target_scale_ = np.sqrt(np.average((target - self.target_mean_) ** 2, weights=weight))
-        training = {"learning_rate_init": 0.01, "tol": 1e-3, "n_iter_no_change": 3, "max_iter": 1000}
-        network = MLPRegressor(hidden_layer_sizes=self.n_hidden, alpha=self.alpha, random_state=self.random_state)
+        training = {
+            "learning_rate_init": 0.01,
+            "tol": 1e-3,
+            "n_iter_no_change": 3,
+            "max_iter": 1000,
+        }
+        network = MLPRegressor(
+            hidden_layer_sizes=self.n_hidden, alpha=self.alpha, random_state=self.random_state
+        )
         scaled = (target - self.target_mean_) / (self.target_scale_ or 1.0)
         self.network_ = network.set_params(**training).fit(features, scaled, sample_weight=weight)
         return self
@@ -267,9 +300,14 @@ class NetworkRegressor(ScaledLearner):
         (1,)
         """
         features = (self._test_rows(X) - self.mean_) / self.scale_
-        (inner, outer), (inner_bias, outer_bias) = self.network_.coefs_, self.network_.intercepts_
-        hidden = np.maximum(np.column_stack([row_sums(features, unit) for unit in inner.T]) + inner_bias, 0)
-        prediction: Floats = self.target_mean_ + self.target_scale_ * (row_sums(hidden, outer[:, 0]) + outer_bias)
+        (inner, outer) = self.network_.coefs_
+        (inner_bias, outer_bias) = self.network_.intercepts_
+        hidden = np.maximum(
+            np.column_stack([row_sums(features, unit) for unit in inner.T]) + inner_bias, 0
+        )
+        prediction: Floats = self.target_mean_ + self.target_scale_ * (
+            row_sums(hidden, outer[:, 0]) + outer_bias
+        )
         return prediction
 
 
@@ -309,7 +347,9 @@ class LinearLearner(ScaledLearner):
 
 
 def _whitening(features: Floats, weight: Floats) -> Floats:
-    """The matrix that turns standardised features into uncorrelated ones of variance 1, less any that are redundant."""
+    """The matrix that turns standardised features into uncorrelated ones of variance 1, less any
+    that are redundant.
+    """
     variances, axes = np.linalg.eigh((features.T * weight) @ features / weight.sum())
     real = variances > NO_VARIANCE
     whitening: Floats = axes[:, real] / np.sqrt(variances[real])
@@ -317,7 +357,10 @@ def _whitening(features: Floats, weight: Floats) -> Floats:
 
 
 def _influence(features: Floats, weight: Floats) -> Floats:
-    """Features × rows. Its product with the weighted, centred target gives the least-squares slopes."""
+    """Features × rows.
+
+    Its product with the weighted, centred target gives the least-squares slopes.
+    """
     whitening = _whitening(features, weight)
     influence: Floats = whitening @ whitening.T @ features.T / weight.sum()
     return influence
@@ -326,16 +369,16 @@ def _influence(features: Floats, weight: Floats) -> Floats:
 class PretestRegressor(LinearLearner):
     """Least squares, refitted without the features whose robust t is too small (Inoue and Kilian).
 
-    The intercept always stays. After fitting, ``t_values_`` holds the first regression's t-statistics and ``support_``
-    marks the features kept.
+    The intercept always stays. After fitting, ``t_values_`` holds the first regression's
+    t-statistics and ``support_`` marks the features kept.
 
     Parameters
     ----------
     critical_value
         The size of t that keeps a feature.
     lags
-        The periods of Newey and West's standard errors. 0 gives White's, and None chooses for each slope by Andrews'
-        AR(1) rule, so that overlapping labels need no setting.
+        The periods of Newey and West's standard errors. 0 gives White's, and None chooses for each
+        slope by Andrews' AR(1) rule, so that overlapping labels need no setting.
 
     Examples
     --------
@@ -355,7 +398,11 @@ class PretestRegressor(LinearLearner):
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Test the features, and fit on those that pass.
 
@@ -366,8 +413,8 @@ class PretestRegressor(LinearLearner):
         sample_weight
             How much each row counts. Only the ratios matter.
         groups
-            Each row's period; rows of one period count as one observation (Driscoll and Kraay). Without it, the rows
-            must be in order of time.
+            Each row's period; rows of one period count as one observation (Driscoll and Kraay).
+            Without it, the rows must be in order of time.
 
         Returns
         -------
@@ -385,7 +432,8 @@ class PretestRegressor(LinearLearner):
         target = target - mean
         influence = _influence(features, weight)
         slopes = influence @ (weight * target)
-        # The root makes k copies of a row add k times its variance, as k separate draws do, and not k² times.
+        # The root makes k copies of a row add k times its variance, as k separate draws do, and not
+        # k² times.
         scores = influence * (np.sqrt(weight) * (target - features @ slopes))
         if groups is not None:
             periods = np.unique(np.asarray(groups)[used], return_inverse=True)[1]
@@ -400,7 +448,10 @@ class PretestRegressor(LinearLearner):
 
 
 def _variance_of_sum(scores: Floats, lags: int | None) -> float:
-    """Newey and West's estimate. Squared sums over a sliding window weigh each lag just as Bartlett's kernel does."""
+    """Newey and West's estimate.
+
+    Squared sums over a sliding window weigh each lag just as Bartlett's kernel does.
+    """
     if lags is None:
         rho = np.clip(scores[1:] @ scores[:-1] / (scores @ scores or 1.0), -0.97, 0.97)
         lags = int(1.1447 * (len(scores) * (2 * rho / (1 - rho**2)) ** 2) ** (1 / 3))
@@ -412,8 +463,9 @@ def _variance_of_sum(scores: Floats, lags: int | None) -> float:
 class LinearQuantileRegressor(LinearLearner):
     """Koenker and Bassett's regression for the ``quantile`` of the target, with no penalty.
 
-    It finds the same plane as scikit-learn's ``QuantileRegressor(alpha=0)``, by a method that suits many rows and few
-    features. A quantile is not an expected value: the median of a skewed target differs from its mean.
+    It finds the same plane as scikit-learn's ``QuantileRegressor(alpha=0)``, by a method that suits
+    many rows and few features. A quantile is not an expected value: the median of a skewed target
+    differs from its mean.
 
     Parameters
     ----------
@@ -459,15 +511,19 @@ class LinearQuantileRegressor(LinearLearner):
         whitening = _whitening(features, weight)
         design = np.vstack([np.ones(len(target)), whitening.T @ features.T])
         scaled = (target - mean) / (self.target_scale_ or 1.0)
-        plane = self.target_scale_ * _quantile_plane(design * weight, scaled * weight, self.quantile)
+        plane = self.target_scale_ * _quantile_plane(
+            design * weight, scaled * weight, self.quantile
+        )
         return self._keep(mean + plane[0], whitening @ plane[1:])
 
 
 def _quantile_plane(design: Floats, target: Floats, quantile: float) -> Floats:
-    """The coefficients of least pinball loss, for a ``design`` of features × rows, by a primal-dual interior point.
+    """The coefficients of least pinball loss, for a ``design`` of features × rows, by a primal-dual
+    interior point.
 
-    ``parts`` splits each residual into its negative and its positive part, and ``duals`` holds a number in (0, 1) and
-    its complement. Their products sum to a bound on the excess loss, which Mehrotra's steps drive to zero.
+    ``parts`` splits each residual into its negative and its positive part, and ``duals`` holds a
+    number in (0, 1) and its complement. Their products sum to a bound on the excess loss, which
+    Mehrotra's steps drive to zero.
     """
     plane = np.asarray(np.linalg.solve(design @ design.T, design @ target), dtype=np.float64)
     signs = np.array([[1.0], [-1.0]])
@@ -475,13 +531,19 @@ def _quantile_plane(design: Floats, target: Floats, quantile: float) -> Floats:
     duals = np.repeat([[1 - quantile], [quantile]], len(target), axis=1)
 
     def newton_step(wanted: Floats) -> tuple[Floats, Floats, Floats]:
-        """The moves of the plane, the parts and the duals that change each product by ``wanted`` times its dual."""
+        """The moves of the plane, the parts and the duals that change each product by ``wanted``
+        times its dual.
+        """
         pull = wanted[0] - wanted[1]
         move = inverse @ (weighted @ pull)
         d_duals = signs * (give * (pull - move @ design))
         d_parts = wanted - ratios * d_duals
         length = 0.9995 / max(0.9995, -(d_parts / parts).min())
-        return length * move, length * d_parts, d_duals * (0.9995 / max(0.9995, -(d_duals / duals).min()))
+        return (
+            length * move,
+            length * d_parts,
+            d_duals * (0.9995 / max(0.9995, -(d_duals / duals).min())),
+        )
 
     for _ in range(500):
         gap = np.vdot(parts, duals) / parts.size
@@ -494,15 +556,20 @@ def _quantile_plane(design: Floats, target: Floats, quantile: float) -> Floats:
         _, d_parts, d_duals = newton_step(-parts)
         aim = gap * (np.vdot(parts + d_parts, duals + d_duals) / parts.size / gap) ** 3
         move, d_parts, d_duals = newton_step((aim - d_parts * d_duals) / duals - parts)
-        plane, parts, duals = plane + move, parts + d_parts, duals + d_duals
-    raise ValueError(f"The regression for quantile={quantile} did not converge. Try a quantile nearer 0.5.")
+        plane = plane + move
+        parts = parts + d_parts
+        duals = duals + d_duals
+    raise ValueError(
+        f"The regression for quantile={quantile} did not converge. Try a quantile nearer 0.5."
+    )
 
 
 class BinaryQuantileRegressor(LinearQuantileRegressor):
-    """Lee and Yang's binary predictor: 1 where the fitted ``quantile`` of a real-valued target is positive, else 0.
+    """Lee and Yang's binary predictor: 1 where the fitted ``quantile`` of a real-valued target is
+    positive, else 0.
 
-    Bagged, it gives the share of members that vote for a rise. That is neither a forecast of the target nor a
-    calibrated probability.
+    Bagged, it gives the share of members that vote for a rise. That is neither a forecast of the
+    target nor a calibrated probability.
 
     Parameters
     ----------
@@ -517,7 +584,8 @@ class BinaryQuantileRegressor(LinearQuantileRegressor):
     """
 
     def predict(self, X: ArrayLike) -> Floats:
-        # Where many targets are exactly zero so is the quantile, and the solver's last digits must not cast the vote.
+        # Where many targets are exactly zero so is the quantile, and the solver's last digits must
+        # not cast the vote.
         """Call each row.
 
         Parameters

@@ -1,7 +1,8 @@
 """Hierarchical shrinkage (Agarwal, Tan, Ronen, Singh and Yu 2022).
 
-Each step from a parent's mean to its child's is divided by ``1 + strength / the parent's rows``, so a split that rests
-on few rows moves the forecast little. It changes no split, and so one fit serves every strength.
+Each step from a parent's mean to its child's is divided by ``1 + strength / the parent's rows``, so
+a split that rests on few rows moves the forecast little. It changes no split, and so one fit serves
+every strength.
 """
 
 import copy
@@ -23,10 +24,12 @@ _VALUES_AT_ONCE = 2**24  # nodes x strengths
 
 
 class Shrinkable(TreeEnsemble):
-    """An ensemble with a ``shrinkage`` parameter. Its ``fit`` ends by handing the trees to ``_keep``.
+    """An ensemble with a ``shrinkage`` parameter.
 
-    ``grown_`` holds the trees as they were grown, ``sample_sizes_`` the rows that each drew, and ``trees_`` the same
-    trees at the strength ``shrinkage_``.
+    Its ``fit`` ends by handing the trees to ``_keep``.
+
+    ``grown_`` holds the trees as they were grown, ``sample_sizes_`` the rows that each drew, and
+    ``trees_`` the same trees at the strength ``shrinkage_``.
     """
 
     _learned = (*TreeEnsemble._learned, "sample_sizes_", "shrinkage_")
@@ -39,7 +42,8 @@ class Shrinkable(TreeEnsemble):
         Parameters
         ----------
         strength
-            In rows: the step below a node of that many rows is halved. 0 leaves the trees as they were grown.
+            In rows: the step below a node of that many rows is halved. 0 leaves the trees as they
+            were grown.
 
         Returns
         -------
@@ -54,7 +58,8 @@ class Shrinkable(TreeEnsemble):
         """
         check_is_fitted(self)
         other = copy.copy(self)
-        other.shrinkage, other.shrinkage_ = strength, float(_check_strengths([strength])[0])
+        other.shrinkage = strength
+        other.shrinkage_ = float(_check_strengths([strength])[0])
         other._shrink()
         return other
 
@@ -79,8 +84,11 @@ class Shrinkable(TreeEnsemble):
         >>> tree.shrinkage_curve([[1.0]], [0, 2, 6]).ravel()
         array([4. , 3. , 2.5])
         """
-        x, wanted = self._columns(X), _check_strengths(strengths)
-        step, wide, curve = self._strengths_at_once(), copy.copy(self), []
+        x = self._columns(X)
+        wanted = _check_strengths(strengths)
+        step = self._strengths_at_once()
+        wide = copy.copy(self)
+        curve = []
         for first in range(0, len(wanted), step):
             some = wanted[first : first + step]
             wide.trees_ = self._shrunk(some)
@@ -89,7 +97,8 @@ class Shrinkable(TreeEnsemble):
         return squeeze(np.concatenate(curve))
 
     def _keep(self, trees: Trees, sample_sizes: ArrayLike) -> None:
-        self.grown_, self.sample_sizes_ = trees, np.full(len(trees), sample_sizes, np.int64)
+        self.grown_ = trees
+        self.sample_sizes_ = np.full(len(trees), sample_sizes, np.int64)
         self.shrinkage_ = float(self.shrinkage)
         self._shrink()
 
@@ -103,12 +112,15 @@ class Shrinkable(TreeEnsemble):
             return grown
         if not hasattr(self, "sample_sizes_"):
             raise ValueError(
-                "This model was stored without the sizes of its samples, so it cannot shrink. Fit it again."
+                "This model was stored without the sizes of its samples, so it cannot shrink. "
+                "Fit it again."
             )
         if not (grown.is_sound(self.n_features_in_) and self.sample_sizes_.shape == (len(grown),)):
             raise ValueError(DAMAGED)
         values = np.empty((len(grown.nodes), len(strengths), grown.values.shape[1]))
-        _shrink_steps(grown.offsets, grown.nodes, self._node_means(), self.sample_sizes_, strengths, values)
+        _shrink_steps(
+            grown.offsets, grown.nodes, self._node_means(), self.sample_sizes_, strengths, values
+        )
         return Trees(grown.offsets, grown.nodes, values.reshape(len(values), -1))
 
     def _node_means(self) -> Array:
@@ -121,13 +133,20 @@ class Shrinkable(TreeEnsemble):
 def _check_strengths(strengths: Iterable[float]) -> Array:
     given = list(strengths)
     if not given or not all(isinstance(each, Real) and each >= 0 for each in given):
-        raise ValueError(f"Strengths of shrinkage must be one or more numbers of at least 0, got {given!r}.")
+        raise ValueError(
+            f"Strengths of shrinkage must be one or more numbers of at least 0, got {given!r}."
+        )
     return np.array(given, np.float64)
 
 
 @kernel
-def _shrink_steps(offsets: Array, nodes: Array, means: Array, sizes: Array, strengths: Array, out: Array) -> None:
-    """Fill ``out`` (node x strength x output) from the roots down. Children come after their parent."""
+def _shrink_steps(
+    offsets: Array, nodes: Array, means: Array, sizes: Array, strengths: Array, out: Array
+) -> None:
+    """Fill ``out`` (node x strength x output) from the roots down.
+
+    Children come after their parent.
+    """
     for member in range(len(sizes)):
         root = offsets[member]
         for k in range(means.shape[1]):
@@ -135,7 +154,8 @@ def _shrink_steps(offsets: Array, nodes: Array, means: Array, sizes: Array, stre
         for parent in range(root, offsets[member + 1]):
             if nodes[parent].feature == LEAF:
                 continue
-            n_rows, left = np.float64(nodes[parent].share) * sizes[member], root + nodes[parent].left
+            n_rows = np.float64(nodes[parent].share) * sizes[member]
+            left = root + nodes[parent].left
             for i in range(len(strengths)):
                 kept = n_rows / (n_rows + strengths[i])
                 for k in range(means.shape[1]):
@@ -151,6 +171,7 @@ def average_leaves(offsets: Array, nodes: Array, values: Array) -> None:
         for parent in range(offsets[member + 1] - 1, offsets[member] - 1, -1):
             if nodes[parent].feature != LEAF:
                 left = offsets[member] + nodes[parent].left
-                one, other = np.float64(nodes[left].share), np.float64(nodes[left + 1].share)
+                one = np.float64(nodes[left].share)
+                other = np.float64(nodes[left + 1].share)
                 part = other / (one + other) if other > 0 else 0.0
                 values[parent, 0] = values[left, 0] + part * (values[left + 1, 0] - values[left, 0])

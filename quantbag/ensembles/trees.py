@@ -12,7 +12,8 @@ from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.predict import DAMAGED, add_members
 from quantbag.ensembles.core.simd import PADDING
 
-# Feature x row. A small table is C-ordered float32. A large one stays a view of the caller's, and is read in blocks.
+# Feature x row. A small table is C-ordered float32. A large one stays a view of the caller's, and
+# is read in blocks.
 Columns = Array | BinnedColumns
 
 _BLOCK_ROWS = 8192  # sent down a tree together
@@ -20,8 +21,15 @@ _ANSWERS_PER_CALL = 2**20  # rows x members
 
 
 def blocks(x: Columns) -> Iterator[tuple[slice, Array]]:
-    """``x`` as C-ordered float32, in blocks of rows unless it is so already; and which rows each block holds."""
-    ready = isinstance(x, np.ndarray) and x.dtype == np.float32 and x.flags.c_contiguous and x.flags.writeable
+    """``x`` as C-ordered float32, in blocks of rows unless it is so already; and which rows each
+    block holds.
+    """
+    ready = (
+        isinstance(x, np.ndarray)
+        and x.dtype == np.float32
+        and x.flags.c_contiguous
+        and x.flags.writeable
+    )
     step = x.shape[1] if ready else _BLOCK_ROWS
     for first in range(0, x.shape[1], step):
         rows = slice(first, first + step)
@@ -30,7 +38,10 @@ def blocks(x: Columns) -> Iterator[tuple[slice, Array]]:
 
 @dataclass(frozen=True)
 class Trees:
-    """Trees end to end. Member m is ``nodes[offsets[m] : offsets[m + 1]]``; ``values`` is node x output."""
+    """Trees end to end.
+
+    Member m is ``nodes[offsets[m] : offsets[m + 1]]``; ``values`` is node x output.
+    """
 
     offsets: Array
     nodes: Array
@@ -40,28 +51,56 @@ class Trees:
         return len(self.offsets) - 1
 
     def __reduce__(self) -> tuple[type["Trees"], tuple[Array, Array, Array]]:
-        return type(self), (self.offsets, self.nodes, self.values)  # without what is cached, which is taken on trust
+        return type(self), (
+            self.offsets,
+            self.nodes,
+            self.values,
+        )  # without what is cached, which is taken on trust
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
         """The members of all ``parts``, in order."""
         offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
-        return cls(offsets, *(np.concatenate([getattr(part, name) for part in parts]) for name in ("nodes", "values")))
+        return cls(
+            offsets,
+            *(
+                np.concatenate([getattr(part, name) for part in parts])
+                for name in ("nodes", "values")
+            ),
+        )
 
     def add(self, x: Columns, first: int, scales: Array, out: Array) -> None:
-        """Add ``scales[i]`` times member ``first + i``'s values at ``x`` to ``out[i]`` (row x output), or all of them
-        in turn to ``out[0]`` if that is the only one."""
+        """Add ``scales[i]`` times member ``first + i``'s values at ``x`` to ``out[i]`` (row x
+        output), or all of them in turn to ``out[0]`` if that is the only one.
+        """
         self._check_arrays()
-        if not 0 <= first <= len(self) - len(scales) or out.shape[1:] != (x.shape[1], self.values.shape[1]):
+        if not 0 <= first <= len(self) - len(scales) or out.shape[1:] != (
+            x.shape[1],
+            self.values.shape[1],
+        ):
             raise ValueError(DAMAGED)
         block = min(x.shape[1], _BLOCK_ROWS)
         pending = np.empty(block + 1, PENDING)
         for place, some in blocks(x):
-            rows = np.zeros((2, block + PADDING), np.int32)  # afresh: a stale entry could lie past a shorter block
-            skip, step = place.start, max(_ANSWERS_PER_CALL // (some.shape[1] * out.shape[2]), 1)
+            rows = np.zeros(
+                (2, block + PADDING), np.int32
+            )  # afresh: a stale entry could lie past a shorter block
+            skip = place.start
+            step = max(_ANSWERS_PER_CALL // (some.shape[1] * out.shape[2]), 1)
             for i in range(0, len(scales), step):
-                part, offsets = out[i : i + step] if len(out) > 1 else out, self.offsets[first + i :]
-                add_members(offsets, self.nodes, self.values, scales[i : i + step], some, rows, pending, part, skip)
+                part = out[i : i + step] if len(out) > 1 else out
+                offsets = self.offsets[first + i :]
+                add_members(
+                    offsets,
+                    self.nodes,
+                    self.values,
+                    scales[i : i + step],
+                    some,
+                    rows,
+                    pending,
+                    part,
+                    skip,
+                )
 
     def answers(self, x: Columns, first: int, stop: int) -> Array:
         """The values of members ``first:stop``: member x row x output."""
@@ -71,12 +110,16 @@ class Trees:
 
     @cached_property
     def ranked(self) -> tuple["Trees", Array, Array]:
-        """These trees with each leaf's value replaced by its rank, no two alike; and each rank's value and member."""
+        """These trees with each leaf's value replaced by its rank, no two alike; and each rank's
+        value and member.
+        """
         if not self.is_sound(2**31 - 1):
             raise ValueError(DAMAGED)
         leaves = np.flatnonzero(self.nodes["feature"] == LEAF)
         values, ranks = self.values[leaves, 0], np.zeros(self.values.shape)
-        members = np.repeat(np.arange(len(self), dtype=np.int32), np.diff(leaves.searchsorted(self.offsets)))
+        members = np.repeat(
+            np.arange(len(self), dtype=np.int32), np.diff(leaves.searchsorted(self.offsets))
+        )
         order = values.argsort()
         ranks[leaves[order], 0] = np.arange(len(order))
         return Trees(self.offsets, self.nodes, ranks), values[order], members[order]
@@ -89,20 +132,34 @@ class Trees:
             return False
         if not self.offsets[-1] == len(self.nodes) == len(self.values):
             return False
-        feature, left = self.nodes["feature"], self.nodes["left"]
+        feature = self.nodes["feature"]
+        left = self.nodes["left"]
         index = np.arange(len(self.nodes)) - np.repeat(self.offsets[:-1], sizes)
-        splits = (feature >= 0) & (feature < n_features) & (left > index) & (left < np.repeat(sizes, sizes) - 1)
+        splits = (
+            (feature >= 0)
+            & (feature < n_features)
+            & (left > index)
+            & (left < np.repeat(sizes, sizes) - 1)
+        )
         return bool((splits | (feature == LEAF)).all())
 
     def cuts_only_at(self, edges: Array) -> bool:
         """Whether every threshold is one of its feature's ``edges``."""
         splits = self.nodes[self.nodes["feature"] != LEAF]
         ours = splits["feature"].astype(np.int64) << 32 | splits["threshold"].view(np.uint32)
-        return bool(np.isin(ours, np.arange(len(edges))[:, None] << 32 | edges.view(np.uint32)).all())
+        return bool(
+            np.isin(ours, np.arange(len(edges))[:, None] << 32 | edges.view(np.uint32)).all()
+        )
 
     def _check_arrays(self) -> None:
-        """The kernel checks each node that it visits, and leaves the arrays' types and lengths to this."""
-        for array, kind, n_axes in ((self.offsets, np.int64, 1), (self.nodes, NODE, 1), (self.values, np.float64, 2)):
+        """The kernel checks each node that it visits, and leaves the arrays' types and lengths to
+        this.
+        """
+        for array, kind, n_axes in (
+            (self.offsets, np.int64, 1),
+            (self.nodes, NODE, 1),
+            (self.values, np.float64, 2),
+        ):
             if not (isinstance(array, np.ndarray) and array.dtype == kind and array.ndim == n_axes):
                 raise ValueError(DAMAGED)
         if len(self.nodes) != len(self.values):

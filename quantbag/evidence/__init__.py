@@ -1,4 +1,6 @@
-"""Is it luck? Forecast tests, intervals for returns, challenges, and a verdict that allows for every try."""
+"""Is it luck? Forecast tests, intervals for returns, challenges, and a verdict that allows for
+every try.
+"""
 
 from quantbag.evidence.assessment import Evidence, assess, judge
 from quantbag.evidence.challenges import Doubt

@@ -19,8 +19,8 @@ from quantbag.evidence.trial import Trial, TrialReturns, alpha, bars_of
 from quantbag.evidence.verdict import Case, Verdict
 
 NO_WORKSPACE = (
-    "; this saw no workspace, so it counts only the trials that it was given (run forecasts as qb.Forecasts in a study "
-    "to have every try counted)."
+    "; this saw no workspace, so it counts only the trials that it was given (run forecasts as "
+    "qb.Forecasts in a study to have every try counted)."
 )
 
 
@@ -31,7 +31,8 @@ def challenge_table(rows: Iterable[Mapping[str, object]] = ()) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evidence:
-    """The verdict, with the figures behind it; NaN where one is undefined. docs/statistics.md has the columns.
+    """The verdict, with the figures behind it; NaN where one is undefined. docs/statistics.md has
+    the columns.
 
     Attributes
     ----------
@@ -40,7 +41,8 @@ class Evidence:
     trials
         How many trials it allows for.
     best
-        The model that it speaks of: the one with the strongest evidence of alpha, not the highest return.
+        The model that it speaks of: the one with the strongest evidence of alpha, not the highest
+        return.
     returns, forecasts
         The tests, by model. ``judge`` sees no forecasts, and leaves that table empty.
     pairs, pbo
@@ -76,8 +78,11 @@ class Evidence:
     def __repr__(self) -> str:
         return f"{self.sentence}\n{self.next_try}".rstrip()
 
-    def frozen(self, *, verdict: Verdict, sentence: str, trials: int, best: str, tests: pd.DataFrame) -> Self:
-        """Today's figures under an earlier day's verdict and ``tests``, which are columns of ``returns``.
+    def frozen(
+        self, *, verdict: Verdict, sentence: str, trials: int, best: str, tests: pd.DataFrame
+    ) -> Self:
+        """Today's figures under an earlier day's verdict and ``tests``, which are columns of
+        ``returns``.
 
         Newer bars cannot give an edge in this way, but a challenge that fails today takes one away.
 
@@ -92,18 +97,27 @@ class Evidence:
                 best = returns["alpha_t"][returns["edge"]].idxmax()
                 sentence = f"Edge: {best} had one when the record began; {lost}."
             else:
-                verdict, sentence = Verdict.no_edge, f"No edge: {lost}."
+                verdict = Verdict.no_edge
+                sentence = f"No edge: {lost}."
         hidden = self.challenges.assign(alpha_p_adjusted=np.nan)
-        then = replace(self, verdict=verdict, sentence=sentence, trials=trials, best=best, returns=returns)
+        then = replace(
+            self, verdict=verdict, sentence=sentence, trials=trials, best=best, returns=returns
+        )
         return replace(then, challenges=hidden, level=np.nan)
 
 
 def _lost(outcome: Outcome) -> str:
-    return f"{outcome.model} had one when the record began, but now fails {verdict.failure(outcome)}"
+    return (
+        f"{outcome.model} had one when the record began, but now fails {verdict.failure(outcome)}"
+    )
 
 
 def judge(
-    trials: Mapping[str, Trial], others: Sequence[Trial] = (), *, seed: int = 0, n_trials: int | None = None
+    trials: Mapping[str, Trial],
+    others: Sequence[Trial] = (),
+    *,
+    seed: int = 0,
+    n_trials: int | None = None,
 ) -> Evidence:
     """Whether any of some returns made elsewhere has a net alpha that luck is unlikely to explain.
 
@@ -112,7 +126,8 @@ def judge(
     trials
         By model name. They are one look.
     others
-        Everything tried before. Each counts as an earlier look, unless it repeats another's returns.
+        Everything tried before. Each counts as an earlier look, unless it repeats another's
+        returns.
     seed
         Of the resamples.
     n_trials
@@ -130,7 +145,9 @@ def judge(
     >>> judge({"half": half}).verdict.value
     'no_edge'
     """
-    found = _of_alpha(trials, map(bars_of, others), _look_after(trials, others), {}, seed, n_trials, len(others))
+    found = _of_alpha(
+        trials, map(bars_of, others), _look_after(trials, others), {}, seed, n_trials, len(others)
+    )
     return replace(found, sentence=found.sentence[:-1] + NO_WORKSPACE)
 
 
@@ -180,12 +197,17 @@ def assess(
     for own in bars.values():
         rivals.add(own)
     rest = rivals.noting(map(bars_of, others))
-    found = _of_alpha(trials, rest, look or _look_after(trials, others), doubts or {}, seed, n_trials, len(others))
+    found = _of_alpha(
+        trials, rest, look or _look_after(trials, others), doubts or {}, seed, n_trials, len(others)
+    )
     rows = []
     for model, trial in trials.items():
-        own, per_year = bars[model], timing.bars_per_year(trial.returns.index)
+        own = bars[model]
+        per_year = timing.bars_per_year(trial.returns.index)
         mean = own.net.mean() * per_year if len(own.net) else np.nan
-        rows.append({"mean": mean} | intervals(trial, seed) | rivals.figures(own, per_year, found.trials))
+        rows.append(
+            {"mean": mean} | intervals(trial, seed) | rivals.figures(own, per_year, found.trials)
+        )
     returns = found.returns.join(pd.DataFrame(rows, index=found.returns.index))
     # The flat bars after ruin would make a total loss read as an alpha.
     returns.loc[returns["ruined"], ["alpha", "alpha_low", "alpha_high", "beta"]] = np.nan
@@ -194,12 +216,19 @@ def assess(
     )
     sentence = found.sentence if look else found.sentence[:-1] + NO_WORKSPACE
     return replace(
-        found, sentence=sentence, returns=returns, forecasts=forecasts, pairs=pairs, pbo=rivals.overfitting()
+        found,
+        sentence=sentence,
+        returns=returns,
+        forecasts=forecasts,
+        pairs=pairs,
+        pbo=rivals.overfitting(),
     )
 
 
 def _look_after(trials: Mapping[str, Trial], others: Sequence[Trial]) -> Look:
-    number = 1 + len({other.digest() for other in others} - {trial.digest() for trial in trials.values()})
+    number = 1 + len(
+        {other.digest() for other in others} - {trial.digest() for trial in trials.values()}
+    )
     return Look(number, number)
 
 
@@ -214,14 +243,18 @@ def _of_alpha(
 ) -> Evidence:
     """The other trials are read once, and none of them is kept."""
     if not trials:
-        raise StudyError("There is nothing to judge. Give at least one trial, as {'name': Trial(...)}.")
+        raise StudyError(
+            "There is nothing to judge. Give at least one trial, as {'name': Trial(...)}."
+        )
     bars = {model: bars_of(trial) for model, trial in trials.items()}
     hurdle = Hurdle(list(bars.values()), others, look, seed)
     cases = []
     for model, trial in trials.items():
         facts = (model, trial, bars[model], alpha(trial))
         cases.append(Case(*facts, hurdle, list(challenges.outcomes(*facts, doubts, hurdle))))
-    best = max(cases, key=lambda case: (case.edge, not case.short, not case.bars.ruined, case.fit.t))
+    best = max(
+        cases, key=lambda case: (case.edge, not case.short, not case.bars.ruined, case.fit.t)
+    )
     rows = [
         {
             "alpha": case.fit.alpha,

@@ -1,4 +1,7 @@
-"""Doubts about a result, and whether its edge survives them. ``study/challenges.py`` lists a study's own."""
+"""Doubts about a result, and whether its edge survives them.
+
+``study/challenges.py`` lists a study's own.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,15 +11,25 @@ import numpy as np
 from quantbag.evidence.looks import Hurdle
 from quantbag.evidence.trial import Alpha, Trial, TrialReturns, alpha, bars_of, log_growth
 
-COLUMNS = ("challenge", "model", "passed", "doubt", "alpha", "alpha_p_adjusted", "total_return", "worth")
+COLUMNS = (
+    "challenge",
+    "model",
+    "passed",
+    "doubt",
+    "alpha",
+    "alpha_p_adjusted",
+    "total_return",
+    "worth",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Doubt:
     """One reason to doubt one model.
 
-    With a ``trial``, which holds the model's returns under the doubt, an edge must be significant there too, and
-    ``what`` completes "without ...". With none, the doubt rules out an edge, and ``what`` is a clause that says why.
+    With a ``trial``, which holds the model's returns under the doubt, an edge must be significant
+    there too, and ``what`` completes "without ...". With none, the doubt rules out an edge, and
+    ``what`` is a clause that says why.
     """
 
     what: str
@@ -31,7 +44,10 @@ Doubts = Mapping[str, Mapping[str, Doubt]]
 
 @dataclass(frozen=True)
 class Outcome:
-    """A row of the table of challenges. The figures are those under the doubt, and NaN where nothing was rerun."""
+    """A row of the table of challenges.
+
+    The figures are those under the doubt, and NaN where nothing was rerun.
+    """
 
     challenge: str
     model: str
@@ -57,23 +73,30 @@ def outcomes(
         return bool(hurdle.clears(np.array([test.p]))[0]) and not returns.ruined
 
     for name, by_model in (_guards(model, trial, bars, fit) | dict(doubts)).items():
-        if (doubt := by_model.get(model)) is None:
+        doubt = by_model.get(model)
+        if doubt is None:
             continue
         if doubt.trial is None:
             yield Outcome(name, model, False, doubt.what)
             continue
-        under, test = bars_of(doubt.trial), alpha(doubt.trial)
-        before = (bars_of(doubt.undoubted), alpha(doubt.undoubted)) if doubt.undoubted else (bars, fit)
+        under = bars_of(doubt.trial)
+        test = alpha(doubt.trial)
+        before = (
+            (bars_of(doubt.undoubted), alpha(doubt.undoubted)) if doubt.undoubted else (bars, fit)
+        )
         passed = significant(under, test) or not (significant(*before) or significant(bars, fit))
         total = _total_return(under)
         figures = (test.alpha, hurdle.adjusted(test.p), total, _total_return(before[0]) - total)
         yield Outcome(name, model, passed, doubt.what, *figures)
 
 
-def _guards(model: str, trial: Trial, bars: TrialReturns, fit: Alpha) -> dict[str, Mapping[str, Doubt]]:
+def _guards(
+    model: str, trial: Trial, bars: TrialReturns, fit: Alpha
+) -> dict[str, Mapping[str, Doubt]]:
     """The doubts that the returns raise by themselves, wherever they come from."""
     raised = {
-        "same-close fills": not trial.tradable and "it uses same-close fills, which cannot be traded",
+        "same-close fills": not trial.tradable
+        and "it uses same-close fills, which cannot be traded",
         "ruin": bars.ruined and "it lost all or nearly all of its capital",
         "nothing to test": fit.obstacle and f"it {fit.obstacle}",
     }

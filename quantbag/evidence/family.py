@@ -1,7 +1,8 @@
 """The allowance for every trial: how often would the best of them all look this good by luck?
 
-Trials over much the same dates form a group, whose alphas are resampled together, so that near copies count as little
-more than one. The groups' chances are then added, which holds however the groups depend on each other.
+Trials over much the same dates form a group, whose alphas are resampled together, so that near
+copies count as little more than one. The groups' chances are then added, which holds however the
+groups depend on each other.
 """
 
 from collections.abc import Iterable
@@ -16,7 +17,9 @@ from quantbag.evidence.trial import TrialReturns, regress
 from quantbag.timing import Floats, Ints
 
 SLOTS = 2 * MAX_BLOCKS
-"""A group's calendar: its first trial's span in equal blocks of time, with half as much again on either side."""
+"""A group's calendar: its first trial's span in equal blocks of time, with half as much again on
+either side.
+"""
 MAX_GROUPS = 64
 CHUNK = 256
 
@@ -29,7 +32,8 @@ class _Group:
     """Each trial's influence on its alpha, summed by slot and scaled to unit length."""
 
     def admits(self, times: Ints) -> bool:
-        first, last = int(times[0]) - self.start, int(times[-1]) - self.start
+        first = int(times[0]) - self.start
+        last = int(times[-1]) - self.start
         shared = min(last, self.span) - max(first, 0)
         return 2 * shared >= self.span and -self.span <= 2 * first and 2 * last < 3 * self.span
 
@@ -39,10 +43,14 @@ class _Group:
         self.members.append(sums / (np.linalg.norm(sums) or 1.0))
 
     def luckiest(self, seed: int) -> Floats:
-        """The highest z-score among the members in each resample and in its mirror image, sorted."""
+        """The highest z-score among the members in each resample and in its mirror image,
+        sorted.
+        """
         chunks = (np.array(self.members[i : i + CHUNK]) for i in range(0, len(self.members), CHUNK))
         scores = (resampled(chunk, seed) for chunk in chunks)
-        return np.sort(np.max([np.concatenate([z.max(axis=0), -z.min(axis=0)]) for z in scores], axis=0))
+        return np.sort(
+            np.max([np.concatenate([z.max(axis=0), -z.min(axis=0)]) for z in scores], axis=0)
+        )
 
 
 class Family:
@@ -54,7 +62,11 @@ class Family:
         for bars in chain(*sources):
             self._add(bars)
         self._alone += sum(len(group.members) == 1 for group in self._groups)
-        self._crowds = [(len(group.members), group.luckiest(seed)) for group in self._groups if len(group.members) > 1]
+        self._crowds = [
+            (len(group.members), group.luckiest(seed))
+            for group in self._groups
+            if len(group.members) > 1
+        ]
 
     def _add(self, bars: TrialReturns) -> None:
         influence = regress(bars).influence
@@ -70,10 +82,11 @@ class Family:
             group.add(bars.times, influence)
 
     def adjust(self, p: Floats) -> Floats:
-        """For each one-trial p-value, the chance that some trial reaches it when none has any alpha.
+        """For each one-trial p-value, the chance that some trial reaches it when none has any
+        alpha.
 
-        A group's chance lies between p and p times its size. The upper bound takes over where the resamples run out,
-        so enough evidence can outweigh any number of trials.
+        A group's chance lies between p and p times its size. The upper bound takes over where the
+        resamples run out, so enough evidence can outweigh any number of trials.
         """
         total = self._alone * p
         for size, luckiest in self._crowds:

@@ -1,8 +1,9 @@
 """Does a column predict returns better than anything real does?
 
-A table of future returns can be joined on by date, and no check of the code can tell. But real predictors correlate
-with the return that follows by a few hundredths, and a leak under as much noise again by 0.7. So each column is set
-against the returns of many spans: for each ticker, across tickers, and for the market as a whole.
+A table of future returns can be joined on by date, and no check of the code can tell. But real
+predictors correlate with the return that follows by a few hundredths, and a leak under as much
+noise again by 0.7. So each column is set against the returns of many spans: for each ticker, across
+tickers, and for the market as a whole.
 """
 
 from collections.abc import Iterator
@@ -18,13 +19,20 @@ from quantbag.timing import Bools, Floats, Ints
 STRONG = 0.5
 """The correlation from which a column is a likely leak."""
 STRONG_IN_EACH = 0.27
-"""Averaging over tickers makes a weak signal that they share look strong, so it must reach this in them too."""
+"""Averaging over tickers makes a weak signal that they share look strong, so it must reach this in
+them too.
+"""
 CHANCE = 1e-4
 """How seldom chance may give such a correlation, at one span."""
 SPANS = (1, 2, 5, 10, 21, 42, 63, 126, 252)
 PERIODS = {"W": "week", "M": "month", "Q": "quarter"}
-LEAST_DATES, FEW_DATES, MOST_DATES, CELLS = 20, 150, 2000, 100_000
-"""Dates are thinned evenly to about ``CELLS`` values, so that a whole market costs little more than one ticker."""
+LEAST_DATES = 20
+FEW_DATES = 150
+MOST_DATES = 2000
+CELLS = 100_000
+"""Dates are thinned evenly to about ``CELLS`` values, so that a whole market costs little more than
+one ticker.
+"""
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,9 @@ class Leak:
 
 @dataclass(frozen=True)
 class _Span:
-    """Returns on ``prices`` over ``bars`` bars that begin ``delay`` bars after a row; one from each block of rows."""
+    """Returns on ``prices`` over ``bars`` bars that begin ``delay`` bars after a row; one from each
+    block of rows.
+    """
 
     name: str
     prices: Floats
@@ -52,29 +62,38 @@ class _Span:
 
 
 class Screen:
-    """Looks for leaks of time x ticker prices: the closes, and where orders fill ``lag`` bars after a decision."""
+    """Looks for leaks of time x ticker prices: the closes, and where orders fill ``lag`` bars after
+    a decision.
+    """
 
     def __init__(self, close: pd.DataFrame, fills: Floats, lag: int, horizon: int) -> None:
         self._n_rows, n_tickers = close.shape
         self._most_dates = int(np.clip(CELLS // n_tickers, FEW_DATES, MOST_DATES))
-        closes, fills = close.ffill().to_numpy(), pd.DataFrame(fills).bfill().to_numpy()
+        closes = close.ffill().to_numpy()
+        fills = pd.DataFrame(fills).bfill().to_numpy()
         spans = [self._of_bars(closes, 0, bars) for bars in SPANS]
         spans += [self._of_bars(fills, lag, bars) for bars in sorted({1, horizon})]
         spans += [self._of_bars(closes, 1, 1), *self._of_calendar(closes, close.index)]
         self._spans = [span for span in spans if len(span.starts) >= LEAST_DATES]
 
     def leak(self, values: Floats, among: int = 1) -> Leak | None:
-        """The strongest sign of a leak in time x ticker ``values``, which are one ``among`` so many columns."""
+        """The strongest sign of a leak in time x ticker ``values``, which are one ``among`` so many
+        columns.
+        """
         known = np.isfinite(values)
         changed = known & np.vstack([known[:1], values[1:] != values[:-1]])
         next_rows = {False: _next_row(known), True: _next_row(changed)}
         found = [
             leak
             for span in self._spans
-            for leak in _leaks(*self._pairs(values, next_rows[span.at_changes], span), span.name, CHANCE / among)
+            for leak in _leaks(
+                *self._pairs(values, next_rows[span.at_changes], span), span.name, CHANCE / among
+            )
         ]
         return max(
-            found, key=lambda leak: (leak.ticker is None, not leak.averaged, abs(leak.correlation)), default=None
+            found,
+            key=lambda leak: (leak.ticker is None, not leak.averaged, abs(leak.correlation)),
+            default=None,
         )
 
     def _of_bars(self, prices: Floats, delay: int, bars: int) -> _Span:
@@ -84,46 +103,69 @@ class Screen:
         return _Span(name, prices, delay, bars, starts, starts + step, at_changes=bars > 2)
 
     def _of_calendar(self, closes: Floats, index: pd.DatetimeIndex) -> Iterator[_Span]:
-        """From each period's first bar, for a table of periods that has had noise added to it bar by bar."""
+        """From each period's first bar, for a table of periods that has had noise added to it bar
+        by bar.
+        """
         for unit, name in PERIODS.items():
             first = np.flatnonzero(~index.tz_localize(None).to_period(unit).duplicated())
             every = -(-len(first) // self._most_dates)
-            starts, lengths = first[:-1:every], np.diff(first)[::every]
+            starts = first[:-1:every]
+            lengths = np.diff(first)[::every]
             if len(lengths) and np.median(lengths) > 2 and not timing.is_intraday(index):
-                yield _Span(f"rest of the {name}", closes, 0, lengths[:, None] - 1, starts, starts + 1)
+                yield _Span(
+                    f"rest of the {name}", closes, 0, lengths[:, None] - 1, starts, starts + 1
+                )
 
     def _pairs(self, values: Floats, next_row: Ints, span: _Span) -> tuple[Floats, Floats]:
         """Block x ticker: the block's first value, and the return that followed it."""
-        rows, columns, last = next_row[span.starts], np.arange(values.shape[1]), self._n_rows - 1
-        entry, end = rows + span.delay, rows + span.delay + span.bars
+        rows = next_row[span.starts]
+        columns = np.arange(values.shape[1])
+        last = self._n_rows - 1
+        entry = rows + span.delay
+        end = rows + span.delay + span.bars
         with np.errstate(all="ignore"):
-            returns = span.prices[np.minimum(end, last), columns] / span.prices[np.minimum(entry, last), columns] - 1
+            returns = (
+                span.prices[np.minimum(end, last), columns]
+                / span.prices[np.minimum(entry, last), columns]
+                - 1
+            )
         usable = (rows < span.ends[:, None]) & (end <= last) & np.isfinite(returns)
         first = values[np.minimum(rows, last), columns].astype(float)
         return np.where(usable, first, np.nan), np.where(usable, returns, np.nan)
 
 
 def _next_row(flags: Bools) -> Ints:
-    """For each cell, the first row from there on that is flagged; the number of rows if there is none."""
+    """For each cell, the first row from there on that is flagged; the number of rows if there is
+    none.
+    """
     rows = np.where(flags, np.arange(len(flags), dtype=np.int32)[:, None], np.int32(len(flags)))
     following: Ints = np.minimum.accumulate(rows[::-1])[::-1]
     return following
 
 
 def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
-    """Ranks see a leak through any rising or falling change of it. Plain values see one among wild returns."""
+    """Ranks see a leak through any rising or falling change of it.
+
+    Plain values see one among wild returns.
+    """
     n_tickers = x.shape[1]
     for prepare in (lambda values, axis: values, _ranks):
         products = _products(prepare(x, 0), prepare(y, 0), axis=0)
         each, p = _test(products)
-        if (strong := (abs(each) >= STRONG) & (p <= chance / n_tickers)).any():
+        strong = (abs(each) >= STRONG) & (p <= chance / n_tickers)
+        if strong.any():
             most = 2 * strong.sum() > np.isfinite(each).sum()
             worst = int(np.argmax(np.where(strong, abs(each), 0)))
-            yield Leak(float(np.median(each[strong])), span) if most else Leak(float(each[worst]), span, worst)
+            yield (
+                Leak(float(np.median(each[strong])), span)
+                if most
+                else Leak(float(each[worst]), span, worst)
+            )
         if n_tickers == 1:
             continue
         pooled = _mean(products, 1)
-        # Across tickers, only what changes through time counts: a standing preference for one ticker is no leak.
+        # Across tickers, only what changes through time counts: a standing preference for one
+        # ticker is no leak.
         views = [pooled, _mean(_products(prepare(_scores(x, 0), 1), prepare(y, 1), axis=1), 1)]
         if abs(_mean(pooled, 0).item()) >= STRONG_IN_EACH:
             views.append(_products(prepare(_mean(x, 1), 0), prepare(_mean(y, 1), 0), axis=0))
@@ -150,8 +192,12 @@ def _scores(values: Floats, axis: int) -> Floats:
 
 
 def _test(products: Floats) -> tuple[Floats, Floats]:
-    """By column, the mean and its two-sided p-value. A correlation that rests on one crash is not significant."""
-    n, mean = np.isfinite(products).sum(axis=0), _mean(products, 0)
+    """By column, the mean and its two-sided p-value.
+
+    A correlation that rests on one crash is not significant.
+    """
+    n = np.isfinite(products).sum(axis=0)
+    mean = _mean(products, 0)
     error = np.sqrt(_mean((products - mean) ** 2, 0)[0] / np.maximum(n - 1, 1))
     p = 2 * stdtr(np.maximum(n - 1, 1), -abs(mean[0]) / np.maximum(error, 1e-12))
     return np.where(n >= LEAST_DATES, mean[0], np.nan), p
@@ -161,5 +207,7 @@ def _mean(values: Floats, axis: int) -> Floats:
     """``nanmean`` without its warning, keeping the axis."""
     known = ~np.isnan(values)
     count = known.sum(axis=axis, keepdims=True)
-    means: Floats = values.sum(axis=axis, keepdims=True, where=known) / np.where(count > 0, count, np.nan)
+    means: Floats = values.sum(axis=axis, keepdims=True, where=known) / np.where(
+        count > 0, count, np.nan
+    )
     return means

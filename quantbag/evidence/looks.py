@@ -1,7 +1,9 @@
-"""Spending the 5% over the looks, so that trying until the first edge finds a false one no more often than that.
+"""Spending the 5% over the looks, so that trying until the first edge finds a false one no more
+often than that.
 
-A look is one reading of new results: a run, or a whole sweep. Each look has a share of the 5%, and the shares add up to
-less than that however many there are. So the bound holds whatever the looks have in common.
+A look is one reading of new results: a run, or a whole sweep. Each look has a share of the 5%, and
+the shares add up to less than that however many there are. So the bound holds whatever the looks
+have in common.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,13 +15,21 @@ from quantbag.evidence.family import Family
 from quantbag.evidence.trial import Trial, TrialReturns, bars_of
 from quantbag.timing import Bools, Floats
 
-LEVEL, FIRST_SHARE = 0.05, 0.03
+LEVEL = 0.05
+FIRST_SHARE = 0.03
 _P_GRID = np.geomspace(1e-14, FIRST_SHARE, 3000)
 
 
 def share(look: int) -> float:
-    """The chance of a false edge that this look may take. The first k looks take 5% - 2% / sqrt(k) between them."""
-    return FIRST_SHARE if look == 1 else float((LEVEL - FIRST_SHARE) * ((look - 1) ** -0.5 - look**-0.5))
+    """The chance of a false edge that this look may take.
+
+    The first k looks take 5% - 2% / sqrt(k) between them.
+    """
+    return (
+        FIRST_SHARE
+        if look == 1
+        else float((LEVEL - FIRST_SHARE) * ((look - 1) ** -0.5 - look**-0.5))
+    )
 
 
 @dataclass(frozen=True)
@@ -36,14 +46,19 @@ class Look:
 class Hurdle:
     """What a trial's own p-value must clear.
 
-    It must be within this look's share, after allowing for the look's trials. It must also be within the first look's
-    share after allowing for all trials, since a new trial is often the best of the old ones with a small change.
+    It must be within this look's share, after allowing for the look's trials. It must also be
+    within the first look's share after allowing for all trials, since a new trial is often the best
+    of the old ones with a small change.
     """
 
-    def __init__(self, own: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int) -> None:
+    def __init__(
+        self, own: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int
+    ) -> None:
         self.look = look
         self._all = Family(own, others, seed=seed)
-        self._of_look = self._all if look.number == 1 else Family(own, map(bars_of, look.peers), seed=seed)
+        self._of_look = (
+            self._all if look.number == 1 else Family(own, map(bars_of, look.peers), seed=seed)
+        )
         self.p_needed = float(_P_GRID[self.clears(_P_GRID)].max(initial=_P_GRID[0]))
 
     def adjusted(self, p: float) -> float:
@@ -51,7 +66,9 @@ class Hurdle:
         return float(self._all.adjust(np.array([p]))[0])
 
     def clears(self, p: Floats) -> Bools:
-        return (self._all.adjust(p) <= FIRST_SHARE) & (self._of_look.adjust(p) <= share(self.look.number))
+        return (self._all.adjust(p) <= FIRST_SHARE) & (
+            self._of_look.adjust(p) <= share(self.look.number)
+        )
 
     @property
     def level(self) -> float:
@@ -61,5 +78,7 @@ class Hurdle:
     @property
     def p_needed_next(self) -> float:
         """What a single new trial would need in the next look."""
-        among_all = _P_GRID[self._all.adjust(_P_GRID) + _P_GRID <= FIRST_SHARE].max(initial=_P_GRID[0])
+        among_all = _P_GRID[self._all.adjust(_P_GRID) + _P_GRID <= FIRST_SHARE].max(
+            initial=_P_GRID[0]
+        )
         return min(float(among_all), share(self.look.latest + 1))

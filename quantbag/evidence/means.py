@@ -1,4 +1,6 @@
-"""The one test behind the others: is a mean above zero, when neighbouring values overlap and tails are fat?"""
+"""The one test behind the others: is a mean above zero, when neighbouring values overlap and tails
+are fat?
+"""
 
 from dataclasses import dataclass
 
@@ -15,7 +17,10 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class MeanTest:
-    """A mean with its standard error. All but the mean are NaN where the values are too few or do not vary."""
+    """A mean with its standard error.
+
+    All but the mean are NaN where the values are too few or do not vary.
+    """
 
     mean: float = np.nan
     error: float = np.nan
@@ -31,11 +36,15 @@ class MeanTest:
     def p(self) -> float:
         """One-sided, for a mean above zero.
 
-        Many small gains and rare large losses inflate t, since a sample short of losses has both a high mean and a
-        low variance. Hall's cubic transformation takes that out. It is only ever allowed to raise p.
+        Many small gains and rare large losses inflate t, since a sample short of losses has both a
+        high mean and a low variance. Hall's cubic transformation takes that out. It is only ever
+        allowed to raise p.
         """
-        t, skew = self.t, min(self.skew, 0.0)
-        return float(stdtr(self.freedom, -min(t, t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6)))
+        t = self.t
+        skew = min(self.skew, 0.0)
+        return float(
+            stdtr(self.freedom, -min(t, t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6))
+        )
 
     @property
     def p_two_sided(self) -> float:
@@ -45,9 +54,9 @@ class MeanTest:
 def mean_test(values: Floats, horizon: int) -> MeanTest:
     """Test the mean of values in time order, each of which may overlap the next ``horizon - 1``.
 
-    The long-run variance is the mean square of the slowest cosine waves in the values (the equal-weighted cosine
-    estimator). The fastest has a period of at least six horizons. Each wave is a degree of freedom, less what fat tails
-    cost by Satterthwaite's rule.
+    The long-run variance is the mean square of the slowest cosine waves in the values (the
+    equal-weighted cosine estimator). The fastest has a period of at least six horizons. Each wave
+    is a degree of freedom, less what fat tails cost by Satterthwaite's rule.
     """
     n = len(values)
     if n == 0:
@@ -60,10 +69,16 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
         return MeanTest(mean)
     single = centred / np.sqrt(n) / rms(centred)
     sums = np.add.reduceat(single, block_starts(n, horizon))
-    skew = min((single**2 * single).sum(), (sums**2 * sums).sum() / max((sums**2).sum(), ROUNDING) ** 1.5)
-    skew -= np.sqrt(np.square(single**2 * single).sum())  # One standard error: a lucky sample hides its own skew.
+    skew = min(
+        (single**2 * single).sum(), (sums**2 * sums).sum() / max((sums**2).sum(), ROUNDING) ** 1.5
+    )
+    skew -= np.sqrt(
+        np.square(single**2 * single).sum()
+    )  # One standard error: a lucky sample hides its own skew.
     excess_kurtosis = max(np.square(single**2).sum() - 3 / n, 0.0)
-    return MeanTest(mean, deviation / n**0.5, float(1 / (1 / waves + excess_kurtosis / 2)), float(skew))
+    return MeanTest(
+        mean, deviation / n**0.5, float(1 / (1 / waves + excess_kurtosis / 2)), float(skew)
+    )
 
 
 def rms(values: Floats) -> float:

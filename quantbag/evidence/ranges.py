@@ -1,4 +1,6 @@
-"""Block-bootstrap intervals for a trial's figures, and the range that its future returns should stay in."""
+"""Block-bootstrap intervals for a trial's figures, and the range that its future returns should
+stay in.
+"""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, stdtrit
 
 from quantbag import timing
-from quantbag.evidence.resampling import MAX_BLOCKS, MIN_BLOCKS, block_bars, block_starts, draws, resampled
+from quantbag.evidence.resampling import (
+    MAX_BLOCKS,
+    MIN_BLOCKS,
+    block_bars,
+    block_starts,
+    draws,
+    resampled,
+)
 from quantbag.evidence.trial import STILL, Trial, TrialReturns, bars_of, log_growth, regress
 from quantbag.timing import Floats, Ints
 
@@ -43,12 +52,14 @@ def intervals(trial: Trial, seed: int = 0) -> dict[str, float]:
     starts = block_starts(len(bars.net), 2 * trial.horizon)
     bounds = np.full((len(FIGURES), 2), np.nan)
     if len(starts) >= MIN_BLOCKS and bars.net.min() > -1:
-        # Plain percentiles are too narrow when blocks are few, as a normal interval is beside Student's.
+        # Plain percentiles are too narrow when blocks are few, as a normal interval is beside
+        # Student's.
         tail = ndtr(stdtrit(len(starts) - 1, TAIL) * np.sqrt(len(starts) / (len(starts) - 1)))
         with np.errstate(all="ignore"):
             figures = _resample(bars, starts, timing.bars_per_year(trial.returns.index), seed)
             for row, values in enumerate(figures):
-                if (defined := values[np.isfinite(values)]).size > len(values) / 2:
+                defined = values[np.isfinite(values)]
+                if defined.size > len(values) / 2:
                     bounds[row] = np.quantile(defined, [tail, 1 - tail])
     names = [f"{figure}_{side}" for figure in FIGURES for side in ("low", "high")]
     return dict(zip(names, bounds.ravel().tolist(), strict=True))
@@ -56,27 +67,41 @@ def intervals(trial: Trial, seed: int = 0) -> dict[str, float]:
 
 def _resample(bars: TrialReturns, starts: Ints, per_year: float, seed: int) -> list[Floats]:
     """Each of ``FIGURES`` in every resample. Beta is fitted afresh in each."""
-    growth, line = log_growth(bars.net), regress(bars)
-    y_centre, x_centre = bars.excess.mean(), bars.comparator.mean()
-    y, x = bars.excess - y_centre, bars.comparator - x_centre
+    growth = log_growth(bars.net)
+    line = regress(bars)
+    y_centre = bars.excess.mean()
+    x_centre = bars.comparator.mean()
+    y = bars.excess - y_centre
+    x = bars.comparator - x_centre
     terms = (np.ones(len(y)), bars.net, growth, y, x, y * y, x * x, x * y)
     sums = resampled(np.array([np.add.reduceat(term, starts) for term in terms]), seed)
-    n, (net, log_mean, my, mx, yy, xx, xy) = sums[0], sums[1:] / sums[0]
+    n = sums[0]
+    (net, log_mean, my, mx, yy, xx, xy) = sums[1:] / sums[0]
     deviation = np.sqrt((yy - my**2) * n / (n - 1))
     sharpe = (y_centre + my) / np.where((deviation < STILL) | bars.flat, np.nan, deviation)
     beta = 1.0 if np.isnan(line.beta) else (xy - mx * my) / (xx - mx**2)
     alpha = y_centre + my - beta * (x_centre + mx) if line.alpha else np.zeros(len(n))
     drawdown = _drawdowns(growth, starts, draws(len(starts), seed))
-    return [net * per_year, sharpe * per_year**0.5, np.expm1(log_mean * per_year), drawdown, alpha * per_year]
+    return [
+        net * per_year,
+        sharpe * per_year**0.5,
+        np.expm1(log_mean * per_year),
+        drawdown,
+        alpha * per_year,
+    ]
 
 
 def _drawdowns(growth: Floats, starts: Ints, order: NDArray[np.int16]) -> Floats:
-    """The exact deepest drawdown of each path of blocks, from each block's change, peak, trough and own drawdown."""
+    """The exact deepest drawdown of each path of blocks, from each block's change, peak, trough and
+    own drawdown.
+    """
     lengths = np.diff(starts, append=len(growth))
     steps = np.zeros((len(starts), lengths.max() + 1))
     steps[:, 1:][np.arange(lengths.max()) < lengths[:, None]] = growth
     paths = steps.cumsum(axis=1)
-    change, peak, trough = paths[:, -1], paths.max(axis=1), paths.min(axis=1)
+    change = paths[:, -1]
+    peak = paths.max(axis=1)
+    trough = paths.min(axis=1)
     own = (paths - np.maximum.accumulate(paths, axis=1)).min(axis=1)
     under_water, deepest = np.zeros((2, len(order)))
     for block in order.T.astype(np.intp, order="C"):
@@ -112,18 +137,26 @@ def expected_range(net_returns: ArrayLike, n_bars: int, seed: int = 0) -> pd.Dat
     returns = np.asarray(net_returns, dtype=float)
     returns = returns[np.isfinite(returns)]
     ahead = np.arange(1, n_bars + 1)
-    table = pd.DataFrame(np.nan, index=pd.Index(ahead, name="bars_ahead"), columns=["low", "median", "high"])
+    table = pd.DataFrame(
+        np.nan, index=pd.Index(ahead, name="bars_ahead"), columns=["low", "median", "high"]
+    )
     n = len(returns)
     if n < 30 or n_bars < 1 or returns.min() <= -1:
         return table
     growth = log_growth(returns)
     level = np.cumsum(growth - growth.mean())  # It ends where it began, so blocks may wrap round.
     length = int(np.ceil(max(np.cbrt(n), block_bars(n_bars, 1))))
-    starts = (np.arange(2 * MAX_BLOCKS) * n // (2 * MAX_BLOCKS))[draws(2 * MAX_BLOCKS, seed)[:, : n_bars // length + 1]]
+    starts = (np.arange(2 * MAX_BLOCKS) * n // (2 * MAX_BLOCKS))[
+        draws(2 * MAX_BLOCKS, seed)[:, : n_bars // length + 1]
+    ]
     whole = level[(starts + length) % n] - level[starts]
     checkpoints = np.unique(np.geomspace(1, n_bars, MAX_CHECKPOINTS).round().astype(int))
     block, offset = np.divmod(checkpoints, length)
-    paths = (whole.cumsum(axis=1) - whole)[:, block] + level[(starts[:, block] + offset) % n] - level[starts[:, block]]
+    paths = (
+        (whole.cumsum(axis=1) - whole)[:, block]
+        + level[(starts[:, block] + offset) % n]
+        - level[starts[:, block]]
+    )
     spread = np.quantile(paths, [TAIL, 0.5, 1 - TAIL], axis=0) * np.sqrt(1 + checkpoints / n)
     with np.errstate(over="ignore"):
         for column, values in zip(table.columns, spread, strict=True):

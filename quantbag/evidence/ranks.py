@@ -1,4 +1,7 @@
-"""Statistics of ranks across tickers, a date at a time. Each panel is sorted once, however often it is compared."""
+"""Statistics of ranks across tickers, a date at a time.
+
+Each panel is sorted once, however often it is compared.
+"""
 
 from typing import NamedTuple, Self
 
@@ -19,17 +22,21 @@ class Sorted(NamedTuple):
     def of(cls, values: Floats) -> Self:
         values = np.array(values, float, order="C")
         # NumPy's fastest sort is not used on rows that hold NaN.
-        return cls(values, np.argsort(np.where(np.isnan(values), np.inf, values), axis=1).astype(np.int32))
+        return cls(
+            values, np.argsort(np.where(np.isnan(values), np.inf, values), axis=1).astype(np.int32)
+        )
 
 
 @kernel
 def _rank(values: Floats, order: NDArray[np.int32], other: Floats, ranks: Floats) -> int:
-    """Fill ``ranks``, from 0, among the tickers that have both a value and an ``other``, and count those.
+    """Fill ``ranks``, from 0, among the tickers that have both a value and an ``other``, and count
+    those.
 
     Tied values share their mean rank. The other tickers get NaN.
     """
     ranks[:] = np.nan
-    both, count = np.empty(len(order), np.int32), 0
+    both = np.empty(len(order), np.int32)
+    count = 0
     for column in order:
         if not (np.isnan(values[column]) or np.isnan(other[column])):
             both[count] = column
@@ -47,15 +54,20 @@ def _rank(values: Floats, order: NDArray[np.int32], other: Floats, ranks: Floats
 def correlations(one: Sorted, other: Sorted) -> Floats:
     """Spearman's correlation on each date; NaN where either side's values are all alike."""
     n_dates, n_tickers = one.values.shape
-    found, x, y = np.full(n_dates, np.nan), np.empty(n_tickers), np.empty(n_tickers)
+    found = np.full(n_dates, np.nan)
+    x = np.empty(n_tickers)
+    y = np.empty(n_tickers)
     for date in range(n_dates):
         middle = (_rank(one.values[date], one.order[date], other.values[date], x) - 1) / 2
         _rank(other.values[date], other.order[date], one.values[date], y)
         xx = xy = yy = 0.0
         for ticker in range(n_tickers):
             if not np.isnan(x[ticker]):
-                dx, dy = x[ticker] - middle, y[ticker] - middle
-                xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
+                dx = x[ticker] - middle
+                dy = y[ticker] - middle
+                xx = xx + dx * dx
+                xy = xy + dx * dy
+                yy = yy + dy * dy
         if xx * yy > 0:
             found[date] = xy / np.sqrt(xx * yy)
     return found
@@ -63,13 +75,18 @@ def correlations(one: Sorted, other: Sorted) -> Floats:
 
 @kernel
 def means_by_quantile(forecast: Sorted, outcome: Floats, n_bins: int) -> Floats:
-    """Date x quantile: the mean outcome, in the bins that ``pandas.qcut`` makes. Tied forecasts stay in one bin."""
-    means, ranks = np.full((len(outcome), n_bins), np.nan), np.empty(outcome.shape[1])
+    """Date x quantile: the mean outcome, in the bins that ``pandas.qcut`` makes.
+
+    Tied forecasts stay in one bin.
+    """
+    means = np.full((len(outcome), n_bins), np.nan)
+    ranks = np.empty(outcome.shape[1])
     for date in range(len(outcome)):
         count = _rank(forecast.values[date], forecast.order[date], outcome[date], ranks)
         if count < n_bins:
             continue
-        sums, counts = np.zeros(n_bins), np.zeros(n_bins)
+        sums = np.zeros(n_bins)
+        counts = np.zeros(n_bins)
         for ticker in range(len(ranks)):
             if not np.isnan(ranks[ticker]):
                 place = max(int(np.ceil(ranks[ticker] * n_bins / (count - 1))), 1) - 1

@@ -1,6 +1,7 @@
 """Blocks of bars and shared bootstrap draws.
 
-Every figure is a function of sums over blocks, so a resample costs the number of blocks, whatever the number of bars.
+Every figure is a function of sums over blocks, so a resample costs the number of blocks, whatever
+the number of bars.
 """
 
 from functools import lru_cache
@@ -16,7 +17,9 @@ MIN_BLOCKS = 5
 
 
 def block_bars(n_bars: int, memory: int) -> float:
-    """Bars in a block: the cube root of ``n_bars`` and at least ``memory``, with no more than 256 blocks in all."""
+    """Bars in a block: the cube root of ``n_bars`` and at least ``memory``, with no more than 256
+    blocks in all.
+    """
     return max(float(np.cbrt(n_bars)), memory, n_bars / MAX_BLOCKS, 1)
 
 
@@ -36,7 +39,10 @@ def draws(n_blocks: int, seed: int) -> NDArray[np.int16]:
 
 
 def resampled(sums: Floats, seed: int) -> Floats:
-    """Series x resample totals, from series x block sums. Every series is resampled by the same draws."""
+    """Series x resample totals, from series x block sums.
+
+    Every series is resampled by the same draws.
+    """
     counts = _counts(sums.shape[1], seed)
     # For a few series, waking BLAS's threads on a busy machine costs more than the product.
     totals: Floats = np.einsum("sb,rb->sr", sums, counts) if len(sums) <= 16 else sums @ counts.T

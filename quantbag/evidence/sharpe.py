@@ -1,4 +1,7 @@
-"""Bailey and López de Prado's statistics of the Sharpe ratio. Ratios are a bar, and kurtosis is 3 when normal."""
+"""Bailey and López de Prado's statistics of the Sharpe ratio.
+
+Ratios are a bar, and kurtosis is 3 when normal.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations
@@ -14,24 +17,35 @@ SLICES = 12
 CHUNK = 66
 
 
-def probabilistic_sharpe(sharpe: float, n_bars: int, skew: float, kurtosis: float, hurdle: float = 0.0) -> float:
+def probabilistic_sharpe(
+    sharpe: float, n_bars: int, skew: float, kurtosis: float, hurdle: float = 0.0
+) -> float:
     """The confidence that the true ratio is above ``hurdle``."""
-    return float(ndtr((sharpe - hurdle) * np.sqrt((n_bars - 1) / _variance(sharpe, skew, kurtosis))))
+    return float(
+        ndtr((sharpe - hurdle) * np.sqrt((n_bars - 1) / _variance(sharpe, skew, kurtosis)))
+    )
 
 
 def minimum_track_record(sharpe: float, skew: float, kurtosis: float, hurdle: float = 0.0) -> float:
-    """The bars needed for 95% confidence that the true ratio is above ``hurdle``; NaN if the measured one is not."""
+    """The bars needed for 95% confidence that the true ratio is above ``hurdle``; NaN if the
+    measured one is not.
+    """
     if not sharpe > hurdle:
         return np.nan
     return float(1 + _variance(sharpe, skew, kurtosis) * (ndtri(0.95) / (sharpe - hurdle)) ** 2)
 
 
 def luckiest_sharpe(spread: float, n_trials: int) -> float:
-    """The expected best ratio of trials without skill, whose ratios have the standard deviation ``spread``."""
+    """The expected best ratio of trials without skill, whose ratios have the standard deviation
+    ``spread``.
+    """
     if n_trials < 2:
         return 0.0
     gamma = np.euler_gamma
-    return float(spread * ((1 - gamma) * ndtri(1 - 1 / n_trials) + gamma * ndtri(1 - 1 / (n_trials * np.exp(1)))))
+    return float(
+        spread
+        * ((1 - gamma) * ndtri(1 - 1 / n_trials) + gamma * ndtri(1 - 1 / (n_trials * np.exp(1))))
+    )
 
 
 def _variance(sharpe: float, skew: float, kurtosis: float) -> float:
@@ -40,9 +54,11 @@ def _variance(sharpe: float, skew: float, kurtosis: float) -> float:
 
 
 def overfitting_probability(moments: Floats) -> float:
-    """How often the best trial in one half of the slices ranks at or below the median in the other half.
+    """How often the best trial in one half of the slices ranks at or below the median in the other
+    half.
 
-    ``moments`` is trial x slice x (bars, sum of returns, sum of their squares). Identical trials count once.
+    ``moments`` is trial x slice x (bars, sum of returns, sum of their squares). Identical trials
+    count once.
     """
     moments = np.unique(moments, axis=0)
     n_trials, n_slices, _ = moments.shape
@@ -66,11 +82,17 @@ def _ratios(halves: Floats, moments: Floats) -> Floats:
 
 
 class Rivals:
-    """What the deflated Sharpe ratio and the probability of overfitting need from each trial, in a few numbers."""
+    """What the deflated Sharpe ratio and the probability of overfitting need from each trial, in a
+    few numbers.
+    """
 
     def __init__(self, first: TrialReturns) -> None:
         enough = len(first.times) >= 2 * SLICES
-        self._edges = first.times[np.arange(SLICES + 1) * (len(first.times) - 1) // SLICES] if enough else None
+        self._edges = (
+            first.times[np.arange(SLICES + 1) * (len(first.times) - 1) // SLICES]
+            if enough
+            else None
+        )
         self._yearly_ratios: list[float] = []
         self._moments: list[Floats] = []
 
@@ -92,17 +114,26 @@ class Rivals:
             yield bars
 
     def overfitting(self) -> float:
-        """The probability of overfitting among the trials with bars in every slice of the first one's dates."""
+        """The probability of overfitting among the trials with bars in every slice of the first
+        one's dates.
+        """
         return overfitting_probability(np.array(self._moments)) if self._moments else np.nan
 
     def figures(self, bars: TrialReturns, per_year: float, n_trials: int) -> dict[str, float]:
-        """One model's probabilistic and deflated Sharpe ratios, and its minimum track record in years."""
+        """One model's probabilistic and deflated Sharpe ratios, and its minimum track record in
+        years.
+        """
         if bars.flat or bars.ruined:
             return dict.fromkeys(("psr", "dsr", "min_track_years"), np.nan)
-        sharpe, n_bars = _ratio(bars.excess), len(bars.excess)
+        sharpe = _ratio(bars.excess)
+        n_bars = len(bars.excess)
         scores = (bars.excess - bars.excess.mean()) / bars.excess.std()
         shape = float((scores**2 * scores).mean()), float(np.square(scores**2).mean())
-        spread = np.std(self._yearly_ratios, ddof=1) / per_year**0.5 if len(self._yearly_ratios) > 1 else 0.0
+        spread = (
+            np.std(self._yearly_ratios, ddof=1) / per_year**0.5
+            if len(self._yearly_ratios) > 1
+            else 0.0
+        )
         return {
             "psr": probabilistic_sharpe(sharpe, n_bars, *shape),
             "dsr": probabilistic_sharpe(sharpe, n_bars, *shape, luckiest_sharpe(spread, n_trials)),

@@ -15,7 +15,8 @@ from quantbag.timing import Floats
 from quantbag.words import counted
 
 POWER = 0.8
-MIN_BARS, MIN_LABELS = 250, 30
+MIN_BARS = 250
+MIN_LABELS = 30
 MOST_NAMED = 3
 
 
@@ -78,20 +79,28 @@ class Case:
     def detectable(self) -> float:
         """The alpha a year that this test would find four times in five."""
         freedom = self.fit.freedom
-        return float(self.fit.error * (stdtrit(freedom, POWER) - stdtrit(freedom, self.hurdle.p_needed)))
+        return float(
+            self.fit.error * (stdtrit(freedom, POWER) - stdtrit(freedom, self.hurdle.p_needed))
+        )
 
 
 def sentence(best: Case, cases: Sequence[Case], n_trials: int) -> str:
-    """Every reason for the verdict on ``best``, then any guard that overrode or prevented another model's test."""
+    """Every reason for the verdict on ``best``, then any guard that overrode or prevented another
+    model's test.
+    """
     trials = counted(n_trials, "trial")
     if best.short:
         n_bars = len(best.bars.net)
         opening = (
             f"Too short to judge: {counted(n_bars, 'out-of-sample bar')} and "
-            f"{counted(n_bars // best.trial.horizon, 'non-overlapping label')}, where a verdict needs {MIN_BARS} and "
-            f"{MIN_LABELS} ({trials} so far)"
+            f"{counted(n_bars // best.trial.horizon, 'non-overlapping label')}, where a verdict "
+            f"needs {MIN_BARS} and {MIN_LABELS} ({trials} so far)"
         )
-        clauses = [f"besides, {best.model} fails {failure(each)}" for each in best.failures if not _of_test(each)]
+        clauses = [
+            f"besides, {best.model} fails {failure(each)}"
+            for each in best.failures
+            if not _of_test(each)
+        ]
         return "; ".join([opening, *clauses]) + "."
 
     model = f"the best model, {best.model}," if len(cases) > 1 else best.model
@@ -105,7 +114,9 @@ def sentence(best: Case, cases: Sequence[Case], n_trials: int) -> str:
         if best.significant and clauses:
             clauses[0] = f"but that is overridden, as {clauses[0]}"
     if not best.significant and (missed := _missed(best)) > 0:
-        clauses.append(f"this much data could have missed an alpha of up to {_percent(missed)} a year")
+        clauses.append(
+            f"this much data could have missed an alpha of up to {_percent(missed)} a year"
+        )
     guarded = [case for case in cases if case is not best and case.failures and not case.short]
     for case in guarded[:MOST_NAMED]:
         overridden = " passes the test of luck, but" * case.significant
@@ -119,18 +130,29 @@ def failure(outcome: Outcome) -> str:
     """Words that follow "fails"."""
     why = outcome.doubt
     if outcome.rerun:
-        why = f"without {why}, its alpha is {_percent(outcome.alpha, '+')} a year, at {_p(outcome.alpha_p_adjusted)}"
+        why = (
+            f"without {why}, its alpha is {_percent(outcome.alpha, '+')} a year, at "
+            f"{_p(outcome.alpha_p_adjusted)}"
+        )
     return f"the challenge '{outcome.challenge}' ({why})"
 
 
 def next_try(best: Case) -> str:
-    """The bar for the next look, as a p-value, and as the t and alpha that would reach it on returns like these."""
-    p, look, fit = best.hurdle.p_needed_next, best.hurdle.look.latest + 1, best.fit
+    """The bar for the next look, as a p-value, and as the t and alpha that would reach it on
+    returns like these.
+    """
+    p = best.hurdle.p_needed_next
+    look = best.hurdle.look.latest + 1
+    fit = best.fit
     t = -ndtri(p) if fit.obstacle else -stdtrit(fit.freedom, p)
-    size = "" if fit.obstacle or best.bars.ruined else f", or here an alpha of {_percent(t * fit.error, '+')} a year"
+    size = (
+        ""
+        if fit.obstacle or best.bars.ruined
+        else f", or here an alpha of {_percent(t * fit.error, '+')} a year"
+    )
     return (
-        f"The next try, with other settings or on newer bars, is look {look:,}: one model would need its own p to be "
-        f"{_small(p)} or less, which is a t of about {t:.1f}{size}."
+        f"The next try, with other settings or on newer bars, is look {look:,}: one model would "
+        f"need its own p to be {_small(p)} or less, which is a t of about {t:.1f}{size}."
     )
 
 
@@ -140,32 +162,46 @@ def _of_test(outcome: Outcome) -> bool:
 
 def _earnings(case: Case) -> str:
     """Alpha is often read as the return above holding, so the two returns stand beside it."""
-    bars, per_year = case.bars, timing.bars_per_year(case.trial.returns.index)
+    bars = case.bars
+    per_year = timing.bars_per_year(case.trial.returns.index)
 
     def yearly(returns: Floats) -> str:
         return _percent(float(np.expm1(min(log_growth(returns).mean() * per_year, 50))), "+")
 
     return (
-        f"has a net alpha of {_percent(case.fit.alpha, '+')} a year (the return that its exposure to the market does "
-        f"not explain: in all it made {yearly(bars.net)} a year, and always being long "
-        f"{yearly(bars.comparator + bars.net - bars.excess)})"
+        f"has a net alpha of {_percent(case.fit.alpha, '+')} a year (the return that its exposure "
+        f"to the market does not explain: in all it made {yearly(bars.net)} a year, and always "
+        f"being long {yearly(bars.comparator + bars.net - bars.excess)})"
     )
 
 
 def _luck(case: Case, trials: str) -> str:
-    adjusted, level, look = case.hurdle.adjusted(case.fit.p), case.hurdle.level, f"look {case.hurdle.look.number:,}"
-    p, bar = _p(adjusted), f"where {look} needs {_small(level)} or less"
+    adjusted = case.hurdle.adjusted(case.fit.p)
+    level = case.hurdle.level
+    look = f"look {case.hurdle.look.number:,}"
+    p = _p(adjusted)
+    bar = f"where {look} needs {_small(level)} or less"
     if case.significant and adjusted < 0.001:
-        p, bar = "p < 0.001", bar if level >= 0.001 else f"and under the {_small(level)} that {look} needs"
+        p = "p < 0.001"
+        bar = bar if level >= 0.001 else f"and under the {_small(level)} that {look} needs"
     reading = "luck is unlikely to explain" if case.significant else "luck could explain"
-    return f"which {reading if case.fit.alpha > 0 else 'is no gain'} ({p} after allowing for {trials}, {bar})"
+    return (
+        f"which {reading if case.fit.alpha > 0 else 'is no gain'} ({p} after allowing for "
+        f"{trials}, {bar})"
+    )
 
 
 def _missed(case: Case) -> float:
-    """The detectable alpha; for a model with nothing to test, that of one as volatile as the comparator."""
+    """The detectable alpha; for a model with nothing to test, that of one as volatile as the
+    comparator.
+    """
     if not case.fit.obstacle:
         return case.detectable
-    error = case.bars.comparator.std() / len(case.bars.net) ** 0.5 * timing.bars_per_year(case.trial.returns.index)
+    error = (
+        case.bars.comparator.std()
+        / len(case.bars.net) ** 0.5
+        * timing.bars_per_year(case.trial.returns.index)
+    )
     return float(error * (ndtri(POWER) - ndtri(case.hurdle.p_needed)))
 
 

@@ -1,4 +1,6 @@
-"""From market data to out-of-sample forecasts: features, labels, splits, fits and the models that need no fit."""
+"""From market data to out-of-sample forecasts: features, labels, splits, fits and the models that
+need no fit.
+"""
 
 from quantbag.forecast.dataset import Dataset, build_dataset
 from quantbag.forecast.features.resolution import Feature, warm_up

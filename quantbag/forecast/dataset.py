@@ -20,9 +20,12 @@ FIELDS = ("row", "column", "y", "outcome", "end", "known", "weight", "bar", "hel
 
 
 class Dataset:
-    """Features beside their labels. ``y`` is ``Labels.value``; ``outcome`` to ``weight`` are as in ``Labels``.
+    """Features beside their labels.
 
-    Selecting rows, which stay in order, copies nothing: a field or ``X`` is gathered when it is first read.
+    ``y`` is ``Labels.value``; ``outcome`` to ``weight`` are as in ``Labels``.
+
+    Selecting rows, which stay in order, copies nothing: a field or ``X`` is gathered when it is
+    first read.
     """
 
     X: Singles
@@ -41,7 +44,8 @@ class Dataset:
     """How many of those bars its label covers."""
 
     def __init__(self, names: tuple[str, ...], matrix: Matrix, **fields: Any) -> None:
-        self.names, self.matrix = names, matrix
+        self.names = names
+        self.matrix = matrix
         vars(self).update(fields)
 
     def __getattr__(self, name: str) -> Any:
@@ -69,10 +73,16 @@ class Dataset:
 
     def thinned(self, most: int) -> "Dataset":
         """At most this many rows, evenly spread."""
-        return self if len(self) <= most else self[np.linspace(0, len(self) - 1, most).astype(np.int64)]
+        return (
+            self
+            if len(self) <= most
+            else self[np.linspace(0, len(self) - 1, most).astype(np.int64)]
+        )
 
     def sampled(self, most: int) -> "Dataset":
-        """At most this many rows, picked at random: even steps could fall on the same few tickers at every date."""
+        """At most this many rows, picked at random: even steps could fall on the same few tickers
+        at every date.
+        """
         if len(self) <= most:
             return self
         starts = np.arange(most + 1) * len(self) // most
@@ -91,9 +101,12 @@ class Dataset:
     @classmethod
     def joined(cls, names: tuple[str, ...], parts: Sequence[Mapping[str, Any]]) -> "Dataset":
         """From the ``arrays`` of consecutive ``pieces``. Their features are not copied."""
-        matrix = Matrix(dict(enumerate(part["X"] for part in parts)), len(parts[0]["X"]), len(names))
+        matrix = Matrix(
+            dict(enumerate(part["X"] for part in parts)), len(parts[0]["X"]), len(names)
+        )
         fields = {
-            name: None if parts[0][name] is None else np.concatenate([part[name] for part in parts]) for name in FIELDS
+            name: None if parts[0][name] is None else np.concatenate([part[name] for part in parts])
+            for name in FIELDS
         }
         return cls(names, matrix, place=np.arange(sum(len(part["X"]) for part in parts)), **fields)
 
@@ -106,7 +119,9 @@ def usable_cells(features: Sequence[Feature], labels: Labels, market: MarketData
 def build_dataset(
     features: Sequence[Feature], labels: Labels, market: MarketData, folder: Path | None = None
 ) -> Dataset:
-    """A missing or infinite feature is NaN. Features too large to keep in memory go to a file in ``folder``."""
+    """A missing or infinite feature is NaN. Features too large to keep in memory go to a file in
+    ``folder``.
+    """
     usable = usable_cells(features, labels, market)
     own = (
         (name, column, feature.kind == STANDARD)
@@ -116,7 +131,8 @@ def build_dataset(
     columns = chain(own, ((name, column, False) for name, column in labels.features.items()))
     names, matrix = assemble(columns, usable, market.traded, folder)
     row, column = map(np.ascontiguousarray, np.nonzero(usable))
-    outcome, end = labels.outcome[usable], labels.end[usable]
+    outcome = labels.outcome[usable]
+    end = labels.end[usable]
     return Dataset(
         names,
         matrix,
@@ -129,5 +145,7 @@ def build_dataset(
         known=end if labels.known is labels.end else labels.known[usable],
         weight=None if labels.weight is None else labels.weight[usable],
         bar=market.eligibility.has_bar.cumsum(axis=0, dtype=np.int32)[usable],
-        held=(np.full(len(row), labels.horizon) if labels.held is None else labels.held[usable]).astype(np.int32),
+        held=(
+            np.full(len(row), labels.horizon) if labels.held is None else labels.held[usable]
+        ).astype(np.int32),
     )

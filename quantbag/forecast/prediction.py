@@ -21,7 +21,9 @@ ARRAYS = ("row", "column", *VALUES)
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """The arrays have an entry for each bar (``row``) and ticker (``column``) with a forecast, in order of time."""
+    """The arrays have an entry for each bar (``row``) and ticker (``column``) with a forecast, in
+    order of time.
+    """
 
     prices: Prices
     labels: Labels
@@ -30,7 +32,10 @@ class Prediction:
     column: Ints
     forecast: Floats
     baseline: Floats
-    """The mean of the labels known by then, which a forecast has to beat. NaN where forecasts have no MSE."""
+    """The mean of the labels known by then, which a forecast has to beat.
+
+    NaN where forecasts have no MSE.
+    """
     members_low: Floats
     members_high: Floats
     agreement: Floats
@@ -38,15 +43,26 @@ class Prediction:
     scores: bool = False
     """The values are a formula's ranks or positions, and not forecasts of the label."""
     lapsed: Bools | None = None
-    """Time x ticker: where a ticker's last forecast is too old to act on. None where that never happens."""
+    """Time x ticker: where a ticker's last forecast is too old to act on.
+
+    None where that never happens.
+    """
     comparator: pd.DataFrame | None = None
-    """Where the values are weights made of other models': the weights made likewise of those models' comparators."""
+    """Where the values are weights made of other models': the weights made likewise of those
+    models' comparators.
+    """
     volatility: pd.DataFrame | None = None
-    """Another model's forecasts of volatility, which size both its positions and its comparator's."""
+    """Another model's forecasts of volatility, which size both its positions and its
+    comparator's.
+    """
 
     @classmethod
-    def of_values(cls, prices: Prices, labels: Labels, values: Floats, given: Bools, **more: Any) -> Self:
-        """From the ``given`` cells of time x ticker ``values``, for a model with no members and no baseline."""
+    def of_values(
+        cls, prices: Prices, labels: Labels, values: Floats, given: Bools, **more: Any
+    ) -> Self:
+        """From the ``given`` cells of time x ticker ``values``, for a model with no members and no
+        baseline.
+        """
         row, column = np.nonzero(given)
         missing: dict[str, Any] = dict.fromkeys(VALUES[1:], np.full(len(row), np.nan))
         return cls(prices, labels, row, column, values[given], **missing | more)
@@ -67,12 +83,17 @@ class Prediction:
         return self.labels.value[self.row, self.column]
 
     def since(self, start: int) -> Self:
-        """The entries from row ``start`` on. A ticker's last earlier value, if it still holds, is dated ``start``."""
+        """The entries from row ``start`` on.
+
+        A ticker's last earlier value, if it still holds, is dated ``start``.
+        """
         if not len(self) or self.row[0] >= start:
             return self
         later = self.row.searchsorted(start, "right")
         columns, back = np.unique(self.column[:later][::-1], return_index=True)
-        holds = self.prices.close.iloc[start].notna().to_numpy() & (self.lapsed is None or ~self.lapsed[start])
+        holds = self.prices.close.iloc[start].notna().to_numpy() & (
+            self.lapsed is None or ~self.lapsed[start]
+        )
         kept = self[np.r_[(later - 1 - back)[holds[columns]], later : len(self)]]
         return replace(kept, row=np.maximum(kept.row, start))
 
@@ -83,26 +104,39 @@ class Prediction:
         return pd.DataFrame(values, self.prices.index, self.prices.close.columns)
 
     def sizing(self) -> pd.DataFrame:
-        """Forecasts of volatility as time x ticker, kept above zero so that they can size a position."""
+        """Forecasts of volatility as time x ticker, kept above zero so that they can size a
+        position.
+        """
         return replace(self, forecast=volatility.floored(self.forecast, self.baseline)).panel()
 
     def table(self, model: str) -> pd.DataFrame:
         """This model's rows of ``Result.predictions``."""
-        keys = {"time": self.prices.index[self.row], "ticker": self.prices.close.columns[self.column], "model": model}
+        keys = {
+            "time": self.prices.index[self.row],
+            "ticker": self.prices.close.columns[self.column],
+            "model": model,
+        }
         names = (*VALUES[:2], "actual", *VALUES[2:])
         return pd.DataFrame(keys | {name: getattr(self, name) for name in names}, copy=False)
 
 
 def gather(
-    prices: Prices, labels: Labels, data: Dataset, places: Mapping[str, Ints], fits: Iterable[tuple[Job, Fit]]
+    prices: Prices,
+    labels: Labels,
+    data: Dataset,
+    places: Mapping[str, Ints],
+    fits: Iterable[tuple[Job, Fit]],
 ) -> Prediction:
     """One model's blocks, end to end. ``places`` says where in ``data`` each group's rows are."""
     values: dict[str, Any] = {name: np.full(len(data), np.nan) for name in VALUES}
     rows = {group: data.row[own] for group, own in places.items()}
     for job, fit in fits:
         if fit.block:
-            own = np.concatenate([places[job.group][slice(*rows[job.group].searchsorted(s))] for s in job.split.test])
-            values["forecast"][own], values["baseline"][own] = fit.block.forecast, fit.block.baseline
+            own = np.concatenate(
+                [places[job.group][slice(*rows[job.group].searchsorted(s))] for s in job.split.test]
+            )
+            values["forecast"][own] = fit.block.forecast
+            values["baseline"][own] = fit.block.baseline
             for name, array in vars(fit.disagreement).items() if fit.disagreement else ():
                 values[name][own] = array
     whole = Prediction(prices, labels, data.row, data.column, **values)

@@ -1,1 +1,3 @@
-"""The scheduled step: the forward record, its signal log, orders, deadlines, schedules and status."""
+"""The scheduled step: the forward record, its signal log, orders, deadlines, schedules
+and status.
+"""

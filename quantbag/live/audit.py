@@ -30,15 +30,25 @@ def audit(root: Path, name: str | None = None) -> list[Audit]:
     found = {path for path in place.glob("*") if path.is_dir()} | {
         head.with_suffix("") for head in place.glob("*.head")
     }
-    known = {log.folder: log for log in (open_log(root, each.name) for each in statuses(root) if not name)}
-    logs = [open_log(root, name)] if name else [known.get(folder) or SignalLog(folder) for folder in sorted(found)]
+    known = {
+        log.folder: log
+        for log in (open_log(root, each.name) for each in statuses(root) if not name)
+    }
+    logs = (
+        [open_log(root, name)]
+        if name
+        else [known.get(folder) or SignalLog(folder) for folder in sorted(found)]
+    )
     if not any(log.count or log.faults for log in logs):
         raise _no_log(root, name)
     return [_audit(log) for log in logs]
 
 
 def recover(root: Path, name: str) -> Audit:
-    """End the study's records, so that its next step begins another. No file is changed or removed but the head."""
+    """End the study's records, so that its next step begins another.
+
+    No file is changed or removed but the head.
+    """
     with step_lock(root, name):
         log = open_log(root, name)
         if not (log.count or log.faults):
@@ -53,19 +63,27 @@ def recover(root: Path, name: str) -> Audit:
 
 def recovery_note(recovery: Recovery) -> str:
     faults = f" Its faults then: {'; '.join(recovery.faults)}." if recovery.faults else ""
-    return f"The log was recovered on {recovery.recovered_at:%Y-%m-%d}, which ended every earlier record.{faults}"
+    return (
+        f"The log was recovered on {recovery.recovered_at:%Y-%m-%d}, which ended every earlier "
+        f"record.{faults}"
+    )
 
 
 def _audit(log: SignalLog) -> Audit:
     notes = [recovery_note(entry) for entry in log.entries if isinstance(entry, Recovery)]
     if not (log.is_sealed or log.faults):
-        notes.append("It is not sealed, so a loss of its newest files would not show. The next update seals it.")
+        notes.append(
+            "It is not sealed, so a loss of its newest files would not show. The next update "
+            "seals it."
+        )
     signals = sum(len(entry.signals) for entry in log.entries if isinstance(entry, Publication))
     return Audit(log.folder.name, log.count, signals, log.digest, log.faults, notes)
 
 
 def _keep_reported_signals(root: Path, name: str, log: SignalLog) -> None:
-    """The last report may hold the only copy of the lost signals, and the next step will replace it."""
+    """The last report may hold the only copy of the lost signals, and the next step will replace
+    it.
+    """
     last = status_of(root, name)
     if last and last.folder and (reported := root / last.folder / "signals.csv").is_file():
         copy = log.folder / f"signals-before-{log.count + 1:06}.csv"

@@ -1,7 +1,8 @@
-"""A record keeps the verdict of its first day, but only while the backtest that earned it still stands.
+"""A record keeps the verdict of its first day, but only while the backtest that earned it still
+stands.
 
-Much can change that backtest and start no record: the cash, a table's rows, a file of forecasts, a vendor's revisions
-or a new release's costs.
+Much can change that backtest and start no record: the cash, a table's rows, a file of forecasts, a
+vendor's revisions or a new release's costs.
 """
 
 from dataclasses import replace
@@ -16,17 +17,23 @@ from quantbag.study.result.result import Result
 
 
 def with_basis_checked(result: Result, had_edge: pd.Series, first_bar: pd.Timestamp) -> Evidence:
-    """Today's evidence, with a failed challenge for each edge that the bars up to ``first_bar`` no longer show.
+    """Today's evidence, with a failed challenge for each edge that the bars up to ``first_bar`` no
+    longer show.
 
-    No later bar is read, so this is no new look. Prices that have dropped their early bars cannot tell, and pass.
+    No later bar is read, so this is no new look. Prices that have dropped their early bars cannot
+    tell, and pass.
     """
     rows = []
     for model, trial in result.backtest.trials.items():
         then = replace(trial, returns=trial.returns.loc[:first_bar])
         if had_edge.get(model) and len(then.returns) >= MIN_BARS and (fit := alpha(then)).p > LEVEL:
             doubt = (
-                f"on today's data and settings, the bars up to {result.prices.stamp(first_bar)} give an alpha of "
-                f"{fit.alpha:+.1%} a year, at p = {p_digits(fit.p)}"
+                f"on today's data and settings, the bars up to {result.prices.stamp(first_bar)} "
+                f"give an alpha of {fit.alpha:+.1%} a year, at p = {p_digits(fit.p)}"
             )
-            rows.append({"challenge": "changed backtest", "model": model, "passed": False, "doubt": doubt})
-    return replace(result.evidence, challenges=challenge_table([*result.challenges.to_dict("records"), *rows]))
+            rows.append(
+                {"challenge": "changed backtest", "model": model, "passed": False, "doubt": doubt}
+            )
+    return replace(
+        result.evidence, challenges=challenge_table([*result.challenges.to_dict("records"), *rows])
+    )

@@ -1,4 +1,5 @@
-"""When a ticker's next bar opens and closes, and so by when a decision must be published to get its fill.
+"""When a ticker's next bar opens and closes, and so by when a decision must be published to get its
+fill.
 
 Where the hours are not known, a deadline errs early.
 """
@@ -13,32 +14,44 @@ from quantbag.market import Prices
 from quantbag.market.listings import NEW_YORK, home_zone, zone_by_name
 from quantbag.market.yahoo.calendar import DAY, HOUR, Market, midnight
 
-RECENT_BARS, A_YEAR_OF_BARS = 2000, 260
+RECENT_BARS = 2000
+A_YEAR_OF_BARS = 260
 FEWEST_BARS = 10
 """Fewer than this do not show a ticker's week, so the panel's bars stand in for them."""
 SHORTEST_SESSION = 3.5 * HOUR
-EARLIEST_OPEN, LONGEST_LEAD = 8 * HOUR, 7.5 * HOUR
+EARLIEST_OPEN = 8 * HOUR
+LONGEST_LEAD = 7.5 * HOUR
 EARLIEST_ZONE = "Pacific/Kiritimati"
-GRACE, GRACE_WITH_UNKNOWN_HOLIDAYS = DAY, 5 * DAY
+GRACE = DAY
+GRACE_WITH_UNKNOWN_HOLIDAYS = 5 * DAY
 """How long after its close a bar may take to reach a file."""
 
 
 class Hours:
-    """One ticker's hours, from its exchange's calendar, its listing and its recent bars. Every answer is in UTC."""
+    """One ticker's hours, from its exchange's calendar, its listing and its recent bars.
+
+    Every answer is in UTC.
+    """
 
     def __init__(self, prices: Prices, ticker: str) -> None:
-        self._listing, self._intraday = prices.listing(ticker), prices.intraday
+        self._listing = prices.listing(ticker)
+        self._intraday = prices.intraday
         own = prices.index[prices.close[ticker].notna().to_numpy()]
         bars = (own if len(own) >= FEWEST_BARS else prices.index)[-RECENT_BARS:]
         local = self._local_bars = bars.tz_localize(None)
         self._step = (bars[1:] - bars[:-1]).median().to_pytimedelta() if len(bars) > 1 else DAY
         self._long = self._step >= 5 * DAY
         weekdays = (
-            set(range(7 if self._listing.round_the_clock else 5)) if self._long else set(local.day_of_week.unique())
+            set(range(7 if self._listing.round_the_clock else 5))
+            if self._long
+            else set(local.day_of_week.unique())
         )
-        self._zone = bars.tz or self._listing.timezone or (EARLIEST_ZONE if self._intraday else "UTC")
+        self._zone = (
+            bars.tz or self._listing.timezone or (EARLIEST_ZONE if self._intraday else "UTC")
+        )
         hours = pd.to_timedelta(local.values - local.values.astype("datetime64[D]"))
-        # A calendar's dates and hours are on the exchange's clock, so it cannot serve stamps in another zone.
+        # A calendar's dates and hours are on the exchange's clock, so it cannot serve stamps in
+        # another zone.
         same_clock = bars.tz is None or str(bars.tz) == self._listing.timezone
         self._exchange_is_known = self._listing.timezone in (NEW_YORK, zone_by_name(ticker))
         self._market = Market(
@@ -50,12 +63,17 @@ class Hours:
         )
 
     def next_open(self, bar: pd.Timestamp, seen: pd.Timestamp | None = None) -> pd.Timestamp:
-        """When the bar after ``bar`` opens. An intraday bar ``seen`` before it can be over is stamped by its end."""
-        start, listing = self._next_bar(bar), self._listing
+        """When the bar after ``bar`` opens.
+
+        An intraday bar ``seen`` before it can be over is stamped by its end.
+        """
+        start = self._next_bar(bar)
+        listing = self._listing
         if self._intraday:
             by_its_end = seen is not None and seen < self._utc(bar.tz_localize(None) + self._step)
             return self._utc(start - self._step if by_its_end else start)
-        if session := self._market.session_on(start):
+        session = self._market.session_on(start)
+        if session:
             return self._utc(start + session.opens)
         if listing.closes_utc is None:
             return self._utc(start)
@@ -68,7 +86,8 @@ class Hours:
         """When an order fills on the bar that ``opens`` then."""
         if fill == "next_open":
             return opens
-        listing, local = self._listing, opens.tz_convert(self._market.timezone).tz_localize(None)
+        listing = self._listing
+        local = opens.tz_convert(self._market.timezone).tz_localize(None)
         session = self._market.session_on(local)
         left = midnight(local) + session.closes - local if session else -DAY
         if left > dt.timedelta(0):  # The close cuts a session's last intraday bar short.
@@ -77,44 +96,71 @@ class Hours:
             return opens + (20 * HOUR if listing.round_the_clock else SHORTEST_SESSION)
         if listing.closes_utc is None:
             return opens + self._step
-        close = opens.normalize() + listing.closes_utc * HOUR - opens.tz_convert(listing.timezone or "UTC").dst()
+        close = (
+            opens.normalize()
+            + listing.closes_utc * HOUR
+            - opens.tz_convert(listing.timezone or "UTC").dst()
+        )
         return opens + min(self._step, (close - opens) % DAY or DAY)
 
     def is_overdue(self, bar: pd.Timestamp, now: pd.Timestamp) -> bool:
-        """Whether the bar after ``bar`` ended so long ago that a file which lacks it has stopped growing."""
+        """Whether the bar after ``bar`` ended so long ago that a file which lacks it has stopped
+        growing.
+        """
         start = self._next_bar(bar)
         end = self._utc(start + self._step if self._intraday else self._last_day(start) + DAY)
         known = self._keeps_holidays or self._listing.round_the_clock
         return bool(now > end + (GRACE if known else GRACE_WITH_UNKNOWN_HOLIDAYS))
 
     def lacks_a_bar(self, bar: pd.Timestamp, newest: pd.Timestamp, now: pd.Timestamp) -> bool:
-        """Whether a ticker whose prices end at ``bar`` should by now have had another, dated ``newest`` or before."""
+        """Whether a ticker whose prices end at ``bar`` should by now have had another, dated
+        ``newest`` or before.
+        """
         start = self._next_bar(bar)
-        return bool(start <= newest.tz_localize(None) and self.due(self.next_open(bar), "next_close") <= now)
+        return bool(
+            start <= newest.tz_localize(None) and self.due(self.next_open(bar), "next_close") <= now
+        )
 
     def is_in_the_future(self, bar: pd.Timestamp, now: pd.Timestamp) -> bool:
-        """Whether ``bar`` cannot exist yet. A stamp may be a bar's end, and a finished week's may be its Sunday."""
+        """Whether ``bar`` cannot exist yet.
+
+        A stamp may be a bar's end, and a finished week's may be its Sunday.
+        """
         zone = bar.tz or self._listing.timezone or EARLIEST_ZONE
-        local, stamp = now.tz_convert(zone).tz_localize(None), bar.tz_localize(None)
+        local = now.tz_convert(zone).tz_localize(None)
+        stamp = bar.tz_localize(None)
         if self._long:
             stamp = pd.offsets.BDay().rollback(stamp)
         return bool(stamp > local + (self._step if self._intraday else dt.timedelta(0)))
 
     @cached_property
     def _keeps_holidays(self) -> bool:
-        """A time zone may hold several exchanges. A bar on a holiday of the main one shows that it is another."""
+        """A time zone may hold several exchanges.
+
+        A bar on a holiday of the main one shows that it is another.
+        """
         days = self._local_bars[-A_YEAR_OF_BARS:].normalize().unique().to_pydatetime()
-        market, trusted = self._market, self._exchange_is_known or self._long
-        return market.knows_holidays(days[-1]) and (trusted or not any(map(market.is_holiday, days)))
+        market = self._market
+        trusted = self._exchange_is_known or self._long
+        return market.knows_holidays(days[-1]) and (
+            trusted or not any(map(market.is_holiday, days))
+        )
 
     def _next_bar(self, bar: pd.Timestamp) -> dt.datetime:
         start = bar.tz_localize(None).to_pydatetime()
         if self._intraday:
-            return self._market.first_bar_from(start + self._step, self._step, skip_holidays=self._keeps_holidays)
-        return self._market.first_bar_from(self._last_day(start) + DAY, DAY, skip_holidays=self._keeps_holidays)
+            return self._market.first_bar_from(
+                start + self._step, self._step, skip_holidays=self._keeps_holidays
+            )
+        return self._market.first_bar_from(
+            self._last_day(start) + DAY, DAY, skip_holidays=self._keeps_holidays
+        )
 
     def _last_day(self, day: dt.datetime) -> dt.datetime:
-        """Of the bar that holds ``day``. A week's or a month's bar may bear its first date or its last."""
+        """Of the bar that holds ``day``.
+
+        A week's or a month's bar may bear its first date or its last.
+        """
         if not self._long:
             return midnight(day)
         period = "W" if self._step < 25 * DAY else "M" if self._step < 80 * DAY else "Q"
@@ -122,5 +168,7 @@ class Hours:
 
     def _utc(self, moment: dt.datetime) -> pd.Timestamp:
         return (
-            pd.Timestamp(moment).tz_localize(self._zone, ambiguous=True, nonexistent="shift_backward").tz_convert("UTC")
+            pd.Timestamp(moment)
+            .tz_localize(self._zone, ambiguous=True, nonexistent="shift_backward")
+            .tz_convert("UTC")
         )

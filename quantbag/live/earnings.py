@@ -1,4 +1,6 @@
-"""What published signals earned: they alone are traded, from cash, each at the first fill after its publication."""
+"""What published signals earned: they alone are traded, from cash, each at the first fill after its
+publication.
+"""
 
 from bisect import bisect_right
 from functools import cache
@@ -14,12 +16,15 @@ from quantbag.portfolio import Book
 from quantbag.study.backtest import Backtest
 
 
-def forward_books(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> dict[str, Book]:
+def forward_books(
+    backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp
+) -> dict[str, Book]:
     """By model, with its costs, exits and limit entries."""
     prices = backtest.market.traded
     fill: timing.Fill = "next_close" if backtest.fill == "same_close" else backtest.fill
     orders = in_prices(signals, prices).dropna(subset="weight")
-    # An order whose turn has not come waits on the last bar, where it earns nothing and has its levels worked out.
+    # An order whose turn has not come waits on the last bar, where it earns nothing and has its
+    # levels worked out.
     rows = np.minimum(_acting_rows(orders, prices, fill), len(prices) - 1)
     orders = orders.assign(row=rows, column=prices.close.columns.get_indexer(orders["ticker"]))
     orders = orders.drop_duplicates(["row", "column", "model"], keep="last")
@@ -34,17 +39,26 @@ def forward_books(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Times
     return books
 
 
-def forward_growth(backtest: Backtest, books: dict[str, Book], records: Records, record: Record) -> pd.DataFrame:
+def forward_growth(
+    backtest: Backtest, books: dict[str, Book], records: Records, record: Record
+) -> pd.DataFrame:
     """Time x model, from the record's first bar: what 1 has become.
 
-    Removing a failed ticker's prices must not remove its losses. So where a ticker that was held is gone, the figures
-    stand as they were logged at the time. As in the backtest, no gain may rest on a doubtful move.
+    Removing a failed ticker's prices must not remove its losses. So where a ticker that was held is
+    gone, the figures stand as they were logged at the time. As in the backtest, no gain may rest on
+    a doubtful move.
     """
-    prices, first_bar = backtest.market.traded, records.first_bar(record)
-    times, readings = prices.index[_row_of(first_bar, prices) :], [books]
+    prices = backtest.market.traded
+    first_bar = records.first_bar(record)
+    times = prices.index[_row_of(first_bar, prices) :]
+    readings = [books]
     if has_doubts(prices, first_bar):
-        readings.append(forward_books(backtest.under(prices.without_doubts()), records.of(record), first_bar))
-    equity = {model: np.min([each[model].equity[times] for each in readings], axis=0) for model in books}
+        readings.append(
+            forward_books(backtest.under(prices.without_doubts()), records.of(record), first_bar)
+        )
+    equity = {
+        model: np.min([each[model].equity[times] for each in readings], axis=0) for model in books
+    }
     growth = pd.DataFrame(equity, times) / backtest.cash
     logged = {each.earned.bar: each.earned.returns for each in record.publications if each.earned}
     if not (logged and held_and_gone(records.of(record), prices)):
@@ -71,18 +85,29 @@ def _row_of(bar: pd.Timestamp, prices: Prices) -> int:
 
 
 def _acting_rows(signals: pd.DataFrame, prices: Prices, fill: timing.Fill) -> timing.Ints:
-    """The row whose order each signal becomes: its own, or if it was late the first whose fill was still to come."""
-    # A bar that the vendor has since withdrawn leaves its order on the bar before, which has the same next fill.
+    """The row whose order each signal becomes: its own, or if it was late the first whose fill was
+    still to come.
+    """
+    # A bar that the vendor has since withdrawn leaves its order on the bar before, which has the
+    # same next fill.
     rows: timing.Ints = np.maximum(prices.index.searchsorted(signals["time"], side="right") - 1, 0)
     late = signals.assign(place=np.arange(len(signals)))[signals["published_at"] >= signals["due"]]
     for ticker, own in late.groupby("ticker"):
-        rows[own["place"]] = _deferred(prices, str(ticker), fill, rows[own["place"]], own["published_at"])
+        rows[own["place"]] = _deferred(
+            prices, str(ticker), fill, rows[own["place"]], own["published_at"]
+        )
     return rows
 
 
-def _deferred(prices: Prices, ticker: str, fill: timing.Fill, rows: timing.Ints, published: pd.Series) -> timing.Ints:
-    hours, bars = Hours(prices, ticker), np.flatnonzero(prices.close[ticker].notna())
+def _deferred(
+    prices: Prices, ticker: str, fill: timing.Fill, rows: timing.Ints, published: pd.Series
+) -> timing.Ints:
+    hours = Hours(prices, ticker)
+    bars = np.flatnonzero(prices.close[ticker].notna())
     due = cache(lambda row: hours.due(hours.next_open(prices.index[row]), fill))
     after = bars.searchsorted(rows, side="right")
-    places = [bisect_right(bars, moment, first, key=due) for moment, first in zip(published, after, strict=True)]
+    places = [
+        bisect_right(bars, moment, first, key=due)
+        for moment, first in zip(published, after, strict=True)
+    ]
     return np.append(bars, len(prices))[places]

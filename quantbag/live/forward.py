@@ -11,7 +11,13 @@ import pandas as pd
 from quantbag.errors import StorageError
 from quantbag.evidence import ForwardTest, Trial, expected_range, forward_test
 from quantbag.live.audit import recovery_note
-from quantbag.live.earnings import forward_books, forward_growth, has_doubts, held_and_gone, in_prices
+from quantbag.live.earnings import (
+    forward_books,
+    forward_growth,
+    has_doubts,
+    held_and_gone,
+    in_prices,
+)
 from quantbag.live.log import open_log
 from quantbag.live.records import PUBLISHED, Record, Records
 from quantbag.portfolio import Book
@@ -25,7 +31,9 @@ from quantbag.workspace.tables import json_rows
 log = logging.getLogger(__name__)
 
 SAME_WEIGHT = 1e-4
-"""Vendors round their prices anew after each dividend, which moves a scaled weight by less than this."""
+"""Vendors round their prices anew after each dividend, which moves a scaled weight by less than
+this.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,34 +55,48 @@ class Forward:
     first_bar: pd.Timestamp
     """The newest bar at that time. The verdict rests on the bars up to it."""
     signals: pd.DataFrame
-    """``signals.csv``, with every record of the study, in order of publication: ``time`` of the decision, ``ticker``,
-    ``model``, ``forecast``, ``weight`` (NaN is hold), ``published_at``, ``late`` and ``record``."""
+    """``signals.csv``, with every record of the study, in order of publication: ``time`` of the
+    decision, ``ticker``, ``model``, ``forecast``, ``weight`` (NaN is hold), ``published_at``,
+    ``late`` and ``record``.
+    """
     latest: pd.DataFrame
-    """The rows of ``signals`` that are the targets for the next fill. Empty if the prices are older than the log."""
+    """The rows of ``signals`` that are the targets for the next fill.
+
+    Empty if the prices are older than the log.
+    """
     missed: pd.DatetimeIndex
     """The bars since ``first_bar`` with a decision that was never published."""
     late: pd.DatetimeIndex
     """The bars with a signal of this record that was published after its fill time."""
     revisions: pd.DataFrame
-    """Signals whose weight would differ on today's prices: ``time``, ``ticker``, ``model``, ``forecast`` and ``weight``
-    as published, ``revised_forecast`` and ``revised_weight``."""
+    """Signals whose weight would differ on today's prices: ``time``, ``ticker``, ``model``,
+    ``forecast`` and ``weight`` as published, ``revised_forecast`` and ``revised_weight``.
+    """
     pnl: pd.DataFrame
-    """``time``, ``model`` and cumulative net returns at each bar from ``first_bar``: ``forward``, of the
-    published signals alone; and ``low``, ``median`` and ``high``, the 95% range expected from the backtest up to
-    ``first_bar`` (NaN if that is too short). ``p`` is that of ``test``."""
+    """``time``, ``model`` and cumulative net returns at each bar from ``first_bar``: ``forward``,
+    of the published signals alone; and ``low``, ``median`` and ``high``, the 95% range expected
+    from the backtest up to ``first_bar`` (NaN if that is too short). ``p`` is that of ``test``.
+    """
     test: ForwardTest = field(default_factory=lambda: forward_test({}))
-    """Whether the published signals have shown an alpha. It stays valid however often it is read."""
+    """Whether the published signals have shown an alpha.
+
+    It stays valid however often it is read.
+    """
     books: dict[str, Book] = field(default_factory=dict)
     """By model, the account that trades the published signals."""
     notes: tuple[str, ...] = ()
     """Recoveries of the log, and signals that do not count."""
     holds_verdict: bool = True
-    """Whether the result beside it has the verdict of ``first_bar``, as an update's has, and not a fresh one."""
+    """Whether the result beside it has the verdict of ``first_bar``, as an update's has, and not a
+    fresh one.
+    """
 
     @property
     def standing(self) -> pd.DataFrame:
         """The last row of ``pnl``, by model."""
-        return self.pnl.drop_duplicates("model", keep="last").set_index("model").drop(columns="time")
+        return (
+            self.pnl.drop_duplicates("model", keep="last").set_index("model").drop(columns="time")
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What ``summary.json`` holds under ``forward``.
@@ -100,7 +122,9 @@ def find_record(run: Run, records: Records) -> Record | None:
 
 def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
     """The record, set beside today's prices and backtest."""
-    prices, own, first_bar = backtest.market.traded, records.of(record), records.first_bar(record)
+    prices = backtest.market.traded
+    own = records.of(record)
+    first_bar = records.first_bar(record)
     known = in_prices(own, prices)
     current = prices.index[-1] >= records.counted["time"].max()
     latest = known.drop_duplicates(["ticker", "model"], keep="last") if current else known[:0]
@@ -116,7 +140,10 @@ def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
         missed=_missed(backtest, own, first_bar),
         late=pd.DatetimeIndex(own.loc[own["late"], "time"].unique()).sort_values(),
         revisions=_revisions(backtest, known),
-        pnl=pd.concat((_pnl(backtest, model, growth[model], test, first_bar) for model in growth), ignore_index=True),
+        pnl=pd.concat(
+            (_pnl(backtest, model, growth[model], test, first_bar) for model in growth),
+            ignore_index=True,
+        ),
         test=test,
         books=books,
         notes=_notes(records, held_and_gone(own, prices), has_doubts(prices, first_bar)),
@@ -124,7 +151,10 @@ def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
 
 
 def record_beside(run: Run, root: Path) -> Forward | None:
-    """The workspace's record of a study that was only run, for its report to go on showing. Nothing is published."""
+    """The workspace's record of a study that was only run, for its report to go on showing.
+
+    Nothing is published.
+    """
     try:
         signal_log = open_log(root, run.spec.name)
         signal_log.check()
@@ -134,14 +164,20 @@ def record_beside(run: Run, root: Path) -> Forward | None:
     if not signal_log.entries:
         return None
     records = Records(signal_log.entries, run.prices)
-    if (record := find_record(run, records)) is None:
-        log.warning("The forward record of %s is of other settings, so this report leaves it out.", run.spec.name)
+    record = find_record(run, records)
+    if record is None:
+        log.warning(
+            "The forward record of %s is of other settings, so this report leaves it out.",
+            run.spec.name,
+        )
         return None
     return replace(follow(run.backtest, records, record), holds_verdict=False)
 
 
 def decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.DataFrame:
-    """Each model's ``forecast`` and ``weight`` for these pairs of ``time`` and ``ticker``; NaN where it has none."""
+    """Each model's ``forecast`` and ``weight`` for these pairs of ``time`` and ``ticker``; NaN
+    where it has none.
+    """
     prices = backtest.market.traded
     pairs = pd.DataFrame({"time": times, "ticker": tickers})
     wanted = pd.DatetimeIndex(times.unique())
@@ -164,11 +200,17 @@ def _missed(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) 
     flags = (
         flags
         & joined.notna()
-        & (np.arange(len(flags))[:, None] >= flags.index.searchsorted(joined.fillna(flags.index.max())))
+        & (
+            np.arange(len(flags))[:, None]
+            >= flags.index.searchsorted(joined.fillna(flags.index.max()))
+        )
     )
     decided = flags.stack().loc[lambda each: each].index
-    # A target with no forecast was published before its ticker's bar came, and is not that bar's decision.
-    unpublished = decided.difference(pd.MultiIndex.from_frame(signals.dropna(subset="forecast")[["time", "ticker"]]))
+    # A target with no forecast was published before its ticker's bar came, and is not that bar's
+    # decision.
+    unpublished = decided.difference(
+        pd.MultiIndex.from_frame(signals.dropna(subset="forecast")[["time", "ticker"]])
+    )
     return pd.DatetimeIndex(unpublished.get_level_values(0).unique(), name="time")
 
 
@@ -176,40 +218,52 @@ def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
     pairs = signals.drop_duplicates(["time", "ticker"])
     today = decisions(backtest, pairs["time"], pairs["ticker"])
     both = signals[PUBLISHED[:5]].merge(
-        today.rename(columns={"forecast": "revised_forecast", "weight": "revised_weight"}), on=PUBLISHED[:3]
+        today.rename(columns={"forecast": "revised_forecast", "weight": "revised_weight"}),
+        on=PUBLISHED[:3],
     )
-    same = np.isclose(both["weight"], both["revised_weight"], rtol=0, atol=SAME_WEIGHT, equal_nan=True)
+    same = np.isclose(
+        both["weight"], both["revised_weight"], rtol=0, atol=SAME_WEIGHT, equal_nan=True
+    )
     return both[~same].reset_index(drop=True)
 
 
 def _trial(backtest: Backtest, model: str, growth: pd.Series) -> Trial:
-    curves = pd.DataFrame({"equity": growth, "always_long": backtest.comparators[model].equity.reindex(growth.index)})
+    curves = pd.DataFrame(
+        {"equity": growth, "always_long": backtest.comparators[model].equity.reindex(growth.index)}
+    )
     return trial_of(model, curves, backtest.costs, horizon=1, fill="next_open")
 
 
-def _pnl(backtest: Backtest, model: str, growth: pd.Series, test: ForwardTest, first_bar: pd.Timestamp) -> pd.DataFrame:
-    expected = expected_range(backtest.curves[model]["equity"].loc[:first_bar].pct_change(), len(growth) - 1)
+def _pnl(
+    backtest: Backtest, model: str, growth: pd.Series, test: ForwardTest, first_bar: pd.Timestamp
+) -> pd.DataFrame:
+    expected = expected_range(
+        backtest.curves[model]["equity"].loc[:first_bar].pct_change(), len(growth) - 1
+    )
     expected = expected.reindex(range(len(growth)), fill_value=0.0).reset_index(drop=True)
-    table = pd.DataFrame({"time": growth.index, "model": model, "forward": growth.to_numpy() - 1}).join(expected)
+    table = pd.DataFrame(
+        {"time": growth.index, "model": model, "forward": growth.to_numpy() - 1}
+    ).join(expected)
     return table.assign(p=test.p[model].reindex(growth.index).ffill().fillna(1.0).to_numpy(float))
 
 
 def _notes(records: Records, gone: list[str], doubtful: bool) -> tuple[str, ...]:
     notes = list(map(recovery_note, records.recoveries))
-    if len(void := records.void):
+    void = records.void
+    if len(void):
         notes.append(
-            f"Signals dated {', '.join(sorted(set(stamps(void['time'])))[:3])} were published before that bar could "
-            "exist. They stay in the log, and count for nothing."
+            f"Signals dated {', '.join(sorted(set(stamps(void['time'])))[:3])} were published "
+            "before that bar could exist. They stay in the log, and count for nothing."
         )
     if gone:
         notes.append(
-            f"The prices no longer hold {listed(gone, 10)}. What the record made or lost on them stands as it was "
-            "last logged, and nothing that became of them since is counted."
+            f"The prices no longer hold {listed(gone, 10)}. What the record made or lost on them "
+            "stands as it was last logged, and nothing that became of them since is counted."
         )
     if doubtful:
         notes.append(
-            "Some price moves since the record began may be faults in the data. Each model's forward return is, at "
-            "every bar, the lower of its values with and without them."
+            "Some price moves since the record began may be faults in the data. Each model's "
+            "forward return is, at every bar, the lower of its values with and without them."
         )
     return tuple(notes)
 

@@ -1,4 +1,6 @@
-"""Whether prices are fit to publish from: not from the future, not older than the log, and still growing."""
+"""Whether prices are fit to publish from: not from the future, not older than the log, and still
+growing.
+"""
 
 import pandas as pd
 
@@ -8,7 +10,8 @@ from quantbag.live.deadlines import Hours
 from quantbag.market import Prices
 from quantbag.words import listed
 
-MAX_NAMED, FEW_TICKERS = 8, 20
+MAX_NAMED = 8
+FEW_TICKERS = 20
 STALE = "STALE PRICES"
 
 
@@ -20,13 +23,15 @@ def last_bars(prices: Prices) -> pd.Series:
 
 def refuse_future_bars(prices: Prices) -> None:
     """A signal for a mistyped date would stand in the way of every real one."""
-    now, last = clock.now(), last_bars(prices)
+    now = clock.now()
+    last = last_bars(prices)
     recent = last[pd.to_datetime(last, utc=True) > now - pd.Timedelta(days=1)]
     future = [Hours(prices, ticker).is_in_the_future(bar, now) for ticker, bar in recent.items()]
     if any(future):
         raise DataError(
-            f"The prices hold a bar from the future: {with_bars(recent[future], prices)}, and it is now "
-            f"{now:%Y-%m-%d %H:%M} UTC. Nothing was published. Mend or remove that row, or set this machine's clock."
+            f"The prices hold a bar from the future: {with_bars(recent[future], prices)}, and it "
+            f"is now {now:%Y-%m-%d %H:%M} UTC. Nothing was published. Mend or remove that row, or "
+            "set this machine's clock."
         )
 
 
@@ -34,41 +39,61 @@ def refuse_older_prices(name: str, prices: Prices, published: pd.Series) -> None
     if (published > prices.index[-1]).any():
         raise DataError(
             f"The prices end on {prices.stamp(prices.index[-1])}, and {name} has published up to "
-            f"{prices.stamp(published.max())}. Nothing can be published in the past, so use newer prices. If the later "
-            "date was a mistake, `quantbag recover` keeps every signal and lets a new record begin."
+            f"{prices.stamp(published.max())}. Nothing can be published in the past, so use newer "
+            "prices. If the later date was a mistake, `quantbag recover` keeps every signal and "
+            "lets a new record begin."
         )
 
 
 def stopped_growing(prices: Prices, end: str | None) -> TryAgainError | None:
-    """The error for prices whose next bar is long overdue. In a replay, ``end`` stands for today."""
-    now, last = clock.now(), last_bars(prices)
+    """The error for prices whose next bar is long overdue.
+
+    In a replay, ``end`` stands for today.
+    """
+    now = clock.now()
+    last = last_bars(prices)
     if end:
         now = min(now, pd.Timestamp(end[:10], tz="UTC") + pd.Timedelta(days=1))
     newest = prices.index[-1]
-    if not all(Hours(prices, ticker).is_overdue(newest, now) for ticker in last.index[last == newest]):
+    if not all(
+        Hours(prices, ticker).is_overdue(newest, now) for ticker in last.index[last == newest]
+    ):
         return None
     return TryAgainError(
-        f"{STALE}. They end on {prices.stamp(newest)}, whose signals are published, and the next bar is long "
-        "overdue. Nothing was published. See that whatever refreshes the prices still runs, then try again."
+        f"{STALE}. They end on {prices.stamp(newest)}, whose signals are published, and the next "
+        "bar is long overdue. Nothing was published. See that whatever refreshes the prices "
+        "still runs, then try again."
     )
 
 
 def stale_tickers(prices: Prices) -> pd.Series:
-    """The last bar of each ticker that lacks a bar which others have. A holiday or an open market is no such lack."""
-    now, last, newest = clock.now(), last_bars(prices), prices.index[-1]
+    """The last bar of each ticker that lacks a bar which others have.
+
+    A holiday or an open market is no such lack.
+    """
+    now = clock.now()
+    last = last_bars(prices)
+    newest = prices.index[-1]
     behind = last[last < newest]
     recent = behind[newest - behind < pd.Timedelta(days=14)]  # No exchange has a longer holiday.
-    excused = [ticker for ticker, bar in recent.items() if not Hours(prices, ticker).lacks_a_bar(bar, newest, now)]
+    excused = [
+        ticker
+        for ticker, bar in recent.items()
+        if not Hours(prices, ticker).lacks_a_bar(bar, newest, now)
+    ]
     return behind.drop(excused)
 
 
 def refuse_half_refreshed(prices: Prices, stale: pd.Series) -> None:
-    """A market's ranks among its first few refreshed files would be published for good, and would put all on those."""
+    """A market's ranks among its first few refreshed files would be published for good, and would
+    put all on those.
+    """
     lagging = stale[stale.isin(prices.index[-2:-1])]
     if len(lagging) > max(prices.close.iloc[-1].count(), FEW_TICKERS):
         raise TryAgainError(
-            f"{STALE}. Most tickers lack the bar of {prices.stamp(prices.index[-1])}: {with_bars(lagging, prices)}. "
-            "Nothing was published. Try again once all the prices are refreshed."
+            f"{STALE}. Most tickers lack the bar of {prices.stamp(prices.index[-1])}: "
+            f"{with_bars(lagging, prices)}. Nothing was published. Try again once all the prices "
+            "are refreshed."
         )
 
 

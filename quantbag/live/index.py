@@ -16,7 +16,8 @@ from quantbag.live.status import OK, REPORT, relative, statuses
 from quantbag.study.result.saved import FORMAT
 
 FIGURES = ("alpha", "alpha_p_adjusted", "sharpe", "cagr", "max_drawdown")
-LEAST_WAIT, BARS_OF_WAIT = pd.Timedelta(days=6), 2.5
+LEAST_WAIT = pd.Timedelta(days=6)
+BARS_OF_WAIT = 2.5
 """How long after its last bar a scheduled study is stale. A long weekend must not be enough."""
 
 
@@ -32,7 +33,10 @@ class IndexEntry:
     status_at: pd.Timestamp
     """When the last step or run ended, in UTC."""
     link: str | None
-    """The report's URL, percent-encoded. It is relative to the index, or a ``file:`` URL on another drive."""
+    """The report's URL, percent-encoded.
+
+    It is relative to the index, or a ``file:`` URL on another drive.
+    """
     best: str | None = None
     figures: Mapping[str, float | None] = field(default_factory=dict)
     """That model's ``FIGURES``, what it earned ``forward``, and the ``benchmark_cagr``."""
@@ -54,39 +58,57 @@ class _Summary(BaseModel):
     best: str | None = None
     models: dict[str, dict[str, Any]] = Field(min_length=1)
     benchmark_cagr: float | None = Field(None, validation_alias=AliasPath("benchmark", "cagr"))
-    forward: dict[str, dict[str, float | None]] | None = Field(None, validation_alias=AliasPath("forward", "pnl"))
+    forward: dict[str, dict[str, float | None]] | None = Field(
+        None, validation_alias=AliasPath("forward", "pnl")
+    )
 
     def entry(self, status: str, at: pd.Timestamp, link: str) -> IndexEntry:
-        best = self.best or max(self.models, key=lambda model: self.models[model].get("alpha_t") or 0)
-        figures = {name: self.models[best].get(name) for name in FIGURES} | {"benchmark_cagr": self.benchmark_cagr}
+        best = self.best or max(
+            self.models, key=lambda model: self.models[model].get("alpha_t") or 0
+        )
+        figures = {name: self.models[best].get(name) for name in FIGURES} | {
+            "benchmark_cagr": self.benchmark_cagr
+        }
         stale_from = None
         if self.forward is not None:
             figures["forward"] = self.forward.get(best, {}).get("forward")
             first, last = (pd.to_datetime(bar, utc=True) for bar in (self.first_bar, self.last_bar))
             stale_from = last + max(LEAST_WAIT, (last - first) / self.bars * BARS_OF_WAIT).ceil("s")
             stale_from = min(stale_from, at) if status.startswith(STALE) else stale_from
-        return IndexEntry(self.name, self.verdict, self.last_bar, status, at, link, best, figures, stale_from)
+        return IndexEntry(
+            self.name, self.verdict, self.last_bar, status, at, link, best, figures, stale_from
+        )
 
 
 def index_entries(root: Path) -> list[IndexEntry]:
-    """Every report under ``reports/``, each study's last one wherever it is, and every study that has only failed."""
+    """Every report under ``reports/``, each study's last one wherever it is, and every study that
+    has only failed.
+    """
     reports = root / "reports"
     waiting = {status.name: status for status in statuses(root)}
     found = (relative(path.parent, root) for path in reports.rglob("summary.json"))
-    folders = {folder for folder in found if "/." not in folder} | {each.folder for each in waiting.values()}
+    folders = {folder for folder in found if "/." not in folder} | {
+        each.folder for each in waiting.values()
+    }
     entries = []
     for folder in sorted(filter(None, folders)):
         page = Path(os.path.normpath(root / folder / REPORT))
         try:
             summary = _Summary.model_validate_json(page.with_name("summary.json").read_bytes())
-            status, at = OK, pd.Timestamp(int(page.stat().st_mtime), unit="s", tz="UTC")
+            status = OK
+            at = pd.Timestamp(int(page.stat().st_mtime), unit="s", tz="UTC")
         except (OSError, ValidationError):
             continue  # Not ours, or not this release's.
-        if (last := waiting.get(summary.name)) and last.folder in (folder, None):
-            status, at = waiting.pop(summary.name).status, pd.Timestamp(last.at)
+        last = waiting.get(summary.name)
+        if last and last.folder in (folder, None):
+            status = waiting.pop(summary.name).status
+            at = pd.Timestamp(last.at)
         way = relative(page, reports)
         link = page.as_uri() if os.path.isabs(way) else quote(os.fsencode(way))
         entries.append(summary.entry(status, at, link))
     failed = [each for each in waiting.values() if each.status != OK]
-    entries += [IndexEntry(each.name, None, None, each.status, pd.Timestamp(each.at), None) for each in failed]
+    entries += [
+        IndexEntry(each.name, None, None, each.status, pd.Timestamp(each.at), None)
+        for each in failed
+    ]
     return sorted(entries, key=lambda entry: entry.name.casefold())

@@ -1,4 +1,6 @@
-"""What the next orders must honour: exit levels, limit prices and the cap on volume, in quoted prices and shares."""
+"""What the next orders must honour: exit levels, limit prices and the cap on volume, in quoted
+prices and shares.
+"""
 
 from collections.abc import Mapping
 
@@ -13,7 +15,9 @@ LEVELS = ["exit", *PRICES, "stop_distance", "profit_distance", "bars_left", "mos
 
 
 def with_levels(signals: pd.DataFrame, books: Mapping[str, Book], prices: Prices) -> pd.DataFrame:
-    """``signals`` with the columns ``LEVELS``, and with a weight of 0 where an exit overrules the published one."""
+    """``signals`` with the columns ``LEVELS``, and with a weight of 0 where an exit overrules the
+    published one.
+    """
     to_quoted = (prices.quoted_close / prices.close).ffill().iloc[-1]
     tables = {}
     for model, book in books.items():

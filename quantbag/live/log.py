@@ -1,4 +1,6 @@
-"""The signal log: numbered files that appear whole, are never touched again, and are chained by their hashes."""
+"""The signal log: numbered files that appear whole, are never touched again, and are chained by
+their hashes.
+"""
 
 import hashlib
 import json
@@ -23,19 +25,27 @@ def open_log(root: Path, name: str) -> "SignalLog":
 class SignalLog:
     """A study's log, read and checked. Hold the study's lock from reading it to appending.
 
-    ``least`` is how many files it is known to have had. A log that was deleted whole, head and all, begins again.
+    ``least`` is how many files it is known to have had. A log that was deleted whole, head and all,
+    begins again.
     """
 
     def __init__(self, folder: Path, least: int = 0) -> None:
-        self.folder, self._head_path = folder, folder.with_name(f"{folder.name}.head")
+        self.folder = folder
+        self._head_path = folder.with_name(f"{folder.name}.head")
         self.entries: list[LogEntry] = []
         """The sound files, oldest first."""
-        self.count, self.digest = 0, ""
+        self.count = 0
+        self.digest = ""
         """The number of the newest file, and a digest of it and all before it."""
         self._found: list[str] = []
-        self._head = self._read_head()  # First: a step that runs meanwhile can then only put the log ahead of it.
+        self._head = (
+            self._read_head()
+        )  # First: a step that runs meanwhile can then only put the log ahead of it.
         self._read_files()
-        reached = max(self._head.count if self._head else 0, least if self.count and least < LAST_NUMBER else 0)
+        reached = max(
+            self._head.count if self._head else 0,
+            least if self.count and least < LAST_NUMBER else 0,
+        )
         if reached > self.count:
             self._found.append(_missing(self.count + 1, reached))
             self.count = reached
@@ -43,7 +53,9 @@ class SignalLog:
     @property
     def faults(self) -> list[str]:
         """The damage that no recovery has owned up to."""
-        known = {fault for entry in self.entries if isinstance(entry, Recovery) for fault in entry.faults}
+        known = {
+            fault for entry in self.entries if isinstance(entry, Recovery) for fault in entry.faults
+        }
         return [fault for fault in self._found if fault not in known]
 
     @property
@@ -52,12 +64,14 @@ class SignalLog:
         return self._head == LogHead(count=self.count, digest=self.digest)
 
     def check(self) -> None:
-        if faults := self.faults:
+        faults = self.faults
+        if faults:
             more = f"; and {len(faults) - MAX_NAMED_FAULTS} more" * (len(faults) > MAX_NAMED_FAULTS)
             raise StorageError(
-                f"The signal log in {self.folder} is damaged: {'; '.join(faults[:MAX_NAMED_FAULTS])}{more}. It was "
-                "left untouched. Restore data/signals from a backup. Failing that, `quantbag recover` keeps every "
-                "file and lets a new record begin."
+                f"The signal log in {self.folder} is damaged: "
+                f"{'; '.join(faults[:MAX_NAMED_FAULTS])}{more}. It was left untouched. Restore "
+                "data/signals from a backup. Failing that, `quantbag recover` keeps every file "
+                "and lets a new record begin."
             )
 
     def append(self, entry: LogEntry) -> None:
@@ -65,7 +79,8 @@ class SignalLog:
         digest = _digest(json.loads(entry.model_dump_json()), self.digest)
         entry.model_copy(update={"digest": digest}).write(self.folder / _file(self.count + 1))
         self.entries.append(entry)
-        self.count, self.digest = self.count + 1, digest
+        self.count = self.count + 1
+        self.digest = digest
         self.seal()
 
     def seal(self) -> None:
@@ -84,7 +99,9 @@ class SignalLog:
             raise _unreadable(self._head_path, error) from error
         except ValueError:
             pass
-        self._found.append(f"{self._head_path.name} cannot be read (delete it, and the next update writes another)")
+        self._found.append(
+            f"{self._head_path.name} cannot be read (delete it, and the next update writes another)"
+        )
         return None
 
     def _read_files(self) -> None:
@@ -95,17 +112,27 @@ class SignalLog:
                 linked = False
             self.count = number
             linked = self._read_file(number, linked)
-            if linked and self._head and self._head.count == number and self._head.digest != self.digest:
+            if (
+                linked
+                and self._head
+                and self._head.count == number
+                and self._head.digest != self.digest
+            ):
                 self._found.append(f"{_file(number)} or an earlier file was changed")
 
     def _read_file(self, number: int, linked: bool) -> bool:
-        """Add a file to ``entries``, or its fault to the list. The answer says whether its digest is known."""
+        """Add a file to ``entries``, or its fault to the list.
+
+        The answer says whether its digest is known.
+        """
         path = self.folder / _file(number)
         try:
             content = path.read_bytes()
             stored = json.loads(content)
             check_format(path, stored["format"], FORMAT)
-            entry: LogEntry = (Recovery if "recovered_at" in stored else Publication).model_validate_json(content)
+            entry: LogEntry = (
+                Recovery if "recovered_at" in stored else Publication
+            ).model_validate_json(content)
         except OSError as error:
             raise _unreadable(path, error) from error
         except (ValueError, TypeError, KeyError, RecursionError):
@@ -124,9 +151,13 @@ class SignalLog:
 
 
 def _digest(stored: dict[str, Any], previous: str) -> str:
-    """Of the values and not the bytes, so that a checkout's line ends or an editor's indents are no damage."""
+    """Of the values and not the bytes, so that a checkout's line ends or an editor's indents are no
+    damage.
+    """
     content = {key: value for key, value in stored.items() if key != "digest"}
-    return hashlib.sha256((previous + json.dumps(content, sort_keys=True, separators=(",", ":"))).encode()).hexdigest()
+    return hashlib.sha256(
+        (previous + json.dumps(content, sort_keys=True, separators=(",", ":"))).encode()
+    ).hexdigest()
 
 
 def _file(number: int) -> str:
@@ -134,8 +165,14 @@ def _file(number: int) -> str:
 
 
 def _missing(first: int, last: int) -> str:
-    return f"{_file(first)} is missing" if first == last else f"{_file(first)} to {_file(last)} are missing"
+    return (
+        f"{_file(first)} is missing"
+        if first == last
+        else f"{_file(first)} to {_file(last)} are missing"
+    )
 
 
 def _unreadable(path: Path, error: OSError) -> StorageError:
-    return StorageError(f"Cannot read {path}, which is part of a signal log: {error.strerror}. Make it readable.")
+    return StorageError(
+        f"Cannot read {path}, which is part of a signal log: {error.strerror}. Make it readable."
+    )

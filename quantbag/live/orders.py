@@ -41,9 +41,11 @@ class Orders:
     """
 
     table: pd.DataFrame
-    """A row for each ``model`` and ``ticker``: its ``weight``, the last quoted ``price``, the shares ``held`` and the
-    ``shares`` to buy, negative to sell. ``unfilled`` is what the cap on volume leaves for later bars, and the levels
-    are those of ``Update.targets``. Models are alternatives: each starts from the same holdings."""
+    """A row for each ``model`` and ``ticker``: its ``weight``, the last quoted ``price``, the
+    shares ``held`` and the ``shares`` to buy, negative to sell. ``unfilled`` is what the cap on
+    volume leaves for later bars, and the levels are those of ``Update.targets``. Models are
+    alternatives: each starts from the same holdings.
+    """
     outside: dict[str, float]
     """Holdings in tickers for which the study has no signal. They get no order."""
     currency: str | None
@@ -56,19 +58,38 @@ class Orders:
 
         :meta private:
         """
-        facts = {"outside_holdings": self.outside, "currency": self.currency, "withheld": self.withheld}
+        facts = {
+            "outside_holdings": self.outside,
+            "currency": self.currency,
+            "withheld": self.withheld,
+        }
         return {"orders": json_rows(self.table)} | facts
 
 
 def make_orders(
-    signals: pd.DataFrame, prices: Prices, capital: float, holdings: Mapping[str, float], *, stale: Collection[str] = ()
+    signals: pd.DataFrame,
+    prices: Prices,
+    capital: float,
+    holdings: Mapping[str, float],
+    *,
+    stale: Collection[str] = (),
 ) -> Orders:
-    """Targets are rounded towards zero, so that none exceeds its weight. A weight of NaN orders nothing."""
+    """Targets are rounded towards zero, so that none exceeds its weight.
+
+    A weight of NaN orders nothing.
+    """
     check_capital(capital)
-    currencies = {currency: ticker for ticker in prices.tickers if (currency := prices.listing(ticker).currency)}
+    currencies = {
+        currency: ticker
+        for ticker in prices.tickers
+        if (currency := prices.listing(ticker).currency)
+    }
     if len(currencies) > 1:
         examples = ", ".join(f"{ticker} in {currency}" for currency, ticker in currencies.items())
-        raise DataError(f"Orders need one currency, and the quotes have several: {examples}. Use the weights instead.")
+        raise DataError(
+            f"Orders need one currency, and the quotes have several: {examples}. Use the weights "
+            "instead."
+        )
     signalled = set(signals["ticker"])
     tickers = sorted(signalled)
     held: dict[str, float] = {}
@@ -76,7 +97,10 @@ def make_orders(
     for (name, shares), place in zip(holdings.items(), places, strict=True):
         ticker = tickers[place] if place >= 0 else name
         if not (isinstance(shares, Real) and abs(float(shares)) < LARGEST):
-            raise DataError(f"The holding of {name} is {shares!r}. Give a number of shares, negative for a short.")
+            raise DataError(
+                f"The holding of {name} is {shares!r}. Give a number of shares, negative for a "
+                "short."
+            )
         if ticker in held:
             raise DataError(f"{ticker} stands twice in the holdings. Give its total once.")
         held[ticker] = float(shares)
@@ -85,12 +109,16 @@ def make_orders(
         held=signals["ticker"].map(held).astype(float).fillna(0.0),
     )
     target = _whole(table["weight"] * capital / table["price"])
-    wanted, is_stale = _whole(target - table["held"]).fillna(0), table["ticker"].isin(stale)
-    due, most = wanted.mask(is_stale, 0), table.get("most_shares", np.inf)
+    wanted = _whole(target - table["held"]).fillna(0)
+    is_stale = table["ticker"].isin(stale)
+    due = wanted.mask(is_stale, 0)
+    most = table.get("most_shares", np.inf)
     allowed = due.clip(-most, most)
     table = table.assign(shares=allowed.map(int), unfilled=(due - allowed).map(int))
     withheld = sorted(set(table.loc[is_stale & (wanted != 0), "ticker"]))
-    outside = {ticker: shares for ticker, shares in held.items() if shares and ticker not in signalled}
+    outside = {
+        ticker: shares for ticker, shares in held.items() if shares and ticker not in signalled
+    }
     return Orders(table, outside, next(iter(currencies), None), withheld)
 
 
@@ -100,7 +128,10 @@ def _whole(shares: pd.Series) -> pd.Series:
 
 def check_capital(capital: float) -> None:
     if not (isinstance(capital, Real) and 0 < capital < LARGEST):
-        raise DataError(f"The capital is {capital!r}. Give the account's value as a positive number, such as 25000.")
+        raise DataError(
+            f"The capital is {capital!r}. Give the account's value as a positive number, such as "
+            "25000."
+        )
 
 
 def read_holdings(items: Iterable[str], encoding: str = "utf-8") -> dict[str, float]:
@@ -108,29 +139,46 @@ def read_holdings(items: Iterable[str], encoding: str = "utf-8") -> dict[str, fl
     holdings: dict[str, float] = {}
     for item in items:
         ticker, _, text = item.rpartition("=")
-        rows = _rows(user_path(item), encoding) if is_file(item) else [(f"--holdings {item:.80}", ticker.strip(), text)]
+        rows = (
+            _rows(user_path(item), encoding)
+            if is_file(item)
+            else [(f"--holdings {item:.80}", ticker.strip(), text)]
+        )
         own: list[float] = []
         for place, ticker, text in rows:
             if not ticker or re.search(r"[,;]|=\s*[-+.\d]", ticker):
-                raise DataError(f"{place}: {ticker!r:.80} is not a ticker. Give one ticker for each number of shares.")
+                raise DataError(
+                    f"{place}: {ticker!r:.80} is not a ticker. Give one ticker for each number of "
+                    "shares."
+                )
             shares = _shares(place, text)
             if plain(ticker) in TOTALS and own and math.isclose(shares, sum(own)):
                 continue
             if ticker in holdings:
-                raise DataError(f"{place}: {ticker} stands twice in the holdings. Give its total once.")
+                raise DataError(
+                    f"{place}: {ticker} stands twice in the holdings. Give its total once."
+                )
             holdings[ticker] = shares
             own.append(shares)
     return holdings
 
 
 def _shares(place: str, text: str) -> float:
-    """As statements print them. A lone comma before three digits could be a decimal mark, and is refused."""
+    """As statements print them.
+
+    A lone comma before three digits could be a decimal mark, and is refused.
+    """
     number = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text.strip().replace("−", "-"))
     number = re.sub(r"^\((.*)\)$|^([^-]*)-$", r"-\1\2", number)
     if re.fullmatch(r"[+-]?\d{1,3}((,\d{3}){2,}|(,\d{3})+\.\d*)", number):
         number = number.replace(",", "")
-    if not (re.fullmatch(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", number) and abs(float(number)) < LARGEST):
-        raise DataError(f"{place}: {text!r:.40} is not a plain number of shares. Write it as 1200, -40 or 0.5.")
+    if not (
+        re.fullmatch(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", number)
+        and abs(float(number)) < LARGEST
+    ):
+        raise DataError(
+            f"{place}: {text!r:.40} is not a plain number of shares. Write it as 1200, -40 or 0.5."
+        )
     return float(number)
 
 
@@ -153,18 +201,27 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, str]]:
     table = read_table(path, ReadOptions(encoding=encoding), find_head)
     for line, count in table.ragged.items():
         raise DataError(
-            f"{table.at(line)} has {count} cells under {len(table.header)} headings. Write 1200, not 1,200."
+            f"{table.at(line)} has {count} cells under {len(table.header)} headings. Write 1200, "
+            "not 1,200."
         )
     for line, row in table.body.iterrows():
         ticker, shares = (str(row[column]).strip(' "') for (column,) in _columns(table.header))
         if table.separator == ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", shares):
             raise DataError(
-                f"{table.at(line)}: {shares} could be thousands or a fraction. Add a final 0 to a fraction."
+                f"{table.at(line)}: {shares} could be thousands or a fraction. Add a final 0 to a "
+                "fraction."
             )
         if ticker or shares:
-            yield table.at(line), ticker, shares.replace(",", ".") if table.separator == ";" else shares
+            yield (
+                table.at(line),
+                ticker,
+                shares.replace(",", ".") if table.separator == ";" else shares,
+            )
 
 
 def _columns(header: Row) -> list[list[int]]:
     """The places of the headers that name tickers, and of those that name shares."""
-    return [[n for n, cell in enumerate(header) if plain(cell) in names] for names in (TICKER_HEADERS, SHARES_HEADERS)]
+    return [
+        [n for n, cell in enumerate(header) if plain(cell) in names]
+        for names in (TICKER_HEADERS, SHARES_HEADERS)
+    ]

@@ -11,7 +11,10 @@ from quantbag.market import Prices
 
 PUBLISHED = ["time", "ticker", "model", "forecast", "weight", "published_at", "late", "record"]
 RECENT = 5
-"""This many of a record's newest publications show its tickers. One alone may be of a single market."""
+"""This many of a record's newest publications show its tickers.
+
+One alone may be of a single market.
+"""
 SLACK = pd.Timedelta(days=3)
 """With the length of a bar, how far after its publication a signal's bar may honestly be dated."""
 
@@ -33,7 +36,8 @@ class Records:
         self.recoveries = [entry for entry in entries if isinstance(entry, Recovery)]
         self.all: list[Record] = []
         self._open: dict[str, Record] = {}
-        rows, ended = [], 0
+        rows = []
+        ended = 0
         for entry in entries:
             if isinstance(entry, Recovery):
                 self._open, ended = {}, len(self.all)
@@ -46,16 +50,22 @@ class Records:
             {"forecast": float, "weight": float}
         )
         """Every signal, with the columns ``PUBLISHED`` and ``due``."""
-        future = pd.to_datetime(self.signals["time"], utc=True) > self.signals["published_at"] + self._slack
+        future = (
+            pd.to_datetime(self.signals["time"], utc=True)
+            > self.signals["published_at"] + self._slack
+        )
         self.void = self.signals[future]
-        """Those for a bar that could not yet exist, which release 0.1.0 published from a mistyped date."""
+        """Those for a bar that could not yet exist, which release 0.1.0 published from a mistyped
+        date.
+        """
         self.counted = self.signals[~future & (self.signals["record"] > ended)]
         """The others, since the last recovery."""
 
     def find(self, identities: Iterable[str]) -> Record | None:
         """The record that a study of any of these identities would add to.
 
-        An identity need not name the tickers, since members come and go. But if most are gone, it is another study.
+        An identity need not name the tickers, since members come and go. But if most are gone, it
+        is another study.
         """
         record = next(filter(None, map(self._open.get, identities)), None)
         if record is None or record.opening is None:
@@ -79,7 +89,11 @@ class Records:
         opening = publication.opening
         record = self._open.get(publication.identity) or self._open.get(publication.continues or "")
         if opening or record is None:
-            void = opening and pd.to_datetime(opening.first_bar, utc=True) > publication.published_at + self._slack
+            void = (
+                opening
+                and pd.to_datetime(opening.first_bar, utc=True)
+                > publication.published_at + self._slack
+            )
             record = Record(len(self.all) + 1, None if void else opening)
             self.all.append(record)
         record.publications.append(publication)

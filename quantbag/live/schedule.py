@@ -19,7 +19,8 @@ def crontab(command: Sequence[str], times: Sequence[dt.time], log: Path) -> str:
     """A line for each time of day. Output is appended to ``log``."""
     run = " ".join(map(_for_cron, command))
     text = f"mkdir -p {_for_cron(str(log.parent))} && {run} >> {_for_cron(str(log))} 2>&1"
-    if (size := len(text.encode())) > LONGEST_CRON_COMMAND:
+    size = len(text.encode())
+    if size > LONGEST_CRON_COMMAND:
         raise QuantbagError(
             f"The command would be {size:,} bytes long, and cron reads {LONGEST_CRON_COMMAND}. "
             "Use shorter paths, a file of holdings, or --systemd."
@@ -28,10 +29,16 @@ def crontab(command: Sequence[str], times: Sequence[dt.time], log: Path) -> str:
 
 
 def systemd(command: Sequence[str], times: Sequence[dt.time], name: str) -> str:
-    """A user's service and its timer, each under a comment that names its file. Status 75 is tried again."""
+    """A user's service and its timer, each under a comment that names its file.
+
+    Status 75 is tried again.
+    """
     unit = f"quantbag-{safe_name(name)}"
     # systemd expands variables in the arguments, but not in the program's path.
-    words = [_for_systemd(command[0]), *(_for_systemd(word).replace("$", "$$") for word in command[1:])]
+    words = [
+        _for_systemd(command[0]),
+        *(_for_systemd(word).replace("$", "$$") for word in command[1:]),
+    ]
     calendar = "\n".join(f"OnCalendar=*-*-* {time:%H:%M}:00" for time in times)
     return f"""\
 # ~/.config/systemd/user/{unit}.service
@@ -61,7 +68,10 @@ WantedBy=timers.target"""
 
 
 def launchd(command: Sequence[str], times: Sequence[dt.time], name: str) -> str:
-    """A macOS launch agent. A time that passes while the machine sleeps is made up when it wakes."""
+    """A macOS launch agent.
+
+    A time that passes while the machine sleeps is made up when it wakes.
+    """
     agent = {
         "Label": f"quantbag.{safe_name(name)}",
         "ProgramArguments": list(map(_on_one_line, command)),
@@ -71,14 +81,22 @@ def launchd(command: Sequence[str], times: Sequence[dt.time], name: str) -> str:
 
 
 def task_scheduler(command: Sequence[str], times: Sequence[dt.time], name: str) -> str:
-    """A Windows task, for ``schtasks /create /xml``. It runs on batteries too, and makes up a time that it missed.
+    """A Windows task, for ``schtasks /create /xml``.
 
-    It names no encoding, since cmd and PowerShell each write their own when they redirect it to a file.
+    It runs on batteries too, and makes up a time that it missed.
+
+    It names no encoding, since cmd and PowerShell each write their own when they redirect it to a
+    file.
     """
-    program, arguments = (subprocess.list2cmdline(map(_on_one_line, words)) for words in (command[:1], command[1:]))
+    program, arguments = (
+        subprocess.list2cmdline(map(_on_one_line, words)) for words in (command[:1], command[1:])
+    )
     for text in (program, arguments):
-        if variable := re.search(r"%\w+%", text):
-            raise QuantbagError(f"Task Scheduler would take {variable[0]} in {text} for a variable. Rename it.")
+        variable = re.search(r"%\w+%", text)
+        if variable:
+            raise QuantbagError(
+                f"Task Scheduler would take {variable[0]} in {text} for a variable. Rename it."
+            )
     triggers = "".join(
         f"""
     <CalendarTrigger>
@@ -113,7 +131,9 @@ def _in_ascii(xml: str) -> str:
 
 
 def _for_cron(word: str) -> str:
-    """cron ends a command at a bare %, and some crons halve doubled backslashes, so each is quoted on its own."""
+    """cron ends a command at a bare %, and some crons halve doubled backslashes, so each is quoted
+    on its own.
+    """
     parts = filter(None, re.split(r"([%\\])", _on_one_line(word)))
     return "".join(r"\%" if part == "%" else shlex.quote(part) for part in parts)
 

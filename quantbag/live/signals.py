@@ -4,7 +4,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, FiniteFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    FiniteFloat,
+    model_validator,
+)
 
 from quantbag.evidence import Verdict
 from quantbag.storage import check_format, write_atomically
@@ -43,7 +50,9 @@ class Stored(BaseModel):
     @classmethod
     def read(cls, path: Path) -> Self:
         content = path.read_bytes()
-        check_format(path, Stored.model_validate_json(content).format, cls.model_fields["format"].default)
+        check_format(
+            path, Stored.model_validate_json(content).format, cls.model_fields["format"].default
+        )
         return cls.model_validate_json(content)
 
     def write(self, path: Path) -> None:
@@ -51,7 +60,10 @@ class Stored(BaseModel):
 
 
 class Link(Stored):
-    """A numbered file of the log. In format 1 it has no digests of its own, and those of later files cover it."""
+    """A numbered file of the log.
+
+    In format 1 it has no digests of its own, and those of later files cover it.
+    """
 
     format: int = FORMAT
     previous: str | None = None
@@ -75,7 +87,9 @@ class Opening(BaseModel):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         """In format 1, no digest shows an edit."""
-        if set(self.tests) != set(FROZEN) or any(self.best not in figures for figures in self.tests.values()):
+        if set(self.tests) != set(FROZEN) or any(
+            self.best not in figures for figures in self.tests.values()
+        ):
             raise ValueError("the verdict lacks some of its figures")
         return self
 
@@ -108,7 +122,10 @@ class Recovery(Link):
 
 
 class LogHead(Stored):
-    """Where the log ends. It is kept apart from the numbered files, so that it shows if the newest are gone."""
+    """Where the log ends.
+
+    It is kept apart from the numbered files, so that it shows if the newest are gone.
+    """
 
     format: int = FORMAT
     count: int

@@ -29,7 +29,10 @@ class Status(Stored):
     saved: str | None = None
     """A digest of what that report shows, and of the size and time of its files."""
     logged: int = 0
-    """How many files the signal log has had. A log that is put back to an earlier day cannot show that by itself."""
+    """How many files the signal log has had.
+
+    A log that is put back to an earlier day cannot show that by itself.
+    """
 
 
 def step_lock(root: Path, name: str) -> AbstractContextManager[None]:
@@ -68,7 +71,10 @@ def is_saved(root: Path, name: str, folder: Path, content: Any) -> bool:
 
 
 def relative(path: Path, start: Path) -> str:
-    """``path`` as seen from ``start``. On Windows no such way leads to another drive, so that path stays absolute."""
+    """``path`` as seen from ``start``.
+
+    On Windows no such way leads to another drive, so that path stays absolute.
+    """
     try:
         return Path(os.path.relpath(path, start)).as_posix()
     except ValueError:
@@ -76,7 +82,9 @@ def relative(path: Path, start: Path) -> str:
 
 
 def _note(root: Path, name: str, **changes: Any) -> None:
-    facts = dict(status_of(root, name) or {}) | changes | {"name": name, "at": clock.now().floor("s")}
+    facts = (
+        dict(status_of(root, name) or {}) | changes | {"name": name, "at": clock.now().floor("s")}
+    )
     Status.model_validate(facts).write(_path(root, name))
 
 

@@ -34,8 +34,9 @@ from quantbag.study.spec import Spec
 from quantbag.workspace.tables import json_rows
 
 CHANGED_DEFAULTS = (
-    " Release 0.1.0 wrote the last one, and its default trees were shallower. To go on with that record, set "
-    "min_samples_leaf = 0.1 on each tree model that has no such setting (1 on adaboost)."
+    " Release 0.1.0 wrote the last one, and its default trees were shallower. To go on with that "
+    "record, set min_samples_leaf = 0.1 on each tree model that has no such setting (1 on "
+    "adaboost)."
 )
 log = logging.getLogger(__name__)
 
@@ -67,11 +68,15 @@ class Update:
     """How many signals this step added to the log."""
     report: Path
     stale: pd.Series
-    """The last bar of each ticker whose prices have fallen behind the others'. These get no order."""
+    """The last bar of each ticker whose prices have fallen behind the others'. These get
+    no order.
+    """
 
     def __repr__(self) -> str:
         signs = [f"Survivorship: {sign}" for sign in self.result.survivorship]
-        return "\n".join([self.result.evidence.sentence, *signs, self.signals.to_string(index=False)])
+        return "\n".join(
+            [self.result.evidence.sentence, *signs, self.signals.to_string(index=False)]
+        )
 
     @property
     def signals(self) -> pd.DataFrame:
@@ -80,9 +85,11 @@ class Update:
 
     @property
     def targets(self) -> pd.DataFrame:
-        """``signals`` as the forward record will act on them, with the levels of its positions, in quoted prices.
+        """``signals`` as the forward record will act on them, with the levels of its positions, in
+        quoted prices.
 
-        ``weight`` is 0 where an ``exit`` is due or keeps the ticker flat. docs/scheduling.md lists the other columns.
+        ``weight`` is 0 where an ``exit`` is due or keeps the ticker flat. docs/scheduling.md lists
+        the other columns.
         """
         return with_levels(self.signals, self.forward.books, self.result.prices)
 
@@ -92,7 +99,8 @@ class Update:
         Parameters
         ----------
         capital
-            The account's value: its cash and its holdings of the study's tickers, in the unit of the quotes.
+            The account's value: its cash and its holdings of the study's tickers, in the unit of
+            the quotes.
         holdings
             The shares held, by ticker; negative for a short.
 
@@ -107,7 +115,9 @@ class Update:
         >>> step.orders(100_000, {"NASDAQ": 10}).table["shares"].tolist()  # 15 shares at 6,635, less the 10 held
         [5]
         """
-        return make_orders(self.targets, self.result.prices, capital, holdings or {}, stale=self.stale.index)
+        return make_orders(
+            self.targets, self.result.prices, capital, holdings or {}, stale=self.stale.index
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What ``quantbag update --json`` prints.
@@ -123,8 +133,14 @@ class Update:
         >>> step.to_dict()["signals"][0]["ticker"]
         'NASDAQ'
         """
-        step = {"published": self.published, "signals": json_rows(self.signals), "report": str(self.report)}
-        step["targets"] = json_rows(self.targets.drop(columns=["forecast", "published_at", "late", "record"]))
+        step = {
+            "published": self.published,
+            "signals": json_rows(self.signals),
+            "report": str(self.report),
+        }
+        step["targets"] = json_rows(
+            self.targets.drop(columns=["forecast", "published_at", "late", "record"])
+        )
         step["stale"] = dict(zip(self.stale.index, stamps(self.stale), strict=True))
         return self.result.to_dict() | {"forward": self.forward.to_dict()} | step
 
@@ -132,15 +148,18 @@ class Update:
 def check_schedulable(spec: Spec) -> None:
     if isinstance(spec.holdout, float):
         raise StudyError(
-            f"holdout = {spec.holdout} is a share of the bars, so each new bar would move it and change past "
-            "forecasts. Give the date on which testing starts, or remove it."
+            f"holdout = {spec.holdout} is a share of the bars, so each new bar would move it and "
+            "change past forecasts. Give the date on which testing starts, or remove it."
         )
 
 
 def take_step(
     spec: Spec, given: Any, root: Path, report: Path, progress: Progress | None
 ) -> tuple[Update, TryAgainError | None]:
-    """The step, and the error with which to end it once its report is saved. The caller holds the study's lock."""
+    """The step, and the error with which to end it once its report is saved.
+
+    The caller holds the study's lock.
+    """
     check_schedulable(spec)
     signal_log = open_log(root, spec.name)
     signal_log.check()
@@ -159,14 +178,22 @@ def take_step(
     stale = stale.drop(awaited)
     freshness.refuse_half_refreshed(prices, stale)
 
-    # In an update, `end` stands for today's date. It is left out of the run so that it starts no new trial or record.
+    # In an update, `end` stands for today's date. It is left out of the run so that it starts no
+    # new trial or record.
     run = run_study(spec.replace(end=None), market, root, progress)
-    backtest, record = run.backtest, find_record(run, records)
+    backtest = run.backtest
+    record = find_record(run, records)
     result = conclude([run], root, once=True, look=record is None)[0]
     new = _newest_decisions(backtest, records.of(record), awaited)
     overdue = None
     if len(new):
-        _publish(signal_log, result, records, record, new.assign(due=_deadlines(spec, prices, new, yahoo_root)))
+        _publish(
+            signal_log,
+            result,
+            records,
+            record,
+            new.assign(due=_deadlines(spec, prices, new, yahoo_root)),
+        )
         note_logged(root, spec.name, signal_log.count)
         records = Records(signal_log.entries, prices)
         record = records.all[record.number - 1 if record else -1]
@@ -176,20 +203,37 @@ def take_step(
         own = records.of(record)
         if not overdue and own["due"].max() <= clock.now():
             last = prices.stamp(own["time"].max())
-            log.warning("There is no decision after %s, and the fill time of its signal has passed.", last)
+            log.warning(
+                "There is no decision after %s, and the fill time of its signal has passed.", last
+            )
     assert record and record.opening
     forward = follow(backtest, records, record)
     _warn_of_old_prices(forward.latest, stale, prices)
-    return Update(_as_judged(result, record.opening, forward.first_bar), forward, len(new), report, stale), overdue
+    return Update(
+        _as_judged(result, record.opening, forward.first_bar), forward, len(new), report, stale
+    ), overdue
 
 
-def _publish(signal_log: SignalLog, result: Result, records: Records, record: Record | None, new: pd.DataFrame) -> None:
-    """Add the signals to ``record``, or with None begin another. ``records`` are the log's so far."""
-    run, prices = result.run, result.prices
-    identity, earned = record_identity(run), _earned(run.backtest, records, record) if record else None
+def _publish(
+    signal_log: SignalLog,
+    result: Result,
+    records: Records,
+    record: Record | None,
+    new: pd.DataFrame,
+) -> None:
+    """Add the signals to ``record``, or with None begin another.
+
+    ``records`` are the log's so far.
+    """
+    run = result.run
+    prices = result.prices
+    identity = record_identity(run)
+    earned = _earned(run.backtest, records, record) if record else None
     is_renamed = record is not None and record.publications[-1].identity != identity
     now = clock.now().floor("s")
-    new = new.assign(time=stamps(new["time"]), late=(now >= new["due"]) | (run.spec.fill == "same_close"))
+    new = new.assign(
+        time=stamps(new["time"]), late=(now >= new["due"]) | (run.spec.fill == "same_close")
+    )
     signal_log.append(
         Publication(
             identity=identity,
@@ -203,31 +247,50 @@ def _publish(signal_log: SignalLog, result: Result, records: Records, record: Re
     if record is None and records.all:
         hint = CHANGED_DEFAULTS * (signal_log.entries[-2].format == 1)
         number = len(records.all) + 1
-        log.warning("%s has no open record of this strategy, so record %d begins.%s", run.spec.name, number, hint)
-    if len(late := new[new["late"]]):
+        log.warning(
+            "%s has no open record of this strategy, so record %d begins.%s",
+            run.spec.name,
+            number,
+            hint,
+        )
+    late = new[new["late"]]
+    if len(late):
         unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
         hint = ' If the exchange had yet to open, set timezone = "America/New_York", say, under the study\'s [read].'
-        log.warning("The signal of %s is late: its fill time has passed.%s", late["time"].max(), hint * unknown)
+        log.warning(
+            "The signal of %s is late: its fill time has passed.%s",
+            late["time"].max(),
+            hint * unknown,
+        )
 
 
 def _earned(backtest: Backtest, records: Records, record: Record) -> Earned:
     books = forward_books(backtest, records.of(record), records.first_bar(record))
     last = forward_growth(backtest, books, records, record).iloc[-1]
-    return Earned(bar=backtest.market.traded.stamp(last.name), returns=(last.dropna() - 1).to_dict())
+    return Earned(
+        bar=backtest.market.traded.stamp(last.name), returns=(last.dropna() - 1).to_dict()
+    )
 
 
-def _newest_decisions(backtest: Backtest, published: pd.DataFrame, awaited: list[str]) -> pd.DataFrame:
+def _newest_decisions(
+    backtest: Backtest, published: pd.DataFrame, awaited: list[str]
+) -> pd.DataFrame:
     """Each ticker's newest decision, unless it is published.
 
-    That is the decision on its own last bar, or a later rebalancing that fell on one of its holidays. A missing bar
-    counts as a holiday only once the ticker's market would have closed that day, and it is no ``awaited``
-    mutual fund.
+    That is the decision on its own last bar, or a later rebalancing that fell on one of its
+    holidays. A missing bar counts as a holiday only once the ticker's market would have closed that
+    day, and it is no ``awaited`` mutual fund.
     """
-    prices, now = backtest.market.traded, clock.now()
+    prices = backtest.market.traded
+    now = clock.now()
     decided = backtest.decided
-    weighted = np.any([book.weights.reindex(prices.index).notna() for book in backtest.books.values()], axis=0)
+    weighted = np.any(
+        [book.weights.reindex(prices.index).notna() for book in backtest.books.values()], axis=0
+    )
     if not prices.intraday:
-        hours = pd.to_timedelta([prices.listing(ticker).closes_utc for ticker in prices.tickers], unit="h")
+        hours = pd.to_timedelta(
+            [prices.listing(ticker).closes_utc for ticker in prices.tickers], unit="h"
+        )
         weighted[-1] &= ~(prices.index[-1].tz_localize("UTC") + hours > now)
     decided = decided | weighted
     for ticker in awaited:
@@ -237,24 +300,38 @@ def _newest_decisions(backtest: Backtest, published: pd.DataFrame, awaited: list
     new = decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
     # A ticker that has just appeared has weights of 0 on earlier bars. Nobody decided those.
     speaks = new.loc[new["forecast"].notna() | (new["weight"].abs() > 0), "ticker"]
-    before_it_came = ~new["ticker"].isin([*published["ticker"].unique(), *speaks]) & new["time"].isin(published["time"])
+    before_it_came = ~new["ticker"].isin([*published["ticker"].unique(), *speaks]) & new[
+        "time"
+    ].isin(published["time"])
     return new[~before_it_came]
 
 
-def _deadlines(spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Path | None) -> pd.Series:
+def _deadlines(
+    spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Path | None
+) -> pd.Series:
     """Yahoo's cache tells each exchange's hours; for other prices they are estimated."""
     due = {}
     for ticker, bar in signals.groupby("ticker")["time"].first().items():
         hours = Hours(prices, ticker)
-        opens = yahoo.next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root) if yahoo_root else None
+        opens = (
+            yahoo.next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root)
+            if yahoo_root
+            else None
+        )
         due[ticker] = hours.due(opens or hours.next_open(bar, clock.now()), spec.fill)
     return signals["ticker"].map(due)
 
 
 def _warn_of_old_prices(targets: pd.DataFrame, stale: pd.Series, prices: Prices) -> None:
-    """A file that was not refreshed looks like a halt: its ticker's position is carried, at its last price."""
-    if len(carried := stale[stale.index.isin(targets.loc[targets["weight"].abs() > 0, "ticker"])]):
-        log.warning("The prices of %s end early, so they get no order.", freshness.with_bars(carried, prices))
+    """A file that was not refreshed looks like a halt: its ticker's position is carried, at its
+    last price.
+    """
+    carried = stale[stale.index.isin(targets.loc[targets["weight"].abs() > 0, "ticker"])]
+    if len(carried):
+        log.warning(
+            "The prices of %s end early, so they get no order.",
+            freshness.with_bars(carried, prices),
+        )
 
 
 def _opening(result: Result, first_bar: str) -> Opening:
@@ -275,5 +352,8 @@ def _as_judged(result: Result, opening: Opening, first_bar: pd.Timestamp) -> Res
     tests = pd.DataFrame(opening.tests).astype(returns.dtypes[FROZEN])
     judgement = opening.model_dump(include={"verdict", "sentence", "trials", "best"})
     return replace(
-        result, evidence=with_basis_checked(result, tests["edge"], first_bar).frozen(**judgement, tests=tests)
+        result,
+        evidence=with_basis_checked(result, tests["edge"], first_bar).frozen(
+            **judgement, tests=tests
+        ),
     )

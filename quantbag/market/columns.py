@@ -11,12 +11,18 @@ KEPT = 4
 
 
 def own_copy(frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy that shares no later edit with ``frame``. It takes no memory until then, if pandas copies on write."""
+    """A copy that shares no later edit with ``frame``.
+
+    It takes no memory until then, if pandas copies on write.
+    """
     return frame.set_axis(frame.index)
 
 
 class Columns(Mapping[str, pd.DataFrame]):
-    """Time x ticker frames by name. Fifty of them on a whole market would not fit in memory together."""
+    """Time x ticker frames by name.
+
+    Fifty of them on a whole market would not fit in memory together.
+    """
 
     def __init__(self, makers: Mapping[str, Callable[[], pd.DataFrame]]) -> None:
         self._makers = dict(makers)
@@ -24,7 +30,11 @@ class Columns(Mapping[str, pd.DataFrame]):
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._makers:
-            listed = f"it has {', '.join(self)}" if self else "give it some with Study(tables=[qb.Table(...)])"
+            listed = (
+                f"it has {', '.join(self)}"
+                if self
+                else "give it some with Study(tables=[qb.Table(...)])"
+            )
             raise KeyError(f"the study has no table column {name!r}: {listed}")
         frame = self._recent[name] if name in self._recent else self._makers[name]()
         self._recent = dict(list((self._recent | {name: frame}).items())[-KEPT:])
@@ -46,8 +56,12 @@ class Columns(Mapping[str, pd.DataFrame]):
         return dict, (dict(self),)
 
 
-def changed(frames: Mapping[str, pd.DataFrame], change: Callable[[pd.DataFrame], pd.DataFrame]) -> Columns:
-    """``change`` is made to a frame when that frame is read, so it must not depend on anything that moves meanwhile."""
+def changed(
+    frames: Mapping[str, pd.DataFrame], change: Callable[[pd.DataFrame], pd.DataFrame]
+) -> Columns:
+    """``change`` is made to a frame when that frame is read, so it must not depend on anything that
+    moves meanwhile.
+    """
 
     def make(name: str) -> pd.DataFrame:
         return change(frames[name])

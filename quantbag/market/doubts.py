@@ -1,4 +1,7 @@
-"""Doubtful moves: those that may be faults in the data. They are judged with hindsight, so no decision may see them."""
+"""Doubtful moves: those that may be faults in the data.
+
+They are judged with hindsight, so no decision may see them.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -11,7 +14,10 @@ class DoubtfulMove(NamedTuple):
     time: pd.Timestamp
     ticker: str
     move: float
-    """The return into that bar that may be false, as a fraction. On an ex-date it is only the part in question."""
+    """The return into that bar that may be false, as a fraction.
+
+    On an ex-date it is only the part in question.
+    """
     reason: str
 
 
@@ -25,20 +31,31 @@ def doubts_within(doubts: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:
     """The doubts about these times and tickers."""
     if doubts.empty:
         return doubts
-    return doubts[doubts["time"].isin(close.index) & doubts["ticker"].isin(close.columns)].reset_index(drop=True)
+    return doubts[
+        doubts["time"].isin(close.index) & doubts["ticker"].isin(close.columns)
+    ].reset_index(drop=True)
 
 
-def moves_taken_out(doubts: pd.DataFrame, frames: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The adjusted ``frames``, by field, rescaled from each doubtful bar on. The money traded stays as it was."""
+def moves_taken_out(
+    doubts: pd.DataFrame, frames: Mapping[str, pd.DataFrame]
+) -> dict[str, pd.DataFrame]:
+    """The adjusted ``frames``, by field, rescaled from each doubtful bar on.
+
+    The money traded stays as it was.
+    """
     close = frames["close"]
     doubts = doubts_within(doubts, close)
-    rows, columns = close.index.get_indexer(doubts["time"]), close.columns.get_indexer(doubts["ticker"])
+    rows = close.index.get_indexer(doubts["time"])
+    columns = close.columns.get_indexer(doubts["ticker"])
     steps = np.ones(close.shape)
     np.divide.at(steps, (rows, columns), 1 + doubts["move"].to_numpy())
     scale = steps.cumprod(axis=0)
-    open_, high, low, last = (frames[name].to_numpy() * scale for name in ("open", "high", "low", "close"))
+    open_, high, low, last = (
+        frames[name].to_numpy() * scale for name in ("open", "high", "low", "close")
+    )
 
-    # A move that came after the open, as a mistyped close does, left that bar's open on the old scale.
+    # A move that came after the open, as a mistyped close does, left that bar's open on the old
+    # scale.
     at = rows, columns
     before = pd.DataFrame(last).ffill().to_numpy()[np.maximum(rows - 1, 0), columns]
     old_open = open_[at] / steps[at]
@@ -47,5 +64,14 @@ def moves_taken_out(doubts: pd.DataFrame, frames: Mapping[str, pd.DataFrame]) ->
     open_[at] = old_open[late]
     high[at], low[at] = np.maximum(open_[at], last[at]), np.minimum(open_[at], last[at])
 
-    values = {"open": open_, "high": high, "low": low, "close": last, "volume": frames["volume"].to_numpy() / scale}
-    return {name: pd.DataFrame(each, close.index, close.columns, copy=False) for name, each in values.items()}
+    values = {
+        "open": open_,
+        "high": high,
+        "low": low,
+        "close": last,
+        "volume": frames["volume"].to_numpy() / scale,
+    }
+    return {
+        name: pd.DataFrame(each, close.index, close.columns, copy=False)
+        for name, each in values.items()
+    }

@@ -1,4 +1,7 @@
-"""Which tickers count on which bars. Training rows, refits and positions all take the answer from here."""
+"""Which tickers count on which bars.
+
+Training rows, refits and positions all take the answer from here.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,19 +26,31 @@ class Eligibility:
 
     @cached_property
     def member(self) -> Bools:
-        """Where a ticker is in the universe. Anything taken across tickers, such as a rank, counts only these."""
+        """Where a ticker is in the universe.
+
+        Anything taken across tickers, such as a rank, counts only these.
+        """
         members = self.prices.members
-        return np.broadcast_to(True, self.has_bar.shape) if members is None else members.to_numpy(bool)
+        return (
+            np.broadcast_to(True, self.has_bar.shape) if members is None else members.to_numpy(bool)
+        )
 
     @cached_property
     def trading(self) -> Bools:
-        """Where a position may be held: the ticker has listed, is a member, and is not written off."""
-        listed = np.logical_or.accumulate(self.has_bar) & ~timing.written_off(self.prices.index, self.has_bar)
+        """Where a position may be held: the ticker has listed, is a member, and is not
+        written off.
+        """
+        listed = np.logical_or.accumulate(self.has_bar) & ~timing.written_off(
+            self.prices.index, self.has_bar
+        )
         return np.asarray(listed & self.member)
 
     @cached_property
     def stopped(self) -> Bools:
-        """Where a ticker's bars have stopped, for more than a holiday. No rule that ranks tickers picks these."""
+        """Where a ticker's bars have stopped, for more than a holiday.
+
+        No rule that ranks tickers picks these.
+        """
         flags = np.zeros_like(self.has_bar)
         for together, _ in self.prices.closing_groups():
             if not self.has_bar[:, together].all():
@@ -48,14 +63,18 @@ class Eligibility:
         return timing.resumed(self.prices.index, self.has_bar)
 
     def forecastable(self, warm_up: int = 0) -> Bools:
-        """Where a forecast may be made: on a member's own bars, after the first ``warm_up`` of them.
+        """Where a forecast may be made: on a member's own bars, after the first ``warm_up`` of
+        them.
 
         Bars from before it joined count towards those.
         """
         return np.asarray(self.has_bar & self.member & (self.has_bar.cumsum(axis=0) > warm_up))
 
     def confined(self, weights: pd.DataFrame) -> pd.DataFrame:
-        """``weights``, with none outside the universe. A leaver is sold at once, even between rebalancings."""
+        """``weights``, with none outside the universe.
+
+        A leaver is sold at once, even between rebalancings.
+        """
         if self.prices.members is None:
             return weights
         outside = ~self.prices.members.loc[weights.index, weights.columns]

@@ -13,8 +13,8 @@ from quantbag.timing import zone_name
 
 NEW_YORK = "America/New_York"
 
-# Time zone: the local hour of the close, and the ticker suffixes and indices that trade there. Where several zones
-# keep the same clock, the first stands for stamps that give only an offset.
+# Time zone: the local hour of the close, and the ticker suffixes and indices that trade there.
+# Where several zones keep the same clock, the first stands for stamps that give only an offset.
 EXCHANGES = {
     NEW_YORK: (16, ".US ^GSPC ^SPX ^DJI ^IXIC ^NDX ^RUT ^VIX ^TNX ^IRX"),
     "America/Chicago": (15, ""),
@@ -68,21 +68,30 @@ _PAIR = re.compile(
 
 
 def listing_for(
-    ticker: str, timezone: str | None = None, index: pd.DatetimeIndex | None = None, currency: str | None = None
+    ticker: str,
+    timezone: str | None = None,
+    index: pd.DatetimeIndex | None = None,
+    currency: str | None = None,
 ) -> Listing:
-    """The listing of ``ticker``, from ``timezone``, else the zone of ``index``, else the ticker's suffix.
+    """The listing of ``ticker``, from ``timezone``, else the zone of ``index``, else the ticker's
+    suffix.
 
-    An index in UTC says nothing of the exchange. Currency pairs, coins and anything of no known exchange with a bar on
-    nearly every day of the week trade round the clock; their daily bar is taken to close at the next midnight.
+    An index in UTC says nothing of the exchange. Currency pairs, coins and anything of no known
+    exchange with a bar on nearly every day of the week trade round the clock; their daily bar is
+    taken to close at the next midnight.
     """
     stamped = zone_name(index)
     zone = timezone or (stamped if stamped != "UTC" else None) or zone_by_name(ticker)
-    if _PAIR.search(ticker.upper()) or (zone is None and index is not None and _trades_at_weekends(index)):
+    if _PAIR.search(ticker.upper()) or (
+        zone is None and index is not None and _trades_at_weekends(index)
+    ):
         return Listing(zone, 24 - standard_offset(zone or "UTC"), True, currency)
     if zone is None:
         return Listing(currency=currency)
     exchange = NEW_YORK if _US_ZONE.fullmatch(zone) else zone
-    return Listing(zone, EXCHANGES.get(exchange, (16, ""))[0] - standard_offset(exchange), False, currency)
+    return Listing(
+        zone, EXCHANGES.get(exchange, (16, ""))[0] - standard_offset(exchange), False, currency
+    )
 
 
 def zone_by_name(ticker: str) -> str | None:
@@ -91,8 +100,15 @@ def zone_by_name(ticker: str) -> str | None:
 
 
 def home_zone(ticker: str, listing: Listing) -> str | None:
-    """The zone whose exchange's calendar the ticker follows. It keeps the same clock as the listing's."""
-    return _HOME_BY_MARK.get(_mark(ticker), "Europe/Paris") if listing.timezone == "Europe/Paris" else listing.timezone
+    """The zone whose exchange's calendar the ticker follows.
+
+    It keeps the same clock as the listing's.
+    """
+    return (
+        _HOME_BY_MARK.get(_mark(ticker), "Europe/Paris")
+        if listing.timezone == "Europe/Paris"
+        else listing.timezone
+    )
 
 
 def _mark(ticker: str) -> str:

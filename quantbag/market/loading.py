@@ -44,11 +44,14 @@ def sample_prices() -> Prices:
     return replace(prices, source="the NASDAQ Composite sample in arch")
 
 
-def load_prices(source: PriceSource, *, start: When | None = None, end: When | None = None, **options: Any) -> Prices:
+def load_prices(
+    source: PriceSource, *, start: When | None = None, end: When | None = None, **options: Any
+) -> Prices:
     """Adjusted, checked prices.
 
-    Repairs are listed in ``notes``. What could make a result wrong refuses a load of up to 20 tickers, with a
-    ``DataError`` that names every problem. A larger load goes on, and lists the doubtful moves in ``doubts``.
+    Repairs are listed in ``notes``. What could make a result wrong refuses a load of up to 20
+    tickers, with a ``DataError`` that names every problem. A larger load goes on, and lists the
+    doubtful moves in ``doubts``.
 
     Parameters
     ----------
@@ -73,7 +76,9 @@ def load_prices(source: PriceSource, *, start: When | None = None, end: When | N
     load = _Load(Intake(ReadOptions.of(options)), start, end)
     load.run(source)
     bars = {ticker: checked.bars for ticker, checked in load.intake.checked.items()}
-    return load.intake.prices(bars, listings=load.listings, source=", ".join(map(describe, items_of(source))))
+    return load.intake.prices(
+        bars, listings=load.listings, source=", ".join(map(describe, items_of(source)))
+    )
 
 
 def inspect_prices(
@@ -100,14 +105,16 @@ def inspect_prices(
     (1, 0)
     """
     intake = Intake(ReadOptions.of(options))
-    load, stopped = _Load(intake, start, end), []
+    load = _Load(intake, start, end)
+    stopped = []
     try:
         load.run(source)
     except DataError as error:
         stopped.append(str(error))
     tickers = {}
     for ticker, checked in intake.checked.items():
-        closes, listing = checked.bars["quoted_close"], load.listings[ticker]
+        closes = checked.bars["quoted_close"]
+        listing = load.listings[ticker]
         times = closes.index.date if closes.index.is_normalized else closes.index
         tickers[ticker] = {
             "bars": len(closes),
@@ -134,7 +141,10 @@ def inspect_prices(
 
 @dataclass
 class _Load:
-    """One load in progress. It raises ``DataError`` only for what concerns the whole; the rest goes to the intake."""
+    """One load in progress.
+
+    It raises ``DataError`` only for what concerns the whole; the rest goes to the intake.
+    """
 
     intake: Intake
     start: When | None
@@ -143,15 +153,22 @@ class _Load:
     listings: dict[str, Listing] = field(default_factory=dict)
 
     def run(self, source: PriceSource) -> None:
-        intake, parts = self.intake, self._read(source)
+        intake = self.intake
+        parts = self._read(source)
         if not parts:
             if intake.unusable:
                 return
-            raise DataError(f"No price files in {source}. They are CSV, TSV or Parquet files, or workbooks.")
+            raise DataError(
+                f"No price files in {source}. They are CSV, TSV or Parquet files, or workbooks."
+            )
         parts = _apply_names(parts, intake.options)
-        zone = sessions.panel_zone({ticker: [part.bars.index for part in own] for ticker, own in parts.items()})
+        zone = sessions.panel_zone(
+            {ticker: [part.bars.index for part in own] for ticker, own in parts.items()}
+        )
         first, some_index = next((ticker, own[0].bars.index) for ticker, own in parts.items())
-        rows_between(some_index[:0], self.start, self.end)  # an unreadable date is no one ticker's fault
+        rows_between(
+            some_index[:0], self.start, self.end
+        )  # an unreadable date is no one ticker's fault
         outside = []
         origins = {ticker: (own[0].zone, own[0].tick_volume) for ticker, own in parts.items()}
         for ticker in list(parts):
@@ -162,8 +179,9 @@ class _Load:
         if outside and not intake.checked:
             intake.n_outside = 0
             raise DataError(
-                f"No bars from {self.start or 'the start'} to {self.end or 'the end'}: {first} runs from "
-                f"{some_index.min().date()} to {some_index.max().date()}. Change start or end."
+                f"No bars from {self.start or 'the start'} to {self.end or 'the end'}: {first} "
+                f"runs from {some_index.min().date()} to {some_index.max().date()}. Change start "
+                "or end."
             )
         intake.keep_good_starts()
         for ticker, checked in intake.checked.items():
@@ -173,15 +191,23 @@ class _Load:
         if outside:
             self._note(f"Left out for having no bars between start and end: {listed(outside)}.")
         self._keep_one_kind()
-        unadjusted = (ticker for ticker, checked in intake.checked.items() if checked.adjustment == AS_QUOTED)
-        if bare := [ticker for ticker in unadjusted if not self.listings[ticker].round_the_clock]:
-            self._note(f"{listed(bare)}: the source lists no dividends, so returns omit any that its closes leave out.")
+        unadjusted = (
+            ticker for ticker, checked in intake.checked.items() if checked.adjustment == AS_QUOTED
+        )
+        bare = [ticker for ticker in unadjusted if not self.listings[ticker].round_the_clock]
+        if bare:
+            self._note(
+                f"{listed(bare)}: the source lists no dividends, so returns omit any that its "
+                "closes leave out."
+            )
 
     def _note(self, text: str) -> None:
         self.intake.notes.append(("", Note(text, text)))
 
     def _read(self, source: PriceSource) -> dict[str, list[RawBars]]:
-        intake, parts, n_bars = self.intake, defaultdict(list), 0
+        intake = self.intake
+        parts = defaultdict(list)
+        n_bars = 0
         for n, (item, in_folder) in enumerate(expand(source), 1):
             name = str(item) if isinstance(item, Path) else f"table {n}"
             with intake.attempt(name):
@@ -192,7 +218,9 @@ class _Load:
                         raise
                     if isinstance(error, NoTableError):
                         text = f"{item} holds no table of prices and was passed over."
-                        intake.notes.append((name, Note("Files with no table of prices were passed over", text)))
+                        intake.notes.append(
+                            (name, Note("Files with no table of prices were passed over", text))
+                        )
                     continue
                 self.files.append(reading.how)
                 intake.notes += [(name, note) for note in reading.notes]
@@ -206,11 +234,14 @@ class _Load:
 
     def _check(self, ticker: str, parts: list[RawBars], zone: str | None) -> bool:
         """Check and keep one ticker's bars between start and end; False if it has none there."""
-        joinable = (part.named and not part.bars.perhaps_adjusted and "adj_close" not in part.bars for part in parts)
+        joinable = (
+            part.named and not part.bars.perhaps_adjusted and "adj_close" not in part.bars
+            for part in parts
+        )
         if len(parts) > 1 and not all(joinable):
             raise DataError(
-                f"{ticker} comes from both {parts[0].place} and {parts[1].place}, which may be different series or "
-                "adjusted on different days. Keep one, or rename one."
+                f"{ticker} comes from both {parts[0].place} and {parts[1].place}, which may be "
+                "different series or adjusted on different days. Keep one, or rename one."
             )
         faults = [fault for part in parts for fault in self._cut(part, zone)]
         bars = _joined([part.bars for part in parts]) if len(parts) > 1 else parts[0].bars
@@ -218,7 +249,9 @@ class _Load:
         if (self.start or self.end) and not faults and np.isnan(given).all():
             return False
         bars.ticker = ticker
-        bars.objections += [Note("Cells that are not numbers were left out", fault) for fault in faults]
+        bars.objections += [
+            Note("Cells that are not numbers were left out", fault) for fault in faults
+        ]
         try:
             self.intake.check(ticker, bars)
         except DataError as error:
@@ -240,14 +273,19 @@ class _Load:
         rows = positions[~np.isnan(positions)].astype(int)
         faults = [part.describe_fault(row) for row in rows[:ROWS_NAMED]]
         faulty = ~np.isnan(positions)
-        if len(rows) and min(faulty.mean(), faulty[:GOOD_START].mean()) > 0.2:  # The file is being misread.
+        if (
+            len(rows) and min(faulty.mean(), faulty[:GOOD_START].mean()) > 0.2
+        ):  # The file is being misread.
             raise DataError(faults[0])
         return faults
 
     def _keep_one_kind(self) -> None:
         """Leave out the tickers whose bars are unlike most others'."""
         checked = self.intake.checked
-        kinds = {ticker: sessions.kind_of_bars(each.bars.index, each.interval) for ticker, each in checked.items()}
+        kinds = {
+            ticker: sessions.kind_of_bars(each.bars.index, each.interval)
+            for ticker, each in checked.items()
+        }
         counts = Counter(filter(None, kinds.values()))
         if len(counts) < 2:
             return
@@ -257,7 +295,9 @@ class _Load:
             each = checked[ticker]
             thin = usual == "daily bars" and sessions.seldom_trades(each.bars.index, each.interval)
             if kind and kind != usual and not (thin and self.intake.goes_on):
-                self.intake.unusable[ticker] = str(sessions.unlike_bars({example: usual, ticker: kind}))
+                self.intake.unusable[ticker] = str(
+                    sessions.unlike_bars({example: usual, ticker: kind})
+                )
                 del checked[ticker], self.listings[ticker]
 
 
@@ -270,15 +310,28 @@ def _joined(parts: list[Bars]) -> Bars:
 
 
 def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[str, list[RawBars]]:
-    """Apply the ``ticker`` option, and refuse options that name no loaded ticker or could mean several."""
+    """Apply the ``ticker`` option, and refuse options that name no loaded ticker or could mean
+    several.
+    """
     names = listed(parts, 8)
     if options.ticker:
         if len(parts) > 1:
-            raise DataError(f"The read option ticker names a source with one ticker, and this has {names}. Remove it.")
-        names, parts = options.ticker, {one_form(options.ticker): next(iter(parts.values()))}
-    if unknown := sorted(options.named_tickers() - set(parts)):
-        raise DataError(f"A read option names the ticker {unknown[0]!r}, but the source has {names}. Correct it.")
+            raise DataError(
+                f"The read option ticker names a source with one ticker, and this has {names}. "
+                "Remove it."
+            )
+        names = options.ticker
+        parts = {one_form(options.ticker): next(iter(parts.values()))}
+    unknown = sorted(options.named_tickers() - set(parts))
+    if unknown:
+        raise DataError(
+            f"A read option names the ticker {unknown[0]!r}, but the source has {names}. Correct "
+            "it."
+        )
     for name in ("splits", "spin_offs", "false_moves") if len(parts) > 1 else ():
-        if event := next((text for text in getattr(options, name) if not parse_event(text)[0]), None):
-            raise DataError(f"Say which of {names} is meant by {event}, with {option(name, f'TICKER:{event}')}.")
+        event = next((text for text in getattr(options, name) if not parse_event(text)[0]), None)
+        if event:
+            raise DataError(
+                f"Say which of {names} is meant by {event}, with {option(name, f'TICKER:{event}')}."
+            )
     return parts

@@ -1,4 +1,6 @@
-"""The check that a user's function does not see ahead: its past values must survive any change to later inputs."""
+"""The check that a user's function does not see ahead: its past values must survive any change to
+later inputs.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -12,7 +14,8 @@ from quantbag.errors import LookAheadError
 from quantbag.market.columns import own_copy
 from quantbag.market.prices import Prices
 
-SPREAD_CUTS, CHANGE_CUTS = 8, 5
+SPREAD_CUTS = 8
+CHANGE_CUTS = 5
 Frames = Mapping[str, pd.DataFrame]
 
 
@@ -31,32 +34,42 @@ Input = TypeVar("Input", bound=Panel)
 def computed_from_the_past(
     what: str, compute: Callable[[Input], Frames], given: Input, *, shortest: float = 0.22
 ) -> Frames:
-    """``compute(given)``, once it has given the same early values with the later rows cut off or changed.
+    """``compute(given)``, once it has given the same early values with the later rows cut off or
+    changed.
 
-    ``shortest`` is the least share of the rows that the function is asked to work on. Each call has frames of its
-    own, so a function that edits its argument changes nothing else.
+    ``shortest`` is the least share of the rows that the function is asked to work on. Each call has
+    frames of its own, so a function that edits its argument changes nothing else.
     """
     if isinstance(given, Prices):
         given = given.without_hindsight()
     whole = compute(given.map(own_copy))
     for last, altered in _other_futures(given, _cuts(whole, len(given.index), shortest)):
         part = compute(altered)
-        differences = (_first_difference(frame.loc[:last], part.get(name)) for name, frame in whole.items())
-        if found := min(filter(None, differences), default=None):
-            time, cut = (each if timing.is_intraday(given.index) else each.date() for each in (found[0], last))
+        differences = (
+            _first_difference(frame.loc[:last], part.get(name)) for name, frame in whole.items()
+        )
+        found = min(filter(None, differences), default=None)
+        if found:
+            time, cut = (
+                each if timing.is_intraday(given.index) else each.date()
+                for each in (found[0], last)
+            )
             raise LookAheadError(
-                f"{what} sees ahead: its value on {time} for {found[1]} changes when the bars after {cut} are cut or "
-                "changed. Use only bars up to each date: no shift(-1), centred window, back-fill, statistic of the "
-                "whole sample or unseeded randomness."
+                f"{what} sees ahead: its value on {time} for {found[1]} changes when the bars "
+                f"after {cut} are cut or changed. Use only bars up to each date: no shift(-1), "
+                "centred window, back-fill, statistic of the whole sample or unseeded randomness."
             )
     return whole
 
 
 def _cuts(whole: Frames, n_rows: int, shortest: float) -> list[int]:
-    """Rows spread through time. Values that seldom change are also cut on each side of a change, since a rare peek
-    shows only there."""
+    """Rows spread through time. Values that seldom change are also cut on each side of a change,
+    since a rare peek shows only there.
+    """
     cuts = (np.linspace(shortest, 0.97, SPREAD_CUTS) * (n_rows - 1)).astype(int).tolist()
-    changes = [np.diff(np.nan_to_num(frame.to_numpy()), axis=0).any(axis=1) for frame in whole.values()]
+    changes = [
+        np.diff(np.nan_to_num(frame.to_numpy()), axis=0).any(axis=1) for frame in whole.values()
+    ]
     rare = np.flatnonzero(np.any([rows for rows in changes if rows.sum() < n_rows / 2], axis=0))
     for rows in np.array_split(rare[rare >= cuts[0]], CHANGE_CUTS):
         if len(rows):
@@ -65,7 +78,9 @@ def _cuts(whole: Frames, n_rows: int, shortest: float) -> list[int]:
 
 
 def _other_futures(given: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp, Input]]:
-    """Each cut, then a boom and a crash: a flag such as "tomorrow rises 5%" is false at most cuts either way."""
+    """Each cut, then a boom and a crash: a flag such as "tomorrow rises 5%" is false at most cuts
+    either way.
+    """
     for cut in cuts:
         yield given.index[cut], given.map(partial(_head, n_rows=cut + 1))
     for factor in (3.0, 1 / 3):
@@ -78,10 +93,16 @@ def _head(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
 
 
 def _scaled(frame: pd.DataFrame, scale: timing.Floats) -> pd.DataFrame:
-    return frame.mul(scale, axis=0) if all(dtype.kind == "f" for dtype in frame.dtypes) else own_copy(frame)
+    return (
+        frame.mul(scale, axis=0)
+        if all(dtype.kind == "f" for dtype in frame.dtypes)
+        else own_copy(frame)
+    )
 
 
-def _first_difference(whole: pd.DataFrame, part: pd.DataFrame | None) -> tuple[pd.Timestamp, str] | None:
+def _first_difference(
+    whole: pd.DataFrame, part: pd.DataFrame | None
+) -> tuple[pd.Timestamp, str] | None:
     theirs = np.nan if part is None else part.reindex_like(whole).to_numpy()
     differs = ~np.isclose(whole.to_numpy(), theirs, rtol=1e-9, atol=1e-12, equal_nan=True)
     if not differs.any():

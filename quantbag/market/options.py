@@ -22,12 +22,18 @@ _EVENT = re.compile(r"(?:(?P<ticker>.+):)?(?P<date>\d{4}-\d\d-\d\d)(?::(?P<ratio
 
 
 def option(name: str, value: object) -> str:
-    """An option as messages name it. The same text is valid as a keyword, in a ``[read]`` table and after --read."""
+    """An option as messages name it.
+
+    The same text is valid as a keyword, in a ``[read]`` table and after --read.
+    """
     return f'the read option {name}="{value}"'
 
 
 class ReadOptions(BaseModel):
-    """How to read price files. Every option also takes the short text form that ``--read KEY=VALUE`` takes."""
+    """How to read price files.
+
+    Every option also takes the short text form that ``--read KEY=VALUE`` takes.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -39,7 +45,9 @@ class ReadOptions(BaseModel):
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         default=None, description="The order of day, month and year."
     )
-    date_format: str | None = Field(default=None, description='A strptime pattern for unusual dates, such as "%d%m%Y".')
+    date_format: str | None = Field(
+        default=None, description='A strptime pattern for unusual dates, such as "%d%m%Y".'
+    )
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     timezone: str | dict[str, str] | None = Field(
         default=None,
@@ -50,17 +58,20 @@ class ReadOptions(BaseModel):
         description='Splits that the file does not list, as [TICKER:]DATE:NEW_SHARES_PER_OLD ("2022-06-06:20").',
     )
     real_moves: tuple[str, ...] = Field(
-        default=(), description='Moves that look like faults but happened, as [TICKER:]DATE, or "all".'
+        default=(),
+        description='Moves that look like faults but happened, as [TICKER:]DATE, or "all".',
     )
     false_moves: tuple[str, ...] = Field(
-        default=(), description="Moves that are faults in the data and are to be taken out, as [TICKER:]DATE."
+        default=(),
+        description="Moves that are faults in the data and are to be taken out, as [TICKER:]DATE.",
     )
     spin_offs: tuple[str, ...] = Field(
         default=(),
         description='Spin-offs that the file does not allow for, as [TICKER:]DATE:SHARE_OF_VALUE ("2023-02-14:0.45").',
     )
     decisions: str | None = Field(
-        default=None, description="A file of decisions on doubtful moves, as `quantbag inspect --draft` writes it."
+        default=None,
+        description="A file of decisions on doubtful moves, as `quantbag inspect --draft` writes it.",
     )
     returns: Literal["fraction", "percent"] | bool = Field(
         default=False,
@@ -68,15 +79,24 @@ class ReadOptions(BaseModel):
     )
     adjusted: bool | None = Field(
         default=None,
-        description="Whether the closes already include the file's dividends, where it has no adjusted close.",
+        description=(
+            "Whether the closes already include the file's dividends, where it has no adjusted "
+            "close."
+        ),
     )
-    encoding: str = Field(default="utf-8", description='The encoding of a text file, such as "cp1252" or "gbk".')
+    encoding: str = Field(
+        default="utf-8", description='The encoding of a text file, such as "cp1252" or "gbk".'
+    )
     sheet: str | None = Field(default=None, description="The name of the worksheet to read.")
-    ticker: str | None = Field(default=None, description="The name to give a source that holds one ticker.")
+    ticker: str | None = Field(
+        default=None, description="The name to give a source that holds one ticker."
+    )
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        """Validate ``options``, raising ``DataError`` for one that is unknown or has a bad value."""
+        """Validate ``options``, raising ``DataError`` for one that is unknown or has a
+        bad value.
+        """
         try:
             return cls.model_validate(options)
         except ValidationError as error:
@@ -84,19 +104,30 @@ class ReadOptions(BaseModel):
             name = str(problem["loc"][0])
             if name not in cls.model_fields:
                 known = difflib.get_close_matches(name, cls.model_fields) or cls.model_fields
-                raise DataError(f"There is no read option {name!r}. Use {', '.join(known)}.") from None
+                raise DataError(
+                    f"There is no read option {name!r}. Use {', '.join(known)}."
+                ) from None
             reason = problem["msg"].removeprefix("Value error, ")
-            raise DataError(f"Cannot use the read option {name}={options[name]!r}. {reason}.") from None
+            raise DataError(
+                f"Cannot use the read option {name}={options[name]!r}. {reason}."
+            ) from None
 
     @classmethod
     def from_flags(cls, flags: Iterable[str]) -> Self:
-        """Options from ``KEY=VALUE`` texts. A repeated key adds to a list and replaces anything else."""
+        """Options from ``KEY=VALUE`` texts.
+
+        A repeated key adds to a list and replaces anything else.
+        """
         given: dict[str, str] = {}
         for flag in flags:
             key, equals, value = flag.partition("=")
             if not equals:
-                raise DataError(f"Cannot use the read option {flag!r}. Write it as KEY=VALUE, such as date_order=dmy.")
-            key, value = key.strip().replace("-", "_"), value.strip().strip("\"'")
+                raise DataError(
+                    f"Cannot use the read option {flag!r}. Write it as KEY=VALUE, such as "
+                    "date_order=dmy."
+                )
+            key = key.strip().replace("-", "_")
+            value = value.strip().strip("\"'")
             given[key] = f"{given[key]},{value}" if key in given and key in _LISTS else value
         return cls.of(given)
 
@@ -105,8 +136,12 @@ class ReadOptions(BaseModel):
 
     def named_tickers(self) -> set[str]:
         """Every ticker that an option speaks of."""
-        events = (parse_event(text)[0] for name in EVENTS for text in getattr(self, name) if text != "all")
-        return {name for name in events if name} | set(self.timezone if isinstance(self.timezone, dict) else ())
+        events = (
+            parse_event(text)[0] for name in EVENTS for text in getattr(self, name) if text != "all"
+        )
+        return {name for name in events if name} | set(
+            self.timezone if isinstance(self.timezone, dict) else ()
+        )
 
     @field_validator("decisions", mode="before")
     @classmethod
@@ -129,19 +164,25 @@ class ReadOptions(BaseModel):
         items = _items(value)
         if items and all(":" in item for item in items):
             split = str.split if info.field_name == "columns" else str.rsplit
-            return {key.strip(): entry.strip() for key, entry in (split(item, ":", 1) for item in items)}
+            return {
+                key.strip(): entry.strip() for key, entry in (split(item, ":", 1) for item in items)
+            }
         return items if info.field_name == "columns" else value
 
     @field_validator(*EVENTS, mode="before")
     @classmethod
     def _events_as_text(cls, value: Any, info: Any) -> tuple[str, ...]:
-        name, events = info.field_name, tuple(event for event in _items(value) if event)
+        name = info.field_name
+        events = tuple(event for event in _items(value) if event)
         for event in events:
             ratio = None if (name, event) == ("real_moves", "all") else parse_event(event)[2]
             if name == "splits" and not ratio:
                 raise ValueError("Give the new shares per old after the date, as in 2022-06-06:20")
             if name == "spin_offs" and not (ratio and ratio < 1):
-                raise ValueError("Give the share of the value that was spun off after the date, as in 2023-02-14:0.45")
+                raise ValueError(
+                    "Give the share of the value that was spun off after the date, as in "
+                    "2023-02-14:0.45"
+                )
             if name.endswith("moves") and ratio:
                 raise ValueError("Give only a date, as in 2000-09-29 or AAPL:2000-09-29")
         return events
@@ -153,8 +194,14 @@ class ReadOptions(BaseModel):
             try:
                 zoneinfo.ZoneInfo(zone)
             except (KeyError, ValueError, OSError):
-                raise ValueError(f"{zone!r} is not a time zone; write it like America/New_York") from None
-        return {one_form(ticker): zone for ticker, zone in value.items()} if isinstance(value, dict) else value
+                raise ValueError(
+                    f"{zone!r} is not a time zone; write it like America/New_York"
+                ) from None
+        return (
+            {one_form(ticker): zone for ticker, zone in value.items()}
+            if isinstance(value, dict)
+            else value
+        )
 
     @field_validator("encoding")
     @classmethod
@@ -167,9 +214,13 @@ class ReadOptions(BaseModel):
 
 
 def _items(value: Any) -> list[str]:
-    """Comma-separated text, a list, or a (nested) mapping, as a flat list of texts with colons between the parts."""
+    """Comma-separated text, a list, or a (nested) mapping, as a flat list of texts with colons
+    between the parts.
+    """
     if isinstance(value, Mapping):
-        return [f"{_items(key)[0]}:{item}" for key, entry in value.items() for item in _items(entry)]
+        return [
+            f"{_items(key)[0]}:{item}" for key, entry in value.items() for item in _items(entry)
+        ]
     if isinstance(value, list | tuple | set):
         return [item for entry in value for item in _items(entry)]
     if isinstance(value, dt.date):
@@ -179,7 +230,10 @@ def _items(value: Any) -> list[str]:
 
 def parse_ratio(text: str) -> float:
     """A positive number written as 2, 1/10, 3:2, 3-for-2 or 45%; else ``ValueError``."""
-    over, under, *_ = *re.split(r"/|:|-?\s*for\s*-?", text.replace(",", ".").replace("%", "/100"), maxsplit=1), "1"
+    over, under, *_ = (
+        *re.split(r"/|:|-?\s*for\s*-?", text.replace(",", ".").replace("%", "/100"), maxsplit=1),
+        "1",
+    )
     if not float(under) or not 1e-12 < (ratio := float(over) / float(under)) < 1e12:
         raise ValueError(text)
     return ratio
@@ -188,7 +242,10 @@ def parse_ratio(text: str) -> float:
 def parse_event(text: str) -> tuple[str | None, dt.date, float | None]:
     """The ticker, date and ratio of ``[TICKER:]DATE[:RATIO]``."""
     with suppress(ValueError):
-        if match := _EVENT.fullmatch(one_form(text)):
+        match = _EVENT.fullmatch(one_form(text))
+        if match:
             ratio = parse_ratio(match["ratio"]) if match["ratio"] else None
             return match["ticker"], dt.date.fromisoformat(match["date"]), ratio
-    raise ValueError(f"Cannot read {text!r}; write a move as AMZN:2022-06-06 and a split as AMZN:2022-06-06:20")
+    raise ValueError(
+        f"Cannot read {text!r}; write a move as AMZN:2022-06-06 and a split as AMZN:2022-06-06:20"
+    )

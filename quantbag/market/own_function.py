@@ -1,4 +1,6 @@
-"""Calling a user's function of ``Prices``, such as a feature or a formula, so that it cannot see ahead."""
+"""Calling a user's function of ``Prices``, such as a feature or a formula, so that it cannot see
+ahead.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -14,15 +16,20 @@ from quantbag.market.prices import Prices
 from quantbag.settings import short_name
 
 
-def checked_frames(role: str, function: Callable[..., Any], loaded: Prices, *, hold: bool = False) -> Frames:
+def checked_frames(
+    role: str, function: Callable[..., Any], loaded: Prices, *, hold: bool = False
+) -> Frames:
     """The function's values by name, each time x ticker. ``role`` is what messages call it.
 
-    A row dated between bars waits for the next. With ``hold`` it then stands until the function's next row.
+    A row dated between bars waits for the next. With ``hold`` it then stands until the function's
+    next row.
     """
     name = short_name(function)
 
     def compute(prices: Prices) -> Frames:
-        """Each time zone gets its values from a call in which the markets that close later run a bar late."""
+        """Each time zone gets its values from a call in which the markets that close later run a
+        bar late.
+        """
         parts: dict[str, list[pd.DataFrame]] = {}
         for together, hidden in prices.closing_groups():
             seen = prices.map(partial(timing.delayed, unseen=hidden))
@@ -40,12 +47,18 @@ def checked_frames(role: str, function: Callable[..., Any], loaded: Prices, *, h
 
 
 def _after_reused_names(prices: Prices) -> Iterator[tuple[pd.Timestamp, Prices]]:
-    """Each time at which a ticker's name passes to another security, with the prices less its former owners' bars."""
+    """Each time at which a ticker's name passes to another security, with the prices less its
+    former owners' bars.
+    """
     has_bar = prices.close.notna().to_numpy()
-    reused, former = timing.resumed(prices.index, has_bar, timing.LONGEST_HALT), np.zeros_like(has_bar)
+    reused = timing.resumed(prices.index, has_bar, timing.LONGEST_HALT)
+    former = np.zeros_like(has_bar)
     for row in np.flatnonzero(reused.any(axis=1)):
         former[:row, reused[row]] = True
-        yield prices.index[row], prices.map(partial(_without, cells=former.copy(), rows=(has_bar > former).any(axis=1)))
+        yield (
+            prices.index[row],
+            prices.map(partial(_without, cells=former.copy(), rows=(has_bar > former).any(axis=1))),
+        )
 
 
 def _without(frame: pd.DataFrame, cells: timing.Bools, rows: timing.Bools) -> pd.DataFrame:
@@ -57,7 +70,9 @@ def for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
     return pd.DataFrame(dict.fromkeys(tickers, series))
 
 
-def called(role: str, function: Callable[..., Any], name: str, prices: Prices, *, hold: bool = False) -> Frames:
+def called(
+    role: str, function: Callable[..., Any], name: str, prices: Prices, *, hold: bool = False
+) -> Frames:
     """One call, with no check for looking ahead."""
     try:
         given = function(prices)
@@ -68,19 +83,25 @@ def called(role: str, function: Callable[..., Any], name: str, prices: Prices, *
                 raise TypeError(f"it gave a {type(values).__name__} that is not indexed by time")
             if not frame.columns.isin(prices.tickers).all():
                 raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
-            frames[str(column)] = _on_bars(frame.reindex(columns=prices.tickers).astype(float), prices.index, hold)
-            if (frame.index > prices.index[-1]).sum() > 1:  # Resampling dates its one unfinished period by the end.
+            frames[str(column)] = _on_bars(
+                frame.reindex(columns=prices.tickers).astype(float), prices.index, hold
+            )
+            if (
+                frame.index > prices.index[-1]
+            ).sum() > 1:  # Resampling dates its one unfinished period by the end.
                 raise LookAheadError(
-                    f"The {role} {name!r} has values after {prices.stamp(prices.index[-1])}, where the prices given "
-                    "to it end, so it reads other data and may see ahead. Compute it from its argument alone, and "
-                    "give the study any other data as tables=[qb.Table(...)], which it finds in prices.tables."
+                    f"The {role} {name!r} has values after {prices.stamp(prices.index[-1])}, "
+                    "where the prices given to it end, so it reads other data and may see ahead. "
+                    "Compute it from its argument alone, and give the study any other data as "
+                    "tables=[qb.Table(...)], which it finds in prices.tables."
                 )
     except LookAheadError:
         raise
     except Exception as error:
         raise StudyError(
-            f"The {role} {name!r} failed on {prices!r}: {type(error).__name__}: {error}. A {role} takes Prices and "
-            "returns a time x ticker DataFrame, or a Series that all tickers share."
+            f"The {role} {name!r} failed on {prices!r}: {type(error).__name__}: {error}. A {role} "
+            "takes Prices and returns a time x ticker DataFrame, or a Series that all tickers "
+            "share."
         ) from error
     return frames
 

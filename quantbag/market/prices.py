@@ -24,12 +24,17 @@ When: TypeAlias = str | dt.date | pd.Timestamp
 
 
 def rows_between(index: pd.DatetimeIndex, start: When | None, end: When | None) -> slice:
-    """Both inclusive. Only dates that begin with the year are taken, as others can be read two ways."""
+    """Both inclusive.
+
+    Only dates that begin with the year are taken, as others can be read two ways.
+    """
     first, last = (None if when is None else str(when) for when in (start, end))
     if all(when is None or when[:4].isdigit() for when in (first, last)):
         with suppress(TypeError, ValueError, KeyError):
             return slice(*index.slice_locs(first, last))
-    raise DataError(f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31.")
+    raise DataError(
+        f"Cannot read start={first!r}, end={last!r} as dates. Write them as 2020-01-31."
+    )
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,10 @@ class Listing:
 
     timezone: str | None = None
     closes_utc: float | None = None
-    """Hours from midnight UTC of a daily bar's date to its close, in standard time. It orders closes across zones."""
+    """Hours from midnight UTC of a daily bar's date to its close, in standard time.
+
+    It orders closes across zones.
+    """
     round_the_clock: bool = False
     currency: str | None = None
     tick_volume: bool = False
@@ -47,11 +55,14 @@ class Listing:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prices:
-    """Bars of one or more tickers. Every frame is time x ticker, with NaN where a ticker has no bar.
+    """Bars of one or more tickers.
 
-    ``open``, ``high``, ``low`` and ``close`` are adjusted for splits and dividends; ``quoted_close`` is as the source
-    printed it. A ticker has a bar wherever it has a close; the other fields may be missing there. Daily and longer
-    bars carry the exchange's calendar date, with no zone.
+    Every frame is time x ticker, with NaN where a ticker has no bar.
+
+    ``open``, ``high``, ``low`` and ``close`` are adjusted for splits and dividends;
+    ``quoted_close`` is as the source printed it. A ticker has a bar wherever it has a close; the
+    other fields may be missing there. Daily and longer bars carry the exchange's calendar date,
+    with no zone.
 
     ``load_prices``, ``download`` and ``sample_prices`` make one.
 
@@ -95,11 +106,18 @@ class Prices:
     """Each ticker's group at each close, as a place in ``group_names``; NaN where it has none."""
     group_names: tuple[str, ...] = ()
     doubts: pd.DataFrame = field(default_factory=doubts_table)
-    """Moves that may be faults in the data: ``time``, ``ticker``, ``move`` (a fraction) and ``reason``."""
+    """Moves that may be faults in the data: ``time``, ``ticker``, ``move`` (a fraction) and
+    ``reason``.
+    """
     final_returns: Mapping[str, float] = field(default_factory=dict)
-    """What a holder made after a delisted ticker's last close, as a fraction, where the source says."""
+    """What a holder made after a delisted ticker's last close, as a fraction, where the source
+    says.
+    """
     money_factor: pd.DataFrame | None = None
-    """What turns the adjusted close times the adjusted volume into ``traded_value``. None where they are the same."""
+    """What turns the adjusted close times the adjusted volume into ``traded_value``.
+
+    None where they are the same.
+    """
 
     @classmethod
     def from_bars(
@@ -112,13 +130,15 @@ class Prices:
         doubts: Iterable[DoubtfulMove] = (),
         final_returns: Mapping[str, float] | None = None,
     ) -> Self:
-        """Join bars that are already clean and adjusted, on the union of their times. ``load_prices`` checks them too.
+        """Join bars that are already clean and adjusted, on the union of their times.
+
+        ``load_prices`` checks them too.
 
         Parameters
         ----------
         bars
-            By ticker, a frame indexed by time, with ``close`` and any of ``open``, ``high``, ``low``, ``volume`` and
-            ``quoted_close``.
+            By ticker, a frame indexed by time, with ``close`` and any of ``open``, ``high``,
+            ``low``, ``volume`` and ``quoted_close``.
         listings, notes, source, doubts, final_returns
             What is known of them, as in the attributes.
 
@@ -133,8 +153,13 @@ class Prices:
         ['COPY']
         """
         frames = joined(bars, FIELDS)
-        hindsight: dict[str, Any] = {"doubts": doubts_table(doubts), "final_returns": dict(final_returns or {})}
-        return cls(**frames, **hindsight, listings=dict(listings or {}), notes=tuple(notes), source=source)
+        hindsight: dict[str, Any] = {
+            "doubts": doubts_table(doubts),
+            "final_returns": dict(final_returns or {}),
+        }
+        return cls(
+            **frames, **hindsight, listings=dict(listings or {}), notes=tuple(notes), source=source
+        )
 
     @property
     def index(self) -> pd.DatetimeIndex:
@@ -148,9 +173,11 @@ class Prices:
 
     @property
     def traded_value(self) -> pd.DataFrame:
-        """The money traded on each bar, time x ticker: the close times the volume, both as they were quoted.
+        """The money traded on each bar, time x ticker: the close times the volume, both as they
+        were quoted.
 
-        ``close * volume`` differs from it by dividends, and with a vendor's adjusted close by those that came later.
+        ``close * volume`` differs from it by dividends, and with a vendor's adjusted close by those
+        that came later.
 
         Examples
         --------
@@ -162,9 +189,15 @@ class Prices:
 
     @cached_property
     def traded_shares(self) -> pd.DataFrame:
-        """``traded_value`` in shares at the adjusted close, which are the shares that the ledger holds."""
+        """``traded_value`` in shares at the adjusted close, which are the shares that the ledger
+        holds.
+        """
         factor = self.money_factor
-        return self.volume if factor is None else self.volume * factor.reindex_like(self.volume).fillna(1)
+        return (
+            self.volume
+            if factor is None
+            else self.volume * factor.reindex_like(self.volume).fillna(1)
+        )
 
     @property
     def intraday(self) -> bool:
@@ -198,9 +231,15 @@ class Prices:
         :meta private:
         """
         wanted = one_form(name).upper()
-        alike = [name] if name in self.close else [each for each in self.tickers if one_form(each).upper() == wanted]
+        alike = (
+            [name]
+            if name in self.close
+            else [each for each in self.tickers if one_form(each).upper() == wanted]
+        )
         if len(alike) != 1:
-            raise DataError(f"No prices for {name} in {self!r}. Check the spelling, or load it too.")
+            raise DataError(
+                f"No prices for {name} in {self!r}. Check the spelling, or load it too."
+            )
         return alike[0]
 
     def bars(self, ticker: str) -> pd.DataFrame:
@@ -221,7 +260,9 @@ class Prices:
         >>> qb.sample_prices().bars("NASDAQ").columns.tolist()
         ['open', 'high', 'low', 'close', 'volume']
         """
-        return pd.DataFrame({name: getattr(self, name)[ticker] for name in FIELDS[:-1]}).dropna(subset="close")
+        return pd.DataFrame({name: getattr(self, name)[ticker] for name in FIELDS[:-1]}).dropna(
+            subset="close"
+        )
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
         """The same change made to every field, and to the tables, members and groups.
@@ -253,11 +294,18 @@ class Prices:
         close = frames["close"]
         ended = self.close[[ticker for ticker in self.final_returns if ticker in close]]
         last_bars = ended.notna()[::-1].idxmax() if ended.size else {}
-        finals = {ticker: self.final_returns[ticker] for ticker, time in last_bars.items() if time in close.index}
-        return replace(self, **frames, doubts=doubts_within(self.doubts, close), final_returns=finals)
+        finals = {
+            ticker: self.final_returns[ticker]
+            for ticker, time in last_bars.items()
+            if time in close.index
+        }
+        return replace(
+            self, **frames, doubts=doubts_within(self.doubts, close), final_returns=finals
+        )
 
     def without_doubts(self) -> Self:
-        """The same bars with each doubtful move taken out, so that later prices go on from the close before it.
+        """The same bars with each doubtful move taken out, so that later prices go on from the
+        close before it.
 
         Returns
         -------
@@ -272,11 +320,14 @@ class Prices:
         """
         if self.doubts.empty:
             return self
-        frames: dict[str, Any] = moves_taken_out(self.doubts, {name: getattr(self, name) for name in FIELDS})
+        frames: dict[str, Any] = moves_taken_out(
+            self.doubts, {name: getattr(self, name) for name in FIELDS}
+        )
         return replace(self, **frames, doubts=self.doubts.iloc[:0])
 
     def without_hindsight(self) -> Self:
-        """What a user's function may be handed: doubts, final returns and notes all tell of later bars.
+        """What a user's function may be handed: doubts, final returns and notes all tell of later
+        bars.
 
         :meta private:
         """
@@ -300,7 +351,9 @@ class Prices:
         >>> qb.sample_prices().select("nasdaq").tickers
         ['NASDAQ']
         """
-        wanted = list(dict.fromkeys(map(self.find, [tickers] if isinstance(tickers, str) else tickers)))
+        wanted = list(
+            dict.fromkeys(map(self.find, [tickers] if isinstance(tickers, str) else tickers))
+        )
         traded = self.close[wanted].notna().any(axis=1)
         return self.map(lambda frame: frame.loc[traded, wanted])
 
@@ -310,7 +363,8 @@ class Prices:
         Parameters
         ----------
         start, end
-            Both inclusive and year first, as ``"2020-01-31"`` or ``"2020"``. A date covers its whole day.
+            Both inclusive and year first, as ``"2020-01-31"`` or ``"2020"``. A date covers its
+            whole day.
 
         Returns
         -------
@@ -346,9 +400,11 @@ class Prices:
         return self.map(lambda frame: frame.iloc[:n_bars])
 
     def without_idle_bars(self) -> Self:
-        """Drop bars that only repeat the last close, with no volume, in a ticker that has shown volume before.
+        """Drop bars that only repeat the last close, with no volume, in a ticker that has shown
+        volume before.
 
-        Vendors fill days without a trade in this way. A fill on one would buy at a price known to be stale.
+        Vendors fill days without a trade in this way. A fill on one would buy at a price known to
+        be stale.
 
         Returns
         -------
@@ -363,10 +419,16 @@ class Prices:
         """
         unmoved = (self.close / self.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
         idle = unmoved & (self.volume == 0) & (self.volume > 0).cummax() & ~(self.high > self.low)
-        if not (counts := idle.sum()).any():
+        counts = idle.sum()
+        if not counts.any():
             return self
-        most_idle = ", ".join(f"{ticker} {count:,}" for ticker, count in counts[counts > 0].nlargest(10).items())
-        note = f"Bars with no volume and no move count as no bar, and nothing fills on them: {most_idle}."
+        most_idle = ", ".join(
+            f"{ticker} {count:,}" for ticker, count in counts[counts > 0].nlargest(10).items()
+        )
+        note = (
+            "Bars with no volume and no move count as no bar, and nothing fills on them: "
+            f"{most_idle}."
+        )
         return replace(self.map(lambda frame: frame.mask(idle)), notes=(*self.notes, note))
 
     def repeated_opens(self) -> pd.DataFrame:
@@ -380,15 +442,20 @@ class Prices:
     def _opens_at_last_close(self) -> timing.Bools:
         """The tickers for which that is natural."""
         intraday = self.intraday
-        return np.array([intraday or self.listing(ticker).round_the_clock for ticker in self.tickers])
+        return np.array(
+            [intraday or self.listing(ticker).round_the_clock for ticker in self.tickers]
+        )
 
     def unusable_opens(self) -> timing.Bools:
-        """Bars on which a next-open order fills at the close, because the open is absent, zero or copied.
+        """Bars on which a next-open order fills at the close, because the open is absent, zero or
+        copied.
 
         :meta private:
         """
         exempt = self._opens_at_last_close()
-        return timing.unusable_opens(self.open.to_numpy(), self.close.to_numpy(), self.quoted_close.to_numpy(), exempt)
+        return timing.unusable_opens(
+            self.open.to_numpy(), self.close.to_numpy(), self.quoted_close.to_numpy(), exempt
+        )
 
     def fill_prices(self, fill: timing.Fill) -> timing.Floats:
         """The price at which an order fills on each bar; NaN where there is no bar.
@@ -401,7 +468,8 @@ class Prices:
         return np.where(self.unusable_opens() | np.isnan(close), close, self.open.to_numpy())
 
     def closing_groups(self) -> Iterator[tuple[timing.Bools, timing.Bools]]:
-        """Each set of tickers that close together, with those whose close of the same date they cannot yet see.
+        """Each set of tickers that close together, with those whose close of the same date they
+        cannot yet see.
 
         :meta private:
         """

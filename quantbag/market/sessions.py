@@ -1,4 +1,6 @@
-"""From a source's stamps to bar times: the exchange's date for daily bars, an instant for intraday ones."""
+"""From a source's stamps to bar times: the exchange's date for daily bars, an instant for intraday
+ones.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -30,10 +32,13 @@ def bar_times(
 ) -> tuple[pd.DatetimeIndex, str | None]:
     """The index for one ticker's rows, and the exchange's zone where it is known.
 
-    ``wall`` is the clock as written, ``offsets`` its lead over UTC, ``stamped`` the zone that came with the stamps and
-    ``given`` the zone that the user named. ``closes`` tell the sessions from rows that only repeat the last one.
+    ``wall`` is the clock as written, ``offsets`` its lead over UTC, ``stamped`` the zone that came
+    with the stamps and ``given`` the zone that the user named. ``closes`` tell the sessions from
+    rows that only repeat the last one.
     """
-    daily = wall.is_normalized or not len(gaps := _gaps(wall)) or _quantile(gaps, 0.5) >= _SHORTEST_DAY
+    daily = (
+        wall.is_normalized or not len(gaps := _gaps(wall)) or _quantile(gaps, 0.5) >= _SHORTEST_DAY
+    )
     _refuse_swapped(ticker, wall)
     zone = given or (stamped if stamped != "UTC" else None)
     if offsets is None:
@@ -56,14 +61,21 @@ def interval_of(index: pd.DatetimeIndex) -> str:
     """The length of a bar in words: "daily", "weekly", "5-minute" and so on."""
     if len(index) < 2 or np.mean(np.diff(_ticks(index)) == _SECONDS_A_DAY * 10**6) > 0.51:
         return "daily"
-    if not len(gaps := _gaps(index)):
+    gaps = _gaps(index)
+    if not len(gaps):
         return "daily"
     if _quantile(gaps, 0.5) >= _SHORTEST_DAY:
         days = _quantile(gaps, 0.25) / _SECONDS_A_DAY
-        return "daily" if days < 5 else next((name for name, most in LONG_BARS.items() if days < most), "yearly")
+        return (
+            "daily"
+            if days < 5
+            else next((name for name, most in LONG_BARS.items() if days < most), "yearly")
+        )
     lengths, counts = np.unique(gaps, return_counts=True)
     seconds = lengths[np.argmax(counts)]
-    size, unit = next(((s, u) for s, u in ((3600, "hour"), (60, "minute")) if seconds % s == 0), (1, "second"))
+    size, unit = next(
+        ((s, u) for s, u in ((3600, "hour"), (60, "minute")) if seconds % s == 0), (1, "second")
+    )
     return f"{seconds / size:g}-{unit}"
 
 
@@ -79,7 +91,9 @@ def periods(index: pd.DatetimeIndex, interval: str) -> pd.PeriodIndex:
 
 def starts_its_period(index: pd.DatetimeIndex, interval: str) -> bool:
     """Whether these ``LONG_BARS`` are dated by their first day."""
-    return bool(np.median(index.day_of_week) == 0 if interval == "weekly" else np.median(index.day) <= 15)
+    return bool(
+        np.median(index.day_of_week) == 0 if interval == "weekly" else np.median(index.day) <= 15
+    )
 
 
 def kind_of_bars(index: pd.DatetimeIndex, interval: str) -> str | None:
@@ -88,31 +102,51 @@ def kind_of_bars(index: pd.DatetimeIndex, interval: str) -> str | None:
         return None
     if interval == "weekly":
         day = Counter(index.day_name()).most_common(1)[0][0]
-        return "weekly bars dated " + ("at the week's end" if day in ("Thursday", "Friday") else day)
+        return "weekly bars dated " + (
+            "at the week's end" if day in ("Thursday", "Friday") else day
+        )
     if interval in LONG_BARS:
-        return f"{interval} bars dated at the month's {'start' if starts_its_period(index, interval) else 'end'}"
+        return (
+            f"{interval} bars dated at the month's "
+            f"{'start' if starts_its_period(index, interval) else 'end'}"
+        )
     return f"{interval} bars"
 
 
 def unlike_bars(kinds: Mapping[str, str]) -> DataError:
-    """The refusal of tickers whose ``kinds`` differ, which would put one's later prices beside another's earlier."""
+    """The refusal of tickers whose ``kinds`` differ, which would put one's later prices beside
+    another's earlier.
+    """
     found = " but ".join(f"{ticker} has {kind}" for ticker, kind in kinds.items())
-    return DataError(f"{found}. One panel takes one kind of bar: export them alike, or load them separately.")
+    return DataError(
+        f"{found}. One panel takes one kind of bar: export them alike, or load them separately."
+    )
 
 
 def seldom_trades(index: pd.DatetimeIndex, interval: str) -> bool:
-    """Whether bars far apart fall on any day, as a thin stock's daily bars do and weekly or monthly bars do not."""
+    """Whether bars far apart fall on any day, as a thin stock's daily bars do and weekly or monthly
+    bars do not.
+    """
     if interval not in LONG_BARS:
         return False
     if interval == "weekly":
         return bool(np.bincount(index.day_of_week).max() < 0.7 * len(index))
-    return bool(max(np.mean(index.day <= 4), np.mean(index.day >= 26), np.bincount(index.day).max() / len(index)) < 0.7)
+    return bool(
+        max(
+            np.mean(index.day <= 4),
+            np.mean(index.day >= 26),
+            np.bincount(index.day).max() / len(index),
+        )
+        < 0.7
+    )
 
 
 def on_shared_dates(indexes: Mapping[str, pd.DatetimeIndex]) -> dict[str, pd.DatetimeIndex]:
-    """New dates for weekly or longer bars, so that exchanges with different holidays share one row for each period.
+    """New dates for weekly or longer bars, so that exchanges with different holidays share one row
+    for each period.
 
-    That row takes the latest of their dates or, for months that are dated by their first day, the earliest.
+    That row takes the latest of their dates or, for months that are dated by their first day, the
+    earliest.
     """
     longest = max(indexes.values(), key=len)
     if len(indexes) < 2 or (interval := interval_of(longest)) not in LONG_BARS:
@@ -122,23 +156,32 @@ def on_shared_dates(indexes: Mapping[str, pd.DatetimeIndex]) -> dict[str, pd.Dat
     keys = {ticker: key.asi8 for ticker, key in keys.items() if key.is_unique}
     if not keys:
         return {}
-    dates = pd.Series(np.concatenate([indexes[ticker].values for ticker in keys]), np.concatenate(list(keys.values())))
+    dates = pd.Series(
+        np.concatenate([indexes[ticker].values for ticker in keys]),
+        np.concatenate(list(keys.values())),
+    )
     first = interval != "weekly" and starts_its_period(longest, interval)
     shared = dates.groupby(level=0).agg("min" if first else "max")
     return {ticker: pd.DatetimeIndex(shared.loc[key]) for ticker, key in keys.items()}
 
 
 def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
-    """The zone for an intraday panel: the one its tickers share, else UTC. None where no stamp has a zone."""
-    zones = {index.tz and str(index.tz): ticker for ticker, parts in indexes.items() for index in parts}
+    """The zone for an intraday panel: the one its tickers share, else UTC. None where no stamp has
+    a zone.
+    """
+    zones = {
+        index.tz and str(index.tz): ticker for ticker, parts in indexes.items() for index in parts
+    }
     if None in zones and len(zones) > 1:
         bare = zones.pop(None)
         other = next(iter(zones.values()))
         if all(index.is_normalized for index in indexes[bare]):
-            raise unlike_bars({name: f"{interval_of(indexes[name][0])} bars" for name in (bare, other)})
+            raise unlike_bars(
+                {name: f"{interval_of(indexes[name][0])} bars" for name in (bare, other)}
+            )
         raise DataError(
-            f"The times of {other} have a time zone and those of {bare} have none, so they cannot be lined up. "
-            f"Name it with {option('timezone', f'{bare}:America/New_York')}."
+            f"The times of {other} have a time zone and those of {bare} have none, so they cannot "
+            f"be lined up. Name it with {option('timezone', f'{bare}:America/New_York')}."
         )
     return "UTC" if len(zones) > 1 else next(iter(zones), None)
 
@@ -163,11 +206,13 @@ def _quantile(ordered: Floats, share: float) -> float:
 def _trading_dates(wall: pd.DatetimeIndex, zone: str | None, closes: Floats) -> pd.DatetimeIndex:
     """Each daily bar's date. A stamp in the evening may be the start of the next day's session.
 
-    It is, if such bars move on Sunday to Thursday, or if a change of clocks has put the others at midnight.
+    It is, if such bars move on Sunday to Thursday, or if a change of clocks has put the others at
+    midnight.
     """
     if wall.is_normalized:
         return wall
-    late, moved = np.asarray(wall.hour >= 12), np.r_[True, closes[1:] != closes[:-1]] & ~np.isnan(closes)
+    late = np.asarray(wall.hour >= 12)
+    moved = np.r_[True, closes[1:] != closes[:-1]] & ~np.isnan(closes)
     by_weekday = np.bincount(wall.day_of_week[late & moved], minlength=7)
     eves = by_weekday[6] > 4 * by_weekday[4:6].sum() and zone not in _OPEN_ON_SUNDAYS
     round_midnight = ((wall.hour + 2) % 24 <= 3) & (wall.minute == 0)
@@ -175,12 +220,19 @@ def _trading_dates(wall: pd.DatetimeIndex, zone: str | None, closes: Floats) -> 
     return wall.normalize() + late * DAY.to_timedelta64() if eves else wall.normalize()
 
 
-def _zone_with(instants: pd.DatetimeIndex, wall: pd.DatetimeIndex, likely: str | None) -> str | None:
+def _zone_with(
+    instants: pd.DatetimeIndex, wall: pd.DatetimeIndex, likely: str | None
+) -> str | None:
     """The first exchange whose clock agrees with the stamps."""
     step = len(wall) // 500 + 1
     zones = [likely, *EXCHANGES] if likely else EXCHANGES
     return next(
-        (z for z in zones if np.mean(instants[::step].tz_convert(z).tz_localize(None) == wall[::step]) > 0.98), None
+        (
+            z
+            for z in zones
+            if np.mean(instants[::step].tz_convert(z).tz_localize(None) == wall[::step]) > 0.98
+        ),
+        None,
     )
 
 
@@ -189,8 +241,9 @@ def _localized(ticker: str, wall: pd.DatetimeIndex, zone: str) -> pd.DatetimeInd
     index = wall.tz_localize(zone, ambiguous=~wall.duplicated(), nonexistent="NaT")
     if index.hasnans:
         raise DataError(
-            f"{ticker} has a bar at {wall[index.isna()][0]}, a time that the clocks skipped in {zone}. "
-            f"Name the zone that its times are written in, such as {option('timezone', 'UTC')}."
+            f"{ticker} has a bar at {wall[index.isna()][0]}, a time that the clocks skipped in "
+            f"{zone}. Name the zone that its times are written in, such as "
+            f"{option('timezone', 'UTC')}."
         )
     return index
 
@@ -201,7 +254,9 @@ def stray_rows(wall: pd.DatetimeIndex) -> Bools:
     if not wall.is_monotonic_increasing and len(gaps := _gaps(wall)) >= 10:
         far = max(300 * DAY, pd.Timedelta(seconds=20 * _quantile(gaps, 0.5)))
         for row in (wall.argmin(), wall.argmax()):
-            stray[row] = 0 < row < len(wall) - 1 and abs(wall[wall != wall[row]] - wall[row]).min() > far
+            stray[row] = (
+                0 < row < len(wall) - 1 and abs(wall[wall != wall[row]] - wall[row]).min() > far
+            )
     return stray
 
 
@@ -210,11 +265,17 @@ def _refuse_swapped(ticker: str, wall: pd.DatetimeIndex) -> None:
     if wall.is_monotonic_increasing or wall.nunique() <= 10:
         return
     # A program that guesses the order row by row swaps day and month up to the 12th.
-    month, day = np.asarray(wall.month), np.asarray(wall.day)
-    swapped = pd.Index(wall.year * 10_000 + np.where(day <= 12, day * 100 + month, month * 100 + day))
-    in_order = (swapped.is_monotonic_increasing or swapped.is_monotonic_decreasing) and (day > 12).any()
+    month = np.asarray(wall.month)
+    day = np.asarray(wall.day)
+    swapped = pd.Index(
+        wall.year * 10_000 + np.where(day <= 12, day * 100 + month, month * 100 + day)
+    )
+    in_order = (swapped.is_monotonic_increasing or swapped.is_monotonic_decreasing) and (
+        day > 12
+    ).any()
     if in_order and not wall.normalize().is_monotonic_increasing:
         raise DataError(
-            f"{ticker}: day and month are swapped in dates such as {wall[(day <= 12) & (day != month)][0].date()}, as "
-            "happens when a spreadsheet opens a file from another country. Export it again from its source."
+            f"{ticker}: day and month are swapped in dates such as "
+            f"{wall[(day <= 12) & (day != month)][0].date()}, as happens when a spreadsheet opens "
+            "a file from another country. Export it again from its source."
         )

@@ -10,10 +10,11 @@ from quantbag.market.prices import Prices
 
 
 def shuffle_bars(prices: Prices, rng: np.random.Generator, boundary: pd.Timestamp) -> Prices:
-    """Move whole bars, each as its ratios to the close before; those up to ``boundary`` stay apart from later ones.
+    """Move whole bars, each as its ratios to the close before; those up to ``boundary`` stay apart
+    from later ones.
 
-    All tickers move together, which keeps their correlation, and a date trades places only with one on which the same
-    tickers have a bar, which keeps each one's calendar and last price.
+    All tickers move together, which keeps their correlation, and a date trades places only with one
+    on which the same tickers have a bar, which keeps each one's calendar and last price.
     """
     before = prices.close.ffill().shift()
     moves = (prices.close.notna() & before.notna()).to_numpy()
@@ -27,26 +28,38 @@ def shuffle_bars(prices: Prices, rng: np.random.Generator, boundary: pd.Timestam
 
     close = moved((prices.close / before).fillna(prices.close)).cumprod()
     # An open that could not be traded must not become one that can.
-    shape = {"open": prices.open.mask(prices.unusable_opens()), "high": prices.high, "low": prices.low}
+    shape = {
+        "open": prices.open.mask(prices.unusable_opens()),
+        "high": prices.high,
+        "low": prices.low,
+    }
     bars = {name: close * moved(frame / prices.close) for name, frame in shape.items()}
     quoted = close * prices.quoted_close / prices.close
     return replace(
-        _with_tables_dealt(prices, rng), **bars, close=close, quoted_close=quoted, volume=moved(prices.volume)
+        _with_tables_dealt(prices, rng),
+        **bars,
+        close=close,
+        quoted_close=quoted,
+        volume=moved(prices.volume),
     )
 
 
 def _with_tables_dealt(prices: Prices, rng: np.random.Generator) -> Prices:
     """Each ticker gets the tables of another that is listed over the same years.
 
-    Tables stay on their dates while the bars move, which breaks any link in time. A ticker keeps its mean return,
-    though, and a value that seldom changes would still forecast that.
+    Tables stay on their dates while the bars move, which breaks any link in time. A ticker keeps
+    its mean return, though, and a value that seldom changes would still forecast that.
     """
     if not prices.tables:
         return prices
-    has_bar, years = prices.close.notna().to_numpy(), prices.index.year.to_numpy()
+    has_bar = prices.close.notna().to_numpy()
+    years = prices.index.year.to_numpy()
     alike = years[has_bar.argmax(axis=0)] * 10_000 + years[::-1][has_bar[::-1].argmax(axis=0)]
     source = np.empty(len(alike), dtype=int)
     source[np.argsort(alike, kind="stable")] = np.lexsort((rng.random(len(alike)), alike))
     return replace(
-        prices, tables=changed(prices.tables, lambda frame: frame.iloc[:, source].set_axis(frame.columns, axis=1))
+        prices,
+        tables=changed(
+            prices.tables, lambda frame: frame.iloc[:, source].set_axis(frame.columns, axis=1)
+        ),
     )

@@ -20,10 +20,12 @@ ACCOUNT_MULTIPLES = (0.1, 1, 10, 100, 1000)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Book:
-    """The accounts of one simulation, in money unless said otherwise, at each close from the first row of the weights.
+    """The accounts of one simulation, in money unless said otherwise, at each close from the first
+    row of the weights.
 
-    Each bar's change of ``equity`` is ``pnl`` summed over tickers less ``costs`` summed over kinds, and on the bar of
-    ruin, plus ``shortfall``. Tables are worked out when first asked for. Shares and prices are adjusted ones.
+    Each bar's change of ``equity`` is ``pnl`` summed over tickers less ``costs`` summed over kinds,
+    and on the bar of ruin, plus ``shortfall``. Tables are worked out when first asked for. Shares
+    and prices are adjusted ones.
 
     ``simulate`` makes one, and ``result.books`` has one for each model.
 
@@ -86,7 +88,11 @@ class Book:
 
     @cached_property
     def costs(self) -> pd.DataFrame:
-        """Time x kind. ``interest`` is the risk-free rate on the cash balance, and is negative where cash earned it."""
+        """Time x kind.
+
+        ``interest`` is the risk-free rate on the cash balance, and is negative where cash earned
+        it.
+        """
         return pd.DataFrame(self._run().costs, self.weights.index, layout.COST_KINDS, copy=False)
 
     @property
@@ -113,14 +119,22 @@ class Book:
     def turnover(self) -> pd.Series:
         """The value bought and sold on each bar, over the equity at the close before."""
         before = self.equity.shift(fill_value=self.cash)
-        return (self._entries.totals[:, layout.TRADED] / before.where(before > 0)).fillna(0).rename("turnover")
+        return (
+            (self._entries.totals[:, layout.TRADED] / before.where(before > 0))
+            .fillna(0)
+            .rename("turnover")
+        )
 
     @property
     def exposure(self) -> pd.DataFrame:
         """``long``, ``short`` (positive), ``gross`` and ``net``, as shares of equity."""
         equity = self.equity.where(self.equity > 0)
-        long, short = (self._entries.totals[:, side] / equity for side in (layout.LONG, layout.SHORT))
-        return pd.DataFrame({"long": long, "short": short, "gross": long + short, "net": long - short}).fillna(0)
+        long, short = (
+            self._entries.totals[:, side] / equity for side in (layout.LONG, layout.SHORT)
+        )
+        return pd.DataFrame(
+            {"long": long, "short": short, "gross": long + short, "net": long - short}
+        ).fillna(0)
 
     @property
     def _last_row(self) -> int:
@@ -129,8 +143,10 @@ class Book:
 
     @cached_property
     def trades(self) -> pd.DataFrame:
-        """One row a fill: ``time``, ``ticker``, ``shares`` (negative if sold), ``price``, ``cost``, the ``position``
-        in shares after it, its ``reason``, a ``write_off`` flag, and the order's shares left ``unfilled``."""
+        """One row a fill: ``time``, ``ticker``, ``shares`` (negative if sold), ``price``, ``cost``,
+        the ``position`` in shares after it, its ``reason``, a ``write_off`` flag, and the order's
+        shares left ``unfilled``.
+        """
         log = self._log()
         table = {
             "time": self.weights.index[log["row"]],
@@ -144,10 +160,12 @@ class Book:
 
     @cached_property
     def round_trips(self) -> pd.DataFrame:
-        """One row a position, from flat to flat or to the other side: ``ticker``, ``side``, ``entry_time``,
-        ``exit_time`` (NaT while open), ``bars``, ``cost`` of its trades, ``pnl`` after that cost, ``return`` on the
-        largest value that it had after a trade, ``exit_reason``, and the ``largest_gain`` and ``largest_loss`` of the
-        price from the entry's while it was open."""
+        """One row a position, from flat to flat or to the other side: ``ticker``, ``side``,
+        ``entry_time``, ``exit_time`` (NaT while open), ``bars``, ``cost`` of its trades, ``pnl``
+        after that cost, ``return`` on the largest value that it had after a trade, ``exit_reason``,
+        and the ``largest_gain`` and ``largest_loss`` of the price from the entry's while it was
+        open.
+        """
         return self.list_round_trips()
 
     def list_round_trips(self) -> pd.DataFrame:
@@ -156,41 +174,54 @@ class Book:
         :meta private:
         """
         times = self.weights.index[: self._last_row + 1]
-        bars = (frame.loc[times[0] : times[-1]] for frame in (self.prices.high, self.prices.low, self.prices.close))
+        bars = (
+            frame.loc[times[0] : times[-1]]
+            for frame in (self.prices.high, self.prices.low, self.prices.close)
+        )
         return trips.round_trips(self._log(), *bars, ruined_at=self.ruined_at)
 
     @property
     def trip_summary(self) -> pd.Series:
-        """Of the closed round trips: their number, ``win_rate``, ``payoff`` (the mean win over the mean loss),
-        ``profit_factor``, and the means of ``return``, ``bars``, ``largest_gain`` and ``largest_loss``."""
+        """Of the closed round trips: their number, ``win_rate``, ``payoff`` (the mean win over the
+        mean loss), ``profit_factor``, and the means of ``return``, ``bars``, ``largest_gain`` and
+        ``largest_loss``.
+        """
         return trips.summary(self.list_round_trips())
 
     @property
     def execution(self) -> pd.Series:
-        """How the orders fared: the ``cost_bps`` of commission and spread on the value traded, the mean share of equity
-        left ``unfilled``, and counts of ``fills``, orders ``cut`` by the cap on volume, orders that met a ``locked``
-        bar, limits that ``expired``, ``exits``, ``ambiguous`` bars, and ``write_offs`` at an assumed price."""
+        """How the orders fared: the ``cost_bps`` of commission and spread on the value traded, the
+        mean share of equity left ``unfilled``, and counts of ``fills``, orders ``cut`` by the cap
+        on volume, orders that met a ``locked`` bar, limits that ``expired``, ``exits``,
+        ``ambiguous`` bars, and ``write_offs`` at an assumed price.
+        """
         return execution.summary(self._entries)
 
     @property
     def standing(self) -> pd.DataFrame:
-        """By ticker, after the last close: what is held, and what the next bar's orders must honour.
+        """By ticker, after the last close: what is held, and what the next bar's orders must
+        honour.
 
-        ``shares`` held; ``weight``, the newest target, or 0 while an exit keeps the ticker flat; the ``order``, in
-        shares, that waits for a fill; the reason for an ``exit`` that is due; the ``entry_price``, ``stop``,
-        ``take_profit`` and ``bars_left`` of an open position; the ``limit`` of a waiting entry, and its
-        ``stop_distance`` and ``profit_distance`` as fractions of its fill; and ``most_shares``, which the cap on volume
-        allows. What does not apply is NaN.
+        ``shares`` held; ``weight``, the newest target, or 0 while an exit keeps the ticker flat;
+        the ``order``, in shares, that waits for a fill; the reason for an ``exit`` that is due; the
+        ``entry_price``, ``stop``, ``take_profit`` and ``bars_left`` of an open position; the
+        ``limit`` of a waiting entry, and its ``stop_distance`` and ``profit_distance`` as fractions
+        of its fill; and ``most_shares``, which the cap on volume allows. What does not apply is
+        NaN.
         """
-        return execution.standing(self._market, self._terms, self._entries).set_axis(self.weights.columns)
+        return execution.standing(self._market, self._terms, self._entries).set_axis(
+            self.weights.columns
+        )
 
     def capacity(self, sizes: Iterable[float] | None = None) -> pd.DataFrame:
-        """Net return against the size of the account, which the cap on volume and market impact make matter.
+        """Net return against the size of the account, which the cap on volume and market impact
+        make matter.
 
         Parameters
         ----------
         sizes
-            Amounts of starting cash. By default, from a tenth of this book's to a thousand times it.
+            Amounts of starting cash. By default, from a tenth of this book's to a thousand times
+            it.
 
         Returns
         -------
@@ -205,10 +236,14 @@ class Book:
         [False, True]
         """
         rows = {}
-        for cash in [self.cash * multiple for multiple in ACCOUNT_MULTIPLES] if sizes is None else sizes:
+        for cash in (
+            [self.cash * multiple for multiple in ACCOUNT_MULTIPLES] if sizes is None else sizes
+        ):
             book = self if cash == self.cash else replace(self, cash=execution.checked_cash(cash))
             figures = performance(book.equity, risk_free=self.terms.risk_free)
-            rows[book.cash] = {name: getattr(figures, name) for name in ("total_return", "cagr", "sharpe")} | {
+            rows[book.cash] = {
+                name: getattr(figures, name) for name in ("total_return", "cagr", "sharpe")
+            } | {
                 "gross_exposure": book.exposure["gross"].mean(),
                 "unfilled": book.execution["unfilled"],
             }
@@ -216,9 +251,11 @@ class Book:
 
     @cached_property
     def break_even_bps(self) -> float:
-        """The one-way cost, in place of commission and spread, at which the weights earn just what cash would.
+        """The one-way cost, in place of commission and spread, at which the weights earn just what
+        cash would.
 
-        Other costs stay as set. It is 0 if they trail cash even when trading is free, and NaN if they never trade.
+        Other costs stay as set. It is 0 if they trail cash even when trading is free, and NaN if
+        they never trade.
         """
         from scipy.optimize import brentq
 
@@ -228,21 +265,30 @@ class Book:
 
         @cache
         def lead(cost: float) -> float:
-            """The log of final equity over all cash. It is nearly straight in the cost, so few passes are needed."""
+            """The log of final equity over all cash.
+
+            It is nearly straight in the cost, so few passes are needed.
+            """
             final = self._run(trading=0.0, flat=float(cost)).totals[-1, layout.EQUITY]
             return float(np.log(max(final / all_cash, 1e-300)))
 
         if lead(0.0) <= 0:
             return 0.0
-        low, high = 0.0, 1.25 * lead(0.0) / float(self.turnover.sum())
+        low = 0.0
+        high = 1.25 * lead(0.0) / float(self.turnover.sum())
         while lead(high) > 0:
-            low, high = high, 2 * high
+            low = high
+            high = 2 * high
         return float(brentq(lead, low, high, xtol=1e-12, rtol=1e-7)) / BASIS_POINT
 
     @property
     def ruined_at(self) -> pd.Timestamp | None:
         """The first close at which equity was gone. Nothing is traded afterwards."""
-        return self.weights.index[self._last_row] if self.shortfall or self.equity.iloc[-1] == 0 else None
+        return (
+            self.weights.index[self._last_row]
+            if self.shortfall or self.equity.iloc[-1] == 0
+            else None
+        )
 
     @property
     def shortfall(self) -> float:
@@ -252,9 +298,12 @@ class Book:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the figures should know."""
-        notes = list(execution.notes(self._terms, self._entries, estimated=self.terms.spread_bps is None))
+        notes = list(
+            execution.notes(self._terms, self._entries, estimated=self.terms.spread_bps is None)
+        )
         if self.ruined_at is not None:
             notes.append(
-                f"Ruined on {self.prices.stamp(self.ruined_at)}, owing {self.shortfall:,.2f}. Equity is 0 from then on."
+                f"Ruined on {self.prices.stamp(self.ruined_at)}, owing {self.shortfall:,.2f}. "
+                "Equity is 0 from then on."
             )
         return tuple(notes)

@@ -1,4 +1,6 @@
-"""What each ticker costs on each bar: the settings, their tables and the estimated spread, put together."""
+"""What each ticker costs on each bar: the settings, their tables and the estimated spread, put
+together.
+"""
 
 import numpy as np
 import pandas as pd
@@ -13,11 +15,16 @@ from quantbag.portfolio.spreads import BLOCK, estimated_spreads
 
 def charges(prices: Prices, costs: Costs) -> tuple[Charge, Charge, Charge]:
     """The commission and the spread that a trade pays, and the yearly fee on a short."""
-    commission, whole, borrow = (_given(prices, costs, name) for name in ("trade_bps", "spread_bps", "borrow_bps"))
+    commission, whole, borrow = (
+        _given(prices, costs, name) for name in ("trade_bps", "spread_bps", "borrow_bps")
+    )
     spread = Charge(whole.values / 2, whole.column)
     if np.isnan(spread.values).any():
-        # trade_bps stands for slippage too, so an estimated spread is charged only as far as it exceeds that.
-        estimate = Charge(estimated_spreads(prices) * costs.scale / 2, np.arange(len(prices)) // BLOCK)
+        # trade_bps stands for slippage too, so an estimated spread is charged only as far as it
+        # exceeds that.
+        estimate = Charge(
+            estimated_spreads(prices) * costs.scale / 2, np.arange(len(prices)) // BLOCK
+        )
         (paid, given, half), column = _side_by_side(commission, spread, _compact(estimate))
         spread = Charge(np.where(np.isnan(given), np.maximum(half - paid, 0), given), column)
     return _compact(commission), _compact(spread), _compact(borrow)
@@ -56,9 +63,13 @@ def _given(prices: Prices, costs: Costs, name: str) -> Charge:
         bps, column = given.on(prices, name)
         bps = np.where(np.isnan(bps), Costs.model_fields[name].default or np.nan, bps) * costs.scale
         if name != "borrow_bps" and (bps >= 10_000).any():
-            raise StudyError(f"{name} reaches {np.nanmax(bps):g}, which is the whole value. A basis point is 0.01%.")
+            raise StudyError(
+                f"{name} reaches {np.nanmax(bps):g}, which is the whole value. A basis point is "
+                "0.01%."
+            )
     else:
-        bps, column = np.full((prices.close.shape[1], 1), given, float), np.zeros(len(prices), np.int64)
+        bps = np.full((prices.close.shape[1], 1), given, float)
+        column = np.zeros(len(prices), np.int64)
     return Charge(bps * BASIS_POINT, column)
 
 

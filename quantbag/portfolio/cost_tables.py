@@ -1,4 +1,6 @@
-"""A cost in basis points as a user gives it: one number, a figure by ticker, a time x ticker frame, or a file."""
+"""A cost in basis points as a user gives it: one number, a figure by ticker, a time x ticker frame,
+or a file.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -26,7 +28,10 @@ DEFAULT = "DEFAULT"
 
 @dataclass(frozen=True, eq=False)
 class CostTable:
-    """Basis points by ticker, or by time and ticker. A dated figure holds from its own bar until the next one."""
+    """Basis points by ticker, or by time and ticker.
+
+    A dated figure holds from its own bar until the next one.
+    """
 
     source: dict[str, float] | pd.DataFrame | Path
     strict: bool = True
@@ -36,7 +41,9 @@ class CostTable:
         if not isinstance(other, CostTable) or type(self.source) is not type(other.source):
             return False
         return (
-            self.source.equals(other.source) if isinstance(self.source, pd.DataFrame) else self.source == other.source
+            self.source.equals(other.source)
+            if isinstance(self.source, pd.DataFrame)
+            else self.source == other.source
         )
 
     def __hash__(self) -> int:
@@ -55,25 +62,40 @@ class CostTable:
             try:
                 given = _read(given, name, given.stat().st_mtime_ns)
             except OSError as error:
-                raise DataError(f"Cannot read {name} from {given}: {error.strerror}. Check the path.") from None
+                raise DataError(
+                    f"Cannot read {name} from {given}: {error.strerror}. Check the path."
+                ) from None
         if isinstance(given, dict):
-            table, column = pd.DataFrame([given]), np.zeros(len(prices), np.int64)
+            table = pd.DataFrame([given])
+            column = np.zeros(len(prices), np.int64)
         elif (given.index.tz is None) != (prices.index.tz is None):
-            raise DataError(f"The time zone of {name} is {given.index.tz}, and that of the prices {prices.index.tz}.")
+            raise DataError(
+                f"The time zone of {name} is {given.index.tz}, and that of the prices "
+                f"{prices.index.tz}."
+            )
         else:
             table = given.reset_index(drop=True).reindex(range(-1, len(given))).ffill()
-            column = given.index.as_unit("ns").searchsorted(prices.index.as_unit("ns"), side="right").astype(np.int64)
-        table, tickers = table.rename(columns=str.upper), pd.Index([ticker.upper() for ticker in prices.tickers])
+            column = (
+                given.index.as_unit("ns")
+                .searchsorted(prices.index.as_unit("ns"), side="right")
+                .astype(np.int64)
+            )
+        table = table.rename(columns=str.upper)
+        tickers = pd.Index([ticker.upper() for ticker in prices.tickers])
         if table.columns.has_duplicates:
-            raise DataError(f"{table.columns[table.columns.duplicated()][0]} stands twice in {name}. Keep one.")
+            raise DataError(
+                f"{table.columns[table.columns.duplicated()][0]} stands twice in {name}. Keep one."
+            )
         values = table.reindex(columns=tickers).to_numpy().T
         if DEFAULT in table:
             return Charge(np.where(np.isnan(values), table[DEFAULT].to_numpy(), values), column)
-        strangers, left_out = table.columns.difference(tickers), tickers.difference(table.columns)
+        strangers = table.columns.difference(tickers)
+        left_out = tickers.difference(table.columns)
         if self.strict and len(strangers) and len(left_out):
             raise DataError(
-                f"{name} has no figure for {left_out[0]}, and an {unknown('ticker', strangers[0], left_out[:20])} "
-                "Or add a figure named default, for the tickers that it leaves out."
+                f"{name} has no figure for {left_out[0]}, and an "
+                f"{unknown('ticker', strangers[0], left_out[:20])} Or add a figure named default, "
+                "for the tickers that it leaves out."
             )
         return Charge(values, column)
 
@@ -82,17 +104,30 @@ def as_cost(given: Any) -> float | CostTable:
     """Check a setting. A validator raises ``ValueError``."""
     if isinstance(given, CostTable):
         return given
-    if isinstance(given, os.PathLike) or (isinstance(given, str) and Path(given).suffix[1:2].isalpha()):
+    if isinstance(given, os.PathLike) or (
+        isinstance(given, str) and Path(given).suffix[1:2].isalpha()
+    ):
         return CostTable(beside_study(given).absolute())
     if isinstance(given, pd.Series):
-        given = given.to_frame(DEFAULT) if isinstance(given.index, pd.DatetimeIndex) else given.dropna().to_dict()
+        given = (
+            given.to_frame(DEFAULT)
+            if isinstance(given.index, pd.DatetimeIndex)
+            else given.dropna().to_dict()
+        )
     if isinstance(given, Mapping):
-        return CostTable({str(ticker).strip(): _figure(bps, f" for {ticker}") for ticker, bps in given.items()})
+        return CostTable(
+            {str(ticker).strip(): _figure(bps, f" for {ticker}") for ticker, bps in given.items()}
+        )
     if not isinstance(given, pd.DataFrame):
         return _figure(given)
     if given.empty:
         raise ValueError("the table is empty. Give at least one time and one ticker.")
-    table = given.astype(float).set_axis(as_times(given.index, "table of costs")).rename(columns=str).sort_index()
+    table = (
+        given.astype(float)
+        .set_axis(as_times(given.index, "table of costs"))
+        .rename(columns=str)
+        .sort_index()
+    )
     for row, column in np.argwhere(((table < 0) | (table == np.inf)).to_numpy())[:1]:
         _figure(table.iat[row, column], f" for {table.columns[column]} on {table.index[row]}")
     return CostTable(table)
@@ -105,7 +140,8 @@ def _figure(given: Any, place: str = "") -> float:
         bps = np.nan
     if isinstance(given, bool) or not 0 <= bps < np.inf:
         raise ValueError(
-            f"{given!r}{place} is not a cost. Give basis points from 0 up, such as 5: one number, a table or a file."
+            f"{given!r}{place} is not a cost. Give basis points from 0 up, such as 5: one number, "
+            "a table or a file."
         )
     return bps
 
@@ -116,7 +152,9 @@ class _DatedError(Exception):
 
 @lru_cache(maxsize=8)
 def _read(path: Path, name: str, changed_at: int) -> dict[str, float] | pd.DataFrame:
-    """A file with a column of tickers and one of figures, or one by time and ticker, wide or long."""
+    """A file with a column of tickers and one of figures, or one by time and ticker, wide
+    or long.
+    """
 
     def find_head(rows: Sequence[Row]) -> Head:
         for number, row in enumerate(rows):
@@ -131,9 +169,13 @@ def _read(path: Path, name: str, changed_at: int) -> dict[str, float] | pd.DataF
     else:
         mark = decimal_mark([table.body[1]], table.place, semicolons=table.separator == ";")
         numbers, unreadable = parse_numbers(table.body[1], mark, "")
-        given = pd.Series(np.where(unreadable, table.body[1].astype(object), numbers), table.body[0]).dropna()
+        given = pd.Series(
+            np.where(unreadable, table.body[1].astype(object), numbers), table.body[0]
+        ).dropna()
         if given.index.has_duplicates:
-            raise DataError(f"{given.index[given.index.duplicated()][0]} stands twice in {path}. Keep one row.")
+            raise DataError(
+                f"{given.index[given.index.duplicated()][0]} stands twice in {path}. Keep one row."
+            )
     try:
         checked = as_cost(given)
     except ValueError as error:

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, FieldSerializationInfo, field_serializer, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FieldSerializationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from quantbag import timing
 from quantbag.errors import DataError
@@ -19,7 +26,10 @@ from quantbag.settings import Settings, plain
 
 BASIS_POINT = 1e-4
 IMPACT_WINDOW = 20
-_NONE = {"spread_bps": ("estimated", "estimate", "auto"), "max_participation": ("none", "off", "false", "unlimited")}
+_NONE = {
+    "spread_bps": ("estimated", "estimate", "auto"),
+    "max_participation": ("none", "off", "false", "unlimited"),
+}
 
 
 def _as_rate(given: Any) -> float | Rates:
@@ -27,12 +37,16 @@ def _as_rate(given: Any) -> float | Rates:
         try:
             given = float(given)
         except ValueError:
-            raise ValueError(f"{given!r} is not a rate. Write 0.04 for 4% a year, or name a file of rates.") from None
+            raise ValueError(
+                f"{given!r} is not a rate. Write 0.04 for 4% a year, or name a file of rates."
+            ) from None
     if not isinstance(given, Real):
         rates: Rates | None = Rates.of(given)
         return rates or 0.0
     if not -0.1 < (rate := float(given)) < 0.5:
-        raise ValueError(f"{rate:g} would be {rate:.0%} a year. For {rate:g}%, write {rate / 100:g}.")
+        raise ValueError(
+            f"{rate:g} would be {rate:.0%} a year. For {rate:g}%, write {rate / 100:g}."
+        )
     return rate
 
 
@@ -47,8 +61,8 @@ else:
 class Costs(Settings):
     """The ``[costs]`` table. Annual rates accrue by elapsed time, so a weekend costs three nights.
 
-    ``trade_bps``, ``spread_bps`` and ``borrow_bps`` may each be a number, a mapping by ticker, a time x ticker frame,
-    or the path of a file of either kind.
+    ``trade_bps``, ``spread_bps`` and ``borrow_bps`` may each be a number, a mapping by ticker, a
+    time x ticker frame, or the path of a file of either kind.
 
     Parameters
     ----------
@@ -69,13 +83,23 @@ class Costs(Settings):
     financing_bps: float = Field(150.0, ge=0)
     """What borrowed cash costs over the risk-free rate, in basis points a year."""
     risk_free: Rate = 0.0
-    """What cash earns in a year, as a fraction: 0.04 is 4%. Or a dated series of such rates, a file or a ``Table``."""
+    """What cash earns in a year, as a fraction: 0.04 is 4%. Or a dated series of such rates, a file
+    or a ``Table``.
+    """
     spread_bps: Cost | None = None
-    """The whole bid-ask spread, in basis points. Each trade pays half of it. Unset, it is estimated."""
+    """The whole bid-ask spread, in basis points.
+
+    Each trade pays half of it. Unset, it is estimated.
+    """
     impact: float = Field(0.0, ge=0)
-    """Market impact: a trade pays this x a bar's volatility x the square root of its share of a bar's traded value."""
+    """Market impact: a trade pays this x a bar's volatility x the square root of its share of a
+    bar's traded value.
+    """
     max_participation: Annotated[float | None, BeforeValidator(from_percent)] = 0.1
-    """The most of a bar's usual volume that an order takes; the rest waits. In a study file, "none" lifts the cap."""
+    """The most of a bar's usual volume that an order takes; the rest waits.
+
+    In a study file, "none" lifts the cap.
+    """
     scale: float = Field(1.0, ge=0)
     """Multiplies the costs that are no single number: tables, and the estimated spread."""
 
@@ -86,7 +110,9 @@ class Costs(Settings):
         if not isinstance(given, Mapping):
             return given
         return {
-            key: None if isinstance(value, str | bool) and plain(value) in _NONE.get(plain(key), ()) else value
+            key: None
+            if isinstance(value, str | bool) and plain(value) in _NONE.get(plain(key), ())
+            else value
             for key, value in given.items()
         }
 
@@ -94,24 +120,32 @@ class Costs(Settings):
     @classmethod
     def _under_the_whole_value(cls, bps: Any) -> Any:
         if isinstance(bps, float) and bps >= 10_000:
-            raise ValueError(f"{bps:g} basis points would be the whole value traded. A basis point is 0.01%.")
+            raise ValueError(
+                f"{bps:g} basis points would be the whole value traded. A basis point is 0.01%."
+            )
         return bps
 
     @field_validator("max_participation")
     @classmethod
     def _a_share_of_volume(cls, share: float | None) -> float | None:
         if share is not None and not 0 < share <= 1:
-            raise ValueError(f'{share:g} is not a share of volume. Write 0.1 for a tenth, or "none" for no cap.')
+            raise ValueError(
+                f'{share:g} is not a share of volume. Write 0.1 for a tenth, or "none" for no cap.'
+            )
         return share
 
-    @field_serializer("trade_bps", "spread_bps", "borrow_bps", "max_participation", when_used="json")
+    @field_serializer(
+        "trade_bps", "spread_bps", "borrow_bps", "max_participation", when_used="json"
+    )
     def _as_in_a_file(self, value: Any, info: FieldSerializationInfo) -> Any:
         if isinstance(value, CostTable):
             return value.described()
         return "none" if value is None and info.field_name == "max_participation" else value
 
     def scaled(self, factor: float) -> Self:
-        """Every cost times ``factor``. The risk-free rate and the cap on volume are no costs, and stay.
+        """Every cost times ``factor``.
+
+        The risk-free rate and the cap on volume are no costs, and stay.
 
         Parameters
         ----------
@@ -128,8 +162,14 @@ class Costs(Settings):
         10.0
         """
         names = ("trade_bps", "spread_bps", "borrow_bps", "financing_bps", "impact")
-        numbers = {name: value * factor for name in names if isinstance(value := getattr(self, name), int | float)}
-        return self.replace(**numbers, scale=self.scale * (factor if len(numbers) < len(names) else 1))
+        numbers = {
+            name: value * factor
+            for name in names
+            if isinstance(value := getattr(self, name), int | float)
+        }
+        return self.replace(
+            **numbers, scale=self.scale * (factor if len(numbers) < len(names) else 1)
+        )
 
     def for_other_tickers(self) -> Self:
         """The same costs, with no complaint about a ticker that their tables leave out.
@@ -137,27 +177,39 @@ class Costs(Settings):
         :meta private:
         """
         return self.replace(
-            **{name: CostTable(each.source, False) for name, each in self if isinstance(each, CostTable)}
+            **{
+                name: CostTable(each.source, False)
+                for name, each in self
+                if isinstance(each, CostTable)
+            }
         )
 
 
 def years_between(index: pd.DatetimeIndex) -> timing.Floats:
     """The time from the bar before to each bar, in years; 0 at the first."""
-    years: timing.Floats = np.diff(index.asi8, prepend=index.asi8[:1]) / (timing.YEAR / pd.Timedelta(1, index.unit))
+    years: timing.Floats = np.diff(index.asi8, prepend=index.asi8[:1]) / (
+        timing.YEAR / pd.Timedelta(1, index.unit)
+    )
     return years
 
 
 def accrual(index: pd.DatetimeIndex, risk_free: Rate, first: int = 0) -> timing.Floats:
-    """What a unit of cash earns from the bar before to each bar. It compounds to ``risk_free`` over a year.
+    """What a unit of cash earns from the bar before to each bar.
 
-    A rate that changes is taken as it was known at the bar before, and must be known from row ``first`` on.
+    It compounds to ``risk_free`` over a year.
+
+    A rate that changes is taken as it was known at the bar before, and must be known from row
+    ``first`` on.
     """
     rate: timing.Floats | float
     if isinstance(risk_free, Rates):
         known = risk_free.on(index)
         if np.isnan(known[first:-1]).any():
             missing = index[first:-1][np.isnan(known[first:-1])][0]
-            raise DataError(f"risk_free has no rate on {missing.date()}. Give a series that covers the whole test.")
+            raise DataError(
+                f"risk_free has no rate on {missing.date()}. Give a series that covers the whole "
+                "test."
+            )
         rate = np.nan_to_num(np.roll(known, 1))
     else:
         rate = risk_free
@@ -166,16 +218,26 @@ def accrual(index: pd.DatetimeIndex, risk_free: Rate, first: int = 0) -> timing.
 
 
 def illiquidity(prices: Prices) -> timing.Floats:
-    """Volatility over the square root of traded value, both a bar, from each ticker's last 20 bars up to each close.
+    """Volatility over the square root of traded value, both a bar, from each ticker's last 20 bars
+    up to each close.
 
-    A stretch with no volume keeps the last known figure. On a ticker's first bar, the range stands in for the return.
+    A stretch with no volume keeps the last known figure. On a ticker's first bar, the range stands
+    in for the return.
     """
     columns = {}
     for ticker in prices.tickers:
         close = prices.close[ticker].dropna()
         reach = prices.high[ticker] / prices.low[ticker] - 1
-        variance = (close.pct_change().fillna(reach.where(reach > 0)) ** 2).rolling(IMPACT_WINDOW, min_periods=1).mean()
-        value = (close * prices.traded_shares[ticker].loc[close.index]).rolling(IMPACT_WINDOW, min_periods=1).mean()
+        variance = (
+            (close.pct_change().fillna(reach.where(reach > 0)) ** 2)
+            .rolling(IMPACT_WINDOW, min_periods=1)
+            .mean()
+        )
+        value = (
+            (close * prices.traded_shares[ticker].loc[close.index])
+            .rolling(IMPACT_WINDOW, min_periods=1)
+            .mean()
+        )
         columns[ticker] = np.sqrt(variance / value.where(value > 0))
     figures: timing.Floats = pd.DataFrame(columns, index=prices.index).ffill().to_numpy()
     return figures

@@ -34,7 +34,9 @@ def summary(entries: Entries) -> pd.Series:
         "cost_bps": _bps_paid(entries, layout.COMMISSION) + _bps_paid(entries, layout.SPREAD),
         "unfilled": np.mean(unfilled[equity > 0] / equity[equity > 0]),
     }
-    return pd.Series(figures | {name: entries.counts[layout.COUNTS.index(name)] for name in COUNTED}, dtype=float)
+    return pd.Series(
+        figures | {name: entries.counts[layout.COUNTS.index(name)] for name in COUNTED}, dtype=float
+    )
 
 
 def notes(terms: Terms, entries: Entries, *, estimated: bool) -> Iterator[str]:
@@ -44,15 +46,20 @@ def notes(terms: Terms, entries: Entries, *, estimated: bool) -> Iterator[str]:
         yield "Orders filled at the close that decided them (same_close). That is not tradable."
     if count["at_close"]:
         yield (
-            f"{count['at_close']:,} of {count['fills']:,} fills ({count['at_close'] / count['fills']:.0%}) were at the "
-            "bar's close, because its open was absent, zero or copied."
+            f"{count['at_close']:,} of {count['fills']:,} fills "
+            f"({count['at_close'] / count['fills']:.0%}) were at the bar's close, because its "
+            "open was absent, zero or copied."
         )
     if estimated and (added := _bps_paid(entries, layout.SPREAD)) >= 0.05:
-        yield f"Spreads estimated for thinly traded tickers added {added:,.1f} bp to the cost of the average trade."
+        yield (
+            f"Spreads estimated for thinly traded tickers added {added:,.1f} bp to the cost of "
+            "the average trade."
+        )
     if count["cut"]:
         yield (
-            f"Orders cut to {terms.participation * 100:g}% of a bar's usual volume: {count['cut']:,}. The rest waited "
-            f"for later bars; on average {summary(entries)['unfilled']:.1%} of equity was waiting."
+            f"Orders cut to {terms.participation * 100:g}% of a bar's usual volume: "
+            f"{count['cut']:,}. The rest waited for later bars; on average "
+            f"{summary(entries)['unfilled']:.1%} of equity was waiting."
         )
     if count["locked"]:
         yield f"Orders that could not fill on a bar locked at a price limit: {count['locked']:,}."
@@ -60,26 +67,33 @@ def notes(terms: Terms, entries: Entries, *, estimated: bool) -> Iterator[str]:
         yield f"Limit orders that expired unfilled: {count['expired']:,}."
     if count["ambiguous"]:
         yield (
-            f"Bars that could not tell which price came first, so that the worse was assumed: {count['ambiguous']:,}, "
-            f"beside {count['exits']:,} exits."
+            "Bars that could not tell which price came first, so that the worse was assumed: "
+            f"{count['ambiguous']:,}, beside {count['exits']:,} exits."
         )
     if count["write_offs"]:
         less = f", less {terms.write_off_loss:.0%} on longs," if terms.write_off_loss else ""
         yield (
-            f"Positions closed at their last price{less} after {timing.WRITE_OFF.days} days with no bar: "
-            f"{count['write_offs']:,}. A real delisting may have paid less."
+            f"Positions closed at their last price{less} after {timing.WRITE_OFF.days} days with "
+            f"no bar: {count['write_offs']:,}. A real delisting may have paid less."
         )
     if count["ignored"]:
-        yield f"Weights left in cash, as their ticker had not listed or was written off: {count['ignored']:,}."
+        yield (
+            "Weights left in cash, as their ticker had not listed or was written off: "
+            f"{count['ignored']:,}."
+        )
 
 
 def standing(market: MarketArrays, terms: Terms, entries: Entries) -> pd.DataFrame:
-    now, figures = entries.positions, np.empty((len(entries.positions), 2))
-    bars.next_bar(market.close, market.volume, terms.volatility_window, np.empty(bars.VOLUME_BARS), figures)
+    now = entries.positions
+    figures = np.empty((len(entries.positions), 2))
+    bars.next_bar(
+        market.close, market.volume, terms.volatility_window, np.empty(bars.VOLUME_BARS), figures
+    )
     usual_volume, unit = figures.T
     side = np.where(now["shares"] != 0, now["side"], np.nan)
     step = side * now["unit"]
-    fixed, trailing = now["entry"] * (1 - step * terms.stop_loss), now["peak"] * (1 - step * terms.trailing_stop)
+    fixed = now["entry"] * (1 - step * terms.stop_loss)
+    trailing = now["peak"] * (1 - step * terms.trailing_stop)
     kept_flat = (now["barred"] != 0) | ((now["leaving"] != 0) & (now["target"] * now["side"] > 0))
     table = {
         "shares": now["shares"],
@@ -92,7 +106,9 @@ def standing(market: MarketArrays, terms: Terms, entries: Entries) -> pd.DataFra
         "limit": now["limit"],
         "stop_distance": unit * min(terms.stop_loss, terms.trailing_stop),
         "profit_distance": unit * terms.take_profit,
-        "most_shares": np.where(market.least_volume < np.inf, terms.participation * usual_volume, np.nan),
+        "most_shares": np.where(
+            market.least_volume < np.inf, terms.participation * usual_volume, np.nan
+        ),
     }
     due = np.array(("", *layout.REASONS[1:]))[now["leaving"]]
     return pd.DataFrame(table).replace([np.inf, -np.inf], np.nan).assign(exit=due)

@@ -12,14 +12,20 @@ LARGEST = {"stop_loss": 1, "trailing_stop": 1, "take_profit": 5}
 
 def from_percent(value: Any) -> Any:
     """``"5%"`` as 0.05. Other values pass unchanged."""
-    return float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
+    return (
+        float(value.strip()[:-1]) / 100
+        if isinstance(value, str) and value.strip().endswith("%")
+        else value
+    )
 
 
 Distance = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(from_percent)]
 
 
 class Exits(Settings):
-    """Orders that close a position whatever its target. Levels count from the entry's fill, and are live from then on.
+    """Orders that close a position whatever its target.
+
+    Levels count from the entry's fill, and are live from then on.
 
     Parameters
     ----------
@@ -30,9 +36,11 @@ class Exits(Settings):
     max_bars
         The most of the ticker's bars from the entry's fill to the exit's.
     reenter_after
-        After an exit the ticker stays flat until its target has been zero or changed side, or for this many bars.
+        After an exit the ticker stays flat until its target has been zero or changed side, or for
+        this many bars.
     units
-        With ``"volatility"``, the three distances are multiples of one bar's volatility as known at the entry.
+        With ``"volatility"``, the three distances are multiples of one bar's volatility as known at
+        the entry.
     volatility_window
         The bars over which that is measured.
 
@@ -54,9 +62,14 @@ class Exits(Settings):
     max_bars: BarCount | None = None
     """Close it this many bars after its entry."""
     reenter_after: Annotated[int, Field(ge=0, le=10**9)] | None = None
-    """The bars to stay flat after an exit. Unset, until the target has been zero or changed side."""
+    """The bars to stay flat after an exit.
+
+    Unset, until the target has been zero or changed side.
+    """
     units: Literal["fraction", "volatility"] = "fraction"
-    """What the three distances are in: fractions of the price, or multiples of one bar's volatility."""
+    """What the three distances are in: fractions of the price, or multiples of one bar's
+    volatility.
+    """
     volatility_window: Annotated[int, Field(ge=2, le=10**9)] = 63
     """The bars over which that volatility is measured."""
 
@@ -64,11 +77,14 @@ class Exits(Settings):
     def _in_the_right_units(self) -> Self:
         if self.units == "fraction":
             for name, largest in LARGEST.items():
-                if (distance := getattr(self, name) or 0) >= largest:
+                distance = getattr(self, name) or 0
+                if distance >= largest:
                     raise ValueError(
                         f"{name} = {distance:g} would be {distance:.0%}. For {distance:g}%, write {distance / 100:g}; "
                         'for multiples of volatility, add units = "volatility".'
                     )
             if self.volatility_window != Exits.model_fields["volatility_window"].default:
-                raise ValueError('volatility_window is read only with units = "volatility". Set that, or remove it.')
+                raise ValueError(
+                    'volatility_window is read only with units = "volatility". Set that, or remove it.'
+                )
         return self

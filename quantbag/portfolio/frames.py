@@ -14,13 +14,22 @@ def as_times(labels: pd.Index, what: str) -> pd.DatetimeIndex:
     if pd.api.types.is_numeric_dtype(labels) or isinstance(labels, pd.MultiIndex):
         raise DataError(f"The index of the {what} holds {labels[0]}, which is not a time. {remedy}")
     try:
-        times = labels if isinstance(labels, pd.DatetimeIndex) else pd.to_datetime(labels, format="ISO8601")
+        times = (
+            labels
+            if isinstance(labels, pd.DatetimeIndex)
+            else pd.to_datetime(labels, format="ISO8601")
+        )
     except (TypeError, ValueError) as error:
-        raise DataError(f"The index of the {what}, from {labels[0]!r}, is not all times. {remedy}") from error
+        raise DataError(
+            f"The index of the {what}, from {labels[0]!r}, is not all times. {remedy}"
+        ) from error
     if times.hasnans:
         raise DataError(f"Row {times.isna().argmax() + 1} of the {what} has no time. Remove it.")
     if not times.is_unique:
-        raise DataError(f"{times[times.duplicated()][0]} stands twice in the {what}. Keep one row for each time.")
+        raise DataError(
+            f"{times[times.duplicated()][0]} stands twice in the {what}. Keep one row for each "
+            "time."
+        )
     return times
 
 
@@ -35,31 +44,50 @@ def bar_rows(prices: Prices, labels: pd.Index, what: str) -> np.ndarray:
     rows: np.ndarray = prices.index.get_indexer(times)
     if (rows < 0).any():
         raise DataError(
-            f"{times[rows < 0][0]}, in the {what}, is not a bar of {prices!r} ({(rows < 0).sum():,} such in all). "
-            "A decision is made at a bar's close: take the times from prices.index."
+            f"{times[rows < 0][0]}, in the {what}, is not a bar of {prices!r} "
+            f"({(rows < 0).sum():,} such in all). A decision is made at a bar's close: take the "
+            "times from prices.index."
         )
     return rows
 
 
 def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.DataFrame:
-    """``table`` as floats with every ticker of ``prices``, on their bars from its first row on; NaN where silent."""
+    """``table`` as floats with every ticker of ``prices``, on their bars from its first row on; NaN
+    where silent.
+    """
     if not isinstance(prices, Prices):
-        raise DataError(f"The prices are a {type(prices).__name__}. Pass them through quantbag.load_prices first.")
+        raise DataError(
+            f"The prices are a {type(prices).__name__}. Pass them through quantbag.load_prices "
+            "first."
+        )
     if isinstance(table, pd.Series):
         if len(prices.tickers) > 1 and table.name not in prices.tickers:
-            raise DataError(f"A Series of {what} must be named after its ticker, one of {prices!r}: use .rename().")
+            raise DataError(
+                f"A Series of {what} must be named after its ticker, one of {prices!r}: use "
+                ".rename()."
+            )
         table = table.to_frame(table.name if len(prices.tickers) > 1 else prices.tickers[0])
     if not isinstance(table, pd.DataFrame):
-        raise DataError(f"The {what} must be a DataFrame, time x ticker, not a {type(table).__name__}.")
+        raise DataError(
+            f"The {what} must be a DataFrame, time x ticker, not a {type(table).__name__}."
+        )
     if table.empty:
         raise DataError(f"The table of {what} is empty. Give at least one time and one ticker.")
-    if len(strangers := table.columns.difference(prices.close.columns, sort=False)):
+    strangers = table.columns.difference(prices.close.columns, sort=False)
+    if len(strangers):
         raise DataError(f"In the {what}: {unknown('ticker', strangers[0], prices.tickers)}")
     if not table.columns.is_unique:
-        raise DataError(f"{table.columns[table.columns.duplicated()][0]} has two columns in the {what}. Keep one.")
+        raise DataError(
+            f"{table.columns[table.columns.duplicated()][0]} has two columns in the {what}. Keep "
+            "one."
+        )
     rows = bar_rows(prices, table.index, what)
     try:
-        values = table.to_numpy(dtype=float, na_value=np.nan) if (table.dtypes != np.float64).any() else table.values
+        values = (
+            table.to_numpy(dtype=float, na_value=np.nan)
+            if (table.dtypes != np.float64).any()
+            else table.values
+        )
     except (TypeError, ValueError) as error:
         raise DataError(f"The {what} must be numbers, such as 0.25 for 25%: {error}.") from error
     if np.isinf(values).any():
@@ -71,4 +99,8 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
     if (table.dtypes != np.float64).any():
         table = pd.DataFrame(values, columns=table.columns)
     bars = prices.index[rows.min() :]  # a view, which every book then shares
-    return table.set_axis(prices.index[rows]).reindex(index=bars, columns=prices.close.columns).set_axis(bars)
+    return (
+        table.set_axis(prices.index[rows])
+        .reindex(index=bars, columns=prices.close.columns)
+        .set_axis(bars)
+    )

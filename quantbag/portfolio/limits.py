@@ -1,7 +1,8 @@
 """Limits that tie the tickers of a book together: neutrality, the caps, and turnover.
 
-Cash meets every limit but turnover, and so does any mix of two books that meet them. So those limits can always hold
-together, and a book that moves only part of the way to its target keeps them too.
+Cash meets every limit but turnover, and so does any mix of two books that meet them. So those
+limits can always hold together, and a book that moves only part of the way to its target keeps them
+too.
 """
 
 from collections.abc import Callable, Iterable
@@ -38,15 +39,17 @@ class Limits:
     max_turnover: float
 
     def neutralised(self, weights: Floats) -> Floats:
-        """The nearest neutral book, by least squares over the allowed tickers, with no more gross exposure."""
+        """The nearest neutral book, by least squares over the allowed tickers, with no more gross
+        exposure.
+        """
         weights = np.where(self.allowed, weights, 0.0)
         return within(self._hedged(weights), np.abs(weights).sum())
 
     def fitted(self, weights: Floats) -> Floats:
         """A nearby book that meets every limit but turnover.
 
-        Capping undoes a little of the hedge, and hedging a little of the caps. They take turns, and the whole book is
-        then scaled down by what excess is left.
+        Capping undoes a little of the hedge, and hedging a little of the caps. They take turns, and
+        the whole book is then scaled down by what excess is left.
         """
         weights = self.neutralised(weights)
         for _ in range(MOST_ROUNDS):
@@ -56,16 +59,22 @@ class Limits:
         return weights / max(self._use(weights), 1.0)
 
     def towards(self, held: Floats, target: Floats) -> Floats:
-        """As far from ``held`` towards ``target`` as turnover allows, after the trades that the other limits force."""
+        """As far from ``held`` towards ``target`` as turnover allows, after the trades that the
+        other limits force.
+        """
 
         def excess(weights: Floats) -> float:
             return float(np.abs(weights - held).sum() - self.max_turnover)
 
-        if (too_much := excess(target)) <= 0:
+        too_much = excess(target)
+        if too_much <= 0:
             return target
         reached = self.fitted(held)
-        for _ in range(MOST_ROUNDS):  # Turnover is convex along the way, so a step by its chord never overshoots.
-            if (spare := -excess(reached)) <= NEAR * self.max_turnover:
+        for _ in range(
+            MOST_ROUNDS
+        ):  # Turnover is convex along the way, so a step by its chord never overshoots.
+            spare = -excess(reached)
+            if spare <= NEAR * self.max_turnover:
                 break
             reached = reached + (target - reached) * (spare / (spare + too_much))
         return np.where(np.abs(reached) > DUST, reached, 0.0)
@@ -73,12 +82,20 @@ class Limits:
     @cached_property
     def pools(self) -> Ints | None:
         """The sets of tickers whose weights must each sum to zero."""
-        return self.group if "group" in self.neutral else self.group * 0 if "money" in self.neutral else None
+        return (
+            self.group
+            if "group" in self.neutral
+            else self.group * 0
+            if "money" in self.neutral
+            else None
+        )
 
     def _centred(self, values: Floats) -> Floats:
         if self.pools is None:
             return values
-        means = np.bincount(self.pools, values) / np.maximum(np.bincount(self.pools, self.allowed), 1)
+        means = np.bincount(self.pools, values) / np.maximum(
+            np.bincount(self.pools, self.allowed), 1
+        )
         return np.asarray(values - means[self.pools] * self.allowed)
 
     @cached_property
@@ -87,10 +104,16 @@ class Limits:
         return self._centred(self.beta * self.allowed * ("beta" in self.neutral))
 
     def _hedged(self, weights: Floats) -> Floats:
-        hedged, beta = self._centred(weights), self._beta_left
-        if (size := (beta * beta).sum()) > 1e-16:
+        hedged = self._centred(weights)
+        beta = self._beta_left
+        size = (beta * beta).sum()
+        if size > 1e-16:
             hedged = hedged - beta * ((beta * hedged).sum() / size)
-        return np.where(np.abs(hedged) > DUST, hedged, 0.0) if np.abs(hedged - weights).sum() > SLACK else weights
+        return (
+            np.where(np.abs(hedged) > DUST, hedged, 0.0)
+            if np.abs(hedged - weights).sum() > SLACK
+            else weights
+        )
 
     def _capped(self, weights: Floats) -> Floats:
         weights = np.clip(weights, -self.max_position, self.max_position)
@@ -104,25 +127,34 @@ class Limits:
         return float(max(sizes.max() / self.max_position, by_group, sizes.sum() / self.max_gross))
 
     def share(self, part: float) -> "Limits":
-        """For tickers that are decided apart from the rest, and get this part of each limit on a sum."""
-        sums = {name: getattr(self, name) * part for name in ("max_group", "max_gross", "max_turnover")}
+        """For tickers that are decided apart from the rest, and get this part of each limit on a
+        sum.
+        """
+        sums = {
+            name: getattr(self, name) * part for name in ("max_group", "max_gross", "max_turnover")
+        }
         return replace(self, **sums)
 
 
 def within(weights: Floats, limit: Floats | float) -> Floats:
     """A book, or each row of books, scaled down to a gross exposure of at most ``limit``."""
     gross = np.abs(weights).sum(axis=-1)
-    scaled: Floats = weights * np.divide(limit, gross, out=np.ones(gross.shape), where=gross > limit)[..., None]
+    scaled: Floats = (
+        weights * np.divide(limit, gross, out=np.ones(gross.shape), where=gross > limit)[..., None]
+    )
     return scaled
 
 
-def walk(limits: Iterable[Limits], kept: Bools, propose: Callable[[int, Limits, Floats], Floats]) -> Floats:
+def walk(
+    limits: Iterable[Limits], kept: Bools, propose: Callable[[int, Limits, Floats], Floats]
+) -> Floats:
     """The book at each decision, starting from cash.
 
-    ``propose`` gives a target from a decision's number, its limits and the weights last decided. ``kept`` is decision x
-    ticker, and false where the position was sold since the decision before.
+    ``propose`` gives a target from a decision's number, its limits and the weights last decided.
+    ``kept`` is decision x ticker, and false where the position was sold since the decision before.
     """
-    books, held = np.zeros(kept.shape), np.zeros(kept.shape[1])
+    books = np.zeros(kept.shape)
+    held = np.zeros(kept.shape[1])
     for decision, own in enumerate(limits):
         held = held * kept[decision]
         held = books[decision] = own.towards(held, own.fitted(propose(decision, own, held)))

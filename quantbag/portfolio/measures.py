@@ -22,7 +22,9 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Performance:
-    """Fractions, not percentages, and annual unless said otherwise. A figure that means nothing for a curve is NaN.
+    """Fractions, not percentages, and annual unless said otherwise.
+
+    A figure that means nothing for a curve is NaN.
 
     ``performance`` makes one. docs/timing-and-costs.md defines each figure.
 
@@ -87,13 +89,21 @@ class Performance:
 
     @cached_property
     def drawdowns(self) -> pd.DataFrame:
-        """Every fall from a peak, in order of time: the times of its ``peak``, ``trough`` and ``recovery`` (NaT while
-        open), its ``depth``, and its ``bars`` under water."""
-        times, depth = self._equity.index, _under_water(self._equity.to_numpy())
+        """Every fall from a peak, in order of time: the times of its ``peak``, ``trough`` and
+        ``recovery`` (NaT while open), its ``depth``, and its ``bars`` under water.
+        """
+        times = self._equity.index
+        depth = _under_water(self._equity.to_numpy())
         under = depth < -ROUNDING
         edges = np.diff(under.astype(np.int8), prepend=0, append=0)
-        starts, ends = np.flatnonzero(edges == 1), np.flatnonzero(edges == -1)
-        troughs = pd.Series(depth)[under].groupby(np.repeat(starts, ends - starts)).idxmin().to_numpy(dtype=int)
+        starts = np.flatnonzero(edges == 1)
+        ends = np.flatnonzero(edges == -1)
+        troughs = (
+            pd.Series(depth)[under]
+            .groupby(np.repeat(starts, ends - starts))
+            .idxmin()
+            .to_numpy(dtype=int)
+        )
         table = {
             "peak": times[starts - 1],
             "trough": times[troughs],
@@ -110,16 +120,22 @@ class Performance:
 
     @cached_property
     def yearly(self) -> pd.DataFrame:
-        """One row a calendar year, on a ``PeriodIndex``: the figures from the last close before it, its number of
-        ``bars``, and ``benchmark_return``. The total returns compound to the whole curve's."""
+        """One row a calendar year, on a ``PeriodIndex``: the figures from the last close before it,
+        its number of ``bars``, and ``benchmark_return``. The total returns compound to the whole
+        curve's.
+        """
         return self._by_period("Y").rename_axis("year")
 
     def _by_period(self, unit: str) -> pd.DataFrame:
         periods = self._equity.index[1:].tz_localize(None).to_period(unit)
         starts = np.flatnonzero(~periods.duplicated())
-        rows, times = [], self._equity.index
-        # Where the calendar changes, each period has bars a year of its own, unless the caller gave a number.
-        own_pace = timing.calendar_changes(times) and self.bars_per_year == timing.bars_per_year(times)
+        rows = []
+        times = self._equity.index
+        # Where the calendar changes, each period has bars a year of its own, unless the caller gave
+        # a number.
+        own_pace = timing.calendar_changes(times) and self.bars_per_year == timing.bars_per_year(
+            times
+        )
         for start, end in zip(starts, [*starts[1:], len(periods)], strict=False):
             equity = self._equity.iloc[start : end + 1]
             if equity.iloc[0] == 0:
@@ -127,10 +143,18 @@ class Performance:
             benchmark = None if self._benchmark is None else self._benchmark.iloc[start : end + 1]
             per_year = timing.bars_per_year(equity.index) if own_pace else self.bars_per_year
             figures = _measure(equity, benchmark, self._risk_free, per_year, NAN).to_dict()
-            rival = NAN if benchmark is None or benchmark.iloc[0] == 0 else benchmark.iloc[-1] / benchmark.iloc[0] - 1
+            rival = (
+                NAN
+                if benchmark is None or benchmark.iloc[0] == 0
+                else benchmark.iloc[-1] / benchmark.iloc[0] - 1
+            )
             rows.append(figures | {"bars": end - start, "benchmark_return": rival})
-        columns = [name for name in self.to_dict() if name not in ("cagr", "calmar", "bars_per_year")]
-        return pd.DataFrame(rows, index=periods[starts[: len(rows)]], columns=[*columns, "bars", "benchmark_return"])
+        columns = [
+            name for name in self.to_dict() if name not in ("cagr", "calmar", "bars_per_year")
+        ]
+        return pd.DataFrame(
+            rows, index=periods[starts[: len(rows)]], columns=[*columns, "bars", "benchmark_return"]
+        )
 
 
 def performance(
@@ -168,7 +192,9 @@ def performance(
     equity = _curve(equity, "equity")
     times = equity.index
     if periods_per_year is not None and not 0 < periods_per_year < np.inf:
-        raise StudyError(f"periods_per_year = {periods_per_year!r}: it should be a positive number, such as 252.")
+        raise StudyError(
+            f"periods_per_year = {periods_per_year!r}: it should be a positive number, such as 252."
+        )
     bars_per_year = float(periods_per_year or timing.bars_per_year(times))
     by_bars = periods_per_year or timing.is_intraday(times)
     years = (len(times) - 1) / bars_per_year if by_bars else (times[-1] - times[0]) / timing.YEAR
@@ -202,28 +228,44 @@ def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
 def _curve(equity: pd.Series, what: str) -> pd.Series:
     if isinstance(equity, pd.DataFrame) and equity.shape[1] == 1:
         equity = equity.iloc[:, 0]
-    if not isinstance(equity, pd.Series) or equity.empty or not pd.api.types.is_numeric_dtype(equity):
-        raise DataError(f"The {what} must be one Series of numbers indexed by time, such as book.equity.")
+    if (
+        not isinstance(equity, pd.Series)
+        or equity.empty
+        or not pd.api.types.is_numeric_dtype(equity)
+    ):
+        raise DataError(
+            f"The {what} must be one Series of numbers indexed by time, such as book.equity."
+        )
     equity = equity.astype(float).set_axis(as_times(equity.index, what)).sort_index()
     values = equity.to_numpy()
-    wrong = ~np.isfinite(values) | (values < 0) | (np.logical_or.accumulate(values == 0) & (values > 0))
+    wrong = (
+        ~np.isfinite(values) | (values < 0) | (np.logical_or.accumulate(values == 0) & (values > 0))
+    )
     wrong[0] |= values[0] == 0
     if wrong.any():
         raise DataError(
-            f"The {what} is {values[wrong.argmax()]:g} at {equity.index[wrong.argmax()]}. Give the account's value, "
-            "not its returns or profit: it starts above 0, has no gaps, and stays at 0 once it gets there."
+            f"The {what} is {values[wrong.argmax()]:g} at {equity.index[wrong.argmax()]}. Give "
+            "the account's value, not its returns or profit: it starts above 0, has no gaps, and "
+            "stays at 0 once it gets there."
         )
     return equity
 
 
 def _alongside(benchmark: pd.Series, times: pd.DatetimeIndex) -> pd.Series:
     """The benchmark's last value by each of ``times``."""
-    curve = _curve(benchmark.dropna() if isinstance(benchmark, pd.Series | pd.DataFrame) else benchmark, "benchmark")
+    curve = _curve(
+        benchmark.dropna() if isinstance(benchmark, pd.Series | pd.DataFrame) else benchmark,
+        "benchmark",
+    )
     start, end = curve.index[[0, -1]]
-    if (start.tz is None) != (times.tz is None) or start > times[0] or end + timing.WRITE_OFF < times[-1]:
+    if (
+        (start.tz is None) != (times.tz is None)
+        or start > times[0]
+        or end + timing.WRITE_OFF < times[-1]
+    ):
         raise DataError(
-            f"The benchmark runs from {start} to {end}, and the equity from {times[0]} to {times[-1]}. "
-            "Give a benchmark that covers it, or cut the equity."
+            f"The benchmark runs from {start} to {end}, and the equity from {times[0]} to "
+            f"{times[-1]}. Give a benchmark that covers it, or cut the equity."
         )
     return curve.reindex(times, method="ffill")
 
@@ -252,25 +294,34 @@ def _ratio(reward: float, risk: float) -> float:
 
 
 def _measure(
-    curve: pd.Series, benchmark: pd.Series | None, risk_free: Rate, bars_per_year: float, years: float
+    curve: pd.Series,
+    benchmark: pd.Series | None,
+    risk_free: Rate,
+    bars_per_year: float,
+    years: float,
 ) -> Performance:
     n_bars = np.count_nonzero(curve.to_numpy()) + 1  # Up to ruin, if there is one.
     equity = curve.to_numpy()[:n_bars]
     earned = accrual(curve.index[:n_bars], risk_free)[1:]
-    returns, excess = _returns(equity), _returns(equity, earned)
-    root, growth, deviation = bars_per_year**0.5, float(equity[-1] / equity[0]), _deviation(returns)
+    returns = _returns(equity)
+    excess = _returns(equity, earned)
+    root = bars_per_year**0.5
+    growth = float(equity[-1] / equity[0])
+    deviation = _deviation(returns)
     with np.errstate(over="ignore"):
         cagr = float(np.power(growth, 1 / years) - 1) if years >= SHORTEST_YEARS else NAN
     cagr = cagr if np.isfinite(cagr) else NAN
     max_drawdown = float(_under_water(equity).min())
     downside = _mean(np.minimum(excess, 0) ** 2) ** 0.5
-    # A mean return says nothing of an account that ended at 0, and a curve that never varies has no risk to weigh.
+    # A mean return says nothing of an account that ended at 0, and a curve that never varies has no
+    # risk to weigh.
     ruined = growth == 0
     reward = _mean(excess) if deviation > ROUNDING and not ruined else NAN
     var = shortfall = alpha = beta = information_ratio = NAN
     if len(returns):
         last = int((len(returns) - 1) * TAIL)
-        var, shortfall = float(np.quantile(returns, TAIL)), _mean(np.partition(returns, last)[: last + 1])
+        var = float(np.quantile(returns, TAIL))
+        shortfall = _mean(np.partition(returns, last)[: last + 1])
     if benchmark is not None and not ruined:
         market = _returns(benchmark.to_numpy(), earned)
         if _deviation(_returns(benchmark.to_numpy())) > ROUNDING and _deviation(market) > ROUNDING:

@@ -1,4 +1,6 @@
-"""The book with the most expected return, less risk and the cost of trading to it. cvxpy does the solving."""
+"""The book with the most expected return, less risk and the cost of trading to it. cvxpy does the
+solving.
+"""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -30,11 +32,15 @@ def require_cvxpy() -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Optimiser:
-    """Maximises forecast @ w - aversion / 2 x the variance of w over the horizon - cost @ |w - held|."""
+    """Maximises forecast @ w - aversion / 2 x the variance of w over the horizon - cost @ |w -
+    held|.
+    """
 
     forecast: pd.DataFrame
     cost: Floats
-    """Both decision x ticker: the expected return over the horizon, and the cost of a trade one way."""
+    """Both decision x ticker: the expected return over the horizon, and the cost of a trade one
+    way.
+    """
     risk: Risk
     columns: np.ndarray
     """Where these tickers are among those of ``risk``."""
@@ -43,21 +49,28 @@ class Optimiser:
     long_only: bool
 
     def __call__(self, decision: int, limits: Limits, held: Floats) -> Floats:
-        cp, book = require_cvxpy(), np.zeros(len(held))
-        if not len(free := np.flatnonzero(limits.allowed)):
+        cp = require_cvxpy()
+        book = np.zeros(len(held))
+        free = np.flatnonzero(limits.allowed)
+        if not len(free):
             return book
-        forecast, cost = np.nan_to_num(self.forecast.iloc[decision].to_numpy()[free]), self.cost[decision, free]
+        forecast = np.nan_to_num(self.forecast.iloc[decision].to_numpy()[free])
+        cost = self.cost[decision, free]
         covariance = self.risk.covariance(decision, self.columns[free])
         weights = cp.Variable(len(free), nonneg=self.long_only)
-        sizes, trades = cp.abs(weights), cp.abs(weights - held[free])
-        # Returns are tiny numbers. In units of the largest, the solver's tolerances mean the same in any market.
+        sizes = cp.abs(weights)
+        trades = cp.abs(weights - held[free])
+        # Returns are tiny numbers. In units of the largest, the solver's tolerances mean the same
+        # in any market.
         unit = max(np.abs(forecast).max(), cost.max(), 1e-8)
         root = np.sqrt(self.aversion * self.horizon / 2 / unit)
         penalty = cp.sum_squares(root * covariance.loadings @ weights)
         penalty += cp.sum_squares(cp.multiply(root * np.sqrt(covariance.own), weights))
 
         # The trades that the other limits force are always allowed, so there is always an answer.
-        turnover = max(limits.max_turnover * (1 - NEAR), np.abs(limits.fitted(held) - held).sum() + NOISE)
+        turnover = max(
+            limits.max_turnover * (1 - NEAR), np.abs(limits.fitted(held) - held).sum() + NOISE
+        )
         caps = (
             (sizes, limits.max_position),
             (cp.sum(sizes), limits.max_gross),
@@ -70,20 +83,27 @@ class Optimiser:
         if "beta" in limits.neutral:
             constraints.append(limits.beta[free] @ weights == 0)
 
-        problem = cp.Problem(cp.Maximize(forecast / unit @ weights - penalty - cost / unit @ trades), constraints)
+        problem = cp.Problem(
+            cp.Maximize(forecast / unit @ weights - penalty - cost / unit @ trades), constraints
+        )
         try:
-            with warnings.catch_warnings():  # An answer short of these tight tolerances serves: it is fitted after.
+            with (
+                warnings.catch_warnings()
+            ):  # An answer short of these tight tolerances serves: it is fitted after.
                 warnings.filterwarnings("ignore", "Solution may be inaccurate")
                 problem.solve(solver=cp.CLARABEL, **_TOLERANCES)
         except cp.SolverError:
             weights.value = None
         if weights.value is None:
             raise StudyError(
-                f"The optimiser found no book on {self.risk.prices.stamp(self.forecast.index[decision])}, where the "
-                f"largest forecast is {unit:.3g}. Forecasts must be returns, as fractions; check those and the prices."
+                "The optimiser found no book on "
+                f"{self.risk.prices.stamp(self.forecast.index[decision])}, where the largest "
+                f"forecast is {unit:.3g}. Forecasts must be returns, as fractions; check those "
+                "and the prices."
             )
         book[free] = np.where(np.abs(weights.value - held[free]) < NOISE, held[free], weights.value)
-        # What rounding leaves is hedged among the tickers chosen, so that it opens no position in the others.
+        # What rounding leaves is hedged among the tickers chosen, so that it opens no position in
+        # the others.
         return replace(limits, allowed=np.abs(book) >= NOISE).fitted(book)
 
 

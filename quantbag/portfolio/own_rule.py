@@ -25,13 +25,19 @@ class _Inputs:
         return self.signals.index
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """What ``change`` does to a decision's row is done to the bars that this decision is the first to see."""
+        """What ``change`` does to a decision's row is done to the bars that this decision is the
+        first to see.
+        """
         factors = change(pd.DataFrame({"factor": 1.0}, self.index))["factor"]
 
         def alike(frame: pd.DataFrame) -> pd.DataFrame:
             frame = frame.loc[: factors.index[-1]]
             scaled = factors.ne(1).any() and frame.dtypes.eq(float).all()
-            return frame.mul(factors.reindex(frame.index, method="bfill"), axis=0) if scaled else frame.copy()
+            return (
+                frame.mul(factors.reindex(frame.index, method="bfill"), axis=0)
+                if scaled
+                else frame.copy()
+            )
 
         def find_prices() -> Prices:
             return self.signals.prices.without_hindsight().map(alike)
@@ -49,9 +55,12 @@ def checked(rule: Rule, prices: Prices) -> Rule:
             raise
         except Exception as error:
             raise StudyError(
-                f"The rule {name} failed on {len(inputs.index):,} rows of signals with {type(error).__name__}: "
-                f"{error}. It must take a Signals, of any length, and return a DataFrame of weights."
+                f"The rule {name} failed on {len(inputs.index):,} rows of signals with "
+                f"{type(error).__name__}: {error}. It must take a Signals, of any length, and "
+                "return a DataFrame of weights."
             ) from error
         return {name: aligned(prices, answer, f"weights of the rule {name}").reindex(inputs.index)}
 
-    return lambda signals: computed_from_the_past(f"The rule {name}", compute, _Inputs(signals), shortest=0.05)[name]
+    return lambda signals: computed_from_the_past(
+        f"The rule {name}", compute, _Inputs(signals), shortest=0.05
+    )[name]

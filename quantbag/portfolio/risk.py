@@ -9,17 +9,26 @@ import pandas as pd
 from quantbag.market import Eligibility, Prices
 from quantbag.timing import Floats, Ints
 
-RISK_WINDOW, FEWEST_RETURNS = 252, 20
+RISK_WINDOW = 252
+FEWEST_RETURNS = 20
 COMPONENTS = 25
-"""The principal components that a covariance keeps. What they leave of a ticker's variance counts as its own."""
+"""The principal components that a covariance keeps.
+
+What they leave of a ticker's variance counts as its own.
+"""
 LARGEST_MOVE = 0.5
-"""The most that one ticker's return counts for in the market's, so that one bad price does not move every beta."""
+"""The most that one ticker's return counts for in the market's, so that one bad price does not move
+every beta.
+"""
 LEAST_SHRINKAGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """``loadings.T @ loadings + diag(own)``, of one bar's returns. The whole matrix is never formed."""
+    """``loadings.T @ loadings + diag(own)``, of one bar's returns.
+
+    The whole matrix is never formed.
+    """
 
     loadings: Floats
     own: Floats
@@ -30,7 +39,10 @@ class Covariance:
 
 @dataclass(frozen=True, eq=False)
 class Risk:
-    """Arrays are decision x ticker. ``rows`` are the decisions' places among the bars, and ``window`` is in bars."""
+    """Arrays are decision x ticker.
+
+    ``rows`` are the decisions' places among the bars, and ``window`` is in bars.
+    """
 
     prices: Prices
     rows: Ints
@@ -42,7 +54,9 @@ class Risk:
     def returns(self) -> Floats:
         """Bar x ticker; NaN where there is no bar, or where a break lies before it."""
         close = self.prices.close
-        return np.ascontiguousarray((close / close.ffill().shift() - 1).mask(Eligibility(self.prices).resumed))
+        return np.ascontiguousarray(
+            (close / close.ffill().shift() - 1).mask(Eligibility(self.prices).resumed)
+        )
 
     @cached_property
     def volatility(self) -> Floats:
@@ -54,7 +68,10 @@ class Risk:
 
     @cached_property
     def trailing(self) -> Floats:
-        """A bar's root mean square return. With too few returns, or no move, the median of the others stands in."""
+        """A bar's root mean square return.
+
+        With too few returns, or no move, the median of the others stands in.
+        """
         variance = self._sums(self.returns**2) / np.maximum(self._counts, 1)
         known = pd.DataFrame(np.where(self._enough & (variance > 1e-14), variance, np.nan))
         typical = known.where(Eligibility(self.prices).member[self.rows]).median(axis=1).fillna(1.0)
@@ -67,20 +84,31 @@ class Risk:
         counted = has_return & Eligibility(self.prices).member
         moves = np.where(counted, np.clip(self.returns, -LARGEST_MOVE, LARGEST_MOVE), 0.0)
         market = has_return * (moves.sum(axis=1) / np.maximum(counted.sum(axis=1), 1))[:, None]
-        count, total = np.maximum(self._counts, 1), self._sums(market)
+        count = np.maximum(self._counts, 1)
+        total = self._sums(market)
         covariance = self._sums(market * self.returns) - total * self._sums(self.returns) / count
         variance = self._sums(market**2) - total**2 / count
-        return np.divide(covariance, variance, out=np.ones(variance.shape), where=self._enough & (variance > 1e-14))
+        return np.divide(
+            covariance,
+            variance,
+            out=np.ones(variance.shape),
+            where=self._enough & (variance > 1e-14),
+        )
 
     def covariance(self, decision: int, columns: Ints) -> Covariance:
-        """The correlations are shrunk towards zero by Ledoit and Wolf's (2004) rule; the variances are kept."""
+        """The correlations are shrunk towards zero by Ledoit and Wolf's (2004) rule; the variances
+        are kept.
+        """
         from sklearn.covariance import ledoit_wolf_shrinkage
 
-        row, volatility = self.rows[decision], self.volatility[decision, columns]
+        row = self.rows[decision]
+        volatility = self.volatility[decision, columns]
         returns = np.nan_to_num(self.returns[max(row + 1 - self.window, 0) : row + 1, columns])
         if len(returns) < 3 or len(columns) < 2:
             return Covariance(np.zeros((1, len(columns))), volatility**2)
-        scores = returns / np.maximum(np.sqrt(np.mean(returns**2, axis=0)), self.trailing[decision, columns])
+        scores = returns / np.maximum(
+            np.sqrt(np.mean(returns**2, axis=0)), self.trailing[decision, columns]
+        )
         shrinkage = np.clip(ledoit_wolf_shrinkage(scores, assume_centered=True), LEAST_SHRINKAGE, 1)
         _, sizes, directions = np.linalg.svd(scores, full_matrices=False)
         shared = (sizes[:, None] * directions)[:COMPONENTS] * np.sqrt((1 - shrinkage) / len(scores))
@@ -96,5 +124,8 @@ class Risk:
 
     def _sums(self, values: Floats) -> Floats:
         """Over each decision's window, leaving out NaN."""
-        so_far, before = np.nancumsum(values, axis=0), self.rows - self.window
-        return np.asarray(so_far[self.rows] - so_far[np.maximum(before, 0)] * (before >= 0)[:, None])
+        so_far = np.nancumsum(values, axis=0)
+        before = self.rows - self.window
+        return np.asarray(
+            so_far[self.rows] - so_far[np.maximum(before, 0)] * (before >= 0)[:, None]
+        )

@@ -16,7 +16,9 @@ from quantbag.portfolio.risk import RISK_WINDOW, Risk
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """What a rule may know. Frames are time x ticker, one row a decision, and a row is known at that bar's close.
+    """What a rule may know.
+
+    Frames are time x ticker, one row a decision, and a row is known at that bar's close.
 
     Examples
     --------
@@ -29,11 +31,15 @@ class Signals:
     """
 
     forecast: pd.DataFrame
-    """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new one."""
+    """The expected return over the horizon, or a formula's value; NaN where a ticker has had no new
+    one.
+    """
     eligible: pd.DataFrame
     """Whether a ticker has had a forecast by then, is in the universe, and is not written off."""
     cost: float | pd.DataFrame = 0.0
-    """What a trade costs one way, as a fraction of its value: a frame where that differs by ticker or time."""
+    """What a trade costs one way, as a fraction of its value: a frame where that differs by ticker
+    or time.
+    """
     agreement: pd.DataFrame | None = None
     """The share of the ensemble's members that are on its side, from 0 to 1."""
     probability: pd.DataFrame | None = None
@@ -55,18 +61,31 @@ class Signals:
         :meta private:
         """
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return replace(self, **{name: change(each) for name, each in values.items() if isinstance(each, pd.DataFrame)})
+        return replace(
+            self,
+            **{
+                name: change(each)
+                for name, each in values.items()
+                if isinstance(each, pd.DataFrame)
+            },
+        )
 
     @cached_property
     def latest(self) -> pd.DataFrame:
-        """Each eligible ticker's newest forecast, carried over its holidays but not once its bars have stopped."""
+        """Each eligible ticker's newest forecast, carried over its holidays but not once its bars
+        have stopped.
+        """
         return self.forecast.ffill().where(self.eligible > self.stopped)
 
     @cached_property
     def prices(self) -> Prices:
-        """The traded tickers' bars: all of them up to the last decision, not only the decisions' own."""
+        """The traded tickers' bars: all of them up to the last decision, not only the decisions'
+        own.
+        """
         if self.find_prices is None:
-            raise StudyError("These signals were made without prices. Call the rule through target_weights.")
+            raise StudyError(
+                "These signals were made without prices. Call the rule through target_weights."
+            )
         return self.find_prices()
 
     @property
@@ -78,13 +97,21 @@ class Signals:
     def groups(self) -> pd.DataFrame:
         """The name of each ticker's group; None where it has none."""
         if self.prices.groups is None:
-            raise StudyError("The rule reads signals.groups, and the study has none. Give it groups.")
+            raise StudyError(
+                "The rule reads signals.groups, and the study has none. Give it groups."
+            )
         names = np.array([*self.prices.group_names, None], object)
-        return self._frame(names[np.fmin(self.prices.groups.loc[self.index].to_numpy(), len(names) - 1).astype(int)])
+        return self._frame(
+            names[
+                np.fmin(self.prices.groups.loc[self.index].to_numpy(), len(names) - 1).astype(int)
+            ]
+        )
 
     @property
     def beta(self) -> pd.DataFrame:
-        """Each ticker's trailing beta to the mean return of the tickers: the one that ``neutral = "beta"`` uses."""
+        """Each ticker's trailing beta to the mean return of the tickers: the one that
+        ``neutral = "beta"`` uses.
+        """
         return self._frame(self._risk.beta)
 
     @property
@@ -124,4 +151,7 @@ class Signals:
 
 class Rule(Protocol):
     def __call__(self, signals: Signals, /) -> pd.DataFrame:
-        """Target weights, time x ticker, with NaN for hold. A row may depend only on the rows up to it."""
+        """Target weights, time x ticker, with NaN for hold.
+
+        A row may depend only on the rows up to it.
+        """

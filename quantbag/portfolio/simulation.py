@@ -38,8 +38,8 @@ def simulate(
     prices
         From ``load_prices`` or ``download``.
     weights
-        Time x ticker: the share of equity wanted in each ticker, decided at that bar's close, negative for a short.
-        NaN or a missing row means hold.
+        Time x ticker: the share of equity wanted in each ticker, decided at that bar's close,
+        negative for a short. NaN or a missing row means hold.
     costs, cash
         What trading costs, and the starting capital.
     fill
@@ -47,7 +47,8 @@ def simulate(
     exits
         Stops and other exits.
     limit_bps
-        Open each position by a limit order, this far better than the decision's close and good for one bar.
+        Open each position by a limit order, this far better than the decision's close and good for
+        one bar.
     write_off_loss
         The fraction lost on a long position that is written off with no final return: 0.3 is 30%.
 
@@ -69,17 +70,38 @@ def simulate(
         raise StudyError(f"costs = {costs!r}: it should be a Costs, such as Costs(trade_bps=5).")
     exits = Exits(**exits) if isinstance(exits, Mapping) else exits
     if not isinstance(exits, Exits | None):
-        raise StudyError(f"exits = {exits!r}: it should be an Exits, such as Exits(stop_loss=0.05).")
+        raise StudyError(
+            f"exits = {exits!r}: it should be an Exits, such as Exits(stop_loss=0.05)."
+        )
     if limit_bps is not None and not (isinstance(limit_bps, Real) and 0 <= limit_bps < 10_000):
-        raise StudyError(f"limit_bps = {limit_bps!r}: it should be basis points from 0 to under 10,000, such as 20.")
+        raise StudyError(
+            f"limit_bps = {limit_bps!r}: it should be basis points from 0 to under 10,000, such "
+            "as 20."
+        )
     if limit_bps is not None and fill == "same_close":
-        raise StudyError('limit_bps needs a later bar to fill on. Use fill = "next_open", or remove limit_bps.')
+        raise StudyError(
+            'limit_bps needs a later bar to fill on. Use fill = "next_open", or remove limit_bps.'
+        )
     if not (isinstance(write_off_loss, Real) and 0 <= write_off_loss <= 1):
-        raise StudyError(f"write_off_loss = {write_off_loss!r}: it should be a fraction from 0 to 1, such as 0.3.")
-    cash, weights = checked_cash(cash), aligned(prices, weights, "weights")
-    prices = prices.map(own_copy)  # The book reads them again later, by when the caller may have edited theirs.
+        raise StudyError(
+            f"write_off_loss = {write_off_loss!r}: it should be a fraction from 0 to 1, such as "
+            "0.3."
+        )
+    cash = checked_cash(cash)
+    weights = aligned(prices, weights, "weights")
+    prices = prices.map(
+        own_copy
+    )  # The book reads them again later, by when the caller may have edited theirs.
     market = market_of(prices, costs, reads_opens=fill == "next_open" or exits is not None)
-    book = Book(prices, weights, costs, cash, fill, market, terms_of(costs, fill, exits, limit_bps, write_off_loss))
+    book = Book(
+        prices,
+        weights,
+        costs,
+        cash,
+        fill,
+        market,
+        terms_of(costs, fill, exits, limit_bps, write_off_loss),
+    )
     if not np.isfinite(book.shortfall):
         raise _unvalued(book)
     return book
@@ -89,8 +111,14 @@ def _unvalued(book: Book) -> StudyError:
     """Why the ledger stopped at a trade whose cost is not a number."""
     trade = book.trades.loc[book.trades["cost"].fillna(np.inf).idxmax()]
     cause = (
-        "market impact needs a volume and a price move by then. Start later, use prices with volume, or set impact = 0"
+        (
+            "market impact needs a volume and a price move by then. Start later, use prices with "
+            "volume, or set impact = 0"
+        )
         if book.terms.impact and np.isfinite(trade["shares"])
         else "its size overflows. Give weights as fractions of equity, such as 0.25"
     )
-    return StudyError(f"The trade in {trade['ticker']} on {book.prices.stamp(trade['time'])} has no value: {cause}.")
+    return StudyError(
+        f"The trade in {trade['ticker']} on {book.prices.stamp(trade['time'])} has no value: "
+        f"{cause}."
+    )

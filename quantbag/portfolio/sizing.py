@@ -1,7 +1,8 @@
 """From forecasts to target weights, and the weights that need no forecast.
 
-Tickers that close together are decided together, from a view of the panel in which every close that they cannot yet
-see is a bar old. Each group keeps only its own columns of the weights that its view gives.
+Tickers that close together are decided together, from a view of the panel in which every close that
+they cannot yet see is a bar old. Each group keeps only its own columns of the weights that its view
+gives.
 """
 
 from functools import partial
@@ -40,7 +41,9 @@ def target_weights(
     horizon: int = 1,
     volatility: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """Turn forecasts into weights, as a study does. Each frame is time x ticker, and known at its row's close.
+    """Turn forecasts into weights, as a study does.
+
+    Each frame is time x ticker, and known at its row's close.
 
     Parameters
     ----------
@@ -55,11 +58,13 @@ def target_weights(
     scores
         The forecasts are a formula's values, and not expected returns.
     lapsed
-        Shaped as the prices: where a ticker's last forecast no longer holds, so that it is not eligible.
+        Shaped as the prices: where a ticker's last forecast no longer holds, so that it is not
+        eligible.
     horizon
         The bars that a forecast covers.
     volatility
-        A forecast of each ticker's, a bar. It replaces the trailing figure wherever sizing uses that.
+        A forecast of each ticker's, a bar. It replaces the trailing figure wherever sizing uses
+        that.
 
     Returns
     -------
@@ -73,8 +78,17 @@ def target_weights(
     >>> target_weights(prices, forecast, qb.Positions(), qb.Costs(trade_bps=5))["NASDAQ"].tolist()
     [1.0, 1.0, -1.0]
     """
-    rule = checked(positions.rule, prices) if callable(positions.rule) else positions.as_rule(scores=scores)
-    given = {"forecast": forecast, "agreement": agreement, "probability": probability, "volatility": volatility}
+    rule = (
+        checked(positions.rule, prices)
+        if callable(positions.rule)
+        else positions.as_rule(scores=scores)
+    )
+    given = {
+        "forecast": forecast,
+        "agreement": agreement,
+        "probability": probability,
+        "volatility": volatility,
+    }
     return _weights(prices, rule, positions, costs, lapsed, horizon, **given)
 
 
@@ -88,7 +102,8 @@ def always_long_weights(
     horizon: int = 1,
     volatility: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """The comparator: what a model that always forecast a large rise would hold, with the same sizing.
+    """The comparator: what a model that always forecast a large rise would hold, with the same
+    sizing.
 
     Parameters
     ----------
@@ -110,7 +125,13 @@ def always_long_weights(
     """
     given = {"forecast": forecast * 0 + 2, "volatility": volatility}
     return _weights(
-        prices, rules.default, positions.model_copy(update={"neutral": ()}), costs, lapsed, horizon, **given
+        prices,
+        rules.default,
+        positions.model_copy(update={"neutral": ()}),
+        costs,
+        lapsed,
+        horizon,
+        **given,
     )
 
 
@@ -138,9 +159,12 @@ def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.D
     trading = Eligibility(prices.head(row + 1)).trading[-1]
     if not trading.any():
         raise DataError(
-            f"Nothing in {prices!r} is trading on {prices.stamp(prices.index[row])}, so nothing can be held."
+            f"Nothing in {prices!r} is trading on {prices.stamp(prices.index[row])}, so nothing "
+            "can be held."
         )
-    return pd.DataFrame([trading / trading.sum()], index=prices.index[[row]], columns=prices.close.columns)
+    return pd.DataFrame(
+        [trading / trading.sum()], index=prices.index[[row]], columns=prices.close.columns
+    )
 
 
 def _weights(
@@ -152,7 +176,8 @@ def _weights(
     horizon: int,
     **given: pd.DataFrame | None,
 ) -> pd.DataFrame:
-    # A forecast needs a bar to be made from. A weight that is decided on a ticker's holiday waits for its next bar.
+    # A forecast needs a bar to be made from. A weight that is decided on a ticker's holiday waits
+    # for its next bar.
     usable = prices.close.notna() | (positions.rule == "weights")
     inputs = {
         name: aligned(prices, frame, name).reindex(prices.index).where(usable)
@@ -161,21 +186,32 @@ def _weights(
     }
     has_forecast = inputs["forecast"].notna().to_numpy()
     if not has_forecast.any():
-        raise DataError("There is no forecast on any bar, so there is nothing to trade. Use more bars.")
+        raise DataError(
+            "There is no forecast on any bar, so there is nothing to trade. Use more bars."
+        )
     rows = _decision_rows(prices.index, has_forecast.any(axis=1), positions, horizon)
-    first, eligibility = rows[0], Eligibility(prices)
+    first = rows[0]
+    eligibility = Eligibility(prices)
     trading = eligibility.trading
-    covered = np.logical_or.accumulate(has_forecast) & trading & (True if lapsed is None else ~lapsed)
-    # Every market knows who was trading a bar ago, so they can share a limit by that without seeing each other.
+    covered = (
+        np.logical_or.accumulate(has_forecast) & trading & (True if lapsed is None else ~lapsed)
+    )
+    # Every market knows who was trading a bar ago, so they can share a limit by that without seeing
+    # each other.
     known_to_all = trading[rows - 1] & (rows[:, None] > 0)
 
-    cost, stopped = one_way_cost(prices, costs), pd.DataFrame(eligibility.stopped, prices.index, prices.close.columns)
+    cost = one_way_cost(prices, costs)
+    stopped = pd.DataFrame(eligibility.stopped, prices.index, prices.close.columns)
 
     weights = np.full((len(rows), len(prices.tickers)), np.nan)
     for together, unseen in prices.closing_groups():
         as_seen = partial(timing.delayed, unseen=unseen)
         eligible = as_seen(pd.DataFrame(covered, prices.index, prices.close.columns)).iloc[rows]
-        if first > 0:  # Markets that close later have no forecast yet, but their share of the money is kept for them.
+        if (
+            first > 0
+            # Markets that close later have no forecast yet, but their share of the money is kept
+            # for them.
+        ):
             eligible.iloc[0, unseen] = trading[first - 1, unseen]
         frames = {name: rebalancing.newest(as_seen(frame), rows) for name, frame in inputs.items()}
         volatility = frames.pop("volatility", None)
@@ -187,14 +223,20 @@ def _weights(
             risk_window=positions.risk_window or RISK_WINDOW,
             **frames,
         )
-        part = (known_to_all[:, together].sum(axis=1) + TINY * together.mean()) / (known_to_all.sum(axis=1) + TINY)
-        construction = Construction(rule, signals, positions, rows, together, part, horizon, volatility)
+        part = (known_to_all[:, together].sum(axis=1) + TINY * together.mean()) / (
+            known_to_all.sum(axis=1) + TINY
+        )
+        construction = Construction(
+            rule, signals, positions, rows, together, part, horizon, volatility
+        )
         weights[:, together] = construction.weights(np.nansum(np.abs(weights[:, ~unseen]), axis=1))
     decided = pd.DataFrame(weights, prices.index[rows], prices.close.columns)
     return eligibility.confined(decided.reindex(prices.index[first:]))
 
 
-def _decision_rows(index: pd.DatetimeIndex, has_forecast: Bools, positions: Positions, horizon: int) -> Ints:
+def _decision_rows(
+    index: pd.DatetimeIndex, has_forecast: Bools, positions: Positions, horizon: int
+) -> Ints:
     """The first bar with a forecast, and those after it on which the book is rebalanced."""
     every = positions.rebalance_every
     if positions.rule == "weights" and every in (None, "horizon"):
@@ -204,5 +246,6 @@ def _decision_rows(index: pd.DatetimeIndex, has_forecast: Bools, positions: Posi
         due = due | rebalancing.after_silence(has_forecast)
     else:
         due = rebalancing.on_schedule(index, every or 1)
-    first, rows = has_forecast.argmax(), np.flatnonzero(due)
+    first = has_forecast.argmax()
+    rows = np.flatnonzero(due)
     return np.asarray(np.r_[first, rows[rows > first]], np.int64)

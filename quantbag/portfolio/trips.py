@@ -7,22 +7,36 @@ from quantbag.portfolio.ledger import layout
 from quantbag.timing import Floats, Ints
 
 MEANS = ("return", "bars", "largest_gain", "largest_loss")
-FIGURES = ("round_trips", "win_rate", "payoff", "profit_factor", *(f"mean_{name}" for name in MEANS))
+FIGURES = (
+    "round_trips",
+    "win_rate",
+    "payoff",
+    "profit_factor",
+    *(f"mean_{name}" for name in MEANS),
+)
 
 
 def round_trips(
-    fills: np.ndarray, high: pd.DataFrame, low: pd.DataFrame, close: pd.DataFrame, *, ruined_at: pd.Timestamp | None
+    fills: np.ndarray,
+    high: pd.DataFrame,
+    low: pd.DataFrame,
+    close: pd.DataFrame,
+    *,
+    ruined_at: pd.Timestamp | None,
 ) -> pd.DataFrame:
     """Group the fills into positions. Those left open are valued at the last of ``close``.
 
-    A trade has up to two legs: one in the trip that was open, and one that starts the next. They share its cost.
+    A trade has up to two legs: one in the trip that was open, and one that starts the next. They
+    share its cost.
     """
     fills = _without_undone_write_offs(fills[np.argsort(fills["ticker"], kind="stable")])
-    column, row = fills["ticker"].astype(np.int64), fills["row"].astype(np.int64)
+    column = fills["ticker"].astype(np.int64)
+    row = fills["row"].astype(np.int64)
     shares, price, cost, after = (fills[name] for name in ("shares", "price", "cost", "position"))
     before = np.where(np.diff(column, prepend=-1) == 0, np.roll(after, 1), 0.0)
     turns = np.sign(after) != np.sign(before)
-    starts, ends = turns & (after != 0), turns & (before != 0)
+    starts = turns & (after != 0)
+    ends = turns & (before != 0)
     trip = np.cumsum(starts) - 1
     n_trips = int(starts.sum())
 
@@ -40,25 +54,35 @@ def round_trips(
         found[(trip - starts)[ends]] = values[ends]
         return found
 
-    exit_row, reason = at_exit(row, len(close) - 1), at_exit(fills["reason"], -1)
+    exit_row = at_exit(row, len(close) - 1)
+    reason = at_exit(fills["reason"], -1)
     still_open = (np.diff(column, append=-1) != 0) & (after != 0)
-    paid, largest = total(cost), np.zeros(n_trips)
+    paid = total(cost)
+    largest = np.zeros(n_trips)
     pnl = total(-shares * price) - paid
     pnl[trip[still_open]] += (after * close.ffill().to_numpy()[-1, column])[still_open]
     np.maximum.at(largest, trip, np.abs(after) * price)
 
-    # The prices that a position surely saw: its entry, its exit, the bars it held whole, and its first close.
+    # The prices that a position surely saw: its entry, its exit, the bars it held whole, and its
+    # first close.
     first = row[starts] + (fills["moment"][starts] != layout.OPEN)
     end = exit_row + (at_exit(fills["moment"], layout.CLOSE) == layout.CLOSE)
-    entry, first_close = (
-        price[starts],
-        np.where(end > row[starts], close.to_numpy()[row[starts], column[starts]], np.nan),
-    )
+    entry = price[starts]
+    first_close = np.where(end > row[starts], close.to_numpy()[row[starts], column[starts]], np.nan)
     highest, lowest = (
-        pick.reduce([entry, at_exit(price, np.nan), first_close, _over(pick, bars, close, column[starts], first, end)])
+        pick.reduce(
+            [
+                entry,
+                at_exit(price, np.nan),
+                first_close,
+                _over(pick, bars, close, column[starts], first, end),
+            ]
+        )
         for pick, bars in ((np.fmax, high), (np.fmin, low))
     )
-    rise, fall, long = highest / entry - 1, lowest / entry - 1, after[starts] > 0
+    rise = highest / entry - 1
+    fall = lowest / entry - 1
+    long = after[starts] > 0
     table = {
         "ticker": close.columns[column[starts]],
         "side": pd.Index(["short", "long"])[long.astype(int)],
@@ -76,15 +100,22 @@ def round_trips(
 
 
 def _without_undone_write_offs(fills: np.ndarray) -> np.ndarray:
-    """A position that sat out a halt is one trip. The write-off stays only for its cost. ``fills`` go by ticker."""
+    """A position that sat out a halt is one trip.
+
+    The write-off stays only for its cost. ``fills`` go by ticker.
+    """
     undone = np.flatnonzero(fills["reason"] == layout.RESUMED) - 1
     fills["position"][undone] = fills["position"][undone + 1]
     fills["shares"][undone] = fills["shares"][undone + 1] = 0.0
     return fills
 
 
-def _over(pick: np.ufunc, bars: pd.DataFrame, close: pd.DataFrame, column: Ints, first: Ints, end: Ints) -> Floats:
-    """The highest or lowest price in each column's rows from ``first`` up to ``end``; NaN where there are none."""
+def _over(
+    pick: np.ufunc, bars: pd.DataFrame, close: pd.DataFrame, column: Ints, first: Ints, end: Ints
+) -> Floats:
+    """The highest or lowest price in each column's rows from ``first`` up to ``end``; NaN where
+    there are none.
+    """
     prices = np.append(pick(bars.where(bars > 0).to_numpy(), close.to_numpy()).T, np.nan)
     spans = np.column_stack([first, end]) + (column * len(close))[:, None]
     return np.where(end > first, pick.reduceat(prices, spans.ravel())[::2], np.nan)
@@ -93,7 +124,14 @@ def _over(pick: np.ufunc, bars: pd.DataFrame, close: pd.DataFrame, column: Ints,
 def summary(trips: pd.DataFrame) -> pd.Series:
     """``FIGURES`` of the closed trips. A ratio with nothing to divide by is NaN."""
     closed = trips[trips["exit_time"].notna()]
-    pnl, returns = closed["pnl"], closed["return"]
-    win, loss = pnl > 0, pnl < 0
-    ratios = [returns[win].mean() / -returns[loss].mean(), pnl[win].sum() / (-pnl[loss].sum() or np.nan)]
-    return pd.Series([len(closed), win.mean(), *ratios, *closed[list(MEANS)].mean()], FIGURES, dtype=float)
+    pnl = closed["pnl"]
+    returns = closed["return"]
+    win = pnl > 0
+    loss = pnl < 0
+    ratios = [
+        returns[win].mean() / -returns[loss].mean(),
+        pnl[win].sum() / (-pnl[loss].sum() or np.nan),
+    ]
+    return pd.Series(
+        [len(closed), win.mean(), *ratios, *closed[list(MEANS)].mean()], FIGURES, dtype=float
+    )

@@ -43,14 +43,22 @@ def _gaps(prices: Prices) -> tuple[np.ndarray, timing.Floats]:
     flags[timing.resumed(prices.index, has_bar, timing.LONGEST_HALT).T] = layout.RELISTED
     gappy = ~has_bar.all(axis=0)
     flags[gappy] |= timing.written_off(prices.index, has_bar[:, gappy]).T * np.uint8(layout.GONE)
-    final = pd.Series(prices.final_returns, dtype=float).reindex(prices.close.columns).to_numpy(copy=True)
+    final = (
+        pd.Series(prices.final_returns, dtype=float)
+        .reindex(prices.close.columns)
+        .to_numpy(copy=True)
+    )
     for ticker in np.flatnonzero(~np.isnan(final)):
         flags[ticker, len(has_bar) - has_bar[::-1, ticker].argmax() :] |= layout.GONE | layout.FINAL
     return flags, final
 
 
 def terms_of(
-    costs: Costs, fill: timing.Fill, exits: Exits | None, limit_bps: float | None, write_off_loss: float
+    costs: Costs,
+    fill: timing.Fill,
+    exits: Exits | None,
+    limit_bps: float | None,
+    write_off_loss: float,
 ) -> layout.Terms:
     given = exits or Exits()
     return layout.Terms(

@@ -7,7 +7,8 @@ from quantbag.jit import kernel
 from quantbag.portfolio.risk import FEWEST_RETURNS, Risk
 from quantbag.timing import Bools, Floats, Ints
 
-VOLATILITY_WINDOW, MAX_LEVERAGE = 63, 2.0
+VOLATILITY_WINDOW = 63
+MAX_LEVERAGE = 2.0
 
 
 def measurable(risk: Risk) -> Bools:
@@ -16,15 +17,21 @@ def measurable(risk: Risk) -> Bools:
 
 
 def scaled_to(target: float, weights: Floats, risk: Risk, max_leverage: float) -> Floats:
-    """``target`` is a year's volatility. A row's is judged by what its weights would have made over the window."""
-    close, rows = risk.prices.close, risk.rows
+    """``target`` is a year's volatility.
+
+    A row's is judged by what its weights would have made over the window.
+    """
+    close = risk.prices.close
+    rows = risk.rows
     weights = np.where(measurable(risk), weights, 0.0)
     # Dividing by each ticker's own count keeps the bars before it listed from passing as calm ones.
     stakes = weights / np.sqrt(np.maximum(_n_returns(risk), 1))
     if risk.forecast is not None:
         stakes = stakes * risk.volatility / risk.trailing
     returns = np.nan_to_num(close.ffill().pct_change(fill_method=None).to_numpy())
-    variance = _sum_of_squares(np.ascontiguousarray(stakes), np.ascontiguousarray(returns), rows, risk.window)
+    variance = _sum_of_squares(
+        np.ascontiguousarray(stakes), np.ascontiguousarray(returns), rows, risk.window
+    )
     volatility = np.sqrt(variance * timing.bars_per_year_so_far(close.index)[rows])
     most = max_leverage / np.maximum(np.abs(weights).sum(axis=1), 1)
     with np.errstate(divide="ignore"):
@@ -39,7 +46,9 @@ def _n_returns(risk: Risk) -> Ints:
 
 @kernel
 def _sum_of_squares(stakes: Floats, returns: Floats, rows: Ints, window: int) -> Floats:
-    """For each decision, the squared returns that its stakes would have made over the ``window`` bars up to it."""
+    """For each decision, the squared returns that its stakes would have made over the ``window``
+    bars up to it.
+    """
     sums = np.zeros(len(rows))
     for decision, row in enumerate(rows):
         for t in range(max(row + 1 - window, 0), row + 1):

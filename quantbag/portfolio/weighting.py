@@ -1,4 +1,7 @@
-"""How the money on each side of a book is spread over the tickers that the rule chose. A side keeps its total."""
+"""How the money on each side of a book is spread over the tickers that the rule chose.
+
+A side keeps its total.
+"""
 
 from typing import Literal
 
@@ -27,16 +30,21 @@ def weighted(weights: Floats, weighting: Weighting, risk: Risk) -> Floats:
 def risk_budgeted(covariance: Covariance, shares: Floats) -> Floats:
     """The weights w > 0 at which each w x (covariance @ w) is its share.
 
-    They minimise half the variance less the sum of share x log(w) (Spinu 2013). The search is over log(w).
+    They minimise half the variance less the sum of share x log(w) (Spinu 2013). The search is over
+    log(w).
     """
     from scipy.optimize import minimize
 
     def loss(logs: Floats) -> tuple[float, Floats]:
         sizes = np.exp(logs)
         contributions = sizes * covariance.times(sizes)
-        return len(shares) * float(contributions.sum() / 2 - shares @ logs), len(shares) * (contributions - shares)
+        return len(shares) * float(contributions.sum() / 2 - shares @ logs), len(shares) * (
+            contributions - shares
+        )
 
     start = shares / np.sqrt((covariance.loadings**2).sum(axis=0) + covariance.own)
     start /= np.sqrt(start @ covariance.times(start))
-    found = minimize(loss, np.log(start), jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-7})
+    found = minimize(
+        loss, np.log(start), jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-7}
+    )
     return np.asarray(np.exp(found.x))

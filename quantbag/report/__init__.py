@@ -1,4 +1,6 @@
-"""The saved result: the page, the tables and the charts. matplotlib is imported only where something is drawn."""
+"""The saved result: the page, the tables and the charts. matplotlib is imported only where
+something is drawn.
+"""
 
 import json
 from pathlib import Path
@@ -19,22 +21,33 @@ from quantbag.workspace.tables import csv_content
 
 __all__ = ["notebook_html", "refresh_index", "save", "save_index", "save_with_record"]
 
-PAGE, EXPLANATIONS = "report.html", "details/explanations.csv"
+PAGE = "report.html"
+EXPLANATIONS = "details/explanations.csv"
 
 
-def save(result: Result, folder: Path, *, forward: Forward | None = None, root: Path | None = None) -> Path:
+def save(
+    result: Result, folder: Path, *, forward: Forward | None = None, root: Path | None = None
+) -> Path:
     """Write the page, the tables and the charts into ``folder``, and return the page's path.
 
     The page links to the index of the workspace ``root``, if one is given.
     """
-    folder, summary, plots, reuse = Path(folder), result.to_dict(), page.main_plots(result), Reuse(Path(folder))
+    folder, summary, plots, reuse = (
+        Path(folder),
+        result.to_dict(),
+        page.main_plots(result),
+        Reuse(Path(folder)),
+    )
     explanations = _explanations(result, folder, reuse)
     files = result.files()
     if forward:
         summary["forward"] = forward.to_dict()
         files["signals.csv"] = csv_content([forward.signals])
-    names, index = [*files, EXPLANATIONS], link_to_index(folder, root) if root else None
-    html = page.report_html(result, plots, forward, explanations=explanations, files=names, index=index)
+    names = [*files, EXPLANATIONS]
+    index = link_to_index(folder, root) if root else None
+    html = page.report_html(
+        result, plots, forward, explanations=explanations, files=names, index=index
+    )
     add_pictures(reuse, result, plots, forward)
     files |= reuse.files
     files[SUMMARY] = text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
@@ -44,7 +57,9 @@ def save(result: Result, folder: Path, *, forward: Forward | None = None, root: 
 
 
 def _explanations(result: Result, folder: Path, reuse: Reuse) -> pd.DataFrame:
-    """They take a fit, so the last save's serve while the study, its data and its forecasts are the same."""
+    """They take a fit, so the last save's serve while the study, its data and its forecasts are the
+    same.
+    """
     model = views.explained_model(result)
     recipe = json.dumps([model, result.run.provenance], default=str).encode()
     recipe += result.backtest.predictions[model].forecast.tobytes() if model else b""
@@ -58,11 +73,14 @@ def _explanations(result: Result, folder: Path, reuse: Reuse) -> pd.DataFrame:
 def save_with_record(result: Result, folder: Path, root: Path | None = None) -> Path:
     """Save a run, with any forward record that its workspace has of it.
 
-    Without ``root``, a folder under a workspace's ``reports`` implies that workspace, whose index then lists it.
+    Without ``root``, a folder under a workspace's ``reports`` implies that workspace, whose index
+    then lists it.
     """
     implied = None if root else workspace_of(folder)
     root = root or implied
-    forward = record_beside(result.source, root) if root and isinstance(result.source, Run) else None
+    forward = (
+        record_beside(result.source, root) if root and isinstance(result.source, Run) else None
+    )
     path = save(result, folder, forward=forward, root=root)
     if implied:
         refresh_index(implied)
@@ -70,5 +88,7 @@ def save_with_record(result: Result, folder: Path, root: Path | None = None) -> 
 
 
 def notebook_html(result: Result) -> str:
-    """The verdict and the table, with no style sheet or script that could touch the rest of a notebook."""
+    """The verdict and the table, with no style sheet or script that could touch the rest of a
+    notebook.
+    """
     return render("notebook.html", result=result, table=evidence_tables.comparison(result))

@@ -1,4 +1,6 @@
-"""The parts of the charts' docstrings that they share: what each parameter means, and a study to draw."""
+"""The parts of the charts' docstrings that they share: what each parameter means, and a study to
+draw.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -43,12 +45,19 @@ FACTORS = f"{_CLOSES}\n" + _RANKED.format(', factors=closes[["NASDAQ"]].pct_chan
 
 
 def described(study: str, keywords: str = "") -> Callable[[Chart], Chart]:
-    """Complete a chart's docstring. ``study`` is code that makes a ``result``, and ``keywords`` are the call's."""
+    """Complete a chart's docstring.
+
+    ``study`` is code that makes a ``result``, and ``keywords`` are the call's.
+    """
 
     def complete(chart: Chart) -> Chart:
-        parameters = "\n".join(f"{name}\n    {PARAMETERS[name]}" for name in inspect.signature(chart).parameters)
+        parameters = "\n".join(
+            f"{name}\n    {PARAMETERS[name]}" for name in inspect.signature(chart).parameters
+        )
         call = f">>> ax = charts.{chart.__name__}(result{keywords and ', '}{keywords})"
-        example = f">>> import quantbag as qb\n>>> from quantbag.report import charts\n{study}\n{call}"
+        example = (
+            f">>> import quantbag as qb\n>>> from quantbag.report import charts\n{study}\n{call}"
+        )
         sections = {"Parameters": parameters, "Returns": "The axes.", "Examples": example}
         titled = (f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items())
         chart.__doc__ = "\n\n".join([inspect.getdoc(chart) or "", *titled])

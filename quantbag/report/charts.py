@@ -1,7 +1,7 @@
 """The report's charts, for a notebook or a script.
 
-Each draws a result on ``ax``, or on a new pyplot figure, and returns the axes. ``model`` defaults to the one that the
-verdict speaks of. A chart for which the study has no figures says so.
+Each draws a result on ``ax``, or on a new pyplot figure, and returns the axes. ``model`` defaults
+to the one that the verdict speaks of. A chart for which the study has no figures says so.
 """
 
 from matplotlib.axes import Axes
@@ -16,7 +16,9 @@ from quantbag.study.views import Rows, find_model, find_tuned
 
 @described(chart_docs.TREES)
 def mse_vs_estimators(result: Result, ax: Axes | None = None, *, rows: Rows = "test") -> Axes:
-    """MSE (for a direction, the Brier score) over the training mean's, on the folds' ``test`` or ``train`` rows."""
+    """MSE (for a direction, the Brier score) over the training mean's, on the folds' ``test`` or
+    ``train`` rows.
+    """
     return draw(model_plots.error_by_size(result, rows), ax)
 
 
@@ -58,10 +60,20 @@ def importance_drift(result: Result, ax: Axes | None = None, *, model: str | Non
 
 @described(chart_docs.TREES, 'feature="lag_1"')
 def partial_dependence(
-    result: Result, ax: Axes | None = None, *, feature: str, model: str | None = None, ticker: str | None = None
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    feature: str,
+    model: str | None = None,
+    ticker: str | None = None,
 ) -> Axes:
-    """One model's mean forecast against one feature. It needs the models, so a loaded result has none."""
-    return draw(model_plots.partial_dependence(result, find_model(result, model), feature, ticker), ax)
+    """One model's mean forecast against one feature.
+
+    It needs the models, so a loaded result has none.
+    """
+    return draw(
+        model_plots.partial_dependence(result, find_model(result, model), feature, ticker), ax
+    )
 
 
 @described(chart_docs.TREES)
@@ -91,7 +103,13 @@ def tree(result: Result, ax: Axes | None = None, *, model: str | None = None) ->
 
 
 @described(chart_docs.TREES)
-def tuning(result: Result, ax: Axes | None = None, *, model: str | None = None, parameter: str | None = None) -> Axes:
+def tuning(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    model: str | None = None,
+    parameter: str | None = None,
+) -> Axes:
     """The values chosen for a parameter through time; by default, for the first that was tuned."""
     return draw(model_plots.tuning(result, *find_tuned(result, model, parameter)), ax)
 
@@ -187,7 +205,9 @@ def shuffles(result: Result, ax: Axes | None = None) -> Axes:
 
 
 @described(chart_docs.FORWARD, "forward=step.forward")
-def forward_pnl(result: Result, ax: Axes | None = None, *, forward: Forward, model: str | None = None) -> Axes:
+def forward_pnl(
+    result: Result, ax: Axes | None = None, *, forward: Forward, model: str | None = None
+) -> Axes:
     """What one model's published signals earned, beside the backtest's expected range."""
     return draw(pnl_plots.forward_pnl(result, forward, find_model(result, model)), ax)
 
@@ -206,7 +226,10 @@ def ic_decay(result: Result, ax: Axes | None = None) -> Axes:
 
 @described(chart_docs.GROUPS)
 def ic_by_group(result: Result, ax: Axes | None = None) -> Axes:
-    """Group x model: the mean rank IC within each group. Of more than 40 groups, those with the most dates."""
+    """Group x model: the mean rank IC within each group.
+
+    Of more than 40 groups, those with the most dates.
+    """
     return draw(diagnostic_plots.ic_by_group(result), ax)
 
 

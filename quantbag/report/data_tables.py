@@ -16,7 +16,10 @@ def coverage(result: Result) -> Table:
         Column("median_age_days", "Median age, days", WHOLE),
         Column("max_age_days", "Oldest", WHOLE),
     ]
-    reading = "How much of the panel each outside column reaches, and how long ago its values became known."
+    reading = (
+        "How much of the panel each outside column reaches, and how long ago its values became "
+        "known."
+    )
     return table_of("Coverage of the outside tables", reading, result.coverage, columns)
 
 
@@ -35,7 +38,9 @@ def doubts(result: Result) -> Table:
         Column("reason", "Why", prose=True),
     ]
     reading = (
-        "Those that made or lost the most come first. Equity is the lower of its values with and without them all, and "
-        "the challenges say what they were worth."
+        "Those that made or lost the most come first. Equity is the lower of its values with and "
+        "without them all, and the challenges say what they were worth."
     )
-    return table_of("Price moves that may be faults", reading, views.doubts(result), columns, MOST_LISTED)
+    return table_of(
+        "Price moves that may be faults", reading, views.doubts(result), columns, MOST_LISTED
+    )

@@ -1,4 +1,7 @@
-"""Shapes drawn with matplotlib. No text is read as mathematics, and no global setting is left changed."""
+"""Shapes drawn with matplotlib.
+
+No text is read as mathematics, and no global setting is left changed.
+"""
 
 import io
 import warnings
@@ -22,9 +25,19 @@ from quantbag.report.figures import shortened
 from quantbag.report.palette import ABOVE, BAND_OPACITY, BELOW, INK, MUTED, RULE
 from quantbag.report.shapes import Grid, Node, Plot, Series, Shape, Tree
 
-DPI, WIDTH_INCHES, PLOT_INCHES = 125, 8.0, 3.0
-NAME_LETTERS, MOST_IN_LEGEND, MOST_PRINTED_CELLS = 24, 32, 500
-_FALLBACK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "PingFang SC", "Microsoft YaHei", "Malgun Gothic")
+DPI = 125
+WIDTH_INCHES = 8.0
+PLOT_INCHES = 3.0
+NAME_LETTERS = 24
+MOST_IN_LEGEND = 32
+MOST_PRINTED_CELLS = 500
+_FALLBACK_FONTS = (
+    "Noto Sans CJK JP",
+    "Hiragino Sans",
+    "PingFang SC",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+)
 
 
 def draw(shape: Shape, ax: Axes | None) -> Axes:
@@ -39,10 +52,19 @@ def draw(shape: Shape, ax: Axes | None) -> Axes:
 
 
 def _draw(shape: Shape, ax: Axes, *, legend: bool = True) -> None:
-    ax.set_title(shortened(shape.title, 80), loc="left", y=1, pad=8, **_text(11, INK), fontweight="bold")
+    ax.set_title(
+        shortened(shape.title, 80), loc="left", y=1, pad=8, **_text(11, INK), fontweight="bold"
+    )
     if shape.empty:
         ax.set_axis_off()
-        ax.text(0.5, 0.5, "This study has nothing to show here.", ha="center", transform=ax.transAxes, **_text(10))
+        ax.text(
+            0.5,
+            0.5,
+            "This study has nothing to show here.",
+            ha="center",
+            transform=ax.transAxes,
+            **_text(10),
+        )
     elif isinstance(shape, Plot):
         _plot(shape, ax, legend)
     elif isinstance(shape, Grid):
@@ -88,7 +110,9 @@ def _plot(plot: Plot, ax: Axes, legend: bool) -> None:
 
 def _legend_size(plot: Plot) -> tuple[int, int]:
     """Rows and columns."""
-    letters = [min(len(series.label), NAME_LETTERS) for series in plot.series if series.label][:MOST_IN_LEGEND]
+    letters = [min(len(series.label), NAME_LETTERS) for series in plot.series if series.label][
+        :MOST_IN_LEGEND
+    ]
     columns = 100 // (max(letters, default=0) + 8)
     return -(-len(letters) // columns), columns
 
@@ -96,10 +120,21 @@ def _legend_size(plot: Plot) -> tuple[int, int]:
 def _series(series: Series, ax: Axes) -> Artist:
     pen = series.pen
     if series.low is not None:
-        return ax.fill_between(series.x, series.low, series.y, color=pen.colour, alpha=BAND_OPACITY, linewidth=0)
-    style: dict[str, Any] = {"linewidth": 0.75 * pen.width, "dashes": pen.dashes, "solid_capstyle": "butt"}
+        return ax.fill_between(
+            series.x, series.low, series.y, color=pen.colour, alpha=BAND_OPACITY, linewidth=0
+        )
+    style: dict[str, Any] = {
+        "linewidth": 0.75 * pen.width,
+        "dashes": pen.dashes,
+        "solid_capstyle": "butt",
+    }
     if series.kind == "dots":
-        style = {"linestyle": "", "marker": "o", "markersize": 0.75 * max(pen.width, 5), "markeredgewidth": 0}
+        style = {
+            "linestyle": "",
+            "marker": "o",
+            "markersize": 0.75 * max(pen.width, 5),
+            "markeredgewidth": 0,
+        }
     return ax.plot(series.x, series.y, color=pen.colour, label=series.label, **style)[0]
 
 
@@ -109,8 +144,12 @@ def _grid(grid: Grid, ax: Axes) -> None:
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     ax.grid(False)
-    rows, columns = ([shortened(str(name), NAME_LETTERS) for name in names] for names in grid.table.axes)
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len(columns) * max(map(len, columns)) > 70 else {}
+    rows, columns = (
+        [shortened(str(name), NAME_LETTERS) for name in names] for names in grid.table.axes
+    )
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right"} if len(columns) * max(map(len, columns)) > 70 else {}
+    )
     ax.set_xticks(range(len(columns)), columns, **_text(9), **slant)
     ax.set_yticks(range(len(rows)), rows, **_text(9))
     ax.set_ylabel(grid.corner, **_text(9))
@@ -128,9 +167,22 @@ def _tree(tree: Tree, ax: Axes) -> None:
         below = [place(child, depth + 1) for child in node.children]
         row = float(np.mean(below)) if below else next(leaves)
         for end in below:
-            ax.plot([depth, depth + 0.5, depth + 0.5, depth + 1], [row, row, end, end], color=MUTED, linewidth=0.8)
+            ax.plot(
+                [depth, depth + 0.5, depth + 0.5, depth + 1],
+                [row, row, end, end],
+                color=MUTED,
+                linewidth=0.8,
+            )
         box = {"boxstyle": "round", "facecolor": "white", "edgecolor": RULE}
-        ax.text(depth, row, f"{node.rule}\n{node.detail}", ha="center", va="center", bbox=box, **_text(8, INK))
+        ax.text(
+            depth,
+            row,
+            f"{node.rule}\n{node.detail}",
+            ha="center",
+            va="center",
+            bbox=box,
+            **_text(8, INK),
+        )
         return row
 
     if tree.root:
@@ -148,8 +200,14 @@ def pictures(charts: Mapping[str, Sequence[Plot]]) -> dict[str, bytes]:
 
 @contextmanager
 def _house_style() -> Iterator[None]:
-    """matplotlib's defaults, whatever the user's. A letter that no font has is drawn as a box, without a warning."""
-    fonts = ["DejaVu Sans", *sorted(set(_FALLBACK_FONTS) & {font.name for font in fontManager.ttflist})]
+    """matplotlib's defaults, whatever the user's.
+
+    A letter that no font has is drawn as a box, without a warning.
+    """
+    fonts = [
+        "DejaVu Sans",
+        *sorted(set(_FALLBACK_FONTS) & {font.name for font in fontManager.ttflist}),
+    ]
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update({"font.family": fonts})
@@ -158,11 +216,16 @@ def _house_style() -> Iterator[None]:
 
 
 def _picture(canvas: Any, plots: Sequence[Plot]) -> Image.Image:
-    """Layout engines draw everything twice, and new axes cost as much as a drawing: so fixed margins, and used axes."""
-    left, right, top = 0.95, 0.3, 0.45
+    """Layout engines draw everything twice, and new axes cost as much as a drawing: so fixed
+    margins, and used axes.
+    """
+    left = 0.95
+    right = 0.3
+    top = 0.45
     bottom = (0.72 if plots[0].x.label else 0.5) + 0.2 * _legend_size(plots[0])[0]
     share = WIDTH_INCHES if len(plots) == 1 else 0.7 * WIDTH_INCHES
-    width, height = share * len(plots), top + PLOT_INCHES + bottom
+    width = share * len(plots)
+    height = top + PLOT_INCHES + bottom
     figure = canvas.figure
     figure.set_size_inches(width, height)
     for ax in figure.axes:
@@ -170,14 +233,20 @@ def _picture(canvas: Any, plots: Sequence[Plot]) -> Image.Image:
             artist.remove()
         ax.set_visible(False)
     for place, plot in enumerate(plots):
-        box = ((place * share + left) / width, bottom / height, (share - left - right) / width, PLOT_INCHES / height)
+        box = (
+            (place * share + left) / width,
+            bottom / height,
+            (share - left - right) / width,
+            PLOT_INCHES / height,
+        )
         ax = figure.axes[place] if place < len(figure.axes) else figure.add_axes(box)
         ax.set(position=box, visible=True)
         ax.set_axis_on()
         _draw(plot, ax, legend=not place)
         ax.xaxis.set_label_coords(0.5, -0.3 / PLOT_INCHES)
         ax.yaxis.set_label_coords(-0.7 / (share - left - right), 0.5)
-        if legend := ax.get_legend():
+        legend = ax.get_legend()
+        if legend:
             legend.set_bbox_to_anchor((0.5, bottom / height), figure.transFigure)
     canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

@@ -24,11 +24,15 @@ def comparison(result: Result) -> Table:
     ]
     table = result.summary
     reading = (
-        "Net, with 95% intervals. Alpha is the return that market exposure does not explain, not the return "
-        "above holding: a model can have alpha and lose money. "
-        + "Best has the strongest evidence of alpha, not the highest return. " * (len(result.models) > 1)
+        (
+            "Net, with 95% intervals. Alpha is the return that market exposure does not explain, "
+            "not the return above holding: a model can have alpha and lose money. "
+        )
+        + "Best has the strongest evidence of alpha, not the highest return. "
+        * (len(result.models) > 1)
         + "p is the chance of such an alpha by luck, in any trial."
-        + " R² is against the training mean, the past average." * bool(table["r2_oos"].notna().any())
+        + " R² is against the training mean, the past average."
+        * bool(table["r2_oos"].notna().any())
     )
     return table_of("The models compared", reading, table, columns)
 
@@ -45,9 +49,9 @@ def alphas(result: Result) -> Table:
         Column("edge", "Edge", figures.yes_no),
     ]
     reading = (
-        "The verdict's test: net return less beta times that of an always-long account with the same tickers, sizing "
-        "and costs. The verdict gives the p that an edge needs. A true alpha of the detectable size is found four "
-        "times in five."
+        "The verdict's test: net return less beta times that of an always-long account with the "
+        "same tickers, sizing and costs. The verdict gives the p that an edge needs. A true "
+        "alpha of the detectable size is found four times in five."
     )
     return table_of("Is the alpha luck?", reading, result.evidence.returns, columns)
 
@@ -64,8 +68,9 @@ def challenges(result: Result) -> Table:
         Column("doubt", "In doubt", prose=True),
     ]
     reading = (
-        "Each is a doubt about the inputs, and the figures are of the same weights without what is in doubt. A model "
-        "that fails one has no edge. Passing is no praise: a model with no edge to lose passes a rerun."
+        "Each is a doubt about the inputs, and the figures are of the same weights without what "
+        "is in doubt. A model that fails one has no edge. Passing is no praise: a model with no "
+        "edge to lose passes a rerun."
     )
     return table_of("Challenges", reading, result.challenges, columns)
 
@@ -80,8 +85,9 @@ def sharpes(result: Result) -> Table:
         Column("min_track_years", "Track record needed, years", figures.number(1)),
     ]
     reading = (
-        "The confidence that the true ratio is above zero (probabilistic), and above the luckiest trial's (deflated). "
-        "Holding a rising market can pass both, so the verdict uses neither."
+        "The confidence that the true ratio is above zero (probabilistic), and above the "
+        "luckiest trial's (deflated). Holding a rising market can pass both, so the verdict uses "
+        "neither."
     )
     return table_of("Is the Sharpe ratio luck?", reading, result.summary.drop(BENCHMARK), columns)
 
@@ -96,14 +102,19 @@ def reruns(result: Result) -> Table:
         Column("alpha", "Alpha a year", GAIN),
         Column("alpha_t", "t", RATIO),
     ]
-    table, reading = views.reruns(result), "None of them counts as a trial."
+    table = views.reruns(result)
+    reading = "None of them counts as a trial."
     if (table["test"] == "paths").any():
-        reading += " A path trades forecasts from fits on other parts of the history, later ones included."
+        reading += (
+            " A path trades forecasts from fits on other parts of the history, later ones included."
+        )
     return table_of("Every rerun", reading, table, columns)
 
 
 def curve_ends(result: Result) -> Table:
-    what, form, ends = squared_error(result), figures.number(4), views.curve_ends(result)
+    what = squared_error(result)
+    form = figures.number(4)
+    ends = views.curve_ends(result)
     score = "R²" if what == "MSE" else "accuracy"
     columns = [
         MODEL,
@@ -118,8 +129,8 @@ def curve_ends(result: Result) -> Table:
     reading += ", with the best and worst fold beneath." if len(result.folds) > 1 else "."
     if "oob_score" in result.curves:
         reading += (
-            f" Out-of-bag {score} is only a diagnostic. It is unavailable without bagging, or where the blocks are too "
-            "short to leave out a row with all its overlapping labels."
+            f" Out-of-bag {score} is only a diagnostic. It is unavailable without bagging, or "
+            "where the blocks are too short to leave out a row with all its overlapping labels."
         )
     return table_of("Where the curves end", reading, ends, columns)
 
@@ -142,10 +153,13 @@ def forecast_tests(result: Result) -> Table:
         Column("rank_ic_p", "Rank IC p", p_value),
         Column("in_mcs", "In the confidence set", figures.yes_no),
     ]
-    reading = "Before costs, and with no allowance for other trials." + bool(table["r2_oos"].notna().any()) * (
-        " Only a positive R² beats the training mean. A small Clark-West p says less: that the forecasts hold some "
-        "signal, which their noise may outweigh. Bias is the mean forecast less the mean outcome. Models in the "
-        "confidence set cannot be told from the most accurate."
+    reading = "Before costs, and with no allowance for other trials." + bool(
+        table["r2_oos"].notna().any()
+    ) * (
+        " Only a positive R² beats the training mean. A small Clark-West p says less: that the "
+        "forecasts hold some signal, which their noise may outweigh. Bias is the mean forecast "
+        "less the mean outcome. Models in the confidence set cannot be told from the most "
+        "accurate."
     )
     return table_of("Are the forecasts any good?", reading, table, columns)
 
@@ -160,15 +174,23 @@ def volatility(result: Result) -> Table:
         Column("qlike", "QLIKE", figures.number(3)),
     ]
     reading = (
-        "Volatility lasts, so the mean is easy to beat. The real rivals are a moving average (EWMA) and a regression "
-        "on the last day, week and month (HAR). A t above 2 beats HAR; a lower QLIKE is better."
+        "Volatility lasts, so the mean is easy to beat. The real rivals are a moving average "
+        "(EWMA) and a regression on the last day, week and month (HAR). A t above 2 beats HAR; a "
+        "lower QLIKE is better."
     )
-    return table_of("Against the usual forecasts of volatility", reading, result.table("volatility"), columns)
+    return table_of(
+        "Against the usual forecasts of volatility", reading, result.table("volatility"), columns
+    )
 
 
 def pairs(result: Result) -> Table:
     """Among many models, only the best one's pairs."""
-    columns = [MODEL, Column("rival", "Against"), Column("dm_t", "t", RATIO), Column("dm_p", "p", p_value)]
+    columns = [
+        MODEL,
+        Column("rival", "Against"),
+        Column("dm_t", "t", RATIO),
+        Column("dm_p", "p", p_value),
+    ]
     reading = "Diebold-Mariano tests of squared error. A negative t favours the first model."
     table = result.evidence.pairs
     if is_crowded(result):
@@ -185,9 +207,15 @@ def ic_decay(result: Result) -> Table:
         Column("positive", "Dates above 0", percent(0)),
         Column("t", "t", RATIO),
     ]
-    reading = "A t within 2 of zero is what chance gives. It allows for overlapping returns, but not for other trials."
+    reading = (
+        "A t within 2 of zero is what chance gives. It allows for overlapping returns, but not "
+        "for other trials."
+    )
     return table_of(
-        "Is the IC luck?", reading, result.ic_decay() if len(result.table("ic")) else pd.DataFrame(), columns
+        "Is the IC luck?",
+        reading,
+        result.ic_decay() if len(result.table("ic")) else pd.DataFrame(),
+        columns,
     )
 
 
@@ -199,5 +227,13 @@ def factors(result: Result, model: str) -> Table:
         Column("return", "Return a year", GAIN),
         Column("variance_share", "Share of risk", percent(0)),
     ]
-    reading = "The net return, split among the factors. Only the row alpha is more than holding them would have made."
-    return table_of("What the factors explain", reading, result.factors[result.factors["model"] == model], columns)
+    reading = (
+        "The net return, split among the factors. Only the row alpha is more than holding them "
+        "would have made."
+    )
+    return table_of(
+        "What the factors explain",
+        reading,
+        result.factors[result.factors["model"] == model],
+        columns,
+    )

@@ -27,7 +27,9 @@ def number(digits: int, unit: str = "", *, scale: float = 1, sign: bool = False)
         if not math.isfinite(value):
             return MISSING
         form = ".1e" if abs(value) >= 1e12 or (unit and abs(value) >= 1e6) else f",.{digits}f"
-        return f"{value:{'+' if sign and round(value, digits) else ''}z{form}}{unit}".replace("-", "−")
+        return f"{value:{'+' if sign and round(value, digits) else ''}z{form}}{unit}".replace(
+            "-", "−"
+        )
 
     return text
 
@@ -51,7 +53,11 @@ def yes_no(flag: float) -> str:
 def shortened(text: str, letters: int) -> str:
     """On one line. The middle goes, since names often differ only at the end."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= letters else f"{text[: letters * 2 // 3]}…{text[-(letters // 3) + 1 :]}"
+    return (
+        text
+        if len(text) <= letters
+        else f"{text[: letters * 2 // 3]}…{text[-(letters // 3) + 1 :]}"
+    )
 
 
 def moment(time: pd.Timestamp) -> str:
@@ -74,9 +80,14 @@ def squared_error(result: Result) -> str:
 def forecast_unit(result: Result, model: str) -> tuple[str, float]:
     """How a model's forecasts are shown, and what they are multiplied by."""
     unit = result.provenance["units"][model]
-    return {"probability": ("% chance", 100), "return": ("bp", 1e4), "volatility": ("% a bar", 100)}.get(
-        unit, (unit, 1)
-    )
+    return {
+        "probability": ("% chance", 100),
+        "return": ("bp", 1e4),
+        "volatility": ("% a bar", 100),
+    }.get(unit, (unit, 1))
 
 
-WHOLE, RATIO, SHARE, GAIN = number(0), number(2), percent(), percent(sign=True)
+WHOLE = number(0)
+RATIO = number(2)
+SHARE = percent()
+GAIN = percent(sign=True)

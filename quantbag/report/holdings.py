@@ -12,12 +12,14 @@ from quantbag.report.embedding import Numbers, decimals_for
 from quantbag.report.shapes import along
 from quantbag.study import Result, views
 
-MOST_NUMBERS, MOST_BARS = 450_000, 30_000
+MOST_NUMBERS = 450_000
+MOST_BARS = 30_000
 PRICE_DIGITS = 6
 
 
 def books(result: Result, models: Sequence[str], numbers: Numbers) -> dict[str, Any]:
-    """Prices differ by powers of ten from one ticker to the next, so each has its own decimals, and so has its shares.
+    """Prices differ by powers of ten from one ticker to the next, so each has its own decimals, and
+    so has its shares.
 
     Those arrays hold whole numbers: the value times ten to its ticker's decimals.
     """
@@ -49,12 +51,16 @@ def books(result: Result, models: Sequence[str], numbers: Numbers) -> dict[str, 
     ]
     return {
         "times": numbers.add_times(along(found.times)),
-        "since": result.prices.stamp(found.times[0]) if len(found.times) < len(result.backtest.index) else None,
+        "since": result.prices.stamp(found.times[0])
+        if len(found.times) < len(result.backtest.index)
+        else None,
         "stride": found.stride,
         "tickers": [figures.shortened(ticker, 32) for ticker in found.tickers],
         "priceDecimals": numbers.add(of_prices),
         "shareDecimals": numbers.add(of_shares),
         "closes": places(found.closes) | {"close": whole(found.closes, "close", of_prices)},
-        "reasons": [(figures.reason(word), word not in ("target", "limit", "resumed")) for word in REASONS],
+        "reasons": [
+            (figures.reason(word), word not in ("target", "limit", "resumed")) for word in REASONS
+        ],
         "accounts": accounts,
     }

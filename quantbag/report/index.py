@@ -15,7 +15,8 @@ from quantbag.storage import job_lock, locked
 from quantbag.workspace.outputs import save_files, text_content
 from quantbag.workspace.registry import Registry
 
-INDEX, WAIT_SECONDS = Path("reports", "index.html"), 10
+INDEX = Path("reports", "index.html")
+WAIT_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
@@ -26,7 +27,9 @@ def save_index(path: Path, entries: Iterable[IndexEntry]) -> None:
 
 
 def refresh_index(root: Path) -> None:
-    """The index is a convenience, so a fault in writing it hides neither a result nor another error."""
+    """The index is a convenience, so a fault in writing it hides neither a result nor another
+    error.
+    """
     try:
         with locked(job_lock(root, "the index"), f"with the index of {root}", WAIT_SECONDS):
             save_index(root / INDEX, index_entries(root))

@@ -10,17 +10,42 @@ from quantbag.errors import StudyError
 from quantbag.report import figures
 from quantbag.report.figures import forecast_unit, squared_error
 from quantbag.report.palette import GREY, INK, pens
-from quantbag.report.shapes import TIME, Axis, Grid, Node, Plot, Series, Tree, across, along, band, line, plot
+from quantbag.report.shapes import (
+    TIME,
+    Axis,
+    Grid,
+    Node,
+    Plot,
+    Series,
+    Tree,
+    across,
+    along,
+    band,
+    line,
+    plot,
+)
 from quantbag.settings import unknown
 from quantbag.study import Result, views
 from quantbag.workspace.tables import json_rows
 
 SIZES = Axis("Estimators (log scale)", "count", log=True)
-FEW_MODELS, MOST_FEATURES, RECENT_BARS, MOST_EXPLAINED = 4, 40, 120, 10
+FEW_MODELS = 4
+MOST_FEATURES = 40
+RECENT_BARS = 120
+MOST_EXPLAINED = 10
 METHODS = {
-    "permutation": "The rise in error on unseen rows when a feature is shuffled. Near or below zero, it is no help.",
-    "cluster": "The same, when the features that are correlated with it are shuffled too, and so cannot stand in.",
-    "impurity": "Each feature's share of the training error that the trees' splits removed. Noise earns a share too.",
+    "permutation": (
+        "The rise in error on unseen rows when a feature is shuffled. Near or below zero, it is "
+        "no help."
+    ),
+    "cluster": (
+        "The same, when the features that are correlated with it are shuffled too, and so cannot "
+        "stand in."
+    ),
+    "impurity": (
+        "Each feature's share of the training error that the trees' splits removed. Noise earns "
+        "a share too."
+    ),
     "splits": "Each feature's share of the trees' splits.",
 }
 
@@ -28,34 +53,55 @@ METHODS = {
 def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = "mse") -> Plot:
     if rows not in get_args(views.Rows):
         raise StudyError(unknown("rows", rows, get_args(views.Rows)))
-    curves = {model: views.error_curve(result, model, rows, loss) for model in views.model_names(result)}
+    curves = {
+        model: views.error_curve(result, model, rows, loss) for model in views.model_names(result)
+    }
     curves = {model: curve for model, curve in curves.items() if curve["pooled"].notna().any()}
-    far, pen, series, aside = [], pens(result), list[Series](), list[Series]()
+    far = []
+    pen = pens(result)
+    series = list[Series]()
+    aside = list[Series]()
     if loss == "mse":
-        what, level = squared_error(result), ("training mean", 1.0)
+        what = squared_error(result)
+        level = ("training mean", 1.0)
         axis = Axis(f"{what} ÷ the training mean's")
         far = _far_off({model: views.error_curve(result, model)["pooled"] - 1 for model in curves})
     else:
-        what, axis = "error rate", Axis("Wrong directions", "percent")
-        level = ("the commoner direction", views.baseline_error(result) if rows == "test" else np.nan)
+        what = "error rate"
+        axis = Axis("Wrong directions", "percent")
+        level = (
+            "the commoner direction",
+            views.baseline_error(result) if rows == "test" else np.nan,
+        )
     for model, curve in curves.items():
-        middle, spread, beside = curve["pooled"], curve["standard_error"], {}
+        middle = curve["pooled"]
+        spread = curve["standard_error"]
+        beside = {}
         if loss == "mse":
             raw = views.raw_errors(result, model, rows)
             beside = {what: raw["mse"], f"mean's {what}": raw["baseline_mse"]}
-        (aside if model in far else series).append(line(model, replace(pen[model], width=2), middle, beside))
+        (aside if model in far else series).append(
+            line(model, replace(pen[model], width=2), middle, beside)
+        )
         if len(curves) <= FEW_MODELS:
             series.append(band("", pen[model], middle - spread, middle + spread))
     reading = {
-        "test": "On rows that the fit never saw. Only a line below the dashed one beats a constant forecast.",
-        "train": "On the rows of the fit, to its own scale. A gain here that the test rows lack is overfitting.",
+        "test": (
+            "On rows that the fit never saw. Only a line below the dashed one beats a constant "
+            "forecast."
+        ),
+        "train": (
+            "On the rows of the fit, to its own scale. A gain here that the test rows lack is "
+            "overfitting."
+        ),
     }[rows]
     if len(curves) <= FEW_MODELS and len(result.folds) > 1:
         reading += " A band is the spread over folds: one standard error each way."
     title = f"{rows.capitalize()} {what} against estimators"
     if far:
         ends = ", ".join(
-            f"{figures.shortened(model, 32)} {figures.general(curves[model]['pooled'].iloc[-1])}" for model in far
+            f"{figures.shortened(model, 32)} {figures.general(curves[model]['pooled'].iloc[-1])}"
+            for model in far
         )
         axis = replace(axis, label=f"{axis.label} ({len(far)} off the scale)")
         reading += f" Off the scale: {ends}."
@@ -64,17 +110,28 @@ def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = 
 
 
 def _far_off(excess: dict[str, pd.Series]) -> list[str]:
-    """Among many models, those whose error ends so far above the baseline's that it would flatten the rest."""
+    """Among many models, those whose error ends so far above the baseline's that it would flatten
+    the rest.
+    """
     gaps = {model: values.iloc[-1] for model, values in excess.items() if len(values)}
     if len(gaps) <= FEW_MODELS:
         return []
-    return [model for model, gap in gaps.items() if gap > max(0.05, 8 * np.median(np.abs(list(gaps.values()))))]
+    return [
+        model
+        for model, gap in gaps.items()
+        if gap > max(0.05, 8 * np.median(np.abs(list(gaps.values()))))
+    ]
 
 
 def fold_curves(result: Result, model: str) -> Plot:
-    curve, pen, what = views.error_curve(result, model), pens(result)[model], squared_error(result)
+    curve = views.error_curve(result, model)
+    pen = pens(result)[model]
+    what = squared_error(result)
     folds = curve.columns[:-2]
-    each = [line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold]) for fold in folds[:30]]
+    each = [
+        line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold])
+        for fold in folds[:30]
+    ]
     series = [replace(own, name=f"fold {fold}") for own, fold in zip(each, folds, strict=False)]
     series.append(line(model, replace(pen, width=2), curve["pooled"]))
     reading = "A real gain shows in most folds, and not in one alone."
@@ -83,31 +140,51 @@ def fold_curves(result: Result, model: str) -> Plot:
 
 
 def folds(result: Result) -> Plot:
-    table, series, points = result.folds, [], []
+    table = result.folds
+    series = []
+    points = []
     for part, pen in (("train", GREY), ("test", replace(GREY, colour=INK))):
         spans = [along(pd.DatetimeIndex(table[f"{part}_{end}"])) for end in ("start", "end")]
         x = np.column_stack([*spans, spans[1]]).ravel()
         y = np.outer(table["fold"].to_numpy(float), [1, 1, np.nan]).ravel()
-        series.append(Series(f"{part} rows", replace(pen, width=min(14, 90 / max(len(table), 1))), x, y))
+        series.append(
+            Series(f"{part} rows", replace(pen, width=min(14, 90 / max(len(table), 1))), x, y)
+        )
         dates = (table[f"{part}_{end}"].astype(str) for end in ("start", "end"))
-        for fold, middle, start, end in zip(table["fold"], (spans[0] + spans[1]) / 2, *dates, strict=True):
+        for fold, middle, start, end in zip(
+            table["fold"], (spans[0] + spans[1]) / 2, *dates, strict=True
+        ):
             points.append((middle, fold, f"Fold {fold}: {part} rows from {start} to {end}"))
     numbers = table["fold"].tolist()
     ticks = {float(fold): str(fold) for fold in numbers[:: len(numbers) // 10 + 1]}
-    axis = Axis("Fold", limits=(max(numbers, default=1) + 0.6, min(numbers, default=1) - 0.6), ticks=ticks)
+    axis = Axis(
+        "Fold", limits=(max(numbers, default=1) + 0.6, min(numbers, default=1) - 0.6), ticks=ticks
+    )
     reading = "Each fold is tested on later bars, and trained only on labels known before them."
     return replace(plot("The folds", reading, series, TIME, axis), points=points)
 
 
 def error_saved(result: Result) -> Plot:
-    table, pen = views.error_saved(result), pens(result)
+    table = views.error_saved(result)
+    pen = pens(result)
     far = _far_off(dict(-table.tail(1)))
-    reading = "A line rises while the model forecasts better than the training mean, and ends at its out-of-sample R²."
+    reading = (
+        "A line rises while the model forecasts better than the training mean, and ends at its "
+        "out-of-sample R²."
+    )
     label = "Share of the mean's total squared error"
     if far:
-        label, reading = f"{label} ({len(far)} off the scale)", f"{reading} Off the scale: {', '.join(far)}."
+        label = f"{label} ({len(far)} off the scale)"
+        reading = f"{reading} Off the scale: {', '.join(far)}."
     series = [line(model, pen[model], table[model]) for model in table if model not in far]
-    drawn = plot("Cumulative squared error saved", reading, series, TIME, Axis(label, "percent"), ("training mean", 0))
+    drawn = plot(
+        "Cumulative squared error saved",
+        reading,
+        series,
+        TIME,
+        Axis(label, "percent"),
+        ("training mean", 0),
+    )
     return replace(drawn, aside=[line(model, pen[model], table[model]) for model in far])
 
 
@@ -117,26 +194,39 @@ def member_spread(result: Result) -> tuple[Plot, Plot]:
     spreads = {model: views.member_spread(result, model) for model in views.model_names(result)}
 
     def of(figure: str, title: str, label: str, reading: str) -> Plot:
-        series = [line(model, replace(pen[model], width=2), table[figure]) for model, table in spreads.items()]
+        series = [
+            line(model, replace(pen[model], width=2), table[figure])
+            for model, table in spreads.items()
+        ]
         return plot(title, reading, series, SIZES, Axis(label))
 
     alike = "The less alike the members' forecasts, the more is gained by averaging them."
     level = "It falls towards the members' correlation. Once it is level, more members do not help."
     return (
         of("correlation", "Correlation between members", "Mean correlation of two members", alike),
-        of("variance", "Variance left after averaging", "Variance of the average ÷ one member's", level),
+        of(
+            "variance",
+            "Variance left after averaging",
+            "Variance of the average ÷ one member's",
+            level,
+        ),
     )
 
 
 def disagreement(result: Result, model: str, ticker: str | None = None) -> Plot:
-    (unit, scale), pen = forecast_unit(result, model), pens(result)[model]
+    (unit, scale) = forecast_unit(result, model)
+    pen = pens(result)[model]
     recent = views.forecasts_of(result, model, ticker).tail(RECENT_BARS)
-    table, ticker = recent[["forecast", "members_low", "members_high"]] * scale, next(iter(recent["ticker"]), ticker)
+    table = recent[["forecast", "members_low", "members_high"]] * scale
+    ticker = next(iter(recent["ticker"]), ticker)
     series = [
         line(model, pen, table["forecast"]),
         band("95% of its members", pen, table["members_low"], table["members_high"]),
     ]
-    reading = "A band is the members' disagreement, from 2.5% to 97.5% of them. It is not an interval for the return."
+    reading = (
+        "A band is the members' disagreement, from 2.5% to 97.5% of them. It is not an interval "
+        "for the return."
+    )
     if table["members_low"].isna().all():
         reading = "What the model made of each bar, as known at its close."
     level = ("", 50 if unit == "% chance" else 0)
@@ -145,13 +235,17 @@ def disagreement(result: Result, model: str, ticker: str | None = None) -> Plot:
 
 
 def partial_dependence(result: Result, model: str, feature: str, ticker: str | None = None) -> Plot:
-    (unit, scale), curve = forecast_unit(result, model), result.partial_dependence(model, feature, ticker)
+    (unit, scale) = forecast_unit(result, model)
+    curve = result.partial_dependence(model, feature, ticker)
     reading = (
-        "The newest fit's mean forecast over its training rows, with this one feature set to each of its quantiles."
+        "The newest fit's mean forecast over its training rows, with this one feature set to "
+        "each of its quantiles."
     )
     series = [line(model, replace(pens(result)[model], width=2), curve * scale)]
     name = figures.shortened(feature, 40)
-    return plot(f"Forecast against {name}", reading, series, Axis(name), Axis(f"Mean forecast ({unit})"))
+    return plot(
+        f"Forecast against {name}", reading, series, Axis(name), Axis(f"Mean forecast ({unit})")
+    )
 
 
 def importances(result: Result, method: str) -> Grid:
@@ -166,57 +260,87 @@ def importances(result: Result, method: str) -> Grid:
 
 def importance_drift(result: Result, model: str) -> Grid:
     reading = (
-        "Shares of the impurity removed, by the date of the refit. Refits share most of their rows, so it moves slowly."
+        "Shares of the impurity removed, by the date of the refit. Refits share most of their "
+        "rows, so it moves slowly."
     )
     table = _dated(views.importance_drift(result, model))
-    return _features("Importance through time", reading, table, figures.percent(0), MOST_FEATURES // 3)
+    return _features(
+        "Importance through time", reading, table, figures.percent(0), MOST_FEATURES // 3
+    )
 
 
-def _features(title: str, reading: str, table: pd.DataFrame, form: figures.Format, most: int = MOST_FEATURES) -> Grid:
+def _features(
+    title: str, reading: str, table: pd.DataFrame, form: figures.Format, most: int = MOST_FEATURES
+) -> Grid:
     reading += f" These are the first {most} of {len(table):,} features." * (len(table) > most)
     return Grid(title, reading, "Feature", table.head(most), form)
 
 
 def tuning(result: Result, model: str, parameter: str) -> Grid:
-    reading = "The share of fits that chose each value, by the date of the refit. A restless choice is mostly noise."
+    reading = (
+        "The share of fits that chose each value, by the date of the refit. A restless choice is "
+        "mostly noise."
+    )
     if parameter == "shrinkage":
         reading = (
-            "How hard each fit pulled its leaves towards the mean, chosen on earlier errors: the share of fits, by the "
-            "date of the refit. The larger the value, the less of what the trees found had held up."
+            "How hard each fit pulled its leaves towards the mean, chosen on earlier errors: the "
+            "share of fits, by the date of the refit. The larger the value, the less of what the "
+            "trees found had held up."
         )
     table = _dated(views.tuning_shares(result, model, parameter))
-    return Grid(f"Choice of {parameter}", reading, "Value", table.where(table > 0), figures.percent(0))
+    return Grid(
+        f"Choice of {parameter}", reading, "Value", table.where(table > 0), figures.percent(0)
+    )
 
 
 def _dated(table: pd.DataFrame) -> pd.DataFrame:
     """Head the columns with as little of their times as tells them apart."""
     times = pd.DatetimeIndex(table.columns)
     forms = (times.strftime(form) for form in ("%Y-%m", "%Y-%m-%d", "%m-%d %H:%M"))
-    return table.set_axis(next((names for names in forms if names.is_unique), times.astype(str)), axis=1)
+    return table.set_axis(
+        next((names for names in forms if names.is_unique), times.astype(str)), axis=1
+    )
 
 
 def explanations(result: Result, table: pd.DataFrame) -> Grid:
     """``table`` is that of ``views.explanations``."""
     if table.empty:
         return Grid("", "", "", pd.DataFrame(), figures.RATIO)
-    model, time = table["model"].iloc[0], result.prices.stamp(table["time"].iloc[0])
-    (unit, scale), shares = forecast_unit(result, model), views.contributions(table, MOST_EXPLAINED)
-    reading = f"What each feature added to the usual forecast on {time}, in {unit}. It shows what the model leaned on, "
-    reading += "not what moves prices." + " These are its highest and lowest forecasts." * (shares.shape[1] > 3)
+    model = table["model"].iloc[0]
+    time = result.prices.stamp(table["time"].iloc[0])
+    (unit, scale) = forecast_unit(result, model)
+    shares = views.contributions(table, MOST_EXPLAINED)
+    reading = (
+        f"What each feature added to the usual forecast on {time}, in {unit}. It shows what the "
+        "model leaned on, "
+    )
+    reading += "not what moves prices." + " These are its highest and lowest forecasts." * (
+        shares.shape[1] > 3
+    )
     title = f"Behind the latest forecast of {figures.shortened(model, 32)}"
-    return Grid(title, reading, "Feature", shares * scale, figures.number(2 if scale > 1 else 4, sign=True))
+    return Grid(
+        title, reading, "Feature", shares * scale, figures.number(2 if scale > 1 else 4, sign=True)
+    )
 
 
 def confusion(result: Result, model: str) -> Grid:
-    reading = "Out-of-sample forecasts by the direction called and seen. Top left and bottom right are hits."
-    return Grid("Confusion matrix", reading, "Forecasts", views.confusion(result, model), figures.WHOLE)
+    reading = (
+        "Out-of-sample forecasts by the direction called and seen. Top left and bottom right are "
+        "hits."
+    )
+    return Grid(
+        "Confusion matrix", reading, "Forecasts", views.confusion(result, model), figures.WHOLE
+    )
 
 
 def tree(result: Result, model: str) -> Tree:
-    table, (unit, scale) = result.table("trees"), forecast_unit(result, model)
+    table = result.table("trees")
+    (unit, scale) = forecast_unit(result, model)
     nodes = json_rows(table[table["model"] == model])
     group = nodes[0]["group"] if nodes else ""
-    value = figures.number(2 if scale == 1 else 1, unit if unit[0] == "%" else f" {unit}", scale=scale)
+    value = figures.number(
+        2 if scale == 1 else 1, unit if unit[0] == "%" else f" {unit}", scale=scale
+    )
     drawn: dict[int, Node] = {}
     rules: dict[int, list[str]] = {}
     for node in nodes:
@@ -225,11 +349,17 @@ def tree(result: Result, model: str) -> Tree:
         if node["parent"] is not None:
             drawn[node["parent"]].children.append(drawn[node["id"]])
         if node["feature"] is not None:
-            feature, cut = figures.shortened(node["feature"], 24), node["threshold"]
-            sides = ["is known", "is missing"] if cut is None else [f"{way} {figures.general(cut)}" for way in "≤>"]
+            feature = figures.shortened(node["feature"], 24)
+            cut = node["threshold"]
+            sides = (
+                ["is known", "is missing"]
+                if cut is None
+                else [f"{way} {figures.general(cut)}" for way in "≤>"]
+            )
             rules[node["id"]] = [f"{feature} {side}" for side in sides]
     reading = (
-        f"The first tree of the newest fit on {figures.shortened(group, 24)}. A node shows its rule, its output "
-        "and its share of the training rows. A boosted tree's output may be only a correction."
+        f"The first tree of the newest fit on {figures.shortened(group, 24)}. A node shows its "
+        "rule, its output and its share of the training rows. A boosted tree's output may be "
+        "only a correction."
     )
     return Tree("The top of one tree", reading, drawn.get(0))

@@ -26,9 +26,15 @@ from quantbag.report.study_file import as_toml
 from quantbag.study import BENCHMARK, Result, views
 from quantbag.study.result.cross_section import QUANTILES
 
-MOST_MODELS, MOST_DETAILED_BARS = 30, 110_000
-"""Models with charts and holdings of their own, and their bars in all. The shared charts have every model."""
-MOST_SIGNALS, MOST_NOTES, MOST_DAYS = 1500, 300, 30
+MOST_MODELS = 30
+MOST_DETAILED_BARS = 110_000
+"""Models with charts and holdings of their own, and their bars in all.
+
+The shared charts have every model.
+"""
+MOST_SIGNALS = 1500
+MOST_NOTES = 300
+MOST_DAYS = 30
 
 
 def main_plots(result: Result) -> dict[str, Plot]:
@@ -61,11 +67,17 @@ def report_html(
     files: Iterable[str] = (),
     index: str | None = None,
 ) -> str:
-    """``files`` are saved beside the page, and ``index`` is the address of its workspace's list of studies."""
-    ranking, times, numbers = views.ranking(result), result.backtest.index, embedding.Numbers()
+    """``files`` are saved beside the page, and ``index`` is the address of its workspace's list of
+    studies.
+    """
+    ranking = views.ranking(result)
+    times = result.backtest.index
+    numbers = embedding.Numbers()
     bars = min(len(times), embedding.MOST_OF_A_LINE)
     detailed = ranking[: min(MOST_MODELS, MOST_DETAILED_BARS // bars)]
-    detailed = detailed if is_crowded(result) else [model for model in result.models if model in detailed]
+    detailed = (
+        detailed if is_crowded(result) else [model for model in result.models if model in detailed]
+    )
     books = forward.books if forward and forward.books else result.books
     holds_verdict = bool(forward and forward.holds_verdict)
     return render(
@@ -82,12 +94,16 @@ def report_html(
         plots=plots,
         tested=stamps(times[[0, -1]]),
         tested_bars=len(times) - 1,
-        blends={model.name: model.kind.as_written() for model in result.study.models if model.blends},
+        blends={
+            model.name: model.kind.as_written() for model in result.study.models if model.blends
+        },
         tuned=views.tuned(result),
         orders=views.next_orders(result, {model: books[model] for model in detailed}),
         most_signals=MOST_SIGNALS // len(detailed),
         books=holdings.books(result, detailed, numbers),
-        explanations=model_plots.explanations(result, pd.DataFrame() if explanations is None else explanations),
+        explanations=model_plots.explanations(
+            result, pd.DataFrame() if explanations is None else explanations
+        ),
         settings=as_toml(result.provenance["study"]),
         record=forward and {"missed": stamps(forward.missed), "late": stamps(forward.late)},
         files={PurePosixPath(name).stem: name for name in files},

@@ -1,4 +1,6 @@
-"""The files of charts/. matplotlib is slow to import and to draw, so only a chart that has changed is drawn."""
+"""The files of charts/. matplotlib is slow to import and to draw, so only a chart that has changed
+is drawn.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -16,7 +18,9 @@ PICTURES = (
 )
 
 
-def add_pictures(reuse: Reuse, result: Result, plots: Mapping[str, Plot], forward: Forward | None) -> None:
+def add_pictures(
+    reuse: Reuse, result: Result, plots: Mapping[str, Plot], forward: Forward | None
+) -> None:
     """One with nothing to show is left out, but for the curves of MSE."""
     best = result.evidence.best
     chosen = {name: [plots[name]] for name in PICTURES}
@@ -25,9 +29,14 @@ def add_pictures(reuse: Reuse, result: Result, plots: Mapping[str, Plot], forwar
     chosen["gross_vs_net"] = [pnl_plots.gross_and_net(result, best)]
     if forward:
         chosen["forward_pnl"] = [pnl_plots.forward_pnl(result, forward, best)]
-    wanted = {f"charts/{name}.png": own for name, own in chosen.items() if not own[0].empty or name == PICTURES[0]}
+    wanted = {
+        f"charts/{name}.png": own
+        for name, own in chosen.items()
+        if not own[0].empty or name == PICTURES[0]
+    }
     recipes = {name: _recipe(own) for name, own in wanted.items()}
-    if changed := {name: own for name, own in wanted.items() if not reuse.kept(name, recipes[name])}:
+    changed = {name: own for name, own in wanted.items() if not reuse.kept(name, recipes[name])}
+    if changed:
         from quantbag.report import drawing
 
         for name, png in drawing.pictures(changed).items():
@@ -36,10 +45,15 @@ def add_pictures(reuse: Reuse, result: Result, plots: Mapping[str, Plot], forwar
 
 def _recipe(plots: Sequence[Plot]) -> bytes:
     """A digest of the code that draws, and all that it reads."""
-    parts = [files(__package__).joinpath(name).read_bytes() for name in ("drawing.py", "palette.py", "shapes.py")]
+    parts = [
+        files(__package__).joinpath(name).read_bytes()
+        for name in ("drawing.py", "palette.py", "shapes.py")
+    ]
     for plot in plots:
         parts.append(repr((plot.title, plot.x, plot.y)).encode())
         for each in plot.series:
             parts.append(repr((each.label, each.pen, each.kind, len(each.x))).encode())
-            parts += [values.tobytes() for values in (each.x, each.y, each.low) if values is not None]
+            parts += [
+                values.tobytes() for values in (each.x, each.y, each.low) if values is not None
+            ]
     return hashlib.sha256(b"".join(parts)).digest()

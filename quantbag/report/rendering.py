@@ -24,7 +24,9 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.globals.update(figures=figures, palette=palette, source=_source)
-    environment.filters.update(short=figures.shortened, counted=counted, breakable=_breakable, moment=figures.moment)
+    environment.filters.update(
+        short=figures.shortened, counted=counted, breakable=_breakable, moment=figures.moment
+    )
     return environment
 
 

@@ -1,4 +1,7 @@
-"""What a chart shows, apart from how it is drawn. ``svg`` draws it in the page and ``drawing`` with matplotlib."""
+"""What a chart shows, apart from how it is drawn.
+
+``svg`` draws it in the page and ``drawing`` with matplotlib.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +21,10 @@ POINTS = 1200
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """A line, dots, or the band from ``low`` up to ``y``. With no label it has no place in the legend."""
+    """A line, dots, or the band from ``low`` up to ``y``.
+
+    With no label it has no place in the legend.
+    """
 
     label: str
     pen: Pen
@@ -34,8 +40,15 @@ class Series:
     """What it is called where it is read, if not by its label."""
 
     def __getitem__(self, points: np.ndarray) -> "Series":
-        low, beside = self.low, {name: values[points] for name, values in self.beside.items()}
-        return replace(self, x=self.x[points], y=self.y[points], low=low if low is None else low[points], beside=beside)
+        low = self.low
+        beside = {name: values[points] for name, values in self.beside.items()}
+        return replace(
+            self,
+            x=self.x[points],
+            y=self.y[points],
+            low=low if low is None else low[points],
+            beside=beside,
+        )
 
     def turns(self, points: int) -> np.ndarray:
         """About ``points`` positions at most, with the lowest and highest of each stretch."""
@@ -47,12 +60,17 @@ class Series:
 
     @property
     def kind(self) -> Literal["line", "dots", "band"]:
-        return "band" if self.low is not None else "dots" if self.dots or len(self.x) == 1 else "line"
+        return (
+            "band" if self.low is not None else "dots" if self.dots or len(self.x) == 1 else "line"
+        )
 
 
 @dataclass(frozen=True)
 class Axis:
-    """``plot`` works out the limits and ticks that are not given. Times are days since 1970 on the exchange's clock."""
+    """``plot`` works out the limits and ticks that are not given.
+
+    Times are days since 1970 on the exchange's clock.
+    """
 
     label: str = ""
     kind: Literal["number", "count", "percent", "time"] = "number"
@@ -118,7 +136,9 @@ class Grid:
 
     @property
     def heat(self) -> Floats:
-        """From -1 to 1. The few largest values share the deepest shade, so that they do not pale the rest."""
+        """From -1 to 1. The few largest values share the deepest shade, so that they do not pale
+        the rest.
+        """
         values = np.nan_to_num(self.table.to_numpy(float)) * (-1 if self.losses else 1)
         sizes = np.abs(values[values != 0])
         heat: Floats = np.clip(values / (np.quantile(sizes, 0.97) if len(sizes) else 1), -1, 1)
@@ -147,7 +167,9 @@ Shape = Plot | Grid | Tree
 TIME = Axis(kind="time")
 
 
-def line(label: str, pen: Pen, values: pd.Series, beside: Mapping[str, pd.Series] | None = None) -> Series:
+def line(
+    label: str, pen: Pen, values: pd.Series, beside: Mapping[str, pd.Series] | None = None
+) -> Series:
     more = {name: column.to_numpy(float) for name, column in (beside or {}).items()}
     return Series(label, pen, along(values.index), values.to_numpy(float), beside=more)
 
@@ -166,28 +188,43 @@ def along(index: pd.Index) -> Floats:
 
 
 def extremes(values: Floats, points: int) -> np.ndarray:
-    """About ``points`` positions at most: both ends, and the lowest and highest of each stretch between."""
+    """About ``points`` positions at most: both ends, and the lowest and highest of each stretch
+    between.
+    """
     if len(values) <= points:
         return np.arange(len(values))
     step = -(-len(values) // (points // 2))
     stretches = np.pad(values, (0, -len(values) % step), constant_values=np.nan).reshape(-1, step)
-    missing, starts = np.isnan(stretches), np.arange(0, len(values), step)
+    missing = np.isnan(stretches)
+    starts = np.arange(0, len(values), step)
     lowest = np.where(missing, np.inf, stretches).argmin(axis=1)
     highest = np.where(missing, -np.inf, stretches).argmax(axis=1)
     return np.unique(np.concatenate([[0, len(values) - 1], starts + lowest, starts + highest]))
 
 
 def plot(
-    title: str, reading: str, series: Iterable[Series], x: Axis, y: Axis, level: tuple[str, float] | None = None
+    title: str,
+    reading: str,
+    series: Iterable[Series],
+    x: Axis,
+    y: Axis,
+    level: tuple[str, float] | None = None,
 ) -> Plot:
-    """Drop the series with nothing to show and fit the axes. ``level`` labels and places a line to compare with."""
+    """Drop the series with nothing to show and fit the axes.
+
+    ``level`` labels and places a line to compare with.
+    """
     shown = [each for each in series if np.isfinite(each.y).any()]
     if not shown:
         return Plot(title, reading, [], x, y)
-    x = _fitted(x, [each.x for each in shown], margin=0.04 if any(each.dots for each in shown) else 0)
+    x = _fitted(
+        x, [each.x for each in shown], margin=0.04 if any(each.dots for each in shown) else 0
+    )
     shown = [across(each, x) for each in shown]
     if level and np.isfinite(level[1]):
-        shown.append(Series(level[0], BASELINE, np.array(x.limits), np.full(2, level[1]), level=True))
+        shown.append(
+            Series(level[0], BASELINE, np.array(x.limits), np.full(2, level[1]), level=True)
+        )
     heights = [values for each in shown for values in (each.y, each.low) if values is not None]
     return Plot(title, reading, shown, x, _fitted(y, heights, margin=0.04))
 
@@ -207,10 +244,18 @@ def _fitted(axis: Axis, arrays: list[Floats], margin: float) -> Axis:
     values = np.clip(values, np.fmax(axis.limits[0], -1e100), np.fmin(axis.limits[1], 1e100))
     low, high = np.log([values.min(), values.max()]) if axis.log else (values.min(), values.max())
     alike = high - low <= 1e-11 * max(abs(low), abs(high), 1e-3)
-    pad = (1.0 if axis.log or axis.kind == "time" else abs(low) / 100 or 0.01) if alike else (high - low) * margin
+    pad = (
+        (1.0 if axis.log or axis.kind == "time" else abs(low) / 100 or 0.01)
+        if alike
+        else (high - low) * margin
+    )
     low, high = np.exp([low - pad, high + pad]) if axis.log else (low - pad, high + pad)
     if axis.kind == "time":
         marks, label = ticks.times(low, high)
         return replace(axis, label=label, limits=(low, high), ticks=marks)
-    marks = ticks.logarithmic(low, high) if axis.log and high > 8 * low else ticks.linear(low, high, axis.kind)
+    marks = (
+        ticks.logarithmic(low, high)
+        if axis.log and high > 8 * low
+        else ticks.linear(low, high, axis.kind)
+    )
     return replace(axis, limits=(low, high), ticks=marks)

@@ -19,7 +19,10 @@ from quantbag.study.readings import Reading, trial_of, worse
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """It knows nothing of how the forecasts were made. Mappings are by model, and all models start on one bar."""
+    """It knows nothing of how the forecasts were made.
+
+    Mappings are by model, and all models start on one bar.
+    """
 
     name: str
     market: MarketData
@@ -45,12 +48,20 @@ class Backtest:
     @cached_property
     def books(self) -> dict[str, Book]:
         if self.original:
-            return {model: self.simulate(book.weights, model) for model, book in self.original.books.items()}
-        return {model: self.simulate(self._late(self._weights(model)), model) for model in self.predictions}
+            return {
+                model: self.simulate(book.weights, model)
+                for model, book in self.original.books.items()
+            }
+        return {
+            model: self.simulate(self._late(self._weights(model)), model)
+            for model in self.predictions
+        }
 
     @cached_property
     def comparators(self) -> dict[str, Book]:
-        """Always long, with the model's own eligible tickers, rebalancing, sizing and costs. Like models share one.
+        """Always long, with the model's own eligible tickers, rebalancing, sizing and costs.
+
+        Like models share one.
 
         It has no exits or limit entries, so that those are judged as part of the strategy.
         """
@@ -62,10 +73,14 @@ class Backtest:
             given = (self.market.traded, own.panel(), self.positions[model], self.costs, own.lapsed)
             if own.comparator is not None:
                 sizing = self.positions[model].replace(neutral=())
-                weights = portfolio.target_weights(self.market.traded, own.comparator, sizing, self.costs, scores=True)
+                weights = portfolio.target_weights(
+                    self.market.traded, own.comparator, sizing, self.costs, scores=True
+                )
                 books[model] = self.simulate(self._late(weights))
             elif twin is None:
-                weights = portfolio.always_long_weights(*given, horizon=own.labels.horizon, volatility=own.volatility)
+                weights = portfolio.always_long_weights(
+                    *given, horizon=own.labels.horizon, volatility=own.volatility
+                )
                 books[model] = self.simulate(self._late(weights))
             else:
                 books[model] = books[twin]
@@ -74,15 +89,17 @@ class Backtest:
     @cached_property
     def benchmark(self) -> Book:
         """Buy-and-hold of equal stakes, or of the named ticker, from the first forecast."""
-        prices, first, ticker = self.market.traded, self.index[0], self.market.benchmark
+        prices = self.market.traded
+        first = self.index[0]
+        ticker = self.market.benchmark
         if ticker:
             prices = replace(self.market.loaded, members=None).select([ticker])
             times = prices.index.union(self.market.traded.index)
             prices = prices.map(lambda frame: frame.reindex(times[times <= self.index[-1]]))
             if prices.close.loc[:first].isna().all(axis=None):
                 raise StudyError(
-                    f"The benchmark {ticker} has no bar by the first forecast, {prices.stamp(first)}. "
-                    "Choose another, or start later."
+                    f"The benchmark {ticker} has no bar by the first forecast, "
+                    f"{prices.stamp(first)}. Choose another, or start later."
                 )
         weights = portfolio.buy_and_hold_weights(prices, first)
         costs = self.costs.for_other_tickers()
@@ -90,15 +107,22 @@ class Backtest:
 
     @cached_property
     def readings(self) -> list[Reading]:
-        """The accounts on the prices as loaded, and then, if any move is doubtful, with those taken out."""
+        """The accounts on the prices as loaded, and then, if any move is doubtful, with those taken
+        out.
+        """
         prices = self.market.traded
         each = [self] if prices.doubts.empty else [self, self.under(prices.without_doubts())]
         return [Reading(run.books, run.comparators) for run in each]
 
     @cached_property
     def curves(self) -> dict[str, pd.DataFrame]:
-        """``equity``, ``gross_equity`` and ``always_long``, on the reading that is worse for the model."""
-        return {model: worse(*(reading.curves[model] for reading in self.readings)) for model in self.books}
+        """``equity``, ``gross_equity`` and ``always_long``, on the reading that is worse for the
+        model.
+        """
+        return {
+            model: worse(*(reading.curves[model] for reading in self.readings))
+            for model in self.books
+        }
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
@@ -117,7 +141,10 @@ class Backtest:
         return replace(self, market=market, original=self, delay_bars=0, **changes)
 
     def _again(self, books: Mapping[str, Book]) -> dict[str, Book]:
-        again = {key: self.simulate(book.weights) for key, book in {id(book): book for book in books.values()}.items()}
+        again = {
+            key: self.simulate(book.weights)
+            for key, book in {id(book): book for book in books.values()}.items()
+        }
         return {model: again[id(book)] for model, book in books.items()}
 
     @property
@@ -130,18 +157,32 @@ class Backtest:
         return pd.DataFrame(flags, close.index, close.columns)
 
     def _trade_alike(self, model: str, other: str) -> bool:
-        ours, theirs = self.predictions[model], self.predictions[other]
-        same_cells = np.array_equal(ours.cells, theirs.cells) and ours.lapsed is None and theirs.lapsed is None
-        return same_cells and theirs.comparator is None and self.positions[model] == self.positions[other]
+        ours = self.predictions[model]
+        theirs = self.predictions[other]
+        same_cells = (
+            np.array_equal(ours.cells, theirs.cells)
+            and ours.lapsed is None
+            and theirs.lapsed is None
+        )
+        return (
+            same_cells
+            and theirs.comparator is None
+            and self.positions[model] == self.positions[other]
+        )
 
     def _weights(self, model: str) -> pd.DataFrame:
-        own, positions = self.predictions[model], self.positions[model]
-        forecast, has_members = own.panel(), not np.isnan(own.agreement).all()
+        own = self.predictions[model]
+        positions = self.positions[model]
+        forecast = own.panel()
+        has_members = not np.isnan(own.agreement).all()
         if positions.rule == "agreement" and not (has_members or own.scores):
             raise StudyError(
-                f"rule = 'agreement' counts an ensemble's members, and {model!r} has none that forecast. Remove one."
+                f"rule = 'agreement' counts an ensemble's members, and {model!r} has none that "
+                "forecast. Remove one."
             )
-        signal = signal_of(own, positions, np.asarray(portfolio.one_way_cost(self.market.traded, self.costs)))
+        signal = signal_of(
+            own, positions, np.asarray(portfolio.one_way_cost(self.market.traded, self.costs))
+        )
         framed = partial(pd.DataFrame, index=forecast.index, columns=forecast.columns)
         return portfolio.target_weights(
             self.market.traded,
@@ -156,8 +197,12 @@ class Backtest:
             volatility=own.sizing() if own.labels.units == "volatility" else own.volatility,
         )
 
-    def simulate(self, weights: pd.DataFrame, model: str | None = None, fill: timing.Fill | None = None) -> Book:
-        """Trade any weights on the study's terms, with the exits and limit entries of ``model`` if one is named."""
+    def simulate(
+        self, weights: pd.DataFrame, model: str | None = None, fill: timing.Fill | None = None
+    ) -> Book:
+        """Trade any weights on the study's terms, with the exits and limit entries of ``model`` if
+        one is named.
+        """
         positions = Positions() if model is None else self.positions[model]
         return portfolio.simulate(
             self.market.traded,

@@ -48,41 +48,59 @@ class Elsewhere(NamedTuple):
     @property
     def leak(self) -> str | None:
         raised = self.result.challenges
-        doubts = raised["doubt"][(raised["challenge"] == "likely leak") & (raised["model"] == self.model)]
+        doubts = raised["doubt"][
+            (raised["challenge"] == "likely leak") & (raised["model"] == self.model)
+        ]
         return next(iter(doubts), None)
 
     def panel(self, table: str, column: str, prices: Prices) -> pd.DataFrame:
         rows = self.result.table(table)
-        wide = rows[rows["model"] == self.model].pivot(index="time", columns="ticker", values=column)
-        return aligned(prices, wide.loc[prices.index[0] : prices.index[-1]], f"{table} of {self.result.name}")
+        wide = rows[rows["model"] == self.model].pivot(
+            index="time", columns="ticker", values=column
+        )
+        return aligned(
+            prices, wide.loc[prices.index[0] : prices.index[-1]], f"{table} of {self.result.name}"
+        )
 
     def member(self, spec: Spec, prices: Prices) -> Member:
-        """A saved result has no comparator's weights, so they are made again from its forecasts and its sizing."""
-        settings, name = self.settings, f"{self.model!r} of {self.result.name}"
+        """A saved result has no comparator's weights, so they are made again from its forecasts and
+        its sizing.
+        """
+        settings = self.settings
+        name = f"{self.model!r} of {self.result.name}"
         _refuse_orders(name, settings["positions"])
-        if isinstance(target := settings["target"], dict) and target.get("predict") == "gain":
+        target = settings["target"]
+        if isinstance(target, dict) and target.get("predict") == "gain":
             raise StudyError(
-                f"A blend adds up weights, so the barriers at which {name} exits would be lost. Leave it out."
+                f"A blend adds up weights, so the barriers at which {name} exits would be lost. "
+                "Leave it out."
             )
-        if isinstance(kind := settings["models"]["kind"], dict) and "blend" in kind:
+        kind = settings["models"]["kind"]
+        if isinstance(kind, dict) and "blend" in kind:
             raise StudyError(f"{name} is a blend itself. List its members in this one.")
         if settings.get("volatility_model") or settings["target"] == "volatility":
             raise StudyError(
-                f"{name} is sized by forecasts of volatility, from which its comparator cannot be made again. Make it "
-                "a model of this study, and blend it by name."
+                f"{name} is sized by forecasts of volatility, from which its comparator cannot be "
+                "made again. Make it a model of this study, and blend it by name."
             )
-        sizing = {key: each for key, each in settings["positions"].items() if key.startswith(_OF_A_COMPARATOR)}
-        positions, horizon = Positions(**sizing).in_study(settings["horizon"], relative=False), settings["horizon"]
+        sizing = {
+            key: each
+            for key, each in settings["positions"].items()
+            if key.startswith(_OF_A_COMPARATOR)
+        }
+        positions = Positions(**sizing).in_study(settings["horizon"], relative=False)
+        horizon = settings["horizon"]
         forecast = self.panel("predictions", "forecast", prices)
         comparator = always_long_weights(prices, forecast, positions, spec.costs, horizon=horizon)
         return Member(self.panel("weights", "weight", prices), comparator, horizon)
 
 
 def _refuse_orders(name: str, positions: Mapping[str, Any]) -> None:
-    if given := [key for key in ("exits", "limit_bps") if positions.get(key) is not None]:
+    given = [key for key in ("exits", "limit_bps") if positions.get(key) is not None]
+    if given:
         raise StudyError(
-            f"A blend adds up weights, so the {given[0]} of {name} would be lost. Give {given[0]} in the blend's own "
-            "positions, and not in its members'."
+            f"A blend adds up weights, so the {given[0]} of {name} would be lost. Give {given[0]} "
+            "in the blend's own positions, and not in its members'."
         )
 
 
@@ -94,22 +112,30 @@ def _find(spec: Spec, blend: fc.Model, part: Part) -> fc.Model | Elsewhere:
     """A name is a model of this study if it can be, and otherwise a folder."""
     from quantbag.study.result.result import load_result
 
-    source, models = part.source, {model.name: model for model in spec.models if not model.blends}
+    source = part.source
+    models = {model.name: model for model in spec.models if not model.blends}
     if isinstance(source, str) and source in models and part.model is None:
         return models[source]
     try:
-        result = load_result(blend.kind.folder / user_path(source)) if isinstance(source, str | os.PathLike) else source
+        result = (
+            load_result(blend.kind.folder / user_path(source))
+            if isinstance(source, str | os.PathLike)
+            else source
+        )
     except StorageError as error:
         raise StudyError(
-            f"Model {blend.name!r} blends {os.fspath(source)!r}, which is none of the models {list(models)}. {error}"
+            f"Model {blend.name!r} blends {os.fspath(source)!r}, which is none of the models "
+            f"{list(models)}. {error}"
         ) from None
     if part.model is None and len(result.models) > 1:
         raise StudyError(
-            f"Model {blend.name!r} blends {result.name}, which has the models {result.models}. Name one, as the second "
-            "of a pair."
+            f"Model {blend.name!r} blends {result.name}, which has the models {result.models}. "
+            "Name one, as the second of a pair."
         )
     if part.model not in (None, *result.models):
-        raise StudyError(f"In the blend {blend.name!r}: {unknown('model', part.model, result.models)}")
+        raise StudyError(
+            f"In the blend {blend.name!r}: {unknown('model', part.model, result.models)}"
+        )
     return Elsewhere(result, part.model or result.models[0])
 
 
@@ -120,52 +146,86 @@ def first_rows(spec: Spec, prices: Prices) -> dict[str, int]:
         for found in _members(spec, blend):
             if isinstance(found, Elsewhere):
                 first, last = found.result.table("equity")["time"].agg(["min", "max"])
-                if (first.tz is None) != (prices.index.tz is None) or not first <= prices.index[-1] <= last:
+                if (first.tz is None) != (prices.index.tz is None) or not first <= prices.index[
+                    -1
+                ] <= last:
                     raise StudyError(
-                        f"Model {blend.name!r} blends {found.result.name}, which trades from {prices.stamp(first)} to "
-                        f"{prices.stamp(last)}, and these prices end on {prices.stamp(prices.index[-1])}. Set end "
-                        "within those dates, or run that study on the same prices first."
+                        f"Model {blend.name!r} blends {found.result.name}, which trades from "
+                        f"{prices.stamp(first)} to {prices.stamp(last)}, and these prices end on "
+                        f"{prices.stamp(prices.index[-1])}. Set end within those dates, or run "
+                        "that study on the same prices first."
                     )
-                rows[blend.name] = max(rows.get(blend.name, 0), int(prices.index.searchsorted(first)))
+                rows[blend.name] = max(
+                    rows.get(blend.name, 0), int(prices.index.searchsorted(first))
+                )
     return rows
 
 
 def blended(
-    spec: Spec, blend: fc.Model, market: MarketData, predictions: Mapping[str, fc.Prediction], start: int
+    spec: Spec,
+    blend: fc.Model,
+    market: MarketData,
+    predictions: Mapping[str, fc.Prediction],
+    start: int,
 ) -> fc.Prediction:
     """``predictions`` are the study's other models', from the row ``start`` on."""
-    prices, members = market.traded, []
+    prices = market.traded
+    members = []
     for found in _members(spec, blend):
         if isinstance(found, Elsewhere):
             members.append(found.member(spec, prices))
             continue
-        name, positions = found.name, spec.positions_of(found)
+        name = found.name
+        positions = spec.positions_of(found)
         _refuse_orders(repr(name), dict(positions))
-        alone = Backtest(name, market, {name: predictions[name]}, {name: positions}, spec.costs, spec.cash, spec.fill)
-        members.append(Member(alone.books[name].weights, alone.comparators[name].weights, alone.trials[name].horizon))
+        alone = Backtest(
+            name,
+            market,
+            {name: predictions[name]},
+            {name: positions},
+            spec.costs,
+            spec.cash,
+            spec.fill,
+        )
+        members.append(
+            Member(
+                alone.books[name].weights,
+                alone.comparators[name].weights,
+                alone.trials[name].horizon,
+            )
+        )
     weights, comparators, horizons = zip(*members, strict=True)
     shares = [part.share for part in blend.kind.parts]
     netted = _added(weights, shares, prices, start).to_numpy()
-    labels, comparator = (
-        fc.make_labels(prices, "return", max(horizons), spec.fill),
-        _added(comparators, shares, prices, start),
+    labels = fc.make_labels(prices, "return", max(horizons), spec.fill)
+    comparator = _added(comparators, shares, prices, start)
+    return fc.Prediction.of_values(
+        prices, labels, netted, ~np.isnan(netted), scores=True, comparator=comparator
     )
-    return fc.Prediction.of_values(prices, labels, netted, ~np.isnan(netted), scores=True, comparator=comparator)
 
 
-def _added(books: tuple[pd.DataFrame, ...], shares: list[float], prices: Prices, start: int) -> pd.DataFrame:
-    """Wherever any member decides, and at the start, the sum of each member's newest weight; elsewhere NaN."""
-    total, decided = pd.DataFrame(0.0, prices.index, prices.close.columns), np.zeros(prices.close.shape, bool)
+def _added(
+    books: tuple[pd.DataFrame, ...], shares: list[float], prices: Prices, start: int
+) -> pd.DataFrame:
+    """Wherever any member decides, and at the start, the sum of each member's newest weight;
+    elsewhere NaN.
+    """
+    total = pd.DataFrame(0.0, prices.index, prices.close.columns)
+    decided = np.zeros(prices.close.shape, bool)
     for book, share in zip(books, shares, strict=True):
         book = book.reindex(prices.index)
         total += share * book.ffill().fillna(0.0)
         decided |= book.notna().to_numpy()
-    decided[:start], decided[start] = False, True
+    decided[:start] = False
+    decided[start] = True
     return total.where(decided)
 
 
 def identity(spec: Spec, blend: fc.Model, of_model: Callable[[fc.Model], str]) -> list[Any]:
-    """What makes a blend the strategy that it is. Another study's model goes by name, as its result grows each day."""
+    """What makes a blend the strategy that it is.
+
+    Another study's model goes by name, as its result grows each day.
+    """
     named = [
         [found.result.name, found.model] if isinstance(found, Elsewhere) else of_model(found)
         for found in _members(spec, blend)
@@ -174,10 +234,14 @@ def identity(spec: Spec, blend: fc.Model, of_model: Callable[[fc.Model], str]) -
 
 
 def inherited_leaks(spec: Spec, leaks: Mapping[str, str]) -> dict[str, str]:
-    """A blend has the likely leak of any of its members. ``leaks`` says why, for this study's other models."""
+    """A blend has the likely leak of any of its members.
+
+    ``leaks`` says why, for this study's other models.
+    """
     inherited = {}
     for blend in (model for model in spec.models if model.blends and model.name not in spec.vouch):
         for found in _members(spec, blend):
-            if why := found.leak if isinstance(found, Elsewhere) else leaks.get(found.name):
+            why = found.leak if isinstance(found, Elsewhere) else leaks.get(found.name)
+            if why:
                 inherited[blend.name] = why
     return inherited

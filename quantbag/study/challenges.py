@@ -16,11 +16,18 @@ from quantbag.study.leaks import Leaks
 from quantbag.study.run import Run
 from quantbag.words import counted, listed
 
-COPIED_SHARE, COPIED_BARS = 0.05, 250
+COPIED_SHARE = 0.05
+COPIED_BARS = 250
 WRITE_OFF_LOSS = 0.3
-"""About what the holders of a stock lose when it is delisted for poor performance (Shumway 1997)."""
-SPIKE_RANGES, SPIKE_BARS = 4, 63
-"""A spike reaches this many usual ranges beyond its bar's open and close. The usual is the median over these bars."""
+"""About what the holders of a stock lose when it is delisted for poor performance
+(Shumway 1997).
+"""
+SPIKE_RANGES = 4
+SPIKE_BARS = 63
+"""A spike reaches this many usual ranges beyond its bar's open and close.
+
+The usual is the median over these bars.
+"""
 LEAST_SAVING = 0.1
 """The share of its comparator's costs that a model must save before that is doubted."""
 
@@ -32,17 +39,22 @@ class Challenge(NamedTuple):
 
 
 def copied_opens(run: Run) -> dict[str, Doubt]:
-    """Opens copied on too few days to be refused still let a model harvest the bid-ask bounce of the closes.
+    """Opens copied on too few days to be refused still let a model harvest the bid-ask bounce of
+    the closes.
 
-    They also hide the gaps past a stop, whatever the fill.
-    Each ticker is judged on its own worst stretch, so that clean tickers and clean years hide nothing.
+    They also hide the gaps past a stop, whatever the fill. Each ticker is judged on its own worst
+    stretch, so that clean tickers and clean years hide nothing.
     """
     prices = run.prices
-    if run.backtest.fill != "next_open" and not any(own.exits for own in run.backtest.positions.values()):
+    if run.backtest.fill != "next_open" and not any(
+        own.exits for own in run.backtest.positions.values()
+    ):
         return {}
     repeated = prices.repeated_opens()
     counts = repeated.groupby(np.arange(len(prices)) // COPIED_BARS).sum()
-    doubtful = counts.max() >= COPIED_SHARE * np.maximum(prices.close.count().clip(upper=COPIED_BARS), 1)
+    doubtful = counts.max() >= COPIED_SHARE * np.maximum(
+        prices.close.count().clip(upper=COPIED_BARS), 1
+    )
     if not doubtful.any():
         return {}
     strict = run.backtest.under(replace(prices, open=prices.open.mask(repeated & doubtful)))
@@ -54,14 +66,19 @@ def copied_opens(run: Run) -> dict[str, Doubt]:
 def doubtful_moves(run: Run) -> dict[str, Doubt]:
     if run.prices.doubts.empty:
         return {}
-    as_loaded, taken_out = (run.backtest.trials_of(reading.curves) for reading in run.backtest.readings)
+    as_loaded, taken_out = (
+        run.backtest.trials_of(reading.curves) for reading in run.backtest.readings
+    )
     what = f"the {counted(len(run.prices.doubts), 'price move')} that may be faults in the data"
     return {model: Doubt(what, trial, as_loaded[model]) for model, trial in taken_out.items()}
 
 
 def spikes(run: Run) -> dict[str, Doubt]:
-    """A limit order far from the market fills at every stray print, and the close then shows a profit."""
-    backtest, prices = run.backtest, run.prices
+    """A limit order far from the market fills at every stray print, and the close then shows a
+    profit.
+    """
+    backtest = run.backtest
+    prices = run.prices
     models = [
         model
         for model, own in backtest.positions.items()
@@ -70,38 +87,63 @@ def spikes(run: Run) -> dict[str, Doubt]:
     if not models:
         return {}
     opens = prices.open.where(prices.open > 0)
-    top, bottom = np.fmax(opens, prices.close), np.fmin(opens, prices.close)
+    top = np.fmax(opens, prices.close)
+    bottom = np.fmin(opens, prices.close)
     ranges = ((prices.high - prices.low) / prices.close).where(prices.high > prices.low)
-    far = SPIKE_RANGES * ranges.rolling(SPIKE_BARS, min_periods=1, center=True).median() * prices.close
-    up, down = prices.high - top > far, bottom - prices.low > far
-    if not (count := int(up.sum().sum() + down.sum().sum())):
+    far = (
+        SPIKE_RANGES
+        * ranges.rolling(SPIKE_BARS, min_periods=1, center=True).median()
+        * prices.close
+    )
+    up = prices.high - top > far
+    down = bottom - prices.low > far
+    count = int(up.sum().sum() + down.sum().sum())
+    if not count:
         return {}
-    trials = backtest.under(replace(prices, high=prices.high.mask(up, top), low=prices.low.mask(down, bottom))).trials
+    trials = backtest.under(
+        replace(prices, high=prices.high.mask(up, top), low=prices.low.mask(down, bottom))
+    ).trials
     what = f"the {counted(count, 'spike')} in highs and lows that may be stray prints"
-    changed = [model for model in models if not trials[model].returns.equals(backtest.trials[model].returns)]
+    changed = [
+        model
+        for model in models
+        if not trials[model].returns.equals(backtest.trials[model].returns)
+    ]
     return {model: Doubt(what, trials[model]) for model in changed}
 
 
 def write_offs(run: Run) -> dict[str, Doubt]:
-    counts = {model: int(book.execution["write_offs"]) for model, book in run.backtest.books.items()}
+    counts = {
+        model: int(book.execution["write_offs"]) for model, book in run.backtest.books.items()
+    }
     if not any(counts.values()):
         return {}
     trials = run.backtest.under(write_off_loss=WRITE_OFF_LOSS).trials
     loss = f"the last {WRITE_OFF_LOSS:.0%} of the price of the longs among its"
-    return {model: Doubt(f"{loss} {counted(n, 'write-off')}", trials[model]) for model, n in counts.items() if n}
+    return {
+        model: Doubt(f"{loss} {counted(n, 'write-off')}", trials[model])
+        for model, n in counts.items()
+        if n
+    }
 
 
 def saved_costs(run: Run) -> dict[str, Doubt]:
-    """A model that only holds the market beats a comparator that pays more to hold it, with no forecast at all.
+    """A model that only holds the market beats a comparator that pays more to hold it, with no
+    forecast at all.
 
-    It may rebalance less often, or borrow less. The saving is small, but so steady that it tests as an alpha.
+    It may rebalance less often, or borrow less. The saving is small, but so steady that it tests as
+    an alpha.
     """
-    backtest, found = run.backtest, {}
+    backtest = run.backtest
+    found = {}
     for model, trial in backtest.trials.items():
         theirs = regress(bars_of(trial)).beta * _drag(backtest.comparators[model])
         saving = theirs - max(_drag(backtest.books[model]), 0.0)
         if saving > max(LEAST_SAVING * theirs, STILL):
-            what = f"the {saving * timing.bars_per_year(trial.returns.index):.2%} a year by which its costs are lower"
+            what = (
+                f"the {saving * timing.bars_per_year(trial.returns.index):.2%} a year by which "
+                "its costs are lower"
+            )
             returns = trial.returns.sub({"net": saving, "excess": saving, "comparator": 0.0})
             found[model] = Doubt(f"{what} than the comparator's", replace(trial, returns=returns))
     return found
@@ -114,7 +156,9 @@ def _drag(book: Book) -> float:
 
 def likely_leaks(run: Run) -> dict[str, Doubt]:
     """Features and forecasts were screened as they were made. A user's rule is screened here."""
-    backtest, found, screen = run.backtest, dict(run.forecasting.leaks), Leaks(run.spec, run.prices)
+    backtest = run.backtest
+    found = dict(run.forecasting.leaks)
+    screen = Leaks(run.spec, run.prices)
     for model, book in backtest.books.items():
         own_rule = callable(backtest.positions[model].rule) and model not in found
         if own_rule and (why := screen.of_weights(model, book.weights)):
@@ -123,7 +167,8 @@ def likely_leaks(run: Run) -> dict[str, Doubt]:
 
 
 def factors(run: Run) -> dict[str, Doubt]:
-    if not (found := run.attribution):
+    found = run.attribution
+    if not found:
         return {}
     what = f"its exposure to the factors ({listed(found.factors.columns, 3)}; {found.span})"
     return {model: Doubt(what, *found.trials(model)) for model in run.backtest.books}

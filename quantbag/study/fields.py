@@ -1,4 +1,6 @@
-"""The kinds of value that a study's settings take, each from every way in which a user may write it."""
+"""The kinds of value that a study's settings take, each from every way in which a user may write
+it.
+"""
 
 import datetime as dt
 from collections.abc import Mapping
@@ -44,7 +46,10 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _price_sources(given: Any) -> list[Any]:
-    sources = [resolve(each) if isinstance(each, str) and names_function(each) else each for each in as_list(given)]
+    sources = [
+        resolve(each) if isinstance(each, str) and names_function(each) else each
+        for each in as_list(given)
+    ]
     if len(sources) > 1 and any(map(callable, sources)):
         raise ValueError("give files, or one function that returns all the bars.")
     return sources
@@ -60,11 +65,15 @@ def _tables(given: Any) -> list[Any]:
 
 
 def _factors(given: Any) -> Table | None:
-    """They explain returns and inform no decision, so it does not matter when they were published."""
+    """They explain returns and inform no decision, so it does not matter when they were
+    published.
+    """
     if given is None or isinstance(given, Table):
         return given
     table = dict(given) if isinstance(given, Mapping) else {"source": given}
-    return Table.of(table if any(plain(key) in ("lag", "known_at") for key in table) else table | {"lag": 0})
+    return Table.of(
+        table if any(plain(key) in ("lag", "known_at") for key in table) else table | {"lag": 0}
+    )
 
 
 Date = Annotated[str, BeforeValidator(_date)]
@@ -73,12 +82,18 @@ Lags = Annotated[int, Field(ge=0, le=1000)]
 Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
 PriceSources = Annotated[
     tuple[
-        Annotated[Path | Importable, Field(union_mode="left_to_right"), PlainSerializer(_written, when_used="json")],
+        Annotated[
+            Path | Importable,
+            Field(union_mode="left_to_right"),
+            PlainSerializer(_written, when_used="json"),
+        ],
         ...,
     ],
     BeforeValidator(_price_sources),
 ]
-Tables = Annotated[tuple[Annotated[Table, BeforeValidator(Table.of)], ...], BeforeValidator(_tables)]
+Tables = Annotated[
+    tuple[Annotated[Table, BeforeValidator(Table.of)], ...], BeforeValidator(_tables)
+]
 Features = Annotated[tuple[Feature, ...], BeforeValidator(_tables)]
 ShareOrDate = Annotated[float | str, BeforeValidator(_share_or_date)]
 Factors = Annotated[Table | None, BeforeValidator(_factors)]

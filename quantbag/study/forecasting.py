@@ -51,24 +51,47 @@ class GroupedRows:
 
     @classmethod
     def of(
-        cls, spec: Spec, market: MarketData, labels: fc.Labels, features: Sequence[fc.Feature], cache: FitCache
+        cls,
+        spec: Spec,
+        market: MarketData,
+        labels: fc.Labels,
+        features: Sequence[fc.Feature],
+        cache: FitCache,
     ) -> Self:
-        walk, data = make_walk(spec, market.traded), fc.build_dataset(features, labels, market, cache.folder)
+        walk = make_walk(spec, market.traded)
+        data = fc.build_dataset(features, labels, market, cache.folder)
         places = group_rows(spec, market.traded, data)
-        return cls(data, places, {group: data[own] if len(places) > 1 else data for group, own in places.items()}, walk)
+        return cls(
+            data,
+            places,
+            {group: data[own] if len(places) > 1 else data for group, own in places.items()},
+            walk,
+        )
 
     def fit(
-        self, spec: Spec, jobs: Sequence[fc.Job], cache: FitCache, progress: Progress | None, *, warn: bool = True
+        self,
+        spec: Spec,
+        jobs: Sequence[fc.Job],
+        cache: FitCache,
+        progress: Progress | None,
+        *,
+        warn: bool = True,
     ) -> tuple[list[tuple[fc.Job, fc.Fit]], FitCount]:
-        """Each job, with its strength of shrinkage chosen, and its fit. The pilots that choose are not counted."""
+        """Each job, with its strength of shrinkage chosen, and its fit.
+
+        The pilots that choose are not counted.
+        """
         tried: list[fc.Fit] = []
         with workers(spec.jobs, spec.scheduler, memory.budget(spec)) as pool:
             fitting = Fitting(self.datasets, cache, pool)
-            if pilots := fc.plan_pilots(jobs, self.datasets, self.walk):
+            pilots = fc.plan_pilots(jobs, self.datasets, self.walk)
+            if pilots:
                 waiting = progress and (lambda *_: progress(0, len(jobs)))
                 tried, count = fitting.fit_all(pilots, waiting, announced=jobs if warn else ())
                 warn = warn and count.reused > 0
-            jobs = fc.with_strengths(jobs, zip(pilots, tried, strict=True), self.datasets, spec.horizon)
+            jobs = fc.with_strengths(
+                jobs, zip(pilots, tried, strict=True), self.datasets, spec.horizon
+            )
             fits, count = fitting.fit_all(jobs, progress, announced=None if warn else ())
         vars(self.data.matrix.of_thread).clear()
         return list(zip(jobs, fits, strict=True)), count
@@ -82,31 +105,45 @@ def forecast(
     volatility: pd.DataFrame | None = None,
 ) -> Forecasting:
     """``volatility`` is what the study's ``volatility_model`` forecasts."""
-    prices, labels = market.traded, make_labels(spec, market)
-    settings = {name: getattr(spec, name) for name in ("n_estimators", "curve_estimators", "horizon", "seed")}
+    prices = market.traded
+    labels = make_labels(spec, market)
+    settings = {
+        name: getattr(spec, name)
+        for name in ("n_estimators", "curve_estimators", "horizon", "seed")
+    }
     settings |= {"probabilities": labels.probabilities, "weights": spec.sample_weight}
     fitted = [model for model in spec.models if model.is_fitted]
     learners = {model.name: fc.make_learner(model, **settings) for model in fitted}
     memory.check(spec, market, sharing_features(spec, learners))
-    predictions = {model.name: _unfitted(spec, model, market, labels) for model in spec.models if model.unfitted}
+    predictions = {
+        model.name: _unfitted(spec, model, market, labels)
+        for model in spec.models
+        if model.unfitted
+    }
 
     fits: list[tuple[fc.Job, fc.Fit]] = []
     names: dict[str, Sequence[str]] = {}
-    computed, leaks = 0, Leaks(spec, prices)
+    computed = 0
+    leaks = Leaks(spec, prices)
     for features, alike in sharing_features(spec, learners).items():
         rows = GroupedRows.of(spec, market, labels, features, cache)
-        data, places = rows.data, rows.places
-        jobs = fc.plan(alike, rows.datasets, rows.walk, _ready(spec, market, rows.walk), prices.index.asi8)
+        data = rows.data
+        places = rows.places
+        jobs = fc.plan(
+            alike, rows.datasets, rows.walk, _ready(spec, market, rows.walk), prices.index.asi8
+        )
         if not jobs:
             raise StudyError(
-                f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = {spec.min_train}, of "
-                f"which the features use up {fc.warm_up(features)} and the horizon {spec.horizon}. Use more bars, "
-                "shorter windows, or another min_train or window; a scaled or direction target needs prices that move."
+                f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = "
+                f"{spec.min_train}, of which the features use up {fc.warm_up(features)} and the "
+                f"horizon {spec.horizon}. Use more bars, shorter windows, or another min_train or "
+                "window; a scaled or direction target needs prices that move."
             )
         done, count = rows.fit(spec, jobs, cache, progress)
         for name in alike:
             own = [(job, fit) for job, fit in done if job.model == name]
-            predictions[name], names[name] = fc.gather(prices, labels, data, places, own), data.names
+            predictions[name] = fc.gather(prices, labels, data, places, own)
+            names[name] = data.names
         fits += [(job, fit.without_forecasts()) for job, fit in done]
         computed += count.computed
         leaks.screen_features(features, data, list(alike))
@@ -121,16 +158,24 @@ def forecast(
     first_rows = {model.name: _first_row(model, predictions[model.name]) for model in others}
     first_rows |= blending.first_rows(spec, prices)
     start = max(*first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
-    predictions = {model.name: replace(predictions[model.name].since(start), volatility=volatility) for model in others}
+    predictions = {
+        model.name: replace(predictions[model.name].since(start), volatility=volatility)
+        for model in others
+    }
     for model in others:
-        _first_row(model, predictions[model.name], f" from {prices.stamp(prices.index[start])}, when testing starts")
+        _first_row(
+            model,
+            predictions[model.name],
+            f" from {prices.stamp(prices.index[start])}, when testing starts",
+        )
     predictions = {
         model.name: blending.blended(spec, model, market, predictions, start)
         if model.blends
         else predictions[model.name]
         for model in spec.models
     }
-    training, count = fc.Training(fits, names, prices.index), FitCount(computed, len(fits) - computed)
+    training = fc.Training(fits, names, prices.index)
+    count = FitCount(computed, len(fits) - computed)
     return Forecasting(predictions, learners, training, count, leaky, first_rows)
 
 
@@ -147,13 +192,20 @@ def sharing_features(
 
 def make_labels(spec: Spec, market: MarketData) -> fc.Labels:
     return fc.make_labels(
-        market.traded, spec.target, spec.horizon, spec.fill, weights=spec.sample_weight, loaded=market.loaded
+        market.traded,
+        spec.target,
+        spec.horizon,
+        spec.fill,
+        weights=spec.sample_weight,
+        loaded=market.loaded,
     )
 
 
 def make_walk(spec: Spec, prices: Prices) -> fc.WalkForward:
     if spec.holdout is None:
-        first, every, remedy = spec.min_train, spec.refit_every, "lower min_train"
+        first = spec.min_train
+        every = spec.refit_every
+        remedy = "lower min_train"
     else:
         share = isinstance(spec.holdout, float)
         first = (
@@ -161,12 +213,13 @@ def make_walk(spec: Spec, prices: Prices) -> fc.WalkForward:
             if share
             else len(prices) - len(prices.between(str(spec.holdout)))
         )
-        every, remedy = len(prices), "move holdout"
+        every = len(prices)
+        remedy = "move holdout"
     after = spec.horizon + timing.fill_lag(spec.fill) + 1
     if first < LEAST_BARS or len(prices) < first + after:
         raise StudyError(
-            f"Too few bars in {prices!r}: the study needs at least {max(first, LEAST_BARS):,} to train on and "
-            f"{after} more to score a forecast. Use a longer history, or {remedy}."
+            f"Too few bars in {prices!r}: the study needs at least {max(first, LEAST_BARS):,} to "
+            f"train on and {after} more to score a forecast. Use a longer history, or {remedy}."
         )
     return fc.WalkForward(len(prices), first, every, spec.window, spec.folds)
 
@@ -185,7 +238,9 @@ def _ready(spec: Spec, market: MarketData, walk: fc.WalkForward) -> dict[str, in
     if spec.pooled:
         return {POOL: 0}
     needed = min(spec.min_train, walk.first // 2) if spec.holdout else spec.min_train
-    return dict(zip(market.traded.tickers, market.eligibility.first_row_after(needed).tolist(), strict=True))
+    return dict(
+        zip(market.traded.tickers, market.eligibility.first_row_after(needed).tolist(), strict=True)
+    )
 
 
 def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels) -> fc.Prediction:
@@ -193,7 +248,11 @@ def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels
     source = model.unfitted
     assert source
     held = not (source.returns or spec.positions_of(model).takes_any_scale)
-    own = labels if labels.are_returns else fc.make_labels(market.traded, "return", spec.horizon, spec.fill)
+    own = (
+        labels
+        if labels.are_returns
+        else fc.make_labels(market.traded, "return", spec.horizon, spec.fill)
+    )
     if isinstance(model, Side) and labels.trades:
         return _side_alone(market, replace(own, trades=labels.trades), labels.trades.side)
     scored = source.returns and own is labels
@@ -207,20 +266,25 @@ def _side_alone(market: MarketData, labels: fc.Labels, side: timing.Floats) -> f
     return fc.Prediction.of_values(market.traded, labels, side, given, scores=True)
 
 
-def combination(spec: Spec, model: fc.Model, predictions: Mapping[str, fc.Prediction]) -> fc.Prediction:
+def combination(
+    spec: Spec, model: fc.Model, predictions: Mapping[str, fc.Prediction]
+) -> fc.Prediction:
     members = {member.name: predictions[member.name] for member in spec.members_of(model)}
-    if apart := [name for name, member in members.items() if np.isnan(member.baseline).any()]:
+    apart = [name for name, member in members.items() if np.isnan(member.baseline).any()]
+    if apart:
         raise StudyError(
-            f"Model {model.name!r} combines forecasts of the target, and {apart[0]!r} gives none. Leave it out of "
-            "members."
+            f"Model {model.name!r} combines forecasts of the target, and {apart[0]!r} gives none. "
+            "Leave it out of members."
         )
-    return fc.combine(model.kind, list(members.values()), make_walk(spec, next(iter(members.values())).prices))
+    return fc.combine(
+        model.kind, list(members.values()), make_walk(spec, next(iter(members.values())).prices)
+    )
 
 
 def _first_row(model: fc.Model, prediction: fc.Prediction, when: str = "") -> int:
     if not len(prediction):
         raise StudyError(
-            f"Model {model.name!r} has no value on any bar of {prediction.prices!r}{when}. Check its dates and the "
-            "length of its windows."
+            f"Model {model.name!r} has no value on any bar of {prediction.prices!r}{when}. Check "
+            "its dates and the length of its windows."
         )
     return int(prediction.row[0])

@@ -1,6 +1,8 @@
-"""The paths of combinatorial purged cross-validation: the tested span traded again, from fits on other parts of it.
+"""The paths of combinatorial purged cross-validation: the tested span traded again, from fits on
+other parts of it.
 
-Those fits see later data, so a path is no backtest and no trial. Their spread shows what the order of history did.
+Those fits see later data, so a path is no backtest and no trial. Their spread shows what the order
+of history did.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,23 +23,34 @@ from quantbag.study.forecasting import GroupedRows, combination, sharing_feature
 from quantbag.study.run import Run
 from quantbag.workspace.fits import FitCache
 
-N_GROUPS, N_TEST, EMBARGO = 6, 2, 0.01
+N_GROUPS = 6
+N_TEST = 2
+EMBARGO = 0.01
 N_PATHS = len(fc.CombinatorialSplit(N_GROUPS, N_TEST).paths)
 
 
 def has_paths(run: Run) -> bool:
     """A formula has no fits, and a group must be longer than a label."""
-    return bool(run.forecasting.learners) and len(run.backtest.index) >= N_GROUPS * (run.spec.horizon + 2)
+    return bool(run.forecasting.learners) and len(run.backtest.index) >= N_GROUPS * (
+        run.spec.horizon + 2
+    )
 
 
 def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
-    """The bars before the study's first forecast are always trained on, so every path covers the study's own dates."""
-    spec, market, recorded = run.spec, run.market, run.backtest.predictions
-    learners, n_bars = run.forecasting.learners, len(run.prices)
+    """The bars before the study's first forecast are always trained on, so every path covers the
+    study's own dates.
+    """
+    spec = run.spec
+    market = run.market
+    recorded = run.backtest.predictions
+    learners = run.forecasting.learners
+    n_bars = len(run.prices)
     labels = recorded[next(iter(learners))].labels
     splitter = fc.CombinatorialSplit(N_GROUPS, N_TEST, spec.horizon, embargo=EMBARGO)
     groups = splitter.groups_of(Span(n_bars - len(run.backtest.index), n_bars))
-    splits = splitter.spans(np.broadcast_to(np.arange(n_bars)[:, None], labels.known.shape), labels.known, groups)
+    splits = splitter.spans(
+        np.broadcast_to(np.arange(n_bars)[:, None], labels.known.shape), labels.known, groups
+    )
     paths: list[dict[str, fc.Prediction]] = [dict(recorded) for _ in splitter.paths]
     for features, alike in sharing_features(spec, learners).items():
         cache = FitCache(root, spec.cache_mb * 10**6)
@@ -52,21 +65,38 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
         with closing(cache):
             fits, _ = rows.fit(spec, jobs, cache, None, warn=False)
         for model in alike:
-            own = [[pair for pair in fits if (pair[0].model, pair[0].split) == (model, split)] for split in splits]
+            own = [
+                [pair for pair in fits if (pair[0].model, pair[0].split) == (model, split)]
+                for split in splits
+            ]
             for path, numbers in zip(paths, splitter.paths, strict=True):
-                pieces = (fc.gather(run.prices, labels, rows.data, rows.places, own[number]) for number in numbers)
+                pieces = (
+                    fc.gather(run.prices, labels, rows.data, rows.places, own[number])
+                    for number in numbers
+                )
                 path[model] = _joined(recorded[model], pieces, groups)
     for path in paths:
-        path |= {model.name: combination(spec, model, path) for model in spec.models if model.combines}
         path |= {
-            model.name: blended(spec, model, market, path, groups[0].first) for model in spec.models if model.blends
+            model.name: combination(spec, model, path) for model in spec.models if model.combines
+        }
+        path |= {
+            model.name: blended(spec, model, market, path, groups[0].first)
+            for model in spec.models
+            if model.blends
         }
         yield replace(run.backtest, predictions=path)
 
 
-def _joined(recorded: fc.Prediction, pieces: Iterator[fc.Prediction], groups: Sequence[Span]) -> fc.Prediction:
+def _joined(
+    recorded: fc.Prediction, pieces: Iterator[fc.Prediction], groups: Sequence[Span]
+) -> fc.Prediction:
     """Each piece's forecasts in its own group, on the cells that the study forecast."""
-    parts = [piece[slice(*piece.row.searchsorted(group))] for piece, group in zip(pieces, groups, strict=True)]
-    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
+    parts = [
+        piece[slice(*piece.row.searchsorted(group))]
+        for piece, group in zip(pieces, groups, strict=True)
+    ]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS
+    }
     whole = replace(recorded, **arrays)
     return whole[np.isin(whole.cells, recorded.cells, assume_unique=True)]

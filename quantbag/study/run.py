@@ -53,7 +53,11 @@ class Run:
 
     @cached_property
     def attribution(self) -> Attribution | None:
-        return Attribution(self.backtest, read_factors(self.spec.factors)) if self.spec.factors else None
+        return (
+            Attribution(self.backtest, read_factors(self.spec.factors))
+            if self.spec.factors
+            else None
+        )
 
     @cached_property
     def volatility_scores(self) -> pd.DataFrame:
@@ -72,32 +76,52 @@ class Run:
             "fingerprint": self.market.fingerprint,
         }
         units = {model: _unit(each) for model, each in self.backtest.predictions.items()}
-        return {"study": self.spec.model_dump(mode="json"), "data": data, "units": units, "versions": versions()}
+        return {
+            "study": self.spec.model_dump(mode="json"),
+            "data": data,
+            "units": units,
+            "versions": versions(),
+        }
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        spec, prices, backtest = self.spec, self.prices, self.backtest
-        notes, start = [*prices.notes, *self.market.outside.notes], prices.stamp(backtest.index[0])
-        if idle := prices.close.columns[~backtest.decided.any() & self.market.eligibility.member.any(axis=0)].tolist():
+        spec = self.spec
+        prices = self.prices
+        backtest = self.backtest
+        notes = [*prices.notes, *self.market.outside.notes]
+        start = prices.stamp(backtest.index[0])
+        idle = prices.close.columns[
+            ~backtest.decided.any() & self.market.eligibility.member.any(axis=0)
+        ].tolist()
+        if idle:
             notes.append(f"Never traded, having too few bars for any forecast: {listed(idle, 20)}.")
         if len(list(self.market.loaded.closing_groups())) > 1:
             notes.append(
-                "The tickers close at different times, or some at an unknown time. Each decision sees a market that "
-                "may close later as of the bar before."
+                "The tickers close at different times, or some at an unknown time. Each decision "
+                "sees a market that may close later as of the bar before."
             )
-        if (bars := prices.close.tail(5).count(axis=1)).max() > 2 * bars.iloc[-1] + 20:
+        bars = prices.close.tail(5).count(axis=1)
+        if bars.max() > 2 * bars.iloc[-1] + 20:
             notes.append(
-                f"Only {bars.iloc[-1]:,} tickers have the last bar, against {bars.max():,} just before, so the newest "
-                f"signals rest on few. To leave that out, set end = {prices.stamp(bars.idxmax())}."
+                f"Only {bars.iloc[-1]:,} tickers have the last bar, against {bars.max():,} just "
+                "before, so the newest signals rest on few. To leave that out, set end = "
+                f"{prices.stamp(bars.idxmax())}."
             )
         if spec.benchmark and set(backtest.benchmark.prices.tickers) < set(prices.tickers):
-            notes.append(f"The benchmark {spec.benchmark} is traded too. List it under exclude if it should not be.")
+            notes.append(
+                f"The benchmark {spec.benchmark} is traded too. List it under exclude if it "
+                "should not be."
+            )
         if isinstance(spec.holdout, float):
-            notes.append(f"The hold-out starts on {start}. It is a share of the bars, so that date moves with the end.")
+            notes.append(
+                f"The hold-out starts on {start}. It is a share of the bars, so that date moves "
+                "with the end."
+            )
         if len(prices.doubts):
             notes.append(
-                "Some price moves may be faults in the data. Each model's equity is, at every bar, the lower of its "
-                "values with and without them; the challenges say what they were worth."
+                "Some price moves may be faults in the data. Each model's equity is, at every "
+                "bar, the lower of its values with and without them; the challenges say what "
+                "they were worth."
             )
         if len(self.volatility_scores):
             notes.append(volatility.remark(self.volatility_scores))
@@ -106,7 +130,10 @@ class Run:
         first_rows = self.forecasting.first_rows
         if len(set(first_rows.values())) > 1 and not spec.holdout:
             latest = max(first_rows, key=first_rows.__getitem__)
-            notes.append(f"To be compared fairly, every model starts on {start}, with the first forecast of {latest}.")
+            notes.append(
+                f"To be compared fairly, every model starts on {start}, with the first forecast "
+                f"of {latest}."
+            )
         sayers: dict[str, list[str]] = {}
         for name, book in (backtest.books | {BENCHMARK: backtest.benchmark}).items():
             for note in (*book.notes, *self._remarks(name)):
@@ -118,30 +145,49 @@ class Run:
         return tuple(self.market.outside.survivorship(self.prices))
 
     def _remarks(self, model: str) -> list[str]:
-        own, remarks = self.backtest.predictions.get(model), []
-        if own and own.labels.units == "label" and not self.backtest.positions[model].takes_any_scale:
-            remarks.append("It buys where its forecast of your label is above the training mean. top_k would rank.")
+        own = self.backtest.predictions.get(model)
+        remarks = []
+        if (
+            own
+            and own.labels.units == "label"
+            and not self.backtest.positions[model].takes_any_scale
+        ):
+            remarks.append(
+                "It buys where its forecast of your label is above the training mean. top_k "
+                "would rank."
+            )
         elif own and own.scores and not self.backtest.positions[model].takes_any_scale:
-            if beyond := np.count_nonzero(np.abs(own.forecast) > 1):
-                remarks.append(f"Its values are positions, so {beyond:,} beyond -1 or 1 were cut to that. top_k ranks.")
+            beyond = np.count_nonzero(np.abs(own.forecast) > 1)
+            if beyond:
+                remarks.append(
+                    f"Its values are positions, so {beyond:,} beyond -1 or 1 were cut to that. "
+                    "top_k ranks."
+                )
         elif own and own.lapsed is not None and own.lapsed[-1].sum() == len(pd.unique(own.column)):
             remarks.append(
-                f"Its forecasts end on {self.prices.stamp(self.prices.index[own.row[-1]])}; then it is flat."
+                f"Its forecasts end on {self.prices.stamp(self.prices.index[own.row[-1]])}; then "
+                "it is flat."
             )
         limit = self.backtest.positions[model].max_turnover if own else None
         if limit and (over := decisions_beyond(self.backtest.books[model].weights, limit)):
             remarks.append(
-                f"max_turnover gave way on {over:,} of its decisions, to sell tickers that had left or to keep the "
-                "other limits."
+                f"max_turnover gave way on {over:,} of its decisions, to sell tickers that had "
+                "left or to keep the other limits."
             )
         return remarks
 
 
-def run_study(spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None) -> Run:
+def run_study(
+    spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None
+) -> Run:
     with closing(FitCache(root, spec.cache_mb * 10**6)) as cache:
-        forecasting = forecast(spec, market, cache, progress, volatility.sizing_forecast(spec, market, cache))
+        forecasting = forecast(
+            spec, market, cache, progress, volatility.sizing_forecast(spec, market, cache)
+        )
     positions = {model.name: spec.positions_of(model) for model in spec.models}
-    backtest = Backtest(spec.name, market, forecasting.predictions, positions, spec.costs, spec.cash, spec.fill)
+    backtest = Backtest(
+        spec.name, market, forecasting.predictions, positions, spec.costs, spec.cash, spec.fill
+    )
     return Run(spec, forecasting, backtest)
 
 

@@ -23,7 +23,17 @@ from quantbag.market import Groups, ReadOptions, Table, Universe
 from quantbag.portfolio import Costs, Positions
 from quantbag.settings import BarCount, Settings, as_list, plain, study_folder
 from quantbag.storage import user_path
-from quantbag.study.fields import Date, Factors, Features, Lags, Members, Names, PriceSources, ShareOrDate, Tables
+from quantbag.study.fields import (
+    Date,
+    Factors,
+    Features,
+    Lags,
+    Members,
+    Names,
+    PriceSources,
+    ShareOrDate,
+    Tables,
+)
 from quantbag.study.toml import read_toml
 
 BENCHMARK = "buy_and_hold"
@@ -36,9 +46,14 @@ class Spec(Settings):
     """The report's title and folder. A study file's default is its own name."""
 
     prices: PriceSources = ()
-    """Price files or folders, relative to a study file; or your own function that returns the bars."""
+    """Price files or folders, relative to a study file; or your own function that returns
+    the bars.
+    """
     tickers: Names = ()
-    """What to trade. Without `prices` they come from Yahoo; with it, the default is every ticker in the files."""
+    """What to trade.
+
+    Without `prices` they come from Yahoo; with it, the default is every ticker in the files.
+    """
     exclude: Names = ()
     """Tickers that are loaded but not traded."""
     benchmark: str | None = None
@@ -93,7 +108,9 @@ class Spec(Settings):
     window: Annotated[int, Field(ge=20)] | None = None
     """Train on this many of the latest bars, in place of all so far."""
     holdout: ShareOrDate | None = None
-    """One fit in place of the walk: the date on which testing starts, or the share of bars held out."""
+    """One fit in place of the walk: the date on which testing starts, or the share of bars held
+    out.
+    """
     folds: NonNegativeInt = 5
     """Folds of the curves of error against ensemble size; 0 skips them."""
     curve_estimators: Members = 1000
@@ -102,13 +119,18 @@ class Spec(Settings):
     positions: Positions = Positions()
     """How forecasts become weights."""
     volatility_model: Model | None = None
-    """A model of volatility, or forecasts of it, to size the positions in place of trailing volatility."""
+    """A model of volatility, or forecasts of it, to size the positions in place of trailing
+    volatility.
+    """
     costs: Costs = Costs()
     """What trading, shorting and borrowing cost."""
     cash: Annotated[float, Field(gt=0)] = 100_000
     """The starting capital."""
     factors: Factors = None
-    """Factors' returns by date, such as a file of Kenneth French's. An edge must then be alpha over them too."""
+    """Factors' returns by date, such as a file of Kenneth French's.
+
+    An edge must then be alpha over them too.
+    """
     vouch: Names = ()
     """Features' columns, or models, that you know to hold no leak, however well they predict."""
 
@@ -119,7 +141,10 @@ class Spec(Settings):
     cache_mb: NonNegativeInt = 1000
     """The size bound of the workspace's fit cache; 0 leaves it unused."""
     memory_gb: Annotated[float, Field(gt=0, le=1e6)] | None = None
-    """The memory that the study may plan on, beyond its prices; by default what is free. It never changes a result."""
+    """The memory that the study may plan on, beyond its prices; by default what is free.
+
+    It never changes a result.
+    """
     save_as: Annotated[Literal["csv", "parquet"], BeforeValidator(plain)] = "csv"
     """The format of the saved tables that have a row for each ticker and bar."""
 
@@ -127,8 +152,16 @@ class Spec(Settings):
     @classmethod
     def _pooled_in_a_universe(cls, given: Any) -> Any:
         """A ticker that has just joined has no rows of its own to learn from."""
-        keys = {plain(key): value for key, value in given.items()} if isinstance(given, Mapping) else {}
-        return {**given, "pooled": True} if keys.get("universe") is not None and "pooled" not in keys else given
+        keys = (
+            {plain(key): value for key, value in given.items()}
+            if isinstance(given, Mapping)
+            else {}
+        )
+        return (
+            {**given, "pooled": True}
+            if keys.get("universe") is not None and "pooled" not in keys
+            else given
+        )
 
     @field_validator("models", mode="before")
     @classmethod
@@ -146,53 +179,89 @@ class Spec(Settings):
         if hasattr(given, "provenance"):  # another study's result
             if list(given.provenance["units"].values()) != ["volatility"]:
                 raise ValueError(
-                    f"the result of {given.name} is not of one model of volatility. Give that study target = "
-                    "'volatility', and of several models name one: qb.Forecasts(result.predictions, model=...)."
+                    f"the result of {given.name} is not of one model of volatility. Give that "
+                    "study target = 'volatility', and of several models name one: "
+                    "qb.Forecasts(result.predictions, model=...)."
                 )
             return Forecasts(given.predictions)
-        return Forecasts(given) if isinstance(given, pd.DataFrame | pd.Series | os.PathLike) else given
+        return (
+            Forecasts(given) if isinstance(given, pd.DataFrame | pd.Series | os.PathLike) else given
+        )
 
     @model_validator(mode="after")
     def _as_the_target_says(self) -> Self:
-        """Its horizon, and its formula as one more model. Neither counts as set, so they follow a change of target."""
-        target, models = self.target, [model for model in self.models if not isinstance(model, Side)]
+        """Its horizon, and its formula as one more model.
+
+        Neither counts as set, so they follow a change of target.
+        """
+        target = self.target
+        models = [model for model in self.models if not isinstance(model, Side)]
         if not isinstance(target, str) and target.horizon:
             if "horizon" in self.model_fields_set and self.horizon != target.horizon:
-                raise ValueError(f"horizon = {self.horizon}, and the target's is {target.horizon}. Give only one.")
+                raise ValueError(
+                    f"horizon = {self.horizon}, and the target's is {target.horizon}. Give only "
+                    "one."
+                )
             vars(self)["horizon"] = target.horizon
         if isinstance(target, TripleBarrier) and target.side:
             named = next((model for model in models if model.name == SIDE), None)
             if named and not named.unfitted:
-                raise ValueError(f"models: the name {SIDE!r} is that of the target's formula. Choose another.")
+                raise ValueError(
+                    f"models: the name {SIDE!r} is that of the target's formula. Choose another."
+                )
             models = [*(model for model in models if model is not named), target.side]
         vars(self)["models"] = tuple(models)
         fitted = [model.positions or self.positions for model in models if model.is_fitted]
         predicts = target.predict if isinstance(target, TripleBarrier) else None
-        if predicts != "time" and any(isinstance(model.kind, str) and model.kind == "survival" for model in models):
-            raise ValueError('survival forecasts the time to a barrier. Set target = TripleBarrier(predict="time").')
+        if predicts != "time" and any(
+            isinstance(model.kind, str) and model.kind == "survival" for model in models
+        ):
+            raise ValueError(
+                'survival forecasts the time to a barrier. Set target = TripleBarrier(predict="time").'
+            )
         if predicts == "gain" and any(own.exits for own in fitted):
-            raise ValueError("a triple barrier's trades exit at its own barriers. Remove exits from the positions.")
+            raise ValueError(
+                "a triple barrier's trades exit at its own barriers. Remove exits from the "
+                "positions."
+            )
         if self.volatility_model and (target == "volatility" or self.volatility_model.combines):
-            raise ValueError("volatility_model is one model, which sizes a study of another target. Remove it.")
-        if target == "volatility" or predicts == "time" or (isinstance(target, Label) and not target.returns):
+            raise ValueError(
+                "volatility_model is one model, which sizes a study of another target. Remove it."
+            )
+        if (
+            target == "volatility"
+            or predicts == "time"
+            or (isinstance(target, Label) and not target.returns)
+        ):
             for own in fitted:
                 if not (own.takes_any_scale or own.rule in ("default", "long_only")):
                     raise ValueError(
-                        f"rule = {own.rule!r} needs expected returns, and this target gives none. Use top_k or a rule "
-                        "of your own; or, if your label is a return, Label(function, returns=True)."
+                        f"rule = {own.rule!r} needs expected returns, and this target gives none. "
+                        "Use top_k or a rule of your own; or, if your label is a return, "
+                        "Label(function, returns=True)."
                     )
         return self
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         names = Counter([BENCHMARK, *(model.name for model in self.models)])
-        if (commonest := names.most_common(1)[0])[1] > 1:
-            raise ValueError(f"models: the name {commonest[0]!r} is taken. Give each model a name of its own.")
+        commonest = names.most_common(1)[0]
+        if commonest[1] > 1:
+            raise ValueError(
+                f"models: the name {commonest[0]!r} is taken. Give each model a name of its own."
+            )
         for model in self.models:
             if model.combines:
                 self.members_of(model)
-            if model.blends and model.positions and model.positions.rule not in ("default", "weights"):
-                raise ValueError(f"model {model.name!r} is a blend, whose members have the rules. Remove its own rule.")
+            if (
+                model.blends
+                and model.positions
+                and model.positions.rule not in ("default", "weights")
+            ):
+                raise ValueError(
+                    f"model {model.name!r} is a blend, whose members have the rules. Remove its "
+                    "own rule."
+                )
         featureless = any(model.is_fitted and not self.features_of(model) for model in self.models)
         if featureless and self.target != "volatility":
             raise ValueError("there are no features. Set lags above 0, or list some features.")
@@ -201,11 +270,14 @@ class Spec(Settings):
         if self.jobs == 0:
             raise ValueError("jobs = 0 would do no work. Give 1 or more, or -1 for all cores.")
         if self.holdout and self.refit_every != Spec.model_fields["refit_every"].default:
-            raise ValueError("a holdout is fitted once, so refit_every does not apply. Remove one of them.")
+            raise ValueError(
+                "a holdout is fitted once, so refit_every does not apply. Remove one of them."
+            )
         return self
 
     def positions_of(self, model: Model) -> Positions:
-        """The model's own or the study's, with the defaults that follow from the horizon and the target.
+        """The model's own or the study's, with the defaults that follow from the horizon and the
+        target.
 
         :meta private:
         """
@@ -215,7 +287,9 @@ class Spec(Settings):
         relative = self.target in RELATIVE_TARGETS and not gives_scores
         own = model.positions or self.positions
         sized = self.volatility_model or (self.target == "volatility" and not model.unfitted)
-        if sized and not (own.volatility_target or own.weighting != "equal" or own.rule == "optimiser"):
+        if sized and not (
+            own.volatility_target or own.weighting != "equal" or own.rule == "optimiser"
+        ):
             own = own.replace(volatility_target=VOLATILITY_TARGET)
         bets = isinstance(model, Side) or not model.unfitted
         if isinstance(self.target, TripleBarrier) and self.target.predict == "gain" and bets:
@@ -229,7 +303,11 @@ class Spec(Settings):
         :meta private:
         """
         counts = {"lag": self.lags, "volume_lag": self.volume_lags}
-        lagged = [Feature(kind=kind, windows=tuple(range(1, count + 1))) for kind, count in counts.items() if count]
+        lagged = [
+            Feature(kind=kind, windows=tuple(range(1, count + 1)))
+            for kind, count in counts.items()
+            if count
+        ]
         return model.features or (*lagged, *self.features)
 
     @property
@@ -243,7 +321,9 @@ class Spec(Settings):
 
         :meta private:
         """
-        return list(dict.fromkeys(feature.ticker for feature in self._all_features if feature.ticker))
+        return list(
+            dict.fromkeys(feature.ticker for feature in self._all_features if feature.ticker)
+        )
 
     @property
     def all_tables(self) -> list[Table]:
@@ -258,10 +338,19 @@ class Spec(Settings):
 
         :meta private:
         """
-        others = {model.name: model for model in self.models if not (model.combines or model.blends)}
-        names = as_list(combination.params.get("members", [name for name, each in others.items() if each.is_fitted]))
+        others = {
+            model.name: model for model in self.models if not (model.combines or model.blends)
+        }
+        names = as_list(
+            combination.params.get(
+                "members", [name for name, each in others.items() if each.is_fitted]
+            )
+        )
         if len(names) < 2 or not all(isinstance(name, str) and name in others for name in names):
-            raise ValueError(f"model {combination.name!r} must combine two or more of {list(others)}, not {names}.")
+            raise ValueError(
+                f"model {combination.name!r} must combine two or more of {list(others)}, not "
+                f"{names}."
+            )
         return [others[name] for name in names]
 
     @classmethod
@@ -271,7 +360,8 @@ class Spec(Settings):
         Parameters
         ----------
         path
-            The file. Reading it imports the modules that it names, so read only files that you trust.
+            The file. Reading it imports the modules that it names, so read only files that you
+            trust.
 
         Returns
         -------
@@ -290,11 +380,19 @@ class Spec(Settings):
         table = read_toml(file)
         token = study_folder.set(file.absolute().parent)
         try:
-            spec = cls(**table if any(plain(key) == "name" for key in table) else table | {"name": file.stem})
+            spec = cls(
+                **table
+                if any(plain(key) == "name" for key in table)
+                else table | {"name": file.stem}
+            )
             if any(map(callable, spec.prices)):
                 return spec
             return spec.replace(
-                prices=[study_folder.get() / user_path(source) for source in spec.prices if isinstance(source, Path)]
+                prices=[
+                    study_folder.get() / user_path(source)
+                    for source in spec.prices
+                    if isinstance(source, Path)
+                ]
             )
         except StudyError as error:
             raise StudyError(f"{file}: {error}") from None

@@ -13,7 +13,9 @@ def start_workspace(study_file: Path) -> list[Path]:
     prices_file = study_file.parent / "prices" / "NASDAQ.csv"
     for path in (study_file, prices_file):
         if path.exists():
-            raise StorageError(f"{path} already exists, and was left as it is. Start in another folder.")
+            raise StorageError(
+                f"{path} already exists, and was left as it is. Start in another folder."
+            )
     bars = sample_prices().bars("NASDAQ").rename_axis("date")
     write_atomically(prices_file, bars.to_csv().encode())
     write_atomically(study_file, files(__package__).joinpath("starter.toml").read_bytes())

@@ -1,4 +1,7 @@
-"""Reruns that show how much of a result is the seed, the refit dates, the fill or chance. None of them is a trial."""
+"""Reruns that show how much of a result is the seed, the refit dates, the fill or chance.
+
+None of them is a trial.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -43,12 +46,18 @@ class Stress:
     """
 
     variants: pd.DataFrame
-    """A row for each rerun and model: ``test`` (base, seed, refit dates, delay, costs), ``variant`` and its figures."""
+    """A row for each rerun and model: ``test`` (base, seed, refit dates, delay, costs), ``variant``
+    and its figures.
+    """
     shuffled: pd.DataFrame
-    """Shuffle x model: the t-statistic of net alpha when the whole study is run on shuffled bars."""
+    """Shuffle x model: the t-statistic of net alpha when the whole study is run on
+    shuffled bars.
+    """
     saved_p_value: float | None = None
     paths: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=PATH_COLUMNS))
-    """A row for each ``path`` of combinatorial purged cross-validation and each model, with its figures."""
+    """A row for each ``path`` of combinatorial purged cross-validation and each model, with its
+    figures.
+    """
 
     @property
     def observed(self) -> pd.Series:
@@ -57,18 +66,32 @@ class Stress:
 
     @property
     def p_value(self) -> float:
-        """How often the best model on shuffled prices matches the best on the real ones; NaN with no shuffles."""
+        """How often the best model on shuffled prices matches the best on the real ones; NaN with
+        no shuffles.
+        """
         if self.saved_p_value is not None:
             return self.saved_p_value
         best = self.shuffled.fillna(0).max(axis=1)
-        return float(1 + (best >= self.observed.fillna(0).max()).sum()) / (1 + len(best)) if len(best) else np.nan
+        return (
+            float(1 + (best >= self.observed.fillna(0).max()).sum()) / (1 + len(best))
+            if len(best)
+            else np.nan
+        )
 
     @property
     def spread(self) -> pd.DataFrame:
         """By model and test: the least and greatest total return and Sharpe."""
-        reruns = pd.concat([self.variants, self.paths.assign(test="paths")]) if len(self.paths) else self.variants
-        table = reruns.groupby(["model", "test"], sort=False)[["total_return", "sharpe"]].agg(["min", "max"])
-        return table.set_axis(["_".join(names) for names in table.columns], axis=1).loc[self.observed.index]
+        reruns = (
+            pd.concat([self.variants, self.paths.assign(test="paths")])
+            if len(self.paths)
+            else self.variants
+        )
+        table = reruns.groupby(["model", "test"], sort=False)[["total_return", "sharpe"]].agg(
+            ["min", "max"]
+        )
+        return table.set_axis(["_".join(names) for names in table.columns], axis=1).loc[
+            self.observed.index
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """What ``summary.json`` holds under ``stress``.
@@ -89,24 +112,42 @@ class Stress:
 
         :meta private:
         """
-        variants = pd.DataFrame(facts["variants"]).astype(dict.fromkeys([*FIGURES, "alpha", "alpha_t"], float))
+        variants = pd.DataFrame(facts["variants"]).astype(
+            dict.fromkeys([*FIGURES, "alpha", "alpha_t"], float)
+        )
         paths = pd.DataFrame(facts.get("paths", []), columns=PATH_COLUMNS).astype(
             dict.fromkeys(PATH_COLUMNS[2:], float)
         )
-        return cls(variants, pd.DataFrame(facts.get("shuffled", []), dtype=float), facts["p_value"], paths)
+        return cls(
+            variants, pd.DataFrame(facts.get("shuffled", []), dtype=float), facts["p_value"], paths
+        )
 
 
 def run_stress(
-    run: Run, root: Path | None, *, seeds: int, shifts: int, shuffles: int, paths: bool, progress: Progress | None
+    run: Run,
+    root: Path | None,
+    *,
+    seeds: int,
+    shifts: int,
+    shuffles: int,
+    paths: bool,
+    progress: Progress | None,
 ) -> Stress:
     if min(seeds, shifts, shuffles) < 0:
-        raise StudyError(f"seeds = {seeds}, shifts = {shifts} and shuffles = {shuffles} are counts: give 0 or more.")
-    rows, shuffled, seeds = [], [], seeds if run.forecasting.learners else 0
+        raise StudyError(
+            f"seeds = {seeds}, shifts = {shifts} and shuffles = {shuffles} are counts: give 0 or "
+            "more."
+        )
+    rows = []
+    shuffled = []
+    seeds = seeds if run.forecasting.learners else 0
     total = 2 + len(COST_MULTIPLES) + seeds + len(_shifts(run, shifts)) + shuffles
-    recombined = path_backtests(run, root) if (paths := paths and has_paths(run)) else ()
+    paths = paths and has_paths(run)
+    recombined = path_backtests(run, root) if paths else ()
     total += N_PATHS * paths
     reruns = chain(
-        _reruns(run, root, seeds, shifts, shuffles), (("paths", n, each) for n, each in enumerate(recombined, 1))
+        _reruns(run, root, seeds, shifts, shuffles),
+        (("paths", n, each) for n, each in enumerate(recombined, 1)),
     )
     for done, (test, variant, rerun) in enumerate(reruns, 1):
         alphas = evidence.judge(rerun.trials).returns
@@ -114,7 +155,9 @@ def run_stress(
             shuffled.append(alphas["alpha_t"].to_dict())
         else:
             for model, curves in rerun.curves.items():
-                figures = portfolio.performance(curves["equity"], risk_free=run.spec.costs.risk_free)
+                figures = portfolio.performance(
+                    curves["equity"], risk_free=run.spec.costs.risk_free
+                )
                 row = {"test": test, "variant": variant, "model": model} | {
                     key: getattr(figures, key) for key in FIGURES
                 }
@@ -125,23 +168,35 @@ def run_stress(
         pd.DataFrame(row for row in rows if row["test"] != "paths"),
         pd.DataFrame(shuffled, columns=list(run.backtest.books), dtype=float),
         paths=pd.DataFrame(
-            [row | {"path": row["variant"]} for row in rows if row["test"] == "paths"], columns=PATH_COLUMNS
+            [row | {"path": row["variant"]} for row in rows if row["test"] == "paths"],
+            columns=PATH_COLUMNS,
         ),
     )
 
 
 def _shifts(run: Run, count: int) -> list[int]:
-    """Bars by which to move every refit, spread over one block. A hold-out or a formula has no refits to move."""
+    """Bars by which to move every refit, spread over one block.
+
+    A hold-out or a formula has no refits to move.
+    """
     if run.spec.holdout or not run.forecasting.learners:
         return []
     room = (len(run.market.traded) - make_walk(run.spec, run.market.traded).first) // 2
-    return sorted({min(run.spec.refit_every, room) * step // (count + 1) for step in range(1, count + 1)} - {0})
+    return sorted(
+        {min(run.spec.refit_every, room) * step // (count + 1) for step in range(1, count + 1)}
+        - {0}
+    )
 
 
-def _reruns(run: Run, root: Path | None, seeds: int, shifts: int, shuffles: int) -> Iterator[tuple[str, str, Backtest]]:
-    spec, base = run.spec.replace(folds=0), run.backtest
+def _reruns(
+    run: Run, root: Path | None, seeds: int, shifts: int, shuffles: int
+) -> Iterator[tuple[str, str, Backtest]]:
+    spec = run.spec.replace(folds=0)
+    base = run.backtest
 
-    def refitted(market: MarketData = run.market, cache: Path | None = root, **changes: Any) -> Backtest:
+    def refitted(
+        market: MarketData = run.market, cache: Path | None = root, **changes: Any
+    ) -> Backtest:
         return run_study(spec.replace(**changes), market, cache).backtest
 
     yield "base", "as run", base
@@ -152,13 +207,18 @@ def _reruns(run: Run, root: Path | None, seeds: int, shifts: int, shuffles: int)
     yield "delay", "1 more bar", replace(base, delay_bars=1)
     for multiple in COST_MULTIPLES:
         yield "costs", f"x{multiple}", replace(base, cost_multiple=multiple)
-    # Shuffling the first training window apart from the rest keeps the tested span's drift and volatility.
+    # Shuffling the first training window apart from the rest keeps the tested span's drift and
+    # volatility.
     first_forecast = base.index[0]
-    sound = run.market.loaded.without_doubts()  # A doubt belongs to its date, and cannot follow its move to another.
+    sound = (
+        run.market.loaded.without_doubts()
+    )  # A doubt belongs to its date, and cannot follow its move to another.
     for number in range(shuffles):
         loaded = shuffle_bars(sound, np.random.default_rng([spec.seed, number]), first_forecast)
         yield (
             "shuffle",
             str(number),
-            refitted(replace(run.market, loaded=loaded, traded=loaded.select(run.prices.tickers)), None),
+            refitted(
+                replace(run.market, loaded=loaded, traded=loaded.select(run.prices.tickers)), None
+            ),
         )

@@ -17,15 +17,20 @@ MAX_VARIANTS = 200
 def variants(spec: Spec, grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[str, Any], Spec]]:
     """Each combination of the values, with its study.
 
-    ``positions.rule`` or ``positions__rule`` reaches a table, and ``models.momentum.window`` one model.
+    ``positions.rule`` or ``positions__rule`` reaches a table, and ``models.momentum.window`` one
+    model.
     """
-    count, grid = 1, {key: as_list(values) for key, values in grid.items()}
+    count = 1
+    grid = {key: as_list(values) for key, values in grid.items()}
     for key, values in grid.items():
         if not values:
             raise StudyError(f"The sweep's {key} has no values. Write it as {key}=[a, b].")
         count *= len(values)
     if count > MAX_VARIANTS:
-        raise StudyError(f"The sweep has {count:,} variants, and the limit is {MAX_VARIANTS:,}. List fewer values.")
+        raise StudyError(
+            f"The sweep has {count:,} variants, and the limit is {MAX_VARIANTS:,}. List fewer "
+            "values."
+        )
     choices = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     return [(choice, _changed(spec, choice)) for choice in choices]
 
@@ -33,7 +38,8 @@ def variants(spec: Spec, grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[s
 def _changed(spec: Spec, choice: Mapping[str, Any]) -> Spec:
     table: Any = spec
     for key, value in choice.items():
-        if (path := key.replace("__", ".")).startswith("models."):
+        path = key.replace("__", ".")
+        if path.startswith("models."):
             models = (spec if table is spec else spec.replace(**table)).models
             path, value = "models", _with_in_model(models, path.removeprefix("models."), value)
         table = _with(table, path, value)
@@ -46,15 +52,26 @@ def _with_in_model(models: Sequence[Model], path: str, value: Any) -> list[Any]:
     if name not in (names := [model.name for model in models if not isinstance(model, Side)]):
         raise StudyError(f"The sweep names an {unknown('model', name, names)}")
     if not rest:
-        raise StudyError(f"The sweep's models.{name} names no parameter. Write it as models.{name}.PARAMETER.")
+        raise StudyError(
+            f"The sweep's models.{name} names no parameter. Write it as models.{name}.PARAMETER."
+        )
     if not rest.startswith("positions."):
-        rest = rest.removeprefix("params.").replace(".", "__")  # as scikit-learn reaches a member's parameter
+        rest = rest.removeprefix("params.").replace(
+            ".", "__"
+        )  # as scikit-learn reaches a member's parameter
     return [_with(model, rest, value) if model.name == name else model for model in models]
 
 
 def _with(table: Any, path: str, value: Any) -> dict[str, Any]:
-    """The settings given in ``table``, with ``value`` at a dotted ``path``. A table that is unset counts as empty."""
-    given = {name: getattr(table, name) for name in table.model_fields_set} if isinstance(table, Settings) else table
+    """The settings given in ``table``, with ``value`` at a dotted ``path``.
+
+    A table that is unset counts as empty.
+    """
+    given = (
+        {name: getattr(table, name) for name in table.model_fields_set}
+        if isinstance(table, Settings)
+        else table
+    )
     name, _, rest = path.partition(".")
     inner = given.get(name) if given else None
     if rest and isinstance(inner, Settings | dict | None):

@@ -1,4 +1,7 @@
-"""The fit cache: named arrays by key, in SQLite. It only saves time, so no fault of its own ever stops a run."""
+"""The fit cache: named arrays by key, in SQLite.
+
+It only saves time, so no fault of its own ever stops a run.
+"""
 
 import json
 import logging
@@ -26,7 +29,8 @@ log = logging.getLogger(__name__)
 class FitCache:
     """One run's use of the cache. With no ``root`` it holds nothing.
 
-    When it is closed past ``limit_bytes``, the entries unused for longest go, and this run's go only with a warning.
+    When it is closed past ``limit_bytes``, the entries unused for longest go, and this run's go
+    only with a warning.
     """
 
     def __init__(self, root: Path | None, limit_bytes: int) -> None:
@@ -56,7 +60,12 @@ class FitCache:
 
     def get(self, key: bytes) -> Arrays | None:
         with self._tolerating_faults():
-            found = self._db and self._db.execute("SELECT checksum, arrays FROM fits WHERE key = ?", (key,)).fetchone()
+            found = (
+                self._db
+                and self._db.execute(
+                    "SELECT checksum, arrays FROM fits WHERE key = ?", (key,)
+                ).fetchone()
+            )
             if found and isinstance(found[1], bytes) and zlib.crc32(key + found[1]) == found[0]:
                 self._used.append(key)
                 self._needed[key] = len(found[1])
@@ -68,7 +77,9 @@ class FitCache:
             return
         self._needed[key] = size = sum(array.nbytes for array in arrays.values())
         if size > MOST_BYTES:
-            log.warning("A fit of %d MB is too large to cache, and is redone in each run.", size / 1e6)
+            log.warning(
+                "A fit of %d MB is too large to cache, and is redone in each run.", size / 1e6
+            )
         elif size > self._limit_bytes:
             self._left_out = True
         else:
@@ -104,24 +115,34 @@ class FitCache:
             """)
 
     def _save(self) -> None:
-        new, used, self._new, self._used = self._new, self._used, [], []
+        new = self._new
+        used = self._used
+        self._new = []
+        self._used = []
         with self._tolerating_faults():
             if self._db:
                 with self._db as db:
                     db.executemany("REPLACE INTO fits VALUES (?, ?, ?)", new)
                     now = time.time()
                     db.executemany(
-                        "REPLACE INTO uses VALUES (?, ?)", [(key, now) for key in used + [n[0] for n in new]]
+                        "REPLACE INTO uses VALUES (?, ?)",
+                        [(key, now) for key in used + [n[0] for n in new]],
                     )
         self._saved_at = time.monotonic()
 
     def _evict(self, db: sqlite3.Connection) -> None:
-        pages, page_size = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
-        if (excess := pages * page_size - self._limit_bytes) > 0:
-            entries = db.execute("SELECT key, length(arrays) FROM fits LEFT JOIN uses USING (key) ORDER BY used, key")
+        pages, page_size = (
+            db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size")
+        )
+        excess = pages * page_size - self._limit_bytes
+        if excess > 0:
+            entries = db.execute(
+                "SELECT key, length(arrays) FROM fits LEFT JOIN uses USING (key) ORDER BY used, key"
+            )
             going = []
             for key, size in sorted(entries, key=lambda entry: entry[0] in self._needed):
-                # Other studies' entries make some room to spare, so that the next run need not evict again.
+                # Other studies' entries make some room to spare, so that the next run need not
+                # evict again.
                 if excess + (key not in self._needed) * self._limit_bytes // 10 > 0:
                     going.append((key,))
                     excess -= size or 0
@@ -131,8 +152,8 @@ class FitCache:
                 db.executemany("DELETE FROM uses WHERE key = ?", going)
         if self._left_out:
             log.warning(
-                "This study's fits do not all fit in cache_mb = %d, so some will be redone in every run. To keep them, "
-                "set cache_mb = %d or more.",
+                "This study's fits do not all fit in cache_mb = %d, so some will be redone in "
+                "every run. To keep them, set cache_mb = %d or more.",
                 self._limit_bytes // 10**6,
                 math.ceil(1.2 * sum(size + page_size for size in self._needed.values()) / 1e6),
             )
@@ -142,11 +163,15 @@ class FitCache:
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
-            log.warning("The fit cache %s is unusable (%s), which costs only time.", self._path, error)
+            log.warning(
+                "The fit cache %s is unusable (%s), which costs only time.", self._path, error
+            )
             if self._db:
                 self._db.close()
             self._connection = None
-            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+            if getattr(error, "sqlite_errorname", "").startswith(
+                ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+            ):
                 with suppress(sqlite3.DatabaseError, OSError):
                     self._path.unlink()
                     self._open()
@@ -155,7 +180,9 @@ class FitCache:
 def _encode(arrays: Arrays) -> bytes:
     """A line of JSON that lists each array's name, type and shape, then their bytes."""
     header = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-    return b"".join([json.dumps(header).encode(), b"\n", *(array.tobytes() for array in arrays.values())])
+    return b"".join(
+        [json.dumps(header).encode(), b"\n", *(array.tobytes() for array in arrays.values())]
+    )
 
 
 def _decode(blob: bytes) -> Arrays:

@@ -1,8 +1,8 @@
 """Saving a set of files into a folder that may also hold the user's own.
 
-A manifest lists the SHA-256 of each file that quantbag wrote; any other file, or one edited since, is the user's.
-Every new file is drafted before the first is renamed in, and meanwhile the manifest lists both the old and the new
-hashes, so the next save can take over from a kill at any moment.
+A manifest lists the SHA-256 of each file that quantbag wrote; any other file, or one edited since,
+is the user's. Every new file is drafted before the first is renamed in, and meanwhile the manifest
+lists both the old and the new hashes, so the next save can take over from a kill at any moment.
 """
 
 import hashlib
@@ -15,7 +15,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from quantbag.errors import StorageError
-from quantbag.storage import DRAFTS, MANIFEST, check_format, draft_of, locked, write_atomically, writing
+from quantbag.storage import (
+    DRAFTS,
+    MANIFEST,
+    check_format,
+    draft_of,
+    locked,
+    write_atomically,
+    writing,
+)
 
 FORMAT = 2
 """Of the manifest and of the files that it lists. It is 1 where none is Parquet."""
@@ -31,7 +39,8 @@ Hashes = dict[str, list[str]]
 def save_files(folder: Path, files: Mapping[str, Content], *, stale: str = "") -> None:
     """Replace ``files``, by their paths within ``folder``, in order.
 
-    Our earlier files stay, but for those that match the pattern ``stale`` or that are now in another format.
+    Our earlier files stay, but for those that match the pattern ``stale`` or that are now in
+    another format.
     """
     with writing(folder):
         # What can be refused without the lock leaves no lock file behind.
@@ -39,14 +48,22 @@ def save_files(folder: Path, files: Mapping[str, Content], *, stale: str = "") -
         listed = _read_manifest(folder)
         _refuse(folder, [name for name in present if name not in listed])
         folder.mkdir(parents=True, exist_ok=True)
-        with locked(folder / LOCK, f"saving into {folder}", WAIT_SECONDS), ThreadPoolExecutor(2) as pool:
+        with (
+            locked(folder / LOCK, f"saving into {folder}", WAIT_SECONDS),
+            ThreadPoolExecutor(2) as pool,
+        ):
             listed = _read_manifest(folder)
             found = zip(listed, pool.map(_hash, (folder / name for name in listed)), strict=True)
             ours = {name: [digest] for name, digest in found if digest in listed[name]}
-            _refuse(folder, [name for name in files if name not in ours and os.path.lexists(folder / name)])
+            _refuse(
+                folder,
+                [name for name in files if name not in ours and os.path.lexists(folder / name)],
+            )
             _remove_drafts(folder, [*listed, *files])
             try:
-                jobs = [pool.submit(_draft, folder / name, content) for name, content in files.items()]
+                jobs = [
+                    pool.submit(_draft, folder / name, content) for name, content in files.items()
+                ]
                 drafts = {name: job.result() for name, job in zip(files, jobs, strict=True)}
                 _rename_in(folder, drafts, ours, stale)
             finally:
@@ -54,13 +71,17 @@ def save_files(folder: Path, files: Mapping[str, Content], *, stale: str = "") -
                 _remove_drafts(folder, files)
 
 
-def _rename_in(folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashes, stale: str) -> None:
+def _rename_in(
+    folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashes, stale: str
+) -> None:
     new = {name: [digest] for name, (_, digest) in drafts.items()}
     _write_manifest(folder, ours | {name: ours.get(name, []) + new[name] for name in new})
     for name, (draft, _) in drafts.items():
         draft.replace(folder / name)
     stems = {name.rpartition(".")[0] for name in new if name.endswith((".csv", ".parquet"))}
-    for name in [n for n in ours if n not in new and (fnmatchcase(n, stale) or n.rpartition(".")[0] in stems)]:
+    for name in [
+        n for n in ours if n not in new and (fnmatchcase(n, stale) or n.rpartition(".")[0] in stems)
+    ]:
         (folder / name).unlink(missing_ok=True)
         del ours[name]
     _write_manifest(folder, ours | new)
@@ -69,8 +90,9 @@ def _rename_in(folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashe
 def _refuse(folder: Path, names: list[str]) -> None:
     if names:
         raise StorageError(
-            f"Nothing was saved in {folder}: it holds {', '.join(names)}, which quantbag did not write or which "
-            "changed since. Move or rename what you want to keep, or save into another folder."
+            f"Nothing was saved in {folder}: it holds {', '.join(names)}, which quantbag did not "
+            "write or which changed since. Move or rename what you want to keep, or save into "
+            "another folder."
         )
 
 
@@ -81,16 +103,23 @@ def _read_manifest(folder: Path) -> Hashes:
     try:
         manifest = json.loads(path.read_bytes())
         check_format(path, manifest["format"], FORMAT)
-        return {name: list(hashes) for name, hashes in manifest["files"].items() if _NAME.fullmatch(name)}
+        return {
+            name: list(hashes)
+            for name, hashes in manifest["files"].items()
+            if _NAME.fullmatch(name)
+        }
     except (ValueError, TypeError, KeyError, AttributeError):
         raise StorageError(
-            f"{path} is damaged, so quantbag cannot tell its files from yours. Move the folder away, or save elsewhere."
+            f"{path} is damaged, so quantbag cannot tell its files from yours. Move the folder "
+            "away, or save elsewhere."
         ) from None
 
 
 def _write_manifest(folder: Path, hashes: Hashes) -> None:
     version = FORMAT if any(name.endswith(".parquet") for name in hashes) else 1
-    write_atomically(folder / MANIFEST, json.dumps({"format": version, "files": hashes}, indent=1).encode())
+    write_atomically(
+        folder / MANIFEST, json.dumps({"format": version, "files": hashes}, indent=1).encode()
+    )
 
 
 def _hash(path: Path) -> str:
@@ -101,7 +130,8 @@ def _hash(path: Path) -> str:
 
 
 def _draft(path: Path, content: Content) -> tuple[Path, str]:
-    draft, digest = draft_of(path), hashlib.sha256()
+    draft = draft_of(path)
+    digest = hashlib.sha256()
     path.parent.mkdir(exist_ok=True)
     with draft.open("wb") as file:
         for piece in content():

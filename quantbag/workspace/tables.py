@@ -16,12 +16,16 @@ from quantbag.workspace.outputs import Content
 CSV_ROWS = 100_000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 _COUNTS = ("fold", "n_estimators", "_rows", "id", "record", "horizon", "quantile")
-"""Ends of the names of columns of whole numbers. Others are floats, even where every value is whole."""
+"""Ends of the names of columns of whole numbers.
+
+Others are floats, even where every value is whole.
+"""
 _TIME_COLUMN = re.compile(r"(^|_)(time|start|end|at)$")
 
 
 def csv_content(parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None = None) -> Content:
-    """UTF-8. Floats read back exactly, NaN is empty, daily times are dates, and no text can run as a formula.
+    """UTF-8. Floats read back exactly, NaN is empty, daily times are dates, and no text can run as
+    a formula.
 
     The times in all ``parts`` are written alike if ``calendar`` holds them.
     """
@@ -29,9 +33,17 @@ def csv_content(parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None
     def pieces() -> Iterator[bytes]:
         for number, table in enumerate(parts):
             cells = pa.table({name: _cells(column, calendar) for name, column in table.items()})
-            words = (column.chunk(0).dictionary for column in cells.columns if pa.types.is_dictionary(column.type))
-            quoted = any(re.search(r'[",;\t\r\n]', word) for each in words for word in each.to_pylist())
-            options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+            words = (
+                column.chunk(0).dictionary
+                for column in cells.columns
+                if pa.types.is_dictionary(column.type)
+            )
+            quoted = any(
+                re.search(r'[",;\t\r\n]', word) for each in words for word in each.to_pylist()
+            )
+            options = pyarrow.csv.WriteOptions(
+                include_header=False, quoting_style="needed" if quoted else "none"
+            )
             if not number:
                 yield (",".join(table.columns) + "\n").encode()
             for start in range(0, len(table), CSV_ROWS):
@@ -53,31 +65,45 @@ def _cells(column: pd.Series, calendar: pd.DatetimeIndex | None) -> pa.Array:
         return pa.array(column)
     codes, words = pd.factorize(column)
     safe = [f"'{word}" if _FORMULA.match(word) else word for word in map(str, words)]
-    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(safe, pa.string()))
+    return pa.DictionaryArray.from_arrays(
+        pa.array(codes, mask=codes < 0), pa.array(safe, pa.string())
+    )
 
 
-def read_csv(path: Path, columns: Sequence[str], words: Sequence[str], zone: str | None) -> pd.DataFrame:
+def read_csv(
+    path: Path, columns: Sequence[str], words: Sequence[str], zone: str | None
+) -> pd.DataFrame:
     """A table as ``csv_content`` wrote it, with at least these ``columns``.
 
-    The columns ``words`` are text, whatever they look like. Times that have an offset come in ``zone``, or in UTC.
+    The columns ``words`` are text, whatever they look like. Times that have an offset come in
+    ``zone``, or in UTC.
     """
     options = pyarrow.csv.ConvertOptions(
         column_types=dict.fromkeys(words, pa.string()), null_values=[""], strings_can_be_null=True
     )
     try:
-        table = pyarrow.csv.read_csv(path, None, pyarrow.csv.ParseOptions(newlines_in_values=True), options).to_pandas()
-        if absent := [name for name in columns if name not in table]:
+        table = pyarrow.csv.read_csv(
+            path, None, pyarrow.csv.ParseOptions(newlines_in_values=True), options
+        ).to_pandas()
+        absent = [name for name in columns if name not in table]
+        if absent:
             raise ValueError(f"it has no column {absent[0]!r}")
         for name, cells in table.items():
             if name in words:
-                table[name] = cells.replace({word: word[1:] for word in cells.dropna().unique() if _was_escaped(word)})
+                table[name] = cells.replace(
+                    {word: word[1:] for word in cells.dropna().unique() if _was_escaped(word)}
+                )
             elif _TIME_COLUMN.search(name):
                 times = pd.to_datetime(cells).dt.as_unit("us")
                 table[name] = times.dt.tz_convert(zone or "UTC") if times.dt.tz else times
-            elif cells.dtype.kind != "b" and not (name.endswith(_COUNTS) and cells.dtype.kind == "i"):
+            elif cells.dtype.kind != "b" and not (
+                name.endswith(_COUNTS) and cells.dtype.kind == "i"
+            ):
                 table[name] = cells.astype(float)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-        raise StorageError(f"Cannot read {path}: {error}. Restore the file, or run the study again.") from None
+        raise StorageError(
+            f"Cannot read {path}: {error}. Restore the file, or run the study again."
+        ) from None
     return table
 
 
@@ -89,5 +115,7 @@ def json_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
     """A table as JSON can hold it: times as text, and None where a value is missing or infinite."""
     times = table.select_dtypes(["datetime", "datetimetz"]).astype(str)
     known = table.notna() & ~table.isin([np.inf, -np.inf])
-    rows: list[dict[str, Any]] = table.assign(**times).astype(object).where(known, None).to_dict("records")
+    rows: list[dict[str, Any]] = (
+        table.assign(**times).astype(object).where(known, None).to_dict("records")
+    )
     return rows

@@ -1,4 +1,6 @@
-"""The registry's trials: which of them a run repeats or extends, and the arrays that hold their returns."""
+"""The registry's trials: which of them a run repeats or extends, and the arrays that hold their
+returns.
+"""
 
 import hashlib
 import sqlite3
@@ -14,13 +16,16 @@ from quantbag.evidence.trial import COLUMNS, Trial, microseconds
 from quantbag.timing import Floats, Ints
 
 ARRAYS = ("times", *COLUMNS, "market_times", "market")
-SAME_RETURN, SAME_PRICES = 1e-8, 1e-13
+SAME_RETURN = 1e-8
+SAME_PRICES = 1e-13
 Series = tuple[Ints, Floats]
 
 
 @dataclass(frozen=True)
 class MarketReturns:
-    """What the registry knows of a run's prices: each bar's equal-weight return, and a digest of the tickers."""
+    """What the registry knows of a run's prices: each bar's equal-weight return, and a digest of
+    the tickers.
+    """
 
     times: Ints
     returns: Floats
@@ -29,7 +34,11 @@ class MarketReturns:
     @classmethod
     def of(cls, returns: pd.Series, tickers: Sequence[str]) -> Self:
         values = np.nan_to_num(returns.to_numpy(float), posinf=0.0)
-        return cls(microseconds(returns.index), values, hashlib.sha256(repr(sorted(tickers)).encode()).hexdigest())
+        return cls(
+            microseconds(returns.index),
+            values,
+            hashlib.sha256(repr(sorted(tickers)).encode()).hexdigest(),
+        )
 
 
 def keep_trial(
@@ -44,33 +53,56 @@ def keep_trial(
 
     ``continuing`` names the study whose forward record this run is a step of.
     """
-    times, columns = microseconds(trial.returns.index), [trial.returns[name].to_numpy(float) for name in COLUMNS]
+    times = microseconds(trial.returns.index)
+    columns = [trial.returns[name].to_numpy(float) for name in COLUMNS]
     last = int(market.times[-1])
     candidates = db.execute(
-        "SELECT trials.*, max(last_time) AS reach, max(last_time = ?) AS repeated, max(name = ?) AS continued"
-        " FROM trials JOIN looks ON trial = trials.id JOIN runs ON run = runs.id WHERE identity IN (?, ?)"
-        " GROUP BY trials.id ORDER BY repeated DESC, reach DESC, trials.id",
+        "SELECT trials.*, max(last_time) AS reach, max(last_time = ?) AS repeated, max(name = ?) "
+        "AS continued FROM trials JOIN looks ON trial = trials.id JOIN runs ON run = runs.id "
+        "WHERE identity IN (?, ?) GROUP BY trials.id ORDER BY repeated DESC, reach DESC, "
+        "trials.id",
         (last, continuing, identity, former),
     ).fetchall()
-    kin = [(kinship, row) for row in candidates if (kinship := _kinship(db, row, (times, columns[0]), market))]
+    kin = [
+        (kinship, row)
+        for row in candidates
+        if (kinship := _kinship(db, row, (times, columns[0]), market))
+    ]
     row = max(kin, key=lambda pair: pair[0])[1] if kin else None
-    # Prices cut at an end that was never run before are a choice made with hindsight, and so a new trial.
+    # Prices cut at an end that was never run before are a choice made with hindsight, and so a new
+    # trial.
     trial_id = row["id"] if row and (row["repeated"] or last > row["reach"]) else None
     if row and trial_id and last < row["reach"]:
         return int(trial_id)
     digests = [_store(db, array) for array in (times, *columns, market.times, market.returns)]
-    values = (trial_id, identity, trial.label, int(trial.horizon), bool(trial.tradable), *digests, market.tickers)
-    return db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values).lastrowid or 0
+    values = (
+        trial_id,
+        identity,
+        trial.label,
+        int(trial.horizon),
+        bool(trial.tradable),
+        *digests,
+        market.tickers,
+    )
+    return (
+        db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values).lastrowid
+        or 0
+    )
 
 
 def _kinship(db: sqlite3.Connection, row: sqlite3.Row, net: Series, market: MarketReturns) -> float:
     """How surely a run is the stored trial of the same strategy; 0 if it is not.
 
-    Doubt makes a new trial, which costs little: the verdict counts near copies as hardly more than one.
+    Doubt makes a new trial, which costs little: the verdict counts near copies as hardly more than
+    one.
     """
-    old_net, old_market = (_series(db, row[times], row[values]) for times, values in (("times", "net"), ARRAYS[-2:]))
-    new_market, likeness = (market.times, market.returns), _likeness(net, old_net)
-    same_tickers, same_prices = row["tickers"] == market.tickers, _equal(new_market, old_market, SAME_PRICES)
+    old_net, old_market = (
+        _series(db, row[times], row[values]) for times, values in (("times", "net"), ARRAYS[-2:])
+    )
+    new_market = (market.times, market.returns)
+    likeness = _likeness(net, old_net)
+    same_tickers = row["tickers"] == market.tickers
+    same_prices = _equal(new_market, old_market, SAME_PRICES)
     revised = _revised(new_market, old_market)
     # Models that stay in cash have equal returns on any prices.
     if _equal(net, old_net, SAME_RETURN) and (revised or likeness > 0):
@@ -85,7 +117,9 @@ def _kinship(db: sqlite3.Connection, row: sqlite3.Row, net: Series, market: Mark
 
 
 def _shared(new: Series, old: Series) -> tuple[Floats, Floats, int]:
-    """The values on the bars that both have, and the number that only one has before the earlier one ends."""
+    """The values on the bars that both have, and the number that only one has before the earlier
+    one ends.
+    """
     _, rows, old_rows = np.intersect1d(new[0], old[0], assume_unique=True, return_indices=True)
     end = min(new[0][-1], old[0][-1]) if len(rows) else np.inf
     unmatched = int((new[0] <= end).sum() + (old[0] <= end).sum()) - 2 * len(rows)
@@ -102,7 +136,8 @@ def _revised(new: Series, old: Series) -> bool:
     ours, theirs, unmatched = _shared(new, old)
     if not len(ours):
         return False
-    change, scale = ours - theirs, rms(theirs)
+    change = ours - theirs
+    scale = rms(theirs)
     revised = unmatched + int((abs(change) > 0.05 * scale).sum())
     return revised <= max(3, 0.01 * len(ours)) and rms(change) <= 0.25 * scale
 
@@ -115,11 +150,18 @@ def _likeness(new: Series, old: Series) -> float:
 
 
 def load_trial(db: sqlite3.Connection, trial_id: int, arrays: dict[str, bytes]) -> Trial:
-    """A trial, indexed by UTC time without a zone. ``arrays`` keeps what is loaded, since trials share much of it."""
+    """A trial, indexed by UTC time without a zone.
+
+    ``arrays`` keeps what is loaded, since trials share much of it.
+    """
     row = db.execute("SELECT * FROM trials WHERE id = ?", (trial_id,)).fetchone()
     if row is None:
         raise sqlite3.DatabaseError(f"trial {trial_id} has gone")
-    arrays |= {digest: _load(db, digest) for digest in {row[name] for name in ARRAYS[:4]} if digest not in arrays}
+    arrays |= {
+        digest: _load(db, digest)
+        for digest in {row[name] for name in ARRAYS[:4]}
+        if digest not in arrays
+    }
     values = np.array([np.frombuffer(arrays[row[name]], "<f8") for name in COLUMNS])
     index = pd.DatetimeIndex(np.frombuffer(arrays[row["times"]], "<M8[us]"), name="time")
     returns = pd.DataFrame(values.T, index=index, columns=COLUMNS, copy=False)
@@ -128,7 +170,10 @@ def load_trial(db: sqlite3.Connection, trial_id: int, arrays: dict[str, bytes]) 
 
 def drop_unused_arrays(db: sqlite3.Connection) -> None:
     in_use = " UNION ".join(f"SELECT {name} FROM trials" for name in ARRAYS)
-    db.execute(f"DELETE FROM arrays WHERE digest IN (SELECT digest FROM arrays EXCEPT SELECT * FROM ({in_use}))")
+    db.execute(
+        "DELETE FROM arrays WHERE digest IN (SELECT digest FROM arrays EXCEPT SELECT * FROM "
+        f"({in_use}))"
+    )
 
 
 def _series(db: sqlite3.Connection, times: str, values: str) -> Series:
@@ -143,7 +188,9 @@ def _store(db: sqlite3.Connection, array: Floats | Ints) -> str:
 
 
 def _load(db: sqlite3.Connection, digest: str) -> bytes:
-    row = db.execute("SELECT CAST(content AS BLOB) FROM arrays WHERE digest = ?", (digest,)).fetchone()
+    row = db.execute(
+        "SELECT CAST(content AS BLOB) FROM arrays WHERE digest = ?", (digest,)
+    ).fetchone()
     if row is None or hashlib.sha256(row[0]).hexdigest() != digest:
         raise sqlite3.DatabaseError("stored returns do not match their checksum")
     return bytes(row[0])

@@ -113,7 +113,9 @@ def test_a_home_folder_that_does_not_exist(quantbag, workspace, monkeypatch, fla
     assert not (workspace / "~nouser").exists()
 
 
-@pytest.mark.parametrize("settings", [{"lags": 10**5000}, {"models": {"forest": {"max_depth": range(1, 10**12)}}}])
+@pytest.mark.parametrize(
+    "settings", [{"lags": 10**5000}, {"models": {"forest": {"max_depth": range(1, 10**12)}}}]
+)
 def test_absurd_settings_in_python(settings):
     with pytest.raises(StudyError):
         qb.Study(**SMALL | settings).run(BARS, workspace=None)
@@ -122,7 +124,11 @@ def test_absurd_settings_in_python(settings):
 @pytest.mark.parametrize(
     ("kind", "quoted", "plain"),
     [
-        ("forest", {"max_features": "0.5", "max_depth": ["2", " 3"]}, {"max_features": 0.5, "max_depth": [2, 3]}),
+        (
+            "forest",
+            {"max_features": "0.5", "max_depth": ["2", " 3"]},
+            {"max_features": 0.5, "max_depth": [2, 3]},
+        ),
         ("forest", {"bootstrap": "false"}, {"bootstrap": False}),
         ("adaboost", {"learning_rate": "0.05"}, {"learning_rate": 0.05}),
         ("sklearn.linear_model:Ridge", {"alpha": "5e-2"}, {"alpha": 0.05}),
@@ -131,7 +137,9 @@ def test_absurd_settings_in_python(settings):
 )
 def test_a_quoted_number_is_that_number(kind, quoted, plain):
     one, other = (
-        qb.Study(**SMALL | {"models": {"m": {"kind": kind, **params}}, "refit_every": 30}).run(BARS, workspace=None)
+        qb.Study(**SMALL | {"models": {"m": {"kind": kind, **params}}, "refit_every": 30}).run(
+            BARS, workspace=None
+        )
         for params in (quoted, plain)
     )
     pd.testing.assert_frame_equal(one.predictions, other.predictions)
@@ -141,7 +149,9 @@ def test_a_quoted_number_is_that_number(kind, quoted, plain):
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
 def test_output_in_an_encoding_that_lacks_a_name(tmp_path, monkeypatch, encoding):
     BARS.to_csv(tmp_path / "茅台.csv")
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), encoding, write_through=True))
+    monkeypatch.setattr(
+        sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), encoding, write_through=True)
+    )
     with pytest.raises(SystemExit) as end:
         main(["inspect", str(tmp_path / "茅台.csv")])
     assert end.value.code == 0

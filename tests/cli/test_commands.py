@@ -18,7 +18,11 @@ def test_the_demo_writes_the_designs_files_and_states_the_verdict_first(quantbag
     summary = json.loads((folder / "summary.json").read_text())
     assert (status, err) == (0, "")
     assert out.splitlines()[0] == summary["sentence"]
-    assert (summary["verdict"], summary["trials"], summary["fits"]) == ("no_edge", 3, {"computed": 219, "reused": 0})
+    assert (summary["verdict"], summary["trials"], summary["fits"]) == (
+        "no_edge",
+        3,
+        {"computed": 219, "reused": 0},
+    )
     columns = {
         "predictions": "time ticker model forecast baseline actual",
         "curves": "model fold n_estimators train_mse test_mse baseline_mse",
@@ -33,7 +37,9 @@ def test_the_demo_writes_the_designs_files_and_states_the_verdict_first(quantbag
         equity = tables["equity"].set_index("model").loc[model, "equity"]
         assert figures["total_return"] == pytest.approx(equity.iloc[-1] / equity.iloc[0] - 1)
     assert tables["predictions"]["time"].max() == "2018-12-31"
-    assert all((folder / name).stat().st_size for name in ("report.html", "charts/mse_vs_estimators.png"))
+    assert all(
+        (folder / name).stat().st_size for name in ("report.html", "charts/mse_vs_estimators.png")
+    )
 
 
 def test_init_then_run_with_flags_that_override_the_file_then_runs(quantbag, workspace):
@@ -42,9 +48,15 @@ def test_init_then_run_with_flags_that_override_the_file_then_runs(quantbag, wor
     assert quantbag("init")[0] == 2
     assert study.read_text().startswith("folds = 0")
     for seed in (3, 4):
-        status, out, _ = quantbag("run", "--end", "2002-12-31", "--estimators", 7, "--seed", seed, "--json")
+        status, out, _ = quantbag(
+            "run", "--end", "2002-12-31", "--estimators", 7, "--seed", seed, "--json"
+        )
     provenance = json.loads(out)["provenance"]
-    assert (status, provenance["study"]["n_estimators"], provenance["data"]["last"]) == (0, 7, "2002-12-31")
+    assert (status, provenance["study"]["n_estimators"], provenance["data"]["last"]) == (
+        0,
+        7,
+        "2002-12-31",
+    )
     assert json.loads(quantbag("runs", "--json")[1])["trials"] == 6
     assert "Runs: 2" in quantbag("runs")[1]
     assert json.loads(quantbag("runs", 2)[1])["spec"]["seed"] == 4
@@ -52,14 +64,18 @@ def test_init_then_run_with_flags_that_override_the_file_then_runs(quantbag, wor
 
 
 def test_stress_prints_the_spread_and_the_permutation_p_value(quantbag, price_file, workspace):
-    status, out, _ = quantbag("stress", "--prices", price_file, "--estimators", 5, "--seeds", 1, "--shuffles", 2)
+    status, out, _ = quantbag(
+        "stress", "--prices", price_file, "--estimators", 5, "--seeds", 1, "--shuffles", 2
+    )
     assert status == 0
     assert "from 2 runs on shuffled bars" in out
     assert json.loads((workspace / "reports" / "acme" / "summary.json").read_text())["trials"] == 3
 
 
 def test_inspect_shows_what_was_read_and_fails_on_what_would_not_load(quantbag, price_file):
-    assert json.loads(quantbag("inspect", price_file, "--json")[1])["tickers"]["ACME"]["bars"] == 900
+    assert (
+        json.loads(quantbag("inspect", price_file, "--json")[1])["tickers"]["ACME"]["bars"] == 900
+    )
     price_file.write_text("Date,Close\n01/02/2024,10\n01/03/2024,11\n01/04/2024,12\n")
     status, out, _ = quantbag("inspect", price_file)
     assert (status, "date_order" in out) == (2, True)
@@ -72,7 +88,11 @@ def test_inspect_sums_up_a_whole_market(quantbag, tmp_path):
         bars.iloc[40:, :4] /= 1 + 9 * (number == 7)
         bars.rename_axis("Date").to_csv(tmp_path / f"T{number}.csv")
     brief, whole = (quantbag("inspect", tmp_path, *flags)[1] for flags in ([], ["--all"]))
-    assert ("1,500" in brief, "largest doubts    T7" in brief, len(brief.splitlines()) < 30) == (True, True, True)
+    assert ("1,500" in brief, "largest doubts    T7" in brief, len(brief.splitlines()) < 30) == (
+        True,
+        True,
+        True,
+    )
     assert whole.count("\nticker ") == 25
 
 
@@ -109,18 +129,36 @@ def test_every_option_has_help():
 
 def test_help_imports_no_heavy_library():
     run = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "quantbag", "--help"], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "quantbag", "--help"],
+        capture_output=True,
+        text=True,
     )
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in run.stderr.splitlines()}
+    imported = {
+        line.rpartition("|")[2].strip().partition(".")[0] for line in run.stderr.splitlines()
+    }
     assert "demo" in run.stdout
     assert "typer" in imported
-    assert not imported & {"numpy", "pandas", "sklearn", "numba", "matplotlib", "scipy", "yfinance", "arch", "pyarrow"}
+    assert not imported & {
+        "numpy",
+        "pandas",
+        "sklearn",
+        "numba",
+        "matplotlib",
+        "scipy",
+        "yfinance",
+        "arch",
+        "pyarrow",
+    }
 
 
 def test_ctrl_c_ends_a_run_without_a_traceback(price_file, tmp_path):
-    (study := tmp_path / "slow.toml").write_text("n_estimators = 100000\nrefit_every = 1\nmin_train = 50\nlags = 20\n")
+    (study := tmp_path / "slow.toml").write_text(
+        "n_estimators = 100000\nrefit_every = 1\nmin_train = 50\nlags = 20\n"
+    )
     command = [sys.executable, "-m", "quantbag", "run", study, "--prices", price_file]
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+    heed = partial(
+        signal.signal, signal.SIGINT, signal.SIG_DFL
+    )  # a background job inherits it as ignored
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         try:
             assert "hours" in process.stderr.readline()
@@ -131,12 +169,22 @@ def test_ctrl_c_ends_a_run_without_a_traceback(price_file, tmp_path):
             process.kill()
 
 
-def test_other_prices_keep_the_files_tickers_if_they_have_them_and_estimators_reach_every_model(quantbag, price_file):
+def test_other_prices_keep_the_files_tickers_if_they_have_them_and_estimators_reach_every_model(
+    quantbag, price_file
+):
     (price_file.parent / "OTHER.csv").write_text(price_file.read_text())
     study = price_file.with_name("mine.toml")
     for named, traded in (("acme", ["ACME"]), ("ABSENT", ["ACME", "OTHER"])):
         study.write_text(f'tickers = "{named}"\nfolds = 0\n[models.forest]\nn_estimators = 50')
-        flags = ["--prices", price_file, "--prices", price_file.with_name("OTHER.csv"), "--estimators", 3, "--json"]
+        flags = [
+            "--prices",
+            price_file,
+            "--prices",
+            price_file.with_name("OTHER.csv"),
+            "--estimators",
+            3,
+            "--json",
+        ]
         provenance = json.loads(quantbag("run", study, *flags)[1])["provenance"]
         assert provenance["data"]["tickers"] == traded
         assert provenance["study"]["models"][0]["params"] == {"n_estimators": 3}
@@ -144,5 +192,14 @@ def test_other_prices_keep_the_files_tickers_if_they_have_them_and_estimators_re
 
 def test_a_folder_of_prices_may_also_hold_the_report(quantbag, price_file):
     for _ in range(2):
-        out = quantbag("run", "--prices", price_file.parent, "--out", price_file.parent, "--estimators", 2, "--json")[1]
+        out = quantbag(
+            "run",
+            "--prices",
+            price_file.parent,
+            "--out",
+            price_file.parent,
+            "--estimators",
+            2,
+            "--json",
+        )[1]
         assert json.loads(out)["provenance"]["data"]["tickers"] == ["ACME"]

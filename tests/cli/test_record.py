@@ -18,7 +18,10 @@ TASK = {"": "http://schemas.microsoft.com/windows/2004/02/mit/task"}
 
 
 def test_a_later_run_keeps_the_forward_record_in_the_report(quantbag, workspace):
-    study, folder = write_study(workspace, BARS[:101], positions={}), workspace / "reports" / "small"
+    study, folder = (
+        write_study(workspace, BARS[:101], positions={}),
+        workspace / "reports" / "small",
+    )
     study.write_text(study.read_text().replace("{}", "{exits = {stop_loss = 0.05}}"))
     status, out, _ = quantbag("update", study, "--capital", "1e4")
     assert status == 0
@@ -38,7 +41,13 @@ def test_version_2_verifies_and_damage_to_it_does_not(quantbag, workspace):
     shutil.copytree(VERSION_2, workspace)
     status, out, _ = quantbag("verify", "--json")
     (found,) = json.loads(out)
-    assert (status, found["log"], found["files"], found["signals"], found["faults"]) == (0, "small", 5, 4, [])
+    assert (status, found["log"], found["files"], found["signals"], found["faults"]) == (
+        0,
+        "small",
+        5,
+        4,
+        [],
+    )
     (workspace / "data" / "signals" / "small" / "000005.json").unlink()
     status, out, err = quantbag("verify", write_study(workspace, BARS))
     assert status == 2
@@ -58,10 +67,19 @@ def test_there_is_no_log_of_a_mistyped_name(quantbag, command):
 
 def test_the_launch_agent_runs_and_logs(quantbag, tmp_path):
     study = write_study(root := tmp_path / "José & <茅台>", BARS[:30])
-    text = quantbag("schedule", study, "--launchd", "--at", "18:05", "--at", "7:00", "--workspace", root)[1]
+    text = quantbag(
+        "schedule", study, "--launchd", "--at", "18:05", "--at", "7:00", "--workspace", root
+    )[1]
     agent = plistlib.loads(text.encode("ascii"))
     assert agent["StartCalendarInterval"] == [{"Hour": 18, "Minute": 5}, {"Hour": 7, "Minute": 0}]
-    assert agent["ProgramArguments"][:6] == [sys.executable, "-P", "-m", "quantbag", "update", str(study)]
+    assert agent["ProgramArguments"][:6] == [
+        sys.executable,
+        "-P",
+        "-m",
+        "quantbag",
+        "update",
+        str(study),
+    ]
     assert quantbag(*agent["ProgramArguments"][4:]) == (2, "", "")
     assert " ERROR " in (root / "data" / "logs" / "small.log").read_text()
 
@@ -70,7 +88,9 @@ def test_windows_gets_a_task(quantbag, tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Windows")
     study = write_study(tmp_path / "José & co 100%", BARS)
     task = ElementTree.fromstring(quantbag("schedule", study, "--at", "18:05")[1].encode("ascii"))
-    assert task.findtext("Triggers/CalendarTrigger/StartBoundary", namespaces=TASK).endswith("T18:05:00")
+    assert task.findtext("Triggers/CalendarTrigger/StartBoundary", namespaces=TASK).endswith(
+        "T18:05:00"
+    )
     assert task.findtext("Actions/Exec/Command", namespaces=TASK).strip('"') == sys.executable
     arguments = task.findtext("Actions/Exec/Arguments", namespaces=TASK)
     assert arguments.startswith(f'-P -m quantbag update "{study}" --workspace ')

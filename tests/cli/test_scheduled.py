@@ -39,7 +39,9 @@ def test_a_growing_file_with_orders(cli, workspace):
     study = write_study(workspace, BARS[:101])
     assert cli("run", study)[0] == 0
     assert "small/report.html" in (workspace / "reports" / "index.html").read_text()
-    status, out, err = cli("update", study, "--capital", "1e4", "--holdings", "aaa=1000", "--holdings", "TSLA=3")
+    status, out, err = cli(
+        "update", study, "--capital", "1e4", "--holdings", "aaa=1000", "--holdings", "TSLA=3"
+    )
     assert status == 0
     assert re.search(r"forest +AAA +2015-05-28 LATE .* 1,000 +sell", out)
     assert "TSLA (3)" in out
@@ -49,7 +51,11 @@ def test_a_growing_file_with_orders(cli, workspace):
     (workspace / "reports" / "small" / "mine.txt").write_text("keep")
     printed = json.loads(cli("update", study, "--json", "--capital", "1e4")[1])
     (signal,), (order,) = printed["signals"], printed["orders"]
-    assert (signal["time"], printed["published"], printed["fits"]["computed"]) == ("2015-05-29", 1, 0)
+    assert (signal["time"], printed["published"], printed["fits"]["computed"]) == (
+        "2015-05-29",
+        1,
+        0,
+    )
     assert order["shares"] == int(signal["weight"] * 1e4 / BARS["close"].iloc[101])
     saved = json.loads((workspace / "reports" / "small" / "summary.json").read_text())
     assert saved["sentence"] == printed["sentence"] == out.splitlines()[0]
@@ -92,11 +98,16 @@ def test_the_crontab_line_runs_twice_at_once_in_an_empty_environment(cli, tmp_pa
     (root / "held.csv").write_text("ticker,shares\nTSLA,3\n")
     monkeypatch.chdir(root)
     monkeypatch.delenv("QUANTBAG_WORKSPACE")
-    _, line, _ = cli("schedule", "small.toml", "--at", "18:05", "--capital", "5000", "--holdings", "held.csv")
+    _, line, _ = cli(
+        "schedule", "small.toml", "--at", "18:05", "--capital", "5000", "--holdings", "held.csv"
+    )
     assert line.startswith("5 18 * * * ")
     assert not (root / "data").exists()
     both = [subprocess.Popen(as_cron_runs(line), cwd=tmp_path) for _ in range(2)]
-    assert sorted(each.wait() for each in both) == [0, 75]  # The second finds the study busy, or the file stale.
+    assert sorted(each.wait() for each in both) == [
+        0,
+        75,
+    ]  # The second finds the study busy, or the file stale.
     check_records(root, BARS.index[-1:])
     assert "TSLA (3)" in (root / "data" / "logs" / "small.log").read_text()
 
@@ -119,7 +130,9 @@ def test_the_timer_is_valid(cli, tmp_path):
         (tmp_path / name).write_text(content)
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd is absent")
-    checked = subprocess.run(["systemd-analyze", "verify", *units[::2]], cwd=tmp_path, capture_output=True, text=True)
+    checked = subprocess.run(
+        ["systemd-analyze", "verify", *units[::2]], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (checked.returncode, checked.stderr) == (0, "")
 
 
@@ -129,7 +142,10 @@ def test_kills_lose_and_double_nothing(workspace):
 
 @pytest.mark.parametrize("largest_file", [0, 100_000])
 def test_a_full_disk_keeps_the_last_report(cli, workspace, largest_file):
-    study, page = write_study(workspace, BARS[:102]), workspace / "reports" / "small" / "report.html"
+    study, page = (
+        write_study(workspace, BARS[:102]),
+        workspace / "reports" / "small" / "report.html",
+    )
     cli("update", study, "--end", BARS.index[100].date())
     before, limits = page.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file and len(before) // 2, limits[1]))

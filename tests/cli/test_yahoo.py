@@ -12,12 +12,19 @@ DAYS = sessions("2020-01-02", 900)
 
 @pytest.fixture
 def market(yahoo):
-    yahoo.add("AAA", random_bars(len(DAYS)).set_axis(DAYS), splits={"2023-03-01": 4}, dividends={"2022-05-02": 0.4})
+    yahoo.add(
+        "AAA",
+        random_bars(len(DAYS)).set_axis(DAYS),
+        splits={"2023-03-01": 4},
+        dividends={"2022-05-02": 0.4},
+    )
     yahoo.evening(DAYS[-1])
     return yahoo
 
 
-def test_a_ticker_is_run_from_yahoo_then_from_the_cache_with_no_request(quantbag, market, workspace):
+def test_a_ticker_is_run_from_yahoo_then_from_the_cache_with_no_request(
+    quantbag, market, workspace
+):
     equity = workspace / "reports" / "aaa" / "equity.csv"
     status, out, _ = quantbag("run", "--ticker", "AAA", "--estimators", 5, "--json")
     assert (status, json.loads(out)["provenance"]["data"]["last"]) == (0, str(DAYS[-1].date()))

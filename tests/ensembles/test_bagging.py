@@ -18,7 +18,10 @@ from quantbag.ensembles.bagging import BaggingClassifier, BaggingRegressor
 X, y = make_friedman1(120, noise=1, random_state=0)
 ROWS = np.arange(120.0)[:, None]
 RANDOM_DRAWS = dict.fromkeys(
-    ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
+    [
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ],
     "As in scikit-learn's bagging, weights and copies lead to different draws.",
 )
 
@@ -34,7 +37,9 @@ class Recorder(RegressorMixin, BaseEstimator):
         return np.full(len(X), self.rows_.mean())
 
 
-@pytest.mark.parametrize("model", [BaggingRegressor(n_estimators=3), BaggingClassifier(n_estimators=3)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [BaggingRegressor(n_estimators=3), BaggingClassifier(n_estimators=3)], ids=repr
+)
 def test_passes_scikit_learns_checks(model):
     check_estimator(model, expected_failed_checks=RANDOM_DRAWS, on_skip=None)
 
@@ -42,7 +47,9 @@ def test_passes_scikit_learns_checks(model):
 @pytest.mark.parametrize("member", [None, KNeighborsRegressor()], ids=repr)
 def test_agrees_with_scikit_learns_bagging(member):
     options = {"n_estimators": 80, "oob_score": True, "random_state": 0}
-    ours, theirs = (kind(member, **options).fit(X, y) for kind in (BaggingRegressor, ensemble.BaggingRegressor))
+    ours, theirs = (
+        kind(member, **options).fit(X, y) for kind in (BaggingRegressor, ensemble.BaggingRegressor)
+    )
     new = make_friedman1(200, random_state=1)[0]
     luck_of_the_draw = 2 * ours.member_predictions(new).var(axis=0).mean() / 80
     assert np.mean((ours.predict(new) - theirs.predict(new)) ** 2) < 2 * luck_of_the_draw
@@ -52,8 +59,15 @@ def test_agrees_with_scikit_learns_bagging(member):
 @settings(max_examples=10)
 @given(st.integers(0, 10**6), st.sampled_from(["iid", "moving_block", "stationary"]), st.booleans())
 def test_first_members_depend_on_neither_the_size_nor_the_threads(seed, resampling, bootstrap):
-    options = {"resampling": resampling, "bootstrap": bootstrap, "max_samples": 0.5, "max_features": 3}
-    small = BaggingRegressor(make_pipeline(ExtraTreeRegressor()), 2, random_state=seed, **options).fit(X, y)
+    options = {
+        "resampling": resampling,
+        "bootstrap": bootstrap,
+        "max_samples": 0.5,
+        "max_features": 3,
+    }
+    small = BaggingRegressor(
+        make_pipeline(ExtraTreeRegressor()), 2, random_state=seed, **options
+    ).fit(X, y)
     large = clone(small).set_params(n_estimators=4, n_jobs=2).fit(X, y)
     assert np.array_equal(large.staged_curve(X, [2, 4]), [small.predict(X), large.predict(X)])
 
@@ -77,7 +91,9 @@ def test_weights_and_copies_give_the_same_members():
 
 
 def test_each_member_has_its_own_subspace():
-    model = BaggingRegressor(LinearRegression(), 8, max_features=0.3, bootstrap=False, random_state=0).fit(X, y)
+    model = BaggingRegressor(
+        LinearRegression(), 8, max_features=0.3, bootstrap=False, random_state=0
+    ).fit(X, y)
     assert len({tuple(columns) for columns in model.estimators_features_}) > 5
     for columns, got in zip(model.estimators_features_, model.member_predictions(X), strict=True):
         assert len(set(columns)) == 3
@@ -90,7 +106,10 @@ def test_each_member_has_its_own_subspace():
 def test_a_row_without_weight_does_not_matter(member):
     weight = np.arange(120) % 3
     model = BaggingRegressor(member, oob_score=True, random_state=0)
-    clean, spoiled = clone(model).fit(X, y, weight), clone(model).fit(X, np.where(weight, y, 1e6), weight)
+    clean, spoiled = (
+        clone(model).fit(X, y, weight),
+        clone(model).fit(X, np.where(weight, y, 1e6), weight),
+    )
     assert np.array_equal(clean.predict(X), spoiled.predict(X))
     assert clean.oob_score_ == spoiled.oob_score_
 
@@ -104,9 +123,17 @@ def test_weights_reach_every_kind_of_member(member):
 
 def test_blocks_are_of_whole_dates_even_when_nested():
     dates = np.arange(120) // 3
-    inner = BaggingRegressor(Recorder(), 3, resampling="stationary", bootstrap=False, max_samples=0.5)
-    model = BaggingRegressor(inner, 3, resampling="moving_block", bootstrap=False, max_samples=0.5, random_state=0)
-    leaves = [leaf for member in model.fit(ROWS, y, groups=dates).estimators_ for leaf in member.estimators_]
+    inner = BaggingRegressor(
+        Recorder(), 3, resampling="stationary", bootstrap=False, max_samples=0.5
+    )
+    model = BaggingRegressor(
+        inner, 3, resampling="moving_block", bootstrap=False, max_samples=0.5, random_state=0
+    )
+    leaves = [
+        leaf
+        for member in model.fit(ROWS, y, groups=dates).estimators_
+        for leaf in member.estimators_
+    ]
     assert len({tuple(leaf.rows_) for leaf in leaves}) == 9
     for leaf in leaves:
         assert np.array_equal(leaf.groups_, dates[leaf.rows_])
@@ -116,10 +143,19 @@ def test_blocks_are_of_whole_dates_even_when_nested():
 def test_a_row_is_scored_only_by_members_that_saw_no_overlapping_label():
     dates = np.arange(120) // 2
     model = BaggingRegressor(
-        Recorder(), 4, resampling="moving_block", block_length=10, oob_score=True, label_span=4, random_state=0
+        Recorder(),
+        4,
+        resampling="moving_block",
+        block_length=10,
+        oob_score=True,
+        label_span=4,
+        random_state=0,
     ).fit(ROWS, y, groups=dates)
     expected = [
-        np.mean([m.rows_.mean() for m in model.estimators_ if abs(m.groups_ - date).min() >= 4] or np.nan)
+        np.mean(
+            [m.rows_.mean() for m in model.estimators_ if abs(m.groups_ - date).min() >= 4]
+            or np.nan
+        )
         for date in dates
     ]
     assert 0 < np.isnan(expected).mean() < 1
@@ -143,7 +179,9 @@ def test_members_that_miss_a_class_give_it_no_chance():
 
 
 def test_a_sample_of_one_class_votes_for_it():
-    model = BaggingClassifier(LogisticRegression(), 12, max_samples=1, random_state=0).fit(X, y > np.median(y))
+    model = BaggingClassifier(LogisticRegression(), 12, max_samples=1, random_state=0).fit(
+        X, y > np.median(y)
+    )
     assert set(model.member_predictions(X).ravel()) == {0, 1}
 
 
@@ -167,7 +205,9 @@ def test_many_classes_without_probabilities_match_scikit_learn():
     )
     assert np.mean(ours.predict(points) == theirs.predict(points)) > 0.95
     assert ours.oob_decision_function_.sum(axis=1) == pytest.approx(1)
-    assert ours.oob_score_ == pytest.approx(np.mean(theirs.oob_decision_function_.argmax(axis=1) == labels), abs=0.03)
+    assert ours.oob_score_ == pytest.approx(
+        np.mean(theirs.oob_decision_function_.argmax(axis=1) == labels), abs=0.03
+    )
 
 
 def test_gaps_are_allowed_where_the_member_allows_them():
@@ -181,7 +221,13 @@ def test_gaps_are_allowed_where_the_member_allows_them():
 
 @pytest.mark.parametrize(
     "setting",
-    [{"n_estimators": 0}, {"max_features": 11}, {"voting": "loud"}, {"resampling": "blocks"}, {"label_span": 0}],
+    [
+        {"n_estimators": 0},
+        {"max_features": 11},
+        {"voting": "loud"},
+        {"resampling": "blocks"},
+        {"label_span": 0},
+    ],
     ids=str,
 )
 def test_a_bad_setting_is_named(setting):

@@ -1,4 +1,6 @@
-"""The binned kernel grows scikit-learn's trees on the bins' numbers, whatever way it takes to them."""
+"""The binned kernel grows scikit-learn's trees on the bins' numbers, whatever way it
+takes to them.
+"""
 
 import pickle
 import tracemalloc
@@ -27,7 +29,10 @@ def wide_rows(seed, n_rows, missing=0.15, rows=oracle_rows):
 def bin_numbers(X, max_bins):
     """Each value's bin, by NumPy's search."""
     columns = X.astype(np.float32).T
-    found = [edges.searchsorted(column) for edges, column in zip(qe.bin_rows(X, max_bins).edges, columns, strict=True)]
+    found = [
+        edges.searchsorted(column)
+        for edges, column in zip(qe.bin_rows(X, max_bins).edges, columns, strict=True)
+    ]
     return np.where(np.isnan(X), np.nan, np.transpose(found))
 
 
@@ -47,14 +52,18 @@ every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(mo
 
 def fit(model, x=X, weight=None, **options):
     y = np.digitize(Y, [-1, 1]) if is_classifier(model) else Y
-    return clone(model).set_params(**{"max_bins": 40, "random_state": 0} | options).fit(x, y, weight)
+    return (
+        clone(model).set_params(**{"max_bins": 40, "random_state": 0} | options).fit(x, y, weight)
+    )
 
 
 @pytest.mark.parametrize(("n_rows", "max_bins"), [(40, 255), (700, 255), (2500, 30)])
 @given(seed=SEEDS, limits=LIMITS, missing=st.sampled_from([0, 0.3]))
 def test_a_regression_tree_is_scikit_learns_on_the_bins(seed, limits, missing, n_rows, max_bins):
     x, y, weight = wide_rows(seed, n_rows, missing)
-    ours = qe.RandomForestRegressor(1, bootstrap=False, max_bins=max_bins, **limits).fit(x, y, weight)
+    ours = qe.RandomForestRegressor(1, bootstrap=False, max_bins=max_bins, **limits).fit(
+        x, y, weight
+    )
     numbers = bin_numbers(x, max_bins)
     theirs = tree.DecisionTreeRegressor(**limits).fit(numbers, y, weight)
     np.testing.assert_allclose(ours.predict(x), theirs.predict(numbers), atol=1e-5)
@@ -67,18 +76,26 @@ def test_a_gini_tree_is_scikit_learns_on_the_bins(seed, n_classes):
     x, y, weight = wide_rows(seed, 3500)
     labels, numbers = np.digitize(y, [0, 1][: n_classes - 1]), bin_numbers(x, 20)
     limits = {"min_samples_leaf": 60, "max_features": None, "min_impurity_decrease": 1e-4}
-    ours = qe.RandomForestClassifier(1, bootstrap=False, max_bins=20, **limits).fit(x, labels, weight)
+    ours = qe.RandomForestClassifier(1, bootstrap=False, max_bins=20, **limits).fit(
+        x, labels, weight
+    )
     theirs = tree.DecisionTreeClassifier(**limits).fit(numbers, labels, weight)
     np.testing.assert_allclose(ours.predict_proba(x), theirs.predict_proba(numbers), atol=1e-6)
     assert 0 <= ours.trees_.values.min() <= ours.trees_.values.max() <= 1
 
 
 def test_a_member_is_scikit_learns_tree_on_its_sample():
-    forest = qe.BaggedTreesRegressor(3, min_samples_leaf=40, max_bins=50, random_state=0).fit(ORACLE_X, Y)
+    forest = qe.BaggedTreesRegressor(3, min_samples_leaf=40, max_bins=50, random_state=0).fit(
+        ORACLE_X, Y
+    )
     numbers = bin_numbers(ORACLE_X, 50)
     counts = [row_counts(plan_sampling(len(Y)), each) for each in member_seeds(0, 3)]
-    twins = [tree.DecisionTreeRegressor(min_samples_leaf=40).fit(numbers, Y, each) for each in counts]
-    np.testing.assert_allclose(forest.member_predictions(ORACLE_X), [t.predict(numbers) for t in twins], atol=1e-6)
+    twins = [
+        tree.DecisionTreeRegressor(min_samples_leaf=40).fit(numbers, Y, each) for each in counts
+    ]
+    np.testing.assert_allclose(
+        forest.member_predictions(ORACLE_X), [t.predict(numbers) for t in twins], atol=1e-6
+    )
     importances = np.mean([twin.feature_importances_ for twin in twins], axis=0)
     np.testing.assert_allclose(forest.feature_importances_, importances, atol=1e-6)
 
@@ -93,8 +110,12 @@ def test_gradient_boosting_is_scikit_learns_on_the_bins(loss):
 
 @pytest.mark.parametrize("model", MODELS[-3:], ids=lambda model: type(model).__name__)
 def test_with_a_bin_for_each_value_boosting_is_exact_missing_values_and_all(model):
-    binned, exact = (fit(model, X.round(), WEIGHT, max_bins=n, min_samples_leaf=50) for n in (255, None))
-    np.testing.assert_allclose(binned.staged_curve(X.round(), [1, 4]), exact.staged_curve(X.round(), [1, 4]), atol=1e-6)
+    binned, exact = (
+        fit(model, X.round(), WEIGHT, max_bins=n, min_samples_leaf=50) for n in (255, None)
+    )
+    np.testing.assert_allclose(
+        binned.staged_curve(X.round(), [1, 4]), exact.staged_curve(X.round(), [1, 4]), atol=1e-6
+    )
 
 
 @every_model
@@ -123,23 +144,38 @@ def test_the_way_to_a_tree_changes_no_bit(model, settings, monkeypatch):
 def test_binned_rows_stand_for_the_floats(model, tmp_path):
     rows, expected = qe.bin_rows(X, 40), fit(model)
     np.save(tmp_path / "codes.npy", rows.codes)
-    for same in (pickle.loads(pickle.dumps(rows)), qe.Binned(np.load(tmp_path / "codes.npy", "r"), rows.edges)):
+    for same in (
+        pickle.loads(pickle.dumps(rows)),
+        qe.Binned(np.load(tmp_path / "codes.npy", "r"), rows.edges),
+    ):
         np.testing.assert_equal(qe.to_arrays(fit(model, same)), qe.to_arrays(expected))
     later = 2 * wide_rows(1, 500)[0]
-    np.testing.assert_array_equal(expected.predict(qe.bin_rows(later, like=rows)), expected.predict(later))
+    np.testing.assert_array_equal(
+        expected.predict(qe.bin_rows(later, like=rows)), expected.predict(later)
+    )
     with pytest.raises(ValueError, match="bins that this model was fitted on"):
         expected.predict(qe.bin_rows(later))
 
 
 def test_later_rows_change_no_earlier_fit():
-    model, first = qe.RandomForestRegressor(3, min_samples_leaf=20, random_state=0), qe.bin_rows(X[:1000])
+    model, first = (
+        qe.RandomForestRegressor(3, min_samples_leaf=20, random_state=0),
+        qe.bin_rows(X[:1000]),
+    )
     changed = np.vstack([X[:2000], 100 * X[2000:]])
-    one, other = (qe.to_arrays(model.fit(qe.bin_rows(x, like=first)[500:2000], Y[500:2000])) for x in (X, changed))
+    one, other = (
+        qe.to_arrays(model.fit(qe.bin_rows(x, like=first)[500:2000], Y[500:2000]))
+        for x in (X, changed)
+    )
     np.testing.assert_equal(one, other)
 
 
 @given(
-    x=arrays(np.float32, (60, 2), elements=st.floats(width=32, allow_infinity=False) | st.sampled_from([0, 1, np.nan])),
+    x=arrays(
+        np.float32,
+        (60, 2),
+        elements=st.floats(width=32, allow_infinity=False) | st.sampled_from([0, 1, np.nan]),
+    ),
     max_bins=st.sampled_from([2, 3, 7, 255]),
 )
 def test_a_bin_is_the_number_of_edges_below(x, max_bins):
@@ -153,7 +189,9 @@ def test_a_bin_is_the_number_of_edges_below(x, max_bins):
 def test_bins_are_even_across_a_panel_and_a_common_value_has_its_own(monkeypatch):
     monkeypatch.setattr(binning, "_EDGE_ROWS", 2000)
     noise = np.random.default_rng(0).normal(size=40_000)
-    x = np.column_stack([np.arange(40_000) % 20 + noise, np.where(abs(noise) < 1, 0, noise)])  # 20 tickers; mostly 0
+    x = np.column_stack(
+        [np.arange(40_000) % 20 + noise, np.where(abs(noise) < 1, 0, noise)]
+    )  # 20 tickers; mostly 0
     codes = qe.bin_rows(x, 10).codes
     np.testing.assert_allclose(np.bincount(codes[:, 0]), 4000, rtol=0.1)
     assert not np.isin(codes[x[:, 1] != 0, 1], codes[x[:, 1] == 0, 1]).any()
@@ -161,10 +199,14 @@ def test_bins_are_even_across_a_panel_and_a_common_value_has_its_own(monkeypatch
 
 def test_a_large_offset_or_an_outlier_in_the_target_costs_no_accuracy():
     model = qe.RandomForestRegressor(1, bootstrap=False, min_samples_leaf=50, max_bins=255)
-    np.testing.assert_allclose(model.fit(X, Y + 1e8).predict(X) - 1e8, model.fit(X, Y).predict(X), atol=1e-5)
+    np.testing.assert_allclose(
+        model.fit(X, Y + 1e8).predict(X) - 1e8, model.fit(X, Y).predict(X), atol=1e-5
+    )
     y, numbers = np.r_[1e6, Y[1:]], bin_numbers(ORACLE_X, 255)
     theirs = tree.DecisionTreeRegressor(min_samples_leaf=50).fit(numbers, y).predict(numbers)
-    np.testing.assert_allclose(model.fit(ORACLE_X, y).predict(ORACLE_X), theirs, rtol=1e-6, atol=1e-5)
+    np.testing.assert_allclose(
+        model.fit(ORACLE_X, y).predict(ORACLE_X), theirs, rtol=1e-6, atol=1e-5
+    )
 
 
 def test_large_features_are_never_copied_whole(monkeypatch):

@@ -31,8 +31,12 @@ np.save("forecast.npy", RandomForestRegressor(5, max_features=2, random_state=0)
 
 
 def run(folder, *arguments, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | variables
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    environment = {
+        name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"
+    } | variables
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -55,12 +59,16 @@ def test_the_cache_outlives_a_closed_package_folder_but_not_an_edited_callee(tmp
     assert answer(cache=core / "__pycache__") == "2 compiled"
 
 
-@pytest.mark.skipif(not x86.HAS_AVX512, reason="every other test already runs without wide vectors here")
+@pytest.mark.skipif(
+    not x86.HAS_AVX512, reason="every other test already runs without wide vectors here"
+)
 def test_a_processor_with_narrower_vectors_gives_the_same_bits(tmp_path):
     X, y, _ = awkward_rows(0, 500)
     np.save(tmp_path / "X.npy", X)
     np.save(tmp_path / "y.npy", y)
     root = str(Path(jit.__file__).parents[3])
     run(tmp_path, "-c", FOREST, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", PYTHONPATH=root)
-    here = RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01)
+    here = (
+        RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01)
+    )
     np.testing.assert_array_equal(np.load(tmp_path / "forecast.npy"), here)

@@ -35,8 +35,13 @@ def awkward_rows(seed, n_rows, missing=0.15):
 
 
 def oracle_rows(seed, n_rows, missing=0.15):
-    """Rows on which to compare with scikit-learn. Its older trees can miss the best split among missing values."""
-    return awkward_rows(seed, n_rows, missing if Version(sklearn.__version__).release >= (1, 9) else 0)
+    """Rows on which to compare with scikit-learn.
+
+    Its older trees can miss the best split among missing values.
+    """
+    return awkward_rows(
+        seed, n_rows, missing if Version(sklearn.__version__).release >= (1, 9) else 0
+    )
 
 
 @pytest.mark.parametrize("missing", [0, 0.3])
@@ -69,11 +74,15 @@ def test_a_member_is_scikit_learns_tree_on_its_sample_even_for_new_rows(seed, mi
     forest = qe.BaggedTreesRegressor(2, min_samples_leaf=30, random_state=seed).fit(X, y)
     counts = [row_counts(plan_sampling(900), each) for each in member_seeds(seed, 2)]
     twins = [tree.DecisionTreeRegressor(min_samples_leaf=30).fit(X, y, each) for each in counts]
-    np.testing.assert_allclose(forest.member_predictions(new), [twin.predict(new) for twin in twins], atol=1e-10)
+    np.testing.assert_allclose(
+        forest.member_predictions(new), [twin.predict(new) for twin in twins], atol=1e-10
+    )
     importances = np.mean([twin.feature_importances_ for twin in twins], axis=0)
     np.testing.assert_allclose(forest.feature_importances_, importances, atol=1e-10)
     features = np.concatenate([twin.tree_.feature for twin in twins])
-    np.testing.assert_array_equal(forest.split_counts_, np.bincount(features[features >= 0], minlength=5))
+    np.testing.assert_array_equal(
+        forest.split_counts_, np.bincount(features[features >= 0], minlength=5)
+    )
 
 
 @pytest.mark.parametrize("n_rows", [4095, 4096, 8191, 8192])
@@ -89,13 +98,17 @@ def test_each_way_to_look_up_a_rows_side_gives_scikit_learns_tree(n_rows):
 def test_neighbouring_floats_are_told_apart(sign):
     X = sign * (np.float32(1) + np.arange(40, dtype=np.float32) * np.finfo(np.float32).eps)[:, None]
     y = np.arange(40.0) % 3
-    np.testing.assert_array_equal(qe.RandomForestRegressor(1, bootstrap=False).fit(X, y).predict(X), y)
+    np.testing.assert_array_equal(
+        qe.RandomForestRegressor(1, bootstrap=False).fit(X, y).predict(X), y
+    )
 
 
 def test_a_large_offset_in_the_target_moves_no_split():
     X, y, _ = awkward_rows(0, 500)
     model = qe.RandomForestRegressor(3, min_samples_leaf=10, random_state=0)
-    np.testing.assert_allclose(model.fit(X, y + 1e8).predict(X) - 1e8, model.fit(X, y).predict(X), atol=1e-6)
+    np.testing.assert_allclose(
+        model.fit(X, y + 1e8).predict(X) - 1e8, model.fit(X, y).predict(X), atol=1e-6
+    )
 
 
 def test_equal_features_share_the_splits():
@@ -110,11 +123,17 @@ def test_gradient_boosting_is_scikit_learns(loss, weighted):
     X, y, weight = awkward_rows(1, 500, missing=0)
     weight = weight if weighted else None
     # The absolute loss's gradient is all ties unless weights part them.
-    options = {"loss": loss, "n_estimators": 25 if weighted or loss != "absolute_error" else 1, "min_samples_leaf": 20}
+    options = {
+        "loss": loss,
+        "n_estimators": 25 if weighted or loss != "absolute_error" else 1,
+        "min_samples_leaf": 20,
+    }
     options["max_depth"] = 3 if options["n_estimators"] > 1 else 1
     ours = qe.GradientBoostingRegressor(**options).fit(X, y, weight)
     theirs = ensemble.GradientBoostingRegressor(**options).fit(X, y, weight)
-    np.testing.assert_allclose(list(ours.staged_predict(X)), list(theirs.staged_predict(X)), atol=1e-9)
+    np.testing.assert_allclose(
+        list(ours.staged_predict(X)), list(theirs.staged_predict(X)), atol=1e-9
+    )
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
 
 
@@ -126,7 +145,9 @@ def test_samme_is_scikit_learns(n_classes):
     theirs = ensemble.AdaBoostClassifier(n_estimators=30, learning_rate=0.7).fit(X, y, weight)
     for name in ("estimator_weights_", "estimator_errors_", "feature_importances_"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-9)
-    np.testing.assert_allclose(list(ours.staged_predict_proba(X)), list(theirs.staged_predict_proba(X)), atol=1e-9)
+    np.testing.assert_allclose(
+        list(ours.staged_predict_proba(X)), list(theirs.staged_predict_proba(X)), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("loss", ["linear", "square", "exponential"])
@@ -135,7 +156,9 @@ def test_adaboost_r2_follows_druckers_rules(loss):
     model = qe.AdaBoostRegressor(40, loss=loss, learning_rate=0.5, random_state=0).fit(X, y)
     members, weight = model.member_predictions(X), np.full(301, 1 / 301)
     assert len(members) == 40
-    for member, error, say in zip(members, model.estimator_errors_, model.estimator_weights_, strict=True):
+    for member, error, say in zip(
+        members, model.estimator_errors_, model.estimator_weights_, strict=True
+    ):
         linear = abs(member - y) / abs(member - y).max()
         losses = {"linear": linear, "square": linear**2, "exponential": 1 - np.exp(-linear)}[loss]
         beta = weight @ losses / (1 - weight @ losses)
@@ -144,7 +167,8 @@ def test_adaboost_r2_follows_druckers_rules(loss):
         weight /= weight.sum()
     for size, stage in enumerate(model.staged_predict(X), 1):
         says = model.estimator_weights_[:size]
-        # The weighted median: a member's forecast, with under half of the say below it and at most half above it.
+        # The weighted median: a member's forecast, with under half of the say below it and at most
+        # half above it.
         assert (members[:size] == stage).any(axis=0).all()
         assert (says @ (members[:size] < stage) < says.sum() / 2).all()
         assert (says @ (members[:size] > stage) <= says.sum() / 2).all()
@@ -156,9 +180,14 @@ def test_adaboost_r2_follows_druckers_rules(loss):
         (qe.AdaBoostRegressor(), ensemble.AdaBoostRegressor()),
         (
             qe.AdaBoostRegressor(25, max_depth=None, min_samples_leaf=30),
-            ensemble.AdaBoostRegressor(tree.DecisionTreeRegressor(min_samples_leaf=30), n_estimators=25),
+            ensemble.AdaBoostRegressor(
+                tree.DecisionTreeRegressor(min_samples_leaf=30), n_estimators=25
+            ),
         ),
-        (qe.RandomForestRegressor(30, max_features=3), ensemble.RandomForestRegressor(30, max_features=3)),
+        (
+            qe.RandomForestRegressor(30, max_features=3),
+            ensemble.RandomForestRegressor(30, max_features=3),
+        ),
         (
             qe.GradientBoostingRegressor(50, subsample=0.5, loss="huber"),
             ensemble.GradientBoostingRegressor(n_estimators=50, subsample=0.5, loss="huber"),

@@ -57,7 +57,9 @@ def test_survives_storage_as_arrays(model):
 
 def test_a_row_without_weight_does_not_matter(model):
     weight = np.arange(200) % 5 > 0
-    clean, spoiled = (clone(model).fit(X, target, weight) for target in (y, np.where(weight, y, 1e6)))
+    clean, spoiled = (
+        clone(model).fit(X, target, weight) for target in (y, np.where(weight, y, 1e6))
+    )
     assert np.array_equal(clean.predict(X), spoiled.predict(X))
 
 
@@ -76,9 +78,15 @@ def test_overlapping_labels_earn_no_second_stage():
     )
 
     def fit(**options):
-        return IteratedBaggingRegressor(50, min_samples_leaf=0.05, random_state=0, **options).fit(momentum, label)
+        return IteratedBaggingRegressor(50, min_samples_leaf=0.05, random_state=0, **options).fit(
+            momentum, label
+        )
 
-    fooled, honest, blind = fit(), fit(resampling="moving_block", block_length=100, label_span=20), fit(label_span=20)
+    fooled, honest, blind = (
+        fit(),
+        fit(resampling="moving_block", block_length=100, label_span=20),
+        fit(label_span=20),
+    )
     assert fooled.n_stages_ > 1
     assert fooled.oob_errors_[-1] < 0.8 * label.var()
     assert honest.n_stages_ == blind.n_stages_ == 1
@@ -97,7 +105,9 @@ def test_on_boston_the_second_stage_helps_although_its_out_of_bag_residual_rises
     errors = []
     for seed in range(20):
         train, test = np.split(np.random.default_rng(seed).permutation(table), [455])
-        models = (IteratedBaggingRegressor(50, tolerance=each, random_state=seed) for each in (0, 0.15))
+        models = (
+            IteratedBaggingRegressor(50, tolerance=each, random_state=seed) for each in (0, 0.15)
+        )
         fits = (model.fit(train[:, :-1], train[:, -1]) for model in models)
         errors.append([np.mean((fit.predict(test[:, :-1]) - test[:, -1]) ** 2) for fit in fits])
     strict, tolerant = np.mean(errors, axis=0)

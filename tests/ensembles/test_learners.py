@@ -59,10 +59,14 @@ def test_units_and_constant_columns_do_not_matter(learner):
         other = np.column_stack([other, np.full(len(X), 0.1)])
     factor = 1 if isinstance(learner, BinaryQuantileRegressor) else 1e-4
     expected = clone(learner).fit(X, y).predict(X) * factor
-    assert clone(learner).fit(other, y * 1e-4).predict(other) == pytest.approx(expected, abs=1e-8 * factor)
+    assert clone(learner).fit(other, y * 1e-4).predict(other) == pytest.approx(
+        expected, abs=1e-8 * factor
+    )
 
 
-@pytest.mark.parametrize("learner", [LoessRegressor(), PretestRegressor(lags=0), LinearQuantileRegressor()], ids=repr)
+@pytest.mark.parametrize(
+    "learner", [LoessRegressor(), PretestRegressor(lags=0), LinearQuantileRegressor()], ids=repr
+)
 def test_weights_count_as_copies(learner):
     X, y = returns()
     counts = np.random.default_rng(1).poisson(1, len(y))
@@ -81,7 +85,9 @@ def test_flat_prices_are_forecast_flat(learner):
 def test_loess_of_one_feature_is_statsmodels_lowess(span):
     X, y = returns(200)
     expected = sm.nonparametric.lowess(y, X[:, 0], frac=span, it=0, return_sorted=False)
-    assert LoessRegressor(span=span).fit(X[:, :1], y).predict(X[:, :1]) == pytest.approx(expected, abs=1e-8)
+    assert LoessRegressor(span=span).fit(X[:, :1], y).predict(X[:, :1]) == pytest.approx(
+        expected, abs=1e-8
+    )
 
 
 def test_loess_of_many_features_is_a_weighted_regression_at_each_row():
@@ -90,7 +96,9 @@ def test_loess_of_many_features_is_a_weighted_regression_at_each_row():
     for point, got in zip(points, LoessRegressor(span=0.3).fit(X, y).predict(points), strict=True):
         distance = np.linalg.norm((X - point) / X.std(axis=0), axis=1)
         tricube = np.clip(1 - (distance / np.sort(distance)[89]) ** 3, 0, None) ** 3
-        assert got == pytest.approx(LinearRegression().fit(X, y, tricube).predict([point])[0], abs=1e-9)
+        assert got == pytest.approx(
+            LinearRegression().fit(X, y, tricube).predict([point])[0], abs=1e-9
+        )
 
 
 def test_loess_averages_neighbours_that_are_tied():
@@ -102,7 +110,9 @@ def test_the_network_is_scikit_learns_and_finds_a_bend_in_small_values():
     X, _ = returns(1000)
     y = abs(X[:, 1]) + np.random.default_rng(1).normal(0, 0.003, 1000)
     model = NetworkRegressor(random_state=0).fit(X, y)
-    assert model.predict(X) == pytest.approx(model.network_.predict((X - X.mean(0)) / X.std(0)) * y.std() + y.mean())
+    assert model.predict(X) == pytest.approx(
+        model.network_.predict((X - X.mean(0)) / X.std(0)) * y.std() + y.mean()
+    )
     assert model.score(X, y) > 0.8
 
 
@@ -111,9 +121,13 @@ def test_pretest_t_values_are_statsmodels(lags):
     X, y = returns()
     ols, dates = sm.OLS(y, sm.add_constant(X)), np.arange(len(y)) // 3
     series = ols.fit(cov_type="HAC", cov_kwds={"maxlags": lags})
-    panel = ols.fit(cov_type="hac-groupsum", cov_kwds={"maxlags": lags, "time": dates, "use_correction": False})
+    panel = ols.fit(
+        cov_type="hac-groupsum", cov_kwds={"maxlags": lags, "time": dates, "use_correction": False}
+    )
     assert PretestRegressor(lags=lags).fit(X, y).t_values_ == pytest.approx(series.tvalues[1:])
-    assert PretestRegressor(lags=lags).fit(X, y, groups=dates).t_values_ == pytest.approx(panel.tvalues[1:])
+    assert PretestRegressor(lags=lags).fit(X, y, groups=dates).t_values_ == pytest.approx(
+        panel.tvalues[1:]
+    )
 
 
 def test_pretest_refits_on_the_features_that_pass():
@@ -148,19 +162,30 @@ def test_bagged_pretest_shrinks_as_inoue_and_kilian_publish(member, resampling):
     y = X @ t_values + np.sqrt(n_rows) * orthonormal[:, 4]
     model = BaggingRegressor(member, 600, resampling=resampling, random_state=0).fit(X, y)
     slopes = model.predict(np.eye(4)) - model.predict(np.zeros((1, 4)))
-    # Three standard errors of 600 members. Mistaking copies for serial correlation would halve the middle two.
+    # Three standard errors of 600 members. Mistaking copies for serial correlation would halve the
+    # middle two.
     assert slopes == pytest.approx([0.1576, 0.4167, 1.3788, 2.7848], abs=0.16)
 
 
-@given(st.integers(0, 10**6), st.integers(2, 120), st.sampled_from([0.01, 0.25, 0.5, 0.9]), st.booleans())
+@given(
+    st.integers(0, 10**6),
+    st.integers(2, 120),
+    st.sampled_from([0.01, 0.25, 0.5, 0.9]),
+    st.booleans(),
+)
 def test_quantile_loss_is_as_low_as_scikit_learns(seed, n_rows, quantile, tied):
     X, y = (values * 100 for values in returns(n_rows, seed))
     if tied:
         X, y = X.round()[:, [0, 1, 1]], y.round()
     weight = np.random.default_rng(seed).integers(1, 4, n_rows)
     ours, theirs = (
-        mean_pinball_loss(y, model.fit(X, y, weight).predict(X), alpha=quantile, sample_weight=weight)
-        for model in (LinearQuantileRegressor(quantile=quantile), QuantileRegressor(quantile=quantile, alpha=0))
+        mean_pinball_loss(
+            y, model.fit(X, y, weight).predict(X), alpha=quantile, sample_weight=weight
+        )
+        for model in (
+            LinearQuantileRegressor(quantile=quantile),
+            QuantileRegressor(quantile=quantile, alpha=0),
+        )
     )
     assert ours == pytest.approx(theirs, abs=1e-8)
 

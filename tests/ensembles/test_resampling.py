@@ -24,7 +24,9 @@ def test_a_sample_has_the_size_asked(resampling, replace, n_rows, share):
 
 def test_the_bootstrap_is_multinomial():
     counts = samples(400, 1000)
-    np.testing.assert_allclose(np.bincount(counts.ravel())[:4] / counts.size, np.exp(-1) / [1, 1, 2, 6], atol=0.003)
+    np.testing.assert_allclose(
+        np.bincount(counts.ravel())[:4] / counts.size, np.exp(-1) / [1, 1, 2, 6], atol=0.003
+    )
     assert abs(np.corrcoef(counts[:-1].ravel(), counts[1:].ravel())[0, 1]) < 0.01
 
 
@@ -35,7 +37,8 @@ def test_weighted_draws_follow_the_weights():
 
 
 @pytest.mark.parametrize(
-    ("resampling", "replace"), [("stationary", True), ("stationary", False), ("moving_block", False), ("iid", False)]
+    ("resampling", "replace"),
+    [("stationary", True), ("stationary", False), ("moving_block", False), ("iid", False)],
 )
 def test_no_row_is_favoured(resampling, replace):
     counts = samples(4000, 50, resampling=resampling, replace=replace, max_samples=0.4)
@@ -48,23 +51,32 @@ def test_block_lengths():
     sparse = samples(20, 200_000, resampling="stationary", block_length=10, max_samples=2000)
     edges = np.flatnonzero(np.diff(np.pad(sparse > 0, ((0, 0), (1, 1))).ravel()))
     lengths = edges[1::2] - edges[::2]
-    assert (lengths.mean(), lengths.std()) == pytest.approx((10, np.sqrt(90)), rel=0.07)  # geometric
+    assert (lengths.mean(), lengths.std()) == pytest.approx(
+        (10, np.sqrt(90)), rel=0.07
+    )  # geometric
 
 
 @pytest.mark.parametrize("replace", [True, False])
 @pytest.mark.parametrize("resampling", SCHEMES[1:])
 def test_blocks_take_whole_dates(resampling, replace):
     dates = np.repeat(np.arange(40) * 3, np.arange(40) % 4 + 1)
-    counts = samples(20, len(dates), resampling=resampling, replace=replace, max_samples=0.5, groups=dates)
+    counts = samples(
+        20, len(dates), resampling=resampling, replace=replace, max_samples=0.5, groups=dates
+    )
     assert (np.diff(counts)[:, np.diff(dates) == 0] == 0).all()
 
 
-@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([0, 0, 0, 2])), min_size=1), st.integers(1, 5))
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.sampled_from([0, 0, 0, 2])), min_size=1),
+    st.integers(1, 5),
+)
 def test_out_of_bag_rows_overlap_no_drawn_label(rows, span):
     gaps, counts = np.array(rows).T
     groups = gaps.cumsum()
     expected = ~(abs(groups[:, None] - groups[counts > 0]) < span).any(axis=1)
-    np.testing.assert_array_equal(out_of_bag(plan_sampling(len(rows), groups=groups), counts, span), expected)
+    np.testing.assert_array_equal(
+        out_of_bag(plan_sampling(len(rows), groups=groups), counts, span), expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,29 +40,46 @@ def by_the_formula(twin, rows, strength):
     """The root's mean, plus each step on the row's path over 1 + strength / the parent's rows."""
     means, sizes = twin.tree_.value[:, 0], twin.tree_.weighted_n_node_samples
     paths = (np.flatnonzero(path) for path in twin.decision_path(rows.astype(np.float32)).toarray())
-    return np.array([means[0] + 1 / (1 + strength / sizes[path[:-1]]) @ np.diff(means[path], axis=0) for path in paths])
+    return np.array(
+        [
+            means[0] + 1 / (1 + strength / sizes[path[:-1]]) @ np.diff(means[path], axis=0)
+            for path in paths
+        ]
+    )
 
 
 @pytest.mark.parametrize("classifies", [False, True])
 @given(seed=SEEDS, strength=st.sampled_from([0.5, 30, 1e4]))
 def test_a_forest_is_the_formula_on_scikit_learns_trees(classifies, seed, strength):
     x, y, weight = oracle_rows(seed, 400)
-    ours, theirs = qe.BaggedTreesRegressor(2, max_samples=300), tree.DecisionTreeRegressor(min_samples_leaf=25)
-    counts = [row_counts(plan_sampling(400, max_samples=300), each) for each in member_seeds(seed, 2)]
+    ours, theirs = (
+        qe.BaggedTreesRegressor(2, max_samples=300),
+        tree.DecisionTreeRegressor(min_samples_leaf=25),
+    )
+    counts = [
+        row_counts(plan_sampling(400, max_samples=300), each) for each in member_seeds(seed, 2)
+    ]
     if classifies:  # Uneven weights part the cuts that would tie.
-        ours, theirs = qe.BaggedTreesClassifier(1, bootstrap=False), tree.DecisionTreeClassifier(min_samples_leaf=25)
+        ours, theirs = (
+            qe.BaggedTreesClassifier(1, bootstrap=False),
+            tree.DecisionTreeClassifier(min_samples_leaf=25),
+        )
         y, counts = np.digitize(y, [-1, 1]), [weight / weight.mean()]
     ours.set_params(min_samples_leaf=25, shrinkage=strength, random_state=seed).fit(
         x, y, weight if classifies else None
     )
     expected = [by_the_formula(theirs.fit(x, y, each), x[:60], strength) for each in counts]
-    np.testing.assert_allclose(ours.member_predictions(x[:60]).reshape(np.shape(expected)), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        ours.member_predictions(x[:60]).reshape(np.shape(expected)), expected, atol=1e-6
+    )
 
 
 def test_gradient_boosting_is_the_formula_on_scikit_learns_trees():
     x, y, _ = awkward_rows(1, 300, missing=0)
     theirs = ensemble.GradientBoostingRegressor(n_estimators=5, min_samples_leaf=20).fit(x, y)
-    expected = y.mean() + 0.1 * sum(by_the_formula(twin, x, 80)[:, 0] for twin in theirs.estimators_[:, 0])
+    expected = y.mean() + 0.1 * sum(
+        by_the_formula(twin, x, 80)[:, 0] for twin in theirs.estimators_[:, 0]
+    )
     ours = qe.GradientBoostingRegressor(5, min_samples_leaf=20, shrinkage=80).fit(x, y)
     np.testing.assert_allclose(ours.predict(x), expected, atol=1e-6)
 
@@ -87,7 +104,9 @@ def test_one_fit_gives_the_bits_of_a_fit_at_each_strength(model, monkeypatch):
         direct = fit(model, shrinkage=strength)
         for other in (direct, fitted.with_shrinkage(strength), restored.with_shrinkage(strength)):
             np.testing.assert_array_equal(forecast(other), expected)
-            np.testing.assert_array_equal(other.staged_curve(X, [2, 5]), direct.staged_curve(X, [2, 5]))
+            np.testing.assert_array_equal(
+                other.staged_curve(X, [2, 5]), direct.staged_curve(X, [2, 5])
+            )
             assert other.get_params() == direct.get_params()
     assert np.ptp(curve[3], axis=0).max() == 0 < np.ptp(curve[0], axis=0).min()
     np.testing.assert_array_equal([forecast(fitted), forecast(restored)], [before, before])
@@ -99,13 +118,18 @@ def test_one_fit_gives_the_bits_of_a_fit_at_each_strength(model, monkeypatch):
 def test_scikit_learn_gets_the_shrunk_trees(model):
     fitted, rows = fit(model, shrinkage=50), np.nan_to_num(X)
     way = "predict_proba" if is_classifier(model) else "predict"
-    np.testing.assert_allclose(getattr(qe.to_sklearn(fitted), way)(rows), getattr(fitted, way)(rows), atol=1e-12)
+    np.testing.assert_allclose(
+        getattr(qe.to_sklearn(fitted), way)(rows), getattr(fitted, way)(rows), atol=1e-12
+    )
 
 
 def test_out_of_bag_forecasts_follow_the_strength_or_go():
     model = qe.RandomForestRegressor(20, oob_score=True, resampling="stationary", random_state=0)
     training = X, Y, np.where(np.arange(300) % 7, WEIGHT, 0), np.arange(300) // 3
-    plain, direct = clone(model).fit(*training), clone(model).set_params(shrinkage=20).fit(*training)
+    plain, direct = (
+        clone(model).fit(*training),
+        clone(model).set_params(shrinkage=20).fit(*training),
+    )
     assert plain.oob_score_ != direct.oob_score_
     assert not hasattr(plain.with_shrinkage(20), "oob_score_")
     again = qe.from_arrays(model, qe.to_arrays(plain)).with_shrinkage(20, *training)
@@ -137,4 +161,6 @@ def test_stored_arrays_still_load_and_shrink(model, version):
         with pytest.raises(ValueError, match="cannot shrink"):
             restored.with_shrinkage(9)
     else:
-        np.testing.assert_array_equal(forecast(restored.with_shrinkage(9)), forecast(fit(model, shrinkage=9)))
+        np.testing.assert_array_equal(
+            forecast(restored.with_shrinkage(9)), forecast(fit(model, shrinkage=9))
+        )

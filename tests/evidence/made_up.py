@@ -7,7 +7,9 @@ from quantbag.evidence import Trial
 
 
 def dates(n, start="2000-01-03"):
-    return pd.DatetimeIndex(np.busday_offset(start, np.arange(n), roll="forward").astype("datetime64[us]"))
+    return pd.DatetimeIndex(
+        np.busday_offset(start, np.arange(n), roll="forward").astype("datetime64[us]")
+    )
 
 
 def trial(net, comparator, *, start="2000-01-03", horizon=1, tradable=True, risk_free=0.0):
@@ -31,7 +33,9 @@ def positions(rng, n, hold=1, long_share=0.6):
 
 
 def with_t(t, n=1000, seed=0, **options):
-    """A trial whose alpha has about the given t-statistic, and whose other returns depend on the seed alone."""
+    """A trial whose alpha has about the given t-statistic, and whose other returns depend on the
+    seed alone.
+    """
     market, noise = np.random.default_rng(seed).normal(0, 0.01, (2, n))
     market -= market.mean()
     return trial(0.5 * market + noise - noise.mean() + t * 0.01 / np.sqrt(n), market, **options)
@@ -41,7 +45,13 @@ def predictions(actual, baseline=0.0, **forecasts):
     """The long table, from arrays of time or of time x ticker."""
     actual = np.asarray(actual, dtype=float)
     n, n_tickers = len(actual), actual.shape[1] if actual.ndim == 2 else 1
-    keys = {"time": dates(n).repeat(n_tickers), "ticker": np.tile(np.arange(n_tickers), n).astype(str)}
+    keys = {
+        "time": dates(n).repeat(n_tickers),
+        "ticker": np.tile(np.arange(n_tickers), n).astype(str),
+    }
     shared = {"baseline": baseline, "actual": actual.ravel()}
-    tables = [pd.DataFrame(keys | {"model": name, "forecast": np.ravel(f)} | shared) for name, f in forecasts.items()]
+    tables = [
+        pd.DataFrame(keys | {"model": name, "forecast": np.ravel(f)} | shared)
+        for name, f in forecasts.items()
+    ]
     return pd.concat(tables, ignore_index=True).astype({"ticker": "category", "model": "category"})

@@ -26,10 +26,15 @@ KINDS = {
     st.sampled_from([1, 20]),
     st.booleans(),
 )
-def test_degenerate_input_gives_a_sentence_and_never_a_warning_or_an_edge(n, kinds, horizon, probabilities):
+def test_degenerate_input_gives_a_sentence_and_never_a_warning_or_an_edge(
+    n, kinds, horizon, probabilities
+):
     rng = np.random.default_rng(0)
     market, a, b = (KINDS[kind](rng, n) for kind in kinds)
-    trials = {name: trial(net, market, horizon=horizon) for name, net in {"a": a, "twin": a, "b": b}.items()}
+    trials = {
+        name: trial(net, market, horizon=horizon)
+        for name, net in {"a": a, "twin": a, "b": b}.items()
+    }
     table = predictions(market, a=a, twin=a, b=b)
     found = assess(table, trials, [trial(b, a)], horizon=horizon, probabilities=probabilities)
     assert found.verdict != "edge"
@@ -40,21 +45,40 @@ def test_degenerate_input_gives_a_sentence_and_never_a_warning_or_an_edge(n, kin
 
 
 @settings(max_examples=10)
-@given(st.integers(0, 1000), st.floats(-1, 5), st.sampled_from(["2000-01-03", "2001-01-03", "2020-01-03"]))
+@given(
+    st.integers(0, 1000),
+    st.floats(-1, 5),
+    st.sampled_from(["2000-01-03", "2001-01-03", "2020-01-03"]),
+)
 def test_another_trial_never_helps(seed, t, start):
     own, others = {"a": with_t(t, seed=seed)}, [with_t(0, seed=seed + 1)]
-    before, after = (judge(own, rest).returns for rest in (others, [*others, with_t(0, seed=seed + 2, start=start)]))
+    before, after = (
+        judge(own, rest).returns
+        for rest in (others, [*others, with_t(0, seed=seed + 2, start=start)])
+    )
     assert after.loc["a", "alpha_p_adjusted"] >= before.loc["a", "alpha_p_adjusted"]
     assert after.loc["a", "detectable_alpha"] >= before.loc["a", "detectable_alpha"]
 
 
 def test_assess_repeats_and_agrees_with_judge_on_zoned_intraday_bars():
-    index = pd.date_range("2024-03-01 09:30", periods=1000, freq="15min", tz="America/New_York", unit="ns")
-    trials = {name: Trial(name, with_t(t, seed=t).returns.set_axis(index)) for name, t in {"a": 1, "b": 6}.items()}
+    index = pd.date_range(
+        "2024-03-01 09:30", periods=1000, freq="15min", tz="America/New_York", unit="ns"
+    )
+    trials = {
+        name: Trial(name, with_t(t, seed=t).returns.set_axis(index))
+        for name, t in {"a": 1, "b": 6}.items()
+    }
     actual = trials["a"].returns["comparator"].to_numpy()
     table = predictions(actual, a=actual[::-1], b=actual / 2).assign(time=index.append(index))
-    first, second = (assess(table, trials, [with_t(0)], horizon=1, seed=3, n_trials=2) for _ in range(2))
+    first, second = (
+        assess(table, trials, [with_t(0)], horizon=1, seed=3, n_trials=2) for _ in range(2)
+    )
     judged = judge(trials, [with_t(0)], seed=3, n_trials=2)
-    assert (first.verdict, first.best, first.trials, first.sentence) == ("edge", "b", 2, judged.sentence)
+    assert (first.verdict, first.best, first.trials, first.sentence) == (
+        "edge",
+        "b",
+        2,
+        judged.sentence,
+    )
     pd.testing.assert_frame_equal(first.returns, second.returns)
     pd.testing.assert_frame_equal(first.forecasts, second.forecasts)

@@ -19,7 +19,9 @@ def compare(table, horizon=1, probabilities=False):
 
 def test_errors_match_scikit_learn_and_skip_unknown_outcomes():
     actual, forecast = np.random.default_rng(0).normal(0.3, 1, (2, 500))
-    row = compare(predictions(np.r_[actual, np.nan], actual.mean(), a=np.r_[forecast, 9.0]))[0].loc["a"]
+    row = compare(predictions(np.r_[actual, np.nan], actual.mean(), a=np.r_[forecast, 9.0]))[0].loc[
+        "a"
+    ]
     assert row["n_forecasts"] == 500
     assert row["mse"] == pytest.approx(metrics.mean_squared_error(actual, forecast))
     assert row["r2_oos"] == pytest.approx(metrics.r2_score(actual, forecast))
@@ -45,18 +47,24 @@ def test_rivals_are_told_apart_and_twins_are_not():
     twins, rivals = pairs.iloc[0], pairs.iloc[1]
     assert twins["mse_difference"] == 0 and np.isnan(twins["dm_p"])
     assert rivals[["model", "rival"]].tolist() == ["good", "poor"]
-    assert rivals["dm_t"] == pytest.approx(diebold_mariano_test(actual, signal, poor).statistic, rel=0.15)
+    assert rivals["dm_t"] == pytest.approx(
+        diebold_mariano_test(actual, signal, poor).statistic, rel=0.15
+    )
 
 
 def test_a_forecast_that_is_the_baseline_but_for_rounding_is_not_tested():
     actual = np.random.default_rng(2).normal(1, 1, 500)
-    assert np.isnan(compare(predictions(actual, 0.1, a=np.full(500, 0.1 + 1e-16)))[0].loc["a", "clark_west_t"])
+    assert np.isnan(
+        compare(predictions(actual, 0.1, a=np.full(500, 0.1 + 1e-16)))[0].loc["a", "clark_west_t"]
+    )
 
 
 def test_rank_ic_is_spearmans_mean_on_a_ragged_shuffled_panel():
     actual, noise = np.random.default_rng(3).normal(size=(2, 40, 6))
     table = predictions(actual, a=np.round(actual + noise)).sample(frac=0.7, random_state=0)
-    ranked = [day for _, day in table.groupby("time") if len(day) >= 3 and day["forecast"].nunique() > 1]
+    ranked = [
+        day for _, day in table.groupby("time") if len(day) >= 3 and day["forecast"].nunique() > 1
+    ]
     found = compare(table)[0]
     assert found.loc["a", "rank_ic"] == pytest.approx(
         np.mean([stats.spearmanr(day["forecast"], day["actual"]).statistic for day in ranked])
@@ -66,14 +74,19 @@ def test_rank_ic_is_spearmans_mean_on_a_ragged_shuffled_panel():
 
 def test_copies_of_a_ticker_add_no_evidence():
     actual, forecast = np.random.default_rng(4).normal(size=(2, 400, 1))
-    one, many = (compare(predictions(np.tile(actual, n), a=np.tile(forecast, n)))[0].loc["a"] for n in (1, 20))
+    one, many = (
+        compare(predictions(np.tile(actual, n), a=np.tile(forecast, n)))[0].loc["a"]
+        for n in (1, 20)
+    )
     assert many["clark_west_t"] == pytest.approx(one["clark_west_t"])
     assert many["hit_rate_t"] == pytest.approx(one["hit_rate_t"], rel=0.3)
 
 
 def test_overlapping_labels_do_not_inflate_the_tests():
     walks = np.random.default_rng(5).normal(size=(150, 2, 1020, 3)).cumsum(axis=2)
-    rows = [compare(predictions(y, a=f), horizon=20)[0] for y, f in walks[:, :, 20:] - walks[:, :, :-20]]
+    rows = [
+        compare(predictions(y, a=f), horizon=20)[0] for y, f in walks[:, :, 20:] - walks[:, :, :-20]
+    ]
     rejections = (pd.concat(rows)[["clark_west_p", "hit_rate_p", "rank_ic_p"]] < 0.05).sum()
     assert rejections.between(1, stats.binom.ppf(0.99, 150, 0.05)).all()
 
@@ -88,5 +101,7 @@ def test_clark_west_has_its_published_power():
         x, y = path[:-1], path[1:]
         mx, my, xx, xy = (np.cumsum(v)[499:-1] / np.arange(500, 1500) for v in (x, y, x * x, x * y))
         forecast = my + (xy - mx * my) / (xx - mx**2) * (x[500:] - mx)
-        found.append(compare(predictions(y[500:], my, a=forecast))[0].loc["a", "clark_west_p"] < 0.05)
+        found.append(
+            compare(predictions(y[500:], my, a=forecast))[0].loc["a", "clark_west_p"] < 0.05
+        )
     assert np.mean(found) == pytest.approx(0.775, abs=0.1)

@@ -41,9 +41,15 @@ LEAKS = {
     "its sign": lambda rng, close: noisy(rng, np.sign(ahead(close))),
     "three bars": lambda rng, close: noisy(rng, ahead(close, 3)),
     "21 bars, daily": lambda rng, close: noisy(rng, ahead(close, 21)),
-    "a monthly table": lambda rng, close: held(noisy(rng, ahead(close.resample("ME").last())), close),
-    "month ends alone": lambda rng, close: noisy(rng, ahead(close.resample("BME").last())).reindex(close.index),
-    "monthly, noise daily": lambda rng, close: noisy(rng, held(ahead(close.resample("ME").last()), close)),
+    "a monthly table": lambda rng, close: held(
+        noisy(rng, ahead(close.resample("ME").last())), close
+    ),
+    "month ends alone": lambda rng, close: noisy(rng, ahead(close.resample("BME").last())).reindex(
+        close.index
+    ),
+    "monthly, noise daily": lambda rng, close: noisy(
+        rng, held(ahead(close.resample("ME").last()), close)
+    ),
     "a weekly table": lambda rng, close: held(noisy(rng, ahead(close.resample("W").last())), close),
     "one ticker of them": lambda rng, close: noisy(rng, ahead(close)).mask(
         np.broadcast_to(close.columns > 0, close.shape), rng.normal(0, 0.014, close.shape)
@@ -94,5 +100,12 @@ def test_volatility_levels_constants_and_one_crash_pass():
     before_the_crash = np.zeros(close.shape)
     before_the_crash[999] = 1
     volatility = close.pct_change().rolling(21).std()
-    for values in (volatility, volatility.shift(-21), close, close * 0 + 0.1, close * np.nan, before_the_crash):
+    for values in (
+        volatility,
+        volatility.shift(-21),
+        close,
+        close * 0 + 0.1,
+        close * np.nan,
+        before_the_crash,
+    ):
         assert leak(close, values) is None

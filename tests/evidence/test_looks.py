@@ -27,21 +27,31 @@ def test_a_result_that_passes_at_first_sight_does_not_after_many_tries():
 def test_models_judged_together_are_one_look_and_a_repeat_is_none():
     own, other = with_t(3.3), with_t(0, seed=1)
     assert judge({"a": own, "b": other, "c": with_t(0, seed=2)}).verdict == "edge"
-    assert [judge({"a": own}, others).look for others in ([own], [other] * 9, [own, other])] == [1, 2, 2]
+    assert [judge({"a": own}, others).look for others in ([own], [other] * 9, [own, other])] == [
+        1,
+        2,
+        2,
+    ]
 
 
 def test_the_bar_that_is_announced_is_the_bar_that_the_next_try_meets():
     earlier = [with_t(0, seed=seed) for seed in range(1, 5)]
-    announced = float(judge({"a": earlier[-1]}, earlier[:-1]).next_try.split("p to be ")[1].split()[0])
+    announced = float(
+        judge({"a": earlier[-1]}, earlier[:-1]).next_try.split("p to be ")[1].split()[0]
+    )
     tries = [with_t(t) for t in np.arange(2.5, 4.5, 0.1)]
     clear = [each for each in tries if abs(alpha(each).p / announced - 1) > 0.05]
     verdicts = [judge({"a": each}, earlier).verdict == "edge" for each in clear]
-    assert verdicts == [alpha(each).p < announced for each in clear] and 0 < sum(verdicts) < len(verdicts)
+    assert verdicts == [alpha(each).p < announced for each in clear] and 0 < sum(verdicts) < len(
+        verdicts
+    )
 
 
 @pytest.mark.parametrize("way", ["tickers", "rules", "newer bars"])
 def test_trying_until_the_first_edge_seldom_finds_one(way):
-    assert sum(false_edge_within(way, seed, tries=15, n_bars=400) for seed in range(40)) <= binom.ppf(0.95, 40, 0.05)
+    assert sum(
+        false_edge_within(way, seed, tries=15, n_bars=400) for seed in range(40)
+    ) <= binom.ppf(0.95, 40, 0.05)
 
 
 def test_judge_gives_evidence_and_says_that_it_saw_no_workspace():
@@ -52,21 +62,29 @@ def test_judge_gives_evidence_and_says_that_it_saw_no_workspace():
 
 def test_a_verdict_gives_every_reason_and_sets_the_returns_beside_the_alpha():
     unlucky = judge({"a": with_t(1, tradable=False)}).sentence
-    assert "luck could explain" in unlucky and "same-close" in unlucky and "overridden" not in unlucky
+    assert (
+        "luck could explain" in unlucky and "same-close" in unlucky and "overridden" not in unlucky
+    )
     assert "overridden" in judge({"a": with_t(9, tradable=False)}).sentence
     market, noise = np.random.default_rng(0).normal(0, 0.01, (2, 2610))
     market += 0.001 - market.mean()
     trailing = judge({"a": trial(0.1 * market + 0.1 * (noise - noise.mean()) + 0.0001, market)})
     yearly = [np.prod(1 + each) ** 0.1 - 1 for each in (0.1 * market + 0.0001, market)]
     assert trailing.verdict == "edge"
-    assert f"in all it made {yearly[0]:+.1%} a year, and always being long {yearly[1]:+.0%}"[:-2] in trailing.sentence
+    assert (
+        f"in all it made {yearly[0]:+.1%} a year, and always being long {yearly[1]:+.0%}"[:-2]
+        in trailing.sentence
+    )
 
 
 def test_a_guard_on_a_model_other_than_the_best_is_named():
     market = np.random.default_rng(0).normal(0, 0.01, 1000)
     short = -market * np.where(np.arange(1000) % 200, 1, -1)
     found = judge({"fair": with_t(1), "stuck": trial(short, market)})
-    assert "stuck fails the challenge 'nothing to test' (it departs from the always-long comparator" in found.sentence
+    assert (
+        "stuck fails the challenge 'nothing to test' (it departs from the always-long comparator"
+        in found.sentence
+    )
     assert found.challenges[["model", "passed"]].to_numpy().tolist() == [["stuck", False]]
 
 
@@ -85,4 +103,7 @@ def test_the_forward_p_uses_only_the_past_and_being_long_earns_nothing():
     pd.testing.assert_frame_equal(cut.p, whole.p[:300])
     assert whole.edge == ["good"] and (whole.p[["long", "cash"]] == 1).all(axis=None)
     assert (whole.p.diff().dropna() <= 0).all(axis=None)
-    assert "nothing has traded" in forward_test({"new": Trial("new", trials["long"].returns[:0])}).sentence
+    assert (
+        "nothing has traded"
+        in forward_test({"new": Trial("new", trials["long"].returns[:0])}).sentence
+    )

@@ -28,25 +28,43 @@ def test_drawdowns_from_block_summaries_are_those_of_the_whole_paths():
 def test_intervals_agree_with_a_plain_block_bootstrap():
     rng = np.random.default_rng(1)
     market = rng.normal(0.002, 0.01, 2000)
-    net, rate, per_year = 0.6 * market + rng.normal(-0.0005, 0.01, 2000), 0.0003, timing.bars_per_year(dates(2000))
+    net, rate, per_year = (
+        0.6 * market + rng.normal(-0.0005, 0.01, 2000),
+        0.0003,
+        timing.bars_per_year(dates(2000)),
+    )
 
     def figures(net, market):
         excess = net - rate
         intercept = np.linalg.lstsq(sm.add_constant(market - rate), excess, rcond=None)[0][0]
-        ratio, cagr = excess.mean() / excess.std() * per_year**0.5, np.prod(1 + net) ** (per_year / len(net)) - 1
+        ratio, cagr = (
+            excess.mean() / excess.std() * per_year**0.5,
+            np.prod(1 + net) ** (per_year / len(net)) - 1,
+        )
         return np.array([net.mean() * per_year, ratio, cagr, drawdown(net), intercept * per_year])
 
-    low, high = CircularBlockBootstrap(12, net, market, seed=0).conf_int(figures, 800, method="percentile")
+    low, high = CircularBlockBootstrap(12, net, market, seed=0).conf_int(
+        figures, 800, method="percentile"
+    )
     found = intervals(trial(net, market, risk_free=rate))
     for figure, a, b in zip(FIGURES, low, high, strict=True):
-        assert [found[f"{figure}_low"], found[f"{figure}_high"]] == pytest.approx([a, b], abs=0.12 * (b - a))
+        assert [found[f"{figure}_low"], found[f"{figure}_high"]] == pytest.approx(
+            [a, b], abs=0.12 * (b - a)
+        )
 
 
 @pytest.mark.parametrize(("n", "horizon"), [(250, 1), (600, 20)])
 def test_the_sharpe_interval_covers_the_truth(n, horizon):
     truth = 0.04 * np.sqrt(timing.bars_per_year(dates(n)))
-    found = [intervals(trial(net, net, horizon=horizon)) for net in garch(np.random.default_rng(2), n, 500)]
-    assert 0.92 <= np.mean([each["sharpe_low"] <= truth <= each["sharpe_high"] for each in found]) <= 0.98
+    found = [
+        intervals(trial(net, net, horizon=horizon))
+        for net in garch(np.random.default_rng(2), n, 500)
+    ]
+    assert (
+        0.92
+        <= np.mean([each["sharpe_low"] <= truth <= each["sharpe_high"] for each in found])
+        <= 0.98
+    )
     assert {(each["alpha_low"], each["alpha_high"]) for each in found} == {(0, 0)}
 
 

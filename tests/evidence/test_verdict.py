@@ -62,7 +62,8 @@ def test_a_handful_of_lucky_bars_is_no_edge():
 
 
 @pytest.mark.parametrize(
-    ("n", "horizon", "verdict"), [(249, 1, "too_short"), (250, 1, "edge"), (599, 20, "too_short"), (600, 20, "edge")]
+    ("n", "horizon", "verdict"),
+    [(249, 1, "too_short"), (250, 1, "edge"), (599, 20, "too_short"), (600, 20, "edge")],
 )
 def test_the_limits_of_too_short(n, horizon, verdict):
     assert judge({"a": with_t(12, n, horizon=horizon)}).verdict == verdict
@@ -151,7 +152,9 @@ def rare_losses(rng, market):
 def test_noise_is_rarely_significant(strategy):
     rng = np.random.default_rng(4)
     runs = (strategy(rng, market) for market in garch(rng, 750, 400))
-    assert at_most_5_percent([alpha(trial(net, market, horizon=h)).p <= 0.05 for net, market, h in runs])
+    assert at_most_5_percent(
+        [alpha(trial(net, market, horizon=h)).p <= 0.05 for net, market, h in runs]
+    )
 
 
 def test_the_best_of_many_noise_trials_is_rarely_an_edge():
@@ -182,5 +185,7 @@ def test_the_detectable_alpha_is_found_four_times_in_five():
     noise = [trial(rng.normal(0, 0.01, 1000), MARKET) for _ in range(200)]
     size = np.mean([judge({"a": each}).returns.loc["a", "detectable_alpha"] for each in noise[:30]])
     a_bar = size / timing.bars_per_year(noise[0].returns.index)
-    found = [alpha(trial(each.returns["net"].to_numpy() + a_bar, MARKET)).p <= 0.05 for each in noise]
+    found = [
+        alpha(trial(each.returns["net"].to_numpy() + a_bar, MARKET)).p <= 0.05 for each in noise
+    ]
     assert 0.7 < np.mean(found) < 0.88

@@ -25,7 +25,9 @@ def frames(prices, **feature):
 
 
 def closes(listings=None, **columns):
-    bars = {name: pd.DataFrame({"close": values}, DAYS).dropna() for name, values in columns.items()}
+    bars = {
+        name: pd.DataFrame({"close": values}, DAYS).dropna() for name, values in columns.items()
+    }
     return Prices.from_bars(bars, listings=listings)
 
 
@@ -46,7 +48,9 @@ def closes(listings=None, **columns):
 )
 def test_built_in_features_equal_arithmetic_on_paper(kind, window, last):
     prices = Prices.from_bars({"A": pd.DataFrame(BARS, DAYS)})
-    assert frames(prices, kind=kind, windows=[window])[f"{kind}_{window}"]["A"].iloc[-1] == pytest.approx(last)
+    assert frames(prices, kind=kind, windows=[window])[f"{kind}_{window}"]["A"].iloc[
+        -1
+    ] == pytest.approx(last)
 
 
 def test_a_lag_counts_the_tickers_own_bars_and_a_rank_those_with_a_value():
@@ -57,7 +61,11 @@ def test_a_lag_counts_the_tickers_own_bars_and_a_rank_those_with_a_value():
 
 
 def test_another_series_is_a_bar_old_for_a_market_that_closes_before_it():
-    listings = {"tokyo": Listing(closes_utc=6), "index": Listing(closes_utc=21), "ny": Listing(closes_utc=21)}
+    listings = {
+        "tokyo": Listing(closes_utc=6),
+        "index": Listing(closes_utc=21),
+        "ny": Listing(closes_utc=21),
+    }
     prices = closes(listings, tokyo=[1, 1, 1, 1], index=[100, 110, 132, 66], ny=[1, 1, 1, 1])
     seen = frames(prices, kind="lag", windows=[1], ticker="index")["index_lag_1"].iloc[-1]
     assert (seen["tokyo"], seen["ny"]) == pytest.approx((0.2, -0.5))
@@ -72,8 +80,12 @@ def test_targets_equal_arithmetic_on_paper():
     assert first("over_median") == pytest.approx([0.08, -0.07, 0])
     assert first("direction").tolist() == [1, 0, 1]
     assert first("beats_median").tolist() == [1, 0, 0]
-    steady = Prices.from_bars({"A": pd.DataFrame({"close": 1.01 ** np.arange(30)}, pd.bdate_range("2024", periods=30))})
-    assert make_labels(steady, "scaled_return", 4, "same_close").value[20, 0] == pytest.approx((1.01**4 - 1) / 0.02)
+    steady = Prices.from_bars(
+        {"A": pd.DataFrame({"close": 1.01 ** np.arange(30)}, pd.bdate_range("2024", periods=30))}
+    )
+    assert make_labels(steady, "scaled_return", 4, "same_close").value[20, 0] == pytest.approx(
+        (1.01**4 - 1) / 0.02
+    )
 
 
 def centred(prices):
@@ -98,7 +110,9 @@ def month_end(prices):
 
 @pytest.mark.parametrize("feature", [centred, tomorrow, z_score, rare_jump, month_end])
 def test_a_feature_that_sees_ahead_stops_the_run_by_name_and_date(feature):
-    with pytest.raises(LookAheadError, match=rf"'{feature.__name__}' sees ahead: its value on 2015-\d\d-\d\d "):
+    with pytest.raises(
+        LookAheadError, match=rf"'{feature.__name__}' sees ahead: its value on 2015-\d\d-\d\d "
+    ):
         small_study(features=[feature]).run(random_prices(), workspace=None)
 
 

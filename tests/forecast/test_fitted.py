@@ -18,7 +18,10 @@ from tests.synthetic import random_prices
 @pytest.mark.parametrize("name", ["AdaBoost", "Bagging", "RandomForest", "GradientBoosting"])
 def test_the_stages_of_scikit_learns_ensembles_equal_refits_at_each_size(name):
     X, y = make_friedman1(80, random_state=0)
-    fits = [getattr(ensemble, f"{name}Regressor")(n_estimators=size, random_state=0).fit(X, y) for size in (1, 4, 9)]
+    fits = [
+        getattr(ensemble, f"{name}Regressor")(n_estimators=size, random_state=0).fit(X, y)
+        for size in (1, 4, 9)
+    ]
     staged = FittedModel(fits[-1], probabilities=False).staged(X, np.array([1, 4, 9]))
     np.testing.assert_allclose(staged, [fit.predict(X) for fit in fits])
 
@@ -36,15 +39,23 @@ def test_the_stages_of_scikit_learns_ensembles_equal_refits_at_each_size(name):
 def test_the_stages_of_lightgbm_and_xgboost_equal_refits_at_each_size(kind, settings):
     X, y = make_friedman1(200, random_state=0)
     classifies = "Classifier" in kind.__name__
-    fits = [kind(n_estimators=size, n_jobs=1, **settings).fit(X, y > 12 if classifies else y) for size in (1, 4, 9)]
+    fits = [
+        kind(n_estimators=size, n_jobs=1, **settings).fit(X, y > 12 if classifies else y)
+        for size in (1, 4, 9)
+    ]
     staged = FittedModel(fits[-1], classifies).staged(X, np.array([1, 4, 9]))
-    np.testing.assert_allclose(staged, [FittedModel(fit, classifies).predict(X) for fit in fits], rtol=1e-5)
+    np.testing.assert_allclose(
+        staged, [FittedModel(fit, classifies).predict(X) for fit in fits], rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
-    ("kind", "quiet"), [("lightgbm:LGBMRegressor", "verbose = -1"), ("xgboost:XGBRegressor", "verbosity = 0")]
+    ("kind", "quiet"),
+    [("lightgbm:LGBMRegressor", "verbose = -1"), ("xgboost:XGBRegressor", "verbosity = 0")],
 )
-def test_a_study_file_gives_them_free_keywords_and_their_curve_shows_overfitting(tmp_path, kind, quiet):
+def test_a_study_file_gives_them_free_keywords_and_their_curve_shows_overfitting(
+    tmp_path, kind, quiet
+):
     text = f'[models.m]\nkind = "{kind}"\n{quiet}\nmax_bin = 63\nmonotone_constraints = [1, 0, 0, 0, 0]'
     (tmp_path / "s.toml").write_text(text)
     study = qb.Study.from_file(tmp_path / "s.toml").replace(
@@ -62,7 +73,10 @@ def test_a_study_file_gives_them_free_keywords_and_their_curve_shows_overfitting
 
 def test_an_estimator_may_pick_features_by_name_and_one_without_stages_is_one_point():
     named = make_pipeline(make_column_transformer(("passthrough", ["lag_2"])), Ridge())
-    models = {"named": named, "same": {"kind": Ridge, "features": {"kind": "lag", "windows": [2, 5]}}}
+    models = {
+        "named": named,
+        "same": {"kind": Ridge, "features": {"kind": "lag", "windows": [2, 5]}},
+    }
     result = small_study(models=models).run(random_prices(200), workspace=None)
     assert result.model("named")[-1].coef_.shape == (1,)
     assert result.curves.groupby(["model", "fold"]).size().max() == 1
@@ -78,5 +92,7 @@ def test_a_subclass_of_our_trees_may_not_read_the_later_rows_of_its_block():
 
 
 def test_an_instance_that_leaves_its_size_unset_takes_the_studys():
-    result = small_study(models={"m": XGBRegressor()}, n_estimators=3).run(random_prices(200), workspace=None)
+    result = small_study(models={"m": XGBRegressor()}, n_estimators=3).run(
+        random_prices(200), workspace=None
+    )
     assert result.model("m").get_booster().num_boosted_rounds() == 3

@@ -17,8 +17,13 @@ from tests.synthetic import random_bars, random_prices
 
 
 def awkward_prices(n_bars=700):
-    """Prices in whole cents, with a late listing, a break, missed days, a flat stretch and holes in other fields."""
-    bars = {name: random_bars(n_bars, seed, volatility=0.002).round(2) for seed, name in enumerate("ABCD")}
+    """Prices in whole cents, with a late listing, a break, missed days, a flat stretch and holes in
+    other fields.
+    """
+    bars = {
+        name: random_bars(n_bars, seed, volatility=0.002).round(2)
+        for seed, name in enumerate("ABCD")
+    }
     bars["A"].iloc[100:170, :4] = 100.0
     bars["A"].iloc[[30, 300], 4] = 0
     bars["A"].iloc[400, 1:3] = np.nan
@@ -52,7 +57,9 @@ IN_PANDAS = {
     "gap": lambda bars, n: (bars.open / bars.close.shift() - 1).shift(n - 1),
     "average_distance": lambda bars, n: bars.close / bars.close.rolling(n).mean() - 1,
     "rsi": rsi,
-    "relative_volume": lambda bars, n: traded(bars) / traded(bars).shift().rolling(n, min_periods=1).mean(),
+    "relative_volume": lambda bars, n: (
+        traded(bars) / traded(bars).shift().rolling(n, min_periods=1).mean()
+    ),
 }
 
 
@@ -67,7 +74,9 @@ def test_a_feature_has_the_float32_bits_that_pandas_gives(kind):
     found = dict(feature_frames([Feature(kind=kind, windows=windows)], prices, prices))
     for n in windows:
         wanted = by_ticker(prices, lambda bars, n=n: IN_PANDAS[kind](bars, n))
-        np.testing.assert_array_equal(found[f"{kind}_{n}"].astype("float32"), wanted.astype("float32"))
+        np.testing.assert_array_equal(
+            found[f"{kind}_{n}"].astype("float32"), wanted.astype("float32")
+        )
 
 
 def standard_in_pandas(bars, n):
@@ -91,8 +100,13 @@ def standard_in_pandas(bars, n):
     time = pd.Series(np.arange(len(c)), c.index, float)
     slope = c.rolling(n).cov(time) / time.rolling(n).var()
     top, bottom, step = h.rolling(n).max(), low.rolling(n).min(), c.diff()
-    since_high, since_low = each(h, lambda x: x[::-1].argmax()) / n, each(low, lambda x: x[::-1].argmin()) / n
-    up, down = (flag.where(step.notna()).astype(float).rolling(n).mean() for flag in (step > 0, step < 0))
+    since_high, since_low = (
+        each(h, lambda x: x[::-1].argmax()) / n,
+        each(low, lambda x: x[::-1].argmin()) / n,
+    )
+    up, down = (
+        flag.where(step.notna()).astype(float).rolling(n).mean() for flag in (step > 0, step < 0)
+    )
     rolled = {
         "return": change(c, n),
         "average_distance": c / c.rolling(n).mean() - 1,
@@ -133,12 +147,16 @@ def test_the_standard_set_equals_its_definitions_in_pandas(n):
         wanted = timing.by_spell(prices.bars(ticker), lambda bars: standard_in_pandas(bars, n))
         assert set(wanted) == set(found)
         for name, values in wanted.items():
-            np.testing.assert_allclose(found[name][ticker][wanted.index], values, 1e-5, 1e-7, err_msg=name)
+            np.testing.assert_allclose(
+                found[name][ticker][wanted.index], values, 1e-5, 1e-7, err_msg=name
+            )
 
 
 def dataset(prices, features=("Alpha158",), folder=None):
     features = [Feature.model_validate(each) for each in features]
-    return build_dataset(features, make_labels(prices, "return", 1, "next_open"), MarketData(prices, prices), folder)
+    return build_dataset(
+        features, make_labels(prices, "return", 1, "next_open"), MarketData(prices, prices), folder
+    )
 
 
 def test_the_standard_set_has_158_columns_that_no_scale_of_price_or_volume_changes():
@@ -156,20 +174,42 @@ def test_later_bars_change_no_bit_of_a_feature(cut):
     np.testing.assert_array_equal(early.X, dataset(prices, features).X[: len(early)])
 
 
-def test_the_matrix_holds_each_frames_cells_in_memory_and_in_a_file_that_leaves_no_trace(tmp_path, monkeypatch):
+def test_the_matrix_holds_each_frames_cells_in_memory_and_in_a_file_that_leaves_no_trace(
+    tmp_path, monkeypatch
+):
     prices = awkward_prices()
-    features = ["gap", {"kind": "rsi", "rank": True}, "calendar", {"kind": "lag", "ticker": "B"}, "volume_lag"]
-    frames = dict(feature_frames([Feature.model_validate(each) for each in features], prices, prices))
+    features = [
+        "gap",
+        {"kind": "rsi", "rank": True},
+        "calendar",
+        {"kind": "lag", "ticker": "B"},
+        "volume_lag",
+    ]
+    frames = dict(
+        feature_frames([Feature.model_validate(each) for each in features], prices, prices)
+    )
     held = dataset(prices, features)
-    wanted = np.column_stack([frame.to_numpy()[held.row, held.column] for frame in frames.values()]).astype("float32")
-    for module, name in ((assembly, "SPILL_BYTES"), (assembly, "BATCH_BYTES"), (matrix, "BLOCK_BYTES")):
+    wanted = np.column_stack(
+        [frame.to_numpy()[held.row, held.column] for frame in frames.values()]
+    ).astype("float32")
+    for module, name in (
+        (assembly, "SPILL_BYTES"),
+        (assembly, "BATCH_BYTES"),
+        (matrix, "BLOCK_BYTES"),
+    ):
         monkeypatch.setattr(module, name, 9000 if module is matrix else 80_000)
     (folder := tmp_path / "spill").mkdir()
     spilled = dataset(prices, features, folder)
     assert len(spilled.matrix.blocks) > 10
     assert not list(folder.iterdir())
     for data in (held, spilled):
-        for rows in (slice(None), slice(500, 520), data.column == 2, np.array([3, 3, 5, 900]), slice(0)):
+        for rows in (
+            slice(None),
+            slice(500, 520),
+            data.column == 2,
+            np.array([3, 3, 5, 900]),
+            slice(0),
+        ):
             np.testing.assert_array_equal(data[rows].X, wanted[rows])
         np.testing.assert_array_equal(data.feature("day"), wanted[:, data.names.index("day")])
 
@@ -177,7 +217,13 @@ def test_the_matrix_holds_each_frames_cells_in_memory_and_in_a_file_that_leaves_
 def test_on_closes_alone_the_standard_set_warns_and_one_of_its_features_is_refused(caplog):
     prices = Prices.from_bars({"A": random_bars()[["close"]]})
     study = small_study(models=["forest"], fill="next_close", folds=0)
-    assert study.replace(features=["alpha158"]).run(prices, workspace=None).features["slope_60"].notna().all()
+    assert (
+        study.replace(features=["alpha158"])
+        .run(prices, workspace=None)
+        .features["slope_60"]
+        .notna()
+        .all()
+    )
     assert "of the standard features, such as body_1, have no value" in caplog.text
     with pytest.raises(qb.QuantbagError, match="'body_1' has no value"):
         study.replace(features=["body"]).run(prices, workspace=None)
@@ -185,7 +231,9 @@ def test_on_closes_alone_the_standard_set_warns_and_one_of_its_features_is_refus
 
 @pytest.mark.parametrize("option", [{"rank": True}, {"ticker": "B"}])
 def test_the_standard_set_needs_no_volume_when_it_is_ranked_or_is_another_series(option, caplog):
-    prices = Prices.from_bars({name: random_bars(100, seed).assign(volume=0.0) for seed, name in enumerate("AB")})
+    prices = Prices.from_bars(
+        {name: random_bars(100, seed).assign(volume=0.0) for seed, name in enumerate("AB")}
+    )
     assert len(dataset(prices, [{"kind": "alpha158", "windows": 5, **option}]).names) == 42
     assert "8 of the standard features" in caplog.text
     with pytest.raises(qb.QuantbagError, match="volume_average_20' has no value"):

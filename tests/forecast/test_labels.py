@@ -17,10 +17,14 @@ from tests.synthetic import random_bars, random_prices
 
 
 def five_returns(members=None):
-    """A's to E's first returns are 1%, 2%, 4%, 8% and 50%. A and B are one group, and the rest another."""
+    """A's to E's first returns are 1%, 2%, 4%, 8% and 50%. A and B are one group, and the rest
+    another.
+    """
     index = pd.bdate_range("2020-01-01", periods=2)
     closes = dict(zip("ABCDE", [101, 102, 104, 108, 150], strict=True))
-    prices = qb.Prices.from_bars({name: pd.DataFrame({"close": [100, end]}, index) for name, end in closes.items()})
+    prices = qb.Prices.from_bars(
+        {name: pd.DataFrame({"close": [100, end]}, index) for name, end in closes.items()}
+    )
     flags = None if members is None else prices.close.notna() & np.array(members)
     groups = (prices.close * 0 + [0, 0, 1, 1, 1]).astype(np.float32)
     return replace(prices, members=flags, groups=groups, group_names=("x", "y"))
@@ -33,7 +37,11 @@ def five_returns(members=None):
         ("over_group_median", [-0.005, 0.005, -0.04, 0, 0.42], [-0.005, 0.005, -0.02, 0.02]),
         ("beats_group_median", [0, 1, 0, 0, 1], [0, 1, 0, 1]),
         ("rank", [-0.4, -0.2, 0, 0.2, 0.4], [-0.375, -0.125, 0.125, 0.375]),
-        ("over_beta", [-0.12, -0.11, -0.09, -0.05, 0.37], [-0.0275, -0.0175, 0.0025, 0.0425]),  # beta starts at 1
+        (
+            "over_beta",
+            [-0.12, -0.11, -0.09, -0.05, 0.37],
+            [-0.0275, -0.0175, 0.0025, 0.0425],
+        ),  # beta starts at 1
     ],
 )
 def test_relative_targets_on_paper_count_only_that_dates_members(target, of_all, without_e):
@@ -46,18 +54,24 @@ def test_returns_net_of_beta_have_none():
     rng = np.random.default_rng(0)
     market = rng.normal(0, 0.01, 700)
     returns = market[:, None] * [0.5, 1, 1.5] + rng.normal(0, 0.002, (700, 3))
-    closes = pd.DataFrame(np.cumprod(1 + returns, axis=0), pd.bdate_range("2015", periods=700), list("ABC"))
+    closes = pd.DataFrame(
+        np.cumprod(1 + returns, axis=0), pd.bdate_range("2015", periods=700), list("ABC")
+    )
     prices = qb.Prices.from_bars({name: close.to_frame("close") for name, close in closes.items()})
     net = make_labels(prices, "over_beta", 1, "same_close").value[100:-1]
     assert np.abs(np.polyfit(market[101:], net, 1)[0]).max() < 0.03
 
 
-@pytest.mark.parametrize("target", ["return", "scaled_return", "volatility", qb.TripleBarrier(50, 50)], ids=repr)
+@pytest.mark.parametrize(
+    "target", ["return", "scaled_return", "volatility", qb.TripleBarrier(50, 50)], ids=repr
+)
 def test_no_label_spans_a_break_after_which_the_name_is_another_company(target):
     bars = pd.concat([random_bars(60), random_bars(60, 1, start="2016-01-01") * 20])
     labels = make_labels(qb.Prices.from_bars({"A": bars}), target, 3, "next_open")
     assert np.isnan(labels.value[57:60]).all()
-    assert np.nanmax(np.abs(labels.outcome * (labels.unit if target == "scaled_return" else 1))) < 0.1
+    assert (
+        np.nanmax(np.abs(labels.outcome * (labels.unit if target == "scaled_return" else 1))) < 0.1
+    )
 
 
 def ahead(prices):
@@ -70,7 +84,9 @@ def between_fills(prices):
 
 def test_a_label_of_your_own_gives_what_the_built_in_one_does():
     prices, study = random_prices(220, 2), small_study(models=["forest"], folds=0)
-    own = study.replace(target=qb.Label(between_fills, horizon=5, returns=True)).run(prices, workspace=None)
+    own = study.replace(target=qb.Label(between_fills, horizon=5, returns=True)).run(
+        prices, workspace=None
+    )
     built_in = study.replace(horizon=5).run(prices, workspace=None)
     for table in ("predictions", "equity"):
         pd.testing.assert_frame_equal(own.table(table), built_in.table(table))
@@ -96,13 +112,18 @@ def test_a_label_or_a_weight_that_reads_past_its_horizon_is_refused(function):
 def test_it_is_scored_as_itself_and_trades_through_top_k():
     prices = random_prices(220, 4)
     target = qb.Label(lambda prices: 7 + 100 * ahead(prices), horizon=5)
-    study = small_study(target=target, models=["linear"], positions={"rule": "top_k", "rebalance_every": 1})
+    study = small_study(
+        target=target, models=["linear"], positions={"rule": "top_k", "rebalance_every": 1}
+    )
     result = study.run(prices, workspace=None)
     forecast, actual = (
-        result.predictions.pivot(index="time", columns="ticker")[each] for each in ("forecast", "actual")
+        result.predictions.pivot(index="time", columns="ticker")[each]
+        for each in ("forecast", "actual")
     )
     np.testing.assert_allclose(actual.iloc[:-6], (7 + 100 * ahead(prices)).iloc[100:-6])
-    assert result.summary.loc["linear", "mse"] == pytest.approx(((forecast - actual) ** 2).mean(axis=None))
+    assert result.summary.loc["linear", "mse"] == pytest.approx(
+        ((forecast - actual) ** 2).mean(axis=None)
+    )
     assert (result.books["linear"].weights.idxmax(axis=1) == forecast.idxmax(axis=1)).all()
     unranked = study.replace(positions={}).run(prices, workspace=None)
     assert set(np.sign(unranked.weights["weight"])) == {-1, 1}
@@ -153,7 +174,11 @@ def test_a_study_file_gives_them_and_the_reports_own_runs_again(tmp_path, text):
     )
     (tmp_path / "s.toml").write_text(f'models = ["linear"]\n{text}')
     prices = random_prices(170)
-    result = qb.Study.from_file(tmp_path / "s.toml").replace(**SMALL | {"folds": 0}).run(prices, workspace=None)
+    result = (
+        qb.Study.from_file(tmp_path / "s.toml")
+        .replace(**SMALL | {"folds": 0})
+        .run(prices, workspace=None)
+    )
     (tmp_path / "s.toml").write_text(as_toml(result.provenance["study"]))
     again = qb.Study.from_file(tmp_path / "s.toml").run(prices, workspace=None)
     pd.testing.assert_frame_equal(again.equity, result.equity)

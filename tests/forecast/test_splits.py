@@ -17,18 +17,28 @@ from tests.synthetic import random_prices
 def test_it_equals_scikit_learns_splitter_with_the_gap_worked_out_by_hand():
     X = np.zeros((120, 1))
     theirs = TimeSeriesSplit(5, gap=3).split(X)
-    for (train, test), (their_train, their_test) in zip(qb.PurgedSplit(5, horizon=3).split(X), theirs, strict=True):
+    for (train, test), (their_train, their_test) in zip(
+        qb.PurgedSplit(5, horizon=3).split(X), theirs, strict=True
+    ):
         assert (train.tolist(), test.tolist()) == (their_train.tolist(), their_test.tolist())
 
 
 def test_with_same_close_fills_at_horizon_3_a_test_from_bar_6_trains_up_to_bar_3():
-    ((train, test),) = qb.PurgedSplit(1, horizon=3, fill="same_close", min_train=6).split(np.zeros((10, 1)))
+    ((train, test),) = qb.PurgedSplit(1, horizon=3, fill="same_close", min_train=6).split(
+        np.zeros((10, 1))
+    )
     assert (train[-1], test[0]) == (3, 6)
 
 
 @given(seed=st.integers(0, 99), horizon=st.integers(1, 8), window=st.none() | st.integers(20, 50))
 def test_no_date_or_label_is_on_both_sides_of_a_fold_of_three_ragged_tickers(seed, horizon, window):
-    rows = random_prices(150, 3, seed, ragged=True).close.stack().dropna().to_frame().sample(frac=1, random_state=seed)
+    rows = (
+        random_prices(150, 3, seed, ragged=True)
+        .close.stack()
+        .dropna()
+        .to_frame()
+        .sample(frac=1, random_state=seed)
+    )
     times = pd.Series(rows.index.get_level_values("time"), index=rows.index)
     exits = times.sort_index().groupby("ticker").shift(-horizon - 1).reindex(rows.index)
     for train, test in qb.PurgedSplit(3, horizon=horizon, window=window).split(rows):
@@ -51,7 +61,10 @@ def test_too_few_dates_are_refused():
 
 def test_folds_begin_and_end_on_refit_dates_and_move_only_when_one_is_due():
     def folds(n_bars):
-        return [fold.test[0] for fold in WalkForward(n_bars, first=100, every=10, window=None, n_folds=2).folds]
+        return [
+            fold.test[0]
+            for fold in WalkForward(n_bars, first=100, every=10, window=None, n_folds=2).folds
+        ]
 
     assert folds(141) == folds(150) == [(100, 120), (120, 140)]
     assert folds(151) == [(100, 130), (130, 150)]

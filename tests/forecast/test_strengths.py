@@ -10,13 +10,21 @@ from quantbag.ensembles import AdaBoostRegressor, RandomForestRegressor
 from tests.studies import assert_no_look_ahead, small_study
 from tests.synthetic import random_prices
 
-QUICK = {"n_estimators": 20, "refit_every": 250, "min_train": 500, "folds": 0, "features": flag, "pooled": True}
+QUICK = {
+    "n_estimators": 20,
+    "refit_every": 250,
+    "min_train": 500,
+    "folds": 0,
+    "features": flag,
+    "pooled": True,
+}
 QUICK |= {"positions": {"rule": "threshold"}}
 
 
 def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():
     found, noise = (
-        small_study(**QUICK).run(flagged_prices(0, 1000, 10, effect), workspace=None) for effect in (0.8, 0.0)
+        small_study(**QUICK).run(flagged_prices(0, 1000, 10, effect), workspace=None)
+        for effect in (0.8, 0.0)
     )
     assert (found.verdict, noise.verdict) == ("edge", "no_edge")
     assert found.summary["r2_oos"].min() > 0.005
@@ -29,12 +37,19 @@ def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():
     assert leaves == [0.01, 0.15]
     assert found.evidence.trials == 3
     blunt = small_study(**QUICK, models={"forest": {"min_samples_leaf": 0.1}})
-    assert blunt.run(flagged_prices(0, 1000, 10, 0.8), workspace=None).summary.loc["forest", "r2_oos"] < 0.001
+    assert (
+        blunt.run(flagged_prices(0, 1000, 10, 0.8), workspace=None).summary.loc["forest", "r2_oos"]
+        < 0.001
+    )
 
 
-@pytest.mark.parametrize("settings", [{}, {"target": "direction"}, {"holdout": 0.3, "refit_every": 63}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"target": "direction"}, {"holdout": 0.3, "refit_every": 63}], ids=str
+)
 def test_the_recorded_strength_gives_the_forecasts_the_bands_and_the_curve(settings):
-    study = small_study(models=["forest"], folds=1, curve_estimators=10, **{"refit_every": 150} | settings)
+    study = small_study(
+        models=["forest"], folds=1, curve_estimators=10, **{"refit_every": 150} | settings
+    )
     result = study.run(random_prices(240), workspace=None)
     forest, made = result.model("forest"), result.predictions
     assert [forest.min_weight_fraction_leaf, forest.shrinkage] == result.tuning["value"].tolist()
@@ -49,7 +64,12 @@ def test_a_leaf_size_turns_it_off_and_a_number_fixes_it():
         "forest": {"min_samples_leaf": 0.1},
         "adaboost": {"min_samples_leaf": 1},
         "fixed": {"kind": "forest", "shrinkage": 50},
-        "asked": {"kind": "forest", "min_samples_leaf": 3, "shrinkage": "Auto", "max_depth": [1, 9]},
+        "asked": {
+            "kind": "forest",
+            "min_samples_leaf": 3,
+            "shrinkage": "Auto",
+            "max_depth": [1, 9],
+        },
     }
     result = small_study(models=models, folds=0).run(random_prices(150), workspace=None)
     plain = {
@@ -57,7 +77,9 @@ def test_a_leaf_size_turns_it_off_and_a_number_fixes_it():
         "adaboost": AdaBoostRegressor(10, learning_rate=0.01),
     }
     for name, estimator in plain.items():
-        assert result.run.forecasting.learners[name].estimator.get_params() == estimator.get_params()
+        assert (
+            result.run.forecasting.learners[name].estimator.get_params() == estimator.get_params()
+        )
     assert (result.model("fixed").shrinkage, result.model("fixed").max_depth) == (50, 6)
     assert set(map(tuple, result.tuning[["model", "parameter"]].values)) == {
         ("asked", "shrinkage"),
@@ -65,7 +87,9 @@ def test_a_leaf_size_turns_it_off_and_a_number_fixes_it():
     }
 
 
-@pytest.mark.parametrize("settings", [{"window": 30, "refit_every": 7}, {"horizon": 25, "pooled": True}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"window": 30, "refit_every": 7}, {"horizon": 25, "pooled": True}], ids=str
+)
 def test_later_bars_change_no_choice(settings):
     study = small_study(models=["bagging", "adaboost"], n_estimators=3, folds=0, **settings)
     assert_no_look_ahead(study, random_prices(260, 4, 1, ragged=True), 190)
@@ -91,4 +115,6 @@ def test_twins_hide_each_others_importance_until_they_are_shuffled_together():
 
 def test_auto_is_not_one_of_a_list():
     with pytest.raises(qb.QuantbagError, match="Give it alone"):
-        small_study(models={"forest": {"shrinkage": [10, "auto"]}}).run(random_prices(150), workspace=None)
+        small_study(models={"forest": {"shrinkage": [10, "auto"]}}).run(
+            random_prices(150), workspace=None
+        )

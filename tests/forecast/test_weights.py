@@ -30,7 +30,10 @@ def once(prices=PRICES, **settings):
 
 
 def test_uniqueness_on_paper():
-    """Labels on bars 0-2, 2-3 and 4-5: only bar 2 is shared. Another ticker's label on the same bars shares nothing."""
+    """Labels on bars 0-2, 2-3 and 4-5: only bar 2 is shared.
+
+    Another ticker's label on the same bars shares nothing.
+    """
     found = uniqueness(np.array([3, 4, 3, 3]), np.array([0, 0, 2, 4]), np.array([3, 6, 2, 2]))
     np.testing.assert_allclose(found, [5 / 6, 1, 3 / 4, 1])
 
@@ -64,12 +67,16 @@ def seen(model=None, **settings):
 def test_each_weight_is_worked_out_from_the_fits_own_rows():
     unique = seen(sample_weight="uniqueness", horizon=3)["weight"]
     # The newest label has no later one to overlap it yet: its bars are shared by 3, 2 and 1.
-    np.testing.assert_allclose(unique[[0, 1, 40, -1]] / unique[40] / 3, [11 / 18, 7 / 18, 1 / 3, 11 / 18])
+    np.testing.assert_allclose(
+        unique[[0, 1, 40, -1]] / unique[40] / 3, [11 / 18, 7 / 18, 1 / 3, 11 / 18]
+    )
     np.testing.assert_allclose(seen(sample_weight="uniqueness")["weight"], 1)
     decay = seen(sample_weight={"half_life": 10})["weight"]
     assert (decay[-11] / decay[-1], decay.mean()) == pytest.approx((0.5, 1))
     both = seen(sample_weight=["size", {"half_life": 10}])
-    np.testing.assert_allclose(both["weight"], np.abs(both["y"]) * decay / np.mean(np.abs(both["y"]) * decay))
+    np.testing.assert_allclose(
+        both["weight"], np.abs(both["y"]) * decay / np.mean(np.abs(both["y"]) * decay)
+    )
     own = seen(sample_weight=lambda prices: prices.volume)["weight"]
     volume = PRICES.volume["T0"].iloc[5:99]
     np.testing.assert_allclose(own, volume / volume.mean())
@@ -79,10 +86,16 @@ def test_weights_reach_a_pipeline_and_a_search_and_are_drawn_for_a_model_that_ta
     rows = seen(sample_weight={"half_life": 10})
     models = {
         "pipeline": make_pipeline(StandardScaler(), DummyRegressor()),
-        "search": GridSearchCV(make_pipeline(DummyRegressor()), {"dummyregressor__strategy": ["mean"]}),
+        "search": GridSearchCV(
+            make_pipeline(DummyRegressor()), {"dummyregressor__strategy": ["mean"]}
+        ),
         "drawn": KNeighborsRegressor(len(rows["y"])),
     }
-    forecasts = once(models=models, sample_weight={"half_life": 10}).predictions.groupby("model")["forecast"].last()
+    forecasts = (
+        once(models=models, sample_weight={"half_life": 10})
+        .predictions.groupby("model")["forecast"]
+        .last()
+    )
     mean = np.average(rows["y"], weights=rows["weight"])
     assert forecasts[["pipeline", "search"]].tolist() == pytest.approx([mean, mean])
     assert abs(forecasts["drawn"] - mean) < abs(rows["y"].mean() - mean) / 2
@@ -97,7 +110,11 @@ def test_a_weight_is_part_of_the_fit_and_of_the_trial():
 
 @pytest.mark.parametrize(
     ("weight", "message"),
-    [("unique", "Did you mean 'uniqueness'"), (np.ones(200), "function of Prices"), (lambda p: -p.close, "0 or more")],
+    [
+        ("unique", "Did you mean 'uniqueness'"),
+        (np.ones(200), "function of Prices"),
+        (lambda p: -p.close, "0 or more"),
+    ],
 )
 def test_a_wrong_weight_gets_a_message(weight, message):
     with pytest.raises(qb.QuantbagError, match=message):
@@ -119,7 +136,12 @@ def test_the_validation_slice_is_the_last_dates_and_no_training_label_reaches_it
     assert seen(Spy(), **number)["eval_set"] is None
 
 
-SLOW = {"lags": 0, "features": {"kind": "return", "windows": [40, 80, 120]}, "horizon": 30, "min_train": 700}
+SLOW = {
+    "lags": 0,
+    "features": {"kind": "return", "windows": [40, 80, 120]},
+    "horizon": 30,
+    "min_train": 700,
+}
 
 
 @pytest.mark.parametrize(
@@ -134,22 +156,33 @@ SLOW = {"lags": 0, "features": {"kind": "return", "windows": [40, 80, 120]}, "ho
     ids=lambda model: type(model).__name__,
 )
 def test_boosting_stops_at_once_on_overlapping_labels_of_noise(model):
-    fitted = once(random_prices(740, seed=1), models={"m": model}, sample_weight="decay", **SLOW).model("m")
+    fitted = once(
+        random_prices(740, seed=1), models={"m": model}, sample_weight="decay", **SLOW
+    ).model("m")
     assert stages.count(fitted[-1] if hasattr(fitted, "steps") else fitted) < 15
 
 
 def test_scikit_learns_own_random_slice_would_have_gone_on(monkeypatch):
     monkeypatch.setattr(stopping, "stops_early", lambda *_: False)
     model = GradientBoostingRegressor(n_estimators=60, n_iter_no_change=5)
-    assert once(random_prices(740, seed=1), models={"m": model}, **SLOW).model("m").n_estimators_ > 20
+    assert (
+        once(random_prices(740, seed=1), models={"m": model}, **SLOW).model("m").n_estimators_ > 20
+    )
 
 
 def test_a_classifier_and_a_network_stop_too_and_a_large_histogram_model_does_unasked():
     classifier = LGBMClassifier(early_stopping_round=3, verbose=-1)
     assert once(models={"m": classifier}, target="direction").model("m").best_iteration_ < 50
     network = once(
-        models={"m": MLPRegressor(hidden_layer_sizes=(4,), early_stopping=True, n_iter_no_change=2, max_iter=30)}
+        models={
+            "m": MLPRegressor(
+                hidden_layer_sizes=(4,), early_stopping=True, n_iter_no_change=2, max_iter=30
+            )
+        }
     ).model("m")
     assert not network.early_stopping
     assert 1 <= len(network.loss_curve_) <= 30
-    assert [stopping.stops_early(HistGradientBoostingRegressor(), n) for n in (10_000, 10_001)] == [False, True]
+    assert [stopping.stops_early(HistGradientBoostingRegressor(), n) for n in (10_000, 10_001)] == [
+        False,
+        True,
+    ]

@@ -9,18 +9,27 @@ from tests.scheduled import DAYS, PRICES, STUDY, in_new_york
 from tests.simulation import simulate_steps
 
 FREE = {"trade_bps": 0, "spread_bps": 0, "max_participation": None}
-LONG = qb.Study(models={"long": qb.Formula(lambda prices: prices.close * 0 + 1)}, costs=FREE, cash=10_000)
+LONG = qb.Study(
+    models={"long": qb.Formula(lambda prices: prices.close * 0 + 1)}, costs=FREE, cash=10_000
+)
 
 
 def prices_with(*later):
-    """Bars that close at 100 up to row 100, then these opens, highs, lows and closes. Quotes are half of that."""
+    """Bars that close at 100 up to row 100, then these opens, highs, lows and closes.
+
+    Quotes are half of that.
+    """
     rows = [(99.9, 100.5, 99.5, 100.0)] * 101 + list(later)
-    bars = pd.DataFrame(rows, DAYS[: len(rows)], ["open", "high", "low", "close"]).assign(volume=1000.0)
+    bars = pd.DataFrame(rows, DAYS[: len(rows)], ["open", "high", "low", "close"]).assign(
+        volume=1000.0
+    )
     return in_new_york(AAA=bars.assign(quoted_close=bars["close"] / 2))
 
 
 def test_levels_are_those_of_the_published_position_and_a_stop_keeps_it_flat(step):
-    study = LONG.replace(positions={"exits": {"stop_loss": 0.05, "take_profit": 0.10, "max_bars": 9}})
+    study = LONG.replace(
+        positions={"exits": {"stop_loss": 0.05, "take_profit": 0.10, "max_bars": 9}}
+    )
     prices = prices_with((100, 103, 99, 102), (101, 104, 94, 99), (99, 120, 98, 120))
     entry = step(100, study, prices).orders(10_000).table.iloc[0]
     assert entry[["shares", "stop_distance", "profit_distance"]].tolist() == [200, 0.05, 0.10]
@@ -29,13 +38,19 @@ def test_levels_are_those_of_the_published_position_and_a_stop_keeps_it_flat(ste
     assert np.isnan(held["stop_distance"])
     for row in (102, 103):
         done = step(row, study, prices)
-        assert (done.signals["weight"].item(), done.forward.standing["forward"].item()) == (1, pytest.approx(-0.05))
+        assert (done.signals["weight"].item(), done.forward.standing["forward"].item()) == (
+            1,
+            pytest.approx(-0.05),
+        )
         order = done.orders(9_500, {"AAA": 200}).table.iloc[0]
         assert order[["weight", "shares", "exit"]].tolist() == [0, -200, "stay_flat"]
 
 
 def test_a_holding_time_that_is_up_is_an_order_to_sell(step):
-    study, prices = LONG.replace(positions={"exits": {"max_bars": 1}}), prices_with((100, 103, 99, 102))
+    study, prices = (
+        LONG.replace(positions={"exits": {"max_bars": 1}}),
+        prices_with((100, 103, 99, 102)),
+    )
     step(100, study, prices)
     order = step(101, study, prices).orders(10_000, {"AAA": 200}).table.iloc[0]
     assert order[["shares", "exit"]].tolist() == [-200, "max_bars"]
@@ -50,7 +65,9 @@ def test_a_limit_entry_has_its_price_and_earns_nothing_unless_it_fills(step):
 def test_an_order_respects_the_cap_on_volume(step):
     done = step(100, LONG.replace(costs=FREE | {"max_participation": 0.01}), prices_with())
     assert done.orders(10_000).table[["shares", "unfilled"]].values.tolist() == [[20, 180]]
-    assert done.orders(10_000, {"AAA": 500}).table[["shares", "unfilled"]].values.tolist() == [[-20, -280]]
+    assert done.orders(10_000, {"AAA": 500}).table[["shares", "unfilled"]].values.tolist() == [
+        [-20, -280]
+    ]
 
 
 def test_a_users_own_source_of_prices(step):
@@ -61,7 +78,10 @@ def test_a_users_own_source_of_prices(step):
     for row in (100, 101):
         forward = step(row, STUDY.replace(prices=vendor), None, cut=False).forward
         asked.append(row)
-    assert forward.signals[["time", "record", "late"]].values.tolist() == [[DAYS[100], 1, False], [DAYS[101], 1, False]]
+    assert forward.signals[["time", "record", "late"]].values.tolist() == [
+        [DAYS[100], 1, False],
+        [DAYS[101], 1, False],
+    ]
     with pytest.raises(qb.errors.DataError, match="from the future"):
         step(101, STUDY.replace(prices=vendor), None, cut=False)
 

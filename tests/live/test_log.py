@@ -43,23 +43,40 @@ def contents(log):
 
 
 DAMAGE = {
-    "cut short": (lambda log: (log / "000001.json").write_text('{"format": 1, "sig'), "000001.json cannot be read"),
+    "cut short": (
+        lambda log: (log / "000001.json").write_text('{"format": 1, "sig'),
+        "000001.json cannot be read",
+    ),
     "a gap": (lambda log: (log / "000002.json").unlink(), "000002.json is missing"),
-    "newest gone": (lambda log: [(log / f"00000{n}.json").unlink() for n in (2, 3)], "2.json to 000003.json are miss"),
+    "newest gone": (
+        lambda log: [(log / f"00000{n}.json").unlink() for n in (2, 3)],
+        "2.json to 000003.json are miss",
+    ),
     "newest and head gone": (
         lambda log: [path.unlink() for path in (log / "000003.json", log.with_suffix(".head"))],
         "000003.json is missing",
     ),
     "all gone": (shutil.rmtree, "000001.json to 000003.json are missing"),
     "a weight": (lambda log: edit(log / "000002.json", 4, 0.25), "000002.json was changed"),
-    "the newest weight": (lambda log: edit(log / "000003.json", 4, 0.25), "000003.json was changed"),
-    "a bad date": (lambda log: edit(log / "000002.json", 0, "2015-13-45"), "000002.json cannot be read"),
-    "a copy": (lambda log: shutil.copy(log / "000001.json", log / "000002.json"), "or an earlier file was changed"),
+    "the newest weight": (
+        lambda log: edit(log / "000003.json", 4, 0.25),
+        "000003.json was changed",
+    ),
+    "a bad date": (
+        lambda log: edit(log / "000002.json", 0, "2015-13-45"),
+        "000002.json cannot be read",
+    ),
+    "a copy": (
+        lambda log: shutil.copy(log / "000001.json", log / "000002.json"),
+        "or an earlier file was changed",
+    ),
 }
 
 
 @pytest.mark.parametrize(("damage", "words"), DAMAGE.values(), ids=DAMAGE)
-def test_damage_stops_the_steps_until_a_recovery_that_erases_nothing(step, workspace, log, damage, words):
+def test_damage_stops_the_steps_until_a_recovery_that_erases_nothing(
+    step, workspace, log, damage, words
+):
     (workspace / "reports" / "study" / "signals.csv").write_text("as last reported")
     damage(log)
     before = contents(log)
@@ -80,11 +97,15 @@ def test_a_backup_mends_the_log(step, workspace, log):
     kept = (log / "000003.json").read_bytes()
     (log / "000003.json").unlink()
     assert audit(workspace)[0].faults
-    (log / "000003.json").write_bytes(json.dumps(json.loads(kept), indent=2).replace("\n", "\r\n").encode())
+    (log / "000003.json").write_bytes(
+        json.dumps(json.loads(kept), indent=2).replace("\n", "\r\n").encode()
+    )
     assert (step(103).forward.record, audit(workspace)[0].files) == (1, 4)
 
 
-def test_a_log_put_back_to_an_earlier_day_does_not_pass_for_missed_days(step, workspace, log, tmp_path_factory):
+def test_a_log_put_back_to_an_earlier_day_does_not_pass_for_missed_days(
+    step, workspace, log, tmp_path_factory
+):
     backup = shutil.copytree(log.parent, tmp_path_factory.mktemp("backup") / "signals")
     step(103)
     shutil.rmtree(log.parent)
@@ -97,7 +118,9 @@ def test_a_log_put_back_to_an_earlier_day_does_not_pass_for_missed_days(step, wo
 
 def test_a_format_1_verdict_that_lost_a_figure_is_a_message(step, log):
     as_format_1(log)
-    (log / "000001.json").write_text((log / "000001.json").read_text().replace('"alpha_t"', '"alpha"'))
+    (log / "000001.json").write_text(
+        (log / "000001.json").read_text().replace('"alpha_t"', '"alpha"')
+    )
     with pytest.raises(StorageError, match=r"000001\.json cannot be read"):
         step(103)
 
@@ -130,15 +153,23 @@ def test_a_bad_date_in_a_format_1_log_is_a_message(step, log):
 
 
 @pytest.mark.parametrize("first", [False, True], ids=["within a record", "as its first bar"])
-def test_a_future_signal_that_0_1_0_published_stays_and_counts_for_nothing(step, workspace, log, first):
+def test_a_future_signal_that_0_1_0_published_stays_and_counts_for_nothing(
+    step, workspace, log, first
+):
     as_format_1(log)
     if first:
         for number in (2, 3):
             (log / f"00000{number}.json").unlink()
     newest = max(log.iterdir())
-    newest.write_text(newest.read_text().replace(f'"{DAYS[100 if first else 102].date()}"', '"2042-06-02"'))
+    newest.write_text(
+        newest.read_text().replace(f'"{DAYS[100 if first else 102].date()}"', '"2042-06-02"')
+    )
     done = step(103)
-    assert (done.published, done.forward.record, done.signals["time"].tolist()) == (1, 1 + first, [DAYS[103]])
+    assert (done.published, done.forward.record, done.signals["time"].tolist()) == (
+        1,
+        1 + first,
+        [DAYS[103]],
+    )
     assert done.forward.signals["time"].dt.year.tolist()[-2:] == [2042, 2015]
     assert "2042-06-02" in done.forward.notes[0]
 
@@ -147,8 +178,12 @@ def test_a_future_signal_that_0_1_0_published_stays_and_counts_for_nothing(step,
 def test_no_change_of_a_byte_alters_a_signal_unseen(tmp_path_factory, number, place, byte):
     signal_log = SignalLog(tmp_path_factory.mktemp("logs") / "study")
     for day in DAYS[:3]:
-        signals = [(str(day.date()), "AAA", "forest", 0.0012345, 0.75, day.tz_localize("UTC"), False)]
-        signal_log.append(Publication(identity="a", published_at=signals[0][5], opening=None, signals=signals))
+        signals = [
+            (str(day.date()), "AAA", "forest", 0.0012345, 0.75, day.tz_localize("UTC"), False)
+        ]
+        signal_log.append(
+            Publication(identity="a", published_at=signals[0][5], opening=None, signals=signals)
+        )
     path = signal_log.folder / f"{number:06}.json"
     content = bytearray(path.read_bytes())
     content[place % len(content)] = byte
@@ -156,4 +191,6 @@ def test_no_change_of_a_byte_alters_a_signal_unseen(tmp_path_factory, number, pl
     with suppress(StorageError):
         again = SignalLog(signal_log.folder)
         again.check()
-        assert [entry.signals for entry in again.entries] == [entry.signals for entry in signal_log.entries]
+        assert [entry.signals for entry in again.entries] == [
+            entry.signals for entry in signal_log.entries
+        ]

@@ -19,7 +19,9 @@ def signals(*weights):
 
 
 def test_orders_are_whole_quoted_shares():
-    orders = make_orders(signals(0.5, -0.5, np.nan), PRICES, 1000, {"a": 20, "B": 1.5, "C": 9, "TSLA": 3, "X": 0})
+    orders = make_orders(
+        signals(0.5, -0.5, np.nan), PRICES, 1000, {"a": 20, "B": 1.5, "C": 9, "TSLA": 3, "X": 0}
+    )
     assert orders.table["shares"].tolist() == [16 - 20, -9, 0]
     assert orders.table["price"].tolist() == [30, 60, 30]
     assert orders.outside == {"TSLA": 3}
@@ -27,7 +29,9 @@ def test_orders_are_whole_quoted_shares():
 
 @given(st.floats(-2, 2), st.floats(1, 1e9), st.integers(-1000, 1000))
 def test_a_position_comes_within_a_share_of_its_weight_and_never_passes_it(weight, capital, held):
-    shares = held + make_orders(signals(weight, 0, 0), PRICES, capital, {"A": held}).table["shares"][0]
+    shares = (
+        held + make_orders(signals(weight, 0, 0), PRICES, capital, {"A": held}).table["shares"][0]
+    )
     assert -1e-6 <= abs(weight) * capital / 30 - abs(shares) < 1
     assert shares * weight >= 0
 
@@ -59,12 +63,22 @@ def test_what_would_size_an_order_wrongly_is_refused():
 )
 def test_holdings_as_people_save_them(tmp_path, text):
     (tmp_path / "h=1.csv").write_bytes(text.encode())
-    assert read_holdings([str(tmp_path / "h=1.csv"), "EURUSD=X=5"]) == {"NA": 10, "0700": -2.5, "EURUSD=X": 5}
+    assert read_holdings([str(tmp_path / "h=1.csv"), "EURUSD=X=5"]) == {
+        "NA": 10,
+        "0700": -2.5,
+        "EURUSD=X": 5,
+    }
 
 
 def test_holdings_with_thousands_marks_and_another_encoding(tmp_path):
-    (tmp_path / "h.csv").write_text('name,ticker,shares\nNestlé,A,1\xa0200\n,B,"1,200.5"\n,C,"1,200,000"', "cp1252")
-    assert read_holdings([str(tmp_path / "h.csv")], "cp1252") == {"A": 1200, "B": 1200.5, "C": 1_200_000}
+    (tmp_path / "h.csv").write_text(
+        'name,ticker,shares\nNestlé,A,1\xa0200\n,B,"1,200.5"\n,C,"1,200,000"', "cp1252"
+    )
+    assert read_holdings([str(tmp_path / "h.csv")], "cp1252") == {
+        "A": 1200,
+        "B": 1200.5,
+        "C": 1_200_000,
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
-"""What goes wrong when nobody is watching: bad dates, stopped files, and data that grow or change."""
+"""What goes wrong when nobody is watching: bad dates, stopped files, and data that grow
+or change.
+"""
 
 import os
 import sys
@@ -46,7 +48,9 @@ def test_tokyos_monday_and_a_finished_weeks_sunday_are_not_the_future(monkeypatc
     weekly = BARS[:100].set_axis(pd.date_range(end="2015-06-07", periods=100, freq="W"))
     assert STUDY.replace(name="weekly").update(in_new_york(AAA=weekly)).published
     monkeypatch.setattr(clock, "now", lambda: DAYS[100].tz_localize("UTC") - pd.Timedelta(hours=1))
-    assert STUDY.update(Prices.from_bars({"A.T": BARS[:101]}, listings={"A.T": listing_for("A.T")})).published
+    assert STUDY.update(
+        Prices.from_bars({"A.T": BARS[:101]}, listings={"A.T": listing_for("A.T")})
+    ).published
 
 
 def test_a_mistyped_date_in_a_replay_stops_the_steps_until_a_recovery(workspace):
@@ -55,7 +59,10 @@ def test_a_mistyped_date_in_a_replay_stops_the_steps_until_a_recovery(workspace)
         STUDY.update(PRICES.head(102))
     recover(workspace, "study")
     forward = STUDY.update(PRICES.head(102)).forward
-    assert forward.signals[["time", "record"]].values.tolist() == [[pd.Timestamp("2015-06-20"), 1], [DAYS[101], 2]]
+    assert forward.signals[["time", "record"]].values.tolist() == [
+        [pd.Timestamp("2015-06-20"), 1],
+        [DAYS[101], 2],
+    ]
 
 
 def test_a_file_that_has_stopped_growing_is_stale(step, workspace, saves):
@@ -86,17 +93,25 @@ def test_a_stale_ticker_gets_no_order_and_one_on_holiday_does(step):
     done = step(row, LONG, Prices.from_bars(bars, listings=listings))
     orders = done.orders(100_000)
     assert (done.to_dict()["stale"], orders.withheld) == ({"OLD": "2015-05-04"}, ["OLD"])
-    assert dict(orders.table.set_index("ticker")["shares"] > 0) == {"A.T": True, "AAA": True, "OLD": False}
+    assert dict(orders.table.set_index("ticker")["shares"] > 0) == {
+        "A.T": True,
+        "AAA": True,
+        "OLD": False,
+    }
 
 
 def test_a_market_that_is_half_refreshed_publishes_nothing_until_it_is_whole(step):
     study = qb.Study(models={"kind": "reversal", "window": 3}, positions={"rule": "quantile"})
     bars = {f"T{number}": daily_bars(101, number) for number in range(40)}
-    half = in_new_york(**{ticker: own[: 101 if ticker < "T14" else 100] for ticker, own in bars.items()})
+    half = in_new_york(
+        **{ticker: own[: 101 if ticker < "T14" else 100] for ticker, own in bars.items()}
+    )
     with pytest.raises(TryAgainError, match="Most tickers lack the bar of"):
         step(100, study, half)
     assert step(100, study, in_new_york(**bars)).published == 40
-    assert "Only 6 tickers have the last bar, against 40" in " ".join(study.run(half, workspace=None).notes)
+    assert "Only 6 tickers have the last bar, against 40" in " ".join(
+        study.run(half, workspace=None).notes
+    )
 
 
 def test_a_funds_decision_waits_for_its_price(yahoo):
@@ -117,7 +132,9 @@ def test_an_exit_in_a_users_function_is_a_failure(workspace, role):
     def quits(_):
         sys.exit()
 
-    study = STUDY.replace(**{"features": [quits]} if role == "feature" else {"positions": {"rule": quits}})
+    study = STUDY.replace(
+        **{"features": [quits]} if role == "feature" else {"positions": {"rule": quits}}
+    )
     with pytest.raises(StudyError, match=r"quits called sys\.exit\(\)"):
         study.update(PRICES)
     assert index_entries(workspace)[0].failed
@@ -125,7 +142,10 @@ def test_an_exit_in_a_users_function_is_a_failure(workspace, role):
 
 def test_a_growing_table_a_new_ticker_and_a_new_python_keep_the_record(step, workspace):
     source = "def sentiment(prices):\n    return TABLE.reindex(prices.index)\n"
-    table, later = BARS["volume"].pct_change(), {"BBB": daily_bars(130, 1), "CCC": daily_bars(130, 2)}
+    table, later = (
+        BARS["volume"].pct_change(),
+        {"BBB": daily_bars(130, 1), "CCC": daily_bars(130, 2)},
+    )
     (file := workspace.parent / "mine.py").write_text(source)
     for row, optimize in ((100, 0), (101, 2), (102, 0)):
         module = {"__name__": "mine", "TABLE": table[: row + 1]}
@@ -158,17 +178,38 @@ def test_removing_a_tickers_prices_does_not_remove_its_loss(step):
 
 def test_the_forward_test_finds_foresight_only_once_it_is_published(step, workspace):
     sides = np.where(np.arange(len(BARS)) % 2, -1.0, 1.0)
-    close = 100 * np.cumprod(1 + np.roll(sides, 1) * np.random.default_rng(0).uniform(0.005, 0.02, len(BARS)))
-    prices = in_new_york(AAA=pd.DataFrame({"open": np.roll(close, 1) * 1.00001, "close": close}, DAYS))
+    close = 100 * np.cumprod(
+        1 + np.roll(sides, 1) * np.random.default_rng(0).uniform(0.005, 0.02, len(BARS))
+    )
+    prices = in_new_york(
+        AAA=pd.DataFrame({"open": np.roll(close, 1) * 1.00001, "close": close}, DAYS)
+    )
     knows = qb.Formula(lambda prices: prices.close.mul(0).add(sides[: len(prices)], axis=0))
-    study = qb.Study(models={"knows": knows}, vouch=["knows"], costs={"trade_bps": 0, "spread_bps": 0})
+    study = qb.Study(
+        models={"knows": knows}, vouch=["knows"], costs={"trade_bps": 0, "spread_bps": 0}
+    )
     first = step(60, study, prices).forward
     assert (first.test.edge, first.standing["p"].item()) == ([], 1)
     log = open_log(workspace, "study")
     for row in range(61, 104):  # as the steps of these days would, without their cost
         evening = DAYS[row].tz_localize("UTC") + pd.Timedelta(hours=23)
-        signal = (str(DAYS[row].date()), "AAA", "knows", sides[row], sides[row], evening + pd.Timedelta(hours=9), False)
-        log.append(Publication(identity=log.entries[0].identity, published_at=evening, opening=None, signals=[signal]))
+        signal = (
+            str(DAYS[row].date()),
+            "AAA",
+            "knows",
+            sides[row],
+            sides[row],
+            evening + pd.Timedelta(hours=9),
+            False,
+        )
+        log.append(
+            Publication(
+                identity=log.entries[0].identity,
+                published_at=evening,
+                opening=None,
+                signals=[signal],
+            )
+        )
     done = step(104, study, prices)
     assert done.to_dict()["forward"]["test"]["edge"] == ["knows"]
     assert done.forward.pnl["p"].is_monotonic_decreasing

@@ -56,12 +56,26 @@ def test_stale_prices_fail_and_publish_nothing(yahoo, workspace):
 
 @pytest.mark.parametrize("rebalance_every", [1, 2])
 def test_forward_pnl_is_that_of_the_signals_when_all_are_on_time(step, rebalance_every):
-    ragged = {"HALTS": daily_bars(130, 1).drop(DAYS[102]), "ENDS": daily_bars(80, 2), "NEW": BARS[103:]}
+    ragged = {
+        "HALTS": daily_bars(130, 1).drop(DAYS[102]),
+        "ENDS": daily_bars(80, 2),
+        "NEW": BARS[103:],
+    }
     prices = in_new_york(AAA=BARS, **ragged)
     for row in range(100, 104):
-        done = step(row, STUDY.replace(refit_every=30, positions={"rebalance_every": rebalance_every}), prices)
-    assert (len(done.forward.missed), len(done.forward.late), len(done.forward.revisions)) == (0, 0, 0)
-    weights = done.result.weights.pivot(index="time", columns="ticker", values="weight").loc[DAYS[100] :]
+        done = step(
+            row,
+            STUDY.replace(refit_every=30, positions={"rebalance_every": rebalance_every}),
+            prices,
+        )
+    assert (len(done.forward.missed), len(done.forward.late), len(done.forward.revisions)) == (
+        0,
+        0,
+        0,
+    )
+    weights = done.result.weights.pivot(index="time", columns="ticker", values="weight").loc[
+        DAYS[100] :
+    ]
     equity = qb.simulate(prices.head(104), weights).equity
     np.testing.assert_allclose(done.forward.pnl["forward"], equity / 100_000 - 1)
     low, high = done.forward.pnl[["low", "high"]].to_numpy().T
@@ -82,7 +96,9 @@ def test_a_late_signal_gets_the_first_fill_after_it_was_published(step):
     assert step(100, FLIPPING, hours=24 + 9.6).signals["late"].all()
     forward = step(102, FLIPPING).forward
     assert list(forward.late) == [DAYS[100]]
-    from_the_open_after = (BARS["close"].iloc[102] - BARS["open"].iloc[102]) / BARS["close"].iloc[101]
+    from_the_open_after = (BARS["close"].iloc[102] - BARS["open"].iloc[102]) / BARS["close"].iloc[
+        101
+    ]
     np.testing.assert_allclose(forward.pnl["forward"], [0, 0, from_the_open_after])
 
 
@@ -97,7 +113,9 @@ def test_a_same_close_signal_is_always_late_and_fills_a_close_later(step):
     study = FLIPPING.replace(fill="same_close")
     assert step(100, study).signals["late"].all()
     close = BARS["close"].iloc
-    np.testing.assert_allclose(step(102, study).forward.pnl["forward"], [0, 0, (close[102] - close[101]) / close[100]])
+    np.testing.assert_allclose(
+        step(102, study).forward.pnl["forward"], [0, 0, (close[102] - close[101]) / close[100]]
+    )
 
 
 def test_a_revision_is_shown_and_changes_no_signal(step):
@@ -133,7 +151,12 @@ def test_the_verdict_stays_as_it_was(step, workspace):
     study, bars = STUDY.replace(refit_every=200), daily_bars(330)
     first = study.update(in_new_york(AAA=bars[:305]))
     later = study.update(in_new_york(AAA=bars))
-    assert first.result.verdict == later.result.verdict == index_entries(workspace)[0].verdict == "too_short"
+    assert (
+        first.result.verdict
+        == later.result.verdict
+        == index_entries(workspace)[0].verdict
+        == "too_short"
+    )
     assert later.to_dict()["sentence"] == later.report.read_text() == first.result.evidence.sentence
     assert later.result.summary["alpha_p_adjusted"].equals(first.result.summary["alpha_p_adjusted"])
     assert study.run(in_new_york(AAA=bars)).verdict == "no_edge"
@@ -179,15 +202,24 @@ def test_each_market_publishes_its_own_newest_bar(step, caplog):
     done = at_tokyos_evening(102)
     assert dict(done.signals[["ticker", "time"]].values) == {"AAA": DAYS[101], "7203.T": DAYS[102]}
     assert not caplog.text
-    assert (len(done.forward.missed), len(done.forward.late), len(done.forward.revisions)) == (0, 0, 0)
+    assert (len(done.forward.missed), len(done.forward.late), len(done.forward.revisions)) == (
+        0,
+        0,
+        0,
+    )
 
 
 def test_intraday_bars_keep_their_zone(step, monkeypatch):
-    times = pd.DatetimeIndex([day + pd.Timedelta(hours=9.5 + n) for day in DAYS[40:60] for n in range(6)], tz=NEW_YORK)
+    times = pd.DatetimeIndex(
+        [day + pd.Timedelta(hours=9.5 + n) for day in DAYS[40:60] for n in range(6)], tz=NEW_YORK
+    )
     monkeypatch.setattr(clock, "now", lambda: times[101].tz_convert("UTC") + pd.Timedelta(hours=2))
     for n_bars in (101, 102):
         forward = STUDY.update(in_new_york(AAA=BARS[:n_bars].set_axis(times[:n_bars]))).forward
-    assert forward.signals[["time", "late"]].values.tolist() == [[times[100], True], [times[101], False]]
+    assert forward.signals[["time", "late"]].values.tolist() == [
+        [times[100], True],
+        [times[101], False],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -200,11 +232,17 @@ def test_intraday_bars_keep_their_zone(step, monkeypatch):
     ],
 )
 @pytest.mark.parametrize("first_day", [0, 60], ids=["winter", "summer"])
-def test_when_an_hourly_signal_is_late(monkeypatch, first_day, first_hour, fill, last_bar, minutes_after, late):
-    hours = [day + pd.Timedelta(hours=first_hour + n) for day in DAYS[first_day:][:12] for n in range(7)]
+def test_when_an_hourly_signal_is_late(
+    monkeypatch, first_day, first_hour, fill, last_bar, minutes_after, late
+):
+    hours = [
+        day + pd.Timedelta(hours=first_hour + n) for day in DAYS[first_day:][:12] for n in range(7)
+    ]
     times = pd.DatetimeIndex(hours, tz=NEW_YORK)
     times = times[: times.indexer_at_time(last_bar)[-1] + 1]
-    monkeypatch.setattr(clock, "now", lambda: times[-1].tz_convert("UTC") + pd.Timedelta(minutes=minutes_after))
+    monkeypatch.setattr(
+        clock, "now", lambda: times[-1].tz_convert("UTC") + pd.Timedelta(minutes=minutes_after)
+    )
     done = STUDY.replace(fill=fill).update(in_new_york(AAA=BARS[: len(times)].set_axis(times)))
     assert done.signals["late"].tolist() == [late]
 
@@ -213,10 +251,17 @@ def test_a_file_that_lags_is_named_and_its_decision_is_missed(step, caplog):
     other = daily_bars(130, 1)
     step(101, FLIPPING.replace(name="own rule"), in_new_york(AAA=BARS, BBB=other[:100]))
     step(101, STUDY, in_new_york(AAA=BARS, BBB=other[:101]))
-    assert re.findall(r"prices of (.*) end early", caplog.text) == ["BBB (2015-05-27)", "BBB (2015-05-28)"]
+    assert re.findall(r"prices of (.*) end early", caplog.text) == [
+        "BBB (2015-05-27)",
+        "BBB (2015-05-28)",
+    ]
     caplog.clear()
     caught_up = step(101, STUDY, in_new_york(AAA=BARS, BBB=other))
-    assert (caught_up.published, list(caught_up.forward.missed), caplog.text) == (0, [DAYS[101]], "")
+    assert (caught_up.published, list(caught_up.forward.missed), caplog.text) == (
+        0,
+        [DAYS[101]],
+        "",
+    )
 
 
 def test_targets_printed_again_after_their_fill_say_so(step, caplog):
@@ -250,7 +295,11 @@ def test_a_corrupt_fit_is_made_again(step, workspace):
     with closing(sqlite3.connect(workspace / "data" / "fits.sqlite")) as db, db:
         db.execute("UPDATE fits SET arrays = randomblob(length(arrays))")
     done = step(101)
-    assert (done.result.fits.computed, len(done.forward.signals), len(done.forward.revisions)) == (n_fits, 2, 0)
+    assert (done.result.fits.computed, len(done.forward.signals), len(done.forward.revisions)) == (
+        n_fits,
+        2,
+        0,
+    )
 
 
 def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):
@@ -269,14 +318,29 @@ def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):
 @pytest.mark.parametrize(
     ("listing", "freq", "bar", "opens_utc"),
     [
-        (listing_for("A", NEW_YORK), "B", "2024-03-08", "2024-03-11 13:30"),  # a weekend, and summer time
+        (
+            listing_for("A", NEW_YORK),
+            "B",
+            "2024-03-08",
+            "2024-03-11 13:30",
+        ),  # a weekend, and summer time
         (listing_for("A", NEW_YORK), "B", "2024-12-24", "2024-12-26 14:30"),
         (listing_for("A.L"), "B", "2024-07-01", "2024-07-02 07:00"),
         (listing_for("A.AX"), "B", "2024-01-09", "2024-01-09 23:00"),
         (listing_for("A", NEW_YORK), "B", "2025-01-08", "2025-01-10 14:30"),  # a day of mourning
         (listing_for("A.SS"), "B", "2025-01-27", "2025-02-05 01:30"),  # Chinese New Year
-        (listing_for("A", "Europe/Berlin"), "B", "2024-12-23", "2024-12-24 07:00"),  # it traded on German holidays
-        (listing_for("A", "Africa/Casablanca"), "B", "2025-01-08", "2025-01-09 07:00"),  # no calendar
+        (
+            listing_for("A", "Europe/Berlin"),
+            "B",
+            "2024-12-23",
+            "2024-12-24 07:00",
+        ),  # it traded on German holidays
+        (
+            listing_for("A", "Africa/Casablanca"),
+            "B",
+            "2025-01-08",
+            "2025-01-09 07:00",
+        ),  # no calendar
         (Listing(), "B", "2024-01-12", "2024-01-15 00:00"),
         (listing_for("BTC-USD"), "D", "2024-01-12", "2024-01-13 00:00"),
         (listing_for("A", NEW_YORK), "W-MON", "2024-01-22", "2024-01-29 14:30"),
@@ -287,6 +351,10 @@ def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):
 )
 def test_when_the_next_bar_of_a_file_opens(listing, freq, bar, opens_utc):
     times = pd.date_range(end=bar, periods=2 * len(BARS), freq=freq)
-    ticker = {"Asia/Shanghai": "A.SS", "Europe/London": "A.L", "Australia/Sydney": "A.AX"}.get(listing.timezone, "A")
-    prices = replace(Prices.from_bars({ticker: daily_bars(260).set_axis(times)}), listings={ticker: listing})
+    ticker = {"Asia/Shanghai": "A.SS", "Europe/London": "A.L", "Australia/Sydney": "A.AX"}.get(
+        listing.timezone, "A"
+    )
+    prices = replace(
+        Prices.from_bars({ticker: daily_bars(260).set_axis(times)}), listings={ticker: listing}
+    )
     assert Hours(prices, ticker).next_open(times[-1]) == pd.Timestamp(opens_utc, tz="UTC")

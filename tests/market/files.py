@@ -44,12 +44,18 @@ def assert_same_bars(prices, frame, ticker=None):
 
 def yahoo_reply(table, zone="America/New_York"):
     """A table in Yahoo's columns, by date, as its chart service sends it."""
-    table = table.reindex(columns=[*YAHOO_QUOTE, "Adj Close", "Dividends", "Capital Gains", "Stock Splits"])
+    table = table.reindex(
+        columns=[*YAHOO_QUOTE, "Adj Close", "Dividends", "Capital Gains", "Stock Splits"]
+    )
     stamps = (table.index + pd.Timedelta(hours=9.5)).tz_localize(zone).as_unit("s").asi8.tolist()
     cells = table.astype(object).where(table.notna(), None).to_dict("list")
 
     def events(name, key="amount", **more):
-        return {str(at): {"date": at, key: each, **more} for at, each in zip(stamps, cells[name], strict=True) if each}
+        return {
+            str(at): {"date": at, key: each, **more}
+            for at, each in zip(stamps, cells[name], strict=True)
+            if each
+        }
 
     chart = {
         "meta": {"exchangeTimezoneName": zone, "instrumentType": "EQUITY", "currency": "USD"},

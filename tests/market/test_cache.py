@@ -54,7 +54,13 @@ def test_a_new_dividend_is_no_return(yahoo):
 @pytest.mark.parametrize("applied", [True, False])
 @pytest.mark.parametrize("hour", ["07:00", "10:00"])
 def test_on_the_morning_of_a_split_yesterdays_quote_is_kept(yahoo, tmp_path, applied, hour):
-    yahoo.add("X", closes(100, 101, 102, 51.5), quoted=True, splits={"2024-03-07": 2}, applies_splits=applied)
+    yahoo.add(
+        "X",
+        closes(100, 101, 102, 51.5),
+        quoted=True,
+        splits={"2024-03-07": 2},
+        applies_splits=applied,
+    )
     yahoo.evening("2024-03-05")
     download("X")
     yahoo.at(f"2024-03-07 {hour}")
@@ -63,7 +69,9 @@ def test_on_the_morning_of_a_split_yesterdays_quote_is_kept(yahoo, tmp_path, app
 
 
 def test_a_split_that_yahoo_applies_late_is_never_a_return(yahoo):
-    stock = yahoo.add("X", closes(100, 100, 51, 51), quoted=True, splits={"2024-03-06": 2}, applies_splits=False)
+    stock = yahoo.add(
+        "X", closes(100, 100, 51, 51), quoted=True, splits={"2024-03-06": 2}, applies_splits=False
+    )
     for day, expected in (("05", [0]), ("06", [0, 0.02]), ("07", [0, 0.02, 0])):
         stock.applies_splits = day == "07"
         yahoo.evening(f"2024-03-{day}")
@@ -78,7 +86,9 @@ def test_a_split_that_yahoo_never_lists_is_refused_until_declared(yahoo):
     with pytest.raises(DataError, match="2024-03-06"):
         download("X")
     assert "2024-03-06" in pull("X")[0].notes[0]
-    np.testing.assert_allclose(download("X", splits="2024-03-06:20").close["X"], BARS["close"][:"2024-03-20"], 1e-6)
+    np.testing.assert_allclose(
+        download("X", splits="2024-03-06:20").close["X"], BARS["close"][:"2024-03-20"], 1e-6
+    )
 
 
 def test_neither_a_spin_off_nor_a_first_volume_changes_an_earlier_bar(yahoo):
@@ -96,11 +106,15 @@ days = st.integers(6, 59)
 @given(
     splits=st.dictionaries(days, st.sampled_from([2, 3, 1.5, 0.1, 7, 1.05]), max_size=2),
     dividends=st.dictionaries(days, st.floats(0.001, 0.05), max_size=3),
-    visits=st.lists(st.tuples(days, st.sampled_from([7, 11, 18]), st.booleans()), min_size=2, max_size=6),
+    visits=st.lists(
+        st.tuples(days, st.sampled_from([7, 11, 18]), st.booleans()), min_size=2, max_size=6
+    ),
 )
 def test_no_sequence_of_refreshes_changes_an_earlier_bar(yahoo, splits, dividends, visits):
     stock = yahoo.add("X", BARS[:60], splits={DAYS[row]: ratio for row, ratio in splits.items()})
-    stock.dividends = {DAYS[row]: share * stock.bars["close"].iloc[row] for row, share in dividends.items()}
+    stock.dividends = {
+        DAYS[row]: share * stock.bars["close"].iloc[row] for row, share in dividends.items()
+    }
     with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as cold:
         seen = []
         for row, hour, from_the_beginning in sorted(visits):
@@ -111,8 +125,12 @@ def test_no_sequence_of_refreshes_changes_an_earlier_bar(yahoo, splits, dividend
         for prices in seen:
             assert_same(seen[-1].head(len(prices)), prices)
         assert not any("revised" in note for note in seen[-1].notes)
-        np.testing.assert_allclose(seen[-1].close, download("X", DAYS[3], workspace=cold).close, rtol=2e-6)
-        np.testing.assert_allclose(seen[-1].quoted_close["X"], stock.bars["close"][seen[-1].index], rtol=1e-6)
+        np.testing.assert_allclose(
+            seen[-1].close, download("X", DAYS[3], workspace=cold).close, rtol=2e-6
+        )
+        np.testing.assert_allclose(
+            seen[-1].quoted_close["X"], stock.bars["close"][seen[-1].index], rtol=1e-6
+        )
 
 
 def correct_a_price(stock):
@@ -138,7 +156,9 @@ def test_a_revision_is_noticed_refetched_and_noted(yahoo, cached, tmp_path, revi
     pull("AAA")
     prices = download("AAA")
     assert "revised 2 of the cached bars, from 2024-04-15 to 2024-05-30" in prices.notes[0]
-    np.testing.assert_allclose(prices.close, download("AAA", workspace=tmp_path / "cold").close, rtol=2e-6)
+    np.testing.assert_allclose(
+        prices.close, download("AAA", workspace=tmp_path / "cold").close, rtol=2e-6
+    )
     assert_same(prices.between(end="2024-04-12"), before.between(end="2024-04-12"))
 
 
@@ -172,7 +192,11 @@ def test_a_ticker_given_to_another_company_is_not_spliced(yahoo, cached):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:2000] + bytes([b[2000] ^ 1]) + b[2001:]],
+    [
+        lambda b: b"",
+        lambda b: b[: len(b) // 2],
+        lambda b: b[:2000] + bytes([b[2000] ^ 1]) + b[2001:],
+    ],
     ids=["empty", "cut", "one bit"],
 )
 def test_a_damaged_file_is_downloaded_again(yahoo, cached, damage):
@@ -188,7 +212,10 @@ def test_a_damaged_file_is_downloaded_again(yahoo, cached, damage):
 
 
 def test_a_newer_format_is_refused_untouched(cached):
-    pq.write_table(pq.read_table(cached).replace_schema_metadata({"quantbag": json.dumps({"format": 2})}), cached)
+    pq.write_table(
+        pq.read_table(cached).replace_schema_metadata({"quantbag": json.dumps({"format": 2})}),
+        cached,
+    )
     content = cached.read_bytes()
     with pytest.raises(StorageError, match="format 2"):
         download("AAA")
@@ -248,7 +275,9 @@ for _ in sys.stdin:
 def test_a_writer_killed_at_any_moment_leaves_a_cache_that_opens(yahoo, cached):
     """The child only rewrites the file, so it needs no network."""
     bars, pipe = cache.load(cached).bars, subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", WRITERS, cached], stdin=pipe, stdout=pipe, text=True) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", WRITERS, cached], stdin=pipe, stdout=pipe, text=True
+    ) as parent:
         for pause in np.random.default_rng(0).uniform(0, 0.03, 20):
             print(file=parent.stdin, flush=True)
             writer = int(parent.stdout.readline())

@@ -31,7 +31,12 @@ def test_every_calendar_named_exists():
 @pytest.mark.parametrize(
     ("market", "evening", "last_bar", "opens"),
     [
-        (NEW_YORK_2025, "2025-01-09", "2025-01-08", "2025-01-10 14:30"),  # the mourning for President Carter
+        (
+            NEW_YORK_2025,
+            "2025-01-09",
+            "2025-01-08",
+            "2025-01-10 14:30",
+        ),  # the mourning for President Carter
         (SHANGHAI_2025, "2025-01-28", "2025-01-27", "2025-02-05 01:30"),  # Chinese New Year
         (SHANGHAI_2025, "2025-02-04", "2025-01-27", "2025-02-05 01:30"),
     ],
@@ -81,7 +86,12 @@ def test_a_mutual_funds_price_is_awaited_until_the_morning(yahoo):
 
 
 def test_no_request_spans_a_century(yahoo):
-    yahoo.add("OLD", pd.concat([closes(10, 11, start="1920-01-05"), closes(11, start="1925-06-01"), closes(12, 13)]))
+    yahoo.add(
+        "OLD",
+        pd.concat(
+            [closes(10, 11, start="1920-01-05"), closes(11, start="1925-06-01"), closes(12, 13)]
+        ),
+    )
     yahoo.evening("2024-03-05")
     assert len(download("OLD")) == 3
     assert (yahoo.requests[0].stop - yahoo.requests[0].first).days // 365 == 99
@@ -95,7 +105,9 @@ def test_after_a_429_the_remaining_tickers_are_not_asked_for(yahoo):
         yahoo.add(ticker, BARS)
     yahoo.evening("2024-06-04")
     yahoo.faults["B"] = 429
-    with pytest.raises(TryAgainError, match=r"^B: .*429.*\nThe remaining tickers were not asked for[^\n]*$"):
+    with pytest.raises(
+        TryAgainError, match=r"^B: .*429.*\nThe remaining tickers were not asked for[^\n]*$"
+    ):
         download(list("ABCD"))
     assert {request.ticker for request in yahoo.requests} == {"A", "B"}
 

@@ -1,4 +1,6 @@
-"""Files that the first release misread or refused, with their right values, and real histories with known faults."""
+"""Files that the first release misread or refused, with their right values, and real histories with
+known faults.
+"""
 
 import pandas as pd
 import pytest
@@ -17,11 +19,21 @@ def total(prices):
     ("name", "options", "n_bars", "expected"),
     [
         ("crsp_daily_cfacpr.csv", {}, 60, [0.0462]),
-        ("crsp_daily_cfacpr.csv", {"columns": "permno,date,skip,prc,vol,skip,cfacpr"}, 60, [0.0462]),
+        (
+            "crsp_daily_cfacpr.csv",
+            {"columns": "permno,date,skip,prc,vol,skip,cfacpr"},
+            60,
+            [0.0462],
+        ),
         ("crsp_monthly_split.csv", {}, 24, [0.1567]),
         ("crsp_permno_negative.csv", {}, 60, [0.0462, 0.0462]),
         ("tushare_adj_factor.csv", {}, 60, [0.0462]),
-        ("tushare_adj_factor.csv", {"columns": "ticker,date,close,pre_close,vol,skip"}, 60, [0.0462]),
+        (
+            "tushare_adj_factor.csv",
+            {"columns": "ticker,date,close,pre_close,vol,skip"},
+            60,
+            [0.0462],
+        ),
         ("gbk_previous_close.csv", {"encoding": "gbk"}, 60, [0.0462]),
         ("sub_penny.csv", {}, 12, [0]),
         ("strict.xlsx", {}, 60, [83.80 / 80.10 - 1]),
@@ -44,7 +56,9 @@ def test_total_returns(shared, name, options, n_bars, expected):
     ],
 )
 def test_one_days_return(shared, name, options, date, expected):
-    assert returns(load_prices(shared / "cases" / name, **options))[date] == pytest.approx(expected, abs=5e-5)
+    assert returns(load_prices(shared / "cases" / name, **options))[date] == pytest.approx(
+        expected, abs=5e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,9 +79,17 @@ def test_refusals(shared, name, cause):
 @pytest.mark.parametrize("zone", [None, "America/New_York"])
 def test_evening_stamps(shared, zone):
     prices = load_prices(shared / "cases/evening_stamps", timezone=zone)
-    assert (len(prices), prices.close["FUND"].count(), dates(prices)[0]) == (1100, 1100, "2018-01-01")
+    assert (len(prices), prices.close["FUND"].count(), dates(prices)[0]) == (
+        1100,
+        1100,
+        "2018-01-01",
+    )
     change = prices.close.pct_change()
-    assert abs(change["FUND"].shift().corr(change["SHARE"])) < 0.1 < change["FUND"].corr(change["SHARE"])
+    assert (
+        abs(change["FUND"].shift().corr(change["SHARE"]))
+        < 0.1
+        < change["FUND"].corr(change["SHARE"])
+    )
     prices = load_prices(shared / "cases/local_stamps_dst.csv", timezone=zone)
     assert (len(prices), prices.close.loc["2021-03-15"].item()) == (30, 1.18446)
 
@@ -75,7 +97,9 @@ def test_evening_stamps(shared, zone):
 def test_monthly_bars_of_two_exchanges(shared):
     prices = load_prices(shared / "cases/monthly_two_exchanges.csv")
     costs = qb.Costs(trade_bps=0, spread_bps=0, max_participation=None)
-    book = qb.simulate(prices, prices.close[:1] * 0 + 0.5, costs=costs, fill="same_close", cash=100_000)
+    book = qb.simulate(
+        prices, prices.close[:1] * 0 + 0.5, costs=costs, fill="same_close", cash=100_000
+    )
     assert (len(prices), book.equity.iloc[-1]) == (96, pytest.approx(257_355, abs=1))
 
 
@@ -103,7 +127,11 @@ def test_yahoos_faulty_histories(shared, yahoo, route):
         right = read(twin)["Adj Close"].dropna()
         try:
             (found,) = total(load(twin.with_name(twin.name.replace("-fixed", "")), f"F{n}"))
-            outcome = "right" if (1 + found) * right.iloc[0] / right.iloc[-1] == pytest.approx(1, abs=0.01) else "wrong"
+            outcome = (
+                "right"
+                if (1 + found) * right.iloc[0] / right.iloc[-1] == pytest.approx(1, abs=0.01)
+                else "wrong"
+            )
         except DataError:
             outcome = "refused"
         outcomes[outcome].append(twin.name.split("-1d")[0])

@@ -29,7 +29,9 @@ def split():
 
 @pytest.fixture(scope="module")
 def prices():
-    return replace(load_prices(market(SPLIT=split(), GONE=quotes(40))), final_returns={"GONE": -0.4})
+    return replace(
+        load_prices(market(SPLIT=split(), GONE=quotes(40))), final_returns={"GONE": -0.4}
+    )
 
 
 def test_a_large_load_lists_a_doubtful_move_and_can_take_it_out(prices):
@@ -88,7 +90,10 @@ def test_a_small_load_names_every_problem(tmp_path):
     (tmp_path / "EMPTY.csv").touch()
     with pytest.raises(DataError, match="5 problems") as refusal:
         load_prices(tmp_path)
-    assert all(cause in str(refusal.value) for cause in ("SPLIT:2015-02-12:4", "straight back", "total loss", "empty"))
+    assert all(
+        cause in str(refusal.value)
+        for cause in ("SPLIT:2015-02-12:4", "straight back", "total loss", "empty")
+    )
 
 
 def test_no_later_fault_costs_a_ticker_its_earlier_bars(tmp_path):
@@ -130,7 +135,9 @@ def test_a_large_load_keeps_a_ticker_whose_later_rows_are_unusable(tmp_path):
     }
     for name, rows in (spoiled | {f"T{n}": later for n in range(16)}).items():
         (tmp_path / f"{name}.csv").write_text(early.to_csv() + rows.to_csv(header=False))
-    (tmp_path / "signals-before-000004.csv").write_text("time,ticker,model,weight\n2015-01-02,T0,forest,1\n")
+    (tmp_path / "signals-before-000004.csv").write_text(
+        "time,ticker,model,weight\n2015-01-02,T0,forest,1\n"
+    )
     prices = load_prices(tmp_path)
     assert not any(note.startswith("Left out") for note in prices.notes)
     for name in spoiled:
@@ -181,10 +188,24 @@ def test_decisions_are_drafted_and_followed(tmp_path, capsys, n_others):
     change, true = prices.close.pct_change()[1:], quotes(60)["Close"].pct_change()[1:]
     assert prices.doubts.empty
     assert change["=SPLIT"].tolist() == pytest.approx(true.tolist()) == change["SPUN"].tolist()
-    assert change["BAD"].tolist() == pytest.approx(true.mask(true.index.isin(DAYS[20:22]), 0).tolist())
+    assert change["BAD"].tolist() == pytest.approx(
+        true.mask(true.index.isin(DAYS[20:22]), 0).tolist()
+    )
     assert change["REAL"].min() == pytest.approx(-0.75, abs=0.01)
 
-    assert status(["inspect", str(tmp_path), "--read", f"decisions={path}", "--draft", str(tmp_path / "next.csv")]) == 0
+    assert (
+        status(
+            [
+                "inspect",
+                str(tmp_path),
+                "--read",
+                f"decisions={path}",
+                "--draft",
+                str(tmp_path / "next.csv"),
+            ]
+        )
+        == 0
+    )
     assert load_prices(tmp_path, decisions=tmp_path / "next.csv").close.equals(prices.close)
 
 
@@ -204,7 +225,8 @@ def test_bad_decisions(tmp_path, row, cause):
 
 
 @pytest.mark.parametrize(
-    "closes", [[3e-4, 3e-4, 2e-4, 3e-4, 1e-4, 1e-4], [3e-8, 2e-8, 3e-8], [120, 80, 120, 160, 120, 80, 80]]
+    "closes",
+    [[3e-4, 3e-4, 2e-4, 3e-4, 1e-4, 1e-4], [3e-8, 2e-8, 3e-8], [120, 80, 120, 160, 120, 80, 80]],
 )
 def test_moves_of_a_tick_or_two_are_real(closes):
     assert load_prices(daily(Close=closes)).close["PRICES"].tolist() == closes
@@ -221,8 +243,15 @@ def test_a_crash_over_a_wide_range_is_real_and_a_calm_fall_is_a_spin_off():
 
 
 def test_a_fall_and_recovery_in_open_trading_are_real():
-    days = {"Open": [60, 60.5, 59, 39], "High": [61, 61, 59, 63], "Low": [59, 59, 37, 38], "Close": [60, 60, 38, 60]}
-    assert load_prices(daily(**days, Volume=[9, 9, 12, 10])).close["PRICES"].tolist() == days["Close"]
+    days = {
+        "Open": [60, 60.5, 59, 39],
+        "High": [61, 61, 59, 63],
+        "Low": [59, 59, 37, 38],
+        "Close": [60, 60, 38, 60],
+    }
+    assert (
+        load_prices(daily(**days, Volume=[9, 9, 12, 10])).close["PRICES"].tolist() == days["Close"]
+    )
 
 
 def test_a_bar_beside_a_split_that_has_its_ratio_wrongly_is_rescaled():
@@ -234,6 +263,11 @@ def test_a_real_market_loads_whole(shared):
     prices = load_prices(shared / "wide/us_stocks_a.parquet")
     doubted = set(zip(prices.doubts["ticker"], prices.doubts["time"].astype(str), strict=True))
     assert (len(prices.tickers), len(prices.notes) < 20) == (777, True)
-    assert {("AMPY", "2016-10-24"), ("ACCD", "2020-07-02"), ("ASML", "2012-11-29"), ("APRE", "2023-02-13")} <= doubted
+    assert {
+        ("AMPY", "2016-10-24"),
+        ("ACCD", "2020-07-02"),
+        ("ASML", "2012-11-29"),
+        ("APRE", "2023-02-13"),
+    } <= doubted
     assert ("ADEA", "2022-10-03") in doubted  # a spin-off that Yahoo allows for twice
     assert not {("AMRN", "2020-03-31"), ("ATNI", "2020-03-18"), ("AIG", "2008-09-15")} & doubted

@@ -18,7 +18,12 @@ NEW_YORK = "America/New_York"
 def test_the_sample_is_archs_nasdaq():
     prices = sample_prices()
     close = prices.close["NASDAQ"]
-    assert (len(prices), dates(prices)[0], dates(prices)[-1], prices.notes) == (5031, "1999-01-04", "2018-12-31", ())
+    assert (len(prices), dates(prices)[0], dates(prices)[-1], prices.notes) == (
+        5031,
+        "1999-01-04",
+        "2018-12-31",
+        (),
+    )
     assert close["2000-03-10"] == pytest.approx(5048.62, abs=0.005)
 
 
@@ -75,13 +80,21 @@ def test_bad_sources_and_options(source, options, cause):
 
 
 def test_flags_a_study_table_and_keywords_agree():
-    flags = ["date-order=dmy", "splits=A:2022-06-06:20", "splits=2020-01-02:1/10", 'timezone="X:B:Asia/Tokyo"']
+    flags = [
+        "date-order=dmy",
+        "splits=A:2022-06-06:20",
+        "splits=2020-01-02:1/10",
+        'timezone="X:B:Asia/Tokyo"',
+    ]
     table = 'date_order="dmy"\nsplits=["A:2022-06-06:20", "2020-01-02:1/10"]\ntimezone={"X:B"="Asia/Tokyo"}'
     splits = {"A": {dt.date(2022, 6, 6): 20}, "2020-01-02": "1/10"}
     options = ReadOptions(date_order="dmy", splits=splits, timezone={"X:B": "Asia/Tokyo"})
     assert options == ReadOptions.from_flags(flags) == ReadOptions.of(tomllib.loads(table))
     assert options == ReadOptions.of(json.loads(options.model_dump_json()))
-    assert Decisions(options).about("A").splits == {dt.date(2022, 6, 6): 20, dt.date(2020, 1, 2): 0.1}
+    assert Decisions(options).about("A").splits == {
+        dt.date(2022, 6, 6): 20,
+        dt.date(2020, 1, 2): 0.1,
+    }
     with pytest.raises(DataError, match="KEY=VALUE"):
         ReadOptions.from_flags(["dmy"])
 
@@ -92,21 +105,34 @@ def test_inspect_goes_on_past_each_problem(tmp_path):
     (tmp_path / "EMPTY.csv").touch()
     found = json.loads(json.dumps(inspect_prices(tmp_path), allow_nan=False))
     assert {"separator": ";", "decimal": ",", "dates": "dmy"}.items() <= found["files"][0].items()
-    assert {"bars": 40, "first": "2015-01-01", "interval": "daily"}.items() <= found["tickers"]["GOOD"].items()
+    assert {"bars": 40, "first": "2015-01-01", "interval": "daily"}.items() <= found["tickers"][
+        "GOOD"
+    ].items()
     assert found["tickers"]["SPLIT"]["last_close"] == 25
-    assert ["is empty" in found["problems"][0], "2024-01-03:4" in found["problems"][1]] == [True, True]
+    assert ["is empty" in found["problems"][0], "2024-01-03:4" in found["problems"][1]] == [
+        True,
+        True,
+    ]
 
 
 @pytest.mark.parametrize(
     ("zone", "hour"),
-    [(NEW_YORK, 9.5), (NEW_YORK, 16), ("Asia/Tokyo", 0), ("Europe/London", 0), ("Australia/Sydney", 10)],
+    [
+        (NEW_YORK, 9.5),
+        (NEW_YORK, 16),
+        ("Asia/Tokyo", 0),
+        ("Europe/London", 0),
+        ("Australia/Sydney", 10),
+    ],
 )
 @pytest.mark.parametrize("named", [False, True])
 def test_epoch_times_give_the_exchanges_date(tmp_path, zone, hour, named):
     bars = quotes(200)
     epoch = (bars.index + pd.Timedelta(hours=hour)).tz_localize(zone).as_unit("s").asi8
     options = {"timezone": zone} if named else {}
-    assert_same_bars(load_text(tmp_path, bars.set_axis(epoch).to_csv(index_label="time"), **options), bars)
+    assert_same_bars(
+        load_text(tmp_path, bars.set_axis(epoch).to_csv(index_label="time"), **options), bars
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,18 +147,32 @@ def test_offsets_give_the_date_and_the_hour_of_the_close(tmp_path, zone, hour):
 
 def test_a_midnight_that_never_existed(tmp_path):
     text = "Date,Close\n2004-11-02 01:00:00-02:00,10\n2004-11-03 00:00:00-02:00,11\n"
-    assert dates(load_text(tmp_path, text, timezone="America/Sao_Paulo")) == ["2004-11-02", "2004-11-03"]
+    assert dates(load_text(tmp_path, text, timezone="America/Sao_Paulo")) == [
+        "2004-11-02",
+        "2004-11-03",
+    ]
 
 
 def test_listings():
-    hours = [listing_for(ticker).closes_utc for ticker in ("BHP.AX", "7203.T", "TCS.NS", "BP.L", "^GSPC", "BTC-USD")]
+    hours = [
+        listing_for(ticker).closes_utc
+        for ticker in ("BHP.AX", "7203.T", "TCS.NS", "BP.L", "^GSPC", "BTC-USD")
+    ]
     assert hours == sorted(set(hours))
-    assert {listing_for("X", zone).closes_utc for zone in (NEW_YORK, "America/Chicago", "US/Eastern")} == {21}
+    assert {
+        listing_for("X", zone).closes_utc for zone in (NEW_YORK, "America/Chicago", "US/Eastern")
+    } == {21}
     assert listing_for("BRK.B").closes_utc is None
-    assert all(listing_for(name).round_the_clock for name in ("EURUSD=X", "BTC/USDT", "my_USDJPY60"))
+    assert all(
+        listing_for(name).round_the_clock for name in ("EURUSD=X", "BTC/USDT", "my_USDJPY60")
+    )
     assert not any(listing_for(name).round_the_clock for name in ("BRK-B", "USD", "GC=F"))
     spans = [pd.date_range("2020", periods=99, freq=freq) for freq in ("D", "B", "MS")]
-    assert [listing_for("X", index=index).round_the_clock for index in spans] == [True, False, False]
+    assert [listing_for("X", index=index).round_the_clock for index in spans] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_an_intraday_panel_has_one_zone(tmp_path):
@@ -148,16 +188,21 @@ def test_an_intraday_panel_has_one_zone(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [("B", "W-FRI"), ("B", "h"), ("min", "5min"), ("W-MON", "W-FRI"), ("MS", "ME")]
+    ("one", "other"),
+    [("B", "W-FRI"), ("B", "h"), ("min", "5min"), ("W-MON", "W-FRI"), ("MS", "ME")],
 )
 def test_a_panel_takes_one_kind_of_bar(one, other):
     with pytest.raises(DataError, match="one kind of bar"):
         load_prices([quotes(freq=one).assign(Symbol="A"), quotes(freq=other).assign(Symbol="B")])
 
 
-@pytest.mark.parametrize(("header", "gain"), [("split-adjusted", 0), ("adjusted for splits and dividends", -0.02)])
+@pytest.mark.parametrize(
+    ("header", "gain"), [("split-adjusted", 0), ("adjusted for splits and dividends", -0.02)]
+)
 def test_a_close_adjusted_only_for_splits_still_gets_its_dividends(tmp_path, header, gain):
-    prices = load_text(tmp_path, f"Date,Close ({header}),Dividend\n2024-01-02,100,0\n2024-01-03,98,2\n")
+    prices = load_text(
+        tmp_path, f"Date,Close ({header}),Dividend\n2024-01-02,100,0\n2024-01-03,98,2\n"
+    )
     assert prices.close["X"].pct_change().iloc[-1] == pytest.approx(gain)
 
 

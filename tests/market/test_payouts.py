@@ -1,4 +1,6 @@
-"""Ex-dates: the adjusted close against the listed payouts and the price, in files and in downloads."""
+"""Ex-dates: the adjusted close against the listed payouts and the price, in files and in
+downloads.
+"""
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,10 @@ EX_DATES = [40, 100, 160, 220]
 
 
 def stock(paid=0.03, listed=None, allowed=None, gains=0.0, smooth=SMOOTH):
-    """Closes that fall by ``paid`` on each ex-date, in Yahoo's columns. All are shares of the close before."""
+    """Closes that fall by ``paid`` on each ex-date, in Yahoo's columns.
+
+    All are shares of the close before.
+    """
 
     def on_ex_dates(shares):
         values = np.zeros(len(smooth))
@@ -24,7 +29,10 @@ def stock(paid=0.03, listed=None, allowed=None, gains=0.0, smooth=SMOOTH):
 
     close = (smooth * np.cumprod(1 - on_ex_dates(paid))).round(2)
     before, held = close.shift().fillna(0), 1 / np.cumprod(1 - on_ex_dates(allowed))
-    columns = {"Dividends": before * on_ex_dates(listed), "Capital Gains": before * on_ex_dates(gains)}
+    columns = {
+        "Dividends": before * on_ex_dates(listed),
+        "Capital Gains": before * on_ex_dates(gains),
+    }
     return pd.DataFrame({"Close": close, "Adj Close": close * held / held[-1], **columns})
 
 
@@ -39,7 +47,11 @@ def load(request, yahoo):
         yahoo.evening(table.index[-1] + pd.Timedelta(days=1))
         return download("X", **options)
 
-    return through_yahoo if request.param == "download" else lambda table, **o: load_prices(table, ticker="X", **o)
+    return (
+        through_yahoo
+        if request.param == "download"
+        else lambda table, **o: load_prices(table, ticker="X", **o)
+    )
 
 
 REPAIRED = {
@@ -64,14 +76,18 @@ SOUND = {
     "a gain beside a large dividend": stock(0.08, listed=0.05, gains=0.03),
     "dividends in pence": stock(0.004, listed=0.4),
     "dividends in another currency": stock(listed=0.039),
-    "payment dates": stock().assign(Dividends=lambda table: table["Dividends"].shift(12, fill_value=0)),
+    "payment dates": stock().assign(
+        Dividends=lambda table: table["Dividends"].shift(12, fill_value=0)
+    ),
 }
 
 
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_adjusted_close_is_untouched(load, name):
     prices = load(SOUND[name])
-    assert returns(prices).tolist() == pytest.approx(SOUND[name]["Adj Close"].pct_change()[1:].tolist(), abs=1e-12)
+    assert returns(prices).tolist() == pytest.approx(
+        SOUND[name]["Adj Close"].pct_change()[1:].tolist(), abs=1e-12
+    )
 
 
 @given(st.integers(0, 999), st.floats(0.0005, 0.2), st.floats(0.002, 0.03))
@@ -81,7 +97,10 @@ def test_honest_dividends_are_never_repaired_or_doubted(seed, paid, volatility):
 
 
 def test_a_dividend_that_the_price_never_paid_is_doubtful(load):
-    table, date = stock([0.03, 0, 0.03, 0.03], *[[0.03, 0.2, 0.03, 0.03]] * 2), f"{SMOOTH.index[100]:%Y-%m-%d}"
+    table, date = (
+        stock([0.03, 0, 0.03, 0.03], *[[0.03, 0.2, 0.03, 0.03]] * 2),
+        f"{SMOOTH.index[100]:%Y-%m-%d}",
+    )
     with pytest.raises(DataError, match=f'false_moves="X:{date}"'):
         load(table)
     assert_true_returns(load(table, false_moves=date), within=0.01)
@@ -113,12 +132,16 @@ def test_rounded_closes_that_include_their_dividends_are_not_paid_them_again():
     assert_true_returns(load_prices(table, adjusted=True))
     assert_true_returns(load_prices(table.assign(Adjusted=table["Close"])))
 
-    prices = load_prices(pd.concat({f"T{n}": table for n in range(21)}, names=["Ticker"])).select("T0")
+    prices = load_prices(pd.concat({f"T{n}": table for n in range(21)}, names=["Ticker"])).select(
+        "T0"
+    )
     assert prices.doubts["time"].tolist() == list(SMOOTH.index[EX_DATES])
     assert_true_returns(prices.without_doubts())
 
 
-@pytest.mark.parametrize("column", [3.0, 0.03, (3600 / SMOOTH).round(2)], ids=["percent", "fraction", "moving"])
+@pytest.mark.parametrize(
+    "column", [3.0, 0.03, (3600 / SMOOTH).round(2)], ids=["percent", "fraction", "moving"]
+)
 def test_a_yield_under_a_dividends_header(column):
     close = quotes(240, scale=500)["Close"] if np.isscalar(column) else SMOOTH * 40
     with pytest.raises(DataError, match="looks like a yield"):
@@ -129,7 +152,9 @@ def test_a_fund_that_pays_every_day():
     assert np.allclose(returns(load_prices(daily(NAV=[1.0] * 30, Dividend=[0.0002] * 30))), 0.0002)
 
 
-@pytest.mark.parametrize(("paid", "listed", "cause"), [(0.02, 0.0002, "hundred times"), (0.0005, 0.05, "not fall")])
+@pytest.mark.parametrize(
+    ("paid", "listed", "cause"), [(0.02, 0.0002, "hundred times"), (0.0005, 0.05, "not fall")]
+)
 def test_dividends_in_the_wrong_unit_in_both_columns_are_doubtful(load, paid, listed, cause):
     table = stock(paid, listed, listed)
     with pytest.raises(DataError, match=cause):

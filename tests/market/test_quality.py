@@ -21,7 +21,9 @@ def checked(bars):
 
 
 def with_jump(ratio, volume=None, row=30):
-    """Bars whose prices are divided by ``ratio`` from ``row`` on, as an unlisted split leaves them."""
+    """Bars whose prices are divided by ``ratio`` from ``row`` on, as an unlisted split
+    leaves them.
+    """
     bars = quotes(60).astype(float)
     bars.loc[bars.index[row] :, PRICES] = (bars[PRICES].iloc[row:] / ratio).round(2)
     bars.loc[bars.index[row] :, "Volume"] = 1e6 * (volume or ratio)
@@ -68,7 +70,10 @@ def test_returns_on_paper(columns, expected):
         ({"close": [20, 20], "adj_close": [10, 20]}, "dividend or adjusted close looks wrong"),
         ({"close": [100, 101, 1.02, 1.03]}, "2024-01-03:100"),
         ({"close": [100, 101, 160, 102]}, "straight back"),
-        ({"close": [10, 14], "open": [10, 10], "high": [10, 10.2], "low": [10, 9.9]}, "outside that bar's low"),
+        (
+            {"close": [10, 14], "open": [10, 10], "high": [10, 10.2], "low": [10, 9.9]},
+            "outside that bar's low",
+        ),
         ({"close": np.random.default_rng(0).normal(0, 0.01, 99)}, "look like returns"),
         ({"close": np.random.default_rng(0).normal(1, 0.01, 99)}, "look like returns"),
     ],
@@ -98,14 +103,18 @@ def test_an_adjusted_close_picked_as_the_close_gets_no_dividends():
     assert returns(load_prices(frame, columns="close:Adjusted")).tolist() == [0]
 
 
-@pytest.mark.parametrize("adjusted", [1.0, (quotes(200)["Close"] / 5000).round(2)], ids=["a flag", "rounded"])
+@pytest.mark.parametrize(
+    "adjusted", [1.0, (quotes(200)["Close"] / 5000).round(2)], ids=["a flag", "rounded"]
+)
 def test_an_adjusted_close_must_move_with_the_close(adjusted):
     with pytest.raises(DataError, match="does not move with the close"):
         load_prices(quotes(200).assign(Adjusted=adjusted))
 
 
 def test_a_yearly_dividend_on_every_bar_is_not_paid_on_each():
-    months = pd.DataFrame({"Close": 100.0, "Dividend": 3.0}, pd.date_range("2020-01-01", periods=12, freq="MS"))
+    months = pd.DataFrame(
+        {"Close": 100.0, "Dividend": 3.0}, pd.date_range("2020-01-01", periods=12, freq="MS")
+    )
     with pytest.raises(DataError, match=r'bar after bar.*adjusted="false"'):
         load_prices(months)
     assert np.allclose(returns(load_prices(months, adjusted=False)), 0.03)
@@ -113,21 +122,31 @@ def test_a_yearly_dividend_on_every_bar_is_not_paid_on_each():
 
 
 def test_a_split_written_as_a_ratio(tmp_path):
-    prices = load_text(tmp_path, "Date,Close,Split\n2024-01-02,90,\n2024-01-03,60,3:2\n2024-01-04,600,1/10\n")
+    prices = load_text(
+        tmp_path, "Date,Close,Split\n2024-01-02,90,\n2024-01-03,60,3:2\n2024-01-04,600,1/10\n"
+    )
     assert prices.close["X"].tolist() == pytest.approx([90, 90, 90])
 
 
 @pytest.mark.parametrize("ratio", [1.5, 2, 3, 20, 0.5, 0.1])
-@pytest.mark.parametrize("columns", [[*PRICES, "Volume"], PRICES, ["Close"]], ids=["ohlcv", "ohlc", "close"])
+@pytest.mark.parametrize(
+    "columns", [[*PRICES, "Volume"], PRICES, ["Close"]], ids=["ohlcv", "ohlc", "close"]
+)
 def test_an_unlisted_split_is_refused_until_declared(ratio, columns):
     bars = with_jump(ratio)[columns]
     with pytest.raises(DataError, match="2015-02-12") as refusal:
         load_prices(bars)
     declared = str(refusal.value).split('splits="')[1].split('"')[0]
     prices = load_prices(bars, splits=declared)
-    assert returns(prices).tolist() == pytest.approx(returns(load_prices(quotes(60))).tolist(), abs=2e-4)
-    assert len(load_prices(bars, end="2015-02-11")) == len(load_prices(bars, start="2015-02-12")) == 30
-    assert returns(load_prices(bars, real_moves="2015-02-12")).iloc[29] == pytest.approx(1 / ratio - 1, rel=0.1)
+    assert returns(prices).tolist() == pytest.approx(
+        returns(load_prices(quotes(60))).tolist(), abs=2e-4
+    )
+    assert (
+        len(load_prices(bars, end="2015-02-11")) == len(load_prices(bars, start="2015-02-12")) == 30
+    )
+    assert returns(load_prices(bars, real_moves="2015-02-12")).iloc[29] == pytest.approx(
+        1 / ratio - 1, rel=0.1
+    )
 
 
 def test_a_crash_on_heavy_trading_is_kept():
@@ -151,7 +170,8 @@ def test_a_declared_split_that_is_not_in_the_prices_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    "columns", [{"split": [1, 2]}, {"adj_close": [50, 50]}, {"split": [1, 2], "adj_close": [50, 50]}]
+    "columns",
+    [{"split": [1, 2]}, {"adj_close": [50, 50]}, {"split": [1, 2], "adj_close": [50, 50]}],
 )
 def test_volume_is_comparable_across_a_split(columns):
     bars = checked(daily(close=[100, 50], volume=[10, 20], **columns))

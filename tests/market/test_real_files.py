@@ -50,7 +50,9 @@ def test_our_adjustment_matches_the_vendors(shared):
 
 @pytest.mark.parametrize("name", ["4063-T-1d-bad-stock-split", "AET-L-1d-100x-error"])
 def test_faults_are_repaired_as_yfinance_repairs_them(shared, name):
-    faulty, fixed = (returns(load_prices(shared / f"faulty/{name}{end}.csv")) for end in ("", "-fixed"))
+    faulty, fixed = (
+        returns(load_prices(shared / f"faulty/{name}{end}.csv")) for end in ("", "-fixed")
+    )
     assert faulty.tolist() == pytest.approx(fixed.tolist(), abs=1e-6)
 
 
@@ -58,4 +60,6 @@ def test_an_unlisted_split(shared):
     path = shared / "faulty/spliced_AMZN_unmarked_split.csv"
     with pytest.raises(DataError, match='splits="AMZN:2022-06-06:20"'):
         load_prices(path, ticker="AMZN")
-    assert returns(load_prices(path, splits="2022-06-06:20"))["2022-06-06"] == pytest.approx(124.79 * 20 / 2447 - 1)
+    assert returns(load_prices(path, splits="2022-06-06:20"))["2022-06-06"] == pytest.approx(
+        124.79 * 20 / 2447 - 1
+    )

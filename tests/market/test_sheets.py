@@ -10,7 +10,9 @@ from quantbag.market.point_in_time.series import read_panel
 from quantbag.study.market_data import find_market_data
 from tests.scheduled import BARS, in_new_york
 
-WIDE = pd.DataFrame({"AAA": [0.01, 0.02, 0.03], "BBB": [-0.01, 0.0, 0.01]}, BARS.index[:3]).rename_axis("time")
+WIDE = pd.DataFrame(
+    {"AAA": [0.01, 0.02, 0.03], "BBB": [-0.01, 0.0, 0.01]}, BARS.index[:3]
+).rename_axis("time")
 LONG = WIDE.reset_index().melt("time", var_name="ticker", value_name="forecast")
 SERIAL = (WIDE.index - pd.Timestamp("1899-12-30")).days
 FILES = {

@@ -1,4 +1,6 @@
-"""What researchers bring: vendors' returns, factors and codes, odd stamps, and files of returns alone."""
+"""What researchers bring: vendors' returns, factors and codes, odd stamps, and files of returns
+alone.
+"""
 
 import unicodedata
 import zipfile
@@ -29,12 +31,22 @@ SOURCES = {
     "a share factor and dividends": {"PRC": CLOSE, "CFACPR": 1.25 / SHARES, "DIVAMT": DIVIDEND},
     "compustat": {"prccd": CLOSE, "ajexdi": 1.25 / SHARES, "trfd": PAYOUTS * 1.3},
     "compustat's percent": {"prccm": CLOSE, "trt1m": (100 * TRUE).round(4)},
-    "tushare": {"close": CLOSE, "adj_factor": 7 * SHARES * PAYOUTS, "pre_close": (CLOSE / (1 + TRUE)).round(2)},
+    "tushare": {
+        "close": CLOSE,
+        "adj_factor": 7 * SHARES * PAYOUTS,
+        "pre_close": (CLOSE / (1 + TRUE)).round(2),
+    },
     "a factor that divides": {"Close": CLOSE, "Adjustment Factor": 1 / SHARES / PAYOUTS},
-    "a factor for single days": {"Close": CLOSE, "AdjustmentFactor": (1 + TRUE) ** -1 * CLOSE / CLOSE.shift()},
+    "a factor for single days": {
+        "Close": CLOSE,
+        "AdjustmentFactor": (1 + TRUE) ** -1 * CLOSE / CLOSE.shift(),
+    },
     "previous closes": {"收盘价": CLOSE, "前收盘": (CLOSE / (1 + TRUE)).round(2)},
     "percent signs": {"Close": CLOSE, "Total Return (%)": TRUE.map("{:.4%}".format)},
-    "accountants' negatives": {"Close": CLOSE, "Total Return": TRUE.map(lambda r: f"({-r:f})" if r < 0 else f"{r:f}")},
+    "accountants' negatives": {
+        "Close": CLOSE,
+        "Total Return": TRUE.map(lambda r: f"({-r:f})" if r < 0 else f"{r:f}"),
+    },
     "log returns": {"Close": CLOSE, "Total Return": np.log1p(TRUE)},
     "an index": {"Close": CLOSE, "Total Return Index": HELD / 12},
     "closes that include their factor": {"close": HELD, "adj_factor": SHARES * PAYOUTS},
@@ -56,7 +68,15 @@ CHANGE = BARS["Close"].pct_change()
 
 @pytest.mark.parametrize(
     "column",
-    [CHANGE, (100 * CHANGE).round(2), np.log1p(CHANGE), CHANGE.shift(-1), CHANGE.shift(), CHANGE - 0.0002, "n/a?"],
+    [
+        CHANGE,
+        (100 * CHANGE).round(2),
+        np.log1p(CHANGE),
+        CHANGE.shift(-1),
+        CHANGE.shift(),
+        CHANGE - 0.0002,
+        "n/a?",
+    ],
     ids=["own", "rounded percent", "log", "tomorrow's", "yesterday's", "excess", "words"],
 )
 def test_a_users_own_column_of_returns_changes_nothing(column):
@@ -85,7 +105,10 @@ def test_crsp_names_midpoints_codes_and_delisting(tmp_path):
     assert prices.open["10001"].dropna().tolist() == [9.9, 4.3]
     assert (prices.tickers, prices.final_returns) == (["10001", "10002"], {"10001": -0.3})
     assert load_text(tmp_path, CRSP, end="2024-01-05").final_returns == {}
-    assert load_prices(pd.read_csv(tmp_path / "X.csv").astype({"PERMNO": float})).tickers == prices.tickers
+    assert (
+        load_prices(pd.read_csv(tmp_path / "X.csv").astype({"PERMNO": float})).tickers
+        == prices.tickers
+    )
 
 
 def test_compustats_classes_of_shares_stay_apart(tmp_path):
@@ -113,7 +136,9 @@ def test_bars_stamped_the_evening_before(tmp_path, zone, written_in, weekends):
     """Sessions begin at 17:00 in New York, whose clocks change two weeks before Europe's."""
     bars = quotes(60, start="2021-02-15")
     rows = with_weekends(bars) if weekends else bars
-    stamps = (rows.index - pd.Timedelta(hours=7)).tz_localize("America/New_York").tz_convert(written_in)
+    stamps = (
+        (rows.index - pd.Timedelta(hours=7)).tz_localize("America/New_York").tz_convert(written_in)
+    )
     pattern = "%d.%m.%Y %H:%M:%S.000" + " GMT%z" * (written_in != "UTC")
     text = rows.set_axis(stamps.strftime(pattern)).to_csv(index_label="Gmt time")
     assert_same_bars(load_text(tmp_path, text, timezone=zone), bars)
@@ -126,23 +151,38 @@ def test_closes_stamped_in_their_own_evening_keep_their_date():
 
 @pytest.mark.parametrize(
     ("freq", "today", "n_bars", "last"),
-    [("MS", 7, 12, 0), ("W-MON", 3, 12, 0), ("W-WED", 2, 12, 2), ("ME", 8, 13, 8), ("W-FRI", 4, 13, 4)],
+    [
+        ("MS", 7, 12, 0),
+        ("W-MON", 3, 12, 0),
+        ("W-WED", 2, 12, 2),
+        ("ME", 8, 13, 8),
+        ("W-FRI", 4, 13, 4),
+    ],
 )
 def test_a_row_for_today_joins_the_bar_of_its_period(freq, today, n_bars, last):
     bars = quotes(13, freq=freq)
     before = bars.index[-2]
     prices = load_prices(bars.set_axis([*bars.index[:-1], before + pd.Timedelta(days=today)]))
     parts = bars[n_bars - 1 :]
-    whole = [parts["Open"].iloc[0], parts["High"].max(), parts["Low"].min(), parts["Close"].iloc[-1]]
+    whole = [
+        parts["Open"].iloc[0],
+        parts["High"].max(),
+        parts["Low"].min(),
+        parts["Close"].iloc[-1],
+    ]
     assert prices.bars("PRICES").iloc[-1].tolist() == [*whole, parts["Volume"].sum()]
     assert (len(prices), (prices.index[-1] - before).days) == (n_bars, last)
 
 
-@pytest.mark.parametrize(("freq", "early"), [("BME", [3, 7]), ("W-FRI", [3, 7]), ("W-FRI", range(12))])
+@pytest.mark.parametrize(
+    ("freq", "early"), [("BME", [3, 7]), ("W-FRI", [3, 7]), ("W-FRI", range(12))]
+)
 def test_long_bars_of_two_exchanges_share_their_periods(freq, early):
     east, west = quotes(12, freq=freq), quotes(12, seed=1, freq=freq)
     days = east.index - pd.to_timedelta(np.isin(range(12), early).astype(int), unit="D")
-    prices = load_prices([east.set_axis(days.rename("Date")).assign(Symbol="E"), west.assign(Symbol="W")])
+    prices = load_prices(
+        [east.set_axis(days.rename("Date")).assign(Symbol="E"), west.assign(Symbol="W")]
+    )
     assert_same_bars(prices, east, "E")
     assert_same_bars(prices, west, "W")
 
@@ -162,7 +202,9 @@ Copyright 2024 Somebody
 """
 
 
-@pytest.mark.parametrize("text", [FRENCH, "\n".join(FRENCH.splitlines()[2:6])[1:]], ids=["whole", "no date header"])
+@pytest.mark.parametrize(
+    "text", [FRENCH, "\n".join(FRENCH.splitlines()[2:6])[1:]], ids=["whole", "no date header"]
+)
 @pytest.mark.parametrize("unit", ["percent", True])
 def test_a_file_of_returns(tmp_path, text, unit):
     prices = load_text(tmp_path, text, returns=unit)
@@ -212,10 +254,14 @@ def rewritten(path, change):
 def test_workbooks(tmp_path):
     path = tmp_path / "X.xlsx"
     with pd.ExcelWriter(path) as book:
-        pd.Series(["Exported", "on 2015-03-28"]).to_excel(book, sheet_name="Read me", index=False, header=False)
+        pd.Series(["Exported", "on 2015-03-28"]).to_excel(
+            book, sheet_name="Read me", index=False, header=False
+        )
         BARS.to_excel(book)
     usual, strict = "http://schemas.openxmlformats.org/", "http://purl.oclc.org/ooxml/"
-    rewritten(path, lambda text: text.replace(f"{usual}spreadsheetml/2006/", f"{strict}spreadsheetml/"))
+    rewritten(
+        path, lambda text: text.replace(f"{usual}spreadsheetml/2006/", f"{strict}spreadsheetml/")
+    )
     assert_same_bars(load_prices(path), BARS)
     (tmp_path / "X.csv").write_bytes(path.read_bytes())
     with pytest.raises(DataError, match="is a workbook"):
@@ -225,13 +271,20 @@ def test_workbooks(tmp_path):
 
 
 def test_an_open_document_sheet(tmp_path):
-    kind, urn = "application/vnd.oasis.opendocument.spreadsheet", "urn:oasis:names:tc:opendocument:xmlns"
+    kind, urn = (
+        "application/vnd.oasis.opendocument.spreadsheet",
+        "urn:oasis:names:tc:opendocument:xmlns",
+    )
     cell = '<table:table-cell office:value-type="{}" office:{}="{}"/>'.format
     rows = [cell("string", "string-value", "Date") + cell("string", "string-value", "Close")]
-    rows += [cell("date", "date-value", f"2024-01-0{n}") + cell("float", "value", n + 80) for n in (2, 3)]
+    rows += [
+        cell("date", "date-value", f"2024-01-0{n}") + cell("float", "value", n + 80) for n in (2, 3)
+    ]
     with zipfile.ZipFile(tmp_path / "X.ods", "w") as book:
         book.writestr("mimetype", kind)
-        book.writestr("META-INF/manifest.xml", f'<manifest:manifest xmlns:manifest="{urn}:manifest:1.0"/>')
+        book.writestr(
+            "META-INF/manifest.xml", f'<manifest:manifest xmlns:manifest="{urn}:manifest:1.0"/>'
+        )
         book.writestr(
             "content.xml",
             f'<office:document-content xmlns:office="{urn}:office:1.0" xmlns:table="{urn}:table:1.0"><office:body>'
@@ -251,10 +304,16 @@ def test_any_encoding_can_be_named(tmp_path):
 
 def test_two_unicode_forms_are_one_ticker(tmp_path):
     composed, decomposed = (unicodedata.normalize(form, "Nestlé") for form in ("NFC", "NFD"))
-    prices = load_prices(BARS.assign(Symbol=[composed, decomposed] * 20), timezone={decomposed: "Europe/Zurich"})
+    prices = load_prices(
+        BARS.assign(Symbol=[composed, decomposed] * 20), timezone={decomposed: "Europe/Zurich"}
+    )
     assert_same_bars(prices, BARS, decomposed)
     assert prices.listing(composed).timezone == "Europe/Zurich"
-    assert load_text(tmp_path, BARS.to_csv(), f"{decomposed}.csv").tickers == prices.tickers == [composed]
+    assert (
+        load_text(tmp_path, BARS.to_csv(), f"{decomposed}.csv").tickers
+        == prices.tickers
+        == [composed]
+    )
 
 
 def test_the_price_cache_is_no_ticker(yahoo, workspace):
@@ -295,15 +354,27 @@ def test_inspect_names_the_source_of_adjustment():
 
 
 CELLS = st.sampled_from([np.nan, 0, 1, 1.0, 2, 0.5, 0.01, -0.5, -1, -99, 50, 100, 101, 1e-15, 1e15])
-HEADERS = "Open High Low Volume Adj_Close Dividends Capital_Gains Splits RET DLRET pre_close adj_factor CFACPR"
+HEADERS = (
+    "Open High Low Volume Adj_Close Dividends Capital_Gains Splits RET DLRET pre_close "
+    "adj_factor CFACPR"
+)
 
 
 @settings(max_examples=60)
-@given(st.data(), st.integers(1, 8), st.sets(st.sampled_from(HEADERS.split())), st.sampled_from(["B", "MS", "h"]))
+@given(
+    st.data(),
+    st.integers(1, 8),
+    st.sets(st.sampled_from(HEADERS.split())),
+    st.sampled_from(["B", "MS", "h"]),
+)
 def test_any_numbers_give_sound_closes_or_a_message(data, n_rows, headers, freq):
     names = [data.draw(st.sampled_from(["Close", "PRC"])), *sorted(headers)]
-    table = pd.DataFrame({name: data.draw(st.lists(CELLS, min_size=n_rows, max_size=n_rows)) for name in names})
-    table = table.set_axis(pd.date_range("2020-01-01", periods=n_rows, freq=freq)).assign(Ticker="X")
+    table = pd.DataFrame(
+        {name: data.draw(st.lists(CELLS, min_size=n_rows, max_size=n_rows)) for name in names}
+    )
+    table = table.set_axis(pd.date_range("2020-01-01", periods=n_rows, freq=freq)).assign(
+        Ticker="X"
+    )
     others = pd.DataFrame(100.0, table.index, [f"T{n}" for n in range(20)])
     with suppress(DataError), np.errstate(all="ignore"):
         prices = load_prices([table, others] if data.draw(st.booleans()) else table)
@@ -311,17 +382,22 @@ def test_any_numbers_give_sound_closes_or_a_message(data, n_rows, headers, freq)
             assert ((close > 0) & (close < np.inf)).equals(prices.quoted_close.notna())
 
 
-@pytest.mark.parametrize("columns", [{"Adj Close": HELD / 1.275}, {"Dividend": DIVIDEND}, SOURCES["crsp"]])
+@pytest.mark.parametrize(
+    "columns", [{"Adj Close": HELD / 1.275}, {"Dividend": DIVIDEND}, SOURCES["crsp"]]
+)
 def test_the_money_traded_is_as_it_was_on_the_day(columns):
     volume = BARS["Volume"] * SHARES
     table = pd.DataFrame(
-        {"PRC": CLOSE, "Volume": volume, "Split": SHARES / np.roll(SHARES, 1).clip(max=SHARES)} | columns
+        {"PRC": CLOSE, "Volume": volume, "Split": SHARES / np.roll(SHARES, 1).clip(max=SHARES)}
+        | columns
     )
     prices = load_prices(table).between("2015-01-05")
     assert prices.traded_value["PRICES"].tolist() == pytest.approx((CLOSE * volume)[2:].tolist())
 
 
-@pytest.mark.parametrize("text", ["Date,Close\n2024-01-02,٣\n", "2024-01-02\n2024-01-03\n2024-01-04\n"])
+@pytest.mark.parametrize(
+    "text", ["Date,Close\n2024-01-02,٣\n", "2024-01-02\n2024-01-03\n2024-01-04\n"]
+)
 def test_odd_digits_and_a_lone_column_get_a_message(tmp_path, text):
     with pytest.raises(DataError):
         load_text(tmp_path, text)
@@ -330,7 +406,10 @@ def test_odd_digits_and_a_lone_column_get_a_message(tmp_path, text):
 def test_later_dividends_do_not_make_a_stock_look_thinner():
     thin = BARS.assign(Volume=BARS["Volume"] / 1e5)
     weights = pd.DataFrame({"PRICES": 1.0}, BARS.index[20:21])
-    books = [simulate(load_prices(thin.assign(Adjusted=thin["Close"] * later)), weights) for later in (1, 0.5)]
+    books = [
+        simulate(load_prices(thin.assign(Adjusted=thin["Close"] * later)), weights)
+        for later in (1, 0.5)
+    ]
     assert books[0].equity.tolist() == pytest.approx(books[1].equity.tolist(), rel=1e-9)
     assert books[0].equity.nunique() > 5
 

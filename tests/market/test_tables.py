@@ -63,7 +63,9 @@ def test_a_bare_date_is_seen_by_the_next_close_and_holds_for_three_periods():
 def test_a_time_of_day_is_seen_by_the_first_close_of_the_tickers_market(moment, new_york, tokyo):
     listings = {"T0": listing_for("T0", "America/New_York"), "T1": listing_for("T1", "Asia/Tokyo")}
     table = pd.DataFrame({"ticker": ["T0", "T1"], "at": moment, "x": 1.0})
-    x = joined(table, random_prices(400, 2, start="2020-01-01", listings=listings), known_at="at")["x"]
+    x = joined(table, random_prices(400, 2, start="2020-01-01", listings=listings), known_at="at")[
+        "x"
+    ]
     assert [*changes(x["T0"]), *changes(x["T1"])] == [new_york, tokyo]
 
 
@@ -93,12 +95,17 @@ def test_a_lag_counts_from_the_end_of_the_period_however_it_is_stamped(stamps, l
 def test_each_column_has_its_own_period():
     months = pd.date_range("2020-01-01", periods=12, freq="MS")
     tables = joined(pd.DataFrame({"cpi": 1.0, "gdp": pd.Series(2.0, months[::3])}, months), lag=0)
-    assert [next(iter(changes(tables[name]["T0"]))) for name in tables] == ["2020-01-31", "2020-03-31"]
+    assert [next(iter(changes(tables[name]["T0"]))) for name in tables] == [
+        "2020-01-31",
+        "2020-03-31",
+    ]
 
 
 def test_a_days_row_waits_for_the_end_of_that_day_on_intraday_bars():
     prices = random_prices(100, 1, start="2020-01-06", freq="h")
-    x = joined(pd.Series([1.0, 2.0], pd.to_datetime(["2020-01-06", "2020-01-07"]), name="x"), prices, lag=0)["x"]
+    x = joined(
+        pd.Series([1.0, 2.0], pd.to_datetime(["2020-01-06", "2020-01-07"]), name="x"), prices, lag=0
+    )["x"]
     assert x["T0"].first_valid_index() == pd.Timestamp("2020-01-07")
 
 
@@ -114,7 +121,9 @@ def test_a_revision_counts_from_its_own_date_and_never_displaces_a_newer_period(
 def test_it_agrees_with_merge_asof_in_any_order(seed, max_age):
     rng = np.random.default_rng(seed)
     known = pd.Timestamp("2019-12-01") + pd.to_timedelta(rng.integers(0, 600, 80), "D")
-    table = pd.DataFrame({"ticker": rng.choice([*PRICES.tickers, "GONE"], 80), "known": known.as_unit("us")})
+    table = pd.DataFrame(
+        {"ticker": rng.choice([*PRICES.tickers, "GONE"], 80), "known": known.as_unit("us")}
+    )
     table = table.drop_duplicates().assign(x=lambda rows: rng.normal(size=len(rows)))
     bars = PRICES.close.stack().index.to_frame(index=False)
     expected = pd.merge_asof(
@@ -130,14 +139,21 @@ def test_it_agrees_with_merge_asof_in_any_order(seed, max_age):
     np.testing.assert_array_equal(ours.to_numpy().ravel(), expected["x"])
 
 
-@pytest.mark.parametrize("form", ["european", "titled", "indexed", "folder", "parquet", "workbook", "lower"])
+@pytest.mark.parametrize(
+    "form", ["european", "titled", "indexed", "folder", "parquet", "workbook", "lower"]
+)
 def test_every_form_of_a_long_table_gives_the_same(form, tmp_path):
     dated = REPORTS.astype({"period": "datetime64[us]", "reported": "datetime64[us]"})
     source = tmp_path / "eps.csv"
     if form == "european":
-        source.write_text(dated.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y", index=False).title())
+        source.write_text(
+            dated.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y", index=False).title()
+        )
     elif form == "titled":
-        source.write_text(f"Earnings, as reported\nExported 2021-01-05\n\n{REPORTS.to_csv()}\n\nSource: our vendor\n")
+        source.write_text(
+            f"Earnings, as reported\nExported 2021-01-05\n\n{REPORTS.to_csv()}\n\nSource: our "
+            "vendor\n"
+        )
     elif form == "folder":
         for ticker, rows in REPORTS.groupby("ticker"):
             rows.drop(columns="ticker").to_csv((source := tmp_path) / f"{ticker}.csv", index=False)
@@ -146,7 +162,11 @@ def test_every_form_of_a_long_table_gives_the_same(form, tmp_path):
     elif form == "workbook":
         dated.to_excel(source := tmp_path / "eps.xlsx", index=False, startrow=2)
     else:
-        source = dated.set_index(["ticker", "reported"]) if form == "indexed" else dated.replace("T0", " t0")
+        source = (
+            dated.set_index(["ticker", "reported"])
+            if form == "indexed"
+            else dated.replace("T0", " t0")
+        )
     (ours,) = joined(source, known_at="reported").values()
     pd.testing.assert_frame_equal(ours, joined(REPORTS, known_at="reported")["eps"])
 
@@ -168,7 +188,9 @@ def test_percent_flags_and_text(tmp_path):
 
 
 def test_large_numbers_are_not_dates_and_spellings_of_a_text_are_one():
-    table = pd.DataFrame({"sales_last_quarter": [1.6e9, 1.7e9], "date": [43836, 43837], "sector": ["Oil", "oil."]})
+    table = pd.DataFrame(
+        {"sales_last_quarter": [1.6e9, 1.7e9], "date": [43836, 43837], "sector": ["Oil", "oil."]}
+    )
     tables = joined(table, lag=0)
     assert [tables[name].loc["2020-01-07", "T0"] for name in tables] == [1.7e9, "Oil"]
 
@@ -183,7 +205,11 @@ DAYS = pd.Series(1.0, pd.bdate_range("2020-10-01", periods=99), name="x")
         (REPORTS, {}, "published weeks later.*known_at='reported'.*lag=0"),
         (REPORTS, {"known_at": "reported", "lag": 0}, "only one"),
         (REPORTS, {"known_at": "report"}, "Did you mean 'reported'"),
-        (REPORTS, {"known_at": "period", "time": "reported"}, "row 1 is dated 2020-02-14 but known on 2019-12-31"),
+        (
+            REPORTS,
+            {"known_at": "period", "time": "reported"},
+            "row 1 is dated 2020-02-14 but known on 2019-12-31",
+        ),
         (REPORTS, {"lag": "-5D"}, "not a length of time"),
         (REPORTS.replace("2020-05-13", None), {"known_at": "reported"}, "row 2.*an empty cell"),
         (
@@ -191,9 +217,17 @@ DAYS = pd.Series(1.0, pd.bdate_range("2020-10-01", periods=99), name="x")
             {"known_at": "reported"},
             "row 5 is a duplicate of row 4",
         ),
-        (REPORTS.assign(ticker="X" + REPORTS["ticker"]), {"known_at": "reported"}, "matches no ticker: it has XT0"),
+        (
+            REPORTS.assign(ticker="X" + REPORTS["ticker"]),
+            {"known_at": "reported"},
+            "matches no ticker: it has XT0",
+        ),
         (PRICES.close.add_suffix(".US"), {"lag": 0}, "matches no ticker: it has T0.US"),
-        (REPORTS.assign(eps=["1", "2", "3", "4x"]), {"known_at": "reported"}, "row 4, column 'eps'.*'4x'"),
+        (
+            REPORTS.assign(eps=["1", "2", "3", "4x"]),
+            {"known_at": "reported"},
+            "row 4, column 'eps'.*'4x'",
+        ),
         (MONTHS, {"lag": 1}, "could mean bars, days or periods"),
         (MONTHS.shift(900, "D"), {"lag": 0}, "No row of Table 1 is known"),
         (pd.concat([MONTHS, DAYS]), {"lag": 0}, "changes frequency"),
@@ -209,11 +243,14 @@ def test_mistakes_are_named(source, options, words):
 
 def test_a_file_of_factors_with_a_title_a_second_table_and_a_footer(tmp_path):
     (tmp_path / "f.csv").write_text(
-        "This file was created using the 202012 database.\nThe bill return is from a vendor, Inc.\n\n,Mkt-RF,RF\n"
-        "202001,   -2.50,   0.10\n202002,  -99.99,   0.20\n\n Annual Factors: January-December \n,Mkt-RF,RF\n"
-        "  2020,   20.00,   1.00\n\nCopyright 2020 Somebody\n"
+        "This file was created using the 202012 database.\nThe bill return is from a vendor, "
+        "Inc.\n\n,Mkt-RF,RF\n202001,   -2.50,   0.10\n202002,  -99.99,   0.20\n\n Annual "
+        "Factors: January-December \n,Mkt-RF,RF\n  2020,   20.00,   1.00\n\nCopyright 2020 "
+        "Somebody\n"
     )
-    expected = pd.DataFrame({"Mkt-RF": [-0.025, np.nan], "RF": [0.001, 0.002]}, pd.to_datetime(["2020-01", "2020-02"]))
+    expected = pd.DataFrame(
+        {"Mkt-RF": [-0.025, np.nan], "RF": [0.001, 0.002]}, pd.to_datetime(["2020-01", "2020-02"])
+    )
     for source in (tmp_path / "f.csv", qb.Table(tmp_path / "f.csv", lag=0, percent=True), expected):
         pd.testing.assert_frame_equal(read_series(source), expected, check_index_type=False)
 
@@ -221,4 +258,6 @@ def test_a_file_of_factors_with_a_title_a_second_table_and_a_footer(tmp_path):
 def test_frenchs_daily_factors(shared):
     factors = read_series(shared / "outside" / "french_5_factors_daily.csv")
     assert list(factors) == ["Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF"]
-    assert factors.loc["1963-07-01"].tolist() == pytest.approx([-0.0067, 0, -0.0032, -0.0001, 0.0015, 0.00012])
+    assert factors.loc["1963-07-01"].tolist() == pytest.approx(
+        [-0.0067, 0, -0.0032, -0.0001, 0.0015, 0.00012]
+    )

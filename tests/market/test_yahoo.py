@@ -1,4 +1,6 @@
-"""Daily and weekly bars, and what goes wrong on the way, through the real yfinance and a simulated exchange."""
+"""Daily and weekly bars, and what goes wrong on the way, through the real yfinance and a simulated
+exchange.
+"""
 
 import time
 
@@ -33,13 +35,17 @@ def last(prices):
 
 def assert_same(one, other):
     for name in FIELDS:
-        pd.testing.assert_frame_equal(getattr(one, name), getattr(other, name), check_exact=True, check_freq=False)
+        pd.testing.assert_frame_equal(
+            getattr(one, name), getattr(other, name), check_exact=True, check_freq=False
+        )
 
 
 @pytest.fixture
 def stock(yahoo):
     yahoo.evening("2024-06-04")
-    return yahoo.add("AAA", BARS, splits={"2024-03-13": 3}, dividends={"2024-02-14": 1.0, "2024-05-15": 0.4})
+    return yahoo.add(
+        "AAA", BARS, splits={"2024-03-13": 3}, dividends={"2024-02-14": 1.0, "2024-05-15": 0.4}
+    )
 
 
 def test_prices_are_a_holders_wealth_and_quotes_are_those_of_the_day(stock):
@@ -49,11 +55,18 @@ def test_prices_are_a_holders_wealth_and_quotes_are_those_of_the_day(stock):
     for day, cash in stock.dividends.items():
         wealth[day:] /= 1 - cash / stock.bars["close"].shift()[day]
     np.testing.assert_allclose(prices.close["AAA"], wealth, rtol=1e-6)
-    np.testing.assert_allclose(prices.open["AAA"], truth["open"] * wealth / truth["close"], rtol=1e-6)
+    np.testing.assert_allclose(
+        prices.open["AAA"], truth["open"] * wealth / truth["close"], rtol=1e-6
+    )
     np.testing.assert_allclose(prices.volume["AAA"], truth["volume"], rtol=1e-6)
-    np.testing.assert_allclose(prices.quoted_close["AAA"], stock.bars["close"][truth.index], rtol=1e-6)
+    np.testing.assert_allclose(
+        prices.quoted_close["AAA"], stock.bars["close"][truth.index], rtol=1e-6
+    )
     assert prices.quoted_close["AAA"].iloc[-1] == np.float32(stock.bars["close"]["2024-06-04"])
-    assert (prices.listing("AAA").timezone, prices.listing("AAA").currency) == ("America/New_York", "USD")
+    assert (prices.listing("AAA").timezone, prices.listing("AAA").currency) == (
+        "America/New_York",
+        "USD",
+    )
 
 
 def test_a_second_download_makes_no_request_until_a_bar_can_have_finished(yahoo, stock):
@@ -76,14 +89,20 @@ def test_a_covered_range_is_served_offline_and_an_uncovered_one_is_not(yahoo, st
     assert_same(download("AAA", "2024-03-01", "2024-05-04"), cold)
     assert last(download("AAA", "2024-04", "2024-05")) == "2024-05-31"
     assert len(yahoo.requests) == 1
-    for start, end in (("2024-03-01", None), ("2024-03-01", "2024-06-05"), ("2024-01-02", "2024-05-04")):
+    for start, end in (
+        ("2024-03-01", None),
+        ("2024-03-01", "2024-06-05"),
+        ("2024-01-02", "2024-05-04"),
+    ):
         with pytest.raises(TryAgainError, match=r"AAA: Yahoo cannot be reached.* to 2024-06-04"):
             download("AAA", start, end)
 
 
 def test_bars_depend_neither_on_the_end_nor_on_what_else_is_cached(stock, tmp_path):
     short = download("AAA", "2024-02-01", "2024-03-01")
-    assert_same(download("AAA", "2024-02-01", workspace=tmp_path / "b").between(end="2024-03-01"), short)
+    assert_same(
+        download("AAA", "2024-02-01", workspace=tmp_path / "b").between(end="2024-03-01"), short
+    )
     late = download("AAA", "2024-04-01", workspace=tmp_path / "c")
     whole = download("AAA", workspace=tmp_path / "c")
     assert_same(whole, download("AAA", workspace=tmp_path / "d"))
@@ -91,7 +110,9 @@ def test_bars_depend_neither_on_the_end_nor_on_what_else_is_cached(stock, tmp_pa
     assert whole.notes == ()
 
 
-@pytest.mark.parametrize(("hour", "day"), [("11:00", "2024-06-03"), ("16:05", "2024-06-03"), ("18:00", "2024-06-04")])
+@pytest.mark.parametrize(
+    ("hour", "day"), [("11:00", "2024-06-03"), ("16:05", "2024-06-03"), ("18:00", "2024-06-04")]
+)
 def test_the_unfinished_bar_is_never_stored(yahoo, stock, hour, day):
     yahoo.at(f"2024-06-04 {hour}")
     assert last(download("AAA", end="2024-06-30", require_current=True)) == day
@@ -147,7 +168,10 @@ def test_weekly_bars_are_whole_weeks_of_adjusted_days(yahoo, stock):
         week.open["AAA"].iloc[0], week.high["AAA"].max(), week.low["AAA"].min(), week.close["AAA"].iloc[-1],
         pytest.approx(week.volume["AAA"].sum()), week.quoted_close["AAA"].iloc[-1],
     ]  # fmt: skip
-    assert_same(download("AAA", "2024-01-08", "2024-03-12", interval="1wk"), weekly.between(end="2024-03-12"))
+    assert_same(
+        download("AAA", "2024-01-08", "2024-03-12", interval="1wk"),
+        weekly.between(end="2024-03-12"),
+    )
     yahoo.at("2024-06-07 15:00")
     assert_same(download("AAA", "2024-01-08", interval="1wk", require_current=True), weekly)
     assert len(yahoo.requests) == 1
@@ -159,8 +183,12 @@ def test_weekly_bars_are_whole_weeks_of_adjusted_days(yahoo, stock):
 def test_a_weeks_traded_value_is_in_the_money_of_the_day(stock):
     daily, weekly = (download("AAA", interval=interval) for interval in ("1d", "1wk"))
     week = weekly.index[-2]
-    shares = (daily.traded_value / daily.quoted_close)["AAA"][week : week + pd.Timedelta(days=6)].sum()
-    assert weekly.traded_value.at[week, "AAA"] == pytest.approx(shares * weekly.quoted_close.at[week, "AAA"])
+    shares = (daily.traded_value / daily.quoted_close)["AAA"][
+        week : week + pd.Timedelta(days=6)
+    ].sum()
+    assert weekly.traded_value.at[week, "AAA"] == pytest.approx(
+        shares * weekly.quoted_close.at[week, "AAA"]
+    )
 
 
 def test_a_week_that_ends_on_a_holiday_is_finished(yahoo, stock):
@@ -200,18 +228,28 @@ def test_pull_reports_each_ticker(yahoo, stock):
     pull("AAA", "2024-05-28")
     yahoo.evening("2024-06-06")
     good, bad = pull(["AAA", "NOPE"], "2024-05-28")
-    assert (good.bars, good.new_bars, good.first, good.last, good.error) == (8, 2, DAYS[101], DAYS[108], None)
+    assert (good.bars, good.new_bars, good.first, good.last, good.error) == (
+        8,
+        2,
+        DAYS[101],
+        DAYS[108],
+        None,
+    )
     assert (bad.ticker, bad.bars, bad.error.exit_status) == ("NOPE", 0, 2)
     assert pull("AAA", "2024-05-28")[0].new_bars == 0
 
 
-@pytest.mark.parametrize("ticker", ["^GSPC", "EURUSD=X", "BTC/USDT", "../X", "M&M.NS", "A?B#C", "CON"])
+@pytest.mark.parametrize(
+    "ticker", ["^GSPC", "EURUSD=X", "BTC/USDT", "../X", "M&M.NS", "A?B#C", "CON"]
+)
 def test_any_ticker_is_safe_in_a_path_and_an_address(yahoo, workspace, ticker):
     yahoo.add(ticker, closes(10, 11))
     yahoo.evening("2024-03-05")
     assert download(ticker).tickers == [ticker]
     assert "/" not in yahoo.requests[0].url.partition("/chart/")[2]
-    assert [path.parent for path in workspace.parent.rglob("*.parquet")] == [workspace / "data" / "prices" / "1d"]
+    assert [path.parent for path in workspace.parent.rglob("*.parquet")] == [
+        workspace / "data" / "prices" / "1d"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -228,7 +266,8 @@ def test_bad_requests_are_refused_before_asking(yahoo, stock, asked, message):
 
 
 @pytest.mark.parametrize(
-    "asked", [{"end": "2020-01-01"}, {"start": "2030-01-01"}, {"start": "2024-06-01", "end": "2024-06-02"}]
+    "asked",
+    [{"end": "2020-01-01"}, {"start": "2030-01-01"}, {"start": "2024-06-01", "end": "2024-06-02"}],
 )
 def test_a_range_without_bars_is_bad_input(stock, asked):
     with pytest.raises(DataError, match="AAA: Yahoo has no finished 1d bars"):
@@ -268,7 +307,9 @@ def test_a_us_holiday_is_not_stale(yahoo, stock, moment):
 
 
 def test_with_no_calendar_a_short_silence_is_a_holiday_unless_yahoo_lists_the_session(yahoo):
-    stock = yahoo.add("X", BARS, holidays=["2024-05-01"], zone="Africa/Casablanca", hours=("09:00", "17:30"))
+    stock = yahoo.add(
+        "X", BARS, holidays=["2024-05-01"], zone="Africa/Casablanca", hours=("09:00", "17:30")
+    )
     for moment in ("2024-05-01 20:00", "2024-05-02 07:00", "2024-05-02 12:00"):
         yahoo.at(moment, "Africa/Casablanca")
         assert "taken for a holiday" in download("X", require_current=True).notes[0]

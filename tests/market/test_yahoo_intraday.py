@@ -62,7 +62,9 @@ def test_bars_that_yahoo_no_longer_serves_survive_a_revision(yahoo):
     yahoo.evening("2024-04-05")
     prices = download("X", interval="15m")
     assert_same(prices.head(len(old)), old)
-    np.testing.assert_allclose(prices.quoted_close["X"], stock.bars["close"][:"2024-04-05"], rtol=1e-6)
+    np.testing.assert_allclose(
+        prices.quoted_close["X"], stock.bars["close"][:"2024-04-05"], rtol=1e-6
+    )
     assert np.abs(returns(prices)).max() < 0.02
     assert "revised 1 of the cached bars" in prices.notes[0]
 
@@ -75,7 +77,9 @@ def test_a_split_in_a_gap_that_yahoo_no_longer_serves_is_no_return(yahoo):
     yahoo.evening("2024-05-01")
     prices = download("X", interval="15m")
     assert_same(prices.head(len(old)), old)
-    np.testing.assert_allclose(prices.close["X"], bars["close"][prices.index.tz_localize(None)], rtol=1e-6)
+    np.testing.assert_allclose(
+        prices.close["X"], bars["close"][prices.index.tz_localize(None)], rtol=1e-6
+    )
 
 
 def test_half_hours_and_bounds_with_a_time(yahoo):
@@ -107,7 +111,10 @@ def test_the_live_row_and_trades_after_an_early_close_are_dropped(yahoo):
     opens = int(pd.Timestamp("2024-07-03 13:30Z").timestamp())
     session = {"start": opens, "end": opens + 12_600}
     seconds = [0, 3600, 7200, 10_800, 12_599, 14_400]
-    meta = {"exchangeTimezoneName": "America/New_York", "currentTradingPeriod": {"regular": session}}
+    meta = {
+        "exchangeTimezoneName": "America/New_York",
+        "currentTradingPeriod": {"regular": session},
+    }
     chart = {
         "meta": {**meta, "regularMarketTime": opens + 12_599, "tradingPeriods": [[session]]},
         "timestamp": [opens + second for second in seconds],
@@ -115,7 +122,12 @@ def test_the_live_row_and_trades_after_an_early_close_are_dropped(yahoo):
     }
     yahoo.replay("X", {"chart": {"result": [chart], "error": None}})
     yahoo.evening("2024-07-04")
-    assert list(download("X", interval="1h", require_current=True).close["X"]) == [10, 10.1, 10.2, 10.3]
+    assert list(download("X", interval="1h", require_current=True).close["X"]) == [
+        10,
+        10.1,
+        10.2,
+        10.3,
+    ]
 
 
 def test_exchanges_in_different_zones_meet_in_utc(yahoo):

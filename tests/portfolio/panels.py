@@ -10,7 +10,9 @@ from quantbag.portfolio import Costs
 from tests.synthetic import random_prices
 
 FREE = Costs(trade_bps=0, borrow_bps=0, financing_bps=0)
-DEAR = Costs(trade_bps=5, spread_bps=4, impact=0.3, borrow_bps=200, financing_bps=150, risk_free=0.04)
+DEAR = Costs(
+    trade_bps=5, spread_bps=4, impact=0.3, borrow_bps=200, financing_bps=150, risk_free=0.04
+)
 HOURS = {"T0": 6, "T1": 21, "T2": 16.5, "T3": 6, "T4": 21}
 ZONES = {ticker: Listing(closes_utc=hour) for ticker, hour in HOURS.items()}
 NAN = np.nan
@@ -18,10 +20,19 @@ NAN = np.nan
 
 def paper(close, open_=None, *, times=None, listings=None, volume=NAN):
     """Prices from lists, one a ticker, on consecutive days. A bare list is the ticker A."""
-    close, open_ = (pd.DataFrame(x if isinstance(x, dict) else {"A": x}, dtype=float) for x in (close, open_ or []))
-    times = pd.date_range("2020-01-01", periods=len(close)) if times is None else pd.DatetimeIndex(times)
+    close, open_ = (
+        pd.DataFrame(x if isinstance(x, dict) else {"A": x}, dtype=float)
+        for x in (close, open_ or [])
+    )
+    times = (
+        pd.date_range("2020-01-01", periods=len(close))
+        if times is None
+        else pd.DatetimeIndex(times)
+    )
     bars = {
-        ticker: pd.DataFrame({"close": close[ticker], "open": open_.get(ticker), "volume": volume}).set_axis(times)
+        ticker: pd.DataFrame(
+            {"close": close[ticker], "open": open_.get(ticker), "volume": volume}
+        ).set_axis(times)
         for ticker in close
     }
     return Prices.from_bars(bars, listings=listings)
@@ -29,7 +40,9 @@ def paper(close, open_=None, *, times=None, listings=None, volume=NAN):
 
 def table(prices, values):
     """Rows of values from the first bar."""
-    return pd.DataFrame(values, index=prices.index[: len(values)], columns=prices.tickers, dtype=float)
+    return pd.DataFrame(
+        values, index=prices.index[: len(values)], columns=prices.tickers, dtype=float
+    )
 
 
 def world(seed):

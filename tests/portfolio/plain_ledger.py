@@ -1,4 +1,7 @@
-"""The ledger's rules as a plain loop. It keeps cash, not equity, and tests exits by walking each path through a bar."""
+"""The ledger's rules as a plain loop.
+
+It keeps cash, not equity, and tests exits by walking each path through a bar.
+"""
 
 import math
 import statistics
@@ -30,18 +33,27 @@ class Holding:
 
 
 class PlainLedger:
-    """``locks`` is time x ticker: 1 on a locked rise, -1 on a locked fall. ``rates`` are one-way costs, likewise."""
+    """``locks`` is time x ticker: 1 on a locked rise, -1 on a locked fall.
+
+    ``rates`` are one-way costs, likewise.
+    """
 
     def __init__(self, prices, weights, *, rates, locks, cap, borrow, fill, exits, limit, cash):
         self.cash, self.cap, self.fill, self.exits, self.limit = cash, cap, fill, exits, limit
         self.equity, self.fills = [], 0
-        bars = np.stack([prices.open, prices.high, prices.low, prices.close, prices.volume], axis=2).tolist()
+        bars = np.stack(
+            [prices.open, prices.high, prices.low, prices.close, prices.volume], axis=2
+        ).tolist()
         held = [Holding() for _ in prices.tickers]
         for t, row in enumerate(weights.reindex(prices.index).to_numpy().tolist()):
             if t:
                 short = sum(-each.shares * each.bars[-1][3] for each in held if each.shares < 0)
                 self.cash -= short * borrow * (prices.index[t] - prices.index[t - 1]).days / 365.25
-            trading = [(each, bars[t][n], n) for n, each in enumerate(held) if not math.isnan(bars[t][n][3])]
+            trading = [
+                (each, bars[t][n], n)
+                for n, each in enumerate(held)
+                if not math.isnan(bars[t][n][3])
+            ]
             for each, bar, n in trading:
                 each.rate, each.lock, each.since = rates[t, n], locks[t, n], each.since + 1
                 self.through(each, bar)
@@ -57,7 +69,11 @@ class PlainLedger:
         return self.cash + sum(each.shares * each.bars[-1][3] for each in held if each.shares)
 
     def allowance(self, bars):
-        return self.cap * statistics.median(bar[4] for bar in bars[-21:]) if self.cap and bars else 1e300
+        return (
+            self.cap * statistics.median(bar[4] for bar in bars[-21:])
+            if self.cap and bars
+            else 1e300
+        )
 
     def trade(self, each, goal, price):
         size = goal - each.shares
@@ -73,7 +89,9 @@ class PlainLedger:
         if sign(each.shares) != before:
             each.entry, each.peak, each.since, each.leaving = price, price, 0, False
             if self.exits.units == "volatility":
-                closes = np.array([bar[3] for bar in each.bars[-self.exits.volatility_window - 1 :]])
+                closes = np.array(
+                    [bar[3] for bar in each.bars[-self.exits.volatility_window - 1 :]]
+                )
                 each.unit = math.sqrt(np.mean((closes[1:] / closes[:-1] - 1) ** 2))
         return done
 
@@ -129,14 +147,18 @@ class PlainLedger:
             paths = [[worst, close] if entered_within else [worst, best, close]]
             if not entered_within and worst != open_ and best != close:
                 paths.append([best, worst, close])
-            level, each.peak = min((self.walk(each, path) for path in paths), key=lambda end: side * (end[0] or close))
+            level, each.peak = min(
+                (self.walk(each, path) for path in paths), key=lambda end: side * (end[0] or close)
+            )
             if level:
                 each.peak = side * max(side * each.peak, side * paths[0][1])
                 self.leave(each, level)
         if self.fill == "next_close":
             self.fill_order(each, close, close, close)
         each.bars.append(bar)
-        due = self.exits.max_bars and each.since + (self.fill != "same_close") >= self.exits.max_bars
+        due = (
+            self.exits.max_bars and each.since + (self.fill != "same_close") >= self.exits.max_bars
+        )
         if each.shares and due and not each.leaving:
             self.leave(each)
 
@@ -145,7 +167,9 @@ class PlainLedger:
         each.target = weight if fresh else each.target
         if each.barred:
             rested = (
-                not each.leaving and self.exits.reenter_after is not None and each.since >= self.exits.reenter_after
+                not each.leaving
+                and self.exits.reenter_after is not None
+                and each.since >= self.exits.reenter_after
             )
             fresh = rested or sign(each.target) != each.barred
             each.barred = 0 if fresh else each.barred

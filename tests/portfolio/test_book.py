@@ -9,7 +9,19 @@ from quantbag import timing
 from quantbag.errors import DataError, StudyError
 from quantbag.market import Listing, load_prices
 from quantbag.portfolio import Costs, excess_returns, performance, simulate
-from tests.portfolio.panels import DEAR, FREE, HOURS, NAN, after_close, noise, paper, rescaled, rewritten, table, world
+from tests.portfolio.panels import (
+    DEAR,
+    FREE,
+    HOURS,
+    NAN,
+    after_close,
+    noise,
+    paper,
+    rescaled,
+    rewritten,
+    table,
+    world,
+)
 from tests.synthetic import random_prices
 
 seeds = st.integers(0, 1000)
@@ -21,14 +33,21 @@ def trade(prices, weights, costs=FREE, cash=100, **options):
 
 
 def test_worked_example():
-    book = trade(paper([80, 110, 125, 90], [100, 100, 120, 100]), [0.5, -0.5, 0], FREE.replace(trade_bps=100), 10_000)
+    book = trade(
+        paper([80, 110, 125, 90], [100, 100, 120, 100]),
+        [0.5, -0.5, 0],
+        FREE.replace(trade_bps=100),
+        10_000,
+    )
     assert_allclose(book.equity, [10_000, 10_562.5, 10_814.830, 11_967.102], atol=5e-4)
     short = 0.5 * 10_562.5 / 110
     assert_allclose(book.trades["shares"], [62.5, -62.5 - short, short])
     assert_allclose(book.trades["price"], [100, 120, 100])
     assert_allclose(book.positions["A"], [0, 62.5, -short, 0])
     assert_allclose(book.turnover[:2], [0, 0.625])
-    assert_allclose(book.exposure.iloc[2], np.array([0, 1, 1, -1]) * short * 125 / 10_814.830, rtol=1e-6)
+    assert_allclose(
+        book.exposure.iloc[2], np.array([0, 1, 1, -1]) * short * 125 / 10_814.830, rtol=1e-6
+    )
     trips = book.round_trips
     assert list(trips["side"]) == ["long", "short"]
     assert list(trips["bars"]) == [1, 1]
@@ -39,12 +58,22 @@ def test_worked_example():
 
 
 def test_reproduces_the_oracle(shared):
-    weights, equity = (pd.read_csv(shared / f"oracle/{name}.csv", index_col=0) for name in ("weights", "equity"))
-    prices = load_prices([shared / f"universe/etfs/{ticker}.csv" for ticker in weights]).between(end=equity.index[-1])
-    assert_allclose(simulate(prices, weights, costs=FREE.replace(trade_bps=5)).equity, equity["equity"], rtol=1e-9)
+    weights, equity = (
+        pd.read_csv(shared / f"oracle/{name}.csv", index_col=0) for name in ("weights", "equity")
+    )
+    prices = load_prices([shared / f"universe/etfs/{ticker}.csv" for ticker in weights]).between(
+        end=equity.index[-1]
+    )
+    assert_allclose(
+        simulate(prices, weights, costs=FREE.replace(trade_bps=5)).equity,
+        equity["equity"],
+        rtol=1e-9,
+    )
 
 
-@pytest.mark.parametrize(("fill", "last"), [("next_open", 100), ("next_close", 100), ("same_close", 110)])
+@pytest.mark.parametrize(
+    ("fill", "last"), [("next_open", 100), ("next_close", 100), ("same_close", 110)]
+)
 def test_a_signal_never_shares_a_close_with_its_fill_unless_asked(fill, last):
     book = trade(paper([100, 110, 121, 121]), [0, 1], fill=fill)
     assert book.equity.iloc[-1] == pytest.approx(last)
@@ -73,7 +102,9 @@ def test_the_first_same_close_cost_is_in_the_headline():
 
 
 def test_opposite_moves_cancel():
-    assert trade(paper({"A": [10, 10, 12], "B": [10, 10, 8]}), [[0.5, 0.5]]).equity.iloc[-1] == pytest.approx(100)
+    assert trade(paper({"A": [10, 10, 12], "B": [10, 10, 8]}), [[0.5, 0.5]]).equity.iloc[
+        -1
+    ] == pytest.approx(100)
 
 
 def test_fees_accrue_by_elapsed_time():
@@ -101,7 +132,9 @@ def test_cash_earns_exactly_the_risk_free_rate():
 def test_impact_follows_the_square_root_of_what_was_known():
     prices = paper([100, 102, 51], [100, 100, 102], volume=[1000, 1000, 1])
     book = trade(prices, [NAN, 1], FREE.replace(impact=0.5), 10_000)
-    assert book.costs["impact"].sum() == pytest.approx(0.5 * 0.02 * (10_000 / 101_000) ** 0.5 * 10_000)
+    assert book.costs["impact"].sum() == pytest.approx(
+        0.5 * 0.02 * (10_000 / 101_000) ** 0.5 * 10_000
+    )
 
 
 def test_impact_without_volume_is_refused():
@@ -112,15 +145,24 @@ def test_impact_without_volume_is_refused():
 @pytest.mark.parametrize("fill", ["next_open", "same_close"])
 def test_an_order_waits_for_its_own_ticker(fill):
     book = trade(paper({"A": [1] * 4, "B": [10, NAN, NAN, 20]}), [[0, 0], [0, 1]], fill=fill)
-    assert book.trades[["time", "shares", "price"]].values.tolist() == [[pd.Timestamp("2020-01-04"), 10, 20]]
+    assert book.trades[["time", "shares", "price"]].values.tolist() == [
+        [pd.Timestamp("2020-01-04"), 10, 20]
+    ]
 
 
 @pytest.mark.parametrize("fill", ["next_open", "same_close"])
 def test_a_vanished_ticker_is_carried_then_closed(fill):
     prices = paper({"A": [1] * 40, "B": [10, 10, 12] + [NAN] * 37})
-    book = trade(prices, [[0, 1]] + [[0, NAN]] * 9 + [[0, 0.5]] * 25, FREE.replace(trade_bps=100), fill=fill)
+    book = trade(
+        prices, [[0, 1]] + [[0, NAN]] * 9 + [[0, 0.5]] * 25, FREE.replace(trade_bps=100), fill=fill
+    )
     last = book.trades.iloc[-1]
-    assert (len(book.trades), last["time"], last["price"], last["write_off"]) == (2, prices.index[32], 12, True)
+    assert (len(book.trades), last["time"], last["price"], last["write_off"]) == (
+        2,
+        prices.index[32],
+        12,
+        True,
+    )
     assert_allclose(book.equity[2:], [119] * 30 + [117.8] * 8)
     assert "no bar: 1." in str(book.notes)
     assert "written off: 3." in str(book.notes)
@@ -158,18 +200,35 @@ def test_the_accounts_reconcile(seed, fill, size):
     prices = world(seed)
     weights = noise(prices, seed, size, missing=0.4).iloc[5:]
     book = simulate(prices, weights, costs=DEAR, fill=fill)
-    change = book.pnl.sum(axis=1) - book.costs.sum(axis=1) + book.shortfall * (book.equity.index == book.ruined_at)
+    change = (
+        book.pnl.sum(axis=1)
+        - book.costs.sum(axis=1)
+        + book.shortfall * (book.equity.index == book.ruined_at)
+    )
     close = {"atol": 1e-5, "rtol": 1e-9}
     assert_allclose(book.equity.diff().fillna(0), change, **close)
     assert (book.equity >= 0).all()
-    assert_array_equal(book.gross_equity, simulate(prices, weights, costs=DEAR.scaled(0), fill=fill).equity)
+    assert_array_equal(
+        book.gross_equity, simulate(prices, weights, costs=DEAR.scaled(0), fill=fill).equity
+    )
 
-    trades, trips, marks = book.trades, book.round_trips, prices.close.ffill().loc[: book.ruined_at].iloc[-1]
-    assert trades["cost"].sum() == pytest.approx(book.costs[["commission", "spread", "impact"]].to_numpy().sum())
+    trades, trips, marks = (
+        book.trades,
+        book.round_trips,
+        prices.close.ffill().loc[: book.ruined_at].iloc[-1],
+    )
+    assert trades["cost"].sum() == pytest.approx(
+        book.costs[["commission", "spread", "impact"]].to_numpy().sum()
+    )
     held = (trades.groupby("ticker")["shares"].sum() * marks).sum()
     cash = book.cash - trades["shares"] @ trades["price"] - book.costs.to_numpy().sum()
     assert_allclose(cash + held, book.equity.iloc[-1] - book.shortfall, **close)
-    by_trip = (trips["pnl"] + trips["cost"]).groupby(trips["ticker"]).sum().reindex(prices.tickers, fill_value=0)
+    by_trip = (
+        (trips["pnl"] + trips["cost"])
+        .groupby(trips["ticker"])
+        .sum()
+        .reindex(prices.tickers, fill_value=0)
+    )
     assert_allclose(by_trip, book.pnl.sum(), **close)
     paid = trades[trades["reason"] == "target"].set_index(["time", "ticker"])["price"]
     assert_array_equal(paid, table(prices, prices.fill_prices(fill)).stack()[paid.index])
@@ -180,7 +239,10 @@ def test_the_accounts_reconcile(seed, fill, size):
 def test_scaling_prices_changes_no_return(seed, fill, factors):
     prices = world(seed)
     weights = noise(prices, seed, 0.3, missing=0.4)
-    books = (simulate(panel, weights, costs=DEAR, fill=fill) for panel in (prices, rescaled(prices, np.array(factors))))
+    books = (
+        simulate(panel, weights, costs=DEAR, fill=fill)
+        for panel in (prices, rescaled(prices, np.array(factors)))
+    )
     assert_allclose(*(book.equity for book in books), rtol=1e-10)
 
 
@@ -239,7 +301,9 @@ def test_editing_the_inputs_afterwards_changes_nothing():
 def test_weights_as_people_hold_them(restyle):
     prices = random_prices(20)
     weights = (noise(prices, 0, 1) > 0).astype(float)[3::2]
-    pd.testing.assert_series_equal(simulate(prices, restyle(weights)).equity, simulate(prices, weights).equity)
+    pd.testing.assert_series_equal(
+        simulate(prices, restyle(weights)).equity, simulate(prices, weights).equity
+    )
 
 
 @pytest.mark.parametrize(
@@ -282,7 +346,11 @@ def test_bad_options_are_named(weight, options, message):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"risk_free": 4}, "write 0.04"), ({"trade_bps": -1}, "trade_bps"), ({"trade_bp": 1}, "mean 'trade_bps'")],
+    [
+        ({"risk_free": 4}, "write 0.04"),
+        ({"trade_bps": -1}, "trade_bps"),
+        ({"trade_bp": 1}, "mean 'trade_bps'"),
+    ],
 )
 def test_bad_costs_are_named(settings, message):
     with pytest.raises(StudyError, match=message):

@@ -19,7 +19,13 @@ from tests.portfolio.panels import FREE, NAN, after_close, noise, paper, rewritt
 from tests.portfolio.test_sizing import from_bps
 from tests.synthetic import random_prices
 
-LIMITS = {"neutral": ["group", "beta"], "max_position": 0.15, "max_group": 0.4, "max_gross": 0.9, "max_turnover": 0.5}
+LIMITS = {
+    "neutral": ["group", "beta"],
+    "max_position": 0.15,
+    "max_group": 0.4,
+    "max_gross": 0.9,
+    "max_turnover": 0.5,
+}
 BOOKS = [
     {"rule": "relative", "rebalance_every": "week"},
     {"rule": "top_k", "k": 1, "buffer": 2, "tranches": 3},
@@ -34,7 +40,9 @@ BOOKS = [
 
 def grouped(prices, n_groups=3):
     codes = np.broadcast_to(np.arange(len(prices.tickers)) % n_groups, prices.close.shape)
-    return replace(prices, groups=table(prices, codes).astype("float32"), group_names=tuple("xyz"[:n_groups]))
+    return replace(
+        prices, groups=table(prices, codes).astype("float32"), group_names=tuple("xyz"[:n_groups])
+    )
 
 
 def market(n_bars, n_tickers, seed=0):
@@ -43,7 +51,9 @@ def market(n_bars, n_tickers, seed=0):
     own = rng.normal(0, np.linspace(0.005, 0.02, n_tickers), (n_bars, n_tickers))
     returns = rng.normal(0, 0.01, (n_bars, 1)) * np.linspace(0.5, 1.5, n_tickers) + own
     closes = pd.DataFrame(100 * np.cumprod(1 + returns, axis=0)).add_prefix("T")
-    return grouped(paper(closes.to_dict("list"), times=pd.bdate_range("2020-01-01", periods=n_bars)))
+    return grouped(
+        paper(closes.to_dict("list"), times=pd.bdate_range("2020-01-01", periods=n_bars))
+    )
 
 
 def decided(prices, forecast, costs=FREE, **positions):
@@ -60,7 +70,11 @@ def betas(prices, time):
     [
         ([5, 1, 4, 2, 3], {"rule": "quantile"}, [0.5, -0.5, 0, 0, 0]),
         ([5, 1, 4, 2, 3], {"rule": "quantile", "quantiles": 2}, [0.25, -0.25, 0.25, -0.25, 0]),
-        ([5, 1, 4, 2, 3], {"rule": "quantile", "quantiles": 2, "long_only": True}, [0.5, 0, 0.5, 0, 0]),
+        (
+            [5, 1, 4, 2, 3],
+            {"rule": "quantile", "quantiles": 2, "long_only": True},
+            [0.5, 0, 0.5, 0, 0],
+        ),
         ([5, 1, 4, 2, 3], {"rule": "rank"}, [2 / 6, -2 / 6, 1 / 6, -1 / 6, 0]),
         ([5, 1, 4, NAN, 4], {"rule": "rank", "long_only": True}, [1, 0, 0, 0, 0]),
         ([2, 2, 2], {"rule": "rank"}, [0, 0, 0]),
@@ -74,8 +88,15 @@ def test_books_on_paper(forecasts, positions, expected):
 
 def test_a_buffer_keeps_a_ticker_until_it_falls_well_out():
     forecasts = [[4, 3, 2, 1], [3, 4, 2, 1], [2, 4, 3, 1], [4, 3, 2, 1]]
-    held = {buffer: from_bps(forecasts, rule="top_k", n_long=1, buffer=buffer).argmax(axis=1) for buffer in (0, 1, 2)}
-    assert {buffer: list(each) for buffer, each in held.items()} == {0: [0, 1, 1, 0], 1: [0, 0, 1, 1], 2: [0] * 4}
+    held = {
+        buffer: from_bps(forecasts, rule="top_k", n_long=1, buffer=buffer).argmax(axis=1)
+        for buffer in (0, 1, 2)
+    }
+    assert {buffer: list(each) for buffer, each in held.items()} == {
+        0: [0, 1, 1, 0],
+        1: [0, 0, 1, 1],
+        2: [0] * 4,
+    }
 
 
 def test_tranches_hold_each_decision_for_their_number():
@@ -87,18 +108,26 @@ def test_tranches_hold_each_decision_for_their_number():
     [
         ("Monthly", ["01-01", "02-03", "03-02", "04-01"]),
         ("quarter", ["01-01", "04-01"]),
-        ("week", ["01-01", *pd.date_range("2020-01-06", "2020-04-06", freq="7D").strftime("%m-%d")]),
+        (
+            "week",
+            ["01-01", *pd.date_range("2020-01-06", "2020-04-06", freq="7D").strftime("%m-%d")],
+        ),
     ],
 )
 def test_the_calendar_decides_on_the_first_bar_of_each_period(every, dates):
     prices = market(70, 2)
-    assert decided(prices, prices.close, rebalance_every=every).index.strftime("%m-%d").tolist() == dates
+    assert (
+        decided(prices, prices.close, rebalance_every=every).index.strftime("%m-%d").tolist()
+        == dates
+    )
 
 
 def test_a_horizons_cadence_does_not_keep_occasional_forecasts_waiting():
     prices = paper([1] * 12)
     forecast = table(prices, [1] + [NAN] * 6 + [-1])
-    weights = target_weights(prices, forecast, Positions(rebalance_every="horizon"), FREE, horizon=5)["A"]
+    weights = target_weights(
+        prices, forecast, Positions(rebalance_every="horizon"), FREE, horizon=5
+    )["A"]
     assert_array_equal(weights, [1, NAN, NAN, NAN, NAN, 1, NAN, -1, NAN, NAN, -1, NAN])
 
 
@@ -135,16 +164,25 @@ def test_the_optimiser_agrees_with_another_solver():
         weights = sides[:6] - sides[6:]
         return 1e3 * (5 * weights @ covariance @ weights - wanted @ weights + 5e-4 * sides.sum())
 
-    rules = [{"type": "ineq", "fun": lambda x: 1 - x.sum()}, {"type": "eq", "fun": lambda x: x[:6].sum() - x[6:].sum()}]
-    best = minimize(loss, np.zeros(12), method="SLSQP", bounds=[(0, 0.3)] * 12, constraints=rules, tol=1e-12).x
-    limited = decided(prices, forecast, Costs(spread_bps=0), rule="optimizer", neutral="money", max_position=0.3)
+    rules = [
+        {"type": "ineq", "fun": lambda x: 1 - x.sum()},
+        {"type": "eq", "fun": lambda x: x[:6].sum() - x[6:].sum()},
+    ]
+    best = minimize(
+        loss, np.zeros(12), method="SLSQP", bounds=[(0, 0.3)] * 12, constraints=rules, tol=1e-12
+    ).x
+    limited = decided(
+        prices, forecast, Costs(spread_bps=0), rule="optimizer", neutral="money", max_position=0.3
+    )
     assert_allclose(limited.iloc[0], best[:6] - best[6:], atol=1e-4)
     assert decided(prices, forecast, rule="optimiser", long_only=True).min(axis=None) == 0
 
 
 def test_the_optimiser_makes_no_trade_that_costs_more_than_it_gains():
     prices = market(300, 6)
-    forecast = table(prices, [[0.003, -0.003, 0, 0, 0, 0]] * 300).tail(3) + noise(prices, 0, 1e-5).tail(3)
+    forecast = table(prices, [[0.003, -0.003, 0, 0, 0, 0]] * 300).tail(3) + noise(
+        prices, 0, 1e-5
+    ).tail(3)
     weights = decided(prices, forecast, Costs(trade_bps=10), rule="optimiser", max_position=0.2)
     assert weights.iloc[0].tolist() == pytest.approx([0.2, -0.2, 0, 0, 0, 0])
     assert not weights.diff().iloc[1:].any(axis=None)
@@ -152,14 +190,19 @@ def test_the_optimiser_makes_no_trade_that_costs_more_than_it_gains():
 
 def test_the_optimisers_rounding_opens_no_positions():
     prices = market(300, 90)
-    sizes = decided(prices, noise(prices, 0, 0.01).tail(4), Costs(), rule="optimiser", **LIMITS).abs()
+    sizes = decided(
+        prices, noise(prices, 0, 0.01).tail(4), Costs(), rule="optimiser", **LIMITS
+    ).abs()
     assert sizes[sizes > 0].min(axis=None) > 1e-7
     assert (sizes == 0).mean(axis=None) > 0.5
 
 
 def test_a_covariance_of_many_tickers_keeps_their_variances_and_most_of_the_rest():
     prices = market(300, 80)
-    covariance, expected = Risk(prices, np.array([299])).covariance(0, np.arange(80)), shrunk(prices)
+    covariance, expected = (
+        Risk(prices, np.array([299])).covariance(0, np.arange(80)),
+        shrunk(prices),
+    )
     found = np.array([covariance.times(unit) for unit in np.eye(80)])
     assert_allclose(np.diag(found), np.diag(expected))
     assert found.sum() == pytest.approx(expected.sum(), rel=0.03)
@@ -170,7 +213,9 @@ def test_a_covariance_of_many_tickers_keeps_their_variances_and_most_of_the_rest
 @given(st.integers(0, 1000))
 def test_every_limit_holds_together_on_every_decision(rule, seed):
     prices = market(330, 15, seed)
-    weights = decided(prices, noise(prices, seed, 0.01)[260:], rule=rule, rebalance_every=10, **LIMITS)
+    weights = decided(
+        prices, noise(prices, seed, 0.01)[260:], rule=rule, rebalance_every=10, **LIMITS
+    )
     groups = prices.groups.iloc[0]
     assert weights.T.groupby(groups).sum().abs().max(axis=None) < 1e-6
     assert max(abs(betas(prices, time) @ row) for time, row in weights.iterrows()) < 1e-6
@@ -183,15 +228,23 @@ def test_every_limit_holds_together_on_every_decision(rule, seed):
 def test_turnover_gives_way_to_the_trades_that_other_limits_force():
     prices = market(10, 3)
     members = table(prices, [[1, 1, 1]] * 9 + [[0, 1, 1]]).astype(bool)
-    forecast, positions = table(prices, [[3, 2, 1]] * 10), {"rule": "top_k", "neutral": "money", "max_turnover": 0.2}
+    forecast, positions = (
+        table(prices, [[3, 2, 1]] * 10),
+        {"rule": "top_k", "neutral": "money", "max_turnover": 0.2},
+    )
     weights = decided(replace(prices, members=members), forecast, **positions)
-    assert_allclose(weights.iloc[[0, 1, 8, 9]], [[0.1, 0, -0.1], [0.2, 0, -0.2], [0.5, 0, -0.5], [0, 0.25, -0.25]])
+    assert_allclose(
+        weights.iloc[[0, 1, 8, 9]],
+        [[0.1, 0, -0.1], [0.2, 0, -0.2], [0.5, 0, -0.5], [0, 0.25, -0.25]],
+    )
 
 
 def test_a_leaver_is_sold_between_rebalancings_and_not_counted_again():
     prices = market(5, 2)
     members = table(prices, [[1, 1]] + [[0, 1]] * 4).astype(bool)
-    weights = decided(replace(prices, members=members), prices.close, rebalance_every=4, max_turnover=0.4)
+    weights = decided(
+        replace(prices, members=members), prices.close, rebalance_every=4, max_turnover=0.4
+    )
     assert_allclose(weights, [[0.2, 0.2], [0, NAN], [0, 0.6]])
 
 
@@ -220,8 +273,15 @@ def test_no_book_sees_past_its_own_close(positions, seed, row, hour):
 
 def test_the_comparator_is_sized_and_limited_alike_but_never_neutral():
     prices = market(80, 6)
-    alike = {"weighting": "inverse_volatility", "max_turnover": 0.3, "max_group": 0.3, "rebalance_every": "week"}
-    comparator = always_long_weights(prices, prices.close, Positions(rule="rank", neutral="beta", **alike), FREE)
+    alike = {
+        "weighting": "inverse_volatility",
+        "max_turnover": 0.3,
+        "max_group": 0.3,
+        "rebalance_every": "week",
+    }
+    comparator = always_long_weights(
+        prices, prices.close, Positions(rule="rank", neutral="beta", **alike), FREE
+    )
     pd.testing.assert_frame_equal(comparator.dropna(), decided(prices, prices.close, **alike))
     assert comparator.dropna().iloc[-1].sum() > 0.7
 
@@ -231,10 +291,14 @@ def test_your_own_rule_reads_prices_groups_and_tables():
     prices = replace(prices, tables={"value": table(prices, [[1, 2, 3]] * 300)})
 
     def rule(signals):
-        return (signals.prices.close.pct_change() * signals.tables["value"] * signals.beta).where(signals.groups != "y")
+        return (signals.prices.close.pct_change() * signals.tables["value"] * signals.beta).where(
+            signals.groups != "y"
+        )
 
     weights = decided(prices, prices.close, rule=rule, rebalance_every=13).iloc[-1]
-    assert_allclose(weights, prices.close.pct_change().iloc[-1] * [1, NAN, 3] * betas(prices, prices.index[-1]))
+    assert_allclose(
+        weights, prices.close.pct_change().iloc[-1] * [1, NAN, 3] * betas(prices, prices.index[-1])
+    )
 
 
 @pytest.mark.parametrize("every", [1, 7])
@@ -250,7 +314,12 @@ def test_your_own_rule_reads_prices_groups_and_tables():
 def test_a_rule_that_reads_later_prices_or_tables_is_refused(rule, every):
     prices = random_prices(200, 2)
     with pytest.raises(LookAheadError):
-        decided(replace(prices, tables={"value": prices.close}), prices.close, rule=rule, rebalance_every=every)
+        decided(
+            replace(prices, tables={"value": prices.close}),
+            prices.close,
+            rule=rule,
+            rebalance_every=every,
+        )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ from tests.synthetic import random_bars
 
 
 def curve(values, freq="D"):
-    return pd.Series(values, pd.date_range("2021-01-01", periods=len(values), freq=freq), dtype=float)
+    return pd.Series(
+        values, pd.date_range("2021-01-01", periods=len(values), freq=freq), dtype=float
+    )
 
 
 def compounded(returns, freq="D"):
@@ -21,7 +23,11 @@ def compounded(returns, freq="D"):
 def test_agrees_with_empyrical(risk_free):
     market = random_bars(1000, 1, freq="D", drift=4e-4)["close"]
     equity = market**0.6 * random_bars(1000, 2, freq="D")["close"]
-    mine, theirs, daily = equity.pct_change()[1:], market.pct_change()[1:], (1 + risk_free) ** (1 / 365.25) - 1
+    mine, theirs, daily = (
+        equity.pct_change()[1:],
+        market.pct_change()[1:],
+        (1 + risk_free) ** (1 / 365.25) - 1,
+    )
     alpha, beta = empyrical.alpha_beta(mine, theirs, risk_free=daily, annualization=1)
     expected = {
         "total_return": empyrical.cum_returns_final(mine),
@@ -43,8 +49,12 @@ def test_agrees_with_empyrical(risk_free):
     figures = performance(equity, risk_free=risk_free, benchmark=market, periods_per_year=252)
     assert figures.to_dict() == pytest.approx(expected, rel=1e-9)
     assert_allclose(figures.monthly["total_return"], empyrical.aggregate_returns(mine, "monthly"))
-    assert_allclose(figures.yearly["benchmark_return"], empyrical.aggregate_returns(theirs, "yearly"))
-    assert figures.yearly.loc["2016", "sharpe"] == pytest.approx(empyrical.sharpe_ratio(mine.loc["2016"], daily))
+    assert_allclose(
+        figures.yearly["benchmark_return"], empyrical.aggregate_returns(theirs, "yearly")
+    )
+    assert figures.yearly.loc["2016", "sharpe"] == pytest.approx(
+        empyrical.sharpe_ratio(mine.loc["2016"], daily)
+    )
 
 
 def test_weekly_bars_are_not_taken_for_daily():
@@ -55,9 +65,9 @@ def test_weekly_bars_are_not_taken_for_daily():
 
 def test_quarter_hours_of_a_stock_exchange():
     days = pd.bdate_range("2021-01-04", periods=260).delete(slice(10, None, 29))
-    times = (days.repeat(26) + pd.to_timedelta(np.tile(570 + 15 * np.arange(26), len(days)), "min")).tz_localize(
-        "America/New_York"
-    )
+    times = (
+        days.repeat(26) + pd.to_timedelta(np.tile(570 + 15 * np.arange(26), len(days)), "min")
+    ).tz_localize("America/New_York")
     figures = performance(pd.Series(np.linspace(100, 110, len(times)), times))
     assert figures.bars_per_year == pytest.approx(6550, rel=0.005)
     assert figures.cagr == pytest.approx(0.1, rel=0.01)
@@ -67,9 +77,18 @@ def test_quarter_hours_of_a_stock_exchange():
 def test_the_risk_free_rate_enters_only_the_ratios():
     flat = curve([100] * 262, "B")
     figures = performance(flat, risk_free=0.065, benchmark=flat)
-    assert (figures.total_return, figures.cagr, figures.max_drawdown, figures.volatility) == (0, 0, 0, 0)
-    assert np.isnan([figures.sharpe, figures.sortino, figures.calmar, figures.beta, figures.information_ratio]).all()
-    assert excess_returns(flat, 0.065).sum() == pytest.approx(-np.log(1.065) * 367 / 365.25, rel=1e-3)
+    assert (figures.total_return, figures.cagr, figures.max_drawdown, figures.volatility) == (
+        0,
+        0,
+        0,
+        0,
+    )
+    assert np.isnan(
+        [figures.sharpe, figures.sortino, figures.calmar, figures.beta, figures.information_ratio]
+    ).all()
+    assert excess_returns(flat, 0.065).sum() == pytest.approx(
+        -np.log(1.065) * 367 / 365.25, rel=1e-3
+    )
     assert figures.drawdowns.empty
 
 
@@ -96,7 +115,9 @@ def test_a_ruined_account_has_no_ratios():
     equity = curve([1, 3, 9, 0, 0, 0], "MS")
     figures = performance(equity, benchmark=curve([1, 2, 1, 2, 1, 2], "MS"))
     assert (figures.total_return, figures.cagr, figures.max_drawdown) == (-1, -1, -1)
-    assert np.isnan([figures.sharpe, figures.sortino, figures.calmar, figures.alpha, figures.information_ratio]).all()
+    assert np.isnan(
+        [figures.sharpe, figures.sortino, figures.calmar, figures.alpha, figures.information_ratio]
+    ).all()
     assert list(figures.monthly["total_return"]) == [2, 2, -1]
     assert list(excess_returns(equity)) == [2, 2, -1, 0, 0]
 

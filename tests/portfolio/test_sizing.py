@@ -16,7 +16,18 @@ from quantbag.portfolio import (
     simulate,
     target_weights,
 )
-from tests.portfolio.panels import FREE, HOURS, NAN, after_close, noise, paper, rescaled, rewritten, table, world
+from tests.portfolio.panels import (
+    FREE,
+    HOURS,
+    NAN,
+    after_close,
+    noise,
+    paper,
+    rescaled,
+    rewritten,
+    table,
+    world,
+)
 from tests.synthetic import random_prices
 
 
@@ -24,7 +35,16 @@ def relative(signals):
     return signals.forecast.sub(signals.forecast.mean(axis=1), axis=0) * 300
 
 
-RULES = ["default", "long_only", "threshold", "proportional", "top_k", "agreement", "probability", relative]
+RULES = [
+    "default",
+    "long_only",
+    "threshold",
+    "proportional",
+    "top_k",
+    "agreement",
+    "probability",
+    relative,
+]
 seeds = st.integers(0, 1000)
 overlays = st.fixed_dictionaries(
     {
@@ -37,7 +57,10 @@ overlays = st.fixed_dictionaries(
 
 
 def sized(prices, forecast, **settings):
-    extras = {"agreement": 0.5 + np.tanh(forecast.abs() * 500) / 2, "probability": 0.5 + np.tanh(forecast * 500) / 2}
+    extras = {
+        "agreement": 0.5 + np.tanh(forecast.abs() * 500) / 2,
+        "probability": 0.5 + np.tanh(forecast * 500) / 2,
+    }
     return target_weights(prices, forecast, Positions(**settings), Costs(), **extras)
 
 
@@ -63,7 +86,9 @@ def test_rules_on_one_ticker(settings, expected):
     assert_allclose(from_bps([4, 6, -4, -6, NAN, 5, 30], **settings), expected)
 
 
-@given(st.lists(st.integers(-12, 12), min_size=2, max_size=30), st.sampled_from([(-1, 0, 1), (0, 1)]))
+@given(
+    st.lists(st.integers(-12, 12), min_size=2, max_size=30), st.sampled_from([(-1, 0, 1), (0, 1)])
+)
 def test_the_default_rule_maximises_forecast_less_cost(forecasts, choices):
     held = [0]
     for forecast in forecasts:
@@ -73,7 +98,13 @@ def test_the_default_rule_maximises_forecast_less_cost(forecasts, choices):
 
 def test_tickers_count_from_their_first_forecast_until_written_off():
     weights = from_bps([[9, NAN], [9, -9]] + [[9, NAN]] * 30 + [[9, 1]])
-    assert weights[[0, 1, 30, 31, 32]].tolist() == [[1, 0], [0.5, -0.5], [0.5, -0.5], [1, 0], [0.5, 0]]
+    assert weights[[0, 1, 30, 31, 32]].tolist() == [
+        [1, 0],
+        [0.5, -0.5],
+        [0.5, -0.5],
+        [1, 0],
+        [0.5, 0],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -107,24 +138,31 @@ def test_agreement_and_probability():
     )
     assert_allclose(by_members["A"], [0.8, -0.5, 0, 0])
     likely = Positions(rule="probability", min_probability=0.6)
-    assert_allclose(target_weights(prices, forecast, likely, FREE, probability=shares)["A"], [0.8, 0.5, 0, -0.6])
+    assert_allclose(
+        target_weights(prices, forecast, likely, FREE, probability=shares)["A"], [0.8, 0.5, 0, -0.6]
+    )
 
 
 def test_rebalancing_counts_from_the_first_bar_and_hides_the_rows_between():
-    assert_array_equal(from_bps([NAN, 9, -9, 1, -9, 9, -9], rebalance_every=3), [1, NAN, 1, NAN, NAN, -1])
+    assert_array_equal(
+        from_bps([NAN, 9, -9, 1, -9, 9, -9], rebalance_every=3), [1, NAN, 1, NAN, NAN, -1]
+    )
 
 
 def test_a_holiday_does_not_cost_a_ticker_its_rebalancing():
-    assert from_bps([[9, 9], [9, 9], [9, -9], [9, NAN]], rebalance_every=3)[-1].tolist() == [0.5, -0.5]
+    assert from_bps([[9, 9], [9, 9], [9, -9], [9, NAN]], rebalance_every=3)[-1].tolist() == [
+        0.5,
+        -0.5,
+    ]
 
 
 @pytest.mark.parametrize("freq", ["B", "D", "h"])
 def test_volatility_targeting_hits_its_target_on_any_calendar(freq):
     prices = random_prices(1500, 3, freq=freq)
     weights = sized(prices, noise(prices, 0, 0.01).iloc[100:], volatility_target=0.05)
-    assert performance(simulate(prices, weights, costs=FREE, fill="same_close").equity).volatility == pytest.approx(
-        0.05, rel=0.07
-    )
+    assert performance(
+        simulate(prices, weights, costs=FREE, fill="same_close").equity
+    ).volatility == pytest.approx(0.05, rel=0.07)
 
 
 def test_volatility_targeting_on_paper():
@@ -148,7 +186,9 @@ def test_no_weight_sees_past_its_own_close(rule, seed, overlay, row, hour):
         pd.testing.assert_frame_equal(cut, whole.loc[: prices.index[row]], check_exact=True)
     unknown = after_close(prices, row, hour)
     worlds = (prices, forecast), (rewritten(prices, unknown), forecast.mask(unknown, -3 * forecast))
-    one, other = (sized(*pair, rule=rule, **overlay).reindex(prices.index).mask(unknown) for pair in worlds)
+    one, other = (
+        sized(*pair, rule=rule, **overlay).reindex(prices.index).mask(unknown) for pair in worlds
+    )
     assert_array_equal(one, other)
 
 
@@ -169,7 +209,11 @@ def test_caps_hold_across_zones_and_prices_scale_freely(seed, rule):
     weights = sized(prices, forecast, **caps)
     assert weights.abs().max(axis=None) <= 0.3
     assert weights.abs().sum(axis=1).max() == pytest.approx(0.5)
-    assert_allclose(sized(rescaled(prices, np.array(list(HOURS.values()))), forecast, **caps), weights, atol=1e-10)
+    assert_allclose(
+        sized(rescaled(prices, np.array(list(HOURS.values()))), forecast, **caps),
+        weights,
+        atol=1e-10,
+    )
 
 
 @settings(max_examples=8)
@@ -178,7 +222,9 @@ def test_always_long_is_what_a_constant_optimist_holds(seed, overlay):
     prices = world(seed)
     forecast = noise(prices, seed, 0.001, missing=0.1).iloc[10:]
     comparator = always_long_weights(prices, forecast, Positions(rule="top_k", **overlay), Costs())
-    pd.testing.assert_frame_equal(comparator, sized(prices, forecast.abs() + 0.01, **overlay), check_exact=True)
+    pd.testing.assert_frame_equal(
+        comparator, sized(prices, forecast.abs() + 0.01, **overlay), check_exact=True
+    )
     assert comparator.min(axis=None) >= 0
 
 

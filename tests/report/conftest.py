@@ -12,7 +12,14 @@ from quantbag.live.forward import Forward
 from tests.scheduled import DAYS, NEW_YORK, PRICES
 from tests.synthetic import random_bars, random_prices
 
-QUICK = {"n_estimators": 5, "curve_estimators": 20, "min_train": 100, "refit_every": 150, "folds": 3, "jobs": 1}
+QUICK = {
+    "n_estimators": 5,
+    "curve_estimators": 20,
+    "min_train": 100,
+    "refit_every": 150,
+    "folds": 3,
+    "jobs": 1,
+}
 HOSTILE = [
     "<script>alert(1)</script>",
     "$x^{$",
@@ -39,11 +46,21 @@ def hostile():
     bars = {name: random_bars(260, seed) for seed, name in enumerate(HOSTILE)}
     prices = qb.Prices.from_bars(bars, notes=HOSTILE, source=HOSTILE[0])
     models = dict.fromkeys(HOSTILE, "forest")
-    return run(prices, name="".join(HOSTILE), models=models, features=features, lags=0, pooled=True, folds=1)
+    return run(
+        prices,
+        name="".join(HOSTILE),
+        models=models,
+        features=features,
+        lags=0,
+        pooled=True,
+        folds=1,
+    )
 
 
 def crowded():
-    models = {f"forest_of_depth_{depth}": {"kind": "forest", "max_depth": depth} for depth in range(1, 16)}
+    models = {
+        f"forest_of_depth_{depth}": {"kind": "forest", "max_depth": depth} for depth in range(1, 16)
+    }
     models |= {kind: kind for kind in ("linear", "average", "stack")}
     models |= {"deep": {"kind": "tree", "min_samples_leaf": 1}, "adaboost": "adaboost"}
     return run(random_prices(300, 2), models=models, lags=45, pooled=True, folds=2)
@@ -63,17 +80,26 @@ def sectors():
     prices = random_prices(300, 6)
     factors = prices.close.pct_change().iloc[:, :2].set_axis(HOSTILE[:2], axis=1)
     groups = dict(zip(prices.tickers, HOSTILE[:2] * 3, strict=True))
-    return run(prices, models="reversal", positions={"rule": "rank"}, groups=groups, factors=factors)
+    return run(
+        prices, models="reversal", positions={"rule": "rank"}, groups=groups, factors=factors
+    )
 
 
 def stops():
-    """A formula on a universe, with an outside table, exits, rare decisions and an account too large for the volume."""
+    """A formula on a universe, with an outside table, exits, rare decisions and an account too
+    large for the volume.
+    """
     prices = random_prices(330, 12, ragged=True)
     members = prices.close.notna() & (np.arange(330)[:, None] > np.arange(12) * 15)
     mood = pd.DataFrame({"time": prices.index[::5], "ticker": "T0", "mood": 1.0})
     mood = pd.concat([mood, mood.assign(ticker="GONE")])
     models = {"trend": qb.Formula(lambda prices: prices.close.pct_change(20))}
-    positions = {"rule": "top_k", "k": 2, "rebalance_every": 50, "exits": {"stop_loss": 0.03, "take_profit": 0.05}}
+    positions = {
+        "rule": "top_k",
+        "k": 2,
+        "rebalance_every": 50,
+        "exits": {"stop_loss": 0.03, "take_profit": 0.05},
+    }
     settings = {
         "universe": members.assign(GONE=True),
         "tables": [qb.Table(mood, lag=0)],
@@ -88,7 +114,9 @@ def edge():
     rng, moves = np.random.default_rng(0), np.zeros(900)
     for day in range(2, 900):
         moves[day] = 0.45 * moves[day - 2] + rng.normal(0, 0.01)
-    closes = pd.DataFrame({"ECHO": 100 * np.exp(moves.cumsum())}, pd.bdate_range("2015-01-01", periods=900))
+    closes = pd.DataFrame(
+        {"ECHO": 100 * np.exp(moves.cumsum())}, pd.bdate_range("2015-01-01", periods=900)
+    )
     return run(closes, models=["linear", "forest"], fill="next_close")
 
 
@@ -107,13 +135,28 @@ def flat():
 
 
 def intraday():
-    bars = random_bars(400, start="2024-03-09 20:00", freq="5min").tz_localize("UTC").tz_convert("America/New_York")
+    bars = (
+        random_bars(400, start="2024-03-09 20:00", freq="5min")
+        .tz_localize("UTC")
+        .tz_convert("America/New_York")
+    )
     return run(qb.Prices.from_bars({"BTC": bars}), models="linear", target="scaled_return")
 
 
 STUDIES = {
     make.__name__: make
-    for make in (plain, hostile, crowded, direction, stressed, sectors, three_bars, ruined, flat, intraday)
+    for make in (
+        plain,
+        hostile,
+        crowded,
+        direction,
+        stressed,
+        sectors,
+        three_bars,
+        ruined,
+        flat,
+        intraday,
+    )
 } | {"stops": stops, "edge": edge}
 
 
@@ -126,13 +169,24 @@ def forward_of(result, bars=30):
     """A record with a missed day, a late one and a revision."""
     times, models = result.prices.index[-bars:], list(result.backtest.books)
     began = pd.Timestamp("2024-05-06 21:30", tz="UTC")
-    signals = result.predictions.merge(result.weights).query("time in @times").reset_index(drop=True)
+    signals = (
+        result.predictions.merge(result.weights).query("time in @times").reset_index(drop=True)
+    )
     signals = signals[["time", "ticker", "model", "forecast", "weight"]].assign(
         published_at=began, late=False, record=1
     )
     reach = 0.02 * np.sqrt(np.arange(bars))
     pnl = [
-        pd.DataFrame({"time": times, "model": model, "forward": reach / 3, "low": -reach, "median": 0.0, "high": reach})
+        pd.DataFrame(
+            {
+                "time": times,
+                "model": model,
+                "forward": reach / 3,
+                "low": -reach,
+                "median": 0.0,
+                "high": reach,
+            }
+        )
         for model in models
     ]
     revisions = signals.iloc[:1, :5].assign(revised_forecast=0.001234, revised_weight=0.4321)
@@ -142,8 +196,15 @@ def forward_of(result, bars=30):
 
 
 def keep_record(root):
-    """Three real steps: the first, the next day's, and a late one four weeks on. The first page is kept as new.html."""
-    study = qb.Study(name="record", models={"long": qb.Formula(lambda prices: prices.close * 0 + 0.5)}, min_train=60)
+    """Three real steps: the first, the next day's, and a late one four weeks on.
+
+    The first page is kept as new.html.
+    """
+    study = qb.Study(
+        name="record",
+        models={"long": qb.Formula(lambda prices: prices.close * 0 + 0.5)},
+        min_train=60,
+    )
     with pytest.MonkeyPatch.context() as patch:
         for row, hours in ((100, 18), (101, 18), (120, 35)):
             now = (DAYS[row] + pd.Timedelta(hours=hours)).tz_localize(NEW_YORK).tz_convert("UTC")

@@ -13,7 +13,10 @@ import quantbag as qb
 from quantbag.api import list_failure
 from tests.report.conftest import HOSTILE, result_of
 
-OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+OFFLINE = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update"
+)
 CLASHES = """() => [...document.querySelectorAll(".frame")].filter(frame => frame.offsetParent).flatMap(frame => {
     const labels = [...frame.querySelectorAll(".x, .y span")].map(label => [label, label.getBoundingClientRect()]);
     const meet = (a, b) => a.left < b.right && b.left < a.right && a.top + 4 < b.bottom && b.top + 4 < a.bottom;
@@ -38,7 +41,14 @@ BROKEN_WORDS = """() => [...document.querySelectorAll("tbody th, .legend li")].f
     }
     return broken;
 })"""
-KINDS = {"edge": "edge", "three_bars": "too_short", "direction": None, "stressed": None, "record": None, "stops": None}
+KINDS = {
+    "edge": "edge",
+    "three_bars": "too_short",
+    "direction": None,
+    "stressed": None,
+    "record": None,
+    "stops": None,
+}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +56,9 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("there is no chromium on the PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE.split(), "--disable-sync"])
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=[*OFFLINE.split(), "--disable-sync"]
+        )
         yield browser
         browser.close()
 
@@ -73,7 +85,9 @@ def opened(browser, saved):
 
 
 def frame_of(page, title):
-    return page.locator("figure:visible", has=page.locator("h3", has_text=re.compile(f"^{title}"))).locator(".frame")
+    return page.locator(
+        "figure:visible", has=page.locator("h3", has_text=re.compile(f"^{title}"))
+    ).locator(".frame")
 
 
 def reading(frame):
@@ -104,7 +118,11 @@ def test_every_chart_is_read_and_nothing_overflows_on_a_phone_a_desk_or_paper(op
             charts = page.evaluate(READ_EVERY_CHART)
             assert len(charts) > 3
             assert [title for title, text, _ in charts if not re.search(r"\d", text)] == []
-            assert [title for title, *shown in charts if re.search("NaN|Infinity|undefined", "".join(shown))] == []
+            assert [
+                title
+                for title, *shown in charts
+                if re.search("NaN|Infinity|undefined", "".join(shown))
+            ] == []
         assert page.evaluate(BROKEN_WORDS) == []
         page.set_viewport_size({"width": 703, "height": 900})
         page.emulate_media(media="print")
@@ -119,7 +137,10 @@ def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name)
         *(table(folder, each) for each in ("equity", "trades")),
     )
     assert KINDS[name] in (None, summary["verdict"])
-    trades, activity = (each[each["model"] == summary["best"]] for each in (trades, table(folder, "details/activity")))
+    trades, activity = (
+        each[each["model"] == summary["best"]]
+        for each in (trades, table(folder, "details/activity"))
+    )
     with opened(name) as page:
         frame = frame_of(page, "Net equity")
         for width, share in ((1440, 0.3), (390, 0.9)):
@@ -131,23 +152,36 @@ def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name)
             assert values == {model: [f"{value:,.2f}"] for model, value in expected.items()}
 
             page.fill("[type=date]", date)
-            last = trades[trades["time"] <= date].drop_duplicates("ticker", keep="last").set_index("ticker")
+            last = (
+                trades[trades["time"] <= date]
+                .drop_duplicates("ticker", keep="last")
+                .set_index("ticker")
+            )
             last = last[(last["position"] != 0) | (last["time"] == date)]
-            book = {ticker: cells for ticker, *cells in page.locator(".book tbody tr").evaluate_all(CELLS)}
+            book = {
+                ticker: cells
+                for ticker, *cells in page.locator(".book tbody tr").evaluate_all(CELLS)
+            }
             assert sorted(book) == sorted(last.index)
             for ticker, (_, _, shares, _, time, traded, price, _) in book.items():
                 fill = last.loc[ticker]
                 assert time == fill["time"]
-                assert all(map(agrees, (shares, traded, price), fill[["position", "shares", "price"]]))
+                assert all(
+                    map(agrees, (shares, traded, price), fill[["position", "shares", "price"]])
+                )
             weights = [float(cells[0][:-1].replace("−", "-")) / 100 for cells in book.values()]
             long, short = activity.set_index("time").loc[date, ["long", "short"]]
-            assert (sum(weights), sum(map(abs, weights))) == pytest.approx((long - short, long + short), abs=3e-4)
+            assert (sum(weights), sum(map(abs, weights))) == pytest.approx(
+                (long - short, long + short), abs=3e-4
+            )
 
 
 @pytest.mark.parametrize("name", ["plain", "direction"])
 def test_the_keys_read_the_raw_error_and_the_baselines(opened, saved, name):
     curves = table(saved(name), "curves").query("model == 'forest' and n_estimators == 3")
-    mse, baseline = (np.average(curves[key], weights=curves["test_rows"]) for key in ("test_mse", "baseline_mse"))
+    mse, baseline = (
+        np.average(curves[key], weights=curves["test_rows"]) for key in ("test_mse", "baseline_mse")
+    )
     with opened(name) as page:
         frame = frame_of(page, "Test (MSE|Brier score) against")
         for key in ("Home", "ArrowRight", "ArrowRight"):
@@ -159,7 +193,9 @@ def test_the_keys_read_the_raw_error_and_the_baselines(opened, saved, name):
 
 
 def test_time_charts_zoom_together_down_to_single_bars(opened, saved):
-    activity = table(saved("plain"), "details/activity").query(f"model == '{result_of('plain').evidence.best}'")
+    activity = table(saved("plain"), "details/activity").query(
+        f"model == '{result_of('plain').evidence.best}'"
+    )
     with opened("plain") as page:
         frame, exposure = frame_of(page, "Net equity"), frame_of(page, "Exposure")
         assert "mean of" in exposure.locator("..").inner_text()
@@ -171,11 +207,15 @@ def test_time_charts_zoom_together_down_to_single_bars(opened, saved):
         spans = page.locator(".zoomed .dates:visible").all_inner_texts()
         assert len(spans) >= 7
         assert len(set(spans)) == 1
-        assert len(activity.set_index("time").loc[slice(*spans[0].split(" to "))]) == pytest.approx(60, abs=3)
+        assert len(activity.set_index("time").loc[slice(*spans[0].split(" to "))]) == pytest.approx(
+            60, abs=3
+        )
         for _ in range(6):
             frame.press("+")
         assert "mean of" not in exposure.locator("..").inner_text()
-        bars = activity.set_index("time").loc[slice(*page.inner_text(".first .dates").split(" to "))]
+        bars = activity.set_index("time").loc[
+            slice(*page.inner_text(".first .dates").split(" to "))
+        ]
         assert len(bars) == 3
         exposure.hover(position={"x": 1, "y": 50})
         for date, bar in bars.iterrows():
@@ -243,15 +283,23 @@ def test_a_stress_chart_names_each_rerun(opened):
 
 
 def test_a_forward_record_shows_what_it_earned_and_links_to_the_index(opened, saved):
-    earned = json.loads((saved("record") / "summary.json").read_text())["forward"]["pnl"]["long"]["forward"]
+    earned = json.loads((saved("record") / "summary.json").read_text())["forward"]["pnl"]["long"][
+        "forward"
+    ]
     assert abs(earned) > 1e-3
     with opened("record") as page:
         frame = frame_of(page, "Forward record against")
         frame.press("End")
         assert agrees(reading(frame)[1]["long, as published"][0], earned)
-        signal = page.locator("#forward figure", has_text="Latest signals").locator("tbody tr").evaluate_all(CELLS)[0]
+        signal = (
+            page.locator("#forward figure", has_text="Latest signals")
+            .locator("tbody tr")
+            .evaluate_all(CELLS)[0]
+        )
         assert (signal[0], signal[2], signal[6]) == ("AAA", "+50.00%", "late")
-        assert (saved("record") / page.get_attribute(".back", "href")).samefile(saved("record").parent / "index.html")
+        assert (saved("record") / page.get_attribute(".back", "href")).samefile(
+            saved("record").parent / "index.html"
+        )
     with opened("record", file="new.html") as page:
         assert "nothing has traded yet" in page.inner_text(".verdict")
 
@@ -263,7 +311,9 @@ def test_the_index_sets_studies_side_by_side_and_sees_a_schedule_that_has_stoppe
     with opened("record", file="../index.html") as page:
         assert page.locator(".mark:visible").all_inner_texts() == ["stale", "scheduled"]
     list_failure(root, "broken_study_with_a_long_name", qb.QuantbagError("No <b>prices</b>"))
-    assert "All studies" in result_of("three_bars").save(root / "reports" / "by" / "hand").read_text("utf-8")
+    assert "All studies" in result_of("three_bars").save(
+        root / "reports" / "by" / "hand"
+    ).read_text("utf-8")
     with opened("record", 390, file="../index.html") as page:
         broken, record, by_hand = page.locator("tbody tr").evaluate_all(CELLS)
         assert (broken[2], by_hand[1:3]) == ("failed", ["Too short", "run by hand"])
@@ -276,16 +326,24 @@ def test_the_index_sets_studies_side_by_side_and_sees_a_schedule_that_has_stoppe
 def test_without_scripts_the_page_is_whole_and_has_no_dead_control(opened):
     with opened("plain", java_script_enabled=False) as page:
         assert page.locator(".first .frame path").count() == 5
-        assert page.locator(".frame:visible").count() == page.locator(".frame:visible:has(path)").count() > 12
+        assert (
+            page.locator(".frame:visible").count()
+            == page.locator(".frame:visible:has(path)").count()
+            > 12
+        )
         assert page.get_by_text("Latest signals").is_visible()
-        assert page.locator(".tools:visible, .controls:visible, select:enabled:visible").count() == 0
+        assert (
+            page.locator(".tools:visible, .controls:visible, select:enabled:visible").count() == 0
+        )
 
 
 def test_a_long_table_keeps_its_headings(opened):
     with opened("crowded") as page:
         scroll = page.locator(".lead .scroll")
         scroll.evaluate("box => box.scrollTop = 400")
-        assert scroll.locator("thead th").first.bounding_box()["y"] == pytest.approx(scroll.bounding_box()["y"], abs=1)
+        assert scroll.locator("thead th").first.bounding_box()["y"] == pytest.approx(
+            scroll.bounding_box()["y"], abs=1
+        )
 
 
 def test_the_first_screen_has_the_verdict_the_table_and_the_equity(opened, saved):
@@ -295,11 +353,16 @@ def test_the_first_screen_has_the_verdict_the_table_and_the_equity(opened, saved
             box = page.locator(part).bounding_box()
             assert box["y"] + box["height"] < 800
         for address in page.evaluate("[...document.links].map(link => link.getAttribute('href'))"):
-            assert page.locator(address).count() if address[0] == "#" else (saved("plain") / address).is_file()
+            assert (
+                page.locator(address).count()
+                if address[0] == "#"
+                else (saved("plain") / address).is_file()
+            )
 
 
 @pytest.mark.parametrize(
-    ("width", "heading", "figure"), [(390, "Total return", "total_return"), (1440, "Alpha a year", "alpha")]
+    ("width", "heading", "figure"),
+    [(390, "Total return", "total_return"), (1440, "Alpha a year", "alpha")],
 )
 def test_a_table_sorts_both_ways_with_missing_figures_last(opened, width, heading, figure):
     with opened("plain", width) as page:
@@ -307,7 +370,8 @@ def test_a_table_sorts_both_ways_with_missing_figures_last(opened, width, headin
             page.locator(".lead").get_by_role("button", name=heading).click()
             order = result_of("plain").summary[figure].sort_values(ascending=rising).index
             assert page.locator(".lead tbody th").all_inner_texts() == [
-                f"{model} best" if model == result_of("plain").evidence.best else model for model in order
+                f"{model} best" if model == result_of("plain").evidence.best else model
+                for model in order
             ]
 
 
@@ -315,8 +379,13 @@ def test_choosing_a_model_shows_it_everywhere(opened):
     with opened("hostile") as page:
         page.locator("#models select").select_option(label=HOSTILE[1])
         assert page.locator("#pnl select option:checked").inner_text() == HOSTILE[1]
-        assert page.locator("#pnl .focus .legend li:visible").first.inner_text() == f"{HOSTILE[1]}, net"
         assert (
-            page.locator("[data-model]:visible").evaluate_all("all => all.map(part => part.dataset.model)")
+            page.locator("#pnl .focus .legend li:visible").first.inner_text()
+            == f"{HOSTILE[1]}, net"
+        )
+        assert (
+            page.locator("[data-model]:visible").evaluate_all(
+                "all => all.map(part => part.dataset.model)"
+            )
             == [page.input_value("#books .chooser select")] * 4
         )

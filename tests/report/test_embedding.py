@@ -22,12 +22,17 @@ def read(numbers, place):
         yield whole / 10**decimals if code else np.nan
 
 
-@given(st.lists(st.lists(st.floats(-1e200, 1e200) | st.just(np.nan), max_size=20), max_size=4), st.integers(0, 8))
+@given(
+    st.lists(st.lists(st.floats(-1e200, 1e200) | st.just(np.nan), max_size=20), max_size=4),
+    st.integers(0, 8),
+)
 def test_any_numbers_come_back_to_their_decimals(arrays, decimals):
     numbers = embedding.Numbers()
     for values, place in [(values, numbers.add(values, decimals)) for values in arrays * 2]:
         assert place[3] == decimals or np.nanmax(np.abs(values)) > 1e6
-        np.testing.assert_allclose(list(read(numbers, place)), values, rtol=1e-14, atol=0.51 * 10.0 ** -place[3])
+        np.testing.assert_allclose(
+            list(read(numbers, place)), values, rtol=1e-14, atol=0.51 * 10.0 ** -place[3]
+        )
 
 
 def test_lines_of_a_million_bars_keep_the_same_bars_with_each_ones_spike():
@@ -42,5 +47,7 @@ def test_lines_of_a_million_bars_keep_the_same_bars_with_each_ones_spike():
     assert first["x"] == second["x"]
     kept = table.loc[pd.to_datetime(list(read(numbers, first["x"])), unit="s")]
     assert len(kept) <= embedding.MOST_OF_A_LINE + 4
-    assert [list(read(numbers, each["y"])) for each in chart["series"]] == kept.T.to_numpy().tolist()
+    assert [
+        list(read(numbers, each["y"])) for each in chart["series"]
+    ] == kept.T.to_numpy().tolist()
     assert (kept[0].max(), kept[1].min()) == (9, -9)

@@ -1,4 +1,6 @@
-"""The books, the next orders and their reasons, against paper and against the ledger's own panels."""
+"""The books, the next orders and their reasons, against paper and against the ledger's
+own panels.
+"""
 
 from dataclasses import replace
 
@@ -16,13 +18,18 @@ DAYS = pd.bdate_range("2020-01-01", periods=130)
 
 
 def steady(forecasts, closes=(), **settings):
-    """One ticker at 100 until its last ``closes``, whose forecast is the first given until the last few."""
+    """One ticker at 100 until its last ``closes``, whose forecast is the first given until the last
+    few.
+    """
     close = pd.DataFrame({"A": 100 + np.arange(130) % 2 * 1e-9}, DAYS)
     close.iloc[130 - len(closes) :, 0] = closes
     values = close * 0 + forecasts[0]
     values.iloc[-len(forecasts) :, 0] = forecasts
     result = run(
-        close, models={"m": qb.Forecasts(values)}, fill="next_close", **{"costs": {"borrow_bps": 0}} | settings
+        close,
+        models={"m": qb.Forecasts(values)},
+        fill="next_close",
+        **{"costs": {"borrow_bps": 0}} | settings,
     )
     return views.next_orders(result, {"m": result.books["m"]}).iloc[0]
 
@@ -30,7 +37,10 @@ def steady(forecasts, closes=(), **settings):
 def test_a_small_forecast_against_the_position_is_said_not_to_pay_for_the_switch():
     order = steady([-0.01, 0.0003])
     assert (order["target"], order["forecast"]) == (-1, 0.0003)
-    assert order["reason"] == "The forecast does not pay for the switch, at 5 bp a trade, so the old side is kept."
+    assert (
+        order["reason"]
+        == "The forecast does not pay for the switch, at 5 bp a trade, so the old side is kept."
+    )
 
 
 def test_a_large_one_orders_the_whole_switch():
@@ -47,7 +57,9 @@ def test_between_rebalances_the_position_and_its_target_are_shown():
     assert order["reason"].startswith("Between rebalances")
 
 
-@pytest.mark.parametrize(("closes", "held", "words"), [([90], 1, "stop loss was reached"), ([90] * 3, 0, "stays flat")])
+@pytest.mark.parametrize(
+    ("closes", "held", "words"), [([90], 1, "stop loss was reached"), ([90] * 3, 0, "stays flat")]
+)
 def test_an_exit_overrules_the_target(closes, held, words):
     order = steady([0.01], closes, positions={"exits": {"stop_loss": 0.05}})
     assert list(order[["held", "target", "order"]]) == pytest.approx([held, 0, -held], abs=1e-3)
@@ -58,7 +70,9 @@ def test_the_order_is_the_next_bars_fill():
     prices, settings = random_prices(140, 5), {"models": "reversal", "positions": {"rule": "top_k"}}
     today, tomorrow = run(prices.head(139), **settings), run(prices, **settings)
     orders = views.next_orders(today, {"reversal": today.books["reversal"]}).set_index("ticker")
-    fills = tomorrow.trades[tomorrow.trades["time"] == prices.index[-1]].set_index("ticker")["shares"]
+    fills = tomorrow.trades[tomorrow.trades["time"] == prices.index[-1]].set_index("ticker")[
+        "shares"
+    ]
     assert dict(orders["order_value"] / prices.close.iloc[-2]) == pytest.approx(
         dict(fills.reindex(orders.index).fillna(0))
     )
@@ -66,8 +80,14 @@ def test_the_order_is_the_next_bars_fill():
 
 
 def test_of_many_signals_the_largest_come_first_and_the_idle_are_counted():
-    result = run(random_prices(110, 50), models="reversal", positions={"rule": "top_k", "k": 3, "rebalance_every": 50})
-    table = pnl_tables.signals(result, views.next_orders(result, {"reversal": result.books["reversal"]}), None)
+    result = run(
+        random_prices(110, 50),
+        models="reversal",
+        positions={"rule": "top_k", "k": 3, "rebalance_every": 50},
+    )
+    table = pnl_tables.signals(
+        result, views.next_orders(result, {"reversal": result.books["reversal"]}), None
+    )
     assert [row[0][0] for row in table.rows][:1] == list(views.holdings(result).index[:1])
     assert len(table.rows) == 6
     assert "44" in table.reading
@@ -78,7 +98,10 @@ def test_the_holdings_on_any_date_are_the_ledgers(name):
     result = result_of(name)
     book = result.books[result.evidence.best]
     for time in book.equity.index[::23]:
-        held, shares = views.holdings(result, at=time), book.positions.loc[time] * (book.equity[time] > 0)
+        held, shares = (
+            views.holdings(result, at=time),
+            book.positions.loc[time] * (book.equity[time] > 0),
+        )
         assert dict(held["shares"]) == dict(shares[shares != 0])
         assert held["weight"].sum() == pytest.approx(book.exposure.loc[time, "net"])
     assert views.holdings(result, at="1999").empty
@@ -94,8 +117,14 @@ def test_a_history_of_any_size_gives_every_book_that_it_covers(name, most):
     assert len(found.times) == 1 or 4 * sum(map(len, found.fills.values())) <= most
 
     def panel(table, values):
-        grid = table.drop_duplicates(["row", "column"], keep="last").pivot(index="row", columns="column", values=values)
-        return grid.reindex(index=range(len(found.times)), columns=range(len(found.tickers))).astype(float).ffill()
+        grid = table.drop_duplicates(["row", "column"], keep="last").pivot(
+            index="row", columns="column", values=values
+        )
+        return (
+            grid.reindex(index=range(len(found.times)), columns=range(len(found.tickers)))
+            .astype(float)
+            .ffill()
+        )
 
     closes = panel(found.closes, "close").to_numpy()
     for model, fills in found.fills.items():
@@ -109,11 +138,16 @@ def test_a_history_of_any_size_gives_every_book_that_it_covers(name, most):
 
 def test_a_doubtful_move_is_shown_with_what_it_made():
     prices = random_prices(140, 2)
-    moves = pd.DataFrame({"time": prices.index[[5, 120]], "ticker": "T1", "move": 0.01, "reason": "Made up."})
+    moves = pd.DataFrame(
+        {"time": prices.index[[5, 120]], "ticker": "T1", "move": 0.01, "reason": "Made up."}
+    )
     result = run(
-        replace(prices, doubts=moves), models={"long": qb.Formula(lambda prices: prices.close.shift(50) * 0 + 1)}
+        replace(prices, doubts=moves),
+        models={"long": qb.Formula(lambda prices: prices.close.shift(50) * 0 + 1)},
     )
     found, close = views.doubts(result), prices.close["T1"]
     shares = views.holdings(result, at=prices.index[119]).loc["T1", "shares"]
     assert list(found["time"]) == list(prices.index[[120, 5]])
-    assert list(found["pnl"]) == pytest.approx([shares * (close.iloc[120] - close.iloc[119]), 0], rel=0.05)
+    assert list(found["pnl"]) == pytest.approx(
+        [shares * (close.iloc[120] - close.iloc[119]), 0], rel=0.05
+    )

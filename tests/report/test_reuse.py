@@ -20,7 +20,9 @@ from tests.synthetic import random_prices
 def made(monkeypatch):
     """The names of the pictures drawn, and "fit" for each refit."""
     names, refit = [], inspection.refit
-    monkeypatch.setattr(drawing, "pictures", lambda charts: names.extend(charts) or dict.fromkeys(charts, b"png"))
+    monkeypatch.setattr(
+        drawing, "pictures", lambda charts: names.extend(charts) or dict.fromkeys(charts, b"png")
+    )
     monkeypatch.setattr(inspection, "refit", lambda *given: names.append("fit") or refit(*given))
     return names
 
@@ -63,8 +65,14 @@ def test_a_file_of_another_save_is_not_taken_for_this_ones(made, tmp_path):
 
 @pytest.mark.parametrize("name", ["plain", "hostile"])
 def test_the_saved_explanations_sum_to_the_saved_forecasts(saved, name):
-    shares, forecasts = (pd.read_csv(saved(name) / f"{file}.csv") for file in ("details/explanations", "predictions"))
-    both = shares.groupby(["time", "ticker", "model"], as_index=False)["contribution"].sum().merge(forecasts)
+    shares, forecasts = (
+        pd.read_csv(saved(name) / f"{file}.csv") for file in ("details/explanations", "predictions")
+    )
+    both = (
+        shares.groupby(["time", "ticker", "model"], as_index=False)["contribution"]
+        .sum()
+        .merge(forecasts)
+    )
     assert len(both) >= 3
     assert list(both["contribution"]) == pytest.approx(list(both["forecast"]), rel=1e-6)
     assert set(both["time"]) == {forecasts["time"].max()}

@@ -19,7 +19,9 @@ from tests.synthetic import random_prices
 
 
 def words_of(markup):
-    return html.unescape(re.sub(r"<(style|script)\b.*?</\1>|<[^>]*>", " ", markup.replace("<wbr>", ""), flags=re.S))
+    return html.unescape(
+        re.sub(r"<(style|script)\b.*?</\1>|<[^>]*>", " ", markup.replace("<wbr>", ""), flags=re.S)
+    )
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -28,7 +30,10 @@ def test_every_kind_of_study_is_saved_whole(saved, name):
     folder, result = saved(name), result_of(name)
     markup = (folder / "report.html").read_text("utf-8")
     assert len(markup.encode()) < 3e6
-    assert result.evidence.sentence.split() == words_of(re.search("<p>(.*)</p>\n<small>A trial", markup)[1]).split()
+    assert (
+        result.evidence.sentence.split()
+        == words_of(re.search("<p>(.*)</p>\n<small>A trial", markup)[1]).split()
+    )
     assert "Survivorship" in markup
     assert not re.search(r"\b(nan|NaN|NaT|inf)\b", words_of(markup))
     assert json.loads((folder / "summary.json").read_text()) == result.to_dict()
@@ -41,7 +46,9 @@ def test_a_saved_table_is_the_results_own(saved, name):
     table = pd.read_csv(saved("plain") / f"{name}.csv", float_precision="round_trip")
     if "time" in table:
         table["time"] = pd.to_datetime(table["time"], format="%Y-%m-%d")
-    pd.testing.assert_frame_equal(table, getattr(result_of("plain"), name), check_dtype=False, check_exact=True)
+    pd.testing.assert_frame_equal(
+        table, getattr(result_of("plain"), name), check_dtype=False, check_exact=True
+    )
 
 
 def test_the_comparison_shows_the_summarys_figures():
@@ -51,18 +58,45 @@ def test_the_comparison_shows_the_summarys_figures():
     cells = {key: " ".join(cell).replace("−", "-").split() for key, cell in cells.items()}
     assert cells["model"] == ["forest"]
     assert cells["total_return"] == [f"{figures.total_return:+.1%}"]
-    assert cells["sharpe"] == f"{figures.sharpe:.2f} {figures.sharpe_low:.2f} to {figures.sharpe_high:.2f}".split()
+    assert (
+        cells["sharpe"]
+        == f"{figures.sharpe:.2f} {figures.sharpe_low:.2f} to {figures.sharpe_high:.2f}".split()
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "parts"),
     [
-        ("direction", ["Test Brier score against estimators", "Test error rate against", "Confusion matrix"]),
-        ("stressed", ["Choice of max_depth", "Choice of n_estimators", "under stress", "permutation p-value"]),
+        (
+            "direction",
+            ["Test Brier score against estimators", "Test error rate against", "Confusion matrix"],
+        ),
+        (
+            "stressed",
+            [
+                "Choice of max_depth",
+                "Choice of n_estimators",
+                "under stress",
+                "permutation p-value",
+            ],
+        ),
         ("ruined", ["Ruined on"]),
         ("three_bars", ["no folds"]),
-        ("sectors", ["Nothing is fitted", "IC by group", "What the factors explain", "by factor", "Passed"]),
-        ("stops", ["Size of the universe", "Coverage of", "GONE", "How positions ended", ">Capacity", "stop_loss ="]),
+        (
+            "sectors",
+            ["Nothing is fitted", "IC by group", "What the factors explain", "by factor", "Passed"],
+        ),
+        (
+            "stops",
+            [
+                "Size of the universe",
+                "Coverage of",
+                "GONE",
+                "How positions ended",
+                ">Capacity",
+                "stop_loss =",
+            ],
+        ),
     ],
 )
 def test_a_part_is_there_only_when_the_study_has_it(saved, name, parts):
@@ -74,7 +108,10 @@ def test_a_forecast_of_volatility_stands_beside_its_rivals_and_a_blend_names_its
     blend = qb.Blend({"reversal": 0.7, "crossover": 0.3})
     for words, result in (
         ("Against HAR", run(random_prices(200), models="linear", target="volatility", horizon=5)),
-        ("70% of reversal", run(random_prices(300), models={"reversal": {}, "crossover": {}, "both": blend})),
+        (
+            "70% of reversal",
+            run(random_prices(300), models={"reversal": {}, "crossover": {}, "both": blend}),
+        ),
     ):
         assert words in page.report_html(result, page.main_plots(result))
 
@@ -89,16 +126,28 @@ def test_names_stay_text_in_the_files_and_in_a_notebook(saved):
     assert HOSTILE[0] not in (saved("hostile") / "report.html").read_text("utf-8")
     shown = result_of("hostile")._repr_html_()
     assert "<script" not in shown
-    assert all(name in words_of(shown) for name in [*HOSTILE, result_of("hostile").evidence.sentence])
+    assert all(
+        name in words_of(shown) for name in [*HOSTILE, result_of("hostile").evidence.sentence]
+    )
     table = pd.read_csv(saved("hostile") / "weights.csv")
-    assert set(table["ticker"]) == set(table["model"]) == {"'" * name.startswith("=") + name for name in HOSTILE}
+    assert (
+        set(table["ticker"])
+        == set(table["model"])
+        == {"'" * name.startswith("=") + name for name in HOSTILE}
+    )
 
 
 def test_a_forward_record_is_shown_and_a_later_run_keeps_its_signals(saved, tmp_path):
     folder = shutil.copytree(saved("forward"), tmp_path / "out")
-    summary, words = json.loads((folder / "summary.json").read_text()), words_of((folder / "report.html").read_text())
+    summary, words = (
+        json.loads((folder / "summary.json").read_text()),
+        words_of((folder / "report.html").read_text()),
+    )
     assert summary["sentence"].split("; ")[0] in words
-    assert all(part in words for part in [*summary["forward"]["missed"], *summary["forward"]["late"], "+43.21%"])
+    assert all(
+        part in words
+        for part in [*summary["forward"]["missed"], *summary["forward"]["late"], "+43.21%"]
+    )
     signals = (folder / "signals.csv").read_text()
     assert signals.startswith("time,ticker,model,forecast,weight,published_at")
     assert "forward_pnl.png" in os.listdir(folder / "charts")
@@ -125,8 +174,15 @@ def test_500_tickers_fit_on_a_page():
     "settings",
     [
         {},
-        {"name": 'a "b" \\ 日', "holdout": 0.3, "features": ["rsi", {"kind": "lag", "windows": [9]}]},
-        {"models": {"a b": {"kind": "adaboost", "max_depth": [2, 3], "loss": "square"}}, "costs": {"impact": 1e-5}},
+        {
+            "name": 'a "b" \\ 日',
+            "holdout": 0.3,
+            "features": ["rsi", {"kind": "lag", "windows": [9]}],
+        },
+        {
+            "models": {"a b": {"kind": "adaboost", "max_depth": [2, 3], "loss": "square"}},
+            "costs": {"impact": 1e-5},
+        },
     ],
 )
 def test_the_study_on_the_page_is_a_study_file(tmp_path, settings):
@@ -137,11 +193,23 @@ def test_the_study_on_the_page_is_a_study_file(tmp_path, settings):
 
 def test_the_index_lists_studies_and_can_share_a_folder_with_a_report(saved, tmp_path):
     folder = shutil.copytree(saved("three_bars"), tmp_path / "reports")
-    good = IndexEntry("good", qb.Verdict.no_edge, "2020-01-31", "ok", pd.Timestamp("2020-02-01 06:00Z"), "a%20b/r.html")
-    bad = replace(good, name=HOSTILE[0], verdict=None, last_bar=None, status="No <b>prices</b>", link=None)
+    good = IndexEntry(
+        "good",
+        qb.Verdict.no_edge,
+        "2020-01-31",
+        "ok",
+        pd.Timestamp("2020-02-01 06:00Z"),
+        "a%20b/r.html",
+    )
+    bad = replace(
+        good, name=HOSTILE[0], verdict=None, last_bar=None, status="No <b>prices</b>", link=None
+    )
     report.save_index(folder / "index.html", [good])
     report.save_index(folder / "index.html", [good, bad])
     markup = (folder / "index.html").read_text("utf-8")
     assert re.findall(r'<a href="(.*?)"', markup) == ["./a%20b/r.html"]
-    assert all(part in words_of(markup) for part in ("No edge", "2020-01-31", "2020-02-01 06:00", bad.name, bad.status))
+    assert all(
+        part in words_of(markup)
+        for part in ("No edge", "2020-01-31", "2020-02-01 06:00", bad.name, bad.status)
+    )
     assert (folder / "charts" / "equity.png").exists()

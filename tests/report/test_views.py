@@ -30,7 +30,9 @@ def test_with_equal_folds_the_band_is_the_usual_standard_error():
     class Made:
         """The second fold stopped early, at one member."""
 
-        curves = pd.DataFrame({"fold": [1, 1, 2, 3, 3], "n_estimators": [1, 2, 1, 1, 2], "test_mse": [9, 2, 4, 9, 9]})
+        curves = pd.DataFrame(
+            {"fold": [1, 1, 2, 3, 3], "n_estimators": [1, 2, 1, 1, 2], "test_mse": [9, 2, 4, 9, 9]}
+        )
         curves = curves.assign(model="m", baseline_mse=2, test_rows=10)
 
     point = views.error_curve(Made, "m").loc[2]
@@ -38,7 +40,9 @@ def test_with_equal_folds_the_band_is_the_usual_standard_error():
 
 
 def test_the_error_saved_ends_at_the_out_of_sample_r2(result):
-    assert dict(views.error_saved(result).iloc[-1]) == pytest.approx(dict(result.evidence.forecasts["r2_oos"]))
+    assert dict(views.error_saved(result).iloc[-1]) == pytest.approx(
+        dict(result.evidence.forecasts["r2_oos"])
+    )
 
 
 def test_sharpe_by_cost_agrees_with_simulating_each_cost(result):
@@ -47,13 +51,17 @@ def test_sharpe_by_cost_agrees_with_simulating_each_cost(result):
         costs = result.study.costs.replace(trade_bps=bps, spread_bps=0)
         for model in table:
             equity = qb.simulate(result.prices, result.books[model].weights, costs=costs).equity
-            assert table.loc[bps, model] == pytest.approx(qb.performance(equity, risk_free=0.03).sharpe, abs=0.01)
+            assert table.loc[bps, model] == pytest.approx(
+                qb.performance(equity, risk_free=0.03).sharpe, abs=0.01
+            )
 
 
 def test_the_rolling_sharpe_is_that_of_its_window(result):
     table, window = views.rolling_sharpe(result)
     per_year = result.performance["forest"].bars_per_year
-    last = qb.performance(result.books["forest"].equity[-window - 1 :], risk_free=0.03, periods_per_year=per_year)
+    last = qb.performance(
+        result.books["forest"].equity[-window - 1 :], risk_free=0.03, periods_per_year=per_year
+    )
     assert table["forest"].iloc[-1] == pytest.approx(last.sharpe)
 
 
@@ -70,7 +78,9 @@ def test_months_years_and_drawdowns_agree_with_the_performance_figures(result):
 def test_tickers_and_carrying_costs_add_up_to_the_gain(result):
     carrying = views.costs_by_kind(result)[["borrow", "financing", "interest"]].sum(axis=1)
     for model, gain in views.pnl_by_ticker(result).sum().items():
-        assert gain - carrying[model] == pytest.approx(result.books[model].equity.iloc[-1] - 100_000)
+        assert gain - carrying[model] == pytest.approx(
+            result.books[model].equity.iloc[-1] - 100_000
+        )
 
 
 def test_the_latest_signals_are_the_last_rows_of_the_saved_tables(result):
@@ -78,7 +88,10 @@ def test_the_latest_signals_are_the_last_rows_of_the_saved_tables(result):
     saved = result.predictions.merge(result.weights)
     saved = saved[saved["time"] == result.prices.index[-1]]
     assert len(saved) > 3
-    assert views.latest_signals(result)[columns].to_numpy().tolist() == saved[columns].to_numpy().tolist()
+    assert (
+        views.latest_signals(result)[columns].to_numpy().tolist()
+        == saved[columns].to_numpy().tolist()
+    )
 
 
 def test_the_confusion_matrix_counts_the_predictions():
@@ -91,12 +104,16 @@ def test_the_confusion_matrix_counts_the_predictions():
 def test_tuning_shows_each_refits_choice():
     result = result_of("stressed")
     chosen = result.tuning.query("parameter == 'max_depth'")
-    assert list(views.tuning_shares(result, "forest", "max_depth").idxmax()) == [str(v) for v in chosen["value"]]
+    assert list(views.tuning_shares(result, "forest", "max_depth").idxmax()) == [
+        str(v) for v in chosen["value"]
+    ]
 
 
 def test_many_tuned_values_are_gathered_into_ranges():
     class Made:
-        tuning = pd.DataFrame({"time": pd.date_range("2020", periods=60), "value": range(1, 61)}, dtype=object)
+        tuning = pd.DataFrame(
+            {"time": pd.date_range("2020", periods=60), "value": range(1, 61)}, dtype=object
+        )
         tuning = tuning.assign(model="m", parameter="p", time=pd.to_datetime(tuning["time"]))
 
     shares = views.tuning_shares(Made, "m", "p")

@@ -8,7 +8,14 @@ QUICK = {"models": ["forest"], "n_estimators": 10, "refit_every": 750}
 
 
 @pytest.mark.parametrize(
-    "case", [{}, {"horizon": 20}, {"series": {"n_tickers": 3}}, {"sweep": {"lags": [1, 3], "horizon": [1, 5]}}], ids=str
+    "case",
+    [
+        {},
+        {"horizon": 20},
+        {"series": {"n_tickers": 3}},
+        {"sweep": {"lags": [1, 3], "horizon": [1, 5]}},
+    ],
+    ids=str,
 )
 def test_drifting_noise_is_seldom_an_edge(case):
     assert sum(finds_edge(seed, **QUICK | case) for seed in range(12)) <= 1

@@ -27,10 +27,15 @@ def failed(result):
 
 
 def test_a_feature_that_reads_future_returns_is_named_unless_it_is_vouched_for(tmp_path):
-    study = small_study(**LINEAR | {"models": {"linear": {}, "clean": {"kind": "linear", "features": ["lag"]}}})
+    study = small_study(
+        **LINEAR | {"models": {"linear": {}, "clean": {"kind": "linear", "features": ["lag"]}}}
+    )
     result = study.replace(features=[outside]).run(PRICES)
     assert (result.verdict, failed(result)) == ("no_edge", [["likely leak", "linear"]])
-    assert "overridden" in result.evidence.sentence and "the feature 'outside'" in result.evidence.sentence
+    assert (
+        "overridden" in result.evidence.sentence
+        and "the feature 'outside'" in result.evidence.sentence
+    )
     loaded = qb.load_result(result.save(tmp_path / "saved"))
     pd.testing.assert_frame_equal(loaded.challenges, result.challenges)
     assert repr(loaded) == repr(result)
@@ -44,21 +49,35 @@ def test_formulas_forecasts_and_their_combinations_are_screened_too():
     models = {"formula": qb.Formula(outside), "vendor": qb.Forecasts(NOISY), "linear": {}}
     models["mean"] = {"kind": "average", "members": ["vendor", "linear"]}
     result = small_study(**LINEAR | {"models": models}).run(PRICES)
-    assert (result.verdict, [model for _, model in failed(result)]) == ("no_edge", ["formula", "vendor", "mean"])
+    assert (result.verdict, [model for _, model in failed(result)]) == (
+        "no_edge",
+        ["formula", "vendor", "mean"],
+    )
 
 
 def test_a_column_of_a_table_and_a_users_rule_are_screened_too():
-    table = pd.DataFrame({"score": NOISY["T0"], "idle": np.random.default_rng(2).normal(size=len(NOISY))})
-    assert "vouch = ['score']" in small_study(**LINEAR, features=[qb.Table(table, lag=0)]).run(PRICES).evidence.sentence
+    table = pd.DataFrame(
+        {"score": NOISY["T0"], "idle": np.random.default_rng(2).normal(size=len(NOISY))}
+    )
+    assert (
+        "vouch = ['score']"
+        in small_study(**LINEAR, features=[qb.Table(table, lag=0)]).run(PRICES).evidence.sentence
+    )
     peeking = {"rule": lambda signals: (40 * NOISY).clip(-1, 1).reindex(signals.index)}
-    assert "the rule of 'linear'" in small_study(**LINEAR, positions=peeking).run(PRICES).evidence.sentence
+    assert (
+        "the rule of 'linear'"
+        in small_study(**LINEAR, positions=peeking).run(PRICES).evidence.sentence
+    )
 
 
 def test_a_leak_split_between_two_harmless_columns_shows_in_the_forecast():
     mask = np.random.default_rng(1).normal(0, 0.05, TOMORROW.shape)
     halves = {"a": TOMORROW.fillna(0) + mask, "b": TOMORROW.fillna(0) - mask}
     features = [lambda prices: {name: half.reindex(prices.index) for name, half in halves.items()}]
-    assert "the forecast of 'linear'" in small_study(**LINEAR, features=features).run(PRICES).evidence.sentence
+    assert (
+        "the forecast of 'linear'"
+        in small_study(**LINEAR, features=features).run(PRICES).evidence.sentence
+    )
 
 
 def test_challenges_apply_under_sweep_and_update():
@@ -87,7 +106,9 @@ def with_jumps(rows, jump, n_bars=1200):
     returns = close.pct_change().fillna(0)
     returns.iloc[rows] = list(moves.values())
     bars = {ticker: (100 * (1 + returns[ticker]).cumprod()).to_frame("close") for ticker in moves}
-    doubts = [(close.index[row], ticker, move, "a jump") for row in rows for ticker, move in moves.items()]
+    doubts = [
+        (close.index[row], ticker, move, "a jump") for row in rows for ticker, move in moves.items()
+    ]
     return Prices.from_bars(bars, doubts=doubts)
 
 
@@ -101,9 +122,16 @@ def test_doubtful_moves_never_help_a_model_and_their_worth_is_shown():
     prices, study = with_jumps([300, 700], 0.25), qb.Study(models=SIDES, costs=FREE)
     result, taken_out = study.run(prices), study.run(prices.without_doubts())
     trusted = study.run(replace(prices, doubts=prices.doubts[:0]))
-    total, without, believed = (each.summary["total_return"] for each in (result, taken_out, trusted))
-    assert total["long"] == pytest.approx(without["long"]) and believed["long"] > without["long"] + 0.4
-    assert total["short"] == pytest.approx(believed["short"]) and believed["short"] < without["short"] - 0.3
+    total, without, believed = (
+        each.summary["total_return"] for each in (result, taken_out, trusted)
+    )
+    assert (
+        total["long"] == pytest.approx(without["long"]) and believed["long"] > without["long"] + 0.4
+    )
+    assert (
+        total["short"] == pytest.approx(believed["short"])
+        and believed["short"] < without["short"] - 0.3
+    )
     worth = result.challenges.query("challenge == 'doubtful moves'").set_index("model")["worth"]
     assert worth.to_dict() == pytest.approx((believed - without).drop("buy_and_hold").to_dict())
     capacity = result.capacity.query("cash == 100_000").set_index("model")["total_return"]
@@ -128,7 +156,9 @@ def test_an_edge_from_stocks_that_vanish_at_their_last_price_is_none():
     bars = {"SOUND": random_bars(1300, 99, volatility=0.005)}
     for i in range(24):
         bars[f"GONE{i}"] = random_bars(1300, i, drift=0.003, volatility=0.005)[50 * i : 50 * i + 60]
-    side = qb.Formula(lambda prices: prices.close * 0 + np.where(prices.close.columns == "SOUND", -1, 1))
+    side = qb.Formula(
+        lambda prices: prices.close * 0 + np.where(prices.close.columns == "SOUND", -1, 1)
+    )
     study = qb.Study(models={"doomed": side}, costs=FREE)
     result = study.run(Prices.from_bars(bars))
     assert (result.verdict, failed(result)) == ("no_edge", [["write-offs", "doomed"]])
@@ -138,7 +168,9 @@ def test_an_edge_from_stocks_that_vanish_at_their_last_price_is_none():
 
 def test_the_comparator_is_in_the_tables_the_printout_and_the_chart():
     long = DummyRegressor(strategy="constant", constant=1)
-    result = small_study(models={"linear": {}, "long": long}, folds=0).run(random_prices(400, 3, ragged=True))
+    result = small_study(models={"linear": {}, "long": long}, folds=0).run(
+        random_prices(400, 3, ragged=True)
+    )
     summary, curves = result.summary, result.by_time("always_long")
     assert list(summary.index) == ["linear", "long", "buy_and_hold"]
     assert summary.loc["linear", "always_long_cagr"] == pytest.approx(summary.loc["long", "cagr"])
@@ -157,7 +189,9 @@ def test_a_bias_is_measured_and_noted():
     gloomy = DummyRegressor(strategy="constant", constant=-0.003)
     result = small_study(models={"gloomy": gloomy, "linear": {}}, folds=0).run(PRICES)
     actual = result.predictions.query("model == 'gloomy'")["actual"].mean()
-    assert result.summary.loc["gloomy", ["bias", "share_up"]].tolist() == pytest.approx([-0.003 - actual, 0])
+    assert result.summary.loc["gloomy", ["bias", "share_up"]].tolist() == pytest.approx(
+        [-0.003 - actual, 0]
+    )
     assert [note.split(":")[0] for note in result.notes if "biased" in note] == ["gloomy"]
 
 

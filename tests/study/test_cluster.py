@@ -1,4 +1,7 @@
-"""A real Dask scheduler with two worker processes, on loopback. The workers are given only arrays."""
+"""A real Dask scheduler with two worker processes, on loopback.
+
+The workers are given only arrays.
+"""
 
 import os
 import signal
@@ -22,7 +25,13 @@ from tests.synthetic import random_prices
 @pytest.fixture
 def cluster(tmp_path):
     def start(*arguments):
-        options = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", tmp_path / "scheduler.json"]
+        options = [
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+            "--scheduler-file",
+            tmp_path / "scheduler.json",
+        ]
         options += ["--dashboard-address", "127.0.0.1:0"]
         command = [sys.executable, "-m", "dask", *arguments, *options]
         return subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL)
@@ -56,26 +65,37 @@ def test_a_cluster_gives_the_same_bits_even_when_a_worker_is_killed(cluster):
         if done == total // 3:
             os.kill(processes[0].pid, signal.SIGKILL)
 
-    remote = study.replace(scheduler=client.scheduler.address).run(prices, workspace=None, progress=kill_one)
+    remote = study.replace(scheduler=client.scheduler.address).run(
+        prices, workspace=None, progress=kill_one
+    )
     assert processes[0].poll() == -signal.SIGKILL
     assert_same_tables(remote, alone)
 
 
-def test_binned_fits_give_the_same_bits_on_a_cluster_that_is_sent_each_block_once(cluster, monkeypatch):
+def test_binned_fits_give_the_same_bits_on_a_cluster_that_is_sent_each_block_once(
+    cluster, monkeypatch
+):
     client, sent, block = cluster[0], [], workers._Block.__init__
     monkeypatch.setattr(matrix, "BLOCK_BYTES", 4000)
-    monkeypatch.setattr(workers._Block, "__init__", lambda self, rows: sent.append(rows.place) or block(self, rows))
+    monkeypatch.setattr(
+        workers._Block, "__init__", lambda self, rows: sent.append(rows.place) or block(self, rows)
+    )
     prices = random_prices(400, 3, ragged=True)
     study = small_study(models=[{"kind": "forest", "max_bins": 32}], pooled=True, window=150)
     alone = study.run(prices, workspace=None)
-    assert_same_tables(study.replace(scheduler=client.scheduler.address).run(prices, workspace=None), alone)
+    assert_same_tables(
+        study.replace(scheduler=client.scheduler.address).run(prices, workspace=None), alone
+    )
     assert len(sent) > 3
     assert sorted(np.concatenate(sent)) == list(range(len(alone.features)))
 
 
 def test_a_scheduler_that_does_not_answer_is_a_reason_to_try_again(monkeypatch):
     monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
-    with socket.socket() as silent, pytest.raises(qb.QuantbagError, match="No Dask scheduler answers") as raised:
+    with (
+        socket.socket() as silent,
+        pytest.raises(qb.QuantbagError, match="No Dask scheduler answers") as raised,
+    ):
         silent.bind(("127.0.0.1", 0))
         small_study(scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}").run(random_prices())
     assert raised.value.exit_status == 75

@@ -52,7 +52,9 @@ def test_a_function_that_edits_its_argument_changes_nothing_else(place):
 
     def equity(wrap):
         table = qb.Table(untouched.volume, lag=0, name="size")
-        study = small_study(**{"models": ["linear"], "folds": 0, "tables": [table]} | PLACES[place](wrap))
+        study = small_study(
+            **{"models": ["linear"], "folds": 0, "tables": [table]} | PLACES[place](wrap)
+        )
         return study.run(prices, workspace=None).equity
 
     expected = equity(lambda function: function)

@@ -17,7 +17,12 @@ from quantbag.market import Listing
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices
 
-ZONES = {"T0": Listing(closes_utc=21), "T1": Listing(closes_utc=6), "T2": Listing(closes_utc=21), "T3": Listing()}
+ZONES = {
+    "T0": Listing(closes_utc=21),
+    "T1": Listing(closes_utc=6),
+    "T2": Listing(closes_utc=21),
+    "T3": Listing(),
+}
 EVERY_FEATURE = [
     *({"kind": kind, "windows": [2, 7]} if kind != "calendar" else kind for kind in KINDS),
     {"kind": "return", "windows": [3], "rank": True},
@@ -46,15 +51,25 @@ POSITIONS = [
     positions=st.sampled_from(POSITIONS),
     zones=st.booleans(),
 )
-def test_it_survives_every_feature_target_and_rule_on_ragged_panels(seed, last_row, zones, **choices):
+def test_it_survives_every_feature_target_and_rule_on_ragged_panels(
+    seed, last_row, zones, **choices
+):
     prices = random_prices(240, 4, seed, ragged=True, listings=ZONES if zones else None)
     costs = {"impact": 0.1, "risk_free": 0.03}
     if "group" in choices["target"]:
         choices["groups"] = {"T0": "a", "T1": "b", "T2": "a", "T3": "b"}
-    if choices["target"] == "volatility" and choices["positions"].get("rule") not in ("long_only", "top_k"):
+    if choices["target"] == "volatility" and choices["positions"].get("rule") not in (
+        "long_only",
+        "top_k",
+    ):
         choices["positions"] = {}
     study = small_study(
-        models=["forest"], features=EVERY_FEATURE, tickers=prices.tickers, costs=costs, folds=0, **choices
+        models=["forest"],
+        features=EVERY_FEATURE,
+        tickers=prices.tickers,
+        costs=costs,
+        folds=0,
+        **choices,
     )
     assert_no_look_ahead(study, prices, last_row)
 
@@ -62,22 +77,34 @@ def test_it_survives_every_feature_target_and_rule_on_ragged_panels(seed, last_r
 @settings(max_examples=5)
 @given(seed=st.integers(0, 99), last_row=st.integers(105, 220))
 def test_it_holds_for_the_default_models_with_tuning_on(seed, last_row):
-    models = ["bagging", {"kind": "forest", "max_depth": [1, 4]}, {"kind": "adaboost", "max_depth": [1, 2]}]
+    models = [
+        "bagging",
+        {"kind": "forest", "max_depth": [1, 4]},
+        {"kind": "adaboost", "max_depth": [1, 2]},
+    ]
     assert_no_look_ahead(
-        small_study(models=models, n_estimators="auto", horizon=3), random_prices(240, 1, seed), last_row
+        small_study(models=models, n_estimators="auto", horizon=3),
+        random_prices(240, 1, seed),
+        last_row,
     )
 
 
 @pytest.mark.parametrize(
     ("name", "target"),
-    [(name, "return") for name, preset in PRESETS.items() if preset.regressor and name != "survival"]
+    [
+        (name, "return")
+        for name, preset in PRESETS.items()
+        if preset.regressor and name != "survival"
+    ]
     + [(name, "direction") for name, preset in PRESETS.items() if preset.classifier]
     + [(name, target) for name in COMBINATIONS for target in ("return", "direction")],
 )
 def test_every_model_runs_through_a_study_and_keeps_it(name, target):
     few = (
         {"n_estimators": 3}
-        if name in PRESETS and PRESETS[name].own_size and name not in ("tree", "linear", "three_learners")
+        if name in PRESETS
+        and PRESETS[name].own_size
+        and name not in ("tree", "linear", "three_learners")
         else {}
     )
     models = ["bagging", "forest", name] if name in COMBINATIONS else [{"kind": name, **few}]
@@ -91,7 +118,9 @@ def test_every_model_runs_through_a_study_and_keeps_it(name, target):
 
 
 def test_it_fails_when_the_purge_is_removed(monkeypatch):
-    monkeypatch.setattr(timing, "trainable", lambda decided, known, fit_row, window: known < timing.NEVER)
+    monkeypatch.setattr(
+        timing, "trainable", lambda decided, known, fit_row, window: known < timing.NEVER
+    )
     with pytest.raises(AssertionError, match="are different"):
         assert_no_look_ahead(small_study(), random_prices(240), 140)
 
@@ -117,8 +146,18 @@ def test_new_yorks_close_never_informs_tokyos_decision_of_that_date(row, target)
     )
     factor = np.ones(prices.close.shape)
     factor[row:, [0, 2]] = [1.3, 0.7]
-    before, after = (backtest_of(study, each) for each in (prices, prices.map(lambda frame: frame * factor)))
+    before, after = (
+        backtest_of(study, each) for each in (prices, prices.map(lambda frame: frame * factor))
+    )
     day = prices.index[row]
-    for read in (lambda run: run.predictions["bagging"].panel(), lambda run: run.books["bagging"].weights):
-        pd.testing.assert_series_equal(read(before).loc[:day, "T1"], read(after).loc[:day, "T1"], check_exact=True)
-    assert before.predictions["bagging"].panel().loc[day, "T0"] != after.predictions["bagging"].panel().loc[day, "T0"]
+    for read in (
+        lambda run: run.predictions["bagging"].panel(),
+        lambda run: run.books["bagging"].weights,
+    ):
+        pd.testing.assert_series_equal(
+            read(before).loc[:day, "T1"], read(after).loc[:day, "T1"], check_exact=True
+        )
+    assert (
+        before.predictions["bagging"].panel().loc[day, "T0"]
+        != after.predictions["bagging"].panel().loc[day, "T0"]
+    )

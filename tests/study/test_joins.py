@@ -1,4 +1,6 @@
-"""Where features meet: each of these gave a wrong or a flattering result, although its parts were right."""
+"""Where features meet: each of these gave a wrong or a flattering result, although its parts were
+right.
+"""
 
 from dataclasses import replace
 
@@ -32,14 +34,23 @@ def test_rebalancing_less_often_than_the_comparator_is_no_edge():
     assert saved[["model", "passed"]].to_numpy().tolist() == [["lazy", False]]
     turnover = result.summary["turnover"]
     on_paper = 50e-4 * (turnover["long"] - turnover["lazy"])
-    assert result.summary.loc["lazy", "alpha"] - saved["alpha"].item() == pytest.approx(on_paper, rel=0.05)
+    assert result.summary.loc["lazy", "alpha"] - saved["alpha"].item() == pytest.approx(
+        on_paper, rel=0.05
+    )
 
 
 def test_a_blend_has_the_leak_of_a_members_rule():
     peeking = {"rule": lambda signals: (40 * NOISY).clip(-1, 1).reindex(signals.index)}
-    models = {"peek": {"kind": LONG, "positions": peeking}, "reversal": {}, "both": qb.Blend(["peek", "reversal"])}
+    models = {
+        "peek": {"kind": LONG, "positions": peeking},
+        "reversal": {},
+        "both": qb.Blend(["peek", "reversal"]),
+    }
     result = qb.Study(models=models).run(PRICES, workspace=None)
-    assert (result.verdict, failed(result)) == ("no_edge", [["likely leak", "peek"], ["likely leak", "both"]])
+    assert (result.verdict, failed(result)) == (
+        "no_edge",
+        [["likely leak", "peek"], ["likely leak", "both"]],
+    )
 
 
 def test_a_blend_refuses_a_result_whose_trades_exit_at_barriers():
@@ -53,7 +64,9 @@ def test_a_blend_refuses_a_result_whose_trades_exit_at_barriers():
 def reused_names():
     bars = random_bars(700)
     early, late = pd.concat([bars[:100], bars[400:] * 5]), pd.concat([bars[:200], bars[550:] / 5])
-    return Prices.from_bars({"EARLY": early, "LATE": late, "HALT": bars.drop(bars.index[300:350]), "WHOLE": bars})
+    return Prices.from_bars(
+        {"EARLY": early, "LATE": late, "HALT": bars.drop(bars.index[300:350]), "WHOLE": bars}
+    )
 
 
 def last_move(prices):
@@ -81,7 +94,9 @@ def test_a_model_of_volatility_reads_its_own_table_and_no_vouch():
 
     def sizing(*tables):
         study = small_study(
-            models=["momentum", "reversal"], vouch="reversal", volatility_model={"kind": "linear", "features": tables}
+            models=["momentum", "reversal"],
+            vouch="reversal",
+            volatility_model={"kind": "linear", "features": tables},
         )
         return study.run(prices, workspace=None).backtest.predictions["reversal"].volatility["T0"]
 
@@ -90,7 +105,12 @@ def test_a_model_of_volatility_reads_its_own_table_and_no_vouch():
 
 def test_limit_orders_that_fill_at_stray_prints_are_no_edge():
     clean = random_prices(1500, 3)
-    stray = replace(clean, low=clean.low.mask(np.random.default_rng(0).random(clean.low.shape) < 0.02, clean.low * 0.8))
+    stray = replace(
+        clean,
+        low=clean.low.mask(
+            np.random.default_rng(0).random(clean.low.shape) < 0.02, clean.low * 0.8
+        ),
+    )
     positions = {"limit_bps": 150, "exits": {"max_bars": 1, "reenter_after": 0}}
     study = qb.Study(models={"dips": LONG}, positions=positions)
     assert study.run(clean, workspace=None).challenges.empty
@@ -121,17 +141,26 @@ def test_a_records_edge_goes_when_the_backtest_behind_it_does():
 def test_copied_opens_hide_no_gap_past_a_stop_under_any_fill():
     bars = random_bars(600)
     bars["open"] = bars["open"].mask(np.arange(600) % 2 == 0, bars["close"].shift())
-    bars = bars.assign(high=bars[["open", "high"]].max(axis=1), low=bars[["open", "low"]].min(axis=1))
+    bars = bars.assign(
+        high=bars[["open", "high"]].max(axis=1), low=bars[["open", "low"]].min(axis=1)
+    )
     study = qb.Study(models={"long": LONG}, fill="next_close")
     stops = study.replace(positions={"exits": {"stop_loss": 0.005, "reenter_after": 0}})
-    plain, stopped = (each.run(Prices.from_bars({"A": bars}), workspace=None).challenges for each in (study, stops))
+    plain, stopped = (
+        each.run(Prices.from_bars({"A": bars}), workspace=None).challenges
+        for each in (study, stops)
+    )
     assert "copied opens" not in plain["challenge"].tolist()
     assert stopped.query("challenge == 'copied opens'")["worth"].item() > 0
 
 
 def test_a_sweep_reaches_one_models_parameters():
     study = qb.Study(models={"momentum": {"skip": 1}, "forest": {"max_depth": 2}})
-    grid = {"models.momentum.window": [20, 60], "models__forest__max_depth": 4, "models.forest.positions.rule": "rank"}
+    grid = {
+        "models.momentum.window": [20, 60],
+        "models__forest__max_depth": 4,
+        "models.forest.positions.rule": "rank",
+    }
     specs = [spec for _, spec in variants(study, grid)]
     assert [[model.params for model in spec.models] for spec in specs] == [
         [{"skip": 1, "window": window}, {"max_depth": 4}] for window in (20, 60)

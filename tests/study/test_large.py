@@ -1,4 +1,6 @@
-"""Large studies, made small: the thresholds are lowered, so that the same paths run on a few hundred bars."""
+"""Large studies, made small: the thresholds are lowered, so that the same paths run on a few
+hundred bars.
+"""
 
 import re
 import shutil
@@ -34,7 +36,9 @@ LONG = ("predictions", "weights", "trades", "round_trips")
 
 @pytest.fixture
 def lowered(monkeypatch):
-    """Fits from the second on are binned, and from the third on capped; the features go to a file."""
+    """Fits from the second on are binned, and from the third on capped; the features go
+    to a file.
+    """
     monkeypatch.setattr(large, "LARGE_ROWS", 500)
     monkeypatch.setattr(large, "SAMPLE_CAP", 700)
     monkeypatch.setattr(large, "_CELLS_AT_ONCE", 500)
@@ -50,7 +54,9 @@ def pooled(**settings):
 
 def rows_of(prices=PRICES, features=("lag",)):
     labels = make_labels(prices, "return", 1, "next_open")
-    return build_dataset([Feature.model_validate(each) for each in features], labels, MarketData(prices, prices))
+    return build_dataset(
+        [Feature.model_validate(each) for each in features], labels, MarketData(prices, prices)
+    )
 
 
 @pytest.mark.parametrize("changes", [{}, {"window": 150, "models": ["gradient_boosting"]}])
@@ -67,11 +73,18 @@ def test_threads_the_cache_and_a_new_bar_change_no_bit_of_large_fits(lowered):
     assert_same_tables(extended, alone)
     for at in PRICES.index[[120, 160, 299]]:
         recorded = alone.predictions.query("model == 'forest' and time == @at")["forecast"]
-        np.testing.assert_array_equal(alone.model("forest", at=at).predict(alone.features.loc[at]), recorded)
+        np.testing.assert_array_equal(
+            alone.model("forest", at=at).predict(alone.features.loc[at]), recorded
+        )
 
 
 def test_the_size_rule_gives_way_to_the_users_settings(lowered):
-    own = {"few": {"max_bins": 4}, "exact": {"max_bins": "none"}, "leaf": {"min_samples_leaf": 0.2}, "default": {}}
+    own = {
+        "few": {"max_bins": 4},
+        "exact": {"max_bins": "none"},
+        "leaf": {"min_samples_leaf": 0.2},
+        "default": {},
+    }
     models = {name: {"kind": "forest", **params} for name, params in own.items()}
     result = pooled(models=models, folds=0).run(PRICES, workspace=None)
 
@@ -79,15 +92,29 @@ def test_the_size_rule_gives_way_to_the_users_settings(lowered):
         model = result.model(name, at=PRICES.index[row])
         return model.max_bins, model.max_samples
 
-    assert [used("default", row) for row in (110, 150, 299)] == [(None, None), (255, None), (255, 700)]
-    assert [used(name, 299) for name in ("few", "exact", "leaf")] == [(4, 700), (None, None), (255, None)]
+    assert [used("default", row) for row in (110, 150, 299)] == [
+        (None, None),
+        (255, None),
+        (255, 700),
+    ]
+    assert [used(name, 299) for name in ("few", "exact", "leaf")] == [
+        (4, 700),
+        (None, None),
+        (255, None),
+    ]
     assert used("few", 110) == (4, None)
     splits = result.model("few").trees_.nodes
     assert len(set(splits["threshold"][splits["feature"] == 0])) <= 3
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.integers(0, 40), st.integers(700, 1200), st.integers(0, 3)), min_size=2, max_size=5))
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 40), st.integers(700, 1200), st.integers(0, 3)),
+        min_size=2,
+        max_size=5,
+    )
+)
 def test_rows_kept_from_earlier_fits_are_those_that_binning_afresh_gives(spans):
     data = rows_of(features=["lag", "calendar"])
     with pytest.MonkeyPatch.context() as patch:
@@ -107,7 +134,9 @@ def test_a_refit_bins_only_its_new_rows_and_a_feature_that_starts_late_gets_bins
     for end in (800, 900, 1000):
         large.binned(data[:end], 255, 1)
     assert counts == [800, 100, 100]
-    late = rows_of(features=[lambda prices: prices.close.where(prices.close.notna().cumsum() > 220)])
+    late = rows_of(
+        features=[lambda prices: prices.close.where(prices.close.notna().cumsum() > 220)]
+    )
     assert np.isnan(late.X[:768]).all()
     assert len(np.unique(large.binned(late[:1020], 255, 1).codes)) > 10
 
@@ -115,14 +144,19 @@ def test_a_refit_bins_only_its_new_rows_and_a_feature_that_starts_late_gets_bins
 def test_digests_of_rows_follow_their_values_and_hash_each_about_once(monkeypatch):
     monkeypatch.setattr(addresses, "LEAST_BLOCK", 16)
     data, hashed, real = rows_of(), [], addresses._hash
-    monkeypatch.setattr(addresses, "_hash", lambda *a: hashed.append(len(a[0]) * (a[0].ndim == 2)) or real(*a))
+    monkeypatch.setattr(
+        addresses, "_hash", lambda *a: hashed.append(len(a[0]) * (a[0].ndim == 2)) or real(*a)
+    )
     digests, kept = addresses.RowDigests(data), data[np.arange(len(data)) % 50 != 7]
     found = [digests.features(kept[:end]) for end in range(100, 1200, 100)]
     assert len(set(found)) == len(found)
     assert sum(hashed) < 1.6 * 1100  # Afresh, it would be 6 times.
     assert digests.features(data[np.arange(len(data)) % 50 != 8][:1100]) != found[-1]
     shorter = rows_of(PRICES.head(280))
-    assert addresses.RowDigests(shorter).features(shorter[np.arange(len(shorter)) % 50 != 7][:1100]) == found[-1]
+    assert (
+        addresses.RowDigests(shorter).features(shorter[np.arange(len(shorter)) % 50 != 7][:1100])
+        == found[-1]
+    )
 
 
 def test_a_study_that_cannot_fit_is_refused_before_any_feature_is_computed():
@@ -130,7 +164,10 @@ def test_a_study_that_cannot_fit_is_refused_before_any_feature_is_computed():
         raise AssertionError
 
     study = pooled(models=["forest", "linear"], features=["alpha158", feature], memory_gb=0.002)
-    with pytest.raises(qb.QuantbagError, match=r"about 0\.00\d+ GB more memory, mostly for a fit of 'linear'.*window"):
+    with pytest.raises(
+        qb.QuantbagError,
+        match=r"about 0\.00\d+ GB more memory, mostly for a fit of 'linear'.*window",
+    ):
         study.run(PRICES)
 
 
@@ -143,22 +180,36 @@ def test_a_full_disk_is_refused_with_the_figures(lowered, monkeypatch):
 @pytest.mark.parametrize(
     ("group", "files", "room"),
     [
-        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "9000", "a/memory.stat": "file 1\nanon 2000"}, 7000),
+        (
+            "0::/a/b",
+            {"a/b/memory.max": "max", "a/memory.max": "9000", "a/memory.stat": "file 1\nanon 2000"},
+            7000,
+        ),
         ("0::/", {"memory.max": "5000", "memory.stat": "anon 1000"}, 4000),
-        ("4:memory:/x", {"memory/memory.limit_in_bytes": "3000", "memory/memory.stat": "total_rss 500"}, 2500),
+        (
+            "4:memory:/x",
+            {"memory/memory.limit_in_bytes": "3000", "memory/memory.stat": "total_rss 500"},
+            2500,
+        ),
         ("0::/a", {}, 20 * 1024),
     ],
 )
-def test_free_memory_allows_for_the_limit_of_a_control_group(tmp_path, monkeypatch, group, files, room):
+def test_free_memory_allows_for_the_limit_of_a_control_group(
+    tmp_path, monkeypatch, group, files, room
+):
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": group, "proc/meminfo": "MemAvailable:   20 kB"}).items():
+    for name, text in (
+        files | {"proc/self/cgroup": group, "proc/meminfo": "MemAvailable:   20 kB"}
+    ).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(memory, "ROOT", tmp_path)
     assert memory.available() == room
 
 
-def test_the_cache_evicts_other_studies_first_and_names_the_size_that_would_hold_this_one(tmp_path, caplog):
+def test_the_cache_evicts_other_studies_first_and_names_the_size_that_would_hold_this_one(
+    tmp_path, caplog
+):
     def run(keys, limit=1_000_000):
         with closing(FitCache(tmp_path, limit)) as cache:
             missing = [key for key in keys if cache.get(bytes([key])) is None]
@@ -171,21 +222,30 @@ def test_the_cache_evicts_other_studies_first_and_names_the_size_that_would_hold
     with closing(sqlite3.connect(tmp_path / "data" / "fits.sqlite")) as db:
         assert db.execute("SELECT count(*) FROM fits").fetchone() == (11,)
     run(range(30))
-    enough = int(re.search(r"do not all fit in cache_mb = 1,.* set cache_mb = (\d+)", caplog.text)[1]) * 10**6
+    enough = (
+        int(re.search(r"do not all fit in cache_mb = 1,.* set cache_mb = (\d+)", caplog.text)[1])
+        * 10**6
+    )
     caplog.clear()
     assert [run(range(30), enough) > 0, run(range(30), enough), caplog.text] == [True, 0, ""]
 
 
-@pytest.mark.parametrize("walk", [{}, {"freq": "h", "start": pd.Timestamp("2020-03-01", tz="Europe/London")}])
+@pytest.mark.parametrize(
+    "walk", [{}, {"freq": "h", "start": pd.Timestamp("2020-03-01", tz="Europe/London")}]
+)
 def test_parquet_loads_as_csv_does_and_replaces_it(tmp_path, walk):
     models = ["reversal", qb.Formula(lambda prices: prices.close * 0)]
-    result = qb.Study(models=models, save_as="Parquet").run(random_prices(60, 2, **walk), workspace=None)
+    result = qb.Study(models=models, save_as="Parquet").run(
+        random_prices(60, 2, **walk), workspace=None
+    )
     as_csv = qb.load_result(result.save(tmp_path / "out", "csv"))
     tables = {name: as_csv.table(name) for name in LONG}
     loaded = qb.load_result(result.save(tmp_path / "out"))
     for name, table in tables.items():
         assert [file.suffix for file in tmp_path.glob(f"out/**/{name}.*")] == [".parquet"]
-        pd.testing.assert_frame_equal(loaded.table(name), table, check_exact=True, check_dtype=name != "round_trips")
+        pd.testing.assert_frame_equal(
+            loaded.table(name), table, check_exact=True, check_dtype=name != "round_trips"
+        )
     assert (as_csv.to_dict()["format"], loaded.to_dict()["format"]) == (1, 2)
     with pytest.raises(qb.QuantbagError, match="unknown format 'parket'"):
         result.save(tmp_path, "parket")
@@ -204,4 +264,6 @@ def test_parquet_takes_its_types_from_the_first_model_that_has_rows(tmp_path):
     table = pd.DataFrame({"ticker": pd.Series(["A"], dtype=object)})
     for parts in ([table[:0], table, table[:0]], [table[:0]]):
         (tmp_path / "t").write_bytes(b"".join(parquet_content(parts)()))
-        assert list(read_parquet(tmp_path / "t", ["ticker"])["ticker"]) == list(pd.concat(parts)["ticker"])
+        assert list(read_parquet(tmp_path / "t", ["ticker"])["ticker"]) == list(
+            pd.concat(parts)["ticker"]
+        )

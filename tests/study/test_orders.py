@@ -34,7 +34,11 @@ def test_a_study_file_with_exits_and_costs_by_ticker(tmp_path):
     (tmp_path / "study.toml").write_text(STUDY)
     result = qb.Study.from_file(tmp_path / "study.toml").run(random_prices(300, 3), workspace=None)
     trades = result.trades
-    paid = (trades["cost"] / (trades["shares"] * trades["price"]).abs()).groupby(trades["ticker"]).mean()
+    paid = (
+        (trades["cost"] / (trades["shares"] * trades["price"]).abs())
+        .groupby(trades["ticker"])
+        .mean()
+    )
     np.testing.assert_allclose(paid, [4e-4, 18e-4])
     assert set(trades["reason"]) == {"target", "limit", "stop_loss", "max_bars"}
     assert set(result.backtest.comparators["reversal"].trades["reason"]) == {"target"}
@@ -45,15 +49,24 @@ def test_a_study_file_with_exits_and_costs_by_ticker(tmp_path):
     assert "Volume sets no limit" in page
     loaded = qb.load_result(tmp_path / "out")
     for name in ("round_trips", "trip_summary", "execution", "capacity"):
-        pd.testing.assert_frame_equal(loaded.table(name), result.table(name), check_dtype=False, atol=1e-6)
+        pd.testing.assert_frame_equal(
+            loaded.table(name), result.table(name), check_dtype=False, atol=1e-6
+        )
 
 
 def test_harvesting_the_bounce_of_a_thin_share_is_no_edge():
     prices = bouncing(0.03, volume=500)
     fade = qb.Formula(lambda prices: -np.sign(prices.close.diff()))
     study = qb.Study(models={"fade": fade}, fill="same_close", cash=100)
-    flat, estimated = (each.run(prices, workspace=None) for each in (study.replace(costs={"spread_bps": 0}), study))
-    assert flat.summary.loc["fade", "total_return"] > 1 > 0 > estimated.summary.loc["fade", "total_return"]
+    flat, estimated = (
+        each.run(prices, workspace=None) for each in (study.replace(costs={"spread_bps": 0}), study)
+    )
+    assert (
+        flat.summary.loc["fade", "total_return"]
+        > 1
+        > 0
+        > estimated.summary.loc["fade", "total_return"]
+    )
 
 
 def test_the_real_thin_study_is_no_edge(shared):
@@ -86,5 +99,6 @@ def test_the_real_cases_give_no_edge(shared, case):
 def test_a_sweep_reaches_the_exits(positions):
     grid = {"positions.exits.stop_loss": [0.02, 0.05], "positions__exits__take_profit": [0.1]}
     assert [spec.positions.exits for _, spec in variants(Spec(positions=positions), grid)] == [
-        qb.Exits(stop_loss=stop, take_profit=0.1, **positions.get("exits", {})) for stop in (0.02, 0.05)
+        qb.Exits(stop_loss=stop, take_profit=0.1, **positions.get("exits", {}))
+        for stop in (0.02, 0.05)
     ]

@@ -56,16 +56,23 @@ def test_columns_become_features_only_under_features():
     table = qb.Table(EPS, known_at="reported")
     features = run(lags=0, features=[table]).features
     assert features.loc[(DAYS[21], "T1")].to_dict() == {"eps": 2, "rating": 2}
-    marked = run(lags=0, features=[table.replace(columns=["rating"], categories={"rating": ["C", "D"]})]).features
+    marked = run(
+        lags=0, features=[table.replace(columns=["rating"], categories={"rating": ["C", "D"]})]
+    ).features
     assert marked.loc[(DAYS[21], "T1")].to_dict() == {"rating_C": 1, "rating_D": 0}
     own = run(lags=0, tables=[table], features=[earnings_yield]).features
-    assert own.loc[(DAYS[21], "T1")].to_dict() == pytest.approx({"earnings_yield": 2 / PRICES.close["T1"].iloc[21]})
+    assert own.loc[(DAYS[21], "T1")].to_dict() == pytest.approx(
+        {"earnings_yield": 2 / PRICES.close["T1"].iloc[21]}
+    )
 
 
 @pytest.mark.parametrize("peek", [lambda eps: eps.shift(-1), lambda eps: eps.bfill() / eps.max()])
 def test_a_function_that_peeks_at_a_table_is_refused(peek):
     with pytest.raises(LookAheadError, match="sees ahead"):
-        run(tables=[qb.Table(EPS, known_at="reported")], features=[lambda prices: peek(prices.tables["eps"])])
+        run(
+            tables=[qb.Table(EPS, known_at="reported")],
+            features=[lambda prices: peek(prices.tables["eps"])],
+        )
 
 
 def test_a_function_that_reads_a_global_is_told_of_tables():
@@ -75,7 +82,11 @@ def test_a_function_that_reads_a_global_is_told_of_tables():
 
 
 def test_a_sparser_series_is_joined_as_of_each_bar():
-    feature = run(lags=0, features=[lambda prices: prices.close.resample("ME").last()]).features.iloc[:, 0].unstack()
+    feature = (
+        run(lags=0, features=[lambda prices: prices.close.resample("ME").last()])
+        .features.iloc[:, 0]
+        .unstack()
+    )
     assert feature.loc["2020-02-28", "T0"] == np.float32(PRICES.close.loc["2020-01-31", "T0"])
     assert feature.loc["2020-03-02", "T0"] == np.float32(PRICES.close.loc["2020-02-28", "T0"])
     with pytest.raises(LookAheadError, match="sees ahead"):
@@ -88,7 +99,10 @@ def test_every_form_of_a_universe_gives_the_same_members(tmp_path):
     )
     lists = MASK.stack().loc[lambda flags: flags].index.to_frame(index=False)
     in_one_cell = lists.groupby("time")["ticker"].agg(",".join).rename("tickers")
-    by_ticker = {ticker: rows[["start", "end"]].to_numpy().tolist() for ticker, rows in SPELLS.groupby("ticker")}
+    by_ticker = {
+        ticker: rows[["start", "end"]].to_numpy().tolist()
+        for ticker, rows in SPELLS.groupby("ticker")
+    }
     rows = list(SPELLS.itertuples(index=False))
     function = lambda prices: MASK.reindex(prices.index)  # noqa: E731
     for form in (
@@ -103,23 +117,40 @@ def test_every_form_of_a_universe_gives_the_same_members(tmp_path):
         function,
     ):
         pd.testing.assert_frame_equal(market(universe=form).members, MASK)
-    assert market(universe=["T1", "t2"]).members.all().tolist() == [False, True, True, False, False, False]
+    assert market(universe=["T1", "t2"]).members.all().tolist() == [
+        False,
+        True,
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
-    "positions", [{}, {"rule": "top_k", "rebalance_every": 21}, {"rule": lambda s: s.eligible * 0 + 0.1}]
+    "positions",
+    [{}, {"rule": "top_k", "rebalance_every": 21}, {"rule": lambda s: s.eligible * 0 + 0.1}],
 )
 def test_only_members_are_learnt_from_and_held(positions):
-    result = run(universe=SPELLS, features=[{"kind": "return", "windows": [20], "rank": True}], positions=positions)
+    result = run(
+        universe=SPELLS,
+        features=[{"kind": "return", "windows": [20], "rank": True}],
+        positions=positions,
+    )
     ranks = result.features["rank_return_20"].unstack().reindex_like(MASK).iloc[20:]
     pd.testing.assert_frame_equal(ranks.notna(), MASK.iloc[20:])
     np.testing.assert_allclose(ranks.mean(axis=1), 0.5, rtol=1e-6)
-    forecasts = result.predictions.pivot(index="time", columns="ticker", values="forecast").reindex_like(MASK)
+    forecasts = result.predictions.pivot(
+        index="time", columns="ticker", values="forecast"
+    ).reindex_like(MASK)
     pd.testing.assert_frame_equal(forecasts.notna().iloc[100:], MASK.iloc[100:])
     for book in (result.books["forest"], result.backtest.comparators["forest"]):
         assert not book.weights.ffill().fillna(0).where(~MASK, 0).any(axis=None)
     assert (
-        result.backtest.comparators["forest"].trades.set_index(["time", "ticker"])["position"]["2020-08-14", "T3"] == 0
+        result.backtest.comparators["forest"].trades.set_index(["time", "ticker"])["position"][
+            "2020-08-14", "T3"
+        ]
+        == 0
     )
 
 
@@ -131,7 +162,13 @@ def test_a_benchmark_need_not_be_a_member():
 def test_screens_read_only_the_past():
     prices = random_prices(200, 6, ragged=True)
     members = market(prices, universe={"most_traded": 2, "min_history": 30, "window": 10}).members
-    traded = (prices.close * prices.volume).fillna(0).rolling(10).mean().where(prices.close.notna().cumsum() >= 30)
+    traded = (
+        (prices.close * prices.volume)
+        .fillna(0)
+        .rolling(10)
+        .mean()
+        .where(prices.close.notna().cumsum() >= 30)
+    )
     for day in prices.index[[40, 85, 110, 199]]:
         assert set(members.columns[members.loc[day]]) == set(traded.loc[day].nlargest(2).index)
     monthly = market(prices, universe={"most_traded": 2, "window": 3, "review": "month"}).members
@@ -146,9 +183,16 @@ def test_group_features_count_that_dates_members():
         [*((t, "2000-01-01", s) for t, s in SECTORS.items()), ("T1", "2020-10-01", "banks")],
         columns=["ticker", "date", "sector"],
     )
-    features = [{"kind": "lag", "windows": [1], "group": each} for each in ("rank", "mean", "median", "over_median")]
+    features = [
+        {"kind": "lag", "windows": [1], "group": each}
+        for each in ("rank", "mean", "median", "over_median")
+    ]
     table = run(universe=SPELLS, groups=moves, lags=1, features=features).features.reset_index()
-    sector = table["ticker"].map(SECTORS).mask((table["ticker"] == "T1") & (table["time"] >= "2020-10-01"), "banks")
+    sector = (
+        table["ticker"]
+        .map(SECTORS)
+        .mask((table["ticker"] == "T1") & (table["time"] >= "2020-10-01"), "banks")
+    )
     peers = table.groupby(["time", sector])["lag_1"]
     expected = {"mean": peers.transform("mean"), "median": peers.transform("median")}
     expected |= {
@@ -161,11 +205,23 @@ def test_group_features_count_that_dates_members():
 
 def test_every_form_of_groups_gives_the_same(tmp_path):
     table = pd.DataFrame(
-        {"Symbol": list(SECTORS), "Security": "Inc", "GICS Sector": list(SECTORS.values()), "Date added": "2020-06-01"}
+        {
+            "Symbol": list(SECTORS),
+            "Security": "Inc",
+            "GICS Sector": list(SECTORS.values()),
+            "Date added": "2020-06-01",
+        }
     )
     table.to_csv(tmp_path / "g.csv", index=False)
     spells = [(ticker, sector, "2001-01-01", None) for ticker, sector in SECTORS.items()]
-    for form in (SECTORS, pd.Series(SECTORS), table, tmp_path / "g.csv", spells, pd.DataFrame(SECTORS, DAYS[::50])):
+    for form in (
+        SECTORS,
+        pd.Series(SECTORS),
+        table,
+        tmp_path / "g.csv",
+        spells,
+        pd.DataFrame(SECTORS, DAYS[::50]),
+    ):
         prices = market(groups=form)
         assert prices.group_names == ("banks", "oil")
         assert (prices.groups == [1, 1, 0, 1, 0, 0]).all(axis=None)
@@ -174,7 +230,10 @@ def test_every_form_of_groups_gives_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"universe": SPELLS.assign(end="2015-01-01")}, "row 4 ends on 2015-01-01, before it starts"),
+        (
+            {"universe": SPELLS.assign(end="2015-01-01")},
+            "row 4 ends on 2015-01-01, before it starts",
+        ),
         ({"universe": SPELLS.drop(columns="end")}, "row 5 starts a second spell of T3"),
         ({"universe": ["X", "Y"]}, "matches no ticker"),
         ({"universe": {"most_trade": 3}}, "Did you mean 'most_traded'"),
@@ -194,21 +253,34 @@ def test_mistakes_are_named(settings, words):
 
 
 def test_coverage_and_survivorship_are_shown_and_saved(tmp_path):
-    result = run(universe=SPELLS, features=[qb.Table(EPS, known_at="reported", max_age=9, columns="eps")])
+    result = run(
+        universe=SPELLS, features=[qb.Table(EPS, known_at="reported", max_age=9, columns="eps")]
+    )
     result.save(tmp_path / "saved")
     for each in (result, qb.load_result(tmp_path / "saved")):
         (row,) = each.coverage.to_dict("records")
         assert (row["column"], row["n_tickers"], row["max_age_days"]) == ("eps", 5, 14)
-        assert row["coverage"] == pytest.approx(MASK[(np.arange(260) - 1) % 20 < 10].sum().sum() / MASK.sum().sum())
-        assert each.unmatched.to_numpy().tolist() == [["Table 1", "GONE", 13], ["The universe", "GONE", 44]]
-        assert repr(each).splitlines()[1].startswith("Survivorship: 1 of the universe's 6 members have no prices")
+        assert row["coverage"] == pytest.approx(
+            MASK[(np.arange(260) - 1) % 20 < 10].sum().sum() / MASK.sum().sum()
+        )
+        assert each.unmatched.to_numpy().tolist() == [
+            ["Table 1", "GONE", 13],
+            ["The universe", "GONE", 44],
+        ]
+        assert (
+            repr(each)
+            .splitlines()[1]
+            .startswith("Survivorship: 1 of the universe's 6 members have no prices")
+        )
     assert "6 members have no prices" in (tmp_path / "saved" / "report.html").read_text()
     assert len(json.dumps(result.provenance)) < 4000
 
 
 def test_a_large_panel_in_which_nothing_ends_is_flagged():
     for ragged in (False, True):
-        found = find_market_data(qb.Study(), random_prices(300, 25, freq="W-FRI", ragged=ragged), None)
+        found = find_market_data(
+            qb.Study(), random_prices(300, 25, freq="W-FRI", ragged=ragged), None
+        )
         assert bool(found.outside.survivorship(found.traded)) != ragged
     found = find_market_data(qb.Study(universe=found.traded.tickers), found.loaded, None)
     assert "ever leaves the universe" in found.outside.survivorship(found.traded)[0]
@@ -218,8 +290,8 @@ def test_a_study_file_names_them_all_and_the_page_repeats_it(tmp_path):
     EPS.to_csv(tmp_path / "eps.csv", index=False)
     SPELLS.to_csv(tmp_path / "members.csv", index=False)
     (tmp_path / "own_vendor.py").write_text(
-        "from tests.synthetic import random_bars\n"
-        "def bars(tickers):\n    return {t: random_bars(260, n, start='2020-01-01') for n, t in enumerate(tickers)}\n"
+        "from tests.synthetic import random_bars\ndef bars(tickers):\n    return {t: "
+        "random_bars(260, n, start='2020-01-01') for n, t in enumerate(tickers)}\n"
     )
     (tmp_path / "s.toml").write_text(
         'prices = "own_vendor:bars"\ntickers = ["T0", "T1", "T2", "T3"]\nmodels = ["linear"]\nmin_train = 100\n'
@@ -231,18 +303,27 @@ def test_a_study_file_names_them_all_and_the_page_repeats_it(tmp_path):
     assert list(first.features)[-1] == "group_rank_eps"
     assert list(first.prices.tables) == ["raw_eps", "raw_rating", "eps"]
     (tmp_path / "again.toml").write_text(as_toml(first.provenance["study"]))
-    pd.testing.assert_frame_equal(qb.Study.from_file(tmp_path / "again.toml").run(workspace=None).equity, first.equity)
+    pd.testing.assert_frame_equal(
+        qb.Study.from_file(tmp_path / "again.toml").run(workspace=None).equity, first.equity
+    )
 
 
 def test_a_failing_prices_function_is_named():
-    with pytest.raises(qb.QuantbagError, match=r"prices function .*<lambda> failed: ZeroDivisionError"):
+    with pytest.raises(
+        qb.QuantbagError, match=r"prices function .*<lambda> failed: ZeroDivisionError"
+    ):
         qb.Study(prices=lambda: 1 / 0).run(workspace=None)
 
 
 def test_a_growing_table_and_universe_stay_one_trial_and_one_record(tmp_path):
-    for day, tickers in (("2020-09-08", ["T0", "T1", "T2", "T3"]), ("2020-09-09", ["T0", "T1", "T2", "T3", "T4"])):
+    for day, tickers in (
+        ("2020-09-08", ["T0", "T1", "T2", "T3"]),
+        ("2020-09-09", ["T0", "T1", "T2", "T3", "T4"]),
+    ):
         table = qb.Table(EPS[EPS["reported"] <= day], known_at="reported")
-        study = small_study(models=["forest"], folds=0, features=[table], universe=SPELLS[SPELLS["start"] <= day])
+        study = small_study(
+            models=["forest"], folds=0, features=[table], universe=SPELLS[SPELLS["start"] <= day]
+        )
         step = study.update(PRICES.between(end=day).select(tickers), workspace=tmp_path)
     assert (step.forward.record, step.result.evidence.trials) == (1, 1)
     assert "T4" in set(step.signals["ticker"])
@@ -250,10 +331,16 @@ def test_a_growing_table_and_universe_stay_one_trial_and_one_record(tmp_path):
 
 def test_an_edited_table_is_not_served_old_fits(tmp_path):
     def fitted(table):
-        study = small_study(models=["forest"], folds=0, pooled=True, features=[qb.Table(table, known_at="reported")])
+        study = small_study(
+            models=["forest"], folds=0, pooled=True, features=[qb.Table(table, known_at="reported")]
+        )
         return study.run(PRICES, workspace=tmp_path).fits.computed
 
-    assert [fitted(each) > 0 for each in (EPS, EPS.copy(), EPS.assign(eps=-EPS["eps"]))] == [True, False, True]
+    assert [fitted(each) > 0 for each in (EPS, EPS.copy(), EPS.assign(eps=-EPS["eps"]))] == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_a_shuffle_breaks_the_link_between_a_table_and_the_returns():
@@ -266,7 +353,17 @@ def test_a_shuffle_breaks_the_link_between_a_table_and_the_returns():
         return prices.tables["x"].stack().corr(prices.close.pct_change().shift(-1).stack())
 
     assert link(real) > 0.99
-    assert abs(np.mean([link(shuffle_bars(real, np.random.default_rng(n), real.index[100])) for n in range(8)])) < 0.06
+    assert (
+        abs(
+            np.mean(
+                [
+                    link(shuffle_bars(real, np.random.default_rng(n), real.index[100]))
+                    for n in range(8)
+                ]
+            )
+        )
+        < 0.06
+    )
 
 
 def test_cash_earns_the_rate_known_at_the_bar_before(tmp_path):
@@ -276,14 +373,19 @@ def test_cash_earns_the_rate_known_at_the_bar_before(tmp_path):
     expected = 100_000 * 1.02 ** (182 / 365.25) * 1.1 ** (days / 365.25)
     rates.to_csv(tmp_path / "bills.csv")
     for form in (rates / 100, {"table": tmp_path / "bills.csv", "percent": True}):
-        assert qb.simulate(PRICES, flat, costs=qb.Costs(risk_free=form)).equity.iloc[-1] == pytest.approx(expected)
+        assert qb.simulate(PRICES, flat, costs=qb.Costs(risk_free=form)).equity.iloc[
+            -1
+        ] == pytest.approx(expected)
     for form, words in ((rates, "200% a year.*percent"), (rates[1:] / 100, "no rate on 2020-0")):
         with pytest.raises(qb.QuantbagError, match=words):
             run(models=["reversal"], costs={"risk_free": form})
 
 
 def test_a_constant_series_of_rates_is_that_rate_and_is_saved(tmp_path):
-    series, number = (run(models=["reversal"], costs={"risk_free": each}) for each in (pd.Series(0.05, DAYS), 0.05))
+    series, number = (
+        run(models=["reversal"], costs={"risk_free": each})
+        for each in (pd.Series(0.05, DAYS), 0.05)
+    )
     pd.testing.assert_frame_equal(series.summary, number.summary)
     series.save(tmp_path / "saved")
     pd.testing.assert_frame_equal(qb.load_result(tmp_path / "saved").between(), number.between())
@@ -292,7 +394,9 @@ def test_a_constant_series_of_rates_is_that_rate_and_is_saved(tmp_path):
 def test_they_run_under_stress_and_sweep():
     features = [qb.Table(EPS, known_at="reported", group="rank", columns="eps")]
     universe = {"source": SPELLS, "most_traded": 3}
-    study = small_study(models=["linear"], folds=0, features=features, universe=universe, groups=SECTORS)
+    study = small_study(
+        models=["linear"], folds=0, features=features, universe=universe, groups=SECTORS
+    )
     stress = study.stress(PRICES, seeds=0, shifts=0, shuffles=1, workspace=None).stress
     assert stress.shuffled["linear"].item() != stress.observed["linear"]
     sweep = study.sweep(PRICES, universe__most_traded=[2, 3], workspace=None)

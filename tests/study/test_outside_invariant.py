@@ -1,4 +1,6 @@
-"""Cutting or changing table rows, members and groups known after T changes no forecast, weight or equity up to T."""
+"""Cutting or changing table rows, members and groups known after T changes no forecast, weight or
+equity up to T.
+"""
 
 import numpy as np
 import pandas as pd
@@ -26,20 +28,29 @@ def made_up(seed):
         return pd.DataFrame({"ticker": rng.choice(TICKERS, n), "known": known})
 
     reports = rows(150).assign(eps=np.where(rng.random(150) < 0.2, np.nan, rng.normal(size=150)))
-    reports["period"] = (reports["known"] - pd.to_timedelta(rng.integers(1, 70, 150), "D")) - pd.offsets.MonthEnd()
+    reports["period"] = (
+        reports["known"] - pd.to_timedelta(rng.integers(1, 70, 150), "D")
+    ) - pd.offsets.MonthEnd()
     reports["rating"] = rng.choice(list("ABCDEFGHIJKL"), 150)
     months = pd.date_range(START, periods=14, freq="MS")
     cpi = pd.DataFrame(
-        {"date": months, "cpi": rng.normal(size=14), "known": months + pd.offsets.MonthEnd() + pd.Timedelta("10D")}
+        {
+            "date": months,
+            "cpi": rng.normal(size=14),
+            "known": months + pd.offsets.MonthEnd() + pd.Timedelta("10D"),
+        }
     )
     spells = rows(12).assign(start=lambda each: each["known"])
     spells["end"] = spells["start"] + pd.to_timedelta(rng.integers(5, 150, 12), "D")
     always = pd.DataFrame({"ticker": ["T0", "T4", "T5"], "known": START, "start": START})
-    sectors = pd.concat([pd.DataFrame({"ticker": TICKERS, "known": START - pd.Timedelta("1D")}), rows(8)])
+    sectors = pd.concat(
+        [pd.DataFrame({"ticker": TICKERS, "known": START - pd.Timedelta("1D")}), rows(8)]
+    )
     return {
         "reports": reports,
         "news": rows(200).assign(
-            known=lambda each: each["known"] + pd.to_timedelta(rng.integers(1, 24, 200), "h"), tone=rng.normal(size=200)
+            known=lambda each: each["known"] + pd.to_timedelta(rng.integers(1, 24, 200), "h"),
+            tone=rng.normal(size=200),
         ),
         "cpi": cpi,
         "spells": pd.concat([always, spells]),
@@ -53,9 +64,14 @@ def as_known(data, last, future=None):
     after = last + pd.Timedelta("1D")
     known = {name: rows[rows["known"] < after] for name, rows in data.items()}
     spells = known["spells"]
-    known["spells"] = spells.assign(end=spells["end"].mask(spells["end"] >= last, last if future else pd.NaT))
+    known["spells"] = spells.assign(
+        end=spells["end"].mask(spells["end"] >= last, last if future else pd.NaT)
+    )
     return (
-        {name: pd.concat([known[name], rows[rows["known"] >= after]]) for name, rows in future.items()}
+        {
+            name: pd.concat([known[name], rows[rows["known"] >= after]])
+            for name, rows in future.items()
+        }
         if future
         else known
     )
@@ -99,7 +115,9 @@ def assert_blind_to_the_future(seed, last_row, zones=False, **choices):
             lambda run: run.comparators["linear"].equity.to_frame(),
         ):
             assert read(whole).loc[:last].notna().any(axis=None)
-            pd.testing.assert_frame_equal(read(whole).loc[:last], read(other).loc[:last], rtol=1e-9, atol=1e-14)
+            pd.testing.assert_frame_equal(
+                read(whole).loc[:last], read(other).loc[:last], rtol=1e-9, atol=1e-14
+            )
 
 
 @settings(max_examples=4)
@@ -109,7 +127,9 @@ def assert_blind_to_the_future(seed, last_row, zones=False, **choices):
     zones=st.booleans(),
     target=st.sampled_from(["return", "over_median", "over_group_median"]),
     positions=st.sampled_from([{}, {"rule": "top_k", "k": 1, "rebalance_every": 5}]),
-    screen=st.sampled_from([None, {"most_traded": 3, "window": 5, "min_price": 80, "review": "week"}]),
+    screen=st.sampled_from(
+        [None, {"most_traded": 3, "window": 5, "min_price": 80, "review": "week"}]
+    ),
 )
 def test_it_holds_with_tables_members_groups_and_rates(seed, last_row, **choices):
     assert_blind_to_the_future(seed, last_row, **choices)
@@ -121,7 +141,11 @@ def test_it_fails_when_the_join_sees_a_report_a_lagged_row_or_a_joiner_early(ste
 
     def early(*given):
         found = honest(*given)
-        return (np.maximum(found[0] - 45, 0), found[1]) if step == "first_to_see" else np.maximum(found - 45, 0)
+        return (
+            (np.maximum(found[0] - 45, 0), found[1])
+            if step == "first_to_see"
+            else np.maximum(found - 45, 0)
+        )
 
     monkeypatch.setattr(Closes, step, early)
     with pytest.raises(AssertionError, match="are different"):

@@ -29,13 +29,19 @@ def weights_of(result, model):
 def skewed(n_bars=300, n_tickers=21):
     """Most tickers lose a little on most days, so the mean return is above the median."""
     returns = np.random.default_rng(0).exponential(0.02, (n_bars, n_tickers)) - 0.02
-    closes = pd.DataFrame(100 * np.cumprod(1 + returns, axis=0), pd.bdate_range("2020-01-01", periods=n_bars))
-    return qb.Prices.from_bars({f"T{name}": close.to_frame("close") for name, close in closes.items()})
+    closes = pd.DataFrame(
+        100 * np.cumprod(1 + returns, axis=0), pd.bdate_range("2020-01-01", periods=n_bars)
+    )
+    return qb.Prices.from_bars(
+        {f"T{name}": close.to_frame("close") for name, close in closes.items()}
+    )
 
 
 @pytest.mark.parametrize("target", ["over_median", "beats_median"])
 def test_a_target_that_compares_tickers_is_traded_with_equal_money_a_side(target):
-    backtest = backtest_of(small_study(models=["linear"], pooled=True, target=target, folds=0), skewed())
+    backtest = backtest_of(
+        small_study(models=["linear"], pooled=True, target=target, folds=0), skewed()
+    )
     weights = backtest.books["linear"].weights
     assert weights.sum(axis=1).abs().max() < 1e-12
     assert weights.abs().sum(axis=1).mean() > 0.6
@@ -43,30 +49,52 @@ def test_a_target_that_compares_tickers_is_traded_with_equal_money_a_side(target
 
 
 def test_the_absolute_rule_trades_the_forecasts_own_side_whatever_the_target():
-    result = run(skewed(), models=["linear"], pooled=True, target="over_median", positions={"rule": "absolute"})
+    result = run(
+        skewed(),
+        models=["linear"],
+        pooled=True,
+        target="over_median",
+        positions={"rule": "absolute"},
+    )
     assert weights_of(result, "linear").sum(axis=1).mean() > 0.5
 
 
 def test_the_settings_that_restore_version_1s_trades_keep_its_trials():
     def former(**positions):
         study = small_study(
-            models=["linear"], pooled=True, target="over_median", horizon=5, positions=positions, folds=0
+            models=["linear"],
+            pooled=True,
+            target="over_median",
+            horizon=5,
+            positions=positions,
+            folds=0,
         )
-        return run_study(study, find_market_data(study, skewed(130, 3), None), None).former_identities
+        return run_study(
+            study, find_market_data(study, skewed(130, 3), None), None
+        ).former_identities
 
     assert former(rule="absolute", rebalance_every=1) == former() != former(rebalance_every=2)
 
 
 def test_a_study_rebalances_once_a_horizon_unless_told_otherwise():
     def decisions(**positions):
-        backtest = backtest_of(small_study(models=["linear"], horizon=21, folds=0, positions=positions), skewed(300, 2))
-        own, comparator = (books["linear"].weights.dropna().index for books in (backtest.books, backtest.comparators))
+        backtest = backtest_of(
+            small_study(models=["linear"], horizon=21, folds=0, positions=positions), skewed(300, 2)
+        )
+        own, comparator = (
+            books["linear"].weights.dropna().index
+            for books in (backtest.books, backtest.comparators)
+        )
         assert own.equals(comparator)
         return backtest.market.traded.index.get_indexer(own).tolist()
 
     assert decisions() == decisions(rebalance_every=21) == [100, *range(105, 300, 21)]
     assert decisions(tranches=3) == decisions(rebalance_every=7)
-    assert decisions(rebalance_every=1) == decisions(rule=lambda signals: signals.forecast) == list(range(100, 300))
+    assert (
+        decisions(rebalance_every=1)
+        == decisions(rule=lambda signals: signals.forecast)
+        == list(range(100, 300))
+    )
 
 
 def test_a_blend_nets_its_members_before_costs():
@@ -76,13 +104,18 @@ def test_a_blend_nets_its_members_before_costs():
     result = run(prices, models=models, positions=RANKED)
     pd.testing.assert_frame_equal(weights_of(result, "both"), weights_of(result, "fast") / 2)
     costs = result.summary["total_cost"]
-    assert costs["both"] == pytest.approx(0.5 * (0.75 * costs["fast"] + 0.25 * costs["against"]), rel=0.1)
+    assert costs["both"] == pytest.approx(
+        0.5 * (0.75 * costs["fast"] + 0.25 * costs["against"]), rel=0.1
+    )
     assert result.evidence.trials == 3
 
 
 def test_a_blend_of_always_long_books_has_no_alpha_however_they_are_sized():
     long = {"formula": lambda prices: prices.close * 0 + 1}
-    models = {"a": long | {"positions": {"volatility_target": 0.1}}, "b": long | {"positions": {"rebalance_every": 9}}}
+    models = {
+        "a": long | {"positions": {"volatility_target": 0.1}},
+        "b": long | {"positions": {"rebalance_every": 9}},
+    }
     backtest = run(random_prices(200, 3), models=models | {"both": qb.Blend(["a", "b"])}).backtest
     assert backtest.books["both"].equity.equals(backtest.comparators["both"].equity)
 
@@ -90,12 +123,16 @@ def test_a_blend_of_always_long_books_has_no_alpha_however_they_are_sized():
 def test_results_fresh_or_saved_blend_as_models_of_one_study_do(tmp_path):
     prices, sized = random_prices(260, 4, ragged=True), RANKED | {"volatility_target": 0.1}
     models = {"fast": FAST | {"positions": RANKED}, "slow": SLOW | {"positions": sized}}
-    together = run(prices, name="pair", models=models | {"both": qb.Blend(["fast", "slow"], shares=[1, 0.5])})
+    together = run(
+        prices, name="pair", models=models | {"both": qb.Blend(["fast", "slow"], shares=[1, 0.5])}
+    )
     together.save(tmp_path / "reports" / "pair")
     (tmp_path / "fund.toml").write_text(
         '[models.both]\nblend = [["reports/pair", "fast"], ["reports/pair", "slow"]]\nshares = [1, 0.5]\n'
     )
-    fresh = qb.Study(models={"both": qb.Blend([(together, "fast"), (together, "slow")], shares=[1, 0.5])})
+    fresh = qb.Study(
+        models={"both": qb.Blend([(together, "fast"), (together, "slow")], shares=[1, 0.5])}
+    )
     for study in (fresh, qb.Study.from_file(tmp_path / "fund.toml")):
         result = study.run(prices, workspace=None)
         np.testing.assert_allclose(result.books["both"].equity, together.books["both"].equity)
@@ -104,12 +141,18 @@ def test_results_fresh_or_saved_blend_as_models_of_one_study_do(tmp_path):
         )
     assert qb.load_result(result.save(tmp_path / "fund")).verdict == result.verdict
     (tmp_path / "again.toml").write_text(as_toml(result.provenance["study"]))
-    assert qb.Study.from_file(tmp_path / "again.toml").run(prices, workspace=None).equity.equals(result.equity)
+    assert (
+        qb.Study.from_file(tmp_path / "again.toml")
+        .run(prices, workspace=None)
+        .equity.equals(result.equity)
+    )
 
 
 def test_a_blend_keeps_the_invariant_and_its_own_limits():
     both = {"blend": ["fast", "linear"], "positions": {"max_turnover": 0.1, "neutral": "beta"}}
-    study = small_study(models={"fast": FAST, "linear": {}, "both": both}, positions=RANKED, folds=0)
+    study = small_study(
+        models={"fast": FAST, "linear": {}, "both": both}, positions=RANKED, folds=0
+    )
     prices = random_prices(200, 4)
     assert_no_look_ahead(study, prices, 150)
     turnover = backtest_of(study, prices).books["both"].weights.dropna().diff().abs().sum(axis=1)
@@ -118,11 +161,15 @@ def test_a_blend_keeps_the_invariant_and_its_own_limits():
 
 def test_a_blend_runs_under_stress_and_update_and_other_shares_are_another_trial(workspace):
     def study(share):
-        return small_study(models={"fast": FAST, "slow": SLOW, "both": qb.Blend({"fast": share, "slow": 0.5})})
+        return small_study(
+            models={"fast": FAST, "slow": SLOW, "both": qb.Blend({"fast": share, "slow": 0.5})}
+        )
 
     prices = random_prices(120, 3)
     assert "both" in study(0.5).stress(prices, shuffles=1).stress.shuffled
-    targets = study(0.5).update(prices).signals.pivot(index="ticker", columns="model", values="weight")
+    targets = (
+        study(0.5).update(prices).signals.pivot(index="ticker", columns="model", values="weight")
+    )
     np.testing.assert_allclose(targets["both"], (targets["fast"] + targets["slow"]) / 2)
     assert study(0.2).run(prices).evidence.trials == 4
 
@@ -147,7 +194,9 @@ def test_a_blend_that_cannot_work_says_why():
         (qb.Blend(["fast", (pair, "slow")]), "Set end"),
         ({"blend": ["fast", "slow"], "positions": {"rule": "rank"}}, "Remove its own rule"),
         (
-            qb.Blend(["fast", run(prices, models={"slow": SLOW}, positions={"exits": {"max_bars": 3}})]),
+            qb.Blend(
+                ["fast", run(prices, models={"slow": SLOW}, positions={"exits": {"max_bars": 3}})]
+            ),
             "exits of 'slow'",
         ),
     ]:
@@ -165,8 +214,14 @@ def reads_everything(signals):
 @given(seed=st.integers(0, 99), last_row=st.integers(105, 155), horizon=st.sampled_from([4, 1]))
 def test_every_book_keeps_the_invariant_through_a_whole_study(positions, seed, last_row, horizon):
     prices = random_prices(160, 6, seed, ragged=True)
-    members = pd.DataFrame(np.random.default_rng(seed).random((8, 6)) < 0.85, prices.index[::20], prices.tickers)
-    data = {"universe": members, "groups": dict(zip(prices.tickers, "aaabbb", strict=True)), "tickers": prices.tickers}
+    members = pd.DataFrame(
+        np.random.default_rng(seed).random((8, 6)) < 0.85, prices.index[::20], prices.tickers
+    )
+    data = {
+        "universe": members,
+        "groups": dict(zip(prices.tickers, "aaabbb", strict=True)),
+        "tickers": prices.tickers,
+    }
     vendor = qb.Formula(lambda prices: prices.close.pct_change(5) / 10, returns=True)
     study = small_study(models={"vendor": vendor}, positions=positions, horizon=horizon, **data)
     assert_no_look_ahead(study, prices, last_row, exact=not callable(positions["rule"]))

@@ -24,7 +24,12 @@ from tests.synthetic import random_prices
 
 PRICES = random_prices(230, 3, ragged=True)
 BY_POSITION = make_pipeline(FunctionTransformer(lambda X: X[:, :3]), Ridge())
-MODELS = {"forest": {"max_depth": [1, 4]}, "adaboost": {}, "ridge": Ridge(1e-4), "first": BY_POSITION}
+MODELS = {
+    "forest": {"max_depth": [1, 4]},
+    "adaboost": {},
+    "ridge": Ridge(1e-4),
+    "first": BY_POSITION,
+}
 V1 = Path(__file__).parents[1] / "fixtures" / "workspace-v1" / "reports" / "small"
 
 
@@ -58,7 +63,9 @@ def test_a_linear_models_explanation_and_partial_dependence_are_its_coefficients
     result = small_study(models=["linear"], folds=0).run(random_prices(200), workspace=None)
     linear, x = result.model("linear"), result.features.iloc[-1]
     train = result.features.loc[: result.prices.index[178]]
-    np.testing.assert_allclose(result.explain("linear").drop("baseline"), linear.coef_ * (x - train.mean()))
+    np.testing.assert_allclose(
+        result.explain("linear").drop("baseline"), linear.coef_ * (x - train.mean())
+    )
     curve = result.partial_dependence("linear", "lag_2")
     np.testing.assert_allclose(np.diff(curve) / np.diff(curve.index), linear.coef_[1])
     assert len(charts.partial_dependence(result, feature="lag_2").lines[0].get_xdata()) == 20
@@ -71,7 +78,10 @@ def test_what_cannot_be_opened_says_why():
         (lambda: result.model("forest"), "Name one"),
         (lambda: result.model("forrest"), "Did you mean"),
         (lambda: result.model("reversal", "T0"), "not fitted"),
-        (lambda: result.explain("forest", "T0", at="2015-02-01"), "no forecast for T0 by 2015-02-01"),
+        (
+            lambda: result.explain("forest", "T0", at="2015-02-01"),
+            "no forecast for T0 by 2015-02-01",
+        ),
         (lambda: result.partial_dependence("forest", "lag1", "T0"), "lag_1"),
         (lambda: result.between("2030"), "no return from 2030"),
     ]:
@@ -81,7 +91,9 @@ def test_what_cannot_be_opened_says_why():
 
 def test_a_model_whose_features_have_changed_since_the_run_is_not_passed_off_as_the_one_that_forecast():
     lag = [1]
-    result = small_study(models="linear", features=lambda p: p.close.pct_change(7 * lag[0])).run(random_prices(200))
+    result = small_study(models="linear", features=lambda p: p.close.pct_change(7 * lag[0])).run(
+        random_prices(200)
+    )
     lag[0] = 2
     with pytest.raises(qb.QuantbagError, match="changed since the run"):
         result.model("linear")
@@ -92,7 +104,9 @@ def test_periods_compound_to_the_whole_and_results_are_compared_on_shared_dates(
     early, late = result.between(end="2016-06-30"), result.between("2016-07-01")
     whole = (1 + early["total_return"]) * (1 + late["total_return"]) - 1
     np.testing.assert_allclose(whole, result.summary["total_return"])
-    np.testing.assert_allclose(result.between()[["sharpe", "mse"]], result.summary[["sharpe", "mse"]])
+    np.testing.assert_allclose(
+        result.between()[["sharpe", "mse"]], result.summary[["sharpe", "mse"]]
+    )
     short = result_of("direction")
     table = result.compare(short)
     assert table.loc[("study (2)", "forest"), "sharpe"] == short.summary.loc["forest", "sharpe"]
@@ -104,9 +118,16 @@ def drawn(result):
     """The data of every chart that needs no more than a result."""
     lines = {}
     for name, chart in getmembers(charts, isfunction):
-        if chart.__module__ == charts.__name__ and name not in ("forward_pnl", "partial_dependence", "tuning"):
+        if chart.__module__ == charts.__name__ and name not in (
+            "forward_pnl",
+            "partial_dependence",
+            "tuning",
+        ):
             ax = chart(result, plt.Figure().subplots())
-            lines[name] = [line.get_xydata().tolist() for line in ax.lines], [text.get_text() for text in ax.texts]
+            lines[name] = (
+                [line.get_xydata().tolist() for line in ax.lines],
+                [text.get_text() for text in ax.texts],
+            )
     return json.dumps(lines)
 
 
@@ -118,17 +139,31 @@ def test_a_loaded_result_has_the_same_tables_verdict_and_charts(name, tmp_path):
     assert loaded.to_dict() == fresh.to_dict()
     assert repr(loaded) == repr(fresh)
     for table in TABLES.keys() - {"tuning", "trees", "coverage", "unmatched", "rates"}:
-        pd.testing.assert_frame_equal(loaded.table(table), fresh.table(table), check_exact=True, check_dtype=False)
+        pd.testing.assert_frame_equal(
+            loaded.table(table), fresh.table(table), check_exact=True, check_dtype=False
+        )
     assert drawn(loaded) == drawn(fresh)
 
 
 def test_a_folder_of_version_1_opens():
     loaded, facts = qb.load_result(V1), json.loads((V1 / "summary.json").read_text())
-    assert (loaded.verdict, loaded.evidence.best, loaded.evidence.trials) == ("too_short", "forest", 1)
+    assert (loaded.verdict, loaded.evidence.best, loaded.evidence.trials) == (
+        "too_short",
+        "forest",
+        1,
+    )
     assert loaded.summary.loc["forest", "sharpe"] == facts["models"]["forest"]["sharpe"]
-    assert loaded.between().loc["forest", "total_return"] == pytest.approx(facts["models"]["forest"]["total_return"])
-    assert (len(loaded.predictions), loaded.predictions["time"].iloc[0]) == (15, pd.Timestamp("2015-03-31"))
-    assert json.loads(drawn(loaded))["equity"][0][0][-1][1] == loaded.by_time("equity")["forest"].iloc[-1]
+    assert loaded.between().loc["forest", "total_return"] == pytest.approx(
+        facts["models"]["forest"]["total_return"]
+    )
+    assert (len(loaded.predictions), loaded.predictions["time"].iloc[0]) == (
+        15,
+        pd.Timestamp("2015-03-31"),
+    )
+    assert (
+        json.loads(drawn(loaded))["equity"][0][0][-1][1]
+        == loaded.by_time("equity")["forest"].iloc[-1]
+    )
     with pytest.raises(qb.QuantbagError, match="no prices or models"):
         loaded.model("forest")
 

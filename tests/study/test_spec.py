@@ -58,7 +58,10 @@ def test_a_mistake_names_the_file_the_place_and_the_remedy(tmp_path, text, messa
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"models": [{"kind": "forest", "max_dept": 3}]}, "'forest': unknown parameter 'max_dept'. Did you mean"),
+        (
+            {"models": [{"kind": "forest", "max_dept": 3}]},
+            "'forest': unknown parameter 'max_dept'. Did you mean",
+        ),
         ({"models": [{"kind": "forest", "max_depth": -3}]}, "'forest' failed on T0.*max_depth.*-3"),
         ({"models": [LogisticRegression()]}, "needs target = 'direction'"),
         ({"min_train": 399}, "Too few bars.*399"),
@@ -75,7 +78,8 @@ def test_a_study_at_odds_with_its_prices_or_models_is_refused(settings, message)
 
 def test_a_file_reaches_its_own_feature_rule_and_models_by_import_path(tmp_path):
     (tmp_path / "beside.py").write_text(
-        "def swing(prices):\n    return prices.high / prices.low\ndef half(signals):\n    return signals.eligible / 2\n"
+        "def swing(prices):\n    return prices.high / prices.low\ndef half(signals):\n    return "
+        "signals.eligible / 2\n"
     )
     text = """
         min_train = 300
@@ -87,4 +91,7 @@ def test_a_file_reaches_its_own_feature_rule_and_models_by_import_path(tmp_path)
     result = from_text(tmp_path, text).run(random_prices())
     assert "swing" in set(result.importances["feature"])
     assert set(result.weights["weight"]) == {0.5}
-    assert qb.Study(**result.provenance["study"] | {"features": [], "positions": {}}).models == result.study.models
+    assert (
+        qb.Study(**result.provenance["study"] | {"features": [], "positions": {}}).models
+        == result.study.models
+    )

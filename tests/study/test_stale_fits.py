@@ -49,11 +49,21 @@ def by_numpy(X): return first(X, int(np.loadtxt(PATH)))
 def by_environment(X): return first(X, int(os.environ["KEEP"]))
 """
 WAYS = {
-    **{name: lambda own, k, name=name: getattr(own, name)(k) for name in ("closure", "default", "decorated", "Keep")},
+    **{
+        name: lambda own, k, name=name: getattr(own, name)(k)
+        for name in ("closure", "default", "decorated", "Keep")
+    },
     "partial": lambda own, k: update_wrapper(partial(own.first, k=k), own.first),
     **{
         name: lambda own, k, name=name: getattr(own, name)
-        for name in ("by_global", "by_dict", "by_attribute", "by_file", "by_numpy", "by_environment")
+        for name in (
+            "by_global",
+            "by_dict",
+            "by_attribute",
+            "by_file",
+            "by_numpy",
+            "by_environment",
+        )
     },
 }
 OPAQUE = {"by_file", "by_numpy", "by_environment"}
@@ -87,7 +97,9 @@ def test_cached_and_uncached_runs_agree(own, tmp_path, monkeypatch, way, counts)
         monkeypatch.setenv("KEEP", str(k))
         model = make_pipeline(FunctionTransformer(WAYS[way](own, k)), LinearRegression())
         cached, fresh = forecasting(model, tmp_path), forecasting(model, None)
-        np.testing.assert_array_equal(cached.predictions["Pipeline"].forecast, fresh.predictions["Pipeline"].forecast)
+        np.testing.assert_array_equal(
+            cached.predictions["Pipeline"].forecast, fresh.predictions["Pipeline"].forecast
+        )
     assert cached.count.reused == (way not in OPAQUE)
 
 
@@ -98,8 +110,14 @@ def learner_of(kind, probabilities=False):
 
 def test_every_built_in_model_and_the_usual_libraries_are_cached():
     kinds = [(name, preset.regressor is None) for name, preset in PRESETS.items()]
-    pipeline = make_pipeline(StandardScaler(), FunctionTransformer(np.tanh), SelectKBest(f_regression), Ridge())
-    for kind, probabilities in [*kinds, (pipeline, False), (HistGradientBoostingRegressor(), False)]:
+    pipeline = make_pipeline(
+        StandardScaler(), FunctionTransformer(np.tanh), SelectKBest(f_regression), Ridge()
+    )
+    for kind, probabilities in [
+        *kinds,
+        (pipeline, False),
+        (HistGradientBoostingRegressor(), False),
+    ]:
         ours, again = (contents_of(learner_of(kind, probabilities)) for _ in range(2))
         assert (ours.opaque, ours.digest) == ("", again.digest), kind
 
@@ -126,10 +144,17 @@ def test_a_dask_worker_that_holds_an_old_module_is_refused(cluster, tmp_path, mo
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def run(shift):
-        text = "from sklearn.linear_model import Ridge\nclass Mine(Ridge):\n    def predict(self, X):\n"
-        (tmp_path / "own_remote.py").write_text(f"{text}        return super().predict(X) + {shift}\n")
+        text = (
+            "from sklearn.linear_model import Ridge\nclass Mine(Ridge):\n    def predict(self, "
+            "X):\n"
+        )
+        (tmp_path / "own_remote.py").write_text(
+            f"{text}        return super().predict(X) + {shift}\n"
+        )
         monkeypatch.delitem(sys.modules, "own_remote", raising=False)
-        return small_study(models=["own_remote:Mine"], scheduler=client.scheduler.address).run(random_prices(300, 2))
+        return small_study(models=["own_remote:Mine"], scheduler=client.scheduler.address).run(
+            random_prices(300, 2)
+        )
 
     assert run(0).fits.computed
     with pytest.raises(qb.QuantbagError, match=r"other code.*own_remote\.Mine"):

@@ -62,21 +62,31 @@ def test_the_steps_of_a_forward_record_spend_nothing(workspace):
     assert counts(rule(5).run(PRICES.head(399))) == (1, 2)
 
 
-def test_thresholds_read_from_a_file_are_trials_of_their_own_and_keep_their_returns(tmp_path, workspace):
+def test_thresholds_read_from_a_file_are_trials_of_their_own_and_keep_their_returns(
+    tmp_path, workspace
+):
     path = tmp_path / "threshold.txt"
-    study = qb.Study(models={"rule": qb.Formula(lambda p: (p.close.pct_change(5) > float(path.read_text())) * 1.0)})
+    study = qb.Study(
+        models={
+            "rule": qb.Formula(lambda p: (p.close.pct_change(5) > float(path.read_text())) * 1.0)
+        }
+    )
     seen = []
     for threshold in (0, 0.001, 0.01, 0.02, 0):
         path.write_text(str(threshold))
         seen.append(study.run(PRICES))
     assert [counts(result) for result in seen] == [(1, 1), (2, 2), (3, 3), (4, 4), (4, 1)]
     kept = Registry(workspace).recorded(rule(5).run(PRICES).run_id).others
-    assert [each.digest() for each in kept] == [result.backtest.trials["rule"].digest() for result in seen[:4]]
+    assert [each.digest() for each in kept] == [
+        result.backtest.trials["rule"].digest() for result in seen[:4]
+    ]
 
 
 def test_leaving_one_ticker_out_of_many_is_a_trial_and_a_new_listing_is_not():
     prices = random_prices(300, 40)
-    listed = prices.map(lambda frame: frame.assign(NEW=frame["T0"].where(frame.index > prices.index[-3])))
+    listed = prices.map(
+        lambda frame: frame.assign(NEW=frame["T0"].where(frame.index > prices.index[-3]))
+    )
     assert [rule(5).run(each).evidence.trials for each in (prices.head(290), listed)] == [1, 1]
     assert rule(5).run(listed.select(listed.tickers[1:])).evidence.trials == 2
 
@@ -90,15 +100,24 @@ def test_a_growing_table_or_a_new_member_starts_no_record_and_an_edit_does():
             return sign * table.reindex(prices.index) if len(long) else None
 
         study = qb.Study(models=[qb.Formula(formula)])
-        return record_identity(run_study(study, find_market_data(study, prices.head(n_bars), None), None))
+        return record_identity(
+            run_study(study, find_market_data(study, prices.head(n_bars), None), None)
+        )
 
-    assert identity(100) == identity(101) == identity(400, random_prices(400, 3)) != identity(100, sign=-1)
+    assert (
+        identity(100)
+        == identity(101)
+        == identity(400, random_prices(400, 3))
+        != identity(100, sign=-1)
+    )
 
 
 def test_a_table_that_gains_rows_is_the_same_trial():
     def run(n_bars):
         table = qb.Table(PRICES.volume.head(n_bars).stack().rename("shares").reset_index(), lag=0)
-        return qb.Study(models=["linear"], features=[table], min_train=300, folds=0).run(PRICES.head(n_bars))
+        return qb.Study(models=["linear"], features=[table], min_train=300, folds=0).run(
+            PRICES.head(n_bars)
+        )
 
     first, later = run(390), run(400)
     assert (counts(later), record_identity(later.run)) == ((1, 2), record_identity(first.run))
@@ -138,20 +157,37 @@ def test_a_strategy_is_its_source_and_not_its_bytecode(load):
     """The pinned digest was the same on Python 3.11 and 3.13."""
     first = strategy_digest(load(SOURCE).rule)
     assert first[:16] == "1a64ec75336050c2"
-    assert strategy_digest(load(SOURCE.replace("(x):\n", "(x: int):\n    'Words.'\n\n    # more\n")).rule) == first
+    assert (
+        strategy_digest(
+            load(SOURCE.replace("(x):\n", "(x: int):\n    'Words.'\n\n    # more\n")).rule
+        )
+        == first
+    )
     assert strategy_digest(load(SOURCE.replace("2 * x", "3 * x")).rule) == first
-    for old, new in [("x / 2", "x * 2"), ("= 3", "= 4"), ("= 5", "= 6"), ("half(x)", "double(x)"), ("{1, 2}", "{1}")]:
+    for old, new in [
+        ("x / 2", "x * 2"),
+        ("= 3", "= 4"),
+        ("= 5", "= 6"),
+        ("half(x)", "double(x)"),
+        ("{1, 2}", "{1}"),
+    ]:
         assert strategy_digest(load(SOURCE.replace(old, new)).rule) != first
 
 
-def test_the_arguments_of_an_installed_factory_are_part_of_the_strategy(load, monkeypatch, tmp_path):
+def test_the_arguments_of_an_installed_factory_are_part_of_the_strategy(
+    load, monkeypatch, tmp_path
+):
     monkeypatch.setattr(digest, "_INSTALLED", (*digest._INSTALLED, str(tmp_path)))
     module = load("def above(k):\n    return lambda x: x > k\n")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     digest.is_installed.cache_clear()
     try:
         assert digest.digest(module.above(1)) == digest.digest(module.above(2))
-        assert strategy_digest(module.above(1)) == strategy_digest(module.above(1)) != strategy_digest(module.above(2))
+        assert (
+            strategy_digest(module.above(1))
+            == strategy_digest(module.above(1))
+            != strategy_digest(module.above(2))
+        )
     finally:
         digest.is_installed.cache_clear()
 

@@ -1,4 +1,7 @@
-"""A workspace of each format version must keep opening. `python -m tests.workspace.test_formats DIR` makes one."""
+"""A workspace of each format version must keep opening.
+
+`python -m tests.workspace.test_formats DIR` makes one.
+"""
 
 import json
 import shutil
@@ -106,6 +109,8 @@ if __name__ == "__main__":
         fake = FakeYahoo().install(patch, Path(scratch))
         for row in (72, 74):
             step(fake, root, row)
-    for spare in [path for kind in ("*.png", "*.html", "*[.-]lock", ".locks/*") for path in root.rglob(kind)]:
+    for spare in [
+        path for kind in ("*.png", "*.html", "*[.-]lock", ".locks/*") for path in root.rglob(kind)
+    ]:
         spare.unlink()
     (root / ".gitattributes").write_text("* -text -diff\n")

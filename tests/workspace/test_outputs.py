@@ -20,12 +20,19 @@ from quantbag.workspace import outputs
 from quantbag.workspace.outputs import LOCK, MANIFEST, text_content
 from quantbag.workspace.tables import csv_content
 
-OLD = {"a.csv": "old a", "charts/gone.png": "old chart", "signals.csv": "signals", "report.html": "old page"}
+OLD = {
+    "a.csv": "old a",
+    "charts/gone.png": "old chart",
+    "signals.csv": "signals",
+    "report.html": "old page",
+}
 NEW = {"a.csv": "new a", "charts/new.png": "new chart", "report.html": "new page"}
 
 
 def save(folder, texts):
-    outputs.save_files(folder, {name: text_content(text) for name, text in texts.items()}, stale="charts/*")
+    outputs.save_files(
+        folder, {name: text_content(text) for name, text in texts.items()}, stale="charts/*"
+    )
 
 
 def contents(folder, leave_out=(MANIFEST, LOCK)):
@@ -43,7 +50,9 @@ def test_our_stale_charts_go_and_everything_else_stays(tmp_path):
     save(tmp_path, {"signals.csv": "still ours to replace"})
 
 
-@pytest.mark.parametrize("make", [lambda p: p.write_text("mine"), Path.mkdir, lambda p: p.symlink_to("nowhere")])
+@pytest.mark.parametrize(
+    "make", [lambda p: p.write_text("mine"), Path.mkdir, lambda p: p.symlink_to("nowhere")]
+)
 def test_a_users_file_is_refused_before_anything_is_touched(tmp_path, make):
     make(tmp_path / "report.html")
     with pytest.raises(StorageError, match=r"report\.html, which quantbag did not write"):
@@ -64,7 +73,12 @@ def test_a_file_edited_since_is_the_users(tmp_path):
 
 @pytest.mark.parametrize(
     ("manifest", "message"),
-    [('{"format": 3, "files": 7}', "upgrade"), ("{", "damaged"), ("[]", "damaged"), ('{"format": "1"}', "damaged")],
+    [
+        ('{"format": 3, "files": 7}', "upgrade"),
+        ("{", "damaged"),
+        ("[]", "damaged"),
+        ('{"format": "1"}', "damaged"),
+    ],
 )
 def test_a_newer_or_damaged_manifest_is_refused_untouched(tmp_path, manifest, message):
     (tmp_path / MANIFEST).write_text(manifest)
@@ -122,7 +136,11 @@ def test_the_next_save_takes_over_from_a_kill_at_any_moment(tmp_path, monkeypatc
     assert {contents(moment)["report.html"] for moment in moments} == {"old page", "new page"}
     for moment in moments:
         save(moment, {"a.csv": "third", "report.html": "third"})
-        assert contents(moment) == {"a.csv": "third", "report.html": "third", "signals.csv": "signals"}
+        assert contents(moment) == {
+            "a.csv": "third",
+            "report.html": "third",
+            "signals.csv": "signals",
+        }
 
 
 def test_saves_at_once_take_turns(tmp_path):
@@ -167,7 +185,14 @@ def test_text_stays_whole_and_never_starts_a_formula(words):
 def test_ordinary_cells_are_plain(monkeypatch):
     monkeypatch.setattr("quantbag.workspace.tables.CSV_ROWS", 2)
     days = pd.to_datetime(["2020-01-02", None, "1960-01-04"])
-    table = pd.DataFrame({"time": days, "ticker": ["BRK-B", "^GSPC", None], "weight": [-0.5, np.nan, 1], "late": False})
+    table = pd.DataFrame(
+        {
+            "time": days,
+            "ticker": ["BRK-B", "^GSPC", None],
+            "weight": [-0.5, np.nan, 1],
+            "late": False,
+        }
+    )
     assert b"".join(csv_content([table[:1], table[1:]])()) == (
         b"time,ticker,weight,late\n2020-01-02,BRK-B,-0.5,false\n,^GSPC,,false\n1960-01-04,,1,false\n"
     )

@@ -13,7 +13,10 @@ from quantbag.evidence import Trial
 from quantbag.workspace import registry as module
 from quantbag.workspace.registry import Registry
 
-MARKET = pd.Series(np.random.default_rng(0).normal(0, 0.01, 2000), pd.date_range("2010-01-01", periods=2000, unit="us"))
+MARKET = pd.Series(
+    np.random.default_rng(0).normal(0, 0.01, 2000),
+    pd.date_range("2010-01-01", periods=2000, unit="us"),
+)
 MARKET.iloc[0] = np.nan
 
 
@@ -23,19 +26,31 @@ def registry(workspace):
 
 
 def returns_of(market):
-    return pd.DataFrame({"net": market / 2, "excess": market / 3, "comparator": market / 4}).iloc[100:]
+    return pd.DataFrame({"net": market / 2, "excess": market / 3, "comparator": market / 4}).iloc[
+        100:
+    ]
 
 
 def record(registry, market=MARKET, identities=None, **options):
     identities = identities or {"forest": "f"}
     trials = {model: Trial(model, returns_of(market), 5, False) for model in identities}
-    given = {"name": "study", "spec": {"lags": 5}, "fingerprint": str(market.sum()), "versions": {"quantbag": "1"}}
+    given = {
+        "name": "study",
+        "spec": {"lags": 5},
+        "fingerprint": str(market.sum()),
+        "versions": {"quantbag": "1"},
+    }
     return registry.record(identities=identities, trials=trials, market=market, **given | options)
 
 
 def in_a_process(registry, code):
-    start = f"from tests.workspace.test_registry import *; registry = Registry({str(registry.path.parents[1])!r})"
-    return subprocess.Popen([sys.executable, "-c", f"{start}\n{code}"], cwd=Path(__file__).parents[2])
+    start = (
+        "from tests.workspace.test_registry import *; registry = "
+        f"Registry({str(registry.path.parents[1])!r})"
+    )
+    return subprocess.Popen(
+        [sys.executable, "-c", f"{start}\n{code}"], cwd=Path(__file__).parents[2]
+    )
 
 
 def test_reading_creates_nothing(registry, workspace):
@@ -50,16 +65,34 @@ def test_other_trials_come_back_as_they_went_in(registry, monkeypatch):
     monkeypatch.setattr(module, "BATCH_BYTES", 100_000)
     assert not record(registry, identities={name: name for name in "abc"}).others
     recorded = record(registry, identities={"c": "c", "d": "d", "twin": "d", "e": "e"})
-    assert (recorded.run_id, recorded.n_trials, [other.label for other in recorded.others]) == (2, 5, ["a", "b"])
+    assert (recorded.run_id, recorded.n_trials, [other.label for other in recorded.others]) == (
+        2,
+        5,
+        ["a", "b"],
+    )
     assert [other.label for other in record(registry).others[1:]] == ["b", "c", "twin", "e"]
     other = recorded.others[-1]
     assert (other.horizon, other.tradable) == (5, False)
-    pd.testing.assert_frame_equal(other.returns, returns_of(MARKET).rename_axis("time"), check_freq=False)
+    pd.testing.assert_frame_equal(
+        other.returns, returns_of(MARKET).rename_axis("time"), check_freq=False
+    )
 
 
 def test_repeats_and_newer_bars_are_one_trial_and_each_new_earlier_end_is_another(registry):
     ends = [1000, 1000, 1200, 1000, 800, 800, 900, 1100, 1300, 1200, 900]
-    assert [record(registry, MARKET[:end]).n_trials for end in ends] == [1, 1, 1, 1, 2, 2, 3, 4, 4, 4, 4]
+    assert [record(registry, MARKET[:end]).n_trials for end in ends] == [
+        1,
+        1,
+        1,
+        1,
+        2,
+        2,
+        3,
+        4,
+        4,
+        4,
+        4,
+    ]
     others = record(registry, identities={"other": "o"}).others
     assert [len(other.returns) + 100 for other in others] == [1300, 800, 900, 1100]
     assert len(registry.runs()) == 12
@@ -78,7 +111,17 @@ def test_repeats_and_newer_bars_are_one_trial_and_each_new_earlier_end_is_anothe
         (lambda market: market[::5], 2),
         (lambda market: market.shift(5000, freq="D"), 2),
     ],
-    ids=["rounded", "revised", "dropped", "unit", "similar", "doctored", "different", "weekly", "disjoint"],
+    ids=[
+        "rounded",
+        "revised",
+        "dropped",
+        "unit",
+        "similar",
+        "doctored",
+        "different",
+        "weekly",
+        "disjoint",
+    ],
 )
 def test_one_name_is_one_trial_only_on_the_same_data(registry, change, trials):
     record(registry, MARKET[:1500])
@@ -107,10 +150,21 @@ def test_daily_updates_keep_one_copy_of_the_returns(registry):
 def test_runs_are_listed_shown_and_compared(registry):
     name = "x'); DROP TABLE runs; --é"
     record(registry, name=name, spec={"lags": 5, "costs": {"trade_bps": 5}})
-    record(registry, name=name, spec={"lags": 5, "costs": {"trade_bps": 9}, "start": pd.Timestamp("2010-01-01").date()})
-    registry.conclude(1, {"verdict": "no_edge", "trials": np.int64(1), "figures": {"forest": {"sharpe": 0.5}}})
+    record(
+        registry,
+        name=name,
+        spec={"lags": 5, "costs": {"trade_bps": 9}, "start": pd.Timestamp("2010-01-01").date()},
+    )
+    registry.conclude(
+        1, {"verdict": "no_edge", "trials": np.int64(1), "figures": {"forest": {"sharpe": 0.5}}}
+    )
     runs = registry.runs()
-    assert runs.loc[1, ["name", "last_bar", "models", "trials"]].tolist() == [name, "2015-06-23", "forest", 1]
+    assert runs.loc[1, ["name", "last_bar", "models", "trials"]].tolist() == [
+        name,
+        "2015-06-23",
+        "forest",
+        1,
+    ]
     assert runs["verdict"].isna().tolist() == [False, True]
     assert registry.run(runs.index[1])["trials"] == {"forest": 1}
     assert registry.compare([1, 2]).T.to_dict("list") == {

@@ -1,11 +1,12 @@
 """Growing one tree on binned features.
 
-A node is a range ``start:end`` of ``BinnedWork.order[0]``. A large node has the histograms of all its tree's features:
-those of its smaller child are summed, and the larger child's are what remains. Other nodes sum only the features that
-they try. Every way gives the same integers, so these choices decide the time and never the tree.
+A node is a range ``start:end`` of ``BinnedWork.order[0]``. A large node has the histograms of all
+its tree's features: those of its smaller child are summed, and the larger child's are what remains.
+Other nodes sum only the features that they try. Every way gives the same integers, so these choices
+decide the time and never the tree.
 
-The smaller child is grown first, so few nodes are ever pending, and a node's place among them is also the place of its
-sums and histograms.
+The smaller child is grown first, so few nodes are ever pending, and a node's place among them is
+also the place of its sums and histograms.
 """
 
 import math
@@ -29,8 +30,9 @@ BINNED_STATE = np.dtype(
     + [(name, np.float64) for name in ("centre", "weight_scale", "target_scale")]
     + [(name, np.int64) for name in ("count_bits", "keep_from", "share_from", "wanted", "filled")]
 )
-# keep_from: the rows from which a node has all histograms. share_from: those from which threads should sum them.
-# wanted: whether the last pending node is waiting for its histograms. filled: whether threads have summed them.
+# keep_from: the rows from which a node has all histograms. share_from: those from which threads
+# should sum them. wanted: whether the last pending node is waiting for its histograms. filled:
+# whether threads have summed them.
 
 
 class BinnedTable(NamedTuple):
@@ -38,7 +40,9 @@ class BinnedTable(NamedTuple):
 
     codes: Array  # uint8, row x feature: each value's bin
     columns: Array  # the same by feature, or ``codes`` itself where a copy would be too large
-    steps: tuple[int, int]  # from one feature to the next in ``columns``, and from one row to the next
+    steps: tuple[
+        int, int
+    ]  # from one feature to the next in ``columns``, and from one row to the next
     edges: Array  # float32, feature x bin: the largest value in the bin
     order: Array  # int32, 1 x row: every row
     y: Array
@@ -77,51 +81,73 @@ def _scale(size: float, bits: int) -> float:
 
 @inline
 def _to_units(work: BinnedWork, rows: Array, row_weight: Array) -> None:
-    """Scale the sample's weights and targets to whole numbers, as large as their sums have room for."""
-    state, y, counts, sums, one_output = work.state[0], work.y, work.counts, work.sums[0], len(work.means) == 1
+    """Scale the sample's weights and targets to whole numbers, as large as their sums have room
+    for.
+    """
+    state = work.state[0]
+    y = work.y
+    counts = work.counts
+    sums = work.sums[0]
+    one_output = len(work.means) == 1
     # Targets are measured from a typical one, so that a large offset costs no digits.
-    a, b, c = y[rows[0]], y[rows[len(rows) // 2]], y[rows[len(rows) - 1]]
+    a = y[rows[0]]
+    b = y[rows[len(rows) // 2]]
+    c = y[rows[len(rows) - 1]]
     centre = max(min(a, b), min(max(a, b), c)) if one_output else 0.0
     total = furthest = 0.0
     for i in range(len(rows)):
         row = np.uint32(rows[i])
-        total, furthest = total + counts[row] * row_weight[row], max(furthest, abs(y[row] - centre))
+        total = total + counts[row] * row_weight[row]
+        furthest = max(furthest, abs(y[row] - centre))
     bits = 64 - leading_zeros(len(rows))
-    weight_scale, target_scale = _scale(total, 61 - bits), _scale(furthest, bits - 1) if one_output else 1.0
+    weight_scale = _scale(total, 61 - bits)
+    target_scale = _scale(furthest, bits - 1) if one_output else 1.0
     sums[:] = 0
     held = summed = ZERO
     for i in range(len(rows)):
         row = np.uint32(rows[i])
         weight = np.float32(max(np.rint(counts[row] * row_weight[row] * weight_scale), 1.0))
         target = np.float32((y[row] - centre) * target_scale * weight if one_output else y[row])
-        work.units[row].weight, work.units[row].target = weight, target
-        held, summed = held + (np.int64(weight) << bits) + 1, summed + np.int64(target)
+        work.units[row].weight = weight
+        work.units[row].target = target
+        held = held + (np.int64(weight) << bits) + 1
+        summed = summed + np.int64(target)
         if not one_output:
             sums[np.int64(target), 1] += np.int64(weight)
     sums[0, 0] = held  # Only the sum over the outputs is read.
     if one_output:
         sums[0, 1] = summed
-    state.centre, state.weight_scale, state.target_scale = centre, weight_scale, target_scale
-    state.count_bits, state.root_weight = bits, held >> bits
+    state.centre = centre
+    state.weight_scale = weight_scale
+    state.target_scale = target_scale
+    state.count_bits = bits
+    state.root_weight = held >> bits
 
 
 @routine
 def plant(table: BinnedTable, rules: Rules, work: BinnedWork, row_weight: Array, seed: int) -> None:
-    """Begin a tree on the rows in ``work.counts``, each weighing its count times its ``row_weight``."""
-    state, features, rows, n_present = work.state[0], work.features, work.order[0], 0
+    """Begin a tree on the rows in ``work.counts``, each weighing its count times its
+    ``row_weight``.
+    """
+    state = work.state[0]
+    features = work.features
+    rows = work.order[0]
+    n_present = 0
     for row in range(len(table.y)):
         rows[np.uint64(n_present)] = row
         n_present += work.counts[row] != 0
     _to_units(work, rows[:n_present], row_weight)
     state.seed = random_bits(seed, -1)
     for i in range(len(features)):
-        features[i], work.places[i] = i, -1
+        features[i] = i
+        work.places[i] = -1
     for i in range(rules.per_tree):
         work.places[draw_feature(features, i, len(features), state.seed, -1 - i)] = 0
     n_own = 0
     for feature in range(len(features)):
         if work.places[feature] == 0:
-            work.own[n_own], work.places[feature] = feature, n_own
+            work.own[n_own] = feature
+            work.places[feature] = n_own
             n_own += 1
     state.wanted = n_present >= state.keep_from
     push(work.pending, ZERO, ZERO, ZERO, n_present, ZERO, state.wanted)
@@ -131,19 +157,30 @@ def plant(table: BinnedTable, rules: Rules, work: BinnedWork, row_weight: Array,
 
 @inline
 def _fill(table: BinnedTable, work: BinnedWork, rows: Array, features: Array, out: Array) -> None:
-    histogram.fill(table.codes, rows, work.units, work.state[0].count_bits, features, work.chunk, work.seen, out)
+    histogram.fill(
+        table.codes,
+        rows,
+        work.units,
+        work.state[0].count_bits,
+        features,
+        work.chunk,
+        work.seen,
+        out,
+    )
 
 
 @inline
 def _supply_histograms(table: BinnedTable, work: BinnedWork) -> bool:
-    """Sum the last pending node's histograms, and take them from its parent's to leave its sibling's. Return False to
-    ask Python to have threads do the summing."""
+    """Sum the last pending node's histograms, and take them from its parent's to leave its
+    sibling's. Return False to ask Python to have threads do the summing.
+    """
     state = work.state[0]
     at = state.n_pending - 1
     rows = work.order[0, work.pending[at].start : work.pending[at].end]
     if not state.filled:
         if len(rows) >= state.share_from:
-            state.budget, state.filled = 0, -1
+            state.budget = 0
+            state.filled = -1
             return False
         _fill(table, work, rows, work.own, work.kept[at])
         state.budget -= len(rows) * len(work.own)
@@ -156,25 +193,35 @@ def _supply_histograms(table: BinnedTable, work: BinnedWork) -> bool:
 @inline
 def _sum_bins(counted: Array, bins: Array, with_missing: bool, out: Array) -> None:
     for k in range(len(out)):
-        held, target = counted[MISSING, k, 0] * with_missing, counted[MISSING, k, 1] * with_missing
+        held = counted[MISSING, k, 0] * with_missing
+        target = counted[MISSING, k, 1] * with_missing
         for code in bins:
-            held, target = held + counted[code, k, 0], target + counted[code, k, 1]
-        out[k, 0], out[k, 1] = held, target
+            held = held + counted[code, k, 0]
+            target = target + counted[code, k, 1]
+        out[k, 0] = held
+        out[k, 1] = target
 
 
 @routine
 def _best_split(
     table: BinnedTable, rules: Rules, work: BinnedWork, at: int, whole: int
 ) -> tuple[float, int, int, bool, bool]:
-    """The best score, its feature, its last bin on the left, whether any rows are missing, and whether they go left.
-    The left side's sums are put in ``work.sums[-1]``.
+    """The best score, its feature, its last bin on the left, whether any rows are missing, and
+    whether they go left. The left side's sums are put in ``work.sums[-1]``.
 
-    As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so far were constant.
+    As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so
+    far were constant.
     """
-    state, entry, features, bins = work.state[0], work.pending[at], work.features, work.bins
-    rows, draws = work.order[0, entry.start : entry.end], entry.node * rules.per_tree
+    state = work.state[0]
+    entry = work.pending[at]
+    features = work.features
+    bins = work.bins
+    rows = work.order[0, entry.start : entry.end]
+    draws = entry.node * rules.per_tree
     min_weight = max(rules.min_weight * state.weight_scale, rules.min_share * state.root_weight)
-    limits, running, left = (state.count_bits, rules.min_leaf, min_weight), work.sums[-2], work.sums[-1]
+    limits = (state.count_bits, rules.min_leaf, min_weight)
+    running = work.sums[-2]
+    left = work.sums[-1]
     few = len(rows) < _FEW_ROWS and not entry.column
     for tried in range(rules.per_split):
         draw_feature(features, tried, rules.per_tree, state.seed, draws + tried)
@@ -182,7 +229,12 @@ def _best_split(
         histogram.load_chunk(table.codes, rows, work.units, state.count_bits, len(left), work.chunk)
     elif not entry.column:
         _fill(table, work, rows, features[: rules.per_split], work.tried)
-    best, best_feature, best_last, any_missing, missing_left, varies = -1.0, LEAF, 0, False, False, False
+    best = -1.0
+    best_feature = LEAF
+    best_last = 0
+    any_missing = False
+    missing_left = False
+    varies = False
     for tried in range(rules.per_tree):
         if tried >= rules.per_split:
             if varies:
@@ -197,20 +249,31 @@ def _best_split(
             n_bins = histogram.list_seen(work.seen, bins)
         else:
             counted = (
-                work.kept[at, work.places[feature]] if entry.column else work.tried[tried * (tried < rules.per_split)]
+                work.kept[at, work.places[feature]]
+                if entry.column
+                else work.tried[tried * (tried < rules.per_split)]
             )
             n_bins = histogram.list_filled(counted, bins)
         varies |= n_bins > 1
         missing = bins[n_bins - 1] == MISSING
-        for moved in range(1 + (missing and n_bins > 2)):  # first with the missing rows on the right, then on the left
+        for moved in range(
+            1 + (missing and n_bins > 2)
+        ):  # first with the missing rows on the right, then on the left
             _sum_bins(counted, bins[:0], moved > 0, running)
             score, i = histogram.scan_bins(
                 counted, bins[: n_bins - 1 - moved], running, whole, work.means, limits, best
             )
             if i >= 0:
-                best, best_feature, any_missing, missing_left = score, feature, missing, moved > 0
+                best = score
+                best_feature = feature
+                any_missing = missing
+                missing_left = moved > 0
                 # Cut halfway across any empty bins.
-                best_last = MISSING - 1 if bins[i + 1] == MISSING else (np.int64(bins[i]) + bins[i + 1]) // 2
+                best_last = (
+                    MISSING - 1
+                    if bins[i + 1] == MISSING
+                    else (np.int64(bins[i]) + bins[i + 1]) // 2
+                )
                 _sum_bins(counted, bins[: i + 1], missing_left, left)
         for code in bins[: n_bins * few]:
             for k in range(len(left)):
@@ -229,16 +292,25 @@ def _held(sums: Array) -> int:
 @inline
 def _push_children(rules: Rules, work: BinnedWork, at: int, middle: int) -> None:
     """Put the larger child in its parent's place, and the smaller after it."""
-    state, parent, sums = work.state[0], work.pending[at], work.sums
-    start, end, depth = parent.start, parent.end, parent.depth + 1
-    larger, right_is_larger = max(middle - start, end - middle), end - middle > middle - start
+    state = work.state[0]
+    parent = work.pending[at]
+    sums = work.sums
+    start = parent.start
+    end = parent.end
+    depth = parent.depth + 1
+    larger = max(middle - start, end - middle)
+    right_is_larger = end - middle > middle - start
     state.wanted = parent.column and larger >= state.keep_from and may_split(rules, larger, depth)
     push(work.pending, at + right_is_larger, state.n_nodes, start, middle, depth, state.wanted)
-    push(work.pending, at + 1 - right_is_larger, state.n_nodes + 1, middle, end, depth, state.wanted)
+    push(
+        work.pending, at + 1 - right_is_larger, state.n_nodes + 1, middle, end, depth, state.wanted
+    )
     for k in range(sums.shape[1]):
         for j in range(2):
-            left, right = sums[-1, k, j], sums[at, k, j] - sums[-1, k, j]
-            sums[at + right_is_larger, k, j], sums[at + 1 - right_is_larger, k, j] = left, right
+            left = sums[-1, k, j]
+            right = sums[at, k, j] - sums[-1, k, j]
+            sums[at + right_is_larger, k, j] = left
+            sums[at + 1 - right_is_larger, k, j] = right
     state.n_pending += 2
     state.n_nodes += 2
 
@@ -246,13 +318,16 @@ def _push_children(rules: Rules, work: BinnedWork, at: int, middle: int) -> None
 @routine
 def grow(table: BinnedTable, rules: Rules, work: BinnedWork, grown: Grown) -> bool:
     """Carry on with the planted tree. Return whether it was finished, and so became a member."""
-    state, y = work.state[0], work.y
-    root, bits = grown.offsets[state.member], state.count_bits
+    state = work.state[0]
+    y = work.y
+    root = grown.offsets[state.member]
+    bits = state.count_bits
     while state.n_pending > 0:
         if state.budget <= 0 or (state.wanted and not _supply_histograms(table, work)):
             return False
         at = state.n_pending = state.n_pending - 1
-        entry, whole = work.pending[at], _held(work.sums[at])
+        entry = work.pending[at]
+        whole = _held(work.sums[at])
         rows, node, values = (
             work.order[0, entry.start : entry.end],
             grown.nodes[root + entry.node],
@@ -262,7 +337,10 @@ def grow(table: BinnedTable, rules: Rules, work: BinnedWork, grown: Grown) -> bo
         for k in range(len(values)):
             work.means[k] = work.sums[at, k, 1] / weight
             values[k] = state.centre + work.means[k] / state.target_scale
-        node.feature, node.threshold, node.left, node.missing_left = LEAF, 0.0, 0, False
+        node.feature = LEAF
+        node.threshold = 0.0
+        node.left = 0
+        node.missing_left = False
         node.share = weight / state.root_weight
         if not may_split(rules, len(rows), entry.depth):
             continue
@@ -272,18 +350,24 @@ def grow(table: BinnedTable, rules: Rules, work: BinnedWork, grown: Grown) -> bo
         if alike == len(rows):
             continue
 
-        state.budget -= (len(rows) * (not entry.column) + histogram.BINS) * rules.per_split * len(values) + len(rows)
+        state.budget -= (len(rows) * (not entry.column) + histogram.BINS) * rules.per_split * len(
+            values
+        ) + len(rows)
         score, feature, last, any_missing, missing_left = _best_split(table, rules, work, at, whole)
         gain = score / state.target_scale / state.target_scale * (weight / state.root_weight)
         if feature == LEAF or gain < rules.min_gain:
             continue
         n_left = _held(work.sums[-1]) & ((1 << bits) - 1)
-        node.feature, node.threshold, node.left = feature, table.edges[feature, last], state.n_nodes
+        node.feature = feature
+        node.threshold = table.edges[feature, last]
+        node.left = state.n_nodes
         # Where none is missing now, a missing value will follow the larger child.
         node.missing_left = missing_left if any_missing else 2 * n_left > len(rows)
         grown.gains[state.member, feature] += gain
         if may_split(rules, max(n_left, len(rows) - n_left), entry.depth + 1):
-            partition_by_bin(table.columns, table.steps, feature, last, missing_left, rows, work.scratch)
+            partition_by_bin(
+                table.columns, table.steps, feature, last, missing_left, rows, work.scratch
+            )
         _push_children(rules, work, at, entry.start + n_left)
     state.member += 1
     grown.offsets[state.member] = root + state.n_nodes
@@ -293,9 +377,13 @@ def grow(table: BinnedTable, rules: Rules, work: BinnedWork, grown: Grown) -> bo
 @inline
 def divide(table: BinnedTable, node: Any, rows: Array, start: int, end: int, scratch: Array) -> int:
     """Partition ``rows[start:end]`` as a grown node does; return where its right side begins."""
-    feature, some = ZERO + node.feature, rows[start:end]
-    edges, last = table.edges[feature], ZERO
+    feature = ZERO + node.feature
+    some = rows[start:end]
+    edges = table.edges[feature]
+    last = ZERO
     while edges[last] < node.threshold:
         last += 1
     last = MISSING - 1 if node.threshold == np.inf else last
-    return start + partition_by_bin(table.columns, table.steps, feature, last, node.missing_left, some, scratch)
+    return start + partition_by_bin(
+        table.columns, table.steps, feature, last, node.missing_left, some, scratch
+    )

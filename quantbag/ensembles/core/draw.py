@@ -1,7 +1,7 @@
 """Random numbers and samples of rows.
 
-A random number is a pure function of a seed and an index (the wyrand generator), so there is no state for threads to
-share, and a member's draws do not depend on what was drawn before it.
+A random number is a pure function of a seed and an index (the wyrand generator), so there is no
+state for threads to share, and a member's draws do not depend on what was drawn before it.
 """
 
 import math
@@ -49,23 +49,30 @@ def pick(seed: int, index: int, n: int) -> int:
 
 @inline
 def normal(seed: int, index: int) -> float:
-    return math.sqrt(-2 * math.log(1 - uniform(seed, 2 * index))) * math.cos(2 * math.pi * uniform(seed, 2 * index + 1))
+    return math.sqrt(-2 * math.log(1 - uniform(seed, 2 * index))) * math.cos(
+        2 * math.pi * uniform(seed, 2 * index + 1)
+    )
 
 
 @entry
 def fill_slots(weight: Array, total: float, slots: Array) -> int:
     """Prepare ``draw_weighted``; return how many of the ``2 * len(weight) + 1`` slots it took.
 
-    Each row gets enough slots that none holds more than the mean weight. Drawing a slot at random, and keeping it with
-    the chance that it holds, then draws rows in proportion to their weights, with no search and few rejections.
+    Each row gets enough slots that none holds more than the mean weight. Drawing a slot at random,
+    and keeping it with the chance that it holds, then draws rows in proportion to their weights,
+    with no search and few rejections.
     """
-    n_slots, scale = np.uint64(len(weight)), _CERTAIN * (len(weight) / total)
+    n_slots = np.uint64(len(weight))
+    scale = _CERTAIN * (len(weight) / total)
     for row in range(len(weight)):
         rest = int(weight[row] * scale + 0.5)
-        slots[row].row, slots[row].chance = row, min(rest, _CERTAIN)
-        while True:  # A second slot is written whether or not it is kept, since a branch would be a coin toss.
+        slots[row].row = row
+        slots[row].chance = min(rest, _CERTAIN)
+        # A second slot is written whether or not it is kept, since a branch would be a coin toss.
+        while True:
             rest -= _CERTAIN
-            slots[n_slots].row, slots[n_slots].chance = row, min(rest, _CERTAIN)
+            slots[n_slots].row = row
+            slots[n_slots].chance = min(rest, _CERTAIN)
             n_slots += np.uint64(rest > 0)
             if rest <= _CERTAIN:
                 break
@@ -77,7 +84,8 @@ def draw_weighted(slots: Array, n_draws: int, seed: int, counts: Array) -> None:
     counts[:] = 0
     tried = 0
     while n_draws > 0:
-        first, tried = tried, tried + n_draws
+        first = tried
+        tried = tried + n_draws
         for index in range(first, tried):
             bits = np.uint64(random_bits(seed, index))
             slot = slots[(bits & np.uint64(_LOW_HALF)) * np.uint64(len(slots)) >> np.uint64(32)]
@@ -95,21 +103,26 @@ def _block_length(plan: Sampling, chance: float) -> int:
 
 @inline
 def _take_block(starts: Array, group: int, length: int, wanted: int, counts: Array) -> int:
-    """Count ``length`` groups, wrapping round, or until no more rows are wanted; return how many still are."""
+    """Count ``length`` groups, wrapping round, or until no more rows are wanted; return how many
+    still are.
+    """
     while length > 0 and wanted > 0:
         if group >= len(starts) - 1:
             group -= len(starts) - 1
         for row in range(starts[group], starts[group + 1]):
             counts[row] += 1
             wanted -= 1
-        group, length = group + 1, length - 1
+        group = group + 1
+        length = length - 1
     return wanted
 
 
 @entry
 def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
     """Set how often each row is drawn. ``scratch`` holds two int32 a row."""
-    n_rows, n_groups, wanted = len(counts), len(plan.starts) - 1, plan.n_draws
+    n_rows = len(counts)
+    n_groups = len(plan.starts) - 1
+    wanted = plan.n_draws
     if len(plan.slots):
         draw_weighted(plan.slots, wanted, seed, counts)
         return
@@ -132,12 +145,17 @@ def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> Non
             wanted = _take_block(plan.starts, pick(seed, i, n_firsts), length, wanted, counts)
             i += 2
     else:  # Cut the circle of groups into blocks, from a random place, and deal them like cards.
-        firsts, lengths = scratch[:n_rows], scratch[n_rows:]
-        n_blocks, cut, offset = ZERO, ZERO, pick(seed, ZERO, n_groups)
+        firsts = scratch[:n_rows]
+        lengths = scratch[n_rows:]
+        n_blocks = ZERO
+        cut = ZERO
+        offset = pick(seed, ZERO, n_groups)
         while cut < n_groups:
             length = min(n_groups - cut, _block_length(plan, uniform(seed, 2 * n_blocks + 1)))
-            firsts[n_blocks], lengths[n_blocks] = (offset + cut) % n_groups, length
-            n_blocks, cut = n_blocks + 1, cut + length
+            firsts[n_blocks] = (offset + cut) % n_groups
+            lengths[n_blocks] = length
+            n_blocks = n_blocks + 1
+            cut = cut + length
         for i in range(n_blocks):
             j = i + pick(seed, 2 * i + 2, n_blocks - i)
             wanted = _take_block(plan.starts, ZERO + firsts[j], ZERO + lengths[j], wanted, counts)
@@ -158,10 +176,20 @@ def mark_out_of_bag(groups: Array, counts: Array, label_span: int, out: Array) -
 
 @entry
 def mark_unseen(
-    plan: Sampling, seeds: Array, rows: Array, groups: Array, label_span: int, scratch: Array, out: Array
+    plan: Sampling,
+    seeds: Array,
+    rows: Array,
+    groups: Array,
+    label_span: int,
+    scratch: Array,
+    out: Array,
 ) -> None:
-    """``out`` is member x row: out of bag or not. ``plan`` draws from ``rows`` only; ``scratch`` is 3 int32 a row."""
-    drawn, rest = scratch[: len(rows)], scratch[len(groups) :]
+    """``out`` is member x row: out of bag or not.
+
+    ``plan`` draws from ``rows`` only; ``scratch`` is 3 int32 a row.
+    """
+    drawn = scratch[: len(rows)]
+    rest = scratch[len(groups) :]
     counts = rest[: len(groups)]
     for member in range(len(out)):
         draw_counts(plan, seeds[member], drawn, rest)

@@ -1,4 +1,6 @@
-"""The vector type for Numba, its operators, and what the functions on it use to write LLVM's instructions."""
+"""The vector type for Numba, its operators, and what the functions on it use to write LLVM's
+instructions.
+"""
 
 import operator
 from collections.abc import Callable
@@ -14,7 +16,8 @@ I32 = ir.IntType(32)
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
 
@@ -57,7 +60,10 @@ def _define(operation: Any, emit: Callable[..., Any], *, compares: bool = False)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = next(kind for kind in signature.args if isinstance(kind, Vector))
-        return emit(builder, *(spread(context, builder, values[i], signature.args[i], vector) for i in (0, 1)))
+        return emit(
+            builder,
+            *(spread(context, builder, values[i], signature.args[i], vector) for i in (0, 1)),
+        )
 
     type_callable(operation)(lambda context: result)
     for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
@@ -73,12 +79,22 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "and_": "and_"}
 for _name, _emit in _ARITHMETIC.items():
     _define(getattr(operator, _name), getattr(ir.IRBuilder, _emit))
-for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
+for _name, _symbol in {
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "ne": "!=",
+    "ge": ">=",
+    "gt": ">",
+}.items():
     _define(getattr(operator, _name), _comparison(_symbol), compares=True)
 
 
 def primitive(definition: Callable[..., Any]) -> Any:
-    """A function for compiled code. Its definition maps the arguments' types to a signature and an emitter."""
+    """A function for compiled code.
+
+    Its definition maps the arguments' types to a signature and an emitter.
+    """
     return intrinsic(prefer_literal=True)(definition)
 
 
@@ -90,7 +106,10 @@ def emit_gather(context: Any, builder: Any, kind: Any, array: Any, places: Any) 
     vector = Vector(kind.dtype, places.type.count)
     data = context.make_array(kind)(context, builder, array).data
     addresses = builder.gep(data, [places], source_etype=context.get_data_type(kind.dtype))
-    addresses.type = ir.VectorType(data.type, vector.lanes)  # llvmlite does not know that vector indices give a vector
-    blank, everywhere = context.get_constant_null(vector), ir.VectorType(ir.IntType(1), vector.lanes)(1)
+    addresses.type = ir.VectorType(
+        data.type, vector.lanes
+    )  # llvmlite does not know that vector indices give a vector
+    blank = context.get_constant_null(vector)
+    everywhere = ir.VectorType(ir.IntType(1), vector.lanes)(1)
     name = f"llvm.masked.gather.{suffix(vector)}.v{vector.lanes}p0"
     return call(builder, name, blank.type, addresses, I32(4), everywhere, blank)

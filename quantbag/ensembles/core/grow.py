@@ -1,9 +1,10 @@
 """Growing one exact CART tree.
 
-Each column is sorted once a fit. A sample is a weight for each row, and a node is a range ``start:end`` that holds the
-same rows in every column of ``Work.order``, sorted by that column with missing values last. Splitting a node partitions
-that range of each column stably, so nothing is ever sorted again. All state lives in ``Work``: growth can stop between
-two nodes, to let Python see a Ctrl-C, and carry on in the next call.
+Each column is sorted once a fit. A sample is a weight for each row, and a node is a range
+``start:end`` that holds the same rows in every column of ``Work.order``, sorted by that column with
+missing values last. Splitting a node partitions that range of each column stably, so nothing is
+ever sorted again. All state lives in ``Work``: growth can stop between two nodes, to let Python see
+a Ctrl-C, and carry on in the next call.
 """
 
 from typing import Any, NamedTuple
@@ -13,14 +14,30 @@ import numpy as np
 from quantbag.ensembles.core.draw import pick, random_bits
 from quantbag.ensembles.core.jit import FALSE, ZERO, Array, entry, inline, routine
 from quantbag.ensembles.core.simd import nonzero_bits
-from quantbag.ensembles.core.split import add_classes, add_rows, hold, partition_by_mark, scan, toggle, value_at
+from quantbag.ensembles.core.split import (
+    add_classes,
+    add_rows,
+    hold,
+    partition_by_mark,
+    scan,
+    toggle,
+    value_at,
+)
 
 LEAF = -1
-# A row goes to ``left`` if its feature is at most ``threshold``, else to ``left + 1``, counting from the tree's root.
+# A row goes to ``left`` if its feature is at most ``threshold``, else to ``left + 1``, counting
+# from the tree's root.
 NODE = np.dtype(
-    [("feature", np.int32), ("threshold", np.float32), ("left", np.int32), ("share", np.float32), ("missing_left", "?")]
+    [
+        ("feature", np.int32),
+        ("threshold", np.float32),
+        ("left", np.int32),
+        ("share", np.float32),
+        ("missing_left", "?"),
+    ]
 )
-# A node still to be visited. Where it can only be a leaf, its rows may be in no column but ``column``.
+# A node still to be visited. Where it can only be a leaf, its rows may be in no column but
+# ``column``.
 PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "end", "depth", "column")])
 STATE = np.dtype(
     [(name, np.int64) for name in ("member", "n_pending", "n_nodes", "seed", "budget", "stopped")]
@@ -52,7 +69,10 @@ class Rules(NamedTuple):
 
 
 class Work(NamedTuple):
-    """One thread's memory. Every entry of ``order`` and ``scratch`` is at all times a valid row, even when stale."""
+    """One thread's memory.
+
+    Every entry of ``order`` and ``scratch`` is at all times a valid row, even when stale.
+    """
 
     state: Array  # one STATE
     pending: Array
@@ -65,7 +85,9 @@ class Work(NamedTuple):
     y: Array  # this tree's target
     features: Array
     sums: Array  # of each class
-    many: tuple[bool, ...]  # empty unless there are over two classes: its length is known when compiling
+    many: tuple[
+        bool, ...
+    ]  # empty unless there are over two classes: its length is known when compiling
 
 
 class Grown(NamedTuple):
@@ -79,7 +101,9 @@ class Grown(NamedTuple):
 
 @entry
 def sort_keys(bits: Array, keys: Array) -> None:
-    """From the bits of float32 values, distinct integers that sort by value, NaN last, and then by row."""
+    """From the bits of float32 values, distinct integers that sort by value, NaN last, and then by
+    row.
+    """
     for feature in range(bits.shape[0]):
         for row in range(bits.shape[1]):
             size = bits[feature, row] & 0x7FFFFFFF
@@ -99,25 +123,36 @@ def may_continue(rules: Rules, work: Work, grown: Grown) -> bool:
 @inline
 def push(pending: Array, at: int, node: int, start: int, end: int, depth: int, column: int) -> None:
     entry = pending[np.uint64(at)]
-    entry.node, entry.start, entry.end, entry.depth, entry.column = node, start, end, depth, column
+    entry.node = node
+    entry.start = start
+    entry.end = end
+    entry.depth = depth
+    entry.column = column
 
 
 @inline
 def draw_feature(features: Array, at: int, n: int, seed: int, index: int) -> int:
     """One step of shuffling ``features[:n]``."""
-    own, other = np.uint64(at), np.uint64(at + pick(seed, index, n - at))
+    own = np.uint64(at)
+    other = np.uint64(at + pick(seed, index, n - at))
     features[own], features[other] = features[other], features[own]
     return features[own]  # type: ignore[no-any-return]
 
 
 @routine
 def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) -> None:
-    """Begin a tree on the rows in ``work.counts``, each weighing its count times its ``row_weight``."""
-    state, features, n_rows = work.state[0], work.features, len(table.y)
-    n_present, pairs = 0, work.pairs
+    """Begin a tree on the rows in ``work.counts``, each weighing its count times its
+    ``row_weight``.
+    """
+    state = work.state[0]
+    features = work.features
+    n_rows = len(table.y)
+    n_present = 0
+    pairs = work.pairs
     for row in range(n_rows):
         weight = work.counts[row] * row_weight[row]
-        pairs[row].weight, pairs[row].target = weight, work.y[row] * (1.0 if len(work.many) else weight)
+        pairs[row].weight = weight
+        pairs[row].target = work.y[row] * (1.0 if len(work.many) else weight)
     for row in range(n_rows):
         n_present += work.counts[row] != 0
     for word in range(len(work.marks)):
@@ -127,9 +162,12 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
         features[i] = i
     for i in range(rules.per_tree):
         feature = draw_feature(features, i, len(features), state.seed, -1 - i)
-        source, rows = table.order[feature], work.order[feature]
+        source = table.order[feature]
+        rows = work.order[feature]
         if n_present < n_rows:
-            partition_by_mark(source, rows, ZERO, n_rows, (work.marks, hold(work.marks)), work.scratch, FALSE)
+            partition_by_mark(
+                source, rows, ZERO, n_rows, (work.marks, hold(work.marks)), work.scratch, FALSE
+            )
         else:
             for row in range(n_rows):
                 rows[row] = source[row]
@@ -141,18 +179,25 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
 
 @inline
 def _threshold(low: Any, high: Any) -> Any:
-    """The largest float32 that is not past the midpoint; infinity parts the missing values from all others."""
+    """The largest float32 that is not past the midpoint; infinity parts the missing values from all
+    others.
+    """
     if high != high:
         return np.float32(np.inf)
     middle = (np.float64(low) + np.float64(high)) / 2
     rounded = np.float32(middle)
-    bits = rounded.view(np.int32)  # The next float down is one less in size if positive, and one more if negative.
+    bits = rounded.view(
+        np.int32
+    )  # The next float down is one less in size if positive, and one more if negative.
     return np.int32(bits - (rounded > middle) * (1 | bits >> 31)).view(np.float32)
 
 
 @inline
 def _add_up(work: Work, rows: Array, start: int, end: int, sums: Array) -> tuple[float, float]:
-    """The rows' weight and weighted target. With many classes, their weights are added to ``sums`` instead."""
+    """The rows' weight and weighted target.
+
+    With many classes, their weights are added to ``sums`` instead.
+    """
     if len(work.many):
         return add_classes(rows, start, end, work.pairs, sums), 0.0
     return add_rows(rows, start, end, work.pairs)
@@ -160,22 +205,38 @@ def _add_up(work: Work, rows: Array, start: int, end: int, sums: Array) -> tuple
 
 @inline
 def _best_split(
-    table: Table, rules: Rules, work: Work, node: int, start: int, end: int, whole: tuple[float, float], means: Array
+    table: Table,
+    rules: Rules,
+    work: Work,
+    node: int,
+    start: int,
+    end: int,
+    whole: tuple[float, float],
+    means: Array,
 ) -> tuple[float, int, int, int]:
-    """The best score, its feature, the place of the last row that it leaves on the left, and the missing rows that it
-    adds to those.
+    """The best score, its feature, the place of the last row that it leaves on the left, and the
+    missing rows that it adds to those.
 
-    As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so far were constant.
+    As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so
+    far were constant.
     """
-    state, pairs, classes = work.state[0], work.pairs, (len(work.many) > 0, work.sums, means)
+    state = work.state[0]
+    pairs = work.pairs
+    classes = (len(work.many) > 0, work.sums, means)
     min_weight = max(rules.min_weight, rules.min_share * state.root_weight)
-    best, best_feature, best_at, best_moved = -1.0, LEAF, 0, 0
+    best = -1.0
+    best_feature = LEAF
+    best_at = 0
+    best_moved = 0
     varies = False
     for tried in range(rules.per_tree):
         if (tried >= rules.per_split and varies) or (end - start == 2 and best_feature != LEAF):
             break
-        feature = draw_feature(work.features, tried, rules.per_tree, state.seed, node * rules.per_tree + tried)
-        rows, x = work.order[np.uint64(feature)], table.x[np.uint64(feature)]
+        feature = draw_feature(
+            work.features, tried, rules.per_tree, state.seed, node * rules.per_tree + tried
+        )
+        rows = work.order[np.uint64(feature)]
+        x = table.x[np.uint64(feature)]
         present = end
         while present > start and np.isnan(value_at(x, rows, present - 1)):
             present -= 1
@@ -196,7 +257,10 @@ def _best_split(
                 on_left = on_left[0] + weight, on_left[1] + target
             score, at = scan(rows, first, stop, x, pairs, on_left, whole, classes, min_weight, best)
             if at >= 0:
-                best, best_feature, best_at, best_moved = score, feature, at, moved
+                best = score
+                best_feature = feature
+                best_at = at
+                best_moved = moved
             if moved == end - present:
                 break
             moved = end - present
@@ -210,19 +274,30 @@ def may_split(rules: Rules, n_rows: int, depth: int) -> bool:
 
 @inline
 def _divide_rows(
-    rules: Rules, work: Work, feature: int, start: int, middle: int, end: int, moved: int, depth: int
+    rules: Rules,
+    work: Work,
+    feature: int,
+    start: int,
+    middle: int,
+    end: int,
+    moved: int,
+    depth: int,
 ) -> tuple[int, int]:
     """Partition a node's range, and return where its left and right children begin.
 
-    The split's own column is parted at ``middle`` already, unless missing rows ``moved`` left. The other columns are
-    needed only by a child that may split. The larger child goes first, since the second one is copied twice.
+    The split's own column is parted at ``middle`` already, unless missing rows ``moved`` left. The
+    other columns are needed only by a child that may split. The larger child goes first, since the
+    second one is copied twice.
     """
-    n_left, n_right = middle - start, end - middle
+    n_left = middle - start
+    n_right = end - middle
     more = may_split(rules, max(n_left, n_right), depth)
     if not (more or moved):
         return start, middle
-    rows, swap = work.order[np.uint64(feature)], moved == 0 and n_left < n_right
-    both, n_second = may_split(rules, n_left if swap else n_right, depth), n_left if swap else n_right
+    rows = work.order[np.uint64(feature)]
+    swap = moved == 0 and n_left < n_right
+    both = may_split(rules, n_left if swap else n_right, depth)
+    n_second = n_left if swap else n_right
     toggle(work.marks, rows, start if swap else middle - moved, middle if swap else end - moved)
     test = work.marks, hold(work.marks)
     for i in range(rules.per_tree):
@@ -237,15 +312,20 @@ def _divide_rows(
 @routine
 def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
     """Carry on with the planted tree. Return whether it was finished, and so became a member."""
-    state, y = work.state[0], work.y
+    state = work.state[0]
+    y = work.y
     root = grown.offsets[state.member]
     while state.n_pending > 0:
         if state.budget <= 0:
             return False
         state.n_pending -= 1
         entry = work.pending[np.uint64(state.n_pending)]
-        index, start, end, depth = entry.node, entry.start, entry.end, entry.depth
-        rows, node = work.order[np.uint64(entry.column)], grown.nodes[np.uint64(root + index)]
+        index = entry.node
+        start = entry.start
+        end = entry.end
+        depth = entry.depth
+        rows = work.order[np.uint64(entry.column)]
+        node = grown.nodes[np.uint64(root + index)]
         means = grown.values[np.uint64(root + index)]
 
         for k in range(len(means) * len(work.many)):
@@ -255,31 +335,62 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
             means[k] /= node_weight
         if index == 0:
             state.root_weight = node_weight
-        node.feature, node.threshold, node.left, node.missing_left = LEAF, 0.0, 0, False
+        node.feature = LEAF
+        node.threshold = 0.0
+        node.left = 0
+        node.missing_left = False
         node.share = node_weight / state.root_weight
-        alike, mean = start + 1, target / node_weight
+        alike = start + 1
+        mean = target / node_weight
         while alike < end and value_at(y, rows, alike) == value_at(y, rows, start):
             alike += 1
         if not len(work.many):
-            means[0] = value_at(y, rows, start) if alike == end else mean  # exactly, where the division might round
+            means[0] = (
+                value_at(y, rows, start) if alike == end else mean
+            )  # exactly, where the division might round
         if alike == end or not may_split(rules, end - start, depth):
             continue
 
         state.budget -= (end - start + 32) * rules.per_tree * len(means)
-        score, feature, at, moved = _best_split(table, rules, work, index, start, end, (node_weight, mean), means)
+        score, feature, at, moved = _best_split(
+            table, rules, work, index, start, end, (node_weight, mean), means
+        )
         gain = score * node_weight / state.root_weight
         if feature == LEAF or gain < rules.min_gain:
             continue
-        rows, x, middle = work.order[np.uint64(feature)], table.x[np.uint64(feature)], at + 1 + moved
+        rows = work.order[np.uint64(feature)]
+        x = table.x[np.uint64(feature)]
+        middle = at + 1 + moved
         threshold = _threshold(value_at(x, rows, at), value_at(x, rows, at + 1))
         # Where none is missing now, a missing value will follow the larger child.
-        missing_left = moved > 0 if np.isnan(value_at(x, rows, end - 1)) else middle - start > end - middle
-        node.feature, node.threshold, node.left, node.missing_left = feature, threshold, state.n_nodes, missing_left
+        missing_left = (
+            moved > 0 if np.isnan(value_at(x, rows, end - 1)) else middle - start > end - middle
+        )
+        node.feature = feature
+        node.threshold = threshold
+        node.left = state.n_nodes
+        node.missing_left = missing_left
         grown.gains[state.member, feature] += gain
 
         left, right = _divide_rows(rules, work, feature, start, middle, end, moved, depth + 1)
-        push(work.pending, state.n_pending, state.n_nodes + 1, right, right + end - middle, depth + 1, feature)
-        push(work.pending, state.n_pending + 1, state.n_nodes, left, left + middle - start, depth + 1, feature)
+        push(
+            work.pending,
+            state.n_pending,
+            state.n_nodes + 1,
+            right,
+            right + end - middle,
+            depth + 1,
+            feature,
+        )
+        push(
+            work.pending,
+            state.n_pending + 1,
+            state.n_nodes,
+            left,
+            left + middle - start,
+            depth + 1,
+            feature,
+        )
         state.n_pending += 2
         state.n_nodes += 2
     state.member += 1

@@ -1,4 +1,6 @@
-"""The loops over members: forests, AdaBoost and gradient boosting. Each resumes where its last call stopped.
+"""The loops over members: forests, AdaBoost and gradient boosting.
+
+Each resumes where its last call stopped.
 
 Each takes a ``Table`` and a ``Work``, or a ``BinnedTable`` and a ``BinnedWork``.
 """
@@ -10,7 +12,15 @@ import numpy as np
 
 from quantbag.ensembles.core import binned, simd
 from quantbag.ensembles.core import grow as exact
-from quantbag.ensembles.core.draw import Sampling, draw_counts, draw_weighted, fill_slots, normal, pick, random_bits
+from quantbag.ensembles.core.draw import (
+    Sampling,
+    draw_counts,
+    draw_weighted,
+    fill_slots,
+    normal,
+    pick,
+    random_bits,
+)
 from quantbag.ensembles.core.grow import Grown, Rules, Table, Work, may_continue
 from quantbag.ensembles.core.jit import ZERO, Array, by_type, entry, inline, routine
 from quantbag.ensembles.core.predict import reached, route
@@ -53,7 +63,9 @@ class Boost(NamedTuple):
 def grow_forest(
     table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, plan: Sampling, noise: float
 ) -> None:
-    """Independent trees, each on its own sample, with Gaussian noise of SD ``noise`` added to its target."""
+    """Independent trees, each on its own sample, with Gaussian noise of SD ``noise`` added to its
+    target.
+    """
     state = work.state[0]
     while may_continue(rules, work, grown):
         if state.n_pending == 0:
@@ -75,21 +87,33 @@ def _route_newest(table: Table, work: Work, grown: Grown) -> tuple[Array, int]:
 
 @inline
 def _exp(x: Any) -> Any:
-    """exp of a vector that is at most 0, to 12 digits: a short series for x / 1024, squared ten times."""
+    """exp of a vector that is at most 0, to 12 digits: a short series for x / 1024, squared ten
+    times.
+    """
     x = where(x > -64.0, x, -64.0) * (1 / 1024)
-    y = 1.0 + x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))))))
+    y = 1.0 + x * (
+        1.0
+        + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040))))))
+    )
     for _ in range(10):
         y = y * y
     return y
 
 
 @routine
-def _reweigh(weight: Array, losses: Array, n_rows: int, total: float, strength: float, worst: float) -> float:
-    """Scale each row's share of ``total`` by exp(strength * loss), up to a common factor. Return the new total."""
+def _reweigh(
+    weight: Array, losses: Array, n_rows: int, total: float, strength: float, worst: float
+) -> float:
+    """Scale each row's share of ``total`` by exp(strength * loss), up to a common factor.
+
+    Return the new total.
+    """
     sums = simd.repeat(0.0)
     for i in range(0, n_rows, LANES):
         share = load(weight, i, LANES) * (1 / total)
-        share = where(share > _EPSILON, share, _EPSILON) * _exp((load(losses, i, LANES) - worst) * strength)
+        share = where(share > _EPSILON, share, _EPSILON) * _exp(
+            (load(losses, i, LANES) - worst) * strength
+        )
         share = where(below(n_rows - i, LANES), share, 0.0)
         simd.store(weight, i, share)
         sums = sums + share
@@ -114,17 +138,31 @@ def _to_losses(errors: Array, n_rows: int, loss: int) -> float:
     for i in range(0, n_rows, LANES):
         error = load(errors, i, LANES) * scale
         simd.store(
-            errors, i, error if loss == _LINEAR else error * error if loss == _SQUARE else 1.0 - _exp(0.0 - error)
+            errors,
+            i,
+            error
+            if loss == _LINEAR
+            else error * error
+            if loss == _SQUARE
+            else 1.0 - _exp(0.0 - error),
         )
     return 1 - math.exp(-1.0) if loss == _EXPONENTIAL else 1.0
 
 
 @entry
 def grow_adaboost_r2(
-    table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float, loss: int
+    table: Table,
+    rules: Rules,
+    work: Work,
+    grown: Grown,
+    seeds: Array,
+    boost: Boost,
+    rate: float,
+    loss: int,
 ) -> None:
     """Drucker's AdaBoost.R2, each tree on a weighted resample."""
-    state, n_rows = work.state[0], len(table.y)
+    state = work.state[0]
+    n_rows = len(table.y)
     while may_continue(rules, work, grown):
         member = state.member
         if state.n_pending == 0:
@@ -143,14 +181,18 @@ def grow_adaboost_r2(
         error = boost.errors[member] = _dot(boost.weight, boost.losses, n_rows) / boost.total[0]
         if 0 < error < 0.5:
             boost.says[member] = rate * math.log((1 - error) / error)
-            boost.total[0] = _reweigh(boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], worst)
+            boost.total[0] = _reweigh(
+                boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], worst
+            )
         else:
             _stop(work, error)
 
 
 @inline
 def _stop(work: Work, error: float) -> None:
-    """End with a perfect member, or drop one that is no better than chance unless it is the only one."""
+    """End with a perfect member, or drop one that is no better than chance unless it is the only
+    one.
+    """
     state = work.state[0]
     state.stopped = True
     if error > 0 and state.member > 1:
@@ -164,9 +206,13 @@ def chance_error(n_classes: int) -> float:
 
 
 @entry
-def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float) -> None:
+def grow_samme(
+    table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float
+) -> None:
     """Zhu, Zou, Rosset and Hastie's SAMME, each tree on all rows, weighted."""
-    state, n_rows, n_classes = work.state[0], len(table.y), max(grown.values.shape[1], 2)
+    state = work.state[0]
+    n_rows = len(table.y)
+    n_classes = max(grown.values.shape[1], 2)
     work.counts[:] = 1
     while may_continue(rules, work, grown):
         member = state.member
@@ -186,7 +232,12 @@ def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Arra
         if 0 < error < chance_error(n_classes):
             boost.says[member] = rate * (math.log((1 - error) / error) + math.log(n_classes - 1.0))
             boost.total[0] = _reweigh(
-                boost.weight, boost.losses, n_rows, boost.total[0], boost.says[member], np.float64(1)
+                boost.weight,
+                boost.losses,
+                n_rows,
+                boost.total[0],
+                boost.says[member],
+                np.float64(1),
             )
         else:
             _stop(work, error)
@@ -194,29 +245,36 @@ def grow_samme(table: Table, rules: Rules, work: Work, grown: Grown, seeds: Arra
 
 @routine
 def _quantile(rows: Array, key: Array, weight: Array, level: float, scratch: Array) -> float:
-    """The smallest key with at least ``level`` of the rows' weight at or below it, by quickselect."""
-    n, wanted = ZERO, 0.0
+    """The smallest key with at least ``level`` of the rows' weight at or below it, by
+    quickselect.
+    """
+    n = ZERO
+    wanted = 0.0
     for row in rows:
         scratch[n] = row
         n += weight[row] > 0
         wanted += weight[row]
     wanted *= level
     while True:
-        pivot, under, equal = key[scratch[pick(_PIVOT_SEED, n, n)]], 0.0, 0.0
+        pivot = key[scratch[pick(_PIVOT_SEED, n, n)]]
+        under = 0.0
+        equal = 0.0
         for i in range(n):
             row = np.uint32(scratch[i])
             under += weight[row] * (key[row] < pivot)
             equal += weight[row] * (key[row] == pivot)
         if under < wanted <= under + equal:
             return float(pivot)
-        sign, kept = 1.0 if wanted <= under else -1.0, 0
+        sign = 1.0 if wanted <= under else -1.0
+        kept = 0
         for i in range(n):
             row = np.uint32(scratch[i])
             scratch[np.uint64(kept)] = row
             kept += sign * key[row] < sign * pivot
         if kept == 0:  # by rounding
             return float(pivot)
-        n, wanted = kept, wanted if sign > 0 else wanted - under - equal
+        n = kept
+        wanted = wanted if sign > 0 else wanted - under - equal
 
 
 @entry
@@ -233,8 +291,12 @@ def grow_gradient(
     residual: Array,
     deltas: Array,
 ) -> None:
-    """Friedman's gradient boosting. A robust loss fits the tree to its gradient, then sets each leaf afresh."""
-    state, n_rows = work.state[0], len(table.y)
+    """Friedman's gradient boosting.
+
+    A robust loss fits the tree to its gradient, then sets each leaf afresh.
+    """
+    state = work.state[0]
+    n_rows = len(table.y)
     weight = work.y  # of each row in the sample, once the tree no longer needs its target
     while may_continue(rules, work, grown):
         member = state.member
@@ -242,11 +304,15 @@ def grow_gradient(
             if loss == _HUBER:
                 for row in range(n_rows):
                     work.y[row] = abs(residual[row])
-                deltas[member] = _quantile(table.order[0, :n_rows], work.y, table.weight, alpha, work.scratch)
+                deltas[member] = _quantile(
+                    table.order[0, :n_rows], work.y, table.weight, alpha, work.scratch
+                )
             delta = deltas[member]
             for row in range(n_rows):
                 sign = 1.0 if residual[row] >= 0 else -1.0
-                work.y[row] = sign if loss == _ABSOLUTE_ERROR else max(-delta, min(delta, residual[row]))
+                work.y[row] = (
+                    sign if loss == _ABSOLUTE_ERROR else max(-delta, min(delta, residual[row]))
+                )
             draw_counts(plan, seeds[member], work.counts, work.spare)
             plant(table, rules, work, table.weight, seeds[member])
         if not grow(table, rules, work, grown):
@@ -259,7 +325,9 @@ def grow_gradient(
             if loss != _SQUARED_ERROR:
                 values[leaf, 0] = _quantile(rows, residual, weight, np.float64(0.5), work.scratch)
             if loss == _HUBER:
-                delta, shift, total = deltas[member], 0.0, 0.0
+                delta = deltas[member]
+                shift = 0.0
+                total = 0.0
                 for row in rows:
                     shift += weight[row] * max(-delta, min(delta, residual[row] - values[leaf, 0]))
                     total += weight[row]

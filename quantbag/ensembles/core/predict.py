@@ -25,15 +25,22 @@ divide = by_type(binned.BinnedTable, binned.divide, _divide)
 
 
 @routine
-def route(nodes: Array, x: Any, first: int, stop: int, rows: Array, scratch: Array, pending: Array) -> int:
-    """Sort the rows ``first:stop`` into leaves by partitioning them, which beats walking each down on its own.
+def route(
+    nodes: Array, x: Any, first: int, stop: int, rows: Array, scratch: Array, pending: Array
+) -> int:
+    """Sort the rows ``first:stop`` into leaves by partitioning them, which beats walking each down
+    on its own.
 
-    ``x`` is float32 columns or a ``BinnedTable``. Return the number of leaves reached; ``reached`` gives each.
-    ``pending`` needs an entry for each row or for each leaf, and one more.
+    ``x`` is float32 columns or a ``BinnedTable``. Return the number of leaves reached; ``reached``
+    gives each. ``pending`` needs an entry for each row or for each leaf, and one more.
     """
     for i in range(stop - first):
         rows[i] = first + i
-    index, start, end, n_pending, n_leaves = ZERO, ZERO, stop - first, ZERO, ZERO
+    index = ZERO
+    start = ZERO
+    end = stop - first
+    n_pending = ZERO
+    n_leaves = ZERO
     while True:
         node = nodes[index]
         if node.feature != LEAF:
@@ -46,14 +53,17 @@ def route(nodes: Array, x: Any, first: int, stop: int, rows: Array, scratch: Arr
             if middle < end:
                 push(pending, n_pending, node.left + 1, middle, end, end, end)
                 n_pending += 1
-            index, end = node.left, middle
+            index = node.left
+            end = middle
             continue
         n_leaves += 1
         push(pending, len(pending) - n_leaves, index, start, end, end, end)
         if n_pending == 0:
             return int(n_leaves)
         n_pending -= 1
-        index, start, end = pending[n_pending].node, pending[n_pending].start, pending[n_pending].end
+        index = pending[n_pending].node
+        start = pending[n_pending].start
+        end = pending[n_pending].end
 
 
 @inline
@@ -75,19 +85,35 @@ def add_members(
     out: Array,
     skip: int,
 ) -> None:
-    """Add each member's values times its scale to ``out`` (member x row x output), or to ``out[0]`` if that is all.
+    """Add each member's values times its scale to ``out`` (member x row x output), or to ``out[0]``
+    if that is all.
 
-    ``x`` holds the rows from ``skip`` on. They go in blocks that fit ``pending``; ``rows`` is two padded blocks of 0.
+    ``x`` holds the rows from ``skip`` on. They go in blocks that fit ``pending``; ``rows`` is two
+    padded blocks of 0.
     """
-    block, n_outputs = len(pending) - 1, values.shape[1]
+    block = len(pending) - 1
+    n_outputs = values.shape[1]
     for first in range(0, x.shape[1], block):
         for member in range(len(scales)):
-            root, end, sums = offsets[member], offsets[member + 1], out[min(member, len(out) - 1), skip:]
+            root = offsets[member]
+            end = offsets[member + 1]
+            sums = out[min(member, len(out) - 1), skip:]
             if not 0 <= root < end <= len(nodes):
                 raise ValueError(DAMAGED)
-            for i in range(route(nodes[root:end], x, first, min(first + block, x.shape[1]), rows[0], rows[1], pending)):
+            for i in range(
+                route(
+                    nodes[root:end],
+                    x,
+                    first,
+                    min(first + block, x.shape[1]),
+                    rows[0],
+                    rows[1],
+                    pending,
+                )
+            ):
                 leaf, inside = reached(pending, rows[0], i)
-                scale, own = scales[member], values[root + leaf]
+                scale = scales[member]
+                own = values[root + leaf]
                 if n_outputs == 1:
                     value = scale * own[0]
                     for j in range(len(inside)):
@@ -100,7 +126,8 @@ def add_members(
 
 @inline
 def _next_rank(present: Array, rank: int) -> int:
-    word, bits = rank >> 6, present[rank >> 6] & (-2 << (rank & 63))
+    word = rank >> 6
+    bits = present[rank >> 6] & (-2 << (rank & 63))
     while bits == 0:
         word += 1
         if word == len(present):
@@ -111,7 +138,8 @@ def _next_rank(present: Array, rank: int) -> int:
 
 @inline
 def _previous_rank(present: Array, rank: int) -> int:
-    word, bits = rank >> 6, present[rank >> 6] & ~(-1 << (rank & 63))
+    word = rank >> 6
+    bits = present[rank >> 6] & ~(-1 << (rank & 63))
     while bits == 0:
         word -= 1
         if word < 0:
@@ -121,15 +149,19 @@ def _previous_rank(present: Array, rank: int) -> int:
 
 
 @entry
-def staged_medians(ranks: Array, says: Array, members: Array, sizes: Array, present: Array, out: Array) -> None:
+def staged_medians(
+    ranks: Array, says: Array, members: Array, sizes: Array, present: Array, out: Array
+) -> None:
     """``out[i, row]`` is the weighted median of ``ranks[:sizes[i], row]``, for rising ``sizes``.
 
-    A row's ranks are distinct, so a bit for each in ``present`` keeps them sorted as members join, and the median moves
-    a step or so each time. ``says`` are positive integers, so that their sums are exact; ``members`` are by rank.
+    A row's ranks are distinct, so a bit for each in ``present`` keeps them sorted as members join,
+    and the median moves a step or so each time. ``says`` are positive integers, so that their sums
+    are exact; ``members`` are by rank.
     """
     for row in range(ranks.shape[1]):
         present[:] = 0
-        size, median = 0, int(ranks[0, row])
+        size = 0
+        median = int(ranks[0, row])
         lead = 0  # the weight up to and including the median, less the weight above it
         for i in range(len(sizes)):
             while size < sizes[i]:

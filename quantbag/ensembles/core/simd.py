@@ -1,8 +1,9 @@
-"""Short vectors for compiled code, with NumPy's operators: a scalar operand is repeated across the lanes.
+"""Short vectors for compiled code, with NumPy's operators: a scalar operand is repeated across the
+lanes.
 
-They are LLVM's portable vectors, which it maps to whatever the processor has. The number of lanes and the order of the
-additions are fixed here, so the processor does not change a result. A load or a store touches every lane, so the arrays
-that they work on end in ``PADDING`` spare entries.
+They are LLVM's portable vectors, which it maps to whatever the processor has. The number of lanes
+and the order of the additions are fixed here, so the processor does not change a result. A load or
+a store touches every lane, so the arrays that they work on end in ``PADDING`` spare entries.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,16 @@ from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe import numbers
 
-from quantbag.ensembles.core.emit import I32, Vector, address, call, emit_gather, primitive, shuffle, spread
+from quantbag.ensembles.core.emit import (
+    I32,
+    Vector,
+    address,
+    call,
+    emit_gather,
+    primitive,
+    shuffle,
+    spread,
+)
 
 LANES = 8  # of 64 bits
 PADDING = 32
@@ -26,7 +36,9 @@ trailing_zeros: Any = numbers.trailing_zeros
 def repeat(typing: Any, value: Any) -> Any:
     """``value`` in each of ``LANES`` float64 lanes."""
     vector = Vector(types.float64, LANES)
-    return vector(value), lambda context, builder, _, values: spread(context, builder, values[0], value, vector)
+    return vector(value), lambda context, builder, _, values: spread(
+        context, builder, values[0], value, vector
+    )
 
 
 @primitive
@@ -38,7 +50,8 @@ def load(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(
-            address(context, builder, array, values[0], values[1], context.get_value_type(vector)), align=1
+            address(context, builder, array, values[0], values[1], context.get_value_type(vector)),
+            align=1,
         )
 
     return vector(array, types.intp, lanes), emit
@@ -49,7 +62,11 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """``array[at : at + lanes] = vector``."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, array, values[0], values[1], values[2].type), align=1)
+        builder.store(
+            values[2],
+            address(context, builder, array, values[0], values[1], values[2].type),
+            align=1,
+        )
 
     return types.none(array, types.intp, vector), emit
 
@@ -59,7 +76,11 @@ def item(typing: Any, array: Any, at: Any) -> Any:
     """``array.flat[at]``, for a C-ordered array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, array, values[0], values[1], context.get_data_type(array.dtype)))
+        return builder.load(
+            address(
+                context, builder, array, values[0], values[1], context.get_data_type(array.dtype)
+            )
+        )
 
     return array.dtype(array, types.intp), emit
 
@@ -69,7 +90,9 @@ def set_item(typing: Any, array: Any, at: Any, value: Any) -> Any:
     """``array.flat[at] = value``, for a C-ordered array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, array, values[0], values[1], values[2].type))
+        builder.store(
+            values[2], address(context, builder, array, values[0], values[1], values[2].type)
+        )
 
     return types.none(array, types.intp, array.dtype), emit
 
@@ -100,7 +123,9 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 def gather(typing: Any, array: Any, rows: Any) -> Any:
     """``array[rows]``."""
     signature = Vector(array.dtype, rows.lanes)(array, rows)
-    return signature, lambda context, builder, _, values: emit_gather(context, builder, array, *values)
+    return signature, lambda context, builder, _, values: emit_gather(
+        context, builder, array, *values
+    )
 
 
 @primitive
@@ -109,7 +134,9 @@ def nonzero_bits(typing: Any, array: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         same = context.get_value_type(Vector(array.dtype, 32))
-        entries = builder.load(address(context, builder, array, values[0], values[1], same), align=1)
+        entries = builder.load(
+            address(context, builder, array, values[0], values[1], same), align=1
+        )
         return builder.bitcast(builder.icmp_unsigned("!=", entries, same(0)), I32)
 
     return types.int32(array, types.intp), emit
@@ -136,7 +163,8 @@ def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(
-            values[0], *(spread(context, builder, values[i], signature.args[i], vector) for i in (1, 2))
+            values[0],
+            *(spread(context, builder, values[i], signature.args[i], vector) for i in (1, 2)),
         )
 
     return vector(mask, chosen, other), emit
@@ -169,18 +197,24 @@ def first_set(typing: Any, mask: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         bits = builder.bitcast(values[0], ir.IntType(mask.lanes))
-        return builder.cttz(builder.zext(bits, context.get_value_type(types.intp)), cgutils.false_bit)
+        return builder.cttz(
+            builder.zext(bits, context.get_value_type(types.intp)), cgutils.false_bit
+        )
 
     return types.intp(mask), emit
 
 
 @primitive
 def gather_pairs(typing: Any, pairs: Any, rows: Any, at: Any) -> Any:
-    """The pairs of the four rows ``rows[at : at + 8 : 2]``, by plain loads, which beat the processor's gather."""
-    vector, pair = Vector(types.float64, LANES), ir.VectorType(ir.DoubleType(), 2)
+    """The pairs of the four rows ``rows[at : at + 8 : 2]``, by plain loads, which beat the
+    processor's gather.
+    """
+    vector = Vector(types.float64, LANES)
+    pair = ir.VectorType(ir.DoubleType(), 2)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        first, parts = address(context, builder, pairs, values[0], I32(0), pair), []
+        first = address(context, builder, pairs, values[0], I32(0), pair)
+        parts = []
         for step in (0, 2, 4, 6):
             place = builder.add(values[2], values[2].type(step))
             row = builder.load(address(context, builder, rows, values[1], place, I32))
@@ -208,7 +242,9 @@ def _rearrangement(*picks: int) -> Any:
 # Each takes two vectors of four pairs.
 firsts = _rearrangement(0, 8, 2, 10, 4, 12, 6, 14)  # of each pair, taking from the two in turn
 seconds = _rearrangement(1, 9, 3, 11, 5, 13, 7, 15)
-shift_one_pair = _rearrangement(*range(6, 14))  # the second, moved up to let in the end of the first
+shift_one_pair = _rearrangement(
+    *range(6, 14)
+)  # the second, moved up to let in the end of the first
 shift_two_pairs = _rearrangement(*range(4, 12))
 last_pair = _rearrangement(*(6, 7) * 4)  # of the first, four times
 
@@ -216,7 +252,9 @@ last_pair = _rearrangement(*(6, 7) * 4)  # of the first, four times
 @primitive
 def last(typing: Any, vector: Any) -> Any:
     """The last lane."""
-    return vector.dtype(vector), lambda context, builder, _, values: builder.extract_element(values[0], I32(LANES - 1))
+    return vector.dtype(vector), lambda context, builder, _, values: builder.extract_element(
+        values[0], I32(LANES - 1)
+    )
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
@@ -225,7 +263,9 @@ def _reduction(combine: Callable[..., Any]) -> Any:
             folded = values[0]
             for distance in (4, 2, 1):
                 folded = combine(
-                    builder, folded, shuffle(builder, folded, folded, [i ^ distance for i in range(LANES)])
+                    builder,
+                    folded,
+                    shuffle(builder, folded, folded, [i ^ distance for i in range(LANES)]),
                 )
             return builder.extract_element(folded, I32(0))
 

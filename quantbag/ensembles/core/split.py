@@ -1,9 +1,11 @@
-"""The two passes that a tree's time goes into: scanning a sorted column for its best cut, and partitioning rows.
+"""The two passes that a tree's time goes into: scanning a sorted column for its best cut, and
+partitioning rows.
 
-Cutting a node of weight W into parts of weight L and R lowers its squared error by ``W * d**2 / (L * R)``, where d is
-the left part's weighted sum of deviations from the node's mean. The *score* of a cut is ``d**2 / (L * R)``. Gini
-impurity is the squared error of the classes' indicators: two classes are a target of 0 and 1, and with more, ``d**2``
-is summed over them. Only then are the arrays ``sums`` and ``means`` used.
+Cutting a node of weight W into parts of weight L and R lowers its squared error by
+``W * d**2 / (L * R)``, where d is the left part's weighted sum of deviations from the node's mean.
+The *score* of a cut is ``d**2 / (L * R)``. Gini impurity is the squared error of the classes'
+indicators: two classes are a target of 0 and 1, and with more, ``d**2`` is summed over them. Only
+then are the arrays ``sums`` and ``means`` used.
 """
 
 from collections.abc import Callable
@@ -18,7 +20,9 @@ from quantbag.ensembles.core.x86 import HAS_AVX512, WIDE
 
 # A row's weight and its weighted target or, with more than two classes, its class's number.
 PAIR = np.dtype([("weight", np.float64), ("target", np.float64)], align=True)
-HELD_WORDS, _HALF_HELD = 256, 128  # the marks are padded to the first of these
+# the marks are padded to the first of these
+HELD_WORDS = 256
+_HALF_HELD = 128
 
 
 @inline
@@ -41,10 +45,13 @@ def add_rows(rows: Array, start: int, end: int, pairs: Array) -> tuple[float, fl
         while end - start >= LANES:
             both = both + (gather_pairs(pairs, rows, start) + gather_pairs(pairs, rows, start + 1))
             start += LANES
-        weight, target = simd.total(simd.firsts(both, zeros)), simd.total(simd.seconds(both, zeros))
+        weight = simd.total(simd.firsts(both, zeros))
+        target = simd.total(simd.seconds(both, zeros))
     while start < end:
         pair = pairs[np.uint32(rows[np.uint64(start)])]
-        weight, target, start = weight + pair.weight, target + pair.target, start + 1
+        weight = weight + pair.weight
+        target = target + pair.target
+        start = start + 1
     return weight, target
 
 
@@ -56,7 +63,8 @@ def _pair(first: float, second: float) -> Any:
 @inline
 def _through_odd(even: Any, odd: Any) -> Any:
     """Of eight pairs, given as the even and the odd ones, the running sums up to each odd one."""
-    nothing, sums = simd.repeat(-0.0), even + odd
+    nothing = simd.repeat(-0.0)
+    sums = even + odd
     sums = sums + simd.shift_one_pair(nothing, sums)
     return sums + simd.shift_two_pairs(nothing, sums)
 
@@ -81,11 +89,17 @@ def _class_squares(even: Any, odd: Any, left: Any, sums: Array, means: Array) ->
         classes = _pair(np.float64(k), np.float64(k + 1))
         own_even = where(simd.seconds(even, even) == classes, simd.firsts(even, even), 0.0)
         own_odd = where(simd.seconds(odd, odd) == classes, simd.firsts(odd, odd), 0.0)
-        one, other, _ = _running_sums(_through_odd(own_even, own_odd), own_odd, _pair(sums[k], sums[k + 1]))
+        one, other, _ = _running_sums(
+            _through_odd(own_even, own_odd), own_odd, _pair(sums[k], sums[k + 1])
+        )
         sums[k], sums[k + 1] = simd.last(one), simd.last(other)
-        one, other = one - left * means[k], other - left * means[k + 1]
-        squares, balance = squares + (one * one + other * other), balance + (one + other)
-    return squares + balance * balance if len(means) % 2 else squares  # the deviations of all classes sum to zero
+        one = one - left * means[k]
+        other = other - left * means[k + 1]
+        squares = squares + (one * one + other * other)
+        balance = balance + (one + other)
+    return (
+        squares + balance * balance if len(means) % 2 else squares
+    )  # the deviations of all classes sum to zero
 
 
 @inline
@@ -101,17 +115,22 @@ def scan(
     min_weight: float,
     best: float,
 ) -> tuple[float, int]:
-    """The best score of a cut just after ``rows[i]``, for ``first <= i < stop``, and its i; -1 unless over ``best``.
+    """The best score of a cut just after ``rows[i]``, for ``first <= i < stop``, and its i; -1
+    unless over ``best``.
 
-    ``on_left`` is the weight and weighted target of the rows already there, and ``node`` the node's weight and mean.
-    ``classes`` says whether there are over two, and gives their sums and means. Few cuts beat the best so far, so only
-    those are divided out, and only the best of them is checked for a tie.
+    ``on_left`` is the weight and weighted target of the rows already there, and ``node`` the node's
+    weight and mean. ``classes`` says whether there are over two, and gives their sums and means.
+    Few cuts beat the best so far, so only those are divided out, and only the best of them is
+    checked for a tie.
     """
-    (node_weight, mean), (many, sums, means) = node, classes
-    best_at, before = -1, _pair(on_left[0], on_left[1])
+    (node_weight, mean) = node
+    (many, sums, means) = classes
+    best_at = -1
+    before = _pair(on_left[0], on_left[1])
     if first >= stop:
         return best, best_at
-    even, odd = gather_pairs(pairs, rows, first), gather_pairs(pairs, rows, first + 1)
+    even = gather_pairs(pairs, rows, first)
+    odd = gather_pairs(pairs, rows, first + 1)
     through_odd = _through_odd(even, odd)
     while first < stop:
         left, running, before = _running_sums(through_odd, odd, before)
@@ -119,22 +138,34 @@ def scan(
         squares = _class_squares(even, odd, left, sums, means) if many else deviation * deviation
         right = node_weight - left
         hopeful = squares > left * right * best
-        if stop - first > LANES:  # Starting on the next rows now gives the processor work while it waits for these.
-            even, odd = gather_pairs(pairs, rows, first + LANES), gather_pairs(pairs, rows, first + LANES + 1)
+        if (
+            stop - first > LANES
+        ):  # Starting on the next rows now gives the processor work while it waits for these.
+            even = gather_pairs(pairs, rows, first + LANES)
+            odd = gather_pairs(pairs, rows, first + LANES + 1)
             through_odd = _through_odd(even, odd)
         else:
             hopeful = hopeful & below(stop - first, LANES)
-        if simd.count(hopeful) and value_at(x, rows, first) != value_at(x, rows, min(first + LANES, stop)):
-            scores = where(hopeful & (left >= min_weight) & (right >= min_weight), squares / (left * right), -1.0)
+        if simd.count(hopeful) and value_at(x, rows, first) != value_at(
+            x, rows, min(first + LANES, stop)
+        ):
+            scores = where(
+                hopeful & (left >= min_weight) & (right >= min_weight),
+                squares / (left * right),
+                -1.0,
+            )
             top = simd.largest(scores)
             at = first + simd.first_set(scores == top)
             if value_at(x, rows, at) == value_at(x, rows, at + 1):
-                untied = gather(x, load(rows, first, LANES)) != gather(x, load(rows, first + 1, LANES))
+                untied = gather(x, load(rows, first, LANES)) != gather(
+                    x, load(rows, first + 1, LANES)
+                )
                 scores = where(untied, scores, -1.0)
                 top = simd.largest(scores)
                 at = first + simd.first_set(scores == top)
             if top > best:
-                best, best_at = top, at
+                best = top
+                best_at = at
         first += LANES
     return best, best_at
 
@@ -152,21 +183,30 @@ def toggle(marks: Array, rows: Array, start: int, end: int) -> None:
         marks[row >> np.uint32(5)] ^= 1 << (row & 31)
 
 
-def _partitioner(lanes_go_first: Callable[..., Any], row_goes_first: Callable[..., Any]) -> Callable[..., int]:
+def _partitioner(
+    lanes_go_first: Callable[..., Any], row_goes_first: Callable[..., Any]
+) -> Callable[..., int]:
     """A partition by one test, which is given twice: for a vector of rows, and for one row."""
-    lanes_go_first, row_goes_first = inline(lanes_go_first), inline(row_goes_first)
+    lanes_go_first = inline(lanes_go_first)
+    row_goes_first = inline(row_goes_first)
 
     @inline
-    def partition(source: Array, rows: Array, start: int, end: int, test: Any, scratch: Array, both: bool) -> int:
-        """Put ``source[start:end]`` into ``rows``, which may be the same array: the rows that pass the test and, if
-        ``both`` are wanted, then the rest, each in their old order. Return where the rest begin."""
-        middle, n_rest = start, 0
+    def partition(
+        source: Array, rows: Array, start: int, end: int, test: Any, scratch: Array, both: bool
+    ) -> int:
+        """Put ``source[start:end]`` into ``rows``, which may be the same array: the rows that pass
+        the test and, if ``both`` are wanted, then the rest, each in their old order. Return where
+        the rest begin.
+        """
+        middle = start
+        n_rest = 0
         if not HAS_AVX512:
             for i in range(start, end):
                 row = np.uint32(item(source, i))
                 goes_first = row_goes_first(test, row)
                 rows[np.uint64(middle)] = scratch[np.uint64(n_rest)] = row
-                middle, n_rest = middle + goes_first, n_rest + 1 - goes_first
+                middle = middle + goes_first
+                n_rest = n_rest + 1 - goes_first
             for i in range(n_rest * both):
                 rows[np.uint64(middle + i)] = scratch[np.uint64(i)]
             return middle
@@ -175,20 +215,24 @@ def _partitioner(lanes_go_first: Callable[..., Any], row_goes_first: Callable[..
             passed = below(end - start, WIDE) & lanes_go_first(test, some)
             simd.store(rows, start, x86.set_first(some, passed))
             return start + simd.count(passed)  # type: ignore[no-any-return]
-        beyond = load(source, end, WIDE)  # Whole vectors are stored, so these rows must be put back.
+        beyond = load(
+            source, end, WIDE
+        )  # Whole vectors are stored, so these rows must be put back.
         while end - start > WIDE:
             some = load(source, start, WIDE)
             passed = lanes_go_first(test, some)
             simd.store(rows, middle, x86.compress(some, passed))
             if both:
                 simd.store(scratch, start - middle, x86.compress(some, simd.flip(passed, True)))
-            start, middle = start + WIDE, middle + simd.count(passed)
+            start = start + WIDE
+            middle = middle + simd.count(passed)
         some = load(source, start, WIDE)
         passed = below(end - start, WIDE) & lanes_go_first(test, some)
         simd.store(rows, middle, x86.compress(some, passed))
         if both:
             simd.store(scratch, start - middle, x86.compress(some, simd.flip(passed, True)))
-        middle, i = middle + simd.count(passed), 0
+        middle = middle + simd.count(passed)
+        i = 0
         while both and middle + i < end:
             simd.store(rows, middle + i, load(scratch, i, WIDE))
             i += WIDE
@@ -228,6 +272,7 @@ def _row_by_value(test: Any, row: Any) -> Any:
     return not x[row] > threshold if missing_left else x[row] <= threshold
 
 
-# Growing repeats one test on every column, so it first reduces the test to a bit a row, which stays in the cache.
+# Growing repeats one test on every column, so it first reduces the test to a bit a row, which stays
+# in the cache.
 partition_by_mark = _partitioner(_lanes_unmarked, _row_unmarked)
 partition_by_value = _partitioner(_lanes_by_value, _row_by_value)

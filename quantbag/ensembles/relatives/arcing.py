@@ -11,7 +11,8 @@ from quantbag.ensembles.relatives.base import Relative
 
 
 class ArcingClassifier(Relative, BaggingClassifier):
-    """Equal votes of members that each draw a row in proportion to 1 + m⁴, where m members before got it wrong.
+    """Equal votes of members that each draw a row in proportion to 1 + m⁴, where m members before
+    got it wrong.
 
     Parameters
     ----------
@@ -26,9 +27,12 @@ class ArcingClassifier(Relative, BaggingClassifier):
     array([1])
     """
 
-    bootstrap, voting = False, "hard"
+    bootstrap = False
+    voting = "hard"
 
-    def __init__(self, estimator: Any = None, n_estimators: int = 50, *, random_state: Any = None) -> None:
+    def __init__(
+        self, estimator: Any = None, n_estimators: int = 50, *, random_state: Any = None
+    ) -> None:
         self._store(locals())
 
     def _fit_members(self, draw: Callable[[int], Sample]) -> list[Member]:
@@ -37,6 +41,8 @@ class ArcingClassifier(Relative, BaggingClassifier):
         for sample in map(draw, range(self.n_estimators)):
             chances = sample.drawn * (1 + misses**4)
             counts = sample.rng.multinomial(np.count_nonzero(chances), chances / chances.sum())
-            members.append(self._fit_sample(replace(sample, drawn=counts.astype(float), n_copies=None)))
+            members.append(
+                self._fit_sample(replace(sample, drawn=counts.astype(float), n_copies=None))
+            )
             misses += members[-1][0].predict(sample.X) != sample.y
         return members

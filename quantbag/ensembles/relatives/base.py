@@ -1,4 +1,6 @@
-"""What the relatives share: one tree of the core as the usual member, and members that read derived columns."""
+"""What the relatives share: one tree of the core as the usual member, and members that read derived
+columns.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +17,9 @@ from quantbag.ensembles.forests import BaggedTreesClassifier, BaggedTreesRegress
 
 def one_tree(classifies: bool, **settings: Any) -> Any:
     """A single tree on all the rows that it is given."""
-    return (BaggedTreesClassifier if classifies else BaggedTreesRegressor)(1, bootstrap=False, **settings)
+    return (BaggedTreesClassifier if classifies else BaggedTreesRegressor)(
+        1, bootstrap=False, **settings
+    )
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,9 @@ class OnDerived:
 
     @property
     def predict_proba(self) -> Callable[[Array], Any]:
-        method = self.member.predict_proba  # An AttributeError here tells the ensemble to count votes.
+        method = (
+            self.member.predict_proba
+        )  # An AttributeError here tells the ensemble to count votes.
         return lambda X: method(self.derive(X))
 
 
@@ -44,8 +50,12 @@ class Relative(Bagging):
     estimator: Any = None
     max_samples: float | None = None
     voting: Any = "soft"
-    bootstrap, oob_score, label_span, n_jobs = True, False, 1, None
-    resampling, block_length = "iid", None
+    bootstrap = True
+    oob_score = False
+    label_span = 1
+    n_jobs = None
+    resampling = "iid"
+    block_length = None
     _takes_missing = True
 
     def _store(self, arguments: dict[str, Any]) -> None:
@@ -55,7 +65,11 @@ class Relative(Bagging):
         return {"ensure_all_finite": "allow-nan" if get_tags(self).input_tags.allow_nan else True}
 
     def _template(self) -> Any:
-        return one_tree(isinstance(self, ClassifierMixin)) if self.estimator is None else self.estimator
+        return (
+            one_tree(isinstance(self, ClassifierMixin))
+            if self.estimator is None
+            else self.estimator
+        )
 
     def _columns(self, sample: Sample) -> Array:
         return np.arange(sample.X.shape[1])

@@ -20,24 +20,41 @@ class _Convex(Relative):
     bootstrap = False
 
     def __init__(
-        self, estimator: Any = None, n_estimators: int = 100, *, reach: float = 0.25, random_state: Any = None
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        reach: float = 0.25,
+        random_state: Any = None,
     ) -> None:
         self._store(locals())
 
     def _fit_sample(self, sample: Sample) -> Member:
         n_rows = np.count_nonzero(sample.drawn)
-        first, second = sample.rng.choice(len(sample.y), (2, n_rows), p=sample.drawn / sample.drawn.sum())
-        first, way = np.sort(first), sample.rng.uniform(0, self.reach, n_rows)
+        first, second = sample.rng.choice(
+            len(sample.y), (2, n_rows), p=sample.drawn / sample.drawn.sum()
+        )
+        first = np.sort(first)
+        way = sample.rng.uniform(0, self.reach, n_rows)
         X = sample.X[first].astype(float)
-        X += way[:, None] * np.nan_to_num(sample.X[second] - X)  # Where the second has no value, the first's stays.
-        y = sample.y[first] if is_classifier(self) else sample.y[first] + way * (sample.y[second] - sample.y[first])
+        X += way[:, None] * np.nan_to_num(
+            sample.X[second] - X
+        )  # Where the second has no value, the first's stays.
+        y = (
+            sample.y[first]
+            if is_classifier(self)
+            else sample.y[first] + way * (sample.y[second] - sample.y[first])
+        )
         return super()._fit_sample(
-            replace(sample, X=X, y=y, drawn=np.ones(n_rows), times=sample.times[first], n_copies=None)
+            replace(
+                sample, X=X, y=y, drawn=np.ones(n_rows), times=sample.times[first], n_copies=None
+            )
         )
 
 
 class ConvexRegressor(_Convex, BaggingRegressor):
-    """The mean of members fitted to made-up rows, (1 - v) x₁ + v x₂ for random pairs, with the targets mixed alike.
+    """The mean of members fitted to made-up rows, (1 - v) x₁ + v x₂ for random pairs, with the
+    targets mixed alike.
 
     Parameters
     ----------

@@ -29,16 +29,25 @@ class _Double(Relative):
         self._store(locals())
 
     def _fit_sample(self, sample: Sample) -> Member:
-        """Least squares on the classes' indicators spans the same directions as the paper's discriminant analysis."""
+        """Least squares on the classes' indicators spans the same directions as the paper's
+        discriminant analysis.
+        """
         every_row = plan_sampling(len(sample.y), groups=sample.times)
         unseen = out_of_bag(every_row, sample.drawn > 0, self.label_span) & (sample.weight > 0)
-        X, root = sample.X[unseen].astype(float), np.sqrt(sample.weight[unseen, None])
-        targets = sample.y[unseen, None] == self.classes_[1:] if is_classifier(self) else sample.y[unseen, None]
+        X = sample.X[unseen].astype(float)
+        root = np.sqrt(sample.weight[unseen, None])
+        targets = (
+            sample.y[unseen, None] == self.classes_[1:]
+            if is_classifier(self)
+            else sample.y[unseen, None]
+        )
         slopes = np.zeros((X.shape[1], targets.shape[1]))
         if len(X) > X.shape[1] + 1:
             centred = root * (X - np.average(X, axis=0, weights=sample.weight[unseen]))
             scale = np.where(np.ptp(X, axis=0) > 0, np.linalg.norm(centred, axis=0), np.inf)
-            slopes = np.linalg.lstsq(centred / scale, root * targets, rcond=1e-8)[0] / scale[:, None]
+            slopes = (
+                np.linalg.lstsq(centred / scale, root * targets, rcond=1e-8)[0] / scale[:, None]
+            )
         return self._fit_derived(sample, partial(_with_scores, slopes))
 
 
@@ -47,8 +56,8 @@ def _with_scores(slopes: Array, X: Array) -> Array:
 
 
 class DoubleBaggingRegressor(_Double, BaggingRegressor):
-    """Bagged trees that each get one more column: the forecast of a linear model fitted to that member's out-of-bag
-    rows. A tree can then cut along a slant.
+    """Bagged trees that each get one more column: the forecast of a linear model fitted to that
+    member's out-of-bag rows. A tree can then cut along a slant.
 
     Parameters
     ----------

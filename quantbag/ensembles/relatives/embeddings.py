@@ -1,4 +1,6 @@
-"""Bagging over lag embeddings: Oliveira and Torgo (2014), "Ensembles for Time Series Forecasting"."""
+"""Bagging over lag embeddings: Oliveira and Torgo (2014), "Ensembles for Time Series
+Forecasting".
+"""
 
 from functools import partial
 from numbers import Integral
@@ -38,7 +40,9 @@ class _Embedding(Relative):
         self._store(locals())
 
     def _fit_sample(self, sample: Sample) -> Member:
-        """The six kinds of member take turns, so that the first few members are already a fair mix."""
+        """The six kinds of member take turns, so that the first few members are already a
+        fair mix.
+        """
         n_lags = count_lags(self.n_lags, sample.X)
         kept = max(n_lags // 2 ** (sample.number % 3), 1)
         return self._fit_derived(sample, partial(_embedded, n_lags, kept, sample.number % 2 == 1))
@@ -46,18 +50,22 @@ class _Embedding(Relative):
 
 def _embedded(n_lags: int, kept: int, summaries: bool, X: Array) -> Array:
     lags = np.ascontiguousarray(X[:, :kept], float)
-    return np.column_stack([lags, *([lags.mean(axis=1), lags.var(axis=1)] if summaries else []), X[:, n_lags:]])
+    return np.column_stack(
+        [lags, *([lags.mean(axis=1), lags.var(axis=1)] if summaries else []), X[:, n_lags:]]
+    )
 
 
 class EmbeddingRegressor(_Embedding, BaggingRegressor):
-    """Bagged trees that see the newest k, k/2 or k/4 lags, half of them with those lags' mean and variance too.
+    """Bagged trees that see the newest k, k/2 or k/4 lags, half of them with those lags' mean and
+    variance too.
 
     Parameters
     ----------
     estimator
         The member; by default an unpruned tree.
     n_lags
-        k: how many of the first columns are lags, newest first; by default all. Every member sees the others.
+        k: how many of the first columns are lags, newest first; by default all. Every member sees
+        the others.
     n_estimators, resampling, block_length, label_span, random_state
         As in ``BaggingRegressor``.
 

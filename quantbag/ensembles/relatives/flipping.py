@@ -12,7 +12,8 @@ from quantbag.ensembles.relatives.base import Relative
 
 
 class FlippingClassifier(Relative, BaggingClassifier):
-    """Every member sees all the rows, with some labels changed at random in a way that keeps each class's share.
+    """Every member sees all the rows, with some labels changed at random in a way that keeps each
+    class's share.
 
     Parameters
     ----------
@@ -36,13 +37,22 @@ class FlippingClassifier(Relative, BaggingClassifier):
     bootstrap = False
 
     def __init__(
-        self, estimator: Any = None, n_estimators: int = 100, *, flip_rate: float = 0.15, random_state: Any = None
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        flip_rate: float = 0.15,
+        random_state: Any = None,
     ) -> None:
         self._store(locals())
 
     def _fit_sample(self, sample: Sample) -> Member:
-        """A label that is redrawn from the classes' own shares differs with a chance of 1 - Σ share²."""
-        shares = np.bincount(np.searchsorted(self.classes_, sample.y), sample.drawn) / sample.drawn.sum()
+        """A label that is redrawn from the classes' own shares differs with a chance of 1 - Σ
+        share².
+        """
+        shares = (
+            np.bincount(np.searchsorted(self.classes_, sample.y), sample.drawn) / sample.drawn.sum()
+        )
         redrawn = sample.rng.random(len(sample.y)) * (1 - shares @ shares) < self.flip_rate
         y = np.where(redrawn, sample.rng.choice(self.classes_, len(sample.y), p=shares), sample.y)
         return super()._fit_sample(replace(sample, y=y))

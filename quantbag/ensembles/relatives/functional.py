@@ -1,4 +1,6 @@
-"""Functional-data bagging: Kim and Lim (2022), "Bootstrap Aggregated Classification for Sparse Functional Data"."""
+"""Functional-data bagging: Kim and Lim (2022), "Bootstrap Aggregated Classification for Sparse
+Functional Data".
+"""
 
 from functools import partial
 from numbers import Integral
@@ -16,8 +18,8 @@ from quantbag.ensembles.resampling import Resampling
 
 
 class FunctionalClassifier(Relative, BaggingClassifier):
-    """A row is a curve. Each member takes the principal components of its own sample's curves, and is fitted to the
-    scores on them; the members vote.
+    """A row is a curve. Each member takes the principal components of its own sample's curves, and
+    is fitted to the scores on them; the members vote.
 
     Parameters
     ----------
@@ -26,9 +28,11 @@ class FunctionalClassifier(Relative, BaggingClassifier):
     n_components
         How many components to keep.
     n_lags
-        How many of the first columns make the curve; by default all. Members see the others as they are.
+        How many of the first columns make the curve; by default all. Members see the others as they
+        are.
     cumulative
-        Those columns are steps, such as lagged returns, and the curve is their running sum: the price path.
+        Those columns are steps, such as lagged returns, and the curve is their running sum: the
+        price path.
     voting
         ``"hard"`` counts votes, and ``"soft"`` averages probabilities.
     n_estimators, resampling, block_length, label_span, random_state
@@ -70,10 +74,14 @@ class FunctionalClassifier(Relative, BaggingClassifier):
         to_curve = np.triu(np.ones((n_lags, n_lags))) if self.cumulative else np.eye(n_lags)
         curves = sample.X[:, :n_lags] @ to_curve
         curves -= np.average(curves, axis=0, weights=sample.drawn)
-        components = np.linalg.eigh((curves.T * sample.drawn) @ curves)[1][:, ::-1][:, : self.n_components]
+        components = np.linalg.eigh((curves.T * sample.drawn) @ curves)[1][:, ::-1][
+            :, : self.n_components
+        ]
         return self._fit_derived(sample, partial(_scores, to_curve @ components))
 
 
 def _scores(loadings: Array, X: Array) -> Array:
     curve = np.ascontiguousarray(X[:, : len(loadings)], float)
-    return np.column_stack([*(row_sums(curve, column) for column in loadings.T), X[:, len(loadings) :]])
+    return np.column_stack(
+        [*(row_sums(curve, column) for column in loadings.T), X[:, len(loadings) :]]
+    )

@@ -1,5 +1,6 @@
-"""Wager, Hastie and Efron (2014), "Confidence Intervals for Random Forests: The Jackknife and the Infinitesimal
-Jackknife"."""
+"""Wager, Hastie and Efron (2014), "Confidence Intervals for Random Forests: The Jackknife and the
+Infinitesimal Jackknife".
+"""
 
 from numbers import Integral
 from typing import Any
@@ -27,14 +28,14 @@ _BAGGED = (
 def jackknife_standard_error(estimator: Any, X: ArrayLike, y: ArrayLike, X_new: ArrayLike) -> Array:
     """How far a bagged forecast would move with another training sample of independent rows.
 
-    It is the standard error of the forecast, and not an interval for the outcome, which is far wider. It says nothing
-    of bias, and is too small where labels overlap or tickers move together.
+    It is the standard error of the forecast, and not an interval for the outcome, which is far
+    wider. It says nothing of bias, and is too small where labels overlap or tickers move together.
 
     Parameters
     ----------
     estimator
-        A forest, bagged trees or bagging, with the ordinary bootstrap. A copy is fitted. The estimate needs about as
-        many members as there are rows.
+        A forest, bagged trees or bagging, with the ordinary bootstrap. A copy is fitted. The
+        estimate needs about as many members as there are rows.
     X, y
         The training rows.
     X_new
@@ -60,14 +61,27 @@ def jackknife_standard_error(estimator: Any, X: ArrayLike, y: ArrayLike, X_new: 
         or settings.get("class_weight")
         or any(settings[k] != ordinary[k] for k in ordinary)
     ):
-        raise ValueError(f"The jackknife needs a forest or bagging with {ordinary} and no weights, got {estimator!r}.")
+        raise ValueError(
+            f"The jackknife needs a forest or bagging with {ordinary} and no weights, got "
+            f"{estimator!r}."
+        )
     seed = settings["random_state"] if isinstance(settings["random_state"], Integral) else 0
     forecasts = clone(estimator).set_params(random_state=seed).fit(X, y).member_predictions(X_new)
-    n_members, n_rows = len(forecasts), len(np.asarray(y))
-    plan, departures = plan_sampling(n_rows), (forecasts - forecasts.mean(axis=0)).reshape(n_members, -1)
+    n_members = len(forecasts)
+    n_rows = len(np.asarray(y))
+    plan = plan_sampling(n_rows)
+    departures = (forecasts - forecasts.mean(axis=0)).reshape(n_members, -1)
     unseen = np.array([row_counts(plan, member) == 0 for member in member_seeds(seed, n_members)])
     squares = np.zeros(departures.shape[1])
-    for part in np.array_split(unseen.T, -(-n_rows // 1000)):  # The forecast without each row, less the whole one.
-        squares += ((part @ departures / np.maximum(part.sum(axis=1, keepdims=True), 1)) ** 2).sum(axis=0)
-    variance = (n_rows - 1) / n_rows * squares - np.expm1(1) * n_rows * departures.var(axis=0) / n_members
-    return np.asarray(np.sqrt(np.where(variance >= 0, variance, np.nan)).reshape(forecasts.shape[1:]))
+    for part in np.array_split(
+        unseen.T, -(-n_rows // 1000)
+    ):  # The forecast without each row, less the whole one.
+        squares += ((part @ departures / np.maximum(part.sum(axis=1, keepdims=True), 1)) ** 2).sum(
+            axis=0
+        )
+    variance = (n_rows - 1) / n_rows * squares - np.expm1(1) * n_rows * departures.var(
+        axis=0
+    ) / n_members
+    return np.asarray(
+        np.sqrt(np.where(variance >= 0, variance, np.nan)).reshape(forecasts.shape[1:])
+    )

@@ -1,5 +1,7 @@
-"""Random split selection: Dietterich (2000), "An Experimental Comparison of Three Methods for Constructing Ensembles
-of Decision Trees". The trees are the core's, but grown here, so that its own search for the best cut stays simple."""
+"""Random split selection: Dietterich (2000), "An Experimental Comparison of Three Methods for
+Constructing Ensembles of Decision Trees". The trees are the core's, but grown here, so that its own
+search for the best cut stays simple.
+"""
 
 from typing import Any, ClassVar, Self
 
@@ -22,7 +24,10 @@ from quantbag.ensembles.trees import Trees
 
 
 class _RandomSplits(MemberForecasts):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**COMMON_PARAMETERS, "n_best": [COUNT]}
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **COMMON_PARAMETERS,
+        "n_best": [COUNT],
+    }
 
     def __init__(
         self,
@@ -55,14 +60,24 @@ class _RandomSplits(MemberForecasts):
         5
         """
         table, _ = weighted_table(*self._check_training(X, y, sample_weight))
-        rules, n_outputs = self._rules(*table.x.shape), self._n_outputs()
-        targets = table.y[:, None] if n_outputs == 1 else (table.y[:, None] == np.arange(n_outputs)).astype(float)
+        rules = self._rules(*table.x.shape)
+        n_outputs = self._n_outputs()
+        targets = (
+            table.y[:, None]
+            if n_outputs == 1
+            else (table.y[:, None] == np.arange(n_outputs)).astype(float)
+        )
         limits = rules.max_depth, rules.min_leaf, min(int(self.n_best), table.x.size)
-        grown, gains = [], np.zeros((self.n_estimators, len(table.x)))
+        grown = []
+        gains = np.zeros((self.n_estimators, len(table.x)))
         for member, seed in enumerate(member_seeds(self.random_state, self.n_estimators)):
-            nodes, values = np.zeros(rules.max_nodes, NODE), np.zeros((rules.max_nodes, n_outputs))
-            order, luck = table.order[:, : len(targets)].copy(), np.random.default_rng(seed).random(len(nodes))
-            size = _grow(table.x, order, targets, table.weight, limits, luck, nodes, values, gains[member])
+            nodes = np.zeros(rules.max_nodes, NODE)
+            values = np.zeros((rules.max_nodes, n_outputs))
+            order = table.order[:, : len(targets)].copy()
+            luck = np.random.default_rng(seed).random(len(nodes))
+            size = _grow(
+                table.x, order, targets, table.weight, limits, luck, nodes, values, gains[member]
+            )
             grown.append((nodes[:size].copy(), values[:size].copy()))
         offsets = np.cumsum([0, *(len(nodes) for nodes, _ in grown)])
         self.trees_ = Trees(offsets, *map(np.concatenate, zip(*grown, strict=True)))
@@ -71,18 +86,27 @@ class _RandomSplits(MemberForecasts):
 
 
 @kernel
-def _best_cuts(x: Array, order: Array, centred: Array, weight: Array, min_leaf: int, best: Array) -> int:
-    """Fill the rows of ``best`` with the gain, feature and place of the best cuts, in falling order; count them."""
-    n_rows, found, total = order.shape[1], 0, weight[order[0]].sum()
+def _best_cuts(
+    x: Array, order: Array, centred: Array, weight: Array, min_leaf: int, best: Array
+) -> int:
+    """Fill the rows of ``best`` with the gain, feature and place of the best cuts, in falling
+    order; count them.
+    """
+    n_rows = order.shape[1]
+    found = 0
+    total = weight[order[0]].sum()
     for feature in range(len(x)):
-        sums, left = np.zeros(centred.shape[1]), 0.0
+        sums = np.zeros(centred.shape[1])
+        left = 0.0
         for place in range(1, n_rows - min_leaf + 1):
             row = order[feature, place - 1]
-            left, square = left + weight[row], 0.0
+            left = left + weight[row]
+            square = 0.0
             for output in range(len(sums)):
                 sums[output] += weight[row] * centred[row, output]
                 square += sums[output] ** 2
-            below, above = x[feature, row], x[feature, order[feature, place]]
+            below = x[feature, row]
+            above = x[feature, order[feature, place]]
             if place < min_leaf or below == above or np.isnan(below) or left >= total:
                 continue
             gain = square * total / (left * (total - left))
@@ -92,28 +116,43 @@ def _best_cuts(x: Array, order: Array, centred: Array, weight: Array, min_leaf: 
                     for field in range(3):
                         best[rank - 1, field] = best[rank - 2, field]
                     rank -= 1
-                best[rank - 1, 0], best[rank - 1, 1], best[rank - 1, 2] = gain, feature, place
+                best[rank - 1, 0] = gain
+                best[rank - 1, 1] = feature
+                best[rank - 1, 2] = place
     return found
 
 
 @kernel
 def _grow(
-    x: Array, order: Array, y: Array, weight: Array, limits: Any, luck: Array, nodes: Array, values: Array, gains: Array
+    x: Array,
+    order: Array,
+    y: Array,
+    weight: Array,
+    limits: Any,
+    luck: Array,
+    nodes: Array,
+    values: Array,
+    gains: Array,
 ) -> int:
-    """One tree, level by level; returns its number of nodes. A node's rows are one range of every row of ``order``."""
+    """One tree, level by level; returns its number of nodes.
+
+    A node's rows are one range of every row of ``order``.
+    """
     max_depth, min_leaf, n_best = limits
-    spans, best = [(0, len(y), 0)], np.empty((n_best, 3))
-    centred, goes_left, spare, whole = (
-        np.empty_like(y),
-        np.empty(len(y), np.bool_),
-        np.empty_like(order[0]),
-        weight.sum(),
-    )
+    spans = [(0, len(y), 0)]
+    best = np.empty((n_best, 3))
+    centred = np.empty_like(y)
+    goes_left = np.empty(len(y), np.bool_)
+    spare = np.empty_like(order[0])
+    whole = weight.sum()
     for index in range(len(nodes)):
         if index == len(spans):
             break
-        (start, end, depth), node = spans[index], nodes[index]
-        rows, total, mixed = order[0, start:end], 0.0, False
+        (start, end, depth) = spans[index]
+        node = nodes[index]
+        rows = order[0, start:end]
+        total = 0.0
+        mixed = False
         for row in rows:
             total += weight[row]
             for output in range(y.shape[1]):
@@ -123,26 +162,36 @@ def _grow(
             values[index, output] /= total
             for row in rows:
                 centred[row, output] = y[row, output] - values[index, output]
-        node.feature, node.share = LEAF, total / whole
+        node.feature = LEAF
+        node.share = total / whole
         found = (
-            _best_cuts(x, order[:, start:end], centred, weight, min_leaf, best) if mixed and depth < max_depth else 0
+            _best_cuts(x, order[:, start:end], centred, weight, min_leaf, best)
+            if mixed and depth < max_depth
+            else 0
         )
         if not found:
             continue
         cut = best[int(luck[index] * found)]
-        feature, middle = int(cut[1]), start + int(cut[2])
-        below, above = x[feature, order[feature, middle - 1]], x[feature, order[feature, middle]]
+        feature = int(cut[1])
+        middle = start + int(cut[2])
+        below = x[feature, order[feature, middle - 1]]
+        above = x[feature, order[feature, middle]]
         halfway = np.float32(below / 2 + above / 2)
-        node.feature, node.left = feature, len(spans)
-        node.threshold = np.inf if np.isnan(above) else halfway if below <= halfway < above else below
+        node.feature = feature
+        node.left = len(spans)
+        node.threshold = (
+            np.inf if np.isnan(above) else halfway if below <= halfway < above else below
+        )
         gains[feature] += cut[0]
         for place in range(start, end):
             goes_left[order[feature, place]] = place < middle
         for column in order:
-            left, right = start, middle
+            left = start
+            right = middle
             for row in column[start:end]:
                 spare[left if goes_left[row] else right] = row
-                left, right = left + goes_left[row], right + (not goes_left[row])
+                left = left + goes_left[row]
+                right = right + (not goes_left[row])
             for place in range(start, end):
                 column[place] = spare[place]
         spans.extend([(start, middle, depth + 1), (middle, end, depth + 1)])
@@ -167,7 +216,9 @@ class RandomSplitRegressor(TreeRegressor, _RandomSplits):
 
 
 class RandomSplitClassifier(TreeClassifier, _RandomSplits):
-    """``RandomSplitRegressor`` for classes, by Gini impurity. It bears wrong labels better than AdaBoost does.
+    """``RandomSplitRegressor`` for classes, by Gini impurity.
+
+    It bears wrong labels better than AdaBoost does.
 
     Parameters
     ----------

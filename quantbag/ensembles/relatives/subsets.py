@@ -1,4 +1,6 @@
-"""Forward selection, which Breiman (1996, "Bagging Predictors") bags because a small change of data upsets it."""
+"""Forward selection, which Breiman (1996, "Bagging Predictors") bags because a small change of data
+upsets it.
+"""
 
 from numbers import Integral
 from typing import ClassVar, Self
@@ -53,8 +55,11 @@ class ForwardSelectionRegressor(LinearLearner):
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
         share = weight / weight.sum()
         mean = share @ target
-        moments, pull = (features.T * share) @ features, features.T @ (share * (target - mean))
-        left, left_pull = moments, pull  # What the chosen features leave unexplained.
+        moments = (features.T * share) @ features
+        pull = features.T @ (share * (target - mean))
+        # What the chosen features leave unexplained.
+        left = moments
+        left_pull = pull
         self.support_ = kept = np.zeros(len(pull), bool)
         for _ in range(self.n_features):
             gains = left_pull**2 / np.where(left.diagonal() > NO_VARIANCE, left.diagonal(), np.inf)
@@ -62,7 +67,8 @@ class ForwardSelectionRegressor(LinearLearner):
                 break
             best = np.argmax(gains >= gains.max() * (1 - 1e-9))
             kept[best], along = True, left[best] / left[best, best]
-            left, left_pull = left - np.outer(along, left[best]), left_pull - along * left_pull[best]
+            left = left - np.outer(along, left[best])
+            left_pull = left_pull - along * left_pull[best]
         slopes = np.zeros(len(pull))
         slopes[kept] = np.linalg.solve(moments[np.ix_(kept, kept)], pull[kept])
         return self._keep(mean, slopes)

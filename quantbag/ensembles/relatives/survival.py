@@ -19,25 +19,33 @@ MOST_TIMES = 128
 
 @dataclass(frozen=True)
 class _Leaves:
-    """A tree that answers with its leaf's table: the weight censored, and the weight that ended, at each time."""
+    """A tree that answers with its leaf's table: the weight censored, and the weight that ended, at
+    each time.
+    """
 
     numbered: Trees
     tables: Array
 
     def leaves(self, X: Array) -> Array:
-        return self.numbered.answers(np.array(X.T, np.float32, order="C"), 0, 1).ravel().astype(np.intp)
+        return (
+            self.numbered.answers(np.array(X.T, np.float32, order="C"), 0, 1)
+            .ravel()
+            .astype(np.intp)
+        )
 
 
 class SurvivalTreesRegressor(Relative, BaggingRegressor):
-    """How long until an event, where some waits were cut short. The rows in all the leaves that a case reaches are
-    pooled into one Kaplan-Meier curve, and ``predict`` is the mean wait under it, up to the last time seen.
+    """How long until an event, where some waits were cut short. The rows in all the leaves that a
+    case reaches are pooled into one Kaplan-Meier curve, and ``predict`` is the mean wait under it,
+    up to the last time seen.
 
     Parameters
     ----------
     n_estimators, bootstrap, resampling, block_length, label_span, random_state
         As in ``BaggingRegressor``.
     max_depth, min_samples_leaf
-        As in ``RandomForestRegressor``. Trees are grown on martingale residuals (Therneau and others 1990).
+        As in ``RandomForestRegressor``. Trees are grown on martingale residuals (Therneau and
+        others 1990).
 
     After fitting, ``times_`` holds the times of the curves. More than 128 distinct times are rounded up to that many.
 
@@ -114,7 +122,10 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
         so_far = _hazards(np.bincount(sample.y, sample.drawn, width)[None])[0].cumsum()
         tree, columns = super()._fit_sample(replace(sample, y=sample.y % 2 - so_far[sample.y // 2]))
         size = len(tree.trees_.nodes)
-        member = _Leaves(replace(tree.trees_, values=np.arange(size, dtype=float)[:, None]), np.zeros((size, width)))
+        member = _Leaves(
+            replace(tree.trees_, values=np.arange(size, dtype=float)[:, None]),
+            np.zeros((size, width)),
+        )
         np.add.at(member.tables, (member.leaves(sample.X), sample.y), sample.drawn)
         return member, columns
 
@@ -123,7 +134,9 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
 
     def _for_curves(self, output: Array) -> Array:
         """The area under each row's curve."""
-        return np.asarray(self.times_[0] + (_survival(output)[:, :-1] * np.diff(self.times_)).sum(axis=1))
+        return np.asarray(
+            self.times_[0] + (_survival(output)[:, :-1] * np.diff(self.times_)).sum(axis=1)
+        )
 
     def predict(self, X: ArrayLike) -> Array:
         """The mean wait, up to the last time seen.

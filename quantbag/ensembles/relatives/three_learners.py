@@ -11,13 +11,15 @@ from quantbag.ensembles.relatives.base import Relative, one_tree
 
 
 class ThreeLearnerClassifier(Relative, BaggingClassifier):
-    """The majority of three classifiers. The second is fitted where the first is wrong half the time, and the third
-    where those two disagree. If each errs on a share a of its own rows, the majority errs on at most 3a² - 2a³.
+    """The majority of three classifiers. The second is fitted where the first is wrong half the
+    time, and the third where those two disagree. If each errs on a share a of its own rows, the
+    majority errs on at most 3a² - 2a³.
 
     Parameters
     ----------
     estimator
-        The weak learner; by default a tree of depth 2. Another ``ThreeLearnerClassifier`` gives Schapire's recursion.
+        The weak learner; by default a tree of depth 2. Another ``ThreeLearnerClassifier`` gives
+        Schapire's recursion.
     random_state
         Seeds the members.
 
@@ -27,7 +29,9 @@ class ThreeLearnerClassifier(Relative, BaggingClassifier):
     array([1])
     """
 
-    n_estimators, bootstrap, voting = 3, False, "hard"
+    n_estimators = 3
+    bootstrap = False
+    voting = "hard"
 
     def __init__(self, estimator: Any = None, *, random_state: Any = None) -> None:
         self._store(locals())
@@ -39,9 +43,12 @@ class ThreeLearnerClassifier(Relative, BaggingClassifier):
         def fit(number: int, emphasis: Any) -> Member:
             sample = draw(number)
             weight = sample.drawn * emphasis
-            return self._fit_sample(replace(sample, drawn=weight * len(weight) / weight.sum(), n_copies=len(weight)))
+            return self._fit_sample(
+                replace(sample, drawn=weight * len(weight) / weight.sum(), n_copies=len(weight))
+            )
 
-        rows, first = draw(0), fit(0, 1.0)
+        rows = draw(0)
+        first = fit(0, 1.0)
         wrong = first[0].predict(rows.X) != rows.y
         if not 0 < (error := np.average(wrong, weights=rows.drawn)) < 1:
             return [first] * 3

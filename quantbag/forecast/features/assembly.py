@@ -1,4 +1,7 @@
-"""From features to their ``Matrix``. Built-in ones go straight from each ticker's bars to its rows."""
+"""From features to their ``Matrix``.
+
+Built-in ones go straight from each ticker's bars to its rows.
+"""
 
 import logging
 import shutil
@@ -37,13 +40,18 @@ def assemble(
     """
     folder = folder or Path(tempfile.gettempdir())
     with writing(folder), ExitStack() as stack:
-        waiting = stack.enter_context(tempfile.SpooledTemporaryFile(BATCH_BYTES, dir=str(_nearest(folder))))
+        waiting = stack.enter_context(
+            tempfile.SpooledTemporaryFile(BATCH_BYTES, dir=str(_nearest(folder)))
+        )
         source = _Source(columns, usable, prices, waiting)
-        n_rows, n_features = int(usable.sum()), len(source.columns)
-        if (size := 4 * n_rows * n_features) <= SPILL_BYTES:
+        n_rows = int(usable.sum())
+        n_features = len(source.columns)
+        size = 4 * n_rows * n_features
+        if size <= SPILL_BYTES:
             matrix = Matrix({0: source.rows(slice(0, usable.shape[1]))}, max(n_rows, 1), n_features)
         else:
-            blocks = FileBlocks(file := _new_file(folder, size), n_rows, n_features)
+            file = _new_file(folder, size)
+            blocks = FileBlocks(file, n_rows, n_features)
             _write(source, usable, file, max(usable.shape[1] * BATCH_BYTES // size, 1))
             matrix = Matrix(blocks, blocks.step, n_features)
     if n_rows:
@@ -57,10 +65,12 @@ def _nearest(folder: Path) -> Path:
 
 
 def _new_file(folder: Path, size: int) -> IO[bytes]:
-    if (free := shutil.disk_usage(_nearest(folder)).free) < size:
+    free = shutil.disk_usage(_nearest(folder)).free
+    if free < size:
         raise StorageError(
-            f"The features need {size / 1e9:.1f} GB of disk while the study runs, and {folder} has {free / 1e9:.1f} GB "
-            "free. Free some space, use a workspace on another disk, or use fewer features, tickers or years."
+            f"The features need {size / 1e9:.1f} GB of disk while the study runs, and {folder} "
+            f"has {free / 1e9:.1f} GB free. Free some space, use a workspace on another disk, or "
+            "use fewer features, tickers or years."
         )
     return tempfile.TemporaryFile(dir=_nearest(folder))
 
@@ -72,7 +82,9 @@ def _write(source: "_Source", usable: Bools, file: IO[bytes], n_tickers: int) ->
     for first in range(0, usable.shape[1], n_tickers):
         batch = slice(first, min(first + n_tickers, usable.shape[1]))
         counts = usable[:, batch].sum(axis=1)
-        for place, run in zip(places, np.split(source.rows(batch), counts.cumsum()[:-1]), strict=True):
+        for place, run in zip(
+            places, np.split(source.rows(batch), counts.cumsum()[:-1]), strict=True
+        ):
             if len(run):
                 file.seek(int(place) * run[0].nbytes)
                 file.write(run.data)
@@ -82,10 +94,17 @@ def _write(source: "_Source", usable: Bools, file: IO[bytes], n_tickers: int) ->
 
 
 class _Source:
-    """The features by name. Whole panels wait in a file, as float32 and by ticker, until their rows are asked for."""
+    """The features by name.
 
-    def __init__(self, columns: Iterable[Named], usable: Bools, prices: Prices, file: IO[bytes]) -> None:
-        self._usable, self._spells, self._file = np.ascontiguousarray(usable.T), Spells(prices), file
+    Whole panels wait in a file, as float32 and by ticker, until their rows are asked for.
+    """
+
+    def __init__(
+        self, columns: Iterable[Named], usable: Bools, prices: Prices, file: IO[bytes]
+    ) -> None:
+        self._usable = np.ascontiguousarray(usable.T)
+        self._spells = Spells(prices)
+        self._file = file
         self._before = np.r_[0, self._usable.sum(axis=1).cumsum()]
         self.columns: dict[str, Column | int] = {}
         self._optional: dict[str, bool] = {}
@@ -102,11 +121,13 @@ class _Source:
     def rows(self, tickers: slice) -> Singles:
         usable = self._usable[tickers]
         counts = usable.sum(axis=0)
-        next_row, out = counts.cumsum() - counts, np.empty((counts.sum(), len(self.columns)), np.float32)
+        next_row = counts.cumsum() - counts
+        out = np.empty((counts.sum(), len(self.columns)), np.float32)
         done = int(self._before[tickers.start])
         for spell in self._spells.of(range(tickers.start, tickers.stop)):
             kept = self._usable[spell.column, spell.rows]
-            if not len(times := spell.rows[kept]):
+            times = spell.rows[kept]
+            if not len(times):
                 continue
             first = int(kept.argmax())
             picks = slice(first, None) if first + len(times) == len(kept) else kept
@@ -119,25 +140,35 @@ class _Source:
                         self._file.seek(column + 4 * done)
                         line[:] = np.frombuffer(self._file.read(line.nbytes), np.float32)
             if not self._has_value.all():
-                self._has_value[~self._has_value] = np.isfinite(values[~self._has_value]).any(axis=1)
+                self._has_value[~self._has_value] = np.isfinite(values[~self._has_value]).any(
+                    axis=1
+                )
             _place(values, next_row[times], out)
             next_row[times] += 1
             done += len(times)
         return out
 
     def check_for_values(self) -> None:
-        """A standard set may have empty columns, as on prices with no volume. Any other is a mistake."""
-        empty = [name for name, has_value in zip(self.columns, self._has_value, strict=True) if not has_value]
+        """A standard set may have empty columns, as on prices with no volume.
+
+        Any other is a mistake.
+        """
+        empty = [
+            name
+            for name, has_value in zip(self.columns, self._has_value, strict=True)
+            if not has_value
+        ]
         for name in empty:
             if not self._optional[name]:
                 raise StudyError(
-                    f"The feature {name!r} has no value on any bar of {self._spells.prices!r}. Check that the prices "
-                    "have the columns that it reads, such as volume, or the dates and max_age of its table; or remove "
-                    "it."
+                    f"The feature {name!r} has no value on any bar of {self._spells.prices!r}. "
+                    "Check that the prices have the columns that it reads, such as volume, or "
+                    "the dates and max_age of its table; or remove it."
                 )
         if empty:
             log.warning(
-                "%d of the standard features, such as %s, have no value: the prices lack opens, highs, lows or volume.",
+                "%d of the standard features, such as %s, have no value: the prices lack opens, "
+                "highs, lows or volume.",
                 len(empty),
                 empty[0],
             )

@@ -1,4 +1,7 @@
-"""The built-in features of one ticker. Each reads its own bars, and its value at a bar is known at that bar's close."""
+"""The built-in features of one ticker.
+
+Each reads its own bars, and its value at a bar is known at that bar's close.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,7 +27,9 @@ class Indicator(NamedTuple):
 
 def calendar(index: pd.DatetimeIndex) -> dict[str, pd.Index]:
     fields = {"weekday": index.day_of_week, "day": index.day, "month": index.month}
-    return fields | ({"minute_of_day": index.hour * 60 + index.minute} if timing.is_intraday(index) else {})
+    return fields | (
+        {"minute_of_day": index.hour * 60 + index.minute} if timing.is_intraday(index) else {}
+    )
 
 
 def _lagged(of_bar: Callable[[Spell], Floats]) -> Compute:
@@ -33,13 +38,21 @@ def _lagged(of_bar: Callable[[Spell], Floats]) -> Compute:
 
 
 def _rsi(bars: Spell, n: int) -> Floats:
-    """Wilder's index, 0 to 100: the smoothed rises' share of the smoothed moves, started from a plain mean."""
-    rises, moves = (rolling.smoothed(x, n, rolling.mean(x[: n + 1], n, n)[-1], n) for x in (bars.rise, bars.move))
+    """Wilder's index, 0 to 100: the smoothed rises' share of the smoothed moves, started from a
+    plain mean.
+    """
+    rises, moves = (
+        rolling.smoothed(x, n, rolling.mean(x[: n + 1], n, n)[-1], n)
+        for x in (bars.rise, bars.move)
+    )
     return 100 * rises / moves
 
 
 def _deviation(bars: Spell, series: str, other: str, n: int) -> Floats:
-    """The sample standard deviation. ``other`` is any series, chosen so that the sums serve another feature too."""
+    """The sample standard deviation.
+
+    ``other`` is any series, chosen so that the sums serve another feature too.
+    """
     return np.asarray(np.sqrt(bars.over(rolling.moments, series, other, n)[1] / (n - 1)))
 
 
@@ -55,7 +68,9 @@ def _slope(bars: Spell, n: int) -> Floats:
 
 
 def _off_trend(bars: Spell, n: int) -> Floats:
-    return np.asarray(bars.over(rolling.moments, "close", "time", n)[0] - _slope(bars, n) * ((n - 1) / 2))
+    return np.asarray(
+        bars.over(rolling.moments, "close", "time", n)[0] - _slope(bars, n) * ((n - 1) / 2)
+    )
 
 
 def _top(bars: Spell, n: int) -> Floats:
@@ -111,10 +126,16 @@ OF_A_WINDOW: dict[str, Compute] = {
     "trend_distance": lambda bars, n: _off_trend(bars, n) / bars.close,
     "to_highest": lambda bars, n: _top(bars, n) / bars.close - 1,
     "to_lowest": lambda bars, n: _bottom(bars, n) / bars.close - 1,
-    "to_upper_quintile": lambda bars, n: bars.over(rolling.quintiles, "close", n)[1] / bars.close - 1,
-    "to_lower_quintile": lambda bars, n: bars.over(rolling.quintiles, "close", n)[0] / bars.close - 1,
+    "to_upper_quintile": lambda bars, n: (
+        bars.over(rolling.quintiles, "close", n)[1] / bars.close - 1
+    ),
+    "to_lower_quintile": lambda bars, n: (
+        bars.over(rolling.quintiles, "close", n)[0] / bars.close - 1
+    ),
     "percentile": lambda bars, n: rolling.rank(bars.close, n),
-    "stochastic": lambda bars, n: (bars.close - _bottom(bars, n)) / (_top(bars, n) - _bottom(bars, n)),
+    "stochastic": lambda bars, n: (
+        (bars.close - _bottom(bars, n)) / (_top(bars, n) - _bottom(bars, n))
+    ),
     "since_high": lambda bars, n: _age(bars, "high", n),
     "since_low": lambda bars, n: _age(bars, "minus_low", n),
     "high_after_low": lambda bars, n: _age(bars, "minus_low", n) - _age(bars, "high", n),
@@ -125,13 +146,18 @@ OF_A_WINDOW: dict[str, Compute] = {
     "net_up_bars": lambda bars, n: bars.mean("rose", n) - bars.mean("fell", n),
     **_shares("", "rise", "move"),
     "volume_average": lambda bars, n: bars.mean("traded", n) / bars.traded,
-    "volume_deviation": lambda bars, n: _deviation(bars, "traded", "weighted_move", n) / bars.traded,
+    "volume_deviation": lambda bars, n: (
+        _deviation(bars, "traded", "weighted_move", n) / bars.traded
+    ),
     "move_variation": lambda bars, n: (
-        np.sqrt(bars.over(rolling.moments, "traded", "weighted_move", n)[2] / (n - 1)) / bars.mean("weighted_move", n)
+        np.sqrt(bars.over(rolling.moments, "traded", "weighted_move", n)[2] / (n - 1))
+        / bars.mean("weighted_move", n)
     ),
     **_shares("volume_", "volume_rise", "volume_move"),
 }
-"""The standard set is ``OF_ONE_BAR`` and these at each of its windows: the kinds of Qlib's Alpha158."""
+"""The standard set is ``OF_ONE_BAR`` and these at each of its windows: the kinds of Qlib's
+Alpha158.
+"""
 
 INDICATORS = {
     "lag": Indicator(_lagged(lambda bars: bars.returns), (1, 2, 3, 4, 5)),
@@ -142,7 +168,13 @@ INDICATORS = {
     "gap": Indicator(_lagged(lambda bars: bars.open / shifted(bars.close, 1) - 1), (1,)),
     "average_distance": Indicator(OF_A_WINDOW["average_distance"], (50,)),
     "rsi": Indicator(_rsi, (14,)),
-    "relative_volume": Indicator(lambda bars, n: bars.traded / bars.over(rolling.mean, "traded_before", n, 1), (21,)),
+    "relative_volume": Indicator(
+        lambda bars, n: bars.traded / bars.over(rolling.mean, "traded_before", n, 1), (21,)
+    ),
 }
 INDICATORS |= {kind: Indicator(_lagged(of_bar), (1,)) for kind, of_bar in OF_ONE_BAR.items()}
-INDICATORS |= {kind: Indicator(compute, (20,)) for kind, compute in OF_A_WINDOW.items() if kind not in INDICATORS}
+INDICATORS |= {
+    kind: Indicator(compute, (20,))
+    for kind, compute in OF_A_WINDOW.items()
+    if kind not in INDICATORS
+}

@@ -51,12 +51,17 @@ class Column(NamedTuple):
 
 
 class Feature(Settings):
-    """A built-in feature over several windows, a user's function or a table. Any of them alone is short for it."""
+    """A built-in feature over several windows, a user's function or a table.
+
+    Any of them alone is short for it.
+    """
 
     kind: str | None = None
     """The name of a built-in feature."""
     function: Importable | None = None
-    """Takes ``Prices``; returns a time x ticker frame, a series that all tickers share, or a dict of these."""
+    """Takes ``Prices``; returns a time x ticker frame, a series that all tickers share, or a dict
+    of these.
+    """
     windows: Annotated[tuple[BarCount, ...], BeforeValidator(as_list)] = ()
     """Lengths or lags in bars; one column each."""
     ticker: str | None = None
@@ -74,11 +79,18 @@ class Feature(Settings):
         if isinstance(given, str):
             return {"function" if ":" in given else "kind": given}
         if isinstance(given, pd.DataFrame | pd.Series):
-            raise ValueError("a frame must say when its rows were known: qb.Table(frame, known_at=...) or lag=...")
+            raise ValueError(
+                "a frame must say when its rows were known: qb.Table(frame, known_at=...) or "
+                "lag=..."
+            )
         if isinstance(given, Mapping):
             keys = {plain(key): value for key, value in given.items()}
             if all(isinstance(keys.get(key), Mapping | Table | None) for key in SOURCE_KEYS):
-                return keys | {"rank": False, "group": "rank"} if keys.get("rank") == "group" else given
+                return (
+                    keys | {"rank": False, "group": "rank"}
+                    if keys.get("rank") == "group"
+                    else given
+                )
             given = Table.of(given)
         if isinstance(given, Table):
             return {"table": given, "rank": given.rank, "group": given.group}
@@ -89,7 +101,9 @@ class Feature(Settings):
     def _built_in(cls, kind: str | None) -> str | None:
         known = kind and _SPELLINGS.get(plain(kind), plain(kind))
         if kind is not None and known not in KINDS:
-            raise ValueError(unknown("feature", kind, KINDS) + " Your own is written 'module:function'.")
+            raise ValueError(
+                unknown("feature", kind, KINDS) + " Your own is written 'module:function'."
+            )
         return known
 
     @model_validator(mode="after")
@@ -97,18 +111,27 @@ class Feature(Settings):
         if [self.kind, self.function, self.table].count(None) != 2:
             raise ValueError("give either kind or function, or a table.")
         if self.rank and self.group:
-            raise ValueError('rank compares all members. For the rank within a group, give only group = "rank".')
+            raise ValueError(
+                'rank compares all members. For the rank within a group, give only group = "rank".'
+            )
         if not self.columns and (self.windows or self.ticker):
-            raise ValueError("windows and ticker do not apply to the calendar or to your own function. Remove them.")
+            raise ValueError(
+                "windows and ticker do not apply to the calendar or to your own function. Remove "
+                "them."
+            )
         if (self.rank or self.group) and (self.ticker or self.kind == "calendar"):
-            raise ValueError("a feature that is the same for every ticker has no rank. Remove rank.")
+            raise ValueError(
+                "a feature that is the same for every ticker has no rank. Remove rank."
+            )
         return self
 
     @property
     def columns(self) -> list[Column]:
         """Empty unless it is computed from a ticker's own bars."""
         if self.kind == STANDARD:
-            rolled = [Column(kind, n) for kind in OF_A_WINDOW for n in self.windows or STANDARD_WINDOWS]
+            rolled = [
+                Column(kind, n) for kind in OF_A_WINDOW for n in self.windows or STANDARD_WINDOWS
+            ]
             return [*(Column(kind, 1) for kind in OF_ONE_BAR), *rolled]
         if self.kind is None or self.kind not in INDICATORS:
             return []
@@ -117,15 +140,20 @@ class Feature(Settings):
 
 def warm_up(features: Sequence[Feature]) -> int:
     """How many of its own bars a ticker needs before its built-in features all have a value."""
-    return max((column.length for feature in features if not feature.ticker for column in feature.columns), default=0)
+    return max(
+        (column.length for feature in features if not feature.ticker for column in feature.columns),
+        default=0,
+    )
 
 
 def feature_columns(
     features: Sequence[Feature], traded: Prices, loaded: Prices, outside: Outside | None = None
 ) -> Iterator[tuple[str, Column | pd.DataFrame]]:
-    """Every column of ``features`` for the ``traded`` tickers; ``loaded`` also has the series that are only read.
+    """Every column of ``features`` for the ``traded`` tickers; ``loaded`` also has the series that
+    are only read.
 
-    One that needs only a ticker's own bars is left as a ``Column``, to be computed when that ticker's turn comes.
+    One that needs only a ticker's own bars is left as a ``Column``, to be computed when that
+    ticker's turn comes.
     """
     for feature in features:
         if feature.columns and not (feature.ticker or feature.rank or feature.group):
@@ -135,7 +163,10 @@ def feature_columns(
         for name, frame in table or _frames(feature, traded, loaded):
             frame = frame.reindex_like(traded.close).where(traded.close.notna())
             if feature.group:
-                yield f"group_{feature.group}_{name}", across_tickers(frame, traded, feature.group, by_group=True)
+                yield (
+                    f"group_{feature.group}_{name}",
+                    across_tickers(frame, traded, feature.group, by_group=True),
+                )
             elif feature.rank:
                 yield f"rank_{name}", across_tickers(frame, traded, "rank", by_group=False)
             else:
@@ -149,7 +180,10 @@ def _frames(feature: Feature, traded: Prices, loaded: Prices) -> Iterator[tuple[
         other = loaded.find(feature.ticker)
         spells = Spells(loaded.select([other]))
         for column in feature.columns:
-            yield f"{other}_{column.name}", _as_last_seen(column.panel(spells)[other], other, traded.index, loaded)
+            yield (
+                f"{other}_{column.name}",
+                _as_last_seen(column.panel(spells)[other], other, traded.index, loaded),
+            )
     elif feature.columns:
         spells = Spells(traded)
         yield from ((column.name, column.panel(spells)) for column in feature.columns)
@@ -158,11 +192,15 @@ def _frames(feature: Feature, traded: Prices, loaded: Prices) -> Iterator[tuple[
             yield name, for_all(pd.Series(values, index=traded.index), traded.tickers)
 
 
-def _as_last_seen(series: pd.Series, ticker: str, index: pd.DatetimeIndex, loaded: Prices) -> pd.DataFrame:
+def _as_last_seen(
+    series: pd.Series, ticker: str, index: pd.DatetimeIndex, loaded: Prices
+) -> pd.DataFrame:
     """The latest value of another series that each ticker could have seen at its own close."""
     frame = pd.DataFrame(np.nan, index=index, columns=loaded.tickers)
     for together, hidden in loaded.closing_groups():
         asked = index - pd.Timedelta(microseconds=int(hidden[loaded.tickers.index(ticker)]))
-        seen = series.reindex(asked, method="ffill", tolerance=timing.WRITE_OFF + pd.Timedelta(days=1))
+        seen = series.reindex(
+            asked, method="ffill", tolerance=timing.WRITE_OFF + pd.Timedelta(days=1)
+        )
         frame.loc[:, together] = seen.to_numpy()[:, None].repeat(together.sum(), axis=1)
     return frame

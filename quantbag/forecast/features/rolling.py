@@ -1,7 +1,8 @@
 """Statistics of the last ``n`` values of a series, compiled. Each is NaN until its window is full.
 
-Most loop over the window's lags on the outside and over time on the inside, so that the processor works on several
-bars at once. A value then depends on its own window alone, and no rounding error carries over from earlier bars.
+Most loop over the window's lags on the outside and over time on the inside, so that the processor
+works on several bars at once. A value then depends on its own window alone, and no rounding error
+carries over from earlier bars.
 """
 
 import numpy as np
@@ -24,9 +25,12 @@ def shifted(x: Floats, n: int) -> Floats:
 
 @kernel
 def mean(x: Floats, n: int, least: int) -> Floats:
-    """The mean of the finite values, where there are ``least`` of them. It rounds as pandas' rolling mean does.
+    """The mean of the finite values, where there are ``least`` of them.
 
-    That is a running sum with Kahan's correction, which is exact for equal values and never takes the wrong sign.
+    It rounds as pandas' rolling mean does.
+
+    That is a running sum with Kahan's correction, which is exact for equal values and never takes
+    the wrong sign.
     """
     out = np.empty(len(x))
     total = lost_adding = lost_removing = 0.0
@@ -34,16 +38,22 @@ def mean(x: Floats, n: int, least: int) -> Floats:
     last = np.nan
     for t in range(len(x)):
         if n == 1:
-            total, lost_adding, count, negatives = 0.0, 0.0, 0, 0
+            total = 0.0
+            lost_adding = 0.0
+            count = 0
+            negatives = 0
         elif t >= n and np.isfinite(x[t - n]):
             step = -x[t - n] - lost_removing
             total, lost_removing = total + step, (total + step) - total - step
-            count, negatives = count - 1, negatives - np.signbit(x[t - n])
+            count = count - 1
+            negatives = negatives - np.signbit(x[t - n])
         if np.isfinite(x[t]):
             step = x[t] - lost_adding
             total, lost_adding = total + step, (total + step) - total - step
-            count, negatives = count + 1, negatives + np.signbit(x[t])
-            repeats, last = repeats * (x[t] == last) + 1, x[t]
+            count = count + 1
+            negatives = negatives + np.signbit(x[t])
+            repeats = repeats * (x[t] == last) + 1
+            last = x[t]
         if count < least:
             out[t] = np.nan
         elif repeats >= count:
@@ -57,7 +67,9 @@ def mean(x: Floats, n: int, least: int) -> Floats:
 
 @kernel
 def smoothed(x: Floats, first: int, start: float, n: int) -> Floats:
-    """Wilder's average: ``start`` at bar ``first``, and then 1 / ``n`` of the way to each new value."""
+    """Wilder's average: ``start`` at bar ``first``, and then 1 / ``n`` of the way to each new
+    value.
+    """
     out = np.full(len(x), np.nan)
     share = 1 / (1 + (1 - 1 / n) / (1 / n))  # 1 / n, rounded as pandas rounds it
     for t in range(first, len(x)):
@@ -69,7 +81,8 @@ def smoothed(x: Floats, first: int, start: float, n: int) -> Floats:
 
 @kernel
 def moments(x: Floats, y: Floats, n: int) -> Floats:
-    """Four rows: the newest ``x`` less the window's mean; and the sums of xx, yy and xy about the means.
+    """Four rows: the newest ``x`` less the window's mean; and the sums of xx, yy and xy about the
+    means.
 
     Values are measured from the newest, so a window of equal values gives exactly 0.
     """
@@ -79,19 +92,32 @@ def moments(x: Floats, y: Floats, n: int) -> Floats:
         sums = np.zeros((5, end - first))
         _add_lags(x[first - n + 1 : end], y[first - n + 1 : end], sums)
         for i in range(end - first):
-            sx, sy = sums[0, i], sums[1, i]
+            sx = sums[0, i]
+            sy = sums[1, i]
             out[0, first + i], out[1, first + i] = -sx / n, sums[2, i] - sx * sx / n
-            out[2, first + i], out[3, first + i] = sums[3, i] - sy * sy / n, sums[4, i] - sx * sy / n
+            out[2, first + i], out[3, first + i] = (
+                sums[3, i] - sy * sy / n,
+                sums[4, i] - sx * sy / n,
+            )
     return out
 
 
 @routine
 def _add_lags(x: Floats, y: Floats, sums: Floats) -> None:
-    """The sums of x, y, xx, yy and xy over each window that ends in the last ``sums.shape[1]`` bars."""
+    """The sums of x, y, xx, yy and xy over each window that ends in the last ``sums.shape[1]``
+    bars.
+    """
     size = sums.shape[1]
-    new_x, new_y, sx, sy, xx, yy, xy = x[-size:], y[-size:], sums[0], sums[1], sums[2], sums[3], sums[4]
+    new_x = x[-size:]
+    new_y = y[-size:]
+    sx = sums[0]
+    sy = sums[1]
+    xx = sums[2]
+    yy = sums[3]
+    xy = sums[4]
     for start in range(len(x) - size - 1, -1, -1):
-        old_x, old_y = x[start:], y[start:]
+        old_x = x[start:]
+        old_y = y[start:]
         for i in range(size):
             step = old_x[i] - new_x[i]
             sx[i], xx[i] = sx[i] + step, xx[i] + step * step
@@ -104,11 +130,15 @@ def _add_lags(x: Floats, y: Floats, sums: Floats) -> None:
 
 @kernel
 def highest(x: Floats, n: int) -> Floats:
-    """Two rows: the largest value, and how many bars ago it last occurred. NaN where the window holds one."""
+    """Two rows: the largest value, and how many bars ago it last occurred.
+
+    NaN where the window holds one.
+    """
     out = np.full((2, len(x)), np.nan)
     for first in range(n - 1, len(x), _TILE):
         end = min(first + _TILE, len(x))
-        best, age = x[first:end].copy(), np.zeros(end - first)
+        best = x[first:end].copy()
+        age = np.zeros(end - first)
         _look_back(x[first - n + 1 : end], best, age)
         for i in range(end - first):
             out[0, first + i], out[1, first + i] = best[i] + 0 * age[i], age[i] + 0 * best[i]
@@ -117,11 +147,15 @@ def highest(x: Floats, n: int) -> Floats:
 
 @routine
 def _look_back(x: Floats, best: Floats, age: Floats) -> None:
-    """The terms that add 0 carry a NaN into ``age`` with no branch, which would stop the work on several bars."""
+    """The terms that add 0 carry a NaN into ``age`` with no branch, which would stop the work on
+    several bars.
+    """
     for lag in range(1, len(x) - len(best) + 1):
         old = x[len(x) - len(best) - lag :]
         for i in range(len(best)):
-            value, so_far, known = old[i], best[i], age[i]
+            value = old[i]
+            so_far = best[i]
+            known = age[i]
             age[i] = (float(lag) if value > so_far else known) + (known - known) + 0 * value
             best[i] = max(so_far, value)
 
@@ -132,7 +166,8 @@ def rank(x: Floats, n: int) -> Floats:
     out = np.full(len(x), np.nan)
     for first in range(n - 1, len(x), _TILE):
         end = min(first + _TILE, len(x))
-        new, place = x[first:end], np.ones(end - first)
+        new = x[first:end]
+        place = np.ones(end - first)
         for lag in range(1, n):
             old = x[first - lag : end - lag]
             for i in range(len(old)):
@@ -149,12 +184,15 @@ def quintiles(x: Floats, n: int) -> Floats:
     if n > len(x):
         return out
     # The window in rising order, and the same without its oldest value, between two stops.
-    rising, rest = np.full(n + 1, np.inf), np.full(n + 1, np.inf)
+    rising = np.full(n + 1, np.inf)
+    rest = np.full(n + 1, np.inf)
     rest[0] = -np.inf
     for t in range(len(x)):
-        leaving, new = x[t - n] if t >= n else np.inf, x[t]
+        leaving = x[t - n] if t >= n else np.inf
+        new = x[t]
         for i in range(n - 1):
-            here, above = rising[i], rising[i + 1]
+            here = rising[i]
+            above = rising[i + 1]
             rest[i + 1] = here if here < leaving else above
         for i in range(n):
             rising[i] = max(rest[i], min(rest[i + 1], new))

@@ -18,14 +18,18 @@ class Spell:
     """Its series are read or worked out when first asked for, and once for all the features."""
 
     def __init__(self, fields: dict[str, Floats], column: int, rows: Ints) -> None:
-        self.column, self.rows = column, rows
+        self.column = column
+        self.rows = rows
         self._fields = fields
         self._found: dict[tuple[Any, ...], Floats] = {}
 
     def over(self, statistic: Callable[..., Floats], *arguments: Any) -> Floats:
         """A statistic of ``rolling``, with each series given by its name."""
-        if (key := (statistic, *arguments)) not in self._found:
-            self._found[key] = statistic(*(getattr(self, it) if isinstance(it, str) else it for it in arguments))
+        key = (statistic, *arguments)
+        if key not in self._found:
+            self._found[key] = statistic(
+                *(getattr(self, it) if isinstance(it, str) else it for it in arguments)
+            )
         return self._found[key]
 
     def mean(self, series: str, n: int) -> Floats:
@@ -55,7 +59,9 @@ _DERIVED: dict[str, Callable[[Spell], Floats]] = {
     "height": lambda bars: bars.high - bars.low,
     "range": lambda bars: bars.height / bars.close,
     "minus_low": lambda bars: -bars.low,
-    "traded": lambda bars: np.where(bars.volume > 0, bars.volume, np.nan),  # Vendors write 0 where they have none.
+    "traded": lambda bars: np.where(
+        bars.volume > 0, bars.volume, np.nan
+    ),  # Vendors write 0 where they have none.
     "traded_before": lambda bars: rolling.shifted(bars.traded, 1),
     "volume_change": lambda bars: change(bars.traded),
     "log_volume": lambda bars: np.log(bars.traded),
@@ -70,11 +76,15 @@ class Spells:
     """All the spells of a panel."""
 
     def __init__(self, prices: Prices) -> None:
-        self.prices, self._eligibility = prices, Eligibility(prices)
+        self.prices = prices
+        self._eligibility = Eligibility(prices)
 
     @cached_property
     def _fields(self) -> dict[str, Floats]:
-        return {name: getattr(self.prices, name).to_numpy(float) for name in ("open", "high", "low", "close", "volume")}
+        return {
+            name: getattr(self.prices, name).to_numpy(float)
+            for name in ("open", "high", "low", "close", "volume")
+        }
 
     def of(self, columns: Iterable[int]) -> Iterator[Spell]:
         """Those of some tickers, in order."""
@@ -87,5 +97,7 @@ class Spells:
 
 def of_closes(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
     """Time x ticker: ``compute`` on each ticker's own closes, started afresh after each break."""
-    columns = {ticker: timing.by_spell(close.dropna(), compute) for ticker, close in prices.close.items()}
+    columns = {
+        ticker: timing.by_spell(close.dropna(), compute) for ticker, close in prices.close.items()
+    }
     return pd.DataFrame(columns, prices.index)

@@ -18,22 +18,27 @@ MAX_SPLITS = 100_000
 
 
 class CombinatorialSplit(BaseCrossValidator):
-    """A scikit-learn splitter that cuts the dates into groups, and tests on every choice of ``n_test`` of them.
+    """A scikit-learn splitter that cuts the dates into groups, and tests on every choice of
+    ``n_test`` of them.
 
-    No training label overlaps a test label. It trains on later data too, so it shows spread, and is no backtest.
+    No training label overlaps a test label. It trains on later data too, so it shows spread, and is
+    no backtest.
 
     Parameters
     ----------
     n_groups, n_test
-        The runs of dates, of equal length but for the last, and how many of them each split tests on.
+        The runs of dates, of equal length but for the last, and how many of them each split tests
+        on.
     horizon, fill
-        The labels, as in a study. The purge follows from them: with the default fill, ``horizon`` dates on each side.
+        The labels, as in a study. The purge follows from them: with the default fill, ``horizon``
+        dates on each side.
     embargo
         Further dates left out after each test group: a count, or a share of them all.
 
     Notes
     -----
-    Rows are dated by ``groups``, else by the index of ``X`` (time, or time and ticker), else by their order.
+    Rows are dated by ``groups``, else by the index of ``X`` (time, or time and ticker), else by
+    their order.
 
     Examples
     --------
@@ -81,9 +86,15 @@ class CombinatorialSplit(BaseCrossValidator):
 
     @property
     def paths(self) -> Ints:
-        """Path x group: the split whose forecasts the path takes for that group. Each path covers every date once."""
+        """Path x group: the split whose forecasts the path takes for that group.
+
+        Each path covers every date once.
+        """
         choices = self._choices()
-        tested = [[split for split, own in enumerate(choices) if group in own] for group in range(self.n_groups)]
+        tested = [
+            [split for split, own in enumerate(choices) if group in own]
+            for group in range(self.n_groups)
+        ]
         return np.array(tested).T
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
@@ -108,14 +119,20 @@ class CombinatorialSplit(BaseCrossValidator):
         self._choices()
         decided, known = dated_rows(X, groups, self.fill, self.horizon)
         # The last labels of a ticker end after the rows that are given.
-        known = np.where(known < timing.NEVER, known, decided + self.horizon + timing.fill_lag(self.fill))
-        for split in self.spans(decided, known, self.groups_of(Span(0, int(decided.max(initial=0)) + 1))):
-            train = [timing.trainable(decided, known, end, end - first) for first, end in split.train]
+        known = np.where(
+            known < timing.NEVER, known, decided + self.horizon + timing.fill_lag(self.fill)
+        )
+        for split in self.spans(
+            decided, known, self.groups_of(Span(0, int(decided.max(initial=0)) + 1))
+        ):
+            train = [
+                timing.trainable(decided, known, end, end - first) for first, end in split.train
+            ]
             test = [(decided >= first) & (decided < end) for first, end in split.test]
             if not np.any(train):
                 raise StudyError(
-                    f"horizon = {self.horizon} and embargo = {self.embargo} leave a split with no training row. Use "
-                    "more dates, or lower them or n_test."
+                    f"horizon = {self.horizon} and embargo = {self.embargo} leave a split with no "
+                    "training row. Use more dates, or lower them or n_test."
                 )
             yield np.flatnonzero(np.any(train, axis=0)), np.flatnonzero(np.any(test, axis=0))
 
@@ -124,37 +141,59 @@ class CombinatorialSplit(BaseCrossValidator):
 
         :meta private:
         """
-        if not (size := (dates.end - dates.first) // self.n_groups):
-            raise StudyError(f"{dates.end - dates.first} dates are too few for n_groups = {self.n_groups}. Lower it.")
+        size = (dates.end - dates.first) // self.n_groups
+        if not size:
+            raise StudyError(
+                f"{dates.end - dates.first} dates are too few for n_groups = {self.n_groups}. "
+                "Lower it."
+            )
         edges = [dates.first + size * group for group in range(self.n_groups)]
         return [Span(*pair) for pair in pairwise([*edges, dates.end])]
 
     def spans(self, decided: Ints, known: Ints, groups: list[Span]) -> list[Split]:
-        """Each split as spans of dates. Training starts again once every label of a test group is known.
+        """Each split as spans of dates.
+
+        Training starts again once every label of a test group is known.
 
         :meta private:
         """
         embargo = int(self.embargo if self.embargo >= 1 else self.embargo * groups[-1].end)
         clear = [
-            int(known[(decided >= first) & (decided < end) & (known < timing.NEVER)].max(initial=end)) + embargo
+            int(
+                known[(decided >= first) & (decided < end) & (known < timing.NEVER)].max(
+                    initial=end
+                )
+            )
+            + embargo
             for first, end in groups
         ]
         splits = []
         for own in self._choices():
             starts = np.maximum.accumulate([0, *(clear[group] for group in own)]).tolist()
             ends = [*(groups[group].first for group in own), timing.NEVER - 1]
-            train = tuple(Span(first, end) for first, end in zip(starts, ends, strict=True) if first < end)
+            train = tuple(
+                Span(first, end) for first, end in zip(starts, ends, strict=True) if first < end
+            )
             splits.append(Split(train, tuple(groups[group] for group in own)))
         return splits
 
     def _choices(self) -> list[tuple[int, ...]]:
         counts = self.n_groups, self.n_test, self.horizon
-        if not all(isinstance(count, Integral) and count >= 1 for count in counts) or self.n_test >= self.n_groups:
+        if (
+            not all(isinstance(count, Integral) and count >= 1 for count in counts)
+            or self.n_test >= self.n_groups
+        ):
             raise StudyError(
-                f"n_groups, n_test and horizon are {counts}. Give whole numbers from 1, with n_test under n_groups."
+                f"n_groups, n_test and horizon are {counts}. Give whole numbers from 1, with "
+                "n_test under n_groups."
             )
         if not self.embargo >= 0:
-            raise StudyError(f"embargo = {self.embargo} is a count or a share of the dates. Give 0 or more.")
+            raise StudyError(
+                f"embargo = {self.embargo} is a count or a share of the dates. Give 0 or more."
+            )
         if self.n_groups > MAX_SPLITS or comb(self.n_groups, self.n_test) > MAX_SPLITS:
-            raise StudyError(f"{self.n_test} of {self.n_groups} groups make over {MAX_SPLITS:,} splits. Lower them.")
+            raise StudyError(
+                f"{self.n_test} of {self.n_groups} groups make over {MAX_SPLITS:,} splits. Lower "
+                "them."
+            )
         return list(combinations(range(self.n_groups), self.n_test))

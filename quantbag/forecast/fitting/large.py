@@ -1,6 +1,8 @@
-"""How our trees are fitted to a large training set: on binned rows, and by default on a capped sample of them.
+"""How our trees are fitted to a large training set: on binned rows, and by default on a capped
+sample of them.
 
-Each choice reads only the fit's own training rows, so it keeps the invariant and a fit can be made again anywhere.
+Each choice reads only the fit's own training rows, so it keeps the invariant and a fit can be made
+again anywhere.
 """
 
 from typing import Any
@@ -25,7 +27,9 @@ _CELLS_AT_ONCE = 2**21
 
 def is_tree_ensemble(estimator: Any) -> bool:
     """A user's subclass does not count, since its ``fit`` may read the features."""
-    return isinstance(estimator, TreeEnsemble) and type(estimator).__module__.startswith("quantbag.")
+    return isinstance(estimator, TreeEnsemble) and type(estimator).__module__.startswith(
+        "quantbag."
+    )
 
 
 def is_binned(learner: Learner, n_rows: int) -> bool:
@@ -38,9 +42,14 @@ def sample_share(learner: Learner, n_rows: int) -> float:
 
 
 def binned(train: Dataset, max_bins: int, threads: int) -> Binned:
-    """The training rows in bins, valid until this thread's next call. Rows that its last call binned alike are kept."""
+    """The training rows in bins, valid until this thread's next call.
+
+    Rows that its last call binned alike are kept.
+    """
     validate_parameter_constraints(COMMON_PARAMETERS, {"max_bins": max_bins}, "the model")
-    edges, places, kept = _edges(train, max_bins), train.place, vars(train.matrix.of_thread)
+    edges = _edges(train, max_bins)
+    places = train.place
+    kept = vars(train.matrix.of_thread)
     last_edges, last_places, codes = kept.pop("binned", (None, None, ()))
     todo = np.ones(len(train), bool)
     step = max(_CELLS_AT_ONCE // len(edges), 1)
@@ -49,15 +58,21 @@ def binned(train: Dataset, max_bins: int, threads: int) -> Binned:
             own = places[first : first + step]
             target = first + np.arange(len(own))
             source = last_places.searchsorted(own).clip(max=len(last_places) - 1)
-            found = (last_places[source] == own) & (source >= target)  # An earlier one may have been overwritten.
+            found = (last_places[source] == own) & (
+                source >= target
+            )  # An earlier one may have been overwritten.
             moved = found & (source > target)
-            codes[target[moved]], todo[first : first + step] = codes[source[moved]], ~found
+            codes[target[moved]] = codes[source[moved]]
+            todo[first : first + step] = ~found
     else:
         del codes
-        codes = np.empty((len(train) * 3 // 2, len(edges)), np.uint8)  # Room that is never touched costs nothing.
+        codes = np.empty(
+            (len(train) * 3 // 2, len(edges)), np.uint8
+        )  # Room that is never touched costs nothing.
 
     def encode_some(first: int) -> None:
-        if len(rows := first + np.flatnonzero(todo[first : first + step])):
+        rows = first + np.flatnonzero(todo[first : first + step])
+        if len(rows):
             codes[rows] = encode(train.matrix.take(places[rows]), edges).codes
 
     in_threads(encode_some, range(0, len(train), step), threads)
@@ -66,14 +81,16 @@ def binned(train: Dataset, max_bins: int, threads: int) -> Binned:
 
 
 def _edges(train: Dataset, max_bins: int) -> Singles:
-    """Quantiles of the oldest 2^k or 1.5 x 2^k rows, as many as there are, so that several refits share them.
+    """Quantiles of the oldest 2^k or 1.5 x 2^k rows, as many as there are, so that several refits
+    share them.
 
     A feature that never varied in those rows takes its quantiles from the rest.
     """
     unit = 1 << max(len(train).bit_length() - 2, 0)
     n_oldest = len(train) // unit * unit
     edges = find_edges(train[:n_oldest].sampled(_EDGE_ROWS).X, max_bins)
-    if (flat := np.isinf(edges[:, 0])).any() and n_oldest < len(train):
+    flat = np.isinf(edges[:, 0])
+    if flat.any() and n_oldest < len(train):
         both = np.vstack([train[:1].X, train[n_oldest:].sampled(_EDGE_ROWS).X])
         edges[flat] = find_edges(both[:, flat], max_bins)
     return edges

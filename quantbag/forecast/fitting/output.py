@@ -1,4 +1,7 @@
-"""``Fit``: what one job gives back. Its parts hold only arrays and numbers, so the cache needs no pickle."""
+"""``Fit``: what one job gives back.
+
+Its parts hold only arrays and numbers, so the cache needs no pickle.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -17,7 +20,9 @@ class Block:
     baseline: float
     """The mean of the training labels."""
     choice: Ints
-    """The number of the tuned candidate, and the tuned number of members (0 if that is not tuned)."""
+    """The number of the tuned candidate, and the tuned number of members (0 if that is
+    not tuned).
+    """
     impurity: Floats | None = None
     splits: Floats | None = None
     """Each feature's share of the impurity removed, and of the splits made."""
@@ -25,7 +30,9 @@ class Block:
 
 @dataclass(frozen=True)
 class Disagreement:
-    """By test row: the 2.5% and 97.5% points of the members' forecasts, and their share on the ensemble's side."""
+    """By test row: the 2.5% and 97.5% points of the members' forecasts, and their share on the
+    ensemble's side.
+    """
 
     members_low: Floats
     members_high: Floats
@@ -49,7 +56,9 @@ class Curve:
     """By feature, the relative rise of the test error when it is shuffled."""
     cluster: Ints
     cluster_permutation: Floats
-    """By feature, the first feature of its cluster, and that rise when the whole cluster is shuffled."""
+    """By feature, the first feature of its cluster, and that rise when the whole cluster is
+    shuffled.
+    """
     oob_score: float | None = None
     train_error: Floats | None = None
     test_error: Floats | None = None
@@ -59,8 +68,9 @@ class Curve:
 
 @dataclass(frozen=True)
 class MemberSpread:
-    """By ensemble size B, over the test rows: the members' mean variance v and correlation ρ, and the variance of their
-    average, which is ρv + (1 - ρ)v / B."""
+    """By ensemble size B, over the test rows: the members' mean variance v and correlation ρ, and
+    the variance of their average, which is ρv + (1 - ρ)v / B.
+    """
 
     member_variance: Floats
     member_correlation: Floats
@@ -93,15 +103,24 @@ class Fit:
     drawing: Drawing | None = None
     errors: Errors | None = None
     trees: dict[str, NDArray[Any]] | None = None
-    """As ``ensembles.to_arrays`` gives them. They are kept only while the block of forecasts may grow."""
+    """As ``ensembles.to_arrays`` gives them.
+
+    They are kept only while the block of forecasts may grow.
+    """
 
     def without_forecasts(self) -> Self:
         """What is worth keeping once the forecasts are in a ``Prediction``."""
-        return replace(self, block=self.block and replace(self.block, forecast=np.empty(0)), disagreement=None)
+        return replace(
+            self, block=self.block and replace(self.block, forecast=np.empty(0)), disagreement=None
+        )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Flat, with names such as ``block/forecast``."""
-        parts = {name: part if isinstance(part, dict) else vars(part) for name, part in vars(self).items() if part}
+        parts = {
+            name: part if isinstance(part, dict) else vars(part)
+            for name, part in vars(self).items()
+            if part
+        }
         return {
             f"{name}/{key}": np.asarray(value)
             for name, part in parts.items()
@@ -114,7 +133,9 @@ class Fit:
         parts: dict[str, dict[str, Any]] = {}
         for path, array in arrays.items():
             name, _, key = path.partition("/")
-            parts.setdefault(name, {})[key] = array if array.ndim or name == "trees" else array.item()
+            parts.setdefault(name, {})[key] = (
+                array if array.ndim or name == "trees" else array.item()
+            )
         return cls(**{name: kind(**parts[name]) for name, kind in _PARTS.items() if name in parts})
 
 

@@ -1,4 +1,6 @@
-"""Errors against ensemble size, the choice of parameters, and what can be seen inside a fitted model."""
+"""Errors against ensemble size, the choice of parameters, and what can be seen inside a fitted
+model.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -37,7 +39,9 @@ def chunks(data: Dataset) -> Iterator[Dataset]:
 
 
 def staged_errors(fitted: FittedModel, data: Dataset, sizes: Ints) -> Floats:
-    """Two rows by size: the mean squared error, and the share of wrong directions if forecasts are probabilities."""
+    """Two rows by size: the mean squared error, and the share of wrong directions if forecasts are
+    probabilities.
+    """
     totals = np.zeros((2, len(sizes)))
     for chunk in chunks(data):
         staged = fitted.staged(chunk.X, sizes)
@@ -47,10 +51,14 @@ def staged_errors(fitted: FittedModel, data: Dataset, sizes: Ints) -> Floats:
 
 
 def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
-    """The best candidate and size (0 unless it is tuned) by purged cross-validation inside the training rows."""
+    """The best candidate and size (0 unless it is tuned) by purged cross-validation inside the
+    training rows.
+    """
     if len(learner.candidates) == 1 and not learner.auto_size:
         return 0, 0
-    sizes = curve_sizes(learner.estimator.n_estimators) if learner.auto_size else np.zeros(1, np.int64)
+    sizes = (
+        curve_sizes(learner.estimator.n_estimators) if learner.auto_size else np.zeros(1, np.int64)
+    )
     errors = np.zeros((len(learner.candidates), len(sizes)))
     for past, future in purged_folds(train.row, train.known, TUNING_FOLDS):
         test = train[future]
@@ -65,7 +73,10 @@ def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
 
 
 def strength_errors(learner: Learner, seed: int, train: Dataset, test: Dataset) -> Errors | None:
-    """A pilot's errors at every strength of shrinkage. None where its rows are too few for the model's settings."""
+    """A pilot's errors at every strength of shrinkage.
+
+    None where its rows are too few for the model's settings.
+    """
     period = -(-test.known // PERIOD)
     first = int(period.min())
     of_mean = np.bincount(period - first, (test.y - train.y.mean()) ** 2).astype(float)
@@ -77,8 +88,11 @@ def strength_errors(learner: Learner, seed: int, train: Dataset, test: Dataset) 
             for batch in test.pieces(8 * CHUNK_ROWS):
                 forecasts = in_threads(partial(_shrunk, fitted), chunks(batch), learner.threads)
                 periods = -(-batch.known // PERIOD) - first
-                for sums, errors in zip(squared[:, candidate, leaf].T, np.hstack(forecasts) - batch.y, strict=True):
-                    # Row by row, so that a period's sum has the same bits whatever other rows there are.
+                for sums, errors in zip(
+                    squared[:, candidate, leaf].T, np.hstack(forecasts) - batch.y, strict=True
+                ):
+                    # Row by row, so that a period's sum has the same bits whatever other rows there
+                    # are.
                     np.add.at(sums, periods, errors**2)
         return Errors(first, squared, of_mean)
     return None
@@ -104,7 +118,9 @@ def member_spread(fitted: FittedModel, test: Dataset, sizes: Ints) -> MemberSpre
     if members is None or min(members.shape) < 2:
         return None
     count = np.minimum(sizes, len(members))
-    members = members - members[:, :1]  # so that a constant member has no variance, even by rounding
+    members = (
+        members - members[:, :1]
+    )  # so that a constant member has no variance, even by rounding
     variance = members.var(axis=1).cumsum()[count - 1] / count
     pooled = members.cumsum(axis=0)[count - 1].var(axis=1) / count**2
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -113,13 +129,17 @@ def member_spread(fitted: FittedModel, test: Dataset, sizes: Ints) -> MemberSpre
 
 
 def shares(estimator: Any, attribute: str) -> Floats | None:
-    """Each feature's share of a total that the estimator keeps by feature; None if it keeps no such."""
+    """Each feature's share of a total that the estimator keeps by feature; None if it keeps no
+    such.
+    """
     values = getattr(estimator, attribute, None)
     return None if values is None else np.asarray(values / (values.sum() or 1))
 
 
 def clusters(train: Dataset) -> Ints:
-    """For each feature, the first feature of its cluster: average linkage on the size of their rank correlations."""
+    """For each feature, the first feature of its cluster: average linkage on the size of their rank
+    correlations.
+    """
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if len(train.names) < 2:
@@ -127,23 +147,36 @@ def clusters(train: Dataset) -> Ints:
     ranks = pd.DataFrame(train.thinned(SAMPLE_ROWS).X).rank()
     scores = ((ranks - ranks.mean()) / ranks.std(ddof=0)).fillna(0).to_numpy()
     distances = (1 - np.abs(scores.T @ scores) / len(scores))[np.triu_indices(scores.shape[1], 1)]
-    cluster = fcluster(linkage(np.maximum(distances, 0), "average"), 1 - CLUSTER_CORRELATION, "distance")
+    cluster = fcluster(
+        linkage(np.maximum(distances, 0), "average"), 1 - CLUSTER_CORRELATION, "distance"
+    )
     _, first, place = np.unique(cluster, return_index=True, return_inverse=True)
     return first[place]
 
 
-def permutation_importance(fitted: FittedModel, test: Dataset, cluster: Ints, size: int, seed: int) -> Floats:
-    """How much the error of the first ``size`` members on unseen rows grows, as a share, when features are shuffled.
+def permutation_importance(
+    fitted: FittedModel, test: Dataset, cluster: Ints, size: int, seed: int
+) -> Floats:
+    """How much the error of the first ``size`` members on unseen rows grows, as a share, when
+    features are shuffled.
 
-    Two rows by feature: shuffled alone, and together with its cluster, whose other features could stand in for it.
+    Two rows by feature: shuffled alone, and together with its cluster, whose other features could
+    stand in for it.
     """
-    test, n_features = test.thinned(SAMPLE_ROWS), len(cluster)
+    test = test.thinned(SAMPLE_ROWS)
+    n_features = len(cluster)
     mixed = test.X[np.random.default_rng(seed).permutation(len(test))]
-    asked = np.vstack([np.zeros(n_features, bool), np.eye(n_features, dtype=bool), cluster[:, None] == cluster])
+    asked = np.vstack(
+        [np.zeros(n_features, bool), np.eye(n_features, dtype=bool), cluster[:, None] == cluster]
+    )
     distinct, place = np.unique(asked, axis=0, return_inverse=True)
     errors: list[float] = []
     for batch in np.array_split(distinct, -(-len(distinct) * len(test) // CHUNK_ROWS)):
         X = np.concatenate([np.where(shuffled, mixed, test.X) for shuffled in batch])
-        errors.extend(((fitted.staged(X, np.array([size])).reshape(len(batch), -1) - test.y) ** 2).mean(axis=1))
+        errors.extend(
+            ((fitted.staged(X, np.array([size])).reshape(len(batch), -1) - test.y) ** 2).mean(
+                axis=1
+            )
+        )
     unshuffled, *others = np.array(errors)[place.ravel()]
     return np.reshape((np.array(others) - unshuffled) / (unshuffled or 1.0), (2, n_features))

@@ -1,4 +1,6 @@
-"""Purged splits by date: when models are refitted, the folds of the curves, and a scikit-learn splitter."""
+"""Purged splits by date: when models are refitted, the folds of the curves, and a scikit-learn
+splitter.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +28,8 @@ class Span(NamedTuple):
 class Split:
     """Any training and test rows, as spans in order of time.
 
-    The purge is one rule: a training row counts only if its label is known by the end of its own span.
+    The purge is one rule: a training row counts only if its label is known by the end of its own
+    span.
     """
 
     train: tuple[Span, ...]
@@ -39,7 +42,9 @@ class Split:
 
     def training_rows(self, data: Dataset) -> Dataset:
         def usable(rows: Dataset, span: Span) -> Bools:
-            return timing.trainable(rows.row, rows.known, span.end, span.end - span.first) & ~np.isnan(rows.y)
+            return timing.trainable(
+                rows.row, rows.known, span.end, span.end - span.first
+            ) & ~np.isnan(rows.y)
 
         return _select(data, self.train, usable)
 
@@ -47,14 +52,23 @@ class Split:
         return _select(data, self.test, lambda rows, _: np.ones(len(rows), bool))
 
     def scored_rows(self, data: Dataset) -> Dataset:
-        """The test rows whose labels are known by the end of their span, so that later bars never change a score."""
-        return _select(data, self.test, lambda rows, span: (rows.known <= span.end) & ~np.isnan(rows.y))
+        """The test rows whose labels are known by the end of their span, so that later bars never
+        change a score.
+        """
+        return _select(
+            data, self.test, lambda rows, span: (rows.known <= span.end) & ~np.isnan(rows.y)
+        )
 
 
-def _select(data: Dataset, spans: Sequence[Span], keep: Callable[[Dataset, Span], Bools]) -> Dataset:
+def _select(
+    data: Dataset, spans: Sequence[Span], keep: Callable[[Dataset, Span], Bools]
+) -> Dataset:
     """The kept rows of these spans: a view where they are adjacent, as they nearly always are."""
     places = np.concatenate(
-        [data.row.searchsorted(span.first) + np.flatnonzero(keep(data.between(*span), span)) for span in spans]
+        [
+            data.row.searchsorted(span.first) + np.flatnonzero(keep(data.between(*span), span))
+            for span in spans
+        ]
     )
     adjacent = len(places) and places[-1] - places[0] + 1 == len(places)
     return data[places[0] : places[-1] + 1] if adjacent else data[places]
@@ -62,7 +76,9 @@ def _select(data: Dataset, spans: Sequence[Span], keep: Callable[[Dataset, Span]
 
 @dataclass(frozen=True)
 class WalkForward:
-    """Refits at row ``first`` and then ``every`` so many rows, each on the last ``window`` rows or on all."""
+    """Refits at row ``first`` and then ``every`` so many rows, each on the last ``window`` rows or
+    on all.
+    """
 
     n_bars: int
     first: int
@@ -78,7 +94,9 @@ class WalkForward:
 
     @property
     def folds(self) -> list[Split]:
-        """The splits of the error curves. They share out the finished blocks, so they move only when a refit is due.
+        """The splits of the error curves.
+
+        They share out the finished blocks, so they move only when a refit is due.
 
         While no block has finished, the first one is the only fold.
         """
@@ -95,25 +113,40 @@ class WalkForward:
 def purged_folds(
     decided: Ints, known: Ints, n_splits: int, first: int | None = None, window: int | None = None
 ) -> Iterator[tuple[Ints, Ints]]:
-    """Train and test positions for equal runs of dates, after the ``first`` dates (by default, one run's worth)."""
+    """Train and test positions for equal runs of dates, after the ``first`` dates (by default, one
+    run's worth).
+    """
     dates = np.unique(decided)
-    for run in np.array_split(dates[len(dates) // (n_splits + 1) if first is None else first :], n_splits):
-        train = np.flatnonzero(timing.trainable(decided, known, run[0], window)) if len(run) else run
+    for run in np.array_split(
+        dates[len(dates) // (n_splits + 1) if first is None else first :], n_splits
+    ):
+        train = (
+            np.flatnonzero(timing.trainable(decided, known, run[0], window)) if len(run) else run
+        )
         if not len(train):
             raise StudyError(
-                f"{len(dates)} dates are too few for {n_splits} purged folds. Use more bars or a shorter horizon."
+                f"{len(dates)} dates are too few for {n_splits} purged folds. Use more bars or a "
+                "shorter horizon."
             )
         yield train, np.flatnonzero((decided >= run[0]) & (decided <= run[-1]))
 
 
 def dated_rows(X: Any, groups: Any, fill: timing.Fill, horizon: int) -> tuple[Ints, Ints]:
-    """The number of each row's date, and of the date by which its label is known, on its ticker's own bars."""
-    keys = X.index.to_frame(index=False) if hasattr(X, "iloc") else pd.DataFrame(index=range(np.shape(X)[0]))
+    """The number of each row's date, and of the date by which its label is known, on its ticker's
+    own bars.
+    """
+    keys = (
+        X.index.to_frame(index=False)
+        if hasattr(X, "iloc")
+        else pd.DataFrame(index=range(np.shape(X)[0]))
+    )
     times = keys.select_dtypes(["datetime", "datetimetz"])
     if groups is None:
         groups = times.iloc[:, 0] if times.shape[1] else keys.index
     decided = pd.factorize(pd.Index(groups), sort=True)[0]
-    tickers = keys.drop(columns=times.columns).iloc[:, -1] if keys.shape[1] > 1 else np.zeros(len(keys))
+    tickers = (
+        keys.drop(columns=times.columns).iloc[:, -1] if keys.shape[1] > 1 else np.zeros(len(keys))
+    )
     column = pd.factorize(tickers)[0]
     bars = np.full((decided.max(initial=0) + 1, column.max(initial=0) + 1), np.nan)
     bars[decided, column] = 1
@@ -121,10 +154,11 @@ def dated_rows(X: Any, groups: Any, fill: timing.Fill, horizon: int) -> tuple[In
 
 
 class PurgedSplit(BaseCrossValidator):
-    """A scikit-learn splitter in which a fold trains only on labels that are known at its first decision.
+    """A scikit-learn splitter in which a fold trains only on labels that are known at its first
+    decision.
 
-    Rows are dated by ``groups``, else by the index of ``X`` (time, or time and ticker), else by their order. All the
-    rows of a date fall on one side.
+    Rows are dated by ``groups``, else by the index of ``X`` (time, or time and ticker), else by
+    their order. All the rows of a date fall on one side.
 
     Parameters
     ----------
@@ -198,6 +232,8 @@ class PurgedSplit(BaseCrossValidator):
         [[3, 4, 5], [6, 7, 8]]
         """
         if self.n_splits < 1 or self.horizon < 1:
-            raise StudyError(f"n_splits = {self.n_splits} and horizon = {self.horizon} must both be at least 1.")
+            raise StudyError(
+                f"n_splits = {self.n_splits} and horizon = {self.horizon} must both be at least 1."
+            )
         decided, known = dated_rows(X, groups, self.fill, self.horizon)
         return purged_folds(decided, known, self.n_splits, self.min_train, self.window)

@@ -1,4 +1,6 @@
-"""Fitting any estimator with sample weights, and stopping early on rows that come after all that it trains on."""
+"""Fitting any estimator with sample weights, and stopping early on rows that come after all that it
+trains on.
+"""
 
 import copy
 from typing import Any, NamedTuple
@@ -29,7 +31,8 @@ def weight_keyword(estimator: Any) -> str | None:
     """The keyword by which weights reach the model in ``estimator.fit``; None if there is none."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
-        return (inner := weight_keyword(last)) and f"{name}__{inner}"
+        inner = weight_keyword(last)
+        return inner and f"{name}__{inner}"
     if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
         return weight_keyword(estimator.estimator)
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
@@ -48,16 +51,25 @@ def stops_early(estimator: Any, n_rows: int) -> bool:
 
 
 def validation_slice(estimator: Any, train: Dataset) -> tuple[Bools, Bools]:
-    """The rows to learn from, and the last dates' rows to stop on. No label of the first reaches into the second."""
+    """The rows to learn from, and the last dates' rows to stop on.
+
+    No label of the first reaches into the second.
+    """
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     share = getattr(last, "validation_fraction", VALIDATION_SHARE)
     dates = np.unique(train.row)
-    first = dates[-int(np.clip(np.ceil(len(dates) * (share if share < 1 else share / len(train))), 1, len(dates)))]
+    first = dates[
+        -int(
+            np.clip(
+                np.ceil(len(dates) * (share if share < 1 else share / len(train))), 1, len(dates)
+            )
+        )
+    ]
     learning = timing.trainable(train.row, train.known, first, None)
     if not learning.any():
         raise ValueError(
-            f"{len(dates)} training dates leave none before its validation slice. Raise min_train or window, shorten "
-            "the horizon, or turn early stopping off."
+            f"{len(dates)} training dates leave none before its validation slice. Raise min_train "
+            "or window, shorten the horizon, or turn early stopping off."
         )
     return learning, train.row >= first
 
@@ -71,7 +83,8 @@ def fit_weighted(estimator: Any, rows: FitInput, **extras: Any) -> Any:
 def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
     """The estimator fitted on ``rows``, at the round that does best on ``later``."""
     if isinstance(estimator, Pipeline):
-        front, (name, last) = estimator[:-1], estimator.steps[-1]
+        front = estimator[:-1]
+        (name, last) = estimator.steps[-1]
         if front.steps:
             rows = rows._replace(X=front.fit_transform(rows.X, rows.y))
             later = later._replace(X=front.transform(later.X))
@@ -88,18 +101,31 @@ def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
 
 
 def _is_scikit_learns(estimator: Any) -> bool:
-    return any(kind.__module__.startswith("sklearn.") and "fit" in vars(kind) for kind in type(estimator).__mro__)
+    return any(
+        kind.__module__.startswith("sklearn.") and "fit" in vars(kind)
+        for kind in type(estimator).__mro__
+    )
 
 
 def _stop_scikit_learn(estimator: Any, rows: FitInput, later: FitInput) -> Any:
-    """Its own early stopping holds out random rows, whose neighbours' labels it has seen. So that is turned off."""
-    patience, settings = estimator.n_iter_no_change, estimator.get_params()
-    estimator.set_params(**{"early_stopping": False} if "early_stopping" in settings else {"n_iter_no_change": None})
+    """Its own early stopping holds out random rows, whose neighbours' labels it has seen.
+
+    So that is turned off.
+    """
+    patience = estimator.n_iter_no_change
+    settings = estimator.get_params()
+    estimator.set_params(
+        **{"early_stopping": False} if "early_stopping" in settings else {"n_iter_no_change": None}
+    )
     classifies = is_classifier(estimator)
     method = "predict_proba" if classifies and hasattr(estimator, "predict_proba") else "predict"
 
     def error(forecast: Floats) -> float:
-        return float(np.average((forecast.reshape(len(later.y), -1)[:, -1] - later.y) ** 2, weights=later.weight))
+        return float(
+            np.average(
+                (forecast.reshape(len(later.y), -1)[:, -1] - later.y) ** 2, weights=later.weight
+            )
+        )
 
     errors: list[float] = []
     if hasattr(estimator, "staged_predict"):
@@ -111,8 +137,12 @@ def _stop_scikit_learn(estimator: Any, rows: FitInput, later: FitInput) -> Any:
         return fit_weighted(estimator.set_params(**{size: int(np.argmin(errors)) + 1}), rows)
     extras: dict[str, Any] = {"classes": np.unique(rows.y)} if classifies else {}
     extras |= {} if rows.weight is None else {"sample_weight": rows.weight}
-    while len(errors) < estimator.max_iter and (not errors or len(errors) - 1 - np.argmin(errors) < patience):
-        errors.append(error(getattr(estimator.partial_fit(rows.X, rows.y, **extras), method)(later.X)))
+    while len(errors) < estimator.max_iter and (
+        not errors or len(errors) - 1 - np.argmin(errors) < patience
+    ):
+        errors.append(
+            error(getattr(estimator.partial_fit(rows.X, rows.y, **extras), method)(later.X))
+        )
         if np.argmin(errors) == len(errors) - 1:
             best = copy.deepcopy(estimator)
     return best

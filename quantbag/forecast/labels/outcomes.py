@@ -14,7 +14,14 @@ from quantbag.forecast.labels.barriers import Trades, barrier_trades
 from quantbag.forecast.labels.own_label import checked_values
 from quantbag.forecast.labels.peers import against_peers
 from quantbag.forecast.labels.sample_weights import Weight
-from quantbag.forecast.labels.targets import PROBABILITY_TARGETS, RELATIVE_TARGETS, SIDE, Label, Target, TripleBarrier
+from quantbag.forecast.labels.targets import (
+    PROBABILITY_TARGETS,
+    RELATIVE_TARGETS,
+    SIDE,
+    Label,
+    Target,
+    TripleBarrier,
+)
 from quantbag.market import Eligibility, MarketData, Prices
 from quantbag.timing import Floats, Ints
 
@@ -36,9 +43,15 @@ class Labels:
     horizon: int
     """The most bars from a label's entry to its end."""
     units: Units = "return"
-    """What forecasts are in. No expected return follows from a ``volatility`` or from a user's ``label``."""
+    """What forecasts are in.
+
+    No expected return follows from a ``volatility`` or from a user's ``label``.
+    """
     unit: Floats | float = 1.0
-    """The return that one unit of forecast stands for, known at the decision. Where it is NaN, none is made."""
+    """The return that one unit of forecast stands for, known at the decision.
+
+    Where it is NaN, none is made.
+    """
     probabilities: bool = False
     """Models forecast the chance that the outcome is above zero."""
     relative: bool = False
@@ -46,7 +59,9 @@ class Labels:
     weight: Floats | None = None
     """How much a user's function makes each label count in a fit; None where all count alike."""
     features: Mapping[str, Floats] = field(default_factory=dict)
-    """What every model of this label is given beside its own features, each known at the decision."""
+    """What every model of this label is given beside its own features, each known at the
+    decision.
+    """
     held: Ints | None = None
     """The ticker's own bars that each label covers; None where all cover the horizon."""
     trades: Trades | None = None
@@ -55,7 +70,11 @@ class Labels:
     @cached_property
     def value(self) -> Floats:
         """What models learn, and are scored on."""
-        return np.where(np.isnan(self.outcome), np.nan, self.outcome > 0) if self.probabilities else self.outcome
+        return (
+            np.where(np.isnan(self.outcome), np.nan, self.outcome > 0)
+            if self.probabilities
+            else self.outcome
+        )
 
     @property
     def are_returns(self) -> bool:
@@ -75,20 +94,25 @@ def make_labels(
     loaded: Prices | None = None,
 ) -> Labels:
     """``loaded`` also has the series that are only read, and is what a user's function is given."""
-    loaded, breaks = prices if loaded is None else loaded, Eligibility(prices).resumed
+    loaded = prices if loaded is None else loaded
+    breaks = Eligibility(prices).resumed
     returns, end = timing.label_returns(prices.fill_prices(fill), fill, horizon, breaks)
     labels = Labels(returns, end, end, horizon)
     functions = [weight.function for weight in weights if weight.function]
     if isinstance(target, Label):
         values = checked_values("label", target.function, loaded, prices, horizon, fill)
-        units: Units = "label" if not target.returns else "probability" if target.probabilities else "return"
+        units: Units = (
+            "label" if not target.returns else "probability" if target.probabilities else "return"
+        )
         labels = replace(labels, outcome=np.where(end < timing.NEVER, values, np.nan), units=units)
         labels = _as_chance(labels, prices) if units == "probability" else labels
         labels = replace(labels, probabilities=target.probabilities)
     elif isinstance(target, TripleBarrier):
         labels = _of_barriers(MarketData(loaded, prices), target, horizon, fill)
     elif target == "volatility":
-        end_of_closes = timing.label_returns(prices.close.to_numpy(), "same_close", horizon, breaks)[1]
+        end_of_closes = timing.label_returns(
+            prices.close.to_numpy(), "same_close", horizon, breaks
+        )[1]
         windows = (*volatility.HAR_WINDOWS, volatility.WINDOW)
         past = {f"past_volatility_{window}": volatility.past(prices, window) for window in windows}
         outcome = volatility.realised(prices, horizon)
@@ -100,20 +124,27 @@ def make_labels(
         if weight.min() < 0:
             row, column = np.unravel_index(weight.argmin(), weight.shape)
             raise StudyError(
-                f"sample_weight is {weight.min():g} for {prices.tickers[column]} on {prices.stamp(prices.index[row])}. "
-                "A weight is 0 or more: take its absolute value, or clip it."
+                f"sample_weight is {weight.min():g} for {prices.tickers[column]} on "
+                f"{prices.stamp(prices.index[row])}. A weight is 0 or more: take its absolute "
+                "value, or clip it."
             )
         # It may read to the end of the horizon, even where a barrier ends the label sooner.
         known = np.maximum(labels.known, end)
-        labels = replace(labels, known=known, weight=weight if labels.weight is None else labels.weight * weight)
+        labels = replace(
+            labels, known=known, weight=weight if labels.weight is None else labels.weight * weight
+        )
     # Across time zones, a price of date D may come after another market's decision of that date.
     read = loaded if functions or isinstance(target, Label) else prices
-    return replace(labels, known=labels.known + 1) if len(list(read.closing_groups())) > 1 else labels
+    return (
+        replace(labels, known=labels.known + 1) if len(list(read.closing_groups())) > 1 else labels
+    )
 
 
 def _of_returns(labels: Labels, prices: Prices, target: Target) -> Labels:
     if target in RELATIVE_TARGETS:
-        labels = replace(labels, outcome=against_peers(prices, target, labels.outcome, labels.end), relative=True)
+        labels = replace(
+            labels, outcome=against_peers(prices, target, labels.outcome, labels.end), relative=True
+        )
     if target in ("scaled_return", "rank"):
         unit = volatility.trailing(prices) * np.sqrt(labels.horizon)
         if target == "rank":
@@ -123,18 +154,29 @@ def _of_returns(labels: Labels, prices: Prices, target: Target) -> Labels:
 
 
 def _as_chance(labels: Labels, prices: Prices) -> Labels:
-    unit = volatility.trailing(prices) * np.sqrt(labels.horizon * 2 / np.pi)  # the mean size of a normal move
+    unit = volatility.trailing(prices) * np.sqrt(
+        labels.horizon * 2 / np.pi
+    )  # the mean size of a normal move
     return replace(labels, units="probability", unit=unit, probabilities=True)
 
 
-def _of_barriers(market: MarketData, target: TripleBarrier, horizon: int, fill: timing.Fill) -> Labels:
+def _of_barriers(
+    market: MarketData, target: TripleBarrier, horizon: int, fill: timing.Fill
+) -> Labels:
     formula = target.side and target.side.unfitted
-    side = np.sign(np.nan_to_num(formula.values(market))) if formula else np.ones(market.traded.close.shape)
+    side = (
+        np.sign(np.nan_to_num(formula.values(market)))
+        if formula
+        else np.ones(market.traded.close.shape)
+    )
     if not side.any():
-        raise StudyError(f"The side is zero or missing on every bar of {market.traded!r}. Check its windows.")
+        raise StudyError(
+            f"The side is zero or missing on every bar of {market.traded!r}. Check its windows."
+        )
     trades = barrier_trades(market.traded, target, side, horizon, fill)
     if target.predict == "time":
-        wait, unit = np.where(trades.end < timing.NEVER, trades.wait, np.nan), trades.volatility * 0 + 1
+        wait = np.where(trades.end < timing.NEVER, trades.wait, np.nan)
+        unit = trades.volatility * 0 + 1
         return Labels(wait, trades.end, trades.end, horizon, "label", unit, held=trades.held)
     return Labels(
         trades.gain,

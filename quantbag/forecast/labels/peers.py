@@ -1,7 +1,7 @@
 """Returns beside those of the other tickers on the same date.
 
-A label is compared only with those that are known no later than it is. To wait for them all would be to wait on a
-halted ticker, and so reveal whether it ever trades again.
+A label is compared only with those that are known no later than it is. To wait for them all would
+be to wait on a halted ticker, and so reveal whether it ever trades again.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,9 @@ from quantbag.timing import Floats, Ints
 def against_peers(prices: Prices, target: str, returns: Floats, end: Ints) -> Floats:
     """Only that date's members count, and only they get a label."""
     if len(prices.tickers) < 2:
-        raise StudyError(f"target = {target!r} compares tickers, and there is one. Add tickers or use 'return'.")
+        raise StudyError(
+            f"target = {target!r} compares tickers, and there is one. Add tickers or use 'return'."
+        )
     returns = np.where(Eligibility(prices).member, returns, np.nan)
     if target == "rank":
         return _as_known(_centred_rank, returns, end)
@@ -29,18 +31,26 @@ def against_peers(prices: Prices, target: str, returns: Floats, end: Ints) -> Fl
     if "group" not in target:
         return returns - _as_known(_median, returns, end)
     if prices.groups is None:
-        raise StudyError(f"target = {target!r} compares tickers within groups, and the study has none. Give it groups.")
-    groups, answer = prices.groups.to_numpy(), np.full(returns.shape, np.nan)
+        raise StudyError(
+            f"target = {target!r} compares tickers within groups, and the study has none. Give it "
+            "groups."
+        )
+    groups = prices.groups.to_numpy()
+    answer = np.full(returns.shape, np.nan)
     for code in range(len(prices.group_names)):
         columns = (groups == code).any(axis=0)
         inside = groups[:, columns] == code
         own = np.where(inside, returns[:, columns], np.nan)
-        answer[:, columns] = np.where(inside, own - _as_known(_median, own, end[:, columns]), answer[:, columns])
+        answer[:, columns] = np.where(
+            inside, own - _as_known(_median, own, end[:, columns]), answer[:, columns]
+        )
     return answer
 
 
 def _as_known(compute: Callable[[Floats], Floats], returns: Floats, known: Ints) -> Floats:
-    """For each label, ``compute`` on its date's row, with the labels that are known later left out."""
+    """For each label, ``compute`` on its date's row, with the labels that are known later
+    left out.
+    """
     wait = np.where(np.isnan(returns), timing.NEVER, known - np.arange(len(known))[:, None])
     answer = np.full(returns.shape, np.nan)
     for bars in np.unique(wait[wait < timing.NEVER]):

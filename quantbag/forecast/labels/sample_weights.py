@@ -1,4 +1,7 @@
-"""How much each training row counts. Weights are worked out from a fit's own rows, so from what is known at the fit."""
+"""How much each training row counts.
+
+Weights are worked out from a fit's own rows, so from what is known at the fit.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
@@ -15,7 +18,13 @@ if TYPE_CHECKING:
 
 Kind = Literal["uniqueness", "decay", "size"]
 HALF_LIFE = 756
-_SPELLINGS = {"time_decay": "decay", "age": "decay", "outcome": "size", "return": "size", "magnitude": "size"}
+_SPELLINGS = {
+    "time_decay": "decay",
+    "age": "decay",
+    "outcome": "size",
+    "return": "size",
+    "magnitude": "size",
+}
 
 
 class Weight(Settings):
@@ -23,7 +32,10 @@ class Weight(Settings):
 
     kind: Kind | None = None
     function: Importable | None = None
-    """Takes ``Prices``; returns a time x ticker frame, or a series. It may read as far as the label's horizon."""
+    """Takes ``Prices``; returns a time x ticker frame, or a series.
+
+    It may read as far as the label's horizon.
+    """
     half_life: BarCount | None = None
     """decay: the bars over which a row loses half its weight. Unset, 756."""
 
@@ -31,15 +43,19 @@ class Weight(Settings):
     @classmethod
     def _from_shorthand(cls, given: Any) -> Any:
         if isinstance(given, str) and ":" not in given:
-            if (kind := _SPELLINGS.get(plain(given), plain(given))) not in get_args(Kind):
-                raise ValueError(unknown("weight", given, get_args(Kind)) + " Your own is written 'module:function'.")
+            kind = _SPELLINGS.get(plain(given), plain(given))
+            if kind not in get_args(Kind):
+                raise ValueError(
+                    unknown("weight", given, get_args(Kind))
+                    + " Your own is written 'module:function'."
+                )
             return {"kind": kind}
         if isinstance(given, dict):
             return {"kind": "decay", **given} if list(map(plain, given)) == ["half_life"] else given
         if not (isinstance(given, str | Weight) or callable(given)):
             raise ValueError(
-                f"a weight is a name or a function of Prices, not a {type(given).__name__}: fixed numbers could not be "
-                "checked for looking ahead."
+                f"a weight is a name or a function of Prices, not a {type(given).__name__}: fixed "
+                "numbers could not be checked for looking ahead."
             )
         return given if isinstance(given, Weight) else {"function": given}
 
@@ -53,7 +69,9 @@ class Weight(Settings):
 
 
 def row_weights(weights: Sequence[Weight], train: "Dataset") -> Floats | None:
-    """The product of the weights, with a mean of 1. None where there are none, or they leave no row any."""
+    """The product of the weights, with a mean of 1. None where there are none, or they leave no row
+    any.
+    """
     factors = [] if train.weight is None else [train.weight]
     for weight in weights:
         if weight.kind == "uniqueness":
@@ -66,14 +84,19 @@ def row_weights(weights: Sequence[Weight], train: "Dataset") -> Floats | None:
     return np.asarray(product / product.mean()) if factors and product.any() else None
 
 
-def uniqueness(column: Ints, bar: NDArray[np.integer[Any]], held: NDArray[np.integer[Any]]) -> Floats:
-    """For each label, the mean over its bars of one over the number of its ticker's labels that cover that bar.
+def uniqueness(
+    column: Ints, bar: NDArray[np.integer[Any]], held: NDArray[np.integer[Any]]
+) -> Floats:
+    """For each label, the mean over its bars of one over the number of its ticker's labels that
+    cover that bar.
 
-    A label covers ``held`` of its ticker's own bars, from number ``bar`` on (López de Prado 2018, chapter 4).
+    A label covers ``held`` of its ticker's own bars, from number ``bar`` on (López de Prado 2018,
+    chapter 4).
     """
     span = int((bar + held).max()) + 1
     first = (column - column.min()) * span + bar  # the tickers' bars, end to end
-    end, size = first + held, (column.max() - column.min() + 1) * span
+    end = first + held
+    size = (column.max() - column.min() + 1) * span
     covering = np.cumsum(np.bincount(first, minlength=size) - np.bincount(end, minlength=size))
     shares = np.where(covering > 0, 1 / np.maximum(covering, 1), 0).reshape(-1, span)
     # Each ticker has a sum of its own, so that no other ticker moves even its last bit.
@@ -82,6 +105,8 @@ def uniqueness(column: Ints, bar: NDArray[np.integer[Any]], held: NDArray[np.int
 
 
 def drawn_by_weight(weight: Floats, seed: int) -> Ints:
-    """Row numbers in order, each as often as its weight says, to within one: for an estimator that takes no weights."""
+    """Row numbers in order, each as often as its weight says, to within one: for an estimator that
+    takes no weights.
+    """
     marks = np.floor(np.cumsum(weight / weight.mean()) + np.random.default_rng(seed).random())
     return np.repeat(np.arange(len(weight)), np.diff(marks, prepend=0).astype(np.int64))

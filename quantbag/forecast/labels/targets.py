@@ -19,7 +19,11 @@ RELATIVE_TARGETS = get_args(Target)[4:]
 """Those that compare a ticker with the others on its date."""
 SIDE = "side"
 """The name of a triple barrier's formula, as a model and as a feature."""
-_SPELLINGS = {"over_group": "over_group_median", "beats_group": "beats_group_median", "net_of_beta": "over_beta"}
+_SPELLINGS = {
+    "over_group": "over_group_median",
+    "beats_group": "beats_group_median",
+    "net_of_beta": "over_beta",
+}
 
 
 class Label(Settings):
@@ -28,8 +32,9 @@ class Label(Settings):
     Parameters
     ----------
     function
-        Takes ``Prices`` and returns a time x ticker frame, or a series, dated by the bar of the decision. It may read
-        as far as the exit fill, ``horizon`` bars after the entry fill. One that reads further is refused.
+        Takes ``Prices`` and returns a time x ticker frame, or a series, dated by the bar of the
+        decision. It may read as far as the exit fill, ``horizon`` bars after the entry fill. One
+        that reads further is refused.
     horizon
         In a ticker's own bars; by default the study's. The purge follows from it.
     returns
@@ -52,9 +57,16 @@ class Label(Settings):
     returns: bool = False
     probabilities: bool = False
 
-    def __init__(self, function: Callable[..., Any] | str | None = None, horizon: int | None = None, **more: Any):
+    def __init__(
+        self,
+        function: Callable[..., Any] | str | None = None,
+        horizon: int | None = None,
+        **more: Any,
+    ):
         given = {"function": function, "horizon": horizon}
-        super().__init__(**{name: value for name, value in given.items() if value is not None}, **more)
+        super().__init__(
+            **{name: value for name, value in given.items() if value is not None}, **more
+        )
 
 
 class Side(Model):
@@ -62,22 +74,25 @@ class Side(Model):
 
 
 class TripleBarrier(Settings):
-    """Label each decision by whether its trade gains, when it ends at a profit, at a loss or after ``horizon`` bars.
+    """Label each decision by whether its trade gains, when it ends at a profit, at a loss or after
+    ``horizon`` bars.
 
     Models forecast the chance of a gain. Their trades end at the same barriers.
 
     Parameters
     ----------
     profit, loss
-        The distances from the entry fill, as multiples of the past volatility of one bar. 0 or None is no barrier.
+        The distances from the entry fill, as multiples of the past volatility of one bar. 0 or None
+        is no barrier.
     horizon
         The most bars that a trade lasts; by default the study's.
     side
-        A formula whose sign is the side of each trade: a function of ``Prices``, or a built-in one's name. The model
-        then decides only whether and how much to bet (meta-labelling), and the formula is also traded alone.
+        A formula whose sign is the side of each trade: a function of ``Prices``, or a built-in
+        one's name. The model then decides only whether and how much to bet (meta-labelling), and
+        the formula is also traded alone.
     predict
-        With ``"time"``, the label is instead the bars until either barrier is touched, and ``horizon`` + 1 where none
-        is. It is then scored and traded as a ``Label`` is.
+        With ``"time"``, the label is instead the bars until either barrier is touched, and
+        ``horizon`` + 1 where none is. It is then scored and traded as a ``Label`` is.
     volatility_window
         The bars over which volatility is measured.
 
@@ -97,8 +112,16 @@ class TripleBarrier(Settings):
     predict: Literal["gain", "time"] = "gain"
     volatility_window: int = Field(63, ge=2)
 
-    def __init__(self, profit: float | None = 2.0, loss: float | None = 2.0, horizon: int | None = None, **more: Any):
-        super().__init__(**{"profit": profit or 0.0, "loss": loss or 0.0, "horizon": horizon} | more)
+    def __init__(
+        self,
+        profit: float | None = 2.0,
+        loss: float | None = 2.0,
+        horizon: int | None = None,
+        **more: Any,
+    ):
+        super().__init__(
+            **{"profit": profit or 0.0, "loss": loss or 0.0, "horizon": horizon} | more
+        )
 
     @field_validator("side", mode="before")
     @classmethod
@@ -106,15 +129,23 @@ class TripleBarrier(Settings):
         if given is None or isinstance(given, Side):
             return given
         is_function = ":" in given if isinstance(given, str) else callable(given)
-        table = given if isinstance(given, Mapping) else {"kind": Formula(given) if is_function else given}
+        table = (
+            given
+            if isinstance(given, Mapping)
+            else {"kind": Formula(given) if is_function else given}
+        )
         return {**table, "name": SIDE}
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if self.side and not isinstance(self.side.unfitted, Formula):
-            raise ValueError("side is a formula: a function of Prices, or 'momentum', 'reversal' or 'crossover'.")
+            raise ValueError(
+                "side is a formula: a function of Prices, or 'momentum', 'reversal' or 'crossover'."
+            )
         if self.side and self.predict == "time":
-            raise ValueError('predict = "time" places no bets, so it has no side. Remove one of them.')
+            raise ValueError(
+                'predict = "time" places no bets, so it has no side. Remove one of them.'
+            )
         return self
 
     def exits(self, horizon: int) -> Exits:
@@ -122,8 +153,14 @@ class TripleBarrier(Settings):
 
         :meta private:
         """
-        levels = {"take_profit": self.profit or None, "stop_loss": self.loss or None, "max_bars": horizon}
-        return Exits(**levels, reenter_after=0, units="volatility", volatility_window=self.volatility_window)
+        levels = {
+            "take_profit": self.profit or None,
+            "stop_loss": self.loss or None,
+            "max_bars": horizon,
+        }
+        return Exits(
+            **levels, reenter_after=0, units="volatility", volatility_window=self.volatility_window
+        )
 
 
 def as_target(given: Any) -> Any:
@@ -132,15 +169,22 @@ def as_target(given: Any) -> Any:
         return given
     if isinstance(given, Mapping):
         table = {plain(key): value for key, value in given.items()}
-        kind = plain(table.pop("kind", "label" if {"function", "label"} & set(table) else "triple_barrier"))
+        kind = plain(
+            table.pop("kind", "label" if {"function", "label"} & set(table) else "triple_barrier")
+        )
         if "label" in table:
             table["function"] = table.pop("label")
         if kind not in ("label", "triple_barrier"):
-            raise ValueError(f'a table is a label or a triple_barrier. For any other, write target = "{kind}".')
+            raise ValueError(
+                f'a table is a label or a triple_barrier. For any other, write target = "{kind}".'
+            )
         return (Label if kind == "label" else TripleBarrier).model_validate(table)
     if callable(given) or (isinstance(given, str) and ":" in given):
         return Label.model_validate({"function": given})
-    name, names = _SPELLINGS.get(plain(given), plain(given)), (*get_args(Target), "triple_barrier")
+    name = _SPELLINGS.get(plain(given), plain(given))
+    names = (*get_args(Target), "triple_barrier")
     if name not in names:
-        raise ValueError(unknown("target", str(given)[:80], names) + " Your own is qb.Label(function, horizon).")
+        raise ValueError(
+            unknown("target", str(given)[:80], names) + " Your own is qb.Label(function, horizon)."
+        )
     return TripleBarrier() if name == "triple_barrier" else name

@@ -23,7 +23,8 @@ class RuleInput(NamedTuple):
 
 
 def signal_of(own: Prediction, positions: Positions, one_way_cost: Floats) -> RuleInput:
-    labels, forecast = own.labels, own.panel().to_numpy()
+    labels = own.labels
+    forecast = own.panel().to_numpy()
     if labels.trades:
         return _bets(own, labels.trades, forecast, positions, one_way_cost)
     probability = forecast if labels.probabilities else None
@@ -36,32 +37,48 @@ def signal_of(own: Prediction, positions: Positions, one_way_cost: Floats) -> Ru
     return RuleInput(np.sign(forecast - own.panel("baseline").to_numpy()), True)
 
 
-def _bets(own: Prediction, trades: Trades, forecast: Floats, positions: Positions, one_way_cost: Floats) -> RuleInput:
-    """A bet is taken where its expected gain pays for the round trip, and stands until its label ends.
+def _bets(
+    own: Prediction, trades: Trades, forecast: Floats, positions: Positions, one_way_cost: Floats
+) -> RuleInput:
+    """A bet is taken where its expected gain pays for the round trip, and stands until its label
+    ends.
 
-    Its size runs from 0, at the chance that breaks even, to 1 for a certain win. The formula alone always bets 1.
+    Its size runs from 0, at the chance that breaks even, to 1 for a certain win. The formula alone
+    always bets 1.
     """
-    side, size, gain, chance = trades.side, np.abs(np.sign(forecast)), np.abs(forecast), None
+    side = trades.side
+    size = np.abs(np.sign(forecast))
+    gain = np.abs(forecast)
+    chance = None
     if own.scores:
         taken = (size > 0) & ~np.isnan(trades.volatility)
     else:
         won, lost = trades.stakes
-        chance, gain = forecast, forecast * won - (1 - forecast) * lost
+        chance = forecast
+        gain = forecast * won - (1 - forecast) * lost
         if not trades.target.side and trades.target.profit == trades.target.loss:
-            # With equal barriers a short trade ends where the long one does, so it wins what that loses.
-            side, won = np.sign(gain), np.where(gain < 0, lost, won)
-            chance, gain = np.where(gain < 0, 1 - chance, chance), np.abs(gain)
-        size, taken = gain / won, (gain > 2 * one_way_cost) & (chance >= (positions.min_probability or 0))
+            # With equal barriers a short trade ends where the long one does, so it wins what that
+            # loses.
+            side = np.sign(gain)
+            won = np.where(gain < 0, lost, won)
+            chance = np.where(gain < 0, 1 - chance, chance)
+            gain = np.abs(gain)
+        size = gain / won
+        taken = (gain > 2 * one_way_cost) & (chance >= (positions.min_probability or 0))
     taken &= (side > 0) if positions.rule == "long_only" else (side != 0)
     eligibility = Eligibility(own.prices)
     source = open_trades(trades, taken, _next_row_where(eligibility.resumed))
     active = np.logical_or.accumulate(~np.isnan(forecast)) & eligibility.forecastable()
 
     def standing(values: Floats, flat: float = 0.0) -> Floats:
-        return np.where(active, np.where(source >= 0, np.take_along_axis(values, source, axis=0), flat), np.nan)
+        return np.where(
+            active, np.where(source >= 0, np.take_along_axis(values, source, axis=0), flat), np.nan
+        )
 
     rise = None if chance is None else standing(0.5 + side * (chance - 0.5), 0.5)
-    if not positions.takes_any_scale and (own.scores or positions.rule in ("default", "long_only", "probability")):
+    if not positions.takes_any_scale and (
+        own.scores or positions.rule in ("default", "long_only", "probability")
+    ):
         return RuleInput(standing(side * size), True, rise)
     return RuleInput(standing(side * gain), own.scores, rise)
 

@@ -1,4 +1,7 @@
-"""Realised volatility as a label, and the two classic forecasts of it. All are of one bar's return, as a fraction."""
+"""Realised volatility as a label, and the two classic forecasts of it.
+
+All are of one bar's return, as a fraction.
+"""
 
 from collections.abc import Callable
 
@@ -9,24 +12,33 @@ from quantbag.forecast.features.spells import of_closes
 from quantbag.market import Prices
 from quantbag.timing import Floats
 
-WINDOW, FEWEST_RETURNS = 63, 10
+WINDOW = 63
+FEWEST_RETURNS = 10
 HAR_WINDOWS = (1, 5, 21)
 """A day, a week and a month (Corsi 2009)."""
 EWMA_DECAY = 0.94
 """RiskMetrics' daily figure."""
 FLOOR = 0.1
-"""A forecast counts as at least this share of the training mean, since a regression can forecast under zero."""
+"""A forecast counts as at least this share of the training mean, since a regression can forecast
+under zero.
+"""
 
 
 def trailing(prices: Prices, window: int = WINDOW) -> Floats:
-    """Root mean square return over each ticker's last bars; NaN until there are enough, or while it has not moved."""
-    variance = _of_squares(prices, lambda squares: squares.rolling(window, min(window, FEWEST_RETURNS)).mean())
+    """Root mean square return over each ticker's last bars; NaN until there are enough, or while it
+    has not moved.
+    """
+    variance = _of_squares(
+        prices, lambda squares: squares.rolling(window, min(window, FEWEST_RETURNS)).mean()
+    )
     return np.sqrt(np.where(variance > 1e-16, variance, np.nan))
 
 
 def realised(prices: Prices, horizon: int) -> Floats:
     """Root mean square of the ``horizon`` close-to-close returns after each bar."""
-    return np.sqrt(_of_squares(prices, lambda squares: squares.rolling(horizon).mean().shift(-horizon)))
+    return np.sqrt(
+        _of_squares(prices, lambda squares: squares.rolling(horizon).mean().shift(-horizon))
+    )
 
 
 def past(prices: Prices, window: int) -> Floats:
@@ -43,11 +55,19 @@ def floored(forecast: Floats, baseline: Floats) -> Floats:
 
 
 def qlike(forecast: Floats, actual: Floats) -> Floats:
-    """Patton's (2011) loss on the ratio of the variances: 0 for a perfect forecast, and harder on one that is low."""
+    """Patton's (2011) loss on the ratio of the variances: 0 for a perfect forecast, and harder on
+    one that is low.
+    """
     ratio = (actual / forecast) ** 2
     return np.asarray(ratio - np.log(ratio) - 1)
 
 
 def _of_squares(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> Floats:
-    """``compute`` on the squared returns of each ticker's own bars, never across a break in them."""
-    return np.asarray(np.maximum(of_closes(prices, lambda close: compute(close.pct_change() ** 2)).to_numpy(float), 0))
+    """``compute`` on the squared returns of each ticker's own bars, never across a break
+    in them.
+    """
+    return np.asarray(
+        np.maximum(
+            of_closes(prices, lambda close: compute(close.pct_change() ** 2)).to_numpy(float), 0
+        )
+    )

@@ -1,4 +1,7 @@
-"""Classic rules, as formulas by name. Each reads a ticker's own bars; the lengths suit daily ones."""
+"""Classic rules, as formulas by name.
+
+Each reads a ticker's own bars; the lengths suit daily ones.
+"""
 
 from collections.abc import Callable
 
@@ -22,7 +25,13 @@ def reversal(prices: Prices, window: int = 21) -> pd.DataFrame:
 
 def crossover(prices: Prices, fast: int = 50, slow: int = 200) -> pd.DataFrame:
     """How far the fast moving average of the close is above the slow one."""
-    return of_closes(prices, lambda close: close.rolling(fast).mean() / close.rolling(slow).mean() - 1)
+    return of_closes(
+        prices, lambda close: close.rolling(fast).mean() / close.rolling(slow).mean() - 1
+    )
 
 
-BASELINES: dict[str, Callable[..., pd.DataFrame]] = {"momentum": momentum, "reversal": reversal, "crossover": crossover}
+BASELINES: dict[str, Callable[..., pd.DataFrame]] = {
+    "momentum": momentum,
+    "reversal": reversal,
+    "crossover": crossover,
+}

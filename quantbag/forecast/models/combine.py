@@ -19,7 +19,8 @@ def combine(kind: str, members: Sequence[Prediction], walk: WalkForward) -> Pred
     """It forecasts wherever all its members do."""
     shared = reduce(np.intersect1d, (member.cells for member in members))
     members = [member[np.isin(member.cells, shared, assume_unique=True)] for member in members]
-    first, forecasts = members[0], np.array([member.forecast for member in members])
+    first = members[0]
+    forecasts = np.array([member.forecast for member in members])
     middle = 0.5 if first.labels.probabilities else 0.0
     sides = np.sign(forecasts - middle)
     if kind == "stack":
@@ -40,14 +41,20 @@ def combine(kind: str, members: Sequence[Prediction], walk: WalkForward) -> Pred
 
 
 def _stack(forecasts: Floats, rows: Prediction, walk: WalkForward) -> Floats:
-    """At each refit, regress the known outcomes on the earlier out-of-sample forecasts, both less the training mean.
+    """At each refit, regress the known outcomes on the earlier out-of-sample forecasts, both less
+    the training mean.
 
-    Weights are not negative and sum to at most 1; the rest stays on the training mean. They start out equal.
+    Weights are not negative and sum to at most 1; the rest stays on the training mean. They start
+    out equal.
     """
-    leans, outcome = (forecasts - rows.baseline).T, rows.actual - rows.baseline
-    known, stacked = rows.labels.known[rows.row, rows.column], rows.baseline.copy()
+    leans = (forecasts - rows.baseline).T
+    outcome = rows.actual - rows.baseline
+    known = rows.labels.known[rows.row, rows.column]
+    stacked = rows.baseline.copy()
     for split in walk.blocks:
-        past = timing.trainable(rows.row, known, split.first_test_row, walk.window) & ~np.isnan(outcome)
+        past = timing.trainable(rows.row, known, split.first_test_row, walk.window) & ~np.isnan(
+            outcome
+        )
         enough = past.sum() >= LEAST_STACKING_ROWS
         weights = nnls(leans[past], outcome[past])[0] if enough else np.ones(len(forecasts))
         block = slice(*rows.row.searchsorted(split.test[0]))

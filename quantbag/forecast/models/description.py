@@ -34,15 +34,22 @@ NAMES = (*PRESETS, *COMBINATIONS, *BASELINES)
 
 
 class Model(Settings):
-    """A bare name, import path or estimator is short for ``kind``. Any other key is one of its parameters."""
+    """A bare name, import path or estimator is short for ``kind``.
+
+    Any other key is one of its parameters.
+    """
 
     name: str
     """What the model is called in the results."""
     kind: Any
-    """A built-in model's name, a ``Formula``, ``Forecasts``, a ``Blend``, or a scikit-learn estimator or its class (in
-    a study file, by import path)."""
+    """A built-in model's name, a ``Formula``, ``Forecasts``, a ``Blend``, or a scikit-learn
+    estimator or its class (in a study file, by import path).
+    """
     params: dict[str, Any]
-    """The estimator's parameters, or a formula's keywords. A list of values is tuned inside each training window."""
+    """The estimator's parameters, or a formula's keywords.
+
+    A list of values is tuned inside each training window.
+    """
     features: Annotated[tuple[Feature, ...], BeforeValidator(as_list)] = ()
     """All of this model's features, in place of the study's lags and features."""
     positions: Positions | None = None
@@ -59,20 +66,28 @@ class Model(Settings):
             kind, label = _resolved(kind)
         elif isinstance(kind, str) and not {":", "."} & set(kind):
             if plain(kind) not in NAMES:
-                hint = " Your own is a scikit-learn estimator, or its import path as 'module:Class'."
+                hint = (
+                    " Your own is a scikit-learn estimator, or its import path as 'module:Class'."
+                )
                 raise ValueError(unknown("model", kind, NAMES) + hint)
             kind = label = plain(kind)
         else:
             kind = resolve(kind)
-            if not {"fit", "get_params", "predict"} <= set(dir(kind if isinstance(kind, type) else type(kind))):
+            if not {"fit", "get_params", "predict"} <= set(
+                dir(kind if isinstance(kind, type) else type(kind))
+            ):
                 raise ValueError(
-                    f"{str(kind)[:80]!r} is not a model. Give a built-in name, a scikit-learn estimator, "
-                    "Formula(function) or Forecasts(frame) as kind."
+                    f"{str(kind)[:80]!r} is not a model. Give a built-in name, a scikit-learn "
+                    "estimator, Formula(function) or Forecasts(frame) as kind."
                 )
             label = (kind if isinstance(kind, type) else type(kind)).__name__
         if not isinstance(own.get("params", {}), Mapping):
             raise ValueError("params must be a table, as in params = {max_depth = 3}.")
-        return own | {"name": own.get("name", label), "kind": kind, "params": {**own.get("params", {}), **table}}
+        return own | {
+            "name": own.get("name", label),
+            "kind": kind,
+            "params": {**own.get("params", {}), **table},
+        }
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -82,10 +97,13 @@ class Model(Settings):
             raise ValueError(f"{self.name!r} is not fitted, so it has no features. Remove them.")
         known = ["members"] if self.combines else []
         if self.is_baseline or isinstance(self.kind, Formula):
-            signature = inspect.signature(BASELINES[self.kind] if self.is_baseline else self.kind.function)
+            signature = inspect.signature(
+                BASELINES[self.kind] if self.is_baseline else self.kind.function
+            )
             takes_any = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
             known = list(self.params) if takes_any else list(signature.parameters)[1:]
-        if others := set(self.params) - set(known):
+        others = set(self.params) - set(known)
+        if others:
             raise ValueError(unknown("parameter", others.pop(), known or ["none"]))
         return self
 
@@ -98,14 +116,18 @@ class Model(Settings):
         if isinstance(value, Forecasts):
             source = value.source
             where = os.fspath(source) if isinstance(source, str | os.PathLike) else "a frame"
-            return {"forecasts": where} | {key: each for key in ("model", "read") if (each := getattr(value, key))}
+            return {"forecasts": where} | {
+                key: each for key in ("model", "read") if (each := getattr(value, key))
+            }
         if isinstance(value, dict):
             return {key: self._as_text(item) for key, item in value.items()}
         if isinstance(value, list | tuple | range | np.ndarray):
             return [self._as_text(item) for item in value]
         if value is None or isinstance(value, str | int | float | np.generic):
             return value.item() if isinstance(value, np.generic) else value
-        return import_path(value) if hasattr(value, "__qualname__") else " ".join(repr(value).split())
+        return (
+            import_path(value) if hasattr(value, "__qualname__") else " ".join(repr(value).split())
+        )
 
     @property
     def combines(self) -> bool:
@@ -125,20 +147,33 @@ class Model(Settings):
 
     @property
     def unfitted(self) -> Formula | Forecasts | None:
-        """The formula, with its keywords filled in, or the forecasts made elsewhere; None for any other model."""
+        """The formula, with its keywords filled in, or the forecasts made elsewhere; None for any
+        other model.
+        """
         kind = Formula(BASELINES[self.kind]) if self.is_baseline else self.kind
         if isinstance(kind, Formula) and self.params:
             declared = inspect.signature(kind.function).parameters
-            numbers = {key for key, each in declared.items() if isinstance(each.default, int | float)}
-            keywords = {key: unquoted(value) if key in numbers else value for key, value in self.params.items()}
+            numbers = {
+                key for key, each in declared.items() if isinstance(each.default, int | float)
+            }
+            keywords = {
+                key: unquoted(value) if key in numbers else value
+                for key, value in self.params.items()
+            }
             return replace(kind, function=partial(kind.function, **keywords))
         return kind if isinstance(kind, Formula | Forecasts) else None
 
 
 def _unfitted(table: dict[str, Any]) -> Formula | Forecasts | Blend | None:
-    """Take the keys of a formula, forecasts or a blend, as a study file writes them, out of ``table``."""
+    """Take the keys of a formula, forecasts or a blend, as a study file writes them, out of
+    ``table``.
+    """
     keys = {plain(key): key for key in table}
-    written = {Formula: ("formula", "returns"), Forecasts: ("forecasts", "model", "read"), Blend: ("blend", "shares")}
+    written = {
+        Formula: ("formula", "returns"),
+        Forecasts: ("forecasts", "model", "read"),
+        Blend: ("blend", "shares"),
+    }
     for kind, names in written.items():
         if names[0] in keys:
             given = {name: table.pop(keys[name]) for name in names if name in keys}
@@ -150,15 +185,24 @@ def _unfitted(table: dict[str, Any]) -> Formula | Forecasts | Blend | None:
 def _resolved(kind: Formula | Forecasts | Blend) -> tuple[Formula | Forecasts | Blend, str]:
     """With its import path or file found beside the study file, and its default name."""
     if isinstance(kind, Blend):
-        parts, folder = kind.parts, study_folder.get(kind.folder)
-        return Blend([part[:2] for part in parts], shares=[part.share for part in parts], folder=folder), "blend"
+        parts = kind.parts
+        folder = study_folder.get(kind.folder)
+        return Blend(
+            [part[:2] for part in parts], shares=[part.share for part in parts], folder=folder
+        ), "blend"
     if isinstance(kind, Formula):
-        if not callable(function := resolve(kind.function)):
-            raise ValueError(f"a formula is a function of Prices, not a {type(function).__name__}. Use Forecasts.")
+        function = resolve(kind.function)
+        if not callable(function):
+            raise ValueError(
+                f"a formula is a function of Prices, not a {type(function).__name__}. Use "
+                "Forecasts."
+            )
         return replace(kind, function=function), short_name(function)
     if isinstance(kind.source, pd.DataFrame | pd.Series):
         return kind, "forecasts"
     if not isinstance(kind.source, str | os.PathLike):
-        raise ValueError(f"forecasts are a DataFrame or the path of a file, not a {type(kind.source).__name__}.")
+        raise ValueError(
+            f"forecasts are a DataFrame or the path of a file, not a {type(kind.source).__name__}."
+        )
     path = beside_study(kind.source)
     return replace(kind, source=path), path.stem

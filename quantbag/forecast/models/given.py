@@ -19,9 +19,17 @@ SILENT_PERIODS = 3
 
 
 def predict_unfitted(
-    model: Formula | Forecasts, market: MarketData, labels: Labels, *, scored: bool, held: bool, pooled: bool
+    model: Formula | Forecasts,
+    market: MarketData,
+    labels: Labels,
+    *,
+    scored: bool,
+    held: bool,
+    pooled: bool,
 ) -> Prediction:
-    """``scored`` says that the values forecast ``labels``; ``held`` that they are positions, which never lapse."""
+    """``scored`` says that the values forecast ``labels``; ``held`` that they are positions, which
+    never lapse.
+    """
     values = model.values(market).to_numpy(float)
     given = np.isfinite(values) & market.eligibility.forecastable()
     try:
@@ -29,7 +37,9 @@ def predict_unfitted(
     except ValueError as error:
         raise StudyError(f"In the {type(model).__name__.lower()}, {error}") from None
     lapsed = None if held else _lapsed(given, market.eligibility.has_bar, labels.horizon)
-    made = Prediction.of_values(market.traded, labels, values, given, scores=not model.returns, lapsed=lapsed)
+    made = Prediction.of_values(
+        market.traded, labels, values, given, scores=not model.returns, lapsed=lapsed
+    )
     return replace(made, baseline=_mean_so_far(labels, pooled)[given]) if scored else made
 
 
@@ -39,7 +49,8 @@ def _mean_so_far(labels: Labels, pooled: bool) -> Floats:
     sums, counts = timing.totals_so_far(labels.value, labels.known, counted)
     enough = counts >= LEAST_LABELS
     if pooled:
-        sums, counts = sums.sum(axis=1, keepdims=True), counts.sum(axis=1, keepdims=True)
+        sums = sums.sum(axis=1, keepdims=True)
+        counts = counts.sum(axis=1, keepdims=True)
         enough = np.asarray(enough.any(axis=1, keepdims=True))
     return np.broadcast_to(np.where(enough, sums / np.maximum(counts, 1), 0.0), labels.known.shape)
 
@@ -47,13 +58,14 @@ def _mean_so_far(labels: Labels, pooled: bool) -> Floats:
 def _lapsed(given: Bools, has_bar: Bools, horizon: int) -> Bools:
     """A value holds until a newer one, so that monthly forecasts serve daily bars.
 
-    Once past its horizon, it lapses when the source leaves its ticker out, or has been silent for three of its own
-    longest gaps so far.
+    Once past its horizon, it lapses when the source leaves its ticker out, or has been silent for
+    three of its own longest gaps so far.
     """
     rows = np.arange(len(given))[:, None]
     spoke = given.any(axis=1, keepdims=True)
     own, left_out, last = (
-        np.maximum.accumulate(np.where(flags, rows, -1)) for flags in (given, spoke & has_bar & ~given, spoke)
+        np.maximum.accumulate(np.where(flags, rows, -1))
+        for flags in (given, spoke & has_bar & ~given, spoke)
     )
     gaps = np.where(np.roll(last, 1) >= 0, np.diff(last, axis=0, prepend=-1), 0)
     longest = np.maximum.accumulate(np.where(rows > 0, gaps, 0))

@@ -1,4 +1,7 @@
-"""The built-in models, by name. Their settings suit noisy returns; the estimator classes keep scikit-learn's."""
+"""The built-in models, by name.
+
+Their settings suit noisy returns; the estimator classes keep scikit-learn's.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,9 +16,17 @@ from quantbag import ensembles
 from quantbag.forecast.models.relatives import relative_models
 
 LEAF = 0.1
-"""The least share of the rows in a leaf of a tree that is not shrunk. Smaller leaves fit the noise."""
-SHARE, SMALL_SHARE, LARGE_SHARE = "min_weight_fraction_leaf", 0.01, 0.15
-"""Small leaves can hold a rare event, and large ones measure a broad effect better. Shares suit a panel of any size."""
+"""The least share of the rows in a leaf of a tree that is not shrunk.
+
+Smaller leaves fit the noise.
+"""
+SHARE = "min_weight_fraction_leaf"
+SMALL_SHARE = 0.01
+LARGE_SHARE = 0.15
+"""Small leaves can hold a rare event, and large ones measure a broad effect better.
+
+Shares suit a panel of any size.
+"""
 SHRUNK = {"min_samples_leaf": 10, SHARE: "auto", "shrinkage": "auto"}
 DEEP = SHRUNK | {"max_depth": 6}
 LEAF_SIZES = ("min_samples_leaf", SHARE)
@@ -78,7 +89,12 @@ PRESETS = {
         sized_by=(*LEAF_SIZES, "max_depth"),
     ),
     "gradient_boosting": Preset(
-        partial(ensembles.GradientBoostingRegressor, min_samples_leaf=LEAF, learning_rate=0.01, subsample=0.5),
+        partial(
+            ensembles.GradientBoostingRegressor,
+            min_samples_leaf=LEAF,
+            learning_rate=0.01,
+            subsample=0.5,
+        ),
         shrunk=SHRUNK,
     ),
     "block_bagging": _trees(resampling="moving_block"),
@@ -95,7 +111,10 @@ PRESETS = {
     "pretest": _bag(ensembles.PretestRegressor, n_estimators=100, resampling="stationary"),
     "quantile": _bag(ensembles.LinearQuantileRegressor, n_estimators=50, resampling="stationary"),
     "binary": Preset(
-        None, _bag(ensembles.BinaryQuantileRegressor, n_estimators=50, resampling="stationary").regressor, True, True
+        None,
+        _bag(ensembles.BinaryQuantileRegressor, n_estimators=50, resampling="stationary").regressor,
+        True,
+        True,
     ),
     "tree": _trees(own_size=True, bootstrap=False, n_estimators=1),
     "linear": Preset(*_LINEAR, own_size=True),

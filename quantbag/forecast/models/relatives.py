@@ -1,4 +1,6 @@
-"""The rarer relatives of bagging as a study's models: what each is made of, with settings for noisy returns."""
+"""The rarer relatives of bagging as a study's models: what each is made of, with settings for noisy
+returns.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +13,10 @@ Makers = tuple[Callable[[], Any] | None, Callable[[], Any] | None]
 
 
 def relative_models(leaf: float) -> dict[str, Makers]:
-    """By name, the makers of the regressor and of the classifier. ``leaf`` is the least share of the rows in a leaf."""
+    """By name, the makers of the regressor and of the classifier.
+
+    ``leaf`` is the least share of the rows in a leaf.
+    """
 
     def of_trees(regressor: Any, classifier: Any, **settings: Any) -> Makers:
         return (
@@ -29,11 +34,18 @@ def relative_models(leaf: float) -> dict[str, Makers]:
         "convex": of_trees(relatives.ConvexRegressor, relatives.ConvexClassifier, n_estimators=50),
         "flipping": of_trees(None, relatives.FlippingClassifier, n_estimators=50),
         "double_bagging": of_trees(
-            relatives.DoubleBaggingRegressor, relatives.DoubleBaggingClassifier, resampling="stationary"
+            relatives.DoubleBaggingRegressor,
+            relatives.DoubleBaggingClassifier,
+            resampling="stationary",
         ),
         "embeddings": of_trees(relatives.EmbeddingRegressor, relatives.EmbeddingClassifier),
         "subsets": (lambda: BaggingRegressor(relatives.ForwardSelectionRegressor(), 50), None),
-        "mars": (lambda: BaggingRegressor(relatives.MarsRegressor(max_terms=7, n_knots=9), 25), None),
+        "mars": (
+            lambda: BaggingRegressor(relatives.MarsRegressor(max_terms=7, n_knots=9), 25),
+            None,
+        ),
         "survival": (partial(relatives.SurvivalTreesRegressor, min_samples_leaf=leaf), None),
-        "functional": of_trees(None, relatives.FunctionalClassifier, cumulative=True, voting="soft"),
+        "functional": of_trees(
+            None, relatives.FunctionalClassifier, cumulative=True, voting="soft"
+        ),
     }

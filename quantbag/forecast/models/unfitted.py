@@ -21,10 +21,12 @@ class Formula:
     Parameters
     ----------
     function
-        Takes ``Prices`` and returns a time x ticker frame, or a series that all tickers share. It must not see ahead.
-        Rules that rank, such as ``top_k``, take any scale. Otherwise values are positions from -1 to 1; NaN is hold.
+        Takes ``Prices`` and returns a time x ticker frame, or a series that all tickers share. It
+        must not see ahead. Rules that rank, such as ``top_k``, take any scale. Otherwise values are
+        positions from -1 to 1; NaN is hold.
     returns
-        The values are expected returns over the study's horizon. They then get an MSE, and pass through the rule.
+        The values are expected returns over the study's horizon. They then get an MSE, and pass
+        through the rule.
 
     Examples
     --------
@@ -46,7 +48,10 @@ class Formula:
         """
         frames = checked_frames("formula", self.function, market.loaded)
         if len(frames) != 1:
-            raise StudyError(f"A formula gives one frame, and this gave {list(frames)}. Make each a model of its own.")
+            raise StudyError(
+                f"A formula gives one frame, and this gave {list(frames)}. Make each a model of "
+                "its own."
+            )
         return next(iter(frames.values())).reindex_like(market.traded.close)
 
 
@@ -57,8 +62,9 @@ class Forecasts:
     Parameters
     ----------
     source
-        A frame or a file: time x ticker, or long with the columns ``time``, ``ticker`` and ``forecast``. Each value is
-        a fraction, dated by the bar at whose close it was known. One dated between bars waits for the next.
+        A frame or a file: time x ticker, or long with the columns ``time``, ``ticker`` and
+        ``forecast``. Each value is a fraction, dated by the bar at whose close it was known. One
+        dated between bars waits for the next.
     model
         Where the table has a ``model`` column, as ``predictions.csv`` has, the one to take.
     read
@@ -89,17 +95,23 @@ class Forecasts:
 
         :meta private:
         """
-        prices, only = market.traded, {"model": self.model} if self.model else {}
-        table = read_panel(self.source, "forecast", ReadOptions.of(self.read or {}), only, prices.tickers)
+        prices = market.traded
+        only = {"model": self.model} if self.model else {}
+        table = read_panel(
+            self.source, "forecast", ReadOptions.of(self.read or {}), only, prices.tickers
+        )
         tickers = prices.tickers
         if len(tickers) == 1 and table.columns.str.lower().tolist() == ["forecast"]:
             table.columns = prices.tickers
         places = match_tickers(list(table.columns), tickers)
-        names = [tickers[place] if place >= 0 else name for name, place in zip(table.columns, places, strict=True)]
+        names = [
+            tickers[place] if place >= 0 else name
+            for name, place in zip(table.columns, places, strict=True)
+        ]
         if len(set(names)) < len(names) or not set(names) & set(prices.tickers):
             raise DataError(
-                f"The forecasts are for {', '.join(names[:5]) or 'no ticker'}, and the study trades {prices!r}. Spell "
-                "each ticker once, as the prices do."
+                f"The forecasts are for {', '.join(names[:5]) or 'no ticker'}, and the study "
+                f"trades {prices!r}. Spell each ticker once, as the prices do."
             )
         table = table.set_axis(names, axis=1).reindex(columns=prices.close.columns)
         rows = prices.index.searchsorted(_on_the_clock_of(prices, table.index))
@@ -113,7 +125,8 @@ class Forecasts:
 def _on_the_clock_of(prices: Prices, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
     if prices.intraday and times.is_normalized and times.tz is None:
         raise DataError(
-            "The bars have a time of day, and the forecasts only dates. Give the time at which each was made."
+            "The bars have a time of day, and the forecasts only dates. Give the time at which "
+            "each was made."
         )
     if times.tz is None or prices.index.tz is None:
         return times.tz_localize(prices.index.tz)

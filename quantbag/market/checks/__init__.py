@@ -1,1 +1,3 @@
-"""What loaded bars go through: adjustment for splits and dividends, repairs, and the judging of large moves."""
+"""What loaded bars go through: adjustment for splits and dividends, repairs, and the judging of
+large moves.
+"""

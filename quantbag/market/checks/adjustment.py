@@ -30,25 +30,31 @@ class Adjustment:
 
 
 def adjust(bars: Bars, interval: str, adjusted: bool | None) -> Adjustment:
-    """Total-return closes from the source's adjusted close, or else its returns, factors or dividends, and from any
-    split still in them. ``adjusted`` is the read option.
+    """Total-return closes from the source's adjusted close, or else its returns, factors or
+    dividends, and from any split still in them. ``adjusted`` is the read option.
 
     What is applied here runs forward from the first bar, so a later event changes no earlier value.
     """
-    quoted, payouts = bars["close"], Payouts(bars, daily=interval == "daily")
+    quoted = bars["close"]
+    payouts = Payouts(bars, daily=interval == "daily")
     listed = "dividend" in bars or "capital_gain" in bars
     vendor = "adj_close" in bars and _tracks_the_close(bars)
     steps = None if vendor else find_steps(bars, interval)
     if vendor:
-        base, method = bars["adj_close"], "the source's adjusted close"
+        base = bars["adj_close"]
+        method = "the source's adjusted close"
         if listed and payouts.daily and bars.as_quoted:
             base = base * np.exp(np.cumsum(payouts.reconcile(adjusted)))
         volume_factor = _share_counts(bars, base)
     elif steps:
         held = np.exp(np.cumsum(steps.sizes))
-        base, method, volume_factor = quoted * held, steps.source, 1 / held
+        base = quoted * held
+        method = steps.source
+        volume_factor = 1 / held
     else:
-        base, method, volume_factor = quoted, AS_QUOTED, np.ones(len(bars))
+        base = quoted
+        method = AS_QUOTED
+        volume_factor = np.ones(len(bars))
     by_source = method != AS_QUOTED
     splits = _splits_to_apply(bars, base, by_source)
     any_split = bool((splits != 1).any())
@@ -60,23 +66,29 @@ def adjust(bars: Bars, interval: str, adjusted: bool | None) -> Adjustment:
     if listed and not vendor and not (steps and steps.with_payouts) and payouts.cash.any():
         may_be_included = bars.perhaps_adjusted and not any_split and not by_source
         growth, how = _pay(payouts, adjusted, may_be_included)
-        close, method = close * growth, f"{method} and dividends" if by_source else how
+        close = close * growth
+        method = f"{method} and dividends" if by_source else how
     elif method == AS_QUOTED and (listed or adjusted):
         method = "none needed"
     vouched = steps.vouched if steps else np.zeros(len(bars), bool)
     return Adjustment(close, volume_factor / shares, method, by_source, vouched)
 
 
-def _pay(payouts: Payouts, included: bool | None, may_be_included: bool) -> tuple[Floats | float, str]:
+def _pay(
+    payouts: Payouts, included: bool | None, may_be_included: bool
+) -> tuple[Floats | float, str]:
     """What the listed payouts multiply the closes by, and the method in words."""
-    bars, unsure = payouts.bars, None
+    bars = payouts.bars
+    unsure = None
     if included is None:
-        if objection := payouts.not_payments():
+        objection = payouts.not_payments()
+        if objection:
             bars.object("Dividends that look like yields were left out", objection)
             return 1.0, AS_QUOTED
         payouts.drop_repeats()
         try:
-            if not (included := may_be_included and payouts.included()):
+            included = may_be_included and payouts.included()
+            if not included:
                 payouts.check_not_included()
         except DataError as error:
             unsure = str(error)
@@ -87,7 +99,9 @@ def _pay(payouts: Payouts, included: bool | None, may_be_included: bool) -> tupl
         return 1.0, "none: the closes already include the dividends"
     growth: Floats = np.asarray(1 + payouts.cash / bars["close"], float)
     for row in np.flatnonzero(payouts.cash).tolist() if unsure else ():
-        if bars.index[row].date() not in bars.decided.real:  # calling every move real does not answer this
+        if (
+            bars.index[row].date() not in bars.decided.real
+        ):  # calling every move real does not answer this
             reason = "The closes may already include this dividend."
             bars.doubts[bars.index[row]] = Suspicion(np.log(growth[row]), reason, unsure or "")
     payouts.doubt_unsettled_gains(np.log(growth))
@@ -95,26 +109,34 @@ def _pay(payouts: Payouts, included: bool | None, may_be_included: bool) -> tupl
 
 
 def _share_counts(bars: Bars, adj_close: Floats) -> Floats:
-    """What brings each volume to the last bar's shares, across the splits that the adjusted close allows for."""
+    """What brings each volume to the last bar's shares, across the splits that the adjusted close
+    allows for.
+    """
     steps = moves(adj_close / bars["close"])
     splits = steps * (abs(steps) > PLAIN_SPLIT)
     if "split" in bars:
         listed = np.log(bars["split"])
         splits = np.where(abs(steps - listed) < abs(listed) / 4, listed, splits)
-    counts: Floats = np.exp(splits.sum() - np.cumsum(splits)) if splits.any() else np.ones(len(bars))
+    counts: Floats = (
+        np.exp(splits.sum() - np.cumsum(splits)) if splits.any() else np.ones(len(bars))
+    )
     return counts
 
 
 def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
-    """New shares per old on each bar where a listed or declared split still shows in the ``base`` prices."""
-    listed, splits = bars.get("split", 1), np.ones(len(bars))
+    """New shares per old on each bar where a listed or declared split still shows in the ``base``
+    prices.
+    """
+    listed = bars.get("split", 1)
+    splits = np.ones(len(bars))
     events = {int(row): float(listed[row]) for row in np.flatnonzero(listed != 1) if row}
     declared = {}
     for date, ratio in bars.decided.splits.items():
         row = int(bars.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
         if 0 < row < len(bars):
             declared[row] = ratio
-    if not (events := events | declared):
+    events = events | declared
+    if not events:
         return splits
     move = moves(base)
 
@@ -123,11 +145,18 @@ def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
             return row
         near = range(max(1, row - _SLIP), min(len(move), row + _SLIP + 1))
         best = min(near, key=lambda n: abs(move[n] + size))
-        return best if abs(size) > PLAIN_SPLIT and abs(move[best] + size) < min(abs(size) / 4, 0.2) else None
+        return (
+            best
+            if abs(size) > PLAIN_SPLIT and abs(move[best] + size) < min(abs(size) / 4, 0.2)
+            else None
+        )
 
     found = {row: shows_at(row, np.log(ratio)) for row, ratio in events.items()}
-    # A stock dividend of a few percent hides in a day's move, so it is treated as the source treats its plain splits.
-    plain = [found[row] is not None for row, ratio in events.items() if abs(np.log(ratio)) > PLAIN_SPLIT]
+    # A stock dividend of a few percent hides in a day's move, so it is treated as the source treats
+    # its plain splits.
+    plain = [
+        found[row] is not None for row, ratio in events.items() if abs(np.log(ratio)) > PLAIN_SPLIT
+    ]
     for row, ratio in events.items():
         at = found[row]
         if abs(np.log(ratio)) < np.log(1.15):
@@ -138,23 +167,30 @@ def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
         elif row in declared:
             text = f"the split declared for {bars.index[row].date()} is not in the prices; ignored."
             bars.note("Declared splits that are not in the prices were ignored", text)
-    if len(rows := np.flatnonzero(splits != 1)):
+    rows = np.flatnonzero(splits != 1)
+    if len(rows):
         applied = ", ".join(f"{bars.index[row].date()} ({splits[row]:g} for 1)" for row in rows)
-        bars.note("Prices were adjusted for splits", f"adjusted for the split{'s' * (len(rows) > 1)} of {applied}.")
+        bars.note(
+            "Prices were adjusted for splits",
+            f"adjusted for the split{'s' * (len(rows) > 1)} of {applied}.",
+        )
     return splits
 
 
 def _tracks_the_close(bars: Bars) -> bool:
-    """Drop an adjusted close that often loses ground to the close, which only a reverse split can make it do."""
+    """Drop an adjusted close that often loses ground to the close, which only a reverse split can
+    make it do.
+    """
     ratio = bars["adj_close"] / bars["close"]
     rows = np.flatnonzero(ratio[1:] < ratio[:-1] * np.exp(-0.005)) + 1
     if len(rows) <= max(5, len(bars) / 10):
         return True
     bars.object(
         "Adjusted closes that do not move with the closes were not used",
-        f"{bars.ticker}: the adjusted close does not move with the close on {len(rows):,} bars from "
-        f"{bars.index[rows[0]].date()} to {bars.index[rows[-1]].date()}. It may be a factor, or rounded too far. "
-        "Remove the column, or choose a start or end that leaves those bars out.",
+        f"{bars.ticker}: the adjusted close does not move with the close on {len(rows):,} bars "
+        f"from {bars.index[rows[0]].date()} to {bars.index[rows[-1]].date()}. It may be a factor, "
+        "or rounded too far. Remove the column, or choose a start or end that leaves those bars "
+        "out.",
     )
     del bars.columns["adj_close"]
     return False

@@ -1,7 +1,8 @@
 """``Bars``: one ticker's rows on their way through the checks, with all that the checks have found.
 
-A check never stops at a fault that leaves usable bars. It takes the safe course and records an objection or a doubt,
-and the load decides at its end whether to refuse. Columns are plain arrays, since a market has thousands of tickers.
+A check never stops at a fault that leaves usable bars. It takes the safe course and records an
+objection or a doubt, and the load decides at its end whether to refuse. Columns are plain arrays,
+since a market has thousands of tickers.
 """
 
 from dataclasses import dataclass, field, replace
@@ -41,7 +42,9 @@ class Bars:
     perhaps_adjusted: bool = False
     """yfinance lists "Dividends" beside closes that, by default, already include them."""
     vouched: bool = False
-    """Whether ``total_return`` is a vendor's own record, and not something worked out from the closes."""
+    """Whether ``total_return`` is a vendor's own record, and not something worked out from the
+    closes.
+    """
     as_quoted: bool = True
     """False where the source has only an adjusted close, which then stands for the close."""
     decided: Decided = field(default_factory=Decided)
@@ -52,7 +55,9 @@ class Bars:
 
     @classmethod
     def of(cls, ticker: str, frame: pd.DataFrame) -> Self:
-        return cls(ticker, frame.index, {name: column.to_numpy(float) for name, column in frame.items()})
+        return cls(
+            ticker, frame.index, {name: column.to_numpy(float) for name, column in frame.items()}
+        )
 
     def __len__(self) -> int:
         return len(self.index)
@@ -74,9 +79,14 @@ class Bars:
         self.columns = {name: values[rows] for name, values in self.columns.items()}
 
     def copy(self) -> Self:
-        """For checks that may fail part-way. The arrays are shared, since no check writes into one."""
+        """For checks that may fail part-way.
+
+        The arrays are shared, since no check writes into one.
+        """
         found = list(self.notes), list(self.objections), dict(self.doubts)
-        return replace(self, columns=dict(self.columns), notes=found[0], objections=found[1], doubts=found[2])
+        return replace(
+            self, columns=dict(self.columns), notes=found[0], objections=found[1], doubts=found[2]
+        )
 
     @property
     def times(self) -> NDArray[np.datetime64]:
@@ -86,7 +96,9 @@ class Bars:
 
     def days_apart(self) -> Floats:
         """The days from each bar to the next."""
-        days: Floats = np.diff(self.index.asi8) / (np.timedelta64(1, "D") / np.timedelta64(1, self.index.unit))
+        days: Floats = np.diff(self.index.asi8) / (
+            np.timedelta64(1, "D") / np.timedelta64(1, self.index.unit)
+        )
         return days
 
     def note(self, kind: str, text: str) -> None:
@@ -101,7 +113,9 @@ class Bars:
     def doubt(self, row: int, size: float, reason: str, message: str) -> None:
         """Doubt the move into ``row``, unless the user has said that it happened."""
         if 0 < row < len(self) and not self.is_real(row):
-            size = float(np.clip(np.nan_to_num(size), -30, 30))  # beyond that, a fall rounds to -100%
+            size = float(
+                np.clip(np.nan_to_num(size), -30, 30)
+            )  # beyond that, a fall rounds to -100%
             self.doubts.setdefault(self.index[row], Suspicion(size, reason, message))
 
 
@@ -112,20 +126,28 @@ def stamp(time: pd.Timestamp) -> str:
 def some(times: pd.DatetimeIndex, noun: str) -> str:
     """A count with its first date, for a note."""
     first = stamp(times[0])
-    return f"1 {noun} ({first})" if len(times) == 1 else f"{len(times):,} {noun}s (the first on {first})"
+    return (
+        f"1 {noun} ({first})"
+        if len(times) == 1
+        else f"{len(times):,} {noun}s (the first on {first})"
+    )
 
 
 def moves(prices: Floats) -> Floats:
     """The log change into each bar; zero for the first."""
-    logs, change = np.log(prices), np.zeros(len(prices))
+    logs = np.log(prices)
+    change = np.zeros(len(prices))
     np.subtract(logs[1:], logs[:-1], out=change[1:])
     return change
 
 
 def usual_moves(move: Floats, rows: Ints) -> Floats:
-    """The standard deviation of a move at each of ``rows``, from the 60 before it or, early on, the first 20."""
+    """The standard deviation of a move at each of ``rows``, from the 60 before it or, early on, the
+    first 20.
+    """
     sizes = np.r_[0, np.cumsum(np.minimum(abs(move), 0.25))]
-    first, stop = np.maximum(rows - 60, 1), np.maximum(rows, min(len(move), 21))
+    first = np.maximum(rows - 60, 1)
+    stop = np.maximum(rows, min(len(move), 21))
     own = rows < stop
     total = sizes[stop] - sizes[first] - own * (sizes[rows + 1] - sizes[rows])
     usual: Floats = np.maximum(1.25 * total / np.maximum(stop - first - own, 1), 0.003)
@@ -133,7 +155,10 @@ def usual_moves(move: Floats, rows: Ints) -> Floats:
 
 
 def log_odds(seen: Floats, one: Floats | float, other: Floats | float, usual: Floats) -> float:
-    """The log odds that the moves ``seen`` were ``one`` plus noise, not ``other``. Fat tails tame a wild day."""
+    """The log odds that the moves ``seen`` were ``one`` plus noise, not ``other``.
+
+    Fat tails tame a wild day.
+    """
     misses = [np.log1p(((seen - expected) / usual) ** 2 / 6) for expected in (one, other)]
     return float(3.5 * np.sum(misses[1] - misses[0]))
 
@@ -146,5 +171,7 @@ def on_grid(prices: Floats, tick: float) -> Bools:
 
 
 def on_ticks(prices: Floats) -> bool:
-    """Whether prices are in whole cents or the old fractions, as traded prices are and adjusted ones are not."""
+    """Whether prices are in whole cents or the old fractions, as traded prices are and adjusted
+    ones are not.
+    """
     return bool(np.mean(on_grid(prices, 0.01) | on_grid(prices, 1 / 64)) >= 0.8)

@@ -1,4 +1,6 @@
-"""What a user has decided about doubtful moves, in read options or in a file that ``quantbag inspect`` drafts."""
+"""What a user has decided about doubtful moves, in read options or in a file that
+``quantbag inspect`` drafts.
+"""
 
 import csv
 import datetime as dt
@@ -34,7 +36,10 @@ class Decided:
     real: set[dt.date] = field(default_factory=set)
     false: set[dt.date] = field(default_factory=set)
     splits: dict[dt.date, float] = field(default_factory=dict)
-    """New shares per old, by the first date at the new price. A spin-off counts as the split that has its effect."""
+    """New shares per old, by the first date at the new price.
+
+    A spin-off counts as the split that has its effect.
+    """
 
     def is_real(self, date: dt.date) -> bool:
         return (self.all_real or date in self.real) and date not in self.false
@@ -44,13 +49,21 @@ class Decisions:
     def __init__(self, options: ReadOptions) -> None:
         self._all_real = "all" in options.real_moves
         self._by_ticker: dict[str | None, list[Decision]] = defaultdict(list)
-        given = [(name, *parse_event(text)) for name in EVENTS for text in getattr(options, name) if text != "all"]
+        given = [
+            (name, *parse_event(text))
+            for name in EVENTS
+            for text in getattr(options, name)
+            if text != "all"
+        ]
         for decision in (*(_read(options) if options.decisions else ()), *given):
             self._by_ticker[decision[1]].append(decision)
 
     def about(self, ticker: str) -> Decided:
         decided = Decided(self._all_real)
-        for name, _, date, ratio in (*self._by_ticker.get(None, ()), *self._by_ticker.get(ticker, ())):
+        for name, _, date, ratio in (
+            *self._by_ticker.get(None, ()),
+            *self._by_ticker.get(ticker, ()),
+        ):
             if ratio is None:
                 (decided.real if name == "real_moves" else decided.false).add(date)
             else:
@@ -59,28 +72,51 @@ class Decisions:
 
 
 def draft(doubts: Iterable[dict[str, Any]], options: ReadOptions) -> str:
-    """A decisions file: those already made in the options' file, then an undecided row for each doubt."""
-    words = {"real_moves": "real", "false_moves": "false", "splits": "split {!r}", "spin_offs": "spin-off {!r}"}
+    """A decisions file: those already made in the options' file, then an undecided row for each
+    doubt.
+    """
+    words = {
+        "real_moves": "real",
+        "false_moves": "false",
+        "splits": "split {!r}",
+        "spin_offs": "spin-off {!r}",
+    }
     made = _read(options) if options.decisions else ()
-    rows = [(ticker or "", str(date), words[name].format(ratio), "", "") for name, ticker, date, ratio in made]
-    rows += [(each["ticker"], each["time"][:10], "", f"{each['move']:.4f}", each["reason"]) for each in doubts]
+    rows = [
+        (ticker or "", str(date), words[name].format(ratio), "", "")
+        for name, ticker, date, ratio in made
+    ]
+    rows += [
+        (each["ticker"], each["time"][:10], "", f"{each['move']:.4f}", each["reason"])
+        for each in doubts
+    ]
     text = io.StringIO()
     # A leading apostrophe keeps a spreadsheet from running a ticker as a formula.
-    safe = (("'" * ticker.startswith(_FORMULA_MARKS) + ticker, *rest) for ticker, *rest in sorted(rows))
+    safe = (
+        ("'" * ticker.startswith(_FORMULA_MARKS) + ticker, *rest) for ticker, *rest in sorted(rows)
+    )
     csv.writer(text, lineterminator="\n").writerows([HEADER, *safe])
     return text.getvalue()
 
 
 def is_decisions(header: Sequence[str]) -> bool:
     fields = set(map(field_of, header))
-    return "decision" in map(str.lower, header) and {"ticker", "date"} <= fields and "close" not in fields
+    return (
+        "decision" in map(str.lower, header)
+        and {"ticker", "date"} <= fields
+        and "close" not in fields
+    )
 
 
 def _head(rows: Sequence[Row]) -> Head | None:
     for n, row in enumerate(rows):
-        if is_decisions(header := [str(cell).strip() for cell in row]):
+        header = [str(cell).strip() for cell in row]
+        if is_decisions(header):
             return header, [], n + 1
-    raise DataError("The file of decisions needs the columns ticker, date and decision. `quantbag inspect` drafts one.")
+    raise DataError(
+        "The file of decisions needs the columns ticker, date and decision. `quantbag inspect` "
+        "drafts one."
+    )
 
 
 def _read(options: ReadOptions) -> Iterator[Decision]:
@@ -88,33 +124,46 @@ def _read(options: ReadOptions) -> Iterator[Decision]:
     if table.body.empty:
         return
     names = [field_of(name) or name.lower() for name in table.header]
-    tickers, days, words = (table.body[names.index(name)].fillna("").astype("str").str.strip() for name in HEADER[:3])
+    tickers, days, words = (
+        table.body[names.index(name)].fillna("").astype("str").str.strip() for name in HEADER[:3]
+    )
     try:
         times = parse_times(days, None, table.place, ReadOptions()).wall
     except DataError as error:
-        raise DataError(f"{table.place}: its dates can be read two ways. Write them as 2020-01-31.") from error
+        raise DataError(
+            f"{table.place}: its dates can be read two ways. Write them as 2020-01-31."
+        ) from error
     seen: dict[tuple[str, dt.date], Decision] = {}
-    for line, ticker, day, time, word in zip(table.body.index, tickers, days, times, words, strict=True):
+    for line, ticker, day, time, word in zip(
+        table.body.index, tickers, days, times, words, strict=True
+    ):
         if not word or word.lower() == "decision":
             continue
         if time is pd.NaT or not ticker:
-            raise DataError(f"{table.at(line)} needs a ticker and a date such as 2020-01-31, and has {day[:40]!r}.")
+            raise DataError(
+                f"{table.at(line)} needs a ticker and a date such as 2020-01-31, and has "
+                f"{day[:40]!r}."
+            )
         ticker = one_form(ticker.removeprefix("'"))
         try:
             name, ratio = _meaning(word)
         except ValueError:
             raise DataError(
-                f"{table.at(line)}: cannot read the decision {word[:40]!r}. Write real, false, split 2 (new shares per "
-                "old, so split 1/10 for a reverse split) or spin-off 0.45 (the share of the value), or leave it empty."
+                f"{table.at(line)}: cannot read the decision {word[:40]!r}. Write real, false, "
+                "split 2 (new shares per old, so split 1/10 for a reverse split) or spin-off "
+                "0.45 (the share of the value), or leave it empty."
             ) from None
         decision = name, ticker, time.date(), ratio
         if seen.setdefault((ticker, time.date()), decision) != decision:
-            raise DataError(f"{table.at(line)} contradicts an earlier decision on {ticker} for {day}. Keep one.")
+            raise DataError(
+                f"{table.at(line)} contradicts an earlier decision on {ticker} for {day}. Keep one."
+            )
     yield from seen.values()
 
 
 def _meaning(word: str) -> tuple[str, float | None]:
-    if not (match := _DECISION.fullmatch(word.lower())):
+    match = _DECISION.fullmatch(word.lower())
+    if not match:
         raise ValueError(word)
     if not match[3]:
         return "real_moves" if match[1] else "false_moves", None

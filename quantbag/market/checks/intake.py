@@ -1,7 +1,9 @@
-"""``Intake``: the checks of one whole load, from files or from Yahoo, and the choice to refuse it or go on.
+"""``Intake``: the checks of one whole load, from files or from Yahoo, and the choice to refuse it
+or go on.
 
-A person can mend a few tickers, so a small load is refused, with all its problems at once. In a whole market some
-ticker is always at fault, so a large load keeps every ticker that has usable bars and lists what is doubtful.
+A person can mend a few tickers, so a small load is refused, with all its problems at once. In a
+whole market some ticker is always at fault, so a large load keeps every ticker that has usable bars
+and lists what is doubtful.
 """
 
 import logging
@@ -24,21 +26,28 @@ from quantbag.words import listed
 log = logging.getLogger(__name__)
 
 SMALL_LOAD = 20
-_NOTES_OF_A_KIND, _PROBLEMS_SHOWN = 3, 100
+_NOTES_OF_A_KIND = 3
+_PROBLEMS_SHOWN = 100
 
 
 class Intake:
     def __init__(self, options: ReadOptions) -> None:
-        self.options, self._decisions = options, Decisions(options)
+        self.options = options
+        self._decisions = Decisions(options)
         self.checked: dict[str, Checked] = {}
         self.unusable: dict[str, str] = {}
         """Why each file or ticker that gave no bars gave none."""
         self.notes: list[tuple[str, Note]] = []
         self.objections: list[tuple[str, Note]] = []
-        """With ``notes``, what was found before there were tickers to check, each with the name of its file."""
+        """With ``notes``, what was found before there were tickers to check, each with the name of
+        its file.
+        """
         self._failed: dict[str, Bars] = {}
         self.n_outside = 0
-        """Tickers with no bars between start and end. They count, so that the dates do not decide a load's size."""
+        """Tickers with no bars between start and end.
+
+        They count, so that the dates do not decide a load's size.
+        """
 
     def check(self, ticker: str, bars: pd.DataFrame | Bars) -> Checked:
         """Check and keep one ticker. It raises ``DataError`` only if no bar is usable."""
@@ -56,17 +65,24 @@ class Intake:
         To leave one out for what happens to it later would see ahead.
         """
         for ticker, bars in self._failed.items() if self.goes_on else ():
-            order, good, low, high = np.argsort(bars.times, kind="stable"), None, GOOD_START, len(bars)
+            order = np.argsort(bars.times, kind="stable")
+            good = None
+            low = GOOD_START
+            high = len(bars)
             while low < high:
-                n_rows, start = (low + high) // 2 if good else low, bars.copy()
+                n_rows = (low + high) // 2 if good else low
+                start = bars.copy()
                 start.keep(order[:n_rows])
                 try:
-                    good, low = examine(start, self.options, self._decisions), n_rows + 1
+                    good = examine(start, self.options, self._decisions)
+                    low = n_rows + 1
                 except DataError:
                     high = n_rows
             if good:
                 why = f"{self.unusable.pop(ticker)} It was kept up to {stamp(good.bars.index[-1])}."
-                good.objections.append(Note("Tickers were cut short where their rows become unusable", why))
+                good.objections.append(
+                    Note("Tickers were cut short where their rows become unusable", why)
+                )
                 self.checked[ticker] = good
 
     @contextmanager
@@ -79,7 +95,9 @@ class Intake:
 
     @property
     def goes_on(self) -> bool:
-        """Where most of a source is unusable, it is being misread, and the rest is not to be trusted either."""
+        """Where most of a source is unusable, it is being misread, and the rest is not to be
+        trusted either.
+        """
         usable = len(self.checked) + self.n_outside
         return usable + len(self.unusable) > SMALL_LOAD and usable > len(self.unusable)
 
@@ -87,8 +105,14 @@ class Intake:
         """Everything that the load is refused for."""
         if self.goes_on:
             return []
-        of_tickers = (problem for checked in self.checked.values() for problem in checked.problems())
-        return list(dict.fromkeys([*(note.text for _, note in self.objections), *self.unusable.values(), *of_tickers]))
+        of_tickers = (
+            problem for checked in self.checked.values() for problem in checked.problems()
+        )
+        return list(
+            dict.fromkeys(
+                [*(note.text for _, note in self.objections), *self.unusable.values(), *of_tickers]
+            )
+        )
 
     def doubts(self) -> list[DoubtfulMove]:
         return [
@@ -101,8 +125,15 @@ class Intake:
         """The notes that are about no usable ticker, each with the name of what it is about."""
         if not self.goes_on:
             return self.notes
-        left_out = [(name, Note("Left out as unusable", f"Left out: {why}")) for name, why in self.unusable.items()]
-        return [*left_out, *((name, _gone_past(note)) for name, note in self.objections), *self.notes]
+        left_out = [
+            (name, Note("Left out as unusable", f"Left out: {why}"))
+            for name, why in self.unusable.items()
+        ]
+        return [
+            *left_out,
+            *((name, _gone_past(note)) for name, note in self.objections),
+            *self.notes,
+        ]
 
     def ticker_notes(self, ticker: str) -> list[Note]:
         checked = self.checked[ticker]
@@ -110,7 +141,9 @@ class Intake:
 
     def summary(self) -> list[str]:
         """All the notes, by kind."""
-        of_tickers = ((ticker, note) for ticker in self.checked for note in self.ticker_notes(ticker))
+        of_tickers = (
+            (ticker, note) for ticker in self.checked for note in self.ticker_notes(ticker)
+        )
         return summarised([*self.load_notes(), *of_tickers])
 
     def refuse_if_need_be(self) -> None:
@@ -118,12 +151,19 @@ class Intake:
         if len(problems) == 1:
             raise DataError(problems[0])
         if problems:
-            lines = [f"The prices have {len(problems):,} problems:", *(f"- {p}" for p in problems[:_PROBLEMS_SHOWN])]
+            lines = [
+                f"The prices have {len(problems):,} problems:",
+                *(f"- {p}" for p in problems[:_PROBLEMS_SHOWN]),
+            ]
             if len(problems) > _PROBLEMS_SHOWN:
-                lines.append(f"- and {len(problems) - _PROBLEMS_SHOWN:,} more, which `quantbag inspect` lists.")
+                lines.append(
+                    f"- and {len(problems) - _PROBLEMS_SHOWN:,} more, which `quantbag inspect` "
+                    "lists."
+                )
             if sum(len(checked.doubts) for checked in self.checked.values()) > 2:
                 lines.append(
-                    "`quantbag inspect PATH --draft decisions.csv` lists the moves in a file for you to decide."
+                    "`quantbag inspect PATH --draft decisions.csv` lists the moves in a file for "
+                    "you to decide."
                 )
             raise DataError("\n".join(lines))
 
@@ -135,18 +175,27 @@ class Intake:
         notes: Iterable[str] = (),
         source: str,
     ) -> Prices:
-        """The panel of ``bars``, which are the checked ones or longer bars made of them; or else the refusal."""
+        """The panel of ``bars``, which are the checked ones or longer bars made of them; or else
+        the refusal.
+        """
         self.refuse_if_need_be()
         indexes = {ticker: frame.index for ticker, frame in bars.items()}
         shared = on_shared_dates(indexes)
-        bars = {ticker: frame.set_axis(shared[ticker]) if ticker in shared else frame for ticker, frame in bars.items()}
+        bars = {
+            ticker: frame.set_axis(shared[ticker]) if ticker in shared else frame
+            for ticker, frame in bars.items()
+        }
         doubts = []
         for doubt in self.doubts():
             row = max(indexes[doubt.ticker].searchsorted(doubt.time, "right") - 1, 0)
             doubts.append(doubt._replace(time=bars[doubt.ticker].index[row]))
         if self.unusable:
             log.warning("Left out as unusable: %s. The notes say why.", listed(self.unusable))
-        finals = {name: each.final_return for name, each in self.checked.items() if each.final_return is not None}
+        finals = {
+            name: each.final_return
+            for name, each in self.checked.items()
+            if each.final_return is not None
+        }
         notes = [*_doubts_note(doubts), *notes, *self.summary()]
         return Prices.from_bars(
             bars, listings=listings, notes=notes, source=source, doubts=doubts, final_returns=finals
@@ -162,7 +211,9 @@ def summarised(notes: Iterable[tuple[str, Note]]) -> list[str]:
     for kind, found in kinds.items():
         names = list(dict.fromkeys(name for name, _ in found))
         if len(names) > _NOTES_OF_A_KIND:
-            lines.append(f"{kind}: {listed(names)}. For example, {found[0][1].removeprefix(f'{kind}. ')}")
+            lines.append(
+                f"{kind}: {listed(names)}. For example, {found[0][1].removeprefix(f'{kind}. ')}"
+            )
         else:
             lines += [text for _, text in found]
     return lines
@@ -177,6 +228,9 @@ def _doubts_note(doubts: list[DoubtfulMove]) -> list[str]:
         return []
     tickers = list(dict.fromkeys(doubt.ticker for doubt in doubts))
     return [
-        f"Moves that may be faults in the data were kept, and are listed in prices.doubts: {len(doubts):,}, in "
-        f"{listed(tickers)}. `quantbag inspect PATH --draft decisions.csv` lists them for you to decide."
+        (
+            "Moves that may be faults in the data were kept, and are listed in prices.doubts: "
+            f"{len(doubts):,}, in {listed(tickers)}. `quantbag inspect PATH --draft "
+            "decisions.csv` lists them for you to decide."
+        )
     ]

@@ -1,4 +1,6 @@
-"""One ticker's bars: repair what is certain, record what could make a result wrong, and never invent a price."""
+"""One ticker's bars: repair what is certain, record what could make a result wrong, and never
+invent a price.
+"""
 
 from dataclasses import dataclass
 
@@ -42,8 +44,9 @@ class Checked:
 def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
     """Put ``bars`` through every check. It raises ``DataError`` only if none of them can be used.
 
-    Their columns are among open, high, low, close, adj_close, volume, dividend and capital_gain (cash a share, on the
-    ex-date) and split (new shares per old; 0 or 1 for none). Of two rows for one time, the lower is the later.
+    Their columns are among open, high, low, close, adj_close, volume, dividend and capital_gain
+    (cash a share, on the ex-date) and split (new shares per old; 0 or 1 for none). Of two rows for
+    one time, the lower is the later.
     """
     bars.decided = decisions.about(bars.ticker)
     if not bars.index.is_monotonic_increasing:
@@ -73,33 +76,49 @@ def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
         adjusted = {name: bars[name] * factor for name in PRICES[:3]}
         adjusted |= {"close": adjustment.close, "volume": bars["volume"] * adjustment.volume_factor}
     if not (adjustment.close.min() > 0 and adjustment.close.max() < np.inf):
-        raise DataError(f"{bars.ticker}: adjusting takes the closes to zero or infinity. Check its splits and payouts.")
+        raise DataError(
+            f"{bars.ticker}: adjusting takes the closes to zero or infinity. Check its splits and "
+            "payouts."
+        )
     if not from_returns:
         Jumps(bars, adjusted, adjustment, interval).check()
     note_copied_opens(bars, intraday=within_a_day(interval))
     money_factor = 1 / (factor * adjustment.volume_factor)
-    frame = pd.DataFrame(np.array([*adjusted.values(), printed, money_factor]).T, bars.index, _COLUMNS, copy=False)
+    frame = pd.DataFrame(
+        np.array([*adjusted.values(), printed, money_factor]).T, bars.index, _COLUMNS, copy=False
+    )
     method = "the source's returns, compounded from 100" if from_returns else adjustment.method
     frame = _without_false_moves(bars, frame)
     return Checked(frame, interval, method, bars.notes, bars.objections, bars.doubts, final)
 
 
 def _without_false_moves(bars: Bars, frame: pd.DataFrame) -> pd.DataFrame:
-    """On each date declared false, take out what is in doubt or, if nothing is, the move into its first bar."""
+    """On each date declared false, take out what is in doubt or, if nothing is, the move into its
+    first bar.
+    """
     false: dict[pd.Timestamp, float] = {}
     for date in bars.decided.false:
-        doubted = {time: bars.doubts.pop(time).size for time in list(bars.doubts) if time.date() == date}
+        doubted = {
+            time: bars.doubts.pop(time).size for time in list(bars.doubts) if time.date() == date
+        }
         row = int(bars.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
         if doubted or not 0 < row < len(bars):
             false |= doubted
         elif bars.index[row].date() == date:
             false[bars.index[row]] = moves(frame["close"].to_numpy())[row]
         else:
-            bars.note("Moves declared false have no bar", f"there is no bar on {date}, whose move was declared false.")
+            bars.note(
+                "Moves declared false have no bar",
+                f"there is no bar on {date}, whose move was declared false.",
+            )
     if not false:
         return frame
     times = pd.DatetimeIndex(sorted(false))
-    bars.note("Moves declared false were taken out", f"took out {some(times, 'move')} declared false.")
-    doubts = doubts_table(DoubtfulMove(time, bars.ticker, np.expm1(size), "") for time, size in false.items())
+    bars.note(
+        "Moves declared false were taken out", f"took out {some(times, 'move')} declared false."
+    )
+    doubts = doubts_table(
+        DoubtfulMove(time, bars.ticker, np.expm1(size), "") for time, size in false.items()
+    )
     mended = moves_taken_out(doubts, {name: frame[name].to_frame(bars.ticker) for name in FIELDS})
     return frame.assign(**{name: values[bars.ticker] for name, values in mended.items()})

@@ -1,7 +1,9 @@
-"""Adjustment from what a source gives in place of an adjusted close: returns, previous closes or factors.
+"""Adjustment from what a source gives in place of an adjusted close: returns, previous closes or
+factors.
 
-A header does not say whether a return is in percent, or which way a factor goes, and a user's own column may have the
-same name. So each column is read in every plausible way, and used only where the prices bear one reading out.
+A header does not say whether a return is in percent, or which way a factor goes, and a user's own
+column may have the same name. So each column is read in every plausible way, and used only where
+the prices bear one reading out.
 """
 
 from dataclasses import dataclass
@@ -31,13 +33,19 @@ class Steps:
 def compound_returns(bars: Bars) -> None:
     """Give closes to a ticker that has only returns, from 100 before its first."""
     bars.keep(~np.isnan(bars["total_return"]) | ~np.isnan(bars.get("final_return")))
-    times, returns = bars.times, bars["total_return"]
+    times = bars.times
+    returns = bars["total_return"]
     twice = np.flatnonzero(times[1:] == times[:-1])
-    if len(differing := twice[returns[twice] != returns[twice + 1]]):
-        raise DataError(f"{bars.ticker} has two returns for {stamp(bars.index[differing[0]])}. Remove the wrong one.")
+    differing = twice[returns[twice] != returns[twice + 1]]
+    if len(differing):
+        raise DataError(
+            f"{bars.ticker} has two returns for {stamp(bars.index[differing[0]])}. Remove the "
+            "wrong one."
+        )
     bars.keep(~np.isin(np.arange(len(bars)), twice))
     returns = bars["total_return"]
-    if len(ruin := np.flatnonzero(returns <= -1)):
+    ruin = np.flatnonzero(returns <= -1)
+    if len(ruin):
         if returns[ruin[0]] < -1 or not np.isnan(returns[ruin[0] + 1 :]).all():
             raise DataError(
                 f"{bars.ticker} has a return of {returns[ruin[0]]:.0%} on {stamp(bars.index[ruin[0]])}, which leaves "
@@ -50,23 +58,32 @@ def compound_returns(bars: Bars) -> None:
 
 
 def final_return(bars: Bars) -> float | None:
-    """The delisting return, from the last row with a close or one after it. Values below -1 are codes for unknown."""
+    """The delisting return, from the last row with a close or one after it.
+
+    Values below -1 are codes for unknown.
+    """
     if "final_return" not in bars and not bars.vouched:
         return None
     last = np.flatnonzero(bars.get("close") > 0)[-1:].sum()
     given = bars.get("final_return")
     values = given[last:]
-    if not (values >= -1).any() and bars.vouched:  # newer CRSP files give it as a last return with no price
+    if (
+        not (values >= -1).any() and bars.vouched
+    ):  # newer CRSP files give it as a last return with no price
         values = bars["total_return"][last + 1 :]
     values = values[values >= -1]
-    if not len(values) or (values[-1] == 0 and np.sum(given == 0) > 1):  # empty cells filled with zeros
+    if not len(values) or (
+        values[-1] == 0 and np.sum(given == 0) > 1
+    ):  # empty cells filled with zeros
         return None
     return float(values[-1])
 
 
 def find_steps(bars: Bars, interval: str) -> Steps | None:
     """None where no column adjusts the closes."""
-    if len(bars) < 2 or not {"total_return", "previous_close", "adj_factor", "share_factor"} & set(bars.columns):
+    if len(bars) < 2 or not {"total_return", "previous_close", "adj_factor", "share_factor"} & set(
+        bars.columns
+    ):
         return None
     move = moves(bars["close"])
     shares, payouts = (_factor_steps(bars, name, move) for name in ("share_factor", "adj_factor"))
@@ -78,7 +95,9 @@ def find_steps(bars: Bars, interval: str) -> Steps | None:
             known = ~np.isnan(stated)
             if stated[known].any() or (bars.vouched and name == "total_return"):
                 source = "returns" if name == "total_return" else "previous closes"
-                return Steps(np.where(known, stated, factors), f"the source's {source}", True, known)
+                return Steps(
+                    np.where(known, stated, factors), f"the source's {source}", True, known
+                )
     if not factors.any():
         return None
     with_payouts = bool(((payouts > 0) & (payouts < _LARGEST_PAYOUT)).any())
@@ -86,28 +105,39 @@ def find_steps(bars: Bars, interval: str) -> Steps | None:
 
 
 def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats | None:
-    """By how much each stated return exceeds the move of the close, beyond rounding; NaN where none is stated."""
-    close, values = bars["close"], bars[name]
+    """By how much each stated return exceeds the move of the close, beyond rounding; NaN where none
+    is stated.
+    """
+    close = bars["close"]
+    values = bars[name]
     with np.errstate(all="ignore"):
         if name == "previous_close":
             readings = [(np.log(close / values), _rounding(values) / values)]
         else:
             unit = np.full(len(bars), _rounding(values))
-            readings = [(np.log1p(values / scale), unit / scale / (1 + values / scale)) for scale in (1, 100)]
+            readings = [
+                (np.log1p(values / scale), unit / scale / (1 + values / scale))
+                for scale in (1, 100)
+            ]
             readings += [(values / scale, unit / scale) for scale in (1, 100)]  # log returns
             readings.append((moves(values), 2 * unit / values))  # an index of total return
     scored: list[tuple[float, int, Floats, Floats]] = []
     for stated, rounding in readings:
         steps = np.where(np.isfinite(stated), stated - move, np.nan)
         steps[0] = np.nan
-        if (known := ~np.isnan(steps)).sum() >= 0.5 * np.isfinite(values[1:]).sum() and known.any():
-            scored.append((float(np.minimum(abs(steps[known]), 0.02).mean()), len(scored), steps, rounding))
+        known = ~np.isnan(steps)
+        if known.sum() >= 0.5 * np.isfinite(values[1:]).sum() and known.any():
+            scored.append(
+                (float(np.minimum(abs(steps[known]), 0.02).mean()), len(scored), steps, rounding)
+            )
     if not scored:
         return None
     _, _, steps, rounding = min(scored)
     sizes = abs(steps[~np.isnan(steps)])
     # Returns may have been worked out from finer prices than the file shows.
-    of_prices = np.minimum(_rounding(close) * (1 / close + 1 / np.roll(close, 1)), 8 * np.quantile(sizes, 0.6))
+    of_prices = np.minimum(
+        _rounding(close) * (1 / close + 1 / np.roll(close, 1)), 8 * np.quantile(sizes, 0.6)
+    )
     steps[abs(steps) <= 1.01 * (rounding + of_prices) + 3e-7] = 0
 
     # After rows that the file leaves out, a return covers less time than the move does.
@@ -122,14 +152,23 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
         steps[after_gap & (abs(steps) < _LARGEST_PAYOUT)] = np.nan
     # A payout can only add to a return, so a column that often falls short is something else.
     typical = np.median(sizes)
-    unlike = typical > 0.02 or (len(sizes) < 12 and typical > np.median(abs(move[1:])) / 2 and np.nanmin(steps) != 0)
-    unlike = unlike and not (bars.vouched and len(sizes) < 12)  # in so few rows, a split may be most of them
+    unlike = typical > 0.02 or (
+        len(sizes) < 12 and typical > np.median(abs(move[1:])) / 2 and np.nanmin(steps) != 0
+    )
+    unlike = unlike and not (
+        bars.vouched and len(sizes) < 12
+    )  # in so few rows, a split may be most of them
     if unlike or np.sum(small_loss & ~after_gap) > len(sizes) // 20:
         text = f"the {name.replace('_', ' ')}s do not agree with the closes, and were not used."
         if bars.vouched:
-            bars.object("Returns that do not agree with the closes were not used", f"{bars.ticker}: {text} Check them.")
+            bars.object(
+                "Returns that do not agree with the closes were not used",
+                f"{bars.ticker}: {text} Check them.",
+            )
         else:
-            bars.note("Returns or previous closes that do not agree with the closes were not used", text)
+            bars.note(
+                "Returns or previous closes that do not agree with the closes were not used", text
+            )
         return None
     return steps
 
@@ -137,14 +176,25 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
 def _rounding(values: Floats) -> float:
     """Half of the last decimal place that the values use."""
     given = abs(values[np.isfinite(values)])
-    return next((10.0**-places / 2 for places in range(2, 9) if on_grid(given, 10.0**-places).mean() > 0.98), 0.0)
+    return next(
+        (
+            10.0**-places / 2
+            for places in range(2, 9)
+            if on_grid(given, 10.0**-places).mean() > 0.98
+        ),
+        0.0,
+    )
 
 
 def _factor_steps(bars: Bars, name: str, move: Floats) -> Floats:
-    """The steps of a factor, whether it multiplies or divides, and whether it accumulates or marks single days."""
+    """The steps of a factor, whether it multiplies or divides, and whether it accumulates or marks
+    single days.
+    """
     if name not in bars or not (given := bars[name] > 0).any():
         return np.zeros(len(bars))
-    logs = np.log(bars[name][np.maximum.accumulate(np.where(given, np.arange(len(bars)), np.argmax(given)))])
+    logs = np.log(
+        bars[name][np.maximum.accumulate(np.where(given, np.arange(len(bars)), np.argmax(given)))]
+    )
     marks = np.where(given, logs, 0)
     if np.mean(marks == 0) > 0.5 and not (marks[1:] * marks[:-1]).any() and marks[1:-1].any():
         steps: Floats = np.r_[0, marks[1:]]
@@ -153,14 +203,20 @@ def _factor_steps(bars: Bars, name: str, move: Floats) -> Floats:
     rows = np.flatnonzero(abs(steps) > 1e-9)
     if not len(rows):
         return np.zeros(len(bars))
-    usual, large = usual_moves(move, rows), abs(steps[rows]) > _LARGEST_PAYOUT
+    usual = usual_moves(move, rows)
+    large = abs(steps[rows]) > _LARGEST_PAYOUT
     if large.any():
         backwards = log_odds(move[rows], steps[rows], -steps[rows], usual) > 0
     else:  # dividends and stock dividends only ever add to a holding
         backwards = np.sum(np.sign(steps[rows])) < 0
     steps = -steps if backwards else steps
     if log_odds(move[rows], 0, -steps[rows], usual) > 4:
-        text = f"the closes show none of the factor's {some(bars.index[rows], 'change')}, so it was not applied again."
-        bars.note("Closes that already include their adjustment factor were not adjusted again", text)
+        text = (
+            f"the closes show none of the factor's {some(bars.index[rows], 'change')}, so it was "
+            "not applied again."
+        )
+        bars.note(
+            "Closes that already include their adjustment factor were not adjusted again", text
+        )
         return np.zeros(len(bars))
     return steps

@@ -1,1 +1,3 @@
-"""Reading price files: bytes to a table (``tables``), headers to fields (``headers``), cells to values."""
+"""Reading price files: bytes to a table (``tables``), headers to fields (``headers``), cells to
+values.
+"""

@@ -25,11 +25,17 @@ class ArrowTable(Protocol):
 
 Item: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series | ArrowTable
 PriceSource: TypeAlias = Item | Sequence[Item]
-_DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources|signals-before)\b")
+_DOCUMENT = re.compile(
+    r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources|signals-before)\b"
+)
 
 
 def items_of(source: PriceSource) -> list[Item]:
-    return list(source) if isinstance(source, Sequence) and not isinstance(source, str | bytes) else [source]
+    return (
+        list(source)
+        if isinstance(source, Sequence) and not isinstance(source, str | bytes)
+        else [source]
+    )
 
 
 def describe(item: Item) -> str:
@@ -45,11 +51,19 @@ def expand(source: PriceSource) -> Iterator[tuple[Item, bool]]:
             continue
         if not isinstance(item, str | os.PathLike) or not item or "\0" in os.fspath(item):
             hint = " Collect a lazy frame first." * hasattr(item, "collect")
-            raise DataError(f"Cannot load prices from {item!r:.60}. Give a path, a DataFrame, or a list of them.{hint}")
+            raise DataError(
+                f"Cannot load prices from {item!r:.60}. Give a path, a DataFrame, or a list of "
+                f"them.{hint}"
+            )
         place = user_path(item)
         folder = os.path.isdir(place)
-        for path in sorted(path for path in place.rglob("*") if _is_price_file(path, place)) if folder else [place]:
-            if (real := os.path.realpath(path)) not in seen:
+        for path in (
+            sorted(path for path in place.rglob("*") if _is_price_file(path, place))
+            if folder
+            else [place]
+        ):
+            real = os.path.realpath(path)
+            if real not in seen:
                 seen.add(real)
                 yield path, folder
 
@@ -58,16 +72,28 @@ def read_item(item: Item, options: ReadOptions) -> Reading:
     if isinstance(item, Path):
         table = tables.read_table(item, options)
         if is_decisions(table.header):
-            raise tables.OwnFileError(f"{item} holds decisions, not prices. Name it with {option('decisions', item)}.")
+            raise tables.OwnFileError(
+                f"{item} holds decisions, not prices. Name it with {option('decisions', item)}."
+            )
         return read_bars(table, _unpacked(item).stem, options)
-    frame = item.to_frame("close" if item.name is None else item.name) if isinstance(item, pd.Series) else item
+    frame = (
+        item.to_frame("close" if item.name is None else item.name)
+        if isinstance(item, pd.Series)
+        else item
+    )
     return read_bars(tables.frame_table(frame, f"The {type(item).__name__}"), "PRICES", options)
 
 
 def _is_price_file(path: Path, folder: Path) -> bool:
     hidden = any(part.startswith((".", "~$", "__")) for part in path.parts[len(folder.parts) :])
     known = _unpacked(path).suffix.lower() in (*tables.TEXT, *tables.PARQUET, *tables.WORKBOOKS)
-    return known and not hidden and not _DOCUMENT.match(path.name) and path.is_file() and not _is_our_output(path)
+    return (
+        known
+        and not hidden
+        and not _DOCUMENT.match(path.name)
+        and path.is_file()
+        and not _is_our_output(path)
+    )
 
 
 def _is_our_output(path: Path) -> bool:

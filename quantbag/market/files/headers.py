@@ -4,39 +4,66 @@ import re
 import unicodedata
 from functools import lru_cache
 
-# Headers as ``folded`` spells them. Where a file has several for one field, the earlier one here is used.
+# Headers as ``folded`` spells them. Where a file has several for one field, the earlier one here is
+# used.
 ALIASES = {
-    "date": "datetime date timestamp tradedate tradingdate tradingday pricedate dateandtime observationdate opentime "
-    "timeopen datetimeutc gmttime localtime unix unixtimestamp epoch datum fecha data dato tarih datadate dlycaldt "
-    "mthcaldt caldt yyyymmdd yyyymm yearmonth "
-    "dtyyyymmdd day week month period dt ts дата 日期 交易日期 日付 날짜 일자",
+    "date": (
+        "datetime date timestamp tradedate tradingdate tradingday pricedate dateandtime "
+        "observationdate opentime timeopen datetimeutc gmttime localtime unix unixtimestamp "
+        "epoch datum fecha data dato tarih datadate dlycaldt mthcaldt caldt yyyymmdd yyyymm "
+        "yearmonth dtyyyymmdd day week month period dt ts дата 日期 交易日期 日付 날짜 일자"
+    ),
     "time": "time uhrzeit zeit hora heure ora время 时间 時刻",
-    "ticker": "permno lpermno gvkey permaticker "  # these outlive a change of ticker, and are never used again
-    "ticker symbol tickers symbols tic tscode ric code instrument stock asset security pair isin name "
-    "company simbolo тикер 代码 股票代码",
-    "open": "open opening pxopen first eroffn eroffnung eroffnungskurs erster apertura abertura ouv ouverture "
-    "otwarcie oppning acilis откр открытие 开盘 开盘价 開盤價 始値 시가 openprc dlyopen prcod",
-    "high": "high pxhigh highest max maximum hoch tageshoch hochstkurs maximo maxima massimo haut plushaut hoog "
-    "najwyzszy hogsta yuksek макс 最高 最高价 最高價 高値 고가 askhi dlyhigh prchd prchm",
-    "low": "low pxlow lowest min minimum tief tagestief tiefstkurs minimo minima bas plusbas laag najnizszy lagsta "
-    "dusuk мин 最低 最低价 最低價 安値 저가 bidlo dlylow prcld prclm",
-    "close": "close closelast closing pxlast schluss schlusskurs cierre fechamento cloture chiusura slot slotkoers "
-    "zamkniecie kapanis закрытие 收盘 收盘价 收盤價 終値 종가 settle settlement last lasttraded ltp zuletzt letzter "
-    "ultimo dernier laatste ostatnio senaste simdi price prc kurs precio preco prezzo cours koers цена nav "
-    "dlyprc mthprc dlyclose prccd prccm value",
-    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing adjusted adj "
-    "cierreajustado fechamentoajustado 調整後終値",
-    "volume": "volume pxvolume tickvol tickvolume vol totalvolume totaltradedquantity sharestraded volumen volumi "
-    "stucke wolumen volym hac объем 成交量 出来高 거래량 dlyvol mthvol cshtrd cshtrm",
-    "dividend": "dividend dividends dividendamount exdividend divcash cashdividend distribution div dividende "
-    "dividendo distributions dividendpershare divamt divd",
-    "capital_gain": "capitalgains capitalgain capgains capgain capitalgainsdistribution capitalgaindistribution",
+    # these outlive a change of ticker, and are never used again
+    "ticker": (
+        "permno lpermno gvkey permaticker ticker symbol tickers symbols tic tscode ric code "
+        "instrument stock asset security pair isin name company simbolo тикер 代码 股票代码"
+    ),
+    "open": (
+        "open opening pxopen first eroffn eroffnung eroffnungskurs erster apertura abertura ouv "
+        "ouverture otwarcie oppning acilis откр открытие 开盘 开盘价 開盤價 始値 시가 openprc dlyopen prcod"
+    ),
+    "high": (
+        "high pxhigh highest max maximum hoch tageshoch hochstkurs maximo maxima massimo haut "
+        "plushaut hoog najwyzszy hogsta yuksek макс 最高 最高价 最高價 高値 고가 askhi dlyhigh prchd prchm"
+    ),
+    "low": (
+        "low pxlow lowest min minimum tief tagestief tiefstkurs minimo minima bas plusbas laag "
+        "najnizszy lagsta dusuk мин 最低 最低价 最低價 安値 저가 bidlo dlylow prcld prclm"
+    ),
+    "close": (
+        "close closelast closing pxlast schluss schlusskurs cierre fechamento cloture chiusura "
+        "slot slotkoers zamkniecie kapanis закрытие 收盘 收盘价 收盤價 終値 종가 settle settlement last "
+        "lasttraded ltp zuletzt letzter ultimo dernier laatste ostatnio senaste simdi price prc "
+        "kurs precio preco prezzo cours koers цена nav dlyprc mthprc dlyclose prccd prccm value"
+    ),
+    "adj_close": (
+        "adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing adjusted adj "
+        "cierreajustado fechamentoajustado 調整後終値"
+    ),
+    "volume": (
+        "volume pxvolume tickvol tickvolume vol totalvolume totaltradedquantity sharestraded "
+        "volumen volumi stucke wolumen volym hac объем 成交量 出来高 거래량 dlyvol mthvol cshtrd cshtrm"
+    ),
+    "dividend": (
+        "dividend dividends dividendamount exdividend divcash cashdividend distribution div "
+        "dividende dividendo distributions dividendpershare divamt divd"
+    ),
+    "capital_gain": (
+        "capitalgains capitalgain capgains capgain capitalgainsdistribution capitalgaindistribution"
+    ),
     "split": "split splits stocksplits stocksplit splitratio splitcoefficient splitfactor",
-    "total_return": "ret dlyret mthret trt1m totalreturn totalreturns totret totalret totalreturnindex "
-    "totreturnindexgrossdvds daytodaytotreturngrossdvds return returns dailyreturn monthlyreturn pctchg 涨跌幅",
+    "total_return": (
+        "ret dlyret mthret trt1m totalreturn totalreturns totret totalret totalreturnindex "
+        "totreturnindexgrossdvds daytodaytotreturngrossdvds return returns dailyreturn "
+        "monthlyreturn pctchg 涨跌幅"
+    ),
     "previous_close": "preclose prevclose previousclose priorclose prevclosing previousclosing "
     "前收盘 前收盘价 昨收 昨收价",
-    "adj_factor": "adjfactor adjustmentfactor adjustfactor cumadjfactor cumulativeadjustmentfactor trfd trfm 复权因子",
+    "adj_factor": (
+        "adjfactor adjustmentfactor adjustfactor cumadjfactor cumulativeadjustmentfactor trfd "
+        "trfm 复权因子"
+    ),
     "share_factor": "cfacpr dlycumfacpr mthcumfacpr ajexdi ajexm",
     "final_return": "dlret delret delistingreturn delistreturn",
 }
@@ -44,7 +71,18 @@ LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v":
 RETURNS = ("total_return", "final_return")
 SOURCES = (*RETURNS, "previous_close", "adj_factor", "share_factor")
 """Fields that only adjust the closes, and are passed over where they cannot be read."""
-NUMERIC = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "capital_gain", "split", *SOURCES)
+NUMERIC = (
+    "open",
+    "high",
+    "low",
+    "close",
+    "adj_close",
+    "volume",
+    "dividend",
+    "capital_gain",
+    "split",
+    *SOURCES,
+)
 _LIKELY = {
     "final_return": r".*delist.*ret.*",
     "total_return": r".*(tot(al)?|holdingperiod)ret.*|.*ret(urns?)?(tot|(with|incl|including)div).*"
@@ -53,7 +91,10 @@ _LIKELY = {
     r"|close(prev|previous)|前日終値|基準値",
     "adj_factor": r".*(adj(ust(ment)?)?|cum(ulative)?|[hq]fq|复权)(price)?(fac|factor|因子)|pricefactor",
 }
-"""What a header may mean if it is no alias. These count only beside a close, and the closes must bear them out."""
+"""What a header may mean if it is no alias.
+
+These count only beside a close, and the closes must bear them out.
+"""
 PERMANENT_ID = re.compile(r"perm(anent)?id|(security|sec|asset|s)id|(composite|shareclass)?figi")
 
 
@@ -65,48 +106,71 @@ def squeezed(header: str) -> str:
 @lru_cache(maxsize=4096)
 def likely_source(header: str) -> str | None:
     """Which of the ``SOURCES`` a header that is no alias seems to name."""
-    return next((field for field, pattern in _LIKELY.items() if re.fullmatch(pattern, squeezed(header))), None)
+    return next(
+        (field for field, pattern in _LIKELY.items() if re.fullmatch(pattern, squeezed(header))),
+        None,
+    )
 
 
 def one_form(ticker: str) -> str:
-    """An accent may be part of its letter or follow it, as in the file names of macOS. Both spell one ticker."""
+    """An accent may be part of its letter or follow it, as in the file names of macOS. Both spell
+    one ticker.
+    """
     return unicodedata.normalize("NFC", ticker)
 
 
 def folded(text: str) -> str:
     """Text in lower case with no accents, so that spellings compare equal."""
-    letters = unicodedata.normalize("NFKD", text.casefold().replace("\N{LATIN SMALL LETTER DOTLESS I}", "i"))
+    letters = unicodedata.normalize(
+        "NFKD", text.casefold().replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")
+    )
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 _MEANINGS = {
-    folded(alias): (field, rank) for field, names in ALIASES.items() for rank, alias in enumerate(names.split())
+    folded(alias): (field, rank)
+    for field, names in ALIASES.items()
+    for rank, alias in enumerate(names.split())
 }
 
 
 @lru_cache(maxsize=4096)
 def meaning(header: str) -> tuple[str, int] | None:
-    """The field that ``header`` names and its rank among the aliases, ignoring numbering, units and punctuation."""
+    """The field that ``header`` names and its rank among the aliases, ignoring numbering, units and
+    punctuation.
+    """
     text = folded(header[:100]).strip()
     if "%" in text or "yield" in text:
         bare = re.sub(r"[\W_]+", "", text)
-        return found if (found := _MEANINGS.get(bare)) and found[0] in RETURNS else None
+        found = _MEANINGS.get(bare)
+        return found if found and found[0] in RETURNS else None
     if re.search(r"\((split.)?adj", text) and "close" in text:
         return "adj_close", 0
-    if re.fullmatch(r"volume\W*(usd[tc]?|eur|to)\W*", text):  # money traded, second to the units traded
+    if re.fullmatch(
+        r"volume\W*(usd[tc]?|eur|to)\W*", text
+    ):  # money traded, second to the units traded
         return "volume", 101
-    text = re.sub(r"^\d+[a-z]?\.\s|[(\[].*[)\]]|(?<=\w)[ _](in )?(usd|eur|gbp|jpy|inr|chf)$", "", text)
+    text = re.sub(
+        r"^\d+[a-z]?\.\s|[(\[].*[)\]]|(?<=\w)[ _](in )?(usd|eur|gbp|jpy|inr|chf)$", "", text
+    )
     key = re.sub(r"[\W_]+", "", text)
-    known = _MEANINGS.get(key) or _MEANINGS.get(key.removesuffix("price")) or _MEANINGS.get(key.removeprefix("price"))
+    known = (
+        _MEANINGS.get(key)
+        or _MEANINGS.get(key.removesuffix("price"))
+        or _MEANINGS.get(key.removeprefix("price"))
+    )
     return known or (("volume", 100) if key.startswith("volume") and "weight" not in key else None)
 
 
 def field_of(header: str) -> str | None:
-    return found[0] if (found := meaning(header)) else None
+    found = meaning(header)
+    return found[0] if found else None
 
 
 def ticker_and_field(header: str) -> tuple[str, str] | None:
-    """The two halves of a header such as ``AAPL.Close``, ``Close_AAPL`` or ``('Close', 'AAPL')``."""
+    """The two halves of a header such as ``AAPL.Close``, ``Close_AAPL`` or
+    ``('Close', 'AAPL')``.
+    """
     text = re.sub(r"[()'\"]", "", header[:100])
     for gap in re.finditer(r"[ ._,:]+", text):
         halves = text[: gap.start()], text[gap.end() :]

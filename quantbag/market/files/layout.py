@@ -1,4 +1,6 @@
-"""Which column of a table holds what, for one ticker, a long table, a wide one, or two header rows."""
+"""Which column of a table holds what, for one ticker, a long table, a wide one, or two
+header rows.
+"""
 
 import re
 from collections import defaultdict
@@ -31,7 +33,9 @@ _LOOSE_TICKER = ALIASES["ticker"].split().index("code")
 """From this alias on, a column names tickers only if it has several values."""
 _CHANGING_TICKER = ALIASES["ticker"].split().index("ticker")
 _ANY_RETURN = ALIASES["total_return"].split().index("return")
-_NOT_TICKERS = re.compile(r"(?i)^(ask|offer|vwap)(\b|_|close|price)|open.?int|market.?cap|outstanding|net.?assets")
+_NOT_TICKERS = re.compile(
+    r"(?i)^(ask|offer|vwap)(\b|_|close|price)|open.?int|market.?cap|outstanding|net.?assets"
+)
 _NOT_PRICES = re.compile(r"(?i)return|(?<!ex)change|\bchg|(\b|_)(pct|rets?)(\b|_)|yield|%")
 
 
@@ -45,7 +49,10 @@ class Layout:
     clock: int | None
     ticker: int | None
     fields: dict[str, dict[str, int]]
-    """Each ticker's numeric fields. The ticker is "" where a column or the source's name gives it."""
+    """Each ticker's numeric fields.
+
+    The ticker is "" where a column or the source's name gives it.
+    """
 
 
 def find_layout(table: RawTable, options: ReadOptions) -> Layout:
@@ -54,8 +61,12 @@ def find_layout(table: RawTable, options: ReadOptions) -> Layout:
     return layout
 
 
-def _columns(table: RawTable, options: ReadOptions) -> tuple[list[str], dict[int, tuple[str, int]], int, int | None]:
-    """The header, what its known columns mean, and the columns of the date and of any time of day."""
+def _columns(
+    table: RawTable, options: ReadOptions
+) -> tuple[list[str], dict[int, tuple[str, int]], int, int | None]:
+    """The header, what its known columns mean, and the columns of the date and of any
+    time of day.
+    """
     header = _header(table, options)
     chosen = _chosen(table, header, options)
     meanings = {n: found for n, found in _meanings(header).items() if found[0] not in chosen}
@@ -64,22 +75,33 @@ def _columns(table: RawTable, options: ReadOptions) -> tuple[list[str], dict[int
 
 
 def _returns_layout(table: RawTable, options: ReadOptions) -> Layout:
-    """A column headed as returns, perhaps beside tickers; or else a column of returns for each ticker."""
+    """A column headed as returns, perhaps beside tickers; or else a column of returns for each
+    ticker.
+    """
     header, meanings, date, clock = _columns(table, options)
-    first = {field: n for (field, _), n in sorted(((found, n) for n, found in meanings.items()), reverse=True)}
+    first = {
+        field: n
+        for (field, _), n in sorted(((found, n) for n, found in meanings.items()), reverse=True)
+    }
     ticker = first.get("ticker")
-    rest = [n for n, name in enumerate(header) if _is_named(name) and n not in (date, clock, ticker)]
+    rest = [
+        n for n, name in enumerate(header) if _is_named(name) and n not in (date, clock, ticker)
+    ]
     if len(rest) == 1 and (ticker is not None or rest[0] in meanings):
         first["total_return"] = rest[0]
     if "total_return" in first:
         fields = {name: first[name] for name in RETURNS if name in first}
-        return Layout("one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields})
+        return Layout(
+            "one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields}
+        )
     if ticker is not None or not rest:
         raise DataError(
             f"{table.place}: cannot tell which of the columns {_listed(header)} holds the returns. "
             f"Name it with {option('columns', 'total_return:HEADER')}."
         )
-    return Layout("wide", header, date, clock, None, _by_ticker(table, header, rest, "total_return"))
+    return Layout(
+        "wide", header, date, clock, None, _by_ticker(table, header, rest, "total_return")
+    )
 
 
 def _layout(table: RawTable, options: ReadOptions) -> Layout:
@@ -87,13 +109,20 @@ def _layout(table: RawTable, options: ReadOptions) -> Layout:
     rest = [n for n in range(len(header)) if n not in (date, clock)]
 
     def best(columns: Iterable[int], fields: Iterable[str] = NUMERIC) -> dict[str, int]:
-        ranked = sorted((meanings[n], n) for n in columns if n in meanings and meanings[n][0] in fields)
+        ranked = sorted(
+            (meanings[n], n) for n in columns if n in meanings and meanings[n][0] in fields
+        )
         found: dict[str, int] = {}
         for (name, rank), n in ranked:
-            if name in found and rank == meanings[found[name]][1] and name not in ("volume", *SOURCES):
+            if (
+                name in found
+                and rank == meanings[found[name]][1]
+                and name not in ("volume", *SOURCES)
+            ):
                 raise DataError(
-                    f"{table.place}: columns {found[name] + 1} and {n + 1} both hold the {name}. Remove one, or name "
-                    f"every column in order with {option('columns', 'date,open,high,low,close,skip')}."
+                    f"{table.place}: columns {found[name] + 1} and {n + 1} both hold the {name}. "
+                    "Remove one, or name every column in order with "
+                    f"{option('columns', 'date,open,high,low,close,skip')}."
                 )
             found.setdefault(name, n)
         adjusted_for = header[found["adj_close"]].lower() if "adj_close" in found else ""
@@ -105,39 +134,58 @@ def _layout(table: RawTable, options: ReadOptions) -> Layout:
         columns = defaultdict(list)
         for n, owner in owners.items():
             columns[owner].append(n)
-        return {owner: fields for owner, ns in columns.items() if owner and _has_close(fields := best(ns))}
+        return {
+            owner: fields
+            for owner, ns in columns.items()
+            if owner and _has_close(fields := best(ns))
+        }
 
-    if row := _ticker_row(table, header, date, rest):
+    row = _ticker_row(table, header, date, rest)
+    if row:
         tickers = _spread(row)
         header = [merged if row[n] else header[n] for n, merged in enumerate(_spread(header))]
         meanings = {n: found for n in rest if (found := meanings.get(n) or meaning(header[n]))}
-        if groups := grouped({n: tickers[n] for n in rest}):
+        groups = grouped({n: tickers[n] for n in rest})
+        if groups:
             return Layout("fields by ticker", header, date, clock, None, groups)
-    if _has_close(fields := best(rest)):
+    fields = best(rest)
+    if _has_close(fields):
         ticker = best(rest, ["ticker"]).get("ticker")
-        if ticker is not None and meanings[ticker][1] >= _LOOSE_TICKER and table.body[ticker].nunique() < 2:
+        if (
+            ticker is not None
+            and meanings[ticker][1] >= _LOOSE_TICKER
+            and table.body[ticker].nunique() < 2
+        ):
             ticker = None
         unknown = [n for n in rest if n not in meanings]
         for n in unknown:
             name = likely_source(header[n])
-            if name and (name not in fields or (_is_any_return(header[fields[name]]) and not options.columns)):
+            if name and (
+                name not in fields or (_is_any_return(header[fields[name]]) and not options.columns)
+            ):
                 fields[name] = n
         if ticker is None or meanings[ticker][1] >= _CHANGING_TICKER:
-            ticker = _identifier(table, ticker, [n for n in unknown if PERMANENT_ID.fullmatch(squeezed(header[n]))])
-        return Layout("one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields})
+            ticker = _identifier(
+                table, ticker, [n for n in unknown if PERMANENT_ID.fullmatch(squeezed(header[n]))]
+            )
+        return Layout(
+            "one ticker" if ticker is None else "long", header, date, clock, ticker, {"": fields}
+        )
     halves = {n: pair for n in rest if (pair := ticker_and_field(header[n]))}
     unknown = [n for n in rest if n not in meanings]
     partial = any(meanings[n][0] not in ("date", "time") for n in rest if n in meanings)
     returns = [n for n in rest if n in meanings and meanings[n][0] in RETURNS]
     meanings = {n: found for n, (_, name) in halves.items() if (found := meaning(name))}
-    if groups := grouped({n: ticker for n, (ticker, _) in halves.items()}):
+    groups = grouped({n: ticker for n, (ticker, _) in halves.items()})
+    if groups:
         return Layout("fields by ticker", header, date, clock, None, groups)
     columns = [n for n in unknown if _is_named(header[n])]
     if returns:
         raise not_prices(table, header[returns[0]])
     if partial or not columns or any(_NOT_TICKERS.search(header[n]) for n in columns):
         raise no_close(table, header)
-    if suspect := next(filter(_NOT_PRICES.search, (header[n] for n in columns)), None):
+    suspect = next(filter(_NOT_PRICES.search, (header[n] for n in columns)), None)
+    if suspect:
         raise not_prices(table, suspect)
     return Layout("wide", header, date, clock, None, _by_ticker(table, header, columns, "close"))
 
@@ -149,12 +197,20 @@ def _is_any_return(header: str) -> bool:
 
 
 def _identifier(table: RawTable, ticker: int | None, permanent: list[int]) -> int | None:
-    """The column that tells securities apart: their permanent identifier, if a ticker changes or is used again."""
+    """The column that tells securities apart: their permanent identifier, if a ticker changes or is
+    used again.
+    """
     for n in permanent[:1]:
-        pairs = table.body[[n, n if ticker is None else ticker]].set_axis(["id", "name"], axis=1).drop_duplicates()
+        pairs = (
+            table.body[[n, n if ticker is None else ticker]]
+            .set_axis(["id", "name"], axis=1)
+            .drop_duplicates()
+        )
         pairs = pairs.apply(lambda cells: as_text(cells).str.strip())
         pairs = pairs[(pairs != "").all(axis=1)].drop_duplicates()
-        if len(pairs) > 1 and (ticker is None or not (pairs["id"].is_unique and pairs["name"].is_unique)):
+        if len(pairs) > 1 and (
+            ticker is None or not (pairs["id"].is_unique and pairs["name"].is_unique)
+        ):
             return n
     return ticker
 
@@ -164,8 +220,11 @@ def _is_named(header: str) -> bool:
 
 
 def _check_one_calendar(table: RawTable, layout: Layout) -> None:
-    """Refuse tables pasted side by side whose dates differ: one's prices would be filed under the other's dates."""
-    header, body = layout.header, table.body
+    """Refuse tables pasted side by side whose dates differ: one's prices would be filed under the
+    other's dates.
+    """
+    header = layout.header
+    body = table.body
     if len(layout.fields) == 1 and header.count(header[layout.date]) == 1:
         return
     used = {n for fields in layout.fields.values() for n in fields.values()}
@@ -177,15 +236,17 @@ def _check_one_calendar(table: RawTable, layout: Layout) -> None:
             differs = as_text(body[left]) != as_text(body[right])
             if differs.any():
                 raise DataError(
-                    f"{table.at(differs.idxmax())}: columns {left + 1} and {right + 1} hold different dates, as when "
-                    "tables are pasted side by side. Save each to its own file, or line them up on one column of dates."
+                    f"{table.at(differs.idxmax())}: columns {left + 1} and {right + 1} hold "
+                    "different dates, as when tables are pasted side by side. Save each to its "
+                    "own file, or line them up on one column of dates."
                 )
 
 
 def no_close(table: RawTable, header: list[str]) -> DataError:
     return DataError(
-        f"{table.place}: cannot tell which of the columns {_listed(header)} holds the close. "
-        f"Name it with {option('columns', 'close:HEADER')}, and likewise the open, high, low and volume."
+        f"{table.place}: cannot tell which of the columns {_listed(header)} holds the close. Name "
+        f"it with {option('columns', 'close:HEADER')}, and likewise the open, high, low and "
+        "volume."
     )
 
 
@@ -201,15 +262,23 @@ def _meanings(header: list[str]) -> dict[int, tuple[str, int]]:
     """The field and rank of each known header. Among tickers, LOW and OPEN are tickers too."""
     meanings = {n: found for n, name in enumerate(header) if (found := meaning(name))}
     if {"o", "h", "l", "c"} <= {name.lower() for name in header} and len(header) < 15:
-        return meanings | {n: (LETTERS[name.lower()], 0) for n, name in enumerate(header) if name.lower() in LETTERS}
+        return meanings | {
+            n: (LETTERS[name.lower()], 0)
+            for n, name in enumerate(header)
+            if name.lower() in LETTERS
+        }
     short = {n for n in meanings if re.fullmatch("(?!DATE|TIME)[A-Z]{1,4}", header[n])}
     others = {field for n, (field, _) in meanings.items() if n not in short} - {"date", "time"}
-    if not others and sum(name.isupper() for n, name in enumerate(header) if n not in meanings) >= len(short):
+    if not others and sum(
+        name.isupper() for n, name in enumerate(header) if n not in meanings
+    ) >= len(short):
         return {n: found for n, found in meanings.items() if n not in short}
     return meanings
 
 
-def _by_ticker(table: RawTable, header: list[str], columns: list[int], field: str) -> dict[str, dict[str, int]]:
+def _by_ticker(
+    table: RawTable, header: list[str], columns: list[int], field: str
+) -> dict[str, dict[str, int]]:
     names = [header[n] for n in columns]
     if len(set(names)) < len(names):
         twice = pd.Index(names)[pd.Index(names).duplicated()][0]
@@ -227,39 +296,58 @@ def _header(table: RawTable, options: ReadOptions) -> list[str]:
     if isinstance(options.columns, tuple):
         header = list(options.columns)
         if len(header) > width:
-            raise DataError(f"{table.place} has {width} columns, but the read option columns names {len(header)}.")
+            raise DataError(
+                f"{table.place} has {width} columns, but the read option columns names "
+                f"{len(header)}."
+            )
     elif not header and width == 2:
         header = ["date", "close"]
     elif not header:
         row = [str(cell) for cell in table.body.iloc[0]]
-        guess = ["date", *["time"] * (":" in "".join(row[1:2])), "open", "high", "low", "close", "volume"][:width]
+        guess = [
+            "date",
+            *["time"] * (":" in "".join(row[1:2])),
+            "open",
+            "high",
+            "low",
+            "close",
+            "volume",
+        ][:width]
         raise DataError(
-            f"{table.place} has no header; it begins {_listed(row)}. Name the columns in their order, for example "
-            f"with {option('columns', ','.join(guess))}."
+            f"{table.place} has no header; it begins {_listed(row)}. Name the columns in their "
+            f"order, for example with {option('columns', ','.join(guess))}."
         )
     return (header + [""] * width)[:width]
 
 
 def _chosen(table: RawTable, header: list[str], options: ReadOptions) -> dict[str, int]:
-    """The columns that the ``columns`` option maps, which it may write as field: header or as header: field."""
+    """The columns that the ``columns`` option maps, which it may write as field: header or as
+    header: field.
+    """
     chosen = {}
     folded = [name.casefold() for name in header]
     for key, value in options.columns.items() if isinstance(options.columns, dict) else ():
-        readings = [(name, label) for name, label in ((key, value), (value, key)) if name.lower() in ALIASES]
+        readings = [
+            (name, label) for name, label in ((key, value), (value, key)) if name.lower() in ALIASES
+        ]
         if not readings:
             raise DataError(
-                f"The read option columns maps {key!r} to {value!r}. One must be a field: {', '.join(ALIASES)}."
+                f"The read option columns maps {key!r} to {value!r}. One must be a field: "
+                f"{', '.join(ALIASES)}."
             )
         for name, label in readings:
             if label.strip().casefold() in folded:
-                # An adjusted close stays one when it is picked as the close, or dividends would be added to it again.
+                # An adjusted close stays one when it is picked as the close, or dividends would be
+                # added to it again.
                 adjusted = name.lower() == "close" and field_of(label) == "adj_close"
-                chosen["adj_close" if adjusted else name.lower()] = folded.index(label.strip().casefold())
+                chosen["adj_close" if adjusted else name.lower()] = folded.index(
+                    label.strip().casefold()
+                )
                 break
         else:
             raise DataError(
-                f"{table.place} has no column {readings[0][1]!r}, which the read option columns names. "
-                f"It has {_listed(header)}."
+                f"{table.place} has no column {readings[0][1]!r}, which the read option columns "
+                f"names. It has {_listed(header)}."
             )
     return chosen
 
@@ -267,7 +355,10 @@ def _chosen(table: RawTable, header: list[str], options: ReadOptions) -> dict[st
 def _time_columns(
     table: RawTable, header: list[str], meanings: dict[int, tuple[str, int]], chosen: dict[str, int]
 ) -> tuple[int, int | None]:
-    """The column of dates and, if it is separate, that of the time of day. Of several, the finest dates are used."""
+    """The column of dates and, if it is separate, that of the time of day.
+
+    Of several, the finest dates are used.
+    """
     named = sorted((found, n) for n, found in meanings.items() if found[0] in ("date", "time"))
     if len(named) == 1 and named[0][0][0] == "date":
         return named[0][1], None
@@ -276,7 +367,9 @@ def _time_columns(
     def cells(n: int) -> list[object]:
         return [cell for cell in head[n].dropna() if str(cell).strip()]
 
-    clocks = [n for (name, _), n in named if name == "time" and cells(n) and looks_like_clock(cells(n)[0])]
+    clocks = [
+        n for (name, _), n in named if name == "time" and cells(n) and looks_like_clock(cells(n)[0])
+    ]
     dates = [n for _, n in named if n not in clocks]
     dated = [n for n in dates if any(map(looks_dated, cells(n)[:5]))]
     if "date" in chosen:
@@ -289,8 +382,8 @@ def _time_columns(
         found = next(chain(texts, counted), None)
         if found is None:
             raise DataError(
-                f"{table.place}: none of the columns {_listed(header)} holds dates. Add them, or name their column "
-                f"with {option('columns', 'date:HEADER')}."
+                f"{table.place}: none of the columns {_listed(header)} holds dates. Add them, or "
+                f"name their column with {option('columns', 'date:HEADER')}."
             )
         date = found
     return date, clocks[0] if clocks else None
@@ -302,7 +395,10 @@ def _is_date_text(cell: object) -> bool:
 
 
 def _ticker_row(table: RawTable, header: list[str], date: int, rest: list[int]) -> list[str] | None:
-    """A second header row that is labelled as tickers or tells repeated fields apart. A row of units is neither."""
+    """A second header row that is labelled as tickers or tells repeated fields apart.
+
+    A row of units is neither.
+    """
     names = [header[n] for n in rest if field_of(header[n]) in ("close", "adj_close")]
     for row in table.neighbours:
         row = (row + [""] * len(header))[: len(header)]

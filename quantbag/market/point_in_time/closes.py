@@ -14,8 +14,10 @@ from quantbag.market.point_in_time.sheet import Times
 from quantbag.market.prices import Listing
 from quantbag.timing import Bools, Ints, is_intraday
 
-HOUR, MICROSECOND = DAY // 24, pd.Timedelta(microseconds=1)
-EARLIEST_LOCAL_CLOSE, EARLIEST_UTC_CLOSE = 12 * HOUR, 3 * HOUR
+HOUR = DAY // 24
+MICROSECOND = pd.Timedelta(microseconds=1)
+EARLIEST_LOCAL_CLOSE = 12 * HOUR
+EARLIEST_UTC_CLOSE = 3 * HOUR
 """No market closes before these, so they stand in where a ticker's market is not known."""
 
 
@@ -39,22 +41,33 @@ class Closes:
     @cached_property
     def months(self) -> int:
         """How many months a bar covers; 0 for shorter bars."""
-        return 0 if self.intraday or len(self.index) < 2 else periods.months_a_row(micros(self.index))
+        return (
+            0 if self.intraday or len(self.index) < 2 else periods.months_a_row(micros(self.index))
+        )
 
     @cached_property
     def times(self) -> Ints:
-        """An intraday bar's stamp, or the date on which a longer one closes: March's bar may be stamped 1 March."""
-        times = micros(self.index.tz_convert(self.zone) if self.index.tz and self.intraday else self.index)
+        """An intraday bar's stamp, or the date on which a longer one closes: March's bar may be
+        stamped 1 March.
+        """
+        times = micros(
+            self.index.tz_convert(self.zone) if self.index.tz and self.intraday else self.index
+        )
         if self.months and periods.stamped_at_start(times):
             days = (periods.period_ends(times, self.months) // DAY).astype("M8[D]")
             return np.asarray(np.busday_offset(days, 0, "backward").astype(np.int64) * DAY)
         return np.maximum.accumulate(times)
 
     def on_or_after(self, dates: Ints) -> Ints:
-        """The first row to close once each of these days has been traded. A monthly bar covers its last weekend."""
+        """The first row to close once each of these days has been traded.
+
+        A monthly bar covers its last weekend.
+        """
         if self.intraday:
             return self.times.searchsorted(dates + DAY)
-        return np.asarray((periods.month_end(self.times) if self.months else self.times).searchsorted(dates))
+        return np.asarray(
+            (periods.month_end(self.times) if self.months else self.times).searchsorted(dates)
+        )
 
     def from_day(self, times: Ints) -> Ints:
         """The first row on or after each time, for what takes effect as a day begins."""
@@ -65,16 +78,23 @@ class Closes:
         return np.asarray(self.times.searchsorted(times + (DAY - 1) * (times % DAY == 0), "right"))
 
     def first_to_see(self, stamps: Times, bare: Bools) -> tuple[Ints, Ints]:
-        """For each moment, or ``bare`` date, the first row that sees it, and its time as ``times`` are."""
+        """For each moment, or ``bare`` date, the first row that sees it, and its time as ``times``
+        are.
+        """
         wall = micros(stamps.wall)
         rows = self.times.searchsorted(wall // DAY * DAY + DAY)
         if bare.all():
             return rows, wall
-        local, on_utc = wall, stamps.utc is not None and self.zone is None
+        local = wall
+        on_utc = stamps.utc is not None and self.zone is None
         if stamps.utc is not None:
-            local = np.where(bare, wall, micros(stamps.utc.tz_localize("UTC").tz_convert(self.zone or "UTC")))
+            local = np.where(
+                bare, wall, micros(stamps.utc.tz_localize("UTC").tz_convert(self.zone or "UTC"))
+            )
         if self.intraday and stamps.utc is not None and self.index.tz:
-            return np.where(bare, rows, micros(self.index.tz_convert(None)).searchsorted(micros(stamps.utc))), local
+            return np.where(
+                bare, rows, micros(self.index.tz_convert(None)).searchsorted(micros(stamps.utc))
+            ), local
         if self.intraday:
             return np.where(bare, rows, self.times.searchsorted(local)), local
         if self.listing.closes_utc is None:
@@ -85,7 +105,9 @@ class Closes:
 
     @cached_property
     def _hours(self) -> Ints:
-        """How long after midnight each daily bar closes: early on a half-day, where the calendar is known."""
+        """How long after midnight each daily bar closes: early on a half-day, where the calendar is
+        known.
+        """
         assert self.listing.closes_utc is not None
         usual = round((self.listing.closes_utc + standard_offset(self.zone or "UTC")) * HOUR)
         zone = None if self.listing.round_the_clock else self.zone

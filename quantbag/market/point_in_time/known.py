@@ -1,4 +1,6 @@
-"""``Outside``: a study's tables, universe and groups, put on its prices, with what a reader should know of them."""
+"""``Outside``: a study's tables, universe and groups, put on its prices, with what a reader should
+know of them.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,8 +24,11 @@ from quantbag.words import listed
 
 COVERAGE_COLUMNS = ("table", "column", "coverage", "n_tickers", "median_age_days", "max_age_days")
 UNMATCHED_COLUMNS = ("table", "ticker", "rows")
-LARGE_PANEL, LEAST_TICKER_YEARS = 20, 100
-"""A few per cent of listed companies go each year, so among this many, over this long, some should have."""
+LARGE_PANEL = 20
+LEAST_TICKER_YEARS = 100
+"""A few per cent of listed companies go each year, so among this many, over this long, some should
+have.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,10 @@ class Outside:
     grouping: Grouping | None = None
 
     def features(self, table: Table, prices: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
-        """A table's columns as numbers. They are read through ``prices``, which may have been cut or shuffled."""
+        """A table's columns as numbers.
+
+        They are read through ``prices``, which may have been cut or shuffled.
+        """
         for name, (joined, own) in self.columns.items():
             if joined.table != table.data:
                 continue
@@ -44,7 +52,9 @@ class Outside:
                 yield name, frame
                 continue
             texts = pd.Index(joined.texts(own), dtype=object)
-            codes = texts.get_indexer(pd.Index(frame.to_numpy(object).ravel(), dtype=object)).reshape(frame.shape)
+            codes = texts.get_indexer(
+                pd.Index(frame.to_numpy(object).ravel(), dtype=object)
+            ).reshape(frame.shape)
             frame = pd.DataFrame(np.where(codes < 0, np.nan, codes), frame.index, frame.columns)
             marked = (table.categories or {}).get(own, ())
             for text, code in zip(marked, texts.get_indexer(marked), strict=True):
@@ -56,23 +66,37 @@ class Outside:
     def notes(self) -> list[str]:
         notes = [note for joined in self.joined for note in joined.notes]
         for joined in self.joined:
-            if unmatched := list(joined.rows.unmatched):
-                notes.append(f"{joined.rows.place} has {len(unmatched):,} tickers with no prices: {listed(unmatched)}.")
+            unmatched = list(joined.rows.unmatched)
+            if unmatched:
+                notes.append(
+                    f"{joined.rows.place} has {len(unmatched):,} tickers with no prices: "
+                    f"{listed(unmatched)}."
+                )
         return [*notes, *(self.membership.notes if self.membership else ())]
 
     def coverage(self, traded: Prices) -> pd.DataFrame:
-        """A row for each column: the share of the members' bars with a value, and how old the values were."""
-        counted, rows = Eligibility(traded).forecastable(), []
+        """A row for each column: the share of the members' bars with a value, and how old the
+        values were.
+        """
+        counted = Eligibility(traded).forecastable()
+        rows = []
         for name, (joined, own) in self.columns.items():
-            ages = joined.ages(own).reindex(index=traded.index, columns=traded.close.columns).to_numpy()
+            ages = (
+                joined.ages(own)
+                .reindex(index=traded.index, columns=traded.close.columns)
+                .to_numpy()
+            )
             covered = counted & ~np.isnan(ages)
             days = ages[covered] if covered.any() else np.array([np.nan])
-            share, n_tickers = covered.sum() / counted.sum(), covered.any(axis=0).sum()
+            share = covered.sum() / counted.sum()
+            n_tickers = covered.any(axis=0).sum()
             rows.append((joined.rows.place, name, share, n_tickers, np.median(days), days.max()))
         return pd.DataFrame(rows, columns=COVERAGE_COLUMNS)
 
     def unmatched(self) -> pd.DataFrame:
-        """The tickers that have no prices, with their rows in a table, or their bars as a member of the universe."""
+        """The tickers that have no prices, with their rows in a table, or their bars as a member of
+        the universe.
+        """
         sources = [(joined.rows.place, joined.rows.unmatched) for joined in self.joined]
         rows = [
             (place, ticker, n_rows)
@@ -87,42 +111,59 @@ class Outside:
 
     def survivorship(self, traded: Prices) -> list[str]:
         """A sentence for each sign that the tickers were picked with hindsight."""
-        signs, eligibility = [], Eligibility(traded)
-        if (found := self.membership) and found.unpriced:
+        signs = []
+        eligibility = Eligibility(traded)
+        found = self.membership
+        if found and found.unpriced:
             signs.append(
-                f"{len(found.unpriced):,} of the universe's {found.listed:,} members have no prices while they are "
-                f"members ({listed(sorted(found.unpriced))}), and prices cover {found.priced_share:.0%} of the "
-                "members' bars. Those missing are often the ones that failed."
+                f"{len(found.unpriced):,} of the universe's {found.listed:,} members have no "
+                f"prices while they are members ({listed(sorted(found.unpriced))}), and prices "
+                f"cover {found.priced_share:.0%} of the members' bars. Those missing are often "
+                "the ones that failed."
             )
         counted = eligibility.forecastable().any(axis=0)
-        has_bar, times = eligibility.has_bar[:, counted], traded.index
-        first, last = times[has_bar.argmax(axis=0)], times[len(times) - 1 - has_bar[::-1].argmax(axis=0)]
+        has_bar = eligibility.has_bar[:, counted]
+        times = traded.index
+        first = times[has_bar.argmax(axis=0)]
+        last = times[len(times) - 1 - has_bar[::-1].argmax(axis=0)]
         years = np.asarray((last - first) / timing.YEAR)
         large = len(years) >= LARGE_PANEL and years.sum() >= LEAST_TICKER_YEARS
         if large and (times[-1] - last < timing.WRITE_OFF).all():
             signs.append(
-                f"None of the {len(years):,} tickers ever ends, in {years.max():.0f} years. They seem to be today's "
-                "survivors: those that failed or were bought are missing, which flatters buying what has fallen."
+                f"None of the {len(years):,} tickers ever ends, in {years.max():.0f} years. They "
+                "seem to be today's survivors: those that failed or were bought are missing, "
+                "which flatters buying what has fallen."
             )
         elif large and self.membership and not self.membership.has_leavers:
             signs.append(
-                f"No ticker ever leaves the universe, in {years.max():.0f} years. It seems to list today's members, "
-                "which were picked for having done well."
+                f"No ticker ever leaves the universe, in {years.max():.0f} years. It seems to "
+                "list today's members, which were picked for having done well."
             )
         undated = self.grouping and not self.grouping.dated
-        no_group = undated and traded.groups is not None and traded.groups.iloc[-1].isna().to_numpy()
-        if without := list(traded.close.columns[counted & np.asarray(no_group, bool)]):
+        no_group = (
+            undated and traded.groups is not None and traded.groups.iloc[-1].isna().to_numpy()
+        )
+        without = list(traded.close.columns[counted & np.asarray(no_group, bool)])
+        if without:
             signs.append(
-                f"{len(without):,} of the {len(years):,} tickers have no group ({listed(without)}). If the groups list "
-                "only today's members, having one gives away that a ticker lasted."
+                f"{len(without):,} of the {len(years):,} tickers have no group "
+                f"({listed(without)}). If the groups list only today's members, having one gives "
+                "away that a ticker lasted."
             )
         return signs
 
 
 def with_outside(
-    prices: Prices, traded: list[str], tables: Sequence[Table], universe: Universe | None, groups: Groups | None
+    prices: Prices,
+    traded: list[str],
+    tables: Sequence[Table],
+    universe: Universe | None,
+    groups: Groups | None,
 ) -> tuple[Prices, Outside]:
-    """``prices`` with their tables, members and groups. A universe's function can read the other two."""
+    """``prices`` with their tables, members and groups.
+
+    A universe's function can read the other two.
+    """
     joined: list[Joined] = []
     columns: dict[str, tuple[Joined, str]] = {}
     for table in (each.data for each in tables):
@@ -137,12 +178,15 @@ def with_outside(
     makers = {name: partial(prices.tables.__getitem__, name) for name in prices.tables}
     makers |= {name: partial(Joined.frame, *of) for name, of in columns.items()}
     prices = replace(prices, tables=Columns(makers))
-    if grouping := find_groups(groups, prices) if groups else None:
+    grouping = find_groups(groups, prices) if groups else None
+    if grouping:
         if grouping.codes[traded].isna().all(axis=None):
             raise DataError(
-                f"No traded ticker has a group on any bar of {prices!r}. Check the groups' tickers and dates."
+                f"No traded ticker has a group on any bar of {prices!r}. Check the groups' "
+                "tickers and dates."
             )
         prices = replace(prices, groups=grouping.codes, group_names=grouping.names)
-    if membership := find_members(universe, prices, traded) if universe else None:
+    membership = find_members(universe, prices, traded) if universe else None
+    if membership:
         prices = replace(prices, members=membership.members)
     return prices, Outside(joined, columns, membership, grouping)

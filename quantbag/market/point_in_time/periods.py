@@ -37,14 +37,22 @@ def length(given: Any) -> int | str:
     elif isinstance(given, dt.timedelta | np.timedelta64):
         given = _of_seconds(pd.Timedelta(given).total_seconds())
     text = str(given).strip()
-    if match := re.fullmatch(r"\+?(\d{1,6})(?:\.0)?\s*([A-Za-z ]*)", text):
-        count, word = int(match[1]), match[2].lower().replace(" ", "") or "bar"
+    match = re.fullmatch(r"\+?(\d{1,6})(?:\.0)?\s*([A-Za-z ]*)", text)
+    if match:
+        count = int(match[1])
+        word = match[2].lower().replace(" ", "") or "bar"
         if match[2] == "m":
-            raise ValueError(f"{text!r} could be minutes or months. Write '{count} min' or '{count} months'.")
+            raise ValueError(
+                f"{text!r} could be minutes or months. Write '{count} min' or '{count} months'."
+            )
         unit = _UNIT.get(word) or _UNIT.get(word.removesuffix("s"))
-        if unit and count <= {"weeks": 5000, "months": 1200, "quarters": 400, "years": 100, "days": 36525}.get(
-            unit, count
-        ):
+        if unit and count <= {
+            "weeks": 5000,
+            "months": 1200,
+            "quarters": 400,
+            "years": 100,
+            "days": 36525,
+        }.get(unit, count):
             return count if unit == "bars" or not count else f"{count} {unit}"
     elif re.fullmatch(r"[\d.]+\s*[A-Za-z][\w .:]*", text):
         try:
@@ -52,30 +60,38 @@ def length(given: Any) -> int | str:
         except (ValueError, OverflowError):
             pass
     raise ValueError(
-        f"{given!r} is not a length of time from zero to 100 years. Write it as '45D', '2 months' or '12h', or as a "
-        "number of bars."
+        f"{given!r} is not a length of time from zero to 100 years. Write it as '45D', '2 months' "
+        "or '12h', or as a number of bars."
     )
 
 
 def _of_seconds(seconds: float) -> str:
     size, unit = next(
-        ((s, u) for s, u in ((86400, "days"), (3600, "hours"), (60, "min")) if seconds % s == 0), (1, "s")
+        ((s, u) for s, u in ((86400, "days"), (3600, "hours"), (60, "min")) if seconds % s == 0),
+        (1, "s"),
     )
     return f"{int(np.ceil(seconds / size))} {unit}"
 
 
 def moved(times: Ints, by: str, sign: int = 1) -> Ints:
-    """``times`` later by a ``length`` of time, or earlier with a sign of -1. A month's last day stays one."""
+    """``times`` later by a ``length`` of time, or earlier with a sign of -1. A month's last day
+    stays one.
+    """
     number, unit = by.split(" ", 1)
     count = sign * int(number)
     if unit == "business days":
-        days = np.busday_offset((times // DAY).astype("M8[D]"), count, "backward" if sign > 0 else "forward")
+        days = np.busday_offset(
+            (times // DAY).astype("M8[D]"), count, "backward" if sign > 0 else "forward"
+        )
         return days.astype(np.int64) * DAY + times % DAY
-    if months := MONTHS.get(unit[:-1], 0) * count:
+    months = MONTHS.get(unit[:-1], 0) * count
+    if months:
         codes, distinct = pd.factorize(times)
         index = pd.DatetimeIndex(distinct.astype("M8[us]"))
         later = micros(index + pd.DateOffset(months=months))
-        return np.asarray(np.where(index.is_month_end, month_end(later) + distinct % DAY, later)[codes])
+        return np.asarray(
+            np.where(index.is_month_end, month_end(later) + distinct % DAY, later)[codes]
+        )
     return times + count * int(pd.Timedelta(**{unit: 1}) / pd.Timedelta(microseconds=1))
 
 
@@ -85,7 +101,9 @@ def micros(index: pd.DatetimeIndex) -> Ints:
 
 
 def month_end(times: Ints, months_on: Ints | int = 0) -> Ints:
-    return np.asarray((_month(times) + months_on + 1).astype("M8[M]").astype("M8[us]").astype(np.int64) - DAY)
+    return np.asarray(
+        (_month(times) + months_on + 1).astype("M8[M]").astype("M8[us]").astype(np.int64) - DAY
+    )
 
 
 def months_a_row(times: Ints, series: Ints | None = None) -> int:
@@ -105,7 +123,9 @@ def months_a_row(times: Ints, series: Ints | None = None) -> int:
 
 
 def first_longer_period(times: Ints, series: Ints, months: int) -> int | None:
-    """The first of six rows in a row that start periods longer than ``months``, as where a series changes frequency."""
+    """The first of six rows in a row that start periods longer than ``months``, as where a series
+    changes frequency.
+    """
     firsts = _day_of_month(times) == 1
     longer = firsts[1:] & firsts[:-1] & (np.diff(series) == 0) & (np.diff(_month(times)) > months)
     runs = np.flatnonzero(np.convolve(np.append(longer, np.zeros(5)), np.ones(5), "valid") == 5)
@@ -120,17 +140,20 @@ def stamped_at_start(times: Ints) -> bool:
 def period_ends(times: Ints, months: int) -> Ints:
     """The last day of the period of ``months`` months that each time stands for.
 
-    A stamp in the last week of a month ends its period, be that a calendar or a fiscal one. A table stamped by first
-    days starts its periods on them, unless they name a calendar period by its last month. Any other stamp stands for
-    the calendar period that holds it.
+    A stamp in the last week of a month ends its period, be that a calendar or a fiscal one. A table
+    stamped by first days starts its periods on them, unless they name a calendar period by its last
+    month. Any other stamp stands for the calendar period that holds it.
     """
     codes, distinct = pd.factorize(times)
-    day, to_calendar_end = _day_of_month(distinct), months - 1 - _month(distinct) % months
+    day = _day_of_month(distinct)
+    to_calendar_end = months - 1 - _month(distinct) % months
     if stamped_at_start(distinct):
         ends = month_end(distinct, np.where(to_calendar_end == 0, 0, months - 1))
     else:
         ends = month_end(distinct, np.where(day >= 24, 0, to_calendar_end))
-        if months > 1 and np.mean((day >= 24) | (day <= 7)) >= 0.9:  # Quarters of 13 weeks spill into the next month.
+        if (
+            months > 1 and np.mean((day >= 24) | (day <= 7)) >= 0.9
+        ):  # Quarters of 13 weeks spill into the next month.
             ends = np.where(day <= 7, distinct // DAY * DAY, ends)
     return np.asarray(ends[codes])
 
@@ -140,4 +163,6 @@ def _month(times: Ints) -> Ints:
 
 
 def _day_of_month(times: Ints) -> Ints:
-    return np.asarray(times // DAY - _month(times).astype("M8[M]").astype("M8[D]").astype(np.int64) + 1)
+    return np.asarray(
+        times // DAY - _month(times).astype("M8[M]").astype("M8[D]").astype(np.int64) + 1
+    )

@@ -23,7 +23,10 @@ _A_YEAR = {"year": 1, "month": 12, "day": 252}
 
 
 class Rates(Table):
-    """A ``Table`` of one shared series. By default a rate is in force from its own date until the next."""
+    """A ``Table`` of one shared series.
+
+    By default a rate is in force from its own date until the next.
+    """
 
     per: Literal["year", "month", "day"] = "year"
     """The time over which each figure is earned. A day is a trading day."""
@@ -60,15 +63,22 @@ class Rates(Table):
 def _annual_rows(rates: Rates, version: int) -> TableRows:
     rows = read_rows(rates, [], PLACE)
     names = {plain(name): name for name in rows.cells}
-    if {"mkt_rf", "rf"} <= set(names):  # Kenneth French's files give each row's own return, in percent.
+    if {"mkt_rf", "rf"} <= set(
+        names
+    ):  # Kenneth French's files give each row's own return, in percent.
         scale = 100 if rows.cells[names["mkt_rf"]].min() < -1 else 1
-        rate, a_year = rows.cells[names["rf"]] / scale, timing.bars_per_year(rows.time.wall.unique().sort_values())
+        rate = rows.cells[names["rf"]] / scale
+        a_year = timing.bars_per_year(rows.time.wall.unique().sort_values())
     elif len(names) == 1 and pd.api.types.is_float_dtype(rate := next(iter(rows.cells.values()))):
         a_year = _A_YEAR[rates.per]
     else:
-        raise DataError(f"{rows.place} has the columns {', '.join(rows.cells)}. Name the one rate, with column=.")
+        raise DataError(
+            f"{rows.place} has the columns {', '.join(rows.cells)}. Name the one rate, with "
+            "column=."
+        )
     annual = rate if a_year == 1 else (1 + rate) ** a_year - 1
-    if (odd := (annual <= -0.1) | (annual >= 0.5)).any():
+    odd = (annual <= -0.1) | (annual >= 0.5)
+    if odd.any():
         raise DataError(
             f"{rows.place} has {rate[odd].iloc[0]:g}, which would be {annual[odd].iloc[0]:.0%} a year. If its figures "
             "are in percent, say so: risk_free={'table': ..., 'percent': True}."

@@ -20,7 +20,10 @@ MOST_WRITTEN = 100
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A path, a frame, a list, a mapping or a function. Two are equal if they are one path or one object."""
+    """A path, a frame, a list, a mapping or a function.
+
+    Two are equal if they are one path or one object.
+    """
 
     given: Any
 
@@ -70,11 +73,15 @@ def _as_text(given: Any) -> Any:
     if isinstance(given, Mapping):
         return {str(key): _as_text(each) for key, each in given.items()}
     if isinstance(given, list | tuple | set):
-        return [_as_text(each) for each in (sorted(given, key=str) if isinstance(given, set) else given)]
+        return [
+            _as_text(each) for each in (sorted(given, key=str) if isinstance(given, set) else given)
+        ]
     return "" if pd.isna(given) is True else str(given)
 
 
-AnySource = Annotated[Source, PlainValidator(Source.of), PlainSerializer(Source.written, when_used="json")]
+AnySource = Annotated[
+    Source, PlainValidator(Source.of), PlainSerializer(Source.written, when_used="json")
+]
 
 
 class Sourced(Settings):
@@ -109,7 +116,11 @@ class Sourced(Settings):
         if given is None or isinstance(given, cls):
             return given
         try:
-            return cls(**given) if isinstance(given, Mapping) and cls.are_settings(given) else cls(given)
+            return (
+                cls(**given)
+                if isinstance(given, Mapping) and cls.are_settings(given)
+                else cls(given)
+            )
         except StudyError as error:
             raise ValueError(str(error)) from None
 
@@ -126,12 +137,18 @@ class Sourced(Settings):
         return read.model_dump(mode="json", exclude_defaults=True)
 
     def identity(self) -> dict[str, Any]:
-        """What it adds to a trial's identity. The data may grow or move, so only a function of the user's counts.
+        """What it adds to a trial's identity.
+
+        The data may grow or move, so only a function of the user's counts.
 
         :meta private:
         """
         defaults = type(self).model_fields
         chosen = {
-            name: each for name, each in self if name not in ("source", "read") and each != defaults[name].default
+            name: each
+            for name, each in self
+            if name not in ("source", "read") and each != defaults[name].default
         }
-        return chosen | ({"function": self.source.given} if self.source and callable(self.source.given) else {})
+        return chosen | (
+            {"function": self.source.given} if self.source and callable(self.source.given) else {}
+        )

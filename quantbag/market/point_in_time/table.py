@@ -11,34 +11,39 @@ from quantbag.settings import as_list, plain
 
 EVERY_COLUMN = "*"
 Length = Annotated[int | str, BeforeValidator(length)]
-Words = Annotated[tuple[str, ...], BeforeValidator(lambda given: [str(each) for each in as_list(given)])]
+Words = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [str(each) for each in as_list(given)])
+]
 WHEN_KNOWN = (
-    "say when the table's rows became known, with one of known_at and lag. A figure for the quarter to 31 March is "
-    "published weeks later, and a study that used it on 31 March would seem to forecast well. Name the column that "
-    "holds each row's publication, as known_at='reported'; or give the delay after a row's date, as lag='45D'; or give "
-    "lag=0 if each row was known by the close of its own date."
+    "say when the table's rows became known, with one of known_at and lag. A figure for the "
+    "quarter to 31 March is published weeks later, and a study that used it on 31 March would "
+    "seem to forecast well. Name the column that holds each row's publication, as "
+    "known_at='reported'; or give the delay after a row's date, as lag='45D'; or give lag=0 if "
+    "each row was known by the close of its own date."
 )
 
 
 class Table(Sourced):
-    """Fundamentals, macro series or signals of your own, joined to each bar as they were known at its close.
+    """Fundamentals, macro series or signals of your own, joined to each bar as they were known at
+    its close.
 
-    List it under ``features`` to make its columns features, or under ``tables`` for your own functions alone. Either
-    way they are in ``prices.tables``.
+    List it under ``features`` to make its columns features, or under ``tables`` for your own
+    functions alone. Either way they are in ``prices.tables``.
 
     Parameters
     ----------
     source
-        A file, a folder or a frame: long with a ticker column, wide with a column for each ticker, or series that all
-        tickers share.
+        A file, a folder or a frame: long with a ticker column, wide with a column for each ticker,
+        or series that all tickers share.
     known_at
-        The column that says when each row was published. A time of day is seen by the first close at or after it, and
-        a bare date by the first close after that date.
+        The column that says when each row was published. A time of day is seen by the first close
+        at or after it, and a bare date by the first close after that date.
     lag
-        In place of ``known_at``: the delay from a row's date, as ``"45D"``, ``"2 months"`` or a number of bars. In a
-        monthly, quarterly or yearly table it counts from the period's end.
+        In place of ``known_at``: the delay from a row's date, as ``"45D"``, ``"2 months"`` or a
+        number of bars. In a monthly, quarterly or yearly table it counts from the period's end.
     max_age
-        How long a value holds once known, unless a newer one comes. By default, three of the table's own periods.
+        How long a value holds once known, unless a newer one comes. By default, three of the
+        table's own periods.
     columns
         Those to take. By default, all but the tickers and the dates.
     name
@@ -46,15 +51,17 @@ class Table(Sourced):
     rank
         As features, replace the values by their ranks among that date's members.
     group
-        As features, take the ``"rank"``, ``"mean"``, ``"median"`` or ``"over_median"`` within each ticker's group.
+        As features, take the ``"rank"``, ``"mean"``, ``"median"`` or ``"over_median"`` within each
+        ticker's group.
     percent
         True, or the columns, where 5 means 5%. They are divided by 100.
     categories
-        For a text column, the texts that each get a column of 0 and 1. Otherwise it is one feature, which numbers the
-        texts in the order in which they became known.
+        For a text column, the texts that each get a column of 0 and 1. Otherwise it is one feature,
+        which numbers the texts in the order in which they became known.
     time, ticker, layout, period
-        Where the table does not make it plain: the columns of dates and of tickers; ``"wide"`` or ``"shared"``; and
-        whether a row covers a ``"day"``, ``"month"``, ``"quarter"`` or ``"year"``.
+        Where the table does not make it plain: the columns of dates and of tickers; ``"wide"`` or
+        ``"shared"``; and whether a row covers a ``"day"``, ``"month"``, ``"quarter"`` or
+        ``"year"``.
     read
         Options for reading a file, as for prices: ``{"date_order": "dmy"}``.
 
@@ -98,16 +105,22 @@ class Table(Sourced):
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if self.source is None or callable(self.source.given):
-            raise ValueError("a table needs a file, a folder or a DataFrame. In a study file, write table = 'PATH'.")
+            raise ValueError(
+                "a table needs a file, a folder or a DataFrame. In a study file, write table = "
+                "'PATH'."
+            )
         if self.known_at is None and self.lag is None:
             raise ValueError(WHEN_KNOWN)
         if self.known_at is not None and self.lag is not None:
-            raise ValueError("known_at and lag each say when the rows became known. Give only one of them.")
+            raise ValueError(
+                "known_at and lag each say when the rows became known. Give only one of them."
+            )
         return self
 
     @property
     def data(self) -> Self:
-        """Without the settings that only shape its features, so that two uses of one table are joined once.
+        """Without the settings that only shape its features, so that two uses of one table are
+        joined once.
 
         :meta private:
         """

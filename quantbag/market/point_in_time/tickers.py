@@ -11,13 +11,19 @@ from quantbag.timing import Ints
 
 
 def match_tickers(names: Sequence[str], tickers: Sequence[str]) -> Ints:
-    """Each name's place in ``tickers``, or -1. Case does not count, and BRK.B, BRK-B and BRK/B are one."""
+    """Each name's place in ``tickers``, or -1. Case does not count, and BRK.B, BRK-B and BRK/B are
+    one.
+    """
 
     def loosely(name: str) -> str:
         return re.sub(r"[-./ ]", ".", unicodedata.normalize("NFKC", name).upper()).rstrip(".")
 
-    places = {loosely(ticker): n for n, ticker in enumerate(tickers)} | {ticker: n for n, ticker in enumerate(tickers)}
-    return np.array([places.get(name, places.get(loosely(name), -1)) for name in names], dtype=np.int64)
+    places = {loosely(ticker): n for n, ticker in enumerate(tickers)} | {
+        ticker: n for n, ticker in enumerate(tickers)
+    }
+    return np.array(
+        [places.get(name, places.get(loosely(name), -1)) for name in names], dtype=np.int64
+    )
 
 
 def no_match(place: str, names: Sequence[str], tickers: Sequence[str]) -> DataError:

@@ -14,8 +14,36 @@ from quantbag.market.options import option
 from quantbag.market.tabular.cells import TEXT, as_text
 from quantbag.timing import Bools, Floats
 
-MISSING = ("", "-", "--", "–", "—", ".", "null", "nan", "na", "n/a", "#n/a", "#n/a n/a", "n.a.", "none", "<na>", "nd")
-SCALES = {"k": 1e3, "tsd": 1e3, "m": 1e6, "mio": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "mrd": 1e9, "万": 1e4, "亿": 1e8}
+MISSING = (
+    "",
+    "-",
+    "--",
+    "–",
+    "—",
+    ".",
+    "null",
+    "nan",
+    "na",
+    "n/a",
+    "#n/a",
+    "#n/a n/a",
+    "n.a.",
+    "none",
+    "<na>",
+    "nd",
+)
+SCALES = {
+    "k": 1e3,
+    "tsd": 1e3,
+    "m": 1e6,
+    "mio": 1e6,
+    "mn": 1e6,
+    "b": 1e9,
+    "bn": 1e9,
+    "mrd": 1e9,
+    "万": 1e4,
+    "亿": 1e8,
+}
 _SCALE = rf"(?i)\s*({'|'.join(SCALES)})\.?$"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|GBX|CHF|JPY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?|zł|円|元)"
 _BLANK = pa.array(["", "null"])
@@ -23,12 +51,15 @@ _SAMPLE = 500
 
 
 def decimal_mark(columns: Iterable[pd.Series], place: str, *, semicolons: bool) -> str:
-    """The mark under which the most cells are well formed, judged on cells from all through the file.
+    """The mark under which the most cells are well formed, judged on cells from all through the
+    file.
 
-    Where every mark has three digits after it, a point is a decimal point unless the file has semicolons, the sign of
-    a locale that groups thousands with points.
+    Where every mark has three digits after it, a point is a decimal point unless the file has
+    semicolons, the sign of a locale that groups thousands with points.
     """
-    samples = [column.iloc[:: len(column) // _SAMPLE + 1] for column in columns if not _is_numeric(column)]
+    samples = [
+        column.iloc[:: len(column) // _SAMPLE + 1] for column in columns if not _is_numeric(column)
+    ]
     cells = _texts(pd.concat(samples)) if samples else pd.Series(dtype=TEXT)
     if not semicolons and not cells.str.contains(r",|\..*\.").any():
         return "."
@@ -47,7 +78,9 @@ def decimal_mark(columns: Iterable[pd.Series], place: str, *, semicolons: bool) 
 
 
 def plain_numbers(column: pd.Series) -> Floats | None:
-    """The quick way: the values of a column of finite numbers with no mark but a decimal point, or of blanks."""
+    """The quick way: the values of a column of finite numbers with no mark but a decimal point, or
+    of blanks.
+    """
     values = _cast(column, ".")
     return None if values is None or np.isinf(values).any() else values
 
@@ -70,14 +103,21 @@ def _cast(column: pd.Series, mark: str) -> Floats | None:
 
 def parse_numbers(column: pd.Series, mark: str, field: str) -> tuple[Floats, Bools]:
     """The values, NaN where a cell is empty or unreadable, and which cells are unreadable."""
-    if (values := _cast(column, mark)) is not None:
+    values = _cast(column, mark)
+    if values is not None:
         return np.where(np.isinf(values), np.nan, values), np.isinf(values)
 
     cells = _bare(_texts(column))
     missing = cells.str.lower().isin(MISSING).to_numpy(bool)
     scale = np.ones(len(cells))
     if field == "volume" and cells.str.match(r".*\pL\.?$").any():
-        scale = cells.str.replace(r"^[^\pL]*|\.$", "", regex=True).str.lower().map(SCALES).fillna(1).to_numpy(float)
+        scale = (
+            cells.str.replace(r"^[^\pL]*|\.$", "", regex=True)
+            .str.lower()
+            .map(SCALES)
+            .fillna(1)
+            .to_numpy(float)
+        )
         cells = cells.str.replace(_SCALE, "", regex=True)
     if field in RETURNS:
         scale = np.where(cells.str.endswith("%"), 0.01, 1)
@@ -85,7 +125,9 @@ def parse_numbers(column: pd.Series, mark: str, field: str) -> tuple[Floats, Boo
     if field in NUMERIC:  # CRSP and SAS write a letter that says why a number is missing
         missing = missing | cells.str.fullmatch(r"\.?[A-Z]").to_numpy(bool)
     if field == "split":
-        scale = 1 / _read(cells.str.replace(r"^.*?([:/]|-?for-?|$)", "", n=1, regex=True).replace("", "1"), mark)
+        scale = 1 / _read(
+            cells.str.replace(r"^.*?([:/]|-?for-?|$)", "", n=1, regex=True).replace("", "1"), mark
+        )
         cells = cells.str.replace(r"([:/]|-?for).*", "", regex=True)
     values = _read(cells, mark) * scale
     if column.dtype == object:
@@ -100,30 +142,40 @@ def _is_numeric(column: pd.Series) -> bool:
 
 
 def _texts(column: pd.Series) -> pd.Series:
-    """The cells that are text; those that a spreadsheet or a frame holds as numbers count as empty."""
+    """The cells that are text; those that a spreadsheet or a frame holds as numbers count
+    as empty.
+    """
     if column.dtype == object:
         column = column.map(lambda cell: cell if isinstance(cell, str) else "")
     return as_text(column)
 
 
 def _bare(cells: pd.Series) -> pd.Series:
-    """Cells without quotes, currency signs, or spaces and apostrophes between thousands, and with any minus first."""
+    """Cells without quotes, currency signs, or spaces and apostrophes between thousands, and with
+    any minus first.
+    """
     cells = cells.str.normalize("NFKC").str.strip(" \t\"'").str.replace("−", "-")
-    cells = cells.str.replace(r"^\((.*\d.*)\)$", r"-\1", regex=True).str.replace(r"^([\d.,]*\d)-$", r"-\1", regex=True)
+    cells = cells.str.replace(r"^\((.*\d.*)\)$", r"-\1", regex=True).str.replace(
+        r"^([\d.,]*\d)-$", r"-\1", regex=True
+    )
     cells = cells.str.replace(rf"^(-?){_CURRENCY}\s*|\s*{_CURRENCY}$", r"\1", regex=True)
     return cells.str.replace(r"[ '’](\d{3})", r"\1", regex=True)
 
 
 def _pattern(mark: str) -> str:
     group = "," if mark == "." else "."
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
+    whole = (
+        rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
+    )
     number = rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
     return number.replace(r"\d", "[0-9]")  # other scripts have digits too
 
 
 def _read(cells: pd.Series, mark: str) -> Floats:
     formed = cells.where(cells.str.fullmatch(_pattern(mark)))
-    return _floats(pa.array(formed.str.replace("," if mark == "." else ".", "").str.replace(",", ".")))
+    return _floats(
+        pa.array(formed.str.replace("," if mark == "." else ".", "").str.replace(",", "."))
+    )
 
 
 def _floats(cells: pa.Array) -> Floats:

@@ -1,8 +1,10 @@
-"""The price cache: one Parquet file for each ticker and bar length, and the rules for adding a download to it.
+"""The price cache: one Parquet file for each ticker and bar length, and the rules for adding a
+download to it.
 
-Yahoo rewrites its whole history at every split and dividend. The cache holds what never changes: each bar as it was
-quoted, with the ``split`` (new shares per old) and the ``payout`` (what distributions multiply a holding by) since the
-bar before. Both are NaN on the first bar. Adjusting runs forward, so no later bar can move an earlier one.
+Yahoo rewrites its whole history at every split and dividend. The cache holds what never changes:
+each bar as it was quoted, with the ``split`` (new shares per old) and the ``payout`` (what
+distributions multiply a holding by) since the bar before. Both are NaN on the first bar. Adjusting
+runs forward, so no later bar can move an earlier one.
 """
 
 import hashlib
@@ -32,7 +34,9 @@ LOCK_WAIT_SECONDS = 120
 NOISE = 2e-4
 """Two downloads of a price differ by rounding below this share of it, and by a revision above."""
 RESCALED = 0.05
-"""Where a revised history joins older bars, a step above this is a change of units and no correction of a price."""
+"""Where a revised history joins older bars, a step above this is a change of units and no
+correction of a price.
+"""
 
 
 class Listed(BaseModel):
@@ -82,7 +86,9 @@ def load(path: Path) -> Entry | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise StorageError(f"Cannot read {path}: {error.strerror}. Make it readable, or move it away.") from error
+        raise StorageError(
+            f"Cannot read {path}: {error.strerror}. Make it readable, or move it away."
+        ) from error
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         stored = json.loads(file.metadata.metadata[b"quantbag"])
@@ -103,14 +109,21 @@ def load(path: Path) -> Entry | None:
 def save(path: Path, entry: Entry) -> None:
     header = entry.header.model_dump(mode="json")
     stored = {"format": FORMAT, "header": header, "digest": _digest(header, entry.bars)}
-    columns = {"time": entry.bars.index.to_numpy(), **{name: entry.bars[name].to_numpy() for name in COLUMNS}}
+    columns = {
+        "time": entry.bars.index.to_numpy(),
+        **{name: entry.bars[name].to_numpy() for name in COLUMNS},
+    }
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns, metadata={"quantbag": json.dumps(stored)}), sink, use_dictionary=False)
+    pq.write_table(
+        pa.table(columns, metadata={"quantbag": json.dumps(stored)}), sink, use_dictionary=False
+    )
     storage.write_atomically(path, sink.getvalue().to_pybytes())
 
 
 def set_aside(path: Path) -> Path:
-    """Keep a copy of a file that is about to be replaced: it may hold bars that Yahoo no longer serves."""
+    """Keep a copy of a file that is about to be replaced: it may hold bars that Yahoo no longer
+    serves.
+    """
     with storage.writing(path):
         content = path.read_bytes()
     copy = path.with_suffix(f".{hashlib.sha256(content).hexdigest()[:8]}.old")
@@ -124,7 +137,9 @@ def locked(path: Path) -> AbstractContextManager[None]:
 
 
 def adjusted_forward(bars: pd.DataFrame) -> pd.DataFrame:
-    """Stored bars in a vendor's columns, in the shares of the first: prices allow for splits, ``adj_close`` for all."""
+    """Stored bars in a vendor's columns, in the shares of the first: prices allow for splits,
+    ``adj_close`` for all.
+    """
     shares, payouts = _levels(bars).T
     out = bars[OHLC].mul(shares, axis=0)
     out["adj_close"] = out["close"] * payouts
@@ -134,13 +149,18 @@ def adjusted_forward(bars: pd.DataFrame) -> pd.DataFrame:
 
 
 def relisted(old: Listed | None, new: Listed | None) -> Listed | None:
-    """A reply replaces what is listed within its span. An amount that differs only by rounding keeps its older bits."""
+    """A reply replaces what is listed within its span.
+
+    An amount that differs only by rounding keeps its older bits.
+    """
     if old is None or new is None:
         return old or new
 
     def joined(ours: dict[datetime, float], theirs: dict[datetime, float]) -> dict[datetime, float]:
         same = {day for day in ours.keys() & theirs.keys() if abs(ours[day] - theirs[day]) < NOISE}
-        return theirs | {day: share for day, share in ours.items() if day <= new.after or day in same}
+        return theirs | {
+            day: share for day, share in ours.items() if day <= new.after or day in same
+        }
 
     return Listed(
         after=min(old.after, new.after),
@@ -150,7 +170,9 @@ def relisted(old: Listed | None, new: Listed | None) -> Listed | None:
 
 
 def with_listed(forward: pd.DataFrame, listed: Listed | None) -> pd.DataFrame:
-    """Adjusted bars with the columns ``dividend`` and ``capital_gain``, in cash: 0 for none, and NaN if unknown."""
+    """Adjusted bars with the columns ``dividend`` and ``capital_gain``, in cash: 0 for none, and
+    NaN if unknown.
+    """
     if listed is None:
         return forward
     before = forward["close"].shift().where(forward.index > listed.after)
@@ -169,25 +191,37 @@ def only(bars: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
         return bars.iloc[:0]
     rows = bars.index.get_indexer(times)
     some = bars.iloc[rows].copy()
-    some[EVENTS] = np.multiply.reduceat(bars[EVENTS].to_numpy()[: rows[-1] + 1], np.r_[0, rows[:-1] + 1])
+    some[EVENTS] = np.multiply.reduceat(
+        bars[EVENTS].to_numpy()[: rows[-1] + 1], np.r_[0, rows[:-1] + 1]
+    )
     return some
 
 
-def differences(stored: pd.DataFrame, fresh: pd.DataFrame, blanks: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """The bars, within the span of both, that ``fresh`` quotes otherwise, adds, or drops without leaving a blank."""
-    first, last = max(stored.index[0], fresh.index[0]), min(stored.index[-1], fresh.index[-1])
-    old, new = stored[first:last], fresh[first:last]
+def differences(
+    stored: pd.DataFrame, fresh: pd.DataFrame, blanks: pd.DatetimeIndex
+) -> pd.DatetimeIndex:
+    """The bars, within the span of both, that ``fresh`` quotes otherwise, adds, or drops without
+    leaving a blank.
+    """
+    first = max(stored.index[0], fresh.index[0])
+    last = min(stored.index[-1], fresh.index[-1])
+    old = stored[first:last]
+    new = fresh[first:last]
     common = old.index.intersection(new.index)
     changed = common[~_alike(only(old, common), only(new, common))]
     return changed.union(old.index.symmetric_difference(new.index).difference(blanks))
 
 
 def only_rescaled(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
-    """Whether the shared bars give the same returns, as when Yahoo applies a split and does not list it."""
+    """Whether the shared bars give the same returns, as when Yahoo applies a split and does not
+    list it.
+    """
     common = stored.index.intersection(fresh.index)
     if len(common) < 2:
         return False
-    old, new = (adjusted_forward(only(bars, common))[[*OHLC, "adj_close"]] for bars in (stored, fresh))
+    old, new = (
+        adjusted_forward(only(bars, common))[[*OHLC, "adj_close"]] for bars in (stored, fresh)
+    )
     scale = old["close"].iloc[0] / new["close"].iloc[0]
     return bool(np.allclose(old, new * scale, rtol=NOISE, atol=0, equal_nan=True))
 
@@ -195,15 +229,19 @@ def only_rescaled(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
 def merge(stored: pd.DataFrame, fresh: pd.DataFrame, *, revised: bool) -> pd.DataFrame:
     """Every bar of either, with no false return at a join. They must share a bar.
 
-    A shared bar is taken from ``stored``, unless the history is ``revised`` and ``fresh`` quotes that bar otherwise.
+    A shared bar is taken from ``stored``, unless the history is ``revised`` and ``fresh`` quotes
+    that bar otherwise.
     """
     base, other = (fresh, stored) if revised else (stored, fresh)
     common = base.index.intersection(other.index)
     extra = ~other.index.isin(common)
-    base_levels, other_levels = _levels(base), _levels(other)
-    in_base, in_other = base.index.get_indexer(common), other.index.get_indexer(common)
+    base_levels = _levels(base)
+    other_levels = _levels(other)
+    in_base = base.index.get_indexer(common)
+    in_other = other.index.get_indexer(common)
 
-    # Bring the other's bars to the base's units, at the shared bar before each, or else the first one.
+    # Bring the other's bars to the base's units, at the shared bar before each, or else the first
+    # one.
     scale = base_levels[in_base] / other_levels[in_other]
     units = base["close"].to_numpy()[in_base] / other["close"].to_numpy()[in_other]
     scale[:, 0] *= np.where(np.abs(np.log(units)) > (RESCALED if revised else NOISE), units, 1)
@@ -213,7 +251,8 @@ def merge(stored: pd.DataFrame, fresh: pd.DataFrame, *, revised: bool) -> pd.Dat
     merged = merged.sort_index()
     merged[EVENTS] = merged[EVENTS] / merged[EVENTS].shift()
 
-    # Wherever that came to what was downloaded, keep the downloaded bits, and the older ones for preference.
+    # Wherever that came to what was downloaded, keep the downloaded bits, and the older ones for
+    # preference.
     for source, tolerance in ((fresh, 1e-12), (stored, NOISE)):
         rows = merged.index.get_indexer(source.index)
         values = merged.to_numpy(copy=True)
@@ -234,8 +273,12 @@ def _levels(bars: pd.DataFrame) -> Floats:
 
 
 def _alike(one: pd.DataFrame, other: pd.DataFrame, tolerance: float = NOISE) -> Bools:
-    """Row by row. Volume is left out, as Yahoo adds late trades to it every night, and so are unknown events."""
-    ours, theirs = one.to_numpy(), other.to_numpy()
+    """Row by row.
+
+    Volume is left out, as Yahoo adds late trades to it every night, and so are unknown events.
+    """
+    ours = one.to_numpy()
+    theirs = other.to_numpy()
     prices = np.isclose(ours[:, :4], theirs[:, :4], rtol=tolerance, atol=0, equal_nan=True)
     events = ~(np.abs(ours[:, -2:] / theirs[:, -2:] - 1) > tolerance)
     alike: Bools = prices.all(axis=1) & events.all(axis=1)
@@ -243,5 +286,9 @@ def _alike(one: pd.DataFrame, other: pd.DataFrame, tolerance: float = NOISE) -> 
 
 
 def _digest(header: object, bars: pd.DataFrame) -> str:
-    content = json.dumps(header).encode() + bars.index.to_numpy().tobytes() + bars[COLUMNS].to_numpy().tobytes()
+    content = (
+        json.dumps(header).encode()
+        + bars.index.to_numpy().tobytes()
+        + bars[COLUMNS].to_numpy().tobytes()
+    )
     return hashlib.sha256(content).hexdigest()

@@ -1,7 +1,7 @@
 """When an exchange's bars open and finish, and whether the newest one is as new as it should be.
 
-Times here are naive, on the exchange's own clock. A bar is named by its start, and a daily bar by its midnight.
-``step`` is the length of a bar.
+Times here are naive, on the exchange's own clock. A bar is named by its start, and a daily bar by
+its midnight. ``step`` is the length of a bar.
 """
 
 from collections.abc import Mapping
@@ -14,13 +14,23 @@ from pydantic import BaseModel, ConfigDict
 from quantbag import timing
 from quantbag.market import exchanges
 
-MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
-LONGEST_HOLIDAY, SHORTEST_HALT = 3, 6  # in sessions
+MINUTE = timedelta(minutes=1)
+HOUR = timedelta(hours=1)
+DAY = timedelta(days=1)
+# in sessions
+LONGEST_HOLIDAY = 3
+SHORTEST_HALT = 6
 FUND_WAIT = 17 * HOUR
-"""How long after the close a mutual fund's price may come: until the next morning. It usually takes four hours."""
+"""How long after the close a mutual fund's price may come: until the next morning.
+
+It usually takes four hours.
+"""
 
 Freshness = Literal["current", "unsure", "stale", "ended"]
-"""``unsure``: bars are missing, as they would be on a holiday or a delayed feed. ``ended``: the ticker has stopped."""
+"""``unsure``: bars are missing, as they would be on a holiday or a delayed feed.
+
+``ended``: the ticker has stopped.
+"""
 
 
 class Market(BaseModel):
@@ -48,12 +58,17 @@ class Market(BaseModel):
 
     @property
     def delay(self) -> timedelta:
-        """How long after a bar's end Yahoo may still change it: feeds lag by up to 20 minutes, and auctions run on."""
+        """How long after a bar's end Yahoo may still change it: feeds lag by up to 20 minutes, and
+        auctions run on.
+        """
         return 2 * MINUTE if self.never_closes else 30 * MINUTE
 
     @property
     def stopped_early(self) -> bool:
-        """Whether the last trade came well before the current session's close. Futures end their week early."""
+        """Whether the last trade came well before the current session's close.
+
+        Futures end their week early.
+        """
         if self.session is None or self.last_trade is None:
             return False
         quiet = HOUR
@@ -68,15 +83,21 @@ class Market(BaseModel):
         return self.knows_holidays(day) and self.session_on(day) is None
 
     def session_on(self, day: date) -> exchanges.Session | None:
-        """The day's hours in the exchange's calendar; None if it is shut then, or if that is not known."""
+        """The day's hours in the exchange's calendar; None if it is shut then, or if that is not
+        known.
+        """
         return self._calendar(day).get(date(day.year, day.month, day.day))
 
     def close_of(self, day: date) -> datetime:
-        """A ticker may keep other hours than its exchange, so the calendar is asked only about half-days."""
+        """A ticker may keep other hours than its exchange, so the calendar is asked only about
+        half-days.
+        """
         closes = self.closes
         if not self.round_the_clock and (session := self.session_on(day)):
             described = self.session and self.session_on(self.session)
-            if described and described.closes < described.usual_close:  # Yahoo's hours were those of a half-day.
+            if (
+                described and described.closes < described.usual_close
+            ):  # Yahoo's hours were those of a half-day.
                 closes = max(closes, session.usual_close)
             if session.closes < session.usual_close and closes <= session.usual_close + HOUR:
                 closes = min(closes, session.closes)
@@ -86,11 +107,19 @@ class Market(BaseModel):
         """Whether this is a mutual fund whose next price may yet come in the usual way."""
         if self.kind != "MUTUALFUND":
             return False
-        return now < self.close_of(self.first_bar_from(last_bar + DAY, DAY, skip_holidays=True)) + FUND_WAIT
+        return (
+            now
+            < self.close_of(self.first_bar_from(last_bar + DAY, DAY, skip_holidays=True))
+            + FUND_WAIT
+        )
 
     def local(self, moment: datetime) -> datetime:
         """A moment on the exchange's clock; a naive one is taken to be on it already."""
-        return moment.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None) if moment.tzinfo else moment
+        return (
+            moment.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None)
+            if moment.tzinfo
+            else moment
+        )
 
     def utc(self, moment: datetime) -> datetime:
         return moment.replace(tzinfo=ZoneInfo(self.timezone)).astimezone(UTC)
@@ -105,7 +134,9 @@ class Market(BaseModel):
             return close + self.delay
         return min(bar + step, close) if bar < close else bar + step
 
-    def first_bar_from(self, moment: datetime, step: timedelta, *, skip_holidays: bool = False) -> datetime:
+    def first_bar_from(
+        self, moment: datetime, step: timedelta, *, skip_holidays: bool = False
+    ) -> datetime:
         """The first bar that the exchange's week and hours allow at or after ``moment``."""
         day = midnight(moment)
         if moment >= self.close_of(day):
@@ -124,11 +155,16 @@ class Market(BaseModel):
             bar = self.first_bar_from(bar + DAY, step)
         return bar
 
-    def freshness(self, last_bar: datetime, now: datetime, step: timedelta, *, resumed: bool = False) -> Freshness:
-        """Judge a history that ends at ``last_bar``. ``resumed`` says that a later bar is under way, with none between.
+    def freshness(
+        self, last_bar: datetime, now: datetime, step: timedelta, *, resumed: bool = False
+    ) -> Freshness:
+        """Judge a history that ends at ``last_bar``.
 
-        A missing session is stale if the ticker traded in it, if Yahoo lists it as a session, or if the
-        exchange's calendar does. Where there is no calendar, a few missing sessions get the benefit of the doubt.
+        ``resumed`` says that a later bar is under way, with none between.
+
+        A missing session is stale if the ticker traded in it, if Yahoo lists it as a session, or if
+        the exchange's calendar does. Where there is no calendar, a few missing sessions get the
+        benefit of the doubt.
         """
         unfinished = self.first_unfinished(now, step)
         expected = self.first_bar_from(last_bar + step, step, skip_holidays=True)
@@ -137,7 +173,8 @@ class Market(BaseModel):
             pause = self._longest_pause(last_bar)
             close = self.close_of(last_bar)
             if expected < close and now >= close + self.delay:
-                # The session is over. Once Yahoo has moved on, only the last trade shows if it was a half day.
+                # The session is over. Once Yahoo has moved on, only the last trade shows if it was
+                # a half day.
                 ended = close if self.session == last_bar.date() else traded
                 if midnight(ended) == midnight(last_bar) and ended - expected > pause + step:
                     return "stale"
@@ -158,7 +195,8 @@ class Market(BaseModel):
         if resumed and missed <= 2 * LONGEST_HOLIDAY + 1:
             return "unsure"
         listed = self.session is not None and (
-            expected.date() <= self.session and self.bar_opens(midnight(self.session), DAY) < unfinished
+            expected.date() <= self.session
+            and self.bar_opens(midnight(self.session), DAY) < unfinished
         )
         known = self.knows_holidays(expected) or self.never_closes
         was_open = listed or known or traded >= self.bar_opens(expected, step)
@@ -170,10 +208,16 @@ class Market(BaseModel):
 
     def _calendar(self, day: date) -> Mapping[date, exchanges.Session]:
         """Coins and currencies trade on no exchange, whatever zone Yahoo gives them."""
-        return {} if self.never_closes or self.kind == "CURRENCY" else exchanges.sessions(self.timezone, day.year)
+        return (
+            {}
+            if self.never_closes or self.kind == "CURRENCY"
+            else exchanges.sessions(self.timezone, day.year)
+        )
 
     def _longest_pause(self, bar: datetime) -> timedelta:
-        """How long intraday bars may fail to come: the delay, an Asian lunch, or the early Friday of futures."""
+        """How long intraday bars may fail to come: the delay, an Asian lunch, or the early Friday
+        of futures.
+        """
         if self.round_the_clock and not self.never_closes:
             return 8 * HOUR if bar.weekday() == 4 else 2 * HOUR
         return 3 * HOUR if self.timezone.startswith("Asia/") else self.delay

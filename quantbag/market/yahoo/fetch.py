@@ -31,7 +31,10 @@ LONGEST_TICKER = 64
 
 @dataclass(frozen=True)
 class Pulled:
-    """What ``pull`` did for one ticker. The counts and times are of the finished bars in the range asked for."""
+    """What ``pull`` did for one ticker.
+
+    The counts and times are of the finished bars in the range asked for.
+    """
 
     ticker: str
     bars: int = 0
@@ -65,10 +68,11 @@ def download(
     interval
         The length of a bar, such as ``"5m"``, ``"1d"`` or ``"1wk"``.
     workspace
-        The folder that holds ``data/prices/``: by default ``QUANTBAG_WORKSPACE``, else the current one.
+        The folder that holds ``data/prices/``: by default ``QUANTBAG_WORKSPACE``, else the current
+        one.
     require_current
-        Raise ``TryAgainError`` for bars that stop short of the last session, which otherwise get a note. A ticker that
-        has long stopped trading still passes beside one that is current.
+        Raise ``TryAgainError`` for bars that stop short of the last session, which otherwise get a
+        note. A ticker that has long stopped trading still passes beside one that is current.
     **read_options
         Those of ``load_prices`` that settle a doubtful move, such as ``splits`` and ``real_moves``.
 
@@ -83,18 +87,22 @@ def download(
     >>> qb.download("spy", start="2020-01-01", end="2020-12-31").tickers  # doctest: +SKIP
     ['SPY']
     """
-    wanted, options, root = (
-        Range.of(interval, start, end),
-        ReadOptions.of(read_options),
-        storage.workspace_root(workspace),
-    )
-    client, intake, bars, listings, notes = Client(), Intake(options), {}, {}, []
+    wanted = Range.of(interval, start, end)
+    options = ReadOptions.of(read_options)
+    root = storage.workspace_root(workspace)
+    client = Client()
+    intake = Intake(options)
+    bars = {}
+    listings = {}
+    notes = []
     errors: list[QuantbagError] = []
     freshness: dict[str, Freshness] = {}
     entries: dict[str, Entry] = {}
     for ticker in _names(tickers):
         try:
-            entry = entries[ticker] = refresh(root, ticker, wanted, client, insist=require_current)[0]
+            entry = entries[ticker] = refresh(root, ticker, wanted, client, insist=require_current)[
+                0
+            ]
             bars[ticker] = _serve(entry, wanted, intake)
         except QuantbagError as error:
             errors.append(error)
@@ -106,12 +114,15 @@ def download(
         notes += _notes(entry, wanted)
 
     alive = any(state in ("current", "unsure") for state in freshness.values())
-    # In a whole market some ticker is always halted. That is no fault of Yahoo's, and waiting would not mend it.
+    # In a whole market some ticker is always halted. That is no fault of Yahoo's, and waiting would
+    # not mend it.
     few_are_stale = list(freshness.values()).count("stale") * SMALL_LOAD < len(freshness)
     for ticker, state in freshness.items():
         if state == "stale" or (state == "ended" and not alive):
             if require_current and not (alive and few_are_stale):
-                errors.append(TryAgainError(f"{_lateness(entries[ticker], wanted)} Try again later."))
+                errors.append(
+                    TryAgainError(f"{_lateness(entries[ticker], wanted)} Try again later.")
+                )
             else:
                 log.warning("%s", _lateness(entries[ticker], wanted))
     if errors:
@@ -120,7 +131,10 @@ def download(
         worst = next((error for error in errors if not isinstance(error, TryAgainError)), errors[0])
         kind = DataError if isinstance(worst, DataError) else type(worst)
         raise kind("\n".join(dict.fromkeys(map(str, errors)))) from worst
-    if wanted.feed.step < DAY and len({entry.header.market.timezone for entry in entries.values()}) > 1:
+    if (
+        wanted.feed.step < DAY
+        and len({entry.header.market.timezone for entry in entries.values()}) > 1
+    ):
         bars = {ticker: frame.tz_convert("UTC") for ticker, frame in bars.items()}
     return intake.prices(bars, listings=listings, notes=notes, source="Yahoo Finance")
 
@@ -133,8 +147,13 @@ def pull(
     interval: str = "1d",
     workspace: Workspace = None,
 ) -> list[Pulled]:
-    """Fill or refresh the cache. A ticker's failure is returned, not raised; a fault in its prices is a note."""
-    wanted, root, client = Range.of(interval, start, end), storage.workspace_root(workspace), Client()
+    """Fill or refresh the cache.
+
+    A ticker's failure is returned, not raised; a fault in its prices is a note.
+    """
+    wanted = Range.of(interval, start, end)
+    root = storage.workspace_root(workspace)
+    client = Client()
     outcomes = []
     for ticker in _names(tickers):
         try:
@@ -145,7 +164,8 @@ def pull(
         except QuantbagError as error:
             outcomes.append(Pulled(ticker, error=error))
             continue
-        intake, notes = Intake(ReadOptions.of({})), _notes(entry, wanted)
+        intake = Intake(ReadOptions.of({}))
+        notes = _notes(entry, wanted)
         with intake.attempt(ticker):
             _serve(entry, wanted, intake)
             notes += [note.text for note in intake.ticker_notes(ticker)]
@@ -158,9 +178,12 @@ def pull(
 def next_open(
     ticker: str, after_bar: When, *, interval: str = "1d", workspace: Workspace = None
 ) -> pd.Timestamp | None:
-    """The earliest time at which a ticker's next bar can open. A signal that is published later is late.
+    """The earliest time at which a ticker's next bar can open.
 
-    It makes no request. Where the exchange has no calendar, a holiday is known only once a later bar is cached.
+    A signal that is published later is late.
+
+    It makes no request. Where the exchange has no calendar, a holiday is known only once a later
+    bar is cached.
 
     Parameters
     ----------
@@ -179,11 +202,15 @@ def next_open(
     True
     """
     wanted = Range.of(interval)
-    if (entry := _cached(ticker, wanted, workspace)) is None:
+    entry = _cached(ticker, wanted, workspace)
+    if entry is None:
         return None
-    market, step = entry.header.market, wanted.feed.step
+    market = entry.header.market
+    step = wanted.feed.step
     given = pd.Timestamp(after_bar).to_pydatetime()
-    boundary = wanted.after(given.replace(tzinfo=None) if step == DAY else market.local(given), market)
+    boundary = wanted.after(
+        given.replace(tzinfo=None) if step == DAY else market.local(given), market
+    )
     later = entry.bars.index[entry.bars.index >= boundary]
     if len(later) and entry.bars.index[0] < boundary:
         bar = later[0].to_pydatetime()
@@ -191,24 +218,33 @@ def next_open(
         bar = market.first_bar_from(boundary, step, skip_holidays=not market.round_the_clock)
     opens = market.bar_opens(bar, step)
     if step == DAY and market.kind == "FUTURE" and market.round_the_clock:
-        opens -= 6 * HOUR  # Yahoo's day begins at midnight, but the contract's began the evening before.
+        opens -= (
+            6 * HOUR
+        )  # Yahoo's day begins at midnight, but the contract's began the evening before.
     return pd.Timestamp(market.utc(opens))
 
 
 def is_awaited(ticker: str, *, interval: str = "1d", workspace: Workspace = None) -> bool:
-    """Whether a cached ticker is a mutual fund whose next price is not late yet. It makes no request."""
+    """Whether a cached ticker is a mutual fund whose next price is not late yet.
+
+    It makes no request.
+    """
     entry = _cached(ticker, Range.of(interval), workspace)
     return entry is not None and _awaits_fund_price(entry)
 
 
 def _awaits_fund_price(entry: Entry) -> bool:
     market = entry.header.market
-    return market.awaits_fund_price(entry.bars.index[-1].to_pydatetime(), market.local(clock.now().to_pydatetime()))
+    return market.awaits_fund_price(
+        entry.bars.index[-1].to_pydatetime(), market.local(clock.now().to_pydatetime())
+    )
 
 
 def _cached(ticker: str, wanted: Range, workspace: Workspace) -> Entry | None:
     try:
-        return cache.load(cache.path_of(storage.workspace_root(workspace), _names([ticker])[0], wanted.feed.name))
+        return cache.load(
+            cache.path_of(storage.workspace_root(workspace), _names([ticker])[0], wanted.feed.name)
+        )
     except cache.DamagedError:
         return None
 
@@ -221,7 +257,10 @@ def _names(tickers: str | Iterable[str]) -> list[str]:
     for name in names:
         usable = isinstance(name, str) and name.isprintable() and len(name) <= LONGEST_TICKER
         if not (usable and any(map(str.isalnum, name))):
-            raise DataError(f"Cannot use {name!r:.80} as a ticker. Write it as Yahoo does, such as 'AAPL' or '7203.T'.")
+            raise DataError(
+                f"Cannot use {name!r:.80} as a ticker. Write it as Yahoo does, such as 'AAPL' or "
+                "'7203.T'."
+            )
     return list(dict.fromkeys(name.strip().upper() for name in names))
 
 
@@ -233,9 +272,15 @@ def _stop(entry: Entry, wanted: Range) -> datetime:
 def _rows(entry: Entry, wanted: Range) -> pd.DataFrame:
     """The cached bars that make up the finished bars of the range."""
     header, market = entry.header, entry.header.market
-    known = max(header.until, market.local(header.checked)) if header.freshness == "ended" else header.until
+    known = (
+        max(header.until, market.local(header.checked))
+        if header.freshness == "ended"
+        else header.until
+    )
     starts = wanted.bars_of(entry.bars.index, market)
-    inside = (starts >= (wanted.first(market) or datetime.min)) & (starts < wanted.bar_of(known, market))
+    inside = (starts >= (wanted.first(market) or datetime.min)) & (
+        starts < wanted.bar_of(known, market)
+    )
     if wanted.end is not None:
         inside &= starts <= market.local(wanted.end)
     return entry.bars[inside]
@@ -245,18 +290,25 @@ def _stamped(times: pd.DatetimeIndex, entry: Entry, wanted: Range) -> pd.Datetim
     """Times as ``Prices`` has them: dates with no zone, and intraday bars in the exchange's."""
     if wanted.feed.step == DAY:
         return times
-    return times.tz_localize(entry.header.market.timezone, ambiguous=np.ones(len(times), dtype=bool))
+    return times.tz_localize(
+        entry.header.market.timezone, ambiguous=np.ones(len(times), dtype=bool)
+    )
 
 
 def _times(entry: Entry, wanted: Range) -> pd.DatetimeIndex:
-    return _stamped(wanted.bars_of(_rows(entry, wanted).index, entry.header.market).unique(), entry, wanted)
+    return _stamped(
+        wanted.bars_of(_rows(entry, wanted).index, entry.header.market).unique(), entry, wanted
+    )
 
 
 def _no_bars(entry: Entry, wanted: Range) -> QuantbagError:
     if _freshness(entry, wanted) == "stale":
         return TryAgainError(f"{_lateness(entry, wanted)} Try again later.")
     held = f"{wanted.show(entry.bars.index[0])} to {wanted.show(entry.bars.index[-1])}"
-    return DataError(f"{entry.header.ticker}: Yahoo has no finished {wanted}; the cache has {held}. {wanted.remedy()}")
+    return DataError(
+        f"{entry.header.ticker}: Yahoo has no finished {wanted}; the cache has {held}. "
+        f"{wanted.remedy()}"
+    )
 
 
 def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
@@ -268,7 +320,8 @@ def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
     forward = cache.with_listed(cache.adjusted_forward(rows), entry.header.listed)
     bars = intake.check(entry.header.ticker, forward).bars
     if bars["close"].equals(forward["adj_close"]):
-        # Nothing was repaired. The checks guess a file's share count from all its bars, and here it is known.
+        # Nothing was repaired. The checks guess a file's share count from all its bars, and here it
+        # is known.
         bars = bars.assign(
             volume=forward["volume"].where((rows["volume"] > 0).cummax()),
             money_factor=forward["close"] / forward["adj_close"],
@@ -285,28 +338,43 @@ def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
 
 
 def _freshness(entry: Entry, wanted: Range) -> Freshness:
-    """How the cache stood at its last check; a range that ends before the missing bars is current."""
+    """How the cache stood at its last check; a range that ends before the missing bars is
+    current.
+    """
     return "current" if _stop(entry, wanted) <= entry.header.until else entry.header.freshness
 
 
 def _lateness(entry: Entry, wanted: Range) -> str:
-    ticker, last = entry.header.ticker, wanted.show(entry.bars.index[-1])
+    ticker = entry.header.ticker
+    last = wanted.show(entry.bars.index[-1])
     if _awaits_fund_price(entry):
         return f"{ticker}: no price since {last}. A mutual fund's comes some hours after the close."
     return {
-        "stale": f"{ticker}: STALE PRICES. Yahoo's last finished bar is {last}, and a later one should exist.",
+        "stale": (
+            f"{ticker}: STALE PRICES. Yahoo's last finished bar is {last}, and a later one should "
+            "exist."
+        ),
         "ended": f"{ticker}: prices END on {last}. It is delisted or halted, or Yahoo is stale.",
-    }.get(entry.header.freshness, f"{ticker}: no bar since {last}, which is taken for a holiday or a delay.")
+    }.get(
+        entry.header.freshness,
+        f"{ticker}: no bar since {last}, which is taken for a holiday or a delay.",
+    )
 
 
 def _notes(entry: Entry, wanted: Range) -> list[str]:
     header, market, step = entry.header, entry.header.market, wanted.feed.step
     notes = []
-    awaited = market.first_bar_from(entry.bars.index[-1].to_pydatetime() + step, step, skip_holidays=True)
+    awaited = market.first_bar_from(
+        entry.bars.index[-1].to_pydatetime() + step, step, skip_holidays=True
+    )
     if header.freshness != "current" and awaited < _stop(entry, wanted):
         notes.append(_lateness(entry, wanted))
-    start, first = wanted.first(market), entry.bars.index[0]
+    start = wanted.first(market)
+    first = entry.bars.index[0]
     if start is not None and first - start > 5 * DAY:
         limit = f" {wanted.remedy()}" if wanted.feed.reach else ""
-        notes.append(f"{header.ticker}: Yahoo's {wanted.interval} bars begin only on {wanted.show(first)}.{limit}")
+        notes.append(
+            f"{header.ticker}: Yahoo's {wanted.interval} bars begin only on "
+            f"{wanted.show(first)}.{limit}"
+        )
     return notes + [f"{header.ticker}: on {when:%Y-%m-%d}, {note}." for when, note in header.notes]

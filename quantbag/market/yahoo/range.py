@@ -12,7 +12,8 @@ from quantbag.market.prices import When
 from quantbag.market.yahoo.calendar import DAY, MINUTE, Market, midnight
 from quantbag.market.yahoo.chart import FEEDS, Feed
 
-# Yahoo adjusts a weekly or monthly bar as a whole, even for an event inside it, so these are built from shorter bars.
+# Yahoo adjusts a weekly or monthly bar as a whole, even for an event inside it, so these are built
+# from shorter bars.
 BUILT_FROM = {"30m": "15m", "1wk": "1d", "1mo": "1d", "3mo": "1d"}
 INTERVALS = ("1m", "2m", "5m", "15m", "30m", "1h", "90m", "1d", "1wk", "1mo", "3mo")
 INSTANT = timedelta(microseconds=1)
@@ -20,7 +21,10 @@ INSTANT = timedelta(microseconds=1)
 
 @dataclass(frozen=True)
 class Range:
-    """Bars of one length that start from ``start`` to ``end``, inclusive. Naive times are on the exchange's clock."""
+    """Bars of one length that start from ``start`` to ``end``, inclusive.
+
+    Naive times are on the exchange's clock.
+    """
 
     interval: str
     start: datetime | None = None
@@ -30,7 +34,9 @@ class Range:
     def of(cls, interval: str, start: When | None = None, end: When | None = None) -> Self:
         interval = "1h" if interval == "60m" else interval
         if interval not in INTERVALS:
-            raise DataError(f"Yahoo has no interval {interval!r}. Use one of {', '.join(INTERVALS)}.")
+            raise DataError(
+                f"Yahoo has no interval {interval!r}. Use one of {', '.join(INTERVALS)}."
+            )
         daily = cls(interval).feed.step == DAY
         first = None if start is None else _span("start", start, daily)[0]
         last = None if end is None else _span("end", end, daily)[1]
@@ -44,7 +50,11 @@ class Range:
         return FEEDS[BUILT_FROM.get(self.interval, self.interval)]
 
     def __str__(self) -> str:
-        edges = (f" {word} {self.show(edge)}" for word, edge in (("from", self.start), ("up to", self.end)) if edge)
+        edges = (
+            f" {word} {self.show(edge)}"
+            for word, edge in (("from", self.start), ("up to", self.end))
+            if edge
+        )
         return f"{self.interval} bars{''.join(edges)}"
 
     def show(self, moment: datetime) -> str:
@@ -52,14 +62,20 @@ class Range:
 
     def remedy(self) -> str:
         if self.feed.reach:
-            return f"It keeps {self.interval} bars for {self.feed.reach.days + 1} days; change the range or interval."
+            return (
+                f"It keeps {self.interval} bars for {self.feed.reach.days + 1} days; change the "
+                "range or interval."
+            )
         return "Check the ticker, or change the range."
 
     def first(self, market: Market) -> datetime | None:
         return None if self.start is None else market.local(self.start)
 
     def stop(self, market: Market, now: datetime) -> datetime:
-        """The time before which every cached bar is needed. It is never past what can have finished by ``now``."""
+        """The time before which every cached bar is needed.
+
+        It is never past what can have finished by ``now``.
+        """
         possible = self.bar_of(market.first_unfinished(now, self.feed.step), market)
         if self.end is None:
             return possible
@@ -83,7 +99,9 @@ class Range:
         """The earliest start of a bar later than the one that holds ``moment``."""
         step = self.feed.step
         if self.interval in BUILT_FROM:
-            longest = {"30m": 30 * MINUTE, "1wk": 7 * DAY, "1mo": 31 * DAY, "3mo": 92 * DAY}[self.interval]
+            longest = {"30m": 30 * MINUTE, "1wk": 7 * DAY, "1mo": 31 * DAY, "3mo": 92 * DAY}[
+                self.interval
+            ]
             return self.bar_of(self.bar_of(moment, market) + longest, market)
         if step == DAY:
             return midnight(moment) + DAY
@@ -91,7 +109,10 @@ class Range:
 
 
 def _span(name: str, when: When, daily: bool) -> tuple[datetime, datetime]:
-    """The first and last instants of a year, month, day or time. Only the order year, month, day is read."""
+    """The first and last instants of a year, month, day or time.
+
+    Only the order year, month, day is read.
+    """
     text = str(when).strip()
     try:
         if not re.match(r"(1[89]|2\d)\d\d($|[-/.]\d|\d{4}$)", text):

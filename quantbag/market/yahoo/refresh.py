@@ -1,4 +1,6 @@
-"""Bring one ticker's cache up to a range: decide whether to ask Yahoo, how much, and what to do with the answer."""
+"""Bring one ticker's cache up to a range: decide whether to ask Yahoo, how much, and what to do
+with the answer.
+"""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +13,15 @@ from quantbag.errors import DataError, TryAgainError
 from quantbag.market.yahoo import cache
 from quantbag.market.yahoo.cache import EVENTS, OHLC, Entry, Header
 from quantbag.market.yahoo.calendar import DAY, MINUTE
-from quantbag.market.yahoo.chart import FEEDS, LONGEST_SPAN, Client, Feed, NotAskedError, Reply, UnknownTickerError
+from quantbag.market.yahoo.chart import (
+    FEEDS,
+    LONGEST_SPAN,
+    Client,
+    Feed,
+    NotAskedError,
+    Reply,
+    UnknownTickerError,
+)
 from quantbag.market.yahoo.range import Range
 
 OVERLAP = 14 * DAY
@@ -22,7 +32,9 @@ RECHECK_AFTER = 15 * MINUTE
 KEEP_NOTES = 30 * DAY
 
 
-def refresh(root: Path, ticker: str, wanted: Range, client: Client, *, insist: bool) -> tuple[Entry, Entry | None]:
+def refresh(
+    root: Path, ticker: str, wanted: Range, client: Client, *, insist: bool
+) -> tuple[Entry, Entry | None]:
     """The entry after any download that ``wanted`` needs, and the entry before.
 
     After a stale answer Yahoo is left alone for a while, unless the caller ``insist``s.
@@ -50,9 +62,14 @@ def _load(path: Path) -> tuple[Entry | None, bool]:
 def _starts_earlier(entry: Entry, wanted: Range) -> bool:
     """No start stands for 99 years, which is the whole history of all but a few indices."""
     header = entry.header
-    start, furthest = wanted.first(header.market), header.checked.replace(tzinfo=None) - LONGEST_SPAN
+    start = wanted.first(header.market)
+    furthest = header.checked.replace(tzinfo=None) - LONGEST_SPAN
     if header.start is None:
-        return start is not None and start < furthest and start < entry.bars.index[0] < furthest + 365 * DAY
+        return (
+            start is not None
+            and start < furthest
+            and start < entry.bars.index[0] < furthest + 365 * DAY
+        )
     return (start or furthest) < header.start
 
 
@@ -67,32 +84,45 @@ def _is_due(entry: Entry, wanted: Range, insist: bool) -> bool:
         return False
     if stop <= now - timing.WRITE_OFF:
         return True
-    if header.freshness in ("unsure", "stale") and (insist or moment - header.checked >= RECHECK_AFTER):
+    if header.freshness in ("unsure", "stale") and (
+        insist or moment - header.checked >= RECHECK_AFTER
+    ):
         return True
-    return market.first_unfinished(now, step) != market.first_unfinished(market.local(header.checked), step)
+    return market.first_unfinished(now, step) != market.first_unfinished(
+        market.local(header.checked), step
+    )
 
 
-def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted: Range, client: Client) -> Entry:
-    feed, moment = wanted.feed, clock.now().to_pydatetime()
+def _download(
+    path: Path, ticker: str, old: Entry | None, damaged: bool, wanted: Range, client: Client
+) -> Entry:
+    feed = wanted.feed
+    moment = clock.now().to_pydatetime()
     notes = []
     if old is None:
-        too_old = feed.reach and wanted.end and wanted.end.date() < (moment - feed.reach - DAY).date()
+        too_old = (
+            feed.reach and wanted.end and wanted.end.date() < (moment - feed.reach - DAY).date()
+        )
         reply = None if too_old else client.fetch(ticker, feed, _before(wanted.start, feed), moment)
         if reply is None:
             raise DataError(f"{ticker}: Yahoo has no finished {wanted}. {wanted.remedy()}")
         bars, market, start, audited = reply.bars, reply.market, wanted.first(reply.market), moment
         if damaged:
             notes.append(
-                f"the cache was damaged, and was downloaded again (the old file is {cache.set_aside(path).name})"
+                "the cache was damaged, and was downloaded again (the old file is "
+                f"{cache.set_aside(path).name})"
             )
     else:
         longer = _starts_earlier(old, wanted)
         start = wanted.first(old.header.market) if longer else old.header.start
         whole = longer or (feed.step == DAY and moment - old.header.audited >= AUDIT_EVERY)
         try:
-            reply = client.fetch(ticker, feed, _before(start if whole else old.bars.index[-1], feed), moment)
+            reply = client.fetch(
+                ticker, feed, _before(start if whole else old.bars.index[-1], feed), moment
+            )
             if reply and not whole and not _continues(old.bars, reply):
-                reply, whole = client.fetch(ticker, feed, _before(start, feed), moment), True
+                reply = client.fetch(ticker, feed, _before(start, feed), moment)
+                whole = True
         except UnknownTickerError:
             reply = None
         except NotAskedError:
@@ -103,24 +133,36 @@ def _download(path: Path, ticker: str, old: Entry | None, damaged: bool, wanted:
                 f"{error} The cache has {held}; a start and an end within that work offline."
             ) from error
         if reply is None and longer:
-            raise DataError(f"{ticker}: Yahoo no longer serves it. Start on {old.header.start:%Y-%m-%d} or later.")
-        bars, audited = old.bars, moment if whole else old.header.audited
+            raise DataError(
+                f"{ticker}: Yahoo no longer serves it. Start on {old.header.start:%Y-%m-%d} or "
+                "later."
+            )
+        bars = old.bars
+        audited = moment if whole else old.header.audited
         if reply and not whole and bars.index[-1] in reply.bars.index:
             bars = pd.concat([bars, reply.bars[reply.bars.index > bars.index[-1]]])
         elif reply:
             bars, notes = _join(path, ticker, bars, reply, wanted, client, moment)
         market = reply.market if reply else old.header.market
 
-    now, last = market.local(moment), bars.index[-1].to_pydatetime()
+    now = market.local(moment)
+    last = bars.index[-1].to_pydatetime()
     freshness = market.freshness(last, now, feed.step, resumed=bool(reply and reply.resumed))
-    until = [market.first_bar_from(last + feed.step, feed.step), old.header.until if old else datetime.min]
+    until = [
+        market.first_bar_from(last + feed.step, feed.step),
+        old.header.until if old else datetime.min,
+    ]
     if freshness == "current":
         until.append(market.first_unfinished(now, feed.step))
     if wanted.stop(market, now) <= now - timing.WRITE_OFF:
         until.append(wanted.stop(market, now))
     if feed.reach and start is not None and start <= now - feed.reach:
         start = None
-    recent = [(when, note) for when, note in (old.header.notes if old else ()) if moment - when < KEEP_NOTES]
+    recent = [
+        (when, note)
+        for when, note in (old.header.notes if old else ())
+        if moment - when < KEEP_NOTES
+    ]
     header = Header(
         ticker=ticker,
         market=market,
@@ -147,20 +189,34 @@ def _continues(stored: pd.DataFrame, reply: Reply) -> bool:
 
 
 def _join(
-    path: Path, ticker: str, stored: pd.DataFrame, reply: Reply, wanted: Range, client: Client, moment: datetime
+    path: Path,
+    ticker: str,
+    stored: pd.DataFrame,
+    reply: Reply,
+    wanted: Range,
+    client: Client,
+    moment: datetime,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The stored bars with a reply's, and notes on anything but a plain continuation."""
-    fresh, daily = reply.bars, wanted.feed.step == DAY
+    fresh = reply.bars
+    daily = wanted.feed.step == DAY
     shared = stored.index.intersection(fresh.index)
     if shared.empty:
         if not daily and fresh.index[0] > stored.index[-1]:
             return _bridge(ticker, stored, fresh, client, moment), []
         kept = cache.set_aside(path).name
-        return fresh, [f"Yahoo's history shares no bar with the cached one, and replaced it (the old file is {kept})"]
+        return fresh, [
+            (
+                "Yahoo's history shares no bar with the cached one, and replaced it (the old "
+                f"file is {kept})"
+            )
+        ]
 
     units = stored["close"][shared[-1]] / fresh["close"][shared[-1]]
     for factor in {reply.coming_split, 1 / reply.coming_split} - {1}:
-        if np.isclose(units, factor, rtol=cache.NOISE):  # the cache settles whether today's split is applied yet
+        if np.isclose(
+            units, factor, rtol=cache.NOISE
+        ):  # the cache settles whether today's split is applied yet
             fresh = fresh.assign(**fresh[OHLC] * factor, volume=fresh["volume"] / factor)
     changed = cache.differences(stored, fresh, reply.blanks)
     if changed.empty:
@@ -168,22 +224,41 @@ def _join(
 
     new = fresh[fresh.index > stored.index[-1]]
     reshaped = not changed.isin(shared).all()
-    if len(new) and (new["split"] == 1).all() and not reshaped and cache.only_rescaled(stored, fresh):
-        note = f"Yahoo revised its earlier prices by one factor and listed no split; {wanted.show(new.index[0])} "
-        return cache.merge(stored, fresh, revised=False), [note + f"is taken as a split of {units:.4g} for 1"]
+    if (
+        len(new)
+        and (new["split"] == 1).all()
+        and not reshaped
+        and cache.only_rescaled(stored, fresh)
+    ):
+        note = (
+            "Yahoo revised its earlier prices by one factor and listed no split; "
+            f"{wanted.show(new.index[0])} "
+        )
+        return cache.merge(stored, fresh, revised=False), [
+            note + f"is taken as a split of {units:.4g} for 1"
+        ]
     merged = cache.merge(stored, fresh, revised=True)
     if daily:
         merged = cache.only(merged, merged.index.difference(changed.difference(fresh.index)))
     elif changed.intersection(fresh.index).empty:
         return merged, []
     span = f"from {wanted.show(changed[0])} to {wanted.show(changed[-1])}"
-    return merged, [f"Yahoo revised {len(changed):,} of the cached bars, {span}; they were downloaded again"]
+    return merged, [
+        f"Yahoo revised {len(changed):,} of the cached bars, {span}; they were downloaded again"
+    ]
 
 
-def _bridge(ticker: str, stored: pd.DataFrame, fresh: pd.DataFrame, client: Client, moment: datetime) -> pd.DataFrame:
-    """Join intraday bars across a gap that Yahoo no longer serves, with the gap's events from the daily bars."""
+def _bridge(
+    ticker: str, stored: pd.DataFrame, fresh: pd.DataFrame, client: Client, moment: datetime
+) -> pd.DataFrame:
+    """Join intraday bars across a gap that Yahoo no longer serves, with the gap's events from the
+    daily bars.
+    """
     days = client.fetch(ticker, FEEDS["1d"], _before(stored.index[-1], FEEDS["1d"]), moment)
     if days is None:
-        raise TryAgainError(f"{ticker}: Yahoo sent no daily bars to join the cache to the new bars. Try again later.")
+        raise TryAgainError(
+            f"{ticker}: Yahoo sent no daily bars to join the cache to the new bars. Try again "
+            "later."
+        )
     events = days.bars[EVENTS][stored.index[-1].normalize() + DAY : fresh.index[0].normalize()]
     return pd.concat([stored, fresh.fillna(events.prod().to_dict())])

@@ -1,9 +1,9 @@
 """The compiled ledger: one pass over the bars.
 
-On each bar, interest and fees accrue on the last close's balances, positions are marked at the new close, exits and
-waiting orders fill, and the bar's weights become orders. An order is a target number of shares, and waits until its
-ticker's bars have taken all of it. Equity is carried forward by each bar's gains and costs; cash is whatever of it is
-not in positions.
+On each bar, interest and fees accrue on the last close's balances, positions are marked at the new
+close, exits and waiting orders fill, and the bar's weights become orders. An order is a target
+number of shares, and waits until its ticker's bars have taken all of it. Equity is carried forward
+by each bar's gains and costs; cash is whatever of it is not in positions.
 """
 
 import numpy as np
@@ -18,7 +18,13 @@ ROWS_AT_ONCE = 8
 
 
 def run(
-    market: MarketArrays, terms: Terms, weights: Floats, cash: float, *, n_fills: int = 0, panels: bool = False
+    market: MarketArrays,
+    terms: Terms,
+    weights: Floats,
+    cash: float,
+    *,
+    n_fills: int = 0,
+    panels: bool = False,
 ) -> Entries:
     """Trade ``weights``, which cover the last rows of the market, from ``cash``.
 
@@ -34,8 +40,18 @@ def run(
         panels=np.zeros((2, n_rows if panels else 0, n_tickers)),
     )
     quotes = np.empty((ROWS_AT_ONCE, n_tickers), layout.QUOTE)
-    last = walk(market, terms, entries, weights, cash, np.empty(len(market.unseen)), np.empty(VOLUME_BARS), quotes)
-    # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the second.
+    last = walk(
+        market,
+        terms,
+        entries,
+        weights,
+        cash,
+        np.empty(len(market.unseen)),
+        np.empty(VOLUME_BARS),
+        quotes,
+    )
+    # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the
+    # second.
     entries.totals[0, layout.EQUITY] = cash
     entries.costs[1:2] += entries.costs[0]
     entries.costs[0] = 0

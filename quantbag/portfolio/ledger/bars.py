@@ -1,4 +1,6 @@
-"""What the ledger works out from a ticker's own bars, each from the rows up to the one asked about."""
+"""What the ledger works out from a ticker's own bars, each from the rows up to the one
+asked about.
+"""
 
 from typing import Any
 
@@ -9,17 +11,23 @@ from quantbag.jit import folder_kernel, inline, routine
 from quantbag.portfolio.ledger.layout import LOCKED_DOWN, LOCKED_UP, NO_RANGE
 from quantbag.timing import SAME_PRICE, Floats
 
-VOLUME_BARS, MEMORY_ROWS = 21, 252
+VOLUME_BARS = 21
+MEMORY_ROWS = 252
 LEAST_RETURNS = 10
 LEAST_LIMIT = 0.045
 """The narrowest common price limit is 5%, and rounding to a tick takes a little off it."""
 QUIET_ROWS = 1000
-"""A ticker has no locked bars while it has had two quiet bars of one price within this many rows."""
+"""A ticker has no locked bars while it has had two quiet bars of one price within this
+many rows.
+"""
 
 
 @inline
 def median(values: NDArray[Any], n: int) -> float:
-    """Of the first ``n`` values, which are positive. For so few, counting ranks is quicker than sorting."""
+    """Of the first ``n`` values, which are positive.
+
+    For so few, counting ranks is quicker than sorting.
+    """
     lower = upper = 0.0
     for i in range(n):
         below = 0
@@ -45,45 +53,72 @@ def usual_volume(volume: Floats, ticker: int, last: int, scratch: Floats) -> flo
 
 @routine
 def volatility(close: Floats, ticker: int, last: int, window: int) -> float:
-    """The root mean square of the last ``window`` returns; NaN with too few, or while the price has not moved."""
-    n, squares, later = 0, 0.0, np.nan
+    """The root mean square of the last ``window`` returns; NaN with too few, or while the price has
+    not moved.
+    """
+    n = 0
+    squares = 0.0
+    later = np.nan
     for t in range(last, -1, -1):
         if not np.isnan(close[ticker, t]):
             if not np.isnan(later):
-                n, squares = n + 1, squares + (later / close[ticker, t] - 1) ** 2
+                n = n + 1
+                squares = squares + (later / close[ticker, t] - 1) ** 2
                 if n == window:
                     break
             later = close[ticker, t]
-    return np.sqrt(squares / n) if n >= min(window, LEAST_RETURNS) and squares > 1e-16 * n else np.nan
+    return (
+        np.sqrt(squares / n) if n >= min(window, LEAST_RETURNS) and squares > 1e-16 * n else np.nan
+    )
 
 
 @folder_kernel
 def next_bar(close: Floats, volume: Floats, window: int, scratch: Floats, figures: Floats) -> None:
-    """Fill in ``figures``, ticker x (usual volume, volatility), as the bar after the last would see them."""
+    """Fill in ``figures``, ticker x (usual volume, volatility), as the bar after the last would see
+    them.
+    """
     for ticker in range(len(close)):
         figures[ticker, 0] = usual_volume(volume, ticker, close.shape[1] - 1, scratch)
-        figures[ticker, 1] = volatility(close, ticker, close.shape[1] - 1, window) if window else 1.0
+        figures[ticker, 1] = (
+            volatility(close, ticker, close.shape[1] - 1, window) if window else 1.0
+        )
 
 
 @folder_kernel
-def survey(high: Floats, low: Floats, close: Floats, volume: Floats, flags: NDArray[np.uint8], least: Floats) -> None:
-    """Flag the bars that have no range to test a level on, and those that are locked at a price limit.
+def survey(
+    high: Floats,
+    low: Floats,
+    close: Floats,
+    volume: Floats,
+    flags: NDArray[np.uint8],
+    least: Floats,
+) -> None:
+    """Flag the bars that have no range to test a level on, and those that are locked at a price
+    limit.
 
     On the way, lower ``least`` to each ticker's least volume above zero.
 
-    A locked bar has one price, far from the close before. A fund's bars have one price too, and so have a thin share's
-    with a single trade; but those also have one after small moves, which gives them away.
+    A locked bar has one price, far from the close before. A fund's bars have one price too, and so
+    have a thin share's with a single trade; but those also have one after small moves, which gives
+    them away.
     """
     for ticker in range(len(close)):
-        before, ranged, last_quiet, quiet_before = np.nan, False, -QUIET_ROWS, -QUIET_ROWS
+        before = np.nan
+        ranged = False
+        last_quiet = -QUIET_ROWS
+        quiet_before = -QUIET_ROWS
         for t in range(close.shape[1]):
-            price, top, bottom = close[ticker, t], high[ticker, t], low[ticker, t]
+            price = close[ticker, t]
+            top = high[ticker, t]
+            bottom = low[ticker, t]
             if top > bottom > 0:
                 ranged = True
             elif not (ranged and top == bottom):
                 flags[ticker, t] |= NO_RANGE
             elif abs(price / before - 1) < LEAST_LIMIT:
-                if abs(price / before - 1) > SAME_PRICE or volume[ticker, t] > 0:  # not a vendor's filler for a halt
+                if (
+                    abs(price / before - 1) > SAME_PRICE or volume[ticker, t] > 0
+                ):  # not a vendor's filler for a halt
                     last_quiet, quiet_before = t, last_quiet
             elif t - quiet_before >= QUIET_ROWS:
                 flags[ticker, t] |= LOCKED_UP if price > before else LOCKED_DOWN

@@ -31,10 +31,21 @@ def beyond(price: float, level: float, side: float) -> bool:
 
 @inline
 def book(
-    run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: int, moment: int, unfilled: float
+    run: Pass,
+    bar: Bar,
+    ticker: int,
+    goal: float,
+    price: float,
+    reason: int,
+    moment: int,
+    unfilled: float,
 ) -> None:
-    """Change a position to ``goal`` shares at ``price``. The shares bought earn from that price to the close."""
-    terms, entries = run.terms, run.entries
+    """Change a position to ``goal`` shares at ``price``.
+
+    The shares bought earn from that price to the close.
+    """
+    terms = run.terms
+    entries = run.entries
     position = entries.positions[ticker]
     size = goal - position.shares
     value = 0.0 if reason == layout.RESUMED else abs(size) * price
@@ -52,16 +63,28 @@ def book(
     entries.costs[bar.row, layout.SPREAD] += spread
     if len(entries.fills):
         fill = entries.fills[entries.counts[layout.FILLS]]
-        fill.row, fill.ticker, fill.reason, fill.moment = bar.row, ticker, reason, moment
-        fill.shares, fill.price, fill.cost = size, price, commission + spread + impact
-        fill.position, fill.unfilled = goal, unfilled
+        fill.row = bar.row
+        fill.ticker = ticker
+        fill.reason = reason
+        fill.moment = moment
+        fill.shares = size
+        fill.price = price
+        fill.cost = commission + spread + impact
+        fill.position = goal
+        fill.unfilled = unfilled
     entries.counts[layout.FILLS] += 1
 
 
 @inline
-def trade(run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: int, moment: int) -> bool:
-    """Move towards ``goal`` shares as far as the bar allows, and say whether that was all the way."""
-    market, terms, entries = run.market, run.terms, run.entries
+def trade(
+    run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: int, moment: int
+) -> bool:
+    """Move towards ``goal`` shares as far as the bar allows, and say whether that was all
+    the way.
+    """
+    market = run.market
+    terms = run.terms
+    entries = run.entries
     position = entries.positions[ticker]
     held = position.shares
     size = abs(goal - held)
@@ -69,26 +92,39 @@ def trade(run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: i
         return True
     if position.traded == np.inf:
         return False
-    room, flags = np.inf, position.flags
-    locked = (flags & layout.LOCKED_UP and goal > held) or (flags & layout.LOCKED_DOWN and goal < held)
+    room = np.inf
+    flags = position.flags
+    locked = (flags & layout.LOCKED_UP and goal > held) or (
+        flags & layout.LOCKED_DOWN and goal < held
+    )
     if locked:
         room = 0.0
     elif position.traded + size > position.sure_room:
-        room = terms.participation * usual_volume(market.volume, ticker, bar.t - 1, run.scratch) - position.traded
-    whole, reached = size <= room * (1 + DUST), goal
+        room = (
+            terms.participation * usual_volume(market.volume, ticker, bar.t - 1, run.scratch)
+            - position.traded
+        )
+    whole = size <= room * (1 + DUST)
+    reached = goal
     position.traded += size
     if not whole:
         entries.counts[layout.LOCKED if locked else layout.CUT] += 1
         entries.totals[bar.row, layout.UNFILLED] += (size - room) * price
-        position.traded, reached = np.inf, held + np.copysign(room, goal - held)
+        position.traded = np.inf
+        reached = held + np.copysign(room, goal - held)
         if room <= DUST * size:
             return False
     book(run, bar, ticker, reached, price, reason, moment, goal - reached)
     if flags & layout.BAD_OPEN and terms.fill == layout.NEXT_OPEN and moment == layout.CLOSE:
         entries.counts[layout.AT_CLOSE] += 1
     if not reached * position.side > 0:
-        position.side, position.age, position.leaving = np.sign(reached), 0, 0
-        position.entry, position.peak, position.unit, position.floor = price, price, 1.0, np.inf
+        position.side = np.sign(reached)
+        position.age = 0
+        position.leaving = 0
+        position.entry = price
+        position.peak = price
+        position.unit = 1.0
+        position.floor = np.inf
         if terms.volatility_window and reached:
             position.unit = volatility(market.close, ticker, bar.known, terms.volatility_window)
     return bool(whole)
@@ -96,23 +132,30 @@ def trade(run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: i
 
 @inline
 def fill_order(run: Pass, bar: Bar, ticker: int, price: float, moment: int) -> bool:
-    """Fill what the bar allows of a waiting order, and say whether a limit opened a position within the bar.
+    """Fill what the bar allows of a waiting order, and say whether a limit opened a position within
+    the bar.
 
     What is left of a market order waits for the next bar. A limit is good for this one only.
     """
-    market, position = run.market, run.entries.positions[ticker]
-    order, limit = position.order, position.limit
+    market = run.market
+    position = run.entries.positions[ticker]
+    order = position.order
+    limit = position.limit
     at_market = np.isnan(limit)
     done = trade(run, bar, ticker, order if at_market else 0.0, price, position.leaving, moment)
-    position.order, position.limit = np.nan if done else order if at_market else 0.0, np.nan
+    position.order = np.nan if done else order if at_market else 0.0
+    position.limit = np.nan
     if at_market or not done:
         return False
     side = np.sign(order)
     if beyond(limit, price, side):
         if moment == layout.CLOSE and run.terms.fill == layout.NEXT_OPEN:
-            price = limit  # With no open to fill at, the order rested until the price came through it.
+            price = (
+                limit  # With no open to fill at, the order rested until the price came through it.
+            )
     elif moment == layout.OPEN and beyond(limit, worst_price(market, bar.t, ticker, side), side):
-        price, moment = limit, layout.WITHIN
+        price = limit
+        moment = layout.WITHIN
     else:
         run.entries.counts[layout.EXPIRED] += 1
         return False
@@ -126,5 +169,7 @@ def worst_price(market: MarketArrays, t: int, ticker: int, side: float) -> float
     close: float = market.close[ticker, t]
     if market.flags[ticker, t] & layout.NO_RANGE:
         return close
-    extreme: float = min(market.low[ticker, t], close) if side > 0 else max(market.high[ticker, t], close)
+    extreme: float = (
+        min(market.low[ticker, t], close) if side > 0 else max(market.high[ticker, t], close)
+    )
     return extreme

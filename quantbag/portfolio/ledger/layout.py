@@ -1,4 +1,7 @@
-"""What the ledger reads and writes. Panels are ticker x time, as pandas holds a frame's values, so none is copied."""
+"""What the ledger reads and writes.
+
+Panels are ticker x time, as pandas holds a frame's values, so none is copied.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,10 +14,34 @@ COST_KINDS = ("commission", "spread", "impact", "borrow", "financing", "interest
 COMMISSION, SPREAD, IMPACT, BORROW, FINANCING, INTEREST = range(len(COST_KINDS))
 EQUITY, LONG, SHORT, TRADED, UNFILLED = range(5)
 
-REASONS = ("target", "stop_loss", "trailing_stop", "take_profit", "max_bars", "limit", "write_off", "resumed")
-TARGET, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, MAX_BARS, LIMIT, WRITE_OFF, RESUMED = range(len(REASONS))
-COUNTS = ("rows", "fills", "at_close", "cut", "locked", "expired", "exits", "ambiguous", "write_offs", "ignored")
-ROWS, FILLS, AT_CLOSE, CUT, LOCKED, EXPIRED, EXITS, AMBIGUOUS, WRITE_OFFS, IGNORED = range(len(COUNTS))
+REASONS = (
+    "target",
+    "stop_loss",
+    "trailing_stop",
+    "take_profit",
+    "max_bars",
+    "limit",
+    "write_off",
+    "resumed",
+)
+TARGET, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, MAX_BARS, LIMIT, WRITE_OFF, RESUMED = range(
+    len(REASONS)
+)
+COUNTS = (
+    "rows",
+    "fills",
+    "at_close",
+    "cut",
+    "locked",
+    "expired",
+    "exits",
+    "ambiguous",
+    "write_offs",
+    "ignored",
+)
+ROWS, FILLS, AT_CLOSE, CUT, LOCKED, EXPIRED, EXITS, AMBIGUOUS, WRITE_OFFS, IGNORED = range(
+    len(COUNTS)
+)
 
 OPEN, WITHIN, CLOSE = range(3)
 """When in its bar a fill came."""
@@ -24,7 +51,8 @@ NEXT_OPEN, NEXT_CLOSE, SAME_CLOSE = range(3)
 BAD_OPEN = 1
 NO_RANGE = 2
 """It has no high and low, or its ticker's have never yet differed."""
-LOCKED_UP, LOCKED_DOWN = 4, 8
+LOCKED_UP = 4
+LOCKED_DOWN = 8
 GONE = 16
 """There is no bar, and the ticker is written off."""
 FINAL = 32
@@ -48,7 +76,10 @@ POSITION = np.dtype(
         ("entry", float),  # the price of the position's first fill
         ("peak", float),  # the best price since
         ("unit", float),  # the move that an exit's distance of 1 stands for
-        ("floor", float),  # a bar that stays above this and below the ceiling sets off no exit, and moves no level
+        (
+            "floor",
+            float,
+        ),  # a bar that stays above this and below the ceiling sets off no exit, and moves no level
         ("ceiling", float),
         ("barred", float),  # the side that an exit has closed, until it may be taken again
         *((name, float) for name in ("commission", "spread", "borrow")),  # this bar's rates
@@ -69,7 +100,8 @@ FILL = np.dtype(
     align=True,
 )
 QUOTE = np.dtype(
-    [*((name, float) for name in ("open", "high", "low", "close", "weight")), ("flags", np.uint8)], align=True
+    [*((name, float) for name in ("open", "high", "low", "close", "weight")), ("flags", np.uint8)],
+    align=True,
 )
 Quote = Any
 """One record of ``QUOTE``: a ticker's bar, and the weight decided at its close."""
@@ -96,7 +128,9 @@ class MarketArrays(NamedTuple):
     volume: Floats
     flags: NDArray[np.uint8]
     least_volume: Floats
-    """By ticker, a floor under its usual volume that spares looking that up; infinite where volume sets no cap."""
+    """By ticker, a floor under its usual volume that spares looking that up; infinite where volume
+    sets no cap.
+    """
     write_off_return: Floats
     """By ticker, its final return; NaN if unknown."""
     illiquidity: Floats
@@ -113,7 +147,10 @@ class MarketArrays(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """How orders are filled and charged. Rates and distances are fractions; an exit that is not set is infinite."""
+    """How orders are filled and charged.
+
+    Rates and distances are fractions; an exit that is not set is infinite.
+    """
 
     fill: int
     participation: float
@@ -146,7 +183,10 @@ class Entries(NamedTuple):
     costs: Floats
     """Time x COST_KINDS, in money."""
     counts: Ints
-    """By ``COUNTS``. ROWS run to the end or to ruin, and weights are IGNORED for want of a price."""
+    """By ``COUNTS``.
+
+    ROWS run to the end or to ruin, and weights are IGNORED for want of a price.
+    """
     positions: NDArray[np.void]
     """A ``POSITION`` for each ticker."""
     fills: NDArray[np.void]
@@ -154,14 +194,20 @@ class Entries(NamedTuple):
     panels: Floats
     """(Shares, gain) x time x ticker; empty unless asked for."""
     shortfall: float = 0.0
-    """The debt left at ruin. It is not finite if the pass ended on a trade that could not be valued."""
+    """The debt left at ruin.
+
+    It is not finite if the pass ended on a trade that could not be valued.
+    """
 
 
 class Bar(NamedTuple):
     """Where a pass has got to."""
 
     t: Any
-    """The row of the prices. It is unsigned, which spares each look-up a test for a negative index."""
+    """The row of the prices.
+
+    It is unsigned, which spares each look-up a test for a negative index.
+    """
     row: int
     """The row of the weights."""
     known: Any

@@ -1,8 +1,8 @@
 """Exits: which level a bar reaches, and at what price.
 
-A bar runs from its open through its high and its low, in an unknown order, to its close. Where the order matters, the
-one that is worse for the position is taken. A stop needs only a touch. A profit is taken by a limit order, which needs
-the price to trade through it.
+A bar runs from its open through its high and its low, in an unknown order, to its close. Where the
+order matters, the one that is worse for the position is taken. A stop needs only a touch. A profit
+is taken by a limit order, which needs the price to trade through it.
 """
 
 import numpy as np
@@ -28,7 +28,8 @@ def _touches(price: float, stop: float, side: float) -> bool:
 def _stop(terms: Terms, position: Position) -> tuple[float, int]:
     """The nearer of the fixed and the trailing stop, and which it is."""
     step = position.side * position.unit
-    fixed, trailing = position.entry * (1 - step * terms.stop_loss), position.peak * (1 - step * terms.trailing_stop)
+    fixed = position.entry * (1 - step * terms.stop_loss)
+    trailing = position.peak * (1 - step * terms.trailing_stop)
     nearer = position.side * trailing > position.side * fixed
     return (trailing, layout.TRAILING_STOP) if nearer else (fixed, layout.STOP_LOSS)
 
@@ -40,8 +41,12 @@ def _profit(terms: Terms, position: Position) -> float:
 
 @inline
 def set_quiet_range(terms: Terms, position: Position) -> None:
-    """Most bars come near no level. Two comparisons with these bounds then stand in for all the tests here."""
-    side, best = position.side, _profit(terms, position)
+    """Most bars come near no level.
+
+    Two comparisons with these bounds then stand in for all the tests here.
+    """
+    side = position.side
+    best = _profit(terms, position)
     if terms.trailing_stop < np.inf:
         best = _better(best, position.peak, -side)
     worst = _stop(terms, position)[0] * (1 + 2 * side * DUST)
@@ -50,13 +55,19 @@ def set_quiet_range(terms: Terms, position: Position) -> None:
 
 @inline
 def passes_quietly(terms: Terms, position: Position, low: float, high: float) -> bool:
-    """Whether these prices set off no exit, in whatever order they came. If so, the levels follow a new peak."""
+    """Whether these prices set off no exit, in whatever order they came.
+
+    If so, the levels follow a new peak.
+    """
     if position.floor < low and high < position.ceiling:
         return True
-    side, peak = position.side, position.peak
+    side = position.side
+    peak = position.peak
     worst, best = (low, high) if side > 0 else (high, low)
     position.peak = _better(peak, best, side)
-    if _touches(worst, _stop(terms, position)[0], side) or beyond(best, _profit(terms, position), side):
+    if _touches(worst, _stop(terms, position)[0], side) or beyond(
+        best, _profit(terms, position), side
+    ):
         position.peak = peak
         return False
     set_quiet_range(terms, position)
@@ -75,27 +86,47 @@ def reason_at(terms: Terms, position: Position, price: float) -> int:
 
 @inline
 def reason_within(run: Pass, bar: Bar, ticker: int, just_entered: bool) -> tuple[int, float]:
-    """The exit that the bar's range sets off, or 0, and its price. ``just_entered`` is by a limit within this bar."""
-    market, terms, position = run.market, run.terms, run.entries.positions[ticker]
-    side, close, no_open = position.side, position.mark, position.flags & layout.BAD_OPEN
-    worst, best = worst_price(market, bar.t, ticker, side), worst_price(market, bar.t, ticker, -side)
-    (stop, reason), profit = _stop(terms, position), _profit(terms, position)
+    """The exit that the bar's range sets off, or 0, and its price.
+
+    ``just_entered`` is by a limit within this bar.
+    """
+    market = run.market
+    terms = run.terms
+    position = run.entries.positions[ticker]
+    side = position.side
+    close = position.mark
+    no_open = position.flags & layout.BAD_OPEN
+    worst = worst_price(market, bar.t, ticker, side)
+    best = worst_price(market, bar.t, ticker, -side)
+    (stop, reason) = _stop(terms, position)
+    profit = _profit(terms, position)
     unsure = beyond(best, profit, side)
-    if just_entered:  # The bar's best price may have come before the entry. Only the close surely came after.
+    if (
+        just_entered
+    ):  # The bar's best price may have come before the entry. Only the close surely came after.
         best = close
     position.peak = _better(position.peak, best, side)
     raised, raised_reason = _stop(terms, position)
     if _touches(worst, stop, side):
-        price = _better(stop, close, -side) if no_open else stop  # An unknown open may have gapped past the stop.
+        price = (
+            _better(stop, close, -side) if no_open else stop
+        )  # An unknown open may have gapped past the stop.
         unsure = unsure or price != stop or raised != stop
     elif beyond(best, profit, side):
-        reason, price, unsure = layout.TAKE_PROFIT, _better(profit, worst, side), False
+        reason = layout.TAKE_PROFIT
+        price = _better(profit, worst, side)
+        unsure = False
     elif _touches(close, raised, side):
-        reason, price = raised_reason, raised
+        reason = raised_reason
+        price = raised
     elif _touches(worst, raised, side) and best != close and worst != market.open[ticker, bar.t]:
-        reason, price, unsure = raised_reason, raised, True  # The peak may have come before the dip.
+        # The peak may have come before the dip.
+        reason = raised_reason
+        price = raised
+        unsure = True
     else:
-        reason, price = 0, np.nan
+        reason = 0
+        price = np.nan
     run.entries.counts[layout.AMBIGUOUS] += unsure and not position.leaving
     return reason, price
 
@@ -103,7 +134,9 @@ def reason_within(run: Pass, bar: Bar, ticker: int, just_entered: bool) -> tuple
 @inline
 def reason_at_close(run: Pass, bar: Bar, ticker: int) -> int:
     """The exit that becomes an ordinary order at this close, or 0."""
-    market, terms, position = run.market, run.terms, run.entries.positions[ticker]
+    market = run.market
+    terms = run.terms
+    position = run.entries.positions[ticker]
     if np.isnan(position.unit):  # It was opened before its volatility could be measured.
         position.unit = volatility(market.close, ticker, bar.t, terms.volatility_window)
     if position.flags & layout.NO_RANGE:
@@ -111,12 +144,17 @@ def reason_at_close(run: Pass, bar: Bar, ticker: int) -> int:
         position.floor = np.inf
         if reason:
             return reason
-    return layout.MAX_BARS if position.age + (terms.fill != layout.SAME_CLOSE) >= terms.max_bars else 0
+    return (
+        layout.MAX_BARS if position.age + (terms.fill != layout.SAME_CLOSE) >= terms.max_bars else 0
+    )
 
 
 @inline
 def leave(run: Pass, bar: Bar, ticker: int, reason: int) -> None:
-    """Order a position closed, and bar its side while the target stays on it. An order for the other side stands."""
+    """Order a position closed, and bar its side while the target stays on it.
+
+    An order for the other side stands.
+    """
     position = run.entries.positions[ticker]
     if not position.leaving:
         run.entries.counts[layout.EXITS] += 1
@@ -125,6 +163,7 @@ def leave(run: Pass, bar: Bar, ticker: int, reason: int) -> None:
     if not position.leaving or position.leaving == layout.MAX_BARS:
         position.leaving = reason
     if not position.order * position.side < 0:
-        position.order, position.limit = 0.0, np.nan
+        position.order = 0.0
+        position.limit = np.nan
     if len(run.market.illiquidity):
         position.illiquidity = run.market.illiquidity[ticker, bar.known]

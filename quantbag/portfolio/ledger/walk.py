@@ -14,35 +14,51 @@ from quantbag.timing import Floats
 def _copy_quotes(market: MarketArrays, weights: Floats, bar: Bar, quotes: NDArray[np.void]) -> None:
     """Copy the next few bars of every ticker side by side.
 
-    Each ticker's bars lie apart in memory, and on a wide panel it is far quicker to visit them once for several rows.
+    Each ticker's bars lie apart in memory, and on a wide panel it is far quicker to visit them once
+    for several rows.
     """
     for ticker in range(len(weights)):
         for ahead in range(min(len(quotes), weights.shape[1] - bar.row)):
-            quote, t = quotes[ahead, ticker], np.uint32(bar.t + ahead)
-            quote.open, quote.close = market.open[ticker, t], market.close[ticker, t]
-            quote.high, quote.low = market.high[ticker, t], market.low[ticker, t]
-            quote.flags, quote.weight = market.flags[ticker, t], weights[ticker, bar.row + ahead]
+            quote = quotes[ahead, ticker]
+            t = np.uint32(bar.t + ahead)
+            quote.open = market.open[ticker, t]
+            quote.close = market.close[ticker, t]
+            quote.high = market.high[ticker, t]
+            quote.low = market.low[ticker, t]
+            quote.flags = market.flags[ticker, t]
+            quote.weight = weights[ticker, bar.row + ahead]
 
 
 @inline
 def _open_account(run: Pass, first: int) -> None:
     """No positions, and each ticker's last close before row ``first``."""
     for ticker, position in enumerate(run.entries.positions):
-        position.order, position.limit, position.target, position.gone = np.nan, np.nan, np.nan, True
+        position.order = np.nan
+        position.limit = np.nan
+        position.target = np.nan
+        position.gone = True
         position.sure_room = run.terms.participation * run.market.least_volume[ticker]
         for t in range(first - 1, -1, -1):
             if not np.isnan(run.market.close[ticker, t]):
-                position.mark, position.gone = run.market.close[ticker, t], False
+                position.mark = run.market.close[ticker, t]
+                position.gone = False
                 break
 
 
 @inline
 def _take_rates(run: Pass, bar: Bar) -> None:
     """Give each position this bar's rates, if they may differ from the last bar's."""
-    terms, t = run.terms, bar.t
-    commission, spread, borrow = run.market.commission, run.market.spread, run.market.borrow
+    terms = run.terms
+    t = bar.t
+    commission = run.market.commission
+    spread = run.market.spread
+    borrow = run.market.borrow
     columns = commission.column[t], spread.column[t], borrow.column[t]
-    if bar.row == 0 or columns != (commission.column[t - 1], spread.column[t - 1], borrow.column[t - 1]):
+    if bar.row == 0 or columns != (
+        commission.column[t - 1],
+        spread.column[t - 1],
+        borrow.column[t - 1],
+    ):
         for ticker, position in enumerate(run.entries.positions):
             position.commission = terms.trading * commission.values[ticker, columns[0]] + terms.flat
             position.spread = terms.trading * spread.values[ticker, columns[1]]
@@ -52,25 +68,35 @@ def _take_rates(run: Pass, bar: Bar) -> None:
 @inline
 def _accrue(run: Pass, bar: Bar, cash: float, borrow_fee: float) -> float:
     """Book what the balances cost since the bar before, and return the sum."""
-    years, costs = run.market.years[bar.t], run.entries.costs
-    interest, borrow = -cash * run.market.accrual[bar.t], borrow_fee * years
+    years = run.market.years[bar.t]
+    costs = run.entries.costs
+    interest = -cash * run.market.accrual[bar.t]
+    borrow = borrow_fee * years
     financing = max(-cash, 0.0) * run.terms.financing * years
     costs[bar.row, layout.INTEREST] += interest
-    costs[bar.row, layout.BORROW], costs[bar.row, layout.FINANCING] = borrow, financing
+    costs[bar.row, layout.BORROW] = borrow
+    costs[bar.row, layout.FINANCING] = financing
     total: float = interest + borrow + financing
     return total
 
 
 @routine
 def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
-    """Close a position at its last price, with its final return or else the assumed loss, and remember its shares."""
+    """Close a position at its last price, with its final return or else the assumed loss, and
+    remember its shares.
+    """
     position = run.entries.positions[ticker]
-    held, known = position.shares, position.flags & layout.FINAL
-    position.gone, position.frozen, position.limit = True, held, np.nan
+    held = position.shares
+    known = position.flags & layout.FINAL
+    position.gone = True
+    position.frozen = held
+    position.limit = np.nan
     if not held or position.order * held < 0:
         position.order = 0.0 if held else np.nan
     if held:
-        change = run.market.write_off_return[ticker] if known else -run.terms.write_off_loss * (held > 0)
+        change = (
+            run.market.write_off_return[ticker] if known else -run.terms.write_off_loss * (held > 0)
+        )
         position.pnl += held * position.mark * change
         position.mark *= 1 + change
         book(run, bar, ticker, 0.0, position.mark, layout.WRITE_OFF, layout.OPEN, 0.0)
@@ -81,10 +107,12 @@ def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
 def _mark(run: Pass, bar: Bar, ticker: int, quote: Quote) -> bool:
     """Move a ticker to this close, and say whether it has a bar.
 
-    A holder cannot leave during a halt. So when a ticker that was written off comes back, the write-off is undone at
-    its own price, and the position earns the whole gap on this bar.
+    A holder cannot leave during a halt. So when a ticker that was written off comes back, the
+    write-off is undone at its own price, and the position earns the whole gap on this bar.
     """
-    position, flags, close = run.entries.positions[ticker], quote.flags, quote.close
+    position = run.entries.positions[ticker]
+    flags = quote.flags
+    close = quote.close
     position.pnl = position.cost = position.traded = 0.0
     position.flags = flags
     if flags & (layout.GONE | layout.RELISTED) and not position.gone:
@@ -93,11 +121,15 @@ def _mark(run: Pass, bar: Bar, ticker: int, quote: Quote) -> bool:
         return False
     if position.gone:
         if flags & layout.RELISTED:
-            position.order, position.side, position.leaving, position.barred = np.nan, 0.0, 0, 0.0
+            position.order = np.nan
+            position.side = 0.0
+            position.leaving = 0
+            position.barred = 0.0
         elif position.frozen:
             book(run, bar, ticker, position.frozen, position.mark, layout.RESUMED, layout.OPEN, 0.0)
             run.entries.counts[layout.WRITE_OFFS] -= 1
-        position.gone, position.frozen = False, 0.0
+        position.gone = False
+        position.frozen = 0.0
     position.pnl += position.shares * (close - position.mark)
     position.mark = close
     position.age += 1
@@ -107,7 +139,8 @@ def _mark(run: Pass, bar: Bar, ticker: int, quote: Quote) -> bool:
 @routine
 def _exit(run: Pass, bar: Bar, ticker: int, moment: int, just_entered: bool) -> None:
     """Take the exit, if any, that the open or the range sets off."""
-    position, price = run.entries.positions[ticker], run.market.open[ticker, bar.t]
+    position = run.entries.positions[ticker]
+    price = run.market.open[ticker, bar.t]
     if moment == layout.OPEN:
         reason = stops.reason_at(run.terms, position, price)
     else:
@@ -120,16 +153,29 @@ def _exit(run: Pass, bar: Bar, ticker: int, moment: int, just_entered: bool) -> 
 
 @inline
 def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
-    """The open, the range and the close in turn: at each, the exits that it sets off and the order that fills there."""
-    terms, position, flags, open_ = run.terms, run.entries.positions[ticker], quote.flags, quote.open
-    has_open, watched = not flags & layout.BAD_OPEN, terms.has_exits and not flags & layout.NO_RANGE
-    at_open, just_entered = has_open and terms.fill == layout.NEXT_OPEN, False
-    if watched and has_open and position.side and not stops.passes_quietly(terms, position, open_, open_):
+    """The open, the range and the close in turn: at each, the exits that it sets off and the order
+    that fills there.
+    """
+    terms = run.terms
+    position = run.entries.positions[ticker]
+    flags = quote.flags
+    open_ = quote.open
+    has_open = not flags & layout.BAD_OPEN
+    watched = terms.has_exits and not flags & layout.NO_RANGE
+    at_open = has_open and terms.fill == layout.NEXT_OPEN
+    just_entered = False
+    if (
+        watched
+        and has_open
+        and position.side
+        and not stops.passes_quietly(terms, position, open_, open_)
+    ):
         _exit(run, bar, ticker, layout.OPEN, False)
     if at_open and not np.isnan(position.order):
         just_entered = fill_order(run, bar, ticker, open_, layout.OPEN)
     if watched and position.side:
-        low, high = min(quote.low, quote.close), max(quote.high, quote.close)
+        low = min(quote.low, quote.close)
+        high = max(quote.high, quote.close)
         if just_entered or not stops.passes_quietly(terms, position, low, high):
             _exit(run, bar, ticker, layout.WITHIN, just_entered)
     if not (at_open or terms.fill == layout.SAME_CLOSE or np.isnan(position.order)):
@@ -143,13 +189,17 @@ def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
 @inline
 def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> None:
     """Turn a weight into an order, unless an exit keeps the ticker flat."""
-    terms, position = run.terms, run.entries.positions[ticker]
+    terms = run.terms
+    position = run.entries.positions[ticker]
     if not np.isnan(weight):
         position.target = weight
     if position.barred:
         weight = np.nan
-        if position.target * position.barred <= 0 or (not position.leaving and position.age >= terms.reenter_after):
-            weight, position.barred = position.target, 0.0
+        if position.target * position.barred <= 0 or (
+            not position.leaving and position.age >= terms.reenter_after
+        ):
+            weight = position.target
+            position.barred = 0.0
     if np.isnan(weight):
         return
     if position.leaving and weight * position.side > 0:
@@ -158,7 +208,8 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
         run.entries.counts[layout.IGNORED] += weight != 0
         position.order = 0.0 if position.frozen and weight * position.frozen <= 0 else np.nan
         return
-    position.order, position.limit = weight * capital / position.mark, np.nan
+    position.order = weight * capital / position.mark
+    position.limit = np.nan
     if terms.limit >= 0 and position.order and not weight * position.side > 0:
         position.limit = position.mark * (1 - np.copysign(terms.limit, weight))
     if len(run.market.illiquidity):
@@ -176,11 +227,13 @@ def walk(
     scratch: Floats,
     quotes: NDArray[np.void],
 ) -> float:
-    """Fill in ``entries`` and return the last equity, stopping early if that is not a positive number.
+    """Fill in ``entries`` and return the last equity, stopping early if that is not a positive
+    number.
 
     ``capital``, ``scratch`` and ``quotes`` are room to work in.
     """
-    run, first = Pass(market, terms, entries, scratch), market.close.shape[1] - weights.shape[1]
+    run = Pass(market, terms, entries, scratch)
+    first = market.close.shape[1] - weights.shape[1]
     same_close = terms.fill == layout.SAME_CLOSE
     _open_account(run, first)
     long = short = borrow_fee = 0.0
@@ -192,8 +245,8 @@ def walk(
         slot = row % len(quotes)
         if slot == 0:
             _copy_quotes(market, weights, bar, quotes)
-        # Each group is sized on the equity before, plus the gains that it can see. Adding those, not taking the others
-        # away, keeps even rounding from leaking.
+        # Each group is sized on the equity before, plus the gains that it can see. Adding those,
+        # not taking the others away, keeps even rounding from leaking.
         for group in range(len(capital)):
             capital[group] = equity
         for ticker, position in enumerate(entries.positions):
@@ -204,23 +257,39 @@ def walk(
                     capital[group] += position.pnl - position.cost
         gain = long = short = borrow_fee = 0.0
         for ticker, position in enumerate(entries.positions):
-            _decide(run, bar, ticker, quotes[slot, ticker].weight, max(capital[market.group[ticker]], 0.0))
+            _decide(
+                run,
+                bar,
+                ticker,
+                quotes[slot, ticker].weight,
+                max(capital[market.group[ticker]], 0.0),
+            )
             if same_close and not np.isnan(position.order + quotes[slot, ticker].close):
                 goal = position.order
                 if trade(
-                    run, Bar(bar.t, row, np.int64(bar.t)), ticker, goal, position.mark, position.leaving, layout.CLOSE
+                    run,
+                    Bar(bar.t, row, np.int64(bar.t)),
+                    ticker,
+                    goal,
+                    position.mark,
+                    position.leaving,
+                    layout.CLOSE,
                 ):
                     position.order = np.nan
             gain += position.pnl - position.cost
             value = position.shares * position.mark
-            long, short = long + max(value, 0.0), short + max(-value, 0.0)
+            long = long + max(value, 0.0)
+            short = short + max(-value, 0.0)
             borrow_fee += max(-value, 0.0) * position.borrow
             if entries.panels.size:
-                entries.panels[0, row, ticker], entries.panels[1, row, ticker] = position.shares, position.pnl
+                entries.panels[0, row, ticker] = position.shares
+                entries.panels[1, row, ticker] = position.pnl
         equity += gain
         entries.counts[layout.ROWS] += 1
         if not 0 < equity < np.inf:
             break
         totals = entries.totals
-        totals[row, layout.EQUITY], totals[row, layout.LONG], totals[row, layout.SHORT] = equity, long, short
+        totals[row, layout.EQUITY] = equity
+        totals[row, layout.LONG] = long
+        totals[row, layout.SHORT] = short
     return equity

@@ -16,12 +16,14 @@ from quantbag.forecast.fitting.splits import Split
 from quantbag.study.execution.same_code import FITTING_CODE
 from quantbag.workspace.fingerprint.contents import contents_of
 
-LEAST_BLOCK, MOST_BLOCK = 512, 2**14
+LEAST_BLOCK = 512
+MOST_BLOCK = 2**14
 log = logging.getLogger(__name__)
 
 
 class Addresses:
-    """A job's cache key, which covers all that decides its fit, and a digest of what is asked of that fit.
+    """A job's cache key, which covers all that decides its fit, and a digest of what is asked of
+    that fit.
 
     Both are empty where something that decides the fit cannot be known.
     """
@@ -37,22 +39,36 @@ class Addresses:
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
             # The strengths of shrinkage differ from job to job, and are added below.
-            candidates = tuple(each | dict.fromkeys(_left_open(job)) for each in job.learner.candidates)
-            found = contents_of([replace(job.learner, curve_size=None, candidates=candidates), self._code])
+            candidates = tuple(
+                each | dict.fromkeys(_left_open(job)) for each in job.learner.candidates
+            )
+            found = contents_of(
+                [replace(job.learner, curve_size=None, candidates=candidates), self._code]
+            )
             self._learners[job.model] = "" if found.opaque else found.digest
             if found.opaque:
-                log.info("The fits of %s are not cached, as it can reach %s.", job.model, found.opaque)
+                log.info(
+                    "The fits of %s are not cached, as it can reach %s.", job.model, found.opaque
+                )
         if not self._learners[job.model]:
             return b"", b""
         data = self._datasets[job.group]
-        if (span := (job.group, job.split, job.fold, job.forecasts)) != self._span:
+        span = (job.group, job.split, job.fold, job.forecasts)
+        if span != self._span:
             if job.group not in self._digests:
                 self._digests[job.group] = RowDigests(data)
-            digests, train, test = self._digests[job.group], job.train(data), job.test(data)
-            self._span, self._train = span, digests.features(train) + digests.labels(train)
+            digests = self._digests[job.group]
+            train = job.train(data)
+            test = job.test(data)
+            self._span = span
+            self._train = digests.features(train) + digests.labels(train)
             is_scored = job.fold or not job.forecasts
             self._test = digests.features(test) + (digests.labels(test) if is_scored else b"")
-        curve = (job.learner.curve_size, job.forecasts, self._test) if job.fold else job.forecasts or self._test
+        curve = (
+            (job.learner.curve_size, job.forecasts, self._test)
+            if job.fold
+            else job.forecasts or self._test
+        )
         strengths = [each.get(name) for each in job.learner.candidates for name in _left_open(job)]
         key = repr((self._learners[job.model], job.seed, data.names, self._train, curve, strengths))
         keeps_trees = job.unfinished and hasattr(job.learner.estimator, "top_levels")
@@ -62,15 +78,18 @@ class Addresses:
 class RowDigests:
     """Digests of any of a group's rows, made from those of its blocks, which are kept.
 
-    Blocks count from the first row, so new bars move none. They start small, so that a short history has several.
+    Blocks count from the first row, so new bars move none. They start small, so that a short
+    history has several.
     """
 
     def __init__(self, data: Dataset) -> None:
         starts = [0]
         while starts[-1] < len(data):
             starts.append(starts[-1] + min(max(starts[-1] // 8, LEAST_BLOCK), MOST_BLOCK))
-        self._starts, self._first_column = data.place[starts[:-1]], data.column[0]
-        self._data, self._found = data, dict[tuple[Any, ...], bytes]()
+        self._starts = data.place[starts[:-1]]
+        self._first_column = data.column[0]
+        self._data = data
+        self._found = dict[tuple[Any, ...], bytes]()
 
     def features(self, rows: Dataset) -> bytes:
         return self._of(rows, "features", lambda part: _hash(part.X))
@@ -93,7 +112,9 @@ class RowDigests:
             key = kind, low, high, has_gaps and _hash(jumps, places[jumps + 1])
             if key not in self._found:
                 part = self._data[low : high + 1]
-                self._found[key] = digest(part[part.place.searchsorted(places)] if has_gaps else part)
+                self._found[key] = digest(
+                    part[part.place.searchsorted(places)] if has_gaps else part
+                )
             whole.update(self._found[key])
         return whole.digest()
 

@@ -1,4 +1,6 @@
-"""Getting every job's fit: from the cache where the same fit was made before, else from the workers."""
+"""Getting every job's fit: from the cache where the same fit was made before, else from the
+workers.
+"""
 
 import logging
 import time
@@ -22,9 +24,13 @@ Progress = Callable[[int, int], None]
 """Called with the number of fits done and the number in all."""
 
 LONG_SECONDS = 1800
-PROBE_ROWS, PROBE_MEMBERS, PROBE_FROM_ROWS = 4000, 20, 200_000
+PROBE_ROWS = 4000
+PROBE_MEMBERS = 20
+PROBE_FROM_ROWS = 200_000
 BINNED_SPEED = 3
-"""About how many times as fast the binned kernel is as the exact one, which is what a small fit times."""
+"""About how many times as fast the binned kernel is as the exact one, which is what a small fit
+times.
+"""
 log = logging.getLogger(__name__)
 
 
@@ -37,19 +43,31 @@ class FitCount:
 
 
 class Fitting:
-    """The fits on one set of rows. The rows are hashed, and sent to a cluster, once for all of them."""
+    """The fits on one set of rows.
+
+    The rows are hashed, and sent to a cluster, once for all of them.
+    """
 
     def __init__(self, datasets: Mapping[str, Dataset], cache: FitCache, pool: Workers) -> None:
-        self._datasets, self._cache, self._pool, self._addresses = datasets, cache, pool, Addresses(datasets)
+        self._datasets = datasets
+        self._cache = cache
+        self._pool = pool
+        self._addresses = Addresses(datasets)
 
     def fit_all(
-        self, jobs: Sequence[Job], progress: Progress | None, *, announced: Sequence[Job] | None = None
+        self,
+        jobs: Sequence[Job],
+        progress: Progress | None,
+        *,
+        announced: Sequence[Job] | None = None,
     ) -> tuple[list[Fit], FitCount]:
         """Each job's fit, without its trees.
 
-        A warning of a long wait is about the jobs that are left; or about the ``announced``, if the first is to do.
+        A warning of a long wait is about the jobs that are left; or about the ``announced``, if the
+        first is to do.
         """
-        cache, fits = self._cache, [Fit() for _ in jobs]
+        cache = self._cache
+        fits = [Fit() for _ in jobs]
         tasks: list[Task] = []
         keys: dict[int, tuple[bytes, bytes]] = {}
         computed = 0
@@ -84,23 +102,35 @@ def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_worker
     work: dict[str, float] = defaultdict(float)
     for job in jobs:
         learner = job.learner
-        members = (learner.curve_size if job.fold else None) or getattr(learner.estimator, "n_estimators", 1)
+        members = (learner.curve_size if job.fold else None) or getattr(
+            learner.estimator, "n_estimators", 1
+        )
         tuned = learner.auto_size or len(learner.candidates) > 1
         fits = 1 + tuned * len(learner.candidates) * TUNING_FOLDS / 2
         rows = job.size(datasets[job.group])
-        pace = large.sample_share(learner, rows) / BINNED_SPEED if large.is_binned(learner, rows) else 1
+        pace = (
+            large.sample_share(learner, rows) / BINNED_SPEED
+            if large.is_binned(learner, rows)
+            else 1
+        )
         work[job.model] += rows * pace * members * fits
     samples = {job.model: job for job in jobs if work[job.model] > PROBE_FROM_ROWS}
 
     def estimate() -> float:
-        return sum(work[model] * _seconds_a_row(job, datasets[job.group]) for model, job in samples.items()) / n_workers
+        return (
+            sum(
+                work[model] * _seconds_a_row(job, datasets[job.group])
+                for model, job in samples.items()
+            )
+            / n_workers
+        )
 
     # The first timing may include compilation.
     if estimate() > LONG_SECONDS and (seconds := estimate()) > LONG_SECONDS:
         log.warning(
-            "This study has up to %s fits to do, which may take about %.1f hours with %d at a time. To shorten it, "
-            "raise refit_every, set a window, lower n_estimators or curve_estimators, tune fewer values, or use a "
-            "scheduler.",
+            "This study has up to %s fits to do, which may take about %.1f hours with %d at a "
+            "time. To shorten it, raise refit_every, set a window, lower n_estimators or "
+            "curve_estimators, tune fewer values, or use a scheduler.",
             f"{len(jobs):,}",
             seconds / 3600,
             n_workers,
@@ -116,12 +146,20 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     learner = replace(job.learner, estimator=estimator, candidates=(settled,), auto_size=False)
     train = job.train(data)
     fit_row = job.split.first_test_row
-    split = replace(job.split, train=(Span(int(train.row[max(0, len(train) - PROBE_ROWS)]), job.split.train[-1].end),))
+    split = replace(
+        job.split,
+        train=(Span(int(train.row[max(0, len(train) - PROBE_ROWS)]), job.split.train[-1].end),),
+    )
     probe = replace(job, learner=learner, split=split, fold=0, forecasts=True, unfinished=False)
     rows = data[: int(data.row.searchsorted(fit_row)) + 1]
     started = time.perf_counter()
     try:
         run_job(probe, rows)
-    except StudyError:  # In a pool these rows may be only a few dates. If the model is at fault, the real fits say so.
+    # In a pool these rows may be only a few dates. If the model is at fault, the real fits say so.
+    except StudyError:
         return 0.0
-    return (time.perf_counter() - started) / len(probe.train(rows)) / getattr(estimator, "n_estimators", 1)
+    return (
+        (time.perf_counter() - started)
+        / len(probe.train(rows))
+        / getattr(estimator, "n_estimators", 1)
+    )

@@ -1,4 +1,6 @@
-"""Where jobs run: joblib's threads, whichever backend the caller has configured, or a Dask cluster."""
+"""Where jobs run: joblib's threads, whichever backend the caller has configured, or a
+Dask cluster.
+"""
 
 import functools
 import math
@@ -24,22 +26,32 @@ Task = tuple[int, Job, Fit | None]
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
 TASKS_IN_FLIGHT_A_THREAD = 8
-SHARED_FROM, THREADS_A_FIT = 2**26, 8
-"""From this many rows x features, a binned fit takes up to that many threads, which then share one copy of its rows."""
+SHARED_FROM = 2**26
+THREADS_A_FIT = 8
+"""From this many rows x features, a binned fit takes up to that many threads, which then share one
+copy of its rows.
+"""
 
 
 class Workers:
-    """``run`` yields each task's number and fit as it finishes; ``count`` is how many run at once."""
+    """``run`` yields each task's number and fit as it finishes; ``count`` is how many run
+    at once.
+    """
 
     def __init__(self, jobs: int | None, client: Any = None, room: float = math.inf) -> None:
         """``room`` is the memory for the fits that run at once in this process."""
-        self._room, self._blocks = room, dict[tuple[str, int], Any]()
+        self._room = room
+        self._blocks = dict[tuple[str, int], Any]()
         backend, configured = get_active_backend()
         self._client: Any = client or getattr(backend, "client", None)
         self._jobs = jobs or configured or -1
-        self.count: int = backend.effective_n_jobs(self._jobs) if self._client is None else _threads(self._client)
+        self.count: int = (
+            backend.effective_n_jobs(self._jobs) if self._client is None else _threads(self._client)
+        )
 
-    def run(self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]) -> Generator[tuple[int, Fit], None, None]:
+    def run(
+        self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]
+    ) -> Generator[tuple[int, Fit], None, None]:
         if not tasks:
             return
         code = Code.of({job.model: job.learner for _, job, _ in tasks}.values())
@@ -49,37 +61,56 @@ class Workers:
             with _thread_pools().limit(limits=1):  # Its workers may be threads of this process.
                 yield from self._on_cluster(curves_first, datasets, code)
             return
-        shapes = {number: (job.size(datasets[job.group]), len(datasets[job.group].names)) for number, job, _ in tasks}
+        shapes = {
+            number: (job.size(datasets[job.group]), len(datasets[job.group].names))
+            for number, job, _ in tasks
+        }
         shared = {
             number
             for number, job, _ in tasks
-            if math.prod(shapes[number]) >= SHARED_FROM and large.is_binned(job.learner, shapes[number][0])
+            if math.prod(shapes[number]) >= SHARED_FROM
+            and large.is_binned(job.learner, shapes[number][0])
         }
         # The large fits go in order of time, so that each finds most of its rows already binned.
-        small, big = [task for task in curves_first if task[0] not in shared], [t for t in tasks if t[0] in shared]
+        small = [task for task in curves_first if task[0] not in shared]
+        big = [t for t in tasks if t[0] in shared]
         for some, most in ((small, self.count), (big, -(-self.count // THREADS_A_FIT))):
             if some:
-                need = max(memory.for_a_fit(job.learner, *shapes[number]) for number, job, _ in some)
-                yield from self._here(some, datasets, code, int(max(min(most, len(some), self._room / need), 1)))
+                need = max(
+                    memory.for_a_fit(job.learner, *shapes[number]) for number, job, _ in some
+                )
+                yield from self._here(
+                    some, datasets, code, int(max(min(most, len(some), self._room / need), 1))
+                )
 
     def _here(
         self, tasks: Sequence[Task], datasets: Mapping[str, Dataset], code: Code, at_once: int
     ) -> Iterator[tuple[int, Fit]]:
         """The cores that are left over work within the fits."""
         try:
-            parallel = Parallel(at_once, prefer="threads", return_as="generator_unordered", pre_dispatch="4*n_jobs")
+            parallel = Parallel(
+                at_once, prefer="threads", return_as="generator_unordered", pre_dispatch="4*n_jobs"
+            )
         except ValueError as error:
-            raise StudyError(f"{error}. Use joblib's 'threading', 'loky' or 'dask' backend.") from error
+            raise StudyError(
+                f"{error}. Use joblib's 'threading', 'loky' or 'dask' backend."
+            ) from error
         threads = self.count // at_once
         with _thread_pools().limit(limits=1):
-            yield from parallel(delayed(_run)(task, datasets[task[1].group], code, threads) for task in tasks)
+            yield from parallel(
+                delayed(_run)(task, datasets[task[1].group], code, threads) for task in tasks
+            )
 
     def _blocks_of(self, job: Job, data: Dataset) -> list[Any]:
-        """The blocks of rows that a job reads. Each is sent to the cluster once, when a job first needs it.
+        """The blocks of rows that a job reads.
 
-        It is the result of a task, not scattered, so the scheduler can rebuild it if its worker dies.
+        Each is sent to the cluster once, when a job first needs it.
+
+        It is the result of a task, not scattered, so the scheduler can rebuild it if its worker
+        dies.
         """
-        step, places = rows_in_a_block(len(data.names)), data.row.searchsorted([*job.split.train, *job.split.test])
+        step = rows_in_a_block(len(data.names))
+        places = data.row.searchsorted([*job.split.train, *job.split.test])
         numbers = range(places.min() // step, (places.max() - 1) // step + 1)
         for number in numbers:
             if (job.group, number) not in self._blocks:
@@ -95,10 +126,18 @@ class Workers:
         client = self._client
         _refuse_other_releases(client)
         futures = (
-            client.submit(_run_on_blocks, task, self._blocks_of(task[1], datasets[task[1].group]), code, pure=False)
+            client.submit(
+                _run_on_blocks,
+                task,
+                self._blocks_of(task[1], datasets[task[1].group]),
+                code,
+                pure=False,
+            )
             for task in tasks
         )
-        running = as_completed(islice(futures, TASKS_IN_FLIGHT_A_THREAD * self.count), loop=client.loop)
+        running = as_completed(
+            islice(futures, TASKS_IN_FLIGHT_A_THREAD * self.count), loop=client.loop
+        )
         try:
             while not running.is_empty():
                 if not running.has_ready() and not _wait(running):
@@ -109,7 +148,8 @@ class Workers:
                 yield from client.gather(finished)
         except (KilledWorker, OSError, CancelledError) as error:
             raise TryAgainError(
-                f"The cluster gave up on a fit: {error}. Check its workers and run again; finished fits are cached."
+                f"The cluster gave up on a fit: {error}. Check its workers and run again; "
+                "finished fits are cached."
             ) from error
 
 
@@ -123,11 +163,17 @@ def workers(jobs: int | None, scheduler: str | None, room: float) -> Iterator[Wo
 
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except ImportError as error:
-        raise StudyError("A scheduler needs Dask. Install quantbag with its [dask] extra.") from error
+        raise StudyError(
+            "A scheduler needs Dask. Install quantbag with its [dask] extra."
+        ) from error
     except ValueError as error:
-        raise StudyError(f"scheduler = {scheduler!r} is not an address. Write it as tcp://HOST:8786.") from error
+        raise StudyError(
+            f"scheduler = {scheduler!r} is not an address. Write it as tcp://HOST:8786."
+        ) from error
     except OSError as error:
-        raise TryAgainError(f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`.") from error
+        raise TryAgainError(
+            f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`."
+        ) from error
     with client:
         yield Workers(jobs, client)
 
@@ -137,12 +183,16 @@ def _threads(client: Any) -> int:
     try:
         client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
     except TimeoutError as error:
-        raise TryAgainError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.") from error
+        raise TryAgainError(
+            "The Dask scheduler has no workers. Start some with `dask worker ADDRESS`."
+        ) from error
     return max(1, sum(client.nthreads().values()))
 
 
 def _refuse_other_releases(client: Any) -> None:
-    """A worker with no quantbag, or with one too old to check its own code, could not even read a task."""
+    """A worker with no quantbag, or with one too old to check its own code, could not even read a
+    task.
+    """
 
     def can_check() -> bool:  # A local function is sent whole.
         try:
@@ -151,8 +201,13 @@ def _refuse_other_releases(client: Any) -> None:
             return False
         return True
 
-    if others := [address for address, able in client.run(can_check, on_error="ignore").items() if not able]:
-        raise StudyError(f"The worker at {others[0]} has another release of quantbag, or none. {REMEDY}")
+    others = [
+        address for address, able in client.run(can_check, on_error="ignore").items() if not able
+    ]
+    if others:
+        raise StudyError(
+            f"The worker at {others[0]} has another release of quantbag, or none. {REMEDY}"
+        )
 
 
 def _wait(running: Any) -> bool:
@@ -165,7 +220,8 @@ class _Block:
     """Some rows on their own, apart from the matrix that they came from."""
 
     def __init__(self, rows: Dataset) -> None:
-        self.names, self.arrays = rows.names, rows.arrays()
+        self.names = rows.names
+        self.arrays = rows.arrays()
 
     def __sizeof__(self) -> int:
         """Dask reads this, to run a job where its rows already are."""
@@ -177,7 +233,9 @@ def _held(block: _Block) -> _Block:
 
 
 def _run_on_blocks(task: Task, blocks: Sequence[_Block], code: Code) -> tuple[int, Fit]:
-    """BLAS's limit is shared by a worker's threads, so it stays: a job that lifted it would do so for the others."""
+    """BLAS's limit is shared by a worker's threads, so it stays: a job that lifted it would do so
+    for the others.
+    """
     code.check()
     _thread_pools().limit(limits=1, user_api="blas")
     return _run(task, Dataset.joined(blocks[0].names, [block.arrays for block in blocks]), code)
@@ -189,7 +247,10 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _run(task: Task, data: Dataset, code: Code, threads: int = 1) -> tuple[int, Fit]:
-    """More threads would sum in another order. Each job sets the limits, since they belong to its thread or process."""
+    """More threads would sum in another order.
+
+    Each job sets the limits, since they belong to its thread or process.
+    """
     number, job, earlier = task
     job = replace(job, learner=replace(job.learner, threads=threads)) if threads > 1 else job
     code.check()

@@ -1,4 +1,7 @@
-"""How well each model's forecasts order the tickers. Every table is long, and has no rows for a single ticker."""
+"""How well each model's forecasts order the tickers.
+
+Every table is long, and has no rows for a single ticker.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -11,8 +14,12 @@ from quantbag.evidence.ranks import Sorted, correlations, means_by_quantile
 from quantbag.study.run import Run
 from quantbag.timing import Floats, Ints
 
-HORIZONS, QUANTILES = (1, 5, 10, 21, 63), 5
-"""What a result works out unless it is asked for others, and so what is saved. A model's own horizon is added."""
+HORIZONS = (1, 5, 10, 21, 63)
+QUANTILES = 5
+"""What a result works out unless it is asked for others, and so what is saved.
+
+A model's own horizon is added.
+"""
 IC = ("time", "model", "horizon", "ic")
 GROUP_IC = ("time", "model", "group", "ic")
 BY_QUANTILE = ("time", "model", "quantile", "return")
@@ -20,7 +27,9 @@ AUTOCORRELATION = ("time", "model", "autocorrelation")
 
 
 def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
-    """Against the return from each decision's fill to the fill ``horizon`` of the ticker's bars later."""
+    """Against the return from each decision's fill to the fill ``horizon`` of the ticker's bars
+    later.
+    """
     forecasts = {model: (rows, Sorted.of(values)) for model, rows, values in _forecasts(run)}
     own = {each.labels.horizon for each in run.backtest.predictions.values()}
     parts: dict[str, list[pd.DataFrame]] = {model: [] for model in forecasts}
@@ -28,13 +37,16 @@ def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
         returns = Sorted.of(_returns(run, horizon))
         for model, (rows, forecast) in forecasts.items():
             found = correlations(forecast, Sorted(returns.values[rows], returns.order[rows]))
-            parts[model].append(_dated(run.prices.index[rows], model=model, horizon=horizon, ic=found))
+            parts[model].append(
+                _dated(run.prices.index[rows], model=model, horizon=horizon, ic=found)
+            )
     return _joined((part for each in parts.values() for part in each), IC)
 
 
 def group_ic(run: Run) -> pd.DataFrame:
     """Among the tickers of each group, at the model's own horizon."""
-    prices, parts = run.prices, []
+    prices = run.prices
+    parts = []
     for model, rows, forecast in _forecasts(run) if prices.groups is not None else ():
         returns = _returns(run, run.backtest.predictions[model].labels.horizon)[rows]
         codes = np.asarray(prices.groups)[rows]
@@ -42,7 +54,8 @@ def group_ic(run: Run) -> pd.DataFrame:
             inside = codes == code
             ever = inside.any(axis=0)
             found = correlations(
-                Sorted.of(np.where(inside[:, ever], forecast[:, ever], np.nan)), Sorted.of(returns[:, ever])
+                Sorted.of(np.where(inside[:, ever], forecast[:, ever], np.nan)),
+                Sorted.of(returns[:, ever]),
             )
             parts.append(_dated(prices.index[rows], model=model, group=name, ic=found))
     return _joined(parts, GROUP_IC)
@@ -50,7 +63,8 @@ def group_ic(run: Run) -> pd.DataFrame:
 
 def quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
     """The mean outcome: the label, or where that is a direction, the return behind it."""
-    predictions, times = run.backtest.predictions, run.prices.index
+    predictions = run.backtest.predictions
+    times = run.prices.index
     parts = (
         _by_quantile(times[rows], model, forecast, predictions[model].labels.outcome[rows], n_bins)
         for model, rows, forecast in _forecasts(run)
@@ -59,19 +73,33 @@ def quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
 
 
 def cautious_quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
-    """Each model's ``quantiles`` with or without the outcomes that span a doubtful move, whichever spread less.
+    """Each model's ``quantiles`` with or without the outcomes that span a doubtful move, whichever
+    spread less.
 
-    It is empty where no move is doubtful. One false move of +10,000% would outweigh years of a whole market.
+    It is empty where no move is doubtful. One false move of +10,000% would outweigh years of a
+    whole market.
     """
-    prices, parts = run.prices, []
-    at = prices.index.get_indexer(prices.doubts["time"]), prices.close.columns.get_indexer(prices.doubts["ticker"])
+    prices = run.prices
+    parts = []
+    at = (
+        prices.index.get_indexer(prices.doubts["time"]),
+        prices.close.columns.get_indexer(prices.doubts["ticker"]),
+    )
     for model, rows, forecast in _forecasts(run) if len(prices.doubts) else ():
         labels = run.backtest.predictions[model].labels
         sound = labels.outcome.copy()
         for row, column in zip(*at, strict=True):
             sound[:row, column][labels.end[:row, column] >= row] = np.nan
-        both = [_by_quantile(prices.index[rows], model, forecast, own[rows], n_bins) for own in (labels.outcome, sound)]
-        parts.append(min(both, key=lambda table: spreads(table, n_bins)["spread"].mean() if len(table) else np.inf))
+        both = [
+            _by_quantile(prices.index[rows], model, forecast, own[rows], n_bins)
+            for own in (labels.outcome, sound)
+        ]
+        parts.append(
+            min(
+                both,
+                key=lambda table: spreads(table, n_bins)["spread"].mean() if len(table) else np.inf,
+            )
+        )
     return _joined(parts, BY_QUANTILE)
 
 
@@ -85,7 +113,11 @@ def quantiles_of_saved(predictions: pd.DataFrame, n_bins: int) -> pd.DataFrame:
     parts = []
     for model, own in predictions.groupby("model", sort=False):
         wide = own.pivot(index="time", columns="ticker", values=["forecast", "actual"])
-        parts.append(_by_quantile(wide.index, model, wide["forecast"].to_numpy(), wide["actual"].to_numpy(), n_bins))
+        parts.append(
+            _by_quantile(
+                wide.index, model, wide["forecast"].to_numpy(), wide["actual"].to_numpy(), n_bins
+            )
+        )
     return _joined(parts, BY_QUANTILE)
 
 
@@ -108,10 +140,14 @@ def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
 
 def _returns(run: Run, horizon: int) -> Floats:
     fill = run.spec.fill
-    return timing.label_returns(run.prices.fill_prices(fill), fill, horizon, run.market.eligibility.resumed)[0]
+    return timing.label_returns(
+        run.prices.fill_prices(fill), fill, horizon, run.market.eligibility.resumed
+    )[0]
 
 
-def _by_quantile(times: pd.Index, model: str, forecast: Floats, outcome: Floats, n_bins: int) -> pd.DataFrame:
+def _by_quantile(
+    times: pd.Index, model: str, forecast: Floats, outcome: Floats, n_bins: int
+) -> pd.DataFrame:
     if n_bins > forecast.shape[1]:
         return pd.DataFrame()
     means = means_by_quantile(Sorted.of(forecast), np.array(outcome, float, order="C"), n_bins)

@@ -1,4 +1,6 @@
-"""The part of ``Result`` that looks behind the money: how the forecasts order the tickers, and what factors explain."""
+"""The part of ``Result`` that looks behind the money: how the forecasts order the tickers, and what
+factors explain.
+"""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -16,16 +18,19 @@ from quantbag.study.run import Run
 
 
 class Diagnostics(ResultTables):
-    """Returns here are before costs, except the factors'. Only the verdict allows for the number of trials."""
+    """Returns here are before costs, except the factors'. Only the verdict allows for the number of
+    trials.
+    """
 
     def ic(self, horizons: int | Sequence[int] | None = None) -> pd.DataFrame:
-        """The information coefficient: on each date, the rank correlation of the forecasts with the returns to come.
+        """The information coefficient: on each date, the rank correlation of the forecasts with the
+        returns to come.
 
         Parameters
         ----------
         horizons
-            Bars from the decision's fill to the fill that ends the return. By default 1, 5, 10, 21, 63 and the
-            study's own; a loaded result has only those.
+            Bars from the decision's fill to the fill that ends the return. By default 1, 5, 10, 21,
+            63 and the study's own; a loaded result has only those.
 
         Returns
         -------
@@ -42,14 +47,18 @@ class Diagnostics(ResultTables):
         self._needs_tickers("The IC", 2)
         if horizons is None:
             return self.table("ic")
-        wanted = list(dict.fromkeys(_count("horizons", each, 1) for each in as_list(horizons) or [None]))
+        wanted = list(
+            dict.fromkeys(_count("horizons", each, 1) for each in as_list(horizons) or [None])
+        )
         if isinstance(self.source, Run):
             return cross_section.ic(self.source, wanted)
         table = self.table("ic")
-        if absent := set(wanted) - set(table["horizon"]):
+        absent = set(wanted) - set(table["horizon"])
+        if absent:
             raise StudyError(
-                f"{self.source.folder} holds the IC at horizons {table['horizon'].unique().tolist()}, and not at "
-                f"{min(absent)}. It has no prices to work out others from: run the study again; its fits are cached."
+                f"{self.source.folder} holds the IC at horizons "
+                f"{table['horizon'].unique().tolist()}, and not at {min(absent)}. It has no "
+                "prices to work out others from: run the study again; its fits are cached."
             )
         return table[table["horizon"].isin(wanted)].reset_index(drop=True)
 
@@ -74,9 +83,11 @@ class Diagnostics(ResultTables):
         >>> result.ic_decay()["horizon"].tolist()
         [1, 5, 10, 21, 63]
         """
-        bars, rows = pd.Index(self.table("equity")["time"].unique()), []
+        bars = pd.Index(self.table("equity")["time"].unique())
+        rows = []
         for (model, horizon), own in self.ic(horizons).groupby(["model", "horizon"], sort=False):
-            values, gaps = own["ic"], np.diff(bars.get_indexer(own["time"]))
+            values = own["ic"]
+            gaps = np.diff(bars.get_indexer(own["time"]))
             overlap = int(np.ceil(horizon / np.median(gaps))) if len(gaps) else 1
             test = mean_test(values.to_numpy(), overlap)
             rows.append((model, horizon, test.mean, values.std(), (values > 0).mean(), test.t))
@@ -88,7 +99,8 @@ class Diagnostics(ResultTables):
         Parameters
         ----------
         n
-            The number of bins. A date with fewer tickers is left out, and tied forecasts stay in one bin.
+            The number of bins. A date with fewer tickers is left out, and tied forecasts stay in
+            one bin.
 
         Returns
         -------
@@ -111,8 +123,9 @@ class Diagnostics(ResultTables):
             return cross_section.quantiles(self.source, n)
         if "probability" in self.source.provenance["units"].values():
             raise StudyError(
-                f"{self.source.folder} holds directions, and not the returns that {n} quantiles need. Ask for "
-                f"{cross_section.QUANTILES}, or run the study again; its fits are cached."
+                f"{self.source.folder} holds directions, and not the returns that {n} quantiles "
+                f"need. Ask for {cross_section.QUANTILES}, or run the study again; its fits are "
+                "cached."
             )
         return cross_section.quantiles_of_saved(self.table("predictions"), n)
 
@@ -139,7 +152,9 @@ class Diagnostics(ResultTables):
         return cross_section.spreads(self.quantiles(n), n)
 
     def cautious_quantiles(self, n: int) -> pd.DataFrame:
-        """``quantiles`` on the reading of any doubtful moves that is worse for each model. A saved result has five.
+        """``quantiles`` on the reading of any doubtful moves that is worse for each model.
+
+        A saved result has five.
 
         :meta private:
         """
@@ -153,31 +168,41 @@ class Diagnostics(ResultTables):
 
     @property
     def ic_by_group(self) -> pd.DataFrame:
-        """``time``, ``model``, ``group`` and the ``ic`` among that group's tickers, at the study's horizon. It is empty
-        for a study with no ``groups``."""
+        """``time``, ``model``, ``group`` and the ``ic`` among that group's tickers, at the study's
+        horizon. It is empty for a study with no ``groups``.
+        """
         return self.table("ic_by_group")
 
     @property
     def autocorrelation(self) -> pd.DataFrame:
-        """``time``, ``model`` and ``autocorrelation``: the rank correlation of a date's forecasts with the ones before.
-        The nearer it is to 1, the less the model needs to trade."""
+        """``time``, ``model`` and ``autocorrelation``: the rank correlation of a date's forecasts
+        with the ones before. The nearer it is to 1, the less the model needs to trade.
+        """
         return self.table("autocorrelation")
 
     @property
     def factors(self) -> pd.DataFrame:
-        """A row for each ``model`` and ``factor``, then for ``alpha`` and ``cash``: the ``beta``, its ``t``, and that
-        row's part of the net ``return`` (a year), of the ``pnl`` and of the variance (``variance_share``). It is empty
-        for a study with no ``factors``."""
+        """A row for each ``model`` and ``factor``, then for ``alpha`` and ``cash``: the ``beta``,
+        its ``t``, and that row's part of the net ``return`` (a year), of the ``pnl`` and of the
+        variance (``variance_share``). It is empty for a study with no ``factors``.
+        """
         return self.table("factors")
 
     @property
     def factor_pnl(self) -> pd.DataFrame:
-        """``time``, ``model``, ``factor`` and ``pnl``. Each time's rows sum to the change of equity."""
+        """``time``, ``model``, ``factor`` and ``pnl``.
+
+        Each time's rows sum to the change of equity.
+        """
         return self.table("factor_pnl")
 
     def _needs_tickers(self, what: str, least: int) -> None:
-        if (count := len(self.source.provenance["data"]["tickers"])) < least:
-            raise StudyError(f"{what} takes {least} or more tickers on a date, and the study has {count}. Add tickers.")
+        count = len(self.source.provenance["data"]["tickers"])
+        if count < least:
+            raise StudyError(
+                f"{what} takes {least} or more tickers on a date, and the study has {count}. Add "
+                "tickers."
+            )
 
 
 def _count(name: str, value: Any, least: int) -> int:

@@ -15,19 +15,24 @@ from quantbag.portfolio.costs import accrual
 from quantbag.settings import plain
 from quantbag.study.backtest import Backtest
 
-ALPHA, CASH = "alpha", "cash"
+ALPHA = "alpha"
+CASH = "cash"
 SUMMARY = ("model", "factor", "beta", "t", "return", "pnl", "variance_share")
 PNL = ("time", "model", "factor", "pnl")
 RISK_FREE = ("rf", "risk_free", "riskfree")
 PERIODS = {"Y": 300, "Q": 80, "M": 25, "W": 5, "D": 0}
 """Each length of period, with the days between rows from which a table is taken to have it."""
-LEAST_SPARE_PERIODS, LONG_WEEKEND = 10, 2
+LEAST_SPARE_PERIODS = 10
+LONG_WEEKEND = 2
 MOST_VOLATILITY = 2.5
 """A year's, as a fraction. Factors that all seem to move more than this are in percent."""
 
 
 def read_factors(table: Table) -> pd.DataFrame:
-    """Returns by date, as fractions. In a short or calm file, only their size shows that they are in percent."""
+    """Returns by date, as fractions.
+
+    In a short or calm file, only their size shows that they are in percent.
+    """
     returns = read_series(table)
     yearly = returns.std() * np.sqrt(timing.bars_per_year(returns.index))
     return returns / 100 if yearly.drop(_risk_free(returns)).min() > MOST_VOLATILITY else returns
@@ -47,20 +52,32 @@ class Attribution:
 
     @cached_property
     def _periods(self) -> tuple[pd.Series, pd.Series]:
-        """For each bar, and each row of the factors, the last bar of its period; NaT where the other table has none.
+        """For each bar, and each row of the factors, the last bar of its period; NaT where the
+        other table has none.
 
-        Periods are days, or the longer ones of either table. A day that only one has counts with the next they share.
+        Periods are days, or the longer ones of either table. A day that only one has counts with
+        the next they share.
         """
-        bars, dates = self.backtest.index, self.given.index
+        bars = self.backtest.index
+        dates = self.given.index
         lengths = [_period_length(each) for each in (bars, dates)]
         longer = min(lengths, key=list(PERIODS).index)
         ours, theirs = (each.tz_localize(None).to_period(longer) for each in (bars, dates))
         shared = np.intersect1d(ours.asi8, theirs.asi8)
         for times, periods, length in zip((bars, dates), (ours, theirs), lengths, strict=True):
-            if length != longer and (periods[-1].end_time - times[-1].tz_localize(None)).days > LONG_WEEKEND:
-                shared = shared[shared < periods.asi8[-1]]  # That table stops part of the way through a period.
-        ends = pd.Series(bars[ours.asi8.searchsorted(shared, "right") - 1]).iloc[1:]  # The first began before one did.
-        of_bars, of_dates = (ends.reindex(shared.searchsorted(each.asi8)) for each in (ours, theirs))
+            if (
+                length != longer
+                and (periods[-1].end_time - times[-1].tz_localize(None)).days > LONG_WEEKEND
+            ):
+                shared = shared[
+                    shared < periods.asi8[-1]
+                ]  # That table stops part of the way through a period.
+        ends = pd.Series(bars[ours.asi8.searchsorted(shared, "right") - 1]).iloc[
+            1:
+        ]  # The first began before one did.
+        of_bars, of_dates = (
+            ends.reindex(shared.searchsorted(each.asi8)) for each in (ours, theirs)
+        )
         return of_bars.set_axis(bars), of_dates.set_axis(dates)
 
     @cached_property
@@ -69,11 +86,13 @@ class Attribution:
         ends = self._periods[1]
         table = _compounded(self.given, ends)[self.given.notna().all(axis=1).groupby(ends).all()]
         if len(table) < table.shape[1] + LEAST_SPARE_PERIODS:
-            stamp, bars, dates = self.backtest.market.traded.stamp, self.backtest.index, self.given.index
+            stamp = self.backtest.market.traded.stamp
+            bars = self.backtest.index
+            dates = self.given.index
             raise DataError(
-                f"The factors run from {dates[0].date()} to {dates[-1].date()} and the study trades from "
-                f"{stamp(bars[0])} to {stamp(bars[-1])}: they share {len(table)} periods, too few for a regression. "
-                "Give factors that cover the study."
+                f"The factors run from {dates[0].date()} to {dates[-1].date()} and the study "
+                f"trades from {stamp(bars[0])} to {stamp(bars[-1])}: they share {len(table)} "
+                "periods, too few for a regression. Give factors that cover the study."
             )
         return table
 
@@ -82,8 +101,8 @@ class Attribution:
         table = self._table.drop(columns=_risk_free(self.given))
         if not table.shape[1] or np.linalg.matrix_rank(table - table.mean()) < table.shape[1]:
             raise DataError(
-                f"Of the factors {list(self._table.columns)}, one is constant or a mix of the others, or there is only "
-                "the risk-free rate. Give each factor's returns once."
+                f"Of the factors {list(self._table.columns)}, one is constant or a mix of the "
+                "others, or there is only the risk-free rate. Give each factor's returns once."
             )
         return table
 
@@ -92,20 +111,25 @@ class Attribution:
         return " to ".join(map(self.backtest.market.traded.stamp, self.factors.index[[0, -1]]))
 
     def _returns(self, model: str, *, comparator: bool = False) -> pd.DataFrame:
-        """By period: the ``equity`` at its start, the ``net`` return, and that in ``excess`` of the cost of the money.
+        """By period: the ``equity`` at its start, the ``net`` return, and that in ``excess`` of the
+        cost of the money.
 
-        Idle money earns the study's risk-free rate. Money at work is charged the factors' own rate, since their market
-        return is net of that: otherwise merely holding the market would show it as alpha.
+        Idle money earns the study's risk-free rate. Money at work is charged the factors' own rate,
+        since their market return is net of that: otherwise merely holding the market would show it
+        as alpha.
         """
         book = (self.backtest.comparators if comparator else self.backtest.books)[model]
-        ends, equity = self._periods[0], self.backtest.curves[model]["always_long" if comparator else "equity"]
+        ends = self._periods[0]
+        equity = self.backtest.curves[model]["always_long" if comparator else "equity"]
         rate = accrual(equity.index, self.backtest.costs.risk_free)
         bars = pd.DataFrame({"net": equity.pct_change().fillna(0.0), "cash": rate})
         table = _compounded(bars, ends).loc[self.factors.index]
         for name in _risk_free(self.given)[:1]:
             at_work = book.exposure["net"].shift().groupby(ends).mean().loc[table.index]
             table["cash"] += at_work * (self._table[name] - table["cash"])
-        return table.assign(excess=table["net"] - table["cash"], equity=equity.shift().groupby(ends).first())
+        return table.assign(
+            excess=table["net"] - table["cash"], equity=equity.shift().groupby(ends).first()
+        )
 
     @cached_property
     def _solver(self) -> timing.Floats:
@@ -123,41 +147,61 @@ class Attribution:
         return int(np.ceil(self.backtest.trials[model].horizon / round(bars_a_period)))
 
     def summary(self) -> pd.DataFrame:
-        tables, per_year = [], timing.bars_per_year(self.factors.index)
+        tables = []
+        per_year = timing.bars_per_year(self.factors.index)
         for model in self.backtest.books:
             returns = self._returns(model)
-            parts, excess = self._parts(returns), returns["excess"]
+            parts = self._parts(returns)
+            excess = returns["excess"]
             estimates = self._solver @ excess.to_numpy()
-            # Each period's part in the error of each estimate, from which the test allows for overlap and fat tails.
+            # Each period's part in the error of each estimate, from which the test allows for
+            # overlap and fat tails.
             errors = self._solver * (parts[ALPHA] - estimates[0]).to_numpy() * len(excess)
             t = [
-                mean_test(value + error, self._horizon(model)).t for value, error in zip(estimates, errors, strict=True)
+                mean_test(value + error, self._horizon(model)).t
+                for value, error in zip(estimates, errors, strict=True)
             ]
             figures = {
                 "beta": [*estimates[1:], np.nan, np.nan],
                 "t": [*t[1:], t[0], np.nan],
                 "return": parts.mean() * per_year,
                 "pnl": parts.mul(returns["equity"], axis=0).sum(),
-                "variance_share": parts.drop(columns=CASH).apply(excess.cov) / (excess.var() or np.nan),
+                "variance_share": parts.drop(columns=CASH).apply(excess.cov)
+                / (excess.var() or np.nan),
             }
-            tables.append(pd.DataFrame(figures, parts.columns).rename_axis("factor").reset_index().assign(model=model))
+            tables.append(
+                pd.DataFrame(figures, parts.columns)
+                .rename_axis("factor")
+                .reset_index()
+                .assign(model=model)
+            )
         return pd.concat(tables, ignore_index=True)[list(SUMMARY)]
 
     def pnl(self) -> pd.DataFrame:
         tables = []
         for model in self.backtest.books:
             returns = self._returns(model)
-            money = self._parts(returns).mul(returns["equity"], axis=0).rename_axis("time").reset_index()
-            tables.append(money.melt("time", var_name="factor", value_name="pnl").assign(model=model))
+            money = (
+                self._parts(returns)
+                .mul(returns["equity"], axis=0)
+                .rename_axis("time")
+                .reset_index()
+            )
+            tables.append(
+                money.melt("time", var_name="factor", value_name="pnl").assign(model=model)
+            )
         return pd.concat(tables, ignore_index=True)[list(PNL)]
 
     def trials(self, model: str) -> tuple[Trial, Trial]:
         """The model's trial over the factors' periods: with the factors taken out, and as it was.
 
-        They come out of the comparator too, so that the alpha is that of one regression on it and the factors together.
+        They come out of the comparator too, so that the alpha is that of one regression on it and
+        the factors together.
         """
-        own, comparator = self._returns(model), self._returns(model, comparator=True)
-        parts, whole = self._parts(own), replace(self.backtest.trials[model], horizon=self._horizon(model))
+        own = self._returns(model)
+        comparator = self._returns(model, comparator=True)
+        parts = self._parts(own)
+        whole = replace(self.backtest.trials[model], horizon=self._horizon(model))
         hedged = {
             "net": parts[ALPHA] + parts[CASH],
             "excess": parts[ALPHA],

@@ -1,4 +1,7 @@
-"""The inside of a run: its features and fitted models. They are large, so they are made again when asked for."""
+"""The inside of a run: its features and fitted models.
+
+They are large, so they are made again when asked for.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -44,49 +47,70 @@ def features(run: Run) -> pd.DataFrame:
     spec, labels, table = run.spec, make_labels(run.spec, run.market), None
     for own in dict.fromkeys(spec.features_of(model) for model in spec.models if model.is_fitted):
         data = fc.build_dataset(own, labels, run.market)
-        frame = pd.DataFrame(data.X.astype(float), _keys(run, data.row, data.column), data.names, copy=False)
-        table = frame if table is None else table.combine_first(frame)[table.columns.union(frame.columns, sort=False)]
+        frame = pd.DataFrame(
+            data.X.astype(float), _keys(run, data.row, data.column), data.names, copy=False
+        )
+        table = (
+            frame
+            if table is None
+            else table.combine_first(frame)[table.columns.union(frame.columns, sort=False)]
+        )
     return pd.DataFrame(index=_keys(run, [], [])) if table is None else table
 
 
 def _keys(run: Run, row: Any, column: Any) -> pd.MultiIndex:
-    return pd.MultiIndex([run.prices.index, run.prices.tickers], [row, column], names=["time", "ticker"])
+    return pd.MultiIndex(
+        [run.prices.index, run.prices.tickers], [row, column], names=["time", "ticker"]
+    )
 
 
-def refit(run: Run, name: str, ticker: str | None, at: When | None, *, of_one_ticker: bool = False) -> Refit:
+def refit(
+    run: Run, name: str, ticker: str | None, at: When | None, *, of_one_ticker: bool = False
+) -> Refit:
     """The fit behind the newest forecast at or before ``at``."""
-    spec, prices = run.spec, run.prices
+    spec = run.spec
+    prices = run.prices
     models = {model.name: model for model in spec.models}
     if name not in models:
         raise StudyError(unknown("model", name, models))
     if not models[name].is_fitted:
-        raise StudyError(f"{name!r} is not fitted, so it has no estimator. Open one of: {[*run.forecasting.learners]}.")
+        raise StudyError(
+            f"{name!r} is not fitted, so it has no estimator. Open one of: "
+            f"{[*run.forecasting.learners]}."
+        )
     if ticker is None and len(prices.tickers) > 1 and (of_one_ticker or not spec.pooled):
-        raise StudyError(f"Each ticker has forecasts of its own. Name one, such as ticker={prices.tickers[0]!r}.")
+        raise StudyError(
+            f"Each ticker has forecasts of its own. Name one, such as ticker={prices.tickers[0]!r}."
+        )
     recorded = run.backtest.predictions[name]
     wanted = recorded.row < rows_between(prices.index, None, at).stop
     if ticker is not None:
         wanted &= recorded.column == prices.tickers.index(prices.find(ticker))
     if not wanted.any():
         raise StudyError(
-            f"{name!r} made no forecast for {ticker or 'any ticker'} by {at or 'the last bar'}. The study's first is "
-            f"on {prices.stamp(run.backtest.index[0])}."
+            f"{name!r} made no forecast for {ticker or 'any ticker'} by {at or 'the last bar'}. "
+            f"The study's first is on {prices.stamp(run.backtest.index[0])}."
         )
     last = np.flatnonzero(wanted)[-1]
-    row, column = recorded.row[last], recorded.column[last]
+    row = recorded.row[last]
+    column = recorded.column[last]
     group = POOL if spec.pooled else prices.tickers[column]
     job, block = next(
         (job, fit.block)
         for job, fit in reversed(run.forecasting.training.fits)
         if fit.block and (job.model, job.group) == (name, group) and job.split.first_test_row <= row
     )
-    data = fc.build_dataset(spec.features_of(models[name]), make_labels(spec, run.market), run.market)
+    data = fc.build_dataset(
+        spec.features_of(models[name]), make_labels(spec, run.market), run.market
+    )
     data = data if spec.pooled else data[data.column == column]
-    model, entry = fc.refit(job, data, block.choice), data[(data.row == row) & (data.column == column)]
+    model = fc.refit(job, data, block.choice)
+    entry = data[(data.row == row) & (data.column == column)]
     scale = np.abs(recorded.forecast).mean()
     if not np.allclose(model.predict(entry.X), recorded.forecast[last], rtol=0, atol=1e-5 * scale):
         raise StudyError(
-            f"Fitted again, {name!r} does not give the forecast that it gave. Its features or its estimator read "
-            "something that has changed since the run, or use unseeded randomness. Run the study again."
+            f"Fitted again, {name!r} does not give the forecast that it gave. Its features or its "
+            "estimator read something that has changed since the run, or use unseeded "
+            "randomness. Run the study again."
         )
     return Refit(model, data, job.train(data), entry)

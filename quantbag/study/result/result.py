@@ -41,7 +41,8 @@ HEADLINE = (
 class Result(Diagnostics, ResultRun):
     """What a study found. ``print`` it for the verdict and the main figures.
 
-    Tables are long, with a ``model`` column, and are worked out when first asked for. Returns are net of costs.
+    Tables are long, with a ``model`` column, and are worked out when first asked for. Returns are
+    net of costs.
 
     ``Study.run`` and ``load_result`` make one.
 
@@ -74,7 +75,9 @@ class Result(Diagnostics, ResultRun):
     _by_time: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
-        said = "\n".join([self.evidence.sentence, *(f"Survivorship: {sign}" for sign in self.survivorship)])
+        said = "\n".join(
+            [self.evidence.sentence, *(f"Survivorship: {sign}" for sign in self.survivorship)]
+        )
         table = self.summary.reindex(columns=HEADLINE).to_string(float_format="{:.4g}".format)
         return f"{said}\n{table}\n{self.evidence.next_try}".rstrip()
 
@@ -91,8 +94,8 @@ class Result(Diagnostics, ResultRun):
         folder
             Where they go. ``load_result`` opens it again.
         format
-            ``"csv"`` or ``"parquet"``, for the tables with a row for each ticker and bar. By default the study's
-            ``save_as``.
+            ``"csv"`` or ``"parquet"``, for the tables with a row for each ticker and bar. By
+            default the study's ``save_as``.
 
         Returns
         -------
@@ -109,12 +112,16 @@ class Result(Diagnostics, ResultRun):
 
         if format is not None and plain(format) not in FORMATS:
             raise StudyError(unknown("format", format, FORMATS))
-        return report.save_with_record(replace(self, _save_as=plain(format)) if format else self, user_path(folder))
+        return report.save_with_record(
+            replace(self, _save_as=plain(format)) if format else self, user_path(folder)
+        )
 
     @property
     def save_as(self) -> str:
         """The format of its long tables on disk."""
-        return self._save_as or (self.source.save_as if isinstance(self.source, Saved) else self.study.save_as)
+        return self._save_as or (
+            self.source.save_as if isinstance(self.source, Saved) else self.study.save_as
+        )
 
     def files(self) -> dict[str, Content]:
         """What writes each table, by its place in a saved result.
@@ -176,7 +183,10 @@ class Result(Diagnostics, ResultRun):
 
     @property
     def survivorship(self) -> tuple[str, ...]:
-        """A sentence for each sign that the tickers were picked with hindsight. No test allows for that."""
+        """A sentence for each sign that the tickers were picked with hindsight.
+
+        No test allows for that.
+        """
         return self.source.survivorship
 
     @property
@@ -197,14 +207,20 @@ class Result(Diagnostics, ResultRun):
 
     @cached_property
     def performance(self) -> dict[str, Performance]:
-        """By model and for the benchmark. Alpha and beta here are against the benchmark; the verdict's are not."""
+        """By model and for the benchmark.
+
+        Alpha and beta here are against the benchmark; the verdict's are not.
+        """
         return periods.performance(self.by_time("equity"), self.risk_free)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each model and the benchmark. ``alpha`` and ``beta`` are against the always-long comparator.
+        """A row for each model and the benchmark.
 
-        That comparator's own figures are ``always_long_total_return``, ``_cagr``, ``_sharpe`` and ``_max_drawdown``.
+        ``alpha`` and ``beta`` are against the always-long comparator.
+
+        That comparator's own figures are ``always_long_total_return``, ``_cagr``, ``_sharpe`` and
+        ``_max_drawdown``.
         """
         if isinstance(self.source, Saved):
             return self.source.summary
@@ -215,27 +231,44 @@ class Result(Diagnostics, ResultRun):
                 "turnover": book.turnover.sum() / years[name],
                 "gross_exposure": book.exposure["gross"].mean(),
                 "total_cost": book.total_cost,
-                "break_even_bps": min(each.books.get(name, book).break_even_bps for each in self.backtest.readings),
+                "break_even_bps": min(
+                    each.books.get(name, book).break_even_bps for each in self.backtest.readings
+                ),
             }
             for name, book in self.books.items()
         }
         forecasts = self.evidence.forecasts.rename(columns=DIRECTION_FIGURES)
-        comparators = self.by_time("always_long").assign(**{BENCHMARK: self.by_time("equity")[BENCHMARK]})
-        always_long = periods.figures(periods.performance(comparators, self.risk_free))[list(FIGURES)].drop(BENCHMARK)
-        table = figures.join(
-            [always_long.add_prefix("always_long_"), pd.DataFrame(trading).T, forecasts, self.evidence.returns]
+        comparators = self.by_time("always_long").assign(
+            **{BENCHMARK: self.by_time("equity")[BENCHMARK]}
         )
-        if len(scores := self.table("volatility")):
-            table = table.join(scores.drop_duplicates("model").set_index("model")[["qlike", "r2_har", "r2_ewma"]])
+        always_long = periods.figures(periods.performance(comparators, self.risk_free))[
+            list(FIGURES)
+        ].drop(BENCHMARK)
+        table = figures.join(
+            [
+                always_long.add_prefix("always_long_"),
+                pd.DataFrame(trading).T,
+                forecasts,
+                self.evidence.returns,
+            ]
+        )
+        scores = self.table("volatility")
+        if len(scores):
+            table = table.join(
+                scores.drop_duplicates("model").set_index("model")[["qlike", "r2_har", "r2_ewma"]]
+            )
         return table[[*HEADLINE, *table.columns.drop(list(HEADLINE))]].rename_axis("model")
 
     def between(self, start: When | None = None, end: When | None = None) -> pd.DataFrame:
-        """Each model's figures over part of the run. There is no verdict: a period picked after looking proves nothing.
+        """Each model's figures over part of the run.
+
+        There is no verdict: a period picked after looking proves nothing.
 
         Parameters
         ----------
         start, end
-            The first and last bar whose return counts, as ``"2020-01-31"`` or ``"2020"``. By default the run's own.
+            The first and last bar whose return counts, as ``"2020-01-31"`` or ``"2020"``. By
+            default the run's own.
 
         Returns
         -------
@@ -248,7 +281,9 @@ class Result(Diagnostics, ResultRun):
         >>> round(float(result.between("2008", "2008").loc["buy_and_hold", "total_return"]), 2)
         -0.39
         """
-        return periods.between(self.by_time("equity"), self.parts("predictions"), self.risk_free, start, end)
+        return periods.between(
+            self.by_time("equity"), self.parts("predictions"), self.risk_free, start, end
+        )
 
     def compare(self, *others: "Result") -> pd.DataFrame:
         """This result beside others, over the dates that they all cover.
@@ -277,7 +312,9 @@ class Result(Diagnostics, ResultRun):
         start, end = periods.shared_span([each.by_time("equity").index for each in results])
         tables: dict[str, pd.DataFrame] = {}
         for number, each in enumerate(results, 1):
-            table = each.between(start, end).assign(edge=each.evidence.returns["edge"], start=start, end=end)
+            table = each.between(start, end).assign(
+                edge=each.evidence.returns["edge"], start=start, end=end
+            )
             tables[f"{each.name} ({number})" if each.name in tables else each.name] = table
         return pd.concat(tables, names=["study", "model"])
 
@@ -296,7 +333,9 @@ class Result(Diagnostics, ResultRun):
         'no_edge'
         """
         models = dict(zip(self.summary.index, json_rows(self.summary), strict=True))
-        benchmark = {name: value for name, value in models.pop(BENCHMARK).items() if value is not None}
+        benchmark = {
+            name: value for name, value in models.pop(BENCHMARK).items() if value is not None
+        }
         return {
             "format": FORMATS[self.save_as],
             "tables": self.save_as,
@@ -341,4 +380,6 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
     ['momentum']
     """
     saved = Saved.open(user_path(folder))
-    return Result(saved, saved.evidence, saved.provenance.get("run_id"), saved.stress, counted_at=None)
+    return Result(
+        saved, saved.evidence, saved.provenance.get("run_id"), saved.stress, counted_at=None
+    )

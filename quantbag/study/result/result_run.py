@@ -1,4 +1,6 @@
-"""The part of ``Result`` that needs the prices, and so is not in a saved folder: books, features and fitted models."""
+"""The part of ``Result`` that needs the prices, and so is not in a saved folder: books, features
+and fitted models.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -27,8 +29,9 @@ class ResultRun:
         """
         if isinstance(self.source, Saved):
             raise StudyError(
-                f"This result was loaded from {self.source.folder}, which holds its tables and verdict but no prices "
-                "or models. Run the study again to reach those; its fits are cached."
+                f"This result was loaded from {self.source.folder}, which holds its tables and "
+                "verdict but no prices or models. Run the study again to reach those; its fits "
+                "are cached."
             )
         return self.source
 
@@ -57,7 +60,9 @@ class ResultRun:
 
     @cached_property
     def features(self) -> pd.DataFrame:
-        """What the fitted models saw: a column for each feature, indexed by the decision's ``time`` and ``ticker``."""
+        """What the fitted models saw: a column for each feature, indexed by the decision's ``time``
+        and ``ticker``.
+        """
         return inspection.features(self.run)
 
     def model(self, name: str, ticker: str | None = None, at: When | None = None) -> Any:
@@ -111,9 +116,16 @@ class ResultRun:
         return inspection.refit(self.run, name, ticker, at, of_one_ticker=True).explain()
 
     def partial_dependence(
-        self, name: str, feature: str, ticker: str | None = None, at: When | None = None, *, points: int = 20
+        self,
+        name: str,
+        feature: str,
+        ticker: str | None = None,
+        at: When | None = None,
+        *,
+        points: int = 20,
     ) -> pd.Series:
-        """How a model's forecast moves with one feature, the others staying as they were in training.
+        """How a model's forecast moves with one feature, the others staying as they were in
+        training.
 
         Parameters
         ----------
@@ -135,4 +147,6 @@ class ResultRun:
         >>> len(result.partial_dependence("linear", "lag_1", points=5))
         5
         """
-        return inspection.refit(self.run, name, ticker, at).partial_dependence(feature, max(points, 1))
+        return inspection.refit(self.run, name, ticker, at).partial_dependence(
+            feature, max(points, 1)
+        )

@@ -48,10 +48,15 @@ class ResultTables:
             raise StudyError(unknown("table", name, TABLES))
         if name in self._tables:
             return iter([self._tables[name]])
-        return self.source.parts(name) if isinstance(self.source, Saved) else TABLES[name].parts(self.source)
+        return (
+            self.source.parts(name)
+            if isinstance(self.source, Saved)
+            else TABLES[name].parts(self.source)
+        )
 
     def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
-        """One column of a table that has a row for each time and model, with the models side by side.
+        """One column of a table that has a row for each time and model, with the models side by
+        side.
 
         Parameters
         ----------
@@ -76,14 +81,18 @@ class ResultTables:
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """``time`` of the decision, ``ticker``, ``model``, ``forecast``, ``baseline`` (the training mean) and
-        ``actual`` (NaN until known), in the target's units. ``members_low`` to ``members_high`` holds 95% of the
-        members' forecasts: it is their disagreement, not an interval for the return."""
+        """``time`` of the decision, ``ticker``, ``model``, ``forecast``, ``baseline`` (the training
+        mean) and ``actual`` (NaN until known), in the target's units. ``members_low`` to
+        ``members_high`` holds 95% of the members' forecasts: it is their disagreement, not an
+        interval for the return.
+        """
         return self.table("predictions")
 
     @property
     def curves(self) -> pd.DataFrame:
-        """Train and test error for each model, fold and ensemble size, beside the training mean's."""
+        """Train and test error for each model, fold and ensemble size, beside the
+        training mean's.
+        """
         return self.table("curves")
 
     @property
@@ -93,17 +102,20 @@ class ResultTables:
 
     @property
     def importances(self) -> pd.DataFrame:
-        """``model``, ``method``, ``time`` of the fit, ``feature`` and ``importance``, averaged over tickers.
+        """``model``, ``method``, ``time`` of the fit, ``feature`` and ``importance``, averaged over
+        tickers.
 
-        ``impurity`` and ``splits`` are shares, at each refit. ``permutation`` is the relative rise of the test error
-        when the feature is shuffled, in each fold. Where features are correlated, ``cluster`` is that rise when a
-        feature's whole cluster is shuffled, and the column ``cluster`` names the cluster by its first feature.
+        ``impurity`` and ``splits`` are shares, at each refit. ``permutation`` is the relative rise
+        of the test error when the feature is shuffled, in each fold. Where features are correlated,
+        ``cluster`` is that rise when a feature's whole cluster is shuffled, and the column
+        ``cluster`` names the cluster by its first feature.
         """
         return self.table("importances")
 
     @property
     def tuning(self) -> pd.DataFrame:
-        """``model``, ``ticker``, ``time`` of the fit, ``parameter`` and the ``value`` chosen for it.
+        """``model``, ``ticker``, ``time`` of the fit, ``parameter`` and the ``value`` chosen for
+        it.
 
         The default trees' ``shrinkage`` is here too.
         """
@@ -111,12 +123,16 @@ class ResultTables:
 
     @property
     def weights(self) -> pd.DataFrame:
-        """``time`` of the decision, ``ticker``, ``model`` and ``weight``. Where there is no row, a position is held."""
+        """``time`` of the decision, ``ticker``, ``model`` and ``weight``.
+
+        Where there is no row, a position is held.
+        """
         return self.table("weights")
 
     @property
     def equity(self) -> pd.DataFrame:
-        """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is ``buy_and_hold``.
+        """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is
+        ``buy_and_hold``.
 
         ``always_long`` is the equity of the model's comparator.
         """
@@ -124,38 +140,52 @@ class ResultTables:
 
     @property
     def trades(self) -> pd.DataFrame:
-        """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted), ``cost``, ``position``
-        afterwards, the fill's ``reason``, and the order's shares left ``unfilled``."""
+        """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted),
+        ``cost``, ``position`` afterwards, the fill's ``reason``, and the order's shares left
+        ``unfilled``.
+        """
         return self.table("trades")
 
     @property
     def round_trips(self) -> pd.DataFrame:
-        """Each position from flat to flat, with its ``pnl``, ``exit_reason``, ``largest_gain`` and ``largest_loss``."""
+        """Each position from flat to flat, with its ``pnl``, ``exit_reason``, ``largest_gain`` and
+        ``largest_loss``.
+        """
         return self.table("round_trips")
 
     @property
     def trip_summary(self) -> pd.DataFrame:
-        """A row a model, of its closed round trips: ``win_rate``, ``payoff``, ``profit_factor`` and their means."""
+        """A row a model, of its closed round trips: ``win_rate``, ``payoff``, ``profit_factor`` and
+        their means.
+        """
         return self.table("trip_summary")
 
     @property
     def execution(self) -> pd.DataFrame:
-        """A row a model: the ``cost_bps`` that it paid to trade, and how often its orders were ``cut``, met a
-        ``locked`` bar or ``expired``, with its ``exits`` and the ``ambiguous`` bars among them."""
+        """A row a model: the ``cost_bps`` that it paid to trade, and how often its orders were
+        ``cut``, met a ``locked`` bar or ``expired``, with its ``exits`` and the ``ambiguous`` bars
+        among them.
+        """
         return self.table("execution")
 
     @property
     def capacity(self) -> pd.DataFrame:
-        """Each model's net return and Sharpe ratio at five sizes of account: ``cash`` from a tenth of its own up."""
+        """Each model's net return and Sharpe ratio at five sizes of account: ``cash`` from a tenth
+        of its own up.
+        """
         return self.table("capacity")
 
     @property
     def coverage(self) -> pd.DataFrame:
-        """For each ``column`` of each outside ``table``: the share of the members' bars with a value (``coverage``),
-        the ``n_tickers`` that ever have one, and the ``median_age_days`` and ``max_age_days`` since it became known."""
+        """For each ``column`` of each outside ``table``: the share of the members' bars with a
+        value (``coverage``), the ``n_tickers`` that ever have one, and the ``median_age_days`` and
+        ``max_age_days`` since it became known.
+        """
         return self.table("coverage")
 
     @property
     def unmatched(self) -> pd.DataFrame:
-        """Each ``ticker`` of a ``table``, the universe or the groups that has no prices, with its ``rows`` there."""
+        """Each ``ticker`` of a ``table``, the universe or the groups that has no prices, with its
+        ``rows`` there.
+        """
         return self.table("unmatched")

@@ -1,4 +1,7 @@
-"""``Saved``: a result's folder, read back. It holds only text and numbers, so reading it runs no code."""
+"""``Saved``: a result's folder, read back.
+
+It holds only text and numbers, so reading it runs no code.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -22,11 +25,16 @@ from quantbag.workspace.parquet import read_parquet
 from quantbag.workspace.tables import read_csv
 
 FORMATS = {"csv": 1, "parquet": 2}
-"""A result's format, by how its long tables are saved. One in CSV stays open to releases that know no Parquet."""
+"""A result's format, by how its long tables are saved.
+
+One in CSV stays open to releases that know no Parquet.
+"""
 FORMAT = max(FORMATS.values())
 LONG_TABLES = ("predictions", "weights", "trades", "round_trips")
 SUMMARY = "summary.json"
-DIRECTION_FIGURES = {name: f"direction_{name}" for name in forecasts.COLUMNS if name.startswith("hit_rate")}
+DIRECTION_FIGURES = {
+    name: f"direction_{name}" for name in forecasts.COLUMNS if name.startswith("hit_rate")
+}
 """The summary's names for them, since its ``hit_rate`` is the share of winning bars."""
 _WORDS = (
     "ticker",
@@ -44,7 +52,11 @@ _WORDS = (
     "side",
     "exit_reason",
 )
-_UNITS = {"direction": "probability", "beats_median": "probability", "scaled_return": "volatilities"}
+_UNITS = {
+    "direction": "probability",
+    "beats_median": "probability",
+    "scaled_return": "volatilities",
+}
 
 
 def file_of(table: str, save_as: str) -> str:
@@ -70,17 +82,22 @@ class Saved:
             _ = saved.evidence, saved.provenance, saved.stress, saved.notes, saved.fits
         except OSError as error:
             raise StorageError(
-                f"{folder} holds no saved result: {SUMMARY}: {error.strerror}. Name a folder such as reports/NAME."
+                f"{folder} holds no saved result: {SUMMARY}: {error.strerror}. Name a folder such "
+                "as reports/NAME."
             ) from None
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            raise StorageError(f"{folder / SUMMARY} is damaged ({error!r}). Run the study again.") from None
+            raise StorageError(
+                f"{folder / SUMMARY} is damaged ({error!r}). Run the study again."
+            ) from None
         return saved
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
         stored = self.facts["provenance"]
         return {
-            "units": dict.fromkeys(self.facts["models"], _UNITS.get(str(stored["study"]["target"]), "return"))
+            "units": dict.fromkeys(
+                self.facts["models"], _UNITS.get(str(stored["study"]["target"]), "return")
+            )
         } | dict(stored)
 
     @property
@@ -106,9 +123,13 @@ class Saved:
     @cached_property
     def evidence(self) -> Evidence:
         facts, table = self.facts, _by_model(self.facts["models"])
-        tested = table.drop(columns="hit_rate").rename(columns={new: old for old, new in DIRECTION_FIGURES.items()})
+        tested = table.drop(columns="hit_rate").rename(
+            columns={new: old for old, new in DIRECTION_FIGURES.items()}
+        )
         of_forecasts = tested.columns.intersection(forecasts.COLUMNS, sort=False)
-        ranked = table.assign(sound=~table["ruined"]).sort_values(["edge", "sound", "alpha_t"], ascending=False)
+        ranked = table.assign(sound=~table["ruined"]).sort_values(
+            ["edge", "sound", "alpha_t"], ascending=False
+        )
         return Evidence(
             verdict=Verdict(facts["verdict"]),
             sentence=facts["sentence"],
@@ -130,7 +151,8 @@ class Saved:
 
     def parts(self, name: str) -> Iterator[pd.DataFrame]:
         """A table of details that the folder lacks is empty."""
-        kind, file = TABLES[name], file_of(name, self.save_as)
+        kind = TABLES[name]
+        file = file_of(name, self.save_as)
         if "/" in file and not (self.folder / file).exists():
             yield pd.DataFrame(columns=kind.columns)
         elif file != kind.file:
@@ -139,10 +161,15 @@ class Saved:
             words = (*_WORDS, "value") if name == "tuning" else _WORDS
             yield self.read(kind.file, kind.columns, words)
 
-    def read(self, file: str, columns: Sequence[str] = (), words: Sequence[str] = _WORDS) -> pd.DataFrame:
+    def read(
+        self, file: str, columns: Sequence[str] = (), words: Sequence[str] = _WORDS
+    ) -> pd.DataFrame:
         return read_csv(self.folder / file, columns, words, self.provenance["data"].get("timezone"))
 
 
 def _by_model(figures: dict[str, dict[str, Any]]) -> pd.DataFrame:
-    rows = [{name: np.nan if value is None else value for name, value in row.items()} for row in figures.values()]
+    rows = [
+        {name: np.nan if value is None else value for name, value in row.items()}
+        for row in figures.values()
+    ]
     return pd.DataFrame(rows, pd.Index(list(figures), name="model"))

@@ -1,4 +1,7 @@
-"""Every table of a result. A row of ``TABLES`` is all that it takes for one to be made, saved and loaded."""
+"""Every table of a result.
+
+A row of ``TABLES`` is all that it takes for one to be made, saved and loaded.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -40,7 +43,9 @@ def _weights(run: Run) -> Iterator[pd.DataFrame]:
 def _equity(run: Run) -> Iterator[pd.DataFrame]:
     """On the study's own bars: a named benchmark may trade on other days too."""
     backtest = run.backtest
-    held = pd.concat([backtest.benchmark.equity, backtest.benchmark.gross_equity], axis=1).assign(always_long=np.nan)
+    held = pd.concat([backtest.benchmark.equity, backtest.benchmark.gross_equity], axis=1).assign(
+        always_long=np.nan
+    )
     for model, curves in (backtest.curves | {BENCHMARK: held}).items():
         yield _named(curves.reindex(backtest.index).reset_index(), model, 1)
 
@@ -51,7 +56,9 @@ def _trades(run: Run) -> Iterator[pd.DataFrame]:
 
 def _activity(run: Run) -> Iterator[pd.DataFrame]:
     for model, book in run.backtest.books.items():
-        yield _named(book.exposure[["long", "short"]].assign(turnover=book.turnover).reset_index(), model, 1)
+        yield _named(
+            book.exposure[["long", "short"]].assign(turnover=book.turnover).reset_index(), model, 1
+        )
 
 
 def _costs(run: Run) -> Iterator[pd.DataFrame]:
@@ -72,20 +79,28 @@ def _round_trips(run: Run) -> Iterator[pd.DataFrame]:
 def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
     """A row for each model, from a series of its book's."""
     return lambda run: (
-        _named(getattr(book, figures).to_frame().T, model, 0) for model, book in run.backtest.books.items()
+        _named(getattr(book, figures).to_frame().T, model, 0)
+        for model, book in run.backtest.books.items()
     )
 
 
 def _capacity(run: Run) -> Iterator[pd.DataFrame]:
     """At each size, on the reading of any doubtful moves that ends worse."""
     for model in run.backtest.books:
-        both = pd.concat(each.books[model].capacity().reset_index() for each in run.backtest.readings)
-        yield _named(both.sort_values(["cash", "total_return"]).drop_duplicates("cash", ignore_index=True), model, 0)
+        both = pd.concat(
+            each.books[model].capacity().reset_index() for each in run.backtest.readings
+        )
+        yield _named(
+            both.sort_values(["cash", "total_return"]).drop_duplicates("cash", ignore_index=True),
+            model,
+            0,
+        )
 
 
 def _rates(run: Run) -> pd.DataFrame:
     """Empty where the risk-free rate is one number."""
-    rate, index = run.backtest.costs.risk_free, run.backtest.index
+    rate = run.backtest.costs.risk_free
+    index = run.backtest.index
     if isinstance(rate, Rates):
         return pd.DataFrame({"time": index, "risk_free": rate.on(index)})
     return pd.DataFrame({"time": index[:0], "risk_free": np.zeros(0)})
@@ -114,44 +129,78 @@ def _named(table: pd.DataFrame, model: str, place: int) -> pd.DataFrame:
 
 
 TABLES = {
-    "predictions": TableKind("predictions.csv", ("time", "ticker", "model", "forecast"), _predictions),
+    "predictions": TableKind(
+        "predictions.csv", ("time", "ticker", "model", "forecast"), _predictions
+    ),
     "weights": TableKind("weights.csv", ("time", "ticker", "model", "weight"), _weights),
     "equity": TableKind("equity.csv", ("time", "model", "equity", "gross_equity"), _equity),
-    "trades": TableKind("trades.csv", ("time", "ticker", "model", "shares", "price", "cost"), _trades),
+    "trades": TableKind(
+        "trades.csv", ("time", "ticker", "model", "shares", "price", "cost"), _trades
+    ),
     "curves": TableKind("curves.csv", CURVE_COLUMNS, _of_training("curves")),
     "folds": TableKind(
-        "details/folds.csv", ("fold", "train_start", "train_end", "test_start", "test_end"), _of_training("folds")
+        "details/folds.csv",
+        ("fold", "train_start", "train_end", "test_start", "test_end"),
+        _of_training("folds"),
     ),
     "importances": TableKind(
-        "details/importances.csv", ("model", "method", "time", "feature", "importance"), _of_training("importances")
+        "details/importances.csv",
+        ("model", "method", "time", "feature", "importance"),
+        _of_training("importances"),
     ),
     "tuning": TableKind(
-        "details/tuning.csv", ("model", "ticker", "time", "parameter", "value"), _of_training("tuning")
+        "details/tuning.csv",
+        ("model", "ticker", "time", "parameter", "value"),
+        _of_training("tuning"),
     ),
-    "volatility": TableKind("details/volatility.csv", volatility.COLUMNS, _whole(lambda run: run.volatility_scores)),
+    "volatility": TableKind(
+        "details/volatility.csv", volatility.COLUMNS, _whole(lambda run: run.volatility_scores)
+    ),
     "trees": TableKind("details/trees.csv", NODE_COLUMNS, _of_training("trees")),
-    "activity": TableKind("details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity),
+    "activity": TableKind(
+        "details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity
+    ),
     "costs": TableKind("details/costs.csv", ("model", "kind", "paid"), _costs),
-    "execution": TableKind("details/execution.csv", ("model", *execution.FIGURES), _of_books("execution")),
-    "capacity": TableKind("details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity),
-    "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")),
-    "round_trips": TableKind("details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips),
+    "execution": TableKind(
+        "details/execution.csv", ("model", *execution.FIGURES), _of_books("execution")
+    ),
+    "capacity": TableKind(
+        "details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity
+    ),
+    "trip_summary": TableKind(
+        "details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")
+    ),
+    "round_trips": TableKind(
+        "details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips
+    ),
     "rates": TableKind("details/rates.csv", ("time", "risk_free"), _whole(_rates)),
     "coverage": TableKind(
-        "details/coverage.csv", COVERAGE_COLUMNS, _whole(lambda run: run.market.outside.coverage(run.prices))
+        "details/coverage.csv",
+        COVERAGE_COLUMNS,
+        _whole(lambda run: run.market.outside.coverage(run.prices)),
     ),
     "unmatched": TableKind(
-        "details/unmatched.csv", UNMATCHED_COLUMNS, _whole(lambda run: run.market.outside.unmatched())
+        "details/unmatched.csv",
+        UNMATCHED_COLUMNS,
+        _whole(lambda run: run.market.outside.unmatched()),
     ),
     "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
     "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),
-    "ic_by_group": TableKind("details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)),
-    "quantiles": TableKind("details/quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.quantiles)),
+    "ic_by_group": TableKind(
+        "details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)
+    ),
+    "quantiles": TableKind(
+        "details/quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.quantiles)
+    ),
     "cautious_quantiles": TableKind(
-        "details/cautious_quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.cautious_quantiles)
+        "details/cautious_quantiles.csv",
+        cross_section.BY_QUANTILE,
+        _whole(cross_section.cautious_quantiles),
     ),
     "autocorrelation": TableKind(
-        "details/autocorrelation.csv", cross_section.AUTOCORRELATION, _whole(cross_section.autocorrelation)
+        "details/autocorrelation.csv",
+        cross_section.AUTOCORRELATION,
+        _whole(cross_section.autocorrelation),
     ),
     "factors": TableKind("details/factors.csv", factors.SUMMARY, _whole(_factors)),
     "factor_pnl": TableKind("details/factor_pnl.csv", factors.PNL, _whole(_factor_pnl)),

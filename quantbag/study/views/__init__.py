@@ -1,7 +1,12 @@
 """What the report shows, from a result. Fractions, not percentages; returns are net of costs."""
 
 from quantbag.study.views.books import History, doubts, history, holdings, members, next_orders
-from quantbag.study.views.explaining import EXPLANATION_COLUMNS, contributions, explained_model, explanations
+from quantbag.study.views.explaining import (
+    EXPLANATION_COLUMNS,
+    contributions,
+    explained_model,
+    explanations,
+)
 from quantbag.study.views.models import (
     Loss,
     Rows,

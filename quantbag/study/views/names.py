@@ -13,9 +13,13 @@ def model_names(result: Result) -> list[str]:
 
 def ranking(result: Result) -> list[str]:
     """The verdict's model, then the others by their evidence of alpha."""
-    returns, best = result.evidence.returns, result.evidence.best
+    returns = result.evidence.returns
+    best = result.evidence.best
     t, edge, ruined = (returns[name].to_numpy(float) for name in ("alpha_t", "edge", "ruined"))
-    return [best, *(model for model in returns.index[np.lexsort([-t, ruined, -edge])] if model != best)]
+    return [
+        best,
+        *(model for model in returns.index[np.lexsort([-t, ruined, -edge])] if model != best),
+    ]
 
 
 def find_model(result: Result, model: str | None) -> str:

@@ -32,12 +32,19 @@ _OF_LABELS = {
 }
 
 
-def reasons(backtest: Backtest, model: str, book: Book, standing: pd.DataFrame, cost: Floats) -> list[str]:
-    """A sentence a ticker. ``standing`` is the book's, with the weight that the rule last ``asked`` for."""
+def reasons(
+    backtest: Backtest, model: str, book: Book, standing: pd.DataFrame, cost: Floats
+) -> list[str]:
+    """A sentence a ticker.
+
+    ``standing`` is the book's, with the weight that the rule last ``asked`` for.
+    """
     if book.ruined_at is not None:
         return ["The account was ruined, and trades no more."] * len(standing)
     decided, has_bar = (frame.iloc[-1].notna() for frame in (book.weights, book.prices.close))
-    fresh = _of_the_rule(backtest, model, standing["asked"].to_numpy(), cost) if decided.any() else ()
+    fresh = (
+        _of_the_rule(backtest, model, standing["asked"].to_numpy(), cost) if decided.any() else ()
+    )
     holds = "Your rule holds" if callable(backtest.positions[model].rule) else "Between rebalances"
     table = standing.assign(decided=decided, idle=~has_bar & decided.any(), why=list(fresh) or "")
     return [_sentence(row, holds) for row in table.itertuples()]
@@ -55,10 +62,14 @@ def _sentence(row: Any, holds: str) -> str:
 
 
 def _of_the_rule(backtest: Backtest, model: str, asked: Floats, cost: Floats) -> Iterator[str]:
-    own, positions = backtest.predictions[model], backtest.positions[model]
-    signal, rule = signal_of(own, positions, cost), positions.rule
-    values, costs = pd.Series(signal.values[-1]), np.broadcast_to(cost[-1] if cost.ndim else cost, len(asked))
-    ranks, count = values.rank(ascending=False, method="min"), values.count()
+    own = backtest.predictions[model]
+    positions = backtest.positions[model]
+    signal = signal_of(own, positions, cost)
+    rule = positions.rule
+    values = pd.Series(signal.values[-1])
+    costs = np.broadcast_to(cost[-1] if cost.ndim else cost, len(asked))
+    ranks = values.rank(ascending=False, method="min")
+    count = values.count()
     shaped = bool(positions.neutral or positions.max_turnover or positions.tranches > 1)
     if rule == "relative" and not signal.scores:
         values -= values.median()
@@ -66,13 +77,19 @@ def _of_the_rule(backtest: Backtest, model: str, asked: Floats, cost: Floats) ->
         if callable(rule):
             why = "Your rule's choice"
         elif np.isnan(value):
-            why = "It has no new forecast, so the last one stands" if side else "It has no forecast now"
+            why = (
+                "It has no new forecast, so the last one stands"
+                if side
+                else "It has no forecast now"
+            )
         elif rule in ("top_k", "quantile", "rank"):
             why = f"Ranks {rank:,.0f} of {count:,} from the top"
         elif own.labels.trades and signal.scores:
             why = "A bet stands until it meets a barrier" if value else "No bet is open"
         elif signal.scores and not positions.takes_any_scale:
-            why = _OF_LABELS.get("" if own.scores else own.labels.units, "The model's value is the position")
+            why = _OF_LABELS.get(
+                "" if own.scores else own.labels.units, "The model's value is the position"
+            )
         else:
             why = _OF_RULES.get(rule) or _against_cost(value, one_way, side, rule)
         yield why + "; then the limits and tranches shape the book" * shaped

@@ -21,16 +21,21 @@ import pandas as pd
 from pydantic import BaseModel
 
 _PACKAGE = Path(__file__).resolve().parents[2]
-_INSTALLED = (str(_PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_INSTALLED = (
+    str(_PACKAGE),
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+)
 _BOOKKEEPING = ("_abc_impl", "_sklearn_auto_wrap_output_keys")
 
 
 def digest(thing: Any) -> str:
     """Installed code counts by name, and the user's own by content.
 
-    Content is the bytecode of a function or class with the constants, globals, closures and helpers that it names, so
-    that an edit in another module or in a notebook cell shows, and a comment does not. Stored trials and records hold
-    these digests, so what goes into one must not change.
+    Content is the bytecode of a function or class with the constants, globals, closures and helpers
+    that it names, so that an edit in another module or in a notebook cell shows, and a comment does
+    not. Stored trials and records hold these digests, so what goes into one must not change.
     """
     return Walk().digest(thing)
 
@@ -76,7 +81,9 @@ class Walk:
                 yield from self.parts(part)
             yield ")"
             if not isinstance(thing, type | FunctionType | ModuleType):
-                del self.seen[id(thing)]  # equal values must match whether or not they are one object
+                del self.seen[
+                    id(thing)
+                ]  # equal values must match whether or not they are one object
 
     def of_set_item(self, item: Any) -> str:
         """A set has no order, so no item's digest may depend on those before it."""
@@ -96,9 +103,14 @@ class Walk:
         if isinstance(thing, property | functools.cached_property):
             return [thing.fget if isinstance(thing, property) else thing.func]
         if isinstance(thing, ModuleType):
-            return _by_name(thing.__name__) if is_installed(thing.__name__) else [public(vars(thing))]
+            return (
+                _by_name(thing.__name__) if is_installed(thing.__name__) else [public(vars(thing))]
+            )
         if not isinstance(thing, type) and hasattr(thing, "__wrapped__"):
-            return [thing.__wrapped__, _own_function(thing) if isinstance(thing, FunctionType) else None]
+            return [
+                thing.__wrapped__,
+                _own_function(thing) if isinstance(thing, FunctionType) else None,
+            ]
         if callable(thing) and hasattr(thing, "__qualname__"):
             module = getattr(thing, "__module__", None) or "builtins"
             if isinstance(thing, FunctionType) and not is_installed(module):
@@ -123,7 +135,14 @@ def of_function(function: FunctionType) -> list[Any]:
     names = {name for code in codes for name in code.co_names}
     named = {name: value for name, value in function.__globals__.items() if name in names}
     imported = [module for code in codes for module in _imports(code, function.__globals__)]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, named, imported, closure(function)]
+    return [
+        function.__code__,
+        function.__defaults__,
+        function.__kwdefaults__,
+        named,
+        imported,
+        closure(function),
+    ]
 
 
 def closure(function: FunctionType) -> list[Any]:
@@ -142,7 +161,10 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _imports(code: CodeType, namespace: dict[str, Any]) -> list[ModuleType]:
-    """What a function's own import statements give. They are run here, as the function may not have been called yet."""
+    """What a function's own import statements give.
+
+    They are run here, as the function may not have been called yet.
+    """
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     modules = []
     for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
@@ -157,20 +179,30 @@ def public(namespace: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in namespace.items()
-        if name not in _BOOKKEEPING and (not name.startswith("__") or isinstance(value, FunctionType))
+        if name not in _BOOKKEEPING
+        and (not name.startswith("__") or isinstance(value, FunctionType))
     }
 
 
 def _state(instance: Any) -> Any:
     if isinstance(instance, BaseModel):
-        return {name: value for name, value in instance if value != type(instance).model_fields[name].default}
+        return {
+            name: value
+            for name, value in instance
+            if value != type(instance).model_fields[name].default
+        }
     if is_dataclass(instance):
         return {field.name: getattr(instance, field.name) for field in fields(instance)}
     if hasattr(instance, "get_params") and type(instance).__name__ != "FrozenEstimator":
         # Defaults are left out, so that a release that adds a parameter makes no new trial.
-        defaults = {name: each.default for name, each in inspect.signature(type(instance)).parameters.items()}
+        defaults = {
+            name: each.default
+            for name, each in inspect.signature(type(instance)).parameters.items()
+        }
         given = instance.get_params(deep=False).items()
-        return {name: value for name, value in given if not _is_default(value, defaults.get(name, ...))}
+        return {
+            name: value for name, value in given if not _is_default(value, defaults.get(name, ...))
+        }
     if not is_installed(type(instance).__module__) and hasattr(instance, "__dict__"):
         return vars(instance)
     try:
@@ -180,4 +212,8 @@ def _state(instance: Any) -> Any:
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and isinstance(value, str | int | float | None) and value == default
+    return (
+        type(value) is type(default)
+        and isinstance(value, str | int | float | None)
+        and value == default
+    )

@@ -1,6 +1,7 @@
 """A digest of a strategy: its settings and its code as written, without its data.
 
-It stays the same while a table that the code names grows, and on another release of Python, whose bytecode differs.
+It stays the same while a table that the code names grows, and on another release of Python, whose
+bytecode differs.
 """
 
 import ast
@@ -21,7 +22,14 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market import Prices
-from quantbag.workspace.fingerprint.digest import Walk, closure, is_installed, nested, of_function, public
+from quantbag.workspace.fingerprint.digest import (
+    Walk,
+    closure,
+    is_installed,
+    nested,
+    of_function,
+    public,
+)
 
 _DATE = re.compile(r"\d{4}[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d|(19|20)\d\d(Q\d|[01]\d([0-3]\d)?)$")
 _UNSAID = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}
@@ -40,7 +48,9 @@ class _Strategy(Walk):
         elif isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
             yield f"{thing.shape} {hashlib.sha256(thing.astype('<f8').tobytes()).hexdigest()}"
         elif isinstance(thing, np.ndarray | pd.Series | pd.DataFrame):
-            yield from self.parts(thing.tolist() if isinstance(thing, np.ndarray) else thing.to_dict())
+            yield from self.parts(
+                thing.tolist() if isinstance(thing, np.ndarray) else thing.to_dict()
+            )
         else:
             yield from super().parts(thing)
 
@@ -58,32 +68,51 @@ class _Strategy(Walk):
                 return [thing.__qualname__, thing.__module__.partition(".")[0].lstrip("_")]
             return [
                 thing.__bases__,
-                {name: each for name, each in public(vars(thing)).items() if _is_written(name, each)},
+                {
+                    name: each
+                    for name, each in public(vars(thing)).items()
+                    if _is_written(name, each)
+                },
             ]
         if type(thing).__module__.startswith("quantbag.") and hasattr(thing, "identity"):
             return [type(thing), thing.identity()]
         if isinstance(thing, FunctionType) and not hasattr(thing, "__wrapped__"):
             if not is_installed(thing.__module__):
                 return [*of_function(thing), vars(thing)]
-            if "<locals>" in thing.__qualname__:  # Made by an installed factory, whose arguments it holds.
-                return [*super().contents(thing), closure(thing), thing.__defaults__, thing.__kwdefaults__]
+            if (
+                "<locals>" in thing.__qualname__
+            ):  # Made by an installed factory, whose arguments it holds.
+                return [
+                    *super().contents(thing),
+                    closure(thing),
+                    thing.__defaults__,
+                    thing.__kwdefaults__,
+                ]
         if inspect.isbuiltin(thing):
             return [thing.__qualname__]
         return super().contents(thing)
 
 
 def _is_data(thing: Any) -> bool:
-    """Whether it is a table that grows with the market: one with dates in it, or one that only sorts names."""
+    """Whether it is a table that grows with the market: one with dates in it, or one that only
+    sorts names.
+    """
     if isinstance(thing, Prices) or type(thing).__module__.startswith(("polars.", "pyarrow.")):
         return not callable(thing)
     if isinstance(thing, pd.Series | pd.DataFrame):
         table = pd.DataFrame(thing.iloc[:1])
-        firsts = [*table.index.to_frame().to_numpy(object).flat, *table.columns[:1], *table.to_numpy(object).flat]
+        firsts = [
+            *table.index.to_frame().to_numpy(object).flat,
+            *table.columns[:1],
+            *table.to_numpy(object).flat,
+        ]
         return any(map(_is_date, firsts)) or len(thing) > 250 or table.select_dtypes("number").empty
     if isinstance(thing, pd.Index) or (isinstance(thing, np.ndarray) and thing.ndim):
         return len(thing) > 250 or any(map(_is_date, thing[:1]))
     # A few dates are a setting, such as the ends of a period.
-    return isinstance(thing, Mapping | list | set) and len(thing) > 20 and _is_date(next(iter(thing)))
+    return (
+        isinstance(thing, Mapping | list | set) and len(thing) > 20 and _is_date(next(iter(thing)))
+    )
 
 
 def _is_date(value: Any) -> bool:
@@ -104,12 +133,18 @@ def _is_written(name: str, member: Any) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _as_written(code: CodeType) -> list[str]:
-    """The function's syntax tree; nothing if its source is gone, or has been edited since it was imported."""
+    """The function's syntax tree; nothing if its source is gone, or has been edited since it was
+    imported.
+    """
     linecache.checkcache(code.co_filename)
     definitions, compiled = _parsed("".join(linecache.getlines(code.co_filename)))
     if _outline(code) not in compiled:
         return []
-    found = [node for line, node in definitions if line == code.co_firstlineno and _is_source_of(node, code)]
+    found = [
+        node
+        for line, node in definitions
+        if line == code.co_firstlineno and _is_source_of(node, code)
+    ]
     if not found:
         return []
     node = found[-1]  # the innermost
@@ -121,15 +156,24 @@ def _is_source_of(node: _Definition, code: CodeType) -> bool:
     if not isinstance(node, ast.Lambda):
         return node.name == code.co_name
     # Several lambdas may share a line.
-    first, last = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
-    spans = [((line, column), (end_line, end)) for line, end_line, column, end in code.co_positions() if end]
+    first = (node.body.lineno, node.body.col_offset)
+    last = (node.body.end_lineno, node.body.end_col_offset)
+    spans = [
+        ((line, column), (end_line, end))
+        for line, end_line, column, end in code.co_positions()
+        if end
+    ]
     inside = [span for span in spans if first <= span[0] and span[1] <= last]
-    return code.co_name == "<lambda>" and bool(inside) and ((first, last) in inside or inside == spans)
+    return (
+        code.co_name == "<lambda>" and bool(inside) and ((first, last) in inside or inside == spans)
+    )
 
 
 @functools.lru_cache(maxsize=64)
 def _parsed(source: str) -> tuple[list[tuple[int, _Definition]], set[str]]:
-    """Each function of a file with its first line, and the outlines of the code that the file compiles to."""
+    """Each function of a file with its first line, and the outlines of the code that the file
+    compiles to.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
@@ -164,5 +208,9 @@ def _text(node: Any) -> str:
         return repr(node.value)
     if not isinstance(node, ast.AST):
         return repr(node)
-    said = [(name, value) for name, value in ast.iter_fields(node) if name not in _UNSAID and value not in (None, [])]
+    said = [
+        (name, value)
+        for name, value in ast.iter_fields(node)
+        if name not in _UNSAID and value not in (None, [])
+    ]
     return f"{type(node).__name__}({','.join(f'{name}={_text(value)}' for name, value in said)})"
