@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-oldest lint docs bench
+.PHONY: demo test test-quick test-oldest lint docs bench
 
 demo: $(READY)
 	$(BIN)/quantbag demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+test-quick: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-oldest: .venv-oldest/.ready
 	.venv-oldest/bin/pytest -q -n auto --dist worksteal
