@@ -14,10 +14,10 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.live.levels import LEVELS
 from quantbag.market import Prices, ReadOptions
-from quantbag.market.point_in_time.tickers import match_tickers
 from quantbag.market.tabular.cells import TOTALS
 from quantbag.market.tabular.grid import read_table
 from quantbag.market.tabular.header_row import Head, Row
+from quantbag.market.tickers import match_tickers
 from quantbag.settings import plain
 from quantbag.storage import user_path
 from quantbag.workspace.tables import json_rows

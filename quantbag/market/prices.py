@@ -15,8 +15,8 @@ from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.columns import changed
 from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, moves_taken_out
-from quantbag.market.files.headers import one_form
 from quantbag.market.joining import joined
+from quantbag.market.tickers import NO_MATCH, match_tickers
 from quantbag.words import listed
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
@@ -226,21 +226,18 @@ class Prices:
         return self.listings.get(ticker, Listing())
 
     def find(self, name: str) -> str:
-        """The ticker of this name, in whatever case it is typed.
+        """Return the ticker that ``name`` stands for, however it is spelled.
 
         :meta private:
         """
-        wanted = one_form(name).upper()
-        alike = (
-            [name]
-            if name in self.close
-            else [each for each in self.tickers if one_form(each).upper() == wanted]
-        )
-        if len(alike) != 1:
+        if name in self.close:
+            return name
+        position = match_tickers([name], self.tickers)[0]
+        if position == NO_MATCH:
             raise DataError(
                 f"No prices for {name} in {self!r}. Check the spelling, or load it too."
             )
-        return alike[0]
+        return str(self.close.columns[position])
 
     def bars(self, ticker: str) -> pd.DataFrame:
         """One ticker's bars, without the times at which it has none.

@@ -18,6 +18,7 @@ from quantbag.market.point_in_time.series import read_panel
 from quantbag.market.tabular.grid import read_table
 from quantbag.market.tabular.header_row import Head, Row
 from quantbag.market.tabular.numbers import decimal_mark, parse_numbers
+from quantbag.market.tickers import as_in_prices
 from quantbag.portfolio.frames import as_times
 from quantbag.portfolio.ledger.layout import Charge
 from quantbag.settings import beside_study, plain, unknown
@@ -80,8 +81,8 @@ class CostTable:
                 .searchsorted(prices.index.as_unit("ns"), side="right")
                 .astype(np.int64)
             )
-        table = table.rename(columns=str.upper)
-        tickers = pd.Index([ticker.upper() for ticker in prices.tickers])
+        tickers = prices.close.columns
+        table.columns = as_in_prices(table.columns, list(dict.fromkeys([*tickers, DEFAULT])))
         if table.columns.has_duplicates:
             raise DataError(
                 f"{table.columns[table.columns.duplicated()][0]} stands twice in {name}. Keep one."

@@ -5,6 +5,7 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import Prices
+from quantbag.market.tickers import as_in_prices
 from quantbag.settings import unknown
 
 
@@ -61,18 +62,21 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
             "first."
         )
     if isinstance(table, pd.Series):
-        if len(prices.tickers) > 1 and table.name not in prices.tickers:
+        (name,) = as_in_prices([table.name], prices.tickers)
+        if len(prices.tickers) > 1 and name not in prices.tickers:
             raise DataError(
                 f"A Series of {what} must be named after its ticker, one of {prices!r}: use "
                 ".rename()."
             )
-        table = table.to_frame(table.name if len(prices.tickers) > 1 else prices.tickers[0])
+        table = table.to_frame(name if len(prices.tickers) > 1 else prices.tickers[0])
     if not isinstance(table, pd.DataFrame):
         raise DataError(
             f"The {what} must be a DataFrame, time x ticker, not a {type(table).__name__}."
         )
     if table.empty:
         raise DataError(f"The table of {what} is empty. Give at least one time and one ticker.")
+    if not table.columns.equals(prices.close.columns):
+        table = table.set_axis(as_in_prices(table.columns, prices.tickers), axis=1)
     strangers = table.columns.difference(prices.close.columns, sort=False)
     if len(strangers):
         raise DataError(f"In the {what}: {unknown('ticker', strangers[0], prices.tickers)}")

@@ -11,7 +11,7 @@ from quantbag.errors import DataError, StudyError
 from quantbag.market import MarketData, Prices, ReadOptions
 from quantbag.market.own_function import checked_frames
 from quantbag.market.point_in_time.series import read_panel
-from quantbag.market.point_in_time.tickers import match_tickers
+from quantbag.market.tickers import match_tickers
 
 
 @dataclass(frozen=True, eq=False)

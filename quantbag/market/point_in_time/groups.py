@@ -18,9 +18,9 @@ from quantbag.market.point_in_time.sheet import Sheet
 from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
 from quantbag.market.point_in_time.table import Table
-from quantbag.market.point_in_time.tickers import match_tickers, no_match
 from quantbag.market.prices import Prices
 from quantbag.market.tabular.numbers import MISSING
+from quantbag.market.tickers import match_tickers, no_match
 from quantbag.settings import plain
 
 Statistic = Literal["rank", "mean", "median", "over_median"]

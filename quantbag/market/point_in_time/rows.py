@@ -15,10 +15,10 @@ from quantbag.errors import DataError
 from quantbag.market.point_in_time.periods import DAY, micros
 from quantbag.market.point_in_time.sheet import Sheet, Times
 from quantbag.market.point_in_time.table import EVERY_COLUMN, Table
-from quantbag.market.point_in_time.tickers import match_tickers, no_match
 from quantbag.market.tabular import grid as tables
 from quantbag.market.tabular.numbers import MISSING
 from quantbag.market.tabular.text import OPENERS
+from quantbag.market.tickers import match_tickers, no_match
 from quantbag.storage import MANIFEST
 from quantbag.timing import Bools, Ints
 

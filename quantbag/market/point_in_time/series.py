@@ -14,7 +14,7 @@ from quantbag.market.options import ReadOptions
 from quantbag.market.point_in_time.rows import read_sheet
 from quantbag.market.point_in_time.sheet import Sheet
 from quantbag.market.point_in_time.table import EVERY_COLUMN, Table
-from quantbag.market.point_in_time.tickers import match_tickers
+from quantbag.market.tickers import match_tickers
 
 
 def read_series(

@@ -27,11 +27,11 @@ from quantbag.market.point_in_time.heads import (
     is_id,
     is_number,
 )
-from quantbag.market.point_in_time.tickers import match_tickers
 from quantbag.market.tabular import grid as tables
 from quantbag.market.tabular.cells import TEXT, TOTALS, as_text
 from quantbag.market.tabular.dates import parse_times
 from quantbag.market.tabular.numbers import MISSING, decimal_mark, parse_numbers
+from quantbag.market.tickers import match_tickers
 from quantbag.settings import plain, unknown
 from quantbag.storage import user_path
 from quantbag.timing import Bools, Floats, Ints

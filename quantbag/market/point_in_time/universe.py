@@ -15,8 +15,8 @@ from quantbag.market.point_in_time.periods import micros
 from quantbag.market.point_in_time.sheet import Sheet
 from quantbag.market.point_in_time.source import Sourced
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
-from quantbag.market.point_in_time.tickers import match_tickers, no_match
 from quantbag.market.prices import Prices
+from quantbag.market.tickers import match_tickers, no_match
 from quantbag.settings import BarCount, plain
 from quantbag.timing import Bools
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import StudyError
+from quantbag.market.tickers import as_in_prices
 from quantbag.portfolio.measures import ROUNDING
 from quantbag.settings import unknown
 from quantbag.study.result.result import Result
@@ -165,11 +166,10 @@ def forecasts_of(result: Result, model: str, ticker: str | None = None) -> pd.Da
     By default it is the first ticker among those with the newest forecast.
     """
     tickers = result.provenance["data"]["tickers"]
-    if ticker is not None and ticker not in tickers:
-        alike = [each for each in tickers if each.upper() == ticker.upper()]
-        if not alike:
+    if ticker is not None:
+        (ticker,) = as_in_prices([ticker], tickers)
+        if ticker not in tickers:
             raise StudyError(unknown("ticker", ticker, tickers))
-        ticker = alike[0]
     if isinstance(result.source, Run):
         made = result.backtest.predictions[model]
         column = (
