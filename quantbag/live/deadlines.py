@@ -11,7 +11,8 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.market import Prices
-from quantbag.market.listings import NEW_YORK, home_zone, zone_by_name
+from quantbag.market.exchanges import NEW_YORK
+from quantbag.market.listings import home_zone, zone_by_name
 from quantbag.market.yahoo.calendar import DAY, HOUR, Market, midnight
 
 RECENT_BARS = 2000
@@ -53,9 +54,10 @@ class Hours:
         # A calendar's dates and hours are on the exchange's clock, so it cannot serve stamps in
         # another zone.
         same_clock = bars.tz is None or str(bars.tz) == self._listing.timezone
-        self._exchange_is_known = self._listing.timezone in (NEW_YORK, zone_by_name(ticker))
+        home = home_zone(ticker, self._listing)
+        self._exchange_is_known = home in (NEW_YORK, zone_by_name(ticker))
         self._market = Market(
-            timezone=(same_clock and home_zone(ticker, self._listing)) or "UTC",
+            timezone=(same_clock and home) or "UTC",
             kind="CRYPTOCURRENCY" if self._listing.round_the_clock else None,
             weekdays=tuple(weekdays),
             opens=hours.min(),

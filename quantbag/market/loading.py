@@ -1,6 +1,5 @@
 """From files or frames to ``Prices``."""
 
-import importlib.util
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,10 +13,11 @@ from quantbag.market import limits, sessions
 from quantbag.market.checks.adjustment import AS_QUOTED
 from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
 from quantbag.market.checks.intake import Intake
+from quantbag.market.exchanges import NEW_YORK
 from quantbag.market.files.finding import PriceSource, describe, expand, items_of, read_item
 from quantbag.market.files.headers import one_form
 from quantbag.market.files.reading import ROWS_NAMED, RawBars
-from quantbag.market.listings import NEW_YORK, listing_for
+from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions, option, parse_event
 from quantbag.market.prices import Listing, Prices, When, rows_between
 from quantbag.market.tabular.grid import NoTableError, OwnFileError
@@ -25,7 +25,9 @@ from quantbag.words import listed
 
 
 def sample_prices() -> Prices:
-    """The NASDAQ Composite, daily from 1999 to 2018, from the file that ships with ``arch``.
+    """Load the NASDAQ Composite, daily from 1999 to 2018.
+
+    The file comes from Kevin Sheppard's ``arch`` package, whose licence is kept beside it.
 
     Returns
     -------
@@ -37,11 +39,9 @@ def sample_prices() -> Prices:
     >>> qb.sample_prices()
     Prices(NASDAQ: 5,031 bars, 1999-01-04 to 2018-12-31)
     """
-    spec = importlib.util.find_spec("arch")
-    assert spec and spec.origin
-    path = Path(spec.origin).parent / "data" / "nasdaq" / "nasdaq.csv.gz"
+    path = Path(__file__).parent / "sample" / "nasdaq.csv.gz"
     prices = load_prices(path, ticker="NASDAQ", timezone=NEW_YORK, date_order="mdy")
-    return replace(prices, source="the NASDAQ Composite sample in arch")
+    return replace(prices, source="the NASDAQ Composite sample")
 
 
 def load_prices(

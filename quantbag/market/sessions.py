@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.listings import EXCHANGES, zone_by_name
+from quantbag.market.exchanges import EXCHANGES
+from quantbag.market.listings import zone_by_name
 from quantbag.market.options import option
 from quantbag.timing import Bools, Floats, Ints
 
@@ -223,17 +224,14 @@ def _trading_dates(wall: pd.DatetimeIndex, zone: str | None, closes: Floats) -> 
 def _zone_with(
     instants: pd.DatetimeIndex, wall: pd.DatetimeIndex, likely: str | None
 ) -> str | None:
-    """The first exchange whose clock agrees with the stamps."""
-    step = len(wall) // 500 + 1
-    zones = [likely, *EXCHANGES] if likely else EXCHANGES
-    return next(
-        (
-            z
-            for z in zones
-            if np.mean(instants[::step].tz_convert(z).tz_localize(None) == wall[::step]) > 0.98
-        ),
-        None,
-    )
+    """Return the zone of the first exchange whose clock agrees with the stamps."""
+    sample = slice(None, None, len(wall) // 500 + 1)
+    candidates = [likely, *(exchange.zone for exchange in EXCHANGES)]
+    for zone in filter(None, candidates):
+        local = instants[sample].tz_convert(zone).tz_localize(None)
+        if np.mean(local == wall[sample]) > 0.98:
+            return zone
+    return None
 
 
 def _localized(ticker: str, wall: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:

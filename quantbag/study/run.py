@@ -25,7 +25,7 @@ from quantbag.timing import zone_name
 from quantbag.words import listed
 from quantbag.workspace.fits import FitCache
 
-_LIBRARIES = ("quantbag", "numpy", "pandas", "scikit-learn", "numba", "arch")
+_LIBRARIES = ("quantbag", "numpy", "pandas", "scikit-learn", "numba")
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ import pytest
 import yfinance
 
 from quantbag.errors import QuantbagError, TryAgainError
-from quantbag.market.exchanges import CALENDAR_BY_ZONE
+from quantbag.market.exchanges import EXCHANGES
+from quantbag.market.listings import listing_for
 from quantbag.market.yahoo import download, next_open
 from tests.market.test_yahoo import BARS, closes, last
 from tests.market.test_yahoo_intraday import intraday_bars
@@ -25,7 +26,13 @@ SHANGHAI_2025 = {
 def test_every_calendar_named_exists():
     import exchange_calendars
 
-    assert set(CALENDAR_BY_ZONE.values()) <= set(exchange_calendars.get_calendar_names())
+    named = {exchange.calendar for exchange in EXCHANGES}
+    assert named <= set(exchange_calendars.get_calendar_names())
+
+
+@pytest.mark.parametrize("city", ["Amsterdam", "Brussels", "Rome", "Madrid", "Vienna", "Stockholm"])
+def test_copenhagen_closes_half_an_hour_before_its_neighbours(city):
+    assert listing_for("A", f"Europe/{city}").closes_utc == listing_for("B.CO").closes_utc + 0.5
 
 
 @pytest.mark.parametrize(
