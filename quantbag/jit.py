@@ -1,9 +1,13 @@
-"""How kernels are compiled and cached.
+"""How code is compiled with Numba, and cached on disk.
 
-The estimators have their own way, in ``ensembles/core/jit.py``.
+Python calls a ``kernel``, and only compiled code calls a ``routine``. Routines and folder kernels
+are compiled without Numba's runtime. They cannot allocate, and they count no references, whose
+atomic updates would dominate the time of a small step. A plain ``kernel`` does count them, so it
+must take no array that a routine returns.
 """
 
 import contextlib
+import functools
 import hashlib
 import inspect
 from collections.abc import Callable
@@ -11,43 +15,73 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
 
+Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba compiles a callee anew for each literal argument, but not for these.
+ZERO: Any = np.int64(0)
+TRUE: Any = np.True_
+FALSE: Any = np.False_
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: F, **options: Any) -> F:
-    """Compile a function that Python calls.
-
-    It releases the GIL, and is cached on disk where that can be written.
-    """
-    compiled = numba.njit(error_model="numpy", nogil=True, **options)(function)
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = numba.njit(**_OPTIONS, **options, nogil=True)(function)
+    # Numba raises where neither the package's folder nor the user's cache can be written.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     return cast(F, compiled)
 
 
 def folder_kernel(function: F) -> F:
-    """A ``kernel`` that allocates nothing, and calls routines in other files of its folder.
+    """Compile a ``kernel`` that allocates nothing, and calls routines in other files of its folder.
 
-    Numba would notice an edit only to the function's own file, so a digest of the folder goes into
-    its name.
+    Numba would notice an edit only to the function's own file. It names cache files after the
+    function, so a digest of the whole folder in that name covers the callees too.
     """
-    files = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
-    function.__qualname__ += (
-        "_" + hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
-    )
+    folder = Path(inspect.getfile(function)).parent
+    function.__qualname__ += f"_{_folder_digest(folder)}"
     return kernel(function, _nrt=False)
 
 
 def routine(function: F, **options: Any) -> F:
-    """Compile a function that only compiled code calls.
-
-    It cannot allocate, and so need not count references.
-    """
-    options |= {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    """Compile a function that only compiled code calls."""
+    compile_ = numba.njit(**_OPTIONS, **options, _nrt=False, no_cpython_wrapper=True)
+    return cast(F, compile_(function))
 
 
 def inline(function: F) -> F:
-    """A ``routine`` that is merged into its callers."""
+    """Compile a ``routine`` that is merged into its callers."""
     return routine(function, forceinline=True)
+
+
+def by_type(kind: type, special: Any, general: Any) -> Any:
+    """Make a routine that chooses between two by the type of its first argument.
+
+    It is ``special`` for that ``kind`` of named tuple, and ``general`` for anything else. The
+    choice is made when compiling, so the routine not taken costs nothing.
+    """
+
+    def either(*arguments: Any) -> None:
+        raise NotImplementedError("Only compiled code calls this.")
+
+    def choose(*argument_types: Any) -> Any:
+        is_special = getattr(argument_types[0], "instance_class", None) is kind
+        return special.py_func if is_special else general.py_func
+
+    inlined = general.targetoptions.get("forceinline", False)
+    options: Any = {**_OPTIONS, "_nrt": False, "forceinline": inlined}
+    overload(either, jit_options=options, strict=False)(choose)
+    return either
+
+
+@functools.cache
+def _folder_digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]

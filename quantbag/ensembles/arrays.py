@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from quantbag.ensembles.base import TreeClassifier, TreeEnsemble
 from quantbag.ensembles.core.grow import NODE
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.shrinkage import Shrinkable
 from quantbag.ensembles.trees import Trees
+from quantbag.jit import Array
 
 FORMAT = 2
 _FIELDS = NODE.names or ()

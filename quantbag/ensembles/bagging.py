@@ -32,7 +32,6 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.resampling import (
     Resampling,
     check_groups,
@@ -41,6 +40,7 @@ from quantbag.ensembles.resampling import (
     plan_sampling,
     row_counts,
 )
+from quantbag.jit import Array
 
 
 @dataclass(frozen=True)

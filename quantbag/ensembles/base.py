@@ -27,9 +27,9 @@ from quantbag.ensembles.binning import (
     find_edges,
 )
 from quantbag.ensembles.core.grow import LEAF, Rules, Table
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.growing import AnyTable, binned_table, sorted_table
 from quantbag.ensembles.trees import Columns, Trees, blocks
+from quantbag.jit import Array
 
 Rows = ArrayLike | Binned
 

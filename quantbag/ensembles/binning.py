@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from quantbag.ensembles.core.histogram import BINS, MISSING, assign_bins
-from quantbag.ensembles.core.jit import Array
+from quantbag.jit import Array
 
 MAX_BINS = BINS - 1
 _EDGE_ROWS = 2**17  # that the edges are read from

@@ -22,7 +22,6 @@ from quantbag.ensembles.base import (
 )
 from quantbag.ensembles.core.draw import SLOT
 from quantbag.ensembles.core.grow import Rules
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.members import (
     ADABOOST_LOSSES,
     GRADIENT_LOSSES,
@@ -39,6 +38,7 @@ from quantbag.ensembles.quantiles import weighted_quantiles
 from quantbag.ensembles.resampling import member_seeds, plan_sampling
 from quantbag.ensembles.shrinkage import Shrinkable, average_leaves
 from quantbag.ensembles.trees import Columns
+from quantbag.jit import Array
 
 _BOOSTING_PARAMETERS = {
     **COMMON_PARAMETERS,

@@ -25,12 +25,12 @@ from quantbag.ensembles.base import (
 )
 from quantbag.ensembles.core.draw import Sampling, mark_unseen
 from quantbag.ensembles.core.grow import Rules
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.members import grow_forest
 from quantbag.ensembles.growing import AnyTable, grow_members
 from quantbag.ensembles.resampling import Resampling, check_groups, member_seeds, plan_sampling
 from quantbag.ensembles.shrinkage import Shrinkable
 from quantbag.ensembles.trees import Columns, Trees, blocks
+from quantbag.jit import Array
 
 _MASK_BYTES = 2**28  # members x rows marked as out of bag at a time
 _FOREST_PARAMETERS: dict[str, list[Any]] = {

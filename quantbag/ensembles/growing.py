@@ -15,10 +15,10 @@ from quantbag.ensembles.core import histogram
 from quantbag.ensembles.core.binned import BINNED_STATE, MAX_PENDING, BinnedTable, BinnedWork
 from quantbag.ensembles.core.grow import NODE, PENDING, STATE, Grown, Rules, Table, Work, sort_keys
 from quantbag.ensembles.core.histogram import BINS, CHUNK, UNITS
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.simd import PADDING
 from quantbag.ensembles.core.split import HELD_WORDS, PAIR
 from quantbag.ensembles.trees import Trees
+from quantbag.jit import Array
 
 AnyTable = Table | BinnedTable
 

@@ -13,11 +13,11 @@ from sklearn.utils._param_validation import Interval
 
 from quantbag.ensembles.base import COMMON_PARAMETERS, COUNT, Rows, TreeRegressor, shares, squeeze
 from quantbag.ensembles.binning import encode, find_edges
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.forests import BaggedTreesRegressor
 from quantbag.ensembles.resampling import Resampling
 from quantbag.ensembles.shrinkage import Shrinkable
 from quantbag.ensembles.trees import Columns, Trees
+from quantbag.jit import Array
 
 
 class IteratedBaggingRegressor(TreeRegressor, Shrinkable):

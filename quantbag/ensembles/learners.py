@@ -17,7 +17,7 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from quantbag.ensembles.core.jit import kernel
+from quantbag.jit import kernel
 
 Floats = NDArray[np.float64]
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from quantbag.ensembles.core.draw import SLOT, Sampling, draw_counts, fill_slots, mark_out_of_bag
-from quantbag.ensembles.core.jit import Array
+from quantbag.jit import Array
 
 __all__ = ["Resampling", "Sampling", "member_seeds", "out_of_bag", "plan_sampling", "row_counts"]
 

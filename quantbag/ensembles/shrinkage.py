@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from quantbag.ensembles.base import Rows, TreeEnsemble, squeeze
 from quantbag.ensembles.core.grow import LEAF
-from quantbag.ensembles.core.jit import Array, kernel
 from quantbag.ensembles.core.predict import DAMAGED
 from quantbag.ensembles.trees import Trees
+from quantbag.jit import Array, kernel
 
 _VALUES_AT_ONCE = 2**24  # nodes x strengths
 

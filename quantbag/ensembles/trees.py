@@ -8,9 +8,9 @@ import numpy as np
 
 from quantbag.ensembles.binning import BinnedColumns
 from quantbag.ensembles.core.grow import LEAF, NODE, PENDING
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.core.predict import DAMAGED, add_members
 from quantbag.ensembles.core.simd import PADDING
+from quantbag.jit import Array
 
 # Feature x row. A small table is C-ordered float32. A large one stays a view of the caller's, and
 # is read in blocks.

@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from quantbag import jit
 from quantbag.ensembles import RandomForestRegressor
-from quantbag.ensembles.core import jit, x86
+from quantbag.ensembles.core import x86
 from tests.ensembles.test_exact import awkward_rows
 
 CALLEE = "from core.jit import inline\n@inline\ndef number():\n    return {}\n"
 CALLER = """
 from core.callee import number
-from core.jit import entry
-@entry
+from core.jit import folder_kernel
+@folder_kernel
 def answer():
     return number()
 print(answer(), "cached" if answer.stats.cache_hits else "compiled")
@@ -26,7 +27,8 @@ FOREST = """
 import numpy as np
 from quantbag.ensembles import RandomForestRegressor
 X, y = np.load("X.npy"), np.load("y.npy")
-np.save("forecast.npy", RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01))
+forest = RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y)
+np.save("forecast.npy", forest.predict(X[::-1] * 1.01))
 """
 
 
@@ -66,7 +68,7 @@ def test_a_processor_with_narrower_vectors_gives_the_same_bits(tmp_path):
     X, y, _ = awkward_rows(0, 500)
     np.save(tmp_path / "X.npy", X)
     np.save(tmp_path / "y.npy", y)
-    root = str(Path(jit.__file__).parents[3])
+    root = str(Path(jit.__file__).parents[1])
     run(tmp_path, "-c", FOREST, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", PYTHONPATH=root)
     here = (
         RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01)

@@ -18,8 +18,8 @@ from quantbag.ensembles.core import histogram
 from quantbag.ensembles.core.draw import random_bits
 from quantbag.ensembles.core.grow import LEAF, STATE, Grown, Rules, draw_feature, may_split, push
 from quantbag.ensembles.core.histogram import MISSING, partition_by_bin
-from quantbag.ensembles.core.jit import ZERO, Array, inline, routine
 from quantbag.ensembles.core.simd import leading_zeros
+from quantbag.jit import ZERO, Array, inline, routine
 
 MAX_PENDING = 34
 _FEW_ROWS = 200  # a node of fewer visits only the bins that it fills

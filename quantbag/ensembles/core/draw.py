@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantbag.ensembles.core.jit import ZERO, Array, entry, inline, routine
 from quantbag.ensembles.core.simd import folded_product
+from quantbag.jit import ZERO, Array, folder_kernel, inline, routine
 
 SLOT = np.dtype([("row", np.uint32), ("chance", np.uint32)])
 _CERTAIN = 2**31
@@ -54,7 +54,7 @@ def normal(seed: int, index: int) -> float:
     )
 
 
-@entry
+@folder_kernel
 def fill_slots(weight: Array, total: float, slots: Array) -> int:
     """Prepare ``draw_weighted``; return how many of the ``2 * len(weight) + 1`` slots it took.
 
@@ -117,7 +117,7 @@ def _take_block(starts: Array, group: int, length: int, wanted: int, counts: Arr
     return wanted
 
 
-@entry
+@folder_kernel
 def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
     """Set how often each row is drawn. ``scratch`` holds two int32 a row."""
     n_rows = len(counts)
@@ -162,7 +162,7 @@ def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> Non
             firsts[j], lengths[j] = firsts[i], lengths[i]
 
 
-@entry
+@folder_kernel
 def mark_out_of_bag(groups: Array, counts: Array, label_span: int, out: Array) -> None:
     """Compare each row with the nearest drawn row before it, then with the nearest after."""
     before = after = -1
@@ -174,7 +174,7 @@ def mark_out_of_bag(groups: Array, counts: Array, label_span: int, out: Array) -
         out[row] &= after < 0 or groups[after] - groups[row] >= label_span
 
 
-@entry
+@folder_kernel
 def mark_unseen(
     plan: Sampling,
     seeds: Array,

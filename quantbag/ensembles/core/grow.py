@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quantbag.ensembles.core.draw import pick, random_bits
-from quantbag.ensembles.core.jit import FALSE, ZERO, Array, entry, inline, routine
 from quantbag.ensembles.core.simd import nonzero_bits
 from quantbag.ensembles.core.split import (
     add_classes,
@@ -23,6 +22,7 @@ from quantbag.ensembles.core.split import (
     toggle,
     value_at,
 )
+from quantbag.jit import FALSE, ZERO, Array, folder_kernel, inline, routine
 
 LEAF = -1
 # A row goes to ``left`` if its feature is at most ``threshold``, else to ``left + 1``, counting
@@ -99,7 +99,7 @@ class Grown(NamedTuple):
     gains: Array  # member x feature: the fall in squared error, over the root's weight
 
 
-@entry
+@folder_kernel
 def sort_keys(bits: Array, keys: Array) -> None:
     """From the bits of float32 values, distinct integers that sort by value, NaN last, and then by
     row.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from quantbag.ensembles.core import simd
-from quantbag.ensembles.core.jit import ZERO, Array, entry, inline, routine
+from quantbag.jit import ZERO, Array, folder_kernel, inline, routine
 
 BINS = 256
 MISSING = BINS - 1  # the bin of a missing value
@@ -28,7 +28,7 @@ UNITS = np.dtype([("weight", np.float32), ("target", np.float32)], align=True)
 _u: Any = np.uint64  # Numba checks a signed index for being negative
 
 
-@entry
+@folder_kernel
 def assign_bins(x: Array, edges: Array, out: Array) -> None:
     """``out[row, feature]`` is how many of the feature's rising ``edges`` are under
     ``x[row, feature]``.
@@ -44,7 +44,7 @@ def assign_bins(x: Array, edges: Array, out: Array) -> None:
                 out[row, feature] = at | _u(MISSING * (value != value))
 
 
-@entry
+@folder_kernel
 def transpose(codes: Array, out: Array) -> None:
     for first in range(0, len(codes), 256):
         for feature in range(codes.shape[1]):
@@ -110,7 +110,7 @@ def _add_group(codes: Array, features: Array, chunk: Array, n_rows: int, out: Ar
             simd.add_to(out, 2 * (j * BINS + simd.item(codes, place + own[j])), pair)
 
 
-@entry
+@folder_kernel
 def fill(
     codes: Array,
     rows: Array,

@@ -22,9 +22,9 @@ from quantbag.ensembles.core.draw import (
     random_bits,
 )
 from quantbag.ensembles.core.grow import Grown, Rules, Table, Work, may_continue
-from quantbag.ensembles.core.jit import ZERO, Array, by_type, entry, inline, routine
 from quantbag.ensembles.core.predict import reached, route
 from quantbag.ensembles.core.simd import LANES, below, load, where
+from quantbag.jit import ZERO, Array, by_type, folder_kernel, inline, routine
 
 ADABOOST_LOSSES = ("linear", "square", "exponential")
 GRADIENT_LOSSES = ("squared_error", "absolute_error", "huber")
@@ -59,7 +59,7 @@ class Boost(NamedTuple):
     says: Array  # each member's weight in the ensemble
 
 
-@entry
+@folder_kernel
 def grow_forest(
     table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, plan: Sampling, noise: float
 ) -> None:
@@ -149,7 +149,7 @@ def _to_losses(errors: Array, n_rows: int, loss: int) -> float:
     return 1 - math.exp(-1.0) if loss == _EXPONENTIAL else 1.0
 
 
-@entry
+@folder_kernel
 def grow_adaboost_r2(
     table: Table,
     rules: Rules,
@@ -199,13 +199,13 @@ def _stop(work: Work, error: float) -> None:
         state.member -= 1
 
 
-@entry
+@folder_kernel
 def chance_error(n_classes: int) -> float:
     """The error of guessing, less a hair so that rounding cannot lift a guess above it."""
     return 1 - 1 / n_classes - 1e-12
 
 
-@entry
+@folder_kernel
 def grow_samme(
     table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, boost: Boost, rate: float
 ) -> None:
@@ -277,7 +277,7 @@ def _quantile(rows: Array, key: Array, weight: Array, level: float, scratch: Arr
         wanted = wanted if sign > 0 else wanted - under - equal
 
 
-@entry
+@folder_kernel
 def grow_gradient(
     table: Table,
     rules: Rules,

@@ -6,9 +6,9 @@ import numpy as np
 
 from quantbag.ensembles.core import binned
 from quantbag.ensembles.core.grow import LEAF, push
-from quantbag.ensembles.core.jit import TRUE, ZERO, Array, by_type, entry, inline, routine
 from quantbag.ensembles.core.simd import leading_zeros, trailing_zeros
 from quantbag.ensembles.core.split import partition_by_value
+from quantbag.jit import TRUE, ZERO, Array, by_type, folder_kernel, inline, routine
 
 DAMAGED = "The model's trees are damaged. Fit it again."
 
@@ -73,7 +73,7 @@ def reached(pending: Array, rows: Array, i: int) -> tuple[int, Array]:
     return entry.node, rows[entry.start : entry.end]
 
 
-@entry
+@folder_kernel
 def add_members(
     offsets: Array,
     nodes: Array,
@@ -148,7 +148,7 @@ def _previous_rank(present: Array, rank: int) -> int:
     return 64 * word + 63 - leading_zeros(bits)  # type: ignore[no-any-return]
 
 
-@entry
+@folder_kernel
 def staged_medians(
     ranks: Array, says: Array, members: Array, sizes: Array, present: Array, out: Array
 ) -> None:

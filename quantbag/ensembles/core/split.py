@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from quantbag.ensembles.core import simd, x86
-from quantbag.ensembles.core.jit import Array, inline
 from quantbag.ensembles.core.simd import LANES, below, gather, gather_pairs, item, load, where
 from quantbag.ensembles.core.x86 import HAS_AVX512, WIDE
+from quantbag.jit import Array, inline
 
 # A row's weight and its weighted target or, with more than two classes, its class's number.
 PAIR = np.dtype([("weight", np.float64), ("target", np.float64)], align=True)

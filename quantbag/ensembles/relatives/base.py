@@ -11,8 +11,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, get_tags
 
 from quantbag.ensembles.bagging import Bagging, Member, Sample
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.forests import BaggedTreesClassifier, BaggedTreesRegressor
+from quantbag.jit import Array
 
 
 def one_tree(classifies: bool, **settings: Any) -> Any:

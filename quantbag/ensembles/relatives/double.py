@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from quantbag.ensembles.bagging import BaggingClassifier, BaggingRegressor, Member, Sample
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.learners import row_sums
 from quantbag.ensembles.relatives.base import Relative
 from quantbag.ensembles.resampling import Resampling, out_of_bag, plan_sampling
+from quantbag.jit import Array
 
 
 class _Double(Relative):

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from quantbag.ensembles.bagging import Bagging, BaggingClassifier, BaggingRegressor, Member, Sample
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.relatives.base import Relative
 from quantbag.ensembles.resampling import Resampling
+from quantbag.jit import Array
 
 LAGS = {"n_lags": [Interval(Integral, 1, None, closed="left"), None]}
 

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from quantbag.ensembles.bagging import BaggingClassifier, Member, Sample
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.learners import row_sums
 from quantbag.ensembles.relatives.base import Relative
 from quantbag.ensembles.relatives.embeddings import LAGS, count_lags
 from quantbag.ensembles.resampling import Resampling
+from quantbag.jit import Array
 
 
 class FunctionalClassifier(Relative, BaggingClassifier):

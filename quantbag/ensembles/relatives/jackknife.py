@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from quantbag.ensembles.bagging import BaggingClassifier, BaggingRegressor
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.forests import (
     BaggedTreesClassifier,
     BaggedTreesRegressor,
@@ -18,6 +17,7 @@ from quantbag.ensembles.forests import (
     RandomForestRegressor,
 )
 from quantbag.ensembles.resampling import member_seeds, plan_sampling, row_counts
+from quantbag.jit import Array
 
 _BAGGED = (
     *(BaggingRegressor, BaggedTreesRegressor, RandomForestRegressor),

@@ -18,9 +18,9 @@ from quantbag.ensembles.base import (
     weighted_table,
 )
 from quantbag.ensembles.core.grow import LEAF, NODE
-from quantbag.ensembles.core.jit import Array, kernel
 from quantbag.ensembles.resampling import member_seeds
 from quantbag.ensembles.trees import Trees
+from quantbag.jit import Array, kernel
 
 
 class _RandomSplits(MemberForecasts):

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 
 from quantbag.ensembles.bagging import BaggingRegressor, Member, Sample
-from quantbag.ensembles.core.jit import Array
 from quantbag.ensembles.relatives.base import Relative, one_tree
 from quantbag.ensembles.resampling import Resampling
 from quantbag.ensembles.trees import Trees
+from quantbag.jit import Array
 
 MOST_TIMES = 128
 
