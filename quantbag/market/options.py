@@ -150,12 +150,6 @@ class ReadOptions(BaseModel):
             return value
         return str(beside_study(value))
 
-    @field_validator("returns", mode="before")
-    @classmethod
-    def _unit_as_typed(cls, value: Any) -> Any:
-        word = value.strip().lower() if isinstance(value, str) else value
-        return {"%": "percent", "pct": "percent", "decimal": "fraction"}.get(str(word), word)
-
     @field_validator("columns", "timezone", mode="before")
     @classmethod
     def _pairs_from_text(cls, value: Any, info: Any) -> Any:

@@ -26,10 +26,6 @@ from quantbag.settings import Settings, plain
 
 BASIS_POINT = 1e-4
 IMPACT_WINDOW = 20
-_NONE = {
-    "spread_bps": ("estimated", "estimate", "auto"),
-    "max_participation": ("none", "off", "false", "unlimited"),
-}
 
 
 def _as_rate(given: Any) -> float | Rates:
@@ -105,14 +101,12 @@ class Costs(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _words_for_none(cls, given: Any) -> Any:
-        """TOML has no None."""
+    def _no_cap_on_volume(cls, given: Any) -> Any:
+        """Read ``max_participation = "none"``, since TOML has no None."""
         if not isinstance(given, Mapping):
             return given
         return {
-            key: None
-            if isinstance(value, str | bool) and plain(value) in _NONE.get(plain(key), ())
-            else value
+            key: None if plain(key) == "max_participation" and plain(value) == "none" else value
             for key, value in given.items()
         }
 

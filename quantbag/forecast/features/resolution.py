@@ -25,7 +25,6 @@ from quantbag.market.point_in_time.source import SOURCE_KEYS
 from quantbag.settings import BarCount, Importable, Settings, as_list, plain, unknown
 
 KINDS = (*INDICATORS, STANDARD, "calendar")
-_SPELLINGS = dict.fromkeys(("alpha_158", "qlib_alpha158", "standard"), STANDARD)
 
 
 class Column(NamedTuple):
@@ -86,11 +85,7 @@ class Feature(Settings):
         if isinstance(given, Mapping):
             keys = {plain(key): value for key, value in given.items()}
             if all(isinstance(keys.get(key), Mapping | Table | None) for key in SOURCE_KEYS):
-                return (
-                    keys | {"rank": False, "group": "rank"}
-                    if keys.get("rank") == "group"
-                    else given
-                )
+                return given
             given = Table.of(given)
         if isinstance(given, Table):
             return {"table": given, "rank": given.rank, "group": given.group}
@@ -99,7 +94,9 @@ class Feature(Settings):
     @field_validator("kind")
     @classmethod
     def _built_in(cls, kind: str | None) -> str | None:
-        known = kind and _SPELLINGS.get(plain(kind), plain(kind))
+        known = kind and plain(kind)
+        if known == "standard":
+            return STANDARD
         if kind is not None and known not in KINDS:
             raise ValueError(
                 unknown("feature", kind, KINDS) + " Your own is written 'module:function'."

@@ -18,13 +18,6 @@ if TYPE_CHECKING:
 
 Kind = Literal["uniqueness", "decay", "size"]
 HALF_LIFE = 756
-_SPELLINGS = {
-    "time_decay": "decay",
-    "age": "decay",
-    "outcome": "size",
-    "return": "size",
-    "magnitude": "size",
-}
 
 
 class Weight(Settings):
@@ -43,7 +36,7 @@ class Weight(Settings):
     @classmethod
     def _from_shorthand(cls, given: Any) -> Any:
         if isinstance(given, str) and ":" not in given:
-            kind = _SPELLINGS.get(plain(given), plain(given))
+            kind = plain(given)
             if kind not in get_args(Kind):
                 raise ValueError(
                     unknown("weight", given, get_args(Kind))

@@ -19,11 +19,6 @@ RELATIVE_TARGETS = get_args(Target)[4:]
 """Those that compare a ticker with the others on its date."""
 SIDE = "side"
 """The name of a triple barrier's formula, as a model and as a feature."""
-_SPELLINGS = {
-    "over_group": "over_group_median",
-    "beats_group": "beats_group_median",
-    "net_of_beta": "over_beta",
-}
 
 
 class Label(Settings):
@@ -169,11 +164,7 @@ def as_target(given: Any) -> Any:
         return given
     if isinstance(given, Mapping):
         table = {plain(key): value for key, value in given.items()}
-        kind = plain(
-            table.pop("kind", "label" if {"function", "label"} & set(table) else "triple_barrier")
-        )
-        if "label" in table:
-            table["function"] = table.pop("label")
+        kind = plain(table.pop("kind", "label" if "function" in table else "triple_barrier"))
         if kind not in ("label", "triple_barrier"):
             raise ValueError(
                 f'a table is a label or a triple_barrier. For any other, write target = "{kind}".'
@@ -181,7 +172,7 @@ def as_target(given: Any) -> Any:
         return (Label if kind == "label" else TripleBarrier).model_validate(table)
     if callable(given) or (isinstance(given, str) and ":" in given):
         return Label.model_validate({"function": given})
-    name = _SPELLINGS.get(plain(given), plain(given))
+    name = plain(given)
     names = (*get_args(Target), "triple_barrier")
     if name not in names:
         raise ValueError(

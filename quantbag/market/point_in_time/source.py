@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import pandas as pd
 from pydantic import PlainSerializer, PlainValidator, field_serializer, model_validator
@@ -13,7 +13,7 @@ from quantbag.errors import StudyError
 from quantbag.market.options import ReadOptions
 from quantbag.settings import Settings, beside_study, import_path, plain, resolve
 
-SOURCE_KEYS = ("source", "table", "file", "path")
+SOURCE_KEYS = ("source", "table")
 MOST_WRITTEN = 100
 """A list or a mapping of up to this many entries is written out in a result's provenance."""
 
@@ -87,8 +87,6 @@ AnySource = Annotated[
 class Sourced(Settings):
     """The source may come first with no keyword, or stand alone for the whole table of settings."""
 
-    aliases: ClassVar[dict[str, str]] = dict.fromkeys(SOURCE_KEYS, "source")
-
     source: AnySource | None = None
     """A file, a folder or a frame."""
     read: ReadOptions = ReadOptions()
@@ -102,10 +100,11 @@ class Sourced(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_aliases(cls, given: Any) -> Any:
+    def _table_is_the_source(cls, given: Any) -> Any:
+        """Read ``{ table = "cpi.csv" }``, as a study file names a source."""
         if not isinstance(given, Mapping):
             return given
-        return {cls.aliases.get(plain(key), key): value for key, value in given.items()}
+        return {"source" if plain(key) == "table" else key: value for key, value in given.items()}
 
     @classmethod
     def of(cls, given: Any) -> Self | None:

@@ -1,7 +1,7 @@
 """``Table``: a user's dated data, with the rule for when each row was known."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
@@ -76,8 +76,6 @@ class Table(Sourced):
     (Timestamp('1999-02-16 00:00:00'), 'NASDAQ')
     """
 
-    aliases: ClassVar[dict[str, str]] = Sourced.aliases | {"date": "time", "column": "columns"}
-
     known_at: str | None = None
     lag: Length | None = None
     max_age: Length | None = None
@@ -94,13 +92,13 @@ class Table(Sourced):
 
     @model_validator(mode="before")
     @classmethod
-    def _other_spellings(cls, given: Any) -> Any:
+    def _percent_of_every_column(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
         table = {plain(key): each for key, each in given.items()}
         if isinstance(table.get("percent"), bool):
             table["percent"] = [EVERY_COLUMN] * table["percent"]
-        return table | ({"rank": False, "group": "rank"} if table.get("rank") == "group" else {})
+        return table
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

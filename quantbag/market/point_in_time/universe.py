@@ -1,7 +1,7 @@
 """``Universe``: which tickers a study may learn from and hold, on each date."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from quantbag.market.own_function import checked_frames
 from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.periods import micros
 from quantbag.market.point_in_time.sheet import Sheet
-from quantbag.market.point_in_time.source import Sourced
+from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
 from quantbag.market.prices import Prices
 from quantbag.market.tickers import match_tickers, no_match
@@ -55,13 +55,6 @@ class Universe(Sourced):
     500
     """
 
-    aliases: ClassVar[dict[str, str]] = Sourced.aliases | {
-        **dict.fromkeys(("members", "spells", "mask", "function"), "source"),
-        **dict.fromkeys(("top", "top_n", "n"), "most_traded"),
-        "min_bars": "min_history",
-        "min_dollar_volume": "min_traded_value",
-    }
-
     most_traded: BarCount | None = None
     min_price: Annotated[float, Field(gt=0)] | None = None
     min_traded_value: Annotated[float, Field(gt=0)] | None = None
@@ -76,7 +69,7 @@ class Universe(Sourced):
         :meta private:
         """
         named = any(
-            plain(key) in (*cls.model_fields, *cls.aliases) for key in given if str(key).islower()
+            plain(key) in (*cls.model_fields, *SOURCE_KEYS) for key in given if str(key).islower()
         )
         return named or not all(isinstance(each, list | tuple) for each in given.values())
 
