@@ -1,0 +1,121 @@
+"""The defaults of earlier releases, with which a forward record goes on.
+
+A change of default that moves trades needs a row in ``FORMER_DEFAULTS``, and a setting that
+restores the old behaviour. A mended fault needs neither.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from quantbag.forecast import Model
+from quantbag.portfolio import Costs, Positions
+from quantbag.settings import Settings
+from quantbag.study.spec import Spec
+
+RELEASES = ("0.1.0", "0.2.0", "0.3.0")
+"""Oldest first, ending with this one."""
+
+
+def _always(table: Any, spec: Spec) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class FormerDefault:
+    """Settings that restore what ``release``, and those before it, did when they were left out.
+
+    They go into every table of the class ``table`` in a study, if ``applies`` to that table and
+    study as the user wrote them. A key that is no field of a ``Model`` is one of its parameters.
+    """
+
+    release: str
+    table: type[Settings]
+    settings: Mapping[str, Any]
+    applies: Callable[[Any, Spec], bool] = _always
+
+
+def _is_preset(model: Model, *kinds: str) -> bool:
+    return isinstance(model.kind, str) and model.kind in kinds
+
+
+def _has_default_leaves(model: Model, *kinds: str) -> bool:
+    is_sized = {"min_samples_leaf", "min_weight_fraction_leaf"} & set(model.params)
+    return _is_preset(model, *kinds) and not is_sized
+
+
+_TREES = (
+    "bagging",
+    "forest",
+    "gradient_boosting",
+    "block_bagging",
+    "stationary_bagging",
+    "subagging",
+    "smearing",
+    "tree",
+)
+
+FORMER_DEFAULTS = (
+    FormerDefault(
+        "0.1.0",
+        Model,
+        {"min_samples_leaf": 0.1},
+        lambda model, spec: _has_default_leaves(model, *_TREES),
+    ),
+    FormerDefault(
+        "0.1.0",
+        Model,
+        {"min_samples_leaf": 1},
+        lambda model, spec: _has_default_leaves(model, "adaboost"),
+    ),
+    FormerDefault(
+        "0.1.0",
+        Model,
+        {"max_bins": "none"},
+        lambda model, spec: _is_preset(model, *_TREES, "adaboost", "iterated_bagging"),
+    ),
+    FormerDefault("0.1.0", Costs, {"spread_bps": 0, "max_participation": None}),
+    FormerDefault("0.1.0", Positions, {"rebalance_every": 1}),
+    FormerDefault(
+        "0.1.0",
+        Positions,
+        {"rule": "absolute"},
+        lambda positions, spec: spec.target in ("over_median", "beats_median"),
+    ),
+)
+
+
+def with_former_defaults(spec: Spec, release: str) -> Spec:
+    """Give a study the defaults of ``release`` for the settings that it leaves out."""
+    # Of two rows for one setting, that of the older release describes this one.
+    releases = RELEASES[RELEASES.index(release) :] if release in RELEASES else ()
+    rows = [row for name in releases for row in FORMER_DEFAULTS if row.release == name]
+
+    def restore(value: Any) -> Any:
+        if isinstance(value, tuple):
+            items = tuple(map(restore, value))
+            is_changed = any(new is not old for new, old in zip(items, value, strict=True))
+            return items if is_changed else value
+        if not isinstance(value, Settings):
+            return value
+        changes: dict[str, Any] = {}
+        for row in rows:
+            if isinstance(value, row.table) and row.applies(value, spec):
+                for key, former in row.settings.items():
+                    if _is_left_out(value, key):
+                        changes.setdefault(key, former)
+        for key, inner in value:
+            restored = restore(inner)
+            if restored is not inner:
+                changes.setdefault(key, restored)
+        return value.replace(**changes) if changes else value
+
+    restored: Spec = restore(spec)
+    return restored
+
+
+def _is_left_out(table: Settings, key: str) -> bool:
+    if key not in type(table).model_fields:
+        return key not in getattr(table, "params", {})
+    value = getattr(table, key)
+    return key not in table.model_fields_set or (isinstance(value, str) and value == "default")
