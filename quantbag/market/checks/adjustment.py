@@ -30,8 +30,10 @@ class Adjustment:
 
 
 def adjust(bars: Bars, interval: str, adjusted: bool | None) -> Adjustment:
-    """Total-return closes from the source's adjusted close, or else its returns, factors or
-    dividends, and from any split still in them. ``adjusted`` is the read option.
+    """Work out total-return closes.
+
+    They come from the source's adjusted close, or else its returns, factors or dividends, and from
+    any split still in them. ``adjusted`` is the read option.
 
     What is applied here runs forward from the first bar, so a later event changes no earlier value.
     """
@@ -77,7 +79,7 @@ def adjust(bars: Bars, interval: str, adjusted: bool | None) -> Adjustment:
 def _pay(
     payouts: Payouts, included: bool | None, may_be_included: bool
 ) -> tuple[Floats | float, str]:
-    """What the listed payouts multiply the closes by, and the method in words."""
+    """Return what the listed payouts multiply the closes by, and the method in words."""
     bars = payouts.bars
     unsure = None
     if included is None:
@@ -98,20 +100,18 @@ def _pay(
         payouts.doubt_gains_in_closes()
         return 1.0, "none: the closes already include the dividends"
     growth: Floats = np.asarray(1 + payouts.cash / bars["close"], float)
-    for row in np.flatnonzero(payouts.cash).tolist() if unsure else ():
-        if (
-            bars.index[row].date() not in bars.decided.real
-        ):  # calling every move real does not answer this
-            reason = "The closes may already include this dividend."
-            bars.doubts[bars.index[row]] = Suspicion(np.log(growth[row]), reason, unsure or "")
+    if unsure:
+        reason = "The closes may already include this dividend."
+        for row in np.flatnonzero(payouts.cash).tolist():
+            # Calling every move real does not answer this, so only named dates count.
+            if bars.index[row].date() not in bars.decided.real:
+                bars.doubts[bars.index[row]] = Suspicion(np.log(growth[row]), reason, unsure)
     payouts.doubt_unsettled_gains(np.log(growth))
     return np.asarray(np.cumprod(growth), float), "the source's dividends and splits"
 
 
 def _share_counts(bars: Bars, adj_close: Floats) -> Floats:
-    """What brings each volume to the last bar's shares, across the splits that the adjusted close
-    allows for.
-    """
+    """Return what brings each volume to the last bar's shares, across the source's splits."""
     steps = moves(adj_close / bars["close"])
     splits = steps * (abs(steps) > PLAIN_SPLIT)
     if "split" in bars:
@@ -124,9 +124,7 @@ def _share_counts(bars: Bars, adj_close: Floats) -> Floats:
 
 
 def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
-    """New shares per old on each bar where a listed or declared split still shows in the ``base``
-    prices.
-    """
+    """Return new shares per old on each bar where a split still shows in the ``base`` prices."""
     listed = bars.get("split", 1)
     splits = np.ones(len(bars))
     events = {int(row): float(listed[row]) for row in np.flatnonzero(listed != 1) if row}
@@ -145,23 +143,24 @@ def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
             return row
         near = range(max(1, row - _SLIP), min(len(move), row + _SLIP + 1))
         best = min(near, key=lambda n: abs(move[n] + size))
-        return (
-            best
-            if abs(size) > PLAIN_SPLIT and abs(move[best] + size) < min(abs(size) / 4, 0.2)
-            else None
-        )
+        fits = abs(move[best] + size) < min(abs(size) / 4, 0.2)
+        return best if abs(size) > PLAIN_SPLIT and fits else None
 
-    found = {row: shows_at(row, np.log(ratio)) for row, ratio in events.items()}
+    shown_at = {row: shows_at(row, np.log(ratio)) for row, ratio in events.items()}
     # A stock dividend of a few percent hides in a day's move, so it is treated as the source treats
     # its plain splits.
-    plain = [
-        found[row] is not None for row, ratio in events.items() if abs(np.log(ratio)) > PLAIN_SPLIT
+    plain_ones_show = [
+        shown_at[row] is not None
+        for row, ratio in events.items()
+        if abs(np.log(ratio)) > PLAIN_SPLIT
     ]
     for row, ratio in events.items():
-        at = found[row]
+        at = shown_at[row]
         if abs(np.log(ratio)) < np.log(1.15):
-            raw = not by_source and (all(plain) if plain else on_ticks(bars["close"][:row][-20:]))
-            at = row if row in declared or raw else None
+            unadjusted = not by_source and (
+                all(plain_ones_show) if plain_ones_show else on_ticks(bars["close"][:row][-20:])
+            )
+            at = row if row in declared or unadjusted else None
         if at is not None:
             splits[at] = ratio
         elif row in declared:
@@ -170,16 +169,15 @@ def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
     rows = np.flatnonzero(splits != 1)
     if len(rows):
         applied = ", ".join(f"{bars.index[row].date()} ({splits[row]:g} for 1)" for row in rows)
-        bars.note(
-            "Prices were adjusted for splits",
-            f"adjusted for the split{'s' * (len(rows) > 1)} of {applied}.",
-        )
+        noun = "splits" if len(rows) > 1 else "split"
+        bars.note("Prices were adjusted for splits", f"adjusted for the {noun} of {applied}.")
     return splits
 
 
 def _tracks_the_close(bars: Bars) -> bool:
-    """Drop an adjusted close that often loses ground to the close, which only a reverse split can
-    make it do.
+    """Tell whether the adjusted close is usable, and drop it if not.
+
+    Only a reverse split can make it lose ground to the close, so it must seldom do so.
     """
     ratio = bars["adj_close"] / bars["close"]
     rows = np.flatnonzero(ratio[1:] < ratio[:-1] * np.exp(-0.005)) + 1

@@ -1,4 +1,4 @@
-"""``Bars``: one ticker's rows on their way through the checks, with all that the checks have found.
+"""One ticker's rows on their way through the checks, with what the checks have found.
 
 A check never stops at a fault that leaves usable bars. It takes the safe course and records an
 objection or a doubt, and the load decides at its end whether to refuse. Columns are plain arrays,
@@ -79,13 +79,16 @@ class Bars:
         self.columns = {name: values[rows] for name, values in self.columns.items()}
 
     def copy(self) -> Self:
-        """For checks that may fail part-way.
+        """Copy the bars for checks that may fail part-way.
 
         The arrays are shared, since no check writes into one.
         """
-        found = list(self.notes), list(self.objections), dict(self.doubts)
         return replace(
-            self, columns=dict(self.columns), notes=found[0], objections=found[1], doubts=found[2]
+            self,
+            columns=dict(self.columns),
+            notes=list(self.notes),
+            objections=list(self.objections),
+            doubts=dict(self.doubts),
         )
 
     @property
@@ -95,10 +98,9 @@ class Bars:
         return times
 
     def days_apart(self) -> Floats:
-        """The days from each bar to the next."""
-        days: Floats = np.diff(self.index.asi8) / (
-            np.timedelta64(1, "D") / np.timedelta64(1, self.index.unit)
-        )
+        """Return the days from each bar to the next."""
+        units_a_day = np.timedelta64(1, "D") / np.timedelta64(1, self.index.unit)
+        days: Floats = np.diff(self.index.asi8) / units_a_day
         return days
 
     def note(self, kind: str, text: str) -> None:
@@ -113,28 +115,26 @@ class Bars:
     def doubt(self, row: int, size: float, reason: str, message: str) -> None:
         """Doubt the move into ``row``, unless the user has said that it happened."""
         if 0 < row < len(self) and not self.is_real(row):
-            size = float(
-                np.clip(np.nan_to_num(size), -30, 30)
-            )  # beyond that, a fall rounds to -100%
+            # Beyond 30, a fall rounds to -100%.
+            size = float(np.clip(np.nan_to_num(size), -30, 30))
             self.doubts.setdefault(self.index[row], Suspicion(size, reason, message))
 
 
 def stamp(time: pd.Timestamp) -> str:
+    """Word a time, as a bare date if it is midnight."""
     return str(time.date() if time == time.normalize() else time)
 
 
 def some(times: pd.DatetimeIndex, noun: str) -> str:
-    """A count with its first date, for a note."""
+    """Word a count with its first date, as in "3 bars (the first on 2020-01-31)"."""
     first = stamp(times[0])
-    return (
-        f"1 {noun} ({first})"
-        if len(times) == 1
-        else f"{len(times):,} {noun}s (the first on {first})"
-    )
+    if len(times) == 1:
+        return f"1 {noun} ({first})"
+    return f"{len(times):,} {noun}s (the first on {first})"
 
 
 def moves(prices: Floats) -> Floats:
-    """The log change into each bar; zero for the first."""
+    """Return the log change into each bar; zero for the first."""
     logs = np.log(prices)
     change = np.zeros(len(prices))
     np.subtract(logs[1:], logs[:-1], out=change[1:])
@@ -142,36 +142,41 @@ def moves(prices: Floats) -> Floats:
 
 
 def usual_moves(move: Floats, rows: Ints) -> Floats:
-    """The standard deviation of a move at each of ``rows``, from the 60 before it or, early on, the
-    first 20.
+    """Estimate the standard deviation of a move at each of ``rows``.
+
+    It comes from the 60 moves before the row or, early on, from the first 20 but its own.
     """
-    sizes = np.r_[0, np.cumsum(np.minimum(abs(move), 0.25))]
+    running_size = np.r_[0, np.cumsum(np.minimum(abs(move), 0.25))]
     first = np.maximum(rows - 60, 1)
     stop = np.maximum(rows, min(len(move), 21))
-    own = rows < stop
-    total = sizes[stop] - sizes[first] - own * (sizes[rows + 1] - sizes[rows])
-    usual: Floats = np.maximum(1.25 * total / np.maximum(stop - first - own, 1), 0.003)
+    in_window = rows < stop
+    size_at_row = running_size[rows + 1] - running_size[rows]
+    total = running_size[stop] - running_size[first] - in_window * size_at_row
+    n_moves = np.maximum(stop - first - in_window, 1)
+    # A normal variable's standard deviation is 1.25 times its mean absolute value.
+    usual: Floats = np.maximum(1.25 * total / n_moves, 0.003)
     return usual
 
 
 def log_odds(seen: Floats, one: Floats | float, other: Floats | float, usual: Floats) -> float:
-    """The log odds that the moves ``seen`` were ``one`` plus noise, not ``other``.
+    """Return the log odds that the moves ``seen`` were ``one`` plus noise, and not ``other``.
 
-    Fat tails tame a wild day.
+    The noise is Student's t with 6 degrees of freedom, so one wild day cannot settle it.
     """
     misses = [np.log1p(((seen - expected) / usual) ** 2 / 6) for expected in (one, other)]
     return float(3.5 * np.sum(misses[1] - misses[0]))
 
 
 def on_grid(prices: Floats, tick: float) -> Bools:
-    """Which prices are whole ticks, to the precision of a 32-bit float."""
+    """Flag the prices that are whole ticks, to the precision of a 32-bit float."""
     ticks = prices / tick
     whole: Bools = abs(ticks - np.round(ticks)) <= 1e-4 + 2e-7 * np.round(ticks)
     return whole
 
 
 def on_ticks(prices: Floats) -> bool:
-    """Whether prices are in whole cents or the old fractions, as traded prices are and adjusted
-    ones are not.
+    """Tell whether prices are in whole cents or the old fractions.
+
+    Traded prices are, and adjusted ones are not.
     """
     return bool(np.mean(on_grid(prices, 0.01) | on_grid(prices, 1 / 64)) >= 0.8)

@@ -1,6 +1,4 @@
-"""What a user has decided about doubtful moves, in read options or in a file that
-``quantbag inspect`` drafts.
-"""
+"""A user's decisions on doubtful moves, from read options or a file."""
 
 import csv
 import datetime as dt
@@ -49,32 +47,28 @@ class Decisions:
     def __init__(self, options: ReadOptions) -> None:
         self._all_real = "all" in options.real_moves
         self._by_ticker: dict[str | None, list[Decision]] = defaultdict(list)
-        given = [
-            (name, *parse_event(text))
-            for name in EVENTS
-            for text in getattr(options, name)
-            if text != "all"
-        ]
-        for decision in (*(_read(options) if options.decisions else ()), *given):
+        decisions = list(_read(options)) if options.decisions else []
+        for name in EVENTS:
+            texts = [text for text in getattr(options, name) if text != "all"]
+            decisions += [(name, *parse_event(text)) for text in texts]
+        for decision in decisions:
             self._by_ticker[decision[1]].append(decision)
 
     def about(self, ticker: str) -> Decided:
         decided = Decided(self._all_real)
-        for name, _, date, ratio in (
-            *self._by_ticker.get(None, ()),
-            *self._by_ticker.get(ticker, ()),
-        ):
-            if ratio is None:
-                (decided.real if name == "real_moves" else decided.false).add(date)
-            else:
+        decisions = self._by_ticker.get(None, []) + self._by_ticker.get(ticker, [])
+        for name, _, date, ratio in decisions:
+            if ratio is not None:
                 decided.splits[date] = ratio if name == "splits" else 1 / (1 - ratio)
+            elif name == "real_moves":
+                decided.real.add(date)
+            else:
+                decided.false.add(date)
         return decided
 
 
 def draft(doubts: Iterable[dict[str, Any]], options: ReadOptions) -> str:
-    """A decisions file: those already made in the options' file, then an undecided row for each
-    doubt.
-    """
+    """Write a decisions file: those already made, then an undecided row for each doubt."""
     words = {
         "real_moves": "real",
         "false_moves": "false",
@@ -87,15 +81,16 @@ def draft(doubts: Iterable[dict[str, Any]], options: ReadOptions) -> str:
         for name, ticker, date, ratio in made
     ]
     rows += [
-        (each["ticker"], each["time"][:10], "", f"{each['move']:.4f}", each["reason"])
-        for each in doubts
+        (doubt["ticker"], doubt["time"][:10], "", f"{doubt['move']:.4f}", doubt["reason"])
+        for doubt in doubts
     ]
     text = io.StringIO()
-    # A leading apostrophe keeps a spreadsheet from running a ticker as a formula.
-    safe = (
-        ("'" * ticker.startswith(_FORMULA_MARKS) + ticker, *rest) for ticker, *rest in sorted(rows)
-    )
-    csv.writer(text, lineterminator="\n").writerows([HEADER, *safe])
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(HEADER)
+    for ticker, *cells in sorted(rows):
+        # A leading apostrophe keeps a spreadsheet from running a ticker as a formula.
+        as_text = f"'{ticker}" if ticker.startswith(_FORMULA_MARKS) else ticker
+        writer.writerow([as_text, *cells])
     return text.getvalue()
 
 

@@ -1,5 +1,4 @@
-"""``Intake``: the checks of one whole load, from files or from Yahoo, and the choice to refuse it
-or go on.
+"""Checking a whole load, from files or from Yahoo, and choosing whether to refuse it.
 
 A person can mend a few tickers, so a small load is refused, with all its problems at once. In a
 whole market some ticker is always at fault, so a large load keeps every ticker that has usable bars
@@ -31,6 +30,8 @@ _PROBLEMS_SHOWN = 100
 
 
 class Intake:
+    """The checked tickers of one load, with every note and problem."""
+
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self._decisions = Decisions(options)
@@ -39,9 +40,7 @@ class Intake:
         """Why each file or ticker that gave no bars gave none."""
         self.notes: list[tuple[str, Note]] = []
         self.objections: list[tuple[str, Note]] = []
-        """With ``notes``, what was found before there were tickers to check, each with the name of
-        its file.
-        """
+        """``notes`` and ``objections`` come from reading, and are paired with their file's name."""
         self._failed: dict[str, Bars] = {}
         self.n_outside = 0
         """Tickers with no bars between start and end.
@@ -51,11 +50,11 @@ class Intake:
 
     def check(self, ticker: str, bars: pd.DataFrame | Bars) -> Checked:
         """Check and keep one ticker. It raises ``DataError`` only if no bar is usable."""
-        given = bars if isinstance(bars, Bars) else Bars.of(ticker, bars)
+        unchecked = bars if isinstance(bars, Bars) else Bars.of(ticker, bars)
         try:
-            self.checked[ticker] = examine(given.copy(), self.options, self._decisions)
+            self.checked[ticker] = examine(unchecked.copy(), self.options, self._decisions)
         except DataError:
-            self._failed[ticker] = given
+            self._failed[ticker] = unchecked
             raise
         return self.checked[ticker]
 
@@ -64,26 +63,34 @@ class Intake:
 
         To leave one out for what happens to it later would see ahead.
         """
-        for ticker, bars in self._failed.items() if self.goes_on else ():
-            order = np.argsort(bars.times, kind="stable")
-            good = None
-            low = GOOD_START
-            high = len(bars)
-            while low < high:
-                n_rows = (low + high) // 2 if good else low
-                start = bars.copy()
-                start.keep(order[:n_rows])
-                try:
-                    good = examine(start, self.options, self._decisions)
-                    low = n_rows + 1
-                except DataError:
-                    high = n_rows
-            if good:
-                why = f"{self.unusable.pop(ticker)} It was kept up to {stamp(good.bars.index[-1])}."
-                good.objections.append(
-                    Note("Tickers were cut short where their rows become unusable", why)
+        if not self.goes_on:
+            return
+        for ticker, bars in self._failed.items():
+            start = self._longest_usable_start(bars)
+            if start:
+                why = (
+                    f"{self.unusable.pop(ticker)} It was kept up to {stamp(start.bars.index[-1])}."
                 )
-                self.checked[ticker] = good
+                kind = "Tickers were cut short where their rows become unusable"
+                start.objections.append(Note(kind, why))
+                self.checked[ticker] = start
+
+    def _longest_usable_start(self, bars: Bars) -> Checked | None:
+        """Bisect for the most leading rows that pass the checks: ``GOOD_START`` or more."""
+        order = np.argsort(bars.times, kind="stable")
+        longest = None
+        low = GOOD_START
+        high = len(bars)
+        while low < high:
+            n_rows = (low + high) // 2 if longest else low
+            start = bars.copy()
+            start.keep(order[:n_rows])
+            try:
+                longest = examine(start, self.options, self._decisions)
+                low = n_rows + 1
+            except DataError:
+                high = n_rows
+        return longest
 
     @contextmanager
     def attempt(self, name: str) -> Iterator[None]:
@@ -95,24 +102,23 @@ class Intake:
 
     @property
     def goes_on(self) -> bool:
-        """Where most of a source is unusable, it is being misread, and the rest is not to be
-        trusted either.
+        """Whether the load is large enough to go on past its faults.
+
+        Where most of a source is unusable, it is being misread, and the rest is not to be trusted
+        either.
         """
         usable = len(self.checked) + self.n_outside
         return usable + len(self.unusable) > SMALL_LOAD and usable > len(self.unusable)
 
     def problems(self) -> list[str]:
-        """Everything that the load is refused for."""
+        """List everything that the load is refused for."""
         if self.goes_on:
             return []
-        of_tickers = (
-            problem for checked in self.checked.values() for problem in checked.problems()
-        )
-        return list(
-            dict.fromkeys(
-                [*(note.text for _, note in self.objections), *self.unusable.values(), *of_tickers]
-            )
-        )
+        problems = [note.text for _, note in self.objections]
+        problems += self.unusable.values()
+        for checked in self.checked.values():
+            problems += checked.problems()
+        return list(dict.fromkeys(problems))
 
     def doubts(self) -> list[DoubtfulMove]:
         return [
@@ -122,7 +128,7 @@ class Intake:
         ]
 
     def load_notes(self) -> list[tuple[str, Note]]:
-        """The notes that are about no usable ticker, each with the name of what it is about."""
+        """List the notes that are about no usable ticker, each with its file or ticker."""
         if not self.goes_on:
             return self.notes
         left_out = [
@@ -137,35 +143,34 @@ class Intake:
 
     def ticker_notes(self, ticker: str) -> list[Note]:
         checked = self.checked[ticker]
-        return [*map(_gone_past, checked.objections if self.goes_on else ()), *checked.notes]
+        overruled = checked.objections if self.goes_on else []
+        return [*map(_gone_past, overruled), *checked.notes]
 
     def summary(self) -> list[str]:
-        """All the notes, by kind."""
+        """List all the notes, grouped by kind."""
         of_tickers = (
             (ticker, note) for ticker in self.checked for note in self.ticker_notes(ticker)
         )
         return summarised([*self.load_notes(), *of_tickers])
 
     def refuse_if_need_be(self) -> None:
+        """Raise one ``DataError`` that names every problem, if there are any."""
         problems = self.problems()
+        if not problems:
+            return
         if len(problems) == 1:
             raise DataError(problems[0])
-        if problems:
-            lines = [
-                f"The prices have {len(problems):,} problems:",
-                *(f"- {p}" for p in problems[:_PROBLEMS_SHOWN]),
-            ]
-            if len(problems) > _PROBLEMS_SHOWN:
-                lines.append(
-                    f"- and {len(problems) - _PROBLEMS_SHOWN:,} more, which `quantbag inspect` "
-                    "lists."
-                )
-            if sum(len(checked.doubts) for checked in self.checked.values()) > 2:
-                lines.append(
-                    "`quantbag inspect PATH --draft decisions.csv` lists the moves in a file for "
-                    "you to decide."
-                )
-            raise DataError("\n".join(lines))
+        lines = [f"The prices have {len(problems):,} problems:"]
+        lines += [f"- {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
+        n_hidden = len(problems) - _PROBLEMS_SHOWN
+        if n_hidden > 0:
+            lines.append(f"- and {n_hidden:,} more, which `quantbag inspect` lists.")
+        if sum(len(checked.doubts) for checked in self.checked.values()) > 2:
+            lines.append(
+                "`quantbag inspect PATH --draft decisions.csv` lists the moves in a file for you "
+                "to decide."
+            )
+        raise DataError("\n".join(lines))
 
     def prices(
         self,
@@ -175,8 +180,9 @@ class Intake:
         notes: Iterable[str] = (),
         source: str,
     ) -> Prices:
-        """The panel of ``bars``, which are the checked ones or longer bars made of them; or else
-        the refusal.
+        """Join ``bars`` into a panel, or refuse the load.
+
+        They are the checked bars, or longer bars made of them.
         """
         self.refuse_if_need_be()
         indexes = {ticker: frame.index for ticker, frame in bars.items()}
@@ -191,35 +197,41 @@ class Intake:
             doubts.append(doubt._replace(time=bars[doubt.ticker].index[row]))
         if self.unusable:
             log.warning("Left out as unusable: %s. The notes say why.", listed(self.unusable))
-        finals = {
-            name: each.final_return
-            for name, each in self.checked.items()
-            if each.final_return is not None
+        final_returns = {
+            name: checked.final_return
+            for name, checked in self.checked.items()
+            if checked.final_return is not None
         }
         notes = [*_doubts_note(doubts), *notes, *self.summary()]
         return Prices.from_bars(
-            bars, listings=listings, notes=notes, source=source, doubts=doubts, final_returns=finals
+            bars,
+            listings=listings,
+            notes=notes,
+            source=source,
+            doubts=doubts,
+            final_returns=final_returns,
         )
 
 
 def summarised(notes: Iterable[tuple[str, Note]]) -> list[str]:
-    """The texts of the notes, with one line for each kind that concerns many tickers or files."""
-    kinds: dict[str, list[tuple[str, str]]] = {}
+    """List the notes' texts, with one line for a kind that concerns many tickers or files."""
+    by_kind: dict[str, list[tuple[str, str]]] = {}
     for name, note in notes:
-        kinds.setdefault(note.kind, []).append((name, note.text))
+        by_kind.setdefault(note.kind, []).append((name, note.text))
     lines = []
-    for kind, found in kinds.items():
-        names = list(dict.fromkeys(name for name, _ in found))
+    for kind, named_texts in by_kind.items():
+        names = list(dict.fromkeys(name for name, _ in named_texts))
+        texts = [text for _, text in named_texts]
         if len(names) > _NOTES_OF_A_KIND:
-            lines.append(
-                f"{kind}: {listed(names)}. For example, {found[0][1].removeprefix(f'{kind}. ')}"
-            )
+            example = texts[0].removeprefix(f"{kind}. ")
+            lines.append(f"{kind}: {listed(names)}. For example, {example}")
         else:
-            lines += [text for _, text in found]
+            lines += texts
     return lines
 
 
 def _gone_past(objection: Note) -> Note:
+    """Word an objection as a note, for a load that went on in spite of it."""
     return Note(objection.kind, f"{objection.kind}. {objection.text}")
 
 

@@ -1,5 +1,4 @@
-"""Large moves: which are the market's, and which are an unlisted split or spin-off, a bad price or
-a bad adjustment.
+"""Telling the market's large moves from unlisted splits, spin-offs and bad prices.
 
 A split happens between two bars, by a round ratio, and the money traded stays ordinary. A crash
 brings many times the usual trading, or takes place while the market is open. A move of one tick is
@@ -47,42 +46,49 @@ class Jumps:
     def check(self) -> None:
         """Doubt each move that looks like a fault, and note the largest that do not."""
         bars = self.bars
-        move = self.move
         self._check_adjustments()
-        large = np.flatnonzero(abs(move) >= _LARGE).tolist()
-        open_ = [
+        large = np.flatnonzero(abs(self.move) >= _LARGE).tolist()
+        unsettled = [
             row
             for row in large
             if not self.adjustment.vouched[row] and bars.index[row] not in bars.doubts
         ]
-        faults = {
-            row: fault for row in open_ if not bars.is_real(row) and (fault := self._fault(row))
-        }
-        for row, fault in faults.items():
-            self._doubt(row, move[row], fault)
-        # If a price is false, so is the move back from it. Taking out only one of the two would
-        # leave a false return.
-        for row in faults:
-            near = [
-                n
-                for n in open_
-                if abs(n - row) <= _UNDONE_WITHIN and abs(move[n] + move[row]) < abs(move[row]) / 4
-            ]
-            if near and not any(n in faults for n in near):
-                other = min(near, key=lambda n: abs(n - row))
-                remedy = f"Decide it as you decide that of {bars.index[row].date()}."
-                self._doubt(other, move[other], ("It mirrors a doubtful move nearby.", remedy))
-        kept = [row for row in large if bars.index[row] not in bars.doubts]
-        if kept:
-            largest = sorted(sorted(kept, key=lambda row: -abs(move[row]))[:3])
-            listed = ", ".join(
-                f"{np.expm1(move[row]):+.0%} on {bars.index[row].date()}" for row in largest
-            )
-            more = f" and {len(kept) - 3} more" if len(kept) > 3 else ""
-            bars.note("Large moves were kept as real", f"large moves kept as real: {listed}{more}.")
+        faulty = []
+        for row in unsettled:
+            fault = None if bars.is_real(row) else self._fault(row)
+            if fault:
+                self._doubt(row, self.move[row], fault)
+                faulty.append(row)
+        self._doubt_mirrors(faulty, unsettled)
+        self._note_real([row for row in large if bars.index[row] not in bars.doubts])
+
+    def _doubt_mirrors(self, faulty: list[int], candidates: list[int]) -> None:
+        """Doubt the move back from each false price: taking out only one would leave a return."""
+        move = self.move
+        for row in faulty:
+            near = [other for other in candidates if abs(other - row) <= _UNDONE_WITHIN]
+            mirrors = [other for other in near if abs(move[other] + move[row]) < abs(move[row]) / 4]
+            if mirrors and set(mirrors).isdisjoint(faulty):
+                nearest = min(mirrors, key=lambda other: abs(other - row))
+                remedy = f"Decide it as you decide that of {self.bars.index[row].date()}."
+                self._doubt(nearest, move[nearest], ("It mirrors a doubtful move nearby.", remedy))
+
+    def _note_real(self, rows: list[int]) -> None:
+        if not rows:
+            return
+        largest = sorted(rows, key=lambda row: -abs(self.move[row]))[:3]
+        listed = ", ".join(
+            f"{np.expm1(self.move[row]):+.0%} on {self.bars.index[row].date()}"
+            for row in sorted(largest)
+        )
+        more = f" and {len(rows) - 3} more" if len(rows) > 3 else ""
+        self.bars.note(
+            "Large moves were kept as real", f"large moves kept as real: {listed}{more}."
+        )
 
     def _doubt(self, row: int, size: float, fault: Fault) -> None:
-        bars, quoted = self.bars, self.bars["close"]
+        bars = self.bars
+        quoted = bars["close"]
         ticker = bars.ticker
         date = bars.index[row].date()
         message = (
@@ -93,16 +99,17 @@ class Jumps:
         bars.doubt(row, size, fault[0], message)
 
     def _check_adjustments(self) -> None:
-        """Doubt a return that comes from the adjustment: the quoted price did not fall by what was
-        added back.
+        """Doubt a return that comes from the adjustment.
+
+        There the quoted price did not fall by what was added back.
         """
         move = self.move
         close = self.adjusted["close"]
         steps = move - moves(self.bars["close"])
         rows = np.flatnonzero((abs(steps) > 0.08) & ~self.adjustment.vouched)
-        for row, usual in zip(
-            rows.tolist(), usual_moves(move, rows) if len(rows) else (), strict=True
-        ):
+        if not len(rows):
+            return
+        for row, usual in zip(rows.tolist(), usual_moves(move, rows), strict=True):
             step = steps[row]
             gain = np.fmin(move[row], np.log(self.adjusted["open"][row] / close[row - 1]))
             fall = step - gain
@@ -117,7 +124,7 @@ class Jumps:
         return option(name, ":".join([self.bars.ticker, str(self.bars.index[row].date()), *value]))
 
     def _fault(self, row: int) -> Fault | None:
-        """None if the large move into ``row`` seems real."""
+        """Say what seems wrong with the large move into ``row``; None if it seems real."""
         move = self.move[row]
         if self._is_heavy(row) or self._is_a_tick(row):
             return None
@@ -132,15 +139,15 @@ class Jumps:
                 "It then goes straight back, which looks like a bad price.",
                 "Correct or remove the row.",
             )
-        found = self._split_ratio(row)
-        if not found:
+        fitting_split = self._split_ratio(row)
+        if not fitting_split:
             return None
-        size, ratio = found
-        split = f"split with {self._option('splits', row, '1/' * bool(move > 0) + f'{ratio:g}')}"
+        size, ratio = fitting_split
+        new_per_old = f"1/{ratio:g}" if move > 0 else f"{ratio:g}"
+        split = f"split with {self._option('splits', row, new_per_old)}"
         spin_off = f"spin-off with {self._option('spin_offs', row, f'{-np.expm1(-size):.2f}')}"
-        is_round = abs(size - np.log(ratio)) < max(
-            0.04, 2.5 * usual_moves(self.move, np.array([row]))[0]
-        )
+        usual = usual_moves(self.move, np.array([row]))[0]
+        is_round = abs(size - np.log(ratio)) < max(0.04, 2.5 * usual)
         if self._is_thin(row):
             return (
                 "It may be a stray trade in a thin market, or an unlisted split.",
@@ -163,24 +170,23 @@ class Jumps:
         return "That fits no round split, and looks like a spin-off or a large payout.", remedy
 
     def _surge(self, row: int) -> float:
-        """Volume over the usual, beyond what a split would explain; NaN within a day, whose open
-        always surges.
+        """Return the volume over the usual, beyond what a split would explain.
+
+        It is NaN for intraday bars, whose open always surges.
         """
         if within_a_day(self.interval):
             return np.nan
-        return _over_usual(self.adjusted["volume"][_before(row).start : row + 1]) / max(
-            1, np.exp(-self.move[row])
-        )
+        volume = self.adjusted["volume"][_before(row).start : row + 1]
+        split_ratio = max(1.0, float(np.exp(-self.move[row])))
+        return _over_usual(volume) / split_ratio
 
     def _ranges(self, row: int) -> Floats:
-        """The log ranges of the bars before ``row``, and its own."""
+        """Return the log ranges of the bars before ``row``, and its own."""
         rows = slice(_before(row).start, row + 1)
         return np.log(self.bars["high"][rows] / self.bars["low"][rows])
 
     def _is_heavy(self, row: int) -> bool:
-        """Much trading, or a fall on more than usual over a wide range: a split or a spin-off
-        leaves the day calm.
-        """
+        """Tell whether trading was heavy, or a fall was stormy. A split leaves the day calm."""
         size = abs(self.move[row])
         surge = self._surge(row)
         stormy = (
@@ -189,15 +195,16 @@ class Jumps:
             and self._ranges(row)[-1] > 0.08
             and not self._is_thin(row)
         )
-        return bool(
-            size < _BEYOND_BELIEF and (stormy or surge > (2.5 if size < np.log(1.75) else 4))
-        )
+        heavy = surge > (2.5 if size < np.log(1.75) else 4)
+        return bool(size < _BEYOND_BELIEF and (stormy or heavy))
 
     def _is_thin(self, row: int) -> bool:
         return bool(np.mean(self.bars["volume"][_before(row)] == 0) >= 0.2)
 
     def _is_a_tick(self, row: int) -> bool:
-        before, after = pair = self.bars["close"][row - 1 : row + 1]
+        """Tell whether the move is only a tick or two of a very low price."""
+        pair = self.bars["close"][row - 1 : row + 1]
+        before, after = pair
         step = abs(after - before)
         if (
             abs(self.move[row]) > np.log(3.01)
@@ -207,31 +214,21 @@ class Jumps:
         if step < 0.0101 and abs(self.move[row]) < _HUGE and on_ticks(pair) and before >= 0.005:
             return True
         closes = self.bars["close"][max(row - 20, 0) : row + 20]
-        tick = next(
-            (
-                tick
-                for tick in _FINE_TICKS
-                if tick < 1.01 * closes.min() and on_grid(closes, tick).all()
-            ),
-            0,
-        )
+        possible = [tick for tick in _FINE_TICKS if tick < 1.01 * closes.min()]
+        tick = next((tick for tick in possible if on_grid(closes, tick).all()), 0)
         if step < 2.01 * tick and (closes.min() < 0.005 or not on_grid(closes, 0.01).all()):
             return True
         # Later reverse splits multiply the tick. It still shows as the step by which the price
         # keeps moving.
-        sides = (
-            self.bars["close"][max(row - back, 0) : row + on] / step
-            for back, on in ((20, 2), (2, 20))
-        )
-        return any(
-            np.sum(abs(abs(np.diff(ticks)) - 1) < 1e-3) >= 3 and on_grid(ticks, 1).all()
-            for ticks in sides
-        )
+        for n_before, n_after in ((20, 2), (2, 20)):
+            ticks = self.bars["close"][max(row - n_before, 0) : row + n_after] / step
+            n_single_steps = np.sum(abs(abs(np.diff(ticks)) - 1) < 1e-3)
+            if n_single_steps >= 3 and on_grid(ticks, 1).all():
+                return True
+        return False
 
     def _traded_through(self, row: int) -> bool:
-        """Whether most of the move was made while the market was open, on at least ordinary
-        trading.
-        """
+        """Tell whether most of the move came while the market was open, on ordinary trading."""
         open_, high, low, close = (self.adjusted[name][row] for name in PRICES)
         gap = np.log(open_ / self.adjusted["close"][row - 1])
         inside = (
@@ -245,8 +242,9 @@ class Jumps:
         )
 
     def _split_ratio(self, row: int) -> tuple[float, float] | None:
-        """If a split could explain the move into ``row``: its log size, and the nearest round
-        ratio, above 1.
+        """Return the log size and nearest round ratio of a split that would explain the move.
+
+        The ratio is above 1. It is None if no split fits.
         """
         move = self.move[row]
         past = _before(row)
@@ -270,22 +268,18 @@ class Jumps:
         if size > _HUGE:
             fits = True
         elif ratio == 1.5:  # real falls of a third are common, and no one splits 2 for 3
-            tolerance = (
-                0.04
-                if quiet and (opened or calm)
-                else 0.02
-                if calm and (opened or as_traded)
-                else 0
-            )
+            if quiet and (opened or calm):
+                tolerance = 0.04
+            else:
+                tolerance = 0.02 if calm and (opened or as_traded) else 0
             fits = move < 0 and miss < tolerance and not wild
         elif quiet:
             fits = miss < 0.12 or (opened and not wild)
-        # closes off the grid of cents were adjusted once already, so on their own they need a
-        # closer match
         else:
-            loose = opened or (
-                as_traded and not long_bars and abs(self.move[past]).max() < _NOTABLE
-            )
+            # Closes off the grid of cents were adjusted once already, so on their own they need a
+            # closer match.
+            steady = as_traded and not long_bars and abs(self.move[past]).max() < _NOTABLE
+            loose = opened or steady
             fits = miss < (0.1 if loose and not wild else 0.035)
         return (size, ratio) if fits else None
 
@@ -295,6 +289,6 @@ def _before(row: int) -> slice:
 
 
 def _over_usual(values: Floats) -> float:
-    """The last value over the median of the positive ones before it."""
+    """Return the last value over the median of the positive ones before it."""
     usual = values[:-1][values[:-1] > 0]
     return float(values[-1] / np.median(usual)) if len(usual) else np.nan

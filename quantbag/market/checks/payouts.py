@@ -1,5 +1,4 @@
-"""Dividends and capital gains, set against the adjusted close and the fall of the price on each
-ex-date.
+"""Checking dividends and capital gains against the adjusted close and the fall on each ex-date.
 
 Where two of the three agree and the fault is of a known kind, it is repaired. Otherwise the bar is
 doubtful.
@@ -26,7 +25,7 @@ _REPAIRED = "The adjusted close was repaired on ex-dates"
 
 @dataclass
 class Payouts:
-    """Sizes are log falls of the price, so that they add to moves."""
+    """One ticker's payouts. Sizes are log falls of the price, so that they add to moves."""
 
     bars: Bars
     daily: bool
@@ -68,21 +67,23 @@ class Payouts:
         gain = self.bars["capital_gain"]
         # A dividend just above the gain is no coincidence. One below it shows that the source keeps
         # them apart.
-        prior = (
-            -SURE
-            if len(rows) < np.sum(gain[1:] > 0)
-            else SURE * (np.median(gain[rows] / dividend[rows]) > 0.75)
-        )
-        return float(prior) + self.odds(
-            rows, self.size(dividend, rows), self.size(dividend + gain, rows)
-        )
+        if len(rows) < np.sum(gain[1:] > 0):
+            prior = -SURE
+        elif np.median(gain[rows] / dividend[rows]) > 0.75:
+            prior = SURE
+        else:
+            prior = 0.0
+        return prior + self.odds(rows, self.size(dividend, rows), self.size(dividend + gain, rows))
 
     def size(self, cash: Floats, rows: Ints) -> Floats:
+        """Return the log fall that paying ``cash`` would cause on each of ``rows``."""
         sizes: Floats = -np.log1p(-np.minimum(cash[rows] / self.bars["close"][rows - 1], 0.999))
         return sizes
 
     def odds(self, rows: Ints, one: Floats | float, other: Floats | float) -> float:
-        """The log odds that the price fell by ``one`` on those rows, and not by ``other``."""
+        """Return the log odds that the price fell by ``one`` on those rows, and not by
+        ``other``.
+        """
         return log_odds(-self.move[rows], one, other, usual_moves(self.move, rows))
 
     def doubt(self, row: int, size: float, reason: str) -> None:
@@ -96,17 +97,21 @@ class Payouts:
         self.bars.doubt(row, size, reason, message)
 
     def doubt_unsettled_gains(self, steps: Floats) -> None:
-        """``steps`` are the payouts as they were applied."""
+        """Doubt capital gains that may have been paid twice.
+
+        ``steps`` are the payouts as applied.
+        """
         rows = self.covered_gains
         if len(rows) and abs(self.gains_odds) <= SURE:
-            for row, extra in zip(
-                rows, steps[rows] - self.size(self.bars["dividend"], rows), strict=True
-            ):
+            extras = steps[rows] - self.size(self.bars["dividend"], rows)
+            for row, extra in zip(rows, extras, strict=True):
                 if extra > MATERIAL:
                     self.doubt(row, extra, "The dividend may already include the capital gain.")
 
     def doubt_gains_in_closes(self) -> None:
-        """In closes that include their payouts, a gain counted twice is a rise of its size."""
+        """Doubt gains counted twice in closes that include their payouts: each is a rise of its
+        size.
+        """
         rows = self.covered_gains
         sizes = np.log1p(self.bars.get("capital_gain")[rows] / self.bars["close"][rows])
         if len(rows) and self.odds(rows, -sizes, 0) > SURE:
@@ -130,7 +135,8 @@ class Payouts:
                 and abs(self.cash[first] / self.cash[second] - 1) < 1e-3
             ):
                 row = first if self.move[first] > self.move[second] else second
-                dropped += [] if self.bars.is_real(row) else [row]
+                if not self.bars.is_real(row):
+                    dropped.append(row)
         self.cash[dropped] = 0
         if dropped:
             text = (
@@ -141,7 +147,7 @@ class Payouts:
         return np.array(dropped, int)
 
     def not_payments(self) -> str | None:
-        """Why dividends on bar after bar seem to be a yield or a yearly rate, if they do."""
+        """Say why dividends on bar after bar seem to be a yield or a yearly rate, if they do."""
         cash = self.cash
         close = self.bars["close"]
         index = self.bars.index
@@ -166,7 +172,7 @@ class Payouts:
         )
 
     def reconcile(self, adjusted: bool | None) -> Floats:
-        """What to add to each log return of the source's adjusted close.
+        """Return what to add to each log return of the source's adjusted close.
 
         ``adjusted`` is the read option.
         """
@@ -190,40 +196,47 @@ class Payouts:
         )
         faults: dict[str, list[int]] = {}
         for row in rows[miss > 0.01 * listed[rows] + 1e-5].tolist():
-            if not bars.is_real(row) and (fault := self._fault(row, steps, listed)):
+            fault = None if bars.is_real(row) else self._fault(row, steps, listed)
+            if fault:
                 faults.setdefault(fault, []).append(row)
-        for fault, found in faults.items():
-            at = np.array(found)
-            odds = self.odds(at, listed[at], steps[at])
-            if fault in (
-                "too small",
-                "too large",
-            ):  # few payouts are over a tenth of the price, or a thousandth of it
-                odds += (
-                    5
-                    if (np.median(np.maximum(listed, steps)[at]) < 0.1) == (fault == "too small")
-                    else -5
-                )
-            elif fault == "missing" and len(at) < len(rows):
-                odds = np.inf if odds > -SURE else odds
-            elif fault == "missing":  # the closes themselves may include them all
-                traded = on_ticks(bars["close"][: at[-1]])
-                odds = {
-                    True: -np.inf,
-                    False: np.inf,
-                    None: odds if traded or odds > SURE else -np.inf,
-                }[adjusted]
-            self._settle(
-                fault, at, np.inf if fault == "twice" else odds, (steps - listed)[at], mends
-            )
+        for fault, fault_rows in faults.items():
+            at = np.array(fault_rows)
+            odds = self._odds_for_listed(fault, at, listed[at], steps[at])
+            if fault == "missing":
+                odds = self._odds_of_omission(odds, at, len(rows), adjusted)
+            self._settle(fault, at, odds, (steps - listed)[at], mends)
         self.doubt_unsettled_gains(steps + mends)
         self.doubt_units(rows[abs(steps - listed)[rows] < 0.1 * listed[rows]], listed)
         return mends
 
-    def doubt_units(self, rows: Ints, sizes: Floats) -> None:
-        """Doubt payouts that, taken together, the price shows to be in the wrong unit, as between
-        pence and pounds.
+    def _odds_for_listed(self, fault: str, rows: Ints, listed: Floats, applied: Floats) -> float:
+        """Return the log odds that the listed payouts are right, and the adjusted close wrong."""
+        if fault == "twice":
+            return np.inf
+        odds = self.odds(rows, listed, applied)
+        if fault in ("too small", "too large"):
+            # Few payouts are over a tenth of the price, or under a thousandth of it.
+            larger_is_plausible = np.median(np.maximum(listed, applied)) < 0.1
+            listed_is_larger = fault == "too small"
+            odds += 5 if larger_is_plausible == listed_is_larger else -5
+        return odds
+
+    def _odds_of_omission(
+        self, odds: float, rows: Ints, n_payouts: int, adjusted: bool | None
+    ) -> float:
+        """Revise the ``odds`` that the adjusted close wrongly leaves out the payouts on
+        ``rows``.
         """
+        if len(rows) < n_payouts:
+            return np.inf if odds > -SURE else odds
+        # It has none of them, so the closes themselves may include them all.
+        if adjusted is not None:
+            return -np.inf if adjusted else np.inf
+        as_traded = on_ticks(self.bars["close"][: rows[-1]])
+        return odds if as_traded or odds > SURE else -np.inf
+
+    def doubt_units(self, rows: Ints, sizes: Floats) -> None:
+        """Doubt payouts that the price shows to be in the wrong unit, such as pence for pounds."""
         large = rows[sizes[rows] > 0.03]
         tiny = rows[sizes[rows] < 0.0005]
         if len(large) >= 2 and self.odds(large, 0, sizes[large]) > _VERY_SURE:
@@ -247,9 +260,7 @@ class Payouts:
                     )
 
     def _fault(self, row: int, steps: Floats, listed: Floats) -> str | None:
-        """How the adjustment on ``row`` differs from the listed payout, or None if something
-        harmless explains it.
-        """
+        """Name how the adjustment on ``row`` differs from the listed payout; None if harmlessly."""
         bars = self.bars
         step = steps[row]
         size = listed[row]
@@ -269,9 +280,8 @@ class Payouts:
         ratio = -np.expm1(-step) * bars["close"][row - 1] / self.cash[row]
         if step > rounding / 3 and abs(abs(np.log(ratio)) - np.log(100)) < 0.35:
             return "too small" if ratio < 1 else "too large"
-        if (
-            abs(step) < rounding
-        ):  # unless it was applied on another day, as when payment dates are listed
+        if abs(step) < rounding:
+            # It may have been applied on another day, as when payment dates are listed.
             return None if (abs(unlisted - size) < 0.3 * size).any() else "missing"
         later_splits = np.log(np.prod(bars.get("split", 1)[row:]))
         before_splits = (
@@ -290,8 +300,10 @@ class Payouts:
         return None
 
     def _settle(self, fault: str, rows: Ints, odds: float, excess: Floats, mends: Floats) -> None:
-        """``odds`` are those that the listed payouts are right, and ``excess`` what the adjusted
-        close adds to them.
+        """Repair, keep or doubt the adjusted close on the rows of one fault.
+
+        ``odds`` are those that the listed payouts are right, and ``excess`` what the adjusted close
+        adds to them.
         """
         what = {
             "twice": "counts a capital gain twice",
@@ -316,7 +328,8 @@ class Payouts:
                 self.doubt(row, size, f"The adjusted close {what}.")
 
     def included(self) -> bool:
-        """Whether closes in yfinance's layout include their payouts.
+        """Tell whether closes in yfinance's layout include their payouts, and so are off whole
+        cents.
 
         Closes that do have left the grid of cents.
 
@@ -353,6 +366,7 @@ class Payouts:
         paid = np.flatnonzero(self.cash)
         last = paid[-1]
         split = self.bars.get("split", 1) != 1
+        without_split = paid[~split[paid]]
         # The eve of the ex-date tells nothing: it becomes the close less the dividend.
         off_before = last >= 4 and not any(
             on_ticks(close[row : row + 1]) for row in range(last - 4, last - 1)
@@ -368,10 +382,10 @@ class Payouts:
             )
         elif (
             self.daily
-            and len(paid := paid[~split[paid]]) >= 4
-            and self.odds(paid, 0, self.size(self.cash, paid)) > _VERY_SURE
+            and len(without_split) >= 4
+            and self.odds(without_split, 0, self.size(self.cash, without_split)) > _VERY_SURE
         ):
-            sign = f"do not fall on their {len(paid)} ex-dates"
+            sign = f"do not fall on their {len(without_split)} ex-dates"
         else:
             return
         raise DataError(

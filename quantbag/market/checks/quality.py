@@ -1,5 +1,6 @@
-"""One ticker's bars: repair what is certain, record what could make a result wrong, and never
-invent a price.
+"""Checking one ticker's bars.
+
+What is certain is repaired, what could make a result wrong is recorded, and no price is invented.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from quantbag.market.doubts import DoubtfulMove, doubts_table, moves_taken_out
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import FIELDS
 from quantbag.market.sessions import interval_of, within_a_day
+from quantbag.timing import Floats
 
 _COLUMNS = pd.Index([*FIELDS, "money_factor"])
 
@@ -36,7 +38,7 @@ class Checked:
     final_return: float | None
 
     def problems(self) -> list[str]:
-        """What a small load is refused for."""
+        """List what a small load is refused for."""
         doubts = (doubt.message for _, doubt in sorted(self.doubts.items()))
         return list(dict.fromkeys([*(objection.text for objection in self.objections), *doubts]))
 
@@ -93,32 +95,36 @@ def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
 
 
 def _without_false_moves(bars: Bars, frame: pd.DataFrame) -> pd.DataFrame:
-    """On each date declared false, take out what is in doubt or, if nothing is, the move into its
-    first bar.
-    """
-    false: dict[pd.Timestamp, float] = {}
-    for date in bars.decided.false:
-        doubted = {
-            time: bars.doubts.pop(time).size for time in list(bars.doubts) if time.date() == date
-        }
-        row = int(bars.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
-        if doubted or not 0 < row < len(bars):
-            false |= doubted
-        elif bars.index[row].date() == date:
-            false[bars.index[row]] = moves(frame["close"].to_numpy())[row]
-        else:
-            bars.note(
-                "Moves declared false have no bar",
-                f"there is no bar on {date}, whose move was declared false.",
-            )
-    if not false:
+    """Take out the moves that the user has declared false."""
+    sizes = _false_moves(bars, frame["close"].to_numpy())
+    if not sizes:
         return frame
-    times = pd.DatetimeIndex(sorted(false))
-    bars.note(
-        "Moves declared false were taken out", f"took out {some(times, 'move')} declared false."
-    )
+    times = pd.DatetimeIndex(sorted(sizes))
+    text = f"took out {some(times, 'move')} declared false."
+    bars.note("Moves declared false were taken out", text)
     doubts = doubts_table(
-        DoubtfulMove(time, bars.ticker, np.expm1(size), "") for time, size in false.items()
+        DoubtfulMove(time, bars.ticker, np.expm1(size), "") for time, size in sizes.items()
     )
     mended = moves_taken_out(doubts, {name: frame[name].to_frame(bars.ticker) for name in FIELDS})
     return frame.assign(**{name: values[bars.ticker] for name, values in mended.items()})
+
+
+def _false_moves(bars: Bars, close: Floats) -> dict[pd.Timestamp, float]:
+    """Find the log moves on the dates declared false.
+
+    They are the ones in doubt on that date or, if none is, the move into its first bar.
+    """
+    sizes = {}
+    for date in bars.decided.false:
+        doubted = [time for time in bars.doubts if time.date() == date]
+        for time in doubted:
+            sizes[time] = bars.doubts.pop(time).size
+        row = int(bars.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
+        if doubted or not 0 < row < len(bars):
+            continue
+        if bars.index[row].date() == date:
+            sizes[bars.index[row]] = moves(close)[row]
+        else:
+            text = f"there is no bar on {date}, whose move was declared false."
+            bars.note("Moves declared false have no bar", text)
+    return sizes

@@ -1,5 +1,5 @@
-"""Which of a ticker's rows are bars: those with a close, one for each time, and none made up by the
-vendor.
+"""Which of a ticker's rows are bars: one for each time, with a close, and not made up by
+a vendor.
 """
 
 from collections.abc import Callable
@@ -19,11 +19,15 @@ EVENTS = {"dividend": (0.0, np.add), "capital_gain": (0.0, np.add), "split": (1.
 combine.
 """
 _REVISION = 0.02
-RETURNS_REMEDY = f'If they are, declare it with {option("returns", "fraction")} (0.01 for 1%) or returns="percent" (1 for 1%).'
+_LONG_RUN = 20
+RETURNS_REMEDY = (
+    f"If they are, declare it with {option('returns', 'fraction')} (0.01 for 1%) or "
+    'returns="percent" (1 for 1%).'
+)
 
 
 def leave_out_the_future(bars: Bars) -> None:
-    """A future row far from the others is mistyped.
+    """Leave out a future row that is far from the others, and so is mistyped.
 
     Bars that run on into the future are simulated, or early.
     """
@@ -32,11 +36,8 @@ def leave_out_the_future(bars: Bars) -> None:
         return
     first = int(np.sum(bars.times <= tomorrow))
     days = bars.days_apart()
-    far = (
-        np.flatnonzero(days > max(14, 4 * np.median(days[: max(first - 1, 1)]))) + 1
-        if first
-        else np.array([], int)
-    )
+    long_gap = max(14, 4 * np.median(days[: max(first - 1, 1)])) if first else np.inf
+    far = np.flatnonzero(days > long_gap) + 1
     far = far[far >= first]
     if len(far):
         bars.object(
@@ -87,10 +88,15 @@ def keep_priced(bars: Bars) -> None:
         raise DataError(
             f"{bars.ticker} has no prices above zero. Check the source, or leave the ticker out."
         )
-    if opened and (unopened := np.isnan(bars["open"])).any():
+    unopened = np.isnan(bars["open"])
+    if opened and unopened.any():
         text = f"no open on {some(bars.index[unopened], 'bar')}; orders there fill at the close."
         bars.note("Some bars have no open, and orders there fill at the close", text)
+    _complete_adjusted_close(bars)
 
+
+def _complete_adjusted_close(bars: Bars) -> None:
+    """Drop an empty adjusted close, and fill the gaps of a partial one."""
     unadjusted = np.isnan(bars["adj_close"])
     if unadjusted.all():
         del bars.columns["adj_close"]
@@ -100,29 +106,27 @@ def keep_priced(bars: Bars) -> None:
             "before."
         )
         bars.note("Bars with no adjusted close were adjusted like the bar before", text)
-        carried = (
-            pd.Series(bars["adj_close"] / bars["close"]).ffill().bfill().to_numpy() * bars["close"]
-        )
-        bars["adj_close"] = np.where(unadjusted, carried, bars["adj_close"])
+        factor = pd.Series(bars["adj_close"] / bars["close"]).ffill().bfill().to_numpy()
+        bars["adj_close"] = np.where(unadjusted, factor * bars["close"], bars["adj_close"])
 
 
 def _check_closes(bars: Bars) -> None:
+    """Refuse closes that look like returns, and object to those that give no return."""
     ticker = bars.ticker
     close = bars["close"]
     rows = np.flatnonzero(~np.isnan(close))
     if not len(rows):
         raise DataError(f"{ticker} has no prices. Check the source, or leave the ticker out.")
-    given = close[rows]
-    if np.sum(given < 0) > max(1, len(rows) / 5) or (
-        _like_gross_returns(given) and not bars.decided.all_real
-    ):
+    closes = close[rows]
+    often_negative = np.sum(closes < 0) > max(1, len(rows) / 5)
+    if often_negative or (_like_gross_returns(closes) and not bars.decided.all_real):
         remedy = (
             RETURNS_REMEDY
-            if given.min() < 0
+            if closes.min() < 0
             else "Compound them first, as in 100 * values.cumprod()."
         )
         raise DataError(
-            f"{ticker}: values such as {given[-1]:g} and {given.min():g} look like returns. "
+            f"{ticker}: values such as {closes[-1]:g} and {closes.min():g} look like returns. "
             f"{remedy}"
         )
     for label, values in (("a close", close), ("an adjusted close", bars.get("adj_close"))):
@@ -134,7 +138,7 @@ def _check_closes(bars: Bars) -> None:
                 "from which no return can be worked out. Correct it, or choose a start or end "
                 "that leaves it out.",
             )
-    if given[-1] == 0 and np.isnan(bars.get("final_return")).all():
+    if closes[-1] == 0 and np.isnan(bars.get("final_return")).all():
         bars.object(
             "Last closes of zero were left out, which could hide a total loss",
             f"{ticker} ends with a close of 0 on {stamp(bars.index[rows[-1]])}, and dropping it "
@@ -144,15 +148,20 @@ def _check_closes(bars: Bars) -> None:
 
 
 def _like_gross_returns(values: Floats) -> bool:
-    """Values that scatter round 1 with no memory. Read as prices they would revert perfectly."""
+    """Tell whether values scatter round 1 with no memory.
+
+    Read as prices they would revert perfectly.
+    """
     if len(values) < 60 or not values.min() < 1 < values.max() or abs(np.median(values) - 1) > 0.02:
         return False
     return bool(values.std() >= 0.004 and np.diff(values).var() > 1.6 * values.var())
 
 
 def keep_one_row_a_time(bars: Bars) -> None:
-    """Keep the later of two rows for one time. Unless it is a copy, a small revision or an
-    unfinished bar completed, the difference is doubtful.
+    """Keep the later of two rows for one time.
+
+    Unless it is a copy, a small revision or an unfinished bar completed, the difference is
+    doubtful.
     """
     if bars.index.is_unique:
         return
@@ -179,9 +188,8 @@ def keep_one_row_a_time(bars: Bars) -> None:
             f"{option('columns', 'ticker:HEADER')} or time:HEADER."
         )
 
-    if np.sum(differs > 1e-6) > max(
-        3, (len(bars) - len(earlier)) / 5
-    ):  # two series, or intraday bars with no times
+    # So many differences are two series, or intraday bars with no times.
+    if np.sum(differs > 1e-6) > max(3, (len(bars) - len(earlier)) / 5):
         raise DataError(message(int(np.argmax(differs > 1e-6)), "close"))
     conflicts = {
         n: message(n, "close") for n in np.flatnonzero((differs > _REVISION) & ~finished).tolist()
@@ -204,16 +212,15 @@ def keep_one_row_a_time(bars: Bars) -> None:
 
 
 def leave_out_filler(bars: Bars) -> None:
-    """Drop weekends copied from Friday, and the open of any other copied bar: a fill there would be
-    at a past price.
+    """Drop weekends copied from Friday, and the open of any other copied bar.
+
+    A fill there would be at a past price.
     """
     same = np.concatenate([[False], bars["close"][1:] == bars["close"][:-1]])
     if len(bars) < 20 or not 0 < same.mean() <= 0.5:
         return
     rows = np.flatnonzero(same)
-    weekend = (
-        bars.index.tz_localize(None).values.astype("datetime64[D]").view(np.int64) + 3
-    ) % 7 >= 5
+    weekend = bars.index.day_of_week >= 5
     filler = weekend & same
     if filler.sum() < max(4, 0.9 * weekend.sum()):
         filler[:] = False
@@ -234,10 +241,11 @@ def leave_out_filler(bars: Bars) -> None:
 
 
 def take_events(bars: Bars) -> dict[str, pd.Series]:
-    """Remove the columns of events, and return the events by time: their rows may have no
-    prices.
+    """Remove the columns of events, and return the events by time.
+
+    Their rows may have no prices.
     """
-    found = {}
+    events = {}
     for name in [name for name in EVENTS if name in bars]:
         values = bars.columns.pop(name)
         word = name.replace("_", " ")
@@ -252,9 +260,9 @@ def take_events(bars: Bars) -> dict[str, pd.Series]:
         times = bars.times[rows]
         values = values[rows]
         last = times.searchsorted(times, "right") - 1
-        other = np.flatnonzero(abs(values - values[last]) > 0.01 * values[last])
-        if len(other):
-            n = other[0]
+        conflicts = np.flatnonzero(abs(values - values[last]) > 0.01 * values[last])
+        if len(conflicts):
+            n = conflicts[0]
             bars.object(
                 "Of two dividends or splits for one time, the later was kept",
                 f"{bars.ticker} has a {word} of {values[n]:g} and one of {values[last[n]]:g} on "
@@ -262,8 +270,8 @@ def take_events(bars: Bars) -> dict[str, pd.Series]:
                 f"{'product' if name == 'split' else 'sum'} in one row, or remove the wrong one.",
             )
         last = np.unique(last)
-        found[name] = pd.Series(values[last], times[last])
-    return found
+        events[name] = pd.Series(values[last], times[last])
+    return events
 
 
 def place_events(bars: Bars, events: dict[str, pd.Series]) -> None:
@@ -280,9 +288,7 @@ def place_events(bars: Bars, events: dict[str, pd.Series]) -> None:
 
 
 def finish_last_period(bars: Bars, interval: str) -> None:
-    """Vendors end weekly and monthly bars with a row for today, which belongs to the bar
-    before it.
-    """
+    """Join a vendor's last row, for today, to the weekly or monthly bar that it is part of."""
     if interval not in LONG_BARS or len(bars) < 4:
         return
     period = periods(bars.index, interval)
@@ -308,34 +314,47 @@ def finish_last_period(bars: Bars, interval: str) -> None:
 
 
 def check_gaps(bars: Bars, interval: str) -> None:
+    """Object to a change in the bars' spacing, and note gaps and stale closes."""
     days = bars.days_apart()
-    sparse = days >= (
-        0.9 if within_a_day(interval) else 5 if interval == "daily" else LONG_BARS[interval]
-    )
-    dense = days < (5 if interval == "weekly" else 20 if interval in LONG_BARS else 0)
-    for unlike in (sparse, dense):
-        if unlike.sum() >= 20 and len(
-            runs := np.flatnonzero(np.convolve(unlike, np.ones(20), "valid") == 20)
-        ):
+    closest, furthest = _usual_days_apart(interval)
+    for unusual in (days >= furthest, days < closest):
+        if unusual.sum() < _LONG_RUN:
+            continue
+        runs = np.flatnonzero(np.convolve(unusual, np.ones(_LONG_RUN), "valid") == _LONG_RUN)
+        if len(runs):
             bars.object(
                 "The spacing of the bars changes, as in a stock that seldom trades",
                 f"{bars.ticker} has mostly {interval} bars, but another spacing from "
-                f"{bars.index[runs[0]].date()} to {bars.index[runs[-1] + 20].date()}. Choose a "
-                "start or end that leaves one kind.",
+                f"{bars.index[runs[0]].date()} to {bars.index[runs[-1] + _LONG_RUN].date()}. "
+                "Choose a start or end that leaves one kind.",
             )
     gaps = np.flatnonzero(days > LONG_BARS.get(interval, 12))
     if len(gaps):
         longest = gaps[np.argmax(days[gaps])]
+        noun = "gaps" if len(gaps) > 1 else "gap"
         bars.note(
             "The bars have gaps, and nothing was filled in",
-            f"{len(gaps)} gap{'s' * (len(gaps) > 1)} in the bars, the longest from "
-            f"{bars.index[longest].date()} to {bars.index[longest + 1].date()}; nothing was "
-            "filled in.",
+            f"{len(gaps)} {noun} in the bars, the longest from {bars.index[longest].date()} to "
+            f"{bars.index[longest + 1].date()}; nothing was filled in.",
         )
-    changes = np.flatnonzero(
-        np.concatenate([[True], bars["close"][1:] != bars["close"][:-1], [True]])
-    )
-    if not within_a_day(interval) and (lengths := np.diff(changes)).max() >= 10:
-        start = bars.index[changes[np.argmax(lengths)]].date()
+    if not within_a_day(interval):
+        _note_stale_closes(bars)
+
+
+def _usual_days_apart(interval: str) -> tuple[float, float]:
+    """Return the bounds, in days, of the spacing that is normal for such bars."""
+    if within_a_day(interval):
+        return 0, 0.9
+    if interval == "daily":
+        return 0, 5
+    return (5 if interval == "weekly" else 20), LONG_BARS[interval]
+
+
+def _note_stale_closes(bars: Bars) -> None:
+    moved = bars["close"][1:] != bars["close"][:-1]
+    run_starts = np.flatnonzero(np.concatenate([[True], moved, [True]]))
+    lengths = np.diff(run_starts)
+    if lengths.max() >= 10:
+        start = bars.index[run_starts[np.argmax(lengths)]].date()
         text = f"the close stays the same for {lengths.max()} bars from {start}; it may be stale."
         bars.note("The close stays the same for ten bars or more, and may be stale", text)

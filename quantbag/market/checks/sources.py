@@ -1,5 +1,4 @@
-"""Adjustment from what a source gives in place of an adjusted close: returns, previous closes or
-factors.
+"""Adjusting closes by a source's returns, previous closes or factors.
 
 A header does not say whether a return is in percent, or which way a factor goes, and a user's own
 column may have the same name. So each column is read in every plausible way, and used only where
@@ -15,6 +14,7 @@ from quantbag.market.checks.bars import Bars, log_odds, moves, on_grid, some, st
 from quantbag.market.sessions import LONG_BARS
 from quantbag.timing import Bools, Floats
 
+_ADJUSTING_COLUMNS = {"total_return", "previous_close", "adj_factor", "share_factor"}
 _LARGEST_PAYOUT = np.log(1.15)
 """A step beyond this is a split or a spin-off."""
 
@@ -48,8 +48,9 @@ def compound_returns(bars: Bars) -> None:
     if len(ruin):
         if returns[ruin[0]] < -1 or not np.isnan(returns[ruin[0] + 1 :]).all():
             raise DataError(
-                f"{bars.ticker} has a return of {returns[ruin[0]]:.0%} on {stamp(bars.index[ruin[0]])}, which leaves "
-                'nothing to hold. Correct it, or set returns="percent" if that is its unit.'
+                f"{bars.ticker} has a return of {returns[ruin[0]]:.0%} on "
+                f"{stamp(bars.index[ruin[0]])}, which leaves nothing to hold. Correct it, or set "
+                'returns="percent" if that is its unit.'
             )
         bars["final_return"] = np.where(returns == -1, -1, np.nan)
     with np.errstate(over="ignore"):
@@ -58,46 +59,42 @@ def compound_returns(bars: Bars) -> None:
 
 
 def final_return(bars: Bars) -> float | None:
-    """The delisting return, from the last row with a close or one after it.
+    """Return the delisting return, from the last row with a close or one after it.
 
     Values below -1 are codes for unknown.
     """
     if "final_return" not in bars and not bars.vouched:
         return None
     last = np.flatnonzero(bars.get("close") > 0)[-1:].sum()
-    given = bars.get("final_return")
-    values = given[last:]
-    if (
-        not (values >= -1).any() and bars.vouched
-    ):  # newer CRSP files give it as a last return with no price
+    stated = bars.get("final_return")
+    values = stated[last:]
+    if bars.vouched and not (values >= -1).any():
+        # Newer CRSP files give it as a last return with no price.
         values = bars["total_return"][last + 1 :]
     values = values[values >= -1]
-    if not len(values) or (
-        values[-1] == 0 and np.sum(given == 0) > 1
-    ):  # empty cells filled with zeros
+    zeros_mean_empty = np.sum(stated == 0) > 1
+    if not len(values) or (values[-1] == 0 and zeros_mean_empty):
         return None
     return float(values[-1])
 
 
 def find_steps(bars: Bars, interval: str) -> Steps | None:
-    """None where no column adjusts the closes."""
-    if len(bars) < 2 or not {"total_return", "previous_close", "adj_factor", "share_factor"} & set(
-        bars.columns
-    ):
+    """Find what the source's columns add to each bar's move; None if they add nothing."""
+    if len(bars) < 2 or _ADJUSTING_COLUMNS.isdisjoint(bars.columns):
         return None
     move = moves(bars["close"])
-    shares, payouts = (_factor_steps(bars, name, move) for name in ("share_factor", "adj_factor"))
-    factors = shares + payouts
-    for name in ("total_return", "previous_close"):
+    payouts = _factor_steps(bars, "adj_factor", move)
+    factors = _factor_steps(bars, "share_factor", move) + payouts
+    for name, words in (("total_return", "returns"), ("previous_close", "previous closes")):
         # A factor is exact, where a previous close is rounded to a tick.
-        wanted = np.isfinite(bars.get(name)).any() and (name == "total_return" or not payouts.any())
-        if wanted and (stated := _stated_steps(bars, name, move, interval)) is not None:
-            known = ~np.isnan(stated)
-            if stated[known].any() or (bars.vouched and name == "total_return"):
-                source = "returns" if name == "total_return" else "previous closes"
-                return Steps(
-                    np.where(known, stated, factors), f"the source's {source}", True, known
-                )
+        if not np.isfinite(bars.get(name)).any() or (name == "previous_close" and payouts.any()):
+            continue
+        stated = _stated_steps(bars, name, move, interval)
+        if stated is None:
+            continue
+        known = ~np.isnan(stated)
+        if stated[known].any() or (bars.vouched and name == "total_return"):
+            return Steps(np.where(known, stated, factors), f"the source's {words}", True, known)
     if not factors.any():
         return None
     with_payouts = bool(((payouts > 0) & (payouts < _LARGEST_PAYOUT)).any())
@@ -105,24 +102,22 @@ def find_steps(bars: Bars, interval: str) -> Steps | None:
 
 
 def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats | None:
-    """By how much each stated return exceeds the move of the close, beyond rounding; NaN where none
-    is stated.
-    """
+    """Return by how much each stated return exceeds the close's move; NaN where none is stated."""
     close = bars["close"]
     values = bars[name]
     with np.errstate(all="ignore"):
         if name == "previous_close":
-            readings = [(np.log(close / values), _rounding(values) / values)]
+            candidates = [(np.log(close / values), _rounding(values) / values)]
         else:
             unit = np.full(len(bars), _rounding(values))
-            readings = [
+            candidates = [
                 (np.log1p(values / scale), unit / scale / (1 + values / scale))
                 for scale in (1, 100)
             ]
-            readings += [(values / scale, unit / scale) for scale in (1, 100)]  # log returns
-            readings.append((moves(values), 2 * unit / values))  # an index of total return
+            candidates += [(values / scale, unit / scale) for scale in (1, 100)]  # log returns
+            candidates.append((moves(values), 2 * unit / values))  # an index of total return
     scored: list[tuple[float, int, Floats, Floats]] = []
-    for stated, rounding in readings:
+    for stated, rounding in candidates:
         steps = np.where(np.isfinite(stated), stated - move, np.nan)
         steps[0] = np.nan
         known = ~np.isnan(steps)
@@ -152,12 +147,11 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
         steps[after_gap & (abs(steps) < _LARGEST_PAYOUT)] = np.nan
     # A payout can only add to a return, so a column that often falls short is something else.
     typical = np.median(sizes)
-    unlike = typical > 0.02 or (
-        len(sizes) < 12 and typical > np.median(abs(move[1:])) / 2 and np.nanmin(steps) != 0
-    )
-    unlike = unlike and not (
-        bars.vouched and len(sizes) < 12
-    )  # in so few rows, a split may be most of them
+    few_rows = len(sizes) < 12
+    as_large_as_moves = typical > np.median(abs(move[1:])) / 2
+    unlike = typical > 0.02 or (few_rows and as_large_as_moves and np.nanmin(steps) != 0)
+    if bars.vouched and few_rows:
+        unlike = False  # In so few rows, a split may be most of them.
     if unlike or np.sum(small_loss & ~after_gap) > len(sizes) // 20:
         text = f"the {name.replace('_', ' ')}s do not agree with the closes, and were not used."
         if bars.vouched:
@@ -174,28 +168,25 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
 
 
 def _rounding(values: Floats) -> float:
-    """Half of the last decimal place that the values use."""
-    given = abs(values[np.isfinite(values)])
-    return next(
-        (
-            10.0**-places / 2
-            for places in range(2, 9)
-            if on_grid(given, 10.0**-places).mean() > 0.98
-        ),
-        0.0,
-    )
+    """Return half of the last decimal place that the values use."""
+    sizes = abs(values[np.isfinite(values)])
+    for places in range(2, 9):
+        if on_grid(sizes, 10.0**-places).mean() > 0.98:
+            return 10.0**-places / 2
+    return 0.0
 
 
 def _factor_steps(bars: Bars, name: str, move: Floats) -> Floats:
-    """The steps of a factor, whether it multiplies or divides, and whether it accumulates or marks
-    single days.
+    """Return a factor's log steps.
+
+    It may multiply or divide, and may accumulate or mark single days.
     """
-    if name not in bars or not (given := bars[name] > 0).any():
+    stated = bars.get(name) > 0
+    if not stated.any():
         return np.zeros(len(bars))
-    logs = np.log(
-        bars[name][np.maximum.accumulate(np.where(given, np.arange(len(bars)), np.argmax(given)))]
-    )
-    marks = np.where(given, logs, 0)
+    latest_stated = np.maximum.accumulate(np.where(stated, np.arange(len(bars)), np.argmax(stated)))
+    logs = np.log(bars[name][latest_stated])
+    marks = np.where(stated, logs, 0)
     if np.mean(marks == 0) > 0.5 and not (marks[1:] * marks[:-1]).any() and marks[1:-1].any():
         steps: Floats = np.r_[0, marks[1:]]
     else:
