@@ -16,7 +16,7 @@ from sklearn.dummy import DummyRegressor
 
 import quantbag as qb
 from quantbag.evidence import Look, Trial, alpha, forward_test, judge
-from quantbag.evidence.looks import Hurdle, share
+from quantbag.evidence.looks import Hurdle, alpha_spent
 from quantbag.evidence.trial import bars_of
 
 DRIFT, VOLATILITY, BARS = 6e-4, 0.012, 3000
@@ -86,7 +86,7 @@ def false_edge_within(way, seed, tries=100, n_bars=1500):
     for look, each in enumerate(made, 1):
         # To save time: an edge needs a t of 1.9 or more, and no allowance for other trials lowers a
         # p-value.
-        if plain_t(*each) < 1 or (p := alpha(trial := trading(*each)).p) > share(look):
+        if plain_t(*each) < 1 or (p := alpha(trial := trading(*each)).p) > alpha_spent(look):
             continue
         if way == "newer bars":  # A study's reruns are looks at one trial.
             if Hurdle([bars_of(trial)], [], Look(look, look), seed=0).clears(np.array([p]))[0]:

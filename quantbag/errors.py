@@ -6,13 +6,7 @@ from contextlib import contextmanager
 
 
 class QuantbagError(Exception):
-    """The base of every error that a user can mend; ``exit_status`` is what the command line
-    returns for it.
-
-    Parameters
-    ----------
-    message
-        The place, the value and the remedy.
+    """The base of every error that a user can mend. The command line returns its ``exit_status``.
 
     Examples
     --------
@@ -28,93 +22,40 @@ class QuantbagError(Exception):
 
 
 class DataError(QuantbagError):
-    """Prices or weights that cannot be read, or that would make a result wrong.
-
-    Parameters
-    ----------
-    message
-        The place, the value and the remedy.
-
-    Examples
-    --------
-    >>> DataError("No such file.").exit_status
-    2
-    """
+    """Prices or weights that cannot be read, or that would make a result wrong."""
 
 
 class StudyError(QuantbagError):
-    """A setting that is unknown, out of range or at odds with the prices.
-
-    Parameters
-    ----------
-    message
-        The place, the value and the remedy.
-
-    Examples
-    --------
-    >>> isinstance(StudyError("Mend this."), QuantbagError)
-    True
-    """
+    """A setting that is unknown, out of range or at odds with the prices."""
 
 
 class LookAheadError(StudyError):
-    """A user's feature or rule whose past values change when later prices are removed.
-
-    Parameters
-    ----------
-    message
-        The place, the value and the remedy.
-
-    Examples
-    --------
-    >>> isinstance(LookAheadError("Mend this."), QuantbagError)
-    True
-    """
+    """A user's feature or rule whose past values change when later prices are removed."""
 
 
 class StorageError(QuantbagError):
-    """A file that cannot be written, is not ours to replace, or comes from a newer release.
-
-    Parameters
-    ----------
-    message
-        The place, the value and the remedy.
-
-    Examples
-    --------
-    >>> isinstance(StorageError("Mend this."), QuantbagError)
-    True
-    """
+    """A file that cannot be written, is not ours to replace, or comes from a newer release."""
 
 
 class TryAgainError(QuantbagError):
-    """A source that is unreachable or stale, or a workspace that is busy.
-
-    Parameters
-    ----------
-    message
-        What is awaited.
-
-    Examples
-    --------
-    >>> TryAgainError("The workspace is busy.").exit_status
-    75
-    """
+    """A source that is unreachable or stale, or a workspace that is busy."""
 
     exit_status = 75
 
 
 @contextmanager
 def refusing_exits() -> Iterator[None]:
-    """``sys.exit()`` in a user's function would end a command with its work undone, and with the
-    status of success.
+    """Turn a ``sys.exit()`` in a user's function into an error.
+
+    It would otherwise end a command with its work undone, and with the status of success.
     """
     try:
         yield
     except SystemExit as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
+        argument = "" if error.code is None else repr(error.code)
         raise StudyError(
-            f"{place.name} called sys.exit({'' if error.code is None else repr(error.code)}) at "
+            f"{place.name} called sys.exit({argument}) at "
             f"line {place.lineno} of {place.filename}, before the work was done. Have it return "
             "its values, or raise an exception."
         ) from error

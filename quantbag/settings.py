@@ -1,6 +1,4 @@
-"""The base of every table of settings: frozen, checked, and wrong only with a message that says how
-to mend it.
-"""
+"""The base of every table of settings: frozen, and checked with messages that give the remedy."""
 
 import difflib
 import inspect
@@ -86,7 +84,8 @@ def beside_study(path: str | os.PathLike[str]) -> Path:
 
     A relative one starts at the study file, if one is being read.
     """
-    if "\0" in (text := os.path.expanduser(path)):
+    text = os.path.expanduser(path)
+    if "\0" in text:
         raise ValueError(
             f"{text!r:.100} cannot be a path, since it holds a null character. Remove that."
         )
@@ -99,21 +98,21 @@ def short_name(function: Any) -> str:
 
 
 def import_path(thing: Any) -> str:
+    """Where a function or class is defined, as ``module:name``. A partial gives its function's."""
     named = thing if hasattr(thing, "__qualname__") else getattr(thing, "func", type(thing))
     return f"{named.__module__}:{named.__qualname__}"
 
 
 def as_list(value: Any) -> list[Any]:
-    """One value stands for a list of one, and None for an empty one.
+    """Make a list of a setting: one value is a list of one, and None is an empty one.
 
     An estimator or a table is one value.
     """
-    if (
-        isinstance(value, str | Mapping)
-        or hasattr(value, "get_params")
-        or not isinstance(value, Collection | Iterator)
-    ):
-        return [] if value is None else [value]
+    if value is None:
+        return []
+    is_collection = isinstance(value, Collection | Iterator)
+    if not is_collection or isinstance(value, str | Mapping) or hasattr(value, "get_params"):
+        return [value]
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
@@ -124,42 +123,50 @@ Importable = Annotated[
 
 
 def _explain(error: ValidationError) -> str:
-    """One line a mistake.
+    """Word pydantic's error, with a line for each mistake.
 
     A value that fits no member of a union is reported once, by its first complaint.
     """
     lines: dict[str, str] = {}
     for fault in error.errors():
-        keys = [key for key in fault["loc"] if isinstance(key, int) or _is_key(key)]
-        place = "".join(
-            f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys
-        ).lstrip(".")
+        place = _place(fault["loc"])
         if fault["type"] == "value_error":
-            line = f"{place}: " * bool(place) + str(fault["ctx"]["error"])
+            complaint = str(fault["ctx"]["error"])
+            line = f"{place}: {complaint}" if place else complaint
         elif fault["type"] == "missing":
             line = f"{place} is required."
         else:
             line = f"{place} = {_shown(fault['input'])}: {fault['msg'].replace('Input', 'it', 1)}."
-        if not any(
-            inner.startswith(f"{place}[") for inner in lines
-        ):  # a list is "too short" once its items fail
+        # Once its items have failed, a list is also called too short, which would only confuse.
+        items_failed = any(reported.startswith(f"{place}[") for reported in lines)
+        if not items_failed:
             lines.setdefault(place, line)
     return "\n".join(lines.values())
 
 
+def _place(location: Iterable[int | str]) -> str:
+    """Write a mistake's location as ``models[2].name``, counting items from 1."""
+    place = ""
+    for part in location:
+        if isinstance(part, int):
+            place += f"[{part + 1}]"
+        elif _is_key(part):
+            place += f".{part}"
+    return place.lstrip(".")
+
+
 def _shown(value: Any) -> str:
+    """A value as a message quotes it, cut short if it is long."""
     try:
         text = repr(value)
-    except (
-        ValueError,
-        RecursionError,
-    ):  # Python prints no number of thousands of digits, and no list that deep.
+    except (ValueError, RecursionError):
+        # Python prints no number of thousands of digits, and no list nested that deep.
         return f"a vast {type(value).__name__}"
     return text if len(text) <= 200 else f"{text[:200]}..."
 
 
 def _is_key(part: str) -> bool:
-    """pydantic puts the names of a union's members in an error's location, among the keys."""
+    """Whether a part of a location is a key. pydantic also puts the types of a union there."""
     return (
         part.isidentifier()
         and part.islower()
@@ -168,13 +175,14 @@ def _is_key(part: str) -> bool:
 
 
 def _choices(annotation: Any) -> list[Any]:
+    """Every literal value that an annotation allows."""
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
     return [choice for member in get_args(annotation) for choice in _choices(member)]
 
 
 def _misplaced(table: type[BaseModel], key: str) -> str | None:
-    """Where a key that this table lacks belongs.
+    """Say where a key that this table lacks belongs, if another table has it.
 
     In TOML, a key typed at the end falls into the last table.
     """
@@ -188,8 +196,9 @@ def _misplaced(table: type[BaseModel], key: str) -> str | None:
 
 
 class _Explaining(ModelMetaclass):
-    """Only the outermost table is built through its class, so a nested mistake is reported with its
-    whole path.
+    """Turns pydantic's error into a ``StudyError``.
+
+    Only the outermost table is built through its class, so a nested mistake has its whole path.
     """
 
     def __call__(cls, *args: Any, **settings: Any) -> Any:
@@ -200,7 +209,7 @@ class _Explaining(ModelMetaclass):
 
 
 class Settings(BaseModel, metaclass=_Explaining):
-    """Keys and choices may be typed in any case.
+    """A table of settings, whose keys and choices may be typed in any case.
 
     A validator raises ``ValueError``; the user sees a ``StudyError``.
     """
@@ -211,9 +220,7 @@ class Settings(BaseModel, metaclass=_Explaining):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        """``{fields}`` in a class's docstring stands for its fields' own docstrings, as a list of
-        parameters.
-        """
+        """Replace ``{fields}`` in a class's docstring with its fields' own docstrings."""
         if cls.__doc__ and "{fields}" in cls.__doc__:
             listed = "\n".join(
                 f"{name}\n    {field.description}" for name, field in cls.model_fields.items()
@@ -222,24 +229,24 @@ class Settings(BaseModel, metaclass=_Explaining):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_typed(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
+    def _normalise_keys(cls, typed: Any) -> Any:
+        """Respell the keys and choices as the fields have them, and refuse unknown keys."""
+        if not isinstance(typed, Mapping):
+            return typed
         table: dict[str, Any] = {}
-        for key, value in given.items():
+        for key, value in typed.items():
             name = plain(key)
             if name not in cls.model_fields:
                 raise ValueError(_misplaced(cls, name) or unknown("key", key, cls.model_fields))
-            if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
+            annotation = cls.model_fields[name].annotation
+            if isinstance(value, bool) and annotation is not bool:
                 raise ValueError(
                     f"{name} = {str(value).lower()} is not a number or a name. Give one, or leave "
                     "it out."
                 )
             if name in table:
                 raise ValueError(f"{name} is given twice. Remove one.")
-            is_choice = isinstance(value, str) and plain(value) in _choices(
-                cls.model_fields[name].annotation
-            )
+            is_choice = isinstance(value, str) and plain(value) in _choices(annotation)
             table[name] = plain(value) if is_choice else value
         return table
 
@@ -261,4 +268,5 @@ class Settings(BaseModel, metaclass=_Explaining):
         >>> qb.Study(lags=3).replace(horizon=5).lags
         3
         """
-        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+        settings = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**(settings | changes))

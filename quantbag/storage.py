@@ -1,6 +1,4 @@
-"""What every stored file shares: where the workspace is, atomic writes, locks, safe names and
-format versions.
-"""
+"""What stored files share: the workspace, atomic writes, locks, safe names and format versions."""
 
 import hashlib
 import os
@@ -112,22 +110,25 @@ def named(folder: Path, text: str, suffix: str = "") -> Path:
 
     What release 0.1.0 stored there under a device's name stays where it is.
     """
-    first = _plain_name(text) + suffix
-    kept = _DEVICE.match(first) and folder.is_dir() and first in os.listdir(folder)
-    return folder / (first if kept else safe_name(text) + suffix)
+    unescaped = _plain_name(text) + suffix
+    if _DEVICE.match(unescaped) and folder.is_dir() and unescaped in os.listdir(folder):
+        return folder / unescaped
+    return folder / (safe_name(text) + suffix)
 
 
 def _plain_name(text: str) -> str:
+    """The text itself if it is a safe name; else its safe letters, and a digest of the whole."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", text):
         return text
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:48] or "_"
-    return f"{readable}.{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:8]}"
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    return f"{readable}.{digest[:8]}"
 
 
-def check_format(path: Path, found: int, supported: int) -> None:
+def check_format(path: Path, version: int, supported: int) -> None:
     """Refuse a file that a newer release wrote."""
-    if found > supported:
+    if version > supported:
         raise StorageError(
-            f"{path} has format {found}, and this release reads up to {supported}. "
+            f"{path} has format {version}, and this release reads up to {supported}. "
             "It was left untouched; upgrade quantbag to open it."
         )

@@ -25,9 +25,7 @@ LONGEST_HOLIDAY = pd.Timedelta(days=10)
 LONGEST_HALT = pd.Timedelta(days=365)
 """A name that comes back after longer than this is taken for another security."""
 BREAK_BARS = 3.5
-"""A gap is no break unless it is also this many times a ticker's shortest, so that monthly bars
-have none.
-"""
+"""A break is also this many times a ticker's shortest gap, so that monthly bars have none."""
 CALENDAR_SPAN = pd.Timedelta(days=91)
 CALENDAR_CHANGE = 0.15
 NEVER = np.iinfo(np.int64).max // 2
@@ -55,8 +53,10 @@ def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: B
         quoted = quoted_close[:, column][rows]
         quoted_open = open_[:, column][rows] * quoted / close[:, column][rows]
         copied = np.abs(quoted_open[1:] - quoted[:-1]) <= SAME_PRICE * quoted[:-1]
-        found = np.flatnonzero(copied)
-        if (found[COPIED_OPENS - 1 :] - found[: 1 - COPIED_OPENS] < COPIED_WINDOW).any():
+        copied_rows = np.flatnonzero(copied)
+        # A quick test for the usual ticker, which never has so many copies so close together.
+        spans = copied_rows[COPIED_OPENS - 1 :] - copied_rows[: 1 - COPIED_OPENS]
+        if (spans < COPIED_WINDOW).any():
             count = np.cumsum(np.r_[False, copied])
             count[COPIED_WINDOW:] -= count[:-COPIED_WINDOW].copy()
             unusable[:, column][rows] |= count >= COPIED_OPENS
@@ -66,8 +66,8 @@ def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: B
 def label_returns(
     fill_price: Floats, fill: Fill, horizon: int, breaks: Bools | None = None
 ) -> tuple[Floats, Ints]:
-    """The return from each decision's fill to the fill ``horizon`` bars later, and the row by whose
-    close it is known.
+    """The return from each decision's fill to the fill ``horizon`` bars on, and the row it is
+    known.
 
     Where the later fill has not happened the return is NaN and the row is ``NEVER``. So it is where
     one of the ``breaks``, which ``resumed`` gives, comes between the decision and that fill.
@@ -81,33 +81,35 @@ def label_returns(
         decisions = rows[: len(exits)]
         entries = rows[lag : lag + len(exits)]
         if breaks is not None:
-            spell = breaks[:, column].cumsum()
-            whole = spell[decisions] == spell[exits]
-            decisions = decisions[whole]
-            entries = entries[whole]
-            exits = exits[whole]
+            n_breaks = breaks[:, column].cumsum()
+            unbroken = n_breaks[decisions] == n_breaks[exits]
+            decisions = decisions[unbroken]
+            entries = entries[unbroken]
+            exits = exits[unbroken]
         returns[decisions, column] = fill_price[exits, column] / fill_price[entries, column] - 1
         known[decisions, column] = exits
     return returns, known
 
 
 def trainable(decided: Ints, known: Ints, fit_row: int, window: int | None) -> Bools:
-    """The purge: which labels a fit at the close of ``fit_row`` may use, over the last ``window``
-    bars or all.
+    """Purge the labels: mark those that a fit at the close of ``fit_row`` may use.
+
+    With a ``window``, only those decided in that many of the latest bars.
+
+    References
+    ----------
+    López de Prado (2018), "Advances in Financial Machine Learning", chapter 7.
     """
-    return (known <= fit_row) & (decided >= (0 if window is None else fit_row - window))
+    first_row = 0 if window is None else fit_row - window
+    return (known <= fit_row) & (decided >= first_row)
 
 
 def totals_so_far(values: Floats, known: Ints, counted: Bools) -> tuple[Floats, Floats]:
-    """By ticker and row: the sum and the number of the ``counted`` labels that are known by that
-    row's close.
-    """
+    """The sum and the number of each ticker's ``counted`` labels known by each row's close."""
     cells = known[counted] * known.shape[1] + np.nonzero(counted)[1]
-    sums, counts = (
-        np.bincount(cells, each, known.size).reshape(known.shape).cumsum(axis=0)
-        for each in (values[counted], None)
-    )
-    return np.asarray(sums, float), np.asarray(counts, float)
+    sums = np.bincount(cells, values[counted], known.size).reshape(known.shape)
+    counts = np.bincount(cells, minlength=known.size).reshape(known.shape)
+    return sums.cumsum(axis=0, dtype=float), counts.cumsum(axis=0, dtype=float)
 
 
 def refit_rows(n_bars: int, first: int, every: int) -> Ints:
@@ -119,15 +121,15 @@ def refit_rows(n_bars: int, first: int, every: int) -> Ints:
 
 
 def written_off(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
-    """Where a ticker that once traded has had no bar for 30 days: it is no longer eligible, and
-    positions close.
+    """Mark where a ticker has had no bar for 30 days.
+
+    It is then ineligible, and positions close.
     """
     return _silent_for(index, _last_bar(has_bar), WRITE_OFF)
 
 
 def stopped(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
-    """Where tickers that share a market have stopped trading, as far as can be told: a holiday does
-    not count.
+    """Mark where tickers of one market seem to have stopped trading. A holiday does not count.
 
     That is once a ticker has missed more of the others' bars in a row than it ever did before, or
     had none for ten days. In its first 20 bars it has no such record, and may miss one.
@@ -135,9 +137,10 @@ def stopped(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
     last = _last_bar(has_bar)
     sessions = has_bar.any(axis=1).cumsum()
     missed = np.where(last >= 0, sessions[:, None] - sessions[last], 0)
-    usual = (has_bar.cumsum(axis=0) < 20).astype(np.int64)
-    usual[1:] = np.maximum(usual[1:], np.maximum.accumulate(missed[:-1] * has_bar[1:], axis=0))
-    return (missed > usual) | _silent_for(index, last, LONGEST_HOLIDAY)
+    longest_gap = np.maximum.accumulate(missed[:-1] * has_bar[1:], axis=0)
+    tolerated = (has_bar.cumsum(axis=0) < 20).astype(np.int64)
+    tolerated[1:] = np.maximum(tolerated[1:], longest_gap)
+    return (missed > tolerated) | _silent_for(index, last, LONGEST_HOLIDAY)
 
 
 def _last_bar(has_bar: Bools) -> Ints:
@@ -146,13 +149,14 @@ def _last_bar(has_bar: Bools) -> Ints:
 
 
 def _silent_for(index: pd.DatetimeIndex, last: Ints, span: pd.Timedelta) -> Bools:
+    """Mark where a ticker's ``last`` bar is at least ``span`` old."""
     moments = _moments(index)
     silent: Bools = (last >= 0) & (moments[:, None] - moments[last] >= span.to_timedelta64())
     return silent
 
 
 def zone_name(times: pd.Index) -> str | None:
-    """As in "Europe/London", whether zoneinfo or pytz supplies the zone.
+    """The name of the time zone, as in "Europe/London", whether zoneinfo or pytz supplies the zone.
 
     A bare offset has no name.
     """
@@ -161,13 +165,12 @@ def zone_name(times: pd.Index) -> str | None:
 
 
 def _moments(times: pd.DatetimeIndex) -> np.ndarray:
-    """As NumPy's times, in UTC if they have a zone."""
+    """The stamps as a NumPy array, in UTC if they have a zone."""
     return np.asarray(times if times.tz is None else times.tz_convert(None))
 
 
 def spells(times: pd.DatetimeIndex, gap: pd.Timedelta = WRITE_OFF) -> Ints:
-    """For each of one ticker's bars, the number of breaks so far: gaps of 30 days, far longer than
-    its own bars.
+    """Count the breaks up to each of one ticker's bars: gaps of 30 days, far longer than its bars.
 
     After a break the name may belong to another company, so no label or feature spans one.
     """
@@ -189,17 +192,14 @@ def resumed(index: pd.DatetimeIndex, has_bar: Bools, gap: pd.Timedelta = WRITE_O
 
 def by_spell(bars: SeriesOrFrame, compute: Callable[[SeriesOrFrame], pd.Series]) -> pd.Series:
     """``compute`` on one ticker's bars, started afresh after each break."""
-    spell = spells(bars.index)
-    return (
-        pd.concat([compute(part) for _, part in bars.groupby(spell)])
-        if spell.any()
-        else compute(bars)
-    )
+    n_breaks = spells(bars.index)
+    if not n_breaks.any():
+        return compute(bars)
+    return pd.concat([compute(part) for _, part in bars.groupby(n_breaks)])
 
 
 def closing_groups(closes_utc: Floats) -> Iterator[tuple[Bools, Bools]]:
-    """Each set of tickers that close together, with the tickers whose close of the same date they
-    cannot yet see.
+    """Yield each set of tickers that close together, with those whose close they cannot yet see.
 
     ``closes_utc`` is the hour of each ticker's close, NaN if unknown. Unknown ones are taken to
     close together; since they might close before or after a known one, neither sees the other.
@@ -243,8 +243,9 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
     elapsed = float((days[-1] - days[0]).astype(int))
     if np.is_busday(days).all() and np.median(np.diff(days).astype(int)) < 5:
         elapsed = float(np.busday_count(days[0], days[-1])) * 7 / 5
-    a_day = counts[1:-1].mean() if len(days) > 2 else counts.max()
-    return float(a_day * (len(days) - 1) / elapsed * (YEAR / pd.Timedelta(days=1)))
+    # The first and last days may be partial.
+    bars_a_day = counts[1:-1].mean() if len(days) > 2 else counts.max()
+    return float(bars_a_day * (len(days) - 1) / elapsed * (YEAR / pd.Timedelta(days=1)))
 
 
 def bars_per_year_so_far(index: pd.DatetimeIndex) -> Floats:
@@ -263,8 +264,8 @@ def calendar_changes(index: pd.DatetimeIndex) -> bool:
 
 
 def _paces(index: pd.DatetimeIndex) -> tuple[Floats, Floats, Bools]:
-    """Bars a year since the first row and over the last quarter, and whether the two have differed
-    by then.
+    """Bars a year since the first row, over the last quarter, and whether they have yet
+    differed.
     """
     years = np.asarray((index - index[0]) / YEAR)
     rows = np.arange(len(index))
@@ -272,4 +273,5 @@ def _paces(index: pd.DatetimeIndex) -> tuple[Floats, Floats, Bools]:
     with np.errstate(invalid="ignore"):
         overall = rows / years
         recent = (rows - start) / (years - years[start])
-    return overall, recent, np.logical_or.accumulate(np.abs(recent / overall - 1) > CALENDAR_CHANGE)
+    differs = np.abs(recent / overall - 1) > CALENDAR_CHANGE
+    return overall, recent, np.logical_or.accumulate(differs)

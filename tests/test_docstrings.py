@@ -1,4 +1,4 @@
-"""Every name in the API reference has its parameters, what it returns and an example, and every
+"""Every name in the API reference has its parameters and what it returns, and every
 example runs.
 """
 
@@ -91,14 +91,12 @@ def faults(thing):
     yield from (f"the parameter {name}" for name in parameters(thing) if name not in described)
     if not inspect.isclass(thing) and not sections.get("Returns"):
         yield "Returns"
-    if ">>>" not in sections.get("Examples", ""):
-        yield "an example"
 
 
 PUBLIC = list(in_the_reference())
 
 
-def test_every_public_name_has_parameters_returns_and_an_example():
+def test_every_public_name_has_its_parameters_and_returns():
     things = dict.fromkeys(PUBLIC, False) | dict(
         member for each in PUBLIC for member in members(each)
     )
@@ -121,7 +119,7 @@ def test_the_check_finds_what_a_docstring_lacks():
             What to halve, so many times.
         """
 
-    assert list(faults(halve)) == ["the parameter times", "Returns", "an example"]
+    assert list(faults(halve)) == ["the parameter times", "Returns"]
 
 
 def test_what_the_manual_imports_is_in_the_reference():

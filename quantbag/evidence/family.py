@@ -1,8 +1,13 @@
-"""The allowance for every trial: how often would the best of them all look this good by luck?
+"""Control of the family-wise error: how often would the best of all trials look this good by luck?
 
-Trials over much the same dates form a group, whose alphas are resampled together, so that near
-copies count as little more than one. The groups' chances are then added, which holds however the
-groups depend on each other.
+Trials over much the same dates form a group. Their alphas are resampled together in a max-statistic
+bootstrap, so that near copies count as little more than one. The groups' chances are then added
+(Bonferroni's bound), which holds however the groups depend on each other.
+
+References
+----------
+Westfall and Young (1993), "Resampling-Based Multiple Testing".
+White (2000), "A reality check for data snooping".
 """
 
 from collections.abc import Iterable
@@ -17,40 +22,40 @@ from quantbag.evidence.trial import TrialReturns, regress
 from quantbag.timing import Floats, Ints
 
 SLOTS = 2 * MAX_BLOCKS
-"""A group's calendar: its first trial's span in equal blocks of time, with half as much again on
-either side.
-"""
+"""A group's calendar: its first trial's span in equal blocks, with half as much on either side."""
 MAX_GROUPS = 64
-CHUNK = 256
+TRIALS_AT_ONCE = 256
 
 
 @dataclass
 class _Group:
+    """Trials over much the same dates. ``start`` and ``span`` are the first's, in microseconds."""
+
     start: int
     span: int
     members: list[Floats] = field(default_factory=list)
     """Each trial's influence on its alpha, summed by slot and scaled to unit length."""
 
     def admits(self, times: Ints) -> bool:
+        """Whether a trial covers half of the group's span, and lies within its calendar."""
         first = int(times[0]) - self.start
         last = int(times[-1]) - self.start
-        shared = min(last, self.span) - max(first, 0)
-        return 2 * shared >= self.span and -self.span <= 2 * first and 2 * last < 3 * self.span
+        overlap = min(last, self.span) - max(first, 0)
+        within_calendar = -self.span <= 2 * first and 2 * last < 3 * self.span
+        return 2 * overlap >= self.span and within_calendar
 
     def add(self, times: Ints, influence: Floats) -> None:
         slots = ((times - self.start) / self.span * MAX_BLOCKS + MAX_BLOCKS // 2).astype(int)
         sums = np.bincount(np.clip(slots, 0, SLOTS - 1), influence, SLOTS)
         self.members.append(sums / (np.linalg.norm(sums) or 1.0))
 
-    def luckiest(self, seed: int) -> Floats:
-        """The highest z-score among the members in each resample and in its mirror image,
-        sorted.
-        """
-        chunks = (np.array(self.members[i : i + CHUNK]) for i in range(0, len(self.members), CHUNK))
-        scores = (resampled(chunk, seed) for chunk in chunks)
-        return np.sort(
-            np.max([np.concatenate([z.max(axis=0), -z.min(axis=0)]) for z in scores], axis=0)
-        )
+    def max_statistics(self, seed: int) -> Floats:
+        """The members' highest z-score in each resample and in its mirror image, sorted."""
+        maxima = []
+        for first in range(0, len(self.members), TRIALS_AT_ONCE):
+            scores = resampled(np.array(self.members[first : first + TRIALS_AT_ONCE]), seed)
+            maxima.append(np.concatenate([scores.max(axis=0), -scores.min(axis=0)]))
+        return np.sort(np.max(maxima, axis=0))
 
 
 class Family:
@@ -58,38 +63,39 @@ class Family:
 
     def __init__(self, *sources: Iterable[TrialReturns], seed: int) -> None:
         self._groups: list[_Group] = []
-        self._alone = 0
-        for bars in chain(*sources):
-            self._add(bars)
-        self._alone += sum(len(group.members) == 1 for group in self._groups)
-        self._crowds = [
-            (len(group.members), group.luckiest(seed))
-            for group in self._groups
-            if len(group.members) > 1
-        ]
+        self._n_ungrouped = 0
+        for returns in chain(*sources):
+            self._add(returns)
+        self._null_distributions: list[tuple[int, Floats]] = []
+        for group in self._groups:
+            if len(group.members) == 1:
+                self._n_ungrouped += 1
+            else:
+                self._null_distributions.append((len(group.members), group.max_statistics(seed)))
 
-    def _add(self, bars: TrialReturns) -> None:
-        influence = regress(bars).influence
+    def _add(self, returns: TrialReturns) -> None:
+        influence = regress(returns).influence
         if influence is None:
             return
-        group = next((group for group in self._groups if group.admits(bars.times)), None)
+        times = returns.times
+        group = next((group for group in self._groups if group.admits(times)), None)
         if group is None and len(self._groups) < MAX_GROUPS:
-            group = _Group(int(bars.times[0]), max(int(bars.times[-1] - bars.times[0]), 1))
+            group = _Group(start=int(times[0]), span=max(int(times[-1] - times[0]), 1))
             self._groups.append(group)
         if group is None:
-            self._alone += 1
+            self._n_ungrouped += 1
         else:
-            group.add(bars.times, influence)
+            group.add(times, influence)
 
     def adjust(self, p: Floats) -> Floats:
-        """For each one-trial p-value, the chance that some trial reaches it when none has any
-        alpha.
+        """Turn single trials' p-values into the chance that some trial without alpha reaches them.
 
         A group's chance lies between p and p times its size. The upper bound takes over where the
         resamples run out, so enough evidence can outweigh any number of trials.
         """
-        total = self._alone * p
-        for size, luckiest in self._crowds:
-            as_lucky = len(luckiest) - np.searchsorted(luckiest, -ndtri(p))
-            total = total + np.clip((as_lucky + 1) / (len(luckiest) + 1), p, size * p)
-        return np.clip(total, p, 1.0)
+        adjusted = self._n_ungrouped * p
+        for size, maxima in self._null_distributions:
+            n_as_high = len(maxima) - np.searchsorted(maxima, -ndtri(p))
+            group_chance = (n_as_high + 1) / (len(maxima) + 1)
+            adjusted = adjusted + np.clip(group_chance, p, size * p)
+        return np.clip(adjusted, p, 1.0)

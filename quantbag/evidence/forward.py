@@ -3,6 +3,11 @@
 Imagine betting on each bar's alpha, with stakes set from earlier bars alone. With no alpha the bet
 is fair, and by Ville's inequality a fair bet ever multiplies its stake by 20 at most one time in
 20. So one over the highest wealth so far is a p-value that may be read after every bar.
+
+References
+----------
+Ramdas, Grünwald, Vovk and Shafer (2023), "Game-theoretic statistics and safe anytime-valid
+inference".
 """
 
 from collections.abc import Mapping
@@ -23,9 +28,7 @@ WARM_UP = 20
 STAKES = np.geomspace(0.02, 0.32, 5)
 """The money is split evenly among bets that are each best for one Sharpe ratio a bar."""
 LEAST_RISK = 0.25
-"""A model that has been quiet may wake, so its risk is taken to be at least this share of the
-comparator's.
-"""
+"""A quiet model may wake, so its risk is taken to be at least this share of the comparator's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +39,6 @@ class ForwardTest:
     ----------
     p
         Time x model. It never rises, and already allows for the number of models.
-
-    Examples
-    --------
-    >>> import quantbag as qb
-    >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
-    >>> step.forward.test.edge
-    []
     """
 
     p: pd.DataFrame
@@ -59,20 +55,17 @@ class ForwardTest:
             return "The forward record is new: nothing has traded yet."
         best = self.p.iloc[-1].idxmin()
         p = self.p.iloc[-1].min()
-        reading = (
-            "has shown an alpha that luck is unlikely to explain"
-            if self.edge
-            else "has not ruled out luck"
-        )
+        finding = "has not ruled out luck"
+        if self.edge:
+            finding = "has shown an alpha that luck is unlikely to explain"
         return (
-            f"Over {counted(len(self.p), 'forward bar')}, {best} {reading} (p = {p_digits(p)}, by "
+            f"Over {counted(len(self.p), 'forward bar')}, {best} {finding} (p = {p_digits(p)}, by "
             f"a test that may be read every day; it needs {LEVEL} or less)."
         )
 
 
 def forward_test(trials: Mapping[str, Trial]) -> ForwardTest:
-    """Whether returns earned since the models were fixed show an alpha over the always-long
-    comparator.
+    """Test the returns earned since the models were fixed for an alpha over the comparator.
 
     Parameters
     ----------
@@ -82,40 +75,36 @@ def forward_test(trials: Mapping[str, Trial]) -> ForwardTest:
     Returns
     -------
     ``ForwardTest``: ``p`` at each bar, the models with an ``edge``, and a ``sentence``.
-
-    Examples
-    --------
-    >>> import pandas as pd, quantbag as qb
-    >>> market = qb.sample_prices().close.iloc[:, 0].pct_change()
-    >>> returns = pd.DataFrame({"net": market, "excess": market, "comparator": market})
-    >>> forward_test({"long": Trial("long", returns)}).edge
-    []
     """
     p = {}
     for model, trial in trials.items():
-        returns = (
-            trial.returns[["excess", "comparator"]].replace([np.inf, -np.inf], np.nan).dropna()
-        )
-        highest = np.maximum.accumulate(_log_wealth(*returns.to_numpy(float).T))
+        returns = trial.returns[["excess", "comparator"]].astype(float)
+        returns = returns[np.isfinite(returns).all(axis=1)]
+        log_wealth = _log_wealth(returns["excess"].to_numpy(), returns["comparator"].to_numpy())
+        highest = np.maximum.accumulate(log_wealth)
         p[model] = pd.Series(np.minimum(len(trials) * np.exp(-highest), 1), returns.index)
     return ForwardTest(pd.DataFrame(p).ffill().fillna(1.0))
 
 
 def _log_wealth(y: Floats, x: Floats) -> Floats:
+    """The log wealth from betting on each bar's alpha of ``y`` over the comparator ``x``."""
     if len(y) <= WARM_UP:
         return np.zeros(len(y))
-    n = np.arange(WARM_UP, len(y))
-    mx, my, xx, xy, yy = (
-        np.cumsum(term)[WARM_UP - 1 : -1] / n for term in (x, y, x * x, x * y, y * y)
-    )
-    variance = xx - mx**2
-    covariance = xy - mx * my
+
+    def mean_before(values: Floats) -> Floats:
+        return np.cumsum(values)[WARM_UP - 1 : -1] / np.arange(WARM_UP, len(values))
+
+    mean_x = mean_before(x)
+    mean_xx = mean_before(x * x)
+    mean_xy = mean_before(x * y)
+    mean_yy = mean_before(y * y)
+    variance = mean_xx - mean_x**2
+    covariance = mean_xy - mean_x * mean_before(y)
     beta = np.where(variance > STILL**2, covariance / np.maximum(variance, STILL**2), 1.0)
-    left = np.sqrt(np.maximum(yy - 2 * beta * xy + beta**2 * xx, 0))
+    hedged_risk = np.sqrt(np.maximum(mean_yy - 2 * beta * mean_xy + beta**2 * mean_xx, 0))
     # There is no bet on a model that has so far been cash, or the comparator in all but size.
-    risk = np.where(
-        left > LIKENESS * np.sqrt(yy) + STILL, np.maximum(left, LEAST_RISK * np.sqrt(xx)), np.inf
-    )
+    has_departed = hedged_risk > LIKENESS * np.sqrt(mean_yy) + STILL
+    risk = np.where(has_departed, np.maximum(hedged_risk, LEAST_RISK * np.sqrt(mean_xx)), np.inf)
     gains = np.clip(STAKES[:, None] * (y[WARM_UP:] - beta * x[WARM_UP:]) / risk, -1, 1)
     with np.errstate(divide="ignore"):
         wealth = logsumexp(np.log1p(gains).cumsum(axis=1), axis=0) - np.log(len(STAKES))

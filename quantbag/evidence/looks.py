@@ -1,9 +1,12 @@
-"""Spending the 5% over the looks, so that trying until the first edge finds a false one no more
-often than that.
+"""Alpha spending: trying until the first edge finds a false one at most 5% of the time.
 
-A look is one reading of new results: a run, or a whole sweep. Each look has a share of the 5%, and
-the shares add up to less than that however many there are. So the bound holds whatever the looks
+A look is one reading of new results: a run, or a whole sweep. Each look spends a part of the 5%,
+and the parts add up to less than that however many there are. So the bound holds whatever the looks
 have in common.
+
+References
+----------
+Lan and DeMets (1983), "Discrete sequential boundaries for clinical trials".
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,16 +23,14 @@ FIRST_SHARE = 0.03
 _P_GRID = np.geomspace(1e-14, FIRST_SHARE, 3000)
 
 
-def share(look: int) -> float:
+def alpha_spent(look: int) -> float:
     """The chance of a false edge that this look may take.
 
     The first k looks take 5% - 2% / sqrt(k) between them.
     """
-    return (
-        FIRST_SHARE
-        if look == 1
-        else float((LEVEL - FIRST_SHARE) * ((look - 1) ** -0.5 - look**-0.5))
-    )
+    if look == 1:
+        return FIRST_SHARE
+    return float((LEVEL - FIRST_SHARE) * ((look - 1) ** -0.5 - look**-0.5))
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,13 @@ class Hurdle:
     """
 
     def __init__(
-        self, own: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int
+        self, judged: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int
     ) -> None:
         self.look = look
-        self._all = Family(own, others, seed=seed)
-        self._of_look = (
-            self._all if look.number == 1 else Family(own, map(bars_of, look.peers), seed=seed)
-        )
+        self._all = Family(judged, others, seed=seed)
+        self._of_look = self._all
+        if look.number > 1:
+            self._of_look = Family(judged, map(bars_of, look.peers), seed=seed)
         self.p_needed = float(_P_GRID[self.clears(_P_GRID)].max(initial=_P_GRID[0]))
 
     def adjusted(self, p: float) -> float:
@@ -66,9 +67,10 @@ class Hurdle:
         return float(self._all.adjust(np.array([p]))[0])
 
     def clears(self, p: Floats) -> Bools:
-        return (self._all.adjust(p) <= FIRST_SHARE) & (
-            self._of_look.adjust(p) <= share(self.look.number)
-        )
+        """Whether each of some single trials' p-values is significant."""
+        among_all = self._all.adjust(p) <= FIRST_SHARE
+        within_look = self._of_look.adjust(p) <= alpha_spent(self.look.number)
+        return among_all & within_look
 
     @property
     def level(self) -> float:
@@ -78,7 +80,6 @@ class Hurdle:
     @property
     def p_needed_next(self) -> float:
         """What a single new trial would need in the next look."""
-        among_all = _P_GRID[self._all.adjust(_P_GRID) + _P_GRID <= FIRST_SHARE].max(
-            initial=_P_GRID[0]
-        )
-        return min(float(among_all), share(self.look.latest + 1))
+        with_one_more = self._all.adjust(_P_GRID) + _P_GRID
+        among_all = _P_GRID[with_one_more <= FIRST_SHARE].max(initial=_P_GRID[0])
+        return min(float(among_all), alpha_spent(self.look.latest + 1))

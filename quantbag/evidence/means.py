@@ -1,6 +1,4 @@
-"""The one test behind the others: is a mean above zero, when neighbouring values overlap and tails
-are fat?
-"""
+"""The t-test of a mean under overlap and fat tails, on which the other tests are built."""
 
 from dataclasses import dataclass
 
@@ -12,7 +10,7 @@ from quantbag.evidence.resampling import block_starts
 from quantbag.timing import Floats
 
 ROUNDING = 1e-9
-"""A difference this small, as a share of the values it comes from, is arithmetic and not data."""
+"""A difference this small, as a share of the values it comes from, is floating-point error."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class MeanTest:
 
     mean: float = np.nan
     error: float = np.nan
-    freedom: float = np.nan
+    degrees_of_freedom: float = np.nan
     skew: float = np.nan
     """The skewness of the mean itself, which shrinks as values are added."""
 
@@ -34,51 +32,68 @@ class MeanTest:
 
     @property
     def p(self) -> float:
-        """One-sided, for a mean above zero.
+        """The one-sided p-value, for a mean above zero.
 
         Many small gains and rare large losses inflate t, since a sample short of losses has both a
         high mean and a low variance. Hall's cubic transformation takes that out. It is only ever
         allowed to raise p.
+
+        References
+        ----------
+        Hall (1992), "On the removal of skewness by transformation".
         """
         t = self.t
         skew = min(self.skew, 0.0)
-        return float(
-            stdtr(self.freedom, -min(t, t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6))
-        )
+        transformed = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+        return float(stdtr(self.degrees_of_freedom, -min(t, transformed)))
 
     @property
     def p_two_sided(self) -> float:
-        return float(2 * stdtr(self.freedom, -abs(self.t)))
+        return float(2 * stdtr(self.degrees_of_freedom, -abs(self.t)))
 
 
 def mean_test(values: Floats, horizon: int) -> MeanTest:
     """Test the mean of values in time order, each of which may overlap the next ``horizon - 1``.
 
-    The long-run variance is the mean square of the slowest cosine waves in the values (the
-    equal-weighted cosine estimator). The fastest has a period of at least six horizons. Each wave
-    is a degree of freedom, less what fat tails cost by Satterthwaite's rule.
+    The HAC variance is the equal-weighted cosine estimator: the mean square of the lowest-frequency
+    terms of the cosine transform, the fastest of which has a period of at least six horizons. Each
+    term is a degree of freedom, less what fat tails cost by Satterthwaite's approximation.
+
+    References
+    ----------
+    Lazarus, Lewis, Stock and Watson (2018), "HAR inference: recommendations for practice".
+    Satterthwaite (1946), "An approximate distribution of estimates of variance components".
     """
     n = len(values)
     if n == 0:
         return MeanTest()
     mean = float(values.mean())
     centred = values - mean
-    waves = int(min(0.4 * n ** (2 / 3), n / (3 * horizon)))
-    deviation = rms(dct(centred, norm="ortho")[1 : waves + 1]) if waves >= 2 else 0.0
-    if deviation <= ROUNDING * rms(values):
+    n_cosines = int(min(0.4 * n ** (2 / 3), n / (3 * horizon)))
+    if n_cosines < 2:
         return MeanTest(mean)
-    single = centred / np.sqrt(n) / rms(centred)
-    sums = np.add.reduceat(single, block_starts(n, horizon))
-    skew = min(
-        (single**2 * single).sum(), (sums**2 * sums).sum() / max((sums**2).sum(), ROUNDING) ** 1.5
-    )
-    skew -= np.sqrt(
-        np.square(single**2 * single).sum()
-    )  # One standard error: a lucky sample hides its own skew.
-    excess_kurtosis = max(np.square(single**2).sum() - 3 / n, 0.0)
-    return MeanTest(
-        mean, deviation / n**0.5, float(1 / (1 / waves + excess_kurtosis / 2)), float(skew)
-    )
+    long_run_deviation = rms(dct(centred, norm="ortho")[1 : n_cosines + 1])
+    if long_run_deviation <= ROUNDING * rms(values):
+        return MeanTest(mean)
+    scaled = centred / np.sqrt(n) / rms(centred)
+    excess_kurtosis = max(np.square(scaled**2).sum() - 3 / n, 0.0)
+    degrees_of_freedom = float(1 / (1 / n_cosines + excess_kurtosis / 2))
+    error = long_run_deviation / n**0.5
+    return MeanTest(mean, error, degrees_of_freedom, _cautious_skew(scaled, horizon))
+
+
+def _cautious_skew(scaled: Floats, horizon: int) -> float:
+    """Estimate the skewness of a mean from its values, centred and scaled to unit length.
+
+    It takes the lower of the estimates from single values and from blocks, less one standard
+    error, because a lucky sample hides its own skew.
+    """
+    cubes = scaled**2 * scaled
+    block_sums = np.add.reduceat(scaled, block_starts(len(scaled), horizon))
+    block_variance = max((block_sums**2).sum(), ROUNDING)
+    block_skew = (block_sums**2 * block_sums).sum() / block_variance**1.5
+    standard_error = np.sqrt(np.square(cubes).sum())
+    return float(min(cubes.sum(), block_skew) - standard_error)
 
 
 def rms(values: Floats) -> float:

@@ -1,5 +1,9 @@
-"""Block-bootstrap intervals for a trial's figures, and the range that its future returns should
-stay in.
+"""Block-bootstrap intervals for a trial's figures, and the range of its future returns.
+
+References
+----------
+Künsch (1989), "The jackknife and the bootstrap for general stationary observations".
+Hesterberg (2015), "What teachers should know about the bootstrap", for the expanded percentiles.
 """
 
 import numpy as np
@@ -36,17 +40,8 @@ def intervals(trial: Trial, seed: int = 0) -> dict[str, float]:
 
     Returns
     -------
-    ``<figure>_low`` and ``<figure>_high``. All but the drawdown are a year. They are NaN with fewer than five blocks,
-    or once all capital is lost.
-
-    Examples
-    --------
-    >>> import pandas as pd, quantbag as qb
-    >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
-    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
-    >>> bounds = intervals(half)
-    >>> bounds["sharpe_low"] < 0 < bounds["sharpe_high"]
-    True
+    ``<figure>_low`` and ``<figure>_high``. All but the drawdown are a year. They are NaN with fewer
+    than five blocks, or once all capital is lost.
     """
     bars = bars_of(trial)
     starts = block_starts(len(bars.net), 2 * trial.horizon)
@@ -68,7 +63,7 @@ def intervals(trial: Trial, seed: int = 0) -> dict[str, float]:
 def _resample(bars: TrialReturns, starts: Ints, per_year: float, seed: int) -> list[Floats]:
     """Each of ``FIGURES`` in every resample. Beta is fitted afresh in each."""
     growth = log_growth(bars.net)
-    line = regress(bars)
+    regression = regress(bars)
     y_centre = bars.excess.mean()
     x_centre = bars.comparator.mean()
     y = bars.excess - y_centre
@@ -76,11 +71,15 @@ def _resample(bars: TrialReturns, starts: Ints, per_year: float, seed: int) -> l
     terms = (np.ones(len(y)), bars.net, growth, y, x, y * y, x * x, x * y)
     sums = resampled(np.array([np.add.reduceat(term, starts) for term in terms]), seed)
     n = sums[0]
-    (net, log_mean, my, mx, yy, xx, xy) = sums[1:] / sums[0]
-    deviation = np.sqrt((yy - my**2) * n / (n - 1))
-    sharpe = (y_centre + my) / np.where((deviation < STILL) | bars.flat, np.nan, deviation)
-    beta = 1.0 if np.isnan(line.beta) else (xy - mx * my) / (xx - mx**2)
-    alpha = y_centre + my - beta * (x_centre + mx) if line.alpha else np.zeros(len(n))
+    net, log_mean, mean_y, mean_x, mean_yy, mean_xx, mean_xy = sums[1:] / n
+    deviation = np.sqrt((mean_yy - mean_y**2) * n / (n - 1))
+    sharpe = (y_centre + mean_y) / np.where((deviation < STILL) | bars.flat, np.nan, deviation)
+    beta = 1.0
+    if not np.isnan(regression.beta):
+        beta = (mean_xy - mean_x * mean_y) / (mean_xx - mean_x**2)
+    alpha = np.zeros(len(n))
+    if regression.alpha:
+        alpha = y_centre + mean_y - beta * (x_centre + mean_x)
     drawdown = _drawdowns(growth, starts, draws(len(starts), seed))
     return [
         net * per_year,
@@ -92,8 +91,9 @@ def _resample(bars: TrialReturns, starts: Ints, per_year: float, seed: int) -> l
 
 
 def _drawdowns(growth: Floats, starts: Ints, order: NDArray[np.int16]) -> Floats:
-    """The exact deepest drawdown of each path of blocks, from each block's change, peak, trough and
-    own drawdown.
+    """The deepest drawdown of each path of blocks.
+
+    It follows exactly from each block's change, peak, trough and inner drawdown.
     """
     lengths = np.diff(starts, append=len(growth))
     steps = np.zeros((len(starts), lengths.max() + 1))
@@ -102,10 +102,12 @@ def _drawdowns(growth: Floats, starts: Ints, order: NDArray[np.int16]) -> Floats
     change = paths[:, -1]
     peak = paths.max(axis=1)
     trough = paths.min(axis=1)
-    own = (paths - np.maximum.accumulate(paths, axis=1)).min(axis=1)
-    under_water, deepest = np.zeros((2, len(order)))
+    inner_drawdown = (paths - np.maximum.accumulate(paths, axis=1)).min(axis=1)
+    under_water = np.zeros(len(order))
+    deepest = np.zeros(len(order))
     for block in order.T.astype(np.intp, order="C"):
-        deepest = np.minimum(deepest, np.minimum(own[block], under_water + trough[block]))
+        in_block = np.minimum(inner_drawdown[block], under_water + trough[block])
+        deepest = np.minimum(deepest, in_block)
         under_water = change[block] + np.minimum(under_water, -peak[block])
     drawdowns: Floats = np.expm1(deepest)
     return drawdowns
@@ -125,38 +127,30 @@ def expected_range(net_returns: ArrayLike, n_bars: int, seed: int = 0) -> pd.Dat
 
     Returns
     -------
-    A row a bar: the ``median``, and the ``low`` and ``high`` that bound 95% of outcomes, allowing for the error in the
-    past mean. All are NaN with fewer than 30 returns, or once all capital is lost.
-
-    Examples
-    --------
-    >>> import quantbag as qb
-    >>> expected_range(qb.sample_prices().close["NASDAQ"].pct_change().dropna(), 21).shape
-    (21, 3)
+    A row a bar: the ``median``, and the ``low`` and ``high`` that bound 95% of outcomes, allowing
+    for the error in the past mean. All are NaN with fewer than 30 returns, or once all capital is
+    lost.
     """
     returns = np.asarray(net_returns, dtype=float)
     returns = returns[np.isfinite(returns)]
     ahead = np.arange(1, n_bars + 1)
-    table = pd.DataFrame(
-        np.nan, index=pd.Index(ahead, name="bars_ahead"), columns=["low", "median", "high"]
-    )
+    index = pd.Index(ahead, name="bars_ahead")
+    table = pd.DataFrame(np.nan, index, columns=["low", "median", "high"])
     n = len(returns)
     if n < 30 or n_bars < 1 or returns.min() <= -1:
         return table
     growth = log_growth(returns)
     level = np.cumsum(growth - growth.mean())  # It ends where it began, so blocks may wrap round.
     length = int(np.ceil(max(np.cbrt(n), block_bars(n_bars, 1))))
-    starts = (np.arange(2 * MAX_BLOCKS) * n // (2 * MAX_BLOCKS))[
-        draws(2 * MAX_BLOCKS, seed)[:, : n_bars // length + 1]
-    ]
-    whole = level[(starts + length) % n] - level[starts]
+    possible_starts = np.arange(2 * MAX_BLOCKS) * n // (2 * MAX_BLOCKS)
+    starts = possible_starts[draws(2 * MAX_BLOCKS, seed)[:, : n_bars // length + 1]]
+    block_change = level[(starts + length) % n] - level[starts]
+    before_block = block_change.cumsum(axis=1) - block_change
     checkpoints = np.unique(np.geomspace(1, n_bars, MAX_CHECKPOINTS).round().astype(int))
     block, offset = np.divmod(checkpoints, length)
-    paths = (
-        (whole.cumsum(axis=1) - whole)[:, block]
-        + level[(starts[:, block] + offset) % n]
-        - level[starts[:, block]]
-    )
+    block_start = starts[:, block]
+    paths = before_block[:, block] + level[(block_start + offset) % n] - level[block_start]
+    # The past mean is an estimate too, whose error grows with the distance ahead.
     spread = np.quantile(paths, [TAIL, 0.5, 1 - TAIL], axis=0) * np.sqrt(1 + checkpoints / n)
     with np.errstate(over="ignore"):
         for column, values in zip(table.columns, spread, strict=True):

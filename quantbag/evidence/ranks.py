@@ -1,6 +1,10 @@
 """Statistics of ranks across tickers, a date at a time.
 
 Each panel is sorted once, however often it is compared.
+
+References
+----------
+Spearman (1904), "The proof and measurement of association between two things".
 """
 
 from typing import NamedTuple, Self
@@ -13,6 +17,8 @@ from quantbag.timing import Floats
 
 
 class Sorted(NamedTuple):
+    """A panel, with the order of its values on each date."""
+
     values: Floats
     """Date x ticker; NaN where there is none."""
     order: NDArray[np.int32]
@@ -22,15 +28,13 @@ class Sorted(NamedTuple):
     def of(cls, values: Floats) -> Self:
         values = np.array(values, float, order="C")
         # NumPy's fastest sort is not used on rows that hold NaN.
-        return cls(
-            values, np.argsort(np.where(np.isnan(values), np.inf, values), axis=1).astype(np.int32)
-        )
+        order = np.argsort(np.where(np.isnan(values), np.inf, values), axis=1)
+        return cls(values, order.astype(np.int32))
 
 
 @kernel
 def _rank(values: Floats, order: NDArray[np.int32], other: Floats, ranks: Floats) -> int:
-    """Fill ``ranks``, from 0, among the tickers that have both a value and an ``other``, and count
-    those.
+    """Fill ``ranks``, from 0, among the tickers that also have an ``other``, and count those.
 
     Tied values share their mean rank. The other tickers get NaN.
     """
@@ -54,7 +58,7 @@ def _rank(values: Floats, order: NDArray[np.int32], other: Floats, ranks: Floats
 def correlations(one: Sorted, other: Sorted) -> Floats:
     """Spearman's correlation on each date; NaN where either side's values are all alike."""
     n_dates, n_tickers = one.values.shape
-    found = np.full(n_dates, np.nan)
+    ic = np.full(n_dates, np.nan)
     x = np.empty(n_tickers)
     y = np.empty(n_tickers)
     for date in range(n_dates):
@@ -65,12 +69,12 @@ def correlations(one: Sorted, other: Sorted) -> Floats:
             if not np.isnan(x[ticker]):
                 dx = x[ticker] - middle
                 dy = y[ticker] - middle
-                xx = xx + dx * dx
-                xy = xy + dx * dy
-                yy = yy + dy * dy
+                xx += dx * dx
+                xy += dx * dy
+                yy += dy * dy
         if xx * yy > 0:
-            found[date] = xy / np.sqrt(xx * yy)
-    return found
+            ic[date] = xy / np.sqrt(xx * yy)
+    return ic
 
 
 @kernel

@@ -1,7 +1,12 @@
-"""Blocks of bars and shared bootstrap draws.
+"""The non-overlapping block bootstrap, with draws that all series share.
 
 Every figure is a function of sums over blocks, so a resample costs the number of blocks, whatever
 the number of bars.
+
+References
+----------
+Carlstein (1986), "The use of subseries values for estimating the variance of a general statistic
+from a stationary sequence".
 """
 
 from functools import lru_cache
@@ -17,8 +22,8 @@ MIN_BLOCKS = 5
 
 
 def block_bars(n_bars: int, memory: int) -> float:
-    """Bars in a block: the cube root of ``n_bars`` and at least ``memory``, with no more than 256
-    blocks in all.
+    """The block length: the cube root of ``n_bars``, at least ``memory``, for 256 blocks
+    at most.
     """
     return max(float(np.cbrt(n_bars)), memory, n_bars / MAX_BLOCKS, 1)
 

@@ -17,14 +17,10 @@ STILL = 1e-12
 DUST = 1e-6
 """Returns under this share of the comparator's come from no position worth the name."""
 LIKENESS = 0.01
-"""A model is the comparator in all but size if what is left of its returns is under this share of
-them.
-"""
+"""A model only scales the comparator if its residual is under this share of its returns."""
 MIN_DEPARTURES = 30
 BULK = 0.95
-"""A test needs the bulk of a model's variance around the comparator to be spread over this many
-bars.
-"""
+"""A test needs this share of the variance around the comparator to span ``MIN_DEPARTURES`` bars."""
 RUIN = 0.01
 """The share of its starting capital at which a model is ruined."""
 
@@ -49,8 +45,8 @@ class Trial:
     --------
     >>> import pandas as pd, quantbag as qb
     >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
-    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
-    >>> round(alpha(half).beta, 6)
+    >>> returns = pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market})
+    >>> round(alpha(Trial("half invested", returns)).beta, 6)
     0.5
     """
 
@@ -60,16 +56,15 @@ class Trial:
     tradable: bool = True
 
     def digest(self) -> str:
-        """The same for the same returns on the same bars, whatever they are called.
+        """Digest the returns and their bars, so that a repeat is recognised under any name.
 
         :meta private:
         """
         bars = bars_of(self)
         # Another library's model may repeat itself only to rounding. Adding 0 turns -0.0 into 0.0.
         values = np.round([bars.net, bars.excess, bars.comparator], 8) + 0.0
-        return hashlib.sha256(
-            bars.times.astype("<i8").tobytes() + values.astype("<f8").tobytes()
-        ).hexdigest()
+        content = bars.times.astype("<i8").tobytes() + values.astype("<f8").tobytes()
+        return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +89,7 @@ class TrialReturns:
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class Regression:
     """The regression of a trial's excess returns on the comparator's, a bar."""
 
     alpha: float
@@ -110,90 +105,89 @@ class Line:
 
 @dataclass(frozen=True)
 class Alpha:
-    """A trial's net alpha and its standard error, as fractions a year, before any allowance for
-    other trials.
+    """A trial's net alpha and its standard error, as fractions a year, with no allowance for
+    others.
 
     ``t`` and the one-sided ``p`` are those of the weaker of two tests, with and without
-    ``_hindsight``. Where ``obstacle`` says why there is nothing to test, ``t`` is 0 and ``p`` is 1.
+    ``_hindsight_bias``. Where ``obstacle`` says why there is nothing to test, ``t`` is 0 and ``p``
+    is 1.
     """
 
     alpha: float
     beta: float
     error: float = np.nan
-    freedom: float = np.nan
+    degrees_of_freedom: float = np.nan
     t: float = 0.0
     p: float = 1.0
     obstacle: str = ""
 
 
 def alpha(trial: Trial) -> Alpha:
-    """Regress the trial's excess returns on the comparator's, and test whether the intercept is
-    above zero.
+    """Test whether a trial has a positive alpha over its comparator.
 
     Parameters
     ----------
     trial
-        Its returns.
+        Its excess returns are regressed on the comparator's.
 
     Returns
     -------
-    ``alpha`` (a fraction a year), ``beta``, the standard ``error``, ``t`` and the one-sided ``p``, with no allowance
-    for other trials. Where there is nothing to test, ``obstacle`` says why.
+    ``alpha`` (a fraction a year), ``beta``, the standard ``error``, ``t`` and the one-sided ``p``,
+    with no allowance for other trials. Where there is nothing to test, ``obstacle`` says why.
 
-    Examples
-    --------
-    >>> import pandas as pd, quantbag as qb
-    >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
-    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
-    >>> round(alpha(half).beta, 6), alpha(half).p
-    (0.5, 1.0)
+    References
+    ----------
+    Jensen (1968), "The performance of mutual funds in the period 1945-1964".
     """
     bars = bars_of(trial)
-    line = regress(bars)
+    regression = regress(bars)
     per_year = timing.bars_per_year(trial.returns.index)
-    if line.influence is not None:
-        earned = line.alpha + line.influence
-        tests = [
-            mean_test(values, trial.horizon) for values in (earned, earned - _hindsight(bars, line))
-        ]
-        if not np.isnan([test.p for test in tests]).any():
-            test = max(tests, key=lambda test: test.p)
-            return Alpha(
-                line.alpha * per_year,
-                line.beta,
-                test.error * per_year,
-                test.freedom,
-                test.t,
-                test.p,
-            )
+    yearly_alpha = regression.alpha * per_year
+    if regression.influence is None:
+        return Alpha(yearly_alpha, regression.beta, obstacle=regression.obstacle)
+    alpha_by_bar = regression.alpha + regression.influence
+    plain = mean_test(alpha_by_bar, trial.horizon)
+    corrected = mean_test(alpha_by_bar - _hindsight_bias(bars, regression), trial.horizon)
+    if np.isnan(plain.p) or np.isnan(corrected.p):
+        obstacle = "has returns too few or regular to test"
+        return Alpha(yearly_alpha, regression.beta, obstacle=obstacle)
+    weaker = corrected if corrected.p > plain.p else plain
     return Alpha(
-        line.alpha * per_year,
-        line.beta,
-        obstacle=line.obstacle or "has returns too few or regular to test",
+        alpha=yearly_alpha,
+        beta=regression.beta,
+        error=weaker.error * per_year,
+        degrees_of_freedom=weaker.degrees_of_freedom,
+        t=weaker.t,
+        p=weaker.p,
     )
 
 
-def _hindsight(bars: TrialReturns, line: Line) -> Floats:
-    """Each bar's part in the alpha that comes only from measuring the market's mean over the whole
-    sample.
+def _hindsight_bias(bars: TrialReturns, regression: Regression) -> Floats:
+    """Each bar's part in the alpha that comes only from using the whole sample's mean return.
 
     After a fall, the bars still to come must average more than that mean, even on a random walk. So
     a model that slowly buys dips shows an alpha it never had. Measuring each tilt against the mean
     of the bars after it takes that out.
+
+    References
+    ----------
+    Stambaugh (1999), "Predictive regressions", on this small-sample bias.
     """
     n = len(bars.net)
-    if np.isnan(line.beta):
+    if np.isnan(regression.beta):
         return np.zeros(n)
     moves = bars.comparator - bars.comparator.mean()
-    tilt = (bars.excess - line.alpha - line.beta * bars.comparator) * moves / moves.var()
-    share = tilt / np.maximum(
-        np.arange(n)[::-1], n / 50
-    )  # The last few bars alone are too noisy a mean.
-    parts: Floats = moves * (np.cumsum(share) - share)
-    return parts
+    residual = bars.excess - regression.alpha - regression.beta * bars.comparator
+    tilt = residual * moves / moves.var()
+    # The last few bars alone are too noisy a mean.
+    bars_left = np.maximum(np.arange(n)[::-1], n / 50)
+    tilt_a_bar = tilt / bars_left
+    bias: Floats = moves * (np.cumsum(tilt_a_bar) - tilt_a_bar)
+    return bias
 
 
 def bars_of(trial: Trial) -> TrialReturns:
+    """A trial's returns as arrays, on the bars that have all three."""
     frame = trial.returns
     values = frame.to_numpy(float).T[[frame.columns.get_loc(column) for column in COLUMNS]]
     known = np.isfinite(values).all(axis=0)
@@ -211,47 +205,43 @@ def log_growth(returns: Floats) -> Floats:
     return np.log(np.maximum(1 + returns, np.finfo(float).tiny))
 
 
-def regress(bars: TrialReturns) -> Line:
+def regress(bars: TrialReturns) -> Regression:
+    """Fit excess returns to the comparator's by least squares, or say why there is no test."""
     y = bars.excess
     x = bars.comparator
     n = len(bars.net)
     if n < 3:
-        return Line(np.nan, np.nan, obstacle="has too few bars to test")
+        return Regression(np.nan, np.nan, obstacle="has too few bars to test")
     if bars.flat or rms(y) < DUST * rms(x):
-        return Line(0.0, 0.0, obstacle="stays out of the market")
-    centre = x.mean()
-    moves = x - centre
+        return Regression(0.0, 0.0, obstacle="stays out of the market")
+    x_mean = x.mean()
+    moves = x - x_mean
     variance = np.square(moves).mean()
     if variance < STILL**2:
         beta = np.nan
-        left = y - x
-        weight = np.ones(n)
+        hedged = y - x
+        intercept_weights = np.ones(n)
     else:
         beta = float((moves * y).mean() / variance)
-        left = y - beta * x
-        weight = 1 - centre * moves / variance
-    if rms(left) <= LIKENESS * rms(y):
-        return Line(0.0, beta, obstacle="only follows the always-long comparator")
-    intercept = float(left.mean())
-    residual = left - intercept
+        hedged = y - beta * x
+        intercept_weights = 1 - x_mean * moves / variance
+    if rms(hedged) <= LIKENESS * rms(y):
+        return Regression(0.0, beta, obstacle="only follows the always-long comparator")
+    intercept = float(hedged.mean())
+    residual = hedged - intercept
     if rms(residual) <= ROUNDING * rms(y):
-        return Line(
-            intercept, beta, obstacle="differs from the always-long comparator only by a constant"
-        )
+        obstacle = "differs from the always-long comparator only by a constant"
+        return Regression(intercept, beta, obstacle=obstacle)
     if _departs_rarely(y, x):
-        return Line(
-            intercept,
-            beta,
-            obstacle="departs from the always-long comparator on too few bars to test",
-        )
-    return Line(intercept, beta, residual * weight)
+        obstacle = "departs from the always-long comparator on too few bars to test"
+        return Regression(intercept, beta, obstacle=obstacle)
+    return Regression(intercept, beta, influence=residual * intercept_weights)
 
 
 def _departs_rarely(y: Floats, x: Floats) -> bool:
-    """Whether a few bars hold nearly all that sets the model apart from its usual multiple of the
-    comparator.
-    """
+    """Whether a few bars hold nearly all that sets ``y`` apart from its usual multiple of ``x``."""
     moved = abs(x) > STILL
-    departure = y - x * (np.median(y[moved] / x[moved]) if moved.any() else 0.0)
+    usual_multiple = np.median(y[moved] / x[moved]) if moved.any() else 0.0
+    departure = y - x * usual_multiple
     squares = np.sort((departure - np.median(departure)) ** 2)
     return bool(squares[-MIN_DEPARTURES:].sum() >= BULK * squares.sum())

@@ -78,7 +78,7 @@ class Case:
     @property
     def detectable(self) -> float:
         """The alpha a year that this test would find four times in five."""
-        freedom = self.fit.freedom
+        freedom = self.fit.degrees_of_freedom
         return float(
             self.fit.error * (stdtrit(freedom, POWER) - stdtrit(freedom, self.hurdle.p_needed))
         )
@@ -144,7 +144,7 @@ def next_try(best: Case) -> str:
     p = best.hurdle.p_needed_next
     look = best.hurdle.look.latest + 1
     fit = best.fit
-    t = -ndtri(p) if fit.obstacle else -stdtrit(fit.freedom, p)
+    t = -ndtri(p) if fit.obstacle else -stdtrit(fit.degrees_of_freedom, p)
     size = (
         ""
         if fit.obstacle or best.bars.ruined

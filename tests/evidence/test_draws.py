@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from arch.bootstrap import MCS, IIDBootstrap
 
-from quantbag.evidence.forecasts import MCS_RESAMPLES, MCS_SIZE, _eliminated_at
+from quantbag.evidence.confidence_set import MCS_RESAMPLES, MCS_SIZE, eliminate
 from quantbag.evidence.resampling import RESAMPLES, draws
 
 
@@ -22,6 +22,4 @@ def test_the_confidence_set_has_archs_p_values(n_models):
     )
     theirs = MCS(losses, MCS_SIZE, MCS_RESAMPLES, block_size=1, bootstrap="circular", seed=3)
     theirs.compute()
-    np.testing.assert_array_equal(
-        _eliminated_at(losses.T, 3), theirs.pvalues["Pvalue"].sort_index()
-    )
+    np.testing.assert_array_equal(eliminate(losses.T, 3), theirs.pvalues["Pvalue"].sort_index())

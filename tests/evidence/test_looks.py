@@ -5,14 +5,14 @@ from scipy.stats import binom
 
 from benchmarks.calibration import false_edge_within, forward_edge
 from quantbag.evidence import Evidence, Trial, alpha, forward_test, judge
-from quantbag.evidence.looks import share
+from quantbag.evidence.looks import alpha_spent
 from tests.evidence.made_up import garch, positions, trial, with_t
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def test_the_shares_never_add_up_to_5_percent_and_the_first_has_most():
-    shares = np.array([share(look) for look in range(1, 100_000)])
+    shares = np.array([alpha_spent(look) for look in range(1, 100_000)])
     assert shares[0] == 0.03 and (np.diff(shares) < 0).all() and 0.0499 < shares.sum() < 0.05
 
 

@@ -22,7 +22,7 @@ def test_published_figures():
     assert sharpe.minimum_track_record(2 / 252**0.5, 0, 3, 1 / 252**0.5) / 252 == pytest.approx(
         2.73, abs=5e-3
     )
-    hurdle = sharpe.luckiest_sharpe(np.sqrt(0.5 / 250), 100)
+    hurdle = sharpe.expected_maximum_sharpe(np.sqrt(0.5 / 250), 100)
     assert hurdle == pytest.approx(0.1132, abs=5e-5)
     assert sharpe.probabilistic_sharpe(2.5 / 250**0.5, 1250, -3, 10, hurdle) == pytest.approx(
         0.9004, abs=5e-5
@@ -58,7 +58,7 @@ def test_a_runs_ratios_allow_for_the_other_trials():
     excess = trials[0].returns["excess"]
     ratios = [each.returns["excess"].mean() / each.returns["excess"].std() for each in trials]
     shape = stats.skew(excess), stats.kurtosis(excess, fisher=False)
-    hurdle = sharpe.luckiest_sharpe(np.std(ratios, ddof=1), 4)
+    hurdle = sharpe.expected_maximum_sharpe(np.std(ratios, ddof=1), 4)
     row = found.returns.loc["a"]
     assert row["psr"] == pytest.approx(sharpe.probabilistic_sharpe(ratios[0], 1000, *shape))
     assert row["dsr"] == pytest.approx(
