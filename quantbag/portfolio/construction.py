@@ -1,6 +1,4 @@
-"""One set of tickers' book at each decision: the rule, weighting, tranches, volatility targeting,
-then the limits.
-"""
+"""From a rule to a book: weighting, tranches, a volatility target, then the limits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,100 +15,96 @@ from quantbag.portfolio.optimiser import RISK_AVERSION, Optimiser
 from quantbag.portfolio.positions import Positions
 from quantbag.portfolio.rebalancing import in_tranches
 from quantbag.portfolio.risk import Risk
-from quantbag.portfolio.signals import Rule, Signals
+from quantbag.portfolio.rules import Weights
+from quantbag.portfolio.signals import Signals
 from quantbag.portfolio.weighting import weighted
 from quantbag.timing import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Construction:
-    """The work for tickers that close together.
+    """Builds the book of one market: a set of tickers that close together.
 
-    They see every ticker in ``signals``, and keep their ``own``.
+    The rule sees every ticker in ``signals``, and only the market's weights are kept.
     """
 
-    rule: Rule | None
+    rule: Weights | None
     """None for the optimiser."""
     signals: Signals
     positions: Positions
     rows: Ints
     """The decisions' places among the bars."""
-    own: Bools
-    part: Floats
-    """At each decision, the own tickers' part of the limits that are met one decision at a time."""
-    horizon: int
+    in_market: Bools
+    """By ticker."""
+    limit_share: Floats
+    """At each decision, this market's share of the limits that are met one decision at a time."""
     volatility: pd.DataFrame | None
     """A model's forecast of each ticker's volatility a bar, at each decision."""
 
     def weights(self, gross_taken: Floats) -> Floats:
-        """Decision x own ticker.
+        """The market's weights, decision x ticker.
 
         ``gross_taken`` is the exposure of the markets that closed earlier.
         """
         positions = self.positions
+        in_market = self.in_market
         if self.rule is None:
             return walk(self._limits(), self._kept, self._optimiser())
         wanted = self._wanted(self.rule)
         if positions.neutral:
-            books = zip(self._limits(), wanted[:, self.own], strict=True)
-            wanted[:, self.own] = [limits.neutralised(book) for limits, book in books]
+            wanted = wanted.copy()
+            for decision, limits in enumerate(self._limits()):
+                wanted[decision, in_market] = limits.neutralised(wanted[decision, in_market])
         if positions.volatility_target:
             leverage = positions.max_leverage or volatility_target.MAX_LEVERAGE
             wanted = volatility_target.scaled_to(
                 positions.volatility_target, wanted, self._recent_risk, leverage
             )
         if self._tied_together:
-            return walk(self._limits(), self._kept, lambda decision, *_: wanted[decision, self.own])
+            targets = wanted[:, in_market]
+            return walk(self._limits(), self._kept, lambda decision, *_: targets[decision])
         if positions.max_position:
             wanted = np.clip(wanted, -positions.max_position, positions.max_position)
         if not positions.max_gross:
-            return wanted[:, self.own]
-        left = np.maximum(positions.max_gross - gross_taken, 0)
-        return within(within(wanted, positions.max_gross)[:, self.own], left)
+            return wanted[:, in_market]
+        gross_left = np.maximum(positions.max_gross - gross_taken, 0)
+        return within(within(wanted, positions.max_gross)[:, in_market], gross_left)
 
     @property
     def _tied_together(self) -> bool:
         """Whether the limits must be met one decision at a time."""
-        return bool(
-            self.positions.neutral or self.positions.max_group or self.positions.max_turnover
-        )
-
-    def _wanted(self, rule: Rule) -> Floats:
-        """A step that works on the whole book needs a weight for every ticker, so there hold means
-        the last one.
-        """
         positions = self.positions
-        wanted = rule(self.signals)
+        return bool(positions.neutral or positions.max_group or positions.max_turnover)
+
+    def _wanted(self, rule: Weights) -> Floats:
+        """The rule's weights, after weighting by risk and tranches."""
+        positions = self.positions
+        wanted = rule(self.signals, positions)
         by_risk = positions.weighting != "equal"
         layered = positions.tranches > 1
-        if (
-            by_risk
-            or layered
-            or self._tied_together
-            or positions.volatility_target
-            or positions.max_gross
-        ):
+        scaled = positions.volatility_target or positions.max_gross
+        if by_risk or layered or scaled or self._tied_together:
+            # A step on the whole book needs a weight for every ticker, so hold means the last one.
             wanted = wanted.ffill().fillna(0.0)
         if by_risk:
-            spread = weighted(
-                wanted.to_numpy(), positions.weighting, self._risk(self.signals.risk_window)
-            )
+            risk = self._risk(self.signals.risk_window)
+            spread = weighted(wanted.to_numpy(), positions.weighting, risk)
             wanted = pd.DataFrame(spread, wanted.index, wanted.columns)
         if layered:
             wanted = in_tranches(wanted, self.signals.eligible, positions.tranches)
-        return np.array(wanted) if positions.neutral else np.asarray(wanted)
+        return np.asarray(wanted)
 
     def _optimiser(self) -> Optimiser:
         signals = self.signals
-        positions = self.positions
+        cost = np.broadcast_to(np.asarray(signals.cost, float), signals.forecast.shape)
         return Optimiser(
-            signals.latest.loc[:, self.own],
-            np.broadcast_to(np.asarray(signals.cost, float), signals.forecast.shape)[:, self.own],
-            self._risk(signals.risk_window),
-            np.flatnonzero(self.own),
-            self.horizon,
-            positions.risk_aversion or RISK_AVERSION,
-            positions.long_only,
+            forecast=signals.latest.loc[:, self.in_market],
+            cost=cost[:, self.in_market],
+            risk=self._risk(signals.risk_window),
+            columns=np.flatnonzero(self.in_market),
+            horizon=signals.horizon,
+            aversion=self.positions.risk_aversion or RISK_AVERSION,
+            long_only=self.positions.long_only,
         )
 
     def _risk(self, window: int) -> Risk:
@@ -121,27 +115,31 @@ class Construction:
         return self._risk(self.positions.volatility_window or volatility_target.VOLATILITY_WINDOW)
 
     def _limits(self) -> Iterator[Limits]:
+        """The market's limits at each decision."""
         positions = self.positions
-        allowed = (
-            self.signals.eligible > self.signals.stopped
-        ).to_numpy()  # A stopped ticker can hedge nothing.
+        # A ticker whose bars have stopped can hedge nothing.
+        allowed = (self.signals.eligible > self.signals.stopped).to_numpy()
         if positions.volatility_target:
             allowed = allowed & volatility_target.measurable(self._recent_risk)
-        betas = (
-            self.signals.beta.to_numpy()
-            if "beta" in positions.neutral
-            else np.broadcast_to(0.0, allowed.shape)
-        )
-        position = positions.max_position
-        group = positions.max_group
-        turnover = positions.max_turnover
-        gross = positions.max_gross or (1.0 if self.rule is None else None)
-        for *by_ticker, part in zip(allowed, self._groups(), betas, self.part, strict=True):
-            allowed_now, codes, beta = (values[self.own] for values in by_ticker)
-            caps = (cap or np.inf for cap in (position, group, gross, turnover))
-            yield Limits(allowed_now, codes, beta, positions.neutral, *caps).share(part)
+        betas = np.broadcast_to(0.0, allowed.shape)
+        if "beta" in positions.neutral:
+            betas = self.signals.beta.to_numpy()
+        groups = self._groups()
+        default_gross = 1.0 if self.rule is None else np.inf
+        for decision, share in enumerate(self.limit_share):
+            yield Limits(
+                allowed=allowed[decision, self.in_market],
+                group=groups[decision, self.in_market],
+                beta=betas[decision, self.in_market],
+                neutral=positions.neutral,
+                max_position=positions.max_position or np.inf,
+                max_group=(positions.max_group or np.inf) * share,
+                max_gross=(positions.max_gross or default_gross) * share,
+                max_turnover=(positions.max_turnover or np.inf) * share,
+            )
 
     def _groups(self) -> Ints:
+        """Decision x ticker: each group's number from 1, and 0 for no group."""
         if not (self.positions.max_group or "group" in self.positions.neutral):
             return np.broadcast_to(0, self.signals.forecast.shape)
         groups = self.signals.prices.groups
@@ -156,7 +154,8 @@ class Construction:
     @property
     def _kept(self) -> Bools:
         """False where a ticker left the universe between two decisions, and so was sold."""
-        outside = np.cumsum(~Eligibility(self.signals.prices).member[:, self.own], axis=0)
-        return np.asarray(
-            outside[np.maximum(self.rows - 1, 0)] == outside[np.r_[self.rows[0], self.rows[:-1]]]
-        )
+        is_member = Eligibility(self.signals.prices).member[:, self.in_market]
+        bars_outside = np.cumsum(~is_member, axis=0)
+        bar_before = np.maximum(self.rows - 1, 0)
+        decision_before = np.r_[self.rows[0], self.rows[:-1]]
+        return np.asarray(bars_outside[bar_before] == bars_outside[decision_before])

@@ -25,27 +25,24 @@ class _Inputs:
         return self.signals.index
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """What ``change`` does to a decision's row is done to the bars that this decision is the
-        first to see.
-        """
+        """Change the signals, and each bar as the first decision that sees it was changed."""
         factors = change(pd.DataFrame({"factor": 1.0}, self.index))["factor"]
+        is_scaled = factors.ne(1).any()
 
-        def alike(frame: pd.DataFrame) -> pd.DataFrame:
+        def change_bars(frame: pd.DataFrame) -> pd.DataFrame:
             frame = frame.loc[: factors.index[-1]]
-            scaled = factors.ne(1).any() and frame.dtypes.eq(float).all()
-            return (
-                frame.mul(factors.reindex(frame.index, method="bfill"), axis=0)
-                if scaled
-                else frame.copy()
-            )
+            if is_scaled and frame.dtypes.eq(float).all():
+                return frame.mul(factors.reindex(frame.index, method="bfill"), axis=0)
+            return frame.copy()
 
         def find_prices() -> Prices:
-            return self.signals.prices.without_hindsight().map(alike)
+            return self.signals.prices.without_hindsight().map(change_bars)
 
         return type(self)(replace(self.signals.map(change), find_prices=find_prices))
 
 
 def checked(rule: Rule, prices: Prices) -> Rule:
+    """Wrap a user's rule, so that a fault, a wrong shape or a look ahead is a clear error."""
     name = import_path(rule)
 
     def compute(inputs: _Inputs) -> Frames:
@@ -61,6 +58,10 @@ def checked(rule: Rule, prices: Prices) -> Rule:
             ) from error
         return {name: aligned(prices, answer, f"weights of the rule {name}").reindex(inputs.index)}
 
-    return lambda signals: computed_from_the_past(
-        f"The rule {name}", compute, _Inputs(signals), shortest=0.05
-    )[name]
+    def checked_rule(signals: Signals) -> pd.DataFrame:
+        answers = computed_from_the_past(
+            f"The rule {name}", compute, _Inputs(signals), shortest=0.05
+        )
+        return answers[name]
+
+    return checked_rule

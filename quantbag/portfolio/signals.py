@@ -49,6 +49,12 @@ class Signals:
     risk_window: int = RISK_WINDOW
     stopped: pd.DataFrame | bool = False
     """Whether a ticker's bars have stopped, for more than a holiday."""
+    baseline: pd.DataFrame | None = None
+    """What the model would forecast with no skill: the mean of the labels that it was
+    trained on.
+    """
+    horizon: int = 1
+    """The bars that a forecast covers."""
 
     @property
     def index(self) -> pd.DatetimeIndex:
@@ -60,28 +66,21 @@ class Signals:
 
         :meta private:
         """
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return replace(
-            self,
-            **{
-                name: change(each)
-                for name, each in values.items()
-                if isinstance(each, pd.DataFrame)
-            },
-        )
+        frames = {}
+        for attribute in fields(self):
+            value = getattr(self, attribute.name)
+            if isinstance(value, pd.DataFrame):
+                frames[attribute.name] = change(value)
+        return replace(self, **frames)  # type: ignore[arg-type]
 
     @cached_property
     def latest(self) -> pd.DataFrame:
-        """Each eligible ticker's newest forecast, carried over its holidays but not once its bars
-        have stopped.
-        """
+        """Each eligible ticker's newest forecast, carried over holidays but not over a halt."""
         return self.forecast.ffill().where(self.eligible > self.stopped)
 
     @cached_property
     def prices(self) -> Prices:
-        """The traded tickers' bars: all of them up to the last decision, not only the decisions'
-        own.
-        """
+        """The traded tickers' bars up to the last decision, with those between decisions."""
         if self.find_prices is None:
             raise StudyError(
                 "These signals were made without prices. Call the rule through target_weights."
@@ -101,17 +100,13 @@ class Signals:
                 "The rule reads signals.groups, and the study has none. Give it groups."
             )
         names = np.array([*self.prices.group_names, None], object)
-        return self._frame(
-            names[
-                np.fmin(self.prices.groups.loc[self.index].to_numpy(), len(names) - 1).astype(int)
-            ]
-        )
+        codes = self.prices.groups.loc[self.index].to_numpy()
+        no_group = len(names) - 1
+        return self._frame(names[np.fmin(codes, no_group).astype(int)])  # fmin replaces NaN
 
     @property
     def beta(self) -> pd.DataFrame:
-        """Each ticker's trailing beta to the mean return of the tickers: the one that
-        ``neutral = "beta"`` uses.
-        """
+        """Each ticker's trailing beta to the tickers' mean return, as ``neutral`` uses it."""
         return self._frame(self._risk.beta)
 
     @property

@@ -5,6 +5,7 @@ they cannot yet see is a bar old. Each group keeps only its own columns of the w
 gives.
 """
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market import Eligibility, Prices
-from quantbag.portfolio import rebalancing, rules
+from quantbag.portfolio import rebalancing
 from quantbag.portfolio.charges import one_way_cost
 from quantbag.portfolio.construction import Construction
 from quantbag.portfolio.costs import Costs
@@ -21,8 +22,9 @@ from quantbag.portfolio.frames import aligned, bar_rows
 from quantbag.portfolio.own_rule import checked
 from quantbag.portfolio.positions import Positions
 from quantbag.portfolio.risk import RISK_WINDOW
-from quantbag.portfolio.signals import Rule, Signals
-from quantbag.timing import Bools, Ints
+from quantbag.portfolio.rules import Weights, kind_of
+from quantbag.portfolio.signals import Signals
+from quantbag.timing import Bools, Floats, Ints
 
 TINY = 1e-9
 """Keeps a market's part of a limit above zero."""
@@ -40,6 +42,7 @@ def target_weights(
     lapsed: Bools | None = None,
     horizon: int = 1,
     volatility: pd.DataFrame | None = None,
+    baseline: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """Turn forecasts into weights, as a study does.
 
@@ -65,6 +68,8 @@ def target_weights(
     volatility
         A forecast of each ticker's, a bar. It replaces the trailing figure wherever sizing uses
         that.
+    baseline
+        The mean return that the model was trained on, for a rule that reads it.
 
     Returns
     -------
@@ -78,18 +83,17 @@ def target_weights(
     >>> target_weights(prices, forecast, qb.Positions(), qb.Costs(trade_bps=5))["NASDAQ"].tolist()
     [1.0, 1.0, -1.0]
     """
-    rule = (
-        checked(positions.rule, prices)
-        if callable(positions.rule)
-        else positions.as_rule(scores=scores)
-    )
-    given = {
+    if callable(positions.rule):
+        positions = positions.model_copy(update={"rule": checked(positions.rule, prices)})
+    frames = {
         "forecast": forecast,
         "agreement": agreement,
         "probability": probability,
         "volatility": volatility,
+        "baseline": baseline,
     }
-    return _weights(prices, rule, positions, costs, lapsed, horizon, **given)
+    rule = kind_of(positions, scores=scores).weights
+    return _weights(prices, rule, positions, costs, lapsed, horizon, frames)
 
 
 def always_long_weights(
@@ -101,13 +105,14 @@ def always_long_weights(
     *,
     horizon: int = 1,
     volatility: pd.DataFrame | None = None,
+    baseline: pd.DataFrame | None = None,
+    scores: bool = False,
 ) -> pd.DataFrame:
-    """The comparator: what a model that always forecast a large rise would hold, with the same
-    sizing.
+    """The comparator's weights: what the same sizing and limits would hold with no forecast.
 
     Parameters
     ----------
-    prices, positions, costs, lapsed, horizon, volatility
+    prices, positions, costs, lapsed, horizon, volatility, baseline, scores
         As in ``target_weights``. The book is never made neutral, which would leave nothing.
     forecast
         Only where it is missing matters, not its values.
@@ -120,19 +125,14 @@ def always_long_weights(
     --------
     >>> import quantbag as qb
     >>> prices = qb.sample_prices().head(3)
-    >>> always_long_weights(prices, -prices.close, qb.Positions(max_position=0.5), qb.Costs())["NASDAQ"].tolist()
+    >>> capped = qb.Positions(max_position=0.5)
+    >>> always_long_weights(prices, -prices.close, capped, qb.Costs())["NASDAQ"].tolist()
     [0.5, 0.5, 0.5]
     """
-    given = {"forecast": forecast * 0 + 2, "volatility": volatility}
-    return _weights(
-        prices,
-        rules.default,
-        positions.model_copy(update={"neutral": ()}),
-        costs,
-        lapsed,
-        horizon,
-        **given,
-    )
+    frames = {"forecast": forecast * 0, "volatility": volatility, "baseline": baseline}
+    rule = kind_of(positions, scores=scores).comparator
+    never_neutral = positions.model_copy(update={"neutral": ()})
+    return _weights(prices, rule, never_neutral, costs, lapsed, horizon, frames)
 
 
 def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.DataFrame:
@@ -169,19 +169,20 @@ def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.D
 
 def _weights(
     prices: Prices,
-    rule: Rule | None,
+    rule: Weights | None,
     positions: Positions,
     costs: Costs,
     lapsed: Bools | None,
     horizon: int,
-    **given: pd.DataFrame | None,
+    frames: Mapping[str, pd.DataFrame | None],
 ) -> pd.DataFrame:
+    """Apply ``rule``, the sizing and the limits to ``frames``, one closing time after another."""
     # A forecast needs a bar to be made from. A weight that is decided on a ticker's holiday waits
     # for its next bar.
-    usable = prices.close.notna() | (positions.rule == "weights")
+    usable = prices.close.notna() | positions.kind.values_are_weights
     inputs = {
         name: aligned(prices, frame, name).reindex(prices.index).where(usable)
-        for name, frame in given.items()
+        for name, frame in frames.items()
         if frame is not None
     }
     has_forecast = inputs["forecast"].notna().to_numpy()
@@ -193,45 +194,49 @@ def _weights(
     first = rows[0]
     eligibility = Eligibility(prices)
     trading = eligibility.trading
-    covered = (
-        np.logical_or.accumulate(has_forecast) & trading & (True if lapsed is None else ~lapsed)
-    )
-    # Every market knows who was trading a bar ago, so they can share a limit by that without seeing
-    # each other.
-    known_to_all = trading[rows - 1] & (rows[:, None] > 0)
+    covered = np.logical_or.accumulate(has_forecast) & trading
+    if lapsed is not None:
+        covered &= ~lapsed
 
+    panel = partial(pd.DataFrame, index=prices.index, columns=prices.close.columns)
     cost = one_way_cost(prices, costs)
-    stopped = pd.DataFrame(eligibility.stopped, prices.index, prices.close.columns)
-
     weights = np.full((len(rows), len(prices.tickers)), np.nan)
     for together, unseen in prices.closing_groups():
         as_seen = partial(timing.delayed, unseen=unseen)
-        eligible = as_seen(pd.DataFrame(covered, prices.index, prices.close.columns)).iloc[rows]
-        if (
-            first > 0
-            # Markets that close later have no forecast yet, but their share of the money is kept
-            # for them.
-        ):
+        eligible = as_seen(panel(covered)).iloc[rows]
+        if first > 0:
+            # Markets that close later have no forecast yet, but their share of the money is kept.
             eligible.iloc[0, unseen] = trading[first - 1, unseen]
-        frames = {name: rebalancing.newest(as_seen(frame), rows) for name, frame in inputs.items()}
-        volatility = frames.pop("volatility", None)
+        newest = {name: rebalancing.newest(as_seen(frame), rows) for name, frame in inputs.items()}
+        volatility = newest.pop("volatility", None)
         signals = Signals(
             eligible=eligible,
             cost=cost.iloc[rows] if isinstance(cost, pd.DataFrame) else cost,
-            stopped=as_seen(stopped).iloc[rows],
+            stopped=as_seen(panel(eligibility.stopped)).iloc[rows],
             find_prices=partial(prices.map, as_seen),
             risk_window=positions.risk_window or RISK_WINDOW,
-            **frames,
+            horizon=horizon,
+            **newest,
         )
-        part = (known_to_all[:, together].sum(axis=1) + TINY * together.mean()) / (
-            known_to_all.sum(axis=1) + TINY
-        )
+        limit_share = _share_of_limits(trading, rows, together)
         construction = Construction(
-            rule, signals, positions, rows, together, part, horizon, volatility
+            rule, signals, positions, rows, together, limit_share, volatility
         )
-        weights[:, together] = construction.weights(np.nansum(np.abs(weights[:, ~unseen]), axis=1))
+        gross_taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
+        weights[:, together] = construction.weights(gross_taken)
     decided = pd.DataFrame(weights, prices.index[rows], prices.close.columns)
     return eligibility.confined(decided.reindex(prices.index[first:]))
+
+
+def _share_of_limits(trading: Bools, rows: Ints, together: Bools) -> Floats:
+    """At each decision, the share of the trading tickers that are in the market ``together``.
+
+    Every market knows who was trading a bar ago, so they can divide a limit by that without
+    seeing each other.
+    """
+    known_to_all = trading[rows - 1] & (rows[:, None] > 0)
+    n_in_market = known_to_all[:, together].sum(axis=1) + TINY * together.mean()
+    return np.asarray(n_in_market / (known_to_all.sum(axis=1) + TINY))
 
 
 def _decision_rows(
@@ -239,7 +244,7 @@ def _decision_rows(
 ) -> Ints:
     """The first bar with a forecast, and those after it on which the book is rebalanced."""
     every = positions.rebalance_every
-    if positions.rule == "weights" and every in (None, "horizon"):
+    if positions.kind.values_are_weights and every in (None, "horizon"):
         due = has_forecast
     elif every == "horizon":
         due = rebalancing.on_schedule(index, max(horizon // positions.tranches, 1))

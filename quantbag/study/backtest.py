@@ -14,12 +14,13 @@ from quantbag.evidence import Trial
 from quantbag.forecast import Prediction, signal_of
 from quantbag.market import MarketData, Prices
 from quantbag.portfolio import Book, Costs, Positions
+from quantbag.portfolio.rules import always_long
 from quantbag.study.readings import Reading, trial_of, worse
 
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """It knows nothing of how the forecasts were made.
+    """Trades each model's forecasts, and keeps its book, its comparator's and the benchmark's.
 
     Mappings are by model, and all models start on one bar.
     """
@@ -43,7 +44,8 @@ class Backtest:
     @property
     def index(self) -> pd.DatetimeIndex:
         """The bars from the first forecast on."""
-        return self.market.traded.index[min(each.row[0] for each in self.predictions.values()) :]
+        first_row = min(prediction.row[0] for prediction in self.predictions.values())
+        return self.market.traded.index[first_row:]
 
     @cached_property
     def books(self) -> dict[str, Book]:
@@ -59,31 +61,19 @@ class Backtest:
 
     @cached_property
     def comparators(self) -> dict[str, Book]:
-        """Always long, with the model's own eligible tickers, rebalancing, sizing and costs.
+        """What each model's sizing and limits would hold with no forecast, at the same costs.
 
-        Like models share one.
-
-        It has no exits or limit entries, so that those are judged as part of the strategy.
+        A comparator has no exits or limit entries, so those are judged as part of the strategy.
         """
         if self.original:
-            return self._again(self.original.comparators)
+            return self._traded_again(self.original.comparators)
         books: dict[str, Book] = {}
-        for model, own in self.predictions.items():
-            twin = next((other for other in books if self._trade_alike(model, other)), None)
-            given = (self.market.traded, own.panel(), self.positions[model], self.costs, own.lapsed)
-            if own.comparator is not None:
-                sizing = self.positions[model].replace(neutral=())
-                weights = portfolio.target_weights(
-                    self.market.traded, own.comparator, sizing, self.costs, scores=True
-                )
-                books[model] = self.simulate(self._late(weights))
-            elif twin is None:
-                weights = portfolio.always_long_weights(
-                    *given, horizon=own.labels.horizon, volatility=own.volatility
-                )
-                books[model] = self.simulate(self._late(weights))
+        for model in self.predictions:
+            twins = [other for other in books if self._same_comparator(model, other)]
+            if twins:
+                books[model] = books[twins[0]]
             else:
-                books[model] = books[twin]
+                books[model] = self.simulate(self._late(self._comparator_weights(model)))
         return books
 
     @cached_property
@@ -107,18 +97,16 @@ class Backtest:
 
     @cached_property
     def readings(self) -> list[Reading]:
-        """The accounts on the prices as loaded, and then, if any move is doubtful, with those taken
-        out.
-        """
+        """The accounts on the prices as loaded, then without the doubtful moves, if any."""
         prices = self.market.traded
-        each = [self] if prices.doubts.empty else [self, self.under(prices.without_doubts())]
-        return [Reading(run.books, run.comparators) for run in each]
+        backtests = [self]
+        if not prices.doubts.empty:
+            backtests.append(self.under(prices.without_doubts()))
+        return [Reading(backtest.books, backtest.comparators) for backtest in backtests]
 
     @cached_property
     def curves(self) -> dict[str, pd.DataFrame]:
-        """``equity``, ``gross_equity`` and ``always_long``, on the reading that is worse for the
-        model.
-        """
+        """``equity``, ``gross_equity`` and ``always_long``, on each model's worse reading."""
         return {
             model: worse(*(reading.curves[model] for reading in self.readings))
             for model in self.books
@@ -129,22 +117,21 @@ class Backtest:
         return self.trials_of(self.curves)
 
     def trials_of(self, curves: Mapping[str, pd.DataFrame]) -> dict[str, Trial]:
-        horizons = {model: each.labels.horizon for model, each in self.predictions.items()}
-        return {
-            model: trial_of(f"{self.name}/{model}", own, self.costs, horizons[model], self.fill)
-            for model, own in curves.items()
-        }
+        trials = {}
+        for model, curve in curves.items():
+            horizon = self.predictions[model].labels.horizon
+            trials[model] = trial_of(f"{self.name}/{model}", curve, self.costs, horizon, self.fill)
+        return trials
 
     def under(self, prices: Prices | None = None, **changes: Any) -> "Backtest":
         """The same weights, traded at other ``prices`` or on other terms."""
         market = self.market if prices is None else replace(self.market, traded=prices)
         return replace(self, market=market, original=self, delay_bars=0, **changes)
 
-    def _again(self, books: Mapping[str, Book]) -> dict[str, Book]:
-        again = {
-            key: self.simulate(book.weights)
-            for key, book in {id(book): book for book in books.values()}.items()
-        }
+    def _traded_again(self, books: Mapping[str, Book]) -> dict[str, Book]:
+        """Simulate the books' weights on this backtest's terms. A shared book stays shared."""
+        distinct = {id(book): book for book in books.values()}
+        again = {key: self.simulate(book.weights) for key, book in distinct.items()}
         return {model: again[id(book)] for model, book in books.items()}
 
     @property
@@ -152,57 +139,87 @@ class Backtest:
         """Time x ticker: where any model has a forecast."""
         close = self.market.traded.close
         flags = np.zeros(close.shape, bool)
-        for each in self.predictions.values():
-            flags[each.row, each.column] = True
+        for prediction in self.predictions.values():
+            flags[prediction.row, prediction.column] = True
         return pd.DataFrame(flags, close.index, close.columns)
 
-    def _trade_alike(self, model: str, other: str) -> bool:
+    def _same_comparator(self, model: str, other: str) -> bool:
+        """Whether all that the two models' comparators are made from is the same."""
         ours = self.predictions[model]
         theirs = self.predictions[other]
-        same_cells = (
-            np.array_equal(ours.cells, theirs.cells)
-            and ours.lapsed is None
-            and theirs.lapsed is None
-        )
-        return (
-            same_cells
-            and theirs.comparator is None
-            and self.positions[model] == self.positions[other]
-        )
+        if any(p.lapsed is not None or p.comparator is not None for p in (ours, theirs)):
+            return False
+        if self.positions[model] != self.positions[other]:
+            return False
+        if not np.array_equal(ours.cells, theirs.cells):
+            return False
+        if self.positions[model].kind.comparator is always_long:
+            return True
+        same_baseline = np.array_equal(ours.baseline, theirs.baseline, equal_nan=True)
+        return same_baseline and ours.scores == theirs.scores
 
-    def _weights(self, model: str) -> pd.DataFrame:
-        own = self.predictions[model]
+    def _comparator_weights(self, model: str) -> pd.DataFrame:
+        prediction = self.predictions[model]
         positions = self.positions[model]
-        forecast = own.panel()
-        has_members = not np.isnan(own.agreement).all()
-        if positions.rule == "agreement" and not (has_members or own.scores):
-            raise StudyError(
-                f"rule = 'agreement' counts an ensemble's members, and {model!r} has none that "
-                "forecast. Remove one."
+        prices = self.market.traded
+        if prediction.comparator is not None:
+            never_neutral = positions.replace(neutral=())
+            return portfolio.target_weights(
+                prices, prediction.comparator, never_neutral, self.costs, scores=True
             )
-        signal = signal_of(
-            own, positions, np.asarray(portfolio.one_way_cost(self.market.traded, self.costs))
-        )
-        framed = partial(pd.DataFrame, index=forecast.index, columns=forecast.columns)
-        return portfolio.target_weights(
-            self.market.traded,
-            framed(signal.values),
+        return portfolio.always_long_weights(
+            prices,
+            prediction.panel(),
             positions,
             self.costs,
-            agreement=own.panel("agreement") if has_members else None,
-            probability=None if signal.probability is None else framed(signal.probability),
+            prediction.lapsed,
+            horizon=prediction.labels.horizon,
+            volatility=prediction.volatility,
+            baseline=self._baseline(model),
+            scores=prediction.scores,
+        )
+
+    def _baseline(self, model: str) -> pd.DataFrame | None:
+        """The model's training mean as an expected return, if its rule's comparator reads one."""
+        if self.positions[model].kind.comparator is always_long:
+            return None
+        prediction = self.predictions[model]
+        baseline = prediction.panel("baseline")
+        as_returns = prediction.labels.expected_return(baseline.to_numpy())
+        return pd.DataFrame(as_returns, baseline.index, baseline.columns)
+
+    def _weights(self, model: str) -> pd.DataFrame:
+        prediction = self.predictions[model]
+        positions = self.positions[model]
+        prices = self.market.traded
+        has_members = not np.isnan(prediction.agreement).all()
+        if positions.kind.needs_members and not (has_members or prediction.scores):
+            raise StudyError(
+                f"rule = {positions.rule!r} counts an ensemble's members, and {model!r} has none "
+                "that forecast. Remove one."
+            )
+        cost = np.asarray(portfolio.one_way_cost(prices, self.costs))
+        signal = signal_of(prediction, positions, cost)
+        panel = partial(pd.DataFrame, index=prices.index, columns=prices.close.columns)
+        forecasts_volatility = prediction.labels.units == "volatility"
+        return portfolio.target_weights(
+            prices,
+            panel(signal.values),
+            positions,
+            self.costs,
+            agreement=prediction.panel("agreement") if has_members else None,
+            probability=None if signal.probability is None else panel(signal.probability),
             scores=signal.scores,
-            lapsed=own.lapsed,
-            horizon=own.labels.horizon,
-            volatility=own.sizing() if own.labels.units == "volatility" else own.volatility,
+            lapsed=prediction.lapsed,
+            horizon=prediction.labels.horizon,
+            volatility=prediction.sizing() if forecasts_volatility else prediction.volatility,
+            baseline=self._baseline(model),
         )
 
     def simulate(
         self, weights: pd.DataFrame, model: str | None = None, fill: timing.Fill | None = None
     ) -> Book:
-        """Trade any weights on the study's terms, with the exits and limit entries of ``model`` if
-        one is named.
-        """
+        """Trade any weights on the study's terms, with ``model``'s exits and limit entries."""
         positions = Positions() if model is None else self.positions[model]
         return portfolio.simulate(
             self.market.traded,

@@ -79,7 +79,7 @@ def betas(prices, time):
         ([5, 1, 4, NAN, 4], {"rule": "rank", "long_only": True}, [1, 0, 0, 0, 0]),
         ([2, 2, 2], {"rule": "rank"}, [0, 0, 0]),
         ([90, 80, 50, 48, 10], {"rule": "relative"}, [0.1, 0.1, 0, 0, -0.2]),
-        ([9, 9, 9, -9], {"neutral": "dollar"}, [1 / 8, 1 / 8, 1 / 8, -3 / 8]),
+        ([9, 9, 9, -9], {"neutral": "money"}, [1 / 8, 1 / 8, 1 / 8, -3 / 8]),
     ],
 )
 def test_books_on_paper(forecasts, positions, expected):
@@ -106,7 +106,7 @@ def test_tranches_hold_each_decision_for_their_number():
 @pytest.mark.parametrize(
     ("every", "dates"),
     [
-        ("Monthly", ["01-01", "02-03", "03-02", "04-01"]),
+        ("Month", ["01-01", "02-03", "03-02", "04-01"]),
         ("quarter", ["01-01", "04-01"]),
         (
             "week",
@@ -172,7 +172,7 @@ def test_the_optimiser_agrees_with_another_solver():
         loss, np.zeros(12), method="SLSQP", bounds=[(0, 0.3)] * 12, constraints=rules, tol=1e-12
     ).x
     limited = decided(
-        prices, forecast, Costs(spread_bps=0), rule="optimizer", neutral="money", max_position=0.3
+        prices, forecast, Costs(spread_bps=0), rule="optimiser", neutral="money", max_position=0.3
     )
     assert_allclose(limited.iloc[0], best[:6] - best[6:], atol=1e-4)
     assert decided(prices, forecast, rule="optimiser", long_only=True).min(axis=None) == 0
@@ -332,7 +332,7 @@ def test_a_rule_that_reads_later_prices_or_tables_is_refused(rule, every):
         ({"rule": "optimiser", "tranches": 2}, "Remove tranches"),
         ({"buffer": 2}, '"top_k" or "quantile"'),
         ({"risk_window": 60}, "risk_window is read only"),
-        ({"neutral": "sector"}, "needs each ticker's group"),
+        ({"neutral": "group"}, "needs each ticker's group"),
         ({"rule": "top_k", "buffer": 2}, "a buffer of 2, from 3"),
         ({"rule": lambda signals: signals.groups}, "the study has none"),
     ],

@@ -16,6 +16,7 @@ from quantbag.portfolio import (
     simulate,
     target_weights,
 )
+from quantbag.portfolio.rules import RULES
 from tests.portfolio.panels import (
     FREE,
     HOURS,
@@ -35,16 +36,6 @@ def relative(signals):
     return signals.forecast.sub(signals.forecast.mean(axis=1), axis=0) * 300
 
 
-RULES = [
-    "default",
-    "long_only",
-    "threshold",
-    "proportional",
-    "top_k",
-    "agreement",
-    "probability",
-    relative,
-]
 seeds = st.integers(0, 1000)
 overlays = st.fixed_dictionaries(
     {
@@ -174,8 +165,11 @@ def test_volatility_targeting_on_paper():
     assert sized(still, still.close, volatility_target=0.1)["A"].iloc[-1] == 2
 
 
-@pytest.mark.parametrize("rule", RULES)
-@settings(max_examples=5)
+VECTORISED = [name for name, kind in RULES.items() if not kind.optimises]
+
+
+@pytest.mark.parametrize("rule", [*VECTORISED, relative])
+@settings(max_examples=4)
 @given(seeds, overlays, st.integers(25, 118), st.sampled_from([6, 16.5, 21]))
 def test_no_weight_sees_past_its_own_close(rule, seed, overlay, row, hour):
     prices = world(seed)
@@ -201,7 +195,7 @@ def test_an_earlier_market_ranks_on_yesterdays_later_close():
 
 
 @settings(max_examples=8)
-@given(seeds, st.sampled_from(RULES[:-1]))
+@given(seeds, st.sampled_from(VECTORISED))
 def test_caps_hold_across_zones_and_prices_scale_freely(seed, rule):
     prices = world(seed)
     forecast = noise(prices, seed, 0.001)

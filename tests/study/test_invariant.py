@@ -14,6 +14,7 @@ from quantbag.forecast.features import indicators
 from quantbag.forecast.features.resolution import KINDS
 from quantbag.forecast.models.presets import COMBINATIONS, PRESETS
 from quantbag.market import Listing
+from quantbag.portfolio.rules import RULES
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices
 
@@ -29,14 +30,27 @@ EVERY_FEATURE = [
     {"kind": "lag", "windows": [1], "ticker": "T0"},
     lambda prices: prices.close.pct_change().mean(axis=1),
 ]
-POSITIONS = [
+SIZINGS = [
     {},
-    {"rule": "long_only", "rebalance_every": 5},
-    {"rule": "threshold", "max_position": 0.2},
-    {"rule": "proportional", "volatility_target": 0.1},
-    {"rule": "top_k", "k": 1, "max_gross": 0.8},
-    {"rule": "agreement"},
+    {"rebalance_every": 5},
+    {"max_position": 0.2},
+    {"volatility_target": 0.1},
+    {"max_gross": 0.8},
 ]
+VECTORISED = [name for name, kind in RULES.items() if not kind.optimises]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_it_holds_for_every_rule(rule):
+    if RULES[rule].optimises:
+        pytest.importorskip("cvxpy")
+    study = small_study(
+        models=["forest"],
+        target="direction",
+        positions={"rule": rule, "rebalance_every": 3},
+        folds=0,
+    )
+    assert_no_look_ahead(study, random_prices(150, 4, 1, ragged=True, listings=ZONES), 130)
 
 
 @settings(max_examples=20)
@@ -48,21 +62,20 @@ POSITIONS = [
     fill=st.sampled_from(get_args(timing.Fill)),
     pooled=st.booleans(),
     window=st.sampled_from([None, 60]),
-    positions=st.sampled_from(POSITIONS),
+    rule=st.sampled_from([name for name in VECTORISED if name != "probability"]),
+    sizing=st.sampled_from(SIZINGS),
     zones=st.booleans(),
 )
 def test_it_survives_every_feature_target_and_rule_on_ragged_panels(
-    seed, last_row, zones, **choices
+    seed, last_row, zones, rule, sizing, **choices
 ):
     prices = random_prices(240, 4, seed, ragged=True, listings=ZONES if zones else None)
     costs = {"impact": 0.1, "risk_free": 0.03}
     if "group" in choices["target"]:
         choices["groups"] = {"T0": "a", "T1": "b", "T2": "a", "T3": "b"}
-    if choices["target"] == "volatility" and choices["positions"].get("rule") not in (
-        "long_only",
-        "top_k",
-    ):
-        choices["positions"] = {}
+    if choices["target"] == "volatility" and not RULES[rule].any_scale:
+        rule = "default"
+    choices["positions"] = {"rule": rule, **sizing}
     study = small_study(
         models=["forest"],
         features=EVERY_FEATURE,
