@@ -25,27 +25,27 @@ class RuleSettings(BaseModel, use_attribute_docstrings=True):
 
     rule: str | Importable = "default"
     """A built-in rule, or your own function of ``Signals``: in a study file, "module:function"."""
-    threshold_bps: float | None = Field(None, ge=0)
+    threshold_bps: float | None = Field(default=None, ge=0)
     """threshold: the forecast beyond which a position is held. Unset, the cost of a round trip."""
-    scale_bps: float | None = Field(None, gt=0)
+    scale_bps: float | None = Field(default=None, gt=0)
     """proportional: the forecast at which a position is full. Unset, 20."""
-    k: int | None = Field(None, ge=1)
+    k: int | None = Field(default=None, ge=1)
     """top_k: the number of tickers on each side. Unset, 1."""
-    n_long: int | None = Field(None, ge=0)
+    n_long: int | None = Field(default=None, ge=0)
     """top_k: the number held long, in place of k. Given alone, nothing is shorted."""
-    n_short: int | None = Field(None, ge=0)
+    n_short: int | None = Field(default=None, ge=0)
     """top_k: the number held short, in place of k. Given alone, nothing is held long."""
-    quantiles: int | None = Field(None, ge=2)
+    quantiles: int | None = Field(default=None, ge=2)
     """quantile: the number of equal bins. The highest is bought and the lowest sold. Unset, 5."""
-    buffer: int | None = Field(None, ge=0)
+    buffer: int | None = Field(default=None, ge=0)
     """top_k, quantile: a holding is kept until it ranks more than this many places outside."""
     long_only: bool = False
     """quantile, rank, optimiser: nothing is shorted."""
-    risk_aversion: float | None = Field(None, gt=0)
+    risk_aversion: float | None = Field(default=None, gt=0)
     """optimiser: half of this times the variance is taken off the expected return. Unset, 10."""
-    min_agreement: float | None = Field(None, ge=0.5, le=1)
+    min_agreement: float | None = Field(default=None, ge=0.5, le=1)
     """agreement: the share of members under which no position is held. Unset, 0.5."""
-    min_probability: float | None = Field(None, ge=0.5, le=1)
+    min_probability: float | None = Field(default=None, ge=0.5, le=1)
     """probability: how likely a direction must be for a position. Unset, 0.5."""
 
     @property
