@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import quantbag as qb
-from quantbag.forecast.models.presets import COMBINATIONS, PRESETS
+from quantbag.forecast.models.combine import COMBINATIONS
+from quantbag.forecast.models.presets import PRESETS
 from quantbag.market import Prices
 from tests.synthetic import random_bars
 

@@ -11,9 +11,10 @@ from quantbag.forecast.fitting.scoring import TUNING_FOLDS
 from quantbag.forecast.fitting.shrinkage import plan_pilots, with_strengths
 from quantbag.forecast.fitting.splits import PurgedSplit, Split, WalkForward
 from quantbag.forecast.fitting.training import Training
-from quantbag.forecast.labels.outcomes import Labels, make_labels
+from quantbag.forecast.labels.label_kinds import Target, label_kind, make_labels, units_named
+from quantbag.forecast.labels.outcomes import Labels
 from quantbag.forecast.labels.sample_weights import Weight
-from quantbag.forecast.labels.targets import Label, Target, TripleBarrier
+from quantbag.forecast.labels.targets import Label, TripleBarrier
 from quantbag.forecast.labels.trading import signal_of
 from quantbag.forecast.models.adapter import FittedModel
 from quantbag.forecast.models.blend import Blend
@@ -51,6 +52,7 @@ __all__ = [
     "build_dataset",
     "combine",
     "gather",
+    "label_kind",
     "make_labels",
     "make_learner",
     "plan",
@@ -59,6 +61,7 @@ __all__ = [
     "refit",
     "run_job",
     "signal_of",
+    "units_named",
     "warm_up",
     "with_strengths",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from quantbag.evidence.verdict import p_digits
+from quantbag.forecast import units_named
 from quantbag.study import Result
 
 MISSING = "–"
@@ -79,12 +80,8 @@ def squared_error(result: Result) -> str:
 
 def forecast_unit(result: Result, model: str) -> tuple[str, float]:
     """How a model's forecasts are shown, and what they are multiplied by."""
-    unit = result.provenance["units"][model]
-    return {
-        "probability": ("% chance", 100),
-        "return": ("bp", 1e4),
-        "volatility": ("% a bar", 100),
-    }.get(unit, (unit, 1))
+    units = units_named(result.provenance["units"][model])
+    return units.symbol or units.name, units.scale
 
 
 WHOLE = number(0)

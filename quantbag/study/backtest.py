@@ -201,7 +201,7 @@ class Backtest:
         cost = np.asarray(portfolio.one_way_cost(prices, self.costs))
         signal = signal_of(prediction, positions, cost)
         panel = partial(pd.DataFrame, index=prices.index, columns=prices.close.columns)
-        forecasts_volatility = prediction.labels.units == "volatility"
+        forecasts_volatility = prediction.labels.units.is_risk
         return portfolio.target_weights(
             prices,
             panel(signal.values),

@@ -257,7 +257,11 @@ def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels
         return _side_alone(market, replace(own, trades=labels.trades), labels.trades.side)
     scored = source.returns and own is labels
     made = fc.predict_unfitted(source, market, own, scored=scored, held=held, pooled=spec.pooled)
-    return replace(made, forecast=np.sign(made.forecast)) if held and model.is_baseline else made
+    return (
+        replace(made, forecast=np.sign(made.forecast))
+        if held and model.traits.is_built_in
+        else made
+    )
 
 
 def _side_alone(market: MarketData, labels: fc.Labels, side: timing.Floats) -> fc.Prediction:

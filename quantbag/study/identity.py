@@ -9,7 +9,7 @@ apart by returns.
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from quantbag.forecast import Forecasts, Learner, Model
+from quantbag.forecast import Learner, Model
 from quantbag.market import Prices
 from quantbag.settings import Settings
 from quantbag.study import blending
@@ -118,9 +118,7 @@ def _settings(given: Mapping[str, Any], model: Model) -> dict[str, Any]:
     )
     defaults = dict(Spec())
     sizing = given["volatility_model"]
-    if sizing and isinstance(
-        sizing.kind, Forecasts
-    ):  # They grow from day to day, so they go by name.
+    if sizing and sizing.traits.is_data:  # They grow from day to day, so they go by name.
         given = {**given, "volatility_model": ["forecasts", sizing.name, sizing.kind.model]}
     elif sizing:
         unused = _NO_PART_OF_A_STRATEGY - {
@@ -155,7 +153,7 @@ def _by_model(
             parts = blending.identity(
                 spec, model, lambda member: digest([shared(member), own(member)])
             )
-        elif isinstance(model.kind, Forecasts):  # They grow from day to day, so they go by name.
+        elif model.traits.is_data:  # They grow from day to day, so they go by name.
             parts = ["forecasts", model.name]
         elif model.unfitted:
             parts = [model.unfitted]

@@ -9,7 +9,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.evidence.leaks import Screen
-from quantbag.forecast import Dataset, Feature, Label, Labels, Model, Prediction
+from quantbag.forecast import Dataset, Feature, Labels, Model, Prediction, label_kind
 from quantbag.market import Prices
 from quantbag.settings import unknown
 from quantbag.study.spec import Spec
@@ -29,9 +29,9 @@ class Leaks:
     def __init__(self, spec: Spec, prices: Prices) -> None:
         self._spec = spec
         self._prices = prices
-        self._names = [model.name for model in spec.models] + [LABEL] * isinstance(
-            spec.target, Label
-        )
+        self._names = [model.name for model in spec.models]
+        if label_kind(spec.target).is_users:
+            self._names.append(LABEL)
         self._screened: dict[str, list[str]] = {}
         self._found: dict[str, dict[str, str]] = {}
 
@@ -70,7 +70,7 @@ class Leaks:
                     model.name, f"the forecast of {model.name!r}", values, 1
                 )
         fitted = [model.name for model in spec.models if model.is_fitted]
-        if fitted and isinstance(spec.target, Label):
+        if fitted and label_kind(spec.target).is_users:
             of_label = self._screen(
                 LABEL,
                 "the label, after its horizon,",
@@ -101,7 +101,7 @@ class Leaks:
         estimator.
         """
         if not model.is_fitted:
-            return bool(model.unfitted and not model.is_baseline)
+            return bool(model.unfitted and not model.traits.is_built_in)
         outside = self._screened[model.name]
         if self._found[model.name] or set(outside) & set(self._spec.vouch):
             return False

@@ -147,15 +147,8 @@ class Run:
     def _remarks(self, model: str) -> list[str]:
         own = self.backtest.predictions.get(model)
         remarks = []
-        if (
-            own
-            and own.labels.units == "label"
-            and not self.backtest.positions[model].takes_any_scale
-        ):
-            remarks.append(
-                "It buys where its forecast of your label is above the training mean. top_k "
-                "would rank."
-            )
+        if own and own.labels.units.note and not self.backtest.positions[model].takes_any_scale:
+            remarks.append(own.labels.units.note)
         elif own and own.scores and not self.backtest.positions[model].takes_any_scale:
             beyond = np.count_nonzero(np.abs(own.forecast) > 1)
             if beyond:
@@ -200,5 +193,4 @@ def _unit(prediction: Prediction) -> str:
     """What a model's forecasts are in."""
     if prediction.scores:
         return "score"
-    labels = prediction.labels
-    return "probability" if labels.probabilities else labels.units
+    return prediction.labels.units.name

@@ -17,8 +17,8 @@ from pydantic import (
 
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.forecast import Feature, Forecasts, Label, Model, Target, TripleBarrier, Weight
-from quantbag.forecast.labels.targets import RELATIVE_TARGETS, SIDE, Side, as_target
+from quantbag.forecast import Feature, Forecasts, Model, Target, Weight, label_kind, units_named
+from quantbag.forecast.labels.targets import SIDE, Side
 from quantbag.market import Groups, ReadOptions, Table, Universe
 from quantbag.portfolio import Costs, Positions
 from quantbag.settings import BarCount, Settings, as_list, plain, study_folder
@@ -79,7 +79,7 @@ class Spec(Settings):
     """How many lagged changes of volume are features."""
     features: Features = ()
     """Further features, built in or your own."""
-    target: Annotated[Target | Label | TripleBarrier, BeforeValidator(as_target)] = "return"
+    target: Target = "return"
     """What the models predict."""
     horizon: BarCount = 1
     """Bars from a label's entry fill to its exit fill. A target that has its own gives it."""
@@ -177,7 +177,8 @@ class Spec(Settings):
     @classmethod
     def _forecasts_of_volatility(cls, given: Any) -> Any:
         if hasattr(given, "provenance"):  # another study's result
-            if list(given.provenance["units"].values()) != ["volatility"]:
+            units = [units_named(name) for name in given.provenance["units"].values()]
+            if len(units) != 1 or not units[0].is_risk:
                 raise ValueError(
                     f"the result of {given.name} is not of one model of volatility. Give that "
                     "study target = 'volatility', and of several models name one: "
@@ -194,45 +195,45 @@ class Spec(Settings):
 
         Neither counts as set, so they follow a change of target.
         """
-        target = self.target
-        models = [model for model in self.models if not isinstance(model, Side)]
-        if not isinstance(target, str) and target.horizon:
-            if "horizon" in self.model_fields_set and self.horizon != target.horizon:
+        horizon = getattr(self.target, "horizon", None)
+        if horizon:
+            if "horizon" in self.model_fields_set and self.horizon != horizon:
                 raise ValueError(
-                    f"horizon = {self.horizon}, and the target's is {target.horizon}. Give only "
-                    "one."
+                    f"horizon = {self.horizon}, and the target's is {horizon}. Give only one."
                 )
-            vars(self)["horizon"] = target.horizon
-        if isinstance(target, TripleBarrier) and target.side:
+            vars(self)["horizon"] = horizon
+        models = [model for model in self.models if not isinstance(model, Side)]
+        side = getattr(self.target, "side", None)
+        if side:
             named = next((model for model in models if model.name == SIDE), None)
             if named and not named.unfitted:
                 raise ValueError(
                     f"models: the name {SIDE!r} is that of the target's formula. Choose another."
                 )
-            models = [*(model for model in models if model is not named), target.side]
+            models = [*(model for model in models if model is not named), side]
         vars(self)["models"] = tuple(models)
-        fitted = [model.positions or self.positions for model in models if model.is_fitted]
-        predicts = target.predict if isinstance(target, TripleBarrier) else None
-        if predicts != "time" and any(
-            isinstance(model.kind, str) and model.kind == "survival" for model in models
-        ):
-            raise ValueError(
-                'survival forecasts the time to a barrier. Set target = TripleBarrier(predict="time").'
-            )
-        if predicts == "gain" and any(own.exits for own in fitted):
+        return self
+
+    @model_validator(mode="after")
+    def _suits_the_target(self) -> Self:
+        label = label_kind(self.target)
+        for model in self.models:
+            if model.preset and model.preset.needs_duration and not label.is_duration:
+                raise ValueError(
+                    f"{model.kind} forecasts the time to a barrier. "
+                    'Set target = TripleBarrier(predict="time").'
+                )
+        fitted = [model.positions or self.positions for model in self.models if model.is_fitted]
+        if label.exits and any(positions.exits for positions in fitted):
             raise ValueError(
                 "a triple barrier's trades exit at its own barriers. Remove exits from the "
                 "positions."
             )
-        if self.volatility_model and (target == "volatility" or self.volatility_model.combines):
+        if self.volatility_model and (label.units.is_risk or self.volatility_model.combines):
             raise ValueError(
                 "volatility_model is one model, which sizes a study of another target. Remove it."
             )
-        if (
-            target == "volatility"
-            or predicts == "time"
-            or (isinstance(target, Label) and not target.returns)
-        ):
+        if not label.units.gives_returns:
             for own in fitted:
                 if not (own.takes_any_scale or own.rule in ("default", "long_only")):
                     raise ValueError(
@@ -263,7 +264,7 @@ class Spec(Settings):
                     "own rule."
                 )
         featureless = any(model.is_fitted and not self.features_of(model) for model in self.models)
-        if featureless and self.target != "volatility":
+        if featureless and not label_kind(self.target).has_features:
             raise ValueError("there are no features. Set lags above 0, or list some features.")
         if self.start and self.end and self.start[:10] > self.end[:10]:
             raise ValueError(f"start = {self.start} is after end = {self.end}. Swap them.")
@@ -284,17 +285,18 @@ class Spec(Settings):
         if model.blends:
             return (model.positions or Positions()).replace(rule="weights")
         gives_scores = model.unfitted is not None and not model.unfitted.returns
-        relative = self.target in RELATIVE_TARGETS and not gives_scores
+        label = label_kind(self.target)
+        relative = label.relative and not gives_scores
         own = model.positions or self.positions
-        sized = self.volatility_model or (self.target == "volatility" and not model.unfitted)
+        sized = self.volatility_model or (label.units.is_risk and not model.unfitted)
         if sized and not (
             own.volatility_target or own.weighting != "equal" or own.rule == "optimiser"
         ):
             own = own.replace(volatility_target=VOLATILITY_TARGET)
         bets = isinstance(model, Side) or not model.unfitted
-        if isinstance(self.target, TripleBarrier) and self.target.predict == "gain" and bets:
+        if label.exits and bets:
             # A trade may end on any bar, and the next begin.
-            return own.replace(exits=self.target.exits(self.horizon)).in_study(1, relative)
+            return own.replace(exits=label.exits(self.target, self.horizon)).in_study(1, relative)
         return own.in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:

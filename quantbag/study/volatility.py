@@ -61,11 +61,7 @@ def scores(spec: Spec, backtest: Backtest) -> pd.DataFrame:
     ``har_t`` is Diebold and Mariano's statistic on squared errors: above 2, the row beats the HAR
     regression.
     """
-    made = {
-        name: each
-        for name, each in backtest.predictions.items()
-        if each.labels.units == "volatility"
-    }
+    made = {name: each for name, each in backtest.predictions.items() if each.labels.units.is_risk}
     if not made:
         return pd.DataFrame(columns=COLUMNS)
     first = next(iter(made.values()))

@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quantbag import timing
-from quantbag.forecast import Target
 from quantbag.forecast.features import indicators
 from quantbag.forecast.features.resolution import KINDS
-from quantbag.forecast.models.presets import COMBINATIONS, PRESETS
+from quantbag.forecast.labels.label_kinds import TARGETS
+from quantbag.forecast.models.combine import COMBINATIONS
+from quantbag.forecast.models.presets import PRESETS
 from quantbag.market import Listing
 from quantbag.portfolio.rules import RULES
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
@@ -57,7 +58,7 @@ def test_it_holds_for_every_rule(rule):
 @given(
     seed=st.integers(0, 99),
     last_row=st.integers(112, 230) | st.sampled_from([139, 140, 141, 180]),
-    target=st.sampled_from(get_args(Target)),
+    target=st.sampled_from(list(TARGETS)),
     horizon=st.sampled_from([1, 2, 7]),
     fill=st.sampled_from(get_args(timing.Fill)),
     pooled=st.booleans(),
@@ -73,7 +74,7 @@ def test_it_survives_every_feature_target_and_rule_on_ragged_panels(
     costs = {"impact": 0.1, "risk_free": 0.03}
     if "group" in choices["target"]:
         choices["groups"] = {"T0": "a", "T1": "b", "T2": "a", "T3": "b"}
-    if choices["target"] == "volatility" and not RULES[rule].any_scale:
+    if not TARGETS[choices["target"]].units.gives_returns and not RULES[rule].any_scale:
         rule = "default"
     choices["positions"] = {"rule": rule, **sizing}
     study = small_study(
@@ -107,7 +108,7 @@ def test_it_holds_for_the_default_models_with_tuning_on(seed, last_row):
     [
         (name, "return")
         for name, preset in PRESETS.items()
-        if preset.regressor and name != "survival"
+        if preset.regressor and not preset.needs_duration
     ]
     + [(name, "direction") for name, preset in PRESETS.items() if preset.classifier]
     + [(name, target) for name in COMBINATIONS for target in ("return", "direction")],

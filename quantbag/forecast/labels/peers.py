@@ -16,48 +16,65 @@ from quantbag.market.point_in_time.groups import ranks
 from quantbag.portfolio.risk import Risk
 from quantbag.timing import Floats, Ints
 
+Comparison = Callable[[Prices, Floats, Ints], Floats]
+"""Takes the prices, the members' returns and the rows at which those end; gives the labels."""
 
-def against_peers(prices: Prices, target: str, returns: Floats, end: Ints) -> Floats:
-    """Only that date's members count, and only they get a label."""
+
+def against_peers(
+    compare: Comparison, prices: Prices, target: str, returns: Floats, end: Ints
+) -> Floats:
+    """Compare each date's members. Other tickers neither count nor get a label."""
     if len(prices.tickers) < 2:
         raise StudyError(
             f"target = {target!r} compares tickers, and there is one. Add tickers or use 'return'."
         )
-    returns = np.where(Eligibility(prices).member, returns, np.nan)
-    if target == "rank":
-        return _as_known(_centred_rank, returns, end)
-    if target == "over_beta":
-        return returns - Risk(prices, np.arange(len(prices))).beta * _as_known(_mean, returns, end)
-    if "group" not in target:
-        return returns - _as_known(_median, returns, end)
+    return compare(prices, np.where(Eligibility(prices).member, returns, np.nan), end)
+
+
+def centred_rank(prices: Prices, returns: Floats, end: Ints) -> Floats:
+    """Rank each return within its date, from -0.5 to 0.5."""
+    return _as_known(lambda rows: ranks(pd.DataFrame(rows)) - 0.5, returns, end)
+
+
+def over_median(prices: Prices, returns: Floats, end: Ints) -> Floats:
+    """Subtract the date's median return."""
+    return returns - _as_known(_median, returns, end)
+
+
+def over_beta(prices: Prices, returns: Floats, end: Ints) -> Floats:
+    """Subtract the ticker's trailing beta times the date's mean return."""
+    beta = Risk(prices, np.arange(len(prices))).beta
+    return returns - beta * _as_known(_mean, returns, end)
+
+
+def over_group_median(prices: Prices, returns: Floats, end: Ints) -> Floats:
+    """Subtract the median return of the ticker's group on that date."""
     if prices.groups is None:
         raise StudyError(
-            f"target = {target!r} compares tickers within groups, and the study has none. Give it "
-            "groups."
+            "The target compares tickers within groups, and the study has none. Give it groups."
         )
     groups = prices.groups.to_numpy()
-    answer = np.full(returns.shape, np.nan)
+    excess = np.full(returns.shape, np.nan)
     for code in range(len(prices.group_names)):
         columns = (groups == code).any(axis=0)
-        inside = groups[:, columns] == code
-        own = np.where(inside, returns[:, columns], np.nan)
-        answer[:, columns] = np.where(
-            inside, own - _as_known(_median, own, end[:, columns]), answer[:, columns]
-        )
-    return answer
+        in_group = groups[:, columns] == code
+        group_returns = np.where(in_group, returns[:, columns], np.nan)
+        group_excess = over_median(prices, group_returns, end[:, columns])
+        excess[:, columns] = np.where(in_group, group_excess, excess[:, columns])
+    return excess
 
 
-def _as_known(compute: Callable[[Floats], Floats], returns: Floats, known: Ints) -> Floats:
-    """For each label, ``compute`` on its date's row, with the labels that are known later
-    left out.
-    """
-    wait = np.where(np.isnan(returns), timing.NEVER, known - np.arange(len(known))[:, None])
-    answer = np.full(returns.shape, np.nan)
+def _as_known(statistic: Callable[[Floats], Floats], returns: Floats, known: Ints) -> Floats:
+    """Give each label a statistic of its date's row, less the labels that are known later."""
+    bars_until_known = known - np.arange(len(known))[:, None]
+    wait = np.where(np.isnan(returns), timing.NEVER, bars_until_known)
+    values = np.full(returns.shape, np.nan)
     for bars in np.unique(wait[wait < timing.NEVER]):
         rows = (wait == bars).any(axis=1)
-        so_far = compute(np.ascontiguousarray(np.where(wait[rows] <= bars, returns[rows], np.nan)))
-        answer[rows] = np.where(wait[rows] == bars, so_far, answer[rows])
-    return answer
+        known_by_then = np.where(wait[rows] <= bars, returns[rows], np.nan)
+        so_far = statistic(np.ascontiguousarray(known_by_then))
+        values[rows] = np.where(wait[rows] == bars, so_far, values[rows])
+    return values
 
 
 def _median(returns: Floats) -> Floats:
@@ -66,8 +83,3 @@ def _median(returns: Floats) -> Floats:
 
 def _mean(returns: Floats) -> Floats:
     return np.asarray(np.nanmean(returns, axis=1, keepdims=True))
-
-
-def _centred_rank(returns: Floats) -> Floats:
-    """From -0.5 to 0.5."""
-    return ranks(pd.DataFrame(returns)) - 0.5

@@ -1,22 +1,15 @@
-"""A study's ``target``: a built-in name, a user's function, or a triple barrier."""
+"""The targets that have settings of their own: a user's function, and the triple barrier."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from quantbag.forecast.models.description import Model
 from quantbag.forecast.models.unfitted import Formula
 from quantbag.portfolio import Exits
-from quantbag.settings import BarCount, Importable, Settings, plain, unknown
+from quantbag.settings import BarCount, Importable, Settings
 
-Target = Literal[
-    "return", "scaled_return", "direction", "volatility",
-    "over_median", "beats_median", "over_group_median", "beats_group_median", "over_beta", "rank",
-]  # fmt: skip
-PROBABILITY_TARGETS = ("direction", "beats_median", "beats_group_median")
-RELATIVE_TARGETS = get_args(Target)[4:]
-"""Those that compare a ticker with the others on its date."""
 SIDE = "side"
 """The name of a triple barrier's formula, as a model and as a feature."""
 
@@ -42,7 +35,8 @@ class Label(Settings):
     >>> import quantbag as qb
     >>> def worst_fall(prices):
     ...     return prices.close.rolling(5).min().shift(-5) / prices.close - 1
-    >>> study = qb.Study(target=qb.Label(worst_fall, horizon=5), models=["linear"], refit_every=1000, folds=0)
+    >>> target = qb.Label(worst_fall, horizon=5)
+    >>> study = qb.Study(target=target, models=["linear"], refit_every=1000, folds=0)
     >>> study.run(qb.sample_prices(), workspace=None).provenance["units"]
     {'linear': 'label'}
     """
@@ -58,10 +52,11 @@ class Label(Settings):
         horizon: int | None = None,
         **more: Any,
     ):
-        given = {"function": function, "horizon": horizon}
-        super().__init__(
-            **{name: value for name, value in given.items() if value is not None}, **more
-        )
+        if function is not None:
+            more["function"] = function
+        if horizon is not None:
+            more["horizon"] = horizon
+        super().__init__(**more)
 
 
 class Side(Model):
@@ -91,11 +86,15 @@ class TripleBarrier(Settings):
     volatility_window
         The bars over which volatility is measured.
 
+    References
+    ----------
+    López de Prado (2018), "Advances in Financial Machine Learning", chapter 3.
+
     Examples
     --------
     >>> import quantbag as qb
     >>> target = qb.TripleBarrier(profit=2, loss=2, horizon=21, side="momentum")
-    >>> study = qb.Study(target=target, models=["linear"], sample_weight="uniqueness", refit_every=1000, folds=0)
+    >>> study = qb.Study(target=target, models=["linear"], refit_every=1000, folds=0)
     >>> study.run(qb.sample_prices(), workspace=None).models
     ['linear', 'side']
     """
@@ -114,22 +113,18 @@ class TripleBarrier(Settings):
         horizon: int | None = None,
         **more: Any,
     ):
-        super().__init__(
-            **{"profit": profit or 0.0, "loss": loss or 0.0, "horizon": horizon} | more
-        )
+        barriers = {"profit": profit or 0.0, "loss": loss or 0.0, "horizon": horizon}
+        super().__init__(**barriers, **more)
 
     @field_validator("side", mode="before")
     @classmethod
-    def _a_formula(cls, given: Any) -> Any:
-        if given is None or isinstance(given, Side):
-            return given
-        is_function = ":" in given if isinstance(given, str) else callable(given)
-        table = (
-            given
-            if isinstance(given, Mapping)
-            else {"kind": Formula(given) if is_function else given}
-        )
-        return {**table, "name": SIDE}
+    def _a_formula(cls, written: Any) -> Any:
+        if written is None or isinstance(written, Side):
+            return written
+        if isinstance(written, Mapping):
+            return {**written, "name": SIDE}
+        is_function = ":" in written if isinstance(written, str) else callable(written)
+        return {"kind": Formula(written) if is_function else written, "name": SIDE}
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -156,26 +151,3 @@ class TripleBarrier(Settings):
         return Exits(
             **levels, reenter_after=0, units="volatility", volatility_window=self.volatility_window
         )
-
-
-def as_target(given: Any) -> Any:
-    """From any way of writing a target, in Python or in a study file."""
-    if isinstance(given, Label | TripleBarrier):
-        return given
-    if isinstance(given, Mapping):
-        table = {plain(key): value for key, value in given.items()}
-        kind = plain(table.pop("kind", "label" if "function" in table else "triple_barrier"))
-        if kind not in ("label", "triple_barrier"):
-            raise ValueError(
-                f'a table is a label or a triple_barrier. For any other, write target = "{kind}".'
-            )
-        return (Label if kind == "label" else TripleBarrier).model_validate(table)
-    if callable(given) or (isinstance(given, str) and ":" in given):
-        return Label.model_validate({"function": given})
-    name = plain(given)
-    names = (*get_args(Target), "triple_barrier")
-    if name not in names:
-        raise ValueError(
-            unknown("target", str(given)[:80], names) + " Your own is qb.Label(function, horizon)."
-        )
-    return TripleBarrier() if name == "triple_barrier" else name

@@ -22,65 +22,81 @@ class RuleInput(NamedTuple):
     """The chance of a rise."""
 
 
-def signal_of(own: Prediction, positions: Positions, one_way_cost: Floats) -> RuleInput:
-    labels = own.labels
-    forecast = own.panel().to_numpy()
+def signal_of(prediction: Prediction, positions: Positions, one_way_cost: Floats) -> RuleInput:
+    """Turn forecasts into expected returns where their units allow, and else into scores."""
+    labels = prediction.labels
+    forecast = prediction.panel().to_numpy()
     if labels.trades:
-        return _bets(own, labels.trades, forecast, positions, one_way_cost)
+        return _bets(prediction, labels.trades, forecast, positions, one_way_cost)
     probability = forecast if labels.probabilities else None
-    if labels.units not in ("volatility", "label"):
-        return RuleInput(labels.expected_return(forecast), own.scores, probability)
-    if positions.takes_any_scale:
+    position = labels.units.position
+    if position is None:
+        return RuleInput(labels.expected_return(forecast), prediction.scores, probability)
+    if positions.kind.any_scale:
         return RuleInput(forecast, True, probability)
-    if labels.units == "volatility":  # always long: the forecast only sizes the position
-        return RuleInput(forecast * 0 + 1, True)
-    return RuleInput(np.sign(forecast - own.panel("baseline").to_numpy()), True)
+    return RuleInput(position(forecast, prediction.panel("baseline").to_numpy()), True)
+
+
+class _Bets(NamedTuple):
+    """The bet that each decision would place. Arrays are time x ticker."""
+
+    side: Floats
+    size: Floats
+    """From 0, at the chance that breaks even, to 1 for a certain win."""
+    gain: Floats
+    """The expected return."""
+    chance: Floats | None = None
+    """That of a win."""
+
+
+def _bets_by_chance(trades: Trades, chance: Floats) -> _Bets:
+    won, lost = trades.stakes
+    gain = chance * won - (1 - chance) * lost
+    target = trades.target
+    if target.side or target.profit != target.loss:
+        return _Bets(trades.side, gain / won, gain, chance)
+    # With equal barriers a short trade ends where the long one does, so it wins what that loses.
+    is_short = gain < 0
+    size = np.abs(gain) / np.where(is_short, lost, won)
+    return _Bets(np.sign(gain), size, np.abs(gain), np.where(is_short, 1 - chance, chance))
 
 
 def _bets(
-    own: Prediction, trades: Trades, forecast: Floats, positions: Positions, one_way_cost: Floats
+    prediction: Prediction,
+    trades: Trades,
+    forecast: Floats,
+    positions: Positions,
+    one_way_cost: Floats,
 ) -> RuleInput:
-    """A bet is taken where its expected gain pays for the round trip, and stands until its label
-    ends.
+    """Take each bet whose expected gain pays for the round trip, and hold it until its label ends.
 
-    Its size runs from 0, at the chance that breaks even, to 1 for a certain win. The formula alone
-    always bets 1.
+    The formula alone always bets 1.
     """
-    side = trades.side
-    size = np.abs(np.sign(forecast))
-    gain = np.abs(forecast)
-    chance = None
-    if own.scores:
-        taken = (size > 0) & ~np.isnan(trades.volatility)
+    if prediction.scores:
+        bets = _Bets(trades.side, np.abs(np.sign(forecast)), np.abs(forecast))
+        taken = (bets.size > 0) & ~np.isnan(trades.volatility)
     else:
-        won, lost = trades.stakes
-        chance = forecast
-        gain = forecast * won - (1 - forecast) * lost
-        if not trades.target.side and trades.target.profit == trades.target.loss:
-            # With equal barriers a short trade ends where the long one does, so it wins what that
-            # loses.
-            side = np.sign(gain)
-            won = np.where(gain < 0, lost, won)
-            chance = np.where(gain < 0, 1 - chance, chance)
-            gain = np.abs(gain)
-        size = gain / won
-        taken = (gain > 2 * one_way_cost) & (chance >= (positions.min_probability or 0))
-    taken &= (side > 0) if positions.rule == "long_only" else (side != 0)
-    eligibility = Eligibility(own.prices)
-    source = open_trades(trades, taken, _next_row_where(eligibility.resumed))
-    active = np.logical_or.accumulate(~np.isnan(forecast)) & eligibility.forecastable()
+        bets = _bets_by_chance(trades, forecast)
+        is_likely = np.asarray(bets.chance) >= (positions.min_probability or 0)
+        taken = (bets.gain > 2 * one_way_cost) & is_likely
+    taken &= (bets.side != 0) if positions.kind.shorts else (bets.side > 0)
+    eligibility = Eligibility(prediction.prices)
+    opened_at = open_trades(trades, taken, _next_row_where(eligibility.resumed))
+    has_begun = np.logical_or.accumulate(~np.isnan(forecast))
+    active = has_begun & eligibility.forecastable()
 
     def standing(values: Floats, flat: float = 0.0) -> Floats:
-        return np.where(
-            active, np.where(source >= 0, np.take_along_axis(values, source, axis=0), flat), np.nan
-        )
+        """Each cell's value as of the decision whose trade is open."""
+        of_open_trade = np.take_along_axis(values, opened_at, axis=0)
+        return np.where(active, np.where(opened_at >= 0, of_open_trade, flat), np.nan)
 
-    rise = None if chance is None else standing(0.5 + side * (chance - 0.5), 0.5)
-    if not positions.takes_any_scale and (
-        own.scores or positions.rule in ("default", "long_only", "probability")
-    ):
-        return RuleInput(standing(side * size), True, rise)
-    return RuleInput(standing(side * gain), own.scores, rise)
+    rise = None
+    if bets.chance is not None:
+        rise = standing(0.5 + bets.side * (bets.chance - 0.5), 0.5)
+    sizes_bets = prediction.scores or positions.kind.keeps_bet_size
+    if sizes_bets and not positions.kind.any_scale:
+        return RuleInput(standing(bets.side * bets.size), True, rise)
+    return RuleInput(standing(bets.side * bets.gain), prediction.scores, rise)
 
 
 def _next_row_where(flags: timing.Bools) -> timing.Ints:

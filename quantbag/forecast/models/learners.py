@@ -22,7 +22,6 @@ from quantbag.forecast.models.description import Model
 from quantbag.forecast.models.presets import (
     LARGE_SHARE,
     LEAF_SIZES,
-    PRESETS,
     SHARE,
     SMALL_SHARE,
     Preset,
@@ -107,7 +106,7 @@ def make_learner(
 
     A slow preset or an instance keeps its own size.
     """
-    preset = PRESETS[model.kind] if isinstance(model.kind, str) else None
+    preset = model.preset
     try:
         estimator = _blank(model, preset, probabilities)
         is_unset = (

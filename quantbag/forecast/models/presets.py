@@ -43,6 +43,10 @@ class Preset(NamedTuple):
     shrunk: Mapping[str, Any] = {}
     """Its settings, unless a user gives one of ``sized_by``."""
     sized_by: tuple[str, ...] = LEAF_SIZES
+    needs_duration: bool = False
+    """It learns the time until an event, and no other label."""
+    is_quick: bool = False
+    """It is fitted about as fast as our compiled trees, so a report may fit it again."""
 
     def tree_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if any(name in given for name in self.sized_by):
@@ -117,7 +121,7 @@ PRESETS = {
         True,
     ),
     "tree": _trees(own_size=True, bootstrap=False, n_estimators=1),
-    "linear": Preset(*_LINEAR, own_size=True),
+    "linear": Preset(*_LINEAR, own_size=True, is_quick=True),
     **{name: Preset(*makers, own_size=True) for name, makers in relative_models(LEAF).items()},
 }
-COMBINATIONS = ("average", "vote", "stack")
+PRESETS["survival"] = PRESETS["survival"]._replace(needs_duration=True)

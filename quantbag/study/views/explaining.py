@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from quantbag.forecast.fitting.large import is_tree_ensemble
 from quantbag.study.result import inspection
 from quantbag.study.result.result import Result
 from quantbag.study.views.names import ranking
@@ -27,22 +28,19 @@ log = logging.getLogger(__name__)
 def explained_model(result: Result) -> str | None:
     """The best of the built-in tree ensembles and ``linear`` that is within ``MOST_WORK``."""
     forecasting = result.run.forecasting
-    kinds = {model.name: model.kind for model in result.study.models}
+    presets = {model.name: model.preset for model in result.study.models}
     for model in ranking(result):
-        learner = forecasting.learners.get(model)
-        kind = kinds[model]
-        if (
-            learner
-            and isinstance(kind, str)
-            and (kind == "linear" or hasattr(learner.estimator, "max_bins"))
-        ):
-            members = [getattr(learner.estimator, "n_estimators", 1), LEAST_MEMBERS]
-            members += [each.get("n_estimators", 1) for each in learner.candidates]
-            if (
-                result.prices.close.size * len(forecasting.training.features[model]) * max(members)
-                <= MOST_WORK
-            ):
-                return model
+        preset = presets[model]
+        if preset is None:
+            continue
+        learner = forecasting.learners[model]
+        if not (preset.is_quick or is_tree_ensemble(learner.estimator)):
+            continue
+        members = [getattr(learner.estimator, "n_estimators", 1), LEAST_MEMBERS]
+        members += [candidate.get("n_estimators", 1) for candidate in learner.candidates]
+        n_features = len(forecasting.training.features[model])
+        if result.prices.close.size * n_features * max(members) <= MOST_WORK:
+            return model
     return None
 
 

@@ -17,10 +17,6 @@ EXITS = {
     "take_profit": "profit target",
     "max_bars": "longest holding time",
 }
-_OF_LABELS = {
-    "volatility": "Always long, and sized by the forecast of volatility",
-    "label": "On the side of the forecast less the training mean",
-}
 
 
 def reasons(
@@ -76,7 +72,7 @@ def _rule_reasons(backtest: Backtest, model: str, asked: Floats, cost: Floats) -
                 "A bet stands until it meets a barrier" if decision.forecast else "No bet is open"
             )
         if kind is AS_POSITIONS and not prediction.scores:
-            return _OF_LABELS.get(prediction.labels.units) or kind.explain(decision)
+            return prediction.labels.units.reason or kind.explain(decision)
         return kind.explain(decision)
 
     is_shaped = positions.neutral or positions.max_turnover or positions.tranches > 1
