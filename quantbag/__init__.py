@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     )
     from quantbag.market import Prices, Table, Universe, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Exits, Positions, Signals, performance, simulate
-    from quantbag.study import Result, load_result
+    from quantbag.results import load_result
+    from quantbag.study import Result
 
 _HOMES = {
     "api": ("Study",),
@@ -38,7 +39,8 @@ _HOMES = {
     ),
     "market": ("Prices", "Table", "Universe", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Exits", "Positions", "Signals", "performance", "simulate"),
-    "study": ("Result", "load_result"),
+    "results": ("load_result",),
+    "study": ("Result",),
 }
 __all__ = [
     "Blend",

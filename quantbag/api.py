@@ -14,6 +14,7 @@ from quantbag import study
 from quantbag.errors import QuantbagError, StudyError, refusing_exits
 from quantbag.live import status
 from quantbag.live.update import Update, take_step
+from quantbag.results import with_report
 from quantbag.storage import named, user_path, workspace_root
 from quantbag.study import Result
 
@@ -147,7 +148,7 @@ class Study(study.Spec):
         """
         root = _root(workspace)
         run = study.run_study(self, study.find_market_data(self, prices, root), root, progress)
-        return study.conclude([run], root)[0]
+        return with_report(study.conclude([run], root)[0])
 
     def stress(
         self,
@@ -233,7 +234,8 @@ class Study(study.Spec):
             runs.append(study.run_study(spec, study.find_market_data(spec, prices, root), root))
             if progress:
                 progress(len(runs), len(specs))
-        return Sweep(list(choices), study.conclude(runs, root))
+        results = [with_report(result) for result in study.conclude(runs, root)]
+        return Sweep(list(choices), results)
 
     def update(
         self,
@@ -287,7 +289,7 @@ class Study(study.Spec):
             except Exception as error:
                 list_failure(root, self.name, error)
                 raise
-        return step
+        return replace(step, result=with_report(step.result))
 
 
 def list_report(root: Path, name: str, folder: Path, content: Any = None) -> None:

@@ -14,10 +14,11 @@ from quantbag.report.pictures import add_pictures
 from quantbag.report.rendering import render
 from quantbag.report.reuse import Reuse
 from quantbag.study import Result, views
-from quantbag.study.result.saved import SUMMARY, Saved
-from quantbag.study.run import Run
-from quantbag.workspace.outputs import save_files, text_content
-from quantbag.workspace.tables import csv_content
+from quantbag.study.result.saved import SUMMARY
+from quantbag.study.result.tables import TABLES
+from quantbag.workspace.outputs import Content, save_files, text_content
+from quantbag.workspace.parquet import parquet_content
+from quantbag.workspace.tables import csv_content, read_csv
 
 __all__ = ["notebook_html", "refresh_index", "save", "save_index", "save_with_record"]
 
@@ -26,20 +27,26 @@ EXPLANATIONS = "details/explanations.csv"
 
 
 def save(
-    result: Result, folder: Path, *, forward: Forward | None = None, root: Path | None = None
+    result: Result,
+    folder: Path,
+    *,
+    forward: Forward | None = None,
+    root: Path | None = None,
+    file_type: str | None = None,
 ) -> Path:
     """Write the page, the tables and the charts into ``folder``, and return the page's path.
 
     The page links to the index of the workspace ``root``, if one is given.
     """
-    folder, summary, plots, reuse = (
-        Path(folder),
-        result.to_dict(),
-        page.main_plots(result),
-        Reuse(Path(folder)),
-    )
+    folder = Path(folder)
+    file_type = file_type or result.store.save_as
+    summary = result.to_dict() | {"tables": file_type}
+    plots = page.main_plots(result)
+    reuse = Reuse(folder)
     explanations = _explanations(result, folder, reuse)
-    files = result.files()
+    files = {
+        kind.file_as(file_type): _content(result, name, file_type) for name, kind in TABLES.items()
+    }
     if forward:
         summary["forward"] = forward.to_dict()
         files["signals.csv"] = csv_content([forward.signals])
@@ -52,8 +59,14 @@ def save(
     files |= reuse.files
     files[SUMMARY] = text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
     files[PAGE] = text_content(html)
-    save_files(folder, files, stale="charts/*")
+    save_files(folder, files, stale=("charts/*", "details/*"))
     return folder / PAGE
+
+
+def _content(result: Result, table: str, file_type: str) -> Content:
+    if TABLES[table].file_as(file_type).endswith(".parquet"):
+        return lambda: parquet_content(result.parts(table))()
+    return lambda: csv_content(result.parts(table), result.store.calendar)()
 
 
 def _explanations(result: Result, folder: Path, reuse: Reuse) -> pd.DataFrame:
@@ -64,13 +77,16 @@ def _explanations(result: Result, folder: Path, reuse: Reuse) -> pd.DataFrame:
     recipe = json.dumps([model, result.run.provenance], default=str).encode()
     recipe += result.backtest.predictions[model].forecast.tobytes() if model else b""
     if reuse.kept(EXPLANATIONS, recipe):
-        return Saved(folder, result.to_dict()).read(EXPLANATIONS)
+        zone = result.provenance["data"].get("timezone")
+        return read_csv(folder / EXPLANATIONS, (), ("ticker", "model", "feature"), zone)
     table = views.explanations(result)
     reuse.add(EXPLANATIONS, recipe, b"".join(csv_content([table], result.prices.index)()))
     return table
 
 
-def save_with_record(result: Result, folder: Path, root: Path | None = None) -> Path:
+def save_with_record(
+    result: Result, folder: Path, root: Path | None = None, file_type: str | None = None
+) -> Path:
     """Save a run, with any forward record that its workspace has of it.
 
     Without ``root``, a folder under a workspace's ``reports`` implies that workspace, whose index
@@ -78,10 +94,8 @@ def save_with_record(result: Result, folder: Path, root: Path | None = None) -> 
     """
     implied = None if root else workspace_of(folder)
     root = root or implied
-    forward = (
-        record_beside(result.source, root) if root and isinstance(result.source, Run) else None
-    )
-    path = save(result, folder, forward=forward, root=root)
+    forward = record_beside(result.run, root) if root else None
+    path = save(result, folder, forward=forward, root=root, file_type=file_type)
     if implied:
         refresh_index(implied)
     return path

@@ -4,7 +4,8 @@ from quantbag.study.backtest import Backtest
 from quantbag.study.conclusion import conclude
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.market_data import find_market_data
-from quantbag.study.result.result import HEADLINE, Result, load_result
+from quantbag.study.result.result import Result
+from quantbag.study.result.summary import HEADLINE
 from quantbag.study.run import Run, run_study
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.study.stress import Stress, run_stress
@@ -21,7 +22,6 @@ __all__ = [
     "Stress",
     "conclude",
     "find_market_data",
-    "load_result",
     "run_stress",
     "run_study",
     "variants",

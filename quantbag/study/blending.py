@@ -110,7 +110,7 @@ def _members(spec: Spec, blend: fc.Model) -> list[fc.Model | Elsewhere]:
 
 def _find(spec: Spec, blend: fc.Model, part: Part) -> fc.Model | Elsewhere:
     """A name is a model of this study if it can be, and otherwise a folder."""
-    from quantbag.study.result.result import load_result
+    from quantbag.study.result.result import open_result
 
     source = part.source
     models = {model.name: model for model in spec.models if not model.blends}
@@ -118,7 +118,7 @@ def _find(spec: Spec, blend: fc.Model, part: Part) -> fc.Model | Elsewhere:
         return models[source]
     try:
         result = (
-            load_result(blend.kind.folder / user_path(source))
+            open_result(blend.kind.folder / user_path(source))
             if isinstance(source, str | os.PathLike)
             else source
         )

@@ -10,7 +10,9 @@ import pandas as pd
 from quantbag import evidence
 from quantbag.evidence import Look, Trial
 from quantbag.study.challenges import raise_doubts
-from quantbag.study.result.result import HEADLINE, Result
+from quantbag.study.result.result import Result
+from quantbag.study.result.store import RunStore
+from quantbag.study.result.summary import HEADLINE
 from quantbag.study.run import Run, versions
 from quantbag.workspace.registry import Recorded, Registry
 
@@ -110,4 +112,4 @@ def _assess(
         look=look,
         doubts=raise_doubts(run),
     )
-    return Result(run, found, run_id)
+    return Result(RunStore(run), found, run_id)

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -25,8 +25,8 @@ from quantbag.storage import (
     writing,
 )
 
-FORMAT = 2
-"""Of the manifest and of the files that it lists. It is 1 where none is Parquet."""
+FORMAT = 3
+"""Of the manifest. It rises with a saved result's, so that no older release saves half over one."""
 LOCK = ".quantbag-lock"
 WAIT_SECONDS = 60
 _NAME = re.compile(r"(\w+/)?\w[\w.]*")
@@ -36,24 +36,26 @@ Content = Callable[[], Iterable[bytes]]
 Hashes = dict[str, list[str]]
 
 
-def save_files(folder: Path, files: Mapping[str, Content], *, stale: str = "") -> None:
+def save_files(folder: Path, files: Mapping[str, Content], *, stale: Sequence[str] = ()) -> None:
     """Replace ``files``, by their paths within ``folder``, in order.
 
-    Our earlier files stay, but for those that match the pattern ``stale`` or that are now in
+    Our earlier files stay, but for those that match a pattern of ``stale`` or that are now in
     another format.
     """
     with writing(folder):
         # What can be refused without the lock leaves no lock file behind.
         present = [name for name in files if os.path.lexists(folder / name)]
-        listed = _read_manifest(folder)
+        listed = read_manifest(folder)
         _refuse(folder, [name for name in present if name not in listed])
         folder.mkdir(parents=True, exist_ok=True)
         with (
             locked(folder / LOCK, f"saving into {folder}", WAIT_SECONDS),
             ThreadPoolExecutor(2) as pool,
         ):
-            listed = _read_manifest(folder)
-            found = zip(listed, pool.map(_hash, (folder / name for name in listed)), strict=True)
+            listed = read_manifest(folder)
+            found = zip(
+                listed, pool.map(file_hash, (folder / name for name in listed)), strict=True
+            )
             ours = {name: [digest] for name, digest in found if digest in listed[name]}
             _refuse(
                 folder,
@@ -72,18 +74,18 @@ def save_files(folder: Path, files: Mapping[str, Content], *, stale: str = "") -
 
 
 def _rename_in(
-    folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashes, stale: str
+    folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashes, stale: Sequence[str]
 ) -> None:
     new = {name: [digest] for name, (_, digest) in drafts.items()}
     _write_manifest(folder, ours | {name: ours.get(name, []) + new[name] for name in new})
     for name, (draft, _) in drafts.items():
         draft.replace(folder / name)
     stems = {name.rpartition(".")[0] for name in new if name.endswith((".csv", ".parquet"))}
-    for name in [
-        n for n in ours if n not in new and (fnmatchcase(n, stale) or n.rpartition(".")[0] in stems)
-    ]:
-        (folder / name).unlink(missing_ok=True)
-        del ours[name]
+    for name in ours.keys() - new.keys():
+        in_another_format = name.rpartition(".")[0] in stems
+        if in_another_format or any(fnmatchcase(name, pattern) for pattern in stale):
+            (folder / name).unlink(missing_ok=True)
+            del ours[name]
     _write_manifest(folder, ours | new)
 
 
@@ -96,7 +98,8 @@ def _refuse(folder: Path, names: list[str]) -> None:
         )
 
 
-def _read_manifest(folder: Path) -> Hashes:
+def read_manifest(folder: Path) -> Hashes:
+    """Return each listed file's SHA-256: the old and the new, in the middle of a save."""
     path = folder / MANIFEST
     if not path.exists():
         return {}
@@ -116,13 +119,12 @@ def _read_manifest(folder: Path) -> Hashes:
 
 
 def _write_manifest(folder: Path, hashes: Hashes) -> None:
-    version = FORMAT if any(name.endswith(".parquet") for name in hashes) else 1
-    write_atomically(
-        folder / MANIFEST, json.dumps({"format": version, "files": hashes}, indent=1).encode()
-    )
+    manifest = {"format": FORMAT, "files": hashes}
+    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
 
 
-def _hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
+    """Return a file's SHA-256, or nothing if it is not a plain file."""
     if path.is_symlink() or not path.is_file():
         return ""
     with path.open("rb") as file:

@@ -89,7 +89,7 @@ def read_csv(
         if absent:
             raise ValueError(f"it has no column {absent[0]!r}")
         for name, cells in table.items():
-            if name in words:
+            if name in words or _is_text(cells, name):
                 table[name] = cells.replace(
                     {word: word[1:] for word in cells.dropna().unique() if _was_escaped(word)}
                 )
@@ -105,6 +105,11 @@ def read_csv(
             f"Cannot read {path}: {error}. Restore the file, or run the study again."
         ) from None
     return table
+
+
+def _is_text(cells: pd.Series, name: str) -> bool:
+    """Whether a column that the caller did not name as text holds some."""
+    return pd.api.types.infer_dtype(cells) == "string" and not _TIME_COLUMN.search(name)
 
 
 def _was_escaped(word: str) -> bool:

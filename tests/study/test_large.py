@@ -246,7 +246,7 @@ def test_parquet_loads_as_csv_does_and_replaces_it(tmp_path, walk):
         pd.testing.assert_frame_equal(
             loaded.table(name), table, check_exact=True, check_dtype=name != "round_trips"
         )
-    assert (as_csv.to_dict()["format"], loaded.to_dict()["format"]) == (1, 2)
+    assert (as_csv.to_dict()["tables"], loaded.to_dict()["tables"]) == ("csv", "parquet")
     with pytest.raises(qb.QuantbagError, match="unknown format 'parket'"):
         result.save(tmp_path, "parket")
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import quantbag as qb
 from quantbag.report import charts
-from quantbag.study.result.tables import TABLES
+from quantbag.study.result.tables import TABLES, TableKind
 from tests.report.conftest import result_of
 from tests.studies import small_study
 from tests.synthetic import random_prices
@@ -31,6 +31,7 @@ MODELS = {
     "first": BY_POSITION,
 }
 V1 = Path(__file__).parents[1] / "fixtures" / "workspace-v1" / "reports" / "small"
+V2 = Path(__file__).parents[1] / "fixtures" / "result-v2"
 
 
 def patchy(prices):
@@ -89,7 +90,7 @@ def test_what_cannot_be_opened_says_why():
             call()
 
 
-def test_a_model_whose_features_have_changed_since_the_run_is_not_passed_off_as_the_one_that_forecast():
+def test_a_model_whose_features_have_changed_since_the_run_is_refused():
     lag = [1]
     result = small_study(models="linear", features=lambda p: p.close.pct_change(7 * lag[0])).run(
         random_prices(200)
@@ -175,7 +176,7 @@ def test_a_folder_of_version_1_opens():
         ("summary.json", "{", "damaged"),
         ("summary.json", '{"format": 1}', "damaged"),
         ("summary.json", '{"format": 99}', "format 99"),
-        ("equity.csv", "time,model\n", "no column 'equity'"),
+        ("equity.csv", "time,model\n", "has changed since"),
         ("equity.csv", None, "Cannot read"),
     ],
 )
@@ -184,3 +185,45 @@ def test_a_damaged_folder_is_named(tmp_path, file, text, words):
     path.unlink() if text is None else path.write_text(text)
     with pytest.raises(qb.QuantbagError, match=words):
         qb.load_result(path.parent).table("equity")
+
+
+def test_a_table_cut_short_is_refused_and_the_rest_still_open(tmp_path):
+    folder = shutil.copytree(V2, tmp_path / "copy")
+    lines = (folder / "equity.csv").read_text().splitlines(keepends=True)
+    (folder / "equity.csv").write_text("".join(lines[: len(lines) // 2]))
+    (folder / "details" / "costs.csv").unlink()
+    loaded = qb.load_result(folder)
+    with pytest.raises(qb.QuantbagError, match=r"equity\.csv has changed"):
+        loaded.table("equity")
+    with pytest.raises(qb.QuantbagError, match=r"Cannot read .*costs\.csv"):
+        loaded.table("costs")
+    assert len(loaded.trades) == len(qb.load_result(V2).trades) > 0
+    shutil.rmtree(folder / "details")
+    assert qb.load_result(folder).table("costs").empty
+
+
+def test_an_edited_summary_is_refused(tmp_path):
+    path = shutil.copytree(V1, tmp_path / "small") / "summary.json"
+    path.write_text(path.read_text().replace('"too_short"', '"edge"'))
+    with pytest.raises(qb.QuantbagError, match=r"summary\.json has changed"):
+        qb.load_result(path.parent)
+
+
+def test_a_loaded_result_never_reads_the_tables_of_a_later_save(tmp_path):
+    folder = shutil.copytree(V1, tmp_path / "copy")
+    loaded = qb.load_result(folder)
+    shutil.copytree(V2, folder, dirs_exist_ok=True)
+    with pytest.raises(qb.QuantbagError, match="load it again"):
+        loaded.table("equity")
+
+
+def test_a_table_is_computed_only_when_it_is_asked_for(monkeypatch):
+    calls = []
+    made = pd.DataFrame({"model": ["reversal"]})
+    kind = TableKind("details/new.csv", ("model",), lambda run: calls.append(run) or iter([made]))
+    monkeypatch.setitem(TABLES, "new", kind)
+    result = small_study(models="reversal").run(PRICES, workspace=None)
+    assert (len(result.summary), calls) == (2, [])
+    assert result.table("new") is result.table("new")
+    assert len(calls) == 1
+    assert qb.load_result(V1).table("new").empty

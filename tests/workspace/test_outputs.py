@@ -31,7 +31,7 @@ NEW = {"a.csv": "new a", "charts/new.png": "new chart", "report.html": "new page
 
 def save(folder, texts):
     outputs.save_files(
-        folder, {name: text_content(text) for name, text in texts.items()}, stale="charts/*"
+        folder, {name: text_content(text) for name, text in texts.items()}, stale=["charts/*"]
     )
 
 
@@ -74,7 +74,7 @@ def test_a_file_edited_since_is_the_users(tmp_path):
 @pytest.mark.parametrize(
     ("manifest", "message"),
     [
-        ('{"format": 3, "files": 7}', "upgrade"),
+        ('{"format": 99, "files": 7}', "upgrade"),
         ("{", "damaged"),
         ("[]", "damaged"),
         ('{"format": "1"}', "damaged"),

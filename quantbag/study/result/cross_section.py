@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
+from quantbag.evidence.means import mean_test
 from quantbag.evidence.ranks import Sorted, correlations, means_by_quantile
 from quantbag.study.run import Run
 from quantbag.timing import Floats, Ints
@@ -41,6 +42,18 @@ def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
                 _dated(run.prices.index[rows], model=model, horizon=horizon, ic=found)
             )
     return _joined((part for each in parts.values() for part in each), IC)
+
+
+def ic_decay(ic_by_date: pd.DataFrame, bars: pd.Index) -> pd.DataFrame:
+    """Test the mean IC of each model and horizon, allowing for the overlap of long returns."""
+    rows = []
+    for (model, horizon), dated in ic_by_date.groupby(["model", "horizon"], sort=False):
+        values = dated["ic"]
+        gaps = np.diff(bars.get_indexer(dated["time"]))
+        overlap = int(np.ceil(horizon / np.median(gaps))) if len(gaps) else 1
+        test = mean_test(values.to_numpy(), overlap)
+        rows.append((model, horizon, test.mean, values.std(), (values > 0).mean(), test.t))
+    return pd.DataFrame(rows, columns=["model", "horizon", "ic", "std", "positive", "t"])
 
 
 def group_ic(run: Run) -> pd.DataFrame:

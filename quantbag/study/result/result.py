@@ -1,44 +1,52 @@
 """``Result``: what a study found, whether it was just run or loaded from a folder."""
 
 import os
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import StudyError
 from quantbag.evidence import Evidence, Verdict
-from quantbag.evidence.forecasts import biases
-from quantbag.market.point_in_time.rates import Rates
+from quantbag.market import Prices
 from quantbag.market.prices import When
-from quantbag.portfolio import Performance
+from quantbag.portfolio import Book, Performance
 from quantbag.portfolio.costs import Rate
-from quantbag.settings import plain, unknown
+from quantbag.settings import as_list, plain, unknown
 from quantbag.storage import user_path
+from quantbag.study.backtest import Backtest
 from quantbag.study.execution.fitting import FitCount
-from quantbag.study.result import periods
-from quantbag.study.result.diagnostics import Diagnostics
-from quantbag.study.result.result_run import ResultRun
-from quantbag.study.result.saved import DIRECTION_FIGURES, FORMATS, Saved, file_of
-from quantbag.study.result.tables import TABLES
+from quantbag.study.result import cross_section, inspection, periods
+from quantbag.study.result.provenance import Provenance
+from quantbag.study.result.saved import FILE_TYPES, FORMAT, FolderStore
+from quantbag.study.result.store import Store
+from quantbag.study.result.summary import HEADLINE, evidence_to_json
 from quantbag.study.run import Run
-from quantbag.study.spec import BENCHMARK
-from quantbag.study.stress import FIGURES, Stress
-from quantbag.workspace.outputs import Content
-from quantbag.workspace.parquet import parquet_content
-from quantbag.workspace.tables import csv_content, json_rows
+from quantbag.study.spec import BENCHMARK, Spec
+from quantbag.study.stress import Stress
+from quantbag.workspace.tables import json_rows
 
-HEADLINE = (
-    *("mse", "r2_oos", "total_return", "cagr", "sharpe", "max_drawdown", "always_long_cagr"),
-    *("alpha", "alpha_p_adjusted"),
-)
+
+class Publisher(Protocol):
+    """Turns a result into a report. The report is a layer above, so ``api`` hands this in."""
+
+    def save(self, result: "Result", folder: Path, file_type: str) -> Path: ...
+
+    def notebook_html(self, result: "Result") -> str: ...
+
+
+def _table(name: str) -> "cached_property[pd.DataFrame]":
+    """Make one of the store's tables an attribute."""
+    return cached_property(lambda result: result.store.table(name))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Diagnostics, ResultRun):
+class Result:
     """What a study found. ``print`` it for the verdict and the main figures.
 
     Tables are long, with a ``model`` column, and are worked out when first asked for. Returns are
@@ -52,8 +60,6 @@ class Result(Diagnostics, ResultRun):
         The verdict, with its tests.
     stress
         The reruns of ``Study.stress``; otherwise None.
-    source
-        The run, or the saved folder, from which the tables come.
 
     Examples
     --------
@@ -63,28 +69,500 @@ class Result(Diagnostics, ResultRun):
     ('no_edge', ['momentum'])
     """
 
-    source: Run | Saved
+    store: Store
+    """The run or the saved folder that the tables come from.
+
+    :meta private:
+    """
     evidence: Evidence
     run_id: int | None = None
     """Its number in the workspace's registry."""
     stress: Stress | None = None
     counted_at: pd.Timestamp | None = field(default_factory=lambda: clock.now())
-    """When its trials were counted, in UTC. A loaded result does not know."""
-    _save_as: str | None = None
-    _tables: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
-    _by_time: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict, init=False)
+    """When its trials were counted, in UTC. A result that 0.2.0 saved does not know."""
+    publisher: Publisher | None = None
+    """Writes the report. Only results that stay inside the library have none.
+
+    :meta private:
+    """
+
+    predictions = _table("predictions")
+    """``time`` of the decision, ``ticker``, ``model``, ``forecast``, ``baseline`` (the training
+    mean) and ``actual`` (NaN until known), in the target's units. ``members_low`` to
+    ``members_high`` holds 95% of the members' forecasts: it is their disagreement, not an
+    interval for the return.
+    """
+    curves = _table("curves")
+    """Train and test error for each model, fold and ensemble size, beside the
+    training mean's.
+    """
+    folds = _table("folds")
+    """A row a fold: the first and last decision times of its training and test rows."""
+    importances = _table("importances")
+    """``model``, ``method``, ``time`` of the fit, ``feature`` and ``importance``, averaged over
+    tickers.
+
+    ``impurity`` and ``splits`` are shares, at each refit. ``permutation`` is the relative rise
+    of the test error when the feature is shuffled, in each fold. Where features are correlated,
+    ``cluster`` is that rise when a feature's whole cluster is shuffled, and the column
+    ``cluster`` names the cluster by its first feature.
+    """
+    tuning = _table("tuning")
+    """``model``, ``ticker``, ``time`` of the fit, ``parameter`` and the ``value`` chosen for
+    it.
+
+    The default trees' ``shrinkage`` is here too.
+    """
+    weights = _table("weights")
+    """``time`` of the decision, ``ticker``, ``model`` and ``weight``.
+
+    Where there is no row, a position is held.
+    """
+    equity = _table("equity")
+    """``time``, ``model``, ``equity`` and ``gross_equity`` at each close; the benchmark is
+    ``buy_and_hold``.
+
+    ``always_long`` is the equity of the model's comparator.
+    """
+    trades = _table("trades")
+    """``time`` of the fill, ``ticker``, ``model``, ``shares``, ``price`` (both adjusted),
+    ``cost``, ``position`` afterwards, the fill's ``reason``, and the order's shares left
+    ``unfilled``.
+    """
+    round_trips = _table("round_trips")
+    """Each position from flat to flat, with its ``pnl``, ``exit_reason``, ``largest_gain`` and
+    ``largest_loss``.
+    """
+    trip_summary = _table("trip_summary")
+    """A row a model, of its closed round trips: ``win_rate``, ``payoff``, ``profit_factor`` and
+    their means.
+    """
+    execution = _table("execution")
+    """A row a model: the ``cost_bps`` that it paid to trade, and how often its orders were
+    ``cut``, met a ``locked`` bar or ``expired``, with its ``exits`` and the ``ambiguous`` bars
+    among them.
+    """
+    capacity = _table("capacity")
+    """Each model's net return and Sharpe ratio at five sizes of account: ``cash`` from a tenth
+    of its own up.
+    """
+    coverage = _table("coverage")
+    """For each ``column`` of each outside ``table``: the share of the members' bars with a
+    value (``coverage``), the ``n_tickers`` that ever have one, and the ``median_age_days`` and
+    ``max_age_days`` since it became known.
+    """
+    unmatched = _table("unmatched")
+    """Each ``ticker`` of a ``table``, the universe or the groups that has no prices, with its
+    ``rows`` there.
+    """
+    ic_by_group = _table("ic_by_group")
+    """``time``, ``model``, ``group`` and the ``ic`` among that group's tickers, at the study's
+    horizon. It is empty for a study with no ``groups``.
+    """
+    autocorrelation = _table("autocorrelation")
+    """``time``, ``model`` and ``autocorrelation``: the rank correlation of a date's forecasts
+    with the ones before. The nearer it is to 1, the less the model needs to trade.
+    """
+    factors = _table("factors")
+    """A row for each ``model`` and ``factor``, then for ``alpha`` and ``cash``: the ``beta``,
+    its ``t``, and that row's part of the net ``return`` (a year), of the ``pnl`` and of the
+    variance (``variance_share``). It is empty for a study with no ``factors``.
+    """
+    factor_pnl = _table("factor_pnl")
+    """``time``, ``model``, ``factor`` and ``pnl``.
+
+    Each time's rows sum to the change of equity.
+    """
 
     def __repr__(self) -> str:
-        said = "\n".join(
-            [self.evidence.sentence, *(f"Survivorship: {sign}" for sign in self.survivorship)]
-        )
+        warnings = [f"Survivorship: {sign}" for sign in self.survivorship]
         table = self.summary.reindex(columns=HEADLINE).to_string(float_format="{:.4g}".format)
-        return f"{said}\n{table}\n{self.evidence.next_try}".rstrip()
+        return "\n".join(
+            [self.evidence.sentence, *warnings, table, self.evidence.next_try]
+        ).rstrip()
 
-    def _repr_html_(self) -> str:
-        from quantbag import report
+    def _repr_html_(self) -> str | None:
+        return self.publisher.notebook_html(self) if self.publisher else None
 
-        return report.notebook_html(self)
+    # The verdict and the facts beside it
+
+    @property
+    def name(self) -> str:
+        """The study's name."""
+        return str(self.provenance["study"]["name"])
+
+    @property
+    def models(self) -> list[str]:
+        """The models' names, without the benchmark's."""
+        return list(self.evidence.returns.index)
+
+    @property
+    def verdict(self) -> Verdict:
+        """``edge``, ``no_edge`` or ``too_short``. ``evidence.sentence`` gives the reasons."""
+        return self.evidence.verdict
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each model and the benchmark.
+
+        ``alpha`` and ``beta`` are against the always-long comparator.
+
+        That comparator's own figures are ``always_long_total_return``, ``_cagr``, ``_sharpe`` and
+        ``_max_drawdown``.
+        """
+        return self.store.summary(self.evidence)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and what else a reader of the figures should know."""
+        return self.store.notes(self.evidence)
+
+    @property
+    def challenges(self) -> pd.DataFrame:
+        """Every doubt that was raised about a model, and whether the model came through it.
+
+        Returns
+        -------
+        A row for each ``challenge`` and ``model`` to which it applies. ``passed`` is False where it
+        rules out an edge, and ``doubt`` says what is in doubt. Where the same weights were traded
+        again under the doubt, ``alpha``, ``alpha_p_adjusted`` and ``total_return`` are of that
+        rerun, and ``worth`` is the total return that it lost.
+        """
+        return self.evidence.challenges
+
+    @property
+    def survivorship(self) -> tuple[str, ...]:
+        """A sentence for each sign that the tickers were picked with hindsight.
+
+        No test allows for that.
+        """
+        return self.store.survivorship
+
+    @property
+    def fits(self) -> FitCount:
+        """How many fits were ``computed``, and how many ``reused`` from the cache."""
+        return self.store.fits
+
+    @property
+    def provenance(self) -> Provenance:
+        """What reproduces the run: every setting, the data and the versions."""
+        return self.store.provenance | {"run_id": self.run_id}
+
+    @property
+    def risk_free(self) -> Rate:
+        """The study's risk-free rate, as ``performance`` takes it."""
+        return self.store.risk_free
+
+    @property
+    def performance(self) -> dict[str, Performance]:
+        """By model and for the benchmark.
+
+        Alpha and beta here are against the benchmark; the verdict's are not.
+        """
+        return self.store.performance
+
+    # Tables and periods
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any of the result's tables.
+
+        Parameters
+        ----------
+        name
+            One of those that docs/report.md lists, such as ``"costs"`` or ``"ticker_pnl"``.
+
+        Returns
+        -------
+        A long table, which is empty where the study has no such figures.
+        """
+        return self.store.table(name)
+
+    def parts(self, name: str) -> Iterator[pd.DataFrame]:
+        """A table in pieces of whole models, for work that need not hold it all.
+
+        :meta private:
+        """
+        return self.store.parts(name)
+
+    def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
+        """One column of a table that has a row for each time and model, with the models side by
+        side.
+
+        Parameters
+        ----------
+        column, table
+            Their names. The tables of that kind are ``"equity"`` and ``"activity"``.
+
+        Returns
+        -------
+        Time x model.
+        """
+        return self.store.by_time(column, table)
+
+    def between(self, start: When | None = None, end: When | None = None) -> pd.DataFrame:
+        """Each model's figures over part of the run.
+
+        There is no verdict: a period picked after looking proves nothing.
+
+        Parameters
+        ----------
+        start, end
+            The first and last bar whose return counts, as ``"2020-01-31"`` or ``"2020"``. By
+            default the run's own.
+
+        Returns
+        -------
+        A row for each model and the benchmark: return, risk, and ``mse`` and ``r2_oos`` of that
+        period's forecasts.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
+        >>> round(float(result.between("2008", "2008").loc["buy_and_hold", "total_return"]), 2)
+        -0.39
+        """
+        return periods.between(
+            self.by_time("equity"), self.parts("predictions"), self.risk_free, start, end
+        )
+
+    def compare(self, *others: "Result") -> pd.DataFrame:
+        """This result beside others, over the dates that they all cover.
+
+        Parameters
+        ----------
+        others
+            Results, fresh or loaded.
+
+        Returns
+        -------
+        A row for each ``study`` and ``model``, with the figures of ``between``, their ``start`` and
+        ``end``, and ``edge`` as it was judged on the study's whole run.
+        """
+        results = (self, *others)
+        start, end = periods.shared_span([result.by_time("equity").index for result in results])
+        tables: dict[str, pd.DataFrame] = {}
+        for number, result in enumerate(results, 1):
+            name = f"{result.name} ({number})" if result.name in tables else result.name
+            edge = result.evidence.returns["edge"]
+            tables[name] = result.between(start, end).assign(edge=edge, start=start, end=end)
+        return pd.concat(tables, names=["study", "model"])
+
+    # How the forecasts rank the tickers, before costs and with no allowance for other trials
+
+    def ic(self, horizons: int | Sequence[int] | None = None) -> pd.DataFrame:
+        """The information coefficient: on each date, the rank correlation of the forecasts with the
+        returns to come.
+
+        Parameters
+        ----------
+        horizons
+            Bars from the decision's fill to the fill that ends the return. By default 1, 5, 10, 21,
+            63 and the study's own; a loaded result has only those.
+
+        Returns
+        -------
+        ``time`` of the decision, ``model``, ``horizon`` and ``ic`` (Spearman's, across tickers).
+        """
+        self._require_tickers("The IC", 2)
+        if horizons is None:
+            return self.table("ic")
+        counts = [_count("horizons", horizon, 1) for horizon in as_list(horizons) or [None]]
+        return self.store.ic(list(dict.fromkeys(counts)))
+
+    def ic_decay(self, horizons: int | Sequence[int] | None = None) -> pd.DataFrame:
+        """How the IC changes with the horizon.
+
+        Parameters
+        ----------
+        horizons
+            As in ``ic``.
+
+        Returns
+        -------
+        A row for each ``model`` and ``horizon``: the mean ``ic``, its ``std`` from date to date,
+        the share of dates on which it is ``positive``, and the mean's ``t``, which allows for the
+        overlap of long returns.
+        """
+        return cross_section.ic_decay(self.ic(horizons), self.by_time("equity").index)
+
+    def quantiles(self, n: int = cross_section.QUANTILES) -> pd.DataFrame:
+        """What the tickers went on to make, in bins of each date's forecasts.
+
+        Parameters
+        ----------
+        n
+            The number of bins. A date with fewer tickers is left out, and tied forecasts stay in
+            one bin.
+
+        Returns
+        -------
+        ``time`` of the decision, ``model``, ``quantile`` (1 is the lowest forecasts) and
+        ``return``: the mean label, over the study's horizon. Where the label is a direction, it is
+        the mean of the returns behind it.
+        """
+        n = _count("n", n, 2)
+        self._require_tickers(f"Sorting into {n} quantiles", n)
+        if n == cross_section.QUANTILES and len(self.table("quantiles")):
+            return self.table("quantiles")
+        return self.store.quantiles(n)
+
+    def quantile_spread(self, n: int = cross_section.QUANTILES) -> pd.DataFrame:
+        """The highest quantile's return less the lowest's.
+
+        Parameters
+        ----------
+        n
+            As in ``quantiles``.
+
+        Returns
+        -------
+        ``time``, ``model`` and ``spread``, on the dates on which both quantiles have a ticker.
+        """
+        return cross_section.spreads(self.quantiles(n), n)
+
+    def cautious_quantiles(self, n: int) -> pd.DataFrame:
+        """``quantiles`` on the reading of any doubtful moves that is worse for each model.
+
+        A saved result has five.
+
+        :meta private:
+        """
+        if n == cross_section.QUANTILES:
+            table = self.table("cautious_quantiles")
+        else:
+            table = self.store.cautious_quantiles(_count("n", n, 2))
+        return table if len(table) else self.quantiles(n)
+
+    def _require_tickers(self, what: str, least: int) -> None:
+        count = len(self.provenance["data"]["tickers"])
+        if count < least:
+            raise StudyError(
+                f"{what} takes {least} or more tickers on a date, and the study has {count}. Add "
+                "tickers."
+            )
+
+    # The inside of the run, which a loaded result lacks
+
+    @property
+    def run(self) -> Run:
+        """The stages of the run, which a loaded result lacks.
+
+        :meta private:
+        """
+        return self.store.run
+
+    @property
+    def study(self) -> Spec:
+        """The settings that were run."""
+        return self.run.spec
+
+    @property
+    def prices(self) -> Prices:
+        """The traded tickers' bars."""
+        return self.run.prices
+
+    @property
+    def backtest(self) -> Backtest:
+        """The weights and books of the run.
+
+        :meta private:
+        """
+        return self.run.backtest
+
+    @property
+    def books(self) -> dict[str, Book]:
+        """Each model's accounts, then the benchmark's."""
+        return self.backtest.books | {BENCHMARK: self.backtest.benchmark}
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """What the fitted models saw: a column for each feature, indexed by the decision's ``time``
+        and ``ticker``.
+        """
+        return inspection.features(self.run)
+
+    def model(self, name: str, ticker: str | None = None, at: When | None = None) -> Any:
+        """The estimator that made a forecast, fitted again from its seed.
+
+        Parameters
+        ----------
+        name
+            The model's name in the study.
+        ticker
+            Needed where each of several tickers has a model of its own.
+        at
+            A date; the model is that of the newest forecast by then. By default the newest of all.
+
+        Returns
+        -------
+        A fitted estimator that takes rows of ``features``. Where the study had to fill in missing
+        values for it, it is the last step of a pipeline that does so.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> study = qb.Study(models=["forest"], n_estimators=10, refit_every=1000, folds=0)
+        >>> result = study.run(qb.sample_prices(), workspace=None)
+        >>> newest = result.model("forest").predict(result.features.tail(1))
+        >>> bool(newest[0] == result.predictions["forecast"].iloc[-1])
+        True
+        """
+        return inspection.refit(self.run, name, ticker, at).estimator
+
+    def explain(self, name: str, ticker: str | None = None, at: When | None = None) -> pd.Series:
+        """How much each feature added to one forecast.
+
+        Parameters
+        ----------
+        name, ticker, at
+            As in ``model``. The ticker is needed wherever there are several.
+
+        Returns
+        -------
+        Shapley values by feature, sampled over 500 training rows, and ``baseline``, the mean
+        forecast for those rows. They sum to the forecast.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> study = qb.Study(models=["linear"], lags=2, folds=0)
+        >>> result = study.run(qb.sample_prices(), workspace=None)
+        >>> result.explain("linear", at="2010-06-01").index.tolist()
+        ['lag_1', 'lag_2', 'baseline']
+        """
+        return inspection.refit(self.run, name, ticker, at, of_one_ticker=True).explain()
+
+    def partial_dependence(
+        self,
+        name: str,
+        feature: str,
+        ticker: str | None = None,
+        at: When | None = None,
+        *,
+        points: int = 20,
+    ) -> pd.Series:
+        """How a model's forecast moves with one feature, the others staying as they were in
+        training.
+
+        Parameters
+        ----------
+        name, ticker, at
+            As in ``model``.
+        feature
+            A column of ``features``.
+        points
+            How many of the feature's quantiles to try.
+
+        Returns
+        -------
+        The mean forecast, indexed by the feature's value.
+        """
+        return inspection.refit(self.run, name, ticker, at).partial_dependence(
+            feature, max(points, 1)
+        )
+
+    # Saving
 
     def save(self, folder: str | os.PathLike[str], format: str | None = None) -> Path:
         """Write the report, the tables and the charts.
@@ -108,215 +586,12 @@ class Result(Diagnostics, ResultRun):
         >>> (result.save("reports/compact", "parquet").parent / "trades.parquet").exists()
         True
         """
-        from quantbag import report
-
-        if format is not None and plain(format) not in FORMATS:
-            raise StudyError(unknown("format", format, FORMATS))
-        return report.save_with_record(
-            replace(self, _save_as=plain(format)) if format else self, user_path(folder)
-        )
-
-    @property
-    def save_as(self) -> str:
-        """The format of its long tables on disk."""
-        return self._save_as or (
-            self.source.save_as if isinstance(self.source, Saved) else self.study.save_as
-        )
-
-    def files(self) -> dict[str, Content]:
-        """What writes each table, by its place in a saved result.
-
-        :meta private:
-        """
-
-        def content(name: str, file: str) -> Content:
-            if file.endswith(".parquet"):
-                return lambda: parquet_content(self.parts(name))()
-            return lambda: csv_content(self.parts(name), self.prices.index)()
-
-        return {(file := file_of(name, self.save_as)): content(name, file) for name in TABLES}
-
-    @property
-    def name(self) -> str:
-        """The study's name."""
-        return str(self.provenance["study"]["name"])
-
-    @property
-    def models(self) -> list[str]:
-        """The models' names, without the benchmark's."""
-        return list(self.evidence.returns.index)
-
-    @property
-    def verdict(self) -> Verdict:
-        """``edge``, ``no_edge`` or ``too_short``. ``evidence.sentence`` gives the reasons."""
-        return self.evidence.verdict
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What was done to the data, and what else a reader of the figures should know."""
-        return (
-            self.source.notes
-            if isinstance(self.source, Saved)
-            else (*self.source.notes, *biases(self.evidence.forecasts))
-        )
-
-    @property
-    def challenges(self) -> pd.DataFrame:
-        """Every doubt that was raised about a model, and whether the model came through it.
-
-        Returns
-        -------
-        A row for each ``challenge`` and ``model`` to which it applies. ``passed`` is False where it rules out an edge,
-        and ``doubt`` says what is in doubt. Where the same weights were traded again under the doubt, ``alpha``,
-        ``alpha_p_adjusted`` and ``total_return`` are of that rerun, and ``worth`` is the total return that it lost.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> prices = qb.sample_prices()
-        >>> tomorrow = qb.Forecasts(prices.close.pct_change().shift(-1))
-        >>> result = qb.Study(models={"vendor": tomorrow}).run(prices, workspace=None)
-        >>> result.challenges.query("not passed")["challenge"].tolist()
-        ['likely leak']
-        """
-        return self.evidence.challenges
-
-    @property
-    def survivorship(self) -> tuple[str, ...]:
-        """A sentence for each sign that the tickers were picked with hindsight.
-
-        No test allows for that.
-        """
-        return self.source.survivorship
-
-    @property
-    def fits(self) -> FitCount:
-        """How many fits were ``computed``, and how many ``reused`` from the cache."""
-        return self.source.fits if isinstance(self.source, Saved) else self.source.forecasting.count
-
-    @property
-    def provenance(self) -> dict[str, Any]:
-        """What reproduces the run: every setting, the data and the versions."""
-        return self.source.provenance | {"run_id": self.run_id}
-
-    @cached_property
-    def risk_free(self) -> Rate:
-        """The study's risk-free rate, as ``performance`` takes it."""
-        rate = self.provenance["study"]["costs"]["risk_free"]
-        return Rates(self.table("rates")) if isinstance(rate, dict) else float(rate)
-
-    @cached_property
-    def performance(self) -> dict[str, Performance]:
-        """By model and for the benchmark.
-
-        Alpha and beta here are against the benchmark; the verdict's are not.
-        """
-        return periods.performance(self.by_time("equity"), self.risk_free)
-
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        """A row for each model and the benchmark.
-
-        ``alpha`` and ``beta`` are against the always-long comparator.
-
-        That comparator's own figures are ``always_long_total_return``, ``_cagr``, ``_sharpe`` and
-        ``_max_drawdown``.
-        """
-        if isinstance(self.source, Saved):
-            return self.source.summary
-        figures = periods.figures(self.performance)
-        years = (len(self.backtest.index) - 1) / figures["bars_per_year"]
-        trading = {
-            name: {
-                "turnover": book.turnover.sum() / years[name],
-                "gross_exposure": book.exposure["gross"].mean(),
-                "total_cost": book.total_cost,
-                "break_even_bps": min(
-                    each.books.get(name, book).break_even_bps for each in self.backtest.readings
-                ),
-            }
-            for name, book in self.books.items()
-        }
-        forecasts = self.evidence.forecasts.rename(columns=DIRECTION_FIGURES)
-        comparators = self.by_time("always_long").assign(
-            **{BENCHMARK: self.by_time("equity")[BENCHMARK]}
-        )
-        always_long = periods.figures(periods.performance(comparators, self.risk_free))[
-            list(FIGURES)
-        ].drop(BENCHMARK)
-        table = figures.join(
-            [
-                always_long.add_prefix("always_long_"),
-                pd.DataFrame(trading).T,
-                forecasts,
-                self.evidence.returns,
-            ]
-        )
-        scores = self.table("volatility")
-        if len(scores):
-            table = table.join(
-                scores.drop_duplicates("model").set_index("model")[["qlike", "r2_har", "r2_ewma"]]
-            )
-        return table[[*HEADLINE, *table.columns.drop(list(HEADLINE))]].rename_axis("model")
-
-    def between(self, start: When | None = None, end: When | None = None) -> pd.DataFrame:
-        """Each model's figures over part of the run.
-
-        There is no verdict: a period picked after looking proves nothing.
-
-        Parameters
-        ----------
-        start, end
-            The first and last bar whose return counts, as ``"2020-01-31"`` or ``"2020"``. By
-            default the run's own.
-
-        Returns
-        -------
-        A row for each model and the benchmark: return, risk, and ``mse`` and ``r2_oos`` of that period's forecasts.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
-        >>> round(float(result.between("2008", "2008").loc["buy_and_hold", "total_return"]), 2)
-        -0.39
-        """
-        return periods.between(
-            self.by_time("equity"), self.parts("predictions"), self.risk_free, start, end
-        )
-
-    def compare(self, *others: "Result") -> pd.DataFrame:
-        """This result beside others, over the dates that they all cover.
-
-        Parameters
-        ----------
-        others
-            Results, fresh or loaded.
-
-        Returns
-        -------
-        A row for each ``study`` and ``model``, with the figures of ``between``, their ``start`` and ``end``, and
-        ``edge`` as it was judged on the study's whole run.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> slow, fast = (
-        ...     qb.Study(name=name, models=[name]).run(qb.sample_prices(), workspace=None)
-        ...     for name in ("momentum", "reversal")
-        ... )
-        >>> slow.compare(fast).index.tolist()[::2]
-        [('momentum', 'momentum'), ('reversal', 'reversal')]
-        """
-        results = (self, *others)
-        start, end = periods.shared_span([each.by_time("equity").index for each in results])
-        tables: dict[str, pd.DataFrame] = {}
-        for number, each in enumerate(results, 1):
-            table = each.between(start, end).assign(
-                edge=each.evidence.returns["edge"], start=start, end=end
-            )
-            tables[f"{each.name} ({number})" if each.name in tables else each.name] = table
-        return pd.concat(tables, names=["study", "model"])
+        file_type = self.store.save_as if format is None else plain(format)
+        if file_type not in FILE_TYPES:
+            raise StudyError(unknown("format", format, FILE_TYPES))
+        if self.publisher is None:
+            raise StudyError("Only a result of a Study's methods or of load_result can be saved.")
+        return self.publisher.save(self, user_path(folder), file_type)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of ``summary.json``.
@@ -324,62 +599,34 @@ class Result(Diagnostics, ResultRun):
         Returns
         -------
         Plain values; an undefined figure is None. docs/report.md lists the keys.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> result = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None)
-        >>> result.to_dict()["verdict"]
-        'no_edge'
         """
         models = dict(zip(self.summary.index, json_rows(self.summary), strict=True))
-        benchmark = {
-            name: value for name, value in models.pop(BENCHMARK).items() if value is not None
-        }
-        return {
-            "format": FORMATS[self.save_as],
-            "tables": self.save_as,
+        benchmark = models.pop(BENCHMARK)
+        facts = {
+            "format": FORMAT,
+            "tables": self.store.save_as,
             "name": self.name,
-            "verdict": self.verdict.value,
-            "sentence": self.evidence.sentence,
+            **evidence_to_json(self.evidence),
             "survivorship": list(self.survivorship),
-            "best": self.evidence.best,
-            "trials": self.evidence.trials,
-            "look": self.evidence.look,
-            "level": None if pd.isna(self.evidence.level) else self.evidence.level,
-            "next_try": self.evidence.next_try,
-            "challenges": json_rows(self.challenges),
-            "pbo": None if pd.isna(self.evidence.pbo) else self.evidence.pbo,
             "fits": asdict(self.fits),
             "notes": list(self.notes),
             "provenance": self.provenance,
             "models": models,
-            "benchmark": benchmark,
-            "pairs": json_rows(self.evidence.pairs),
-        } | ({"stress": self.stress.to_dict()} if self.stress else {})
+            "benchmark": {name: value for name, value in benchmark.items() if value is not None},
+        }
+        if self.stress:
+            facts["stress"] = self.stress.to_dict()
+        return facts
 
 
-def load_result(folder: str | os.PathLike[str]) -> Result:
-    """Open a saved result, with no refit and no pickle.
+def open_result(folder: Path, publisher: Publisher | None = None) -> Result:
+    """Open a saved result. Its tables are read, and checked, as they are asked for."""
+    store = FolderStore(folder)
+    run_id = store.provenance.get("run_id")
+    return Result(store, store.evidence, run_id, store.stress, store.counted_at, publisher)
 
-    Parameters
-    ----------
-    folder
-        Where ``Result.save`` or the command line wrote it, such as ``reports/amzn``.
 
-    Returns
-    -------
-    A ``Result`` with the verdict, figures and tables as they were saved, which the charts can draw. It has no prices,
-    features or models.
-
-    Examples
-    --------
-    >>> import quantbag as qb
-    >>> page = qb.Study(models=["momentum"]).run(qb.sample_prices(), workspace=None).save("reports/momentum")
-    >>> qb.load_result("reports/momentum").models
-    ['momentum']
-    """
-    saved = Saved.open(user_path(folder))
-    return Result(
-        saved, saved.evidence, saved.provenance.get("run_id"), saved.stress, counted_at=None
-    )
+def _count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise StudyError(f"{name} = {value!r}: it should be a whole number, {least} or more.")
+    return int(value)

@@ -1,112 +1,128 @@
-"""``Saved``: a result's folder, read back.
-
-It holds only text and numbers, so reading it runs no code.
-"""
+"""A result's folder, read back. It holds only text and numbers, so reading it runs no code."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, cast
 
-import numpy as np
 import pandas as pd
 
-from quantbag.errors import StorageError
-from quantbag.evidence import Evidence, Verdict, forecasts
-from quantbag.evidence.assessment import challenge_table
-from quantbag.storage import check_format
+from quantbag.errors import StorageError, StudyError
+from quantbag.evidence import Evidence
+from quantbag.storage import MANIFEST, check_format
 from quantbag.study.execution.fitting import FitCount
-from quantbag.study.result.tables import TABLES
+from quantbag.study.result import cross_section
+from quantbag.study.result.provenance import Provenance
+from quantbag.study.result.store import Store
+from quantbag.study.result.summary import evidence_from_json, table_from_json
+from quantbag.study.result.tables import TABLES, TableKind
 from quantbag.study.spec import BENCHMARK
 from quantbag.study.stress import Stress
+from quantbag.workspace.outputs import file_hash, read_manifest
 from quantbag.workspace.parquet import read_parquet
 from quantbag.workspace.tables import read_csv
 
-FORMATS = {"csv": 1, "parquet": 2}
-"""A result's format, by how its long tables are saved.
+log = logging.getLogger(__name__)
 
-One in CSV stays open to releases that know no Parquet.
-"""
-FORMAT = max(FORMATS.values())
-LONG_TABLES = ("predictions", "weights", "trades", "round_trips")
+FORMAT = 3
+"""Adding a table or a key of ``summary.json`` needs no new format: a folder may lack either."""
+FILE_TYPES = ("csv", "parquet")
 SUMMARY = "summary.json"
-DIRECTION_FIGURES = {
-    name: f"direction_{name}" for name in forecasts.COLUMNS if name.startswith("hit_rate")
-}
-"""The summary's names for them, since its ``hit_rate`` is the share of winning bars."""
-_WORDS = (
-    "ticker",
-    "model",
-    "method",
-    "feature",
-    "parameter",
-    "kind",
-    "group",
-    "cluster",
-    "table",
-    "column",
-    "factor",
-    "reason",
-    "side",
-    "exit_reason",
-)
-_UNITS = {
+_UNITS_OF_FORMAT_1 = {
     "direction": "probability",
     "beats_median": "probability",
     "scaled_return": "volatilities",
 }
+"""By target. The first release did not save the forecasts' units."""
 
 
-def file_of(table: str, save_as: str) -> str:
-    """A table's place in a saved result."""
-    file = TABLES[table].file
-    return file.replace(".csv", f".{save_as}") if table in LONG_TABLES else file
+class FolderStore(Store):
+    """Reads the tables from a saved result, checking each file against the manifest's hash."""
 
-
-@dataclass(frozen=True, eq=False)
-class Saved:
-    folder: Path
-    facts: dict[str, Any]
-    """The content of ``summary.json``."""
-
-    @classmethod
-    def open(cls, path: Path) -> Self:
-        """``path`` is the folder, or a file in it."""
-        folder = path.parent if path.is_file() else path
+    def __init__(self, path: Path) -> None:
+        """Open the folder ``path``, or the one that holds that file."""
+        super().__init__()
+        self.folder = path.parent if path.is_file() else path
         try:
-            facts = json.loads((folder / SUMMARY).read_bytes())
-            check_format(folder / SUMMARY, facts["format"], FORMAT)
-            saved = cls(folder, facts)
-            _ = saved.evidence, saved.provenance, saved.stress, saved.notes, saved.fits
+            self.facts: dict[str, Any] = json.loads((self.folder / SUMMARY).read_bytes())
+            check_format(self.folder / SUMMARY, self.facts["format"], FORMAT)
+            self._read_facts()
         except OSError as error:
             raise StorageError(
-                f"{folder} holds no saved result: {SUMMARY}: {error.strerror}. Name a folder such "
-                "as reports/NAME."
+                f"{self.folder} holds no saved result: {SUMMARY}: {error.strerror}. Name a folder "
+                "such as reports/NAME."
             ) from None
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise StorageError(
-                f"{folder / SUMMARY} is damaged ({error!r}). Run the study again."
+                f"{self.folder / SUMMARY} is damaged ({error!r:.300}). Run the study again."
             ) from None
-        return saved
+        # Read once: a table that a later save replaces must not pass for this result's.
+        self._hashes = read_manifest(self.folder)
+        if not self._hashes:
+            log.warning("%s has no %s, so its files cannot be checked.", self.folder, MANIFEST)
+        self.checked(SUMMARY)
 
-    @cached_property
-    def provenance(self) -> dict[str, Any]:
-        stored = self.facts["provenance"]
-        return {
-            "units": dict.fromkeys(
-                self.facts["models"], _UNITS.get(str(stored["study"]["target"]), "return")
+    def _read_facts(self) -> None:
+        facts = self.facts
+        stored = facts["provenance"]
+        unit = _UNITS_OF_FORMAT_1.get(str(stored["study"]["target"]), "return")
+        provenance = {"units": dict.fromkeys(facts["models"], unit)} | stored
+        self._provenance = cast(Provenance, provenance)
+        self._summary = table_from_json(facts["models"] | {BENCHMARK: facts["benchmark"]})
+        self._notes = tuple(facts["notes"])
+        self._fits = FitCount(**facts["fits"])
+        self.evidence = evidence_from_json(facts)
+        self.stress = Stress.from_dict(facts["stress"]) if "stress" in facts else None
+        counted_at = facts.get("counted_at")
+        self.counted_at = pd.Timestamp(counted_at) if counted_at else None
+
+    def checked(self, file: str) -> Path:
+        """Return the path of one of the folder's files, if it is as it was saved."""
+        path = self.folder / file
+        saved_hashes = set(self._hashes.get(file, ()))
+        if len(saved_hashes) > 1:
+            raise StorageError(
+                f"A save into {self.folder} is under way or was cut short, so its files may be of "
+                "two runs. Wait for it, or run the study again."
             )
-        } | dict(stored)
+        if self._hashes and path.exists() and file_hash(path) not in saved_hashes:
+            raise StorageError(
+                f"{path} has changed since this result was saved. If the study was saved there "
+                "again, load it again. Otherwise restore the file, or run the study again."
+            )
+        return path
+
+    def has(self, file: str) -> bool:
+        """Whether the result was saved with this file. ``details/`` may be left behind whole."""
+        path = self.folder / file
+        if not self._hashes:
+            return path.exists()
+        return file in self._hashes and path.parent.is_dir()
+
+    def _make(self, name: str) -> Iterator[pd.DataFrame]:
+        kind = TABLES[name]
+        file = kind.file_as(self.save_as)
+        if kind.is_detail and not self.has(file):
+            self._tables[name] = pd.DataFrame(columns=kind.columns)
+        else:
+            self._tables[name] = read_table(self.checked(file), kind, self._provenance)
+        return iter([self._tables[name]])
 
     @property
-    def save_as(self) -> str:
-        return "parquet" if self.facts.get("tables") == "parquet" else "csv"
+    def run(self) -> NoReturn:
+        raise StudyError(
+            f"This result was loaded from {self.folder}, which holds its tables and verdict but "
+            "no prices or models. Run the study again to reach those; its fits are cached."
+        )
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(self.facts["notes"])
+    def provenance(self) -> Provenance:
+        return self._provenance
+
+    @property
+    def calendar(self) -> pd.DatetimeIndex:
+        return pd.DatetimeIndex(self.by_time("equity").index)
 
     @property
     def survivorship(self) -> tuple[str, ...]:
@@ -114,62 +130,45 @@ class Saved:
 
     @property
     def fits(self) -> FitCount:
-        return FitCount(**self.facts["fits"])
+        return self._fits
 
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        return _by_model(self.facts["models"] | {BENCHMARK: self.facts["benchmark"]})
+    @property
+    def save_as(self) -> str:
+        return "parquet" if self.facts.get("tables") == "parquet" else "csv"
 
-    @cached_property
-    def evidence(self) -> Evidence:
-        facts, table = self.facts, _by_model(self.facts["models"])
-        tested = table.drop(columns="hit_rate").rename(
-            columns={new: old for old, new in DIRECTION_FIGURES.items()}
-        )
-        of_forecasts = tested.columns.intersection(forecasts.COLUMNS, sort=False)
-        ranked = table.assign(sound=~table["ruined"]).sort_values(
-            ["edge", "sound", "alpha_t"], ascending=False
-        )
-        return Evidence(
-            verdict=Verdict(facts["verdict"]),
-            sentence=facts["sentence"],
-            trials=facts["trials"],
-            best=facts.get("best", ranked.index[0]),
-            returns=tested.drop(columns=of_forecasts),
-            forecasts=tested[of_forecasts],
-            pairs=pd.DataFrame(facts.get("pairs", []), columns=forecasts.PAIR_COLUMNS),
-            pbo=np.nan if facts["pbo"] is None else facts["pbo"],
-            challenges=challenge_table(facts.get("challenges", [])),
-            look=facts.get("look", 1),
-            level=facts.get("level") or np.nan,
-            next_try=facts.get("next_try", ""),
-        )
+    def notes(self, evidence: Evidence) -> tuple[str, ...]:
+        return self._notes
 
-    @cached_property
-    def stress(self) -> Stress | None:
-        return Stress.from_dict(self.facts["stress"]) if "stress" in self.facts else None
+    def summary(self, evidence: Evidence) -> pd.DataFrame:
+        return self._summary
 
-    def parts(self, name: str) -> Iterator[pd.DataFrame]:
-        """A table of details that the folder lacks is empty."""
-        kind = TABLES[name]
-        file = file_of(name, self.save_as)
-        if "/" in file and not (self.folder / file).exists():
-            yield pd.DataFrame(columns=kind.columns)
-        elif file != kind.file:
-            yield read_parquet(self.folder / file, kind.columns)
-        else:
-            words = (*_WORDS, "value") if name == "tuning" else _WORDS
-            yield self.read(kind.file, kind.columns, words)
+    def ic(self, horizons: Sequence[int]) -> pd.DataFrame:
+        table = self.table("ic")
+        absent = set(horizons) - set(table["horizon"])
+        if absent:
+            raise StudyError(
+                f"{self.folder} holds the IC at horizons {table['horizon'].unique().tolist()}, "
+                f"and not at {min(absent)}. It has no prices to work out others from: run the "
+                "study again; its fits are cached."
+            )
+        return table[table["horizon"].isin(horizons)].reset_index(drop=True)
 
-    def read(
-        self, file: str, columns: Sequence[str] = (), words: Sequence[str] = _WORDS
-    ) -> pd.DataFrame:
-        return read_csv(self.folder / file, columns, words, self.provenance["data"].get("timezone"))
+    def quantiles(self, n_bins: int) -> pd.DataFrame:
+        if "probability" in self._provenance["units"].values():
+            raise StudyError(
+                f"{self.folder} holds directions, and not the returns that {n_bins} quantiles "
+                f"need. Ask for {cross_section.QUANTILES}, or run the study again; its fits are "
+                "cached."
+            )
+        return cross_section.quantiles_of_saved(self.table("predictions"), n_bins)
+
+    def cautious_quantiles(self, n_bins: int) -> pd.DataFrame:
+        """Only the usual number of bins was saved."""
+        return self.table("cautious_quantiles")[:0]
 
 
-def _by_model(figures: dict[str, dict[str, Any]]) -> pd.DataFrame:
-    rows = [
-        {name: np.nan if value is None else value for name, value in row.items()}
-        for row in figures.values()
-    ]
-    return pd.DataFrame(rows, pd.Index(list(figures), name="model"))
+def read_table(path: Path, kind: TableKind, provenance: Provenance) -> pd.DataFrame:
+    """Read one saved table, with its times in the zone of the study's prices."""
+    if path.suffix == ".parquet":
+        return read_parquet(path, kind.columns)
+    return read_csv(path, kind.columns, kind.text_columns, provenance["data"].get("timezone"))

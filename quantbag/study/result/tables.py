@@ -18,18 +18,39 @@ from quantbag.study.result import cross_section, factors
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
 
+_TEXT_COLUMNS = (
+    *("ticker", "model", "group", "method", "feature", "cluster", "parameter", "kind", "factor"),
+    *("table", "column", "reason", "side", "exit_reason"),
+)
+
 
 class TableKind(NamedTuple):
     file: str
-    """Its place in a saved result."""
+    """Its place in a saved result. A new table goes in ``details/``, which a folder may lack."""
     columns: tuple[str, ...]
     """Those that it always has."""
     parts: Callable[[Run], Iterator[pd.DataFrame]]
     """Makes it, a long one a model at a time, so that it can be saved without being held whole."""
+    is_long: bool = False
+    """It has a row for each ticker and bar, or nearly, and so may be saved as Parquet."""
+    text: tuple[str, ...] = ()
+    """Columns of its own that are text even where they look like numbers."""
+
+    @property
+    def is_detail(self) -> bool:
+        return self.file.startswith("details/")
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return (*_TEXT_COLUMNS, *self.text)
+
+    def file_as(self, file_type: str) -> str:
+        """Return its place in a result whose long tables are of this type."""
+        return self.file.replace(".csv", f".{file_type}") if self.is_long else self.file
 
 
 def _predictions(run: Run) -> Iterator[pd.DataFrame]:
-    return (each.table(model) for model, each in run.backtest.predictions.items())
+    return (prediction.table(model) for model, prediction in run.backtest.predictions.items())
 
 
 def _weights(run: Run) -> Iterator[pd.DataFrame]:
@@ -87,14 +108,9 @@ def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
 def _capacity(run: Run) -> Iterator[pd.DataFrame]:
     """At each size, on the reading of any doubtful moves that ends worse."""
     for model in run.backtest.books:
-        both = pd.concat(
-            each.books[model].capacity().reset_index() for each in run.backtest.readings
-        )
-        yield _named(
-            both.sort_values(["cash", "total_return"]).drop_duplicates("cash", ignore_index=True),
-            model,
-            0,
-        )
+        tables = [reading.books[model].capacity() for reading in run.backtest.readings]
+        worst_first = pd.concat(tables).reset_index().sort_values(["cash", "total_return"])
+        yield _named(worst_first.drop_duplicates("cash", ignore_index=True), model, 0)
 
 
 def _rates(run: Run) -> pd.DataFrame:
@@ -123,6 +139,7 @@ def _factor_pnl(run: Run) -> pd.DataFrame:
 
 
 def _named(table: pd.DataFrame, model: str, place: int) -> pd.DataFrame:
+    """Insert the column ``model`` at ``place``."""
     table = table.assign(model=model)
     table.insert(place, "model", table.pop("model"))
     return table
@@ -130,12 +147,14 @@ def _named(table: pd.DataFrame, model: str, place: int) -> pd.DataFrame:
 
 TABLES = {
     "predictions": TableKind(
-        "predictions.csv", ("time", "ticker", "model", "forecast"), _predictions
+        "predictions.csv", ("time", "ticker", "model", "forecast"), _predictions, is_long=True
     ),
-    "weights": TableKind("weights.csv", ("time", "ticker", "model", "weight"), _weights),
+    "weights": TableKind(
+        "weights.csv", ("time", "ticker", "model", "weight"), _weights, is_long=True
+    ),
     "equity": TableKind("equity.csv", ("time", "model", "equity", "gross_equity"), _equity),
     "trades": TableKind(
-        "trades.csv", ("time", "ticker", "model", "shares", "price", "cost"), _trades
+        "trades.csv", ("time", "ticker", "model", "shares", "price", "cost"), _trades, is_long=True
     ),
     "curves": TableKind("curves.csv", CURVE_COLUMNS, _of_training("curves")),
     "folds": TableKind(
@@ -152,6 +171,7 @@ TABLES = {
         "details/tuning.csv",
         ("model", "ticker", "time", "parameter", "value"),
         _of_training("tuning"),
+        text=("value",),
     ),
     "volatility": TableKind(
         "details/volatility.csv", volatility.COLUMNS, _whole(lambda run: run.volatility_scores)
@@ -171,7 +191,10 @@ TABLES = {
         "details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")
     ),
     "round_trips": TableKind(
-        "details/round_trips.csv", ("ticker", "model", "side", "pnl", "return"), _round_trips
+        "details/round_trips.csv",
+        ("ticker", "model", "side", "pnl", "return"),
+        _round_trips,
+        is_long=True,
     ),
     "rates": TableKind("details/rates.csv", ("time", "risk_free"), _whole(_rates)),
     "coverage": TableKind(

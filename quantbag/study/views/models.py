@@ -11,7 +11,6 @@ from quantbag.market.tickers import as_in_prices
 from quantbag.portfolio.measures import ROUNDING
 from quantbag.settings import unknown
 from quantbag.study.result.result import Result
-from quantbag.study.run import Run
 from quantbag.study.views.names import model_names
 from quantbag.timing import Floats
 
@@ -170,14 +169,6 @@ def forecasts_of(result: Result, model: str, ticker: str | None = None) -> pd.Da
         (ticker,) = as_in_prices([ticker], tickers)
         if ticker not in tickers:
             raise StudyError(unknown("ticker", ticker, tickers))
-    if isinstance(result.source, Run):
-        made = result.backtest.predictions[model]
-        column = (
-            made.column[made.row.searchsorted(made.row[-1])]
-            if ticker is None
-            else tickers.index(ticker)
-        )
-        return made[made.column == column].table(model).set_index("time")
     own = next(rows for name, rows in _predictions(result) if name == model)
     if ticker is None:
         ticker = own["ticker"].iloc[own["time"].searchsorted(own["time"].iloc[-1])]
