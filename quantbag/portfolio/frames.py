@@ -1,4 +1,4 @@
-"""The door for a user's time x ticker tables."""
+"""Input validation for a user's time x ticker tables."""
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,10 @@ def as_times(labels: pd.Index, what: str) -> pd.DatetimeIndex:
     remedy = "Index by time, as pd.read_csv(path, index_col=0, parse_dates=True) does."
     if pd.api.types.is_numeric_dtype(labels) or isinstance(labels, pd.MultiIndex):
         raise DataError(f"The index of the {what} holds {labels[0]}, which is not a time. {remedy}")
+    times = labels
     try:
-        times = (
-            labels
-            if isinstance(labels, pd.DatetimeIndex)
-            else pd.to_datetime(labels, format="ISO8601")
-        )
+        if not isinstance(labels, pd.DatetimeIndex):
+            times = pd.to_datetime(labels, format="ISO8601")
     except (TypeError, ValueError) as error:
         raise DataError(
             f"The index of the {what}, from {labels[0]!r}, is not all times. {remedy}"
@@ -53,8 +51,9 @@ def bar_rows(prices: Prices, labels: pd.Index, what: str) -> np.ndarray:
 
 
 def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.DataFrame:
-    """``table`` as floats with every ticker of ``prices``, on their bars from its first row on; NaN
-    where silent.
+    """``table`` as floats, with every ticker of ``prices`` and every bar from its first row on.
+
+    Cells that it does not give are NaN.
     """
     if not isinstance(prices, Prices):
         raise DataError(
@@ -86,25 +85,20 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
             "one."
         )
     rows = bar_rows(prices, table.index, what)
-    try:
-        values = (
-            table.to_numpy(dtype=float, na_value=np.nan)
-            if (table.dtypes != np.float64).any()
-            else table.values
-        )
-    except (TypeError, ValueError) as error:
-        raise DataError(f"The {what} must be numbers, such as 0.25 for 25%: {error}.") from error
+    if (table.dtypes != np.float64).any():
+        try:
+            table = pd.DataFrame(table.to_numpy(float, na_value=np.nan), columns=table.columns)
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"The {what} must be numbers, such as 0.25 for 25%: {error}."
+            ) from error
+    values = table.to_numpy()
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise DataError(
             f"In the {what}, {table.columns[column]} is {values[row, column]} on "
             f"{prices.stamp(prices.index[rows[row]])}. Look for a division by zero."
         )
-    if (table.dtypes != np.float64).any():
-        table = pd.DataFrame(values, columns=table.columns)
     bars = prices.index[rows.min() :]  # a view, which every book then shares
-    return (
-        table.set_axis(prices.index[rows])
-        .reindex(index=bars, columns=prices.close.columns)
-        .set_axis(bars)
-    )
+    table = table.set_axis(prices.index[rows])
+    return table.reindex(index=bars, columns=prices.close.columns).set_axis(bars)

@@ -6,7 +6,7 @@ too.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -39,9 +39,7 @@ class Limits:
     max_turnover: float
 
     def neutralised(self, weights: Floats) -> Floats:
-        """The nearest neutral book, by least squares over the allowed tickers, with no more gross
-        exposure.
-        """
+        """The nearest neutral book by least squares, with no more gross exposure."""
         weights = np.where(self.allowed, weights, 0.0)
         return within(self._hedged(weights), np.abs(weights).sum())
 
@@ -59,8 +57,9 @@ class Limits:
         return weights / max(self._use(weights), 1.0)
 
     def towards(self, held: Floats, target: Floats) -> Floats:
-        """As far from ``held`` towards ``target`` as turnover allows, after the trades that the
-        other limits force.
+        """Move from ``held`` towards ``target`` as far as turnover allows.
+
+        The trades that the other limits force are made first, whatever turnover they take.
         """
 
         def excess(weights: Floats) -> float:
@@ -70,50 +69,48 @@ class Limits:
         if too_much <= 0:
             return target
         reached = self.fitted(held)
-        for _ in range(
-            MOST_ROUNDS
-        ):  # Turnover is convex along the way, so a step by its chord never overshoots.
+        # Turnover is convex along the way, so a step by its chord never overshoots.
+        for _ in range(MOST_ROUNDS):
             spare = -excess(reached)
             if spare <= NEAR * self.max_turnover:
                 break
             reached = reached + (target - reached) * (spare / (spare + too_much))
-        return np.where(np.abs(reached) > DUST, reached, 0.0)
+        return without_dust(reached)
 
     @cached_property
     def pools(self) -> Ints | None:
-        """The sets of tickers whose weights must each sum to zero."""
-        return (
-            self.group
-            if "group" in self.neutral
-            else self.group * 0
-            if "money" in self.neutral
-            else None
-        )
+        """By ticker, the number of the set whose weights must sum to zero; None for no sets."""
+        if "group" in self.neutral:
+            return self.group
+        if "money" in self.neutral:
+            return np.zeros_like(self.group)
+        return None
 
     def _centred(self, values: Floats) -> Floats:
+        """``values`` less their pool's mean over the allowed tickers."""
         if self.pools is None:
             return values
-        means = np.bincount(self.pools, values) / np.maximum(
-            np.bincount(self.pools, self.allowed), 1
-        )
+        pool_sizes = np.bincount(self.pools, self.allowed)
+        means = np.bincount(self.pools, values) / np.maximum(pool_sizes, 1)
         return np.asarray(values - means[self.pools] * self.allowed)
 
     @cached_property
     def _beta_left(self) -> Floats:
         """The part of the betas that a book with neutral pools can still be exposed to."""
-        return self._centred(self.beta * self.allowed * ("beta" in self.neutral))
+        if "beta" not in self.neutral:
+            return np.zeros(len(self.allowed))
+        return self._centred(self.beta * self.allowed)
 
     def _hedged(self, weights: Floats) -> Floats:
+        """Project ``weights`` onto the neutral books."""
         hedged = self._centred(weights)
         beta = self._beta_left
-        size = (beta * beta).sum()
-        if size > 1e-16:
-            hedged = hedged - beta * ((beta * hedged).sum() / size)
-        return (
-            np.where(np.abs(hedged) > DUST, hedged, 0.0)
-            if np.abs(hedged - weights).sum() > SLACK
-            else weights
-        )
+        beta_squared = (beta * beta).sum()
+        if beta_squared > 1e-16:
+            hedged = hedged - beta * ((beta * hedged).sum() / beta_squared)
+        if np.abs(hedged - weights).sum() <= SLACK:
+            return weights
+        return without_dust(hedged)
 
     def _capped(self, weights: Floats) -> Floats:
         weights = np.clip(weights, -self.max_position, self.max_position)
@@ -126,23 +123,16 @@ class Limits:
         by_group = np.bincount(self.group, sizes).max() / self.max_group
         return float(max(sizes.max() / self.max_position, by_group, sizes.sum() / self.max_gross))
 
-    def share(self, part: float) -> "Limits":
-        """For tickers that are decided apart from the rest, and get this part of each limit on a
-        sum.
-        """
-        sums = {
-            name: getattr(self, name) * part for name in ("max_group", "max_gross", "max_turnover")
-        }
-        return replace(self, **sums)
-
 
 def within(weights: Floats, limit: Floats | float) -> Floats:
     """A book, or each row of books, scaled down to a gross exposure of at most ``limit``."""
     gross = np.abs(weights).sum(axis=-1)
-    scaled: Floats = (
-        weights * np.divide(limit, gross, out=np.ones(gross.shape), where=gross > limit)[..., None]
-    )
-    return scaled
+    scale = np.divide(limit, gross, out=np.ones(gross.shape), where=gross > limit)
+    return np.asarray(weights * scale[..., None])
+
+
+def without_dust(weights: Floats) -> Floats:
+    return np.where(np.abs(weights) > DUST, weights, 0.0)
 
 
 def walk(
@@ -155,13 +145,16 @@ def walk(
     """
     books = np.zeros(kept.shape)
     held = np.zeros(kept.shape[1])
-    for decision, own in enumerate(limits):
+    for decision, limits_now in enumerate(limits):
         held = held * kept[decision]
-        held = books[decision] = own.towards(held, own.fitted(propose(decision, own, held)))
+        target = limits_now.fitted(propose(decision, limits_now, held))
+        held = limits_now.towards(held, target)
+        books[decision] = held
     return books
 
 
 def decisions_beyond(weights: pd.DataFrame, max_turnover: float) -> int:
     """How many rows change the weights by more than ``max_turnover`` in all."""
     held = weights.dropna(how="all").ffill().fillna(0.0).to_numpy()
-    return int((np.abs(np.diff(held, axis=0, prepend=0)).sum(axis=1) > max_turnover + 1e-6).sum())
+    turnover = np.abs(np.diff(held, axis=0, prepend=0)).sum(axis=1)
+    return int((turnover > max_turnover + 1e-6).sum())

@@ -22,7 +22,7 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Performance:
-    """Fractions, not percentages, and annual unless said otherwise.
+    """The return and risk of an equity curve, as fractions, and annual unless said otherwise.
 
     A figure that means nothing for a curve is NaN.
 
@@ -77,13 +77,6 @@ class Performance:
         Returns
         -------
         Each by its name.
-
-        Examples
-        --------
-        >>> import pandas as pd, quantbag as qb
-        >>> equity = pd.Series([100.0, 125.0, 100.0, 150.0], pd.bdate_range("2024-01-01", periods=4))
-        >>> qb.performance(equity).to_dict()["total_return"]
-        0.5
         """
         return {figure.name: getattr(self, figure.name) for figure in fields(self) if figure.repr}
 
@@ -98,12 +91,8 @@ class Performance:
         edges = np.diff(under.astype(np.int8), prepend=0, append=0)
         starts = np.flatnonzero(edges == 1)
         ends = np.flatnonzero(edges == -1)
-        troughs = (
-            pd.Series(depth)[under]
-            .groupby(np.repeat(starts, ends - starts))
-            .idxmin()
-            .to_numpy(dtype=int)
-        )
+        drawdown_start = np.repeat(starts, ends - starts)
+        troughs = pd.Series(depth)[under].groupby(drawdown_start).idxmin().to_numpy(dtype=int)
         table = {
             "peak": times[starts - 1],
             "trough": times[troughs],
@@ -127,31 +116,27 @@ class Performance:
         return self._by_period("Y").rename_axis("year")
 
     def _by_period(self, unit: str) -> pd.DataFrame:
-        periods = self._equity.index[1:].tz_localize(None).to_period(unit)
-        starts = np.flatnonzero(~periods.duplicated())
-        rows = []
         times = self._equity.index
+        periods = times[1:].tz_localize(None).to_period(unit)
+        starts = np.flatnonzero(~periods.duplicated())
         # Where the calendar changes, each period has bars a year of its own, unless the caller gave
         # a number.
-        own_pace = timing.calendar_changes(times) and self.bars_per_year == timing.bars_per_year(
-            times
-        )
+        pace_was_measured = self.bars_per_year == timing.bars_per_year(times)
+        pace_varies = pace_was_measured and timing.calendar_changes(times)
+        rows = []
         for start, end in zip(starts, [*starts[1:], len(periods)], strict=False):
             equity = self._equity.iloc[start : end + 1]
             if equity.iloc[0] == 0:
                 break
             benchmark = None if self._benchmark is None else self._benchmark.iloc[start : end + 1]
-            per_year = timing.bars_per_year(equity.index) if own_pace else self.bars_per_year
+            per_year = timing.bars_per_year(equity.index) if pace_varies else self.bars_per_year
             figures = _measure(equity, benchmark, self._risk_free, per_year, NAN).to_dict()
-            rival = (
-                NAN
-                if benchmark is None or benchmark.iloc[0] == 0
-                else benchmark.iloc[-1] / benchmark.iloc[0] - 1
-            )
-            rows.append(figures | {"bars": end - start, "benchmark_return": rival})
-        columns = [
-            name for name in self.to_dict() if name not in ("cagr", "calmar", "bars_per_year")
-        ]
+            benchmark_return = NAN
+            if benchmark is not None and benchmark.iloc[0] != 0:
+                benchmark_return = benchmark.iloc[-1] / benchmark.iloc[0] - 1
+            rows.append(figures | {"bars": end - start, "benchmark_return": benchmark_return})
+        whole_curve_only = ("cagr", "calmar", "bars_per_year")
+        columns = [name for name in self.to_dict() if name not in whole_curve_only]
         return pd.DataFrame(
             rows, index=periods[starts[: len(rows)]], columns=[*columns, "bars", "benchmark_return"]
         )
@@ -196,10 +181,13 @@ def performance(
             f"periods_per_year = {periods_per_year!r}: it should be a positive number, such as 252."
         )
     bars_per_year = float(periods_per_year or timing.bars_per_year(times))
-    by_bars = periods_per_year or timing.is_intraday(times)
-    years = (len(times) - 1) / bars_per_year if by_bars else (times[-1] - times[0]) / timing.YEAR
-    rival = None if benchmark is None else _alongside(benchmark, times)
-    return _measure(equity, rival, Costs(risk_free=risk_free).risk_free, bars_per_year, years)
+    if periods_per_year or timing.is_intraday(times):
+        years = (len(times) - 1) / bars_per_year
+    else:
+        years = (times[-1] - times[0]) / timing.YEAR
+    if benchmark is not None:
+        benchmark = _alongside(benchmark, times)
+    return _measure(equity, benchmark, Costs(risk_free=risk_free).risk_free, bars_per_year, years)
 
 
 def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
@@ -213,12 +201,6 @@ def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
     Returns
     -------
     Fractions by time, from the second bar on. They are exactly 0 in cash, and after ruin.
-
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> excess_returns(pd.Series([100.0, 125.0, 100.0], pd.bdate_range("2024", periods=3))).tolist()
-    [0.25, -0.2]
     """
     equity = _curve(equity, "equity")
     earned = accrual(equity.index, Costs(risk_free=risk_free).risk_free)[1:]
@@ -226,6 +208,7 @@ def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
 
 
 def _curve(equity: pd.Series, what: str) -> pd.Series:
+    """Validate a user's equity curve, and return it as floats in order of time."""
     if isinstance(equity, pd.DataFrame) and equity.shape[1] == 1:
         equity = equity.iloc[:, 0]
     if (
@@ -238,9 +221,8 @@ def _curve(equity: pd.Series, what: str) -> pd.Series:
         )
     equity = equity.astype(float).set_axis(as_times(equity.index, what)).sort_index()
     values = equity.to_numpy()
-    wrong = (
-        ~np.isfinite(values) | (values < 0) | (np.logical_or.accumulate(values == 0) & (values > 0))
-    )
+    back_from_ruin = np.logical_or.accumulate(values == 0) & (values > 0)
+    wrong = ~np.isfinite(values) | (values < 0) | back_from_ruin
     wrong[0] |= values[0] == 0
     if wrong.any():
         raise DataError(
@@ -253,10 +235,9 @@ def _curve(equity: pd.Series, what: str) -> pd.Series:
 
 def _alongside(benchmark: pd.Series, times: pd.DatetimeIndex) -> pd.Series:
     """The benchmark's last value by each of ``times``."""
-    curve = _curve(
-        benchmark.dropna() if isinstance(benchmark, pd.Series | pd.DataFrame) else benchmark,
-        "benchmark",
-    )
+    if isinstance(benchmark, pd.Series | pd.DataFrame):
+        benchmark = benchmark.dropna()
+    curve = _curve(benchmark, "benchmark")
     start, end = curve.index[[0, -1]]
     if (
         (start.tz is None) != (times.tz is None)
@@ -271,7 +252,7 @@ def _alongside(benchmark: pd.Series, times: pd.DatetimeIndex) -> pd.Series:
 
 
 def _returns(equity: Floats, earned: Floats | float = 0.0) -> Floats:
-    """Interest is added as the ledger adds it, so that no rounding is left over."""
+    """Each bar's return over ``earned``, which is added as the ledger adds interest."""
     before = equity[:-1]
     returns: Floats = (equity[1:] - (before + before * earned)) / np.where(before > 0, before, 1)
     return returns
@@ -293,6 +274,15 @@ def _ratio(reward: float, risk: float) -> float:
     return reward / risk if risk > ROUNDING else NAN
 
 
+def _tail_risk(returns: Floats) -> tuple[float, float]:
+    """The historical value at risk and expected shortfall of one bar."""
+    if not len(returns):
+        return NAN, NAN
+    last_in_tail = int((len(returns) - 1) * TAIL)
+    tail = np.partition(returns, last_in_tail)[: last_in_tail + 1]
+    return float(np.quantile(returns, TAIL)), _mean(tail)
+
+
 def _measure(
     curve: pd.Series,
     benchmark: pd.Series | None,
@@ -300,6 +290,7 @@ def _measure(
     bars_per_year: float,
     years: float,
 ) -> Performance:
+    """Compute every figure of a validated curve that spans ``years``."""
     n_bars = np.count_nonzero(curve.to_numpy()) + 1  # Up to ruin, if there is one.
     equity = curve.to_numpy()[:n_bars]
     earned = accrual(curve.index[:n_bars], risk_free)[1:]
@@ -317,17 +308,15 @@ def _measure(
     # risk to weigh.
     ruined = growth == 0
     reward = _mean(excess) if deviation > ROUNDING and not ruined else NAN
-    var = shortfall = alpha = beta = information_ratio = NAN
-    if len(returns):
-        last = int((len(returns) - 1) * TAIL)
-        var = float(np.quantile(returns, TAIL))
-        shortfall = _mean(np.partition(returns, last)[: last + 1])
+    var, shortfall = _tail_risk(returns)
+    alpha = beta = information_ratio = NAN
     if benchmark is not None and not ruined:
         market = _returns(benchmark.to_numpy(), earned)
         if _deviation(_returns(benchmark.to_numpy())) > ROUNDING and _deviation(market) > ROUNDING:
             beta = _mean((market - market.mean()) * (excess - excess.mean())) / float(market.var())
             alpha = _mean(excess - beta * market) * bars_per_year
-        information_ratio = _ratio(_mean(excess - market), _deviation(excess - market)) * root
+        active = excess - market
+        information_ratio = _ratio(_mean(active), _deviation(active)) * root
     return Performance(
         total_return=growth - 1,
         cagr=cagr,

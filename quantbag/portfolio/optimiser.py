@@ -1,6 +1,4 @@
-"""The book with the most expected return, less risk and the cost of trading to it. cvxpy does the
-solving.
-"""
+"""Mean-variance optimisation with trading costs, solved by cvxpy."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -25,22 +23,28 @@ def require_cvxpy() -> Any:
         import cvxpy
     except ImportError:
         raise StudyError(
-            'rule = "optimiser" needs cvxpy, which is not installed. Run: pip install "quantbag[optimiser]"'
+            'rule = "optimiser" needs cvxpy, which is not installed. Run: pip install '
+            '"quantbag[optimiser]"'
         ) from None
     return cvxpy
 
 
 @dataclass(frozen=True, eq=False)
 class Optimiser:
-    """Maximises forecast @ w - aversion / 2 x the variance of w over the horizon - cost @ |w -
-    held|.
+    """Finds the weights w with the largest expected return, less risk and the cost of trading.
+
+    The objective is forecast @ w - aversion / 2 x variance over the horizon - cost @ |w - held|.
+
+    References
+    ----------
+    Boyd, Busseti, Diamond, Kahn, Koh, Nystrup and Speth (2017), "Multi-period trading via convex
+    optimization".
     """
 
     forecast: pd.DataFrame
+    """Decision x ticker: the expected return over the horizon."""
     cost: Floats
-    """Both decision x ticker: the expected return over the horizon, and the cost of a trade one
-    way.
-    """
+    """Decision x ticker: the cost of a trade one way."""
     risk: Risk
     columns: np.ndarray
     """Where these tickers are among those of ``risk``."""
@@ -58,53 +62,68 @@ class Optimiser:
         cost = self.cost[decision, free]
         covariance = self.risk.covariance(decision, self.columns[free])
         weights = cp.Variable(len(free), nonneg=self.long_only)
-        sizes = cp.abs(weights)
         trades = cp.abs(weights - held[free])
+
         # Returns are tiny numbers. In units of the largest, the solver's tolerances mean the same
         # in any market.
         unit = max(np.abs(forecast).max(), cost.max(), 1e-8)
         root = np.sqrt(self.aversion * self.horizon / 2 / unit)
         penalty = cp.sum_squares(root * covariance.loadings @ weights)
-        penalty += cp.sum_squares(cp.multiply(root * np.sqrt(covariance.own), weights))
+        penalty += cp.sum_squares(cp.multiply(root * np.sqrt(covariance.specific), weights))
+        objective = cp.Maximize(forecast / unit @ weights - penalty - cost / unit @ trades)
+        problem = cp.Problem(objective, _constraints(weights, trades, limits, held))
 
-        # The trades that the other limits force are always allowed, so there is always an answer.
-        turnover = max(
-            limits.max_turnover * (1 - NEAR), np.abs(limits.fitted(held) - held).sum() + NOISE
-        )
-        caps = (
-            (sizes, limits.max_position),
-            (cp.sum(sizes), limits.max_gross),
-            (_members(limits.group[free]) @ sizes, limits.max_group),
-            (cp.sum(trades), turnover - np.abs(held[~limits.allowed]).sum()),
-        )
-        constraints = [amount <= cap for amount, cap in caps if np.isfinite(cap)]
-        if limits.pools is not None:
-            constraints.append(_members(limits.pools[free]) @ weights == 0)
-        if "beta" in limits.neutral:
-            constraints.append(limits.beta[free] @ weights == 0)
-
-        problem = cp.Problem(
-            cp.Maximize(forecast / unit @ weights - penalty - cost / unit @ trades), constraints
-        )
-        try:
-            with (
-                warnings.catch_warnings()
-            ):  # An answer short of these tight tolerances serves: it is fitted after.
-                warnings.filterwarnings("ignore", "Solution may be inaccurate")
-                problem.solve(solver=cp.CLARABEL, **_TOLERANCES)
-        except cp.SolverError:
-            weights.value = None
-        if weights.value is None:
+        status = _solve(problem)
+        if status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise StudyError(
                 "The optimiser found no book on "
-                f"{self.risk.prices.stamp(self.forecast.index[decision])}, where the largest "
-                f"forecast is {unit:.3g}. Forecasts must be returns, as fractions; check those "
-                "and the prices."
+                f"{self.risk.prices.stamp(self.forecast.index[decision])} (the solver says "
+                f"{status!r}), where the largest forecast is {unit:.3g}. Forecasts must be "
+                "returns, as fractions; check those and the prices."
             )
-        book[free] = np.where(np.abs(weights.value - held[free]) < NOISE, held[free], weights.value)
+        unchanged = np.abs(weights.value - held[free]) < NOISE
+        book[free] = np.where(unchanged, held[free], weights.value)
         # What rounding leaves is hedged among the tickers chosen, so that it opens no position in
         # the others.
         return replace(limits, allowed=np.abs(book) >= NOISE).fitted(book)
+
+
+def _constraints(weights: Any, trades: Any, limits: Limits, held: Floats) -> list[Any]:
+    """``limits`` as cvxpy's constraints on the allowed tickers' ``weights`` and ``trades``."""
+    cp = require_cvxpy()
+    free = limits.allowed
+    sizes = cp.abs(weights)
+    # The trades that the other limits force are always allowed, so there is always an answer.
+    forced_turnover = np.abs(limits.fitted(held) - held).sum()
+    turnover = max(limits.max_turnover * (1 - NEAR), forced_turnover + NOISE)
+    caps = (
+        (sizes, limits.max_position),
+        (cp.sum(sizes), limits.max_gross),
+        (_members(limits.group[free]) @ sizes, limits.max_group),
+        (cp.sum(trades), turnover - np.abs(held[~free]).sum()),
+    )
+    constraints = [amount <= cap for amount, cap in caps if np.isfinite(cap)]
+    if limits.pools is not None:
+        constraints.append(_members(limits.pools[free]) @ weights == 0)
+    if "beta" in limits.neutral:
+        constraints.append(limits.beta[free] @ weights == 0)
+    return constraints
+
+
+def _solve(problem: Any) -> str:
+    """Solve ``problem``, and return the solver's status.
+
+    A solver that runs out of iterations still hands back weights, so only the status tells.
+    """
+    cp = require_cvxpy()
+    with warnings.catch_warnings():
+        # An answer just short of these tight tolerances serves: it is fitted to the limits after.
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        try:
+            problem.solve(solver=cp.CLARABEL, **_TOLERANCES)
+        except cp.SolverError:
+            return "solver_error"
+    return str(problem.status)
 
 
 def _members(codes: np.ndarray) -> Floats:

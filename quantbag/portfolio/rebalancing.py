@@ -30,22 +30,23 @@ def after_silence(has_forecast: Bools) -> Bools:
 
 
 def newest(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-    """At each of ``rows``, the newest value since the one before: a holiday then costs a ticker no
-    rebalancing.
+    """At each of ``rows``, the newest value since the row before.
+
+    A ticker then misses no rebalancing for a holiday.
     """
     span = frame.iloc[rows[0] : rows[-1] + 1]
     if len(span) == len(rows):
         return span
-    return (
-        span.groupby(np.searchsorted(rows, np.arange(rows[0], rows[-1] + 1)))
-        .last()
-        .set_axis(frame.index[rows])
-    )
+    next_decision = np.searchsorted(rows, np.arange(rows[0], rows[-1] + 1))
+    return span.groupby(next_decision).last().set_axis(frame.index[rows])
 
 
 def in_tranches(weights: pd.DataFrame, eligible: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Each decision gets 1 / ``count`` of the money, for ``count`` decisions (Jegadeesh and Titman
-    1993).
+    """Give each decision 1 / ``count`` of the money, for ``count`` decisions.
+
+    References
+    ----------
+    Jegadeesh and Titman (1993), "Returns to buying winners and selling losers".
     """
     book = weights.rolling(count, min_periods=1).sum() / count
     return book.where(eligible & (book.abs() > DUST), 0.0)

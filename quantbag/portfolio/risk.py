@@ -12,34 +12,29 @@ from quantbag.timing import Floats, Ints
 RISK_WINDOW = 252
 FEWEST_RETURNS = 20
 COMPONENTS = 25
-"""The principal components that a covariance keeps.
-
-What they leave of a ticker's variance counts as its own.
-"""
+"""The principal components that a covariance keeps. The rest is specific variance."""
 LARGEST_MOVE = 0.5
-"""The most that one ticker's return counts for in the market's, so that one bad price does not move
-every beta.
-"""
+"""Caps a ticker's return in the market's, so that one bad price does not move every beta."""
 LEAST_SHRINKAGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """``loadings.T @ loadings + diag(own)``, of one bar's returns.
+    """The covariance of one bar's returns, as a factor model.
 
-    The whole matrix is never formed.
+    It is ``loadings.T @ loadings + diag(specific)``. The whole matrix is never formed.
     """
 
     loadings: Floats
-    own: Floats
+    specific: Floats
 
     def times(self, weights: Floats) -> Floats:
-        return np.asarray(self.loadings.T @ (self.loadings @ weights) + self.own * weights)
+        return np.asarray(self.loadings.T @ (self.loadings @ weights) + self.specific * weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Risk:
-    """Arrays are decision x ticker.
+    """Trailing risk figures, as decision x ticker arrays.
 
     ``rows`` are the decisions' places among the bars, and ``window`` is in bars.
     """
@@ -54,13 +49,12 @@ class Risk:
     def returns(self) -> Floats:
         """Bar x ticker; NaN where there is no bar, or where a break lies before it."""
         close = self.prices.close
-        return np.ascontiguousarray(
-            (close / close.ffill().shift() - 1).mask(Eligibility(self.prices).resumed)
-        )
+        returns = close / close.ffill().shift() - 1
+        return np.ascontiguousarray(returns.mask(Eligibility(self.prices).resumed))
 
     @cached_property
     def volatility(self) -> Floats:
-        """A bar: the newest forecast, or else the trailing figure."""
+        """The volatility of one bar: the newest forecast, or else the trailing figure."""
         if self.forecast is None:
             return self.trailing
         newest = self.forecast.ffill().to_numpy()
@@ -74,8 +68,9 @@ class Risk:
         """
         variance = self._sums(self.returns**2) / np.maximum(self._counts, 1)
         known = pd.DataFrame(np.where(self._enough & (variance > 1e-14), variance, np.nan))
-        typical = known.where(Eligibility(self.prices).member[self.rows]).median(axis=1).fillna(1.0)
-        return np.asarray(np.sqrt(np.where(known.isna(), typical.to_numpy()[:, None], known)))
+        is_member = Eligibility(self.prices).member[self.rows]
+        typical = known.where(is_member).median(axis=1).fillna(1.0).to_numpy()
+        return np.asarray(np.sqrt(np.where(known.isna(), typical[:, None], known)))
 
     @cached_property
     def beta(self) -> Floats:
@@ -83,7 +78,8 @@ class Risk:
         has_return = ~np.isnan(self.returns)
         counted = has_return & Eligibility(self.prices).member
         moves = np.where(counted, np.clip(self.returns, -LARGEST_MOVE, LARGEST_MOVE), 0.0)
-        market = has_return * (moves.sum(axis=1) / np.maximum(counted.sum(axis=1), 1))[:, None]
+        mean_move = moves.sum(axis=1) / np.maximum(counted.sum(axis=1), 1)
+        market = has_return * mean_move[:, None]
         count = np.maximum(self._counts, 1)
         total = self._sums(market)
         covariance = self._sums(market * self.returns) - total * self._sums(self.returns) / count
@@ -96,8 +92,12 @@ class Risk:
         )
 
     def covariance(self, decision: int, columns: Ints) -> Covariance:
-        """The correlations are shrunk towards zero by Ledoit and Wolf's (2004) rule; the variances
-        are kept.
+        """The covariance of some tickers, with their correlations shrunk towards zero.
+
+        References
+        ----------
+        Ledoit and Wolf (2004), "A well-conditioned estimator for large-dimensional covariance
+        matrices".
         """
         from sklearn.covariance import ledoit_wolf_shrinkage
 
@@ -106,13 +106,14 @@ class Risk:
         returns = np.nan_to_num(self.returns[max(row + 1 - self.window, 0) : row + 1, columns])
         if len(returns) < 3 or len(columns) < 2:
             return Covariance(np.zeros((1, len(columns))), volatility**2)
-        scores = returns / np.maximum(
-            np.sqrt(np.mean(returns**2, axis=0)), self.trailing[decision, columns]
-        )
+        root_mean_square = np.sqrt(np.mean(returns**2, axis=0))
+        scores = returns / np.maximum(root_mean_square, self.trailing[decision, columns])
         shrinkage = np.clip(ledoit_wolf_shrinkage(scores, assume_centered=True), LEAST_SHRINKAGE, 1)
-        _, sizes, directions = np.linalg.svd(scores, full_matrices=False)
-        shared = (sizes[:, None] * directions)[:COMPONENTS] * np.sqrt((1 - shrinkage) / len(scores))
-        return Covariance(shared * volatility, (1 - (shared**2).sum(axis=0)) * volatility**2)
+        _, singular_values, directions = np.linalg.svd(scores, full_matrices=False)
+        components = (singular_values[:, None] * directions)[:COMPONENTS]
+        loadings = components * np.sqrt((1 - shrinkage) / len(scores))
+        specific_share = 1 - (loadings**2).sum(axis=0)
+        return Covariance(loadings * volatility, specific_share * volatility**2)
 
     @cached_property
     def _counts(self) -> Floats:
@@ -123,9 +124,8 @@ class Risk:
         return self._counts >= min(self.window, FEWEST_RETURNS)
 
     def _sums(self, values: Floats) -> Floats:
-        """Over each decision's window, leaving out NaN."""
+        """Sum ``values`` over each decision's window, leaving out NaN."""
         so_far = np.nancumsum(values, axis=0)
-        before = self.rows - self.window
-        return np.asarray(
-            so_far[self.rows] - so_far[np.maximum(before, 0)] * (before >= 0)[:, None]
-        )
+        row_before = self.rows - self.window
+        before_window = so_far[np.maximum(row_before, 0)] * (row_before >= 0)[:, None]
+        return np.asarray(so_far[self.rows] - before_window)

@@ -71,7 +71,7 @@ class Signals:
             value = getattr(self, attribute.name)
             if isinstance(value, pd.DataFrame):
                 frames[attribute.name] = change(value)
-        return replace(self, **frames)  # type: ignore[arg-type]
+        return replace(self, **frames)
 
     @cached_property
     def latest(self) -> pd.DataFrame:

@@ -17,9 +17,9 @@ def measurable(risk: Risk) -> Bools:
 
 
 def scaled_to(target: float, weights: Floats, risk: Risk, max_leverage: float) -> Floats:
-    """``target`` is a year's volatility.
+    """Scale each row of weights to the annual volatility ``target``.
 
-    A row's is judged by what its weights would have made over the window.
+    A row's volatility is judged by what its weights would have made over the window.
     """
     close = risk.prices.close
     rows = risk.rows
@@ -33,9 +33,10 @@ def scaled_to(target: float, weights: Floats, risk: Risk, max_leverage: float) -
         np.ascontiguousarray(stakes), np.ascontiguousarray(returns), rows, risk.window
     )
     volatility = np.sqrt(variance * timing.bars_per_year_so_far(close.index)[rows])
-    most = max_leverage / np.maximum(np.abs(weights).sum(axis=1), 1)
+    largest_scale = max_leverage / np.maximum(np.abs(weights).sum(axis=1), 1)
     with np.errstate(divide="ignore"):
-        return np.asarray(weights * np.fmin(target / volatility, most)[:, None])
+        scale = np.fmin(target / volatility, largest_scale)
+    return np.asarray(weights * scale[:, None])
 
 
 def _n_returns(risk: Risk) -> Ints:
@@ -46,9 +47,7 @@ def _n_returns(risk: Risk) -> Ints:
 
 @kernel
 def _sum_of_squares(stakes: Floats, returns: Floats, rows: Ints, window: int) -> Floats:
-    """For each decision, the squared returns that its stakes would have made over the ``window``
-    bars up to it.
-    """
+    """Sum the squared returns that each decision's stakes would have made over its window."""
     sums = np.zeros(len(rows))
     for decision, row in enumerate(rows):
         for t in range(max(row + 1 - window, 0), row + 1):
