@@ -55,18 +55,19 @@ class Book:
         return f"Book({len(self.equity):,} bars: {self.cash:,.2f} to {self.equity.iloc[-1]:,.2f})"
 
     def _run(self, *, n_fills: int = 0, panels: bool = False, **changes: float) -> layout.Entries:
-        """A pass of the ledger, with ``changes`` to the terms."""
-        terms, weights = self._terms._replace(**changes), by_ticker(self.weights)  # type: ignore[arg-type]
+        """Run the ledger once, with ``changes`` to the terms."""
+        terms = self._terms._replace(**changes)  # type: ignore[arg-type]
+        weights = by_ticker(self.weights)
         return ledger.run(self._market, terms, weights, self.cash, n_fills=n_fills, panels=panels)
 
     @cached_property
     def _entries(self) -> layout.Entries:
-        """With the costs summed over time, as a study keeps many books and seldom needs more."""
+        """The ledger's entries, with costs summed over time to keep a study's many books small."""
         entries = self._run()
         return entries._replace(costs=entries.costs.sum(axis=0))
 
     def _log(self) -> np.ndarray:
-        """Every fill: too large to keep, and quick to make again."""
+        """List every fill. The log is too large to keep, and quick to make again."""
         return self._run(n_fills=int(self._entries.counts[layout.FILLS])).fills
 
     def _series(self, values: timing.Floats, name: str) -> pd.Series:
@@ -119,22 +120,17 @@ class Book:
     def turnover(self) -> pd.Series:
         """The value bought and sold on each bar, over the equity at the close before."""
         before = self.equity.shift(fill_value=self.cash)
-        return (
-            (self._entries.totals[:, layout.TRADED] / before.where(before > 0))
-            .fillna(0)
-            .rename("turnover")
-        )
+        turnover = self._entries.totals[:, layout.TRADED] / before.where(before > 0)
+        return turnover.fillna(0).rename("turnover")
 
     @property
     def exposure(self) -> pd.DataFrame:
         """``long``, ``short`` (positive), ``gross`` and ``net``, as shares of equity."""
         equity = self.equity.where(self.equity > 0)
-        long, short = (
-            self._entries.totals[:, side] / equity for side in (layout.LONG, layout.SHORT)
-        )
-        return pd.DataFrame(
-            {"long": long, "short": short, "gross": long + short, "net": long - short}
-        ).fillna(0)
+        long = self._entries.totals[:, layout.LONG] / equity
+        short = self._entries.totals[:, layout.SHORT] / equity
+        table = {"long": long, "short": short, "gross": long + short, "net": long - short}
+        return pd.DataFrame(table).fillna(0)
 
     @property
     def _last_row(self) -> int:
@@ -209,9 +205,8 @@ class Book:
         of its fill; and ``most_shares``, which the cap on volume allows. What does not apply is
         NaN.
         """
-        return execution.standing(self._market, self._terms, self._entries).set_axis(
-            self.weights.columns
-        )
+        table = execution.standing(self._market, self._terms, self._entries)
+        return table.set_axis(self.weights.columns)
 
     def capacity(self, sizes: Iterable[float] | None = None) -> pd.DataFrame:
         """Net return against the size of the account, which the cap on volume and market impact
@@ -225,25 +220,27 @@ class Book:
 
         Returns
         -------
-        By ``cash``: ``total_return``, ``cagr`` and ``sharpe`` of the same weights, with the mean ``gross_exposure``
-        and the mean share of equity in orders left ``unfilled``.
+        By ``cash``: ``total_return``, ``cagr`` and ``sharpe`` of the same weights, with the mean
+        ``gross_exposure`` and the mean share of equity in orders left ``unfilled``.
 
         Examples
         --------
         >>> import quantbag as qb
         >>> prices = qb.sample_prices()
-        >>> qb.simulate(prices, prices.close * 0 + 1).capacity([1e6, 1e14])["unfilled"].gt(0).tolist()
+        >>> book = qb.simulate(prices, prices.close * 0 + 1)
+        >>> book.capacity([1e6, 1e14])["unfilled"].gt(0).tolist()
         [False, True]
         """
+        if sizes is None:
+            sizes = [self.cash * multiple for multiple in ACCOUNT_MULTIPLES]
         rows = {}
-        for cash in (
-            [self.cash * multiple for multiple in ACCOUNT_MULTIPLES] if sizes is None else sizes
-        ):
+        for cash in sizes:
             book = self if cash == self.cash else replace(self, cash=execution.checked_cash(cash))
             figures = performance(book.equity, risk_free=self.terms.risk_free)
             rows[book.cash] = {
-                name: getattr(figures, name) for name in ("total_return", "cagr", "sharpe")
-            } | {
+                "total_return": figures.total_return,
+                "cagr": figures.cagr,
+                "sharpe": figures.sharpe,
                 "gross_exposure": book.exposure["gross"].mean(),
                 "unfilled": book.execution["unfilled"],
             }
@@ -265,7 +262,7 @@ class Book:
 
         @cache
         def lead(cost: float) -> float:
-            """The log of final equity over all cash.
+            """Return the log of final equity over that of an account left in cash.
 
             It is nearly straight in the cost, so few passes are needed.
             """
@@ -284,11 +281,9 @@ class Book:
     @property
     def ruined_at(self) -> pd.Timestamp | None:
         """The first close at which equity was gone. Nothing is traded afterwards."""
-        return (
-            self.weights.index[self._last_row]
-            if self.shortfall or self.equity.iloc[-1] == 0
-            else None
-        )
+        if self.shortfall or self.equity.iloc[-1] == 0:
+            return self.weights.index[self._last_row]
+        return None
 
     @property
     def shortfall(self) -> float:
@@ -298,9 +293,8 @@ class Book:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the figures should know."""
-        notes = list(
-            execution.notes(self._terms, self._entries, estimated=self.terms.spread_bps is None)
-        )
+        estimated = self.terms.spread_bps is None
+        notes = list(execution.notes(self._terms, self._entries, spread_is_estimated=estimated))
         if self.ruined_at is not None:
             notes.append(
                 f"Ruined on {self.prices.stamp(self.ruined_at)}, owing {self.shortfall:,.2f}. "

@@ -1,6 +1,4 @@
-"""What each ticker costs on each bar: the settings, their tables and the estimated spread, put
-together.
-"""
+"""What each ticker costs on each bar, from the settings, their tables and the estimates."""
 
 import numpy as np
 import pandas as pd
@@ -14,19 +12,18 @@ from quantbag.portfolio.spreads import BLOCK, estimated_spreads
 
 
 def charges(prices: Prices, costs: Costs) -> tuple[Charge, Charge, Charge]:
-    """The commission and the spread that a trade pays, and the yearly fee on a short."""
-    commission, whole, borrow = (
-        _given(prices, costs, name) for name in ("trade_bps", "spread_bps", "borrow_bps")
-    )
-    spread = Charge(whole.values / 2, whole.column)
+    """Return the commission and the half-spread that a trade pays, and the yearly borrow fee."""
+    commission = _setting(prices, costs, "trade_bps")
+    borrow = _setting(prices, costs, "borrow_bps")
+    whole_spread = _setting(prices, costs, "spread_bps")
+    spread = Charge(whole_spread.values / 2, whole_spread.column)
     if np.isnan(spread.values).any():
-        # trade_bps stands for slippage too, so an estimated spread is charged only as far as it
-        # exceeds that.
-        estimate = Charge(
-            estimated_spreads(prices) * costs.scale / 2, np.arange(len(prices)) // BLOCK
-        )
-        (paid, given, half), column = _side_by_side(commission, spread, _compact(estimate))
-        spread = Charge(np.where(np.isnan(given), np.maximum(half - paid, 0), given), column)
+        blocks = np.arange(len(prices)) // BLOCK
+        estimate = _compact(Charge(estimated_spreads(prices) * costs.scale / 2, blocks))
+        (commissions, stated, estimated), column = _side_by_side(commission, spread, estimate)
+        # trade_bps stands for slippage too, so only the estimate's excess over it is charged.
+        excess = np.maximum(estimated - commissions, 0)
+        spread = Charge(np.where(np.isnan(stated), excess, stated), column)
     return _compact(commission), _compact(spread), _compact(borrow)
 
 
@@ -40,8 +37,8 @@ def one_way_cost(prices: Prices, costs: Costs) -> float | pd.DataFrame:
 
     Returns
     -------
-    One number if it is the same throughout, and otherwise a time x ticker frame. An estimated spread in a row rests
-    only on the bars before it.
+    One number if it is the same throughout, and otherwise a time x ticker frame. An estimated
+    spread in a row rests only on the bars before it.
 
     Examples
     --------
@@ -56,31 +53,32 @@ def one_way_cost(prices: Prices, costs: Costs) -> float | pd.DataFrame:
     return pd.DataFrame(total[:, column].T, prices.index, prices.close.columns, copy=False)
 
 
-def _given(prices: Prices, costs: Costs, name: str) -> Charge:
-    """A setting as fractions. Where it is silent its default holds, which for the spread is NaN."""
-    given = getattr(costs, name)
-    if isinstance(given, CostTable):
-        bps, column = given.on(prices, name)
-        bps = np.where(np.isnan(bps), Costs.model_fields[name].default or np.nan, bps) * costs.scale
+def _setting(prices: Prices, costs: Costs, name: str) -> Charge:
+    """Return a setting as fractions, with its default (NaN for an estimate) where it is silent."""
+    setting = getattr(costs, name)
+    if isinstance(setting, CostTable):
+        bps, column = setting.on(prices, name)
+        default = Costs.model_fields[name].default or np.nan
+        bps = np.where(np.isnan(bps), default, bps) * costs.scale
         if name != "borrow_bps" and (bps >= 10_000).any():
             raise StudyError(
                 f"{name} reaches {np.nanmax(bps):g}, which is the whole value. A basis point is "
                 "0.01%."
             )
     else:
-        bps = np.full((prices.close.shape[1], 1), given, float)
+        bps = np.full((prices.close.shape[1], 1), setting, float)
         column = np.zeros(len(prices), np.int64)
     return Charge(bps * BASIS_POINT, column)
 
 
 def _side_by_side(*rates: Charge) -> tuple[list[np.ndarray], np.ndarray]:
-    """The values of each on columns that they all share, and the column of each bar."""
+    """Return the rates' values on columns that they all share, and the column of each bar."""
     changes = np.any([np.diff(rate.column, prepend=-1) for rate in rates], axis=0)
     return [rate.values[:, rate.column[changes]] for rate in rates], np.cumsum(changes) - 1
 
 
 def _compact(rate: Charge) -> Charge:
-    """In the one layout for which the ledger is compiled, and with one column if that will do."""
+    """Put a rate in the layout that the ledger is compiled for, in one column if that will do."""
     if (rate.values == rate.values[:, :1]).all():
         rate = Charge(rate.values[:, :1], np.zeros_like(rate.column))
     return Charge(np.array(rate.values, order="C"), rate.column.astype(np.int64))

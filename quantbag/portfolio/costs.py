@@ -28,18 +28,20 @@ BASIS_POINT = 1e-4
 IMPACT_WINDOW = 20
 
 
-def _as_rate(given: Any) -> float | Rates:
-    if isinstance(given, str) and not Path(given).suffix[1:2].isalpha():
+def _as_rate(setting: Any) -> float | Rates:
+    """Validate ``risk_free``: a yearly fraction, or a series, file or table of them."""
+    if isinstance(setting, str) and not Path(setting).suffix[1:2].isalpha():
         try:
-            given = float(given)
+            setting = float(setting)
         except ValueError:
             raise ValueError(
-                f"{given!r} is not a rate. Write 0.04 for 4% a year, or name a file of rates."
+                f"{setting!r} is not a rate. Write 0.04 for 4% a year, or name a file of rates."
             ) from None
-    if not isinstance(given, Real):
-        rates: Rates | None = Rates.of(given)
+    if not isinstance(setting, Real):
+        rates: Rates | None = Rates.of(setting)
         return rates or 0.0
-    if not -0.1 < (rate := float(given)) < 0.5:
+    rate = float(setting)
+    if not -0.1 < rate < 0.5:
         raise ValueError(
             f"{rate:g} would be {rate:.0%} a year. For {rate:g}%, write {rate / 100:g}."
         )
@@ -101,13 +103,13 @@ class Costs(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_cap_on_volume(cls, given: Any) -> Any:
+    def _no_cap_on_volume(cls, setting: Any) -> Any:
         """Read ``max_participation = "none"``, since TOML has no None."""
-        if not isinstance(given, Mapping):
-            return given
+        if not isinstance(setting, Mapping):
+            return setting
         return {
             key: None if plain(key) == "max_participation" and plain(value) == "none" else value
-            for key, value in given.items()
+            for key, value in setting.items()
         }
 
     @field_validator("trade_bps", "spread_bps")
@@ -156,39 +158,34 @@ class Costs(Settings):
         10.0
         """
         names = ("trade_bps", "spread_bps", "borrow_bps", "financing_bps", "impact")
-        numbers = {
-            name: value * factor
-            for name in names
-            if isinstance(value := getattr(self, name), int | float)
-        }
-        return self.replace(
-            **numbers, scale=self.scale * (factor if len(numbers) < len(names) else 1)
-        )
+        changes = {}
+        for name in names:
+            value = getattr(self, name)
+            if isinstance(value, int | float):
+                changes[name] = value * factor
+            else:
+                changes["scale"] = self.scale * factor
+        return self.replace(**changes)
 
     def for_other_tickers(self) -> Self:
         """The same costs, with no complaint about a ticker that their tables leave out.
 
         :meta private:
         """
-        return self.replace(
-            **{
-                name: CostTable(each.source, False)
-                for name, each in self
-                if isinstance(each, CostTable)
-            }
-        )
+        tables = {name: value for name, value in self if isinstance(value, CostTable)}
+        lenient = {name: CostTable(table.source, strict=False) for name, table in tables.items()}
+        return self.replace(**lenient)
 
 
 def years_between(index: pd.DatetimeIndex) -> timing.Floats:
-    """The time from the bar before to each bar, in years; 0 at the first."""
-    years: timing.Floats = np.diff(index.asi8, prepend=index.asi8[:1]) / (
-        timing.YEAR / pd.Timedelta(1, index.unit)
-    )
+    """Return the time from the bar before to each bar, in years; 0 at the first."""
+    ticks_per_year = timing.YEAR / pd.Timedelta(1, index.unit)
+    years: timing.Floats = np.diff(index.asi8, prepend=index.asi8[:1]) / ticks_per_year
     return years
 
 
 def accrual(index: pd.DatetimeIndex, risk_free: Rate, first: int = 0) -> timing.Floats:
-    """What a unit of cash earns from the bar before to each bar.
+    """Return what a unit of cash earns from the bar before to each bar.
 
     It compounds to ``risk_free`` over a year.
 
@@ -212,8 +209,8 @@ def accrual(index: pd.DatetimeIndex, risk_free: Rate, first: int = 0) -> timing.
 
 
 def illiquidity(prices: Prices) -> timing.Floats:
-    """Volatility over the square root of traded value, both a bar, from each ticker's last 20 bars
-    up to each close.
+    """Return volatility over the square root of traded value, both a bar, from each ticker's last
+    20 bars up to each close.
 
     A stretch with no volume keeps the last known figure. On a ticker's first bar, the range stands
     in for the return.
@@ -222,16 +219,10 @@ def illiquidity(prices: Prices) -> timing.Floats:
     for ticker in prices.tickers:
         close = prices.close[ticker].dropna()
         reach = prices.high[ticker] / prices.low[ticker] - 1
-        variance = (
-            (close.pct_change().fillna(reach.where(reach > 0)) ** 2)
-            .rolling(IMPACT_WINDOW, min_periods=1)
-            .mean()
-        )
-        value = (
-            (close * prices.traded_shares[ticker].loc[close.index])
-            .rolling(IMPACT_WINDOW, min_periods=1)
-            .mean()
-        )
+        returns = close.pct_change().fillna(reach.where(reach > 0))
+        variance = (returns**2).rolling(IMPACT_WINDOW, min_periods=1).mean()
+        traded = close * prices.traded_shares[ticker].loc[close.index]
+        value = traded.rolling(IMPACT_WINDOW, min_periods=1).mean()
         columns[ticker] = np.sqrt(variance / value.where(value > 0))
     figures: timing.Floats = pd.DataFrame(columns, index=prices.index).ffill().to_numpy()
     return figures

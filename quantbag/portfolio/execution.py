@@ -9,7 +9,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.portfolio.costs import BASIS_POINT
-from quantbag.portfolio.ledger import bars, layout
+from quantbag.portfolio.ledger import bars, layout, stops
 from quantbag.portfolio.ledger.layout import Entries, MarketArrays, Terms
 
 COUNTED = ("fills", "cut", "locked", "expired", "exits", "ambiguous", "write_offs")
@@ -23,24 +23,26 @@ def checked_cash(cash: float) -> float:
 
 
 def _bps_paid(entries: Entries, kind: int) -> float:
-    """``entries`` has its costs summed over time."""
+    """Return one kind of cost in basis points of the value traded, from costs summed over time."""
     traded = entries.totals[:, layout.TRADED].sum()
     return float(entries.costs[kind] / traded / BASIS_POINT) if traded else np.nan
 
 
 def summary(entries: Entries) -> pd.Series:
-    equity, unfilled = (entries.totals[:, column] for column in (layout.EQUITY, layout.UNFILLED))
+    """Return the ``FIGURES`` of a pass."""
+    equity = entries.totals[:, layout.EQUITY]
+    unfilled = entries.totals[:, layout.UNFILLED]
+    is_open = equity > 0
     figures = {
         "cost_bps": _bps_paid(entries, layout.COMMISSION) + _bps_paid(entries, layout.SPREAD),
-        "unfilled": np.mean(unfilled[equity > 0] / equity[equity > 0]),
+        "unfilled": np.mean(unfilled[is_open] / equity[is_open]),
     }
-    return pd.Series(
-        figures | {name: entries.counts[layout.COUNTS.index(name)] for name in COUNTED}, dtype=float
-    )
+    counts = {name: entries.counts[layout.COUNTS.index(name)] for name in COUNTED}
+    return pd.Series(figures | counts, dtype=float)
 
 
-def notes(terms: Terms, entries: Entries, *, estimated: bool) -> Iterator[str]:
-    """``estimated`` says that the spread was."""
+def notes(terms: Terms, entries: Entries, *, spread_is_estimated: bool) -> Iterator[str]:
+    """Yield a sentence for each way in which orders did not simply fill."""
     count = dict(zip(layout.COUNTS, entries.counts.tolist(), strict=True))
     if terms.fill == layout.SAME_CLOSE:
         yield "Orders filled at the close that decided them (same_close). That is not tradable."
@@ -50,10 +52,11 @@ def notes(terms: Terms, entries: Entries, *, estimated: bool) -> Iterator[str]:
             f"({count['at_close'] / count['fills']:.0%}) were at the bar's close, because its "
             "open was absent, zero or copied."
         )
-    if estimated and (added := _bps_paid(entries, layout.SPREAD)) >= 0.05:
+    spread_bps = _bps_paid(entries, layout.SPREAD)
+    if spread_is_estimated and spread_bps >= 0.05:
         yield (
-            f"Spreads estimated for thinly traded tickers added {added:,.1f} bp to the cost of "
-            "the average trade."
+            f"Spreads estimated for thinly traded tickers added {spread_bps:,.1f} bp to the cost "
+            "of the average trade."
         )
     if count["cut"]:
         yield (
@@ -84,31 +87,27 @@ def notes(terms: Terms, entries: Entries, *, estimated: bool) -> Iterator[str]:
 
 
 def standing(market: MarketArrays, terms: Terms, entries: Entries) -> pd.DataFrame:
-    now = entries.positions
-    figures = np.empty((len(entries.positions), 2))
-    bars.next_bar(
-        market.close, market.volume, terms.volatility_window, np.empty(bars.VOLUME_BARS), figures
-    )
-    usual_volume, unit = figures.T
-    side = np.where(now["shares"] != 0, now["side"], np.nan)
-    step = side * now["unit"]
-    fixed = now["entry"] * (1 - step * terms.stop_loss)
-    trailing = now["peak"] * (1 - step * terms.trailing_stop)
-    kept_flat = (now["barred"] != 0) | ((now["leaving"] != 0) & (now["target"] * now["side"] > 0))
+    """Tabulate what is held after the last close, and what the next bar's orders must honour."""
+    positions = entries.positions
+    ahead = np.empty(len(positions), layout.STANDING)
+    stops.next_bar(market, terms, positions, np.empty(bars.VOLUME_BARS), ahead)
+    is_held = positions["shares"] != 0
+    wants_same_side = positions["target"] * positions["side"] > 0
+    kept_flat = (positions["barred"] != 0) | ((positions["leaving"] != 0) & wants_same_side)
+    bars_left = np.maximum(terms.max_bars - positions["age"], 0)
+    is_capped = market.least_volume < np.inf
     table = {
-        "shares": now["shares"],
-        "weight": np.where(kept_flat, 0.0, now["target"]),
-        "order": np.nan_to_num(now["order"] - now["shares"]),
-        "entry_price": now["entry"] * np.abs(side),
-        "stop": side * np.maximum(side * fixed, side * trailing),
-        "take_profit": now["entry"] * (1 + step * terms.take_profit),
-        "bars_left": np.maximum(terms.max_bars - now["age"], 0) * np.abs(side),
-        "limit": now["limit"],
-        "stop_distance": unit * min(terms.stop_loss, terms.trailing_stop),
-        "profit_distance": unit * terms.take_profit,
-        "most_shares": np.where(
-            market.least_volume < np.inf, terms.participation * usual_volume, np.nan
-        ),
+        "shares": positions["shares"],
+        "weight": np.where(kept_flat, 0.0, positions["target"]),
+        "order": np.nan_to_num(positions["order"] - positions["shares"]),
+        "entry_price": np.where(is_held, positions["entry"], np.nan),
+        "stop": ahead["stop"],
+        "take_profit": ahead["take_profit"],
+        "bars_left": np.where(is_held, bars_left, np.nan),
+        "limit": positions["limit"],
+        "stop_distance": ahead["unit"] * min(terms.stop_loss, terms.trailing_stop),
+        "profit_distance": ahead["unit"] * terms.take_profit,
+        "most_shares": np.where(is_capped, terms.participation * ahead["usual_volume"], np.nan),
     }
-    due = np.array(("", *layout.REASONS[1:]))[now["leaving"]]
-    return pd.DataFrame(table).replace([np.inf, -np.inf], np.nan).assign(exit=due)
+    exit_due = np.array(("", *layout.REASONS[1:]))[positions["leaving"]]
+    return pd.DataFrame(table).replace([np.inf, -np.inf], np.nan).assign(exit=exit_due)

@@ -11,12 +11,10 @@ LARGEST = {"stop_loss": 1, "trailing_stop": 1, "take_profit": 5}
 
 
 def from_percent(value: Any) -> Any:
-    """``"5%"`` as 0.05. Other values pass unchanged."""
-    return (
-        float(value.strip()[:-1]) / 100
-        if isinstance(value, str) and value.strip().endswith("%")
-        else value
-    )
+    """Read ``"5%"`` as 0.05. Other values pass unchanged."""
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip()[:-1]) / 100
+    return value
 
 
 Distance = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(from_percent)]
@@ -80,11 +78,13 @@ class Exits(Settings):
                 distance = getattr(self, name) or 0
                 if distance >= largest:
                     raise ValueError(
-                        f"{name} = {distance:g} would be {distance:.0%}. For {distance:g}%, write {distance / 100:g}; "
-                        'for multiples of volatility, add units = "volatility".'
+                        f"{name} = {distance:g} would be {distance:.0%}. For {distance:g}%, write "
+                        f"{distance / 100:g}; for multiples of volatility, add "
+                        'units = "volatility".'
                     )
             if self.volatility_window != Exits.model_fields["volatility_window"].default:
                 raise ValueError(
-                    'volatility_window is read only with units = "volatility". Set that, or remove it.'
+                    'volatility_window is read only with units = "volatility". Set that, or '
+                    "remove it."
                 )
         return self

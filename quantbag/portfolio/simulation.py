@@ -61,7 +61,8 @@ def simulate(
     >>> import quantbag as qb
     >>> prices = qb.sample_prices()
     >>> trend = (prices.close > prices.close.rolling(200).mean()) * 1.0
-    >>> sorted(set(qb.simulate(prices, trend, exits=qb.Exits(trailing_stop=0.1)).trades["reason"]))
+    >>> book = qb.simulate(prices, trend, exits=qb.Exits(trailing_stop=0.1))
+    >>> sorted(set(book.trades["reason"]))
     ['target', 'trailing_stop']
     """
     if fill not in get_args(timing.Fill):
@@ -89,35 +90,26 @@ def simulate(
         )
     cash = checked_cash(cash)
     weights = aligned(prices, weights, "weights")
-    prices = prices.map(
-        own_copy
-    )  # The book reads them again later, by when the caller may have edited theirs.
+    # The book reads the prices again later, by when the caller may have edited theirs.
+    prices = prices.map(own_copy)
     market = market_of(prices, costs, reads_opens=fill == "next_open" or exits is not None)
-    book = Book(
-        prices,
-        weights,
-        costs,
-        cash,
-        fill,
-        market,
-        terms_of(costs, fill, exits, limit_bps, write_off_loss),
-    )
+    terms = terms_of(costs, fill, exits, limit_bps, write_off_loss)
+    book = Book(prices, weights, costs, cash, fill, market, terms)
     if not np.isfinite(book.shortfall):
         raise _unvalued(book)
     return book
 
 
 def _unvalued(book: Book) -> StudyError:
-    """Why the ledger stopped at a trade whose cost is not a number."""
+    """Explain why the ledger stopped at a trade whose cost is not a number."""
     trade = book.trades.loc[book.trades["cost"].fillna(np.inf).idxmax()]
-    cause = (
-        (
+    if book.terms.impact and np.isfinite(trade["shares"]):
+        cause = (
             "market impact needs a volume and a price move by then. Start later, use prices with "
             "volume, or set impact = 0"
         )
-        if book.terms.impact and np.isfinite(trade["shares"])
-        else "its size overflows. Give weights as fractions of equity, such as 0.25"
-    )
+    else:
+        cause = "its size overflows. Give weights as fractions of equity, such as 0.25"
     return StudyError(
         f"The trade in {trade['ticker']} on {book.prices.stamp(trade['time'])} has no value: "
         f"{cause}."

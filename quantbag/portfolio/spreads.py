@@ -1,10 +1,17 @@
 """Each ticker's bid-ask spread, estimated from its past bars.
 
-There are two readings, and each misleads alone. Volume gives 6 x (variance / traded value)^(1/3),
-the form of Kyle and Obizhaeva (2016), which is far too wide where volume counts lots or ticks.
-Prices show the spread as a bounce, measured much as by Ardia, Guidotti and Kroencke (2024), which
-finds tens of basis points even in the most liquid shares. So a ticker has a spread only where both
-say that it is thin, and then it has the smaller of the two.
+There are two estimates, and each misleads alone. Volume gives 6 x (variance / traded value)^(1/3),
+the form of Kyle and Obizhaeva, which is far too wide where volume counts lots or ticks. Prices show
+the spread as a bounce, measured much as by Ardia, Guidotti and Kroencke, which finds tens of basis
+points even in the most liquid shares. So a ticker has a spread only where both say that it is thin,
+and then it has the smaller of the two.
+
+References
+----------
+Roll (1984), "A Simple Implicit Measure of the Effective Bid-Ask Spread in an Efficient Market".
+Kyle and Obizhaeva (2016), "Market Microstructure Invariance: Empirical Hypotheses".
+Ardia, Guidotti and Kroencke (2024), "Efficient Estimation of Bid-Ask Spreads from Open, High, Low,
+and Close Prices".
 """
 
 import re
@@ -30,54 +37,60 @@ NOISE = 0.4
 SIGNIFICANT = 2.0
 """The standard errors by which a bounce must pass that."""
 LEAST_BARS = 15
-_MONEY = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|CNH|CNY|HKD|SGD|INR|MXN|ZAR|TRY|BRL|KRW|PLN|HUF|CZK|XAU|XAG"
+COUNT, SQUARES, OPENS_INSIDE, CLOSES_INSIDE, OPEN, CLOSE, ROLL, PRODUCTS = range(8)
+"""The moments of the bounce. From ``PRODUCTS`` on come the four that give its standard error."""
+_MONEY = (
+    "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|CNH|CNY|HKD|SGD|INR|MXN|ZAR|TRY|BRL|KRW|PLN|HUF|"
+    "CZK|XAU|XAG"
+)
 _NOT_SHARES = re.compile(rf"^\^|=[XF]$|(?<![A-Z])({_MONEY})[-/_]?({_MONEY})")
 
 
 def counts_shares(prices: Prices) -> Bools:
-    """By ticker, whether volume says how much can be traded.
+    """Tell, by ticker, whether volume says how much can be traded.
 
     A count of ticks does not, nor does the volume of an index, a future or a currency pair.
     """
-    tickers = prices.close.columns.tolist()
-    return np.array(
-        [
-            not (prices.listing(each).tick_volume or _NOT_SHARES.search(each.upper()))
-            for each in tickers
-        ]
-    )
+    tickers = prices.tickers
+    counts_ticks = np.array([prices.listing(ticker).tick_volume for ticker in tickers])
+    is_no_share = np.array([bool(_NOT_SHARES.search(ticker.upper())) for ticker in tickers])
+    return ~(counts_ticks | is_no_share)
 
 
 def by_ticker(panel: pd.DataFrame | Floats) -> Floats:
-    """A time x ticker panel as ticker x time, in the one form for which kernels are compiled."""
+    """Turn a time x ticker panel into ticker x time, in the form that kernels are compiled for."""
     view = np.ascontiguousarray(np.asarray(panel, float).T).view()
     view.flags.writeable = False
     return view
 
 
 def estimated_spreads(prices: Prices) -> Floats:
-    """Ticker x block of rows: the whole spread as a fraction, from the bars before the block; 0
-    where none shows.
+    """Estimate the whole spread, as a fraction, ticker x block of rows; 0 where none shows.
+
+    A block's estimate rests on the bars before it.
     """
     spreads = np.zeros((prices.close.shape[1], -(-len(prices) // BLOCK)))
-    tickers = np.flatnonzero(counts_shares(prices))
-    # A ticker that is liquid even at its wildest block and its dullest bar needs no closer look.
-    count, squares, least = _activity(
-        by_ticker(prices.close), by_ticker(prices.traded_shares), tickers, False
-    )
-    wildest = (squares / np.maximum(count, 1)).max(axis=1)
-    dullest = np.where(least > 0, least, np.inf).min(axis=1)
-    tickers = tickers[VOLUME_FACTOR * np.cbrt(wildest / dullest) > 0.99 * LIQUID]
+    tickers = _may_be_thin(prices, np.flatnonzero(counts_shares(prices)))
     if len(tickers):
         by_volume = _by_volume(prices, tickers)
-        (square, surely) = _by_prices(prices, tickers)
-        thin = (by_volume >= LIQUID) & (surely > NOISE**2)
-        spreads[tickers] = np.where(thin, np.fmin(np.sqrt(np.abs(square)), by_volume), 0.0)
+        by_prices, least_bounce = _by_prices(prices, tickers)
+        is_thin = (by_volume >= LIQUID) & (least_bounce > NOISE**2)
+        spreads[tickers] = np.where(is_thin, np.fmin(by_prices, by_volume), 0.0)
     return spreads
 
 
-def _before(sums: Floats) -> Floats:
-    """For each block, the total of the ``BLOCKS`` before it."""
+def _may_be_thin(prices: Prices, tickers: Ints) -> Ints:
+    """Drop the tickers that are liquid even at their wildest block and their dullest bar."""
+    close = by_ticker(prices.close)
+    count, squares, least_value = _activity(close, by_ticker(prices.traded_shares), tickers, False)
+    wildest = (squares / np.maximum(count, 1)).max(axis=1)
+    dullest = np.where(least_value > 0, least_value, np.inf).min(axis=1)
+    widest = VOLUME_FACTOR * np.cbrt(wildest / dullest)
+    return tickers[widest > 0.99 * LIQUID]
+
+
+def _trailing(sums: Floats) -> Floats:
+    """Return, for each block, the total of the ``BLOCKS`` before it."""
     total = np.zeros_like(sums)
     for back in range(1, BLOCKS + 1):
         total[..., back:] += sums[..., :-back]
@@ -85,116 +98,135 @@ def _before(sums: Floats) -> Floats:
 
 
 def _by_volume(prices: Prices, tickers: Ints) -> Floats:
-    """The spread that volume implies."""
+    """Return the spread that volume implies; NaN where there has been none."""
     sums = _activity(by_ticker(prices.close), by_ticker(prices.traded_shares), tickers, True)
-    count, squares = _before(sums[:2])
-    # The newest block with any volume gives the traded value.
-    newest = np.maximum.accumulate(np.where(sums[2] > 0, np.arange(sums.shape[2]), 0), axis=1)
-    value = np.roll(np.take_along_axis(sums[2], newest, axis=1), 1, axis=1)
+    count, squares = _trailing(sums[:2])
     variance = squares / np.where(count >= LEAST_BARS, count, np.nan)
+    # The newest block with any volume gives the traded value.
+    median_value = sums[2]
+    blocks = np.arange(median_value.shape[1])
+    newest = np.maximum.accumulate(np.where(median_value > 0, blocks, 0), axis=1)
+    value = np.roll(np.take_along_axis(median_value, newest, axis=1), 1, axis=1)
     return np.asarray(VOLUME_FACTOR * np.cbrt(variance / np.where(value > 0, value, np.nan)))
 
 
 def _by_prices(prices: Prices, tickers: Ints) -> tuple[Floats, Floats]:
-    """The squared spread that the bounce implies, and the least that it surely is, as a share of a
-    bar's variance.
+    """Return the spread that the bounce implies, and a lower confidence bound on the bounce.
 
-    Each block counts in inverse proportion to its variance, or one wild month would drown the rest.
+    The bound is on the squared spread, as a share of a bar's variance. Each block counts in inverse
+    proportion to its variance, or one wild month would drown the rest.
     """
     open_, high, low, close = map(by_ticker, (prices.open, prices.high, prices.low, prices.close))
     sums = _bounces(open_, high, low, close, tickers)
     with np.errstate(divide="ignore", invalid="ignore"):
-        weight = np.where(sums[1] > 0, sums[0] / sums[1], 0.0)
-        count, opens, closes = _before(sums[[0, 2, 3]])
-        weights, a, b, roll = _before(sums[[0, 4, 5, 6]] * weight)
-        aa, ab, bb, roll_squares = _before(sums[7:] * weight**2)
+        precision = np.where(sums[SQUARES] > 0, sums[COUNT] / sums[SQUARES], 0.0)
+        count, opens_inside, closes_inside = _trailing(sums[[COUNT, OPENS_INSIDE, CLOSES_INSIDE]])
+        weight, at_open, at_close, roll = _trailing(sums[[COUNT, OPEN, CLOSE, ROLL]] * precision)
+        open_squares, cross, close_squares, roll_squares = _trailing(sums[PRODUCTS:] * precision**2)
         # An open or a close that is also the high or the low hides part of its bounce.
-        u, v = (np.where(inside > 0, 2 * count / inside, 0.0) for inside in (opens, closes))
-        total = np.where(closes > 0, u * a + v * b, roll)
-        squares = np.where(closes > 0, u * u * aa + 2 * u * v * ab + v * v * bb, roll_squares)
-        return total / weights, (
-            total - SIGNIFICANT * np.sqrt(np.abs(squares - total**2 / count))
-        ) / count
+        open_scale = np.where(opens_inside > 0, 2 * count / opens_inside, 0.0)
+        close_scale = np.where(closes_inside > 0, 2 * count / closes_inside, 0.0)
+        range_total = open_scale * at_open + close_scale * at_close
+        range_squares = (
+            open_scale**2 * open_squares
+            + 2 * open_scale * close_scale * cross
+            + close_scale**2 * close_squares
+        )
+        has_ranges = closes_inside > 0
+        total = np.where(has_ranges, range_total, roll)
+        squares = np.where(has_ranges, range_squares, roll_squares)
+        error = np.sqrt(np.abs(squares - total**2 / count))
+        return np.sqrt(np.abs(total / weight)), (total - SIGNIFICANT * error) / count
 
 
 @kernel
-def _activity(close: Floats, volume: Floats, tickers: Ints, typical: bool) -> Floats:
-    """(Returns, the sum of their squares, the ``typical`` or else the least traded value) x ticker
-    x block.
+def _activity(close: Floats, volume: Floats, tickers: Ints, takes_median: bool) -> Floats:
+    """Sum up each block: its returns, their squares, and its median or else least traded value.
+
+    The result is those three x ticker x block.
     """
     n_rows = close.shape[1]
     sums = np.zeros((3, len(tickers), (n_rows + BLOCK - 1) // BLOCK))
     values = np.empty(BLOCK)
     for place, ticker in enumerate(tickers):
-        before = np.nan
+        last_close = np.nan
         closes = close[ticker]
         volumes = volume[ticker]
         for block in range(sums.shape[2]):
-            count = 0
+            n_returns = 0
             squares = 0.0
-            n = 0
+            n_values = 0
             least = np.inf
             for t in range(np.uint64(block * BLOCK), np.uint64(min((block + 1) * BLOCK, n_rows))):
                 price = closes[t]
                 if price > 0:
-                    if before > 0:
-                        count = count + 1
-                        squares = squares + (price - before) ** 2 / (price * before)
+                    if last_close > 0:
+                        n_returns += 1
+                        squares += (price - last_close) ** 2 / (price * last_close)
                     if volumes[t] > 0:
-                        values[n], least = price * volumes[t], min(least, price * volumes[t])
-                        n += 1
-                    before = price
-            sums[0, place, block] = count
+                        values[n_values] = price * volumes[t]
+                        least = min(least, values[n_values])
+                        n_values += 1
+                    last_close = price
+            sums[0, place, block] = n_returns
             sums[1, place, block] = squares
-            if n:
-                sums[2, place, block] = median(values, n) if typical else least
+            if n_values:
+                sums[2, place, block] = median(values, n_values) if takes_median else least
     return sums
 
 
 @kernel
-def _bounces(open_: Floats, high: Floats, low: Floats, close: Floats, tickers: Ints) -> Floats:
-    """Sums x ticker x block, in the order in which ``_by_prices`` unpacks them.
+def _bounces(opens: Floats, highs: Floats, lows: Floats, closes: Floats, tickers: Ints) -> Floats:
+    """Sum the moments of the bounce, in logarithms of prices: moment x ticker x block.
 
     A trade at the bid or the ask moves an open or a close away from the middles of the ranges on
-    both sides of it, so the moves into it and out of it have a negative product: ``a`` for opens
-    and ``b`` for closes. For bars with no range there is only the product of successive returns
-    (Roll 1984).
+    both sides of it, so the moves into it and out of it have a negative product. For bars with no
+    range there is only Roll's product of successive returns.
     """
-    n_rows = close.shape[1]
-    sums = np.zeros((11, len(tickers), (n_rows + BLOCK - 1) // BLOCK))
+    n_rows = closes.shape[1]
+    sums = np.zeros((PRODUCTS + 4, len(tickers), (n_rows + BLOCK - 1) // BLOCK))
     for place, ticker in enumerate(tickers):
-        last_close = last_middle = np.nan
+        last_close = np.nan
+        last_middle = np.nan
         last_return = 0.0
-        last_inside = 0
+        last_close_inside = 0
         for t in range(n_rows):
-            if not close[ticker, t] > 0:
+            if not closes[ticker, t] > 0:
                 continue
-            c = np.log(close[ticker, t])
-            o = np.log(open_[ticker, t])
-            top = np.log(high[ticker, t])
-            bottom = np.log(low[ticker, t])
-            if not top >= bottom > -np.inf:
-                top = bottom = o = c
-            middle = (top + bottom) / 2
+            close = np.log(closes[ticker, t])
+            open_ = high = low = close
+            if highs[ticker, t] >= lows[ticker, t] > 0:
+                open_ = np.log(opens[ticker, t])
+                high = np.log(highs[ticker, t])
+                low = np.log(lows[ticker, t])
+            middle = (high + low) / 2
             if not np.isnan(last_close):
-                moved = top != bottom or c != last_close
-                step = c - last_close
-                b = -(last_close - last_middle) * (
-                    middle - last_close + (o if o > -np.inf else middle) - last_close
-                )
-                a = b
-                inside = last_inside
-                if o > -np.inf:
-                    a = -(middle - o) * (2 * o - last_middle - last_close)
-                    inside = (o < top) + (o > bottom)
-                roll = -4 * step * last_return
-                counts = (1.0, step * step, 1.0 * moved * inside, 1.0 * moved * last_inside)
-                for kind, term in enumerate(
-                    (*counts, a, b, roll, a * a, a * b, b * b, roll * roll)
-                ):
-                    sums[kind, place, t // BLOCK] += term
-                last_return = step
-            last_close = c
+                has_open = open_ > -np.inf
+                first_price = open_ if has_open else middle
+                after_close = middle - last_close + first_price - last_close
+                at_close = -(last_close - last_middle) * after_close
+                at_open = at_close
+                open_inside = last_close_inside
+                if has_open:
+                    at_open = -(middle - open_) * (2 * open_ - last_middle - last_close)
+                    open_inside = (open_ < high) + (open_ > low)
+                move = close - last_close
+                roll = -4 * move * last_return
+                block = sums[:, place, t // BLOCK]
+                block[COUNT] += 1
+                block[SQUARES] += move * move
+                if high != low or close != last_close:
+                    block[OPENS_INSIDE] += open_inside
+                    block[CLOSES_INSIDE] += last_close_inside
+                block[OPEN] += at_open
+                block[CLOSE] += at_close
+                block[ROLL] += roll
+                block[PRODUCTS] += at_open * at_open
+                block[PRODUCTS + 1] += at_open * at_close
+                block[PRODUCTS + 2] += at_close * at_close
+                block[PRODUCTS + 3] += roll * roll
+                last_return = move
+            last_close = close
             last_middle = middle
-            last_inside = (c < top) + (c > bottom)
+            last_close_inside = (close < high) + (close > low)
     return sums

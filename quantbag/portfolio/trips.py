@@ -32,8 +32,11 @@ def round_trips(
     fills = _without_undone_write_offs(fills[np.argsort(fills["ticker"], kind="stable")])
     column = fills["ticker"].astype(np.int64)
     row = fills["row"].astype(np.int64)
-    shares, price, cost, after = (fills[name] for name in ("shares", "price", "cost", "position"))
-    before = np.where(np.diff(column, prepend=-1) == 0, np.roll(after, 1), 0.0)
+    shares = fills["shares"]
+    price = fills["price"]
+    after = fills["position"]
+    same_ticker = np.diff(column, prepend=-1) == 0
+    before = np.where(same_ticker, np.roll(after, 1), 0.0)
     turns = np.sign(after) != np.sign(before)
     starts = turns & (after != 0)
     ends = turns & (before != 0)
@@ -41,23 +44,23 @@ def round_trips(
     n_trips = int(starts.sum())
 
     def total(amount: np.ndarray) -> np.ndarray:
-        """Each trip's part of an amount a trade."""
-        new = np.divide(after, shares, out=np.ones(len(trip)), where=starts)
-        sums = np.bincount(trip, amount * new, n_trips).astype(float)
+        """Sum an amount for each fill by trip. A reversal is split between its two trips."""
+        new_share = np.divide(after, shares, out=np.ones(len(trip)), where=starts)
+        sums = np.bincount(trip, amount * new_share, n_trips).astype(float)
         flips = starts & ends
-        sums[trip[flips] - 1] += (amount * (1 - new))[flips]
+        sums[trip[flips] - 1] += (amount * (1 - new_share))[flips]
         return sums
 
     def at_exit(values: np.ndarray, if_open: float) -> np.ndarray:
-        """For each trip, the value of the fill that ended it."""
-        found = np.full(n_trips, if_open)
-        found[(trip - starts)[ends]] = values[ends]
-        return found
+        """Return, for each trip, the value of the fill that ended it."""
+        by_trip = np.full(n_trips, if_open)
+        by_trip[(trip - starts)[ends]] = values[ends]
+        return by_trip
 
     exit_row = at_exit(row, len(close) - 1)
     reason = at_exit(fills["reason"], -1)
     still_open = (np.diff(column, append=-1) != 0) & (after != 0)
-    paid = total(cost)
+    paid = total(fills["cost"])
     largest = np.zeros(n_trips)
     pnl = total(-shares * price) - paid
     pnl[trip[still_open]] += (after * close.ffill().to_numpy()[-1, column])[still_open]
@@ -69,17 +72,9 @@ def round_trips(
     end = exit_row + (at_exit(fills["moment"], layout.CLOSE) == layout.CLOSE)
     entry = price[starts]
     first_close = np.where(end > row[starts], close.to_numpy()[row[starts], column[starts]], np.nan)
-    highest, lowest = (
-        pick.reduce(
-            [
-                entry,
-                at_exit(price, np.nan),
-                first_close,
-                _over(pick, bars, close, column[starts], first, end),
-            ]
-        )
-        for pick, bars in ((np.fmax, high), (np.fmin, low))
-    )
+    seen = [entry, at_exit(price, np.nan), first_close]
+    highest = np.fmax.reduce([*seen, _extreme(np.fmax, high, close, column[starts], first, end)])
+    lowest = np.fmin.reduce([*seen, _extreme(np.fmin, low, close, column[starts], first, end)])
     rise = highest / entry - 1
     fall = lowest / entry - 1
     long = after[starts] > 0
@@ -100,7 +95,7 @@ def round_trips(
 
 
 def _without_undone_write_offs(fills: np.ndarray) -> np.ndarray:
-    """A position that sat out a halt is one trip.
+    """Cancel each write-off that was undone, so that a position held through a halt is one trip.
 
     The write-off stays only for its cost. ``fills`` go by ticker.
     """
@@ -110,11 +105,11 @@ def _without_undone_write_offs(fills: np.ndarray) -> np.ndarray:
     return fills
 
 
-def _over(
+def _extreme(
     pick: np.ufunc, bars: pd.DataFrame, close: pd.DataFrame, column: Ints, first: Ints, end: Ints
 ) -> Floats:
-    """The highest or lowest price in each column's rows from ``first`` up to ``end``; NaN where
-    there are none.
+    """Return the highest or lowest price in each column's rows from ``first`` up to ``end``; NaN
+    where there are none.
     """
     prices = np.append(pick(bars.where(bars > 0).to_numpy(), close.to_numpy()).T, np.nan)
     spans = np.column_stack([first, end]) + (column * len(close))[:, None]
@@ -122,16 +117,13 @@ def _over(
 
 
 def summary(trips: pd.DataFrame) -> pd.Series:
-    """``FIGURES`` of the closed trips. A ratio with nothing to divide by is NaN."""
+    """Return the ``FIGURES`` of the closed trips. A ratio with nothing to divide by is NaN."""
     closed = trips[trips["exit_time"].notna()]
     pnl = closed["pnl"]
     returns = closed["return"]
     win = pnl > 0
     loss = pnl < 0
-    ratios = [
-        returns[win].mean() / -returns[loss].mean(),
-        pnl[win].sum() / (-pnl[loss].sum() or np.nan),
-    ]
-    return pd.Series(
-        [len(closed), win.mean(), *ratios, *closed[list(MEANS)].mean()], FIGURES, dtype=float
-    )
+    payoff = returns[win].mean() / -returns[loss].mean()
+    profit_factor = pnl[win].sum() / (-pnl[loss].sum() or np.nan)
+    means = closed[list(MEANS)].mean()
+    return pd.Series([len(closed), win.mean(), payoff, profit_factor, *means], FIGURES, dtype=float)

@@ -15,42 +15,53 @@ from quantbag.portfolio.spreads import by_ticker, counts_shares
 
 
 def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.MarketArrays:
-    open_, high, low, close, volume = map(
-        by_ticker, (prices.open, prices.high, prices.low, prices.close, prices.traded_shares)
-    )
+    """Lay out the prices and the costs by ticker, and flag the bars that need care."""
+    high = by_ticker(prices.high)
+    low = by_ticker(prices.low)
+    close = by_ticker(prices.close)
+    volume = by_ticker(prices.traded_shares)
     flags, write_off_return = _gaps(prices)
     if reads_opens:
         flags |= prices.unusable_opens().T  # BAD_OPEN is the lowest bit.
     least_volume = np.full(len(close), np.inf)
     bars.survey(high, low, close, volume, flags, least_volume)
     least_volume[~counts_shares(prices)] = np.inf
-    together, unseen = map(np.array, zip(*prices.closing_groups(), strict=True))
+    commission, spread, borrow = charges(prices, costs)
+    closes_together, unseen = zip(*prices.closing_groups(), strict=True)
     return layout.MarketArrays(
-        *(open_, high, low, close, volume, flags, least_volume, write_off_return),
-        by_ticker(illiquidity(prices) if costs.impact else np.empty((0, 0))),
-        *charges(prices, costs),
+        open=by_ticker(prices.open),
+        high=high,
+        low=low,
+        close=close,
+        volume=volume,
+        flags=flags,
+        least_volume=least_volume,
+        write_off_return=write_off_return,
+        illiquidity=by_ticker(illiquidity(prices) if costs.impact else np.empty((0, 0))),
+        commission=commission,
+        spread=spread,
+        borrow=borrow,
         years=years_between(prices.index),
         accrual=accrual(prices.index, costs.risk_free, len(prices)),
-        group=together.argmax(axis=0),
-        unseen=unseen,
+        group=np.argmax(closes_together, axis=0),
+        unseen=np.array(unseen),
     )
 
 
 def _gaps(prices: Prices) -> tuple[np.ndarray, timing.Floats]:
-    """Ticker x time, the flags that follow from missing bars; and each ticker's final return."""
+    """Return the flags that missing bars cause, ticker x time, and each ticker's final return."""
     has_bar = prices.close.notna().to_numpy()
     flags = np.zeros(has_bar.T.shape, np.uint8)
     flags[timing.resumed(prices.index, has_bar, timing.LONGEST_HALT).T] = layout.RELISTED
-    gappy = ~has_bar.all(axis=0)
-    flags[gappy] |= timing.written_off(prices.index, has_bar[:, gappy]).T * np.uint8(layout.GONE)
-    final = (
-        pd.Series(prices.final_returns, dtype=float)
-        .reindex(prices.close.columns)
-        .to_numpy(copy=True)
-    )
-    for ticker in np.flatnonzero(~np.isnan(final)):
-        flags[ticker, len(has_bar) - has_bar[::-1, ticker].argmax() :] |= layout.GONE | layout.FINAL
-    return flags, final
+    has_gaps = ~has_bar.all(axis=0)
+    written_off = timing.written_off(prices.index, has_bar[:, has_gaps])
+    flags[has_gaps] |= written_off.T * np.uint8(layout.GONE)
+    by_name = pd.Series(prices.final_returns, dtype=float)
+    final_returns = by_name.reindex(prices.close.columns).to_numpy(copy=True)
+    for ticker in np.flatnonzero(~np.isnan(final_returns)):
+        after_last_bar = len(has_bar) - has_bar[::-1, ticker].argmax()
+        flags[ticker, after_last_bar:] |= layout.GONE | layout.FINAL
+    return flags, final_returns
 
 
 def terms_of(
@@ -60,7 +71,8 @@ def terms_of(
     limit_bps: float | None,
     write_off_loss: float,
 ) -> layout.Terms:
-    given = exits or Exits()
+    """Turn the settings into the plain numbers that the ledger is compiled for."""
+    levels = exits or Exits()
     return layout.Terms(
         fill=get_args(timing.Fill).index(fill),
         participation=float(costs.max_participation or np.inf),
@@ -69,10 +81,10 @@ def terms_of(
         financing=costs.financing_bps * BASIS_POINT,
         limit=np.nan if limit_bps is None else limit_bps * BASIS_POINT,
         has_exits=exits is not None,
-        stop_loss=float(given.stop_loss or np.inf),
-        take_profit=float(given.take_profit or np.inf),
-        trailing_stop=float(given.trailing_stop or np.inf),
-        max_bars=float(given.max_bars or np.inf),
-        reenter_after=np.inf if given.reenter_after is None else float(given.reenter_after),
-        volatility_window=given.volatility_window if given.units == "volatility" else 0,
+        stop_loss=float(levels.stop_loss or np.inf),
+        take_profit=float(levels.take_profit or np.inf),
+        trailing_stop=float(levels.trailing_stop or np.inf),
+        max_bars=float(levels.max_bars or np.inf),
+        reenter_after=np.inf if levels.reenter_after is None else float(levels.reenter_after),
+        volatility_window=levels.volatility_window if levels.units == "volatility" else 0,
     )

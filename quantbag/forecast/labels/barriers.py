@@ -10,8 +10,9 @@ import numpy as np
 from quantbag import timing
 from quantbag.forecast.labels import volatility
 from quantbag.forecast.labels.targets import TripleBarrier
-from quantbag.jit import kernel
 from quantbag.market import Prices
+from quantbag.portfolio.ledger import layout
+from quantbag.portfolio.ledger.brackets import Bracket, TickerBars, bracket_trades
 from quantbag.timing import Bools, Floats, Ints
 
 LOSS = -1
@@ -67,116 +68,51 @@ class Trades:
 def barrier_trades(
     prices: Prices, target: TripleBarrier, side: Floats, horizon: int, fill: timing.Fill
 ) -> Trades:
+    """Follow the trade that each decision would open, within each unbroken run of bars."""
     unit = volatility.trailing(prices, target.volatility_window)
-    price = prices.fill_prices(fill)
-    open_ = np.where(prices.unusable_opens(), np.nan, prices.open)
-    high, low, close = (frame.to_numpy() for frame in (prices.high, prices.low, prices.close))
-    spread = (high > low) & (low > 0)
-    ranged = spread | (
-        np.logical_or.accumulate(spread) & (high == low)
-    )  # A fund's bars never have a range.
-    high = np.where(ranged, np.maximum(high, close), np.nan)
-    low = np.where(ranged, np.minimum(low, close), np.nan)
-    gain = np.full(price.shape, np.nan)
-    end = np.full(price.shape, timing.NEVER)
-    counts = np.zeros((3, *price.shape), np.int32)
-    levels = (target.profit or np.inf, target.loss or np.inf)
-    for column in range(price.shape[1]):
-        rows = np.flatnonzero(~np.isnan(close[:, column]))
-        for spell in np.split(rows, np.flatnonzero(np.diff(timing.spells(prices.index[rows]))) + 1):
-            own = np.array(
-                [each[spell, column] for each in (price, open_, high, low, close, unit, side)],
-                float,
-            )
-            gains, exits, found = _walk(
-                own, *levels, horizon, timing.fill_lag(fill), fill == "next_open"
-            )
-            gain[spell, column] = gains
-            counts[:, spell, column] = found
-            end[spell[exits >= 0], column] = spell[exits[exits >= 0]]
-    return Trades(target, side, unit, gain, end, *counts)
+    panels = _bar_panels(prices, fill)
+    bracket = Bracket(
+        profit=float(target.profit or np.inf),
+        loss=float(target.loss or np.inf),
+        horizon=horizon,
+        lag=timing.fill_lag(fill),
+        fills_at_open=fill == "next_open",
+    )
+    gain = np.full(side.shape, np.nan)
+    end = np.full(side.shape, timing.NEVER)
+    held, touch, wait = np.zeros((3, *side.shape), np.int32)
+    for column in range(side.shape[1]):
+        rows_with_bars = np.flatnonzero(~np.isnan(panels.close[:, column]))
+        breaks = np.flatnonzero(np.diff(timing.spells(prices.index[rows_with_bars]))) + 1
+        for rows in np.split(rows_with_bars, breaks):
+            bars = TickerBars(*(panel[rows, column].astype(float) for panel in panels))
+            sides = side[rows, column].astype(float)
+            outcomes = bracket_trades(bars, bracket, sides, unit[rows, column].astype(float))
+            ended = ~np.isnan(outcomes.gain)
+            gain[rows, column] = outcomes.gain
+            end[rows[ended], column] = rows[outcomes.last_row[ended]]
+            held[rows, column] = outcomes.bars_held
+            touch[rows[outcomes.reason == layout.STOP_LOSS], column] = LOSS
+            touch[rows[outcomes.reason == layout.TAKE_PROFIT], column] = PROFIT
+            wait[rows, column] = outcomes.bars_to_touch
+    return Trades(target, side, unit, gain, end, held, touch, wait)
 
 
-@kernel
-def _walk(
-    bars: Floats, profit: float, loss: float, horizon: int, lag: int, at_open: bool
-) -> tuple[Floats, Ints, Ints]:
-    """For each of one ticker's bars: its trade's gain, last bar (-1 if it has not ended), and held,
-    touch and wait.
-    """
-    price = bars[0]
-    open_ = bars[1]
-    high = bars[2]
-    low = bars[3]
-    close = bars[4]
-    unit = bars[5]
-    sides = bars[6]
-    n = len(price)
-    gains = np.full(n, np.nan)
-    exits = np.full(n, -1, np.int64)
-    counts = np.zeros((3, n), np.int64)
-    for decision in range(n - lag):
-        side = sides[decision]
-        entry = decision + lag
-        if side == 0 or np.isnan(unit[decision]):
-            continue
-        # Prices are multiplied by the side, so that a short's profit is upwards too.
-        take = side * price[entry] * (1 + side * profit * unit[decision])
-        stop = side * price[entry] * (1 - side * loss * unit[decision])
-        first = entry if at_open and not np.isnan(open_[entry]) else entry + 1
-        touch = TIME
-        out = np.nan
-        wait = horizon + 1
-        for bar in range(first, min(entry + horizon + 1, n)):
-            opened = side * open_[bar]
-            length = bar + 1 - first
-            fills_at_open = at_open and not np.isnan(opened)
-            ordered = touch != TIME or bar == entry + horizon
-            best, worst = (high[bar], low[bar]) if side > 0 else (-low[bar], -high[bar])
-            gap = _reached(opened, opened, stop, take)
-            within = _reached(worst, best, stop, take)
-            if np.isnan(best) and ordered:
-                out = side * price[bar]
-                length = length - fills_at_open
-                touch = touch or _reached(out, out, stop, take)
-            elif np.isnan(
-                best
-            ):  # With no range, a level is tested at the close and the exit is an ordinary order.
-                touch = _reached(side * close[bar], side * close[bar], stop, take)
-                out = side * close[bar] if touch != TIME and lag == 0 else np.nan
-            elif gap != TIME or (ordered and fills_at_open):
-                out = opened
-                touch = touch or gap
-                length = length - 1
-            elif within == LOSS:
-                # An open that is not known may have gapped past the stop.
-                out = min(stop, side * close[bar]) if np.isnan(opened) else stop
-                touch = LOSS
-            elif within == PROFIT:
-                out = max(take, worst)
-                touch = PROFIT
-            elif ordered:
-                out = side * close[bar]
-            length = min(max(length, 1), horizon)
-            if touch != TIME and length < wait:
-                wait = length
-            if not np.isnan(out):
-                gains[decision] = out / price[entry] - side
-                exits[decision] = bar
-                counts[0, decision] = length
-                counts[1, decision] = touch
-                counts[2, decision] = wait
-                break
-    return gains, exits, counts
-
-
-@kernel
-def _reached(worst: float, best: float, stop: float, take: float) -> int:
-    """A stop needs only a touch, and is taken to come first.
-
-    A profit needs the price to trade through it.
-    """
-    return LOSS if worst <= stop else PROFIT if best > take else TIME
+def _bar_panels(prices: Prices, fill: timing.Fill) -> TickerBars:
+    """Return every ticker's bars, time x ticker, without the opens and ranges that are unusable."""
+    high = prices.high.to_numpy()
+    low = prices.low.to_numpy()
+    close = prices.close.to_numpy()
+    moved = (high > low) & (low > 0)
+    # A bar of one price has a range only in a ticker that has shown one. A fund's never do.
+    has_range = moved | (np.logical_or.accumulate(moved) & (high == low))
+    return TickerBars(
+        fill_price=prices.fill_prices(fill),
+        open=np.where(prices.unusable_opens(), np.nan, prices.open),
+        high=np.where(has_range, np.maximum(high, close), np.nan),
+        low=np.where(has_range, np.minimum(low, close), np.nan),
+        close=close,
+    )
 
 
 def open_trades(trades: Trades, taken: Bools, limit: Ints) -> Ints:

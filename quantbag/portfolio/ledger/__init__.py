@@ -32,7 +32,7 @@ def run(
     """
     n_tickers, n_rows = weights.shape
     entries = Entries(
-        totals=np.zeros((n_rows, 5)),
+        totals=np.zeros((n_rows, len(layout.TOTALS))),
         costs=np.zeros((n_rows, len(layout.COST_KINDS))),
         counts=np.zeros(len(layout.COUNTS), dtype=np.int64),
         positions=np.zeros(n_tickers, layout.POSITION),
@@ -40,19 +40,13 @@ def run(
         panels=np.zeros((2, n_rows if panels else 0, n_tickers)),
     )
     quotes = np.empty((ROWS_AT_ONCE, n_tickers), layout.QUOTE)
-    last = walk(
-        market,
-        terms,
-        entries,
-        weights,
-        cash,
-        np.empty(len(market.unseen)),
-        np.empty(VOLUME_BARS),
-        quotes,
-    )
+    capital_by_group = np.empty(len(market.unseen))
+    scratch = np.empty(VOLUME_BARS)
+    final_equity = walk(market, terms, entries, weights, cash, capital_by_group, scratch, quotes)
     # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the
     # second.
     entries.totals[0, layout.EQUITY] = cash
     entries.costs[1:2] += entries.costs[0]
     entries.costs[0] = 0
-    return entries._replace(shortfall=0.0 if 0 < last < np.inf else abs(last))
+    is_solvent = 0 < final_equity < np.inf
+    return entries._replace(shortfall=0.0 if is_solvent else abs(final_equity))

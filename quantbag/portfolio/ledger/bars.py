@@ -24,11 +24,12 @@ many rows.
 
 @inline
 def median(values: NDArray[Any], n: int) -> float:
-    """Of the first ``n`` values, which are positive.
+    """Return the median of the first ``n`` values, which are positive.
 
     For so few, counting ranks is quicker than sorting.
     """
-    lower = upper = 0.0
+    lower = 0.0
+    upper = 0.0
     for i in range(n):
         below = 0
         for j in range(n):
@@ -40,7 +41,7 @@ def median(values: NDArray[Any], n: int) -> float:
 
 @routine
 def usual_volume(volume: Floats, ticker: int, last: int, scratch: Floats) -> float:
-    """The median of the last 21 volumes above zero; infinite if there has been none of late."""
+    """Return the median of the last 21 volumes above zero; infinite with none of late."""
     n = 0
     for t in range(last, max(last - MEMORY_ROWS, -1), -1):
         if volume[ticker, t] > 0:
@@ -53,8 +54,8 @@ def usual_volume(volume: Floats, ticker: int, last: int, scratch: Floats) -> flo
 
 @routine
 def volatility(close: Floats, ticker: int, last: int, window: int) -> float:
-    """The root mean square of the last ``window`` returns; NaN with too few, or while the price has
-    not moved.
+    """Return the root mean square of the last ``window`` returns; NaN with too few, or while the
+    price has not moved.
     """
     n = 0
     squares = 0.0
@@ -62,26 +63,15 @@ def volatility(close: Floats, ticker: int, last: int, window: int) -> float:
     for t in range(last, -1, -1):
         if not np.isnan(close[ticker, t]):
             if not np.isnan(later):
-                n = n + 1
-                squares = squares + (later / close[ticker, t] - 1) ** 2
+                n += 1
+                squares += (later / close[ticker, t] - 1) ** 2
                 if n == window:
                     break
             later = close[ticker, t]
-    return (
-        np.sqrt(squares / n) if n >= min(window, LEAST_RETURNS) and squares > 1e-16 * n else np.nan
-    )
-
-
-@folder_kernel
-def next_bar(close: Floats, volume: Floats, window: int, scratch: Floats, figures: Floats) -> None:
-    """Fill in ``figures``, ticker x (usual volume, volatility), as the bar after the last would see
-    them.
-    """
-    for ticker in range(len(close)):
-        figures[ticker, 0] = usual_volume(volume, ticker, close.shape[1] - 1, scratch)
-        figures[ticker, 1] = (
-            volatility(close, ticker, close.shape[1] - 1, window) if window else 1.0
-        )
+    has_moved = squares > 1e-16 * n
+    if n < min(window, LEAST_RETURNS) or not has_moved:
+        return np.nan
+    return float(np.sqrt(squares / n))
 
 
 @folder_kernel
@@ -91,19 +81,19 @@ def survey(
     close: Floats,
     volume: Floats,
     flags: NDArray[np.uint8],
-    least: Floats,
+    least_volume: Floats,
 ) -> None:
     """Flag the bars that have no range to test a level on, and those that are locked at a price
     limit.
 
-    On the way, lower ``least`` to each ticker's least volume above zero.
+    On the way, lower ``least_volume`` to each ticker's least volume above zero.
 
     A locked bar has one price, far from the close before. A fund's bars have one price too, and so
     have a thin share's with a single trade; but those also have one after small moves, which gives
     them away.
     """
     for ticker in range(len(close)):
-        before = np.nan
+        last_close = np.nan
         ranged = False
         last_quiet = -QUIET_ROWS
         quiet_before = -QUIET_ROWS
@@ -115,14 +105,14 @@ def survey(
                 ranged = True
             elif not (ranged and top == bottom):
                 flags[ticker, t] |= NO_RANGE
-            elif abs(price / before - 1) < LEAST_LIMIT:
-                if (
-                    abs(price / before - 1) > SAME_PRICE or volume[ticker, t] > 0
-                ):  # not a vendor's filler for a halt
-                    last_quiet, quiet_before = t, last_quiet
+            elif abs(price / last_close - 1) < LEAST_LIMIT:
+                # A vendor's filler for a halt has no move and no volume, and shows nothing.
+                if abs(price / last_close - 1) > SAME_PRICE or volume[ticker, t] > 0:
+                    quiet_before = last_quiet
+                    last_quiet = t
             elif t - quiet_before >= QUIET_ROWS:
-                flags[ticker, t] |= LOCKED_UP if price > before else LOCKED_DOWN
+                flags[ticker, t] |= LOCKED_UP if price > last_close else LOCKED_DOWN
             if not np.isnan(price):
-                before = price
-            if 0 < volume[ticker, t] < least[ticker]:
-                least[ticker] = volume[ticker, t]
+                last_close = price
+            if 0 < volume[ticker, t] < least_volume[ticker]:
+                least_volume[ticker] = volume[ticker, t]

@@ -7,11 +7,9 @@ import numpy as np
 from quantbag.jit import inline
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.ledger.bars import usual_volume, volatility
+from quantbag.portfolio.ledger.exit_levels import DUST, better, beyond
 from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Terms
 from quantbag.timing import Floats
-
-DUST = 1e-12
-"""A difference this small, relative to a position or a price, is rounding."""
 
 
 class Pass(NamedTuple):
@@ -21,12 +19,6 @@ class Pass(NamedTuple):
     terms: Terms
     entries: Entries
     scratch: Floats
-
-
-@inline
-def beyond(price: float, level: float, side: float) -> bool:
-    """Whether ``price`` is above ``level`` for a side of 1, or below it for -1."""
-    return side * (price - level) > DUST * price
 
 
 @inline
@@ -79,9 +71,7 @@ def book(
 def trade(
     run: Pass, bar: Bar, ticker: int, goal: float, price: float, reason: int, moment: int
 ) -> bool:
-    """Move towards ``goal`` shares as far as the bar allows, and say whether that was all
-    the way.
-    """
+    """Move towards ``goal`` shares as far as the bar allows. Return whether it got there."""
     market = run.market
     terms = run.terms
     entries = run.entries
@@ -94,16 +84,12 @@ def trade(
         return False
     room = np.inf
     flags = position.flags
-    locked = (flags & layout.LOCKED_UP and goal > held) or (
-        flags & layout.LOCKED_DOWN and goal < held
-    )
+    locked = flags & (layout.LOCKED_UP if goal > held else layout.LOCKED_DOWN)
     if locked:
         room = 0.0
     elif position.traded + size > position.sure_room:
-        room = (
-            terms.participation * usual_volume(market.volume, ticker, bar.t - 1, run.scratch)
-            - position.traded
-        )
+        volume = usual_volume(market.volume, ticker, bar.t - 1, run.scratch)
+        room = terms.participation * volume - position.traded
     whole = size <= room * (1 + DUST)
     reached = goal
     position.traded += size
@@ -117,7 +103,7 @@ def trade(
     book(run, bar, ticker, reached, price, reason, moment, goal - reached)
     if flags & layout.BAD_OPEN and terms.fill == layout.NEXT_OPEN and moment == layout.CLOSE:
         entries.counts[layout.AT_CLOSE] += 1
-    if not reached * position.side > 0:
+    if not reached * position.side > 0:  # The position was opened, closed or reversed.
         position.side = np.sign(reached)
         position.age = 0
         position.leaving = 0
@@ -142,17 +128,18 @@ def fill_order(run: Pass, bar: Bar, ticker: int, price: float, moment: int) -> b
     order = position.order
     limit = position.limit
     at_market = np.isnan(limit)
-    done = trade(run, bar, ticker, order if at_market else 0.0, price, position.leaving, moment)
-    position.order = np.nan if done else order if at_market else 0.0
+    # A position on the other side is closed at the market before a limit can open the new one.
+    market_goal = order if at_market else 0.0
+    done = trade(run, bar, ticker, market_goal, price, position.leaving, moment)
+    position.order = np.nan if done else market_goal
     position.limit = np.nan
     if at_market or not done:
         return False
     side = np.sign(order)
     if beyond(limit, price, side):
         if moment == layout.CLOSE and run.terms.fill == layout.NEXT_OPEN:
-            price = (
-                limit  # With no open to fill at, the order rested until the price came through it.
-            )
+            # With no open to fill at, the order rested until the price came through it.
+            price = limit
     elif moment == layout.OPEN and beyond(limit, worst_price(market, bar.t, ticker, side), side):
         price = limit
         moment = layout.WITHIN
@@ -165,11 +152,9 @@ def fill_order(run: Pass, bar: Bar, ticker: int, price: float, moment: int) -> b
 
 @inline
 def worst_price(market: MarketArrays, t: int, ticker: int, side: float) -> float:
-    """A bar's low for a side of 1, and its high for -1. Without a range it is the close."""
+    """Return a bar's low for a side of 1, and its high for -1; with no range, its close."""
     close: float = market.close[ticker, t]
     if market.flags[ticker, t] & layout.NO_RANGE:
         return close
-    extreme: float = (
-        min(market.low[ticker, t], close) if side > 0 else max(market.high[ticker, t], close)
-    )
-    return extreme
+    extreme = market.low[ticker, t] if side > 0 else market.high[ticker, t]
+    return better(extreme, close, -side)

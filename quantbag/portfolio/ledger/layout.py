@@ -12,7 +12,8 @@ from quantbag.timing import Bools, Floats, Ints
 
 COST_KINDS = ("commission", "spread", "impact", "borrow", "financing", "interest")
 COMMISSION, SPREAD, IMPACT, BORROW, FINANCING, INTEREST = range(len(COST_KINDS))
-EQUITY, LONG, SHORT, TRADED, UNFILLED = range(5)
+TOTALS = ("equity", "long", "short", "traded", "unfilled")
+EQUITY, LONG, SHORT, TRADED, UNFILLED = range(len(TOTALS))
 
 REASONS = (
     "target",
@@ -27,6 +28,8 @@ REASONS = (
 TARGET, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, MAX_BARS, LIMIT, WRITE_OFF, RESUMED = range(
     len(REASONS)
 )
+NO_EXIT = TARGET
+"""A fill that no exit caused is a move towards the target."""
 COUNTS = (
     "rows",
     "fills",
@@ -76,10 +79,8 @@ POSITION = np.dtype(
         ("entry", float),  # the price of the position's first fill
         ("peak", float),  # the best price since
         ("unit", float),  # the move that an exit's distance of 1 stands for
-        (
-            "floor",
-            float,
-        ),  # a bar that stays above this and below the ceiling sets off no exit, and moves no level
+        # A bar that stays between these two sets off no exit, and moves no level.
+        ("floor", float),
         ("ceiling", float),
         ("barred", float),  # the side that an exit has closed, until it may be taken again
         *((name, float) for name in ("commission", "spread", "borrow")),  # this bar's rates
@@ -103,6 +104,8 @@ QUOTE = np.dtype(
     [*((name, float) for name in ("open", "high", "low", "close", "weight")), ("flags", np.uint8)],
     align=True,
 )
+STANDING = np.dtype([(name, float) for name in ("usual_volume", "unit", "stop", "take_profit")])
+"""What the bar after the last would see of a ticker."""
 Quote = Any
 """One record of ``QUOTE``: a ticker's bar, and the weight decided at its close."""
 Position = Any

@@ -1,74 +1,77 @@
-"""Exits: which level a bar reaches, and at what price.
+"""A position's exits: the levels that it carries from bar to bar, and when they close it.
 
 A bar runs from its open through its high and its low, in an unknown order, to its close. Where the
-order matters, the one that is worse for the position is taken. A stop needs only a touch. A profit
-is taken by a limit order, which needs the price to trade through it.
+order matters, the one that is worse for the position is taken.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from quantbag.jit import inline
+from quantbag.jit import folder_kernel, inline
 from quantbag.portfolio.ledger import layout
-from quantbag.portfolio.ledger.bars import volatility
-from quantbag.portfolio.ledger.fills import DUST, Pass, beyond, worst_price
-from quantbag.portfolio.ledger.layout import Bar, Position, Terms
-
-
-@inline
-def _better(price: float, other: float, side: float) -> float:
-    return side * max(side * price, side * other)
-
-
-@inline
-def _touches(price: float, stop: float, side: float) -> bool:
-    return side * (price - stop) <= DUST * price
+from quantbag.portfolio.ledger.bars import usual_volume, volatility
+from quantbag.portfolio.ledger.exit_levels import (
+    DUST,
+    better,
+    beyond,
+    exit_at,
+    exit_within,
+    profit_level,
+    stop_level,
+    touches,
+)
+from quantbag.portfolio.ledger.fills import Pass, worst_price
+from quantbag.portfolio.ledger.layout import Bar, MarketArrays, Position, Terms
+from quantbag.timing import Floats
 
 
 @inline
 def _stop(terms: Terms, position: Position) -> tuple[float, int]:
-    """The nearer of the fixed and the trailing stop, and which it is."""
-    step = position.side * position.unit
-    fixed = position.entry * (1 - step * terms.stop_loss)
-    trailing = position.peak * (1 - step * terms.trailing_stop)
-    nearer = position.side * trailing > position.side * fixed
-    return (trailing, layout.TRAILING_STOP) if nearer else (fixed, layout.STOP_LOSS)
+    """Return the nearer of the fixed and the trailing stop, and which it is."""
+    side = position.side
+    fixed = stop_level(side, position.entry, position.unit, terms.stop_loss)
+    trailing = stop_level(side, position.peak, position.unit, terms.trailing_stop)
+    if side * trailing > side * fixed:
+        return trailing, layout.TRAILING_STOP
+    return fixed, layout.STOP_LOSS
 
 
 @inline
 def _profit(terms: Terms, position: Position) -> float:
-    return position.entry * (1 + position.side * position.unit * terms.take_profit)  # type: ignore[no-any-return]
+    return profit_level(position.side, position.entry, position.unit, terms.take_profit)
 
 
 @inline
 def set_quiet_range(terms: Terms, position: Position) -> None:
-    """Most bars come near no level.
+    """Set the bounds within which a bar sets off no exit and moves no level.
 
-    Two comparisons with these bounds then stand in for all the tests here.
+    Most bars come near no level. Two comparisons then stand in for all the tests here.
     """
     side = position.side
     best = _profit(terms, position)
     if terms.trailing_stop < np.inf:
-        best = _better(best, position.peak, -side)
+        best = better(best, position.peak, -side)
     worst = _stop(terms, position)[0] * (1 + 2 * side * DUST)
-    position.floor, position.ceiling = (worst, best) if side > 0 else (best, worst)
+    position.floor = worst if side > 0 else best
+    position.ceiling = best if side > 0 else worst
 
 
 @inline
 def passes_quietly(terms: Terms, position: Position, low: float, high: float) -> bool:
-    """Whether these prices set off no exit, in whatever order they came.
+    """Test whether these prices set off no exit, in whatever order they came.
 
     If so, the levels follow a new peak.
     """
     if position.floor < low and high < position.ceiling:
         return True
     side = position.side
-    peak = position.peak
-    worst, best = (low, high) if side > 0 else (high, low)
-    position.peak = _better(peak, best, side)
-    if _touches(worst, _stop(terms, position)[0], side) or beyond(
-        best, _profit(terms, position), side
-    ):
-        position.peak = peak
+    old_peak = position.peak
+    worst = low if side > 0 else high
+    best = high if side > 0 else low
+    position.peak = better(old_peak, best, side)
+    is_stopped = touches(worst, _stop(terms, position)[0], side)
+    if is_stopped or beyond(best, _profit(terms, position), side):
+        position.peak = old_peak
         return False
     set_quiet_range(terms, position)
     return True
@@ -76,64 +79,56 @@ def passes_quietly(terms: Terms, position: Position, low: float, high: float) ->
 
 @inline
 def reason_at(terms: Terms, position: Position, price: float) -> int:
-    """The exit that one price sets off, or 0. The price becomes the peak if it is the best yet."""
-    stop, reason = _stop(terms, position)
-    position.peak = _better(position.peak, price, position.side)
-    if _touches(price, stop, position.side):
-        return reason
-    return layout.TAKE_PROFIT if beyond(price, _profit(terms, position), position.side) else 0
+    """Return the exit that one price sets off. The price becomes the peak if it is the best yet."""
+    stop, stop_reason = _stop(terms, position)
+    position.peak = better(position.peak, price, position.side)
+    reason = exit_at(price, stop, _profit(terms, position), position.side)
+    return stop_reason if reason == layout.STOP_LOSS else reason
 
 
 @inline
 def reason_within(run: Pass, bar: Bar, ticker: int, just_entered: bool) -> tuple[int, float]:
-    """The exit that the bar's range sets off, or 0, and its price.
+    """Return the exit that the bar's range sets off, and its price.
 
-    ``just_entered`` is by a limit within this bar.
+    ``just_entered`` says that a limit order opened the position within this bar.
     """
     market = run.market
     terms = run.terms
     position = run.entries.positions[ticker]
     side = position.side
     close = position.mark
-    no_open = position.flags & layout.BAD_OPEN
+    has_open = not position.flags & layout.BAD_OPEN
     worst = worst_price(market, bar.t, ticker, side)
     best = worst_price(market, bar.t, ticker, -side)
-    (stop, reason) = _stop(terms, position)
+    stop, stop_reason = _stop(terms, position)
     profit = _profit(terms, position)
-    unsure = beyond(best, profit, side)
-    if (
-        just_entered
-    ):  # The bar's best price may have come before the entry. Only the close surely came after.
+    is_ambiguous = beyond(best, profit, side)
+    if just_entered:
+        # The bar's best price may have come before the entry. Only the close surely came after.
         best = close
-    position.peak = _better(position.peak, best, side)
-    raised, raised_reason = _stop(terms, position)
-    if _touches(worst, stop, side):
-        price = (
-            _better(stop, close, -side) if no_open else stop
-        )  # An unknown open may have gapped past the stop.
-        unsure = unsure or price != stop or raised != stop
-    elif beyond(best, profit, side):
-        reason = layout.TAKE_PROFIT
-        price = _better(profit, worst, side)
-        unsure = False
-    elif _touches(close, raised, side):
+    position.peak = better(position.peak, best, side)
+    raised_stop, raised_reason = _stop(terms, position)
+    peak_may_precede_dip = best != close and worst != market.open[ticker, bar.t]
+    reason, price = exit_within(worst, best, close, has_open, stop, profit, side)
+    if reason == layout.STOP_LOSS:
+        reason = stop_reason
+        is_ambiguous = is_ambiguous or price != stop or raised_stop != stop
+    elif reason == layout.TAKE_PROFIT:
+        is_ambiguous = False
+    elif touches(close, raised_stop, side):
         reason = raised_reason
-        price = raised
-    elif _touches(worst, raised, side) and best != close and worst != market.open[ticker, bar.t]:
-        # The peak may have come before the dip.
+        price = raised_stop
+    elif touches(worst, raised_stop, side) and peak_may_precede_dip:
         reason = raised_reason
-        price = raised
-        unsure = True
-    else:
-        reason = 0
-        price = np.nan
-    run.entries.counts[layout.AMBIGUOUS] += unsure and not position.leaving
+        price = raised_stop
+        is_ambiguous = True
+    run.entries.counts[layout.AMBIGUOUS] += is_ambiguous and not position.leaving
     return reason, price
 
 
 @inline
 def reason_at_close(run: Pass, bar: Bar, ticker: int) -> int:
-    """The exit that becomes an ordinary order at this close, or 0."""
+    """Return the exit that becomes an ordinary order at this close."""
     market = run.market
     terms = run.terms
     position = run.entries.positions[ticker]
@@ -144,9 +139,28 @@ def reason_at_close(run: Pass, bar: Bar, ticker: int) -> int:
         position.floor = np.inf
         if reason:
             return reason
-    return (
-        layout.MAX_BARS if position.age + (terms.fill != layout.SAME_CLOSE) >= terms.max_bars else 0
-    )
+    age_at_fill = position.age if terms.fill == layout.SAME_CLOSE else position.age + 1
+    return layout.MAX_BARS if age_at_fill >= terms.max_bars else layout.NO_EXIT
+
+
+@folder_kernel
+def next_bar(
+    market: MarketArrays,
+    terms: Terms,
+    positions: NDArray[np.void],
+    scratch: Floats,
+    standing: NDArray[np.void],
+) -> None:
+    """Fill in a ``STANDING`` record for each ticker, as the bar after the last would see it."""
+    last = market.close.shape[1] - 1
+    for ticker, position in enumerate(positions):
+        record = standing[ticker]
+        record.usual_volume = usual_volume(market.volume, ticker, last, scratch)
+        record.unit = 1.0
+        if terms.volatility_window:
+            record.unit = volatility(market.close, ticker, last, terms.volatility_window)
+        record.stop = _stop(terms, position)[0] if position.shares else np.nan
+        record.take_profit = _profit(terms, position) if position.shares else np.nan
 
 
 @inline

@@ -31,7 +31,7 @@ def _copy_quotes(market: MarketArrays, weights: Floats, bar: Bar, quotes: NDArra
 
 @inline
 def _open_account(run: Pass, first: int) -> None:
-    """No positions, and each ticker's last close before row ``first``."""
+    """Start with no positions, and each ticker marked at its last close before row ``first``."""
     for ticker, position in enumerate(run.entries.positions):
         position.order = np.nan
         position.limit = np.nan
@@ -53,16 +53,17 @@ def _take_rates(run: Pass, bar: Bar) -> None:
     commission = run.market.commission
     spread = run.market.spread
     borrow = run.market.borrow
-    columns = commission.column[t], spread.column[t], borrow.column[t]
-    if bar.row == 0 or columns != (
-        commission.column[t - 1],
-        spread.column[t - 1],
-        borrow.column[t - 1],
+    if (
+        bar.row == 0
+        or commission.column[t] != commission.column[t - 1]
+        or spread.column[t] != spread.column[t - 1]
+        or borrow.column[t] != borrow.column[t - 1]
     ):
         for ticker, position in enumerate(run.entries.positions):
-            position.commission = terms.trading * commission.values[ticker, columns[0]] + terms.flat
-            position.spread = terms.trading * spread.values[ticker, columns[1]]
-            position.borrow = terms.borrowing * borrow.values[ticker, columns[2]]
+            commission_rate = commission.values[ticker, commission.column[t]]
+            position.commission = terms.trading * commission_rate + terms.flat
+            position.spread = terms.trading * spread.values[ticker, spread.column[t]]
+            position.borrow = terms.borrowing * borrow.values[ticker, borrow.column[t]]
 
 
 @inline
@@ -87,20 +88,22 @@ def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
     """
     position = run.entries.positions[ticker]
     held = position.shares
-    known = position.flags & layout.FINAL
+    has_final_return = position.flags & layout.FINAL
     position.gone = True
     position.frozen = held
     position.limit = np.nan
     if not held or position.order * held < 0:
         position.order = 0.0 if held else np.nan
     if held:
-        change = (
-            run.market.write_off_return[ticker] if known else -run.terms.write_off_loss * (held > 0)
-        )
+        change = 0.0
+        if has_final_return:
+            change = run.market.write_off_return[ticker]
+        elif held > 0:
+            change = -run.terms.write_off_loss
         position.pnl += held * position.mark * change
         position.mark *= 1 + change
         book(run, bar, ticker, 0.0, position.mark, layout.WRITE_OFF, layout.OPEN, 0.0)
-        run.entries.counts[layout.WRITE_OFFS] += not known
+        run.entries.counts[layout.WRITE_OFFS] += not has_final_return
 
 
 @inline
@@ -113,7 +116,9 @@ def _mark(run: Pass, bar: Bar, ticker: int, quote: Quote) -> bool:
     position = run.entries.positions[ticker]
     flags = quote.flags
     close = quote.close
-    position.pnl = position.cost = position.traded = 0.0
+    position.pnl = 0.0
+    position.cost = 0.0
+    position.traded = 0.0
     position.flags = flags
     if flags & (layout.GONE | layout.RELISTED) and not position.gone:
         _write_off(run, bar, ticker)
@@ -153,9 +158,7 @@ def _exit(run: Pass, bar: Bar, ticker: int, moment: int, just_entered: bool) -> 
 
 @inline
 def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
-    """The open, the range and the close in turn: at each, the exits that it sets off and the order
-    that fills there.
-    """
+    """Take the exits and fill the orders of the open, the range and the close, in turn."""
     terms = run.terms
     position = run.entries.positions[ticker]
     flags = quote.flags
@@ -164,12 +167,8 @@ def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
     watched = terms.has_exits and not flags & layout.NO_RANGE
     at_open = has_open and terms.fill == layout.NEXT_OPEN
     just_entered = False
-    if (
-        watched
-        and has_open
-        and position.side
-        and not stops.passes_quietly(terms, position, open_, open_)
-    ):
+    watched_at_open = watched and has_open and position.side != 0
+    if watched_at_open and not stops.passes_quietly(terms, position, open_, open_):
         _exit(run, bar, ticker, layout.OPEN, False)
     if at_open and not np.isnan(position.order):
         just_entered = fill_order(run, bar, ticker, open_, layout.OPEN)
@@ -195,9 +194,9 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
         position.target = weight
     if position.barred:
         weight = np.nan
-        if position.target * position.barred <= 0 or (
-            not position.leaving and position.age >= terms.reenter_after
-        ):
+        target_left_side = position.target * position.barred <= 0
+        has_waited = not position.leaving and position.age >= terms.reenter_after
+        if target_left_side or has_waited:
             weight = position.target
             position.barred = 0.0
     if np.isnan(weight):
@@ -214,6 +213,15 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
         position.limit = position.mark * (1 - np.copysign(terms.limit, weight))
     if len(run.market.illiquidity):
         position.illiquidity = run.market.illiquidity[ticker, bar.t]
+
+
+@inline
+def _fill_at_same_close(run: Pass, bar: Bar, ticker: int) -> None:
+    """Fill a waiting order at the close that decided it."""
+    position = run.entries.positions[ticker]
+    at_close = Bar(bar.t, bar.row, np.int64(bar.t))
+    if trade(run, at_close, ticker, position.order, position.mark, position.leaving, layout.CLOSE):
+        position.order = np.nan
 
 
 @folder_kernel
@@ -257,29 +265,14 @@ def walk(
                     capital[group] += position.pnl - position.cost
         gain = long = short = borrow_fee = 0.0
         for ticker, position in enumerate(entries.positions):
-            _decide(
-                run,
-                bar,
-                ticker,
-                quotes[slot, ticker].weight,
-                max(capital[market.group[ticker]], 0.0),
-            )
-            if same_close and not np.isnan(position.order + quotes[slot, ticker].close):
-                goal = position.order
-                if trade(
-                    run,
-                    Bar(bar.t, row, np.int64(bar.t)),
-                    ticker,
-                    goal,
-                    position.mark,
-                    position.leaving,
-                    layout.CLOSE,
-                ):
-                    position.order = np.nan
+            quote = quotes[slot, ticker]
+            _decide(run, bar, ticker, quote.weight, max(capital[market.group[ticker]], 0.0))
+            if same_close and not np.isnan(position.order) and not np.isnan(quote.close):
+                _fill_at_same_close(run, bar, ticker)
             gain += position.pnl - position.cost
             value = position.shares * position.mark
-            long = long + max(value, 0.0)
-            short = short + max(-value, 0.0)
+            long += max(value, 0.0)
+            short += max(-value, 0.0)
             borrow_fee += max(-value, 0.0) * position.borrow
             if entries.panels.size:
                 entries.panels[0, row, ticker] = position.shares
