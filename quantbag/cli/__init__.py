@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import re
 import sys
 
 import typer
@@ -30,13 +31,14 @@ for command in (
     data.pull,
     records.runs,
 ):
-    app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
+    first_sentence = re.split(r"\.(?:\s|$)", str(command.__doc__))[0]
+    app.command(short_help=f"{first_sentence}.")(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if (
-        arguments is None
-    ):  # The process is ours. It is slow to search all that the imports made for garbage.
+    """Run a command, and turn a user's error into its message and exit status."""
+    if arguments is None:
+        # The process is ours. It is slow to search all that the imports made for garbage.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     with terminal.streams() as log:

@@ -33,9 +33,9 @@ def verify(
     if as_json:
         terminal.show_json(list(map(asdict, audits)))
     else:
-        for each in audits:
-            _show(each)
-    damaged = [each.log for each in audits if each.faults]
+        for log_audit in audits:
+            _show(log_audit)
+    damaged = [log_audit.log for log_audit in audits if log_audit.faults]
     if damaged:
         raise StorageError(
             f"The signal log of {', '.join(damaged)} is damaged. Restore data/signals from a "
@@ -71,7 +71,7 @@ def name_in(broken: Path) -> str:
 
 
 def _name_of(study: str) -> str:
-    """A log can be checked even where its study no longer loads."""
+    """The name of a study, or of the one in a file, even if that no longer loads."""
     from quantbag.api import Study
 
     if not study.lower().endswith(".toml"):

@@ -28,7 +28,7 @@ def inspect(
         ),
     ] = None,
     everything: Annotated[
-        bool, Option("--all", help=f"List each ticker, even of more than {MOST_SHOWN}.")
+        bool, Option("--all", help=f"List ticker ticker, even of more than {MOST_SHOWN}.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -40,59 +40,72 @@ def inspect(
     from quantbag.market.checks import decisions
 
     options = market.ReadOptions.from_flags(read or ())
-    if draft and os.path.lexists(draft := storage.user_path(draft)):
+    if draft:
+        draft = storage.user_path(draft)
+    if draft and os.path.lexists(draft):
         raise StorageError(
             f"{draft} exists, and may hold your decisions. Name a new file; those given with "
             "--read decisions=FILE are carried into it."
         )
-    found = market.inspect_prices(
+    inspection = market.inspect_prices(
         path, start=start, end=end, **options.model_dump(exclude_unset=True)
     )
     if draft:
         storage.write_atomically(
-            draft, decisions.draft(found["doubts"], options).encode("utf-8-sig")
+            draft, decisions.draft(inspection["doubts"], options).encode("utf-8-sig")
         )
     if as_json:
-        terminal.show_json(found)
+        terminal.show_json(inspection)
     else:
-        (_show_all if everything or len(found["tickers"]) <= MOST_SHOWN else _show_briefly)(found)
+        if everything or len(inspection["tickers"]) <= MOST_SHOWN:
+            _show_all(inspection)
+        else:
+            _show_briefly(inspection)
         if draft:
             terminal.show(
                 f"Wrote {draft}. Under decision, write real, false, split 2 or spin-off 0.45, "
                 f"then load with --read decisions={draft}."
             )
-    for problem in found["problems"][:1]:
-        raise DataError(problem)
+    if inspection["problems"]:
+        raise DataError(inspection["problems"][0])
 
 
-def _show_all(found: dict[str, Any]) -> None:
-    for file in found["files"]:
+def _show_all(inspection: dict[str, Any]) -> None:
+    for file in inspection["files"]:
         terminal.show_facts(file)
-    for ticker, facts in found["tickers"].items():
+    for ticker, facts in inspection["tickers"].items():
         terminal.show_facts({"ticker": ticker} | facts)
-    doubts = list(map(_doubt, found["doubts"]))
-    terminal.show_facts(
-        {"notes": found["notes"], "doubts": doubts, "problems": found["problems"] or "none"}
-    )
-
-
-def _show_briefly(found: dict[str, Any]) -> None:
-    tickers = found["tickers"].values()
-    largest = sorted(
-        found["doubts"], key=lambda each: min(1 + each["move"], 1 / (1 + each["move"] or 1))
-    )
-    terminal.show_facts(found["files"][0] | {"files": len(found["files"])})
+    doubts = list(map(_doubt, inspection["doubts"]))
     terminal.show_facts(
         {
-            "tickers": f"{len(tickers):,}; --all lists each, with its notes and doubts",
-            "bars": f"{sum(each['bars'] for each in tickers):,}",
-            "first": min(each["first"] for each in tickers),
-            "last": max(each["last"] for each in tickers),
-            "notes": found["summary"],
-            "largest_doubts": list(map(_doubt, largest[:MOST_SHOWN])),
-            "problems": found["problems"] or "none",
+            "notes": inspection["notes"],
+            "doubts": doubts,
+            "problems": inspection["problems"] or "none",
         }
     )
+
+
+def _show_briefly(inspection: dict[str, Any]) -> None:
+    tickers = inspection["tickers"].values()
+    largest = sorted(inspection["doubts"], key=_ratio_below_one)
+    terminal.show_facts(inspection["files"][0] | {"files": len(inspection["files"])})
+    terminal.show_facts(
+        {
+            "tickers": f"{len(tickers):,}; --all lists ticker, with its notes and doubts",
+            "bars": f"{sum(ticker['bars'] for ticker in tickers):,}",
+            "first": min(ticker["first"] for ticker in tickers),
+            "last": max(ticker["last"] for ticker in tickers),
+            "notes": inspection["summary"],
+            "largest_doubts": list(map(_doubt, largest[:MOST_SHOWN])),
+            "problems": inspection["problems"] or "none",
+        }
+    )
+
+
+def _ratio_below_one(doubt: dict[str, Any]) -> float:
+    """A move's ratio of prices or its inverse, so that a halving and a doubling sort together."""
+    ratio: float = 1 + doubt["move"]
+    return min(ratio, 1 / (ratio or 1))
 
 
 def _doubt(doubt: dict[str, Any]) -> str:
@@ -118,4 +131,5 @@ def pull(
         terminal.show(f"{pulled.ticker}: {pulled.bars:,} bars, {pulled.new_bars:,} new, {span}")
         for note in pulled.notes:
             terminal.show(f"  Note: {note}")
-    raise Exit(min((pulled.error.exit_status for pulled in outcomes if pulled.error), default=0))
+    statuses = [pulled.error.exit_status for pulled in outcomes if pulled.error]
+    raise Exit(min(statuses, default=0))

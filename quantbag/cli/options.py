@@ -97,74 +97,75 @@ class RunOptions:
     def study(self) -> "Study":
         """The study file's settings, overridden by the flags."""
         from quantbag.api import Study
-        from quantbag.market import ReadOptions, load_prices
 
         default = self.root / DEFAULT_STUDY
         file = self.study_file or (default if default.is_file() else None)
         study = Study.from_file(file) if file else Study()
-        names = ("start", "end", "interval", "seed", "jobs", "scheduler", "save_as")
-        flags = {name: getattr(self, name) for name in names}
-        changes = {
-            name: value
-            for name, value in (flags | {"n_estimators": self.estimators}).items()
-            if value is not None
-        }
-        if self.prices or self.ticker:
-            changes |= {
-                "prices": [user_path(path).absolute() for path in self.prices or ()],
-                "tickers": self.ticker or (),
-            }
-            if not self.study_file:
-                changes["name"] = _name_for(
-                    self.ticker or [path.absolute().stem for path in self.prices or ()]
-                )
-        if self.read:
-            given = ReadOptions.from_flags(self.read).model_dump(exclude_unset=True)
-            changes["read"] = study.read.model_dump(exclude_unset=True) | given
-        if self.estimators is not None:
-            changes["models"] = [_resized(model, self.estimators) for model in study.models]
-        changed = study.replace(**changes)
+        changed = study.replace(**self._changes(study))
         if study.tickers and self.prices and not self.ticker:
-            loaded = load_prices(
-                self.prices,
-                **changed.read.model_dump(exclude_unset=True),
-                start=changed.start,
-                end=changed.end,
-            )
-            if {*map(str.upper, study.tickers)} <= {*map(str.upper, loaded.tickers)}:
-                return changed.replace(tickers=study.tickers)
-            log.warning(
-                "%r lacks some of the study's tickers, so all of its own are traded.", loaded
-            )
+            return _with_tickers_if_loaded(changed, study.tickers)
         return changed
+
+    def _changes(self, study: "Study") -> dict[str, Any]:
+        """The settings that the flags replace."""
+        from quantbag.market import ReadOptions
+
+        changes: dict[str, Any] = {}
+        for name in ("start", "end", "interval", "seed", "jobs", "scheduler", "save_as"):
+            if getattr(self, name) is not None:
+                changes[name] = getattr(self, name)
+        if self.prices or self.ticker:
+            paths = [user_path(path).absolute() for path in self.prices or ()]
+            changes["prices"] = paths
+            changes["tickers"] = self.ticker or ()
+            if not self.study_file:
+                changes["name"] = _name_for(self.ticker or [path.stem for path in paths])
+        if self.read:
+            flags = ReadOptions.from_flags(self.read).model_dump(exclude_unset=True)
+            changes["read"] = study.read.model_dump(exclude_unset=True) | flags
+        if self.estimators is not None:
+            changes["n_estimators"] = self.estimators
+            changes["models"] = [_resized(model, self.estimators) for model in study.models]
+        return changes
+
+
+def _with_tickers_if_loaded(study: "Study", tickers: tuple[str, ...]) -> "Study":
+    """Keep a study file's tickers on other prices, if those have them all."""
+    from quantbag.market import load_prices
+    from quantbag.market.tickers import NO_MATCH, match_tickers
+
+    options = study.read.model_dump(exclude_unset=True)
+    loaded = load_prices(list(study.prices), **options, start=study.start, end=study.end)
+    if NO_MATCH not in match_tickers(list(tickers), loaded.tickers):
+        return study.replace(tickers=tickers)
+    log.warning("%r lacks some of the study's tickers, so all of its own are traded.", loaded)
+    return study
 
 
 def _resized(model: "Model", size: int) -> "Model":
-    return (
-        model.replace(params=model.params | {"n_estimators": size})
-        if "n_estimators" in model.params
-        else model
-    )
+    """The model with ``size`` in place of its own number of members, if it has one."""
+    if "n_estimators" not in model.params:
+        return model
+    return model.replace(params=model.params | {"n_estimators": size})
 
 
 def _name_for(sources: list[str]) -> str:
+    """Name a study after its first few tickers or files."""
     more = [f"and-{len(sources) - 3}-more"] if len(sources) > 3 else []
     return re.sub(r"[\W_]+", "-", "-".join(sources[:3] + more).lower()).strip("-") or "study"
 
 
 def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every field of ``RunOptions`` as an option, and pass them as its first
-    argument.
-    """
+    """Give a command the fields of ``RunOptions`` as options, passed as its first argument."""
     shared = inspect.signature(RunOptions).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+    extra = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
-    def wrapper(**given: Any) -> None:
+    def wrapper(**values: Any) -> None:
         with refusing_exits():
-            command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+            command(RunOptions(**{name: values.pop(name) for name in shared}), **values)
 
-    signature = inspect.Signature([*shared.values(), *own])
+    signature = inspect.Signature([*shared.values(), *extra])
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
     wrapper.__annotations__ = {
         name: parameter.annotation for name, parameter in signature.parameters.items()

@@ -129,9 +129,8 @@ def schedule(
     options = RunOptions(study_file=study_file, workspace=workspace)
     study = options.study()
     check_schedulable(study)
-    usual = (
-        FUND_TIME if not study.prices and any(map(FUND.fullmatch, study.tickers)) else DEFAULT_TIME
-    )
+    has_funds = not study.prices and any(map(FUND.fullmatch, study.tickers))
+    usual = FUND_TIME if has_funds else DEFAULT_TIME
     local = dt.datetime.combine(dt.date.today(), usual).astimezone().time()
     times = [_time_of_day(text) for text in at or ()] or [local]
     _holdings(study, capital, holdings)
@@ -141,18 +140,12 @@ def schedule(
         raise QuantbagError(
             f"{study_file} has end = {study.end}, so no step would ever see a new bar. Remove it."
         )
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "quantbag",
-        "update",
-        _absolute(study_file),
-        "--workspace",
-        str(options.root),
-    ]
-    command += ["--out", _absolute(out)] if out else []
-    command += ["--capital", f"{capital:.15g}"] if capital else []
+    command = [sys.executable, "-P", "-m", "quantbag", "update", _absolute(study_file)]
+    command += ["--workspace", str(options.root)]
+    if out:
+        command += ["--out", _absolute(out)]
+    if capital:
+        command += ["--capital", f"{capital:.15g}"]
     for item in holdings or ():
         command += ["--holdings", _absolute(item) if is_file(item) else item]
     log_file = options.root / "data" / "logs" / f"{safe_name(study.name)}.log"
@@ -195,7 +188,7 @@ def _holdings(study: "Study", capital: float | None, items: list[str] | None) ->
 def _study_and_holdings(
     options: RunOptions, capital: float | None, items: list[str] | None
 ) -> tuple["Study", dict[str, float]]:
-    """A step that fails even before it starts shows in the index, if the study is already there."""
+    """Read a step's study and holdings. A failure shows in the index, if the study is there."""
     from quantbag.api import list_failure
     from quantbag.live.status import status_of
 
@@ -226,22 +219,24 @@ def _show_record(step: "Update") -> None:
     terminal.show()
 
 
+def _order_in_words(shares: float) -> str:
+    if not shares:
+        return "-"
+    side = "buy" if shares > 0 else "sell"
+    return f"{side} {abs(shares):,}"
+
+
 def _show_targets(step: "Update", orders: "Orders | None") -> None:
     signals = step.targets
     fill = "open" if step.result.study.fill == "next_open" else "close"
-    terminal.show(
-        f"Targets for the next {fill}" + (":" if step.published else ", as already published:")
-    )
-    table = signals.assign(
-        time=signals["time"].map(step.result.prices.stamp)
-        + signals["late"].map({True: " LATE", False: ""}),
-        weight=signals["weight"].map("{:+.4f}".format).where(signals["weight"].notna(), "hold"),
-    )
+    ending = ":" if step.published else ", as already published:"
+    terminal.show(f"Targets for the next {fill}{ending}")
+    stamps = signals["time"].map(step.result.prices.stamp)
+    late = signals["late"].map({True: " LATE", False: ""})
+    weights = signals["weight"].map("{:+.4f}".format).where(signals["weight"].notna(), "hold")
+    table = signals.assign(time=stamps + late, weight=weights)
     if orders:
-        words = [
-            f"{'buy' if shares > 0 else 'sell'} {abs(shares):,}" if shares else "-"
-            for shares in orders.table["shares"]
-        ]
+        words = [_order_in_words(shares) for shares in orders.table["shares"]]
         table = table.assign(price=orders.table["price"], held=orders.table["held"], shares=words)
         table["unfilled"] = orders.table["unfilled"].where(orders.table["unfilled"] != 0)
     table["exit"] = table["exit"].where(table["exit"] != "")

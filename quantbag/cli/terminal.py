@@ -36,17 +36,12 @@ class _Log(logging.Handler):
     """
 
     def emit(self, record: logging.LogRecord) -> None:
-        layout = (
-            "%(levelname)s: %(message)s"
-            if sys.stderr.isatty()
-            else "%(asctime)s %(levelname)s %(message)s"
-        )
+        layout = "%(asctime)s %(levelname)s %(message)s"
+        if sys.stderr.isatty():
+            layout = "%(levelname)s: %(message)s"
+        line = logging.Formatter(layout, "%Y-%m-%dT%H:%M:%S%z").format(record)
         with suppress(OSError):
-            print(
-                logging.Formatter(layout, "%Y-%m-%dT%H:%M:%S%z").format(record),
-                file=sys.stderr,
-                flush=True,
-            )
+            print(line, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -57,28 +52,28 @@ def streams() -> Iterator[logging.Logger]:
     """
     log = logging.getLogger("quantbag")
     handler = _Log()
-    before = (sys.stdout, sys.stderr)
+    stdout = sys.stdout
+    stderr = sys.stderr
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log.addHandler(handler)
     try:
         yield log
     except Exception:
-        if sys.stderr is not before[1]:
+        if sys.stderr is not stderr:
             log.exception("This is a bug in quantbag.")
         raise
     finally:
         log.removeHandler(handler)
-        if sys.stderr is not before[1]:
+        if sys.stderr is not stderr:
             with suppress(OSError):
                 sys.stderr.close()
-            sys.stdout, sys.stderr = before
+            sys.stdout = stdout
+            sys.stderr = stderr
 
 
 def append_to(path: Path) -> None:
-    """Send the rest of the command's output and log to a file, since Task Scheduler and launchd
-    have no shell.
-    """
+    """Send all further output to a file, since Task Scheduler and launchd have no shell."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         sys.stdout = sys.stderr = path.open(
@@ -127,7 +122,7 @@ def show_facts(facts: Mapping[str, Any]) -> None:
 
 
 def show_table(table: "pd.DataFrame", columns: Mapping[str, tuple[str, str]] | None = None) -> None:
-    """``columns`` gives the heading and the format of each one to show."""
+    """Print a table. ``columns`` gives the heading and the format of each one to show."""
     if columns:
         cells = {
             heading: table[name].map(form.format, na_action="ignore")

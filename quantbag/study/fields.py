@@ -1,6 +1,4 @@
-"""The kinds of value that a study's settings take, each from every way in which a user may write
-it.
-"""
+"""The types of a study's settings, each of which accepts every way in which a user may write it."""
 
 import datetime as dt
 from collections.abc import Mapping
@@ -22,7 +20,7 @@ from quantbag.settings import Importable, as_list, import_path, plain, resolve
 
 
 def _date(value: Any) -> str:
-    """Year first only: 01/02/2020 could be either of two days."""
+    """Read a date, year first only: 01/02/2020 could be either of two days."""
     text = str(value).strip().replace("/", "-").replace(".", "-", 2)
     try:
         stamp = pd.to_datetime(text, format="ISO8601")
@@ -45,11 +43,12 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for name in names))
 
 
-def _price_sources(given: Any) -> list[Any]:
-    sources = [
-        resolve(each) if isinstance(each, str) and names_function(each) else each
-        for each in as_list(given)
-    ]
+def _price_sources(setting: Any) -> list[Any]:
+    """List the files, or import the one function, that the prices come from."""
+    sources = []
+    for source in as_list(setting):
+        is_function = isinstance(source, str) and names_function(source)
+        sources.append(resolve(source) if is_function else source)
     if len(sources) > 1 and any(map(callable, sources)):
         raise ValueError("give files, or one function that returns all the bars.")
     return sources
@@ -59,41 +58,32 @@ def _written(source: Any) -> str:
     return import_path(source) if callable(source) else str(source)
 
 
-def _tables(given: Any) -> list[Any]:
-    """A frame is one item, and not a list of its columns."""
-    return [given] if isinstance(given, pd.DataFrame | pd.Series) else as_list(given)
+def _items(setting: Any) -> list[Any]:
+    """List a setting's items. A frame is one item, and not a list of its columns."""
+    return [setting] if isinstance(setting, pd.DataFrame | pd.Series) else as_list(setting)
 
 
-def _factors(given: Any) -> Table | None:
-    """They explain returns and inform no decision, so it does not matter when they were
-    published.
-    """
-    if given is None or isinstance(given, Table):
-        return given
-    table = dict(given) if isinstance(given, Mapping) else {"source": given}
-    return Table.of(
-        table if any(plain(key) in ("lag", "known_at") for key in table) else table | {"lag": 0}
-    )
+def _factors(setting: Any) -> Table | None:
+    """Make a table of factors. They inform no decision, so they need no date of publication."""
+    if setting is None or isinstance(setting, Table):
+        return setting
+    table = dict(setting) if isinstance(setting, Mapping) else {"source": setting}
+    if not any(plain(key) in ("lag", "known_at") for key in table):
+        table["lag"] = 0
+    return Table.of(table)
 
 
 Date = Annotated[str, BeforeValidator(_date)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 Lags = Annotated[int, Field(ge=0, le=1000)]
 Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
-PriceSources = Annotated[
-    tuple[
-        Annotated[
-            Path | Importable,
-            Field(union_mode="left_to_right"),
-            PlainSerializer(_written, when_used="json"),
-        ],
-        ...,
-    ],
-    BeforeValidator(_price_sources),
+_PriceSource = Annotated[
+    Path | Importable,
+    Field(union_mode="left_to_right"),
+    PlainSerializer(_written, when_used="json"),
 ]
-Tables = Annotated[
-    tuple[Annotated[Table, BeforeValidator(Table.of)], ...], BeforeValidator(_tables)
-]
-Features = Annotated[tuple[Feature, ...], BeforeValidator(_tables)]
+PriceSources = Annotated[tuple[_PriceSource, ...], BeforeValidator(_price_sources)]
+Tables = Annotated[tuple[Annotated[Table, BeforeValidator(Table.of)], ...], BeforeValidator(_items)]
+Features = Annotated[tuple[Feature, ...], BeforeValidator(_items)]
 ShareOrDate = Annotated[float | str, BeforeValidator(_share_or_date)]
 Factors = Annotated[Table | None, BeforeValidator(_factors)]

@@ -15,60 +15,59 @@ from quantbag.study.spec import Spec
 
 
 def find_market_data(
-    spec: Spec, given: Any, root: Path | None, **download_options: Any
+    spec: Spec, source: Any, root: Path | None, **download_options: Any
 ) -> MarketData:
-    """``given`` is ``Prices``, what ``load_prices`` takes or a function that gives either; by
-    default the study's.
+    """Load a study's prices, and join its outside data to them.
+
+    ``source`` is ``Prices``, what ``load_prices`` takes, or a function that gives either. If it is
+    None, the study's own files or tickers are used.
     """
-    loaded = (
-        _load(spec, given, root, download_options).between(spec.start, spec.end).without_idle_bars()
-    )
+    loaded = _load(spec, source, root, download_options)
+    loaded = loaded.between(spec.start, spec.end).without_idle_bars()
     if not len(loaded):
         span = f"from {spec.start or 'the start'} to {spec.end or 'the end'}"
         raise DataError(f"The prices have no bars {span}. Widen the dates.")
     if spec.benchmark:
         loaded.find(spec.benchmark)
-    only_read = set(map(loaded.find, spec.other_series))
-    names = list(map(loaded.find, spec.tickers)) or [
-        ticker for ticker in loaded.tickers if ticker not in only_read
-    ]
-    excluded = set(map(loaded.find, spec.exclude))
-    traded = sorted(
-        set(names) - excluded
-    )  # a pool's samples must not depend on the order of the columns
-    if not traded:
-        raise StudyError(
-            f"Every ticker of {loaded!r} is excluded or only read by a feature. Name some in "
-            "tickers."
-        )
+    traded = _traded_tickers(spec, loaded)
     loaded, outside = with_outside(loaded, traded, spec.all_tables, spec.universe, spec.groups)
     return MarketData(loaded, loaded.select(traded), spec.benchmark, outside)
 
 
-def _load(spec: Spec, given: Any, root: Path | None, download_options: dict[str, Any]) -> Prices:
-    if isinstance(given, Prices):
-        return given
-    options: dict[str, Any] = spec.read.model_dump(exclude_unset=True) | {
-        "start": spec.start,
-        "end": spec.end,
-    }
-    tickers = list(
-        dict.fromkeys(
-            [*spec.tickers, *spec.exclude, *spec.other_series, *filter(None, [spec.benchmark])]
+def _traded_tickers(spec: Spec, loaded: Prices) -> list[str]:
+    """List what the study trades, sorted so that a pooled fit is alike in any order of columns."""
+    only_read = set(map(loaded.find, spec.other_series))
+    chosen = set(map(loaded.find, spec.tickers)) or set(loaded.tickers) - only_read
+    excluded = set(map(loaded.find, spec.exclude))
+    if not chosen - excluded:
+        raise StudyError(
+            f"Every ticker of {loaded!r} is excluded or only read by a feature. Name some in "
+            "tickers."
         )
-    )
-    sources = list(spec.prices) if given is None else given
-    function = spec.prices[0] if given is None and spec.prices else given
-    if callable(function):
+    return sorted(chosen - excluded)
+
+
+def _load(spec: Spec, source: Any, root: Path | None, download_options: dict[str, Any]) -> Prices:
+    if isinstance(source, Prices):
+        return source
+    options: dict[str, Any] = spec.read.model_dump(exclude_unset=True)
+    options |= {"start": spec.start, "end": spec.end}
+    needed = [*spec.tickers, *spec.exclude, *spec.other_series]
+    if spec.benchmark:
+        needed.append(spec.benchmark)
+    tickers = list(dict.fromkeys(needed))
+    if source is None and spec.prices:
+        source = spec.prices[0] if callable(spec.prices[0]) else list(spec.prices)
+    if callable(source):
         offered = {
             "tickers": tickers if spec.tickers else [],
             "start": spec.start,
             "end": spec.end,
             "interval": spec.interval,
         }
-        return prices_from(function, offered, options)
-    if given is not None or spec.prices:
-        return market.load_prices(sources, **options)
+        return prices_from(source, offered, options)
+    if source is not None:
+        return market.load_prices(source, **options)
     if not spec.tickers:
         raise StudyError(
             "The study has no prices. Name files with --prices or Yahoo symbols with --ticker "

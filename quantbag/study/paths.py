@@ -1,11 +1,14 @@
-"""The paths of combinatorial purged cross-validation: the tested span traded again, from fits on
-other parts of it.
+"""The paths of combinatorial purged cross-validation.
 
-Those fits see later data, so a path is no backtest and no trial. Their spread shows what the order
-of history did.
+The tested span is traded again, from fits on other parts of it. Those fits see later data, so a
+path is no backtest and no trial. Their spread shows what the order of history did.
+
+References
+----------
+López de Prado (2018), "Advances in Financial Machine Learning", chapter 12.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +18,7 @@ import numpy as np
 
 from quantbag import forecast as fc
 from quantbag.forecast.fitting.jobs import LEAST_TRAINING_ROWS
-from quantbag.forecast.fitting.splits import Span
+from quantbag.forecast.fitting.splits import Span, Split
 from quantbag.forecast.prediction import ARRAYS
 from quantbag.study.backtest import Backtest
 from quantbag.study.blending import blended
@@ -30,14 +33,15 @@ N_PATHS = len(fc.CombinatorialSplit(N_GROUPS, N_TEST).paths)
 
 
 def has_paths(run: Run) -> bool:
-    """A formula has no fits, and a group must be longer than a label."""
-    return bool(run.forecasting.learners) and len(run.backtest.index) >= N_GROUPS * (
-        run.spec.horizon + 2
-    )
+    """Whether a run has paths. A formula has no fits, and a group must be longer than a label."""
+    least_bars = N_GROUPS * (run.spec.horizon + 2)
+    return bool(run.forecasting.learners) and len(run.backtest.index) >= least_bars
 
 
 def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
-    """The bars before the study's first forecast are always trained on, so every path covers the
+    """Trade each path.
+
+    The bars before the study's first forecast are always trained on, so every path covers the
     study's own dates.
     """
     spec = run.spec
@@ -48,43 +52,47 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
     labels = recorded[next(iter(learners))].labels
     splitter = fc.CombinatorialSplit(N_GROUPS, N_TEST, spec.horizon, embargo=EMBARGO)
     groups = splitter.groups_of(Span(n_bars - len(run.backtest.index), n_bars))
-    splits = splitter.spans(
-        np.broadcast_to(np.arange(n_bars)[:, None], labels.known.shape), labels.known, groups
-    )
+    decision_rows = np.broadcast_to(np.arange(n_bars)[:, None], labels.known.shape)
+    splits = splitter.spans(decision_rows, labels.known, groups)
     paths: list[dict[str, fc.Prediction]] = [dict(recorded) for _ in splitter.paths]
-    for features, alike in sharing_features(spec, learners).items():
+    for features, sharing in sharing_features(spec, learners).items():
         cache = FitCache(root, spec.cache_mb * 10**6)
         rows = GroupedRows.of(spec, market, labels, features, cache)
-        jobs = [
-            fc.Job(model, learner, group, split, learner.seed_for(number))
-            for number, split in enumerate(splits)
-            for group, data in rows.datasets.items()
-            if len(split.test_rows(data)) and len(split.training_rows(data)) >= LEAST_TRAINING_ROWS
-            for model, learner in alike.items()
-        ]
+        jobs = list(_jobs(rows, sharing, splits))
         with closing(cache):
             fits, _ = rows.fit(spec, jobs, cache, None, warn=False)
-        for model in alike:
-            own = [
-                [pair for pair in fits if (pair[0].model, pair[0].split) == (model, split)]
-                for split in splits
-            ]
+        for name in sharing:
+            fits_by_split: dict[Split, list[tuple[fc.Job, fc.Fit]]] = {s: [] for s in splits}
+            for job, fit in fits:
+                if job.model == name:
+                    fits_by_split[job.split].append((job, fit))
             for path, numbers in zip(paths, splitter.paths, strict=True):
                 pieces = (
-                    fc.gather(run.prices, labels, rows.data, rows.places, own[number])
+                    fc.gather(
+                        run.prices, labels, rows.data, rows.places, fits_by_split[splits[number]]
+                    )
                     for number in numbers
                 )
-                path[model] = _joined(recorded[model], pieces, groups)
+                path[name] = _joined(recorded[name], pieces, groups)
     for path in paths:
-        path |= {
-            model.name: combination(spec, model, path) for model in spec.models if model.combines
-        }
-        path |= {
-            model.name: blended(spec, model, market, path, groups[0].first)
-            for model in spec.models
-            if model.blends
-        }
+        for model in spec.models:
+            if model.combines:
+                path[model.name] = combination(spec, model, path)
+        for model in spec.models:
+            if model.blends:
+                path[model.name] = blended(spec, model, market, path, groups[0].first)
         yield replace(run.backtest, predictions=path)
+
+
+def _jobs(
+    rows: GroupedRows, learners: Mapping[str, fc.Learner], splits: Sequence[Split]
+) -> Iterator[fc.Job]:
+    """A job for each learner, split and group of rows that has enough to train on and to test."""
+    for number, split in enumerate(splits):
+        for group, data in rows.datasets.items():
+            if len(split.test_rows(data)) and len(split.training_rows(data)) >= LEAST_TRAINING_ROWS:
+                for name, learner in learners.items():
+                    yield fc.Job(name, learner, group, split, learner.seed_for(number))
 
 
 def _joined(

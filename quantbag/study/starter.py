@@ -20,6 +20,7 @@ def start_workspace(study_file: Path) -> list[Path]:
     write_atomically(prices_file, bars.to_csv().encode())
     write_atomically(study_file, files(__package__).joinpath("starter.toml").read_bytes())
     for name in ("data", "reports"):
-        with writing(folder := study_file.parent / name):
+        folder = study_file.parent / name
+        with writing(folder):
             folder.mkdir(exist_ok=True)
     return [study_file, prices_file]

@@ -40,24 +40,19 @@ class Stress:
     Examples
     --------
     >>> import quantbag as qb
-    >>> stress = qb.Study(models=["momentum"]).stress(qb.sample_prices(), shuffles=0, workspace=None).stress
+    >>> study = qb.Study(models=["momentum"])
+    >>> stress = study.stress(qb.sample_prices(), shuffles=0, workspace=None).stress
     >>> "costs" in stress.variants["test"].values
     True
     """
 
     variants: pd.DataFrame
-    """A row for each rerun and model: ``test`` (base, seed, refit dates, delay, costs), ``variant``
-    and its figures.
-    """
+    """A row for each rerun and model: its ``test``, its ``variant`` and its figures."""
     shuffled: pd.DataFrame
-    """Shuffle x model: the t-statistic of net alpha when the whole study is run on
-    shuffled bars.
-    """
+    """Shuffle x model: the t of net alpha when the whole study is run on shuffled bars."""
     saved_p_value: float | None = None
     paths: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=PATH_COLUMNS))
-    """A row for each ``path`` of combinatorial purged cross-validation and each model, with its
-    figures.
-    """
+    """A row for each ``path`` of combinatorial purged cross-validation and each model."""
 
     @property
     def observed(self) -> pd.Series:
@@ -66,32 +61,32 @@ class Stress:
 
     @property
     def p_value(self) -> float:
-        """How often the best model on shuffled prices matches the best on the real ones; NaN with
-        no shuffles.
+        """How often the best model on shuffled prices matches the best on the real ones.
+
+        It is NaN with no shuffles.
+
+        References
+        ----------
+        Phipson and Smyth (2010), "Permutation p-values should never be zero".
         """
         if self.saved_p_value is not None:
             return self.saved_p_value
         best = self.shuffled.fillna(0).max(axis=1)
-        return (
-            float(1 + (best >= self.observed.fillna(0).max()).sum()) / (1 + len(best))
-            if len(best)
-            else np.nan
-        )
+        if not len(best):
+            return np.nan
+        n_as_good = (best >= self.observed.fillna(0).max()).sum()
+        return float(1 + n_as_good) / (1 + len(best))
 
     @property
     def spread(self) -> pd.DataFrame:
         """By model and test: the least and greatest total return and Sharpe."""
-        reruns = (
-            pd.concat([self.variants, self.paths.assign(test="paths")])
-            if len(self.paths)
-            else self.variants
-        )
-        table = reruns.groupby(["model", "test"], sort=False)[["total_return", "sharpe"]].agg(
-            ["min", "max"]
-        )
-        return table.set_axis(["_".join(names) for names in table.columns], axis=1).loc[
-            self.observed.index
-        ]
+        reruns = self.variants
+        if len(self.paths):
+            reruns = pd.concat([reruns, self.paths.assign(test="paths")])
+        by_test = reruns.groupby(["model", "test"], sort=False)
+        table = by_test[["total_return", "sharpe"]].agg(["min", "max"])
+        table.columns = ["_".join(names) for names in table.columns]
+        return table.loc[self.observed.index]
 
     def to_dict(self) -> dict[str, Any]:
         """What ``summary.json`` holds under ``stress``.
@@ -108,18 +103,16 @@ class Stress:
 
     @classmethod
     def from_dict(cls, facts: dict[str, Any]) -> Self:
-        """A saved result that has only the p-value of its shuffles gives none of them back.
+        """Rebuild it from ``summary.json``, which may have only the p-value of its shuffles.
 
         :meta private:
         """
-        variants = pd.DataFrame(facts["variants"]).astype(
-            dict.fromkeys([*FIGURES, "alpha", "alpha_t"], float)
-        )
-        paths = pd.DataFrame(facts.get("paths", []), columns=PATH_COLUMNS).astype(
-            dict.fromkeys(PATH_COLUMNS[2:], float)
-        )
+        as_floats = dict.fromkeys(PATH_COLUMNS[2:], float)
         return cls(
-            variants, pd.DataFrame(facts.get("shuffled", []), dtype=float), facts["p_value"], paths
+            variants=pd.DataFrame(facts["variants"]).astype(as_floats),
+            shuffled=pd.DataFrame(facts.get("shuffled", []), dtype=float),
+            saved_p_value=facts["p_value"],
+            paths=pd.DataFrame(facts.get("paths", []), columns=PATH_COLUMNS).astype(as_floats),
         )
 
 
@@ -133,45 +126,47 @@ def run_stress(
     paths: bool,
     progress: Progress | None,
 ) -> Stress:
+    """Rerun a study in each way, and gather the figures."""
     if min(seeds, shifts, shuffles) < 0:
         raise StudyError(
             f"seeds = {seeds}, shifts = {shifts} and shuffles = {shuffles} are counts: give 0 or "
             "more."
         )
-    rows = []
-    shuffled = []
-    seeds = seeds if run.forecasting.learners else 0
+    if not run.forecasting.learners:
+        seeds = 0
+    reruns = _reruns(run, root, seeds, shifts, shuffles)
     total = 2 + len(COST_MULTIPLES) + seeds + len(_shifts(run, shifts)) + shuffles
-    paths = paths and has_paths(run)
-    recombined = path_backtests(run, root) if paths else ()
-    total += N_PATHS * paths
-    reruns = chain(
-        _reruns(run, root, seeds, shifts, shuffles),
-        (("paths", n, each) for n, each in enumerate(recombined, 1)),
-    )
+    if paths and has_paths(run):
+        numbered = enumerate(path_backtests(run, root), 1)
+        reruns = chain(reruns, (("paths", number, backtest) for number, backtest in numbered))
+        total += N_PATHS
+    variant_rows = []
+    path_rows = []
+    shuffled = []
     for done, (test, variant, rerun) in enumerate(reruns, 1):
         alphas = evidence.judge(rerun.trials).returns
         if test == "shuffle":
             shuffled.append(alphas["alpha_t"].to_dict())
+        elif test == "paths":
+            path_rows += [{"path": variant} | row for row in _figures(rerun, alphas)]
         else:
-            for model, curves in rerun.curves.items():
-                figures = portfolio.performance(
-                    curves["equity"], risk_free=run.spec.costs.risk_free
-                )
-                row = {"test": test, "variant": variant, "model": model} | {
-                    key: getattr(figures, key) for key in FIGURES
-                }
-                rows.append(row | alphas.loc[model, ["alpha", "alpha_t"]].to_dict())
+            label = {"test": test, "variant": variant}
+            variant_rows += [label | row for row in _figures(rerun, alphas)]
         if progress:
             progress(done, total)
     return Stress(
-        pd.DataFrame(row for row in rows if row["test"] != "paths"),
-        pd.DataFrame(shuffled, columns=list(run.backtest.books), dtype=float),
-        paths=pd.DataFrame(
-            [row | {"path": row["variant"]} for row in rows if row["test"] == "paths"],
-            columns=PATH_COLUMNS,
-        ),
+        variants=pd.DataFrame(variant_rows),
+        shuffled=pd.DataFrame(shuffled, columns=list(run.backtest.books), dtype=float),
+        paths=pd.DataFrame(path_rows, columns=PATH_COLUMNS),
     )
+
+
+def _figures(rerun: Backtest, alphas: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """A row of figures for each model of a rerun."""
+    for model, curves in rerun.curves.items():
+        performance = portfolio.performance(curves["equity"], risk_free=rerun.costs.risk_free)
+        row = {"model": model} | {key: getattr(performance, key) for key in FIGURES}
+        yield row | alphas.loc[model, ["alpha", "alpha_t"]].to_dict()
 
 
 def _shifts(run: Run, count: int) -> list[int]:
@@ -182,15 +177,15 @@ def _shifts(run: Run, count: int) -> list[int]:
     if run.spec.holdout or not run.forecasting.learners:
         return []
     room = (len(run.market.traded) - make_walk(run.spec, run.market.traded).first) // 2
-    return sorted(
-        {min(run.spec.refit_every, room) * step // (count + 1) for step in range(1, count + 1)}
-        - {0}
-    )
+    block = min(run.spec.refit_every, room)
+    shifts = {block * step // (count + 1) for step in range(1, count + 1)}
+    return sorted(shifts - {0})
 
 
 def _reruns(
     run: Run, root: Path | None, seeds: int, shifts: int, shuffles: int
-) -> Iterator[tuple[str, str, Backtest]]:
+) -> Iterator[tuple[str, str | int, Backtest]]:
+    """Yield each rerun's test, variant and backtest. Each is made only when it is asked for."""
     spec = run.spec.replace(folds=0)
     base = run.backtest
 
@@ -210,15 +205,10 @@ def _reruns(
     # Shuffling the first training window apart from the rest keeps the tested span's drift and
     # volatility.
     first_forecast = base.index[0]
-    sound = (
-        run.market.loaded.without_doubts()
-    )  # A doubt belongs to its date, and cannot follow its move to another.
+    # A doubt belongs to its date, and cannot follow its move to another.
+    without_doubts = run.market.loaded.without_doubts()
     for number in range(shuffles):
-        loaded = shuffle_bars(sound, np.random.default_rng([spec.seed, number]), first_forecast)
-        yield (
-            "shuffle",
-            str(number),
-            refitted(
-                replace(run.market, loaded=loaded, traded=loaded.select(run.prices.tickers)), None
-            ),
-        )
+        random = np.random.default_rng([spec.seed, number])
+        loaded = shuffle_bars(without_doubts, random, first_forecast)
+        market = replace(run.market, loaded=loaded, traded=loaded.select(run.prices.tickers))
+        yield "shuffle", str(number), refitted(market, cache=None)

@@ -36,29 +36,36 @@ def variants(spec: Spec, grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[s
 
 
 def _changed(spec: Spec, choice: Mapping[str, Any]) -> Spec:
-    table: Any = spec
+    """The study with one choice of the swept values."""
+    if not choice:
+        return spec
+    settings = _settings_of(spec)
     for key, value in choice.items():
         path = key.replace("__", ".")
         if path.startswith("models."):
-            models = (spec if table is spec else spec.replace(**table)).models
-            path, value = "models", _with_in_model(models, path.removeprefix("models."), value)
-        table = _with(table, path, value)
-    return spec.replace(**table) if choice else spec
+            models = spec.replace(**settings).models
+            settings["models"] = _with_in_model(models, path.removeprefix("models."), value)
+        else:
+            settings = _with(settings, path, value)
+    return spec.replace(**settings)
 
 
 def _with_in_model(models: Sequence[Model], path: str, value: Any) -> list[Any]:
-    """``path`` is a model's name, then one of its keys or parameters."""
+    """The models, with one value changed.
+
+    ``path`` is a model's name, then one of its keys or parameters.
+    """
     name, _, rest = path.partition(".")
-    if name not in (names := [model.name for model in models if not isinstance(model, Side)]):
+    names = [model.name for model in models if not isinstance(model, Side)]
+    if name not in names:
         raise StudyError(f"The sweep names an {unknown('model', name, names)}")
     if not rest:
         raise StudyError(
             f"The sweep's models.{name} names no parameter. Write it as models.{name}.PARAMETER."
         )
     if not rest.startswith("positions."):
-        rest = rest.removeprefix("params.").replace(
-            ".", "__"
-        )  # as scikit-learn reaches a member's parameter
+        # Two underscores reach the parameter of a member, as in scikit-learn.
+        rest = rest.removeprefix("params.").replace(".", "__")
     return [_with(model, rest, value) if model.name == name else model for model in models]
 
 
@@ -67,13 +74,16 @@ def _with(table: Any, path: str, value: Any) -> dict[str, Any]:
 
     A table that is unset counts as empty.
     """
-    given = (
-        {name: getattr(table, name) for name in table.model_fields_set}
-        if isinstance(table, Settings)
-        else table
-    )
+    settings = _settings_of(table)
     name, _, rest = path.partition(".")
-    inner = given.get(name) if given else None
+    inner = settings.get(name)
     if rest and isinstance(inner, Settings | dict | None):
-        return {**(given or {}), name: _with(inner, rest, value)}
-    return {**(given or {}), path: value}
+        return settings | {name: _with(inner, rest, value)}
+    return settings | {path: value}
+
+
+def _settings_of(table: Settings | dict[str, Any] | None) -> dict[str, Any]:
+    """The settings that were set, and not left to their defaults."""
+    if isinstance(table, Settings):
+        return {name: getattr(table, name) for name in table.model_fields_set}
+    return dict(table or {})

@@ -1,4 +1,4 @@
-"""A job's place in the fit cache. Each row is hashed about once, however many fits read it."""
+"""The fit cache's key for each job. Each row is hashed about once, however many fits read it."""
 
 import hashlib
 import logging
@@ -21,58 +21,69 @@ MOST_BLOCK = 2**14
 log = logging.getLogger(__name__)
 
 
-class Addresses:
-    """A job's cache key, which covers all that decides its fit, and a digest of what is asked of
-    that fit.
-
-    Both are empty where something that decides the fit cannot be known.
-    """
+class CacheKeys:
+    """The cache keys of the jobs on one set of rows."""
 
     def __init__(self, datasets: Mapping[str, Dataset]) -> None:
         self._datasets = datasets
         self._code = [FITTING_CODE, np.__version__, numba.__version__, sklearn.__version__]
         self._learners: dict[str, str] = {}
         self._digests: dict[str, RowDigests] = {}
-        self._span: tuple[str, Split, int, bool] | None = None
+        self._last_span: tuple[str, Split, int, bool] | None = None
+        self._last_digests = (b"", b"")
 
     def of(self, job: Job) -> tuple[bytes, bytes]:
+        """A job's key, which covers all that decides its fit, and a digest of what is asked of it.
+
+        Both are empty where something that decides the fit cannot be known.
+        """
+        learner = self._learner_digest(job)
+        if not learner:
+            return b"", b""
+        train, test = self._row_digests(job)
+        # A fit that only forecasts can serve any test rows from its trees. A scored one cannot.
+        purpose: object = job.forecasts or test
+        if job.fold:
+            purpose = (job.learner.curve_size, job.forecasts, test)
+        piloted = _piloted_parameters(job)
+        settled = [candidate.get(name) for candidate in job.learner.candidates for name in piloted]
+        names = self._datasets[job.group].names
+        key = repr((learner, job.seed, names, train, purpose, settled))
+        keeps_trees = job.unfinished and hasattr(job.learner.estimator, "top_levels")
+        return hashlib.sha256(key.encode()).digest(), test + bytes([keeps_trees])
+
+    def _learner_digest(self, job: Job) -> str:
+        """Digest what all of a model's jobs share; empty if its code can reach outside itself."""
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
-            # The strengths of shrinkage differ from job to job, and are added below.
-            candidates = tuple(
-                each | dict.fromkeys(_left_open(job)) for each in job.learner.candidates
-            )
-            found = contents_of(
-                [replace(job.learner, curve_size=None, candidates=candidates), self._code]
-            )
-            self._learners[job.model] = "" if found.opaque else found.digest
-            if found.opaque:
+            # What the pilots settle differs from job to job, and enters each key by itself.
+            blanks = dict.fromkeys(_piloted_parameters(job))
+            candidates = tuple(candidate | blanks for candidate in job.learner.candidates)
+            shared = replace(job.learner, curve_size=None, candidates=candidates)
+            contents = contents_of([shared, self._code])
+            self._learners[job.model] = "" if contents.opaque else contents.digest
+            if contents.opaque:
                 log.info(
-                    "The fits of %s are not cached, as it can reach %s.", job.model, found.opaque
+                    "The fits of %s are not cached, as it can reach %s.", job.model, contents.opaque
                 )
-        if not self._learners[job.model]:
-            return b"", b""
-        data = self._datasets[job.group]
+        return self._learners[job.model]
+
+    def _row_digests(self, job: Job) -> tuple[bytes, bytes]:
+        """Digest a job's training and test rows. The next job often has the same ones."""
         span = (job.group, job.split, job.fold, job.forecasts)
-        if span != self._span:
+        if span != self._last_span:
+            data = self._datasets[job.group]
             if job.group not in self._digests:
                 self._digests[job.group] = RowDigests(data)
             digests = self._digests[job.group]
             train = job.train(data)
             test = job.test(data)
-            self._span = span
-            self._train = digests.features(train) + digests.labels(train)
-            is_scored = job.fold or not job.forecasts
-            self._test = digests.features(test) + (digests.labels(test) if is_scored else b"")
-        curve = (
-            (job.learner.curve_size, job.forecasts, self._test)
-            if job.fold
-            else job.forecasts or self._test
-        )
-        strengths = [each.get(name) for each in job.learner.candidates for name in _left_open(job)]
-        key = repr((self._learners[job.model], job.seed, data.names, self._train, curve, strengths))
-        keeps_trees = job.unfinished and hasattr(job.learner.estimator, "top_levels")
-        return hashlib.sha256(key.encode()).digest(), self._test + bytes([keeps_trees])
+            test_digest = digests.features(test)
+            if job.fold or not job.forecasts:
+                test_digest += digests.labels(test)
+            self._last_span = span
+            self._last_digests = (digests.features(train) + digests.labels(train), test_digest)
+        return self._last_digests
 
 
 class RowDigests:
@@ -89,7 +100,7 @@ class RowDigests:
         self._starts = data.place[starts[:-1]]
         self._first_column = data.column[0]
         self._data = data
-        self._found = dict[tuple[Any, ...], bytes]()
+        self._block_digests: dict[tuple[Any, ...], bytes] = {}
 
     def features(self, rows: Dataset) -> bytes:
         return self._of(rows, "features", lambda part: _hash(part.X))
@@ -102,30 +113,34 @@ class RowDigests:
         return self._of(rows, "labels", of_part)
 
     def _of(self, rows: Dataset, kind: str, digest: Callable[[Dataset], bytes]) -> bytes:
+        """Digest some rows, from the digest of those that they have in each block."""
         whole = hashlib.sha256()
         cuts = np.unique(np.r_[rows.place.searchsorted(self._starts), len(rows)])
-        own = self._data.place.searchsorted(rows.place[[cuts[:-1], cuts[1:] - 1]]).T.tolist()
-        for (first, end), (low, high) in zip(pairwise(cuts.tolist()), own, strict=True):
+        first_and_last = rows.place[[cuts[:-1], cuts[1:] - 1]]
+        bounds = self._data.place.searchsorted(first_and_last).T.tolist()
+        for (first, end), (low, high) in zip(pairwise(cuts.tolist()), bounds, strict=True):
             places = rows.place[first:end]
-            has_gaps = high - low + 1 > len(places)
-            jumps = np.flatnonzero(np.diff(places) > 1) if has_gaps else places[:0]
-            key = kind, low, high, has_gaps and _hash(jumps, places[jumps + 1])
-            if key not in self._found:
+            gaps = b""
+            if high - low + 1 > len(places):
+                jumps = np.flatnonzero(np.diff(places) > 1)
+                gaps = _hash(jumps, places[jumps + 1])
+            key = (kind, low, high, gaps)
+            if key not in self._block_digests:
                 part = self._data[low : high + 1]
-                self._found[key] = digest(
-                    part[part.place.searchsorted(places)] if has_gaps else part
-                )
-            whole.update(self._found[key])
+                if gaps:
+                    part = part[part.place.searchsorted(places)]
+                self._block_digests[key] = digest(part)
+            whole.update(self._block_digests[key])
         return whole.digest()
 
 
-def _left_open(job: Job) -> list[str]:
+def _piloted_parameters(job: Job) -> list[str]:
     """The parameters that the pilots settle."""
     return ["shrinkage", *job.learner.leaves[0]] if job.learner.auto_shrinkage else []
 
 
-def _hash(*given: np.ndarray | None) -> bytes:
-    arrays = [array for array in given if array is not None]
+def _hash(*optional: np.ndarray | None) -> bytes:
+    arrays = [array for array in optional if array is not None]
     hashed = hashlib.sha256(repr([array.shape for array in arrays]).encode())
     for array in arrays:
         hashed.update(np.ascontiguousarray(array).data)

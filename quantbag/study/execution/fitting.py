@@ -1,6 +1,4 @@
-"""Getting every job's fit: from the cache where the same fit was made before, else from the
-workers.
-"""
+"""Getting every job's fit: from the cache if it was made before, else from the workers."""
 
 import logging
 import time
@@ -16,7 +14,7 @@ from quantbag.errors import StudyError
 from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, run_job
 from quantbag.forecast.fitting import large
 from quantbag.forecast.fitting.splits import Span
-from quantbag.study.execution.cache_keys import Addresses
+from quantbag.study.execution.cache_keys import CacheKeys
 from quantbag.study.execution.workers import Task, Workers
 from quantbag.workspace.fits import FitCache
 
@@ -28,9 +26,7 @@ PROBE_ROWS = 4000
 PROBE_MEMBERS = 20
 PROBE_FROM_ROWS = 200_000
 BINNED_SPEED = 3
-"""About how many times as fast the binned kernel is as the exact one, which is what a small fit
-times.
-"""
+"""About how many times as fast the binned kernel is as the exact one, which the probe times."""
 log = logging.getLogger(__name__)
 
 
@@ -52,7 +48,7 @@ class Fitting:
         self._datasets = datasets
         self._cache = cache
         self._pool = pool
-        self._addresses = Addresses(datasets)
+        self._keys = CacheKeys(datasets)
 
     def fit_all(
         self,
@@ -63,8 +59,8 @@ class Fitting:
     ) -> tuple[list[Fit], FitCount]:
         """Each job's fit, without its trees.
 
-        A warning of a long wait is about the jobs that are left; or about the ``announced``, if the
-        first is to do.
+        A warning of a long wait covers the jobs from the first that is not cached. If ``announced``
+        is given it covers those instead, and only when the very first job is not cached.
         """
         cache = self._cache
         fits = [Fit() for _ in jobs]
@@ -72,7 +68,8 @@ class Fitting:
         keys: dict[int, tuple[bytes, bytes]] = {}
         computed = 0
         for number, job in enumerate(jobs):
-            keys[number] = key, tested = self._addresses.of(job) if cache.active else (b"", b"")
+            key, tested = self._keys.of(job) if cache.active else (b"", b"")
+            keys[number] = (key, tested)
             arrays = (cache.get(key) if key else None) or {}
             stored = Fit.from_arrays(arrays)
             has_trees = stored.trees is not None
@@ -80,10 +77,13 @@ class Fitting:
                 fits[number] = replace(stored, trees=None)
                 continue
             tasks.append((number, job, stored if has_trees else None))
-            computed += not has_trees
-            if computed == 1 and not has_trees:
-                left = jobs[number:] if announced is None else () if number else announced
-                _warn_if_long(left, self._datasets, self._pool.count)
+            if has_trees:
+                continue
+            computed += 1
+            if computed == 1 and announced is None:
+                _warn_if_long(jobs[number:], self._datasets, self._pool.count)
+            elif number == 0 and announced:
+                _warn_if_long(announced, self._datasets, self._pool.count)
         if progress and tasks:
             progress(0, len(tasks))
         with closing(self._pool.run(tasks, self._datasets)) as finished:
@@ -98,35 +98,22 @@ class Fitting:
 
 
 def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_workers: int) -> None:
-    """Time one small fit of each model, and scale it by the rows and members still to be fitted."""
+    """Warn of a long wait, from the time of one small fit of each model."""
     work: dict[str, float] = defaultdict(float)
     for job in jobs:
-        learner = job.learner
-        members = (learner.curve_size if job.fold else None) or getattr(
-            learner.estimator, "n_estimators", 1
-        )
-        tuned = learner.auto_size or len(learner.candidates) > 1
-        fits = 1 + tuned * len(learner.candidates) * TUNING_FOLDS / 2
-        rows = job.size(datasets[job.group])
-        pace = (
-            large.sample_share(learner, rows) / BINNED_SPEED
-            if large.is_binned(learner, rows)
-            else 1
-        )
-        work[job.model] += rows * pace * members * fits
-    samples = {job.model: job for job in jobs if work[job.model] > PROBE_FROM_ROWS}
+        work[job.model] += _work(job, datasets[job.group])
+    probes = {job.model: job for job in jobs if work[job.model] > PROBE_FROM_ROWS}
 
     def estimate() -> float:
-        return (
-            sum(
-                work[model] * _seconds_a_row(job, datasets[job.group])
-                for model, job in samples.items()
-            )
-            / n_workers
-        )
+        seconds = 0.0
+        for model, job in probes.items():
+            seconds += work[model] * _seconds_a_row(job, datasets[job.group])
+        return seconds / n_workers
 
-    # The first timing may include compilation.
-    if estimate() > LONG_SECONDS and (seconds := estimate()) > LONG_SECONDS:
+    if estimate() <= LONG_SECONDS:
+        return
+    seconds = estimate()  # The first timing may have included compilation.
+    if seconds > LONG_SECONDS:
         log.warning(
             "This study has up to %s fits to do, which may take about %.1f hours with %d at a "
             "time. To shorten it, raise refit_every, set a window, lower n_estimators or "
@@ -137,8 +124,24 @@ def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_worker
         )
 
 
+def _work(job: Job, data: Dataset) -> float:
+    """A job's size, as rows times members times fits of the exact kernel."""
+    learner = job.learner
+    members = getattr(learner.estimator, "n_estimators", 1)
+    if job.fold and learner.curve_size:
+        members = learner.curve_size
+    n_fits = 1.0
+    if learner.auto_size or len(learner.candidates) > 1:
+        n_fits += len(learner.candidates) * TUNING_FOLDS / 2
+    n_rows = job.size(data)
+    pace = 1.0
+    if large.is_binned(learner, n_rows):
+        pace = large.sample_share(learner, n_rows) / BINNED_SPEED
+    return float(n_rows * pace * members * n_fits)
+
+
 def _seconds_a_row(job: Job, data: Dataset) -> float:
-    """Seconds for each training row of each member."""
+    """Time a small fit, and give the seconds for each training row of each member."""
     estimator = clone(job.learner.estimator)
     if job.learner.curve_size:
         estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
@@ -146,10 +149,8 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     learner = replace(job.learner, estimator=estimator, candidates=(settled,), auto_size=False)
     train = job.train(data)
     fit_row = job.split.first_test_row
-    split = replace(
-        job.split,
-        train=(Span(int(train.row[max(0, len(train) - PROBE_ROWS)]), job.split.train[-1].end),),
-    )
+    first_row = int(train.row[max(0, len(train) - PROBE_ROWS)])
+    split = replace(job.split, train=(Span(first_row, job.split.train[-1].end),))
     probe = replace(job, learner=learner, split=split, fold=0, forecasts=True, unfinished=False)
     rows = data[: int(data.row.searchsorted(fit_row)) + 1]
     started = time.perf_counter()
@@ -158,8 +159,5 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     # In a pool these rows may be only a few dates. If the model is at fault, the real fits say so.
     except StudyError:
         return 0.0
-    return (
-        (time.perf_counter() - started)
-        / len(probe.train(rows))
-        / getattr(estimator, "n_estimators", 1)
-    )
+    seconds = time.perf_counter() - started
+    return seconds / len(probe.train(rows)) / getattr(estimator, "n_estimators", 1)

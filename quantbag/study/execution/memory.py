@@ -19,21 +19,16 @@ from quantbag.market import MarketData
 from quantbag.study.spec import Spec
 
 ROOT = Path("/")
-FOR_A_BAR = 130
-FOR_A_MODEL = 200
-"""For each bar of each ticker: the labels and the rows, and then each model's forecasts, books and
-tables.
-"""
-_LIMITS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
-"""By a control group's controller, in versions 2 and 1: the file of its limit, and its figure of
-what is in use.
-"""
+BYTES_A_BAR = 130
+"""For each bar of each ticker: its label and its row."""
+BYTES_A_BAR_A_MODEL = 200
+"""For each bar of each ticker: one model's forecasts, books and tables."""
+_CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+"""By cgroup controller (versions 2 and 1): the file of its limit, and its figure of use."""
 
 
 def available() -> float:
-    """What this process could still take without swapping or being killed; infinite where the
-    system does not say.
-    """
+    """The memory that this process could take without swapping or being killed, or infinity."""
     figures = [math.inf, *_room_in_groups()]
     with suppress(AttributeError, ValueError, OSError):
         figures.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
@@ -43,42 +38,36 @@ def available() -> float:
 
 
 def _room_in_groups() -> Iterator[float]:
-    """Under the limit of each control group that holds this process, as a container or a batch job
-    has.
-    """
+    """Yield the room under the limit of each cgroup that holds this process, as in a container."""
     with suppress(OSError):
         for line in (ROOT / "proc/self/cgroup").read_text().splitlines():
             _, controller, name = line.split(":", 2)
-            for group in (
-                (Path(name.lstrip("/")), *Path(name.lstrip("/")).parents)
-                if controller in _LIMITS
-                else ()
-            ):
-                (limit, used) = _LIMITS[controller]
+            if controller not in _CGROUP_FILES:
+                continue
+            limit, used = _CGROUP_FILES[controller]
+            innermost = Path(name.lstrip("/"))
+            for group in (innermost, *innermost.parents):
                 folder = ROOT / "sys/fs/cgroup" / controller / group
                 with suppress(OSError, ValueError):  # It has no such file, or the limit is "max".
                     yield int((folder / limit).read_text()) - _figure(folder / "memory.stat", used)
 
 
 def _figure(file: Path, name: str) -> int:
-    found = re.search(rf"^{name}\s+(\d+)", file.read_text(), re.MULTILINE)
-    if not found:
+    match = re.search(rf"^{name}\s+(\d+)", file.read_text(), re.MULTILINE)
+    if not match:
         raise OSError(f"{file} has no {name}")
-    return int(found[1])
+    return int(match[1])
 
 
-def for_a_fit(learner: Learner, n_rows: int, n_features: int) -> int:
-    """A feature takes a byte in bins; a value, its order and their copies when exact; and a double
-    or two elsewhere.
-    """
-    a_value = (
-        1
-        if large.is_binned(learner, n_rows)
-        else 12
-        if large.is_tree_ensemble(learner.estimator)
-        else 20
-    )
-    return n_rows * (a_value * n_features + 100)
+def bytes_for_fit(learner: Learner, n_rows: int, n_features: int) -> int:
+    """Estimate the memory that one fit needs."""
+    if large.is_binned(learner, n_rows):
+        bytes_a_value = 1
+    elif large.is_tree_ensemble(learner.estimator):
+        bytes_a_value = 12  # the value, its order, and their copies
+    else:
+        bytes_a_value = 20  # a double or two
+    return n_rows * (bytes_a_value * n_features + 100)
 
 
 def check(
@@ -91,23 +80,26 @@ def check(
     bars = (market.eligibility.has_bar & market.eligibility.member).sum(axis=1)
     n_cells = market.traded.close.size
     n_rows = int(bars.sum())
-    trained = (
-        int(bars[-(spec.window or len(bars)) :].sum())
-        if spec.pooled
-        else min(spec.window or n_rows, len(bars))
-    )
-    trained = int(trained * (1 - spec.holdout)) if isinstance(spec.holdout, float) else trained
-    needs = {"its forecasts and books": FOR_A_MODEL * len(spec.models) * (n_cells + n_rows) // 2}
-    for features, learners in sharing.items():
+    if spec.pooled:
+        trained = int(bars[-(spec.window or len(bars)) :].sum())
+    else:
+        trained = min(spec.window or n_rows, len(bars))
+    if isinstance(spec.holdout, float):
+        trained = int(trained * (1 - spec.holdout))
+    # Some arrays cover every cell of the panel, and others only the rows that count.
+    size = (n_cells + n_rows) // 2
+    needs = {"its forecasts and books": BYTES_A_BAR_A_MODEL * len(spec.models) * size}
+    fitted_here = sharing if spec.scheduler is None else {}
+    for features, learners in fitted_here.items():
         width = _width(features)
-        for name, learner in learners.items() if spec.scheduler is None else ():
-            held = min(4 * n_rows * width, assembly.SPILL_BYTES)
-            needs[f"a fit of {name!r} to {trained:,} rows of {width} features"] = held + for_a_fit(
-                learner, trained, width
-            )
+        matrix_bytes = min(4 * n_rows * width, assembly.SPILL_BYTES)
+        for name, learner in learners.items():
+            fit = f"a fit of {name!r} to {trained:,} rows of {width} features"
+            needs[fit] = matrix_bytes + bytes_for_fit(learner, trained, width)
     what = max(needs, key=needs.__getitem__)
-    need = FOR_A_BAR * (n_cells + n_rows) // 2 + needs[what]
-    if need > (room := budget(spec)):
+    need = BYTES_A_BAR * size + needs[what]
+    room = budget(spec)
+    if need > room:
         raise StudyError(
             f"This study of {market.traded!r} needs about {need / 1e9:.2g} GB more memory, mostly "
             f"for {what}, and {'memory_gb allows' if spec.memory_gb else 'the machine has'} "
@@ -118,6 +110,7 @@ def check(
 
 
 def budget(spec: Spec) -> float:
+    """The memory that a study may plan on."""
     return spec.memory_gb * 1e9 if spec.memory_gb else available()
 
 

@@ -1,6 +1,4 @@
-"""A worker in another process must run the code that this process has, or its fits would be cached
-as ours.
-"""
+"""Checking that a worker runs this process's code, since its fits will be cached as ours."""
 
 import importlib
 import platform
@@ -34,17 +32,16 @@ class Code:
 
     @classmethod
     def of(cls, learners: Iterable[Learner]) -> "Code":
-        found = [contents_of(learner) for learner in learners]
-        libraries = {
-            "numpy",
-            "numba",
-            "sklearn",
-            *(name for each in found for name in each.libraries),
-        }
-        named = {name for each in found for name in each.names}
-        modules = {
-            name: held for each in found for name in each.modules if (held := outline(name, named))
-        }
+        libraries = {"numpy", "numba", "sklearn"}
+        names: set[str] = set()
+        module_names: set[str] = set()
+        for learner in learners:
+            contents = contents_of(learner)
+            libraries.update(contents.libraries)
+            names.update(contents.names)
+            module_names.update(contents.modules)
+        outlines = {module: outline(module, names) for module in sorted(module_names)}
+        modules = {module: digests for module, digests in outlines.items() if digests}
         return cls(_releases(libraries), modules)
 
     def check(self) -> None:
@@ -65,22 +62,24 @@ class Code:
                 _checked.add(self.run)
 
     def _differences(self) -> list[str]:
+        """Name each library and each definition that differs in this process."""
         for name in (*self.releases, *self.modules):
-            with suppress(
-                ImportError
-            ):  # Code that a worker cannot import is sent to it whole, or fails by itself.
+            # Code that a worker cannot import is sent to it whole, or fails by itself.
+            with suppress(ImportError):
                 importlib.import_module(name)
         here = _releases(self.releases)
-        found = [
+        differences = [
             f"{name} {here[name]} for {wanted}"
             for name, wanted in self.releases.items()
             if here[name] != wanted
         ]
         for module, wanted in self.modules.items():
-            held = outline(module, wanted)
-            if held is not None:
-                found += [f"{module}.{name}" for name in wanted if held.get(name) != wanted[name]]
-        return found
+            loaded = outline(module, wanted)
+            if loaded is not None:
+                differences += [
+                    f"{module}.{name}" for name in wanted if loaded.get(name) != wanted[name]
+                ]
+        return differences
 
 
 def _releases(libraries: Iterable[str]) -> dict[str, str]:

@@ -1,6 +1,4 @@
-"""Where jobs run: joblib's threads, whichever backend the caller has configured, or a
-Dask cluster.
-"""
+"""Where jobs run: joblib's threads, a backend that the caller has configured, or a Dask cluster."""
 
 import functools
 import math
@@ -27,21 +25,17 @@ CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
 TASKS_IN_FLIGHT_A_THREAD = 8
 SHARED_FROM = 2**26
+"""From this many rows x features, a binned fit has several threads on one copy of its rows."""
 THREADS_A_FIT = 8
-"""From this many rows x features, a binned fit takes up to that many threads, which then share one
-copy of its rows.
-"""
 
 
 class Workers:
-    """``run`` yields each task's number and fit as it finishes; ``count`` is how many run
-    at once.
-    """
+    """The threads, processes or cluster that do the fits. ``count`` is how many run at once."""
 
     def __init__(self, jobs: int | None, client: Any = None, room: float = math.inf) -> None:
         """``room`` is the memory for the fits that run at once in this process."""
         self._room = room
-        self._blocks = dict[tuple[str, int], Any]()
+        self._blocks: dict[tuple[str, int], Any] = {}
         backend, configured = get_active_backend()
         self._client: Any = client or getattr(backend, "client", None)
         self._jobs = jobs or configured or -1
@@ -52,6 +46,7 @@ class Workers:
     def run(
         self, tasks: Sequence[Task], datasets: Mapping[str, Dataset]
     ) -> Generator[tuple[int, Fit], None, None]:
+        """Yield each task's number and fit as it finishes."""
         if not tasks:
             return
         code = Code.of({job.model: job.learner for _, job, _ in tasks}.values())
@@ -61,32 +56,27 @@ class Workers:
             with _thread_pools().limit(limits=1):  # Its workers may be threads of this process.
                 yield from self._on_cluster(curves_first, datasets, code)
             return
-        shapes = {
-            number: (job.size(datasets[job.group]), len(datasets[job.group].names))
-            for number, job, _ in tasks
-        }
-        shared = {
-            number
-            for number, job, _ in tasks
-            if math.prod(shapes[number]) >= SHARED_FROM
-            and large.is_binned(job.learner, shapes[number][0])
-        }
+        needs = {}
+        multithreaded = set()
+        for number, job, _ in tasks:
+            data = datasets[job.group]
+            n_rows = job.size(data)
+            needs[number] = memory.bytes_for_fit(job.learner, n_rows, len(data.names))
+            if n_rows * len(data.names) >= SHARED_FROM and large.is_binned(job.learner, n_rows):
+                multithreaded.add(number)
+        small = [task for task in curves_first if task[0] not in multithreaded]
         # The large fits go in order of time, so that each finds most of its rows already binned.
-        small = [task for task in curves_first if task[0] not in shared]
-        big = [t for t in tasks if t[0] in shared]
-        for some, most in ((small, self.count), (big, -(-self.count // THREADS_A_FIT))):
-            if some:
-                need = max(
-                    memory.for_a_fit(job.learner, *shapes[number]) for number, job, _ in some
-                )
-                yield from self._here(
-                    some, datasets, code, int(max(min(most, len(some), self._room / need), 1))
-                )
+        big = [task for task in tasks if task[0] in multithreaded]
+        for batch, most in ((small, self.count), (big, math.ceil(self.count / THREADS_A_FIT))):
+            if batch:
+                room_for = self._room / max(needs[number] for number, _, _ in batch)
+                at_once = int(max(min(most, len(batch), room_for), 1))
+                yield from self._here(batch, datasets, code, at_once)
 
     def _here(
         self, tasks: Sequence[Task], datasets: Mapping[str, Dataset], code: Code, at_once: int
     ) -> Iterator[tuple[int, Fit]]:
-        """The cores that are left over work within the fits."""
+        """Run tasks through joblib. The cores that are left over work within the fits."""
         try:
             parallel = Parallel(
                 at_once, prefer="threads", return_as="generator_unordered", pre_dispatch="4*n_jobs"
@@ -155,6 +145,7 @@ class Workers:
 
 @contextmanager
 def workers(jobs: int | None, scheduler: str | None, room: float) -> Iterator[Workers]:
+    """Open the local workers, or a connection to a Dask scheduler."""
     if scheduler is None:
         yield Workers(jobs, room=room)
         return
@@ -190,9 +181,7 @@ def _threads(client: Any) -> int:
 
 
 def _refuse_other_releases(client: Any) -> None:
-    """A worker with no quantbag, or with one too old to check its own code, could not even read a
-    task.
-    """
+    """Refuse a worker with no quantbag or another release, which could not even read a task."""
 
     def can_check() -> bool:  # A local function is sent whole.
         try:
@@ -211,6 +200,7 @@ def _refuse_other_releases(client: Any) -> None:
 
 
 def _wait(running: Any) -> bool:
+    """Wait up to a second for a task to finish, and say whether one has."""
     with running.thread_condition:
         running.thread_condition.wait(timeout=1)
     return bool(running.has_ready())
@@ -233,7 +223,9 @@ def _held(block: _Block) -> _Block:
 
 
 def _run_on_blocks(task: Task, blocks: Sequence[_Block], code: Code) -> tuple[int, Fit]:
-    """BLAS's limit is shared by a worker's threads, so it stays: a job that lifted it would do so
+    """Run a task on a Dask worker.
+
+    BLAS's limit is shared by the worker's threads, so it stays: a job that lifted it would do so
     for the others.
     """
     code.check()
@@ -247,12 +239,13 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _run(task: Task, data: Dataset, code: Code, threads: int = 1) -> tuple[int, Fit]:
-    """More threads would sum in another order.
+    """Run a task with BLAS on one thread, since more would sum in another order.
 
     Each job sets the limits, since they belong to its thread or process.
     """
     number, job, earlier = task
-    job = replace(job, learner=replace(job.learner, threads=threads)) if threads > 1 else job
+    if threads > 1:
+        job = replace(job, learner=replace(job.learner, threads=threads))
     code.check()
     with _thread_pools().limit(limits=1):
         return number, run_job(job, data, earlier)
