@@ -11,7 +11,7 @@ KEPT = 4
 
 
 def own_copy(frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy that shares no later edit with ``frame``.
+    """Copy a frame so that it shares no later edit with the original.
 
     It takes no memory until then, if pandas copies on write.
     """
@@ -30,12 +30,10 @@ class Columns(Mapping[str, pd.DataFrame]):
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._makers:
-            listed = (
-                f"it has {', '.join(self)}"
-                if self
-                else "give it some with Study(tables=[qb.Table(...)])"
-            )
-            raise KeyError(f"the study has no table column {name!r}: {listed}")
+            hint = "give it some with Study(tables=[qb.Table(...)])"
+            if self:
+                hint = f"it has {', '.join(self)}"
+            raise KeyError(f"the study has no table column {name!r}: {hint}")
         frame = self._recent[name] if name in self._recent else self._makers[name]()
         self._recent = dict(list((self._recent | {name: frame}).items())[-KEPT:])
         return frame.copy(deep=False)
@@ -59,8 +57,9 @@ class Columns(Mapping[str, pd.DataFrame]):
 def changed(
     frames: Mapping[str, pd.DataFrame], change: Callable[[pd.DataFrame], pd.DataFrame]
 ) -> Columns:
-    """``change`` is made to a frame when that frame is read, so it must not depend on anything that
-    moves meanwhile.
+    """Apply ``change`` to each frame when that frame is read.
+
+    It must not depend on anything that moves meanwhile.
     """
 
     def make(name: str) -> pd.DataFrame:

@@ -22,13 +22,14 @@ class DoubtfulMove(NamedTuple):
 
 
 def doubts_table(doubts: Iterable[DoubtfulMove] = ()) -> pd.DataFrame:
+    """Build the table that ``Prices.doubts`` holds."""
     table = pd.DataFrame(sorted(doubts), columns=list(DoubtfulMove._fields))
     table = table.astype({"ticker": "str", "move": float, "reason": "str"})
     return table.assign(time=pd.DatetimeIndex(table["time"]).as_unit("us"))
 
 
 def doubts_within(doubts: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:
-    """The doubts about these times and tickers."""
+    """Keep the doubts about the times and tickers of ``close``."""
     if doubts.empty:
         return doubts
     return doubts[
@@ -39,7 +40,7 @@ def doubts_within(doubts: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:
 def moves_taken_out(
     doubts: pd.DataFrame, frames: Mapping[str, pd.DataFrame]
 ) -> dict[str, pd.DataFrame]:
-    """The adjusted ``frames``, by field, rescaled from each doubtful bar on.
+    """Rescale the adjusted ``frames``, by field, from each doubtful bar on.
 
     The money traded stays as it was.
     """
@@ -56,15 +57,16 @@ def moves_taken_out(
 
     # A move that came after the open, as a mistyped close does, left that bar's open on the old
     # scale.
-    at = rows, columns
+    cells = rows, columns
     before = pd.DataFrame(last).ffill().to_numpy()[np.maximum(rows - 1, 0), columns]
-    old_open = open_[at] / steps[at]
-    late = abs(np.log(old_open / before)) < abs(np.log(open_[at] / before))
-    at = rows[late], columns[late]
-    open_[at] = old_open[late]
-    high[at], low[at] = np.maximum(open_[at], last[at]), np.minimum(open_[at], last[at])
+    old_open = open_[cells] / steps[cells]
+    after_open = abs(np.log(old_open / before)) < abs(np.log(open_[cells] / before))
+    cells = rows[after_open], columns[after_open]
+    open_[cells] = old_open[after_open]
+    high[cells] = np.maximum(open_[cells], last[cells])
+    low[cells] = np.minimum(open_[cells], last[cells])
 
-    values = {
+    arrays = {
         "open": open_,
         "high": high,
         "low": low,
@@ -72,6 +74,6 @@ def moves_taken_out(
         "volume": frames["volume"].to_numpy() / scale,
     }
     return {
-        name: pd.DataFrame(each, close.index, close.columns, copy=False)
-        for name, each in values.items()
+        name: pd.DataFrame(array, close.index, close.columns, copy=False)
+        for name, array in arrays.items()
     }

@@ -16,7 +16,7 @@ from quantbag.timing import Bools, Ints
 
 @dataclass(frozen=True, eq=False)
 class Eligibility:
-    """Arrays are time x ticker, and a row depends only on the bars up to it."""
+    """Masks, time x ticker, in which a row depends only on the bars up to it."""
 
     prices: Prices
 
@@ -37,9 +37,7 @@ class Eligibility:
 
     @cached_property
     def trading(self) -> Bools:
-        """Where a position may be held: the ticker has listed, is a member, and is not
-        written off.
-        """
+        """Where a position may be held: the ticker is listed, a member, and not written off."""
         listed = np.logical_or.accumulate(self.has_bar) & ~timing.written_off(
             self.prices.index, self.has_bar
         )
@@ -63,15 +61,14 @@ class Eligibility:
         return timing.resumed(self.prices.index, self.has_bar)
 
     def forecastable(self, warm_up: int = 0) -> Bools:
-        """Where a forecast may be made: on a member's own bars, after the first ``warm_up`` of
-        them.
+        """Flag where a forecast may be made: a member's own bars, after its first ``warm_up``.
 
         Bars from before it joined count towards those.
         """
         return np.asarray(self.has_bar & self.member & (self.has_bar.cumsum(axis=0) > warm_up))
 
     def confined(self, weights: pd.DataFrame) -> pd.DataFrame:
-        """``weights``, with none outside the universe.
+        """Zero the ``weights`` outside the universe.
 
         A leaver is sold at once, even between rebalancings.
         """
@@ -82,5 +79,5 @@ class Eligibility:
         return weights.mask(has_left | (outside & weights.notna()), 0.0)
 
     def first_row_after(self, n_bars: int) -> Ints:
-        """By ticker, the first row that follows ``n_bars`` of its own bars."""
+        """Return, by ticker, the first row that follows ``n_bars`` of its own bars."""
         return np.asarray((self.has_bar.cumsum(axis=0) < n_bars).sum(axis=0) + 1)

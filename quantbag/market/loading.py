@@ -47,7 +47,7 @@ def sample_prices() -> Prices:
 def load_prices(
     source: PriceSource, *, start: When | None = None, end: When | None = None, **options: Any
 ) -> Prices:
-    """Adjusted, checked prices.
+    """Load adjusted, checked prices.
 
     Repairs are listed in ``notes``. What could make a result wrong refuses a load of up to 20
     tickers, with a ``DataError`` that names every problem. A larger load goes on, and lists the
@@ -69,7 +69,8 @@ def load_prices(
     Examples
     --------
     >>> import pandas as pd, quantbag as qb
-    >>> table = pd.DataFrame({"Date": ["2024-01-02", "2024-01-03"], "Close": [100, 99], "Dividend": [0, 1]})
+    >>> days = ["2024-01-02", "2024-01-03"]
+    >>> table = pd.DataFrame({"Date": days, "Close": [100, 99], "Dividend": [0, 1]})
     >>> qb.load_prices(table, ticker="A").close["A"].tolist()
     [100.0, 100.0]
     """
@@ -84,7 +85,7 @@ def load_prices(
 def inspect_prices(
     source: PriceSource, *, start: When | None = None, end: When | None = None, **options: Any
 ) -> dict[str, Any]:
-    """What ``load_prices`` reads and finds, in full and as plain values.
+    """Report what ``load_prices`` reads and finds, in full and as plain values.
 
     Parameters
     ----------
@@ -93,16 +94,19 @@ def inspect_prices(
 
     Returns
     -------
-    ``files`` says how each source was read, ``tickers`` describes each ticker's bars, ``notes`` holds what concerns no
-    one ticker, ``summary`` holds all the notes by kind, ``doubts`` holds the doubtful moves, and ``problems`` holds
-    every refusal: the source loads if and only if it is empty.
+    dict
+        ``files`` says how each source was read, and ``tickers`` describes each ticker's bars.
+        ``notes`` holds what concerns no one ticker, ``summary`` all the notes by kind, ``doubts``
+        the doubtful moves, and ``problems`` every refusal: the source loads only if it is empty.
 
     Examples
     --------
     >>> import pandas as pd
     >>> closes = pd.Series([100.0, 101.0, 25.25, 25.5], pd.bdate_range("2024", periods=4), name="A")
-    >>> len(inspect_prices(closes)["problems"]), len(inspect_prices(closes, splits="2024-01-03:4")["problems"])
-    (1, 0)
+    >>> len(inspect_prices(closes)["problems"])
+    1
+    >>> inspect_prices(closes, splits="2024-01-03:4")["problems"]
+    []
     """
     intake = Intake(ReadOptions.of(options))
     load = _Load(intake, start, end)
@@ -162,15 +166,17 @@ class _Load:
                 f"No price files in {source}. They are CSV, TSV or Parquet files, or workbooks."
             )
         parts = _apply_names(parts, intake.options)
-        zone = sessions.panel_zone(
-            {ticker: [part.bars.index for part in own] for ticker, own in parts.items()}
-        )
-        first, some_index = next((ticker, own[0].bars.index) for ticker, own in parts.items())
-        rows_between(
-            some_index[:0], self.start, self.end
-        )  # an unreadable date is no one ticker's fault
+        indexes = {
+            ticker: [part.bars.index for part in ticker_parts]
+            for ticker, ticker_parts in parts.items()
+        }
+        zone = sessions.panel_zone(indexes)
+        first = next(iter(indexes))
+        some_index = indexes[first][0]
+        # An unreadable start or end is no one ticker's fault, so it is refused here.
+        rows_between(some_index[:0], self.start, self.end)
         outside = []
-        origins = {ticker: (own[0].zone, own[0].tick_volume) for ticker, own in parts.items()}
+        origins = {ticker: (part.zone, part.tick_volume) for ticker, (part, *_) in parts.items()}
         for ticker in list(parts):
             with intake.attempt(ticker):
                 if not self._check(ticker, parts.pop(ticker), zone):
@@ -185,8 +191,8 @@ class _Load:
             )
         intake.keep_good_starts()
         for ticker, checked in intake.checked.items():
-            own_zone, tick_volume = origins[ticker]
-            listing = listing_for(ticker, own_zone, checked.bars.index.tz_localize(None))
+            ticker_zone, tick_volume = origins[ticker]
+            listing = listing_for(ticker, ticker_zone, checked.bars.index.tz_localize(None))
             self.listings[ticker] = replace(listing, tick_volume=tick_volume)
         if outside:
             self._note(f"Left out for having no bars between start and end: {listed(outside)}.")
@@ -194,11 +200,13 @@ class _Load:
         unadjusted = (
             ticker for ticker, checked in intake.checked.items() if checked.adjustment == AS_QUOTED
         )
-        bare = [ticker for ticker in unadjusted if not self.listings[ticker].round_the_clock]
-        if bare:
+        without_dividends = [
+            ticker for ticker in unadjusted if not self.listings[ticker].round_the_clock
+        ]
+        if without_dividends:
             self._note(
-                f"{listed(bare)}: the source lists no dividends, so returns omit any that its "
-                "closes leave out."
+                f"{listed(without_dividends)}: the source lists no dividends, so returns omit any "
+                "that its closes leave out."
             )
 
     def _note(self, text: str) -> None:
@@ -245,8 +253,8 @@ class _Load:
             )
         faults = [fault for part in parts for fault in self._cut(part, zone)]
         bars = _joined([part.bars for part in parts]) if len(parts) > 1 else parts[0].bars
-        given = [bars[name] for name in ("close", "adj_close", "total_return") if name in bars]
-        if (self.start or self.end) and not faults and np.isnan(given).all():
+        closes = [bars[name] for name in ("close", "adj_close", "total_return") if name in bars]
+        if (self.start or self.end) and not faults and np.isnan(closes).all():
             return False
         bars.ticker = ticker
         bars.objections += [
@@ -273,9 +281,8 @@ class _Load:
         rows = positions[~np.isnan(positions)].astype(int)
         faults = [part.describe_fault(row) for row in rows[:ROWS_NAMED]]
         faulty = ~np.isnan(positions)
-        if (
-            len(rows) and min(faulty.mean(), faulty[:GOOD_START].mean()) > 0.2
-        ):  # The file is being misread.
+        misread = len(rows) and min(faulty.mean(), faulty[:GOOD_START].mean()) > 0.2
+        if misread:
             raise DataError(faults[0])
         return faults
 
@@ -283,8 +290,8 @@ class _Load:
         """Leave out the tickers whose bars are unlike most others'."""
         checked = self.intake.checked
         kinds = {
-            ticker: sessions.kind_of_bars(each.bars.index, each.interval)
-            for ticker, each in checked.items()
+            ticker: sessions.kind_of_bars(kept.bars.index, kept.interval)
+            for ticker, kept in checked.items()
         }
         counts = Counter(filter(None, kinds.values()))
         if len(counts) < 2:
@@ -292,8 +299,8 @@ class _Load:
         usual = counts.most_common(1)[0][0]
         example = next(ticker for ticker, kind in kinds.items() if kind == usual)
         for ticker, kind in kinds.items():
-            each = checked[ticker]
-            thin = usual == "daily bars" and sessions.seldom_trades(each.bars.index, each.interval)
+            kept = checked[ticker]
+            thin = usual == "daily bars" and sessions.seldom_trades(kept.bars.index, kept.interval)
             if kind and kind != usual and not (thin and self.intake.goes_on):
                 self.intake.unusable[ticker] = str(
                     sessions.unlike_bars({example: usual, ticker: kind})
@@ -302,7 +309,7 @@ class _Load:
 
 
 def _joined(parts: list[Bars]) -> Bars:
-    """One ticker's rows from several sources."""
+    """Join one ticker's rows from several sources."""
     frame = pd.concat([pd.DataFrame(part.columns, part.index) for part in parts])
     bars = replace(Bars.of(parts[0].ticker, frame), vouched=all(part.vouched for part in parts))
     bars.note("Tickers were joined from several sources", f"joined from {len(parts)} sources.")
@@ -310,9 +317,7 @@ def _joined(parts: list[Bars]) -> Bars:
 
 
 def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[str, list[RawBars]]:
-    """Apply the ``ticker`` option, and refuse options that name no loaded ticker or could mean
-    several.
-    """
+    """Apply the ``ticker`` option, and refuse options that name no ticker or could mean several."""
     names = listed(parts, 8)
     if options.ticker:
         if len(parts) > 1:
@@ -328,7 +333,9 @@ def _apply_names(parts: dict[str, list[RawBars]], options: ReadOptions) -> dict[
             f"A read option names the ticker {unknown[0]!r}, but the source has {names}. Correct "
             "it."
         )
-    for name in ("splits", "spin_offs", "false_moves") if len(parts) > 1 else ():
+    if len(parts) == 1:
+        return parts
+    for name in ("splits", "spin_offs", "false_moves"):
         event = next((text for text in getattr(options, name) if not parse_event(text)[0]), None)
         if event:
             raise DataError(

@@ -1,6 +1,4 @@
-"""The check that a user's function does not see ahead: its past values must survive any change to
-later inputs.
-"""
+"""The look-ahead check: a function's past values must survive any change to later inputs."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -32,30 +30,29 @@ Input = TypeVar("Input", bound=Panel)
 
 
 def computed_from_the_past(
-    what: str, compute: Callable[[Input], Frames], given: Input, *, shortest: float = 0.22
+    what: str, compute: Callable[[Input], Frames], panel: Input, *, shortest: float = 0.22
 ) -> Frames:
-    """``compute(given)``, once it has given the same early values with the later rows cut off or
-    changed.
+    """Return ``compute(panel)``, if cutting or changing later rows alters no early value.
 
     ``shortest`` is the least share of the rows that the function is asked to work on. Each call has
     frames of its own, so a function that edits its argument changes nothing else.
     """
-    if isinstance(given, Prices):
-        given = given.without_hindsight()
-    whole = compute(given.map(own_copy))
-    for last, altered in _other_futures(given, _cuts(whole, len(given.index), shortest)):
+    if isinstance(panel, Prices):
+        panel = panel.without_hindsight()
+    whole = compute(panel.map(own_copy))
+    for last, altered in _other_futures(panel, _cuts(whole, len(panel.index), shortest)):
         part = compute(altered)
         differences = (
             _first_difference(frame.loc[:last], part.get(name)) for name, frame in whole.items()
         )
-        found = min(filter(None, differences), default=None)
-        if found:
+        earliest = min(filter(None, differences), default=None)
+        if earliest:
             time, cut = (
-                each if timing.is_intraday(given.index) else each.date()
-                for each in (found[0], last)
+                when if timing.is_intraday(panel.index) else when.date()
+                for when in (earliest[0], last)
             )
             raise LookAheadError(
-                f"{what} sees ahead: its value on {time} for {found[1]} changes when the bars "
+                f"{what} sees ahead: its value on {time} for {earliest[1]} changes when the bars "
                 f"after {cut} are cut or changed. Use only bars up to each date: no shift(-1), "
                 "centred window, back-fill, statistic of the whole sample or unseeded randomness."
             )
@@ -63,8 +60,9 @@ def computed_from_the_past(
 
 
 def _cuts(whole: Frames, n_rows: int, shortest: float) -> list[int]:
-    """Rows spread through time. Values that seldom change are also cut on each side of a change,
-    since a rare peek shows only there.
+    """Choose the rows at which to cut, spread through time.
+
+    Values that seldom change are also cut on each side of a change: a rare peek shows only there.
     """
     cuts = (np.linspace(shortest, 0.97, SPREAD_CUTS) * (n_rows - 1)).astype(int).tolist()
     changes = [
@@ -77,15 +75,16 @@ def _cuts(whole: Frames, n_rows: int, shortest: float) -> list[int]:
     return sorted(set(cuts))
 
 
-def _other_futures(given: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp, Input]]:
-    """Each cut, then a boom and a crash: a flag such as "tomorrow rises 5%" is false at most cuts
-    either way.
+def _other_futures(panel: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp, Input]]:
+    """Yield the panel cut at each row, then with a later boom and a later crash.
+
+    A flag such as "tomorrow rises 5%" is false at most cuts either way.
     """
     for cut in cuts:
-        yield given.index[cut], given.map(partial(_head, n_rows=cut + 1))
+        yield panel.index[cut], panel.map(partial(_head, n_rows=cut + 1))
     for factor in (3.0, 1 / 3):
-        scale = np.where(np.arange(len(given.index)) > cuts[0], factor, 1.0)
-        yield given.index[cuts[0]], given.map(partial(_scaled, scale=scale))
+        scale = np.where(np.arange(len(panel.index)) > cuts[0], factor, 1.0)
+        yield panel.index[cuts[0]], panel.map(partial(_scaled, scale=scale))
 
 
 def _head(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
@@ -93,11 +92,9 @@ def _head(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
 
 
 def _scaled(frame: pd.DataFrame, scale: timing.Floats) -> pd.DataFrame:
-    return (
-        frame.mul(scale, axis=0)
-        if all(dtype.kind == "f" for dtype in frame.dtypes)
-        else own_copy(frame)
-    )
+    if all(dtype.kind == "f" for dtype in frame.dtypes):
+        return frame.mul(scale, axis=0)
+    return own_copy(frame)
 
 
 def _first_difference(

@@ -22,7 +22,7 @@ _EVENT = re.compile(r"(?:(?P<ticker>.+):)?(?P<date>\d{4}-\d\d-\d\d)(?::(?P<ratio
 
 
 def option(name: str, value: object) -> str:
-    """An option as messages name it.
+    """Word an option as messages name it.
 
     The same text is valid as a keyword, in a ``[read]`` table and after --read.
     """
@@ -39,8 +39,10 @@ class ReadOptions(BaseModel):
 
     columns: dict[str, str] | tuple[str, ...] | None = Field(
         default=None,
-        description='Which header holds which field ("close:Last,date:Day"), or a name for every column in order '
-        '("date,time,open,high,low,close,volume").',
+        description=(
+            'Which header holds which field ("close:Last,date:Day"), or a name for every column '
+            'in order ("date,time,open,high,low,close,volume").'
+        ),
     )
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         default=None, description="The order of day, month and year."
@@ -51,11 +53,16 @@ class ReadOptions(BaseModel):
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     timezone: str | dict[str, str] | None = Field(
         default=None,
-        description='The exchange\'s time zone ("Asia/Tokyo"), or one for each ticker ("SONY:Asia/Tokyo").',
+        description=(
+            'The exchange\'s time zone ("Asia/Tokyo"), or one for each ticker ("SONY:Asia/Tokyo").'
+        ),
     )
     splits: tuple[str, ...] = Field(
         default=(),
-        description='Splits that the file does not list, as [TICKER:]DATE:NEW_SHARES_PER_OLD ("2022-06-06:20").',
+        description=(
+            "Splits that the file does not list, as [TICKER:]DATE:NEW_SHARES_PER_OLD "
+            '("2022-06-06:20").'
+        ),
     )
     real_moves: tuple[str, ...] = Field(
         default=(),
@@ -67,15 +74,23 @@ class ReadOptions(BaseModel):
     )
     spin_offs: tuple[str, ...] = Field(
         default=(),
-        description='Spin-offs that the file does not allow for, as [TICKER:]DATE:SHARE_OF_VALUE ("2023-02-14:0.45").',
+        description=(
+            "Spin-offs that the file does not allow for, as [TICKER:]DATE:SHARE_OF_VALUE "
+            '("2023-02-14:0.45").'
+        ),
     )
     decisions: str | None = Field(
         default=None,
-        description="A file of decisions on doubtful moves, as `quantbag inspect --draft` writes it.",
+        description=(
+            "A file of decisions on doubtful moves, as `quantbag inspect --draft` writes it."
+        ),
     )
     returns: Literal["fraction", "percent"] | bool = Field(
         default=False,
-        description='That the source holds returns and not prices: "fraction" (0.01 for 1%) or "percent" (1 for 1%).',
+        description=(
+            'That the source holds returns and not prices: "fraction" (0.01 for 1%) or "percent" '
+            "(1 for 1%)."
+        ),
     )
     adjusted: bool | None = Field(
         default=None,
@@ -94,9 +109,7 @@ class ReadOptions(BaseModel):
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        """Validate ``options``, raising ``DataError`` for one that is unknown or has a
-        bad value.
-        """
+        """Validate ``options``, raising ``DataError`` for an unknown one or a bad value."""
         try:
             return cls.model_validate(options)
         except ValidationError as error:
@@ -114,11 +127,11 @@ class ReadOptions(BaseModel):
 
     @classmethod
     def from_flags(cls, flags: Iterable[str]) -> Self:
-        """Options from ``KEY=VALUE`` texts.
+        """Read options from ``KEY=VALUE`` texts.
 
         A repeated key adds to a list and replaces anything else.
         """
-        given: dict[str, str] = {}
+        texts: dict[str, str] = {}
         for flag in flags:
             key, equals, value = flag.partition("=")
             if not equals:
@@ -128,20 +141,19 @@ class ReadOptions(BaseModel):
                 )
             key = key.strip().replace("-", "_")
             value = value.strip().strip("\"'")
-            given[key] = f"{given[key]},{value}" if key in given and key in _LISTS else value
-        return cls.of(given)
+            texts[key] = f"{texts[key]},{value}" if key in texts and key in _LISTS else value
+        return cls.of(texts)
 
     def zone_of(self, ticker: str) -> str | None:
         return self.timezone.get(ticker) if isinstance(self.timezone, dict) else self.timezone
 
     def named_tickers(self) -> set[str]:
-        """Every ticker that an option speaks of."""
-        events = (
-            parse_event(text)[0] for name in EVENTS for text in getattr(self, name) if text != "all"
-        )
-        return {name for name in events if name} | set(
-            self.timezone if isinstance(self.timezone, dict) else ()
-        )
+        """Return every ticker that an option speaks of."""
+        tickers = set(self.timezone) if isinstance(self.timezone, dict) else set()
+        for name in EVENTS:
+            events = [parse_event(text) for text in getattr(self, name) if text != "all"]
+            tickers |= {ticker for ticker, _, _ in events if ticker}
+        return tickers
 
     @field_validator("decisions", mode="before")
     @classmethod
@@ -208,8 +220,8 @@ class ReadOptions(BaseModel):
 
 
 def _items(value: Any) -> list[str]:
-    """Comma-separated text, a list, or a (nested) mapping, as a flat list of texts with colons
-    between the parts.
+    """Flatten comma-separated text, a list or a nested mapping to texts with colons
+    between parts.
     """
     if isinstance(value, Mapping):
         return [
@@ -223,18 +235,18 @@ def _items(value: Any) -> list[str]:
 
 
 def parse_ratio(text: str) -> float:
-    """A positive number written as 2, 1/10, 3:2, 3-for-2 or 45%; else ``ValueError``."""
-    over, under, *_ = (
-        *re.split(r"/|:|-?\s*for\s*-?", text.replace(",", ".").replace("%", "/100"), maxsplit=1),
-        "1",
-    )
-    if not float(under) or not 1e-12 < (ratio := float(over) / float(under)) < 1e12:
+    """Read a positive number written as 2, 1/10, 3:2, 3-for-2 or 45%, or raise ``ValueError``."""
+    cleaned = text.replace(",", ".").replace("%", "/100")
+    parts = re.split(r"/|:|-?\s*for\s*-?", cleaned, maxsplit=1)
+    denominator = float(parts[1]) if len(parts) > 1 else 1.0
+    ratio = float(parts[0]) / denominator if denominator else 0.0
+    if not 1e-12 < ratio < 1e12:
         raise ValueError(text)
     return ratio
 
 
 def parse_event(text: str) -> tuple[str | None, dt.date, float | None]:
-    """The ticker, date and ratio of ``[TICKER:]DATE[:RATIO]``."""
+    """Read the ticker, date and ratio of ``[TICKER:]DATE[:RATIO]``."""
     with suppress(ValueError):
         match = _EVENT.fullmatch(one_form(text))
         if match:

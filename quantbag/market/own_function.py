@@ -1,6 +1,4 @@
-"""Calling a user's function of ``Prices``, such as a feature or a formula, so that it cannot see
-ahead.
-"""
+"""Calling a user's function of ``Prices``, such as a feature, so that it cannot see ahead."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -19,7 +17,7 @@ from quantbag.settings import short_name
 def checked_frames(
     role: str, function: Callable[..., Any], loaded: Prices, *, hold: bool = False
 ) -> Frames:
-    """The function's values by name, each time x ticker. ``role`` is what messages call it.
+    """Return the function's values by name, each time x ticker. ``role`` names it in messages.
 
     A row dated between bars waits for the next. With ``hold`` it then stands until the function's
     next row.
@@ -27,9 +25,7 @@ def checked_frames(
     name = short_name(function)
 
     def compute(prices: Prices) -> Frames:
-        """Each time zone gets its values from a call in which the markets that close later run a
-        bar late.
-        """
+        """Call it for each time zone, with the markets that close later running a bar late."""
         parts: dict[str, list[pd.DataFrame]] = {}
         for together, hidden in prices.closing_groups():
             seen = prices.map(partial(timing.delayed, unseen=hidden))
@@ -47,9 +43,7 @@ def checked_frames(
 
 
 def _after_reused_names(prices: Prices) -> Iterator[tuple[pd.Timestamp, Prices]]:
-    """Each time at which a ticker's name passes to another security, with the prices less its
-    former owners' bars.
-    """
+    """Yield each time that a ticker passes to another security, with the former's bars removed."""
     has_bar = prices.close.notna().to_numpy()
     reused = timing.resumed(prices.index, has_bar, timing.LONGEST_HALT)
     former = np.zeros_like(has_bar)
@@ -66,18 +60,19 @@ def _without(frame: pd.DataFrame, cells: timing.Bools, rows: timing.Bools) -> pd
 
 
 def for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
-    """One series as every ticker's column."""
+    """Repeat one series as every ticker's column."""
     return pd.DataFrame(dict.fromkeys(tickers, series))
 
 
 def called(
     role: str, function: Callable[..., Any], name: str, prices: Prices, *, hold: bool = False
 ) -> Frames:
-    """One call, with no check for looking ahead."""
+    """Call the function once, with no check for looking ahead."""
     try:
-        given = function(prices)
+        returned = function(prices)
+        by_name = returned if isinstance(returned, Mapping) else {name: returned}
         frames = {}
-        for column, values in (given if isinstance(given, Mapping) else {name: given}).items():
+        for column, values in by_name.items():
             frame = for_all(values, prices.tickers) if isinstance(values, pd.Series) else values
             if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
                 raise TypeError(f"it gave a {type(values).__name__} that is not indexed by time")
@@ -86,9 +81,8 @@ def called(
             frames[str(column)] = _on_bars(
                 frame.reindex(columns=prices.tickers).astype(float), prices.index, hold
             )
-            if (
-                frame.index > prices.index[-1]
-            ).sum() > 1:  # Resampling dates its one unfinished period by the end.
+            # Resampling dates its one unfinished period by the end.
+            if (frame.index > prices.index[-1]).sum() > 1:
                 raise LookAheadError(
                     f"The {role} {name!r} has values after {prices.stamp(prices.index[-1])}, "
                     "where the prices given to it end, so it reads other data and may see ahead. "

@@ -24,7 +24,7 @@ When: TypeAlias = str | dt.date | pd.Timestamp
 
 
 def rows_between(index: pd.DatetimeIndex, start: When | None, end: When | None) -> slice:
-    """Both inclusive.
+    """Return the rows from ``start`` to ``end``, both inclusive.
 
     Only dates that begin with the year are taken, as others can be read two ways.
     """
@@ -152,13 +152,14 @@ class Prices:
         >>> qb.Prices.from_bars({"COPY": qb.sample_prices().bars("NASDAQ")}).tickers
         ['COPY']
         """
-        frames = joined(bars, FIELDS)
-        hindsight: dict[str, Any] = {
-            "doubts": doubts_table(doubts),
-            "final_returns": dict(final_returns or {}),
-        }
+        frames: dict[str, Any] = joined(bars, FIELDS)
         return cls(
-            **frames, **hindsight, listings=dict(listings or {}), notes=tuple(notes), source=source
+            **frames,
+            listings=dict(listings or {}),
+            notes=tuple(notes),
+            source=source,
+            doubts=doubts_table(doubts),
+            final_returns=dict(final_returns or {}),
         )
 
     @property
@@ -173,8 +174,7 @@ class Prices:
 
     @property
     def traded_value(self) -> pd.DataFrame:
-        """The money traded on each bar, time x ticker: the close times the volume, both as they
-        were quoted.
+        """The money traded on each bar, time x ticker: the quoted close times the quoted volume.
 
         ``close * volume`` differs from it by dividends, and with a vendor's adjusted close by those
         that came later.
@@ -189,15 +189,10 @@ class Prices:
 
     @cached_property
     def traded_shares(self) -> pd.DataFrame:
-        """``traded_value`` in shares at the adjusted close, which are the shares that the ledger
-        holds.
-        """
-        factor = self.money_factor
-        return (
-            self.volume
-            if factor is None
-            else self.volume * factor.reindex_like(self.volume).fillna(1)
-        )
+        """``traded_value`` in shares at the adjusted close, which are what the ledger holds."""
+        if self.money_factor is None:
+            return self.volume
+        return self.volume * self.money_factor.reindex_like(self.volume).fillna(1)
 
     @property
     def intraday(self) -> bool:
@@ -212,14 +207,14 @@ class Prices:
         return f"Prices({listed(self.tickers)}: {len(self):,} bars{span})"
 
     def stamp(self, time: pd.Timestamp) -> str:
-        """A bar's time as a person would write it.
+        """Word a bar's time as a person would write it.
 
         :meta private:
         """
         return str(time if self.intraday else time.date())
 
     def listing(self, ticker: str) -> Listing:
-        """The ticker's entry in ``listings``, or an empty one.
+        """Return the ticker's entry in ``listings``, or an empty one.
 
         :meta private:
         """
@@ -240,7 +235,7 @@ class Prices:
         return str(self.close.columns[position])
 
     def bars(self, ticker: str) -> pd.DataFrame:
-        """One ticker's bars, without the times at which it has none.
+        """Return one ticker's bars, without the times at which it has none.
 
         Parameters
         ----------
@@ -262,7 +257,7 @@ class Prices:
         )
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
-        """The same change made to every field, and to the tables, members and groups.
+        """Make the same change to every field, and to the tables, members and groups.
 
         Parameters
         ----------
@@ -291,18 +286,17 @@ class Prices:
         close = frames["close"]
         ended = self.close[[ticker for ticker in self.final_returns if ticker in close]]
         last_bars = ended.notna()[::-1].idxmax() if ended.size else {}
-        finals = {
+        final_returns = {
             ticker: self.final_returns[ticker]
             for ticker, time in last_bars.items()
             if time in close.index
         }
         return replace(
-            self, **frames, doubts=doubts_within(self.doubts, close), final_returns=finals
+            self, **frames, doubts=doubts_within(self.doubts, close), final_returns=final_returns
         )
 
     def without_doubts(self) -> Self:
-        """The same bars with each doubtful move taken out, so that later prices go on from the
-        close before it.
+        """Take out each doubtful move, so that later prices go on from the close before it.
 
         Returns
         -------
@@ -323,15 +317,14 @@ class Prices:
         return replace(self, **frames, doubts=self.doubts.iloc[:0])
 
     def without_hindsight(self) -> Self:
-        """What a user's function may be handed: doubts, final returns and notes all tell of later
-        bars.
+        """Drop the doubts, final returns and notes, which all tell of later bars.
 
         :meta private:
         """
         return replace(self, doubts=self.doubts.iloc[:0], final_returns={}, notes=())
 
     def select(self, tickers: Iterable[str]) -> Self:
-        """These tickers alone, on the times at which any of them has a bar.
+        """Keep these tickers alone, on the times at which any of them has a bar.
 
         Parameters
         ----------
@@ -348,14 +341,13 @@ class Prices:
         >>> qb.sample_prices().select("nasdaq").tickers
         ['NASDAQ']
         """
-        wanted = list(
-            dict.fromkeys(map(self.find, [tickers] if isinstance(tickers, str) else tickers))
-        )
+        names = [tickers] if isinstance(tickers, str) else tickers
+        wanted = list(dict.fromkeys(map(self.find, names)))
         traded = self.close[wanted].notna().any(axis=1)
         return self.map(lambda frame: frame.loc[traded, wanted])
 
     def between(self, start: When | None = None, end: When | None = None) -> Self:
-        """The bars of a period.
+        """Keep the bars of a period.
 
         Parameters
         ----------
@@ -377,7 +369,7 @@ class Prices:
         return self.map(lambda frame: frame.iloc[rows])
 
     def head(self, n_bars: int) -> Self:
-        """The first bars.
+        """Keep the first bars.
 
         Parameters
         ----------
@@ -397,8 +389,7 @@ class Prices:
         return self.map(lambda frame: frame.iloc[:n_bars])
 
     def without_idle_bars(self) -> Self:
-        """Drop bars that only repeat the last close, with no volume, in a ticker that has shown
-        volume before.
+        """Drop bars that repeat the last close with no volume, in a ticker that has had volume.
 
         Vendors fill days without a trade in this way. A fill on one would buy at a price known to
         be stale.
@@ -410,7 +401,8 @@ class Prices:
         Examples
         --------
         >>> import pandas as pd, quantbag as qb
-        >>> bars = pd.DataFrame({"close": [9.0, 9.0, 9.5], "volume": [70, 0, 80]}, pd.bdate_range("2024", periods=3))
+        >>> days = pd.bdate_range("2024", periods=3)
+        >>> bars = pd.DataFrame({"close": [9.0, 9.0, 9.5], "volume": [70, 0, 80]}, days)
         >>> qb.Prices.from_bars({"A": bars}).without_idle_bars().close["A"].tolist()
         [9.0, nan, 9.5]
         """
@@ -429,7 +421,7 @@ class Prices:
         return replace(self.map(lambda frame: frame.mask(idle)), notes=(*self.notes, note))
 
     def repeated_opens(self) -> pd.DataFrame:
-        """Opens that orders fill at although they equal the close before, as some real ones do.
+        """Flag the opens that orders fill at although they equal the close before.
 
         :meta private:
         """
@@ -437,15 +429,14 @@ class Prices:
         return repeated & ~self.unusable_opens() & ~self._opens_at_last_close()
 
     def _opens_at_last_close(self) -> timing.Bools:
-        """The tickers for which that is natural."""
+        """Flag the tickers that naturally open at their last close."""
         intraday = self.intraday
         return np.array(
             [intraday or self.listing(ticker).round_the_clock for ticker in self.tickers]
         )
 
     def unusable_opens(self) -> timing.Bools:
-        """Bars on which a next-open order fills at the close, because the open is absent, zero or
-        copied.
+        """Flag the bars whose open is absent, zero or copied: an order there fills at the close.
 
         :meta private:
         """
@@ -455,7 +446,7 @@ class Prices:
         )
 
     def fill_prices(self, fill: timing.Fill) -> timing.Floats:
-        """The price at which an order fills on each bar; NaN where there is no bar.
+        """Return the price at which an order fills on each bar; NaN where there is no bar.
 
         :meta private:
         """
@@ -465,8 +456,7 @@ class Prices:
         return np.where(self.unusable_opens() | np.isnan(close), close, self.open.to_numpy())
 
     def closing_groups(self) -> Iterator[tuple[timing.Bools, timing.Bools]]:
-        """Each set of tickers that close together, with those whose close of the same date they
-        cannot yet see.
+        """Yield each set of tickers that close together, with those that close later that day.
 
         :meta private:
         """
@@ -475,7 +465,7 @@ class Prices:
         return timing.closing_groups(np.array(hours, dtype=float))
 
     def fingerprint(self) -> str:
-        """A digest of the tickers, times and values.
+        """Digest the tickers, times and values.
 
         :meta private:
         """

@@ -1,6 +1,4 @@
-"""From a source's stamps to bar times: the exchange's date for daily bars, an instant for intraday
-ones.
-"""
+"""Turning a source's stamps into bar times: dates for daily bars, instants for intraday ones."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -28,20 +26,18 @@ def bar_times(
     wall: pd.DatetimeIndex,
     offsets: pd.TimedeltaIndex | None,
     stamped: str | None,
-    given: str | None,
+    named_zone: str | None,
     closes: Floats,
 ) -> tuple[pd.DatetimeIndex, str | None]:
-    """The index for one ticker's rows, and the exchange's zone where it is known.
+    """Return the index for one ticker's rows, and the exchange's zone where it is known.
 
     ``wall`` is the clock as written, ``offsets`` its lead over UTC, ``stamped`` the zone that came
-    with the stamps and ``given`` the zone that the user named. ``closes`` tell the sessions from
-    rows that only repeat the last one.
+    with the stamps and ``named_zone`` the zone that the user named. ``closes`` tell the sessions
+    from rows that only repeat the last one.
     """
-    daily = (
-        wall.is_normalized or not len(gaps := _gaps(wall)) or _quantile(gaps, 0.5) >= _SHORTEST_DAY
-    )
+    daily = wall.is_normalized or _a_day_or_more_apart(wall)
     _refuse_swapped(ticker, wall)
-    zone = given or (stamped if stamped != "UTC" else None)
+    zone = named_zone or (stamped if stamped != "UTC" else None)
     if offsets is None:
         if daily:
             return _trading_dates(wall, zone or zone_by_name(ticker), closes), zone
@@ -58,8 +54,13 @@ def bar_times(
     return _trading_dates(local, zone, closes), zone
 
 
+def _a_day_or_more_apart(wall: pd.DatetimeIndex) -> bool:
+    gaps = _gaps(wall)
+    return not len(gaps) or _quantile(gaps, 0.5) >= _SHORTEST_DAY
+
+
 def interval_of(index: pd.DatetimeIndex) -> str:
-    """The length of a bar in words: "daily", "weekly", "5-minute" and so on."""
+    """Name the length of a bar: "daily", "weekly", "5-minute" and so on."""
     if len(index) < 2 or np.mean(np.diff(_ticks(index)) == _SECONDS_A_DAY * 10**6) > 0.51:
         return "daily"
     gaps = _gaps(index)
@@ -67,38 +68,36 @@ def interval_of(index: pd.DatetimeIndex) -> str:
         return "daily"
     if _quantile(gaps, 0.5) >= _SHORTEST_DAY:
         days = _quantile(gaps, 0.25) / _SECONDS_A_DAY
-        return (
-            "daily"
-            if days < 5
-            else next((name for name, most in LONG_BARS.items() if days < most), "yearly")
-        )
+        if days < 5:
+            return "daily"
+        return next((name for name, most in LONG_BARS.items() if days < most), "yearly")
     lengths, counts = np.unique(gaps, return_counts=True)
     seconds = lengths[np.argmax(counts)]
-    size, unit = next(
-        ((s, u) for s, u in ((3600, "hour"), (60, "minute")) if seconds % s == 0), (1, "second")
-    )
-    return f"{seconds / size:g}-{unit}"
+    for size, unit in ((3600, "hour"), (60, "minute")):
+        if seconds % size == 0:
+            return f"{seconds / size:g}-{unit}"
+    return f"{seconds:g}-second"
 
 
 def within_a_day(interval: str) -> bool:
-    """Whether bars of this length, as ``interval_of`` words it, are intraday."""
+    """Tell whether bars of this length, as ``interval_of`` words it, are intraday."""
     return interval != "daily" and interval not in LONG_BARS
 
 
 def periods(index: pd.DatetimeIndex, interval: str) -> pd.PeriodIndex:
-    """The week, month, quarter or year of each of these ``LONG_BARS``."""
+    """Return the week, month, quarter or year of each of these ``LONG_BARS``."""
     return index.tz_localize(None).to_period(_PERIODS[interval])
 
 
 def starts_its_period(index: pd.DatetimeIndex, interval: str) -> bool:
-    """Whether these ``LONG_BARS`` are dated by their first day."""
+    """Tell whether these ``LONG_BARS`` are dated by their first day."""
     return bool(
         np.median(index.day_of_week) == 0 if interval == "weekly" else np.median(index.day) <= 15
     )
 
 
 def kind_of_bars(index: pd.DatetimeIndex, interval: str) -> str | None:
-    """What tickers must share to be in one panel; None where there are too few bars to tell."""
+    """Name what tickers must share to be in one panel; None if there are too few bars to tell."""
     if len(index) < 3 and index.is_normalized:
         return None
     if interval == "weekly":
@@ -115,42 +114,36 @@ def kind_of_bars(index: pd.DatetimeIndex, interval: str) -> str | None:
 
 
 def unlike_bars(kinds: Mapping[str, str]) -> DataError:
-    """The refusal of tickers whose ``kinds`` differ, which would put one's later prices beside
-    another's earlier.
-    """
-    found = " but ".join(f"{ticker} has {kind}" for ticker, kind in kinds.items())
+    """Build the refusal of unlike bars, which would put later prices beside earlier ones."""
+    contrast = " but ".join(f"{ticker} has {kind}" for ticker, kind in kinds.items())
     return DataError(
-        f"{found}. One panel takes one kind of bar: export them alike, or load them separately."
+        f"{contrast}. One panel takes one kind of bar: export them alike, or load them separately."
     )
 
 
 def seldom_trades(index: pd.DatetimeIndex, interval: str) -> bool:
-    """Whether bars far apart fall on any day, as a thin stock's daily bars do and weekly or monthly
-    bars do not.
-    """
+    """Tell whether sparse bars fall on any day, as a thin stock's do and weekly ones do not."""
     if interval not in LONG_BARS:
         return False
     if interval == "weekly":
         return bool(np.bincount(index.day_of_week).max() < 0.7 * len(index))
-    return bool(
-        max(
-            np.mean(index.day <= 4),
-            np.mean(index.day >= 26),
-            np.bincount(index.day).max() / len(index),
-        )
-        < 0.7
-    )
+    at_start = np.mean(index.day <= 4)
+    at_end = np.mean(index.day >= 26)
+    on_one_day = np.bincount(index.day).max() / len(index)
+    return bool(max(at_start, at_end, on_one_day) < 0.7)
 
 
 def on_shared_dates(indexes: Mapping[str, pd.DatetimeIndex]) -> dict[str, pd.DatetimeIndex]:
-    """New dates for weekly or longer bars, so that exchanges with different holidays share one row
-    for each period.
+    """Redate weekly or longer bars, so that exchanges share one row for each period.
 
     That row takes the latest of their dates or, for months that are dated by their first day, the
     earliest.
     """
     longest = max(indexes.values(), key=len)
-    if len(indexes) < 2 or (interval := interval_of(longest)) not in LONG_BARS:
+    if len(indexes) < 2:
+        return {}
+    interval = interval_of(longest)
+    if interval not in LONG_BARS:
         return {}
     shift = DAY * int(interval == "weekly")  # some exchanges begin the week on Sunday
     keys = {ticker: periods(index + shift, interval) for ticker, index in indexes.items()}
@@ -167,9 +160,7 @@ def on_shared_dates(indexes: Mapping[str, pd.DatetimeIndex]) -> dict[str, pd.Dat
 
 
 def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
-    """The zone for an intraday panel: the one its tickers share, else UTC. None where no stamp has
-    a zone.
-    """
+    """Return an intraday panel's zone: its tickers' own, UTC if they differ, or None if unknown."""
     zones = {
         index.tz and str(index.tz): ticker for ticker, parts in indexes.items() for index in parts
     }
@@ -188,13 +179,13 @@ def panel_zone(indexes: dict[str, list[pd.DatetimeIndex]]) -> str | None:
 
 
 def _ticks(index: pd.DatetimeIndex) -> Ints:
-    """Microseconds since 1970."""
+    """Return microseconds since 1970."""
     ticks: Ints = (index if index.unit == "us" else index.as_unit("us")).asi8
     return ticks
 
 
 def _gaps(index: pd.DatetimeIndex) -> Floats:
-    """The seconds between distinct times, from the shortest."""
+    """Return the seconds between distinct times, from the shortest."""
     gaps = np.sort(np.diff(np.sort(_ticks(index), kind="stable")))
     return np.asarray(gaps[gaps.searchsorted(1) :] / 1e6)
 
@@ -205,7 +196,7 @@ def _quantile(ordered: Floats, share: float) -> float:
 
 
 def _trading_dates(wall: pd.DatetimeIndex, zone: str | None, closes: Floats) -> pd.DatetimeIndex:
-    """Each daily bar's date. A stamp in the evening may be the start of the next day's session.
+    """Return each daily bar's date. An evening stamp may be the start of the next day's session.
 
     It is, if such bars move on Sunday to Thursday, or if a change of clocks has put the others at
     midnight.
@@ -235,7 +226,7 @@ def _zone_with(
 
 
 def _localized(ticker: str, wall: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
-    """Of an hour that the clocks repeat, the first appearance is summer time."""
+    """Give a zone to naive stamps. Of an hour that the clocks repeat, the first is summer time."""
     index = wall.tz_localize(zone, ambiguous=~wall.duplicated(), nonexistent="NaT")
     if index.hasnans:
         raise DataError(
@@ -247,19 +238,22 @@ def _localized(ticker: str, wall: pd.DatetimeIndex, zone: str) -> pd.DatetimeInd
 
 
 def stray_rows(wall: pd.DatetimeIndex) -> Bools:
-    """Rows that stand among the others and are dated far from them all."""
+    """Flag the rows that stand among the others and are dated far from them all."""
     stray = np.zeros(len(wall), bool)
-    if not wall.is_monotonic_increasing and len(gaps := _gaps(wall)) >= 10:
-        far = max(300 * DAY, pd.Timedelta(seconds=20 * _quantile(gaps, 0.5)))
-        for row in (wall.argmin(), wall.argmax()):
-            stray[row] = (
-                0 < row < len(wall) - 1 and abs(wall[wall != wall[row]] - wall[row]).min() > far
-            )
+    if wall.is_monotonic_increasing:
+        return stray
+    gaps = _gaps(wall)
+    if len(gaps) < 10:
+        return stray
+    far = max(300 * DAY, pd.Timedelta(seconds=20 * _quantile(gaps, 0.5)))
+    for row in (wall.argmin(), wall.argmax()):
+        if 0 < row < len(wall) - 1:
+            stray[row] = abs(wall[wall != wall[row]] - wall[row]).min() > far
     return stray
 
 
 def _refuse_swapped(ticker: str, wall: pd.DatetimeIndex) -> None:
-    """Rows are sorted, unless their order shows that the dates themselves are wrong."""
+    """Refuse rows whose order shows that day and month were swapped."""
     if wall.is_monotonic_increasing or wall.nunique() <= 10:
         return
     # A program that guesses the order row by row swaps day and month up to the 12th.
@@ -268,10 +262,8 @@ def _refuse_swapped(ticker: str, wall: pd.DatetimeIndex) -> None:
     swapped = pd.Index(
         wall.year * 10_000 + np.where(day <= 12, day * 100 + month, month * 100 + day)
     )
-    in_order = (swapped.is_monotonic_increasing or swapped.is_monotonic_decreasing) and (
-        day > 12
-    ).any()
-    if in_order and not wall.normalize().is_monotonic_increasing:
+    in_order = swapped.is_monotonic_increasing or swapped.is_monotonic_decreasing
+    if in_order and (day > 12).any() and not wall.normalize().is_monotonic_increasing:
         raise DataError(
             f"{ticker}: day and month are swapped in dates such as "
             f"{wall[(day <= 12) & (day != month)][0].date()}, as happens when a spreadsheet opens "

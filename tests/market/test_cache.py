@@ -105,7 +105,8 @@ days = st.integers(6, 59)
 @settings(max_examples=8)
 @given(
     splits=st.dictionaries(days, st.sampled_from([2, 3, 1.5, 0.1, 7, 1.05]), max_size=2),
-    dividends=st.dictionaries(days, st.floats(0.001, 0.05), max_size=3),
+    # These prices do not fall on their ex-dates, which is rightly doubted for dividends over 3%.
+    dividends=st.dictionaries(days, st.floats(0.001, 0.025), max_size=3),
     visits=st.lists(
         st.tuples(days, st.sampled_from([7, 11, 18]), st.booleans()), min_size=2, max_size=6
     ),

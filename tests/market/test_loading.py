@@ -86,7 +86,10 @@ def test_flags_a_study_table_and_keywords_agree():
         "splits=2020-01-02:1/10",
         'timezone="X:B:Asia/Tokyo"',
     ]
-    table = 'date_order="dmy"\nsplits=["A:2022-06-06:20", "2020-01-02:1/10"]\ntimezone={"X:B"="Asia/Tokyo"}'
+    table = (
+        'date_order="dmy"\nsplits=["A:2022-06-06:20", "2020-01-02:1/10"]\n'
+        'timezone={"X:B"="Asia/Tokyo"}'
+    )
     splits = {"A": {dt.date(2022, 6, 6): 20}, "2020-01-02": "1/10"}
     options = ReadOptions(date_order="dmy", splits=splits, timezone={"X:B": "Asia/Tokyo"})
     assert options == ReadOptions.from_flags(flags) == ReadOptions.of(tomllib.loads(table))

@@ -287,9 +287,11 @@ def test_an_open_document_sheet(tmp_path):
         )
         book.writestr(
             "content.xml",
-            f'<office:document-content xmlns:office="{urn}:office:1.0" xmlns:table="{urn}:table:1.0"><office:body>'
+            f'<office:document-content xmlns:office="{urn}:office:1.0" '
+            f'xmlns:table="{urn}:table:1.0"><office:body>'
             f'<office:spreadsheet><table:table table:name="S"><table:table-row>'
-            f"{'</table:table-row><table:table-row>'.join(rows)}</table:table-row></table:table></office:spreadsheet>"
+            f"{'</table:table-row><table:table-row>'.join(rows)}"
+            "</table:table-row></table:table></office:spreadsheet>"
             "</office:body></office:document-content>",
         )
     assert load_prices(tmp_path).close["X"].tolist() == [82, 83]

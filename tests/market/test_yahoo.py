@@ -144,9 +144,13 @@ def test_the_machines_time_zone_does_not_matter(stock, tmp_path):
 
 @pytest.mark.parametrize(
     ("zone", "hours"),
-    [("America/Sao_Paulo", ("10:00", "17:00")), ("America/Sao_Paulo", ("00:00", "23:59")),
-     ("Pacific/Auckland", ("10:00", "16:45")), ("Europe/London", ("00:00", "23:59"))],
-)  # fmt: skip
+    [
+        ("America/Sao_Paulo", ("10:00", "17:00")),
+        ("America/Sao_Paulo", ("00:00", "23:59")),
+        ("Pacific/Auckland", ("10:00", "16:45")),
+        ("Europe/London", ("00:00", "23:59")),
+    ],
+)
 def test_bars_carry_the_exchanges_date_even_where_midnight_never_existed(yahoo, zone, hours):
     bars = closes(10, 11, 12, start="2004-11-02")
     yahoo.add("X", bars, zone=zone, hours=hours)
@@ -165,9 +169,13 @@ def test_weekly_bars_are_whole_weeks_of_adjusted_days(yahoo, stock):
     assert last(weekly) == "2024-05-27"  # a holiday Monday still names its week
     week = daily.between("2024-03-11", "2024-03-15")  # the split is on its Wednesday
     assert [getattr(weekly, name)["AAA"]["2024-03-11"] for name in FIELDS] == [
-        week.open["AAA"].iloc[0], week.high["AAA"].max(), week.low["AAA"].min(), week.close["AAA"].iloc[-1],
-        pytest.approx(week.volume["AAA"].sum()), week.quoted_close["AAA"].iloc[-1],
-    ]  # fmt: skip
+        week.open["AAA"].iloc[0],
+        week.high["AAA"].max(),
+        week.low["AAA"].min(),
+        week.close["AAA"].iloc[-1],
+        pytest.approx(week.volume["AAA"].sum()),
+        week.quoted_close["AAA"].iloc[-1],
+    ]
     assert_same(
         download("AAA", "2024-01-08", "2024-03-12", interval="1wk"),
         weekly.between(end="2024-03-12"),
@@ -254,11 +262,18 @@ def test_any_ticker_is_safe_in_a_path_and_an_address(yahoo, workspace, ticker):
 
 @pytest.mark.parametrize(
     ("asked", "message"),
-    [({"tickers": []}, "No ticker"), ({"tickers": ".."}, "as a ticker"), ({"tickers": [7203]}, "7203"),
-     ({"start": "01/02/2024"}, "start='01/02/2024'"), ({"end": "2024-02-30"}, "end="), ({"interval": "2d"}, "1wk"),
-     ({"start": "2024-03-01", "end": "2024-02-01"}, "after the end"), ({"split": "x"}, "splits"),
-     ({"interval": "1m", "end": "2024-01-31"}, "30 days")],
-)  # fmt: skip
+    [
+        ({"tickers": []}, "No ticker"),
+        ({"tickers": ".."}, "as a ticker"),
+        ({"tickers": [7203]}, "7203"),
+        ({"start": "01/02/2024"}, "start='01/02/2024'"),
+        ({"end": "2024-02-30"}, "end="),
+        ({"interval": "2d"}, "1wk"),
+        ({"start": "2024-03-01", "end": "2024-02-01"}, "after the end"),
+        ({"split": "x"}, "splits"),
+        ({"interval": "1m", "end": "2024-01-31"}, "30 days"),
+    ],
+)
 def test_bad_requests_are_refused_before_asking(yahoo, stock, asked, message):
     with pytest.raises(DataError, match=message):
         download(**{"tickers": "AAA", **asked})
@@ -353,10 +368,15 @@ def test_a_delisted_ticker_stays_usable_beside_a_live_one(yahoo, stock, forgotte
 
 @pytest.mark.parametrize(
     ("bar", "interval", "opens"),
-    [("2024-06-04", "1d", "2024-06-05 13:30"), ("2024-03-08", "1d", "2024-03-11 13:30"),
-     ("2024-01-12", "1d", "2024-01-16 14:30"), ("2024-08-30", "1d", "2024-09-03 13:30"),
-     ("2024-06-03", "1wk", "2024-06-10 13:30"), ("2024-05-01", "1mo", "2024-06-03 13:30")],
-)  # fmt: skip
+    [
+        ("2024-06-04", "1d", "2024-06-05 13:30"),
+        ("2024-03-08", "1d", "2024-03-11 13:30"),
+        ("2024-01-12", "1d", "2024-01-16 14:30"),
+        ("2024-08-30", "1d", "2024-09-03 13:30"),
+        ("2024-06-03", "1wk", "2024-06-10 13:30"),
+        ("2024-05-01", "1mo", "2024-06-03 13:30"),
+    ],
+)
 def test_next_open(stock, bar, interval, opens):
     assert next_open("AAA", bar, interval=interval) is None
     download("AAA")
@@ -365,11 +385,17 @@ def test_next_open(stock, bar, interval, opens):
 
 @pytest.mark.parametrize(
     ("name", "first", "final"),
-    [("raw_chart_AAPL", "2025-04-30", "2025-10-29"), ("raw_chart_MSFT", "2025-04-30", "2025-10-29"),
-     ("raw_chart_GS2C.DE", "2025-10-23", "2025-10-29"), ("recorded_AAPL_split_dividend", "2020-08-31", "2020-11-06"),
-     ("recorded_EURUSD", "2020-01-01", "2020-01-03"), ("recorded_MSFT_dividends", "2021-02-01", "2022-01-28"),
-     ("recorded_NVDA_split", "2021-02-01", "2022-01-28"), ("recorded_WSU.DE", "2023-08-04", "2023-08-08")],
-)  # fmt: skip
+    [
+        ("raw_chart_AAPL", "2025-04-30", "2025-10-29"),
+        ("raw_chart_MSFT", "2025-04-30", "2025-10-29"),
+        ("raw_chart_GS2C.DE", "2025-10-23", "2025-10-29"),
+        ("recorded_AAPL_split_dividend", "2020-08-31", "2020-11-06"),
+        ("recorded_EURUSD", "2020-01-01", "2020-01-03"),
+        ("recorded_MSFT_dividends", "2021-02-01", "2022-01-28"),
+        ("recorded_NVDA_split", "2021-02-01", "2022-01-28"),
+        ("recorded_WSU.DE", "2023-08-04", "2023-08-08"),
+    ],
+)
 def test_real_replies_give_yahoos_own_returns(yahoo, shared, name, first, final):
     chart = yahoo.replay("X", shared / "yahoo" / f"{name}.json")["chart"]["result"][0]
     prices = download("X", first, final, require_current=True)

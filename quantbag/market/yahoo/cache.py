@@ -1,5 +1,4 @@
-"""The price cache: one Parquet file for each ticker and bar length, and the rules for adding a
-download to it.
+"""The price cache: one Parquet file for each ticker and bar length, and how a download joins it.
 
 Yahoo rewrites its whole history at every split and dividend. The cache holds what never changes:
 each bar as it was quoted, with the ``split`` (new shares per old) and the ``payout`` (what
@@ -80,7 +79,7 @@ def path_of(root: Path, ticker: str, feed: str) -> Path:
 
 
 def load(path: Path) -> Entry | None:
-    """The entry at ``path``, or None if there is no file."""
+    """Read the entry at ``path``; None if there is no file."""
     try:
         content = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
@@ -121,9 +120,7 @@ def save(path: Path, entry: Entry) -> None:
 
 
 def set_aside(path: Path) -> Path:
-    """Keep a copy of a file that is about to be replaced: it may hold bars that Yahoo no longer
-    serves.
-    """
+    """Copy a file that is about to be replaced: it may hold bars that Yahoo no longer serves."""
     with storage.writing(path):
         content = path.read_bytes()
     copy = path.with_suffix(f".{hashlib.sha256(content).hexdigest()[:8]}.old")
@@ -137,19 +134,20 @@ def locked(path: Path) -> AbstractContextManager[None]:
 
 
 def adjusted_forward(bars: pd.DataFrame) -> pd.DataFrame:
-    """Stored bars in a vendor's columns, in the shares of the first: prices allow for splits,
-    ``adj_close`` for all.
+    """Put stored bars in a vendor's columns, in the shares of the first bar.
+
+    Prices allow for splits, and ``adj_close`` for payouts too.
     """
     shares, payouts = _levels(bars).T
-    out = bars[OHLC].mul(shares, axis=0)
-    out["adj_close"] = out["close"] * payouts
-    out["volume"] = bars["volume"] / shares
-    out["split"] = np.r_[1.0, bars["split"].to_numpy()[1:]]
-    return out
+    forward = bars[OHLC].mul(shares, axis=0)
+    forward["adj_close"] = forward["close"] * payouts
+    forward["volume"] = bars["volume"] / shares
+    forward["split"] = np.r_[1.0, bars["split"].to_numpy()[1:]]
+    return forward
 
 
 def relisted(old: Listed | None, new: Listed | None) -> Listed | None:
-    """A reply replaces what is listed within its span.
+    """Replace what is listed within the span of a new reply.
 
     An amount that differs only by rounding keeps its older bits.
     """
@@ -170,39 +168,35 @@ def relisted(old: Listed | None, new: Listed | None) -> Listed | None:
 
 
 def with_listed(forward: pd.DataFrame, listed: Listed | None) -> pd.DataFrame:
-    """Adjusted bars with the columns ``dividend`` and ``capital_gain``, in cash: 0 for none, and
-    NaN if unknown.
-    """
+    """Add the columns ``dividend`` and ``capital_gain``, in cash: 0 for none, NaN if unknown."""
     if listed is None:
         return forward
     before = forward["close"].shift().where(forward.index > listed.after)
     shares = {"dividend": listed.dividend, "capital_gain": listed.capital_gain}
     return forward.assign(
         **{
-            name: pd.Series(each, dtype=float).reindex(forward.index).fillna(0) * before
-            for name, each in shares.items()
+            name: pd.Series(by_day, dtype=float).reindex(forward.index).fillna(0) * before
+            for name, by_day in shares.items()
         }
     )
 
 
 def only(bars: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
-    """The bars at ``times``. The events of a bar that is left out pass to the next."""
+    """Keep the bars at ``times``. The events of a bar that is left out pass to the next."""
     if times.empty:
         return bars.iloc[:0]
     rows = bars.index.get_indexer(times)
-    some = bars.iloc[rows].copy()
-    some[EVENTS] = np.multiply.reduceat(
+    kept = bars.iloc[rows].copy()
+    kept[EVENTS] = np.multiply.reduceat(
         bars[EVENTS].to_numpy()[: rows[-1] + 1], np.r_[0, rows[:-1] + 1]
     )
-    return some
+    return kept
 
 
 def differences(
     stored: pd.DataFrame, fresh: pd.DataFrame, blanks: pd.DatetimeIndex
 ) -> pd.DatetimeIndex:
-    """The bars, within the span of both, that ``fresh`` quotes otherwise, adds, or drops without
-    leaving a blank.
-    """
+    """Find the bars in the shared span that ``fresh`` changes, adds, or drops without a blank."""
     first = max(stored.index[0], fresh.index[0])
     last = min(stored.index[-1], fresh.index[-1])
     old = stored[first:last]
@@ -213,9 +207,7 @@ def differences(
 
 
 def only_rescaled(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
-    """Whether the shared bars give the same returns, as when Yahoo applies a split and does not
-    list it.
-    """
+    """Tell whether the shared bars give the same returns, as after an unlisted split."""
     common = stored.index.intersection(fresh.index)
     if len(common) < 2:
         return False
@@ -227,7 +219,7 @@ def only_rescaled(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
 
 
 def merge(stored: pd.DataFrame, fresh: pd.DataFrame, *, revised: bool) -> pd.DataFrame:
-    """Every bar of either, with no false return at a join. They must share a bar.
+    """Join every bar of either, with no false return at a join. They must share a bar.
 
     A shared bar is taken from ``stored``, unless the history is ``revised`` and ``fresh`` quotes
     that bar otherwise.
@@ -265,7 +257,7 @@ def merge(stored: pd.DataFrame, fresh: pd.DataFrame, *, revised: bool) -> pd.Dat
 
 
 def _levels(bars: pd.DataFrame) -> Floats:
-    """The running products of the splits and of the payouts, from 1 at the first bar."""
+    """Return the running products of the splits and of the payouts, from 1 at the first bar."""
     steps = bars[EVENTS].to_numpy(copy=True)
     steps[:1] = 1
     levels: Floats = np.cumprod(steps, axis=0)
@@ -273,7 +265,7 @@ def _levels(bars: pd.DataFrame) -> Floats:
 
 
 def _alike(one: pd.DataFrame, other: pd.DataFrame, tolerance: float = NOISE) -> Bools:
-    """Row by row.
+    """Flag the rows in which two downloads agree.
 
     Volume is left out, as Yahoo adds late trades to it every night, and so are unknown events.
     """

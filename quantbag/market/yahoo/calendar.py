@@ -17,9 +17,9 @@ from quantbag.market import exchanges
 MINUTE = timedelta(minutes=1)
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
-# in sessions
 LONGEST_HOLIDAY = 3
 SHORTEST_HALT = 6
+"""Both count sessions."""
 FUND_WAIT = 17 * HOUR
 """How long after the close a mutual fund's price may come: until the next morning.
 
@@ -58,9 +58,7 @@ class Market(BaseModel):
 
     @property
     def delay(self) -> timedelta:
-        """How long after a bar's end Yahoo may still change it: feeds lag by up to 20 minutes, and
-        auctions run on.
-        """
+        """How long after a bar's end Yahoo may still change it: feeds lag, and auctions run on."""
         return 2 * MINUTE if self.never_closes else 30 * MINUTE
 
     @property
@@ -83,43 +81,38 @@ class Market(BaseModel):
         return self.knows_holidays(day) and self.session_on(day) is None
 
     def session_on(self, day: date) -> exchanges.Session | None:
-        """The day's hours in the exchange's calendar; None if it is shut then, or if that is not
-        known.
-        """
+        """Return the day's hours in the exchange's calendar; None if it is shut or not known."""
         return self._calendar(day).get(date(day.year, day.month, day.day))
 
     def close_of(self, day: date) -> datetime:
-        """A ticker may keep other hours than its exchange, so the calendar is asked only about
+        """Return when the day's session closes.
+
+        A ticker may keep other hours than its exchange, so the calendar is asked only about
         half-days.
         """
         closes = self.closes
-        if not self.round_the_clock and (session := self.session_on(day)):
+        session = None if self.round_the_clock else self.session_on(day)
+        if session:
             described = self.session and self.session_on(self.session)
-            if (
-                described and described.closes < described.usual_close
-            ):  # Yahoo's hours were those of a half-day.
+            if described and described.closes < described.usual_close:
+                # Yahoo's hours were those of a half-day.
                 closes = max(closes, session.usual_close)
             if session.closes < session.usual_close and closes <= session.usual_close + HOUR:
                 closes = min(closes, session.closes)
         return midnight(day) + closes
 
     def awaits_fund_price(self, last_bar: datetime, now: datetime) -> bool:
-        """Whether this is a mutual fund whose next price may yet come in the usual way."""
+        """Tell whether this is a mutual fund whose next price may yet come in the usual way."""
         if self.kind != "MUTUALFUND":
             return False
-        return (
-            now
-            < self.close_of(self.first_bar_from(last_bar + DAY, DAY, skip_holidays=True))
-            + FUND_WAIT
-        )
+        next_bar = self.first_bar_from(last_bar + DAY, DAY, skip_holidays=True)
+        return now < self.close_of(next_bar) + FUND_WAIT
 
     def local(self, moment: datetime) -> datetime:
-        """A moment on the exchange's clock; a naive one is taken to be on it already."""
-        return (
-            moment.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None)
-            if moment.tzinfo
-            else moment
-        )
+        """Put a moment on the exchange's clock; a naive one is taken to be on it already."""
+        if moment.tzinfo is None:
+            return moment
+        return moment.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None)
 
     def utc(self, moment: datetime) -> datetime:
         return moment.replace(tzinfo=ZoneInfo(self.timezone)).astimezone(UTC)
@@ -128,7 +121,7 @@ class Market(BaseModel):
         return bar + self.opens if step == DAY else bar
 
     def bar_ends(self, bar: datetime, step: timedelta) -> datetime:
-        """When a bar is over. A daily bar includes the wait for its final prices."""
+        """Return when a bar is over. A daily bar includes the wait for its final prices."""
         close = self.close_of(bar)
         if step == DAY:
             return close + self.delay
@@ -137,7 +130,7 @@ class Market(BaseModel):
     def first_bar_from(
         self, moment: datetime, step: timedelta, *, skip_holidays: bool = False
     ) -> datetime:
-        """The first bar that the exchange's week and hours allow at or after ``moment``."""
+        """Return the first bar that the exchange's week and hours allow at or after ``moment``."""
         day = midnight(moment)
         if moment >= self.close_of(day):
             day += DAY
@@ -146,7 +139,7 @@ class Market(BaseModel):
         return day if step == DAY else max(moment, day + self.opens)
 
     def first_unfinished(self, now: datetime, step: timedelta) -> datetime:
-        """The earliest bar that cannot be over by ``now``."""
+        """Return the earliest bar that cannot be over by ``now``."""
         if step < DAY:
             moment = self.first_bar_from(now, step)
             return moment - (moment - midnight(moment) - self.opens) % step
@@ -207,17 +200,13 @@ class Market(BaseModel):
         return sum(day.weekday() in self.weekdays and not self.is_holiday(day) for day in days)
 
     def _calendar(self, day: date) -> Mapping[date, exchanges.Session]:
-        """Coins and currencies trade on no exchange, whatever zone Yahoo gives them."""
-        return (
-            {}
-            if self.never_closes or self.kind == "CURRENCY"
-            else exchanges.sessions(self.timezone, day.year)
-        )
+        """Return the exchange's sessions. Coins and currencies have none, whatever their zone."""
+        if self.never_closes or self.kind == "CURRENCY":
+            return {}
+        return exchanges.sessions(self.timezone, day.year)
 
     def _longest_pause(self, bar: datetime) -> timedelta:
-        """How long intraday bars may fail to come: the delay, an Asian lunch, or the early Friday
-        of futures.
-        """
+        """Return how long intraday bars may fail to come: a delay, a lunch or an early Friday."""
         if self.round_the_clock and not self.never_closes:
             return 8 * HOUR if bar.weekday() == 4 else 2 * HOUR
         return 3 * HOUR if self.timezone.startswith("Asia/") else self.delay

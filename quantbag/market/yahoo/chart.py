@@ -10,6 +10,7 @@ import math
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any
 from urllib.parse import quote
 
@@ -37,9 +38,7 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Feed:
-    """A bar length that Yahoo serves, how far back it goes, and how much of it one request may
-    span.
-    """
+    """A bar length that Yahoo serves, how far back it goes, and how much one request may span."""
 
     name: str
     step: timedelta
@@ -99,21 +98,21 @@ class Client:
     """
 
     def __init__(self) -> None:
-        self._down = self._limited = False
+        self._down = False
+        self._limited = False
 
     def fetch(self, ticker: str, feed: Feed, since: datetime | None, now: datetime) -> Reply | None:
-        """The bars from ``since`` (UTC) to ``now``, or None if there are none.
+        """Fetch the bars from ``since`` (UTC) to ``now``; None if there are none.
 
         It always reads up to the present, since only the later splits tell what was quoted.
         """
         first = max(since or now - LONGEST_SPAN, now - feed.reach if feed.reach else EARLIEST)
-        # far enough to list a split at the coming open
         first = min(first, now - DAY)
-        stop = now + 12 * HOUR
-        edges = [
-            first + number * feed.span for number in range(math.ceil((now - first) / feed.span))
-        ] + [stop]
-        charts = [self._chart(ticker, feed, *edges[i : i + 2]) for i in range(len(edges) - 1)]
+        n_requests = math.ceil((now - first) / feed.span)
+        edges = [first + number * feed.span for number in range(n_requests)]
+        # The last request runs far enough to list a split at the coming open.
+        edges.append(now + 12 * HOUR)
+        charts = [self._chart(ticker, feed, start, stop) for start, stop in pairwise(edges)]
         charts = [chart for chart in charts if chart.get("timestamp")]
         try:
             return _read(ticker, charts, feed, now) if charts else None
@@ -159,7 +158,9 @@ class Client:
 
 
 def _request(ticker: str, query: Json) -> Json:
-    """An outage is an ``OSError``, from either HTTP client that yfinance may use.
+    """Make one request.
+
+    An outage is an ``OSError``, from either HTTP client that yfinance may use.
 
     Waiting mends no other error.
     """
@@ -178,13 +179,14 @@ def _request(ticker: str, query: Json) -> Json:
         raise
     except Exception as error:
         raise QuantbagError(
-            f"yfinance did not work as quantbag expects ({type(error).__name__}: {error}). This is no outage. Install "
-            'a release that it was tested with, as in pip install "yfinance==1.9.*", or load the prices from files.'
+            f"yfinance did not work as quantbag expects ({type(error).__name__}: {error}). This is "
+            "no outage. Install a release that it was tested with, as in pip install "
+            '"yfinance==1.9.*", or load the prices from files.'
         ) from error
 
 
 def _open(ticker: str, response: Any) -> Json:
-    """The chart in a response.
+    """Take the chart out of a response.
 
     Only Yahoo's own verdict on the request is a ``DataError``; other errors may pass.
     """
@@ -233,7 +235,8 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
     # An event belongs to the first bar on or after its date; the extra place is for those that come
     # after every bar.
     splits = np.ones(len(printed) + 1)
-    (dividends, gains) = np.zeros((2, len(printed) + 1))
+    dividends = np.zeros(len(printed) + 1)
+    gains = np.zeros(len(printed) + 1)
     for day, split in _events(charts, "splits", zone).items():
         if split["numerator"] > 0 and split["denominator"] > 0:
             splits[printed.index.searchsorted(day)] *= split["numerator"] / split["denominator"]
@@ -242,9 +245,8 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
             amounts[printed.index.searchsorted(day)] += paid["amount"]
     unsettled = priced.index[len(printed) :]
     coming_split = float(splits[-1])
-    if coming_split != 1 and not _is_applied(
-        coming_split, priced["close"].to_numpy()[len(printed) - 1 :], meta
-    ):
+    last_closes = priced["close"].to_numpy()[len(printed) - 1 :]
+    if coming_split != 1 and not _is_applied(coming_split, last_closes, meta):
         splits[-1] = 1
     later_splits = np.cumprod(splits[::-1])[::-1][1:]
 
@@ -267,13 +269,13 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
 
 
 def _shares(amounts: Floats, printed: pd.DataFrame) -> dict[datetime, float]:
-    """Each amount paid, over the close before. No later split changes that."""
+    """Return each amount paid over the close before, which no later split changes."""
     shares = amounts[:-1] / printed["close"].shift()
     return {day.to_pydatetime(): share for day, share in shares[shares > 0].items()}
 
 
 def _rows(chart: Json, step: timedelta) -> pd.DataFrame:
-    """A chart's rows as printed, by the exchange's date or clock."""
+    """Read a chart's rows as printed, by the exchange's date or clock."""
     meta = chart["meta"]
     indicators = chart["indicators"]
     seconds = np.array(chart["timestamp"], dtype=np.int64)
@@ -313,7 +315,7 @@ def _local(seconds: Any, zone: str) -> pd.DatetimeIndex:
 
 
 def _events(charts: list[Json], kind: str, zone: str) -> dict[pd.Timestamp, Json]:
-    """Events by the exchange's date. One that is listed twice counts once."""
+    """Index events by the exchange's date. One that is listed twice counts once."""
     events = [
         event
         for chart in charts
@@ -325,7 +327,7 @@ def _events(charts: list[Json], kind: str, zone: str) -> dict[pd.Timestamp, Json
 
 
 def _is_applied(split: float, closes: Floats, meta: Json) -> bool:
-    """Whether a split that follows the finished bars is already in their prices.
+    """Tell whether a split that follows the finished bars is already in their prices.
 
     ``closes`` begins with their last.
     """
@@ -336,8 +338,9 @@ def _is_applied(split: float, closes: Floats, meta: Json) -> bool:
 
 
 def _payouts(printed: pd.DataFrame, dividends: Floats) -> pd.Series:
-    """What each bar's distributions multiply a holding by: from the adjusted close, else from the
-    dividends.
+    """Return what each bar's distributions multiply a holding by.
+
+    It comes from the adjusted close, else from the dividends.
     """
     ratio = printed["adj_close"] / printed["close"]
     if (ratio > 0).all() and (ratio != 1).any():
@@ -376,7 +379,7 @@ def _market(meta: Json, stamps: pd.DatetimeIndex) -> Market:
 def _first_unsettled(
     priced: pd.DataFrame, market: Market, step: timedelta, now: datetime
 ) -> datetime:
-    """The first bar that may still change.
+    """Find the first bar that may still change.
 
     Yahoo does not mark it, and a stuck reply can hold it after its end.
     """

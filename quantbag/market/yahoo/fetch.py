@@ -55,7 +55,7 @@ def download(
     require_current: bool = False,
     **read_options: Any,
 ) -> Prices:
-    """Finished bars from Yahoo, which is asked only if the cache lacks some.
+    """Load finished bars from Yahoo, which is asked only if the cache lacks some.
 
     If a ticker fails, the others are cached all the same.
 
@@ -78,8 +78,9 @@ def download(
 
     Returns
     -------
-    ``Prices``, adjusted forward from the first bar, so that later splits and dividends never change earlier bars.
-    ``quoted_close`` is the price of the day.
+    Prices
+        Adjusted forward from the first bar, so that later splits and dividends never change
+        earlier bars. ``quoted_close`` is the price of the day.
 
     Examples
     --------
@@ -100,9 +101,8 @@ def download(
     entries: dict[str, Entry] = {}
     for ticker in _names(tickers):
         try:
-            entry = entries[ticker] = refresh(root, ticker, wanted, client, insist=require_current)[
-                0
-            ]
+            entry, _ = refresh(root, ticker, wanted, client, insist=require_current)
+            entries[ticker] = entry
             bars[ticker] = _serve(entry, wanted, intake)
         except QuantbagError as error:
             errors.append(error)
@@ -131,10 +131,8 @@ def download(
         worst = next((error for error in errors if not isinstance(error, TryAgainError)), errors[0])
         kind = DataError if isinstance(worst, DataError) else type(worst)
         raise kind("\n".join(dict.fromkeys(map(str, errors)))) from worst
-    if (
-        wanted.feed.step < DAY
-        and len({entry.header.market.timezone for entry in entries.values()}) > 1
-    ):
+    zones = {entry.header.market.timezone for entry in entries.values()}
+    if wanted.feed.step < DAY and len(zones) > 1:
         bars = {ticker: frame.tz_convert("UTC") for ticker, frame in bars.items()}
     return intake.prices(bars, listings=listings, notes=notes, source="Yahoo Finance")
 
@@ -178,7 +176,7 @@ def pull(
 def next_open(
     ticker: str, after_bar: When, *, interval: str = "1d", workspace: Workspace = None
 ) -> pd.Timestamp | None:
-    """The earliest time at which a ticker's next bar can open.
+    """Return the earliest time at which a ticker's next bar can open.
 
     A signal that is published later is late.
 
@@ -207,9 +205,9 @@ def next_open(
         return None
     market = entry.header.market
     step = wanted.feed.step
-    given = pd.Timestamp(after_bar).to_pydatetime()
+    bar_before = pd.Timestamp(after_bar).to_pydatetime()
     boundary = wanted.after(
-        given.replace(tzinfo=None) if step == DAY else market.local(given), market
+        bar_before.replace(tzinfo=None) if step == DAY else market.local(bar_before), market
     )
     later = entry.bars.index[entry.bars.index >= boundary]
     if len(later) and entry.bars.index[0] < boundary:
@@ -218,14 +216,13 @@ def next_open(
         bar = market.first_bar_from(boundary, step, skip_holidays=not market.round_the_clock)
     opens = market.bar_opens(bar, step)
     if step == DAY and market.kind == "FUTURE" and market.round_the_clock:
-        opens -= (
-            6 * HOUR
-        )  # Yahoo's day begins at midnight, but the contract's began the evening before.
+        # Yahoo's day begins at midnight, but the contract's began the evening before.
+        opens -= 6 * HOUR
     return pd.Timestamp(market.utc(opens))
 
 
 def is_awaited(ticker: str, *, interval: str = "1d", workspace: Workspace = None) -> bool:
-    """Whether a cached ticker is a mutual fund whose next price is not late yet.
+    """Tell whether a cached ticker is a mutual fund whose next price is not late yet.
 
     It makes no request.
     """
@@ -250,7 +247,7 @@ def _cached(ticker: str, wanted: Range, workspace: Workspace) -> Entry | None:
 
 
 def _names(tickers: str | Iterable[str]) -> list[str]:
-    """Tickers in capitals, each once. As in yfinance, one text may hold several."""
+    """List the tickers in capitals, each once. As in yfinance, one text may hold several."""
     names = tickers.replace(",", " ").split() if isinstance(tickers, str) else list(tickers)
     if not names:
         raise DataError("No ticker was given. Name at least one, such as 'AAPL'.")
@@ -270,24 +267,22 @@ def _stop(entry: Entry, wanted: Range) -> datetime:
 
 
 def _rows(entry: Entry, wanted: Range) -> pd.DataFrame:
-    """The cached bars that make up the finished bars of the range."""
-    header, market = entry.header, entry.header.market
-    known = (
-        max(header.until, market.local(header.checked))
-        if header.freshness == "ended"
-        else header.until
-    )
+    """Select the cached bars that make up the finished bars of the range."""
+    header = entry.header
+    market = header.market
+    known_until = header.until
+    if header.freshness == "ended":
+        known_until = max(known_until, market.local(header.checked))
     starts = wanted.bars_of(entry.bars.index, market)
-    inside = (starts >= (wanted.first(market) or datetime.min)) & (
-        starts < wanted.bar_of(known, market)
-    )
+    inside = starts >= (wanted.first(market) or datetime.min)
+    inside &= starts < wanted.bar_of(known_until, market)
     if wanted.end is not None:
         inside &= starts <= market.local(wanted.end)
     return entry.bars[inside]
 
 
 def _stamped(times: pd.DatetimeIndex, entry: Entry, wanted: Range) -> pd.DatetimeIndex:
-    """Times as ``Prices`` has them: dates with no zone, and intraday bars in the exchange's."""
+    """Stamp times as ``Prices`` does: dates with no zone, and intraday bars in the exchange's."""
     if wanted.feed.step == DAY:
         return times
     return times.tz_localize(
@@ -312,7 +307,7 @@ def _no_bars(entry: Entry, wanted: Range) -> QuantbagError:
 
 
 def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
-    """One ticker's adjusted bars, after the checks that a file gets."""
+    """Return one ticker's adjusted bars, after the checks that a file gets."""
     rows = _rows(entry, wanted)
     if rows.empty:
         raise _no_bars(entry, wanted)
@@ -338,9 +333,7 @@ def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
 
 
 def _freshness(entry: Entry, wanted: Range) -> Freshness:
-    """How the cache stood at its last check; a range that ends before the missing bars is
-    current.
-    """
+    """Say how the cache stood at its last check. A range that ends before a gap is current."""
     return "current" if _stop(entry, wanted) <= entry.header.until else entry.header.freshness
 
 
@@ -349,20 +342,20 @@ def _lateness(entry: Entry, wanted: Range) -> str:
     last = wanted.show(entry.bars.index[-1])
     if _awaits_fund_price(entry):
         return f"{ticker}: no price since {last}. A mutual fund's comes some hours after the close."
-    return {
-        "stale": (
+    if entry.header.freshness == "stale":
+        return (
             f"{ticker}: STALE PRICES. Yahoo's last finished bar is {last}, and a later one should "
             "exist."
-        ),
-        "ended": f"{ticker}: prices END on {last}. It is delisted or halted, or Yahoo is stale.",
-    }.get(
-        entry.header.freshness,
-        f"{ticker}: no bar since {last}, which is taken for a holiday or a delay.",
-    )
+        )
+    if entry.header.freshness == "ended":
+        return f"{ticker}: prices END on {last}. It is delisted or halted, or Yahoo is stale."
+    return f"{ticker}: no bar since {last}, which is taken for a holiday or a delay."
 
 
 def _notes(entry: Entry, wanted: Range) -> list[str]:
-    header, market, step = entry.header, entry.header.market, wanted.feed.step
+    header = entry.header
+    market = header.market
+    step = wanted.feed.step
     notes = []
     awaited = market.first_bar_from(
         entry.bars.index[-1].to_pydatetime() + step, step, skip_holidays=True

@@ -15,6 +15,7 @@ from quantbag.market.yahoo.chart import FEEDS, Feed
 # Yahoo adjusts a weekly or monthly bar as a whole, even for an event inside it, so these are built
 # from shorter bars.
 BUILT_FROM = {"30m": "15m", "1wk": "1d", "1mo": "1d", "3mo": "1d"}
+_LONGEST_BUILT_BAR = {"30m": 30 * MINUTE, "1wk": 7 * DAY, "1mo": 31 * DAY, "3mo": 92 * DAY}
 INTERVALS = ("1m", "2m", "5m", "15m", "30m", "1h", "90m", "1d", "1wk", "1mo", "3mo")
 INSTANT = timedelta(microseconds=1)
 
@@ -72,7 +73,7 @@ class Range:
         return None if self.start is None else market.local(self.start)
 
     def stop(self, market: Market, now: datetime) -> datetime:
-        """The time before which every cached bar is needed.
+        """Return the time before which every cached bar is needed.
 
         It is never past what can have finished by ``now``.
         """
@@ -82,7 +83,7 @@ class Range:
         return min(possible, self.after(market.local(self.end), market))
 
     def bars_of(self, times: pd.DatetimeIndex, market: Market) -> pd.DatetimeIndex:
-        """The start of the bar that each cached bar is part of."""
+        """Return the start of the bar that each cached bar is part of."""
         if self.interval not in BUILT_FROM:
             return times
         if self.interval == "30m":
@@ -96,12 +97,10 @@ class Range:
         return bar
 
     def after(self, moment: datetime, market: Market) -> datetime:
-        """The earliest start of a bar later than the one that holds ``moment``."""
+        """Return the earliest start of a bar later than the one that holds ``moment``."""
         step = self.feed.step
         if self.interval in BUILT_FROM:
-            longest = {"30m": 30 * MINUTE, "1wk": 7 * DAY, "1mo": 31 * DAY, "3mo": 92 * DAY}[
-                self.interval
-            ]
+            longest = _LONGEST_BUILT_BAR[self.interval]
             return self.bar_of(self.bar_of(moment, market) + longest, market)
         if step == DAY:
             return midnight(moment) + DAY
@@ -109,7 +108,7 @@ class Range:
 
 
 def _span(name: str, when: When, daily: bool) -> tuple[datetime, datetime]:
-    """The first and last instants of a year, month, day or time.
+    """Return the first and last instants of a year, month, day or time.
 
     Only the order year, month, day is read.
     """

@@ -1,6 +1,4 @@
-"""Bring one ticker's cache up to a range: decide whether to ask Yahoo, how much, and what to do
-with the answer.
-"""
+"""Bringing one ticker's cache up to date: whether to ask Yahoo, for what, and how to join it."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -35,7 +33,7 @@ KEEP_NOTES = 30 * DAY
 def refresh(
     root: Path, ticker: str, wanted: Range, client: Client, *, insist: bool
 ) -> tuple[Entry, Entry | None]:
-    """The entry after any download that ``wanted`` needs, and the entry before.
+    """Return the entry after any download that ``wanted`` needs, and the entry before.
 
     After a stale answer Yahoo is left alone for a while, unless the caller ``insist``s.
     """
@@ -60,7 +58,10 @@ def _load(path: Path) -> tuple[Entry | None, bool]:
 
 
 def _starts_earlier(entry: Entry, wanted: Range) -> bool:
-    """No start stands for 99 years, which is the whole history of all but a few indices."""
+    """Tell whether ``wanted`` starts before the cache does.
+
+    No start stands for 99 years, which is the whole history of all but a few indices.
+    """
     header = entry.header
     start = wanted.first(header.market)
     furthest = header.checked.replace(tzinfo=None) - LONGEST_SPAN
@@ -74,7 +75,9 @@ def _starts_earlier(entry: Entry, wanted: Range) -> bool:
 
 
 def _is_due(entry: Entry, wanted: Range, insist: bool) -> bool:
-    header, market, step = entry.header, entry.header.market, wanted.feed.step
+    header = entry.header
+    market = header.market
+    step = wanted.feed.step
     if _starts_earlier(entry, wanted):
         return True
     moment = clock.now().to_pydatetime()
@@ -84,13 +87,11 @@ def _is_due(entry: Entry, wanted: Range, insist: bool) -> bool:
         return False
     if stop <= now - timing.WRITE_OFF:
         return True
-    if header.freshness in ("unsure", "stale") and (
-        insist or moment - header.checked >= RECHECK_AFTER
-    ):
+    may_ask_again = insist or moment - header.checked >= RECHECK_AFTER
+    if header.freshness in ("unsure", "stale") and may_ask_again:
         return True
-    return market.first_unfinished(now, step) != market.first_unfinished(
-        market.local(header.checked), step
-    )
+    unfinished_when_checked = market.first_unfinished(market.local(header.checked), step)
+    return market.first_unfinished(now, step) != unfinished_when_checked
 
 
 def _download(
@@ -106,7 +107,10 @@ def _download(
         reply = None if too_old else client.fetch(ticker, feed, _before(wanted.start, feed), moment)
         if reply is None:
             raise DataError(f"{ticker}: Yahoo has no finished {wanted}. {wanted.remedy()}")
-        bars, market, start, audited = reply.bars, reply.market, wanted.first(reply.market), moment
+        bars = reply.bars
+        market = reply.market
+        start = wanted.first(market)
+        audited = moment
         if damaged:
             notes.append(
                 "the cache was damaged, and was downloaded again (the old file is "
@@ -178,7 +182,7 @@ def _download(
 
 
 def _before(moment: datetime | None, feed: Feed) -> datetime | None:
-    """Where a request for bars from ``moment`` begins. The margin is wider than any time zone."""
+    """Return where a request for bars from ``moment`` begins, with a margin wider than any zone."""
     margin = OVERLAP if feed.step == DAY else INTRADAY_OVERLAP
     return None if moment is None else moment.replace(tzinfo=UTC) - margin
 
@@ -197,7 +201,7 @@ def _join(
     client: Client,
     moment: datetime,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The stored bars with a reply's, and notes on anything but a plain continuation."""
+    """Join a reply's bars to the stored ones, with notes on anything but a plain continuation."""
     fresh = reply.bars
     daily = wanted.feed.step == DAY
     shared = stored.index.intersection(fresh.index)
@@ -205,18 +209,13 @@ def _join(
         if not daily and fresh.index[0] > stored.index[-1]:
             return _bridge(ticker, stored, fresh, client, moment), []
         kept = cache.set_aside(path).name
-        return fresh, [
-            (
-                "Yahoo's history shares no bar with the cached one, and replaced it (the old "
-                f"file is {kept})"
-            )
-        ]
+        note = "Yahoo's history shares no bar with the cached one, and replaced it"
+        return fresh, [f"{note} (the old file is {kept})"]
 
     units = stored["close"][shared[-1]] / fresh["close"][shared[-1]]
     for factor in {reply.coming_split, 1 / reply.coming_split} - {1}:
-        if np.isclose(
-            units, factor, rtol=cache.NOISE
-        ):  # the cache settles whether today's split is applied yet
+        # The cache settles whether today's split is applied yet.
+        if np.isclose(units, factor, rtol=cache.NOISE):
             fresh = fresh.assign(**fresh[OHLC] * factor, volume=fresh["volume"] / factor)
     changed = cache.differences(stored, fresh, reply.blanks)
     if changed.empty:
@@ -232,11 +231,9 @@ def _join(
     ):
         note = (
             "Yahoo revised its earlier prices by one factor and listed no split; "
-            f"{wanted.show(new.index[0])} "
+            f"{wanted.show(new.index[0])} is taken as a split of {units:.4g} for 1"
         )
-        return cache.merge(stored, fresh, revised=False), [
-            note + f"is taken as a split of {units:.4g} for 1"
-        ]
+        return cache.merge(stored, fresh, revised=False), [note]
     merged = cache.merge(stored, fresh, revised=True)
     if daily:
         merged = cache.only(merged, merged.index.difference(changed.difference(fresh.index)))
@@ -251,7 +248,7 @@ def _join(
 def _bridge(
     ticker: str, stored: pd.DataFrame, fresh: pd.DataFrame, client: Client, moment: datetime
 ) -> pd.DataFrame:
-    """Join intraday bars across a gap that Yahoo no longer serves, with the gap's events from the
+    """Join intraday bars across a gap that Yahoo no longer serves, with its events from
     daily bars.
     """
     days = client.fetch(ticker, FEEDS["1d"], _before(stored.index[-1], FEEDS["1d"]), moment)
