@@ -46,14 +46,12 @@ def to_arrays(fitted: Any) -> dict[str, Array] | None:
         "estimator": np.array(type(fitted).__name__),
         "values": trees.values,
     }
-    for name, column in {
-        "offsets": trees.offsets,
-        **{name: trees.nodes[name] for name in _FIELDS},
-    }.items():
-        narrow = (
-            np.min_scalar_type(-2 - int(column.max())) if column.dtype.kind == "i" else column.dtype
-        )
-        arrays[name] = column.astype(narrow)
+    columns = {"offsets": trees.offsets} | {name: trees.nodes[name] for name in _FIELDS}
+    for name, column in columns.items():
+        if column.dtype.kind == "i":  # the smallest signed type that holds it
+            arrays[name] = column.astype(np.min_scalar_type(-2 - int(column.max())))
+        else:
+            arrays[name] = column.copy()
     for name in _attributes(fitted):
         if hasattr(fitted, name):
             value = np.asarray(getattr(fitted, name))

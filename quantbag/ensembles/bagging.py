@@ -1,5 +1,9 @@
-"""Bagging over any scikit-learn estimator, with the forests' resampling schemes and out-of-bag
-rule.
+"""Bagging of any scikit-learn estimator, with the forests' resampling and out-of-bag rule.
+
+References
+----------
+Breiman (1996). Bagging Predictors.
+Ho (1998). The Random Subspace Method for Constructing Decision Forests.
 """
 
 from collections import deque
@@ -64,8 +68,7 @@ Member = tuple[Any, Array]
 
 
 class Bagging(MetaEstimatorMixin, BaseEstimator):
-    """Fits the members and averages their outputs: a number a row for regression, a number a class
-    for classes.
+    """Fits the members and averages their outputs: one number a row, or one for each class.
 
     A relative of bagging overrides ``_fit_sample`` to change what a member sees, or
     ``_fit_members`` if each member depends on those before.
@@ -139,11 +142,6 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> len(BaggingRegressor(n_estimators=3).fit([[0.0], [1.0]], [0.0, 4.0]).estimators_)
-        3
         """
         features, target = validate_data(self, X, y, **self._accepted())
         target = self._encode(target)
@@ -171,16 +169,8 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         def draw(number: int) -> Sample:
             n_copies = None if sample_weight is None else plan.n_draws
             rng = np.random.default_rng(seeds[number])
-            return Sample(
-                number,
-                features,
-                target,
-                weight,
-                counts_of(seeds[number]) * weight,
-                times,
-                n_copies,
-                rng,
-            )
+            drawn = counts_of(seeds[number]) * weight
+            return Sample(number, features, target, weight, drawn, times, n_copies, rng)
 
         fitted = self._fit_members(draw)
         self.estimators_ = [member for member, _ in fitted]
@@ -287,12 +277,8 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
 
         Returns
         -------
-        Member x row. A classifier gives the probability of ``classes_[1]``; with more classes, an axis of them.
-
-        Examples
-        --------
-        >>> BaggingRegressor(n_estimators=3).fit([[0.0], [1.0]], [0.0, 4.0]).member_predictions([[1.0]]).shape
-        (3, 1)
+        Member x row. A classifier gives the probability of ``classes_[1]``; with more classes, an
+        axis of them.
         """
         return np.array([self._for_curves(output) for output in self._outputs(X)])
 
@@ -309,11 +295,6 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         Size x row: the mean of those members' ``member_predictions``.
-
-        Examples
-        --------
-        >>> BaggingRegressor().fit([[0.0], [1.0]], [0.0, 4.0]).staged_curve([[1.0]], [1, 10]).shape
-        (2, 1)
         """
         check_is_fitted(self)
         wanted = list(sizes)
@@ -339,8 +320,9 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
 
 
 def _repeated_rows(drawn: Array, size: int | None, rng: np.random.Generator) -> Array:
-    """Row numbers for a member that takes no weights: ``drawn`` copies of each, or ``size`` rows in
-    proportion to it.
+    """List the rows for a member that takes no weights.
+
+    There are ``drawn`` copies of each, or ``size`` rows in proportion to it.
 
     All first copies come before all second copies, and so on. Blocks then stay in time order and no
     row stands beside its own copy, which a member that measures serial correlation would take for
@@ -377,7 +359,8 @@ class BaggingRegressor(RegressorMixin, Bagging):
     --------
     >>> from sklearn.linear_model import LinearRegression
     >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
-    >>> BaggingRegressor(LinearRegression(), resampling="stationary", random_state=0).fit(X, y).predict([[20]]).round(6)
+    >>> model = BaggingRegressor(LinearRegression(), resampling="stationary", random_state=0)
+    >>> model.fit(X, y).predict([[20]]).round(6)
     array([31.])
     """
 
@@ -408,11 +391,6 @@ class BaggingRegressor(RegressorMixin, Bagging):
         Returns
         -------
         A value for each row.
-
-        Examples
-        --------
-        >>> BaggingRegressor(bootstrap=False).fit([[0.0], [1.0]], [0.0, 4.0]).predict([[1.0]])
-        array([4.])
         """
         return self._mean(X)
 
@@ -427,11 +405,6 @@ class BaggingRegressor(RegressorMixin, Bagging):
         Returns
         -------
         What ``predict`` gives with the first member, the first two, and so on.
-
-        Examples
-        --------
-        >>> next(BaggingRegressor(bootstrap=False).fit([[0.0], [1.0]], [0.0, 4.0]).staged_predict([[1.0]]))
-        array([4.])
         """
         return self._running_means(X)
 
@@ -544,11 +517,6 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         Returns
         -------
         Row x class, in the order of ``classes_``.
-
-        Examples
-        --------
-        >>> BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).predict_proba([[1]])
-        array([[0., 1.]])
         """
         return self._mean(X)
 
@@ -563,11 +531,6 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         Returns
         -------
         One of ``classes_`` for each row.
-
-        Examples
-        --------
-        >>> BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).predict([[1]]).tolist()
-        ['up']
         """
         return self._likeliest(self._mean(X))
 
@@ -582,11 +545,6 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         Returns
         -------
         What ``predict_proba`` gives with the first member, the first two, and so on.
-
-        Examples
-        --------
-        >>> next(BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).staged_predict_proba([[1]]))
-        array([[0., 1.]])
         """
         return self._running_means(X)
 
@@ -601,10 +559,5 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         Returns
         -------
         What ``predict`` gives with the first member, the first two, and so on.
-
-        Examples
-        --------
-        >>> next(BaggingClassifier(bootstrap=False).fit([[0], [1]], ["down", "up"]).staged_predict([[1]])).tolist()
-        ['up']
         """
         return map(self._likeliest, self._running_means(X))

@@ -1,4 +1,4 @@
-"""What every tree ensemble shares: checks at the door, staged predictions and the views inside."""
+"""What every tree ensemble shares: input validation, staged predictions and the views inside."""
 
 import functools
 import math
@@ -56,9 +56,7 @@ COMMON_PARAMETERS: dict[str, list[Any]] = {
 
 
 class TreeEnsemble(BaseEstimator):
-    """Trees whose values, each times its member's scale, are summed and then finished into a
-    forecast.
-    """
+    """Trees whose scaled values are summed, and then finished into a forecast."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = COMMON_PARAMETERS
     # What ``to_arrays`` keeps beside the trees.
@@ -83,9 +81,8 @@ class TreeEnsemble(BaseEstimator):
     @property
     def split_counts_(self) -> Array:
         """How many splits use each feature, over all members."""
-        return np.bincount(self.trees_.nodes["feature"] - LEAF, minlength=1 + self.n_features_in_)[
-            1:
-        ]
+        counts = np.bincount(self.trees_.nodes["feature"] - LEAF, minlength=1 + self.n_features_in_)
+        return counts[1:]  # The first counts the leaves.
 
     def staged_curve(self, X: Rows, sizes: Iterable[int]) -> Array:
         """The forecast at several sizes of the ensemble, from the one fit.
@@ -99,7 +96,8 @@ class TreeEnsemble(BaseEstimator):
 
         Returns
         -------
-        Size x row. With two classes it is the probability of ``classes_[1]``; with more, a last axis holds each one's.
+        Size x row. With two classes it is the probability of ``classes_[1]``; with more, a last
+        axis holds each one's.
 
         Examples
         --------
@@ -115,7 +113,7 @@ class TreeEnsemble(BaseEstimator):
         rising, places = np.unique(
             np.minimum(wanted.astype(np.int64), len(self.trees_)), return_inverse=True
         )
-        parts = [np.stack(list(self._stages(some, rising))) for _, some in blocks(x)]
+        parts = [np.stack(list(self._stages(block, rising))) for _, block in blocks(x)]
         curve = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         return curve if np.array_equal(places, np.arange(len(places))) else curve[places]
 
@@ -131,10 +129,11 @@ class TreeEnsemble(BaseEstimator):
 
         Returns
         -------
-        A dict for each node, level by level and left child first, with ``id``, ``parent``, ``depth``, ``feature``,
-        ``threshold``, ``missing_left``, ``value`` and ``share``. ``feature`` is a column's number, or None at a leaf.
-        Rows at or under ``threshold`` go left; where it is None at a split, all do but those with a missing value.
-        ``share`` is the node's part of the member's training weight.
+        A dict for each node, level by level and left child first, with ``id``, ``parent``,
+        ``depth``, ``feature``, ``threshold``, ``missing_left``, ``value`` and ``share``.
+        ``feature`` is a column's number, or None at a leaf. Rows at or under ``threshold`` go left;
+        where it is None at a split, all do but those with a missing value. ``share`` is the node's
+        part of the member's training weight.
 
         Examples
         --------
@@ -166,9 +165,7 @@ class TreeEnsemble(BaseEstimator):
     @classmethod
     @functools.cache
     def _get_param_names(cls) -> list[str]:
-        """Read once: every clone asks several times, and a study's threads would queue for the GIL
-        to do it.
-        """
+        """List the parameters once: every clone asks several times, while holding the GIL."""
         return list(super()._get_param_names())
 
     def _store(self, arguments: dict[str, Any]) -> None:
@@ -182,9 +179,8 @@ class TreeEnsemble(BaseEstimator):
     ) -> tuple[Columns, Array, Array]:
         """The features as columns, the kernel's target, and each row's weight."""
         validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
-        self._forget(
-            "trees_", "feature_names_in_"
-        )  # if this fit fails, old trees must not meet new features
+        # If this fit fails, old trees must not meet new features.
+        self._forget("trees_", "feature_names_in_")
         x = _plain_columns(X)
         if (
             x is not None
@@ -198,9 +194,8 @@ class TreeEnsemble(BaseEstimator):
             y = check_X_y(X.codes, y)[1]
             self.n_features_in_ = X.shape[1]
         else:
-            with np.errstate(
-                over="ignore", invalid="ignore"
-            ):  # what overflows float32 is refused as infinite
+            # What overflows float32 is refused as infinite.
+            with np.errstate(over="ignore", invalid="ignore"):
                 rows, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
             x = _as_columns(rows)
         if x.shape[1] > MAX_ROWS:
@@ -251,15 +246,17 @@ class TreeEnsemble(BaseEstimator):
         kept = weight > 0
         rows = None if kept.all() else np.flatnonzero(kept)
         if not isinstance(x, BinnedColumns):
-            binned = encode(x.T, find_edges(x.T, self.max_bins, rows), rows, self.n_jobs)
-        elif (n_bins := 1 + np.isfinite(x.T.edges).sum(axis=1).max()) > (self.max_bins or MAX_BINS):
-            raise ValueError(
-                f"X has {n_bins} bins, and max_bins={self.max_bins}. Give max_bins to bin_rows "
-                "instead."
-            )
+            edges = find_edges(x.T, self.max_bins, rows, self.n_jobs)
+            binned = encode(x.T, edges, rows, self.n_jobs)
         else:
+            n_bins = 1 + np.isfinite(x.T.edges).sum(axis=1).max()
+            if n_bins > (self.max_bins or MAX_BINS):
+                raise ValueError(
+                    f"X has {n_bins} bins, and max_bins={self.max_bins}. Give max_bins to "
+                    "bin_rows instead."
+                )
             binned = x.T if rows is None else x.T[rows]
-        return binned_table(binned, y[kept], weight[kept]), kept
+        return binned_table(binned, y[kept], weight[kept], self.n_jobs), kept
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -271,19 +268,19 @@ class TreeEnsemble(BaseEstimator):
 
         Shares are of ``n_rows``; AdaBoost lacks some parameters, which are then lax.
         """
-        given = vars(self)
+        parameters = vars(self)
         min_leaf = _as_count(self.min_samples_leaf, n_rows)
-        min_split = max(_as_count(given.get("min_samples_split", 2), n_rows), 2 * min_leaf)
+        min_split = max(_as_count(parameters.get("min_samples_split", 2), n_rows), 2 * min_leaf)
         max_depth = int(self.max_depth or n_rows)
         return Rules(
             max_depth=max_depth,
             min_split=min_split,
             min_leaf=min_leaf,
             min_weight=_TINY,
-            min_share=float(given.get("min_weight_fraction_leaf", 0)),
-            min_gain=float(given.get("min_impurity_decrease", 0)),
+            min_share=float(parameters.get("min_weight_fraction_leaf", 0)),
+            min_gain=float(parameters.get("min_impurity_decrease", 0)),
             per_tree=n_features,
-            per_split=_feature_count(given.get("max_features"), n_features),
+            per_split=_feature_count(parameters.get("max_features"), n_features),
             max_nodes=2 * min(max(n_rows // min_leaf, 1), 2 ** min(max_depth, 31)) - 1,
         )
 
@@ -331,13 +328,6 @@ class MemberForecasts(TreeEnsemble):
         Returns
         -------
         Member x row; for a classifier, shaped as in ``staged_curve``.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestRegressor
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
-        >>> RandomForestRegressor(50).fit(X, y).member_predictions(X).shape
-        (50, 4)
         """
         x = self._columns(X)
         return squeeze(self.trees_.answers(x, 0, len(self.trees_)))
@@ -355,13 +345,6 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
         Returns
         -------
         A value for each row.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestRegressor
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
-        >>> RandomForestRegressor(bootstrap=False).fit(X, y).predict([[2.5]])
-        array([4.])
         """
         return self._final(X)
 
@@ -376,13 +359,6 @@ class TreeRegressor(RegressorMixin, TreeEnsemble):
         Returns
         -------
         What ``predict`` gives with the first member, the first two, and so on.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestRegressor
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
-        >>> list(RandomForestRegressor(2, bootstrap=False).fit(X, y).staged_predict([[2.5]]))
-        [array([4.]), array([4.])]
         """
         return self._every_stage(X)
 
@@ -417,13 +393,6 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         Returns
         -------
         Row x class, in the order of ``classes_``.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestClassifier
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
-        >>> RandomForestClassifier(bootstrap=False).fit(X, y).predict_proba([[2.5]])
-        array([[0., 1.]])
         """
         return self._by_class(self._final(X))
 
@@ -438,13 +407,6 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         Returns
         -------
         One of ``classes_`` for each row.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestClassifier
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
-        >>> RandomForestClassifier(bootstrap=False).fit(X, y).predict([[2.5]]).tolist()
-        ['up']
         """
         return self._likeliest(self._final(X))
 
@@ -459,13 +421,6 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         Returns
         -------
         What ``predict_proba`` gives with the first member, the first two, and so on.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestClassifier
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
-        >>> next(RandomForestClassifier(bootstrap=False).fit(X, y).staged_predict_proba([[2.5]]))
-        array([[0., 1.]])
         """
         return map(self._by_class, self._every_stage(X))
 
@@ -480,13 +435,6 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         Returns
         -------
         What ``predict`` gives with the first member, the first two, and so on.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestClassifier
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["down", "down", "up", "up"]
-        >>> next(RandomForestClassifier(bootstrap=False).fit(X, y).staged_predict([[2.5]])).tolist()
-        ['up']
         """
         return map(self._likeliest, self._every_stage(X))
 
@@ -499,9 +447,9 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         return self.n_classes_ if self.n_classes_ > 2 else 1
 
     def _by_class(self, shares: Array) -> Array:
-        return (
-            shares if shares.ndim == 2 else np.column_stack([1 - shares, shares][: self.n_classes_])
-        )
+        if shares.ndim == 2:
+            return shares
+        return np.column_stack([1 - shares, shares][: self.n_classes_])
 
     def _likeliest(self, shares: Array) -> Array:
         return np.asarray(self.classes_[self._by_class(shares).argmax(axis=1)])
@@ -512,11 +460,10 @@ class TreeClassifier(ClassifierMixin, TreeEnsemble):
         Ties go to the first.
         """
         sets = values.reshape(len(values), -1, self._n_outputs())
-        votes = (
-            sets > 0.5
-            if sets.shape[2] == 1
-            else sets.argmax(axis=2)[..., None] == range(sets.shape[2])
-        )
+        if sets.shape[2] == 1:
+            votes = sets > 0.5
+        else:
+            votes = sets.argmax(axis=2)[..., None] == range(sets.shape[2])
         return np.asarray(votes, np.float64).reshape(values.shape)
 
 
@@ -558,8 +505,9 @@ def _is_plain(array: Any, n_axes: int) -> bool:
 
 
 def _plain_columns(X: Any) -> Columns | None:
-    """Binned rows or a NumPy matrix as columns, else None. scikit-learn's checks take as long as a
-    small fit.
+    """Give binned rows or a NumPy matrix as columns, and None for anything else.
+
+    This spares scikit-learn's checks, which take as long as a small fit.
     """
     if isinstance(X, Binned):
         return X.T if len(X) else None
@@ -569,9 +517,8 @@ def _plain_columns(X: Any) -> Columns | None:
 def _as_columns(rows: Array) -> Array:
     if rows.size <= _COPIED_CELLS:
         return as_float32(rows.T)
-    as_float32(
-        np.array([np.fmin.reduce(rows, axis=None), np.fmax.reduce(rows, axis=None)])
-    )  # refuses infinity
+    extremes = np.array([np.fmin.reduce(rows, axis=None), np.fmax.reduce(rows, axis=None)])
+    as_float32(extremes)  # refuses infinity
     return np.asarray(rows).T
 
 

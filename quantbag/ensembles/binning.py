@@ -1,5 +1,6 @@
 """Features as one byte a value, for the binned kernel."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -15,6 +16,7 @@ from quantbag.jit import Array
 MAX_BINS = BINS - 1
 _EDGE_ROWS = 2**17  # that the edges are read from
 _CELLS_AT_ONCE = 2**21
+_GOLDEN_RATIO = 0.6180339887498949
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +49,16 @@ class Binned:
     def __post_init__(self) -> None:
         codes = self.codes
         edges = self.edges
-        if not (
-            isinstance(codes, np.ndarray)
-            and codes.dtype == np.uint8
-            and codes.ndim == 2
-            and codes.shape[1]
-        ):
+        are_bytes = isinstance(codes, np.ndarray) and codes.dtype == np.uint8
+        if not (are_bytes and codes.ndim == 2 and codes.shape[1]):
             raise ValueError(
                 "codes must be a uint8 array of row x feature. Select rows by a slice, a list or "
                 "a mask."
             )
-        shaped = (
-            isinstance(edges, np.ndarray)
-            and edges.dtype == np.float32
-            and edges.shape == (codes.shape[1], MAX_BINS)
-        )
-        if not (
-            shaped and (edges[:, 1:] >= edges[:, :-1]).all() and (edges[:, -1] == np.inf).all()
-        ):
+        are_floats = isinstance(edges, np.ndarray) and edges.dtype == np.float32
+        are_shaped = are_floats and edges.shape == (codes.shape[1], MAX_BINS)
+        are_rising = are_shaped and (edges[:, 1:] >= edges[:, :-1]).all()
+        if not (are_rising and (edges[:, -1] == np.inf).all()):
             raise ValueError(
                 f"edges must be those that bin_rows gave for {codes.shape[1]} features."
             )
@@ -95,8 +89,10 @@ class Binned:
 
 @dataclass(frozen=True)
 class BinnedColumns:
-    """Binned rows, read like a float array of feature x row. Each value is the largest of its bin,
-    so a cut at an edge sends it the same way as the value that it stands for.
+    """Binned rows, read like a float array of feature x row.
+
+    Each value is the largest of its bin, so a cut at an edge sends it the same way as the value
+    that it stands for.
     """
 
     T: Binned
@@ -148,30 +144,33 @@ def bin_rows(
         raise ValueError(
             f"X has {values.shape[1]} features, and the rows in like have {like.shape[1]}."
         )
-    return encode(
-        values, find_edges(values, max_bins) if like is None else like.edges, n_jobs=n_jobs
-    )
+    edges = find_edges(values, max_bins, n_jobs=n_jobs) if like is None else like.edges
+    return encode(values, edges, n_jobs=n_jobs)
 
 
-def find_edges(X: Array, max_bins: int, rows: Array | None = None) -> Array:
-    """The bins' edges, from an even spread of ``rows``, which by default are all."""
+def find_edges(
+    X: Array, max_bins: int, rows: Array | None = None, n_jobs: int | None = None
+) -> Array:
+    """Find the bins' edges from an even spread of ``rows``, which by default are all."""
     n_rows = len(X) if rows is None else len(rows)
     picks = np.arange(min(n_rows, _EDGE_ROWS))
-    if (
-        n_rows > _EDGE_ROWS
-    ):  # A fixed stride could fall on the same few tickers of a panel at every date.
-        picks = (
-            ((picks + picks * 0.6180339887498949 % 1) * (n_rows / _EDGE_ROWS))
-            .astype(np.intp)
-            .clip(max=n_rows - 1)
-        )
-    picks = picks if rows is None else rows[picks]
+    if n_rows > _EDGE_ROWS:
+        # A fixed stride could fall on the same few tickers of a panel at every date.
+        jittered = picks + picks * _GOLDEN_RATIO % 1
+        picks = (jittered * (n_rows / _EDGE_ROWS)).astype(np.intp).clip(max=n_rows - 1)
+    if rows is not None:
+        picks = rows[picks]
     edges = np.full((X.shape[1], MAX_BINS), np.inf, np.float32)
     step = max(_CELLS_AT_ONCE // len(picks), 1)
-    for first in range(0, X.shape[1], step):
-        for feature, column in enumerate(as_float32(X[picks, first : first + step].T), first):
-            cuts = _cuts(np.sort(column)[: np.count_nonzero(column == column)], max_bins)
+
+    def cut_features(first: int) -> None:
+        columns = as_float32(X[picks, first : first + step].T)
+        for feature, column in enumerate(columns, first):
+            n_present = np.count_nonzero(~np.isnan(column))
+            cuts = _cuts(np.sort(column)[:n_present], max_bins)
             edges[feature, : len(cuts)] = cuts
+
+    in_threads(cut_features, range(0, X.shape[1], step), n_jobs)
     return edges
 
 
@@ -181,12 +180,20 @@ def encode(X: Array, edges: Array, rows: Array | None = None, n_jobs: int | None
     edges = np.array(edges, order="C")
     step = max(_CELLS_AT_ONCE // X.shape[1], 1)
 
-    def one(part: slice) -> None:
-        assign_bins(as_float32(X[part if rows is None else rows[part]]), edges, codes[part])
+    def encode_rows(first: int) -> None:
+        part = slice(first, first + step)
+        values = X[part if rows is None else rows[part]]
+        assign_bins(as_float32(values), edges, codes[part])
 
-    parts = [slice(first, first + step) for first in range(0, len(codes), step)]
-    Parallel(n_jobs if len(parts) > 1 else 1, require="sharedmem")(map(delayed(one), parts))
+    in_threads(encode_rows, range(0, len(codes), step), n_jobs)
     return Binned(codes, edges)
+
+
+def in_threads(task: Callable[[Any], Any], parts: Sequence[Any], n_jobs: int | None) -> list[Any]:
+    """Call ``task`` on each part, with ``n_jobs`` threads if there are several parts."""
+    if len(parts) <= 1:
+        return [task(part) for part in parts]
+    return list(Parallel(n_jobs, require="sharedmem")(map(delayed(task), parts)))
 
 
 def as_float32(values: Array) -> Array:
@@ -199,15 +206,12 @@ def as_float32(values: Array) -> Array:
 
 
 def _cuts(rising: Array, max_bins: int) -> Array:
-    """Cuts halfway between neighbouring values: all of them if there is room, else those at the
-    quantiles.
-    """
+    """Cut halfway between neighbouring values: everywhere if there is room, else at quantiles."""
     firsts = np.flatnonzero(rising[1:] != rising[:-1]) + 1  # of each value but the least
     if len(firsts) >= max_bins:
         marks = rising[np.arange(1, max_bins) * len(rising) // max_bins - 1]
-        common = marks[1:][
-            marks[1:] == marks[:-1]
-        ]  # A value that spans two quantiles gets a bin to itself.
+        # A value that spans two quantiles gets a bin to itself.
+        common = marks[1:][marks[1:] == marks[:-1]]
         firsts = np.union1d(
             rising.searchsorted(marks, "right"), rising.searchsorted(common, "left")
         )

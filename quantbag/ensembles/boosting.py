@@ -1,5 +1,10 @@
-"""AdaBoost.R2 (Drucker 1997), SAMME (Zhu, Zou, Rosset and Hastie 2009) and gradient boosting
-(Friedman 2001).
+"""AdaBoost.R2, SAMME and gradient boosting.
+
+References
+----------
+Drucker (1997). Improving Regressors using Boosting Techniques.
+Friedman (2001). Greedy Function Approximation: A Gradient Boosting Machine.
+Zhu, Zou, Rosset and Hastie (2009). Multi-class AdaBoost.
 """
 
 from collections.abc import Callable, Iterator
@@ -90,8 +95,7 @@ class _AdaBoost(MemberForecasts):
 
 
 class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
-    """The weighted median of trees, each grown on a resample that favours the rows its forerunners
-    missed.
+    """The weighted median of trees, each on a resample that favours the rows missed so far.
 
     Parameters
     ----------
@@ -144,11 +148,6 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> AdaBoostRegressor().fit([[0.0], [1.0]], [3.0, 3.0]).n_estimators_  # the first is perfect
-        1
         """
         table, _ = self._table(*self._check_training(X, y, sample_weight))
         rules = self._rules(self.n_features_in_, len(table.y))
@@ -178,13 +177,12 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
         ranked, rising, members = self.trees_.ranked
         if self.estimator_weights_.shape != (len(ranked),):
             raise ValueError(DAMAGED)
-        says = np.fmin(
-            np.fmax(self.estimator_weights_ / self.learning_rate * 2**30, 1), 2**40
-        ).astype(np.int64)
+        # Whole numbers, whose sums are exact.
+        says = self.estimator_weights_ / self.learning_rate * 2**30
+        says = np.fmin(np.fmax(says, 1), 2**40).astype(np.int64)
         present = np.empty(len(rising) // 64 + 1, np.int64)
-        # an even stride would crowd the cache
+        step = max(_MEDIAN_ANSWERS // sizes[-1], 64) | 1  # An even stride would crowd the cache.
         medians = []
-        step = max(_MEDIAN_ANSWERS // sizes[-1], 64) | 1
         for first in range(0, x.shape[1], step):
             ranks = ranked.answers(x[:, first : first + step], 0, sizes[-1])
             medians.append(np.empty((len(sizes), ranks.shape[1]), np.int32))
@@ -195,8 +193,7 @@ class AdaBoostRegressor(TreeRegressor, _AdaBoost, Shrinkable):
 
 
 class AdaBoostClassifier(TreeClassifier, _AdaBoost):
-    """The weighted vote of stumps, each grown with more weight on the rows its forerunners got
-    wrong.
+    """The weighted vote of stumps, each with more weight on the rows misjudged so far.
 
     Parameters
     ----------
@@ -248,21 +245,13 @@ class AdaBoostClassifier(TreeClassifier, _AdaBoost):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> AdaBoostClassifier().fit([[0.0], [1.0]], ["down", "up"]).n_estimators_  # the first is perfect
-        1
         """
         x, target, weight = self._check_training(X, y, sample_weight)
         self._boost(grow_samme, self._table(x, target, weight)[0], self._rules(*x.shape))
         self.trees_.values[:] = self._votes(self.trees_.values)
-        if self.estimator_errors_[0] >= chance_error(
-            self.n_classes_
-        ):  # no better than chance: abstain
-            self.trees_.values[:] = (
-                1 - 1 / self.n_classes_ if self.n_classes_ < 3 else 1 / self.n_classes_
-            )
+        if self.estimator_errors_[0] >= chance_error(self.n_classes_):
+            # No better than chance, so it abstains. A lone class has no second one to vote for.
+            self.trees_.values[:] = 1 / self.n_classes_ if self.n_classes_ > 1 else 0.0
         return self
 
     def _finish(self, sums: Array, size: int) -> Array:
@@ -348,11 +337,6 @@ class GradientBoostingRegressor(TreeRegressor, Shrinkable):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> GradientBoostingRegressor().fit([[0.0], [1.0]], [0.0, 4.0]).baseline_
-        2.0
         """
         x, target, weight = self._check_training(X, y, sample_weight)
         table, _ = self._table(x, target, weight)

@@ -1,5 +1,10 @@
-"""Bagged trees (Breiman 1996) and random forests (Breiman 2001). docs/estimators.md lists the
-parameters.
+"""Bagged trees and random forests.
+
+References
+----------
+Breiman (1996). Bagging Predictors.
+Breiman (2000). Randomizing Outputs to Increase Prediction Accuracy.
+Breiman (2001). Random Forests.
 """
 
 from numbers import Real
@@ -67,12 +72,6 @@ class _Forest(MemberForecasts, Shrinkable):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 0.0, 4.0, 4.0]
-        >>> RandomForestRegressor(10).fit(X, y, groups=[0, 0, 1, 1]).n_estimators_
-        10
         """
         x, target, weight = self._check_training(X, y, sample_weight)
         times = check_groups(groups, len(target))
@@ -113,13 +112,6 @@ class _Forest(MemberForecasts, Shrinkable):
         Returns
         -------
         A fitted copy, which predicts the same bits as a fit with ``shrinkage=strength``.
-
-        Examples
-        --------
-        >>> from quantbag.ensembles import RandomForestRegressor
-        >>> tree = RandomForestRegressor(1, bootstrap=False).fit([[0.0], [1.0]], [0.0, 4.0])
-        >>> tree.with_shrinkage(2).predict([[0.0], [1.0]])
-        array([1., 3.])
         """
         other = super().with_shrinkage(strength)
         if other.shrinkage_ != self.shrinkage_:
@@ -190,25 +182,24 @@ class _Forest(MemberForecasts, Shrinkable):
     def _out_of_bag(
         self, x: Columns, plan: Sampling, seeds: Array, times: Array, kept: Array
     ) -> Array:
-        """Each row's mean forecast from the members that saw no label overlapping its own; NaN
-        where none did.
-        """
+        """Average, for each row, the members that saw no label that overlaps its own; else NaN."""
         sums = np.zeros((len(kept), self._n_outputs()))
         n_members = np.zeros((len(kept), 1))
         rows = np.flatnonzero(kept)
         scratch = np.empty(3 * len(kept), np.int32)
         step = max(2**18 // sums.size, 1)
-        batch = (
-            max(min(_MASK_BYTES // len(kept), 32) // step, 1) * step
-        )  # members that share one reading of ``x``
+        # Members that share one reading of ``x``.
+        batch = max(min(_MASK_BYTES // len(kept), 32) // step, 1) * step
         for first in range(0, len(seeds), batch):
             unseen = np.empty((len(seeds[first : first + batch]), len(kept)), np.bool_)
             mark_unseen(plan, seeds[first:], rows, times, int(self.label_span), scratch, unseen)
             n_members[:, 0] += unseen.sum(axis=0)
-            for place, some in blocks(x) if unseen.any() else ():
+            if not unseen.any():
+                continue
+            for place, block in blocks(x):
                 for i in range(0, len(unseen), step):
                     answers = self.trees_.answers(
-                        some, first + i, first + min(i + step, len(unseen))
+                        block, first + i, first + min(i + step, len(unseen))
                     )
                     sums[place] += np.einsum("mr,mrk->rk", unseen[i : i + step, place], answers)
         return squeeze(sums / np.where(n_members > 0, n_members, np.nan))
@@ -223,13 +214,8 @@ class _ForestRegressor(TreeRegressor, _Forest):
     def _grow(
         self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0
     ) -> None:
-        super()._grow(
-            table,
-            rules,
-            seeds,
-            plan,
-            float(self.output_noise and self.output_noise * table.y.std()),
-        )
+        noise = float(self.output_noise * table.y.std()) if self.output_noise else 0.0
+        super()._grow(table, rules, seeds, plan, noise)
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
         return (
@@ -268,9 +254,8 @@ class _ForestClassifier(TreeClassifier, _Forest):
     def _grow(
         self, table: AnyTable, rules: Rules, seeds: Array, plan: Sampling, noise: float = 0.0
     ) -> None:
-        if (
-            self._n_outputs() == 1
-        ):  # Gini impurity is twice the squared error of one class's indicator
+        if self._n_outputs() == 1:
+            # Gini impurity is twice the squared error of one class's indicator.
             rules = rules._replace(min_gain=rules.min_gain / 2)
         super()._grow(table, rules, seeds, plan)
 
@@ -278,11 +263,9 @@ class _ForestClassifier(TreeClassifier, _Forest):
         trees = super()._shrunk(strengths)
         if trees is not self.grown_:
             trees.values.clip(0, 1, out=trees.values)  # of rounding
-        return (
-            Trees(trees.offsets, trees.nodes, self._votes(trees.values))
-            if self.voting == "hard"
-            else trees
-        )
+        if self.voting == "hard":
+            return Trees(trees.offsets, trees.nodes, self._votes(trees.values))
+        return trees
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
         return float(
@@ -291,8 +274,7 @@ class _ForestClassifier(TreeClassifier, _Forest):
 
 
 class RandomForestRegressor(_ForestRegressor):
-    """The mean of regression trees, each on its own sample of rows, that try ``max_features`` at
-    each split.
+    """The mean of trees on their own samples of rows, which try ``max_features`` at each split.
 
     Where both are allowed, an integer is a count and a float is a share. A feature may be NaN.
 
@@ -356,15 +338,16 @@ class RandomForestRegressor(_ForestRegressor):
 
 
 class BaggedTreesRegressor(_ForestRegressor):
-    """The mean of regression trees, each on its own sample of rows and of ``max_features``
-    features.
+    """The mean of trees, each on its own sample of rows and of ``max_features`` features.
 
     Parameters
     ----------
     max_features
         The features that each tree sees, drawn once a tree.
-    n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+    n_estimators, max_depth, min_samples_split
         As in ``RandomForestRegressor``.
+    min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        Likewise.
     bootstrap, max_samples, resampling, block_length, oob_score, label_span, output_noise
         Likewise.
     max_bins, shrinkage, n_jobs, random_state
@@ -413,8 +396,10 @@ class RandomForestClassifier(_ForestClassifier):
         ``"soft"`` averages the trees' probabilities, and ``"hard"`` gives the share of their votes.
     class_weight
         ``"balanced"``, or a weight for each class.
-    n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+    n_estimators, max_depth, min_samples_split
         As in ``RandomForestRegressor``.
+    min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        Likewise.
     max_features, bootstrap, max_samples, resampling, block_length, oob_score, label_span
         Likewise.
     max_bins, shrinkage, n_jobs, random_state
@@ -454,15 +439,16 @@ class RandomForestClassifier(_ForestClassifier):
 
 
 class BaggedTreesClassifier(_ForestClassifier):
-    """The mean probability, or the vote, of Gini trees, each on its own rows and ``max_features``
-    features.
+    """The mean probability or vote of Gini trees, each on its own rows and ``max_features``.
 
     Parameters
     ----------
     max_features
         The features that each tree sees, drawn once a tree.
-    n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+    n_estimators, max_depth, min_samples_split
         As in ``RandomForestClassifier``.
+    min_samples_leaf, min_weight_fraction_leaf, min_impurity_decrease
+        Likewise.
     bootstrap, max_samples, resampling, block_length, oob_score, label_span, voting, class_weight
         Likewise.
     max_bins, shrinkage, n_jobs, random_state

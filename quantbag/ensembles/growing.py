@@ -1,6 +1,4 @@
-"""Growing trees with either kernel: the table of training rows, each thread's memory, and the
-threads.
-"""
+"""Growing trees with either kernel: the training table, each thread's memory, and the threads."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -8,27 +6,27 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
-from quantbag.ensembles.binning import Binned
+from quantbag.ensembles.binning import Binned, in_threads
 from quantbag.ensembles.core import histogram
 from quantbag.ensembles.core.binned import BINNED_STATE, MAX_PENDING, BinnedTable, BinnedWork
 from quantbag.ensembles.core.grow import NODE, PENDING, STATE, Grown, Rules, Table, Work, sort_keys
 from quantbag.ensembles.core.histogram import BINS, CHUNK, UNITS
+from quantbag.ensembles.core.partition import new_marks
 from quantbag.ensembles.core.simd import PADDING
-from quantbag.ensembles.core.split import HELD_WORDS, PAIR
+from quantbag.ensembles.core.split import PAIR
 from quantbag.ensembles.trees import Trees
 from quantbag.jit import Array
 
 AnyTable = Table | BinnedTable
 
-_EFFORT_PER_CALL = (
-    20_000_000  # entries of columns that the kernel visits before Python can see a Ctrl-C
-)
+# Entries of columns that the kernel visits before Python can see a Ctrl-C.
+_EFFORT_PER_CALL = 20_000_000
 _FIRST_VALUES = 2**23  # reserved at first; untouched memory costs nothing
-_COLUMN_BYTES = (
-    2**29
-)  # the largest table of bins that is also copied by column, which makes partitions quicker
+# The largest table of bins that is also copied by column, which makes partitions quicker.
+_COLUMN_BYTES = 2**29
+_TRANSPOSED_ROWS = 2**16  # by one thread at a time
 _KEEP_FROM = 1024  # rows from which subtracting histograms beats summing them
 _SHARE_FROM = 2**19  # rows x features from which threads share a node
 _NEVER = 2**62
@@ -47,18 +45,28 @@ def sorted_table(x: Array, y: Array, weight: Array) -> Table:
     return Table(x, order, y, weight)
 
 
-def binned_table(rows: Binned, y: Array, weight: Array) -> BinnedTable:
-    codes = columns = np.ascontiguousarray(rows.codes).view()
-    steps = 1, codes.shape[1]
-    if codes.size <= _COLUMN_BYTES:
-        columns = np.empty(codes.shape[::-1], np.uint8)
-        steps = (len(codes), 1)
+def binned_table(rows: Binned, y: Array, weight: Array, n_jobs: int | None = None) -> BinnedTable:
+    """Lay binned rows out for the kernel: by row, and by column too if there is room."""
+    codes = np.ascontiguousarray(rows.codes).view()
     codes.flags.writeable = False  # as a memory map may be: Numba would compile for each kind
-    if columns is not codes:
-        histogram.transpose(codes, columns)
-        columns.flags.writeable = False
+    columns = codes
+    steps = (1, codes.shape[1])
+    if codes.size <= _COLUMN_BYTES:
+        columns = _by_column(codes, n_jobs)
+        steps = (len(codes), 1)
     every_row = np.arange(len(y), dtype=np.int32)[None]
     return BinnedTable(codes, columns, steps, np.array(rows.edges, order="C"), every_row, y, weight)
+
+
+def _by_column(codes: Array, n_jobs: int | None) -> Array:
+    columns = np.empty(codes.shape[::-1], np.uint8)
+
+    def copy_from(start: int) -> None:
+        histogram.transpose(codes, start, min(start + _TRANSPOSED_ROWS, len(codes)), columns)
+
+    in_threads(copy_from, range(0, len(codes), _TRANSPOSED_ROWS), n_jobs)
+    columns.flags.writeable = False
+    return columns
 
 
 def grow_members(
@@ -73,8 +81,7 @@ def grow_members(
     independent: bool = True,
     same_target: bool = False,
 ) -> tuple[Trees, Array]:
-    """Run one of the kernel's loops over members; return the trees and their gains (member x
-    feature).
+    """Run one of the kernel's loops; return the trees and their gains (member x feature).
 
     Threads share out ``independent`` members, or else the large nodes of a binned tree.
     ``same_target`` promises that the loop never writes to ``work.y``, which saves each thread a
@@ -84,36 +91,24 @@ def grow_members(
     n_threads = 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
     n_parts = min(n_threads, len(seeds)) if independent else 1
 
-    def grow(some: Array) -> tuple[Trees, Array]:
+    def grow(part: Array) -> tuple[Trees, Array]:
         y = table.y if same_target else table.y.copy()
         if isinstance(table, Table):
-            return _grow(
-                loop,
-                table,
-                rules,
-                _exact_work(table, y, n_outputs),
-                some,
-                settings,
-                cancelled,
-                n_outputs,
-            )
+            exact_work = _exact_work(table, y, n_outputs)
+            return _grow(loop, table, rules, exact_work, part, settings, cancelled, n_outputs)
         work = _binned_work(table, rules, y, n_outputs)
         with _Crew(table, work, n_threads // n_parts) as crew:
-            return _grow(
-                crew.around(loop), table, rules, work, some, settings, cancelled, n_outputs
-            )
+            shared_loop = crew.around(loop)
+            return _grow(shared_loop, table, rules, work, part, settings, cancelled, n_outputs)
 
     if n_parts == 1:
         return grow(seeds)
     try:
-        parts = Parallel(n_parts, require="sharedmem")(
-            map(delayed(grow), np.array_split(seeds, n_parts))
-        )
+        parts = in_threads(grow, np.array_split(seeds, n_parts), n_parts)
     finally:
         cancelled.set()  # Ctrl-C reaches only this thread
-    return Trees.joined([trees for trees, _ in parts]), np.concatenate(
-        [gains for _, gains in parts]
-    )
+    trees, gains = zip(*parts, strict=True)
+    return Trees.joined(trees), np.concatenate(gains)
 
 
 def _grow(
@@ -126,6 +121,7 @@ def _grow(
     cancelled: threading.Event,
     n_outputs: int,
 ) -> tuple[Trees, Array]:
+    """Call ``loop`` until a member has grown for every seed, making room for their nodes."""
     room = min(len(seeds) * rules.max_nodes, _FIRST_VALUES // n_outputs)
     offsets = np.zeros(len(seeds) + 1, np.int64)
     gains = np.zeros((len(seeds), len(work.features)))
@@ -162,7 +158,7 @@ def _exact_work(table: Table, y: Array, n_outputs: int) -> Work:
         state=np.zeros(1, STATE),
         pending=np.empty(len(y) + 1, PENDING),
         order=np.zeros(table.order.shape, np.int32),
-        marks=np.zeros(len(y) // 32 + HELD_WORDS, np.int32)[: len(y) // 32 + 1],
+        marks=new_marks(len(y)),
         pairs=np.empty(len(y), PAIR),
         sums=np.empty(n_outputs),
         many=(True,) * (n_outputs > 1),
@@ -172,7 +168,7 @@ def _exact_work(table: Table, y: Array, n_outputs: int) -> Work:
 
 def _binned_work(table: BinnedTable, rules: Rules, y: Array, n_outputs: int) -> BinnedWork:
     n_features = table.codes.shape[1]
-    one = (BINS, n_outputs, 2)
+    histogram_shape = (BINS, n_outputs, 2)
     state = np.zeros(1, BINNED_STATE)
     # The smaller child has about a third of the rows, so summing all its features pays unless a
     # split tries few.
@@ -182,14 +178,14 @@ def _binned_work(table: BinnedTable, rules: Rules, y: Array, n_outputs: int) -> 
         state=state,
         pending=np.empty(min(len(y), rules.max_nodes) + MAX_PENDING, PENDING),
         order=np.zeros((1, len(y) + PADDING), np.int32),
-        own=np.empty(rules.per_tree, np.int64),
+        tree_features=np.empty(rules.per_tree, np.int64),
         places=np.empty(n_features, np.int64),
         units=np.empty(len(y), UNITS),
         sums=np.empty((MAX_PENDING + 2, n_outputs, 2), np.int64),
         means=np.empty(n_outputs),
-        kept=np.empty((n_kept, rules.per_tree, *one), np.int64),
-        tried=np.empty((rules.per_split, *one), np.int64),
-        sparse=np.zeros(one, np.int64),
+        kept=np.empty((n_kept, rules.per_tree, *histogram_shape), np.int64),
+        tried=np.empty((rules.per_split, *histogram_shape), np.int64),
+        sparse=np.zeros(histogram_shape, np.int64),
         chunk=np.zeros((2, 2 * CHUNK), np.int64),
         seen=np.zeros(BINS, np.uint8),
         bins=np.empty(BINS + 1, np.uint8),
@@ -204,7 +200,9 @@ class _Crew(ThreadPoolExecutor):
         super().__init__(n_threads)
         self.table = table
         self.work = work
-        work.state["share_from"] = _SHARE_FROM // len(work.own) + 1 if n_threads > 1 else _NEVER
+        work.state["share_from"] = (
+            _SHARE_FROM // len(work.tree_features) + 1 if n_threads > 1 else _NEVER
+        )
         self.memory = [
             (work.chunk.copy(), work.seen.copy(), np.empty_like(work.kept[0]))
             for _ in range(n_threads - 1)
@@ -221,7 +219,8 @@ class _Crew(ThreadPoolExecutor):
         return step
 
     def _fill(self) -> None:
-        work, state = self.work, self.work.state[0]
+        work = self.work
+        state = work.state[0]
         entry = work.pending[state["n_pending"] - 1]
         out = work.kept[state["n_pending"] - 1]
         first, *rest = np.array_split(
@@ -230,7 +229,7 @@ class _Crew(ThreadPoolExecutor):
 
         def fill(rows: Array, memory: tuple[Array, Array, Array]) -> Array:
             histogram.fill(
-                self.table.codes, rows, work.units, state["count_bits"], work.own, *memory
+                self.table.codes, rows, work.units, state["count_bits"], work.tree_features, *memory
             )
             return memory[-1]
 

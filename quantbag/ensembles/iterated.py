@@ -1,5 +1,8 @@
-"""Iterated bagging (Breiman 2001): bag trees, bag again on the out-of-bag residuals, and add up the
-stages.
+"""Iterated bagging: bag trees, bag again on the out-of-bag residuals, and add up the stages.
+
+References
+----------
+Breiman (2001). Using Iterated Bagging to Debias Regressions.
 """
 
 from collections.abc import Iterator
@@ -43,8 +46,10 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
     ----------
     n_estimators, max_stages, tolerance, label_span, shrinkage
         As above.
-    max_depth, min_samples_split, min_samples_leaf, max_features, bootstrap, max_samples, resampling, block_length
+    max_depth, min_samples_split, min_samples_leaf, max_features
         As in ``BaggedTreesRegressor``.
+    bootstrap, max_samples, resampling, block_length
+        Likewise.
     max_bins, n_jobs, random_state
         Likewise.
 
@@ -107,18 +112,11 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
-        >>> IteratedBaggingRegressor(20, max_stages=1).fit(X, y).n_stages_
-        1
         """
         x, residual, weight = self._check_training(X, y, sample_weight)
         if self.max_bins and isinstance(x, np.ndarray):  # once, for all stages
-            x = encode(
-                x.T, find_edges(x.T, self.max_bins, np.flatnonzero(weight)), n_jobs=self.n_jobs
-            ).T
+            edges = find_edges(x.T, self.max_bins, np.flatnonzero(weight), self.n_jobs)
+            x = encode(x.T, edges, n_jobs=self.n_jobs).T
         settings = {
             name: value
             for name, value in self.get_params().items()
@@ -131,17 +129,17 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         while len(stages) < self.max_stages and weight.sum() > enough:
             stage = BaggedTreesRegressor(**settings).fit(x.T, residual, weight, groups)
             weight = np.where(np.isnan(stage.oob_prediction_), 0, weight)
-            left = residual - np.nan_to_num(stage.oob_prediction_)
-            allowed = (1 + self.tolerance) * (
-                min(errors) / errors[-1] if errors and errors[-1] and self.tolerance else 1
-            )
-            if stages and not (
-                weight.sum() > enough and weight @ left**2 < allowed * (weight @ residual**2)
-            ):
+            remaining = residual - np.nan_to_num(stage.oob_prediction_)
+            # The error may grow by this factor, which is within the tolerance of its lowest.
+            allowed = 1 + self.tolerance
+            if self.tolerance and errors and errors[-1]:
+                allowed *= min(errors) / errors[-1]
+            improves = weight @ remaining**2 < allowed * (weight @ residual**2)
+            if stages and not (weight.sum() > enough and improves):
                 break
             stages.append(stage)
-            errors.append(weight @ left**2 / (weight.sum() or np.nan))
-            residual = left
+            errors.append(weight @ remaining**2 / (weight.sum() or np.nan))
+            residual = remaining
         self.n_stages_ = len(stages)
         self.oob_errors_ = np.array(errors)
         self.feature_importances_ = shares(
@@ -167,12 +165,6 @@ class IteratedBaggingRegressor(TreeRegressor, Shrinkable):
         Returns
         -------
         Member x row.
-
-        Examples
-        --------
-        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
-        >>> IteratedBaggingRegressor(5).fit(X, y).member_predictions(X).shape
-        (5, 20)
         """
         x = self._columns(X)
         size = self.n_estimators_

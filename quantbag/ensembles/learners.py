@@ -1,9 +1,17 @@
-"""Small regressors to bag: LOESS, a neural network, pre-test regression, and quantile and binary
-predictors.
+"""Small regressors to bag: LOESS, a network, pre-test regression and quantile regression.
 
 In each, a row of weight 2 counts as two observations, which is how a bootstrap sample arrives. No
 result depends on the units of a column, and a row's prediction does not depend, even in its last
 bit, on the rows predicted with it.
+
+References
+----------
+Cleveland (1979). Robust Locally Weighted Regression and Smoothing Scatterplots.
+Inoue and Kilian (2008). How Useful Is Bagging in Forecasting Economic Time Series?
+Koenker and Bassett (1978). Regression Quantiles.
+Lee and Yang (2006). Bagging Binary and Quantile Predictors for Time Series.
+Newey and West (1987). A Simple, Positive Semi-Definite, Heteroskedasticity and Autocorrelation
+Consistent Covariance Matrix.
 """
 
 from numbers import Integral, Real
@@ -17,13 +25,13 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from quantbag.jit import kernel
+from quantbag.ensembles.loess import local_moments
+from quantbag.ensembles.pinball import quantile_plane
 
 Floats = NDArray[np.float64]
 
-NO_VARIANCE = (
-    1e-10  # A direction of the standardised features with less variance than this gets no slope.
-)
+# A direction of the standardised features with less variance than this gets no slope.
+NO_VARIANCE = 1e-10
 
 
 class ScaledLearner(RegressorMixin, BaseEstimator):
@@ -32,9 +40,7 @@ class ScaledLearner(RegressorMixin, BaseEstimator):
     def _training_rows(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
-        """Standardised features, targets and weights of the rows that have weight, and which rows
-        those are.
-        """
+        """Give the standardised features, targets, weights and mask of the rows with weight."""
         features, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         weight = _check_sample_weight(
             sample_weight, features, dtype=np.float64, ensure_non_negative=True
@@ -93,11 +99,6 @@ class LoessRegressor(ScaledLearner):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> LoessRegressor().fit([[0], [1], [2]], [0.0, 1.0, 4.0]).n_features_in_
-        1
         """
         features, target, self.weight_, _ = self._training_rows(X, y, sample_weight)
         self.columns_ = np.ascontiguousarray(np.vstack([features.T, target]))
@@ -114,11 +115,6 @@ class LoessRegressor(ScaledLearner):
         Returns
         -------
         A value for each row.
-
-        Examples
-        --------
-        >>> LoessRegressor().fit([[0], [1], [2]], [5.0, 5.0, 5.0]).predict([[1]]).round(3)
-        array([5.])
         """
         points = (self._test_rows(X) - self.mean_) / self.scale_
         reach = self.span * self.weight_.sum() * (1 - 1e-12)
@@ -126,100 +122,17 @@ class LoessRegressor(ScaledLearner):
         return np.concatenate([self._local_planes(batch, reach) for batch in batches])
 
     def _local_planes(self, points: Floats, reach: float) -> Floats:
-        means, covariances = _local_moments(self.columns_, self.weight_, points, reach)
+        means, covariances = local_moments(self.columns_, self.weight_, points, reach)
         variances, axes = np.linalg.eigh(covariances[:, :-1, :-1])
         offsets = (axes * (points - means[:, :-1])[:, :, None]).sum(axis=1)
-        slopes = (axes * covariances[:, :-1, -1:]).sum(axis=1) / np.where(
-            variances > NO_VARIANCE, variances, np.inf
-        )
+        spread = np.where(variances > NO_VARIANCE, variances, np.inf)
+        slopes = (axes * covariances[:, :-1, -1:]).sum(axis=1) / spread
         heights: Floats = means[:, -1] + (offsets * slopes).sum(axis=1)
         return heights
 
 
-@kernel
-def _radius(distance: Floats, weight: Floats, reach: float) -> float:
-    """The least distance within which the rows weigh ``reach``: a weighted quickselect,
-    on copies.
-    """
-    distance, weight, size = distance.copy(), weight.copy(), len(distance)
-    while True:
-        pivot = float(distance[size // 2])
-        nearer = level = 0.0
-        for row in range(size):
-            nearer += weight[row] * (distance[row] < pivot)
-            level += weight[row] * (distance[row] == pivot)
-        if nearer < reach <= nearer + level:
-            return pivot
-        side = -1.0 if reach <= nearer else 1.0
-        if side > 0:
-            reach -= nearer + level
-        kept = 0
-        for row in range(size):
-            here = distance[row]
-            distance[kept], weight[kept] = here, weight[row]
-            kept += side * (here - pivot) > 0
-        if kept == 0:
-            return pivot
-        size = kept
-
-
-@kernel
-def _dot(left: Floats, right: Floats) -> float:
-    """Four running sums, for speed, in a fixed order, for the same bits on every processor."""
-    a = b = c = d = 0.0
-    whole = len(left) - len(left) % 4
-    for row in range(0, whole, 4):
-        a += left[row] * right[row]
-        b += left[row + 1] * right[row + 1]
-        c += left[row + 2] * right[row + 2]
-        d += left[row + 3] * right[row + 3]
-    for row in range(whole, len(left)):
-        a += left[row] * right[row]
-    return (a + b) + (c + d)
-
-
-@kernel
-def _local_moments(
-    columns: Floats, weight: Floats, points: Floats, reach: float
-) -> tuple[Floats, Floats]:
-    """Around each point, the tricube-weighted means and covariances of ``columns``: the features,
-    then the target.
-    """
-    width, n_rows = columns.shape
-    means = np.empty((len(points), width))
-    covariances = np.empty((len(points), width, width))
-    squared = np.empty(n_rows)
-    tricube = np.empty(n_rows)
-    weighted = np.empty(n_rows)
-    centred = np.empty_like(columns)
-    for point in range(len(points)):
-        squared[:] = 0.0
-        for i in range(width - 1):
-            centre = points[point, i]
-            for row in range(n_rows):
-                squared[row] += (columns[i, row] - centre) ** 2
-        # A hair wider than the farthest neighbour, so that neighbours all at one distance still
-        # have weight.
-        shrink = 1 / (_radius(squared, weight, reach) * (1 + 1e-9) + 1e-100)
-        for row in range(n_rows):
-            ratio = squared[row] * shrink
-            tricube[row] = weight[row] * max(1 - ratio * np.sqrt(ratio), 0.0) ** 3
-        total = tricube.sum()
-        for i in range(width):
-            means[point, i] = mean = _dot(tricube, columns[i]) / total
-            for row in range(n_rows):
-                centred[i, row] = columns[i, row] - mean
-                weighted[row] = tricube[row] * centred[i, row]
-            for j in range(i + 1):
-                covariances[point, i, j] = covariances[point, j, i] = (
-                    _dot(weighted, centred[j]) / total
-                )
-    return means, covariances
-
-
 class NetworkRegressor(ScaledLearner):
-    """scikit-learn's ``MLPRegressor`` with one small hidden layer, on standardised features and a
-    standardised target.
+    """scikit-learn's ``MLPRegressor`` with one small hidden layer, on standardised data.
 
     Unscaled, it learns little from values near 0.01.
 
@@ -260,11 +173,6 @@ class NetworkRegressor(ScaledLearner):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> NetworkRegressor(random_state=0).fit([[0], [1], [2]], [0.0, 1.0, 4.0]).n_features_in_
-        1
         """
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
         self.target_mean_ = np.average(target, weights=weight)
@@ -293,21 +201,14 @@ class NetworkRegressor(ScaledLearner):
         Returns
         -------
         A value for each row.
-
-        Examples
-        --------
-        >>> NetworkRegressor(random_state=0).fit([[0], [1], [2]], [0.0, 1.0, 4.0]).predict([[1]]).shape
-        (1,)
         """
         features = (self._test_rows(X) - self.mean_) / self.scale_
-        (inner, outer) = self.network_.coefs_
-        (inner_bias, outer_bias) = self.network_.intercepts_
-        hidden = np.maximum(
-            np.column_stack([row_sums(features, unit) for unit in inner.T]) + inner_bias, 0
-        )
-        prediction: Floats = self.target_mean_ + self.target_scale_ * (
-            row_sums(hidden, outer[:, 0]) + outer_bias
-        )
+        inner, outer = self.network_.coefs_
+        inner_bias, outer_bias = self.network_.intercepts_
+        inputs = np.column_stack([row_sums(features, unit) for unit in inner.T])
+        hidden = np.maximum(inputs + inner_bias, 0)
+        scaled = row_sums(hidden, outer[:, 0]) + outer_bias
+        prediction: Floats = self.target_mean_ + self.target_scale_ * scaled
         return prediction
 
 
@@ -336,20 +237,12 @@ class LinearLearner(ScaledLearner):
         Returns
         -------
         A value for each row.
-
-        Examples
-        --------
-        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
-        >>> LinearQuantileRegressor().fit(X, y).predict([[20]]).round(3)
-        array([31.])
         """
         return row_sums(self._test_rows(X), self.coef_) + self.intercept_
 
 
 def _whitening(features: Floats, weight: Floats) -> Floats:
-    """The matrix that turns standardised features into uncorrelated ones of variance 1, less any
-    that are redundant.
-    """
+    """Find the matrix that decorrelates standardised features, dropping redundant ones."""
     variances, axes = np.linalg.eigh((features.T * weight) @ features / weight.sum())
     real = variances > NO_VARIANCE
     whitening: Floats = axes[:, real] / np.sqrt(variances[real])
@@ -419,12 +312,6 @@ class PretestRegressor(LinearLearner):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
-        >>> PretestRegressor().fit(X, y).coef_.round(3)
-        array([2.])
         """
         features, target, weight, used = self._training_rows(X, y, sample_weight)
         check_consistent_length(used, groups)
@@ -474,7 +361,8 @@ class LinearQuantileRegressor(LinearLearner):
 
     Examples
     --------
-    >>> LinearQuantileRegressor().fit([[0], [1], [2], [3], [4]], [0, 1, 90, 3, 4]).predict([[2]]).round(3)
+    >>> model = LinearQuantileRegressor().fit([[0], [1], [2], [3], [4]], [0, 1, 90, 3, 4])
+    >>> model.predict([[2]]).round(3)
     array([2.])
     """
 
@@ -497,12 +385,6 @@ class LinearQuantileRegressor(LinearLearner):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> X, y = [[x] for x in range(20)], [2.0 * x - 9 for x in range(20)]
-        >>> LinearQuantileRegressor().fit(X, y).coef_.round(3)
-        array([2.])
         """
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
         weight = weight / weight.mean()
@@ -511,57 +393,8 @@ class LinearQuantileRegressor(LinearLearner):
         whitening = _whitening(features, weight)
         design = np.vstack([np.ones(len(target)), whitening.T @ features.T])
         scaled = (target - mean) / (self.target_scale_ or 1.0)
-        plane = self.target_scale_ * _quantile_plane(
-            design * weight, scaled * weight, self.quantile
-        )
+        plane = self.target_scale_ * quantile_plane(design * weight, scaled * weight, self.quantile)
         return self._keep(mean + plane[0], whitening @ plane[1:])
-
-
-def _quantile_plane(design: Floats, target: Floats, quantile: float) -> Floats:
-    """The coefficients of least pinball loss, for a ``design`` of features × rows, by a primal-dual
-    interior point.
-
-    ``parts`` splits each residual into its negative and its positive part, and ``duals`` holds a
-    number in (0, 1) and its complement. Their products sum to a bound on the excess loss, which
-    Mehrotra's steps drive to zero.
-    """
-    plane = np.asarray(np.linalg.solve(design @ design.T, design @ target), dtype=np.float64)
-    signs = np.array([[1.0], [-1.0]])
-    parts = np.maximum(signs * (plane @ design - target), 0) + 0.1
-    duals = np.repeat([[1 - quantile], [quantile]], len(target), axis=1)
-
-    def newton_step(wanted: Floats) -> tuple[Floats, Floats, Floats]:
-        """The moves of the plane, the parts and the duals that change each product by ``wanted``
-        times its dual.
-        """
-        pull = wanted[0] - wanted[1]
-        move = inverse @ (weighted @ pull)
-        d_duals = signs * (give * (pull - move @ design))
-        d_parts = wanted - ratios * d_duals
-        length = 0.9995 / max(0.9995, -(d_parts / parts).min())
-        return (
-            length * move,
-            length * d_parts,
-            d_duals * (0.9995 / max(0.9995, -(d_duals / duals).min())),
-        )
-
-    for _ in range(500):
-        gap = np.vdot(parts, duals) / parts.size
-        if gap < 1e-12:
-            return plane
-        ratios = parts / duals
-        give = 1 / (ratios[0] + ratios[1])
-        weighted = design * give
-        inverse = np.linalg.pinv(weighted @ design.T, hermitian=True)
-        _, d_parts, d_duals = newton_step(-parts)
-        aim = gap * (np.vdot(parts + d_parts, duals + d_duals) / parts.size / gap) ** 3
-        move, d_parts, d_duals = newton_step((aim - d_parts * d_duals) / duals - parts)
-        plane = plane + move
-        parts = parts + d_parts
-        duals = duals + d_duals
-    raise ValueError(
-        f"The regression for quantile={quantile} did not converge. Try a quantile nearer 0.5."
-    )
 
 
 class BinaryQuantileRegressor(LinearQuantileRegressor):
@@ -584,8 +417,6 @@ class BinaryQuantileRegressor(LinearQuantileRegressor):
     """
 
     def predict(self, X: ArrayLike) -> Floats:
-        # Where many targets are exactly zero so is the quantile, and the solver's last digits must
-        # not cast the vote.
         """Call each row.
 
         Parameters
@@ -596,12 +427,9 @@ class BinaryQuantileRegressor(LinearQuantileRegressor):
         Returns
         -------
         1 where the fitted quantile is positive, else 0.
-
-        Examples
-        --------
-        >>> BinaryQuantileRegressor().fit([[0], [1], [2]], [-1.0, 0.5, 2.0]).predict([[2]])
-        array([1.])
         """
+        # Where many targets are exactly zero so is the quantile, and the solver's last digits must
+        # not cast the vote.
         return (super().predict(X) > 1e-7 * self.target_scale_).astype(np.float64)
 
     def __sklearn_tags__(self) -> Tags:

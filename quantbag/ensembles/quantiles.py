@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 def weighted_quantiles(
     values: NDArray[np.float64], weight: NDArray[np.float64], shares: ArrayLike
 ) -> NDArray[np.float64]:
-    """For each share above 0, the smallest value that has at least that share of the weight at or
-    below it.
+    """Find the smallest value with at least each share of the weight at or below it.
+
+    The shares must be above 0.
     """
     order = np.argsort(values, kind="stable")
     below = np.cumsum(weight[order], dtype=float)

@@ -1,4 +1,10 @@
-"""Which rows each member of an ensemble sees, and which rows may honestly score it."""
+"""Which rows each member of an ensemble sees, and which rows may honestly score it.
+
+References
+----------
+Künsch (1989). The Jackknife and the Bootstrap for General Stationary Observations.
+Politis and Romano (1994). The Stationary Bootstrap.
+"""
 
 import math
 import threading
@@ -28,9 +34,8 @@ _PER_THREAD = _PerThread()
 
 def member_seeds(random_state: Any, n_members: int) -> Array:
     """One int64 seed a member. The first k do not depend on ``n_members``."""
-    if isinstance(
-        random_state, Integral
-    ):  # Reseeding gives the same numbers as a new generator, 20 times sooner.
+    if isinstance(random_state, Integral):
+        # Reseeding gives the same numbers as a new generator, 20 times sooner.
         _PER_THREAD.generator.seed(int(random_state))
         random_state = _PER_THREAD.generator
     return np.asarray(

@@ -1,8 +1,13 @@
-"""Hierarchical shrinkage (Agarwal, Tan, Ronen, Singh and Yu 2022).
+"""Hierarchical shrinkage of grown trees.
 
 Each step from a parent's mean to its child's is divided by ``1 + strength / the parent's rows``, so
 a split that rests on few rows moves the forecast little. It changes no split, and so one fit serves
 every strength.
+
+References
+----------
+Agarwal, Tan, Ronen, Singh and Yu (2022). Hierarchical Shrinkage: Improving the Accuracy and
+Interpretability of Tree-Based Methods.
 """
 
 import copy
@@ -75,7 +80,8 @@ class Shrinkable(TreeEnsemble):
 
         Returns
         -------
-        Strength x row. With two classes it is the probability of ``classes_[1]``; with more, a last axis holds each.
+        Strength x row. With two classes it is the probability of ``classes_[1]``; with more, a last
+        axis holds each.
 
         Examples
         --------
@@ -90,10 +96,10 @@ class Shrinkable(TreeEnsemble):
         wide = copy.copy(self)
         curve = []
         for first in range(0, len(wanted), step):
-            some = wanted[first : first + step]
-            wide.trees_ = self._shrunk(some)
+            batch = wanted[first : first + step]
+            wide.trees_ = self._shrunk(batch)
             forecasts = next(wide._stages(x, np.array([len(wide.trees_)])))
-            curve.append(forecasts.reshape(len(forecasts), len(some), -1).swapaxes(0, 1))
+            curve.append(forecasts.reshape(len(forecasts), len(batch), -1).swapaxes(0, 1))
         return squeeze(np.concatenate(curve))
 
     def _keep(self, trees: Trees, sample_sizes: ArrayLike) -> None:
@@ -131,12 +137,12 @@ class Shrinkable(TreeEnsemble):
 
 
 def _check_strengths(strengths: Iterable[float]) -> Array:
-    given = list(strengths)
-    if not given or not all(isinstance(each, Real) and each >= 0 for each in given):
+    values = list(strengths)
+    if not values or not all(isinstance(value, Real) and value >= 0 for value in values):
         raise ValueError(
-            f"Strengths of shrinkage must be one or more numbers of at least 0, got {given!r}."
+            f"Strengths of shrinkage must be one or more numbers of at least 0, got {values!r}."
         )
-    return np.array(given, np.float64)
+    return np.array(values, np.float64)
 
 
 @kernel
@@ -171,7 +177,7 @@ def average_leaves(offsets: Array, nodes: Array, values: Array) -> None:
         for parent in range(offsets[member + 1] - 1, offsets[member] - 1, -1):
             if nodes[parent].feature != LEAF:
                 left = offsets[member] + nodes[parent].left
-                one = np.float64(nodes[left].share)
-                other = np.float64(nodes[left + 1].share)
-                part = other / (one + other) if other > 0 else 0.0
+                left_share = np.float64(nodes[left].share)
+                right_share = np.float64(nodes[left + 1].share)
+                part = right_share / (left_share + right_share) if right_share > 0 else 0.0
                 values[parent, 0] = values[left, 0] + part * (values[left + 1, 0] - values[left, 0])

@@ -21,8 +21,9 @@ _ANSWERS_PER_CALL = 2**20  # rows x members
 
 
 def blocks(x: Columns) -> Iterator[tuple[slice, Array]]:
-    """``x`` as C-ordered float32, in blocks of rows unless it is so already; and which rows each
-    block holds.
+    """Yield ``x`` in blocks of C-ordered float32, each with the rows that it holds.
+
+    An array that is so already is one block.
     """
     ready = (
         isinstance(x, np.ndarray)
@@ -51,42 +52,33 @@ class Trees:
         return len(self.offsets) - 1
 
     def __reduce__(self) -> tuple[type["Trees"], tuple[Array, Array, Array]]:
-        return type(self), (
-            self.offsets,
-            self.nodes,
-            self.values,
-        )  # without what is cached, which is taken on trust
+        # Leave out what is cached, which would be taken on trust.
+        return type(self), (self.offsets, self.nodes, self.values)
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
         """The members of all ``parts``, in order."""
         offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
-        return cls(
-            offsets,
-            *(
-                np.concatenate([getattr(part, name) for part in parts])
-                for name in ("nodes", "values")
-            ),
-        )
+        nodes = np.concatenate([part.nodes for part in parts])
+        values = np.concatenate([part.values for part in parts])
+        return cls(offsets, nodes, values)
 
     def add(self, x: Columns, first: int, scales: Array, out: Array) -> None:
-        """Add ``scales[i]`` times member ``first + i``'s values at ``x`` to ``out[i]`` (row x
-        output), or all of them in turn to ``out[0]`` if that is the only one.
+        """Add ``scales[i]`` times member ``first + i``'s values at ``x`` to ``out[i]``.
+
+        ``out`` is member x row x output. Where it has one member, all are added to that in turn.
         """
         self._check_arrays()
-        if not 0 <= first <= len(self) - len(scales) or out.shape[1:] != (
-            x.shape[1],
-            self.values.shape[1],
-        ):
+        members_exist = 0 <= first <= len(self) - len(scales)
+        if not members_exist or out.shape[1:] != (x.shape[1], self.values.shape[1]):
             raise ValueError(DAMAGED)
         block = min(x.shape[1], _BLOCK_ROWS)
         pending = np.empty(block + 1, PENDING)
-        for place, some in blocks(x):
-            rows = np.zeros(
-                (2, block + PADDING), np.int32
-            )  # afresh: a stale entry could lie past a shorter block
+        for place, columns in blocks(x):
+            # Made afresh, as a stale entry could lie past a shorter block.
+            rows = np.zeros((2, block + PADDING), np.int32)
             skip = place.start
-            step = max(_ANSWERS_PER_CALL // (some.shape[1] * out.shape[2]), 1)
+            step = max(_ANSWERS_PER_CALL // (columns.shape[1] * out.shape[2]), 1)
             for i in range(0, len(scales), step):
                 part = out[i : i + step] if len(out) > 1 else out
                 offsets = self.offsets[first + i :]
@@ -95,7 +87,7 @@ class Trees:
                     self.nodes,
                     self.values,
                     scales[i : i + step],
-                    some,
+                    columns,
                     rows,
                     pending,
                     part,
@@ -110,13 +102,12 @@ class Trees:
 
     @cached_property
     def ranked(self) -> tuple["Trees", Array, Array]:
-        """These trees with each leaf's value replaced by its rank, no two alike; and each rank's
-        value and member.
-        """
+        """These trees with distinct ranks for leaf values; and each rank's value and member."""
         if not self.is_sound(2**31 - 1):
             raise ValueError(DAMAGED)
         leaves = np.flatnonzero(self.nodes["feature"] == LEAF)
-        values, ranks = self.values[leaves, 0], np.zeros(self.values.shape)
+        values = self.values[leaves, 0]
+        ranks = np.zeros(self.values.shape)
         members = np.repeat(
             np.arange(len(self), dtype=np.int32), np.diff(leaves.searchsorted(self.offsets))
         )
@@ -152,9 +143,7 @@ class Trees:
         )
 
     def _check_arrays(self) -> None:
-        """The kernel checks each node that it visits, and leaves the arrays' types and lengths to
-        this.
-        """
+        """Check the arrays' types and lengths. The kernel checks each node that it visits."""
         for array, kind, n_axes in (
             (self.offsets, np.int64, 1),
             (self.nodes, NODE, 1),

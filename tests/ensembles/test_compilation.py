@@ -64,12 +64,18 @@ def test_the_cache_outlives_a_closed_package_folder_but_not_an_edited_callee(tmp
 @pytest.mark.skipif(
     not x86.HAS_AVX512, reason="every other test already runs without wide vectors here"
 )
-def test_a_processor_with_narrower_vectors_gives_the_same_bits(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "processor",
+    [{"NUMBA_ENABLE_AVX": "0"}, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"}],
+    ids=["no AVX", "AVX2"],
+)
+def test_a_processor_with_narrower_vectors_gives_the_same_bits(tmp_path, processor):
     X, y, _ = awkward_rows(0, 500)
     np.save(tmp_path / "X.npy", X)
     np.save(tmp_path / "y.npy", y)
     root = str(Path(jit.__file__).parents[1])
-    run(tmp_path, "-c", FOREST, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", PYTHONPATH=root)
+    run(tmp_path, "-c", FOREST, PYTHONPATH=root, **processor)
     here = (
         RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01)
     )

@@ -69,7 +69,7 @@ def test_three_learners_meet_schapires_bound():
     assert 1 - model.score(X, y) <= 3 * first**2 - 2 * first**3
 
 
-def test_arcing_draws_by_one_plus_the_fourth_power_of_the_misses_and_beats_bagging_on_a_hard_border():
+def test_arcing_draws_by_the_fourth_power_of_misses_and_beats_bagging_on_a_hard_border():
     y = np.arange(20_000) % 2
     members = qr.ArcingClassifier(Recorder(), 4, random_state=0).fit(y[:, None], y).estimators_
     shares = [member.weight_[member.y_ == 1].sum() / len(y) for member in members]
@@ -150,7 +150,7 @@ def test_flipping_changes_the_stated_share_of_labels_and_keeps_the_classes_share
     np.testing.assert_allclose(np.bincount(member.y_) / len(y), [0.7, 0.2, 0.1], atol=0.01)
 
 
-def test_double_bagging_follows_a_slanting_border_that_bagging_cannot_and_learns_nothing_from_noise():
+def test_double_bagging_follows_a_slanting_border_that_bagging_cannot_and_learns_no_noise():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2300, 10))
     double, bagged = (

@@ -40,9 +40,7 @@ class BinnedTable(NamedTuple):
 
     codes: Array  # uint8, row x feature: each value's bin
     columns: Array  # the same by feature, or ``codes`` itself where a copy would be too large
-    steps: tuple[
-        int, int
-    ]  # from one feature to the next in ``columns``, and from one row to the next
+    steps: tuple[int, int]  # in ``columns``: from feature to feature, and from row to row
     edges: Array  # float32, feature x bin: the largest value in the bin
     order: Array  # int32, 1 x row: every row
     y: Array
@@ -60,12 +58,12 @@ class BinnedWork(NamedTuple):
     counts: Array
     y: Array
     features: Array
-    own: Array  # the tree's features, in rising order
-    places: Array  # of each feature in ``own``
+    tree_features: Array  # the tree's features, in rising order
+    places: Array  # of each feature in ``tree_features``
     units: Array  # UNITS for each row of the sample
     sums: Array  # (pending node, then two spare) x output x 2, as in a histogram
     means: Array  # of the node's outputs, in units
-    kept: Array  # pending node x own feature x bin x output x 2
+    kept: Array  # pending node x tree's feature x bin x output x 2
     tried: Array  # feature tried x bin x output x 2
     sparse: Array  # bin x output x 2, all zero between uses
     chunk: Array
@@ -81,9 +79,7 @@ def _scale(size: float, bits: int) -> float:
 
 @inline
 def _to_units(work: BinnedWork, rows: Array, row_weight: Array) -> None:
-    """Scale the sample's weights and targets to whole numbers, as large as their sums have room
-    for.
-    """
+    """Scale the sample's weights and targets to the largest whole numbers that can be summed."""
     state = work.state[0]
     y = work.y
     counts = work.counts
@@ -126,9 +122,7 @@ def _to_units(work: BinnedWork, rows: Array, row_weight: Array) -> None:
 
 @routine
 def plant(table: BinnedTable, rules: Rules, work: BinnedWork, row_weight: Array, seed: int) -> None:
-    """Begin a tree on the rows in ``work.counts``, each weighing its count times its
-    ``row_weight``.
-    """
+    """Begin a tree on the rows in ``work.counts``. Each weighs its count times ``row_weight``."""
     state = work.state[0]
     features = work.features
     rows = work.order[0]
@@ -143,12 +137,12 @@ def plant(table: BinnedTable, rules: Rules, work: BinnedWork, row_weight: Array,
         work.places[i] = -1
     for i in range(rules.per_tree):
         work.places[draw_feature(features, i, len(features), state.seed, -1 - i)] = 0
-    n_own = 0
+    n_chosen = 0
     for feature in range(len(features)):
         if work.places[feature] == 0:
-            work.own[n_own] = feature
-            work.places[feature] = n_own
-            n_own += 1
+            work.tree_features[n_chosen] = feature
+            work.places[feature] = n_chosen
+            n_chosen += 1
     state.wanted = n_present >= state.keep_from
     push(work.pending, ZERO, ZERO, ZERO, n_present, ZERO, state.wanted)
     state.n_pending = state.n_nodes = 1
@@ -171,8 +165,9 @@ def _fill(table: BinnedTable, work: BinnedWork, rows: Array, features: Array, ou
 
 @inline
 def _supply_histograms(table: BinnedTable, work: BinnedWork) -> bool:
-    """Sum the last pending node's histograms, and take them from its parent's to leave its
-    sibling's. Return False to ask Python to have threads do the summing.
+    """Sum the last pending node's histograms, and subtract them to leave its sibling's.
+
+    Return False to ask Python to have threads do the summing.
     """
     state = work.state[0]
     at = state.n_pending - 1
@@ -182,8 +177,8 @@ def _supply_histograms(table: BinnedTable, work: BinnedWork) -> bool:
             state.budget = 0
             state.filled = -1
             return False
-        _fill(table, work, rows, work.own, work.kept[at])
-        state.budget -= len(rows) * len(work.own)
+        _fill(table, work, rows, work.tree_features, work.kept[at])
+        state.budget -= len(rows) * len(work.tree_features)
     if at > 0:
         histogram.subtract(work.kept[at - 1], work.kept[at])
     state.wanted = state.filled = 0
@@ -192,6 +187,7 @@ def _supply_histograms(table: BinnedTable, work: BinnedWork) -> bool:
 
 @inline
 def _sum_bins(counted: Array, bins: Array, with_missing: bool, out: Array) -> None:
+    """Add up some bins of a histogram into ``out`` (output x 2)."""
     for k in range(len(out)):
         held = counted[MISSING, k, 0] * with_missing
         target = counted[MISSING, k, 1] * with_missing
@@ -206,8 +202,10 @@ def _sum_bins(counted: Array, bins: Array, with_missing: bool, out: Array) -> No
 def _best_split(
     table: BinnedTable, rules: Rules, work: BinnedWork, at: int, whole: int
 ) -> tuple[float, int, int, bool, bool]:
-    """The best score, its feature, its last bin on the left, whether any rows are missing, and
-    whether they go left. The left side's sums are put in ``work.sums[-1]``.
+    """Find a node's best split, and put its left side's sums in ``work.sums[-1]``.
+
+    Return its score, its feature, its last bin on the left, whether any rows are missing, and
+    whether they go left.
 
     As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so
     far were constant.
@@ -248,17 +246,15 @@ def _best_split(
             histogram.add_feature(table.codes, feature, work.chunk, len(rows), work.seen, counted)
             n_bins = histogram.list_seen(work.seen, bins)
         else:
-            counted = (
-                work.kept[at, work.places[feature]]
-                if entry.column
-                else work.tried[tried * (tried < rules.per_split)]
-            )
+            if entry.column:
+                counted = work.kept[at, work.places[feature]]
+            else:
+                counted = work.tried[tried if tried < rules.per_split else 0]
             n_bins = histogram.list_filled(counted, bins)
         varies |= n_bins > 1
         missing = bins[n_bins - 1] == MISSING
-        for moved in range(
-            1 + (missing and n_bins > 2)
-        ):  # first with the missing rows on the right, then on the left
+        # First with the missing rows on the right, then on the left.
+        for moved in range(2 if missing and n_bins > 2 else 1):
             _sum_bins(counted, bins[:0], moved > 0, running)
             score, i = histogram.scan_bins(
                 counted, bins[: n_bins - 1 - moved], running, whole, work.means, limits, best
@@ -283,6 +279,7 @@ def _best_split(
 
 @inline
 def _held(sums: Array) -> int:
+    """Add up the weight and count of a node's rows, packed as in a histogram."""
     held = 0
     for k in range(len(sums)):
         held += sums[k, 0]
@@ -328,11 +325,9 @@ def grow(table: BinnedTable, rules: Rules, work: BinnedWork, grown: Grown) -> bo
         at = state.n_pending = state.n_pending - 1
         entry = work.pending[at]
         whole = _held(work.sums[at])
-        rows, node, values = (
-            work.order[0, entry.start : entry.end],
-            grown.nodes[root + entry.node],
-            grown.values[root + entry.node],
-        )
+        rows = work.order[0, entry.start : entry.end]
+        node = grown.nodes[root + entry.node]
+        values = grown.values[root + entry.node]
         weight = np.float64(whole >> bits)
         for k in range(len(values)):
             work.means[k] = work.sums[at, k, 1] / weight
@@ -350,9 +345,8 @@ def grow(table: BinnedTable, rules: Rules, work: BinnedWork, grown: Grown) -> bo
         if alike == len(rows):
             continue
 
-        state.budget -= (len(rows) * (not entry.column) + histogram.BINS) * rules.per_split * len(
-            values
-        ) + len(rows)
+        visits = histogram.BINS if entry.column else histogram.BINS + len(rows)
+        state.budget -= visits * rules.per_split * len(values) + len(rows)
         score, feature, last, any_missing, missing_left = _best_split(table, rules, work, at, whole)
         gain = score / state.target_scale / state.target_scale * (weight / state.root_weight)
         if feature == LEAF or gain < rules.min_gain:

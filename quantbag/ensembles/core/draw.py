@@ -31,27 +31,29 @@ class Sampling(NamedTuple):
 
 @inline
 def random_bits(seed: int, index: int) -> int:
+    """Give the 64 random bits at this index of a seed's stream."""
     state = seed + index * 0x2D358DCCAA6C78A5
     return folded_product(state, state ^ -0x7447B46C69D15337)  # type: ignore[no-any-return]
 
 
 @inline
 def uniform(seed: int, index: int) -> float:
-    """In [0, 1)."""
+    """Draw a number from [0, 1)."""
     return (random_bits(seed, index) & (2**53 - 1)) * 2.0**-53
 
 
 @inline
 def pick(seed: int, index: int, n: int) -> int:
-    """One of ``range(n)``, for n under 2**31."""
+    """Draw one of ``range(n)``, for n under 2**31."""
     return (random_bits(seed, index) & _LOW_HALF) * n >> 32
 
 
 @inline
 def normal(seed: int, index: int) -> float:
-    return math.sqrt(-2 * math.log(1 - uniform(seed, 2 * index))) * math.cos(
-        2 * math.pi * uniform(seed, 2 * index + 1)
-    )
+    """Draw a standard normal number, by the Box-Muller transform."""
+    radius = math.sqrt(-2 * math.log(1 - uniform(seed, 2 * index)))
+    angle = 2 * math.pi * uniform(seed, 2 * index + 1)
+    return radius * math.cos(angle)
 
 
 @folder_kernel
@@ -81,6 +83,7 @@ def fill_slots(weight: Array, total: float, slots: Array) -> int:
 
 @routine
 def draw_weighted(slots: Array, n_draws: int, seed: int, counts: Array) -> None:
+    """Count ``n_draws`` draws of rows with replacement, from the slots of ``fill_slots``."""
     counts[:] = 0
     tried = 0
     while n_draws > 0:
@@ -96,6 +99,7 @@ def draw_weighted(slots: Array, n_draws: int, seed: int, counts: Array) -> None:
 
 @inline
 def _block_length(plan: Sampling, chance: float) -> int:
+    """Give a block's length: fixed, or geometric by the uniform draw ``chance``."""
     if plan.stationary and plan.block_length > 1:
         return 1 + int(math.log1p(-chance) / math.log1p(-1 / plan.block_length))
     return plan.block_length
@@ -103,8 +107,9 @@ def _block_length(plan: Sampling, chance: float) -> int:
 
 @inline
 def _take_block(starts: Array, group: int, length: int, wanted: int, counts: Array) -> int:
-    """Count ``length`` groups, wrapping round, or until no more rows are wanted; return how many
-    still are.
+    """Count the rows of ``length`` groups, wrapping round the end, until none is ``wanted``.
+
+    Return how many are still wanted.
     """
     while length > 0 and wanted > 0:
         if group >= len(starts) - 1:
@@ -164,7 +169,7 @@ def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> Non
 
 @folder_kernel
 def mark_out_of_bag(groups: Array, counts: Array, label_span: int, out: Array) -> None:
-    """Compare each row with the nearest drawn row before it, then with the nearest after."""
+    """Mark the rows that are ``label_span`` or more from every drawn row, before and after."""
     before = after = -1
     for row in range(len(counts)):
         before = row if counts[row] > 0 else before
@@ -184,7 +189,7 @@ def mark_unseen(
     scratch: Array,
     out: Array,
 ) -> None:
-    """``out`` is member x row: out of bag or not.
+    """Fill ``out`` (member x row) with whether each row is out of that member's bag.
 
     ``plan`` draws from ``rows`` only; ``scratch`` is 3 int32 a row.
     """

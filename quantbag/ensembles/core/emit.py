@@ -1,6 +1,4 @@
-"""The vector type for Numba, its operators, and what the functions on it use to write LLVM's
-instructions.
-"""
+"""Numba's type for a short vector, its operators, and helpers that write LLVM instructions."""
 
 import operator
 from collections.abc import Callable
@@ -15,6 +13,8 @@ I32 = ir.IntType(32)
 
 
 class Vector(types.Type):
+    """The Numba type of ``lanes`` values of one ``dtype``."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype = dtype
         self.lanes = lanes
@@ -29,11 +29,12 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    """Pick lanes from two vectors laid end to end."""
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
 def spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
-    """``value`` as a vector, if it is a scalar."""
+    """Repeat a scalar across the lanes of ``vector``. A vector is returned as it is."""
     if isinstance(kind, Vector):
         return value
     blank = context.get_constant_null(vector)
@@ -42,16 +43,20 @@ def spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) ->
 
 
 def call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    """Call an LLVM intrinsic by name."""
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, at: Any, pointee: Any) -> Any:
+    """Point at ``array.flat[at]``, as if a value of type ``pointee`` began there."""
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [at]), pointee.as_pointer())
 
 
 def _define(operation: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
+    """Give vectors an operator. Either operand may be a scalar."""
+
     def result(left: Any, right: Any) -> Vector | None:
         vector = left if isinstance(left, Vector) else right
         if not isinstance(vector, Vector):
@@ -60,10 +65,9 @@ def _define(operation: Any, emit: Callable[..., Any], *, compares: bool = False)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = next(kind for kind in signature.args if isinstance(kind, Vector))
-        return emit(
-            builder,
-            *(spread(context, builder, values[i], signature.args[i], vector) for i in (0, 1)),
-        )
+        left = spread(context, builder, values[0], signature.args[0], vector)
+        right = spread(context, builder, values[1], signature.args[1], vector)
+        return emit(builder, left, right)
 
     type_callable(operation)(lambda context: result)
     for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
@@ -79,14 +83,8 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "and_": "and_"}
 for _name, _emit in _ARITHMETIC.items():
     _define(getattr(operator, _name), getattr(ir.IRBuilder, _emit))
-for _name, _symbol in {
-    "lt": "<",
-    "le": "<=",
-    "eq": "==",
-    "ne": "!=",
-    "ge": ">=",
-    "gt": ">",
-}.items():
+_COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}
+for _name, _symbol in _COMPARISONS.items():
     _define(getattr(operator, _name), _comparison(_symbol), compares=True)
 
 
@@ -99,16 +97,17 @@ def primitive(definition: Callable[..., Any]) -> Any:
 
 
 def suffix(vector: Vector) -> str:
+    """Spell a vector's type as LLVM's intrinsics do, such as ``v16i32``."""
     return f"v{vector.lanes}{vector.dtype.name[0]}{vector.dtype.bitwidth}"
 
 
 def emit_gather(context: Any, builder: Any, kind: Any, array: Any, places: Any) -> Any:
+    """Load ``array[places]`` for a vector of places."""
     vector = Vector(kind.dtype, places.type.count)
     data = context.make_array(kind)(context, builder, array).data
     addresses = builder.gep(data, [places], source_etype=context.get_data_type(kind.dtype))
-    addresses.type = ir.VectorType(
-        data.type, vector.lanes
-    )  # llvmlite does not know that vector indices give a vector
+    # llvmlite does not know that a vector of indices gives a vector of addresses.
+    addresses.type = ir.VectorType(data.type, vector.lanes)
     blank = context.get_constant_null(vector)
     everywhere = ir.VectorType(ir.IntType(1), vector.lanes)(1)
     name = f"llvm.masked.gather.{suffix(vector)}.v{vector.lanes}p0"

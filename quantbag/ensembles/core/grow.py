@@ -5,6 +5,10 @@ Each column is sorted once a fit. A sample is a weight for each row, and a node 
 missing values last. Splitting a node partitions that range of each column stably, so nothing is
 ever sorted again. All state lives in ``Work``: growth can stop between two nodes, to let Python see
 a Ctrl-C, and carry on in the next call.
+
+References
+----------
+Breiman, Friedman, Olshen and Stone (1984). Classification and Regression Trees.
 """
 
 from typing import Any, NamedTuple
@@ -12,16 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quantbag.ensembles.core.draw import pick, random_bits
-from quantbag.ensembles.core.simd import nonzero_bits
-from quantbag.ensembles.core.split import (
-    add_classes,
-    add_rows,
-    hold,
-    partition_by_mark,
-    scan,
-    toggle,
-    value_at,
-)
+from quantbag.ensembles.core.partition import mark_test, mark_undrawn, partition_by_mark, toggle
+from quantbag.ensembles.core.split import add_classes, add_rows, scan, value_at
 from quantbag.jit import FALSE, ZERO, Array, folder_kernel, inline, routine
 
 LEAF = -1
@@ -80,14 +76,13 @@ class Work(NamedTuple):
     scratch: Array
     spare: Array  # for draw_counts
     counts: Array  # int32: how often each row is in the sample; padded beyond its end
-    marks: Array  # int32: a bit for each row, all clear between uses
+    marks: Array  # one for each row, all clear between uses
     pairs: Array  # a PAIR for each row
     y: Array  # this tree's target
     features: Array
     sums: Array  # of each class
-    many: tuple[
-        bool, ...
-    ]  # empty unless there are over two classes: its length is known when compiling
+    # Empty unless there are over two classes. Its length is known when compiling.
+    many: tuple[bool, ...]
 
 
 class Grown(NamedTuple):
@@ -101,13 +96,13 @@ class Grown(NamedTuple):
 
 @folder_kernel
 def sort_keys(bits: Array, keys: Array) -> None:
-    """From the bits of float32 values, distinct integers that sort by value, NaN last, and then by
-    row.
-    """
+    """Turn float32 bits into distinct integers that sort by value, NaN last, and then by row."""
     for feature in range(bits.shape[0]):
         for row in range(bits.shape[1]):
             size = bits[feature, row] & 0x7FFFFFFF
-            rank = 0x7FFFFFFF if size > 0x7F800000 else -size if bits[feature, row] < 0 else size
+            rank = -size if bits[feature, row] < 0 else size
+            if size > 0x7F800000:  # NaN
+                rank = 0x7FFFFFFF
             keys[feature, row] = (rank << 32) + row
 
 
@@ -117,11 +112,13 @@ def may_continue(rules: Rules, work: Work, grown: Grown) -> bool:
     state = work.state[0]
     if state.stopped or state.member == len(grown.gains) or state.budget <= 0:
         return False
-    return grown.offsets[state.member] + rules.max_nodes <= len(grown.nodes)  # type: ignore[no-any-return]
+    has_room: bool = grown.offsets[state.member] + rules.max_nodes <= len(grown.nodes)
+    return has_room
 
 
 @inline
 def push(pending: Array, at: int, node: int, start: int, end: int, depth: int, column: int) -> None:
+    """Write a node that is still to be visited into ``pending[at]``."""
     entry = pending[np.uint64(at)]
     entry.node = node
     entry.start = start
@@ -133,17 +130,15 @@ def push(pending: Array, at: int, node: int, start: int, end: int, depth: int, c
 @inline
 def draw_feature(features: Array, at: int, n: int, seed: int, index: int) -> int:
     """One step of shuffling ``features[:n]``."""
-    own = np.uint64(at)
+    here = np.uint64(at)
     other = np.uint64(at + pick(seed, index, n - at))
-    features[own], features[other] = features[other], features[own]
-    return features[own]  # type: ignore[no-any-return]
+    features[here], features[other] = features[other], features[here]
+    return features[here]  # type: ignore[no-any-return]
 
 
 @routine
 def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) -> None:
-    """Begin a tree on the rows in ``work.counts``, each weighing its count times its
-    ``row_weight``.
-    """
+    """Begin a tree on the rows in ``work.counts``. Each weighs its count times ``row_weight``."""
     state = work.state[0]
     features = work.features
     n_rows = len(table.y)
@@ -155,8 +150,7 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
         pairs[row].target = work.y[row] * (1.0 if len(work.many) else weight)
     for row in range(n_rows):
         n_present += work.counts[row] != 0
-    for word in range(len(work.marks)):
-        work.marks[word] = ~nonzero_bits(work.counts, 32 * word)
+    mark_undrawn(work.marks, work.counts)
     state.seed = random_bits(seed, -1)
     for i in range(len(features)):
         features[i] = i
@@ -166,7 +160,7 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
         rows = work.order[feature]
         if n_present < n_rows:
             partition_by_mark(
-                source, rows, ZERO, n_rows, (work.marks, hold(work.marks)), work.scratch, FALSE
+                source, rows, ZERO, n_rows, mark_test(work.marks), work.scratch, FALSE
             )
         else:
             for row in range(n_rows):
@@ -179,16 +173,16 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
 
 @inline
 def _threshold(low: Any, high: Any) -> Any:
-    """The largest float32 that is not past the midpoint; infinity parts the missing values from all
-    others.
+    """Find the largest float32 that is not past the midpoint of two values.
+
+    Where ``high`` is missing it is infinity, which parts the missing values from all others.
     """
     if high != high:
         return np.float32(np.inf)
     middle = (np.float64(low) + np.float64(high)) / 2
     rounded = np.float32(middle)
-    bits = rounded.view(
-        np.int32
-    )  # The next float down is one less in size if positive, and one more if negative.
+    # The next float down is one less in size if positive, and one more if negative.
+    bits = rounded.view(np.int32)
     return np.int32(bits - (rounded > middle) * (1 | bits >> 31)).view(np.float32)
 
 
@@ -214,8 +208,10 @@ def _best_split(
     whole: tuple[float, float],
     means: Array,
 ) -> tuple[float, int, int, int]:
-    """The best score, its feature, the place of the last row that it leaves on the left, and the
-    missing rows that it adds to those.
+    """Find a node's best split.
+
+    Return its score, its feature, the place of the last row that it leaves on the left, and the
+    number of missing rows that it adds to those.
 
     As in scikit-learn, features are tried in random order, and more than ``per_split`` if all so
     far were constant.
@@ -296,15 +292,18 @@ def _divide_rows(
         return start, middle
     rows = work.order[np.uint64(feature)]
     swap = moved == 0 and n_left < n_right
-    both = may_split(rules, n_left if swap else n_right, depth)
     n_second = n_left if swap else n_right
+    both = may_split(rules, n_second, depth)
     toggle(work.marks, rows, start if swap else middle - moved, middle if swap else end - moved)
-    test = work.marks, hold(work.marks)
+    test = mark_test(work.marks)
     for i in range(rules.per_tree):
-        own = work.features[i] == feature
-        if (swap or moved > 0) if own else more:
+        is_split_column = work.features[i] == feature
+        out_of_order = (swap or moved > 0) if is_split_column else more
+        if out_of_order:
             column = work.order[np.uint64(work.features[i])]
-            partition_by_mark(column, column, start, end, test, work.scratch, both or own)
+            partition_by_mark(
+                column, column, start, end, test, work.scratch, both or is_split_column
+            )
     toggle(work.marks, rows, end - n_second, end)
     return (end - n_left, start) if swap else (start, middle)
 
@@ -340,14 +339,13 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
         node.left = 0
         node.missing_left = False
         node.share = node_weight / state.root_weight
-        alike = start + 1
         mean = target / node_weight
+        alike = start + 1  # the first row whose target differs
         while alike < end and value_at(y, rows, alike) == value_at(y, rows, start):
             alike += 1
         if not len(work.many):
-            means[0] = (
-                value_at(y, rows, start) if alike == end else mean
-            )  # exactly, where the division might round
+            # Equal targets give their value exactly, where the division might round.
+            means[0] = value_at(y, rows, start) if alike == end else mean
         if alike == end or not may_split(rules, end - start, depth):
             continue
 
@@ -373,24 +371,11 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
         grown.gains[state.member, feature] += gain
 
         left, right = _divide_rows(rules, work, feature, start, middle, end, moved, depth + 1)
-        push(
-            work.pending,
-            state.n_pending,
-            state.n_nodes + 1,
-            right,
-            right + end - middle,
-            depth + 1,
-            feature,
-        )
-        push(
-            work.pending,
-            state.n_pending + 1,
-            state.n_nodes,
-            left,
-            left + middle - start,
-            depth + 1,
-            feature,
-        )
+        left_end = left + middle - start
+        right_end = right + end - middle
+        top = state.n_pending
+        push(work.pending, top, state.n_nodes + 1, right, right_end, depth + 1, feature)
+        push(work.pending, top + 1, state.n_nodes, left, left_end, depth + 1, feature)
         state.n_pending += 2
         state.n_nodes += 2
     state.member += 1

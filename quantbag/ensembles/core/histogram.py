@@ -30,25 +30,24 @@ _u: Any = np.uint64  # Numba checks a signed index for being negative
 
 @folder_kernel
 def assign_bins(x: Array, edges: Array, out: Array) -> None:
-    """``out[row, feature]`` is how many of the feature's rising ``edges`` are under
-    ``x[row, feature]``.
-    """
+    """Set ``out[row, feature]`` to the number of that feature's ``edges`` under its value."""
     for first in range(0, len(x), 128):
         for feature in range(x.shape[1]):
-            own = edges[feature]
+            rising = edges[feature]
             for row in range(_u(first), _u(min(first + 128, len(x)))):
                 value = x[row, feature]
                 at = _u(0)
                 for level in range(7, -1, -1):
-                    at |= _u(own[at + _u((1 << level) - 1)] < value) << _u(level)
+                    at |= _u(rising[at + _u((1 << level) - 1)] < value) << _u(level)
                 out[row, feature] = at | _u(MISSING * (value != value))
 
 
 @folder_kernel
-def transpose(codes: Array, out: Array) -> None:
-    for first in range(0, len(codes), 256):
+def transpose(codes: Array, start: int, stop: int, out: Array) -> None:
+    """Copy ``codes[start:stop]`` to feature x row, in blocks that stay in the cache."""
+    for first in range(start, stop, 256):
         for feature in range(codes.shape[1]):
-            for row in range(_u(first), _u(min(first + 256, len(codes)))):
+            for row in range(_u(first), _u(min(first + 256, stop))):
                 out[feature, row] = codes[row, feature]
 
 
@@ -56,8 +55,10 @@ def transpose(codes: Array, out: Array) -> None:
 def load_chunk(
     codes: Array, rows: Array, units: Array, count_bits: int, n_outputs: int, chunk: Array
 ) -> None:
-    """Put what each row adds to a histogram in ``chunk[0]``; in ``chunk[1]``, where its bins are,
-    and its class.
+    """Prepare some rows for summing.
+
+    ``chunk[0]`` gets what each adds to a histogram, and ``chunk[1]`` where its bins are, then its
+    class.
     """
     width = codes.shape[1]
     adds = chunk[0]
@@ -92,7 +93,7 @@ def _add_group(codes: Array, features: Array, chunk: Array, n_rows: int, out: Ar
     """``add_feature`` for ``GROUP`` features and one output."""
     adds = chunk[0]
     places = chunk[1]
-    own = (
+    group = (
         features[0],
         features[1],
         features[2],
@@ -105,9 +106,9 @@ def _add_group(codes: Array, features: Array, chunk: Array, n_rows: int, out: Ar
     for i in range(n_rows):
         place = places[_u(i)]
         pair = simd.load(adds, 2 * i, 2)
-        simd.prefetch(codes, places[_u(i + _AHEAD)] + own[GROUP - 1])
+        simd.prefetch(codes, places[_u(i + _AHEAD)] + group[GROUP - 1])
         for j in range(GROUP):
-            simd.add_to(out, 2 * (j * BINS + simd.item(codes, place + own[j])), pair)
+            simd.add_to(out, 2 * (j * BINS + simd.item(codes, place + group[j])), pair)
 
 
 @folder_kernel
@@ -147,7 +148,8 @@ def list_filled(histogram: Array, bins: Array) -> int:
     """Put the bins that hold rows in ``bins``, in order, and return their number."""
     n_bins = 0
     for code in range(BINS):
-        bins[_u(n_bins)], held = code, histogram[code, 0, 0]
+        bins[_u(n_bins)] = code
+        held = histogram[code, 0, 0]
         for k in range(1, histogram.shape[1]):
             held |= histogram[code, k, 0]
         n_bins += held != 0
@@ -231,8 +233,9 @@ def partition_by_bin(
     rows: Array,
     scratch: Array,
 ) -> int:
-    """Put first the rows whose bin of ``feature`` is at most ``last``, then the rest, each in their
-    old order. Return the number of the first.
+    """Put first the rows whose bin of ``feature`` is at most ``last``, and return their number.
+
+    Each side keeps its order.
     """
     shift = np.uint8(missing_left)  # Adding one wraps the missing bin round to zero.
     most = last + shift

@@ -1,8 +1,7 @@
 """The loops over members: forests, AdaBoost and gradient boosting.
 
-Each resumes where its last call stopped.
-
-Each takes a ``Table`` and a ``Work``, or a ``BinnedTable`` and a ``BinnedWork``.
+Each takes a ``Table`` and a ``Work``, or a ``BinnedTable`` and a ``BinnedWork``, and resumes where
+its last call stopped. The estimators' docstrings cite the methods.
 """
 
 import math
@@ -63,8 +62,9 @@ class Boost(NamedTuple):
 def grow_forest(
     table: Table, rules: Rules, work: Work, grown: Grown, seeds: Array, plan: Sampling, noise: float
 ) -> None:
-    """Independent trees, each on its own sample, with Gaussian noise of SD ``noise`` added to its
-    target.
+    """Grow independent trees, each on a sample of its own.
+
+    ``noise`` is the standard deviation of Gaussian noise that is added to each tree's target.
     """
     state = work.state[0]
     while may_continue(rules, work, grown):
@@ -87,14 +87,13 @@ def _route_newest(table: Table, work: Work, grown: Grown) -> tuple[Array, int]:
 
 @inline
 def _exp(x: Any) -> Any:
-    """exp of a vector that is at most 0, to 12 digits: a short series for x / 1024, squared ten
-    times.
+    """Compute exp of a vector that is at most 0, to 12 digits.
+
+    It sums a short series for x / 1024, and squares that ten times.
     """
     x = where(x > -64.0, x, -64.0) * (1 / 1024)
-    y = 1.0 + x * (
-        1.0
-        + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040))))))
-    )
+    y = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
+    y = 1.0 + x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * y)))
     for _ in range(10):
         y = y * y
     return y
@@ -111,9 +110,8 @@ def _reweigh(
     sums = simd.repeat(0.0)
     for i in range(0, n_rows, LANES):
         share = load(weight, i, LANES) * (1 / total)
-        share = where(share > _EPSILON, share, _EPSILON) * _exp(
-            (load(losses, i, LANES) - worst) * strength
-        )
+        share = where(share > _EPSILON, share, _EPSILON)
+        share = share * _exp((load(losses, i, LANES) - worst) * strength)
         share = where(below(n_rows - i, LANES), share, 0.0)
         simd.store(weight, i, share)
         sums = sums + share
@@ -137,15 +135,11 @@ def _to_losses(errors: Array, n_rows: int, loss: int) -> float:
     scale = 1 / max(simd.largest(most), 1e-300)
     for i in range(0, n_rows, LANES):
         error = load(errors, i, LANES) * scale
-        simd.store(
-            errors,
-            i,
-            error
-            if loss == _LINEAR
-            else error * error
-            if loss == _SQUARE
-            else 1.0 - _exp(0.0 - error),
-        )
+        if loss == _SQUARE:
+            error = error * error
+        elif loss == _EXPONENTIAL:
+            error = 1.0 - _exp(0.0 - error)
+        simd.store(errors, i, error)
     return 1 - math.exp(-1.0) if loss == _EXPONENTIAL else 1.0
 
 
@@ -190,9 +184,7 @@ def grow_adaboost_r2(
 
 @inline
 def _stop(work: Work, error: float) -> None:
-    """End with a perfect member, or drop one that is no better than chance unless it is the only
-    one.
-    """
+    """End the boosting. A member no better than chance is dropped, unless it is the only one."""
     state = work.state[0]
     state.stopped = True
     if error > 0 and state.member > 1:
@@ -245,9 +237,7 @@ def grow_samme(
 
 @routine
 def _quantile(rows: Array, key: Array, weight: Array, level: float, scratch: Array) -> float:
-    """The smallest key with at least ``level`` of the rows' weight at or below it, by
-    quickselect.
-    """
+    """Find the smallest key with at least ``level`` of the weight at or below it (quickselect)."""
     n = ZERO
     wanted = 0.0
     for row in rows:
@@ -318,8 +308,9 @@ def grow_gradient(
         if not grow(table, rules, work, grown):
             return
         values, n_leaves = _route_newest(table, work, grown)
-        for row in range(n_rows if loss != _SQUARED_ERROR else 0):
-            weight[row] = work.counts[row] * table.weight[row]
+        if loss != _SQUARED_ERROR:
+            for row in range(n_rows):
+                weight[row] = work.counts[row] * table.weight[row]
         for i in range(n_leaves):
             leaf, rows = reached(work.pending, work.order[0], i)
             if loss != _SQUARED_ERROR:

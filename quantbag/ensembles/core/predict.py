@@ -6,8 +6,8 @@ import numpy as np
 
 from quantbag.ensembles.core import binned
 from quantbag.ensembles.core.grow import LEAF, push
+from quantbag.ensembles.core.partition import partition_by_value
 from quantbag.ensembles.core.simd import leading_zeros, trailing_zeros
-from quantbag.ensembles.core.split import partition_by_value
 from quantbag.jit import TRUE, ZERO, Array, by_type, folder_kernel, inline, routine
 
 DAMAGED = "The model's trees are damaged. Fit it again."
@@ -28,8 +28,7 @@ divide = by_type(binned.BinnedTable, binned.divide, _divide)
 def route(
     nodes: Array, x: Any, first: int, stop: int, rows: Array, scratch: Array, pending: Array
 ) -> int:
-    """Sort the rows ``first:stop`` into leaves by partitioning them, which beats walking each down
-    on its own.
+    """Sort the rows ``first:stop`` into leaves by partitions, which beat walking each one down.
 
     ``x`` is float32 columns or a ``BinnedTable``. Return the number of leaves reached; ``reached``
     gives each. ``pending`` needs an entry for each row or for each leaf, and one more.
@@ -85,8 +84,9 @@ def add_members(
     out: Array,
     skip: int,
 ) -> None:
-    """Add each member's values times its scale to ``out`` (member x row x output), or to ``out[0]``
-    if that is all.
+    """Add each member's values times its scale to ``out`` (member x row x output).
+
+    Where ``out`` has one member, all are added to that.
 
     ``x`` holds the rows from ``skip`` on. They go in blocks that fit ``pending``; ``rows`` is two
     padded blocks of 0.
@@ -100,32 +100,25 @@ def add_members(
             sums = out[min(member, len(out) - 1), skip:]
             if not 0 <= root < end <= len(nodes):
                 raise ValueError(DAMAGED)
-            for i in range(
-                route(
-                    nodes[root:end],
-                    x,
-                    first,
-                    min(first + block, x.shape[1]),
-                    rows[0],
-                    rows[1],
-                    pending,
-                )
-            ):
+            stop = min(first + block, x.shape[1])
+            n_leaves = route(nodes[root:end], x, first, stop, rows[0], rows[1], pending)
+            for i in range(n_leaves):
                 leaf, inside = reached(pending, rows[0], i)
                 scale = scales[member]
-                own = values[root + leaf]
+                outputs = values[root + leaf]
                 if n_outputs == 1:
-                    value = scale * own[0]
+                    value = scale * outputs[0]
                     for j in range(len(inside)):
                         sums[np.uint32(inside[j]), 0] += value
                 else:
                     for j in range(len(inside)):
                         for k in range(n_outputs):
-                            sums[np.uint32(inside[j]), k] += scale * own[k]
+                            sums[np.uint32(inside[j]), k] += scale * outputs[k]
 
 
 @inline
 def _next_rank(present: Array, rank: int) -> int:
+    """Find the lowest set bit of ``present`` above ``rank``."""
     word = rank >> 6
     bits = present[rank >> 6] & (-2 << (rank & 63))
     while bits == 0:
@@ -138,6 +131,7 @@ def _next_rank(present: Array, rank: int) -> int:
 
 @inline
 def _previous_rank(present: Array, rank: int) -> int:
+    """Find the highest set bit of ``present`` below ``rank``."""
     word = rank >> 6
     bits = present[rank >> 6] & ~(-1 << (rank & 63))
     while bits == 0:

@@ -1,5 +1,4 @@
-"""Short vectors for compiled code, with NumPy's operators: a scalar operand is repeated across the
-lanes.
+"""Short vectors for compiled code, with NumPy's operators and its broadcasting of scalars.
 
 They are LLVM's portable vectors, which it maps to whatever the processor has. The number of lanes
 and the order of the additions are fixed here, so the processor does not change a result. A load or
@@ -36,9 +35,11 @@ trailing_zeros: Any = numbers.trailing_zeros
 def repeat(typing: Any, value: Any) -> Any:
     """``value`` in each of ``LANES`` float64 lanes."""
     vector = Vector(types.float64, LANES)
-    return vector(value), lambda context, builder, _, values: spread(
-        context, builder, values[0], value, vector
-    )
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return spread(context, builder, values[0], value, vector)
+
+    return vector(value), emit
 
 
 @primitive
@@ -49,10 +50,9 @@ def load(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(
-            address(context, builder, array, values[0], values[1], context.get_value_type(vector)),
-            align=1,
-        )
+        pointee = context.get_value_type(vector)
+        place = address(context, builder, array, values[0], values[1], pointee)
+        return builder.load(place, align=1)
 
     return vector(array, types.intp, lanes), emit
 
@@ -62,11 +62,8 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """``array[at : at + lanes] = vector``."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(
-            values[2],
-            address(context, builder, array, values[0], values[1], values[2].type),
-            align=1,
-        )
+        place = address(context, builder, array, values[0], values[1], values[2].type)
+        builder.store(values[2], place, align=1)
 
     return types.none(array, types.intp, vector), emit
 
@@ -76,11 +73,8 @@ def item(typing: Any, array: Any, at: Any) -> Any:
     """``array.flat[at]``, for a C-ordered array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(
-            address(
-                context, builder, array, values[0], values[1], context.get_data_type(array.dtype)
-            )
-        )
+        pointee = context.get_data_type(array.dtype)
+        return builder.load(address(context, builder, array, values[0], values[1], pointee))
 
     return array.dtype(array, types.intp), emit
 
@@ -90,9 +84,8 @@ def set_item(typing: Any, array: Any, at: Any, value: Any) -> Any:
     """``array.flat[at] = value``, for a C-ordered array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(
-            values[2], address(context, builder, array, values[0], values[1], values[2].type)
-        )
+        place = address(context, builder, array, values[0], values[1], values[2].type)
+        builder.store(values[2], place)
 
     return types.none(array, types.intp, array.dtype), emit
 
@@ -122,10 +115,11 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 @primitive
 def gather(typing: Any, array: Any, rows: Any) -> Any:
     """``array[rows]``."""
-    signature = Vector(array.dtype, rows.lanes)(array, rows)
-    return signature, lambda context, builder, _, values: emit_gather(
-        context, builder, array, *values
-    )
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return emit_gather(context, builder, array, *values)
+
+    return Vector(array.dtype, rows.lanes)(array, rows), emit
 
 
 @primitive
@@ -162,22 +156,21 @@ def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
     vector = Vector(types.float64, mask.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(
-            values[0],
-            *(spread(context, builder, values[i], signature.args[i], vector) for i in (1, 2)),
-        )
+        if_set = spread(context, builder, values[1], signature.args[1], vector)
+        if_clear = spread(context, builder, values[2], signature.args[2], vector)
+        return builder.select(values[0], if_set, if_clear)
 
     return vector(mask, chosen, other), emit
 
 
 @primitive
-def flip(typing: Any, mask: Any, wanted: Any) -> Any:
-    """``~mask if wanted else mask``."""
+def invert(typing: Any, mask: Any) -> Any:
+    """``~mask``."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.xor(values[0], spread(context, builder, values[1], types.boolean, mask))
+        return builder.xor(values[0], values[0].type(1))
 
-    return mask(mask, types.boolean), emit
+    return mask(mask), emit
 
 
 @primitive
@@ -206,8 +199,9 @@ def first_set(typing: Any, mask: Any) -> Any:
 
 @primitive
 def gather_pairs(typing: Any, pairs: Any, rows: Any, at: Any) -> Any:
-    """The pairs of the four rows ``rows[at : at + 8 : 2]``, by plain loads, which beat the
-    processor's gather.
+    """Load the pairs of the four rows ``rows[at : at + 8 : 2]``.
+
+    It uses plain loads, which beat the processor's gather.
     """
     vector = Vector(types.float64, LANES)
     pair = ir.VectorType(ir.DoubleType(), 2)
@@ -232,9 +226,10 @@ def _rearrangement(*picks: int) -> Any:
     """A function of two vectors that picks lanes from the two laid end to end."""
 
     def rearrange(typing: Any, first: Any, second: Any) -> Any:
-        return first(first, second), lambda context, builder, _, values: shuffle(
-            builder, values[0], values[1], list(picks)
-        )
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return shuffle(builder, values[0], values[1], list(picks))
+
+        return first(first, second), emit
 
     return primitive(rearrange)
 
@@ -242,9 +237,7 @@ def _rearrangement(*picks: int) -> Any:
 # Each takes two vectors of four pairs.
 firsts = _rearrangement(0, 8, 2, 10, 4, 12, 6, 14)  # of each pair, taking from the two in turn
 seconds = _rearrangement(1, 9, 3, 11, 5, 13, 7, 15)
-shift_one_pair = _rearrangement(
-    *range(6, 14)
-)  # the second, moved up to let in the end of the first
+shift_one_pair = _rearrangement(*range(6, 14))  # the first's last pair, then three of the second
 shift_two_pairs = _rearrangement(*range(4, 12))
 last_pair = _rearrangement(*(6, 7) * 4)  # of the first, four times
 
@@ -252,21 +245,22 @@ last_pair = _rearrangement(*(6, 7) * 4)  # of the first, four times
 @primitive
 def last(typing: Any, vector: Any) -> Any:
     """The last lane."""
-    return vector.dtype(vector), lambda context, builder, _, values: builder.extract_element(
-        values[0], I32(LANES - 1)
-    )
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.extract_element(values[0], I32(LANES - 1))
+
+    return vector.dtype(vector), emit
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
+    """Make a function that combines a vector's lanes into one, always in the same order."""
+
     def reduce(typing: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             folded = values[0]
             for distance in (4, 2, 1):
-                folded = combine(
-                    builder,
-                    folded,
-                    shuffle(builder, folded, folded, [i ^ distance for i in range(LANES)]),
-                )
+                partners = [lane ^ distance for lane in range(LANES)]
+                folded = combine(builder, folded, shuffle(builder, folded, folded, partners))
             return builder.extract_element(folded, I32(0))
 
         return vector.dtype(vector), emit

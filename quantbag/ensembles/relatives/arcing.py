@@ -1,4 +1,9 @@
-"""Arc-x4: Breiman (1998), "Arcing Classifiers"."""
+"""Arc-x4: boosting by resampling, with equal votes.
+
+References
+----------
+Breiman (1998). Arcing Classifiers.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,6 +1,4 @@
-"""What the relatives share: one tree of the core as the usual member, and members that read derived
-columns.
-"""
+"""What the relatives share: a tree as the usual member, and members that read derived columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,9 +15,8 @@ from quantbag.jit import Array
 
 def one_tree(classifies: bool, **settings: Any) -> Any:
     """A single tree on all the rows that it is given."""
-    return (BaggedTreesClassifier if classifies else BaggedTreesRegressor)(
-        1, bootstrap=False, **settings
-    )
+    kind = BaggedTreesClassifier if classifies else BaggedTreesRegressor
+    return kind(1, bootstrap=False, **settings)
 
 
 @dataclass(frozen=True)
@@ -38,9 +35,8 @@ class OnDerived:
 
     @property
     def predict_proba(self) -> Callable[[Array], Any]:
-        method = (
-            self.member.predict_proba
-        )  # An AttributeError here tells the ensemble to count votes.
+        # An AttributeError here tells the ensemble to count votes.
+        method = self.member.predict_proba
         return lambda X: method(self.derive(X))
 
 
@@ -65,11 +61,9 @@ class Relative(Bagging):
         return {"ensure_all_finite": "allow-nan" if get_tags(self).input_tags.allow_nan else True}
 
     def _template(self) -> Any:
-        return (
-            one_tree(isinstance(self, ClassifierMixin))
-            if self.estimator is None
-            else self.estimator
-        )
+        if self.estimator is None:
+            return one_tree(isinstance(self, ClassifierMixin))
+        return self.estimator
 
     def _columns(self, sample: Sample) -> Array:
         return np.arange(sample.X.shape[1])

@@ -1,4 +1,9 @@
-"""Breiman (1998), "Using Convex Pseudo-Data to Increase Prediction Accuracy"."""
+"""Ensembles on convex mixtures of pairs of rows.
+
+References
+----------
+Breiman (1998). Using Convex Pseudo-Data to Increase Prediction Accuracy.
+"""
 
 from dataclasses import replace
 from numbers import Real
@@ -37,19 +42,14 @@ class _Convex(Relative):
         first = np.sort(first)
         way = sample.rng.uniform(0, self.reach, n_rows)
         X = sample.X[first].astype(float)
-        X += way[:, None] * np.nan_to_num(
-            sample.X[second] - X
-        )  # Where the second has no value, the first's stays.
-        y = (
-            sample.y[first]
-            if is_classifier(self)
-            else sample.y[first] + way * (sample.y[second] - sample.y[first])
-        )
-        return super()._fit_sample(
-            replace(
-                sample, X=X, y=y, drawn=np.ones(n_rows), times=sample.times[first], n_copies=None
-            )
-        )
+        # Where the second row has no value, the first's stays.
+        X += way[:, None] * np.nan_to_num(sample.X[second] - X)
+        y = sample.y[first]
+        if not is_classifier(self):
+            y = y + way * (sample.y[second] - y)
+        times = sample.times[first]
+        mixed = replace(sample, X=X, y=y, drawn=np.ones(n_rows), times=times, n_copies=None)
+        return super()._fit_sample(mixed)
 
 
 class ConvexRegressor(_Convex, BaggingRegressor):

@@ -1,4 +1,9 @@
-"""Hothorn and Lausen (2003), "Double-Bagging: Combining Classifiers by Bootstrap Aggregation"."""
+"""Double bagging: trees that also read a linear model fitted to their out-of-bag rows.
+
+References
+----------
+Hothorn and Lausen (2003). Double-Bagging: Combining Classifiers by Bootstrap Aggregation.
+"""
 
 from functools import partial
 from typing import Any
@@ -29,18 +34,18 @@ class _Double(Relative):
         self._store(locals())
 
     def _fit_sample(self, sample: Sample) -> Member:
-        """Least squares on the classes' indicators spans the same directions as the paper's
+        """Fit a linear model out of bag, and a member that also reads its forecasts.
+
+        Least squares on the classes' indicators spans the same directions as the paper's
         discriminant analysis.
         """
         every_row = plan_sampling(len(sample.y), groups=sample.times)
         unseen = out_of_bag(every_row, sample.drawn > 0, self.label_span) & (sample.weight > 0)
         X = sample.X[unseen].astype(float)
         root = np.sqrt(sample.weight[unseen, None])
-        targets = (
-            sample.y[unseen, None] == self.classes_[1:]
-            if is_classifier(self)
-            else sample.y[unseen, None]
-        )
+        targets = sample.y[unseen, None]
+        if is_classifier(self):
+            targets = targets == self.classes_[1:]
         slopes = np.zeros((X.shape[1], targets.shape[1]))
         if len(X) > X.shape[1] + 1:
             centred = root * (X - np.average(X, axis=0, weights=sample.weight[unseen]))
@@ -68,7 +73,8 @@ class DoubleBaggingRegressor(_Double, BaggingRegressor):
 
     Examples
     --------
-    >>> DoubleBaggingRegressor(random_state=0).fit([[0], [1], [2], [3]], [5, 5, 5, 5]).predict([[1]])
+    >>> model = DoubleBaggingRegressor(random_state=0).fit([[0], [1], [2], [3]], [5, 5, 5, 5])
+    >>> model.predict([[1]])
     array([5.])
     """
 

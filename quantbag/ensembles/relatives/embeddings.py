@@ -1,5 +1,8 @@
-"""Bagging over lag embeddings: Oliveira and Torgo (2014), "Ensembles for Time Series
-Forecasting".
+"""Bagging over lag embeddings of several lengths.
+
+References
+----------
+Oliveira and Torgo (2014). Ensembles for Time Series Forecasting.
 """
 
 from functools import partial
@@ -40,9 +43,7 @@ class _Embedding(Relative):
         self._store(locals())
 
     def _fit_sample(self, sample: Sample) -> Member:
-        """The six kinds of member take turns, so that the first few members are already a
-        fair mix.
-        """
+        """Fit one of six kinds of member. They take turns, so the first few are a fair mix."""
         n_lags = count_lags(self.n_lags, sample.X)
         kept = max(n_lags // 2 ** (sample.number % 3), 1)
         return self._fit_derived(sample, partial(_embedded, n_lags, kept, sample.number % 2 == 1))
@@ -50,9 +51,8 @@ class _Embedding(Relative):
 
 def _embedded(n_lags: int, kept: int, summaries: bool, X: Array) -> Array:
     lags = np.ascontiguousarray(X[:, :kept], float)
-    return np.column_stack(
-        [lags, *([lags.mean(axis=1), lags.var(axis=1)] if summaries else []), X[:, n_lags:]]
-    )
+    moments = [lags.mean(axis=1), lags.var(axis=1)] if summaries else []
+    return np.column_stack([lags, *moments, X[:, n_lags:]])
 
 
 class EmbeddingRegressor(_Embedding, BaggingRegressor):
@@ -71,7 +71,8 @@ class EmbeddingRegressor(_Embedding, BaggingRegressor):
 
     Examples
     --------
-    >>> EmbeddingRegressor(random_state=0).fit([[0, 1], [1, 2], [2, 3]], [5, 5, 5]).predict([[1, 1]])
+    >>> model = EmbeddingRegressor(random_state=0).fit([[0, 1], [1, 2], [2, 3]], [5, 5, 5])
+    >>> model.predict([[1, 1]])
     array([5.])
     """
 

@@ -1,4 +1,9 @@
-"""Output flipping: Breiman (2000), "Randomizing Outputs to Increase Prediction Accuracy"."""
+"""Output flipping: members see randomly changed labels.
+
+References
+----------
+Breiman (2000). Randomizing Outputs to Increase Prediction Accuracy.
+"""
 
 from dataclasses import replace
 from numbers import Real
@@ -47,12 +52,10 @@ class FlippingClassifier(Relative, BaggingClassifier):
         self._store(locals())
 
     def _fit_sample(self, sample: Sample) -> Member:
-        """A label that is redrawn from the classes' own shares differs with a chance of 1 - Σ
-        share².
-        """
-        shares = (
-            np.bincount(np.searchsorted(self.classes_, sample.y), sample.drawn) / sample.drawn.sum()
-        )
+        """Redraw some labels from the classes' own shares."""
+        codes = np.searchsorted(self.classes_, sample.y)
+        shares = np.bincount(codes, sample.drawn) / sample.drawn.sum()
+        # A redrawn label differs from the old one with a chance of 1 - Σ share².
         redrawn = sample.rng.random(len(sample.y)) * (1 - shares @ shares) < self.flip_rate
         y = np.where(redrawn, sample.rng.choice(self.classes_, len(sample.y), p=shares), sample.y)
         return super()._fit_sample(replace(sample, y=y))

@@ -1,5 +1,8 @@
-"""Functional-data bagging: Kim and Lim (2022), "Bootstrap Aggregated Classification for Sparse
-Functional Data".
+"""Bagging of curves by their principal components.
+
+References
+----------
+Kim and Lim (2022). Bootstrap Aggregated Classification for Sparse Functional Data.
 """
 
 from functools import partial
@@ -41,7 +44,8 @@ class FunctionalClassifier(Relative, BaggingClassifier):
     Examples
     --------
     >>> curves = [[0, 1, 2], [0, 2, 3], [2, 1, 0], [3, 2, 0]]
-    >>> FunctionalClassifier(random_state=0).fit(curves, ["up", "up", "down", "down"]).predict([[0, 1, 3]]).tolist()
+    >>> model = FunctionalClassifier(random_state=0).fit(curves, ["up", "up", "down", "down"])
+    >>> model.predict([[0, 1, 3]]).tolist()
     ['up']
     """
 
@@ -74,9 +78,8 @@ class FunctionalClassifier(Relative, BaggingClassifier):
         to_curve = np.triu(np.ones((n_lags, n_lags))) if self.cumulative else np.eye(n_lags)
         curves = sample.X[:, :n_lags] @ to_curve
         curves -= np.average(curves, axis=0, weights=sample.drawn)
-        components = np.linalg.eigh((curves.T * sample.drawn) @ curves)[1][:, ::-1][
-            :, : self.n_components
-        ]
+        _, axes = np.linalg.eigh((curves.T * sample.drawn) @ curves)
+        components = axes[:, ::-1][:, : self.n_components]  # by falling variance
         return self._fit_derived(sample, partial(_scores, to_curve @ components))
 
 

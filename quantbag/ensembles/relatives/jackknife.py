@@ -1,7 +1,12 @@
-"""Wager, Hastie and Efron (2014), "Confidence Intervals for Random Forests: The Jackknife and the
-Infinitesimal Jackknife".
+"""The standard error of a bagged forecast, by the jackknife after the bootstrap.
+
+References
+----------
+Wager, Hastie and Efron (2014). Confidence Intervals for Random Forests: The Jackknife and the
+Infinitesimal Jackknife.
 """
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -43,8 +48,8 @@ def jackknife_standard_error(estimator: Any, X: ArrayLike, y: ArrayLike, X_new: 
 
     Returns
     -------
-    A figure for each new row (and for each class, with more than two). It is NaN where the noise of too few members
-    hides it.
+    A figure for each new row (and for each class, with more than two). It is NaN where the noise of
+    too few members hides it.
 
     Examples
     --------
@@ -73,15 +78,11 @@ def jackknife_standard_error(estimator: Any, X: ArrayLike, y: ArrayLike, X_new: 
     departures = (forecasts - forecasts.mean(axis=0)).reshape(n_members, -1)
     unseen = np.array([row_counts(plan, member) == 0 for member in member_seeds(seed, n_members)])
     squares = np.zeros(departures.shape[1])
-    for part in np.array_split(
-        unseen.T, -(-n_rows // 1000)
-    ):  # The forecast without each row, less the whole one.
-        squares += ((part @ departures / np.maximum(part.sum(axis=1, keepdims=True), 1)) ** 2).sum(
-            axis=0
-        )
-    variance = (n_rows - 1) / n_rows * squares - np.expm1(1) * n_rows * departures.var(
-        axis=0
-    ) / n_members
-    return np.asarray(
-        np.sqrt(np.where(variance >= 0, variance, np.nan)).reshape(forecasts.shape[1:])
-    )
+    for part in np.array_split(unseen.T, math.ceil(n_rows / 1000)):
+        # The forecast without each row, less the whole one.
+        n_unseen = np.maximum(part.sum(axis=1, keepdims=True), 1)
+        squares += ((part @ departures / n_unseen) ** 2).sum(axis=0)
+    monte_carlo_bias = np.expm1(1) * n_rows * departures.var(axis=0) / n_members
+    variance = (n_rows - 1) / n_rows * squares - monte_carlo_bias
+    standard_error = np.sqrt(np.where(variance >= 0, variance, np.nan))
+    return np.asarray(standard_error.reshape(forecasts.shape[1:]))

@@ -1,6 +1,11 @@
-"""Random split selection: Dietterich (2000), "An Experimental Comparison of Three Methods for
-Constructing Ensembles of Decision Trees". The trees are the core's, but grown here, so that its own
-search for the best cut stays simple.
+"""Random split selection: each node takes one of its best cuts at random.
+
+The trees are the core's, but grown here, so that its own search for the best cut stays simple.
+
+References
+----------
+Dietterich (2000). An Experimental Comparison of Three Methods for Constructing Ensembles of
+Decision Trees.
 """
 
 from typing import Any, ClassVar, Self
@@ -89,11 +94,9 @@ class _RandomSplits(MemberForecasts):
 def _best_cuts(
     x: Array, order: Array, centred: Array, weight: Array, min_leaf: int, best: Array
 ) -> int:
-    """Fill the rows of ``best`` with the gain, feature and place of the best cuts, in falling
-    order; count them.
-    """
+    """Fill ``best`` with the gain, feature and place of the best cuts; return their number."""
     n_rows = order.shape[1]
-    found = 0
+    n_cuts = 0
     total = weight[order[0]].sum()
     for feature in range(len(x)):
         sums = np.zeros(centred.shape[1])
@@ -110,8 +113,8 @@ def _best_cuts(
             if place < min_leaf or below == above or np.isnan(below) or left >= total:
                 continue
             gain = square * total / (left * (total - left))
-            if gain > (0.0 if found < len(best) else best[-1, 0]):
-                found = rank = min(found + 1, len(best))
+            if gain > (0.0 if n_cuts < len(best) else best[-1, 0]):
+                n_cuts = rank = min(n_cuts + 1, len(best))
                 while rank > 1 and best[rank - 2, 0] < gain:
                     for field in range(3):
                         best[rank - 1, field] = best[rank - 2, field]
@@ -119,7 +122,7 @@ def _best_cuts(
                 best[rank - 1, 0] = gain
                 best[rank - 1, 1] = feature
                 best[rank - 1, 2] = place
-    return found
+    return n_cuts
 
 
 @kernel
@@ -148,7 +151,7 @@ def _grow(
     for index in range(len(nodes)):
         if index == len(spans):
             break
-        (start, end, depth) = spans[index]
+        start, end, depth = spans[index]
         node = nodes[index]
         rows = order[0, start:end]
         total = 0.0
@@ -164,14 +167,12 @@ def _grow(
                 centred[row, output] = y[row, output] - values[index, output]
         node.feature = LEAF
         node.share = total / whole
-        found = (
-            _best_cuts(x, order[:, start:end], centred, weight, min_leaf, best)
-            if mixed and depth < max_depth
-            else 0
-        )
-        if not found:
+        if not mixed or depth >= max_depth:
             continue
-        cut = best[int(luck[index] * found)]
+        n_cuts = _best_cuts(x, order[:, start:end], centred, weight, min_leaf, best)
+        if not n_cuts:
+            continue
+        cut = best[int(luck[index] * n_cuts)]
         feature = int(cut[1])
         middle = start + int(cut[2])
         below = x[feature, order[feature, middle - 1]]
@@ -179,9 +180,9 @@ def _grow(
         halfway = np.float32(below / 2 + above / 2)
         node.feature = feature
         node.left = len(spans)
-        node.threshold = (
-            np.inf if np.isnan(above) else halfway if below <= halfway < above else below
-        )
+        node.threshold = halfway if below <= halfway < above else below
+        if np.isnan(above):
+            node.threshold = np.inf
         gains[feature] += cut[0]
         for place in range(start, end):
             goes_left[order[feature, place]] = place < middle

@@ -1,5 +1,8 @@
-"""Forward selection, which Breiman (1996, "Bagging Predictors") bags because a small change of data
-upsets it.
+"""Forward selection, which gains from bagging because a small change of data upsets it.
+
+References
+----------
+Breiman (1996). Bagging Predictors.
 """
 
 from numbers import Integral
@@ -49,7 +52,8 @@ class ForwardSelectionRegressor(LinearLearner):
 
         Examples
         --------
-        >>> ForwardSelectionRegressor(n_features=1).fit([[0, 1], [1, 0], [2, 1]], [0, 2, 4]).coef_.round(3)
+        >>> model = ForwardSelectionRegressor(n_features=1).fit([[0, 1], [1, 0], [2, 1]], [0, 2, 4])
+        >>> model.coef_.round(3)
         array([2., 0.])
         """
         features, target, weight, _ = self._training_rows(X, y, sample_weight)
@@ -66,7 +70,8 @@ class ForwardSelectionRegressor(LinearLearner):
             if not gains.max() > 0:
                 break
             best = np.argmax(gains >= gains.max() * (1 - 1e-9))
-            kept[best], along = True, left[best] / left[best, best]
+            kept[best] = True
+            along = left[best] / left[best, best]
             left = left - np.outer(along, left[best])
             left_pull = left_pull - along * left_pull[best]
         slopes = np.zeros(len(pull))

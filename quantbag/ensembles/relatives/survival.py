@@ -1,4 +1,9 @@
-"""Hothorn, Lausen, Benner and Radespiel-Tröger (2004), "Bagging Survival Trees"."""
+"""Bagged survival trees.
+
+References
+----------
+Hothorn, Lausen, Benner and Radespiel-Tröger (2004). Bagging Survival Trees.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,19 +24,14 @@ MOST_TIMES = 128
 
 @dataclass(frozen=True)
 class _Leaves:
-    """A tree that answers with its leaf's table: the weight censored, and the weight that ended, at
-    each time.
-    """
+    """A tree that answers with its leaf's table of the weight censored and ended at each time."""
 
     numbered: Trees
     tables: Array
 
     def leaves(self, X: Array) -> Array:
-        return (
-            self.numbered.answers(np.array(X.T, np.float32, order="C"), 0, 1)
-            .ravel()
-            .astype(np.intp)
-        )
+        columns = np.array(X.T, np.float32, order="C")
+        return self.numbered.answers(columns, 0, 1).ravel().astype(np.intp)
 
 
 class SurvivalTreesRegressor(Relative, BaggingRegressor):
@@ -47,11 +47,13 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
         As in ``RandomForestRegressor``. Trees are grown on martingale residuals (Therneau and
         others 1990).
 
-    After fitting, ``times_`` holds the times of the curves. More than 128 distinct times are rounded up to that many.
+    After fitting, ``times_`` holds the times of the curves. More than 128 distinct times are
+    rounded up to that many.
 
     Examples
     --------
-    >>> model = SurvivalTreesRegressor(1, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3], event=[1, 1, 0, 1])
+    >>> model = SurvivalTreesRegressor(1, bootstrap=False)
+    >>> model = model.fit([[0]] * 4, [1, 2, 2, 3], event=[1, 1, 0, 1])
     >>> model.predict_survival([[0]])
     array([[0.75, 0.5 , 0.  ]])
     """
@@ -92,11 +94,6 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> SurvivalTreesRegressor(1).fit([[0]] * 4, [1, 2, 2, 3], event=[1, 1, 0, 1]).times_.tolist()
-        [1.0, 2.0, 3.0]
         """
         check_consistent_length(y, event)
         self._ended = True if event is None else column_or_1d(event).astype(bool)
@@ -149,11 +146,6 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
         Returns
         -------
         A wait for each row.
-
-        Examples
-        --------
-        >>> SurvivalTreesRegressor(1, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3]).predict([[0]])
-        array([2.])
         """
         return self._for_curves(self._mean(X))
 
@@ -168,11 +160,6 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
         Returns
         -------
         What ``predict`` gives with the first member, the first two, and so on.
-
-        Examples
-        --------
-        >>> next(SurvivalTreesRegressor(2, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3]).staged_predict([[0]]))
-        array([2.])
         """
         return map(self._for_curves, self._running_means(X))
 
@@ -190,7 +177,8 @@ class SurvivalTreesRegressor(Relative, BaggingRegressor):
 
         Examples
         --------
-        >>> SurvivalTreesRegressor(1, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3]).predict_survival([[0]])
+        >>> model = SurvivalTreesRegressor(1, bootstrap=False).fit([[0]] * 4, [1, 2, 2, 3])
+        >>> model.predict_survival([[0]])
         array([[0.75, 0.25, 0.  ]])
         """
         return _survival(self._mean(X))

@@ -1,4 +1,9 @@
-"""The first boosting: Schapire (1990), "The Strength of Weak Learnability"."""
+"""The first boosting: a majority of three classifiers.
+
+References
+----------
+Schapire (1990). The Strength of Weak Learnability.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -50,7 +55,8 @@ class ThreeLearnerClassifier(Relative, BaggingClassifier):
         rows = draw(0)
         first = fit(0, 1.0)
         wrong = first[0].predict(rows.X) != rows.y
-        if not 0 < (error := np.average(wrong, weights=rows.drawn)) < 1:
+        error = np.average(wrong, weights=rows.drawn)
+        if not 0 < error < 1:
             return [first] * 3
         second = fit(1, np.where(wrong, 1 / error, 1 / (1 - error)))
         disputed = first[0].predict(rows.X) != second[0].predict(rows.X)
