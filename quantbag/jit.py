@@ -52,8 +52,8 @@ def folder_kernel(function: F) -> F:
 
 def routine(function: F, **options: Any) -> F:
     """Compile a function that only compiled code calls."""
-    compile_ = numba.njit(**_OPTIONS, **options, _nrt=False, no_cpython_wrapper=True)
-    return cast(F, compile_(function))
+    options |= {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
+    return cast(F, numba.njit(**options)(function))
 
 
 def inline(function: F) -> F:

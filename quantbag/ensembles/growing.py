@@ -140,7 +140,9 @@ def _grow(
         loop(table, rules, work, grown, seeds, *settings)
     n_members = state["member"]
     resize(offsets[n_members])
-    return Trees(offsets[: n_members + 1], grown.nodes, grown.values), gains[:n_members]
+    trees = Trees(offsets[: n_members + 1], grown.nodes, grown.values)
+    # A gain is infinite where the product of two minute weights rounds to zero.
+    return trees, np.minimum(gains[:n_members], 1e300)
 
 
 def _common_work(n_features: int, y: Array) -> dict[str, Array]:
