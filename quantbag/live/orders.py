@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -15,8 +15,8 @@ from quantbag.errors import DataError
 from quantbag.live.levels import LEVELS
 from quantbag.market import Prices, ReadOptions
 from quantbag.market.tabular.cells import TOTALS
-from quantbag.market.tabular.grid import read_table
-from quantbag.market.tabular.header_row import Head, Row
+from quantbag.market.tabular.numbers import parse_count
+from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tickers import match_tickers
 from quantbag.settings import plain
 from quantbag.storage import user_path
@@ -142,16 +142,17 @@ def read_holdings(items: Iterable[str], encoding: str = "utf-8") -> dict[str, fl
         rows = (
             _rows(user_path(item), encoding)
             if is_file(item)
-            else [(f"--holdings {item:.80}", ticker.strip(), text)]
+            else [(f"--holdings {item:.80}", ticker.strip(), parse_count(text))]
         )
         own: list[float] = []
-        for place, ticker, text in rows:
+        for place, ticker, shares in rows:
             if not ticker or re.search(r"[,;]|=\s*[-+.\d]", ticker):
                 raise DataError(
                     f"{place}: {ticker!r:.80} is not a ticker. Give one ticker for each number of "
                     "shares."
                 )
-            shares = _shares(place, text)
+            if not abs(shares) < LARGEST:
+                raise DataError(f"{place} has no number of shares. Write it as 1200, -40 or 0.5.")
             if plain(ticker) in TOTALS and own and math.isclose(shares, sum(own)):
                 continue
             if ticker in holdings:
@@ -163,65 +164,23 @@ def read_holdings(items: Iterable[str], encoding: str = "utf-8") -> dict[str, fl
     return holdings
 
 
-def _shares(place: str, text: str) -> float:
-    """As statements print them.
-
-    A lone comma before three digits could be a decimal mark, and is refused.
-    """
-    number = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text.strip().replace("−", "-"))
-    number = re.sub(r"^\((.*)\)$|^([^-]*)-$", r"-\1\2", number)
-    if re.fullmatch(r"[+-]?\d{1,3}((,\d{3}){2,}|(,\d{3})+\.\d*)", number):
-        number = number.replace(",", "")
-    if not (
-        re.fullmatch(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", number)
-        and abs(float(number)) < LARGEST
-    ):
-        raise DataError(
-            f"{place}: {text!r:.40} is not a plain number of shares. Write it as 1200, -40 or 0.5."
-        )
-    return float(number)
-
-
 def is_file(item: str) -> bool:
     """Whether an item of the holdings names a file."""
     return "=" not in item or item.lower().endswith((".csv", ".tsv", ".txt"))
 
 
-def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, str]]:
-    """Each line's place, ticker and shares."""
-
-    def find_head(rows: Sequence[Row]) -> Head:
-        for number, row in enumerate(rows):
-            if all(len(found) == 1 for found in _columns(row)):
-                return [str(cell).strip() for cell in row], [], number + 1
-        raise DataError(f"{path} needs a header with one column ticker and one column shares.")
-
+def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, float]]:
+    """Yield each line's place, ticker and shares."""
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise DataError(f"{path} is over 1 MB, too large for holdings. Give a row for each ticker.")
-    table = read_table(path, ReadOptions(encoding=encoding), find_head)
-    for line, count in table.ragged.items():
-        raise DataError(
-            f"{table.at(line)} has {count} cells under {len(table.header)} headings. Write 1200, "
-            "not 1,200."
-        )
-    for line, row in table.body.iterrows():
-        ticker, shares = (str(row[column]).strip(' "') for (column,) in _columns(table.header))
-        if table.separator == ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", shares):
-            raise DataError(
-                f"{table.at(line)}: {shares} could be thousands or a fraction. Add a final 0 to a "
-                "fraction."
-            )
-        if ticker or shares:
-            yield (
-                table.at(line),
-                ticker,
-                shares.replace(",", ".") if table.separator == ";" else shares,
-            )
-
-
-def _columns(header: Row) -> list[list[int]]:
-    """The places of the headers that name tickers, and of those that name shares."""
-    return [
-        [n for n, cell in enumerate(header) if plain(cell) in names]
-        for names in (TICKER_HEADERS, SHARES_HEADERS)
-    ]
+    options = ReadOptions(encoding=encoding)
+    sheet = Sheet.of(path, options, "The holdings", expect=SHARES_HEADERS, needs_rows=False)
+    ticker_column = sheet.named(*TICKER_HEADERS)
+    shares_column = sheet.named(*SHARES_HEADERS)
+    if ticker_column is None or shares_column is None:
+        raise DataError(f"{path} needs a header with one column ticker and one column shares.")
+    tickers = sheet.texts(ticker_column)
+    counts = sheet.numbers(shares_column, counts=True, finite=True)
+    for row, (ticker, shares) in enumerate(zip(tickers, counts, strict=True)):
+        if ticker or not math.isnan(shares):
+            yield sheet.at(row), ticker, shares

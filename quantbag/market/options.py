@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from quantbag.errors import DataError
-from quantbag.market.files.headers import one_form
+from quantbag.market.tickers import one_form
 from quantbag.settings import beside_study
 
 EVENTS = ("splits", "spin_offs", "real_moves", "false_moves")

@@ -41,6 +41,11 @@ def as_in_prices(names: Iterable[object], tickers: Sequence[str]) -> list[str]:
     ]
 
 
+def one_form(ticker: str) -> str:
+    """Join each accent to its letter. The file names of macOS keep the two apart."""
+    return unicodedata.normalize("NFC", ticker)
+
+
 def no_match(place: str, names: Sequence[str], tickers: Sequence[str]) -> DataError:
     """Build the error for a table none of whose ``names`` is a ticker."""
     return DataError(

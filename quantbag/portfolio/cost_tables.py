@@ -3,7 +3,7 @@ or a file.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,14 +14,12 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import Prices, ReadOptions
-from quantbag.market.point_in_time.series import read_panel
-from quantbag.market.tabular.grid import read_table
-from quantbag.market.tabular.header_row import Head, Row
-from quantbag.market.tabular.numbers import decimal_mark, parse_numbers
+from quantbag.market.point_in_time.series import panel_of
+from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tickers import as_in_prices
 from quantbag.portfolio.frames import as_times
 from quantbag.portfolio.ledger.layout import Charge
-from quantbag.settings import beside_study, plain, unknown
+from quantbag.settings import beside_study, unknown
 
 DEFAULT = "DEFAULT"
 """The name of the figure for tickers that a table leaves out."""
@@ -61,7 +59,7 @@ class CostTable:
         given = self.source
         if isinstance(given, Path):
             try:
-                given = _read(given, name, given.stat().st_mtime_ns)
+                given = _read(given, name, tuple(prices.tickers), given.stat().st_mtime_ns)
             except OSError as error:
                 raise DataError(
                     f"Cannot read {name} from {given}: {error.strerror}. Check the path."
@@ -147,39 +145,39 @@ def _figure(given: Any, place: str = "") -> float:
     return bps
 
 
-class _DatedError(Exception):
-    """The file is not a list of tickers."""
-
-
 @lru_cache(maxsize=8)
-def _read(path: Path, name: str, changed_at: int) -> dict[str, float] | pd.DataFrame:
-    """A file with a column of tickers and one of figures, or one by time and ticker, wide
-    or long.
-    """
-
-    def find_head(rows: Sequence[Row]) -> Head:
-        for number, row in enumerate(rows):
-            if len(row) == 2 and plain(row[0]) in ("ticker", "symbol"):
-                return [str(cell) for cell in row], [], number + 1
-        raise _DatedError
-
-    try:
-        table = read_table(path, ReadOptions(), find_head)
-    except _DatedError:
-        given = read_panel(path, name, ReadOptions(), {})
-    else:
-        mark = decimal_mark([table.body[1]], table.place, semicolons=table.separator == ";")
-        numbers, unreadable = parse_numbers(table.body[1], mark, "")
-        given = pd.Series(
-            np.where(unreadable, table.body[1].astype(object), numbers), table.body[0]
-        ).dropna()
-        if given.index.has_duplicates:
-            raise DataError(
-                f"{given.index[given.index.duplicated()][0]} stands twice in {path}. Keep one row."
-            )
+def _read(
+    path: Path, name: str, tickers: tuple[str, ...], changed_at: int
+) -> dict[str, float] | pd.DataFrame:
+    """Read a file of tickers and their figures, or one by time and ticker, wide or long."""
+    sheet = Sheet.of(path, ReadOptions(), name, expect=(name, "bps"))
+    is_dated = sheet.time_column() is not None
+    given = panel_of(sheet, name, tickers) if is_dated else _by_ticker(sheet, name, tickers)
     try:
         checked = as_cost(given)
     except ValueError as error:
         raise DataError(f"{path}: {error}") from None
     assert isinstance(checked, CostTable)
     return checked.source
+
+
+def _by_ticker(sheet: Sheet, name: str, tickers: tuple[str, ...]) -> pd.Series:
+    """Read the column headed ``name`` or bps, or else the only column of numbers."""
+    ticker = sheet.ticker_column([*tickers, DEFAULT])
+    others = [column for column in sheet.names if column != ticker and sheet.sample(column)]
+    numeric = [column for column in others if not sheet.is_text(column)] or others
+    figures = sheet.named(name, "bps")
+    if figures is None and len(numeric) == 1:
+        figures = numeric[0]
+    if ticker is None or figures is None:
+        raise DataError(
+            f"{sheet.place} has the columns {', '.join(sheet.names.values())}. It needs one "
+            f"headed ticker and one headed {name}, or a column of dates."
+        )
+    if any("%" in str(cell) for cell in sheet.sample(figures)):
+        raise DataError(f"{sheet.place} has figures in percent. Give basis points: 5 for 0.05%.")
+    bps = pd.Series(sheet.numbers(figures, finite=True).to_numpy(), sheet.texts(ticker)).dropna()
+    if bps.index.has_duplicates:
+        twice = bps.index[bps.index.duplicated()][0]
+        raise DataError(f"{twice} stands twice in {sheet.place}. Keep one row.")
+    return bps

@@ -12,12 +12,11 @@ from typing import Any
 import pandas as pd
 
 from quantbag.errors import DataError
-from quantbag.market.files.headers import field_of, one_form
 from quantbag.market.options import EVENTS, ReadOptions, parse_event, parse_ratio
 from quantbag.market.tabular.dates import parse_times
-from quantbag.market.tabular.grid import read_table
-from quantbag.market.tabular.header_row import Head, Row
-from quantbag.storage import user_path
+from quantbag.market.tabular.sheet import Sheet
+from quantbag.market.tabular.vocabulary import field_of
+from quantbag.market.tickers import one_form
 
 HEADER = ("ticker", "date", "decision", "move", "reason")
 _DECISION = re.compile(r"(real|true|keep)|(false|remove)|(split|spin[ _-]?off)[\s:=]*(\d.*|\..*)")
@@ -103,25 +102,18 @@ def is_decisions(header: Sequence[str]) -> bool:
     )
 
 
-def _head(rows: Sequence[Row]) -> Head | None:
-    for n, row in enumerate(rows):
-        header = [str(cell).strip() for cell in row]
-        if is_decisions(header):
-            return header, [], n + 1
-    raise DataError(
-        "The file of decisions needs the columns ticker, date and decision. `quantbag inspect` "
-        "drafts one."
-    )
-
-
 def _read(options: ReadOptions) -> Iterator[Decision]:
-    table = read_table(user_path(options.decisions or ""), ReadOptions(), _head)
-    if table.body.empty:
+    sheet = Sheet.of(options.decisions, ReadOptions(), "", expect=HEADER, needs_rows=False)
+    table = sheet.table
+    if not is_decisions(table.header):
+        raise DataError(
+            "The file of decisions needs the columns ticker, date and decision. `quantbag inspect` "
+            "drafts one."
+        )
+    if not len(sheet):
         return
     names = [field_of(name) or name.lower() for name in table.header]
-    tickers, days, words = (
-        table.body[names.index(name)].fillna("").astype("str").str.strip() for name in HEADER[:3]
-    )
+    tickers, days, words = (sheet.texts(names.index(name)) for name in HEADER[:3])
     try:
         times = parse_times(days, None, table.place, ReadOptions()).wall
     except DataError as error:
@@ -132,7 +124,7 @@ def _read(options: ReadOptions) -> Iterator[Decision]:
     for line, ticker, day, time, word in zip(
         table.body.index, tickers, days, times, words, strict=True
     ):
-        if not word or word.lower() == "decision":
+        if not word:
             continue
         if time is pd.NaT or not ticker:
             raise DataError(

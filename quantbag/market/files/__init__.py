@@ -1,3 +1,1 @@
-"""Reading price files: bytes to a table (``tables``), headers to fields (``headers``), cells to
-values.
-"""
+"""Price files: which files a source stands for, which column holds what, and each ticker's bars."""

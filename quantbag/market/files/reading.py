@@ -12,14 +12,15 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market import limits
 from quantbag.market.checks.bars import GOOD_START, Bars, Note
-from quantbag.market.files.headers import PERMANENT_ID, folded, one_form, squeezed
 from quantbag.market.files.layout import Layout, find_layout
 from quantbag.market.files.values import Values, is_vouched, read_values
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.sessions import bar_times, stray_rows
 from quantbag.market.tabular.cells import as_text
 from quantbag.market.tabular.dates import Stamps, parse_times
-from quantbag.market.tabular.grid import RawTable
+from quantbag.market.tabular.raw_table import RawTable
+from quantbag.market.tabular.vocabulary import PERMANENT_ID, folded, squeezed
+from quantbag.market.tickers import one_form
 from quantbag.timing import Bools, Floats, Ints
 from quantbag.words import listed
 

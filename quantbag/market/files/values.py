@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantbag.errors import DataError
-from quantbag.market.files.headers import RETURNS, SOURCES
 from quantbag.market.files.layout import Layout, no_close, not_prices
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.tabular.cells import as_text
-from quantbag.market.tabular.grid import RawTable
 from quantbag.market.tabular.numbers import decimal_mark, parse_numbers, plain_numbers
+from quantbag.market.tabular.raw_table import RawTable
+from quantbag.market.tabular.vocabulary import RETURNS, SOURCES
 from quantbag.timing import Bools, Floats
 
 _CRSP_PRICE = re.compile(r"(?i)(dly|mth)?prc")

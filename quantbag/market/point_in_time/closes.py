@@ -10,8 +10,8 @@ from quantbag.market.exchanges import sessions
 from quantbag.market.listings import standard_offset
 from quantbag.market.point_in_time import periods
 from quantbag.market.point_in_time.periods import DAY, micros
-from quantbag.market.point_in_time.sheet import Times
 from quantbag.market.prices import Listing
+from quantbag.market.tabular.dates import Times
 from quantbag.timing import Bools, Ints, is_intraday
 
 HOUR = DAY // 24

@@ -14,12 +14,12 @@ from quantbag.market.eligibility import Eligibility
 from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.join import Joined
 from quantbag.market.point_in_time.rows import read_rows
-from quantbag.market.point_in_time.sheet import Sheet
 from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
 from quantbag.market.point_in_time.table import Table
 from quantbag.market.prices import Prices
-from quantbag.market.tabular.numbers import MISSING
+from quantbag.market.tabular.cells import MISSING
+from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tickers import match_tickers, no_match
 from quantbag.settings import plain
 

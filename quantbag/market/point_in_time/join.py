@@ -17,9 +17,9 @@ from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.holding import gaps_by_bar, hold
 from quantbag.market.point_in_time.periods import DAY, micros
 from quantbag.market.point_in_time.rows import TableRows
-from quantbag.market.point_in_time.sheet import Times
 from quantbag.market.point_in_time.table import Table
 from quantbag.market.prices import Listing, Prices
+from quantbag.market.tabular.dates import Times
 from quantbag.settings import unknown
 from quantbag.timing import Bools, Floats, Ints
 

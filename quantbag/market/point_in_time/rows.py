@@ -2,7 +2,6 @@
 became known.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,16 +12,15 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.point_in_time.periods import DAY, micros
-from quantbag.market.point_in_time.sheet import Sheet, Times
 from quantbag.market.point_in_time.table import EVERY_COLUMN, Table
-from quantbag.market.tabular import grid as tables
-from quantbag.market.tabular.numbers import MISSING
-from quantbag.market.tabular.text import OPENERS
+from quantbag.market.tabular import shape
+from quantbag.market.tabular.cells import MISSING
+from quantbag.market.tabular.dates import Times
+from quantbag.market.tabular.formats import bare_name, table_files
+from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tickers import match_tickers, no_match
 from quantbag.storage import MANIFEST
 from quantbag.timing import Bools, Ints
-
-_LIKE_A_TICKER = re.compile(r"[A-Z]{1,5}([-./][A-Z]{1,2})?|\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,20 +119,12 @@ def read_sheet(table: Table, tickers: Sequence[str], place: str) -> Sheet:
     source = table.source.given
     if not (isinstance(source, Path) and source.is_dir()):
         return Sheet.of(source, table.read, place)
-    kinds = (*tables.TEXT, *tables.PARQUET, *tables.WORKBOOKS, *OPENERS)
-    paths = [
-        path
-        for path in sorted(source.iterdir())
-        if path.suffix.lower() in kinds
-        and not re.match(r"(?i)[.~]|readme|licen[cs]e|notes\b", path.name)
-    ]
+    paths = table_files(source, "*")
     if not paths or (source / MANIFEST).exists():
         raise DataError(
             f"{source} holds no table. Name a folder of CSV, Parquet or Excel files, or one file."
         )
-    stems = [
-        Path(path.stem).stem if path.suffix.lower() in OPENERS else path.stem for path in paths
-    ]
+    stems = [bare_name(path) for path in paths]
     by_ticker = (match_tickers(stems, tickers) >= 0).any() and not table.layout
     frames = []
     for path, stem in zip(paths, stems, strict=True):
@@ -183,27 +173,13 @@ def _is_wide(
         raise no_match(sheet.place, names, tickers)
     if table.layout:
         return table.layout == "wide", []
-    exact = set(names) & set(tickers)
-    if 2 * len(matched) > len(names) or 2 * len(exact) > len(tickers):
+    if shape.is_wide(sheet.place, names, tickers, named=bool(table.name)):
         return True, []
-    if exact:
-        raise DataError(
-            f"{sheet.place}: of its {len(names)} headers only {', '.join(matched[:5])} are "
-            "tickers of the prices. Set layout='wide' if each column is a ticker's, or "
-            "layout='shared' if they are series that all tickers share."
-        )
-    like_tickers = len(names) > 1 and all(map(_LIKE_A_TICKER.fullmatch, names))
-    roots = [part for name in names for part in re.split(r"[ .:_]", name) if part in tickers]
-    if len(roots) == len(names) > 1 or (
-        like_tickers and (table.name or len(names) >= min(8, max(len(tickers), 4)))
-    ):
-        error = no_match(sheet.place, names, tickers)
-        raise DataError(f"{error} If these are series that all tickers share, set layout='shared'.")
     note = (
         f"{sheet.place} matches no ticker, so its columns {', '.join(names)} are series that all "
         "tickers share."
     )
-    return False, [note] * like_tickers
+    return False, [note] if shape.look_like_tickers(names) else []
 
 
 def _cells(

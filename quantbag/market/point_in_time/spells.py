@@ -12,7 +12,8 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.periods import micros
-from quantbag.market.point_in_time.sheet import NO_END, Sheet
+from quantbag.market.tabular.sheet import Sheet
+from quantbag.market.tabular.time_columns import NO_END
 from quantbag.settings import plain
 from quantbag.timing import Ints
 

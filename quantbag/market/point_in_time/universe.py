@@ -12,10 +12,10 @@ from quantbag.errors import DataError, StudyError
 from quantbag.market.own_function import checked_frames
 from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.periods import micros
-from quantbag.market.point_in_time.sheet import Sheet
 from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
 from quantbag.market.prices import Prices
+from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tickers import match_tickers, no_match
 from quantbag.settings import BarCount, plain
 from quantbag.timing import Bools

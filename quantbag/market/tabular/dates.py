@@ -1,10 +1,10 @@
-"""Cells to times. The order of day and month is decided once for a whole file."""
+"""Cells to times: dates, times of day, zones, and times written as one number."""
 
 import datetime as dt
 import re
 import zoneinfo
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,31 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quantbag.errors import DataError
-from quantbag.market.files.headers import folded
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.tabular.cells import as_text
-from quantbag.timing import zone_name
+from quantbag.market.tabular.day_order import month_in, parse_days
+from quantbag.timing import Bools, Floats, Ints, zone_name
 
-# How each month's name begins in English, German, French, Spanish, Portuguese, Italian, Dutch and
-# the Nordic languages.
-_MONTHS = (
-    "jan|ene|gen feb|fev mar|mrz|maa|mrt apr|avr|abr may|mai|mag|mei|maj jun|juin|giu "
-    "jul|juil|lug aug|aou|ago "
+YEAR_OR_MONTH = re.compile(
+    r"(1[7-9]|2[01])\d\d(\.0|0[1-9](\.0)?|1[0-2](\.0)?|[-_ ]?[QqMm]\d\d?)?|[Qq][1-4]\W?\d{4}"
 )
-_MONTHS += "sep|set oct|okt|out|ott nov dec|dez|dic|des"
-_MONTH = re.compile("|".join(f"({starts})" for starts in _MONTHS.split()))
-_QUARTER = re.compile(r"[Qq]([1-4])")
 _STAMP = (
-    r"(?i)^(?P<day>.*?)(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\d{6})"
+    r"(?i)^(?P<day>.*?)"
+    r"(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\d{6})"
     r"\s*(?P<zone>[a-z]+/[a-z_]+|[a-z]{0,4}\s*(?:[+-]\d\d?(?::?\d\d)?)?))?$"
 )
-_CLOCK = re.compile(r"(\d\d?):?(\d\d)(?::?(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
+_CLOCK = re.compile(r"(?i)(\d\d?):?(\d\d)(?::?(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?")
 _ZONE = re.compile(r"([A-Z]*)\s*(?:([+-])(\d\d?):?(\d\d)?)?")
 _ZONE_HOURS = {
-    "": 0,
-    "Z": 0,
-    "UTC": 0,
-    "GMT": 0,
+    **dict.fromkeys(("", "Z", "UTC", "GMT"), 0),
     "EST": -5,
     "EDT": -4,
     "CET": 1,
@@ -44,16 +36,38 @@ _ZONE_HOURS = {
     "JST": 9,
 }
 _LOOKS_DATED = re.compile(
-    r"(?<![\d.,])\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}(?![\d.])|^\d{4}[-/]\d\d$|^\d\d?/\d{4}$|\d{4}[年년]"
-    r"|^(19|20)\d\d[01]\d[0-3]\d(\D|$)|^(18|19|20)\d\d[mM]?(0[1-9]|1[0-2])$|^\d{4}[mM]\d$|^\d{9,19}(\.0*)?$"
+    r"(?<![\d.,])\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}(?![\d.])"  # 2020-03-31, 31.3.20
+    r"|^\d{4}[-/]\d\d$|^\d\d?/\d{4}$|\d{4}[年년]"  # 2020-03, 3/2020
+    r"|^(19|20)\d\d[01]\d[0-3]\d(\D|$)"  # 20200331
+    r"|^(18|19|20)\d\d[mM]?(0[1-9]|1[0-2])$|^\d{4}[mM]\d$"  # 202003, 2020M3
+    r"|^\d{9,19}(\.0*)?$"  # time since 1970
 )
+_LONG_WORD = re.compile(r"(?i)\b(?!septiembre|donnerstag)[^\W\d_]{10}")
+_COUNT = r"(?:-?\d{5,19}(?:[.,]\d+)?(?:[eE]\+?\d\d)?|-?\d\.\d+[eE]\+?\d\d|0)"
+_ROUNDED_COUNT = r"\d[.,]\d{1,5}[eE]\+?\d\d"
+_SERIAL_DAY_OF_1970 = 25_569
+_LAST_SERIAL_DAY = 80_000
 _US = "datetime64[us]"
-_EARLIEST, _LATEST = np.array(["1700-01-01", "2200-01-01"], _US).view(np.int64)
+_EARLIEST = np.datetime64("1700-01-01", "us").astype(np.int64)
+_LATEST = np.datetime64("2200-01-01", "us").astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Times:
+    """The time of each row of a table."""
+
+    wall: pd.DatetimeIndex
+    """The clock as written; NaT where a cell is empty."""
+    utc: pd.DatetimeIndex | None = None
+    """The same moments in UTC, where the source or the ``timezone`` option gives a zone."""
+
+    def __getitem__(self, rows: Ints | Bools) -> "Times":
+        return Times(self.wall[rows], None if self.utc is None else self.utc[rows])
 
 
 @dataclass(frozen=True)
 class Stamps:
-    """The time of each row, and how it was read."""
+    """The time of each row as it was written, and how it was read."""
 
     wall: pd.DatetimeIndex
     """The clock as written; NaT where a cell is not a time."""
@@ -62,54 +76,83 @@ class Stamps:
     """How far that clock is ahead of UTC, where the source says."""
     zone: str | None = None
 
-    def take(self, rows: np.typing.NDArray[np.int64] | slice) -> "Stamps":
-        return Stamps(
-            self.wall[rows],
-            self.how,
-            None if self.offsets is None else self.offsets[rows],
-            self.zone,
-        )
+    def take(self, rows: Ints | slice) -> "Stamps":
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return Stamps(self.wall[rows], self.how, offsets, self.zone)
+
+    def times(self, default_zone: str | None) -> Times:
+        """Work out the moments in UTC, by the source's own zone or else ``default_zone``."""
+        wall = self.wall.as_unit("us").rename(None)
+        if self.offsets is not None:
+            return Times(wall, (wall - self.offsets).as_unit("us"))
+        zone = self.zone or default_zone
+        if zone is None:
+            return Times(wall)
+        in_summer = np.zeros(len(wall), bool)  # Of an hour that comes twice, take the later.
+        local = wall.tz_localize(zone, ambiguous=in_summer, nonexistent="shift_forward")
+        return Times(wall, local.tz_convert(None))
 
 
 def looks_dated(cell: object) -> bool:
-    """Whether a cell is probably a date; enough to tell data rows from titles."""
+    """Say whether a cell probably holds a day or a month; enough to tell data from headers."""
     if isinstance(cell, dt.date | pd.Period):
         return True
     text = str(cell).strip()
-    return len(text) < 50 and bool(
-        _LOOKS_DATED.search(text) or (_month(text) and re.search(r"\b\d\d(\d\d)?\b", text))
-    )
+    if len(text) >= 50:
+        return False
+    if _LOOKS_DATED.search(text):
+        return True
+    return bool(re.search(r"\b\d\d(\d\d)?\b", text) and month_in(text))
+
+
+def is_date(cell: object) -> bool:
+    """Say whether a cell is probably a date, a quarter or a year, and not a title with one."""
+    text = str(cell).strip()
+    if cell is pd.NaT or not (looks_dated(cell) or YEAR_OR_MONTH.fullmatch(text)):
+        return False
+    n_words = len(re.findall(r"[^\W\d_]{3,}", text))
+    return not (text.startswith("#") or n_words > 3 or _LONG_WORD.search(text))
 
 
 def looks_like_clock(cell: object) -> bool:
-    return bool(re.fullmatch(r"\d{1,6}", str(cell).strip()) or _CLOCK.fullmatch(str(cell).strip()))
+    """Say whether a cell could be a time of day, such as 09:30 or 93000."""
+    text = str(cell).strip()
+    return bool(re.fullmatch(r"\d{1,6}", text) or _CLOCK.fullmatch(text))
 
 
 def parse_times(
     column: pd.Series, clock: pd.Series | None, place: str, options: ReadOptions
 ) -> Stamps:
-    """The times in ``column``, with the time of day from ``clock`` where that has a column of its
-    own.
-    """
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if isinstance(column.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
-        stamps = _from_index(pd.DatetimeIndex(column.array), "dates")
-    elif not options.date_format and (iso := _from_iso(column)):
-        stamps = iso
-    else:
-        stamps = _from_text(
-            as_text(column).str.strip(" \t\"'\xa0"), clock is not None, place, options
-        )
+    """Parse the times in ``column``. ``clock`` has the time of day, where that stands apart."""
+    stamps = _parse_column(column, place, options, has_clock=clock is not None)
     if clock is None:
         return stamps
     codes, texts = pd.factorize(as_text(clock).str.strip())
     # Digits alone are hours, then minutes, then seconds, and may have lost their leading zeros.
     width = max((len(text) + len(text) % 2 for text in texts if text.isdigit()), default=0)
-    times = _durations(
-        [_seconds(text.zfill(width).ljust(4, "0") if text.isdigit() else text) for text in texts]
+    padded = [text.zfill(width).ljust(4, "0") if text.isdigit() else text for text in texts]
+    since_midnight = _durations([_seconds(text) for text in padded])
+    return replace(stamps, wall=stamps.wall.normalize() + since_midnight[codes])
+
+
+def _parse_column(
+    column: pd.Series, place: str, options: ReadOptions, *, has_clock: bool
+) -> Stamps:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
+        return _from_index(pd.DatetimeIndex(column.array), "dates")
+    stamps = None if options.date_format else _from_iso(column)
+    if stamps:
+        return stamps
+    cells = as_text(column).str.strip(" \t\"'\xa0")
+    if options.date_format:
+        return _from_pattern(cells, options.date_format)
+    return (
+        _from_iso(cells)
+        or _from_digits(cells, place)
+        or _from_words(cells, place, options.date_order, has_clock=has_clock)
     )
-    return Stamps(stamps.wall.normalize() + times[codes], stamps.how, stamps.offsets, stamps.zone)
 
 
 def _from_index(index: pd.DatetimeIndex, how: str) -> Stamps:
@@ -120,7 +163,7 @@ def _from_index(index: pd.DatetimeIndex, how: str) -> Stamps:
 
 
 def _from_iso(cells: pd.Series) -> Stamps | None:
-    """The quick way, for text that is all ISO dates or times with no offset."""
+    """Parse the quick way text that is all ISO dates, or times with no offset."""
     with suppress(pa.ArrowException, OverflowError):
         texts = pa.array(cells.array)
         if pa.types.is_string(texts.type) or pa.types.is_large_string(texts.type):
@@ -128,176 +171,95 @@ def _from_iso(cells: pd.Series) -> Stamps | None:
     return None
 
 
-def _from_text(cells: pd.Series, has_clock: bool, place: str, options: ReadOptions) -> Stamps:
-    pattern = options.date_format
-    if pattern:
-        try:
-            parsed = pd.to_datetime(cells, format=pattern, errors="coerce", utc="%z" in pattern)
-        except (ValueError, re.error) as error:
-            raise DataError(f"Cannot use {option('date_format', pattern)}: {error}.") from error
-        return _from_index(pd.DatetimeIndex(parsed), pattern)
-    iso = _from_iso(cells)
-    if iso:
-        return iso
-    counts = cells.str.fullmatch(
-        r"(?:-?\d{5,19}(?:[.,]\d+)?(?:[eE]\+?\d\d)?|-?\d\.\d+[eE]\+?\d\d|0)"
-    )
-    if counts.sum() > cells.str.contains(r"\d").sum() / 2:
-        rounded = cells[cells.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+?\d\d")]
-        if rounded.size > counts.sum() / 2:
-            raise DataError(
-                f"{place}: times such as {rounded.iloc[0]!r} have lost their last digits, as "
-                "happens when a spreadsheet saves long numbers. Export the file again from its "
-                "source."
-            )
-        return _from_counts(
-            pd.to_numeric(cells.where(counts).str.replace(",", ".")).to_numpy(
-                float, na_value=np.nan
-            )
-        )
+def _from_pattern(cells: pd.Series, pattern: str) -> Stamps:
+    try:
+        parsed = pd.to_datetime(cells, format=pattern, errors="coerce", utc="%z" in pattern)
+    except (ValueError, re.error) as error:
+        raise DataError(f"Cannot use {option('date_format', pattern)}: {error}.") from error
+    return _from_index(pd.DatetimeIndex(parsed), pattern)
 
+
+def _from_digits(cells: pd.Series, place: str) -> Stamps | None:
+    """Parse a column most of whose times are written as one number; else return None."""
+    is_count = cells.str.fullmatch(_COUNT)
+    if is_count.sum() <= cells.str.contains(r"\d").sum() / 2:
+        return None
+    rounded = cells[cells.str.fullmatch(_ROUNDED_COUNT)]
+    if rounded.size > is_count.sum() / 2:
+        raise DataError(
+            f"{place}: times such as {rounded.iloc[0]!r} have lost their last digits, as happens "
+            "when a spreadsheet saves long numbers. Export the file again from its source."
+        )
+    numbers = pd.to_numeric(cells.where(is_count).str.replace(",", "."))
+    values = numbers.to_numpy(float, na_value=np.nan)
+    typical = np.nanmedian(np.abs(values))
+    if typical < _LAST_SERIAL_DAY:
+        return _from_serial_days(values)
+    return _from_compact(values, n_digits=len(str(int(typical)))) or _from_epoch(values)
+
+
+def _from_serial_days(values: Floats) -> Stamps:
+    days = np.where(np.abs(values) < _LAST_SERIAL_DAY, values, np.nan) - _SERIAL_DAY_OF_1970
+    # Serial days that all fall before 1970 are some other count, such as R's days since 1970.
+    seconds = np.round(days * (86_400 if np.nanmax(days) >= 0 else np.nan))
+    wall = pd.DatetimeIndex(seconds.astype("datetime64[s]").astype(_US))
+    return Stamps(wall, "spreadsheet serial days")
+
+
+def _from_compact(values: Floats, n_digits: int) -> Stamps | None:
+    """Parse numbers such as 20200331. Under nine digits they are never time since 1970."""
+    patterns = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+    pattern = "%Y%m" if n_digits < 8 else patterns.get(n_digits)
+    if pattern is None:
+        return None
+    texts = pd.Series(np.where(np.abs(values) < 1e15, values, 0).astype(np.int64)).astype("str")
+    wall = _plausible(pd.to_datetime(texts, format=pattern, errors="coerce").to_numpy(_US))
+    return _from_index(wall, pattern) if n_digits < 12 or wall.notna().mean() > 0.9 else None
+
+
+def _from_epoch(values: Floats) -> Stamps:
+    """Parse seconds, milliseconds, microseconds or nanoseconds since 1970."""
+    # Some files change unit part-way. Rows are judged singly unless milliseconds run back into the
+    # early 1970s.
+    size = np.abs(values)
+    if ((size > 5e9) & (size < 1e11)).any():
+        size = np.nanmax(size)
+    units = [size < 1e10, size < 1e13, size < 1e16, size < 1e19]
+    microseconds = values * np.select(units, [1e6, 1e3, 1, 1e-3], np.nan)
+    wall = pd.DatetimeIndex(np.round(microseconds, -3).astype(_US))
+    return Stamps(wall, "time since 1970", wall - wall)
+
+
+def _from_words(cells: pd.Series, place: str, order: str | None, *, has_clock: bool) -> Stamps:
+    """Parse any other text. Each distinct day, time of day and zone is read once."""
     parts = pc.extract_regex(pa.array(cells.str.normalize("NFKC").str.replace("\n", " ")), _STAMP)
-    (day, days), (clock, clocks), (zone, zones) = (
-        pd.factorize(pc.struct_field(parts, name).to_pandas()) for name in ("day", "clock", "zone")
-    )
-    intraday = has_clock or len(clocks) > 2
-    dates, how = _dates(list(days), intraday, place, options.date_order)
-    wall = dates[day] + _durations([_seconds(text or "0:00") for text in clocks])[clock]
-    if not any(zones):
-        return Stamps(wall, how)
+    day_codes, days = pd.factorize(pc.struct_field(parts, "day").to_pandas())
+    clock_codes, clocks = pd.factorize(pc.struct_field(parts, "clock").to_pandas())
+    zone_codes, zones = pd.factorize(pc.struct_field(parts, "zone").to_pandas())
+
+    dates, how = parse_days(list(days), place, order, intraday=has_clock or len(clocks) > 2)
+    since_midnight = _durations([_seconds(text or "0:00") for text in clocks])
+    wall = dates[day_codes] + since_midnight[clock_codes]
     named = zones[zones != ""]
+    if not len(named):
+        return Stamps(wall, how)
     if len(named) == 1 and "/" in named[0] and named[0] in zoneinfo.available_timezones():
         return Stamps(wall, how, zone=named[0])
-    offsets = _durations([_offset_seconds(text) for text in zones])[zone]
-    unzoned = np.asarray(zones == "")[zone] & (wall != wall.normalize())
-    return Stamps(wall.where(offsets.notna() & ~unzoned), how, offsets)
+    offsets = _durations([_offset_seconds(text) for text in zones])[zone_codes]
+    lacks_zone = np.asarray(zones == "")[zone_codes] & (wall != wall.normalize())
+    return Stamps(wall.where(offsets.notna() & ~lacks_zone), how, offsets)
 
 
 def _plausible(times: np.typing.NDArray[np.datetime64]) -> pd.DatetimeIndex:
     ticks = times.view(np.int64)
     inside = (ticks > _EARLIEST) & (ticks < _LATEST)
-    return pd.DatetimeIndex(
-        times if inside.all() else np.where(inside, times, np.array("NaT", _US))
-    )
-
-
-def _from_counts(values: np.typing.NDArray[np.float64]) -> Stamps:
-    """Times written as one number: compact dates, a spreadsheet's serial days, or time
-    since 1970.
-    """
-    size = np.abs(values)
-    typical = np.nanmedian(size)
-    if typical < 80_000:
-        days = np.where(size < 80_000, values, np.nan) - 25_569
-        # Serial days that all fall before 1970 are some other count, such as R's days since 1970.
-        seconds = np.round(days * (86_400 if np.nanmax(days) >= 0 else np.nan))
-        return Stamps(
-            pd.DatetimeIndex(seconds.astype("datetime64[s]").astype(_US)), "spreadsheet serial days"
-        )
-    digits = len(str(int(typical)))
-    # Under nine digits they are never time since 1970, though they may be dates in an order that is
-    # not read here.
-    pattern = (
-        "%Y%m" if digits < 8 else {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(digits)
-    )
-    if pattern:
-        texts = pd.Series(np.where(size < 1e15, values, 0).astype(np.int64)).astype("str")
-        compact = _plausible(pd.to_datetime(texts, format=pattern, errors="coerce").to_numpy(_US))
-        if digits < 12 or compact.notna().mean() > 0.9:
-            return _from_index(compact, pattern)
-    # Some files change unit part-way. Rows are judged singly unless milliseconds run back into the
-    # early 1970s.
-    if ((size > 5e9) & (size < 1e11)).any():
-        size = np.nanmax(size)
-    micros = values * np.select(
-        [size < 1e10, size < 1e13, size < 1e16, size < 1e19], [1e6, 1e3, 1, 1e-3], np.nan
-    )
-    wall = pd.DatetimeIndex(np.round(micros, -3).astype(_US))
-    return Stamps(wall, "time since 1970", wall - wall)
-
-
-def _dates(
-    texts: list[str], intraday: bool, place: str, order: str | None
-) -> tuple[pd.DatetimeIndex, str]:
-    """Distinct dates in the order they appear, read in the one order of day, month and year that
-    fits them.
-    """
-    spelled = (_QUARTER.sub(lambda match: f" {3 * int(match[1]) - 2} ", text) for text in texts)
-    parts = [
-        (re.findall(r"\d+", text), _month(text)) if len(text) < 50 else ([], None)
-        for text in spelled
-    ]
-    months = [month for numbers, month in parts if month and len(numbers) == 1]
-    if len(months) > 2 and all(
-        np.diff(months)
-    ):  # "Jan-20" is a month of 2020 if no two rows in turn share a month
-        parts = [
-            ([str(_year(numbers[0]))] if month and len(numbers) == 1 else numbers, month)
-            for numbers, month in parts
-        ]
-    readings = {
-        name: pd.DatetimeIndex(
-            np.array([_date(numbers, month, name) for numbers, month in parts], dtype=_US)
-        )
-        for name in ([order] if order else ["dmy", "mdy", "ymd"])
-    }
-    most = max(dates.notna().sum() for dates in readings.values())
-    fitting = {name: dates for name, dates in readings.items() if dates.notna().sum() == most}
-    # Minute bars do not come one day a month, nor daily bars one a year.
-    longest = pd.Timedelta(days=20 if intraday else 300)
-    dense = {
-        name: dates
-        for name, dates in fitting.items()
-        if not abs(dates.dropna().diff()).median() > longest
-    }
-    (name, dates), *others = (dense or fitting).items()
-    for other_name, other in others:
-        rows = np.flatnonzero(dates.notna() & (dates != other))
-        if len(rows):
-            raise DataError(
-                f"{place}: every date fits two readings, so {texts[rows[0]]!r} could be {dates[rows[0]].date()} or "
-                f'{other[rows[0]].date()}. Set {option("date_order", name)} or date_order="{other_name}".'
-            )
-    return dates, "unambiguous dates" if others else name
-
-
-def _date(numbers: list[str], month: int | None, order: str) -> dt.date | None:
-    if len(numbers) == 1 and len(numbers[0]) == 8:
-        numbers = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]]
-    year_first = bool(numbers) and len(numbers[0]) == 4
-    has_year = year_first or (bool(numbers) and len(numbers[-1]) == 4)
-    if len(numbers) + bool(month) == 2 and has_year:  # a month alone stands for its first day
-        numbers = [*numbers, "1"] if year_first else ["1", *numbers]
-        order = "dmy"
-    if month:
-        numbers = [*numbers[:1], str(month), *numbers[1:]]
-        order = "ymd" if order == "ymd" and not has_year else "dmy"
-    if len(numbers) != 3:
-        return None
-    part = dict(zip("ymd" if year_first else order, numbers, strict=True))
-    year = _year(part["y"])
-    try:
-        return dt.date(year, int(part["m"]), int(part["d"])) if 1700 < year < 2200 else None
-    except (ValueError, OverflowError):
-        return None
-
-
-def _year(digits: str) -> int:
-    """Two digits are the latest such year that is not far in the future."""
-    if len(digits) != 2:
-        return int(digits)
-    return int(digits) + (2000 if int(digits) + 2000 <= dt.date.today().year + 1 else 1900)
-
-
-def _month(text: str) -> int | None:
-    """The last word that names a month; a weekday that looks like one comes before it."""
-    found = [
-        match for word in re.findall(r"[^\W\d_]{3,}", text) if (match := _MONTH.match(folded(word)))
-    ]
-    return found[-1].lastindex if found else None
+    if not inside.all():
+        times = np.where(inside, times, np.array("NaT", _US))
+    return pd.DatetimeIndex(times)
 
 
 def _seconds(clock: str) -> float:
+    """Return the seconds since midnight, or NaN."""
     match = _CLOCK.fullmatch(clock)
     if not match:
         return np.nan
@@ -305,21 +267,21 @@ def _seconds(clock: str) -> float:
     minute = int(match[2])
     second = float((match[3] or "0").replace(",", "."))
     if match[4]:
-        hour = hour % 12 + 12 * (match[4].lower() == "p")
-    return (
-        hour * 3600 + minute * 60 + second if hour <= 24 and minute < 60 and second < 61 else np.nan
-    )
+        hour = hour % 12 + (12 if match[4].lower() == "p" else 0)
+    if hour > 24 or minute >= 60 or second >= 61:
+        return np.nan
+    return hour * 3600 + minute * 60 + second
 
 
 def _offset_seconds(zone: str) -> float:
+    """Return how far a zone such as "GMT+02:00" is ahead of UTC, or NaN."""
     match = _ZONE.fullmatch(zone.upper())
     if not match or match[1] not in _ZONE_HOURS:
         return np.nan
-    east = int(match[3] or 0) * 3600 + int(match[4] or 0) * 60
-    return _ZONE_HOURS[match[1]] * 3600 + (-east if match[2] == "-" else east)
+    shift = int(match[3] or 0) * 3600 + int(match[4] or 0) * 60
+    return _ZONE_HOURS[match[1]] * 3600 + (-shift if match[2] == "-" else shift)
 
 
 def _durations(seconds: list[float]) -> pd.TimedeltaIndex:
-    return pd.TimedeltaIndex(
-        np.round(np.array(seconds, dtype=float) * 1e6).astype("timedelta64[us]")
-    )
+    microseconds = np.round(np.array(seconds, dtype=float) * 1e6)
+    return pd.TimedeltaIndex(microseconds.astype("timedelta64[us]"))
