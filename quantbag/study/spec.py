@@ -42,13 +42,13 @@ VOLATILITY_TARGET = 0.1
 
 
 class Spec(Settings):
+    """Every setting of a study. ``Study`` adds the ways to run it."""
+
     name: Annotated[str, Field(min_length=1)] = "study"
     """The report's title and folder. A study file's default is its own name."""
 
     prices: PriceSources = ()
-    """Price files or folders, relative to a study file; or your own function that returns
-    the bars.
-    """
+    """Price files or folders, relative to a study file; or your function that returns the bars."""
     tickers: Names = ()
     """What to trade.
 
@@ -108,9 +108,7 @@ class Spec(Settings):
     window: Annotated[int, Field(ge=20)] | None = None
     """Train on this many of the latest bars, in place of all so far."""
     holdout: ShareOrDate | None = None
-    """One fit in place of the walk: the date on which testing starts, or the share of bars held
-    out.
-    """
+    """One fit in place of the walk: the date on which testing starts, or the share held out."""
     folds: NonNegativeInt = 5
     """Folds of the curves of error against ensemble size; 0 skips them."""
     curve_estimators: Members = 1000
@@ -119,9 +117,7 @@ class Spec(Settings):
     positions: Positions = Positions()
     """How forecasts become weights."""
     volatility_model: Model | None = None
-    """A model of volatility, or forecasts of it, to size the positions in place of trailing
-    volatility.
-    """
+    """A model of volatility, or forecasts of it, to size positions in place of the trailing one."""
     costs: Costs = Costs()
     """What trading, shorting and borrowing cost."""
     cash: Annotated[float, Field(gt=0)] = 100_000
@@ -150,48 +146,49 @@ class Spec(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _pooled_in_a_universe(cls, given: Any) -> Any:
-        """A ticker that has just joined has no rows of its own to learn from."""
-        keys = (
-            {plain(key): value for key, value in given.items()}
-            if isinstance(given, Mapping)
-            else {}
-        )
-        return (
-            {**given, "pooled": True}
-            if keys.get("universe") is not None and "pooled" not in keys
-            else given
-        )
+    def _pooled_in_a_universe(cls, typed: Any) -> Any:
+        """Pool by default in a universe, where a new member has no rows to learn from."""
+        if not isinstance(typed, Mapping):
+            return typed
+        keys = {plain(key): value for key, value in typed.items()}
+        if keys.get("universe") is not None and "pooled" not in keys:
+            return {**typed, "pooled": True}
+        return typed
 
     @field_validator("models", mode="before")
     @classmethod
-    def _named_models(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping) or "kind" in given:
-            return [given] if isinstance(given, pd.DataFrame) else as_list(given)
-        return [
-            {"name": name, **(model if isinstance(model, Mapping) else {"kind": model})}
-            for name, model in given.items()
-        ]
+    def _named_models(cls, typed: Any) -> Any:
+        """List the models, from one, a list, or a table of them by name."""
+        if isinstance(typed, pd.DataFrame):
+            return [typed]
+        if not isinstance(typed, Mapping) or "kind" in typed:
+            return as_list(typed)
+        models = []
+        for name, model in typed.items():
+            table = model if isinstance(model, Mapping) else {"kind": model}
+            models.append({"name": name, **table})
+        return models
 
     @field_validator("volatility_model", mode="before")
     @classmethod
-    def _forecasts_of_volatility(cls, given: Any) -> Any:
-        if hasattr(given, "provenance"):  # another study's result
-            units = [units_named(name) for name in given.provenance["units"].values()]
+    def _forecasts_of_volatility(cls, typed: Any) -> Any:
+        """Accept another study's result, a table or a file as forecasts of volatility."""
+        if hasattr(typed, "provenance"):  # another study's result
+            units = [units_named(name) for name in typed.provenance["units"].values()]
             if len(units) != 1 or not units[0].is_risk:
                 raise ValueError(
-                    f"the result of {given.name} is not of one model of volatility. Give that "
+                    f"the result of {typed.name} is not of one model of volatility. Give that "
                     "study target = 'volatility', and of several models name one: "
                     "qb.Forecasts(result.predictions, model=...)."
                 )
-            return Forecasts(given.predictions)
-        return (
-            Forecasts(given) if isinstance(given, pd.DataFrame | pd.Series | os.PathLike) else given
-        )
+            return Forecasts(typed.predictions)
+        if isinstance(typed, pd.DataFrame | pd.Series | os.PathLike):
+            return Forecasts(typed)
+        return typed
 
     @model_validator(mode="after")
     def _as_the_target_says(self) -> Self:
-        """Its horizon, and its formula as one more model.
+        """Take the target's horizon, and add its formula as one more model.
 
         Neither counts as set, so they follow a change of target.
         """
@@ -234,10 +231,10 @@ class Spec(Settings):
                 "volatility_model is one model, which sizes a study of another target. Remove it."
             )
         if not label.units.gives_returns:
-            for own in fitted:
-                if not (own.takes_any_scale or own.rule in ("default", "long_only")):
+            for positions in fitted:
+                if not (positions.takes_any_scale or positions.rule in ("default", "long_only")):
                     raise ValueError(
-                        f"rule = {own.rule!r} needs expected returns, and this target gives none. "
+                        f"rule = {positions.rule!r} needs expected returns, and this target gives none. "
                         "Use top_k or a rule of your own; or, if your label is a return, "
                         "Label(function, returns=True)."
                     )
@@ -246,19 +243,16 @@ class Spec(Settings):
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         names = Counter([BENCHMARK, *(model.name for model in self.models)])
-        commonest = names.most_common(1)[0]
-        if commonest[1] > 1:
+        name, count = names.most_common(1)[0]
+        if count > 1:
             raise ValueError(
-                f"models: the name {commonest[0]!r} is taken. Give each model a name of its own."
+                f"models: the name {name!r} is taken. Give each model a name of its own."
             )
         for model in self.models:
             if model.combines:
                 self.members_of(model)
-            if (
-                model.blends
-                and model.positions
-                and model.positions.rule not in ("default", "weights")
-            ):
+            has_rule = model.positions and model.positions.rule not in ("default", "weights")
+            if model.blends and has_rule:
                 raise ValueError(
                     f"model {model.name!r} is a blend, whose members have the rules. Remove its "
                     "own rule."
@@ -277,8 +271,7 @@ class Spec(Settings):
         return self
 
     def positions_of(self, model: Model) -> Positions:
-        """The model's own or the study's, with the defaults that follow from the horizon and the
-        target.
+        """A model's positions, with the defaults that follow from the horizon and the target.
 
         :meta private:
         """
@@ -287,20 +280,21 @@ class Spec(Settings):
         gives_scores = model.unfitted is not None and not model.unfitted.returns
         label = label_kind(self.target)
         relative = label.relative and not gives_scores
-        own = model.positions or self.positions
+        positions = model.positions or self.positions
         sized = self.volatility_model or (label.units.is_risk and not model.unfitted)
-        if sized and not (
-            own.volatility_target or own.weighting != "equal" or own.rule == "optimiser"
-        ):
-            own = own.replace(volatility_target=VOLATILITY_TARGET)
+        uses_volatility = (
+            positions.volatility_target or positions.weighting != "equal" or positions.kind.optimises
+        )
+        if sized and not uses_volatility:
+            positions = positions.replace(volatility_target=VOLATILITY_TARGET)
         bets = isinstance(model, Side) or not model.unfitted
         if label.exits and bets:
             # A trade may end on any bar, and the next begin.
-            return own.replace(exits=label.exits(self.target, self.horizon)).in_study(1, relative)
-        return own.in_study(self.horizon, relative)
+            return positions.replace(exits=label.exits(self.target, self.horizon)).in_study(1, relative)
+        return positions.in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:
-        """The model's own, or else the study's lags and features.
+        """A model's own features, or else the study's lags and features.
 
         :meta private:
         """
@@ -323,30 +317,27 @@ class Spec(Settings):
 
         :meta private:
         """
-        return list(
-            dict.fromkeys(feature.ticker for feature in self._all_features if feature.ticker)
-        )
+        tickers = [feature.ticker for feature in self._all_features if feature.ticker]
+        return list(dict.fromkeys(tickers))
 
     @property
     def all_tables(self) -> list[Table]:
-        """Those under ``tables``, then those that are features.
+        """The outside tables: those under ``tables``, then those that are features.
 
         :meta private:
         """
         return [*self.tables, *(feature.table for feature in self._all_features if feature.table)]
 
     def members_of(self, combination: Model) -> list[Model]:
-        """Those that it names, or else every fitted model.
+        """The models that a combination names, or else every fitted model.
 
         :meta private:
         """
         others = {
             model.name: model for model in self.models if not (model.combines or model.blends)
         }
-        names = as_list(
-            combination.params.get(
-                "members", [name for name, each in others.items() if each.is_fitted]
-            )
+        fitted = [name for name, model in others.items() if model.is_fitted]
+        names = as_list(combination.params.get("members", fitted))
         )
         if len(names) < 2 or not all(isinstance(name, str) and name in others for name in names):
             raise ValueError(
@@ -380,22 +371,16 @@ class Spec(Settings):
         """
         file = user_path(path)
         table = read_toml(file)
-        token = study_folder.set(file.absolute().parent)
+        if not any(plain(key) == "name" for key in table):
+            table["name"] = file.stem
+        folder = file.absolute().parent
+        token = study_folder.set(folder)
         try:
-            spec = cls(
-                **table
-                if any(plain(key) == "name" for key in table)
-                else table | {"name": file.stem}
-            )
+            spec = cls(**table)
             if any(map(callable, spec.prices)):
                 return spec
-            return spec.replace(
-                prices=[
-                    study_folder.get() / user_path(source)
-                    for source in spec.prices
-                    if isinstance(source, Path)
-                ]
-            )
+            paths = [source for source in spec.prices if isinstance(source, Path)]
+            return spec.replace(prices=[folder / user_path(path) for path in paths])
         except StudyError as error:
             raise StudyError(f"{file}: {error}") from None
         finally:
