@@ -26,19 +26,15 @@ class Audit:
 
 def audit(root: Path, name: str | None = None) -> list[Audit]:
     """Check a study's log, or every log in the workspace. Nothing is written."""
-    place = root / "data" / "signals"
-    found = {path for path in place.glob("*") if path.is_dir()} | {
-        head.with_suffix("") for head in place.glob("*.head")
-    }
-    known = {
-        log.folder: log
-        for log in (open_log(root, each.name) for each in statuses(root) if not name)
-    }
-    logs = (
-        [open_log(root, name)]
-        if name
-        else [known.get(folder) or SignalLog(folder) for folder in sorted(found)]
-    )
+    if name:
+        logs = [open_log(root, name)]
+    else:
+        place = root / "data" / "signals"
+        folders = {path for path in place.glob("*") if path.is_dir()}
+        folders |= {head.with_suffix("") for head in place.glob("*.head")}
+        with_status = [open_log(root, status.name) for status in statuses(root)]
+        known = {log.folder: log for log in with_status}
+        logs = [known.get(folder) or SignalLog(folder) for folder in sorted(folders)]
     if not any(log.count or log.faults for log in logs):
         raise _no_log(root, name)
     return [_audit(log) for log in logs]
@@ -55,7 +51,7 @@ def recover(root: Path, name: str) -> Audit:
             raise _no_log(root, name)
         if log.faults:
             _keep_reported_signals(root, name, log)
-        if log.faults or isinstance(log.entries[-1], Publication):
+        if log.faults or not isinstance(log.entries[-1], Recovery):
             log.append(Recovery(recovered_at=clock.now().floor("s"), faults=log.faults))
         log.seal()
         return _audit(log)
@@ -70,22 +66,23 @@ def recovery_note(recovery: Recovery) -> str:
 
 
 def _audit(log: SignalLog) -> Audit:
-    notes = [recovery_note(entry) for entry in log.entries if isinstance(entry, Recovery)]
+    notes = [recovery_note(entry) for entry in log.of_kind(Recovery)]
     if not (log.is_sealed or log.faults):
         notes.append(
             "It is not sealed, so a loss of its newest files would not show. The next update "
             "seals it."
         )
-    signals = sum(len(entry.signals) for entry in log.entries if isinstance(entry, Publication))
+    signals = sum(len(entry.signals) for entry in log.of_kind(Publication))
     return Audit(log.folder.name, log.count, signals, log.digest, log.faults, notes)
 
 
 def _keep_reported_signals(root: Path, name: str, log: SignalLog) -> None:
-    """The last report may hold the only copy of the lost signals, and the next step will replace
-    it.
-    """
+    """Copy the last report's signals: they may be all that is left, and a step replaces them."""
     last = status_of(root, name)
-    if last and last.folder and (reported := root / last.folder / "signals.csv").is_file():
+    if not (last and last.folder):
+        return
+    reported = root / last.folder / "signals.csv"
+    if reported.is_file():
         copy = log.folder / f"signals-before-{log.count + 1:06}.csv"
         with writing(copy):
             write_atomically(copy, reported.read_bytes())

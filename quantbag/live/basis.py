@@ -1,5 +1,4 @@
-"""A record keeps the verdict of its first day, but only while the backtest that earned it still
-stands.
+"""A record keeps its first day's verdict only while the backtest that earned it stands.
 
 Much can change that backtest and start no record: the cash, a table's rows, a file of forecasts, a
 vendor's revisions or a new release's costs.
@@ -26,7 +25,10 @@ def with_basis_checked(result: Result, had_edge: pd.Series, first_bar: pd.Timest
     rows = []
     for model, trial in result.backtest.trials.items():
         then = replace(trial, returns=trial.returns.loc[:first_bar])
-        if had_edge.get(model) and len(then.returns) >= MIN_BARS and (fit := alpha(then)).p > LEVEL:
+        if not had_edge.get(model) or len(then.returns) < MIN_BARS:
+            continue
+        fit = alpha(then)
+        if fit.p > LEVEL:
             doubt = (
                 f"on today's data and settings, the bars up to {result.prices.stamp(first_bar)} "
                 f"give an alpha of {fit.alpha:+.1%} a year, at p = {p_digits(fit.p)}"

@@ -1,6 +1,4 @@
-"""What published signals earned: they alone are traded, from cash, each at the first fill after its
-publication.
-"""
+"""What published signals earned: each is traded at the first fill after its publication."""
 
 from bisect import bisect_right
 from functools import cache
@@ -10,6 +8,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.live.deadlines import Hours
+from quantbag.live.decisions import in_prices
 from quantbag.live.records import Record, Records
 from quantbag.market import Prices
 from quantbag.portfolio import Book
@@ -19,10 +18,10 @@ from quantbag.study.backtest import Backtest
 def forward_books(
     backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp
 ) -> dict[str, Book]:
-    """By model, with its costs, exits and limit entries."""
+    """Trade each model's signals from cash, with its costs, exits and limit entries."""
     prices = backtest.market.traded
     fill: timing.Fill = "next_close" if backtest.fill == "same_close" else backtest.fill
-    orders = in_prices(signals, prices).dropna(subset="weight")
+    orders = in_prices(signals, prices).dropna(subset="target")
     # An order whose turn has not come waits on the last bar, where it earns nothing and has its
     # levels worked out.
     rows = np.minimum(_acting_rows(orders, prices, fill), len(prices) - 1)
@@ -31,9 +30,9 @@ def forward_books(
     first = int(orders["row"].to_numpy().min(initial=_row_of(first_bar, prices)))
     books = {}
     for model in backtest.predictions:
-        own = orders[orders["model"] == model]
+        placed = orders[orders["model"] == model]
         weights = np.full((len(prices) - first, len(prices.tickers)), np.nan)
-        weights[own["row"] - first, own["column"]] = own["weight"]
+        weights[placed["row"] - first, placed["column"]] = placed["target"]
         frame = pd.DataFrame(weights, prices.index[first:], prices.close.columns)
         books[model] = backtest.simulate(frame, model, fill)
     return books
@@ -57,10 +56,12 @@ def forward_growth(
             forward_books(backtest.under(prices.without_doubts()), records.of(record), first_bar)
         )
     equity = {
-        model: np.min([each[model].equity[times] for each in readings], axis=0) for model in books
+        model: np.min([reading[model].equity[times] for reading in readings], axis=0)
+        for model in books
     }
     growth = pd.DataFrame(equity, times) / backtest.cash
-    logged = {each.earned.bar: each.earned.returns for each in record.publications if each.earned}
+    earnings = (publication.earned for publication in record.publications)
+    logged = {earned.bar: earned.returns for earned in earnings if earned}
     if not (logged and held_and_gone(records.of(record), prices)):
         return growth
     then = 1 + pd.DataFrame(list(logged.values()), records.as_bars(list(logged)))
@@ -72,12 +73,8 @@ def has_doubts(prices: Prices, first_bar: pd.Timestamp) -> bool:
     return bool(len(prices.doubts) and prices.doubts["time"].max() > first_bar)
 
 
-def in_prices(signals: pd.DataFrame, prices: Prices) -> pd.DataFrame:
-    return signals[(signals["time"] <= prices.index[-1]) & signals["ticker"].isin(prices.tickers)]
-
-
 def held_and_gone(signals: pd.DataFrame, prices: Prices) -> list[str]:
-    return sorted(set(signals.loc[signals["weight"].abs() > 0, "ticker"]) - set(prices.tickers))
+    return sorted(set(signals.loc[signals["target"].abs() > 0, "ticker"]) - set(prices.tickers))
 
 
 def _row_of(bar: pd.Timestamp, prices: Prices) -> int:
@@ -92,10 +89,9 @@ def _acting_rows(signals: pd.DataFrame, prices: Prices, fill: timing.Fill) -> ti
     # same next fill.
     rows: timing.Ints = np.maximum(prices.index.searchsorted(signals["time"], side="right") - 1, 0)
     late = signals.assign(place=np.arange(len(signals)))[signals["published_at"] >= signals["due"]]
-    for ticker, own in late.groupby("ticker"):
-        rows[own["place"]] = _deferred(
-            prices, str(ticker), fill, rows[own["place"]], own["published_at"]
-        )
+    for ticker, group in late.groupby("ticker"):
+        places = group["place"]
+        rows[places] = _deferred(prices, str(ticker), fill, rows[places], group["published_at"])
     return rows
 
 

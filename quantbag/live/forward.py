@@ -11,29 +11,19 @@ import pandas as pd
 from quantbag.errors import StorageError
 from quantbag.evidence import ForwardTest, Trial, expected_range, forward_test
 from quantbag.live.audit import recovery_note
-from quantbag.live.earnings import (
-    forward_books,
-    forward_growth,
-    has_doubts,
-    held_and_gone,
-    in_prices,
-)
+from quantbag.live.continuity import record_of
+from quantbag.live.decisions import SAME_WEIGHT, beside_today, in_prices
+from quantbag.live.earnings import forward_books, forward_growth, has_doubts, held_and_gone
 from quantbag.live.log import open_log
 from quantbag.live.records import PUBLISHED, Record, Records
 from quantbag.portfolio import Book
 from quantbag.study.backtest import Backtest
-from quantbag.study.identity import former_record_identity, record_identity
 from quantbag.study.readings import trial_of
 from quantbag.study.run import Run
 from quantbag.words import listed
 from quantbag.workspace.tables import json_rows
 
 log = logging.getLogger(__name__)
-
-SAME_WEIGHT = 1e-4
-"""Vendors round their prices anew after each dividend, which moves a scaled weight by less than
-this.
-"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,19 +106,15 @@ class Forward:
         }
 
 
-def find_record(run: Run, records: Records) -> Record | None:
-    return records.find([record_identity(run), former_record_identity(run)])
-
-
 def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
     """The record, set beside today's prices and backtest."""
     prices = backtest.market.traded
-    own = records.of(record)
+    signals = records.of(record)
     first_bar = records.first_bar(record)
-    known = in_prices(own, prices)
+    known = in_prices(signals, prices)
     current = prices.index[-1] >= records.counted["time"].max()
     latest = known.drop_duplicates(["ticker", "model"], keep="last") if current else known[:0]
-    books = forward_books(backtest, own, first_bar)
+    books = forward_books(backtest, signals, first_bar)
     growth = forward_growth(backtest, books, records, record)
     test = forward_test({model: _trial(backtest, model, growth[model]) for model in growth})
     return Forward(
@@ -137,8 +123,8 @@ def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
         first_bar=first_bar,
         signals=records.signals[PUBLISHED],
         latest=latest[PUBLISHED].reset_index(drop=True),
-        missed=_missed(backtest, own, first_bar),
-        late=pd.DatetimeIndex(own.loc[own["late"], "time"].unique()).sort_values(),
+        missed=_missed(backtest, signals, first_bar),
+        late=pd.DatetimeIndex(signals.loc[signals["late"], "time"].unique()).sort_values(),
         revisions=_revisions(backtest, known),
         pnl=pd.concat(
             (_pnl(backtest, model, growth[model], test, first_bar) for model in growth),
@@ -146,7 +132,7 @@ def follow(backtest: Backtest, records: Records, record: Record) -> Forward:
         ),
         test=test,
         books=books,
-        notes=_notes(records, held_and_gone(own, prices), has_doubts(prices, first_bar)),
+        notes=_notes(records, held_and_gone(signals, prices), has_doubts(prices, first_bar)),
     )
 
 
@@ -164,67 +150,38 @@ def record_beside(run: Run, root: Path) -> Forward | None:
     if not signal_log.entries:
         return None
     records = Records(signal_log.entries, run.prices)
-    record = find_record(run, records)
+    record = record_of(run, records, root)
     if record is None:
         log.warning(
-            "The forward record of %s is of other settings, so this report leaves it out.",
+            "The forward record of %s has other settings or defaults, so this report leaves it "
+            "out.",
             run.spec.name,
         )
         return None
     return replace(follow(run.backtest, records, record), holds_verdict=False)
 
 
-def decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.DataFrame:
-    """Each model's ``forecast`` and ``weight`` for these pairs of ``time`` and ``ticker``; NaN
-    where it has none.
-    """
-    prices = backtest.market.traded
-    pairs = pd.DataFrame({"time": times, "ticker": tickers})
-    wanted = pd.DatetimeIndex(times.unique())
-    cells = wanted.get_indexer(times), prices.close.columns.get_indexer(tickers)
-    tables = [
-        pairs.assign(
-            model=model,
-            forecast=backtest.predictions[model].panel().reindex(wanted).to_numpy()[cells],
-            weight=book.weights.reindex(wanted).to_numpy()[cells],
-        )
-        for model, book in backtest.books.items()
-    ]
-    return pd.concat(tables, ignore_index=True)
-
-
 def _missed(backtest: Backtest, signals: pd.DataFrame, first_bar: pd.Timestamp) -> pd.DatetimeIndex:
-    flags = backtest.decided.loc[first_bar:]
+    decided = backtest.decided.loc[first_bar:]
     # A ticker that joined later brings past decisions with it, which nobody could have published.
-    joined = signals.groupby("ticker")["time"].min().reindex(flags.columns)
-    flags = (
-        flags
-        & joined.notna()
-        & (
-            np.arange(len(flags))[:, None]
-            >= flags.index.searchsorted(joined.fillna(flags.index.max()))
-        )
-    )
-    decided = flags.stack().loc[lambda each: each].index
-    # A target with no forecast was published before its ticker's bar came, and is not that bar's
-    # decision.
-    unpublished = decided.difference(
-        pd.MultiIndex.from_frame(signals.dropna(subset="forecast")[["time", "ticker"]])
-    )
-    return pd.DatetimeIndex(unpublished.get_level_values(0).unique(), name="time")
+    joined = signals.groupby("ticker")["time"].min().reindex(decided.columns)
+    first_rows = decided.index.searchsorted(joined.fillna(decided.index.max()))
+    unpublished = decided.to_numpy() & joined.notna().to_numpy()
+    unpublished &= np.arange(len(decided))[:, None] >= first_rows
+    # A target with no forecast came before its ticker's bar, and is not that bar's decision.
+    published = signals.dropna(subset="forecast")
+    rows = decided.index.get_indexer(published["time"])
+    columns = decided.columns.get_indexer(published["ticker"])
+    is_known = (rows >= 0) & (columns >= 0)
+    unpublished[rows[is_known], columns[is_known]] = False
+    return decided.index[unpublished.any(axis=1)].rename("time")
 
 
 def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
-    pairs = signals.drop_duplicates(["time", "ticker"])
-    today = decisions(backtest, pairs["time"], pairs["ticker"])
-    both = signals[PUBLISHED[:5]].merge(
-        today.rename(columns={"forecast": "revised_forecast", "weight": "revised_weight"}),
-        on=PUBLISHED[:3],
-    )
-    same = np.isclose(
-        both["weight"], both["revised_weight"], rtol=0, atol=SAME_WEIGHT, equal_nan=True
-    )
-    return both[~same].reset_index(drop=True)
+    both = beside_today(backtest, signals)
+    weights = (both["weight"], both["revised_weight"])
+    is_same = np.isclose(*weights, rtol=0, atol=SAME_WEIGHT, equal_nan=True)
+    return both[~is_same].reset_index(drop=True)
 
 
 def _trial(backtest: Backtest, model: str, growth: pd.Series) -> Trial:

@@ -1,18 +1,24 @@
-"""The signal log: numbered files that appear whole, are never touched again, and are chained by
-their hashes.
-"""
+"""The signal log: numbered files that appear whole, never change, and are chained by hashes."""
 
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from quantbag.errors import StorageError
-from quantbag.live.signals import FORMAT, LogHead, Publication, Recovery
+from quantbag.live.signals import FORMAT, Fills, LogHead, OrderSheet, Publication, Recovery
 from quantbag.live.status import status_of
 from quantbag.storage import check_format, named
 
-LogEntry = Publication | Recovery
+LogEntry = Publication | Recovery | Fills | OrderSheet
+_KINDS: dict[str, type[LogEntry]] = {
+    "published_at": Publication,
+    "recovered_at": Recovery,
+    "received_at": Fills,
+    "ordered_at": OrderSheet,
+}
+"""Each kind of file, by a key that only it has."""
+Entry = TypeVar("Entry", bound=LogEntry)
 LAST_NUMBER = 999_999
 MAX_NAMED_FAULTS = 5
 
@@ -37,36 +43,38 @@ class SignalLog:
         self.count = 0
         self.digest = ""
         """The number of the newest file, and a digest of it and all before it."""
-        self._found: list[str] = []
-        self._head = (
-            self._read_head()
-        )  # First: a step that runs meanwhile can then only put the log ahead of it.
+        self._faults: list[str] = []
+        # The head comes first: a step that runs meanwhile can then only put the log ahead of it.
+        self._head = self._read_head()
         self._read_files()
-        reached = max(
-            self._head.count if self._head else 0,
-            least if self.count and least < LAST_NUMBER else 0,
-        )
+        reached = self._head.count if self._head else 0
+        if self.count and least < LAST_NUMBER:
+            reached = max(reached, least)
         if reached > self.count:
-            self._found.append(_missing(self.count + 1, reached))
+            self._faults.append(_missing(self.count + 1, reached))
             self.count = reached
 
     @property
     def faults(self) -> list[str]:
         """The damage that no recovery has owned up to."""
-        known = {
-            fault for entry in self.entries if isinstance(entry, Recovery) for fault in entry.faults
-        }
-        return [fault for fault in self._found if fault not in known]
+        known = {fault for recovery in self.of_kind(Recovery) for fault in recovery.faults}
+        return [fault for fault in self._faults if fault not in known]
 
     @property
     def is_sealed(self) -> bool:
         """Whether an edit or a loss of the newest file would show."""
-        return self._head == LogHead(count=self.count, digest=self.digest)
+        head = self._head
+        return head is not None and (head.count, head.digest) == (self.count, self.digest)
+
+    def of_kind(self, kind: type[Entry]) -> list[Entry]:
+        return [entry for entry in self.entries if isinstance(entry, kind)]
 
     def check(self) -> None:
+        """Refuse a log that is damaged."""
         faults = self.faults
         if faults:
-            more = f"; and {len(faults) - MAX_NAMED_FAULTS} more" * (len(faults) > MAX_NAMED_FAULTS)
+            unnamed = len(faults) - MAX_NAMED_FAULTS
+            more = f"; and {unnamed} more" if unnamed > 0 else ""
             raise StorageError(
                 f"The signal log in {self.folder} is damaged: "
                 f"{'; '.join(faults[:MAX_NAMED_FAULTS])}{more}. It was left untouched. Restore "
@@ -79,7 +87,7 @@ class SignalLog:
         digest = _digest(json.loads(entry.model_dump_json()), self.digest)
         entry.model_copy(update={"digest": digest}).write(self.folder / _file(self.count + 1))
         self.entries.append(entry)
-        self.count = self.count + 1
+        self.count += 1
         self.digest = digest
         self.seal()
 
@@ -91,7 +99,8 @@ class SignalLog:
 
     def _read_head(self) -> LogHead | None:
         try:
-            if 0 < (head := LogHead.read(self._head_path)).count < LAST_NUMBER:
+            head = LogHead.read(self._head_path)
+            if 0 < head.count < LAST_NUMBER:
                 return head
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -99,7 +108,7 @@ class SignalLog:
             raise _unreadable(self._head_path, error) from error
         except ValueError:
             pass
-        self._found.append(
+        self._faults.append(
             f"{self._head_path.name} cannot be read (delete it, and the next update writes another)"
         )
         return None
@@ -108,17 +117,13 @@ class SignalLog:
         linked = True  # whether self.digest is that of the file before
         for number in sorted(int(path.stem) for path in self.folder.glob("[0-9]" * 6 + ".json")):
             if number > self.count + 1:
-                self._found.append(_missing(self.count + 1, number - 1))
+                self._faults.append(_missing(self.count + 1, number - 1))
                 linked = False
             self.count = number
             linked = self._read_file(number, linked)
-            if (
-                linked
-                and self._head
-                and self._head.count == number
-                and self._head.digest != self.digest
-            ):
-                self._found.append(f"{_file(number)} or an earlier file was changed")
+            head = self._head
+            if linked and head and head.count == number and head.digest != self.digest:
+                self._faults.append(f"{_file(number)} or an earlier file was changed")
 
     def _read_file(self, number: int, linked: bool) -> bool:
         """Add a file to ``entries``, or its fault to the list.
@@ -130,34 +135,31 @@ class SignalLog:
             content = path.read_bytes()
             stored = json.loads(content)
             check_format(path, stored["format"], FORMAT)
-            entry: LogEntry = (
-                Recovery if "recovered_at" in stored else Publication
-            ).model_validate_json(content)
+            (key,) = _KINDS.keys() & stored.keys()
+            entry = _KINDS[key].model_validate_json(content)
         except OSError as error:
             raise _unreadable(path, error) from error
         except (ValueError, TypeError, KeyError, RecursionError):
-            self._found.append(f"{path.name} cannot be read")
+            self._faults.append(f"{path.name} cannot be read")
             return False
         digest = _digest(stored, self.digest if entry.previous is None else entry.previous)
         if entry.format > 1 and entry.digest != digest:
-            self._found.append(f"{path.name} was changed after it was published")
+            self._faults.append(f"{path.name} was changed after it was published")
             return False
         # A recovery begins a new chain, so that a lost file may still be put back.
-        if linked and isinstance(entry, Publication) and entry.previous not in (None, self.digest):
-            self._found.append(f"{_file(number - 1)} or an earlier file was changed")
+        follows = isinstance(entry, Recovery) or entry.previous in (None, self.digest)
+        if linked and not follows:
+            self._faults.append(f"{_file(number - 1)} or an earlier file was changed")
         self.entries.append(entry)
         self.digest = digest
         return linked or entry.format > 1
 
 
 def _digest(stored: dict[str, Any], previous: str) -> str:
-    """Of the values and not the bytes, so that a checkout's line ends or an editor's indents are no
-    damage.
-    """
+    """Digest the values and not the bytes, so that other line ends or indents are no damage."""
     content = {key: value for key, value in stored.items() if key != "digest"}
-    return hashlib.sha256(
-        (previous + json.dumps(content, sort_keys=True, separators=(",", ":"))).encode()
-    ).hexdigest()
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256((previous + text).encode()).hexdigest()
 
 
 def _file(number: int) -> str:
@@ -165,11 +167,9 @@ def _file(number: int) -> str:
 
 
 def _missing(first: int, last: int) -> str:
-    return (
-        f"{_file(first)} is missing"
-        if first == last
-        else f"{_file(first)} to {_file(last)} are missing"
-    )
+    if first == last:
+        return f"{_file(first)} is missing"
+    return f"{_file(first)} to {_file(last)} are missing"
 
 
 def _unreadable(path: Path, error: OSError) -> StorageError:

@@ -10,13 +10,14 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     FiniteFloat,
+    JsonValue,
     model_validator,
 )
 
 from quantbag.evidence import Verdict
 from quantbag.storage import check_format, write_atomically
 
-FORMAT = 2
+FORMAT = 3
 YEARS = range(1678, 2262)
 """Those that every release of pandas can hold."""
 SIGNAL = ("time", "ticker", "model", "forecast", "weight", "due", "late")
@@ -101,17 +102,77 @@ class Earned(BaseModel):
     returns: dict[str, FiniteFloat]
 
 
+class Strategy(BaseModel):
+    """The settings that a record trades by."""
+
+    release: str
+    """The release whose defaults it keeps, for settings that later ones add."""
+    settings: dict[str, JsonValue]
+    """Every resolved setting, by its dotted name. Code and tables stand as digests."""
+    given: list[str]
+    """Those that the user set. The others are defaults, which the record goes on with."""
+
+
+class PastReturns(BaseModel):
+    """Each model's sum and sum of squares of the backtest's net returns before a bar."""
+
+    before: Bar
+    sums: dict[str, tuple[FiniteFloat, FiniteFloat]]
+
+
 class Publication(Link):
     identity: str
-    """A digest of what defines the signals."""
+    """A digest of the strategy."""
     continues: str | None = None
-    """The identity that release 0.1.0 gave the same record."""
+    """The identity that the same record had until now."""
     published_at: Moment
     opening: Opening | None
     """Only in a record's first publication."""
+    strategy: Strategy | None = None
+    """Where the identity is new."""
+    past: PastReturns | None = None
     earned: Earned | None = None
     signals: list[Signal]
     """As ``SIGNAL``."""
+    catch_up: list[tuple[str, str, FiniteFloat]] = []
+    """Ticker, model and the weight that the model holds, where the signal is hold and the decision
+    behind it was never published.
+    """
+
+
+class Fill(BaseModel, frozen=True):
+    """One execution, in the broker's own shares and prices."""
+
+    time: Bar
+    ticker: str
+    shares: FiniteFloat
+    """Negative for a sale."""
+    price: FiniteFloat
+    fee: FiniteFloat = 0.0
+    id: str = ""
+
+
+class Fills(Link):
+    """The executions that a file added to those already logged."""
+
+    received_at: Moment
+    fills: list[Fill]
+    withdrawn: list[Fill] = []
+    """Logged fills that some of these correct."""
+
+
+class OrderSheet(Link):
+    """The orders given to a real account after a bar."""
+
+    ordered_at: Moment
+    bar: Bar
+    capital: FiniteFloat | None
+    holdings: dict[str, FiniteFloat] | None
+    """The account's value and shares, where the user stated them."""
+    orders: list[tuple[str, str, FiniteFloat]]
+    """Model, ticker and shares."""
+    quotes: dict[str, FiniteFloat]
+    """The last close of each ticker ordered or held. A vendor may restate it after a split."""
 
 
 class Recovery(Link):

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import StudyError, TryAgainError
 from quantbag.live import freshness
 from quantbag.live.basis import with_basis_checked
+from quantbag.live.continuity import Continuation, continue_record, past_returns
 from quantbag.live.deadlines import Hours
+from quantbag.live.decisions import catch_up, newest_decisions
 from quantbag.live.earnings import forward_books, forward_growth
-from quantbag.live.forward import Forward, decisions, find_record, follow, stamps
+from quantbag.live.forward import Forward, follow, stamps
 from quantbag.live.levels import with_levels
 from quantbag.live.log import SignalLog, open_log
 from quantbag.live.orders import Orders, make_orders
@@ -26,18 +27,14 @@ from quantbag.market import Prices, yahoo
 from quantbag.study.backtest import Backtest
 from quantbag.study.conclusion import conclude
 from quantbag.study.execution.fitting import Progress
-from quantbag.study.identity import former_record_identity, record_identity
 from quantbag.study.market_data import find_market_data
 from quantbag.study.result.result import Result
 from quantbag.study.run import run_study
 from quantbag.study.spec import Spec
+from quantbag.workspace.fingerprint.digest import digest
 from quantbag.workspace.tables import json_rows
 
-CHANGED_DEFAULTS = (
-    " Release 0.1.0 wrote the last one, and its default trees were shallower. To go on with that "
-    "record, set min_samples_leaf = 0.1 on each tree model that has no such setting (1 on "
-    "adaboost)."
-)
+MAX_NAMED_CHANGES = 6
 log = logging.getLogger(__name__)
 
 
@@ -180,88 +177,102 @@ def take_step(
 
     # In an update, `end` stands for today's date. It is left out of the run so that it starts no
     # new trial or record.
-    run = run_study(spec.replace(end=None), market, root, progress)
-    backtest = run.backtest
-    record = find_record(run, records)
-    result = conclude([run], root, once=True, look=record is None)[0]
-    new = _newest_decisions(backtest, records.of(record), awaited)
+    continued = continue_record(
+        spec.replace(end=None),
+        records,
+        prices,
+        root,
+        lambda settings: run_study(settings, market, root, progress),
+    )
+    record = continued.record
+    backtest = continued.run.backtest
+    result = conclude([continued.run], root, once=True, look=record is None)[0]
+    new = newest_decisions(backtest, records.of(record), awaited)
     overdue = None
     if len(new):
-        _publish(
-            signal_log,
-            result,
-            records,
-            record,
-            new.assign(due=_deadlines(spec, prices, new, yahoo_root)),
-        )
+        new = new.assign(due=_deadlines(spec, prices, new, yahoo_root))
+        _publish(signal_log, result, records, continued, new)
         note_logged(root, spec.name, signal_log.count)
         records = Records(signal_log.entries, prices)
         record = records.all[record.number - 1 if record else -1]
     else:
         signal_log.seal()
         overdue = None if yahoo_root else freshness.stopped_growing(prices, spec.end)
-        own = records.of(record)
-        if not overdue and own["due"].max() <= clock.now():
-            last = prices.stamp(own["time"].max())
+        signals = records.of(record)
+        if not overdue and signals["due"].max() <= clock.now():
+            last = prices.stamp(signals["time"].max())
             log.warning(
                 "There is no decision after %s, and the fill time of its signal has passed.", last
             )
     assert record and record.opening
     forward = follow(backtest, records, record)
     _warn_of_old_prices(forward.latest, stale, prices)
-    return Update(
-        _as_judged(result, record.opening, forward.first_bar), forward, len(new), report, stale
-    ), overdue
+    judged = _as_judged(result, record.opening, forward.first_bar)
+    return Update(judged, forward, len(new), report, stale), overdue
 
 
 def _publish(
     signal_log: SignalLog,
     result: Result,
     records: Records,
-    record: Record | None,
+    continued: Continuation,
     new: pd.DataFrame,
 ) -> None:
-    """Add the signals to ``record``, or with None begin another.
-
-    ``records`` are the log's so far.
-    """
-    run = result.run
-    prices = result.prices
-    identity = record_identity(run)
-    earned = _earned(run.backtest, records, record) if record else None
-    is_renamed = record is not None and record.publications[-1].identity != identity
+    """Add the ``new`` signals to their record, or begin one. ``records`` are the log's so far."""
+    run = continued.run
+    record = continued.record
+    prices = run.prices
+    identity = digest(continued.strategy.model_dump())
+    last_identity = record.publications[-1].identity if record else None
+    is_new_identity = identity != last_identity
+    weights = catch_up(run.backtest, records.of(record), new)
+    caught_up = new.loc[weights.index, ["ticker", "model"]].assign(weight=weights)
     now = clock.now().floor("s")
-    new = new.assign(
-        time=stamps(new["time"]), late=(now >= new["due"]) | (run.spec.fill == "same_close")
+    is_late = (now >= new["due"]) | (run.spec.fill == "same_close")
+    new = new.assign(time=stamps(new["time"]), late=is_late)
+    publication = Publication(
+        identity=identity,
+        continues=last_identity if is_new_identity else None,
+        published_at=now,
+        opening=None if record else _opening(result, prices.stamp(prices.index[-1])),
+        strategy=continued.strategy if is_new_identity else None,
+        past=past_returns(run.backtest, prices.index[-1]),
+        earned=_earned(run.backtest, records, record) if record else None,
+        signals=[tuple(row.values()) for row in json_rows(new[list(SIGNAL)])],
+        catch_up=list(caught_up.itertuples(index=False, name=None)),
     )
-    signal_log.append(
-        Publication(
-            identity=identity,
-            continues=former_record_identity(run) if is_renamed else None,
-            published_at=now,
-            opening=None if record else _opening(result, prices.stamp(prices.index[-1])),
-            earned=earned,
-            signals=[tuple(row.values()) for row in json_rows(new[list(SIGNAL)])],
+    signal_log.append(publication)
+    _say_what_changed(continued, len(records.all) + 1)
+    _warn_of_late_signals(new[is_late], prices)
+
+
+def _say_what_changed(continued: Continuation, next_number: int) -> None:
+    if not continued.changes:
+        return
+    name = continued.run.spec.name
+    changes = "; ".join(continued.changes[:MAX_NAMED_CHANGES])
+    if len(continued.changes) > MAX_NAMED_CHANGES:
+        changes += f"; and {len(continued.changes) - MAX_NAMED_CHANGES} more"
+    if continued.record:
+        message = (
+            "Record %d of %s goes on, as its signals and past returns are the same, though %s."
         )
-    )
-    if record is None and records.all:
-        hint = CHANGED_DEFAULTS * (signal_log.entries[-2].format == 1)
-        number = len(records.all) + 1
-        log.warning(
-            "%s has no open record of this strategy, so record %d begins.%s",
-            run.spec.name,
-            number,
-            hint,
+        log.warning(message, continued.record.number, name, changes)
+    else:
+        message = "Record %d of %s begins, with this release's defaults, because %s."
+        log.warning(message, next_number, name, changes)
+
+
+def _warn_of_late_signals(late: pd.DataFrame, prices: Prices) -> None:
+    if late.empty:
+        return
+    message = f"The signal of {late['time'].max()} is late: its fill time has passed."
+    if any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"]):
+        message += (
+            ' If the exchange had yet to open, set timezone = "America/New_York", say, under the '
+            "study's [read]."
         )
-    late = new[new["late"]]
-    if len(late):
-        unknown = any(prices.listing(ticker).closes_utc is None for ticker in late["ticker"])
-        hint = ' If the exchange had yet to open, set timezone = "America/New_York", say, under the study\'s [read].'
-        log.warning(
-            "The signal of %s is late: its fill time has passed.%s",
-            late["time"].max(),
-            hint * unknown,
-        )
+    log.warning(message)
 
 
 def _earned(backtest: Backtest, records: Records, record: Record) -> Earned:
@@ -270,40 +281,6 @@ def _earned(backtest: Backtest, records: Records, record: Record) -> Earned:
     return Earned(
         bar=backtest.market.traded.stamp(last.name), returns=(last.dropna() - 1).to_dict()
     )
-
-
-def _newest_decisions(
-    backtest: Backtest, published: pd.DataFrame, awaited: list[str]
-) -> pd.DataFrame:
-    """Each ticker's newest decision, unless it is published.
-
-    That is the decision on its own last bar, or a later rebalancing that fell on one of its
-    holidays. A missing bar counts as a holiday only once the ticker's market would have closed that
-    day, and it is no ``awaited`` mutual fund.
-    """
-    prices = backtest.market.traded
-    now = clock.now()
-    decided = backtest.decided
-    weighted = np.any(
-        [book.weights.reindex(prices.index).notna() for book in backtest.books.values()], axis=0
-    )
-    if not prices.intraday:
-        hours = pd.to_timedelta(
-            [prices.listing(ticker).closes_utc for ticker in prices.tickers], unit="h"
-        )
-        weighted[-1] &= ~(prices.index[-1].tz_localize("UTC") + hours > now)
-    decided = decided | weighted
-    for ticker in awaited:
-        decided[ticker] &= prices.close[ticker].notna()
-    newest = decided.loc[::-1, decided.any()].idxmax()
-    newest = newest[~(newest <= published.groupby("ticker")["time"].max().reindex(newest.index))]
-    new = decisions(backtest, newest.reset_index(drop=True), pd.Series(newest.index))
-    # A ticker that has just appeared has weights of 0 on earlier bars. Nobody decided those.
-    speaks = new.loc[new["forecast"].notna() | (new["weight"].abs() > 0), "ticker"]
-    before_it_came = ~new["ticker"].isin([*published["ticker"].unique(), *speaks]) & new[
-        "time"
-    ].isin(published["time"])
-    return new[~before_it_came]
 
 
 def _deadlines(
@@ -335,15 +312,15 @@ def _warn_of_old_prices(targets: pd.DataFrame, stale: pd.Series, prices: Prices)
 
 
 def _opening(result: Result, first_bar: str) -> Opening:
-    found = result.evidence
+    evidence = result.evidence
     return Opening(
         first_bar=first_bar,
         run_id=result.run_id,
-        verdict=found.verdict,
-        sentence=found.sentence,
-        trials=found.trials,
-        best=found.best,
-        tests=found.returns[FROZEN].to_dict(),
+        verdict=evidence.verdict,
+        sentence=evidence.sentence,
+        trials=evidence.trials,
+        best=evidence.best,
+        tests=evidence.returns[FROZEN].to_dict(),
     )
 
 

@@ -89,7 +89,6 @@ def _record(registry: Registry, run: Run, once: bool, look: bool, within: int | 
         fingerprint=run.market.fingerprint,
         versions=versions(),
         identities=run.identities,
-        former=run.former_identities,
         trials=run.backtest.trials,
         market=run.prices.close.pct_change(fill_method=None).mean(axis=1).fillna(0),
         once=once,

@@ -18,7 +18,7 @@ from quantbag.study import volatility
 from quantbag.study.backtest import Backtest
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
-from quantbag.study.identity import former_identities, identities
+from quantbag.study.identity import identities
 from quantbag.study.result.factors import Attribution, read_factors
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.timing import zone_name
@@ -46,10 +46,6 @@ class Run:
     @cached_property
     def identities(self) -> dict[str, str]:
         return identities(self.spec, self.forecasting.learners)
-
-    @cached_property
-    def former_identities(self) -> dict[str, str]:
-        return former_identities(self.spec, self.prices, self.forecasting.learners)
 
     @cached_property
     def attribution(self) -> Attribution | None:

@@ -83,7 +83,6 @@ class Registry:
         identities: Mapping[str, str],
         trials: Mapping[str, Trial],
         market: pd.Series,
-        former: Mapping[str, str] | None = None,
         once: bool = False,
         look: bool = True,
         within: int | None = None,
@@ -91,11 +90,10 @@ class Registry:
         """Record a run whole or not at all, before its verdict is known, so that an interrupted
         look still counts.
 
-        ``identities`` digests each model's strategy, and ``former`` is what version 1 stored for
-        it. ``market`` is the panel's equal-weight return on every bar, by which the same prices are
-        recognised. With ``once``, an exact repeat of a run is that run. Returns never seen before
-        open a look, or join the look ``within``. ``look`` is False for a step of a forward record,
-        whose verdict nobody is shown.
+        ``identities`` digests each model's strategy. ``market`` is the panel's equal-weight return
+        on every bar, by which the same prices are recognised. With ``once``, an exact repeat of a
+        run is that run. Returns never seen before open a look, or join the look ``within``.
+        ``look`` is False for a step of a forward record, whose verdict nobody is shown.
         """
         key = (_to_json(spec), _to_json(identities), fingerprint)
         digests = {model: trial.digest() for model, trial in trials.items()}
@@ -121,8 +119,8 @@ class Registry:
             new_look = within or _count_looks(db) + 1
             opened = False
             for model, trial in trials.items():
-                names = identities[model], (former or {}).get(model)
-                trial_id = keep_trial(db, *names, trial, prices, continuing=None if look else name)
+                continuing = None if look else name
+                trial_id = keep_trial(db, identities[model], trial, prices, continuing)
                 seen = db.execute(
                     "SELECT min(look) FROM looks WHERE returns = ?", (digests[model],)
                 ).fetchone()[0]
@@ -202,6 +200,10 @@ class Registry:
                 "SELECT model, trial FROM looks WHERE run = ? ORDER BY rowid", (run["run_id"],)
             )
             return run | {"trials": {look["model"]: look["trial"] for look in looks}}
+
+    def trial(self, trial_id: int) -> Trial:
+        with _transaction(self.path) as db:
+            return load_trial(db, trial_id, {})
 
     def compare(self, run_ids: Sequence[int]) -> pd.DataFrame:
         """A column for each run: the settings, data and versions that differ, then every figure of

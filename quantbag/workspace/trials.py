@@ -16,6 +16,8 @@ from quantbag.evidence.trial import COLUMNS, Trial, microseconds
 from quantbag.timing import Floats, Ints
 
 ARRAYS = ("times", *COLUMNS, "market_times", "market")
+IDENTITY_PREFIX = "v3-"
+"""Identities of earlier releases are bare hexadecimal, and so sort before it."""
 SAME_RETURN = 1e-8
 SAME_PRICES = 1e-13
 Series = tuple[Ints, Floats]
@@ -44,72 +46,81 @@ class MarketReturns:
 def keep_trial(
     db: sqlite3.Connection,
     identity: str,
-    former: str | None,
     trial: Trial,
     market: MarketReturns,
     continuing: str | None,
 ) -> int:
-    """The number of the trial, which keeps one copy of its returns: the one that reaches furthest.
+    """Store a trial and give its number. It keeps the copy of its returns that reaches furthest.
 
     ``continuing`` names the study whose forward record this run is a step of.
     """
     times = microseconds(trial.returns.index)
     columns = [trial.returns[name].to_numpy(float) for name in COLUMNS]
     last = int(market.times[-1])
-    candidates = db.execute(
-        "SELECT trials.*, max(last_time) AS reach, max(last_time = ?) AS repeated, max(name = ?) "
-        "AS continued FROM trials JOIN looks ON trial = trials.id JOIN runs ON run = runs.id "
-        "WHERE identity IN (?, ?) GROUP BY trials.id ORDER BY repeated DESC, reach DESC, "
-        "trials.id",
-        (last, continuing, identity, former),
-    ).fetchall()
-    kin = [
-        (kinship, row)
-        for row in candidates
-        if (kinship := _kinship(db, row, (times, columns[0]), market))
-    ]
-    row = max(kin, key=lambda pair: pair[0])[1] if kin else None
+    match = None
+    surest = 0.0
+    for row in _candidates(db, identity, trial.label, last, continuing):
+        kinship = _kinship(db, row, identity, (times, columns[0]), market)
+        if kinship > surest:
+            match = row
+            surest = kinship
     # Prices cut at an end that was never run before are a choice made with hindsight, and so a new
     # trial.
-    trial_id = row["id"] if row and (row["repeated"] or last > row["reach"]) else None
-    if row and trial_id and last < row["reach"]:
-        return int(trial_id)
+    trial_id = None
+    if match and (match["repeated"] or last > match["reach"]):
+        trial_id = int(match["id"])
+        if last < match["reach"]:
+            return trial_id
     digests = [_store(db, array) for array in (times, *columns, market.times, market.returns)]
-    values = (
-        trial_id,
-        identity,
-        trial.label,
-        int(trial.horizon),
-        bool(trial.tradable),
-        *digests,
-        market.tickers,
-    )
-    return (
-        db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values).lastrowid
-        or 0
-    )
+    facts = (trial_id, identity, trial.label, int(trial.horizon), bool(trial.tradable))
+    values = (*facts, *digests, market.tickers)
+    cursor = db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values)
+    return cursor.lastrowid or 0
 
 
-def _kinship(db: sqlite3.Connection, row: sqlite3.Row, net: Series, market: MarketReturns) -> float:
-    """How surely a run is the stored trial of the same strategy; 0 if it is not.
+def _candidates(
+    db: sqlite3.Connection, identity: str, label: str, last: int, continuing: str | None
+) -> list[sqlite3.Row]:
+    """Find the trials of this identity or, failing those, any that may be it under another.
 
-    Doubt makes a new trial, which costs little: the verdict counts near copies as hardly more than
-    one.
+    An upgrade may change an identity. So a trial of an earlier release goes by its label, and so
+    does that of a forward record, which has checked for itself that the strategy is the same.
     """
-    old_net, old_market = (
-        _series(db, row[times], row[values]) for times, values in (("times", "net"), ARRAYS[-2:])
+    query = (
+        "SELECT trials.*, max(last_time) AS reach, max(last_time = :last) AS repeated,"
+        " max(name = :continuing) AS continued"
+        " FROM trials JOIN looks ON trial = trials.id JOIN runs ON run = runs.id WHERE {}"
+        " GROUP BY trials.id ORDER BY repeated DESC, reach DESC, trials.id"
     )
+    values = {"identity": identity, "label": label, "last": last, "continuing": continuing}
+    rows = db.execute(query.format("identity = :identity"), values).fetchall()
+    if rows:
+        return rows
+    earlier = f"trials.id IN (SELECT id FROM trials WHERE identity < '{IDENTITY_PREFIX}')"
+    by_label = "label = :label" if continuing else f"label = :label AND {earlier}"
+    return db.execute(query.format(by_label), values).fetchall()
+
+
+def _kinship(
+    db: sqlite3.Connection, row: sqlite3.Row, identity: str, net: Series, market: MarketReturns
+) -> float:
+    """Score how surely a run is a stored trial; 0 if it is not.
+
+    When unsure it makes a new trial, which costs little: the verdict counts near copies as hardly
+    more than one.
+    """
+    old_net = _series(db, row["times"], row["net"])
+    old_market = _series(db, row["market_times"], row["market"])
     new_market = (market.times, market.returns)
     likeness = _likeness(net, old_net)
-    same_tickers = row["tickers"] == market.tickers
-    same_prices = _equal(new_market, old_market, SAME_PRICES)
     revised = _revised(new_market, old_market)
     # Models that stay in cash have equal returns on any prices.
     if _equal(net, old_net, SAME_RETURN) and (revised or likeness > 0):
         return 4
-    if row["tickers"] is None:  # Stored by version 1, whose default costs were lower.
-        return 2 + likeness if revised or likeness > 0.9 else 0
-    if same_prices and same_tickers:
+    if row["identity"] != identity:
+        return 2 + likeness if row["continued"] and (revised or likeness > 0) else 0
+    same_tickers = row["tickers"] == market.tickers
+    if same_tickers and _equal(new_market, old_market, SAME_PRICES):
         return 0
     if revised and same_tickers and market.times[0] == old_market[0][0]:
         return 2 + likeness

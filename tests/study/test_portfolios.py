@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag.errors import StudyError
 from quantbag.report.study_file import as_toml
-from quantbag.study import find_market_data, run_study
 from tests.portfolio.test_construction import BOOKS
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices
@@ -57,23 +56,6 @@ def test_the_absolute_rule_trades_the_forecasts_own_side_whatever_the_target():
         positions={"rule": "absolute"},
     )
     assert weights_of(result, "linear").sum(axis=1).mean() > 0.5
-
-
-def test_the_settings_that_restore_version_1s_trades_keep_its_trials():
-    def former(**positions):
-        study = small_study(
-            models=["linear"],
-            pooled=True,
-            target="over_median",
-            horizon=5,
-            positions=positions,
-            folds=0,
-        )
-        return run_study(
-            study, find_market_data(study, skewed(130, 3), None), None
-        ).former_identities
-
-    assert former(rule="absolute", rebalance_every=1) == former() != former(rebalance_every=2)
 
 
 def test_a_study_rebalances_once_a_horizon_unless_told_otherwise():

@@ -13,7 +13,6 @@ import pytest
 
 import quantbag as qb
 from quantbag.study import find_market_data, run_study
-from quantbag.study.identity import record_identity
 from quantbag.workspace.fingerprint import digest
 from quantbag.workspace.fingerprint.strategy import strategy_digest
 from quantbag.workspace.registry import Registry
@@ -91,7 +90,7 @@ def test_leaving_one_ticker_out_of_many_is_a_trial_and_a_new_listing_is_not():
     assert rule(5).run(listed.select(listed.tickers[1:])).evidence.trials == 2
 
 
-def test_a_growing_table_or_a_new_member_starts_no_record_and_an_edit_does():
+def test_a_growing_table_or_a_new_member_changes_no_identity_and_an_edit_does():
     def identity(n_bars, prices=PRICES, sign=1):
         table = PRICES.volume.pct_change().head(n_bars)
         long = table.stack().rename_axis(["day", "name"]).reset_index().astype({"day": str})
@@ -100,9 +99,7 @@ def test_a_growing_table_or_a_new_member_starts_no_record_and_an_edit_does():
             return sign * table.reindex(prices.index) if len(long) else None
 
         study = qb.Study(models=[qb.Formula(formula)])
-        return record_identity(
-            run_study(study, find_market_data(study, prices.head(n_bars), None), None)
-        )
+        return run_study(study, find_market_data(study, prices.head(n_bars), None), None).identities
 
     assert (
         identity(100)
@@ -120,7 +117,7 @@ def test_a_table_that_gains_rows_is_the_same_trial():
         )
 
     first, later = run(390), run(400)
-    assert (counts(later), record_identity(later.run)) == ((1, 2), record_identity(first.run))
+    assert (counts(later), later.run.identities) == ((1, 2), first.run.identities)
 
 
 @pytest.fixture
@@ -182,7 +179,6 @@ def test_the_arguments_of_an_installed_factory_are_part_of_the_strategy(
     monkeypatch.setitem(sys.modules, module.__name__, module)
     digest.is_installed.cache_clear()
     try:
-        assert digest.digest(module.above(1)) == digest.digest(module.above(2))
         assert (
             strategy_digest(module.above(1))
             == strategy_digest(module.above(1))

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from quantbag.workspace.fingerprint.digest import digest
+from quantbag.workspace.fingerprint.strategy import strategy_digest as digest
 
 
 @pytest.fixture

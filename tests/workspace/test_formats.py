@@ -27,10 +27,9 @@ from tests.scheduled import SMALL, daily_bars
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "workspace-v1"
 BARS = daily_bars(80)
 STUDY = qb.Study(**SMALL | {"name": "small", "tickers": "AAA", "refit_every": 10})
-AS_IN_VERSION_1 = STUDY.replace(models={"forest": {"min_samples_leaf": 0.1}})
 
 
-def step(yahoo, root, row, study=AS_IN_VERSION_1):
+def step(yahoo, root, row, study=STUDY):
     yahoo.add("AAA", BARS, splits={BARS.index[30]: 2})
     yahoo.evening(BARS.index[row])
     return study.update(workspace=root)
@@ -65,9 +64,13 @@ def test_version_1_opens_whole(old, yahoo):
     pd.testing.assert_frame_equal(pd.read_csv(signals)[:-1], before)
 
 
-def test_the_default_forest_is_another_strategy_than_version_1s_and_so_another_record(old, yahoo):
-    done = step(yahoo, old, 75, STUDY)
-    assert (done.forward.record, Registry(old).count_trials()) == (2, 2)
+@pytest.mark.parametrize(("leaf", "record"), [(0.1, 1), (0.2, 2)])
+def test_a_version_1_record_goes_on_with_its_defaults_spelled_out_and_not_with_others(
+    old, yahoo, leaf, record
+):
+    done = step(yahoo, old, 75, STUDY.replace(models={"forest": {"min_samples_leaf": leaf}}))
+    assert (done.forward.record, Registry(old).count_trials()) == (record, record)
+    assert done.forward.revisions.empty
 
 
 def make_newer(path):

@@ -1,7 +1,6 @@
-"""Stored trials and records hold digests of strategies, so these must never change unnoticed.
+"""A record of release 0.2.0 knows its strategy only by a digest, which must stay within reach.
 
-They hold the names of classes, fields and built-in functions. Release 0.2.0 wrote the expected
-digests, by running this file.
+It holds the names of classes, fields and built-in functions. That release wrote the expected ones.
 """
 
 import json
@@ -15,8 +14,9 @@ from sklearn.linear_model import Ridge
 
 import quantbag as qb
 from quantbag.ensembles import RandomForestRegressor
+from quantbag.live.migration import identity_in_0_2_0
 from quantbag.study import find_market_data, run_study
-from quantbag.study.identity import former_record_identity, record_identity
+from quantbag.study.former_defaults import with_former_defaults
 
 GOLDEN = Path(__file__).parents[1] / "fixtures" / "identities-0.2.0.json"
 DAYS = pd.bdate_range("2015-01-01", periods=110)
@@ -39,7 +39,7 @@ def liked(signals):
     return signals.share_out((signals.latest > 0).astype(float))
 
 
-BUILT_IN = {
+STUDIES = {
     "defaults": {},
     "classifiers": {"target": "direction", "models": ["forest", "adaboost", "linear"]},
     "tuned": {"models": {"forest": {"min_samples_leaf": [0.1, 0.2]}}, "seed": 3, "window": 80},
@@ -48,8 +48,6 @@ BUILT_IN = {
     "ranks": LINEAR | {"target": "over_median", "horizon": 2, "positions": {"rule": "top_k"}},
     "formula": {"models": {"momentum": {"window": 20, "skip": 2}}, "fill": "next_close"},
     "costs": REVERSAL | {"costs": {"trade_bps": 2, "spread_bps": 0, "borrow_bps": 100}},
-}
-STUDIES = BUILT_IN | {
     "volatility": LINEAR | {"target": "volatility", "horizon": 5},
     "sized": REVERSAL | {"volatility_model": "linear"},
     "barrier": LINEAR
@@ -84,19 +82,9 @@ def prices():
     return qb.load_prices(CLOSES)
 
 
-def digests(name):
-    study = qb.Study(**SMALL | STUDIES[name])
-    run = run_study(study, find_market_data(study, prices(), None), None)
-    stored = {"models": run.identities, "record": record_identity(run)}
-    if name in BUILT_IN:  # Version 1 digested a user's bytecode, which each Python changes.
-        stored["version 1"] = former_record_identity(run)
-    return stored
-
-
 @pytest.mark.parametrize("name", STUDIES)
 def test_identities_are_those_that_release_0_2_0_stored(name):
-    assert digests(name) == json.loads(GOLDEN.read_text())[name]
-
-
-if __name__ == "__main__":
-    GOLDEN.write_text(json.dumps({name: digests(name) for name in STUDIES}, indent=1) + "\n")
+    study = qb.Study(**SMALL | STUDIES[name])
+    former = with_former_defaults(study, "0.2.0")
+    run = run_study(former, find_market_data(former, prices(), None), None)
+    assert identity_in_0_2_0(study, run) == json.loads(GOLDEN.read_text())[name]["record"]

@@ -1,4 +1,4 @@
-"""A digest of what an object does: its settings, and the user's code that it can reach."""
+"""Digest an object with all that it holds. ``contents`` and ``strategy`` say how code counts."""
 
 import dis
 import functools
@@ -10,15 +10,11 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import joblib
 import numpy as np
-import pandas as pd
-from pydantic import BaseModel
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _INSTALLED = (
@@ -30,66 +26,45 @@ _INSTALLED = (
 _BOOKKEEPING = ("_abc_impl", "_sklearn_auto_wrap_output_keys")
 
 
-def digest(thing: Any) -> str:
-    """Installed code counts by name, and the user's own by content.
-
-    Content is the bytecode of a function or class with the constants, globals, closures and helpers
-    that it names, so that an edit in another module or in a notebook cell shows, and a comment does
-    not. Stored trials and records hold these digests, so what goes into one must not change.
-    """
-    return Walk().digest(thing)
-
-
-@functools.cache
-def code_version(*packages: str) -> str:
-    """A digest of the source of some of our own packages."""
-    files = sorted(file for package in packages for file in (_PACKAGE / package).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-@functools.cache
-def is_installed(module_name: str | None) -> bool:
-    file = getattr(sys.modules.get(module_name or ""), "__file__", None)
-    if file is None or module_name == "__main__":
-        return module_name in sys.builtin_module_names
-    return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in _INSTALLED)
+def digest(data: Any) -> str:
+    """Digest numbers and text in lists and mappings."""
+    return Walk().digest(data)
 
 
 class Walk:
-    """Visits all that an object holds. A subclass says what else counts, or what does not."""
+    """Visits all that an object holds, depth first, and digests what it meets."""
 
     def __init__(self) -> None:
-        self.seen: dict[int, tuple[int, Any]] = {}
-        self.numbers = itertools.count()
+        # Each object is kept beside its number, so that its id is not used again.
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._numbers = itertools.count()
 
     def digest(self, thing: Any) -> str:
         return hashlib.sha256("\0".join(self.parts(thing)).encode()).hexdigest()
 
     def parts(self, thing: Any) -> Iterator[str]:
-        if thing is None or isinstance(thing, str | bytes | int | float | np.generic):
-            yield repr(thing.item() if isinstance(thing, np.generic) else thing)
+        """Yield the texts that stand for an object."""
+        if isinstance(thing, np.generic):
+            yield repr(thing.item())
+        elif thing is None or isinstance(thing, str | bytes | int | float):
+            yield repr(thing)
         elif isinstance(thing, set | frozenset):
-            yield from sorted(self.of_set_item(item) for item in thing)
-        elif isinstance(thing, np.ndarray | pd.DataFrame | pd.Series):
-            yield joblib.hash(thing)
-        elif id(thing) in self.seen:
-            yield f"again {self.seen[id(thing)][0]}"
+            # A set has no order, so no item's digest may depend on those before it.
+            yield from sorted(type(self)().digest(item) for item in thing)
+        elif id(thing) in self._seen:
+            yield f"again {self._seen[id(thing)][0]}"
         else:
-            self.seen[id(thing)] = next(self.numbers), thing
+            self._seen[id(thing)] = (next(self._numbers), thing)
             yield "("
             for part in self.contents(thing):
                 yield from self.parts(part)
             yield ")"
+            # Equal values must match whether or not they are one object. Code is visited once.
             if not isinstance(thing, type | FunctionType | ModuleType):
-                del self.seen[
-                    id(thing)
-                ]  # equal values must match whether or not they are one object
-
-    def of_set_item(self, item: Any) -> str:
-        """A set has no order, so no item's digest may depend on those before it."""
-        return type(self)().digest(item)
+                del self._seen[id(thing)]
 
     def contents(self, thing: Any) -> list[Any]:
+        """List what counts of an object that is no plain value."""
         if isinstance(thing, list | tuple):
             return list(thing)
         if isinstance(thing, Mapping):
@@ -100,120 +75,75 @@ class Walk:
             return [thing.func, thing.args, thing.keywords]
         if inspect.ismethod(thing):
             return [thing.__func__, thing.__self__]
-        if isinstance(thing, property | functools.cached_property):
-            return [thing.fget if isinstance(thing, property) else thing.func]
-        if isinstance(thing, ModuleType):
-            return (
-                _by_name(thing.__name__) if is_installed(thing.__name__) else [public(vars(thing))]
-            )
-        if not isinstance(thing, type) and hasattr(thing, "__wrapped__"):
-            return [
-                thing.__wrapped__,
-                _own_function(thing) if isinstance(thing, FunctionType) else None,
-            ]
-        if callable(thing) and hasattr(thing, "__qualname__"):
-            module = getattr(thing, "__module__", None) or "builtins"
-            if isinstance(thing, FunctionType) and not is_installed(module):
-                return _own_function(thing)
-            if isinstance(thing, type) and not is_installed(module):
-                return [thing.__bases__, public(vars(thing))]
-            return [thing.__qualname__, *_by_name(module)]
-        return [type(thing), _state(thing)]
+        if isinstance(thing, property):
+            return [thing.fget]
+        if isinstance(thing, functools.cached_property):
+            return [thing.func]
+        return self.contents_of_other(thing)
+
+    def contents_of_other(self, thing: Any) -> list[Any]:
+        """List what counts of a module, class, function or instance."""
+        return [repr(thing)]
 
 
-def _by_name(module: str) -> list[Any]:
-    return [module.partition(".")[0], None]
+@functools.cache
+def code_version(*packages: str) -> str:
+    """Digest the source of some of our own packages."""
+    files = sorted(file for package in packages for file in (_PACKAGE / package).rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def _own_function(function: FunctionType) -> list[Any]:
-    return [] if is_installed(function.__globals__.get("__name__")) else of_function(function)
+@functools.cache
+def is_installed(module_name: str | None) -> bool:
+    """Whether a module is Python's, a library's or ours, and so not the user's own."""
+    file = getattr(sys.modules.get(module_name or ""), "__file__", None)
+    if file is None or module_name == "__main__":
+        return module_name in sys.builtin_module_names
+    return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in _INSTALLED)
 
 
-def of_function(function: FunctionType) -> list[Any]:
-    """Its code, then all the values that the code can name."""
-    codes = list(nested(function.__code__))
+def function_contents(function: FunctionType) -> list[Any]:
+    """List a function's code, then all the values that the code can name."""
+    codes = list(nested_code(function.__code__))
     names = {name for code in codes for name in code.co_names}
     named = {name: value for name, value in function.__globals__.items() if name in names}
     imported = [module for code in codes for module in _imports(code, function.__globals__)]
-    return [
-        function.__code__,
-        function.__defaults__,
-        function.__kwdefaults__,
-        named,
-        imported,
-        closure(function),
-    ]
+    defaults = [function.__defaults__, function.__kwdefaults__]
+    return [function.__code__, *defaults, named, imported, closure(function)]
 
 
 def closure(function: FunctionType) -> list[Any]:
     values = []
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # a variable that was never assigned
+        with suppress(ValueError):  # A variable that was never assigned.
             values.append(cell.cell_contents)
     return values
 
 
-def nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from nested(constant)
+            yield from nested_code(constant)
 
 
 def _imports(code: CodeType, namespace: dict[str, Any]) -> list[ModuleType]:
-    """What a function's own import statements give.
-
-    They are run here, as the function may not have been called yet.
-    """
+    """Run a function's own import statements, as it may not have been called yet."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     modules = []
     for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
-            with suppress(Exception):  # the function will meet the same error, if it gets that far
+            with suppress(Exception):  # The function will meet the same error, if it gets that far.
                 modules.append(__import__(step.argval, namespace, None, names.argval, level.argval))
     return modules
 
 
 def public(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """A class's or module's own names, without those that Python adds."""
+    """Keep a class's or module's own names, without those that Python adds."""
     return {
         name: value
         for name, value in namespace.items()
         if name not in _BOOKKEEPING
+        and not name.startswith("__annotate")
         and (not name.startswith("__") or isinstance(value, FunctionType))
     }
-
-
-def _state(instance: Any) -> Any:
-    if isinstance(instance, BaseModel):
-        return {
-            name: value
-            for name, value in instance
-            if value != type(instance).model_fields[name].default
-        }
-    if is_dataclass(instance):
-        return {field.name: getattr(instance, field.name) for field in fields(instance)}
-    if hasattr(instance, "get_params") and type(instance).__name__ != "FrozenEstimator":
-        # Defaults are left out, so that a release that adds a parameter makes no new trial.
-        defaults = {
-            name: each.default
-            for name, each in inspect.signature(type(instance)).parameters.items()
-        }
-        given = instance.get_params(deep=False).items()
-        return {
-            name: value for name, value in given if not _is_default(value, defaults.get(name, ...))
-        }
-    if not is_installed(type(instance).__module__) and hasattr(instance, "__dict__"):
-        return vars(instance)
-    try:
-        return joblib.hash(instance)
-    except Exception:  # locks, connections and the like cannot be pickled, and decide no forecast
-        return None
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    return (
-        type(value) is type(default)
-        and isinstance(value, str | int | float | None)
-        and value == default
-    )

@@ -1,40 +1,41 @@
-"""A digest of a strategy: its settings and its code as written, without its data.
+"""A digest of a strategy: its settings and the user's code as written, without its data.
 
-It stays the same while a table that the code names grows, and on another release of Python, whose
-bytecode differs.
+Installed code counts by name. An equal digest shows that nothing was edited. A different one may
+only mean a new library, so trials and forward records then go by their returns.
 """
 
-import ast
 import datetime as dt
 import enum
-import functools
 import hashlib
 import inspect
-import linecache
 import re
-import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import PurePath
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from quantbag.market import Prices
 from quantbag.workspace.fingerprint.digest import (
     Walk,
     closure,
+    function_contents,
     is_installed,
-    nested,
-    of_function,
     public,
 )
+from quantbag.workspace.fingerprint.source import as_written
 
+ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d|(19|20)\d\d(Q\d|[01]\d([0-3]\d)?)$")
-_UNSAID = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}
-"""Parts of a syntax tree that change nothing that the code does."""
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_LONGEST_SETTING = 250
+"""A table or an array with more rows than this is data."""
+_MOST_DATES = 20
+"""A few dates are a setting, such as the ends of a period."""
 
 
 def strategy_digest(thing: Any) -> str:
@@ -47,72 +48,120 @@ class _Strategy(Walk):
             yield "data"
         elif isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
             yield f"{thing.shape} {hashlib.sha256(thing.astype('<f8').tobytes()).hexdigest()}"
-        elif isinstance(thing, np.ndarray | pd.Series | pd.DataFrame):
-            yield from self.parts(
-                thing.tolist() if isinstance(thing, np.ndarray) else thing.to_dict()
-            )
+        elif isinstance(thing, np.ndarray | pd.Index):
+            yield from self.parts(thing.tolist())
+        elif isinstance(thing, pd.Series | pd.DataFrame):
+            yield from self.parts(thing.to_dict())
         else:
             yield from super().parts(thing)
 
     def contents(self, thing: Any) -> list[Any]:
         if isinstance(thing, CodeType):
-            return _as_written(thing) or super().contents(thing)
+            return as_written(thing) or super().contents(thing)
+        return super().contents(thing)
+
+    def contents_of_other(self, thing: Any) -> list[Any]:
         if isinstance(thing, PurePath):  # A workspace may move.
             return [thing.name]
-        if isinstance(thing, enum.EnumType):
-            return [list[Any](thing)]
+        if isinstance(thing, np.ufunc):  # Only some releases give it a module.
+            return [thing.__name__, "numpy", None]
         if isinstance(thing, enum.Enum):
             return [thing.name, thing.value]
         if isinstance(thing, type):
-            if is_installed(thing.__module__):
-                return [thing.__qualname__, thing.__module__.partition(".")[0].lstrip("_")]
-            return [
-                thing.__bases__,
-                {
-                    name: each
-                    for name, each in public(vars(thing)).items()
-                    if _is_written(name, each)
-                },
-            ]
-        if type(thing).__module__.startswith("quantbag.") and hasattr(thing, "identity"):
-            return [type(thing), thing.identity()]
-        if isinstance(thing, FunctionType) and not hasattr(thing, "__wrapped__"):
-            if not is_installed(thing.__module__):
-                return [*of_function(thing), vars(thing)]
-            if (
-                "<locals>" in thing.__qualname__
-            ):  # Made by an installed factory, whose arguments it holds.
-                return [
-                    *super().contents(thing),
-                    closure(thing),
-                    thing.__defaults__,
-                    thing.__kwdefaults__,
-                ]
-        if inspect.isbuiltin(thing):
-            return [thing.__qualname__]
-        return super().contents(thing)
+            return _class_contents(thing)
+        if isinstance(thing, ModuleType):
+            is_library = is_installed(thing.__name__)
+            return [_package(thing.__name__), None] if is_library else [public(vars(thing))]
+        if hasattr(thing, "__wrapped__") or (callable(thing) and hasattr(thing, "__qualname__")):
+            return _callable_contents(thing)
+        return [type(thing), _state(thing)]
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _class_contents(cls: type) -> list[Any]:
+    if isinstance(cls, enum.EnumType):
+        return [list[Any](cls)]
+    if is_installed(cls.__module__):
+        return [cls.__qualname__, _package(cls.__module__).lstrip("_")]
+    members = public(vars(cls)).items()
+    return [cls.__bases__, {name: member for name, member in members if _is_written(name, member)}]
+
+
+def _is_written(name: str, member: Any) -> bool:
+    """Whether the user wrote a member of a class. Dataclasses and scikit-learn add their own."""
+    if not name.startswith("__"):
+        return type(member).__name__ != "RequestMethod"
+    code = getattr(inspect.unwrap(member), "__code__", member.__code__)
+    is_generated = code.co_qualname.startswith("__")
+    return not (is_installed(member.__module__) or is_generated)
+
+
+def _callable_contents(function: Any) -> list[Any]:
+    is_python = isinstance(function, FunctionType)
+    if hasattr(function, "__wrapped__"):
+        if not is_python:
+            return [function.__wrapped__, None]
+        is_library = is_installed(function.__globals__.get("__name__"))
+        return [function.__wrapped__, [] if is_library else function_contents(function)]
+    if inspect.isbuiltin(function):
+        return [function.__qualname__]
+    if is_python and not is_installed(function.__module__):
+        return [*function_contents(function), vars(function)]
+    module = getattr(function, "__module__", None) or "builtins"
+    by_name = [function.__qualname__, _package(module), None]
+    if is_python and "<locals>" in function.__qualname__:  # It holds its factory's arguments.
+        return [*by_name, closure(function), function.__defaults__, function.__kwdefaults__]
+    return by_name
+
+
+def _state(instance: Any) -> Any:
+    """Give what an instance was made with. Defaults are left out, as releases add parameters."""
+    cls = type(instance)
+    if cls.__module__.startswith("quantbag.") and hasattr(instance, "identity"):
+        return instance.identity()
+    if isinstance(instance, BaseModel):
+        defaults = type(instance).model_fields
+        return {name: value for name, value in instance if value != defaults[name].default}
+    if is_dataclass(instance):
+        return {field.name: getattr(instance, field.name) for field in fields(instance)}
+    if cls.__name__ == "FrozenEstimator":  # Its fit is what the user chose.
+        return joblib.hash(instance)
+    if hasattr(instance, "get_params"):
+        parameters = inspect.signature(cls).parameters
+        return {
+            name: value
+            for name, value in instance.get_params(deep=False).items()
+            if name not in parameters or not _is_default(value, parameters[name].default)
+        }
+    if not is_installed(cls.__module__) and hasattr(instance, "__dict__"):
+        return vars(instance)
+    # A library's object also holds caches and random states, which decide nothing.
+    names = getattr(getattr(cls.__init__, "__code__", None), "co_varnames", ())
+    arguments = {k: value for k, value in getattr(instance, "__dict__", {}).items() if k in names}
+    return arguments or ADDRESS.sub("", repr(instance))
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    is_plain = isinstance(value, str | int | float | None)
+    return is_plain and type(value) is type(default) and value == default
 
 
 def _is_data(thing: Any) -> bool:
-    """Whether it is a table that grows with the market: one with dates in it, or one that only
-    sorts names.
-    """
+    """Whether it grows with the market: it has dates in it, is long, or only sorts names."""
     if isinstance(thing, Prices) or type(thing).__module__.startswith(("polars.", "pyarrow.")):
         return not callable(thing)
     if isinstance(thing, pd.Series | pd.DataFrame):
-        table = pd.DataFrame(thing.iloc[:1])
-        firsts = [
-            *table.index.to_frame().to_numpy(object).flat,
-            *table.columns[:1],
-            *table.to_numpy(object).flat,
-        ]
-        return any(map(_is_date, firsts)) or len(thing) > 250 or table.select_dtypes("number").empty
+        top = pd.DataFrame(thing.iloc[:1])
+        labels = [*top.index.to_frame().to_numpy(object).flat, *top.columns[:1]]
+        has_dates = any(map(_is_date, [*labels, *top.to_numpy(object).flat]))
+        return has_dates or len(thing) > _LONGEST_SETTING or top.select_dtypes("number").empty
     if isinstance(thing, pd.Index) or (isinstance(thing, np.ndarray) and thing.ndim):
-        return len(thing) > 250 or any(map(_is_date, thing[:1]))
-    # A few dates are a setting, such as the ends of a period.
-    return (
-        isinstance(thing, Mapping | list | set) and len(thing) > 20 and _is_date(next(iter(thing)))
-    )
+        return len(thing) > _LONGEST_SETTING or any(map(_is_date, thing[:1]))
+    is_long = isinstance(thing, Mapping | list | set) and len(thing) > _MOST_DATES
+    return is_long and _is_date(next(iter(thing)))
 
 
 def _is_date(value: Any) -> bool:
@@ -121,96 +170,3 @@ def _is_date(value: Any) -> bool:
     if isinstance(value, str | int | np.integer):
         return bool(_DATE.match(str(value)))
     return isinstance(value, dt.date | np.datetime64 | pd.Period)
-
-
-def _is_written(name: str, member: Any) -> bool:
-    """Python adds methods to a class, as to a dataclass, and each release adds others."""
-    if not name.startswith("__"):
-        return True
-    code = getattr(inspect.unwrap(member), "__code__", member.__code__)
-    return not (is_installed(member.__module__) or code.co_qualname.startswith("__"))
-
-
-@functools.lru_cache(maxsize=4096)
-def _as_written(code: CodeType) -> list[str]:
-    """The function's syntax tree; nothing if its source is gone, or has been edited since it was
-    imported.
-    """
-    linecache.checkcache(code.co_filename)
-    definitions, compiled = _parsed("".join(linecache.getlines(code.co_filename)))
-    if _outline(code) not in compiled:
-        return []
-    found = [
-        node
-        for line, node in definitions
-        if line == code.co_firstlineno and _is_source_of(node, code)
-    ]
-    if not found:
-        return []
-    node = found[-1]  # the innermost
-    body = node.body if isinstance(node, ast.Lambda) else node.body[bool(ast.get_docstring(node)) :]
-    return [_text(node.args), _text(body)]
-
-
-def _is_source_of(node: _Definition, code: CodeType) -> bool:
-    if not isinstance(node, ast.Lambda):
-        return node.name == code.co_name
-    # Several lambdas may share a line.
-    first = (node.body.lineno, node.body.col_offset)
-    last = (node.body.end_lineno, node.body.end_col_offset)
-    spans = [
-        ((line, column), (end_line, end))
-        for line, end_line, column, end in code.co_positions()
-        if end
-    ]
-    inside = [span for span in spans if first <= span[0] and span[1] <= last]
-    return (
-        code.co_name == "<lambda>" and bool(inside) and ((first, last) in inside or inside == spans)
-    )
-
-
-@functools.lru_cache(maxsize=64)
-def _parsed(source: str) -> tuple[list[tuple[int, _Definition]], set[str]]:
-    """Each function of a file with its first line, and the outlines of the code that the file
-    compiles to.
-    """
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-            compiled = compile(tree, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return [], set()
-    definitions = [
-        (min(each.lineno for each in [node, *getattr(node, "decorator_list", ())]), node)
-        for node in ast.walk(tree)
-        if isinstance(node, _Definition)
-    ]
-    return definitions, set(map(_outline, nested(compiled)))
-
-
-def _outline(code: CodeType) -> str:
-    constants = [_outline(each) if isinstance(each, CodeType) else each for each in code.co_consts]
-    return repr(
-        (
-            code.co_name,
-            code.co_firstlineno,
-            code.co_names,
-            [each for each in constants if not isinstance(each, frozenset)],
-        )
-    )
-
-
-def _text(node: Any) -> str:
-    """Like ``ast.dump``, but without empty fields, which each release of Python adds to."""
-    if isinstance(node, list):
-        return f"[{','.join(map(_text, node))}]"
-    if isinstance(node, ast.Constant):
-        return repr(node.value)
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    said = [
-        (name, value)
-        for name, value in ast.iter_fields(node)
-        if name not in _UNSAID and value not in (None, [])
-    ]
-    return f"{type(node).__name__}({','.join(f'{name}={_text(value)}' for name, value in said)})"
