@@ -234,8 +234,8 @@ class Spec(Settings):
             for positions in fitted:
                 if not (positions.takes_any_scale or positions.rule in ("default", "long_only")):
                     raise ValueError(
-                        f"rule = {positions.rule!r} needs expected returns, and this target gives none. "
-                        "Use top_k or a rule of your own; or, if your label is a return, "
+                        f"rule = {positions.rule!r} needs expected returns, and this target gives "
+                        "none. Use top_k or a rule of your own; or, if your label is a return, "
                         "Label(function, returns=True)."
                     )
         return self
@@ -283,14 +283,18 @@ class Spec(Settings):
         positions = model.positions or self.positions
         sized = self.volatility_model or (label.units.is_risk and not model.unfitted)
         uses_volatility = (
-            positions.volatility_target or positions.weighting != "equal" or positions.kind.optimises
+            positions.volatility_target
+            or positions.weighting != "equal"
+            or positions.kind.optimises
         )
         if sized and not uses_volatility:
             positions = positions.replace(volatility_target=VOLATILITY_TARGET)
         bets = isinstance(model, Side) or not model.unfitted
         if label.exits and bets:
             # A trade may end on any bar, and the next begin.
-            return positions.replace(exits=label.exits(self.target, self.horizon)).in_study(1, relative)
+            return positions.replace(exits=label.exits(self.target, self.horizon)).in_study(
+                1, relative
+            )
         return positions.in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:
@@ -338,7 +342,6 @@ class Spec(Settings):
         }
         fitted = [name for name, model in others.items() if model.is_fitted]
         names = as_list(combination.params.get("members", fitted))
-        )
         if len(names) < 2 or not all(isinstance(name, str) and name in others for name in names):
             raise ValueError(
                 f"model {combination.name!r} must combine two or more of {list(others)}, not "
