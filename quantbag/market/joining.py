@@ -43,6 +43,17 @@ def joined(bars: Mapping[str, pd.DataFrame], fields: tuple[str, ...]) -> dict[st
     }
 
 
+def joined_column(
+    bars: Mapping[str, pd.DataFrame], name: str, close: pd.DataFrame
+) -> pd.DataFrame | None:
+    """Lay out a column that few tickers have in the shape of ``close``; None if none has it."""
+    columns = {ticker: frame[name] for ticker, frame in bars.items() if name in frame.columns}
+    if not columns:
+        return None
+    on_calendar = {ticker: column.reindex(close.index) for ticker, column in columns.items()}
+    return pd.DataFrame(on_calendar).reindex(columns=close.columns)
+
+
 def _as_index(union: np.ndarray, indexes: list[pd.DatetimeIndex]) -> pd.DatetimeIndex:
     """Give the joined times the zone that the tickers share, or UTC if their zones differ."""
     joint = pd.DatetimeIndex(union, name="time")

@@ -9,17 +9,13 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market.exchanges import BY_ZONE, NEW_YORK, exchange_by_name
+from quantbag.market.instruments import by_name
 from quantbag.market.prices import Listing
 from quantbag.timing import zone_name
 
 UNLISTED_CLOSE = 16
 """The local hour at which an exchange that is not in the table is taken to close."""
 _US_ZONE = re.compile(r"US/.*|EST5EDT|America/(New_York|Chicago|Denver|Los_Angeles|Detroit)")
-_MONEY = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|CNH|CNY|HKD|SGD|INR|MXN|ZAR|TRY|BRL|KRW|PLN"
-_PAIR = re.compile(
-    r"=X$|^[A-Z0-9]{2,10}[-/](USD|EUR|GBP|JPY|BTC|ETH)$"
-    rf"|(?<![A-Z])([A-Z]{{2,10}}[-/_]?(USDT|USDC|BUSD)|({_MONEY}|XAU|XAG|BTC|ETH)[-/_]?({_MONEY}))(?![A-Z])"
-)
 
 
 def listing_for(
@@ -38,7 +34,7 @@ def listing_for(
     stamped = zone_name(index)
     zone = timezone or (stamped if stamped != "UTC" else None) or zone_by_name(ticker)
     never_shut = zone is None and index is not None and _trades_at_weekends(index)
-    if never_shut or _PAIR.search(ticker.upper()):
+    if never_shut or by_name(ticker).kind in ("currency", "coin"):
         return Listing(zone, 24 - standard_offset(zone or "UTC"), True, currency)
     if zone is None:
         return Listing(currency=currency)

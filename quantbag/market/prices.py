@@ -15,11 +15,13 @@ from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.columns import changed
 from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, moves_taken_out
-from quantbag.market.joining import joined
+from quantbag.market.instruments import MARGINED, Instrument, Kind, by_name, described
+from quantbag.market.joining import joined, joined_column
 from quantbag.market.tickers import NO_MATCH, match_tickers
 from quantbag.words import listed
 
 FIELDS = ("open", "high", "low", "close", "volume", "quoted_close")
+_OPTIONAL_FRAMES = ("groups", "money_factor", "contracts", "carry", "rates")
 When: TypeAlias = str | dt.date | pd.Timestamp
 
 
@@ -51,6 +53,11 @@ class Listing:
     currency: str | None = None
     tick_volume: bool = False
     """Whether its volume counts changes of price, as MetaTrader's does, and not shares."""
+    kind: Kind | None = None
+    multiplier: float | None = None
+    lot: float | None = None
+    margin: float | None = None
+    """These and ``currency`` are as in ``Instrument``, where the user or the source has said."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,6 +125,14 @@ class Prices:
 
     None where they are the same.
     """
+    contracts: pd.DataFrame | None = None
+    """The name of the contract that each future holds after each close, where that is known."""
+    carry: pd.DataFrame | None = None
+    """What a future or a currency pair would earn in a year if no price moved, as a fraction."""
+    currency: str | None = None
+    """The account's currency, where prices have to be converted to it."""
+    rates: pd.DataFrame | None = None
+    """What one unit of each ticker's prices was worth in ``currency`` at each close."""
 
     @classmethod
     def from_bars(
@@ -138,7 +153,7 @@ class Prices:
         ----------
         bars
             By ticker, a frame indexed by time, with ``close`` and any of ``open``, ``high``,
-            ``low``, ``volume`` and ``quoted_close``.
+            ``low``, ``volume``, ``quoted_close``, ``contract`` and ``carry``.
         listings, notes, source, doubts, final_returns
             What is known of them, as in the attributes.
 
@@ -155,6 +170,8 @@ class Prices:
         frames: dict[str, Any] = joined(bars, FIELDS)
         return cls(
             **frames,
+            contracts=joined_column(bars, "contract", frames["close"]),
+            carry=joined_column(bars, "carry", frames["close"]),
             listings=dict(listings or {}),
             notes=tuple(notes),
             source=source,
@@ -189,10 +206,74 @@ class Prices:
 
     @cached_property
     def traded_shares(self) -> pd.DataFrame:
-        """``traded_value`` in shares at the adjusted close, which are what the ledger holds."""
+        """``traded_value`` over the adjusted close."""
+        if self.point_values is None:
+            return self.ledger_volume
+        return self._adjusted_volume * self.point_values
+
+    @cached_property
+    def ledger_volume(self) -> pd.DataFrame:
+        """Volume in the units that the ledger holds: adjusted shares, or contracts.
+
+        :meta private:
+        """
+        if not self.margined.any():
+            return self._adjusted_volume
+        volume = np.where(self.margined, self.volume, self._adjusted_volume)
+        return pd.DataFrame(volume, self.index, self.close.columns)
+
+    @property
+    def _adjusted_volume(self) -> pd.DataFrame:
         if self.money_factor is None:
             return self.volume
         return self.volume * self.money_factor.reindex_like(self.volume).fillna(1)
+
+    @cached_property
+    def instruments(self) -> pd.DataFrame:
+        """By ticker: its ``kind``, ``currency``, ``multiplier``, ``lot`` and ``margin``.
+
+        The kind is ``share``, ``future``, ``currency``, ``coin`` or ``index``. What is not known is
+        missing.
+        """
+        rows = [self.instrument(ticker) for ticker in self.tickers]
+        return pd.DataFrame(rows, self.close.columns, list(Instrument._fields))
+
+    def instrument(self, ticker: str) -> Instrument:
+        """Return one row of ``instruments``.
+
+        :meta private:
+        """
+        listing = self.listings.get(ticker)
+        if listing is None:
+            return by_name(ticker)
+        return described(
+            ticker, listing.kind, listing.currency, listing.multiplier, listing.lot, listing.margin
+        )
+
+    @cached_property
+    def margined(self) -> timing.Bools:
+        """By ticker, whether a position takes no cash, as in a future or a currency pair.
+
+        :meta private:
+        """
+        return np.array([self.instrument(ticker).kind in MARGINED for ticker in self.tickers], bool)
+
+    @cached_property
+    def point_values(self) -> pd.DataFrame | None:
+        """What a rise of 1 in the price of one share or contract is worth to the account.
+
+        It is time x ticker, or None if that is always 1. An unknown multiplier counts as 1.
+
+        :meta private:
+        """
+        multipliers = np.array([self.instrument(ticker).multiplier for ticker in self.tickers])
+        multipliers = np.nan_to_num(multipliers, nan=1.0)
+        if self.rates is not None:
+            return self.rates * multipliers
+        if (multipliers == 1).all():
+            return None
+        values = np.broadcast_to(multipliers, self.close.shape)
+        return pd.DataFrame(values, self.index, self.close.columns)
 
     @property
     def intraday(self) -> bool:
@@ -279,10 +360,9 @@ class Prices:
             frames["tables"] = changed(self.tables, change)
         if self.members is not None:
             frames["members"] = change(self.members).eq(True)
-        if self.groups is not None:
-            frames["groups"] = change(self.groups)
-        if self.money_factor is not None:
-            frames["money_factor"] = change(self.money_factor)
+        for name in _OPTIONAL_FRAMES:
+            if getattr(self, name) is not None:
+                frames[name] = change(getattr(self, name))
         close = frames["close"]
         ended = self.close[[ticker for ticker in self.final_returns if ticker in close]]
         last_bars = ended.notna()[::-1].idxmax() if ended.size else {}
@@ -472,6 +552,9 @@ class Prices:
         digest = hashlib.sha256(repr(self.tickers).encode())
         for name in FIELDS:
             digest.update(pd.util.hash_pandas_object(getattr(self, name)).to_numpy().tobytes())
+        for frame in (self.carry, self.point_values):
+            if frame is not None:
+                digest.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
         if self.final_returns:
             digest.update(repr(sorted(self.final_returns.items())).encode())
         return digest.hexdigest()[:16]

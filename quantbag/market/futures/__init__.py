@@ -1,0 +1,1 @@
+"""Futures: from contracts' prices to one series of the returns of the contract held."""
