@@ -14,8 +14,9 @@ from quantbag.market.checks.adjustment import AS_QUOTED
 from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
 from quantbag.market.checks.intake import Intake
 from quantbag.market.exchanges import NEW_YORK
+from quantbag.market.files.faults import ROWS_NAMED
 from quantbag.market.files.finding import PriceSource, describe, expand, items_of, read_item
-from quantbag.market.files.reading import ROWS_NAMED, RawBars
+from quantbag.market.files.reading import RawBars
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions, option, parse_event
 from quantbag.market.prices import Listing, Prices, When, rows_between
