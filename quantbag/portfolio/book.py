@@ -9,7 +9,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.market import Prices
-from quantbag.portfolio import execution, ledger, trips
+from quantbag.portfolio import execution, ledger, trips, valuation
 from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.measures import performance
@@ -174,7 +174,10 @@ class Book:
             frame.loc[times[0] : times[-1]]
             for frame in (self.prices.high, self.prices.low, self.prices.close)
         )
-        return trips.round_trips(self._log(), *bars, ruined_at=self.ruined_at)
+        log = valuation.at_adjusted_prices(self._log(), self._market, len(self.weights))
+        ends = self._entries.positions
+        last_worth = np.where(ends["margined"], ends["accrued"], ends["mark"] * ends["point_value"])
+        return trips.round_trips(log, *bars, last_worth=last_worth, ruined_at=self.ruined_at)
 
     @property
     def trip_summary(self) -> pd.Series:

@@ -22,14 +22,15 @@ def round_trips(
     low: pd.DataFrame,
     close: pd.DataFrame,
     *,
+    last_worth: Floats,
     ruined_at: pd.Timestamp | None,
 ) -> pd.DataFrame:
-    """Group the fills into positions. Those left open are valued at the last of ``close``.
+    """Group the fills into positions. Those left open are valued at their ticker's ``last_worth``.
 
     A trade has up to two legs: one in the trip that was open, and one that starts the next. They
-    share its cost.
+    share its cost. The fills' prices are adjusted ones, as the bars are.
     """
-    fills = _without_undone_write_offs(fills[np.argsort(fills["ticker"], kind="stable")])
+    fills = _without_interruptions(fills[np.argsort(fills["ticker"], kind="stable")])
     column = fills["ticker"].astype(np.int64)
     row = fills["row"].astype(np.int64)
     shares = fills["shares"]
@@ -62,9 +63,9 @@ def round_trips(
     still_open = (np.diff(column, append=-1) != 0) & (after != 0)
     paid = total(fills["cost"])
     largest = np.zeros(n_trips)
-    pnl = total(-shares * price) - paid
-    pnl[trip[still_open]] += (after * close.ffill().to_numpy()[-1, column])[still_open]
-    np.maximum.at(largest, trip, np.abs(after) * price)
+    pnl = total(-shares * fills["worth"]) - paid
+    pnl[trip[still_open]] += (after * last_worth[column])[still_open]
+    np.maximum.at(largest, trip, np.abs(after) * fills["unit_value"])
 
     # The prices that a position surely saw: its entry, its exit, the bars it held whole, and its
     # first close.
@@ -94,14 +95,17 @@ def round_trips(
     return pd.DataFrame(table).sort_values("entry_time", kind="stable", ignore_index=True)
 
 
-def _without_undone_write_offs(fills: np.ndarray) -> np.ndarray:
-    """Cancel each write-off that was undone, so that a position held through a halt is one trip.
+def _without_interruptions(fills: np.ndarray) -> np.ndarray:
+    """Cancel each roll, and each write-off that was undone, so that the position is one trip.
 
-    The write-off stays only for its cost. ``fills`` go by ticker.
+    Their fills stay only for their costs. ``fills`` go by ticker.
     """
     undone = np.flatnonzero(fills["reason"] == layout.RESUMED) - 1
-    fills["position"][undone] = fills["position"][undone + 1]
-    fills["shares"][undone] = fills["shares"][undone + 1] = 0.0
+    rolled_out = np.flatnonzero(fills["reason"] == layout.ROLL)[::2]
+    left = np.concatenate([undone, rolled_out])
+    fills["position"][left] = fills["position"][left + 1]
+    fills["shares"][left] = 0.0
+    fills["shares"][left + 1] = 0.0
     return fills
 
 

@@ -12,6 +12,7 @@ from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual, illiquidity, y
 from quantbag.portfolio.exits import Exits
 from quantbag.portfolio.ledger import bars, layout
 from quantbag.portfolio.spreads import by_ticker, counts_shares
+from quantbag.portfolio.valuation import ledger_bars, roll_bars, valuation_of
 
 
 def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.MarketArrays:
@@ -19,20 +20,21 @@ def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Mark
     high = by_ticker(prices.high)
     low = by_ticker(prices.low)
     close = by_ticker(prices.close)
-    volume = by_ticker(prices.traded_shares)
+    volume = by_ticker(prices.ledger_volume)
     flags, write_off_return = _gaps(prices)
     if reads_opens:
         flags |= prices.unusable_opens().T  # BAD_OPEN is the lowest bit.
     least_volume = np.full(len(close), np.inf)
     bars.survey(high, low, close, volume, flags, least_volume)
+    if prices.contracts is not None:
+        flags |= roll_bars(prices).T * np.uint8(layout.ROLLS)
     least_volume[~counts_shares(prices)] = np.inf
     commission, spread, borrow = charges(prices, costs)
     closes_together, unseen = zip(*prices.closing_groups(), strict=True)
     return layout.MarketArrays(
-        open=by_ticker(prices.open),
-        high=high,
-        low=low,
-        close=close,
+        *ledger_bars(prices),
+        adjusted_close=close,
+        valuation=valuation_of(prices),
         volume=volume,
         flags=flags,
         least_volume=least_volume,

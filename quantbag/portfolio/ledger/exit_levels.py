@@ -2,7 +2,8 @@
 
 The ledger, the levels printed for the next bar and the triple-barrier labels all use it. A side is
 1 for a long position and -1 for a short one. A stop needs only a touch. A profit is taken by a
-limit order, which needs the price to trade through it.
+limit order, which needs the price to trade through it. A future's price may be negative, so
+distances are fractions of its size.
 """
 
 import numpy as np
@@ -17,13 +18,13 @@ DUST = 1e-12
 @inline
 def stop_level(side: float, anchor: float, unit: float, distance: float) -> float:
     """Return the price ``distance`` units against a position, from its entry or its peak."""
-    return anchor * (1 - side * unit * distance)
+    return anchor * (1 - side * np.copysign(unit, anchor) * distance)
 
 
 @inline
 def profit_level(side: float, entry: float, unit: float, distance: float) -> float:
     """Return the price ``distance`` units in favour of a position, from its entry."""
-    return entry * (1 + side * unit * distance)
+    return entry * (1 + side * np.copysign(unit, entry) * distance)
 
 
 @inline
@@ -35,13 +36,13 @@ def better(price: float, other: float, side: float) -> float:
 @inline
 def beyond(price: float, level: float, side: float) -> bool:
     """Test whether ``price`` is above ``level`` for a side of 1, or below it for -1."""
-    return side * (price - level) > DUST * price
+    return side * (price - level) > DUST * abs(price)
 
 
 @inline
 def touches(price: float, stop: float, side: float) -> bool:
     """Test whether ``price`` sets off a stop."""
-    return side * (price - stop) <= DUST * price
+    return side * (price - stop) <= DUST * abs(price)
 
 
 @inline

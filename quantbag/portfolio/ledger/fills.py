@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quantbag.jit import inline
-from quantbag.portfolio.ledger import layout
+from quantbag.portfolio.ledger import layout, valuation
 from quantbag.portfolio.ledger.bars import usual_volume, volatility
 from quantbag.portfolio.ledger.exit_levels import DUST, better, beyond
 from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Terms
@@ -40,7 +40,8 @@ def book(
     entries = run.entries
     position = entries.positions[ticker]
     size = goal - position.shares
-    value = 0.0 if reason == layout.RESUMED else abs(size) * price
+    unit_value = valuation.unit_value(position, price, moment)
+    value = 0.0 if reason == layout.RESUMED else abs(size) * unit_value
     commission = position.commission * value
     spread = position.spread * value
     impact = 0.0
@@ -48,7 +49,7 @@ def book(
         impact = terms.impact * position.illiquidity * value * np.sqrt(value)
         entries.costs[bar.row, layout.IMPACT] += impact
     position.shares = goal
-    position.pnl += size * (position.mark - price)
+    position.pnl += size * valuation.gain_to_close(position, price, moment)
     position.cost += commission + spread + impact
     entries.totals[bar.row, layout.TRADED] += value
     entries.costs[bar.row, layout.COMMISSION] += commission
@@ -64,6 +65,8 @@ def book(
         fill.cost = commission + spread + impact
         fill.position = goal
         fill.unfilled = unfilled
+        fill.unit_value = unit_value
+        fill.worth = valuation.worth(position, price, moment)
     entries.counts[layout.FILLS] += 1
 
 
@@ -95,7 +98,8 @@ def trade(
     position.traded += size
     if not whole:
         entries.counts[layout.LOCKED if locked else layout.CUT] += 1
-        entries.totals[bar.row, layout.UNFILLED] += (size - room) * price
+        unit_value = valuation.unit_value(position, price, moment)
+        entries.totals[bar.row, layout.UNFILLED] += (size - room) * unit_value
         position.traded = np.inf
         reached = held + np.copysign(room, goal - held)
         if room <= DUST * size:
@@ -112,7 +116,9 @@ def trade(
         position.unit = 1.0
         position.floor = np.inf
         if terms.volatility_window and reached:
-            position.unit = volatility(market.close, ticker, bar.known, terms.volatility_window)
+            position.unit = volatility(
+                market.adjusted_close, ticker, bar.known, terms.volatility_window
+            )
     return bool(whole)
 
 

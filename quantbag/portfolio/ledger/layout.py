@@ -22,10 +22,11 @@ REASONS = (
     "take_profit",
     "max_bars",
     "limit",
+    "roll",
     "write_off",
     "resumed",
 )
-TARGET, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, MAX_BARS, LIMIT, WRITE_OFF, RESUMED = range(
+TARGET, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, MAX_BARS, LIMIT, ROLL, WRITE_OFF, RESUMED = range(
     len(REASONS)
 )
 NO_EXIT = TARGET
@@ -62,6 +63,8 @@ FINAL = 32
 """Likewise, and its final return is known."""
 RELISTED = 64
 """It follows so long a gap that what was held before is not this security."""
+ROLLS = 128
+"""At its close a future moves to another contract."""
 
 POSITION = np.dtype(
     [
@@ -85,16 +88,24 @@ POSITION = np.dtype(
         ("barred", float),  # the side that an exit has closed, until it may be taken again
         *((name, float) for name in ("commission", "spread", "borrow")),  # this bar's rates
         ("sure_room", float),  # shares that the cap on volume allows on any bar
+        ("point_value", float),  # the account's money for a rise of 1 in one share's price
+        ("earlier_point_value", float),  # the same, at the exchange rate of the close before
+        ("least_price", float),  # a contract's notional price is never below this
+        ("accrued", float),  # what one contract has gained since the first bar
         ("age", np.int32),  # the ticker's bars since the position was opened or closed
         ("leaving", np.int8),  # the reason for an exit that is not yet complete
         ("flags", np.uint8),  # this bar's
         ("gone", np.bool_),  # not yet listed, or written off
+        ("converted", np.bool_),  # as in Valuation
+        ("margined", np.bool_),
     ],
     align=True,
 )
 FILL = np.dtype(
     [
         *((name, float) for name in ("shares", "price", "cost", "position", "unfilled")),
+        ("unit_value", float),  # of one share or contract, in the account's money
+        ("worth", float),  # its change between two fills is what one share or contract gained
         *((name, np.int32) for name in ("row", "ticker")),
         *((name, np.int8) for name in ("reason", "moment")),
     ],
@@ -121,6 +132,19 @@ class Charge(NamedTuple):
     """For each bar."""
 
 
+class Valuation(NamedTuple):
+    """What turns prices into the account's money. Panels are empty where no ticker needs them."""
+
+    converted: Bools
+    """By ticker: whether it is anything but a share in the account's own currency."""
+    margined: Bools
+    """By ticker: whether a position takes no cash."""
+    point_value: Floats
+    """The multiplier times the exchange rate, at each close."""
+    settlement: Floats
+    """The close of the contract that is held after each bar's roll."""
+
+
 class MarketArrays(NamedTuple):
     """Everything on the whole calendar of the prices."""
 
@@ -128,6 +152,10 @@ class MarketArrays(NamedTuple):
     high: Floats
     low: Floats
     close: Floats
+    """These four are adjusted prices for a share, and the held contract's own for a future."""
+    adjusted_close: Floats
+    """The closes whose changes are returns."""
+    valuation: Valuation
     volume: Floats
     flags: NDArray[np.uint8]
     least_volume: Floats

@@ -51,7 +51,8 @@ def set_quiet_range(terms: Terms, position: Position) -> None:
     best = _profit(terms, position)
     if terms.trailing_stop < np.inf:
         best = better(best, position.peak, -side)
-    worst = _stop(terms, position)[0] * (1 + 2 * side * DUST)
+    stop = _stop(terms, position)[0]
+    worst = stop * (1 + 2 * side * np.copysign(DUST, stop))
     position.floor = worst if side > 0 else best
     position.ceiling = best if side > 0 else worst
 
@@ -133,7 +134,7 @@ def reason_at_close(run: Pass, bar: Bar, ticker: int) -> int:
     terms = run.terms
     position = run.entries.positions[ticker]
     if np.isnan(position.unit):  # It was opened before its volatility could be measured.
-        position.unit = volatility(market.close, ticker, bar.t, terms.volatility_window)
+        position.unit = volatility(market.adjusted_close, ticker, bar.t, terms.volatility_window)
     if position.flags & layout.NO_RANGE:
         reason = reason_at(terms, position, position.mark)
         position.floor = np.inf
@@ -158,7 +159,7 @@ def next_bar(
         record.usual_volume = usual_volume(market.volume, ticker, last, scratch)
         record.unit = 1.0
         if terms.volatility_window:
-            record.unit = volatility(market.close, ticker, last, terms.volatility_window)
+            record.unit = volatility(market.adjusted_close, ticker, last, terms.volatility_window)
         record.stop = _stop(terms, position)[0] if position.shares else np.nan
         record.take_profit = _profit(terms, position) if position.shares else np.nan
 

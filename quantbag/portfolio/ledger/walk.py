@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quantbag.jit import folder_kernel, inline, routine
-from quantbag.portfolio.ledger import layout, stops
+from quantbag.portfolio.ledger import layout, stops, valuation
 from quantbag.portfolio.ledger.fills import Pass, book, fill_order, trade
 from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Quote, Terms
 from quantbag.timing import Floats
@@ -38,9 +38,12 @@ def _open_account(run: Pass, first: int) -> None:
         position.target = np.nan
         position.gone = True
         position.sure_room = run.terms.participation * run.market.least_volume[ticker]
+        valuation.start(run.market.valuation, position, ticker, first)
         for t in range(first - 1, -1, -1):
             if not np.isnan(run.market.close[ticker, t]):
                 position.mark = run.market.close[ticker, t]
+                if position.margined:
+                    position.mark = run.market.valuation.settlement[ticker, t]
                 position.gone = False
                 break
 
@@ -100,7 +103,8 @@ def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
             change = run.market.write_off_return[ticker]
         elif held > 0:
             change = -run.terms.write_off_loss
-        position.pnl += held * position.mark * change
+        position.pnl += held * position.mark * change * position.point_value
+        position.accrued += position.mark * change * position.point_value
         position.mark *= 1 + change
         book(run, bar, ticker, 0.0, position.mark, layout.WRITE_OFF, layout.OPEN, 0.0)
         run.entries.counts[layout.WRITE_OFFS] += not has_final_return
@@ -120,6 +124,8 @@ def _mark(run: Pass, bar: Bar, ticker: int, quote: Quote) -> bool:
     position.cost = 0.0
     position.traded = 0.0
     position.flags = flags
+    if position.converted:
+        valuation.take_exchange_rate(run.market.valuation, position, ticker, bar.t)
     if flags & (layout.GONE | layout.RELISTED) and not position.gone:
         _write_off(run, bar, ticker)
     if np.isnan(close):
@@ -135,7 +141,9 @@ def _mark(run: Pass, bar: Bar, ticker: int, quote: Quote) -> bool:
             run.entries.counts[layout.WRITE_OFFS] -= 1
         position.gone = False
         position.frozen = 0.0
-    position.pnl += position.shares * (close - position.mark)
+    if position.margined:
+        valuation.follow_contract(position, close)
+    position.pnl += position.shares * (close - position.mark) * position.point_value
     position.mark = close
     position.age += 1
     return True
@@ -185,6 +193,18 @@ def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
             stops.leave(run, Bar(bar.t, bar.row, np.int64(bar.t)), ticker, reason)
 
 
+@routine
+def _settle(run: Pass, bar: Bar, ticker: int) -> None:
+    """Carry a margined position over the close. A roll trades out of one contract, into another."""
+    position = run.entries.positions[ticker]
+    rolled = position.shares if position.flags & layout.ROLLS else 0.0
+    if rolled:
+        book(run, bar, ticker, 0.0, position.mark, layout.ROLL, layout.CLOSE, 0.0)
+    valuation.shift(position, run.market.valuation.settlement[ticker, bar.t])
+    if rolled:
+        book(run, bar, ticker, rolled, position.mark, layout.ROLL, layout.CLOSE, 0.0)
+
+
 @inline
 def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> None:
     """Turn a weight into an order, unless an exit keeps the ticker flat."""
@@ -207,10 +227,10 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
         run.entries.counts[layout.IGNORED] += weight != 0
         position.order = 0.0 if position.frozen and weight * position.frozen <= 0 else np.nan
         return
-    position.order = weight * capital / position.mark
+    position.order = weight * capital / valuation.unit_value(position, position.mark, layout.CLOSE)
     position.limit = np.nan
     if terms.limit >= 0 and position.order and not weight * position.side > 0:
-        position.limit = position.mark * (1 - np.copysign(terms.limit, weight))
+        position.limit = position.mark * (1 - np.copysign(terms.limit, weight * position.mark))
     if len(run.market.illiquidity):
         position.illiquidity = run.market.illiquidity[ticker, bar.t]
 
@@ -244,11 +264,11 @@ def walk(
     first = market.close.shape[1] - weights.shape[1]
     same_close = terms.fill == layout.SAME_CLOSE
     _open_account(run, first)
-    long = short = borrow_fee = 0.0
+    long = short = margined = borrow_fee = 0.0
     for row in range(weights.shape[1]):
         bar = Bar(np.uint32(first + row), row, first + row - 1)
         if row > 0:
-            equity -= _accrue(run, bar, equity - long + short, borrow_fee)
+            equity -= _accrue(run, bar, equity - long + short + margined, borrow_fee)
         _take_rates(run, bar)
         slot = row % len(quotes)
         if slot == 0:
@@ -260,20 +280,25 @@ def walk(
         for ticker, position in enumerate(entries.positions):
             if _mark(run, bar, ticker, quotes[slot, ticker]):
                 _through_bar(run, bar, ticker, quotes[slot, ticker])
+                if position.margined:
+                    _settle(run, bar, ticker)
             for group in range(len(capital)):
                 if not market.unseen[group, ticker]:
                     capital[group] += position.pnl - position.cost
-        gain = long = short = borrow_fee = 0.0
+        gain = long = short = margined = borrow_fee = 0.0
         for ticker, position in enumerate(entries.positions):
             quote = quotes[slot, ticker]
             _decide(run, bar, ticker, quote.weight, max(capital[market.group[ticker]], 0.0))
             if same_close and not np.isnan(position.order) and not np.isnan(quote.close):
                 _fill_at_same_close(run, bar, ticker)
             gain += position.pnl - position.cost
-            value = position.shares * position.mark
+            value = position.shares * valuation.unit_value(position, position.mark, layout.CLOSE)
             long += max(value, 0.0)
             short += max(-value, 0.0)
-            borrow_fee += max(-value, 0.0) * position.borrow
+            if position.margined:
+                margined += value
+            else:
+                borrow_fee += max(-value, 0.0) * position.borrow
             if entries.panels.size:
                 entries.panels[0, row, ticker] = position.shares
                 entries.panels[1, row, ticker] = position.pnl
