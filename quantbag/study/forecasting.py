@@ -61,12 +61,27 @@ class GroupedRows:
         walk = make_walk(spec, market.traded)
         data = fc.build_dataset(features, labels, market, cache.folder)
         places = group_rows(spec, market.traded, data)
-        return cls(
-            data,
-            places,
-            {group: data[own] if len(places) > 1 else data for group, own in places.items()},
-            walk,
-        )
+        if len(places) == 1:
+            return cls(data, places, dict.fromkeys(places, data), walk)
+        return cls(data, places, {group: data[rows] for group, rows in places.items()}, walk)
+
+    def plan(
+        self, spec: Spec, market: MarketData, learners: Mapping[str, fc.Learner]
+    ) -> list[fc.Job]:
+        """List the fits of the walk forward, or say why there can be none."""
+        prices = market.traded
+        ready = _ready(spec, market, self.walk)
+        jobs = fc.plan(learners, self.datasets, self.walk, ready, prices.index.asi8)
+        if not jobs:
+            model = next(model for model in spec.models if model.name in learners)
+            raise StudyError(
+                f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = "
+                f"{spec.min_train}, of which the features use up "
+                f"{fc.warm_up(spec.features_of(model))} and the horizon {spec.horizon}. Use more "
+                "bars, shorter windows, or another min_train or window; a scaled or direction "
+                "target needs prices that move."
+            )
+        return jobs
 
     def fit(
         self,
@@ -77,21 +92,20 @@ class GroupedRows:
         *,
         warn: bool = True,
     ) -> tuple[list[tuple[fc.Job, fc.Fit]], FitCount]:
-        """Each job, with its strength of shrinkage chosen, and its fit.
+        """Run the pilots and then the jobs. Gives each job, as the pilots settled it, and its fit.
 
-        The pilots that choose are not counted.
+        The pilots are not counted.
         """
-        tried: list[fc.Fit] = []
+        pilot_fits: list[fc.Fit] = []
         with workers(spec.jobs, spec.scheduler, memory.budget(spec)) as pool:
             fitting = Fitting(self.datasets, cache, pool)
             pilots = fc.plan_pilots(jobs, self.datasets, self.walk)
             if pilots:
                 waiting = progress and (lambda *_: progress(0, len(jobs)))
-                tried, count = fitting.fit_all(pilots, waiting, announced=jobs if warn else ())
+                pilot_fits, count = fitting.fit_all(pilots, waiting, announced=jobs if warn else ())
                 warn = warn and count.reused > 0
-            jobs = fc.with_strengths(
-                jobs, zip(pilots, tried, strict=True), self.datasets, spec.horizon
-            )
+            tried = zip(pilots, pilot_fits, strict=True)
+            jobs = fc.with_strengths(jobs, tried, self.datasets, spec.horizon)
             fits, count = fitting.fit_all(jobs, progress, announced=None if warn else ())
         vars(self.data.matrix.of_thread).clear()
         return list(zip(jobs, fits, strict=True)), count
@@ -104,16 +118,12 @@ def forecast(
     progress: Progress | None = None,
     volatility: pd.DataFrame | None = None,
 ) -> Forecasting:
-    """``volatility`` is what the study's ``volatility_model`` forecasts."""
+    """Make every model's forecasts. ``volatility`` is those of the study's ``volatility_model``."""
     prices = market.traded
     labels = make_labels(spec, market)
-    settings = {
-        name: getattr(spec, name)
-        for name in ("n_estimators", "curve_estimators", "horizon", "seed")
+    learners = {
+        model.name: _learner(spec, model, labels) for model in spec.models if model.is_fitted
     }
-    settings |= {"probabilities": labels.probabilities, "weights": spec.sample_weight}
-    fitted = [model for model in spec.models if model.is_fitted]
-    learners = {model.name: fc.make_learner(model, **settings) for model in fitted}
     memory.check(spec, market, sharing_features(spec, learners))
     predictions = {
         model.name: _unfitted(spec, model, market, labels)
@@ -122,61 +132,68 @@ def forecast(
     }
 
     fits: list[tuple[fc.Job, fc.Fit]] = []
-    names: dict[str, Sequence[str]] = {}
-    computed = 0
+    feature_names: dict[str, Sequence[str]] = {}
+    n_computed = 0
     leaks = Leaks(spec, prices)
     for features, alike in sharing_features(spec, learners).items():
         rows = GroupedRows.of(spec, market, labels, features, cache)
-        data = rows.data
-        places = rows.places
-        jobs = fc.plan(
-            alike, rows.datasets, rows.walk, _ready(spec, market, rows.walk), prices.index.asi8
-        )
-        if not jobs:
-            raise StudyError(
-                f"No ticker of {prices!r} has enough bars to train on by a refit: min_train = "
-                f"{spec.min_train}, of which the features use up {fc.warm_up(features)} and the "
-                f"horizon {spec.horizon}. Use more bars, shorter windows, or another min_train or "
-                "window; a scaled or direction target needs prices that move."
-            )
-        done, count = rows.fit(spec, jobs, cache, progress)
+        done, count = rows.fit(spec, rows.plan(spec, market, alike), cache, progress)
         for name in alike:
-            own = [(job, fit) for job, fit in done if job.model == name]
-            predictions[name] = fc.gather(prices, labels, data, places, own)
-            names[name] = data.names
+            of_model = (pair for pair in done if pair[0].model == name)
+            predictions[name] = fc.gather(prices, labels, rows.data, rows.places, of_model)
+            feature_names[name] = rows.data.names
         fits += [(job, fit.without_forecasts()) for job, fit in done]
-        computed += count.computed
-        leaks.screen_features(features, data, list(alike))
-        del rows, data, places, done, own
+        n_computed += count.computed
+        leaks.screen_features(features, rows.data, list(alike))
+        del rows, done  # Free these features before the next are built.
     for model in spec.models:
         if model.combines:
             predictions[model.name] = combination(spec, model, predictions)
 
     leaky = leaks.by_model(predictions)
     leaky |= blending.inherited_leaks(spec, leaky)
-    others = [model for model in spec.models if not model.blends]
-    first_rows = {model.name: _first_row(model, predictions[model.name]) for model in others}
+    predictions, first_rows = _from_a_common_start(spec, market, predictions, volatility)
+    training = fc.Training(fits, feature_names, prices.index)
+    count = FitCount(n_computed, len(fits) - n_computed)
+    return Forecasting(predictions, learners, training, count, leaky, first_rows)
+
+
+def _learner(spec: Spec, model: fc.Model, labels: fc.Labels) -> fc.Learner:
+    return fc.make_learner(
+        model,
+        probabilities=labels.probabilities,
+        n_estimators=spec.n_estimators,
+        curve_estimators=spec.curve_estimators,
+        horizon=spec.horizon,
+        seed=spec.seed,
+        weights=spec.sample_weight,
+    )
+
+
+def _from_a_common_start(
+    spec: Spec,
+    market: MarketData,
+    predictions: Mapping[str, fc.Prediction],
+    volatility: pd.DataFrame | None,
+) -> tuple[dict[str, fc.Prediction], dict[str, int]]:
+    """Start every model with the latest of them, and add the blends.
+
+    Also gives the row at which each could have started alone.
+    """
+    prices = market.traded
+    unblended = [model for model in spec.models if not model.blends]
+    first_rows = {model.name: _first_row(model, predictions[model.name]) for model in unblended}
     first_rows |= blending.first_rows(spec, prices)
     start = max(*first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
-    predictions = {
-        model.name: replace(predictions[model.name].since(start), volatility=volatility)
-        for model in others
-    }
-    for model in others:
-        _first_row(
-            model,
-            predictions[model.name],
-            f" from {prices.stamp(prices.index[start])}, when testing starts",
-        )
-    predictions = {
-        model.name: blending.blended(spec, model, market, predictions, start)
-        if model.blends
-        else predictions[model.name]
-        for model in spec.models
-    }
-    training = fc.Training(fits, names, prices.index)
-    count = FitCount(computed, len(fits) - computed)
-    return Forecasting(predictions, learners, training, count, leaky, first_rows)
+    when = f" from {prices.stamp(prices.index[start])}, when testing starts"
+    started = {}
+    for model in unblended:
+        started[model.name] = replace(predictions[model.name].since(start), volatility=volatility)
+        _first_row(model, started[model.name], when)
+    for model in spec.models:
+        if model.blends:
+            started[model.name] = blending.blended(spec, model, market, started, start)
+    return {model.name: started[model.name] for model in spec.models}, first_rows
 
 
 def sharing_features(
@@ -207,12 +224,10 @@ def make_walk(spec: Spec, prices: Prices) -> fc.WalkForward:
         every = spec.refit_every
         remedy = "lower min_train"
     else:
-        share = isinstance(spec.holdout, float)
-        first = (
-            round(len(prices) * (1 - float(spec.holdout)))
-            if share
-            else len(prices) - len(prices.between(str(spec.holdout)))
-        )
+        if isinstance(spec.holdout, float):
+            first = round(len(prices) * (1 - spec.holdout))
+        else:
+            first = len(prices) - len(prices.between(spec.holdout))
         every = len(prices)
         remedy = "move holdout"
     after = spec.horizon + timing.fill_lag(spec.fill) + 1
@@ -238,51 +253,54 @@ def _ready(spec: Spec, market: MarketData, walk: fc.WalkForward) -> dict[str, in
     if spec.pooled:
         return {POOL: 0}
     needed = min(spec.min_train, walk.first // 2) if spec.holdout else spec.min_train
-    return dict(
-        zip(market.traded.tickers, market.eligibility.first_row_after(needed).tolist(), strict=True)
-    )
+    rows = market.eligibility.first_row_after(needed).tolist()
+    return dict(zip(market.traded.tickers, rows, strict=True))
 
 
 def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels) -> fc.Prediction:
-    """Expected returns get an MSE only where the study's labels are returns too."""
+    """Take a formula's values or outside forecasts.
+
+    They get an MSE only if the labels are returns.
+    """
     source = model.unfitted
     assert source
-    held = not (source.returns or spec.positions_of(model).takes_any_scale)
-    own = (
-        labels
-        if labels.are_returns
-        else fc.make_labels(market.traded, "return", spec.horizon, spec.fill)
-    )
+    returns = labels
+    if not labels.are_returns:
+        returns = fc.make_labels(market.traded, "return", spec.horizon, spec.fill)
     if isinstance(model, Side) and labels.trades:
-        return _side_alone(market, replace(own, trades=labels.trades), labels.trades.side)
-    scored = source.returns and own is labels
-    made = fc.predict_unfitted(source, market, own, scored=scored, held=held, pooled=spec.pooled)
-    return (
-        replace(made, forecast=np.sign(made.forecast))
-        if held and model.traits.is_built_in
-        else made
+        return _side_alone(market, replace(returns, trades=labels.trades), labels.trades.side)
+    are_positions = not (source.returns or spec.positions_of(model).kind.any_scale)
+    prediction = fc.predict_unfitted(
+        source,
+        market,
+        returns,
+        scored=source.returns and labels.are_returns,
+        held=are_positions,
+        pooled=spec.pooled,
     )
+    if are_positions and model.traits.is_built_in:
+        return replace(prediction, forecast=np.sign(prediction.forecast))
+    return prediction
 
 
 def _side_alone(market: MarketData, labels: fc.Labels, side: timing.Floats) -> fc.Prediction:
     """A triple barrier's formula, from each ticker's first signal on."""
-    given = np.logical_or.accumulate(side != 0) & market.eligibility.forecastable()
-    return fc.Prediction.of_values(market.traded, labels, side, given, scores=True)
+    has_value = np.logical_or.accumulate(side != 0) & market.eligibility.forecastable()
+    return fc.Prediction.of_values(market.traded, labels, side, has_value, scores=True)
 
 
 def combination(
     spec: Spec, model: fc.Model, predictions: Mapping[str, fc.Prediction]
 ) -> fc.Prediction:
     members = {member.name: predictions[member.name] for member in spec.members_of(model)}
-    apart = [name for name, member in members.items() if np.isnan(member.baseline).any()]
-    if apart:
+    unscored = [name for name, member in members.items() if np.isnan(member.baseline).any()]
+    if unscored:
         raise StudyError(
-            f"Model {model.name!r} combines forecasts of the target, and {apart[0]!r} gives none. "
-            "Leave it out of members."
+            f"Model {model.name!r} combines forecasts of the target, and {unscored[0]!r} gives "
+            "none. Leave it out of members."
         )
-    return fc.combine(
-        model.kind, list(members.values()), make_walk(spec, next(iter(members.values())).prices)
-    )
+    forecasts = list(members.values())
+    return fc.combine(model.kind, forecasts, make_walk(spec, forecasts[0].prices))
 
 
 def _first_row(model: fc.Model, prediction: fc.Prediction, when: str = "") -> int:

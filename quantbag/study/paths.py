@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from quantbag import forecast as fc
-from quantbag.forecast.fitting.jobs import LEAST_TRAINING_ROWS
-from quantbag.forecast.fitting.splits import Span, Split
+from quantbag.forecast.fitting.splits import LEAST_TRAINING_ROWS, Span, Split
 from quantbag.forecast.prediction import ARRAYS
 from quantbag.study.backtest import Backtest
 from quantbag.study.blending import blended

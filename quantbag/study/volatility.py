@@ -1,8 +1,10 @@
-"""Forecasts of volatility in a study: those that size its positions, and how they score beside the
-classic ones.
-"""
+"""Forecasts of volatility in a study: sizing by them, and scoring them beside the classic ones.
 
-from collections.abc import Iterator
+References
+----------
+Corsi (2009), "A simple approximate long-memory model of realized volatility".
+Diebold and Mariano (1995), "Comparing predictive accuracy".
+"""
 
 import numpy as np
 import pandas as pd
@@ -23,9 +25,7 @@ HAR = "HAR"
 EWMA = "EWMA"
 MEAN = "training mean"
 LEAST_HORIZON = 5
-"""The fewest bars whose volatility is forecast for sizing: one bar's move is a poor
-measure of it.
-"""
+"""The fewest bars whose volatility is forecast for sizing. One bar's move is a poor measure."""
 PLAUSIBLE_RATIO = 4
 
 
@@ -34,25 +34,33 @@ def sizing_forecast(spec: Spec, market: MarketData, cache: FitCache) -> pd.DataF
     model = spec.volatility_model
     if model is None:
         return None
-    changes = {
-        "target": "volatility",
-        "horizon": max(spec.horizon, LEAST_HORIZON),
-        "models": [model],
-        "folds": 0,
-    }
-    own = spec.replace(**changes, volatility_model=None, sample_weight=(), positions={}, vouch=())
-    made = forecast(own, market, cache).predictions[model.name]
+    of_volatility = spec.replace(
+        target="volatility",
+        horizon=max(spec.horizon, LEAST_HORIZON),
+        models=[model],
+        folds=0,
+        volatility_model=None,
+        sample_weight=(),
+        positions={},
+        vouch=(),
+    )
+    prediction = forecast(of_volatility, market, cache).predictions[model.name]
     if model.unfitted:
-        ratio = pd.Series(
-            made.forecast / volatility.trailing(market.traded)[made.row, made.column]
-        ).median()
-        if ratio > PLAUSIBLE_RATIO or ratio < 1 / PLAUSIBLE_RATIO:
-            raise StudyError(
-                f"The values of volatility_model are typically {ratio:.3g} times the trailing "
-                "volatility. Give that of one bar, as a fraction: about 0.01 for daily bars of a "
-                "stock index."
-            )
-    return made.sizing() if made.lapsed is None else made.sizing().mask(made.lapsed, 0.0)
+        _check_units(prediction)
+    sizing = prediction.sizing()
+    return sizing if prediction.lapsed is None else sizing.mask(prediction.lapsed, 0.0)
+
+
+def _check_units(prediction: fc.Prediction) -> None:
+    """Refuse forecasts that are far from the trailing volatility, as annual figures are."""
+    trailing = volatility.trailing(prediction.prices)[prediction.row, prediction.column]
+    ratio = pd.Series(prediction.forecast / trailing).median()
+    if ratio > PLAUSIBLE_RATIO or ratio < 1 / PLAUSIBLE_RATIO:
+        raise StudyError(
+            f"The values of volatility_model are typically {ratio:.3g} times the trailing "
+            "volatility. Give that of one bar, as a fraction: about 0.01 for daily bars of a "
+            "stock index."
+        )
 
 
 def scores(spec: Spec, backtest: Backtest) -> pd.DataFrame:
@@ -61,37 +69,37 @@ def scores(spec: Spec, backtest: Backtest) -> pd.DataFrame:
     ``har_t`` is Diebold and Mariano's statistic on squared errors: above 2, the row beats the HAR
     regression.
     """
-    made = {name: each for name, each in backtest.predictions.items() if each.labels.units.is_risk}
-    if not made:
+    predictions = {
+        name: prediction
+        for name, prediction in backtest.predictions.items()
+        if prediction.labels.units.is_risk
+    }
+    if not predictions:
         return pd.DataFrame(columns=COLUMNS)
-    first = next(iter(made.values()))
-    labels = first.labels
+    first = next(iter(predictions.values()))
     cells = (first.row, first.column)
     mean = first.baseline
-    rivals = {
-        HAR: _har(spec, backtest.market, labels)[cells],
-        EWMA: volatility.ewma(first.prices)[cells],
-        MEAN: mean,
-    }
-    forecasts = [each.panel().to_numpy()[cells] for each in made.values()] + list(rivals.values())
-    kept = np.isfinite([first.actual, *forecasts]).all(axis=0)
-    actual = first.actual[kept]
-    row = first.row[kept]
-    errors = [pd.Series((each[kept] - actual) ** 2) for each in forecasts]
-    har, ewma, of_mean = (each.mean() or np.nan for each in errors[-3:])
-    moved = kept & (first.actual > 0) & (mean > 0)  # QLIKE is infinite where the price never moved
+    forecasts = [(name, made.panel().to_numpy()[cells]) for name, made in predictions.items()]
+    har = _har(spec, backtest.market, first.labels)[cells]
+    ewma = volatility.ewma(first.prices)[cells]
+    forecasts += [(HAR, har), (EWMA, ewma), (MEAN, mean)]
+    actual = first.actual
+    scored = np.isfinite([actual, *(values for _, values in forecasts)]).all(axis=0)
+    moved = scored & (actual > 0) & (mean > 0)  # QLIKE is infinite where the price never moved.
 
-    def rows() -> Iterator[tuple[object, ...]]:
-        for name, each, error in zip([*made, *rivals], forecasts, errors, strict=True):
-            qlike = pd.Series(
-                volatility.qlike(volatility.floored(each, mean)[moved], first.actual[moved])
-            ).mean()
-            saved = (errors[-3] - error).groupby(row).mean().to_numpy()
-            mse = error.mean()
-            t = mean_test(saved, labels.horizon).t if saved.any() else np.nan
-            yield name, mse, qlike, 1 - mse / of_mean, 1 - mse / har, 1 - mse / ewma, t
+    def squared_errors(values: Floats) -> pd.Series:
+        return pd.Series((values[scored] - actual[scored]) ** 2)
 
-    return pd.DataFrame(rows(), columns=COLUMNS)
+    rivals_mse = np.array([squared_errors(rival).mean() or np.nan for rival in (mean, har, ewma)])
+    rows = []
+    for name, values in forecasts:
+        errors = squared_errors(values)
+        losses = volatility.qlike(volatility.floored(values, mean)[moved], actual[moved])
+        saved = (squared_errors(har) - errors).groupby(first.row[scored]).mean().to_numpy()
+        t = mean_test(saved, first.labels.horizon).t if saved.any() else np.nan
+        r2 = 1 - errors.mean() / rivals_mse
+        rows.append((name, errors.mean(), pd.Series(losses).mean(), *r2, t))
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def remark(table: pd.DataFrame) -> str:
@@ -105,24 +113,23 @@ def remark(table: pd.DataFrame) -> str:
 
 
 def _har(spec: Spec, market: MarketData, labels: fc.Labels) -> Floats:
-    """Time x ticker: least squares on the last day's, week's and month's volatility, refitted as
-    the models are.
-    """
+    """Time x ticker: the HAR regression's forecasts, refitted whenever the models are."""
     data = fc.build_dataset((), labels, market)
-    answer = np.full(labels.outcome.shape, np.nan)
     data = data[np.flatnonzero(~np.isnan(data.X).any(axis=1))]
+    forecasts = np.full(labels.outcome.shape, np.nan)
     n_terms = len(volatility.HAR_WINDOWS)
     blocks = make_walk(spec, market.traded).blocks
-    for rows in group_rows(spec, market.traded, data).values():
-        own = data[rows]
+
+    def design(rows: fc.Dataset) -> Floats:
+        return np.asarray(np.c_[np.ones(len(rows)), rows.X[:, :n_terms]])
+
+    for places in group_rows(spec, market.traded, data).values():
+        group = data[places]
         for block in blocks:
-            train = block.training_rows(own)
-            test = block.test_rows(own)
+            train = block.training_rows(group)
+            test = block.test_rows(group)
             if len(train) > n_terms and len(test):
-                past, future = (
-                    np.c_[np.ones(len(each)), each.X[:, :n_terms]] for each in (train, test)
-                )
-                answer[test.row, test.column] = (
-                    future @ np.linalg.lstsq(past.T @ past, past.T @ train.y, rcond=None)[0]
-                )
-    return answer
+                past = design(train)
+                coefficients = np.linalg.lstsq(past.T @ past, past.T @ train.y, rcond=None)[0]
+                forecasts[test.row, test.column] = design(test) @ coefficients
+    return forecasts

@@ -16,9 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import quantbag as qb
-from quantbag.forecast.fitting import stopping
 from quantbag.forecast.labels.sample_weights import uniqueness
-from quantbag.forecast.models import stages
+from quantbag.forecast.models import abilities, stages
 from tests.studies import small_study
 from tests.synthetic import random_prices
 
@@ -163,7 +162,7 @@ def test_boosting_stops_at_once_on_overlapping_labels_of_noise(model):
 
 
 def test_scikit_learns_own_random_slice_would_have_gone_on(monkeypatch):
-    monkeypatch.setattr(stopping, "stops_early", lambda *_: False)
+    monkeypatch.setattr(abilities, "stops_early", lambda *_: False)
     model = GradientBoostingRegressor(n_estimators=60, n_iter_no_change=5)
     assert (
         once(random_prices(740, seed=1), models={"m": model}, **SLOW).model("m").n_estimators_ > 20
@@ -182,7 +181,9 @@ def test_a_classifier_and_a_network_stop_too_and_a_large_histogram_model_does_un
     ).model("m")
     assert not network.early_stopping
     assert 1 <= len(network.loss_curve_) <= 30
-    assert [stopping.stops_early(HistGradientBoostingRegressor(), n) for n in (10_000, 10_001)] == [
+    assert [
+        abilities.stops_early(HistGradientBoostingRegressor(), n) for n in (10_000, 10_001)
+    ] == [
         False,
         True,
     ]

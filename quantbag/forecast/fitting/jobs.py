@@ -12,15 +12,15 @@ import numpy as np
 
 from quantbag.errors import QuantbagError, StudyError
 from quantbag.forecast.dataset import Dataset
-from quantbag.forecast.fitting import large, scoring
+from quantbag.forecast.fitting import large, scoring, shrinkage
 from quantbag.forecast.fitting.output import Block, Curve, Disagreement, Drawing, Fit, MemberSpread
-from quantbag.forecast.fitting.splits import Split, WalkForward
+from quantbag.forecast.fitting.splits import LEAST_TRAINING_ROWS, Split, WalkForward
 from quantbag.forecast.fitting.threads import in_threads
+from quantbag.forecast.models import abilities
 from quantbag.forecast.models.adapter import FittedModel
 from quantbag.forecast.models.learners import Learner
 from quantbag.timing import Floats, Ints
 
-LEAST_TRAINING_ROWS = 10
 CURVE_ROWS = 2**17
 """The most training rows, and the most test rows, on which a curve's errors are measured."""
 
@@ -36,9 +36,7 @@ class Job:
     fold: int = 0
     """The fold of the curves that it scores, from 1; 0 for none."""
     forecasts: bool = True
-    """A job that neither forecasts nor scores a fold is a pilot, which tries every strength of
-    shrinkage.
-    """
+    """A job that neither forecasts nor scores a fold is a pilot: see ``shrinkage``."""
     unfinished: bool = False
     """Its block of forecasts may yet grow, so its trees are worth keeping."""
 
@@ -64,49 +62,48 @@ def plan(
 
     A group is first fitted at the first refit on or after its ``ready`` row.
     """
-    splits = [(block, 0) for block in walk.blocks] + [
-        (fold, number) for number, fold in enumerate(walk.folds, 1)
-    ]
-    labelled = {group: np.sort(data.known[~np.isnan(data.y)]) for group, data in datasets.items()}
+    splits = [(block, 0) for block in walk.blocks]
+    splits += [(fold, number) for number, fold in enumerate(walk.folds, 1)]
+    splits.sort(key=lambda pair: (pair[0].test, pair[1]))
+    known_rows = {group: np.sort(data.known[~np.isnan(data.y)]) for group, data in datasets.items()}
     jobs: dict[tuple[str, str, int, int], Job] = {}
-    for split, fold in sorted(splits, key=lambda pair: (pair[0].test, pair[1])):
+    for split, fold in splits:
         fit_row = split.first_test_row
         is_last = split.test[-1].end == walk.n_bars
-        seeds = {
-            model: learner.seed_for(int(times[fit_row])) for model, learner in learners.items()
-        }
+        time = int(times[fit_row])
+        seeds = {model: learner.seed_for(time) for model, learner in learners.items()}
         for group, data in datasets.items():
-            if fit_row < ready[group]:
+            if fit_row < ready[group] or not _can_train(split, data, known_rows[group]):
                 continue
-            # A quick bound, which is too low where rows from before the window have no label.
-            at_least = labelled[group].searchsorted(fit_row, "right") - data.row.searchsorted(
-                split.train[0].first
-            )
-            if (
-                at_least < LEAST_TRAINING_ROWS
-                and len(split.training_rows(data)) < LEAST_TRAINING_ROWS
-            ):
+            if not len(split.scored_rows(data) if fold else split.test_rows(data)):
                 continue
-            alike = [
-                Job(
-                    model, learner, group, split, seeds[model], fold, not fold, is_last and not fold
-                )
-                for model, learner in learners.items()
-            ]
-            for job in alike if len(alike[0].test(data)) else ():
-                block = (job.model, group, fit_row, 0)
-                if (
-                    fold and is_last and job.learner.has_one_size
-                ):  # A hold-out's one fit both forecasts and is scored.
+            for model, learner in learners.items():
+                block = (model, group, fit_row, 0)
+                if not fold:
+                    jobs[block] = Job(
+                        model, learner, group, split, seeds[model], unfinished=is_last
+                    )
+                elif is_last and learner.has_one_size:
+                    # A hold-out's one fit both forecasts and is scored.
                     jobs[block] = replace(jobs[block], fold=fold)
                 else:
-                    jobs[job.model, group, fit_row, fold] = job
+                    scored = Job(model, learner, group, split, seeds[model], fold, forecasts=False)
+                    jobs[model, group, fit_row, fold] = scored
     return list(jobs.values())
 
 
+def _can_train(split: Split, data: Dataset, known_rows: Ints) -> bool:
+    """Whether a split has enough training rows. ``known_rows`` are the labels', sorted."""
+    n_known = known_rows.searchsorted(split.first_test_row, "right")
+    # A quick bound, which is too low where rows from before the window have no label.
+    at_least = int(n_known - data.row.searchsorted(split.train[0].first))
+    return at_least >= LEAST_TRAINING_ROWS or len(split.training_rows(data)) >= LEAST_TRAINING_ROWS
+
+
 def run_job(job: Job, data: Dataset, earlier: Fit | None = None) -> Fit:
-    """``earlier`` is this fit from when it had fewer test rows, with its trees: they predict, and
-    nothing is fitted.
+    """Do a job on its group's rows.
+
+    ``earlier`` is this fit from when it had fewer test rows. Its trees predict, with no new fit.
     """
     try:
         return _extend(job, data, earlier) if earlier else _fit(job, data)
@@ -133,25 +130,21 @@ def _fit(job: Job, data: Dataset) -> Fit:
     train = job.train(data)
     learner = job.learner
     if not (job.forecasts or job.fold):
-        return Fit(errors=scoring.strength_errors(learner, job.seed, train, job.test(data)))
+        return Fit(errors=shrinkage.pilot_errors(learner, job.seed, train, job.test(data)))
     choice = np.array(scoring.choose(learner, job.seed, train))
     params = chosen(learner, choice)
-    model = FittedModel.fit(
-        learner, params | (_for_curves(learner, params, train) if job.fold else {}), job.seed, train
-    )
+    curve_params = _for_curves(learner, params, train) if job.fold else {}
+    model = FittedModel.fit(learner, params | curve_params, job.seed, train)
     fit = Fit()
     if job.fold:
         curve, spread = _curve(job, model, params, train, job.split.scored_rows(data))
         fit = replace(fit, curve=curve, spread=spread)
     if job.forecasts:
         forecast, disagreement = _forecasts(model, job.test(data), job.learner.threads)
-        importances = (
-            scoring.shares(model.estimator, name)
-            for name in ("feature_importances_", "split_counts_")
-        )
+        importances = abilities.importances(model.estimator)
         block = Block(forecast, float(train.y.mean()), choice, *importances)
         fit = replace(fit, block=block, disagreement=disagreement)
-    if job.unfinished and hasattr(model.estimator, "top_levels"):
+    if job.unfinished and abilities.can_be_drawn(model.estimator):
         fit = replace(fit, drawing=Drawing(json.dumps(model.estimator.top_levels()).encode()))
     return replace(fit, trees=model.to_arrays() or None) if job.unfinished and not job.fold else fit
 
@@ -182,48 +175,40 @@ def _forecasts(
         spread = scoring.disagreement(model, chunk, forecast)
         return np.array([forecast, *(vars(spread).values() if spread else ())])
 
-    threads = threads if large.is_tree_ensemble(model.estimator) else 1
-    forecast, *spread = np.hstack(
-        in_threads(of_chunk, range(0, len(test), scoring.CHUNK_ROWS), threads)
-    )
+    threads = threads if abilities.is_tree_ensemble(model.estimator) else 1
+    chunks = in_threads(of_chunk, range(0, len(test), scoring.CHUNK_ROWS), threads)
+    forecast, *spread = np.hstack(chunks)
     return forecast, Disagreement(*spread) if spread else None
 
 
 def _check_row_by_row(model: FittedModel, test: Dataset, forecast: Floats) -> None:
-    """A block is predicted in one call, which shows a user's model the later rows.
-
-    Ours read one row at a time.
-    """
-    if not large.is_tree_ensemble(model.estimator):
-        alone = model.predict(test.X[test.row == test.row[0]])
-        if not np.allclose(
-            alone, forecast[: len(alone)], rtol=0, atol=1e-4 * np.abs(forecast).max() + 1e-12
-        ):
-            raise ValueError(
-                "it sees ahead: its forecast for a date changes when later rows are predicted "
-                "with it. Learn any scaling or smoothing in fit, as StandardScaler does, and "
-                "seed any randomness."
-            )
+    """Refuse a model that reads the later rows of a block, which is predicted in one call."""
+    if abilities.is_tree_ensemble(model.estimator):  # Ours read one row at a time.
+        return
+    alone = model.predict(test.X[test.row == test.row[0]])
+    tolerance = 1e-4 * np.abs(forecast).max() + 1e-12
+    if not np.allclose(alone, forecast[: len(alone)], rtol=0, atol=tolerance):
+        raise ValueError(
+            "it sees ahead: its forecast for a date changes when later rows are predicted with "
+            "it. Learn any scaling or smoothing in fit, as StandardScaler does, and seed any "
+            "randomness."
+        )
 
 
 def _for_curves(learner: Learner, params: dict[str, Any], train: Dataset) -> dict[str, Any]:
-    grown = {"n_estimators": learner.curve_size} if learner.curve_size else {}
-    # Only our own bagging leaves overlapping labels out of its out-of-bag rows. On a large set, to
-    # score them all would take far longer than the fit.
+    """The parameters by which a fit for the curves differs from one that forecasts."""
+    changes: dict[str, Any] = {"n_estimators": learner.curve_size} if learner.curve_size else {}
     settings = learner.estimator.get_params(deep=False) | params
-    if (
-        "label_span" in settings
-        and "oob_score" in settings
-        and not large.is_binned(learner, len(train))
-    ):
-        grown["oob_score"] = bool(settings["bootstrap"] or settings["max_samples"])
-    return grown
+    # On a large set, to score every row out of bag would take far longer than the fit.
+    if abilities.can_score_out_of_bag(settings) and not large.is_binned(learner, len(train)):
+        changes["oob_score"] = True
+    return changes
 
 
 def _curve(
     job: Job, model: FittedModel, params: dict[str, Any], train: Dataset, test: Dataset
 ) -> tuple[Curve, MemberSpread | None]:
-    """A model that cannot be staged gives one point."""
+    """Score a fold at each ensemble size. A model that cannot be staged gives one point."""
     learner = job.learner
     trading_size = params.get("n_estimators", getattr(learner.estimator, "n_estimators", 1))
     largest = learner.curve_size or model.n_stages or 1
@@ -249,7 +234,7 @@ def _curve(
         cluster=cluster,
         cluster_permutation=together,
     )
-    if _for_curves(learner, params, train).get("oob_score"):
+    if "oob_score" in _for_curves(learner, params, train):
         curve = replace(curve, oob_score=getattr(model.estimator, "oob_score_", np.nan))
     if learner.probabilities:
         baseline_error = float(np.mean((mean > 0.5) != unseen.y))

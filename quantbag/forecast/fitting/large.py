@@ -1,21 +1,21 @@
-"""How our trees are fitted to a large training set: on binned rows, and by default on a capped
-sample of them.
+"""Our trees on a large training set: binned rows, and by default a capped sample of them.
 
 Each choice reads only the fit's own training rows, so it keeps the invariant and a fit can be made
 again anywhere.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils._param_validation import validate_parameter_constraints
 
-from quantbag.ensembles.base import COMMON_PARAMETERS, TreeEnsemble
+from quantbag.ensembles.base import COMMON_PARAMETERS
 from quantbag.ensembles.binning import Binned, encode, find_edges
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.features.matrix import Singles
 from quantbag.forecast.fitting.threads import in_threads
+from quantbag.forecast.models.abilities import is_tree_ensemble
 from quantbag.forecast.models.learners import Learner
+from quantbag.timing import Bools, Ints
 
 LARGE_ROWS = 100_000
 """From this many training rows, trees are grown on bins."""
@@ -23,13 +23,6 @@ SAMPLE_CAP = 250_000
 """The most rows that one of the default bagged trees draws."""
 _EDGE_ROWS = 2**15
 _CELLS_AT_ONCE = 2**21
-
-
-def is_tree_ensemble(estimator: Any) -> bool:
-    """A user's subclass does not count, since its ``fit`` may read the features."""
-    return isinstance(estimator, TreeEnsemble) and type(estimator).__module__.startswith(
-        "quantbag."
-    )
 
 
 def is_binned(learner: Learner, n_rows: int) -> bool:
@@ -49,26 +42,15 @@ def binned(train: Dataset, max_bins: int, threads: int) -> Binned:
     validate_parameter_constraints(COMMON_PARAMETERS, {"max_bins": max_bins}, "the model")
     edges = _edges(train, max_bins)
     places = train.place
-    kept = vars(train.matrix.of_thread)
-    last_edges, last_places, codes = kept.pop("binned", (None, None, ()))
-    todo = np.ones(len(train), bool)
+    of_thread = vars(train.matrix.of_thread)
+    last_edges, last_places, codes = of_thread.pop("binned", (None, None, ()))
     step = max(_CELLS_AT_ONCE // len(edges), 1)
     if len(codes) >= len(train) and np.array_equal(edges, last_edges):
-        for first in range(0, len(train), step):
-            own = places[first : first + step]
-            target = first + np.arange(len(own))
-            source = last_places.searchsorted(own).clip(max=len(last_places) - 1)
-            found = (last_places[source] == own) & (
-                source >= target
-            )  # An earlier one may have been overwritten.
-            moved = found & (source > target)
-            codes[target[moved]] = codes[source[moved]]
-            todo[first : first + step] = ~found
+        todo = ~_move_kept_rows(codes, last_places, places, step)
     else:
-        del codes
-        codes = np.empty(
-            (len(train) * 3 // 2, len(edges)), np.uint8
-        )  # Room that is never touched costs nothing.
+        del codes  # Free the old array first. Room in the new that is never touched costs nothing.
+        codes = np.empty((len(train) * 3 // 2, len(edges)), np.uint8)
+        todo = np.ones(len(train), bool)
 
     def encode_some(first: int) -> None:
         rows = first + np.flatnonzero(todo[first : first + step])
@@ -76,13 +58,27 @@ def binned(train: Dataset, max_bins: int, threads: int) -> Binned:
             codes[rows] = encode(train.matrix.take(places[rows]), edges).codes
 
     in_threads(encode_some, range(0, len(train), step), threads)
-    kept["binned"] = edges, places, codes
+    of_thread["binned"] = edges, places, codes
     return Binned(codes[: len(train)], edges)
 
 
+def _move_kept_rows(codes: NDArray[np.uint8], last_places: Ints, places: Ints, step: int) -> Bools:
+    """Move the rows that are binned already to their new positions, and say which those are."""
+    is_kept = np.zeros(len(places), bool)
+    for first in range(0, len(places), step):
+        wanted = places[first : first + step]
+        target = first + np.arange(len(wanted))
+        source = last_places.searchsorted(wanted).clip(max=len(last_places) - 1)
+        # A row before its target may have been overwritten.
+        is_there = (last_places[source] == wanted) & (source >= target)
+        moved = is_there & (source > target)
+        codes[target[moved]] = codes[source[moved]]
+        is_kept[first : first + step] = is_there
+    return is_kept
+
+
 def _edges(train: Dataset, max_bins: int) -> Singles:
-    """Quantiles of the oldest 2^k or 1.5 x 2^k rows, as many as there are, so that several refits
-    share them.
+    """Take quantiles of the oldest 2^k or 1.5 x 2^k rows, so that several refits share them.
 
     A feature that never varied in those rows takes its quantiles from the rest.
     """

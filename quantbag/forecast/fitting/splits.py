@@ -16,6 +16,8 @@ from quantbag.errors import StudyError
 from quantbag.forecast.dataset import Dataset
 from quantbag.timing import Bools, Ints
 
+LEAST_TRAINING_ROWS = 10
+
 
 class Span(NamedTuple):
     """Rows of the calendar, from ``first`` up to but not including ``end``."""

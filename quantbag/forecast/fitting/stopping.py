@@ -1,6 +1,4 @@
-"""Fitting any estimator with sample weights, and stopping early on rows that come after all that it
-trains on.
-"""
+"""Fitting any estimator with weights, and stopping it early on rows later than all it learns."""
 
 import copy
 from typing import Any, NamedTuple
@@ -12,137 +10,126 @@ from sklearn.utils.validation import has_fit_parameter
 
 from quantbag import timing
 from quantbag.forecast.dataset import Dataset
-from quantbag.timing import Bools, Floats
+from quantbag.forecast.models import abilities
+from quantbag.timing import Bools, Floats, Ints
 
 VALIDATION_SHARE = 0.2
 """Of the training dates, for an estimator that has no ``validation_fraction``."""
-HISTOGRAM_STOPS_FROM = 10_000
-"""The rows above which scikit-learn's ``early_stopping="auto"`` is on."""
-_PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 
 
 class FitInput(NamedTuple):
     X: Any
     y: Floats
     weight: Floats | None
-
-
-def weight_keyword(estimator: Any) -> str | None:
-    """The keyword by which weights reach the model in ``estimator.fit``; None if there is none."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = weight_keyword(last)
-        return inner and f"{name}__{inner}"
-    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
-        return weight_keyword(estimator.estimator)
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
-
-
-def stops_early(estimator: Any, n_rows: int) -> bool:
-    if isinstance(estimator, Pipeline):
-        return stops_early(estimator[-1], n_rows)
-    settings = estimator.get_params(deep=False)
-    if has_fit_parameter(estimator, "eval_set"):
-        return any(settings.get(name) for name in _PATIENCE)
-    if not (_is_scikit_learns(estimator) and settings.get("validation_fraction")):
-        return False
-    switch = settings.get("early_stopping", settings.get("n_iter_no_change"))
-    return n_rows > HISTOGRAM_STOPS_FROM if switch == "auto" else bool(switch)
+    dates: Ints
+    """The number of each row's date, from 0."""
 
 
 def validation_slice(estimator: Any, train: Dataset) -> tuple[Bools, Bools]:
-    """The rows to learn from, and the last dates' rows to stop on.
+    """Split the rows into those to learn from and the last dates', to stop on.
 
     No label of the first reaches into the second.
     """
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-    share = getattr(last, "validation_fraction", VALIDATION_SHARE)
+    last_step = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    size = getattr(last_step, "validation_fraction", VALIDATION_SHARE)
+    share = size if size < 1 else size / len(train)
     dates = np.unique(train.row)
-    first = dates[
-        -int(
-            np.clip(
-                np.ceil(len(dates) * (share if share < 1 else share / len(train))), 1, len(dates)
-            )
-        )
-    ]
-    learning = timing.trainable(train.row, train.known, first, None)
-    if not learning.any():
+    n_dates = int(np.clip(np.ceil(len(dates) * share), 1, len(dates)))
+    first_date = dates[-n_dates]
+    to_learn = timing.trainable(train.row, train.known, first_date, None)
+    if not to_learn.any():
         raise ValueError(
             f"{len(dates)} training dates leave none before its validation slice. Raise min_train "
             "or window, shorten the horizon, or turn early stopping off."
         )
-    return learning, train.row >= first
+    return to_learn, train.row >= first_date
 
 
-def fit_weighted(estimator: Any, rows: FitInput, **extras: Any) -> Any:
-    keyword = None if rows.weight is None else weight_keyword(estimator)
-    estimator.fit(rows.X, rows.y, **extras | ({keyword: rows.weight} if keyword else {}))
+def fit_weighted(estimator: Any, rows: FitInput, **keywords: Any) -> Any:
+    """Call ``fit``, with the weights and the dates if it takes them."""
+    weight_keyword = abilities.weight_keyword(estimator)
+    if weight_keyword and rows.weight is not None:
+        keywords[weight_keyword] = rows.weight
+    if abilities.takes_dates(estimator):
+        keywords["groups"] = rows.dates
+    estimator.fit(rows.X, rows.y, **keywords)
     return estimator
 
 
 def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
-    """The estimator fitted on ``rows``, at the round that does best on ``later``."""
+    """Fit on ``rows``, and keep the round that does best on ``later``."""
     if isinstance(estimator, Pipeline):
         front = estimator[:-1]
-        (name, last) = estimator.steps[-1]
+        name, last_step = estimator.steps[-1]
         if front.steps:
             rows = rows._replace(X=front.fit_transform(rows.X, rows.y))
             later = later._replace(X=front.transform(later.X))
-        return estimator.set_params(steps=[*front.steps, (name, fit_stopping(last, rows, later))])
-    if _is_scikit_learns(estimator):
+        stopped = fit_stopping(last_step, rows, later)
+        return estimator.set_params(steps=[*front.steps, (name, stopped)])
+    if abilities.fits_as_scikit_learn(estimator):
         return _stop_scikit_learn(estimator, rows, later)
-    given: dict[str, Any] = {"eval_set": [(later.X, later.y)]}
+    keywords: dict[str, Any] = {"eval_set": [(later.X, later.y)]}
     if has_fit_parameter(estimator, "eval_X"):
-        given = {"eval_X": later.X, "eval_y": later.y}
+        keywords = {"eval_X": later.X, "eval_y": later.y}
     weights = None if later.weight is None else [later.weight]
     optional = {"eval_sample_weight": weights, "sample_weight_eval_set": weights, "verbose": False}
-    given |= {name: value for name, value in optional.items() if has_fit_parameter(estimator, name)}
-    return fit_weighted(estimator, rows, **given)
-
-
-def _is_scikit_learns(estimator: Any) -> bool:
-    return any(
-        kind.__module__.startswith("sklearn.") and "fit" in vars(kind)
-        for kind in type(estimator).__mro__
-    )
+    for name, value in optional.items():
+        if has_fit_parameter(estimator, name):
+            keywords[name] = value
+    return fit_weighted(estimator, rows, **keywords)
 
 
 def _stop_scikit_learn(estimator: Any, rows: FitInput, later: FitInput) -> Any:
-    """Its own early stopping holds out random rows, whose neighbours' labels it has seen.
-
-    So that is turned off.
-    """
+    """Stop on ``later`` in place of its own random rows, whose neighbours' labels it has seen."""
     patience = estimator.n_iter_no_change
-    settings = estimator.get_params()
-    estimator.set_params(
-        **{"early_stopping": False} if "early_stopping" in settings else {"n_iter_no_change": None}
-    )
-    classifies = is_classifier(estimator)
-    method = "predict_proba" if classifies and hasattr(estimator, "predict_proba") else "predict"
-
-    def error(forecast: Floats) -> float:
-        return float(
-            np.average(
-                (forecast.reshape(len(later.y), -1)[:, -1] - later.y) ** 2, weights=later.weight
-            )
-        )
-
-    errors: list[float] = []
+    if "early_stopping" in estimator.get_params():
+        estimator.set_params(early_stopping=False)
+    else:
+        estimator.set_params(n_iter_no_change=None)
+    classifies = is_classifier(estimator) and abilities.gives_probabilities(estimator)
+    method = "predict_proba" if classifies else "predict"
     if hasattr(estimator, "staged_predict"):
-        for forecast in getattr(fit_weighted(clone(estimator), rows), f"staged_{method}")(later.X):
-            errors.append(error(forecast))
-            if len(errors) - 1 - np.argmin(errors) >= patience:
-                break
-        size = "n_estimators" if "n_estimators" in settings else "max_iter"
-        return fit_weighted(estimator.set_params(**{size: int(np.argmin(errors)) + 1}), rows)
-    extras: dict[str, Any] = {"classes": np.unique(rows.y)} if classifies else {}
-    extras |= {} if rows.weight is None else {"sample_weight": rows.weight}
-    while len(errors) < estimator.max_iter and (
-        not errors or len(errors) - 1 - np.argmin(errors) < patience
-    ):
-        errors.append(
-            error(getattr(estimator.partial_fit(rows.X, rows.y, **extras), method)(later.X))
-        )
-        if np.argmin(errors) == len(errors) - 1:
+        return _best_stage(estimator, method, rows, later, patience)
+    return _best_epoch(estimator, method, rows, later, patience)
+
+
+def _best_stage(estimator: Any, method: str, rows: FitInput, later: FitInput, patience: int) -> Any:
+    """Fit a booster whole, find its best size, and fit it again at that size."""
+    whole = fit_weighted(clone(estimator), rows)
+    errors: list[float] = []
+    for forecast in getattr(whole, f"staged_{method}")(later.X):
+        errors.append(_validation_error(forecast, later))
+        if _rounds_since_best(errors) >= patience:
+            break
+    size = "n_estimators" if "n_estimators" in estimator.get_params() else "max_iter"
+    estimator.set_params(**{size: int(np.argmin(errors)) + 1})
+    return fit_weighted(estimator, rows)
+
+
+def _best_epoch(estimator: Any, method: str, rows: FitInput, later: FitInput, patience: int) -> Any:
+    """Train one pass at a time, and keep a copy from the best."""
+    keywords: dict[str, Any] = {}
+    if is_classifier(estimator):
+        keywords["classes"] = np.unique(rows.y)
+    if rows.weight is not None:
+        keywords["sample_weight"] = rows.weight
+    errors: list[float] = []
+    best = estimator
+    for _ in range(estimator.max_iter):
+        estimator.partial_fit(rows.X, rows.y, **keywords)
+        errors.append(_validation_error(getattr(estimator, method)(later.X), later))
+        if _rounds_since_best(errors) == 0:
             best = copy.deepcopy(estimator)
+        if _rounds_since_best(errors) >= patience:
+            break
     return best
+
+
+def _validation_error(forecast: Floats, later: FitInput) -> float:
+    """The weighted mean squared error. Of class probabilities, the last column counts."""
+    values = forecast.reshape(len(later.y), -1)[:, -1]
+    return float(np.average((values - later.y) ** 2, weights=later.weight))
+
+
+def _rounds_since_best(errors: list[float]) -> int:
+    return len(errors) - 1 - int(np.argmin(errors))

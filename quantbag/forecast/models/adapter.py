@@ -1,5 +1,6 @@
-"""Any fitted scikit-learn estimator behind one interface: a forecast is a number, or the
-probability of a rise.
+"""Any fitted scikit-learn estimator behind one interface.
+
+A forecast is a number, or the probability of a rise. ``abilities`` says what each estimator can do.
 """
 
 from contextlib import suppress
@@ -14,15 +15,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from quantbag import ensembles
 from quantbag.ensembles.binning import MAX_BINS
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.fitting import large, stopping
 from quantbag.forecast.labels.sample_weights import drawn_by_weight, row_weights, uniqueness
-from quantbag.forecast.models import stages
+from quantbag.forecast.models import abilities, stages
 from quantbag.forecast.models.learners import Learner
 from quantbag.settings import plain
 from quantbag.timing import Floats, Ints
@@ -33,6 +32,7 @@ LARGEST_FORECAST = 1e30
 
 
 def check_size(forecast: Floats) -> None:
+    """Refuse forecasts that have overflowed."""
     largest = np.abs(forecast[np.isfinite(forecast)]).max(initial=0)
     if largest > LARGEST_FORECAST:
         raise ValueError(
@@ -57,113 +57,93 @@ class FittedModel:
 
     @classmethod
     def fit(cls, learner: Learner, params: dict[str, Any], seed: int, train: Dataset) -> Self:
-        """Another library's estimator sees the features' names, unless it fails on a DataFrame, as
-        ``X[:, 0]`` does.
-        """
-        estimator = clone(learner.estimator)
-        own = {
-            key: seed for key in estimator.get_params() if key.rpartition("__")[2] == "random_state"
-        }
-        for name, part in {"": estimator, **estimator.get_params()}.items():
-            if type(part).__module__.startswith(
-                ("lightgbm", "xgboost")
-            ):  # They would each take every core.
-                own[f"{name}__n_jobs".lstrip("_")] = 1
-        estimator.set_params(**own | clone(params, safe=False))
-        _size_samples(estimator, train)
-        _count_lags(estimator, train)
-        share = large.sample_share(learner, len(train))
-        if share < 1:
-            estimator.set_params(
-                max_samples=large.SAMPLE_CAP, shrinkage=estimator.shrinkage * share
-            )
-        y = train.outcome if learner.fits_outcome else train.y
+        """Fit a copy of the learner's estimator, with these parameters, on the training rows."""
+        estimator = _configured(learner, params, seed, train)
+        sample_share = large.sample_share(learner, len(train))
+        if sample_share < 1:
+            strength = estimator.shrinkage * sample_share
+            estimator.set_params(max_samples=large.SAMPLE_CAP, shrinkage=strength)
+        y = learner.labels_of(train)
         if is_classifier(estimator) and y.min() == y.max():
             estimator = DummyRegressor()
-        fill = None
-        if not (large.is_tree_ensemble(estimator) or get_tags(estimator).input_tags.allow_nan):
-            fill = np.nansum(train.X, axis=0, dtype=float) / np.maximum(
-                (~np.isnan(train.X)).sum(axis=0), 1
-            )
-        model = cls(estimator, learner.probabilities, fill, sample_share=share)
-        if _is_ours(estimator):
-            return model._fitted(learner, seed, train)
+        fill = None if abilities.takes_missing_values(estimator) else _column_means(train.X)
+        model = cls(estimator, learner.probabilities, fill, sample_share=sample_share)
+        if abilities.is_ours(estimator):
+            return model._trained(learner, seed, train)
+        return model._trained_with_names(learner, seed, train)
+
+    def _trained_with_names(self, learner: Learner, seed: int, train: Dataset) -> Self:
+        """Train on a DataFrame, or on an array if that fails, as ``X[:, 0]`` does."""
         try:
-            named = replace(model, estimator=clone(estimator), names=train.names)._fitted(
-                learner, seed, train
-            )
+            named = replace(self, estimator=clone(self.estimator), names=train.names)
+            named = named._trained(learner, seed, train)
             named.predict(train.X[:2])
         except Exception:
             with suppress(Exception):  # If an array fails too, the first error is the one to show.
-                unnamed = model._fitted(learner, seed, train)
+                unnamed = self._trained(learner, seed, train)
                 unnamed.predict(train.X[:2])
                 return unnamed
             raise
         return named
 
-    def _fitted(self, learner: Learner, seed: int, train: Dataset) -> Self:
+    def _trained(self, learner: Learner, seed: int, train: Dataset) -> Self:
         estimator = self.estimator
-        later = None
-
-        def given(rows: Dataset, weight: Floats | None) -> stopping.FitInput:
-            y = (rows.outcome if learner.fits_outcome else rows.y).copy()
-            if large.is_tree_ensemble(estimator) and large.is_binned(learner, len(rows)):
-                estimator.max_bins = estimator.max_bins or MAX_BINS
-                return stopping.FitInput(
-                    large.binned(rows, estimator.max_bins, learner.threads), y, weight
-                )
-            return stopping.FitInput(self._input(rows.X), y, weight)
-
-        if not _is_ours(estimator) and stopping.stops_early(estimator, len(train)):
-            train, later = (train[rows] for rows in stopping.validation_slice(estimator, train))
+        validation = None
+        if abilities.stops_early(estimator, len(train)):
+            to_learn, to_stop_on = stopping.validation_slice(estimator, train)
+            validation = train[to_stop_on]
+            train = train[to_learn]
         weight = row_weights(learner.weights, train)
-        if weight is not None and not stopping.weight_keyword(estimator):
+        if weight is not None and not abilities.weight_keyword(estimator):
             train = train[drawn_by_weight(weight, seed)]
             weight = None
-        if later:
-            validation = given(later, row_weights(learner.weights, later))
-            return replace(
-                self, estimator=stopping.fit_stopping(estimator, given(train, weight), validation)
-            )
-        dates = np.cumsum(np.diff(train.row, prepend=train.row[0]) > 0)
-        _lengthen_blocks(estimator, int(dates[-1]) + 1)
-        extras = {"groups": dates} if has_fit_parameter(estimator, "groups") else {}
-        threaded = large.is_tree_ensemble(estimator)
-        if threaded:
+        rows = self._fit_input(learner, train, weight)
+        if validation:
+            later = self._fit_input(learner, validation, row_weights(learner.weights, validation))
+            return replace(self, estimator=stopping.fit_stopping(estimator, rows, later))
+        _lengthen_blocks(estimator, int(rows.dates[-1]) + 1)
+        is_threaded = abilities.is_tree_ensemble(estimator)
+        if is_threaded:
             estimator.n_jobs = learner.threads
-        stopping.fit_weighted(estimator, given(train, weight), **extras)
-        if threaded:
+        stopping.fit_weighted(estimator, rows)
+        if is_threaded:
             estimator.n_jobs = None
         return self
 
+    def _fit_input(
+        self, learner: Learner, rows: Dataset, weight: Floats | None
+    ) -> stopping.FitInput:
+        estimator = self.estimator
+        y = learner.labels_of(rows).copy()
+        dates = np.cumsum(np.diff(rows.row, prepend=rows.row[0]) > 0, dtype=np.int64)
+        if abilities.is_tree_ensemble(estimator) and large.is_binned(learner, len(rows)):
+            estimator.max_bins = estimator.max_bins or MAX_BINS
+            binned = large.binned(rows, estimator.max_bins, learner.threads)
+            return stopping.FitInput(binned, y, weight, dates)
+        return stopping.FitInput(self._input(rows.X), y, weight, dates)
+
     def for_frames(self, data: Dataset) -> Any:
-        """An estimator that gives these forecasts from a DataFrame of ``data``'s features, missing
-        values and all.
-        """
+        """Make an estimator that gives these forecasts from a DataFrame of ``data``'s features."""
         steps: list[Any] = []
         if self.fill is not None and any(np.isnan(piece.X).any() for piece in data.pieces(2**16)):
-            steps.append(
-                partial(pd.DataFrame.fillna, value=dict(zip(data.names, self.fill, strict=True)))
-            )
-        if _is_ours(self.estimator):
+            means = dict(zip(data.names, self.fill, strict=True))
+            steps.append(partial(pd.DataFrame.fillna, value=means))
+        if abilities.is_ours(self.estimator):
             self.estimator.feature_names_in_ = np.array(data.names, dtype=object)
         elif self.names is None:
             steps.append(np.asarray)
-        return (
-            make_pipeline(*map(FunctionTransformer, steps), self.estimator)
-            if steps
-            else self.estimator
-        )
+        if not steps:
+            return self.estimator
+        return make_pipeline(*map(FunctionTransformer, steps), self.estimator)
 
     @classmethod
     def restore(cls, learner: Learner, params: dict[str, Any], arrays: Arrays) -> Self:
-        return cls(
-            ensembles.from_arrays(clone(learner.estimator).set_params(**params), arrays),
-            learner.probabilities,
-        )
+        """Rebuild a model from its ``to_arrays``."""
+        estimator = clone(learner.estimator).set_params(**params)
+        return cls(ensembles.from_arrays(estimator, arrays), learner.probabilities)
 
     def to_arrays(self) -> Arrays:
-        """Empty unless the estimator is one of our tree ensembles."""
+        """The trees as arrays. Empty unless the estimator is one of our tree ensembles."""
         return ensembles.to_arrays(self.estimator) or {}
 
     def predict(self, X: NDArray[Any]) -> Floats:
@@ -180,11 +160,10 @@ class FittedModel:
 
     def shrunk(self, X: NDArray[Any], strengths: Ints) -> Floats:
         """Strengths x rows: the forecasts at each strength of shrinkage."""
-        if not hasattr(self.estimator, "shrinkage_curve"):
+        if not abilities.can_shrink(self.estimator):
             return np.tile(self.predict(X), (len(strengths), 1))
-        return self._bounded(
-            self.estimator.shrinkage_curve(self._input(X), strengths * self.sample_share)
-        )
+        curve = self.estimator.shrinkage_curve(self._input(X), strengths * self.sample_share)
+        return self._bounded(curve)
 
     @property
     def n_stages(self) -> int | None:
@@ -192,14 +171,11 @@ class FittedModel:
         return stages.count(self.estimator)
 
     def staged(self, X: NDArray[Any], sizes: Ints) -> Floats:
-        """Sizes x rows: the forecasts of the first members, or of the whole model where it has no
-        stages.
-        """
+        """Sizes x rows: the first members' forecasts, or the whole model's if it has no stages."""
         if self.n_stages is None:
             return np.tile(self.predict(X), (len(sizes), 1))
-        return self._bounded(
-            stages.staged(self.estimator, self._input(X), sizes, self._gives_probabilities)
-        )
+        staged = stages.staged(self.estimator, self._input(X), sizes, self._gives_probabilities)
+        return self._bounded(staged)
 
     def members(self, X: NDArray[Any]) -> Floats | None:
         """Members x rows: each member's own forecast; None for a model that is not made of such."""
@@ -207,29 +183,43 @@ class FittedModel:
 
     @property
     def _gives_probabilities(self) -> bool:
-        return self.probabilities and hasattr(self.estimator, "predict_proba")
+        return self.probabilities and abilities.gives_probabilities(self.estimator)
 
     def _bounded(self, forecast: Floats) -> Floats:
         return np.clip(forecast, 0, 1) if self.probabilities else forecast
 
     def _input(self, X: NDArray[Any]) -> Any:
         """A copy, which an estimator may scale in place. Our trees only read theirs."""
-        if large.is_tree_ensemble(self.estimator):
+        if abilities.is_tree_ensemble(self.estimator):
             return X
         values = X.astype(float) if self.fill is None else np.where(np.isnan(X), self.fill, X)
-        return (
-            values if self.names is None else pd.DataFrame(values, columns=self.names, copy=False)
-        )
+        if self.names is None:
+            return values
+        return pd.DataFrame(values, columns=self.names, copy=False)
 
 
-def _is_ours(estimator: Any) -> bool:
-    return type(estimator).__module__.startswith(f"{ensembles.__name__}.")
+def _configured(learner: Learner, params: dict[str, Any], seed: int, train: Dataset) -> Any:
+    """A copy of the estimator, with its seeds and the parameters that follow from the rows."""
+    estimator = clone(learner.estimator)
+    settings = estimator.get_params()
+    managed = {key: seed for key in settings if key.rpartition("__")[2] == "random_state"}
+    for name, part in {"": estimator, **settings}.items():
+        if abilities.takes_every_core(part):
+            managed[f"{name}__n_jobs".lstrip("_")] = 1
+    estimator.set_params(**managed | clone(params, safe=False))
+    _size_samples(estimator, train)
+    _count_lags(estimator, train)
+    return estimator
+
+
+def _column_means(X: NDArray[Any]) -> Floats:
+    """Each feature's mean where it has a value, and 0 if it has none."""
+    n_values = (~np.isnan(X)).sum(axis=0)
+    return np.asarray(np.nansum(X, axis=0, dtype=float) / np.maximum(n_values, 1))
 
 
 def _size_samples(estimator: Any, train: Dataset) -> None:
-    """``max_samples = "uniqueness"`` draws as large a share of the rows as the labels' mean
-    uniqueness.
-    """
+    """Replace ``max_samples = "uniqueness"`` by the labels' mean uniqueness."""
     for key, value in estimator.get_params().items():
         if isinstance(value, str) and plain(value) == "uniqueness":
             share = float(uniqueness(train.column, train.bar, train.held).mean())
@@ -238,7 +228,7 @@ def _size_samples(estimator: Any, train: Dataset) -> None:
 
 def _count_lags(estimator: Any, train: Dataset) -> None:
     """Tell a model that treats lags apart how many of the first features they are."""
-    if _is_ours(estimator) and getattr(estimator, "n_lags", 0) is None:
+    if abilities.is_ours(estimator) and getattr(estimator, "n_lags", 0) is None:
         n_lags = sum(name == f"lag_{place}" for place, name in enumerate(train.names, 1))
         if not n_lags:
             raise ValueError("it reads lagged returns, and has none. Set lags above 0.")
@@ -246,15 +236,9 @@ def _count_lags(estimator: Any, train: Dataset) -> None:
 
 
 def _lengthen_blocks(estimator: Any, n_dates: int) -> None:
-    """A block of a bootstrap must be several labels long, or it splits up the labels that
-    overlap.
-    """
-    if (
-        getattr(estimator, "resampling", "iid") != "iid"
-        and getattr(estimator, "block_length", 0) is None
-    ):
-        estimator.set_params(
-            block_length=int(
-                max(np.ceil(np.cbrt(n_dates)), min(5 * estimator.label_span, n_dates / 2))
-            )
-        )
+    """Make a bootstrap's blocks several labels long, so that labels that overlap stay together."""
+    draws_blocks = getattr(estimator, "resampling", "iid") != "iid"
+    if draws_blocks and getattr(estimator, "block_length", 0) is None:
+        usual = np.ceil(np.cbrt(n_dates))
+        for_overlap = min(5 * estimator.label_span, n_dates / 2)
+        estimator.set_params(block_length=int(max(usual, for_overlap)))

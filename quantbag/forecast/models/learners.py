@@ -1,16 +1,15 @@
-"""A learner: the estimator that a study's model stands for, with the values to tune and
-the seed.
-"""
+"""``Learner``: the estimator that a study's model stands for, its values to tune, and its seed."""
 
 import difflib
 import inspect
 import math
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -18,15 +17,14 @@ from sklearn.model_selection import ParameterGrid
 
 from quantbag.errors import StudyError
 from quantbag.forecast.labels.sample_weights import Weight
+from quantbag.forecast.models import abilities
 from quantbag.forecast.models.description import Model
-from quantbag.forecast.models.presets import (
-    LARGE_SHARE,
-    LEAF_SIZES,
-    SHARE,
-    SMALL_SHARE,
-    Preset,
-)
+from quantbag.forecast.models.presets import LEAF_SIZES
 from quantbag.settings import plain, resolve, unknown, unquoted
+from quantbag.timing import Floats
+
+if TYPE_CHECKING:
+    from quantbag.forecast.dataset import Dataset
 
 MAX_MEMBERS = 100_000
 MAX_CANDIDATES = 10_000
@@ -44,9 +42,7 @@ class Learner:
 
     estimator: Any
     candidates: tuple[dict[str, Any], ...]
-    """The combinations of parameters to choose among in each training window; one empty one if
-    nothing is tuned.
-    """
+    """The combinations of parameters to tune in each training window; one, empty, for none."""
     auto_size: bool
     """Whether the number of members is chosen too, up to the estimator's own."""
     curve_size: int | None
@@ -60,33 +56,22 @@ class Learner:
     exact: bool = False
     """The user has asked for no bins, however many rows there are."""
     capped: bool = False
-    """Its trees are bagged and of the default size, so on a very large set each may draw fewer
-    rows.
+    """Its trees are bagged and of the default size, so on a very large set each draws
+    fewer rows.
     """
     threads: int = 1
     """How many one fit may use. It is set just before the fit, and changes no result."""
 
-    @property
-    def auto_shrinkage(self) -> bool:
-        """Whether the strength of shrinkage is left to ``strengths.with_strengths``."""
-        return hasattr(self.estimator, "shrinkage_curve") and self.estimator.shrinkage == "auto"
-
-    @property
-    def leaves(self) -> tuple[dict[str, float], ...]:
-        """The leaf sizes to choose among along with the strength, the smallest first; one empty one
-        if it is set.
-        """
-        is_open = self.auto_shrinkage and getattr(self.estimator, SHARE, None) == "auto"
-        return ({SHARE: SMALL_SHARE}, {SHARE: LARGE_SHARE}) if is_open else ({},)
+    def labels_of(self, rows: "Dataset") -> Floats:
+        """What the estimator is fitted to."""
+        return rows.outcome if self.fits_outcome else rows.y
 
     @property
     def has_one_size(self) -> bool:
         """Whether a fit for the curves is the very fit that forecasts."""
         tuned = self.auto_size or "n_estimators" in self.candidates[0]
-        return not tuned and self.curve_size in (
-            None,
-            getattr(self.estimator, "n_estimators", None),
-        )
+        own_size = getattr(self.estimator, "n_estimators", None)
+        return not tuned and self.curve_size in (None, own_size)
 
     def seed_for(self, time: int) -> int:
         return int(np.random.SeedSequence([*self.seed, time % 2**64]).generate_state(1)[0])
@@ -96,36 +81,57 @@ def make_learner(
     model: Model,
     *,
     probabilities: bool,
-    n_estimators: int | str,
+    n_estimators: int | str | list[int],
     curve_estimators: int,
     horizon: int,
     seed: int,
     weights: Sequence[Weight] = (),
 ) -> Learner:
-    """``n_estimators`` and ``curve_estimators`` are the study's.
+    """Set up a model's estimator.
 
-    A slow preset or an instance keeps its own size.
+    ``n_estimators`` and ``curve_estimators`` are the study's. A slow preset or an instance keeps
+    its own size.
     """
     preset = model.preset
-    try:
-        estimator = _blank(model, preset, probabilities)
-        is_unset = (
-            isinstance(model.kind, type) or getattr(estimator, "n_estimators", 1) is None
-        )  # as XGBoost's can be
-        own_size = preset.own_size if preset else not is_unset
-        sized = "n_estimators" in estimator.get_params(deep=False)
+    with _naming_faults(model):
+        estimator = _blank(model, probabilities)
+        has_size = "n_estimators" in estimator.get_params(deep=False)
+        keeps_size = _keeps_its_size(model, estimator)
         params = {
             key: _value(key, value, _takes_text(estimator, key))
             for key, value in model.params.items()
         }
-        if preset and hasattr(estimator, "shrinkage_curve"):
+        if preset and abilities.can_shrink(estimator):
             params = preset.tree_settings(params) | params
-        if sized and not own_size:
+        if has_size and not keeps_size:
             params.setdefault("n_estimators", n_estimators)
-        auto_size = sized and plain(params.get("n_estimators")) == "auto"
+        auto_size = has_size and plain(params.get("n_estimators")) == "auto"
         if auto_size:
-            params["n_estimators"] = estimator.n_estimators if own_size else curve_estimators
+            params["n_estimators"] = estimator.n_estimators if keeps_size else curve_estimators
         candidates = _configure(estimator, params, horizon)
+        curve_size = None
+        if has_size:
+            largest = _largest_size(estimator, candidates)
+            curve_size = largest if keeps_size else max(largest, curve_estimators)
+    return Learner(
+        estimator,
+        candidates,
+        auto_size,
+        curve_size,
+        probabilities,
+        fits_outcome=bool(preset and preset.fits_outcome),
+        seed=_seeds(model, estimator, seed),
+        weights=tuple(weight for weight in weights if weight.kind),
+        exact=any(bins is None for bins in np.ravel(params.get("max_bins", ()))),
+        capped=_may_be_capped(model, estimator),
+    )
+
+
+@contextmanager
+def _naming_faults(model: Model) -> Iterator[None]:
+    """Turn any error in setting up a model into a ``StudyError`` that names the model."""
+    try:
+        yield
     except (TypeError, ValueError) as error:
         raise StudyError(f"Model {model.name!r}: {error}") from error
     except Exception as error:
@@ -134,55 +140,15 @@ def make_learner(
             "scikit-learn, its __init__ must store each argument unchanged under the same name, "
             "and its get_params must return them."
         ) from error
-    sizes = [
-        candidate.get("n_estimators", getattr(estimator, "n_estimators", 1))
-        for candidate in candidates
-    ]
-    if sized and not all(
-        isinstance(size, Integral) and 1 <= int(size) <= MAX_MEMBERS for size in sizes
-    ):
-        raise StudyError(
-            f"Model {model.name!r}: n_estimators = {sizes} must be 'auto' or from 1 to "
-            f"{MAX_MEMBERS:,}."
-        )
-    curve_size = max(*sizes, 1 if own_size else curve_estimators) if sized else None
-    kind = model.kind if preset else type(estimator).__name__
-    own_seeds = [
-        value for key, value in estimator.get_params().items() if key.endswith("random_state")
-    ]
-    seeds = (
-        seed,
-        zlib.crc32(kind.encode()),
-        *(int(own) % 2**64 for own in own_seeds if isinstance(own, Integral)),
-    )
-    fits_outcome = bool(preset and preset.fits_outcome)
-    built_in = tuple(each for each in weights if each.kind)
-    exact = any(each is None for each in np.ravel(params.get("max_bins", ())))
-    bagged = (
-        getattr(estimator, "bootstrap", False) and getattr(estimator, "max_samples", ...) is None
-    )
-    capped = bool(preset and preset.shrunk and bagged and not _SIZED_BY_ROWS & set(model.params))
-    return Learner(
-        estimator,
-        candidates,
-        auto_size,
-        curve_size,
-        probabilities,
-        fits_outcome,
-        seeds,
-        built_in,
-        exact,
-        capped,
-    )
 
 
-def _blank(model: Model, preset: Preset | None, probabilities: bool) -> Any:
-    if preset:
-        make = preset.classifier if probabilities else preset.regressor
+def _blank(model: Model, probabilities: bool) -> Any:
+    """A new estimator, before the model's parameters are set."""
+    if model.preset:
+        make = model.preset.classifier if probabilities else model.preset.regressor
         if make is None:
-            raise ValueError(
-                f"it needs target = {'return' if probabilities else 'direction'!r}, or the like."
-            )
+            needed = "return" if probabilities else "direction"
+            raise ValueError(f"it needs target = {needed!r}, or the like.")
         return make()
     estimator = model.kind() if isinstance(model.kind, type) else clone(model.kind)
     if is_classifier(estimator) and not probabilities:
@@ -192,23 +158,46 @@ def _blank(model: Model, preset: Preset | None, probabilities: bool) -> Any:
     return estimator
 
 
+def _keeps_its_size(model: Model, estimator: Any) -> bool:
+    """Whether the model has its own number of members. XGBoost's can be unset in an instance."""
+    if model.preset:
+        return model.preset.own_size
+    return not isinstance(model.kind, type) and getattr(estimator, "n_estimators", 1) is not None
+
+
+def _largest_size(estimator: Any, candidates: Sequence[Mapping[str, Any]]) -> int:
+    sizes = [candidate.get("n_estimators", estimator.n_estimators) for candidate in candidates]
+    if not all(isinstance(size, Integral) and 1 <= int(size) <= MAX_MEMBERS for size in sizes):
+        raise ValueError(f"n_estimators = {sizes} must be 'auto' or from 1 to {MAX_MEMBERS:,}.")
+    return int(max(sizes))
+
+
+def _seeds(model: Model, estimator: Any, study_seed: int) -> tuple[int, ...]:
+    """The study's seed, one for the kind of estimator, and any that the user gave it."""
+    kind = model.kind if model.preset else type(estimator).__name__
+    seeds = [study_seed, zlib.crc32(kind.encode())]
+    for key, value in estimator.get_params().items():
+        if key.endswith("random_state") and isinstance(value, Integral):
+            seeds.append(int(value) % 2**64)
+    return tuple(seeds)
+
+
+def _may_be_capped(model: Model, estimator: Any) -> bool:
+    """Whether it is a preset of bagged trees whose sizes the user has left alone."""
+    if not (model.preset and model.preset.shrunk) or _SIZED_BY_ROWS & set(model.params):
+        return False
+    return getattr(estimator, "bootstrap", False) and getattr(estimator, "max_samples", 1) is None
+
+
 def _takes_text(estimator: Any, key: str) -> bool:
-    """Whether a text of digits may be meant as text: only in a user's own class, and where the
-    default is text.
-    """
-    library = type(estimator).__module__.partition(".")[0] in (
-        "quantbag",
-        "sklearn",
-        "lightgbm",
-        "xgboost",
-    )
-    return not library and isinstance(estimator.get_params().get(key), str)
+    """Whether digits may be meant as text: in a user's own class, where the default is text."""
+    if abilities.library_of(estimator) in ("quantbag", "sklearn", "lightgbm", "xgboost"):
+        return False
+    return isinstance(estimator.get_params().get(key), str)
 
 
 def _value(key: str, value: Any, takes_text: bool) -> Any:
-    """A study file has no None, so writes "none", and names an ensemble's member by its import
-    path.
-    """
+    """Read a parameter as a study file writes it: "none" for None, and a member by import path."""
     if isinstance(value, list):
         return [_value(key, item, takes_text) for item in value]
     if isinstance(value, str) and plain(value) == "none":
@@ -229,26 +218,7 @@ def _configure(
     for key, value in sorted(params.items()):
         if key not in estimator.get_params() and not _is_free_keyword(estimator, key):
             raise ValueError(unknown("parameter", key, estimator.get_params()))
-        if isinstance(value, range) and value[MAX_CANDIDATES:]:
-            raise ValueError(
-                f"{key} = {value} has over {MAX_CANDIDATES:,} values to try at each refit. List "
-                "fewer."
-            )
-        values = list(value) if isinstance(value, list | range | np.ndarray) else [value]
-        if isinstance(value, list) and _BY_FEATURE.search(key):
-            values = [
-                tuple(value) if key.endswith("monotone_constraints") else value
-            ]  # XGBoost refuses a list
-        elif (
-            isinstance(estimator.get_params().get(key), tuple) and values and np.isscalar(values[0])
-        ):
-            values = [tuple(values)]
-        if not values:
-            raise ValueError(f"{key} = [] leaves nothing to choose from. List some values.")
-        if key == "shrinkage" and len(values) > 1 and "auto" in values:
-            raise ValueError(
-                'shrinkage = "auto" already tries every strength. Give it alone, or list only numbers.'
-            )
+        values = _values_to_try(key, value, estimator.get_params().get(key))
         estimator.set_params(**{key: values[0]})
         if len(values) > 1:
             grid[key] = values
@@ -261,13 +231,36 @@ def _configure(
     # These are the study's to set, and so make no new trial: it has the threads, and knows how its
     # labels overlap.
     managed = {"n_jobs": None, "label_span": horizon}
-    leaves = {key: key.rpartition("__")[2] for key in estimator.get_params()}
-    estimator.set_params(**{key: managed[leaf] for key, leaf in leaves.items() if leaf in managed})
+    for key in estimator.get_params():
+        name = key.rpartition("__")[2]
+        if name in managed:
+            estimator.set_params(**{key: managed[name]})
     return tuple(ParameterGrid(grid))
 
 
+def _values_to_try(key: str, value: Any, default: Any) -> list[Any]:
+    """Read a list as values to tune, unless the parameter's one value is itself a list."""
+    if isinstance(value, range) and value[MAX_CANDIDATES:]:
+        raise ValueError(
+            f"{key} = {value} has over {MAX_CANDIDATES:,} values to try at each refit. List fewer."
+        )
+    if isinstance(value, list) and _BY_FEATURE.search(key):
+        # XGBoost refuses a list for this one.
+        return [tuple(value) if key.endswith("monotone_constraints") else value]
+    values = list(value) if isinstance(value, list | range | np.ndarray) else [value]
+    if not values:
+        raise ValueError(f"{key} = [] leaves nothing to choose from. List some values.")
+    if isinstance(default, tuple) and np.isscalar(values[0]):
+        return [tuple(values)]
+    if key == "shrinkage" and len(values) > 1 and "auto" in values:
+        raise ValueError(
+            'shrinkage = "auto" already tries every strength. Give it alone, or list only numbers.'
+        )
+    return values
+
+
 def _is_free_keyword(estimator: Any, key: str) -> bool:
-    """LightGBM and XGBoost pass on any keyword.
+    """Whether the estimator passes on a keyword that it does not list, as LightGBM and XGBoost do.
 
     One that is nearly a listed parameter is taken for a typing mistake.
     """

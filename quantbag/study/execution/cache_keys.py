@@ -12,7 +12,9 @@ import numpy as np
 import sklearn
 
 from quantbag.forecast import Dataset, Job
+from quantbag.forecast.fitting import shrinkage
 from quantbag.forecast.fitting.splits import Split
+from quantbag.forecast.models import abilities
 from quantbag.study.execution.same_code import FITTING_CODE
 from quantbag.workspace.fingerprint.contents import contents_of
 
@@ -45,11 +47,11 @@ class CacheKeys:
         purpose: object = job.forecasts or test
         if job.fold:
             purpose = (job.learner.curve_size, job.forecasts, test)
-        piloted = _piloted_parameters(job)
+        piloted = shrinkage.placeholders(job.learner)
         settled = [candidate.get(name) for candidate in job.learner.candidates for name in piloted]
         names = self._datasets[job.group].names
         key = repr((learner, job.seed, names, train, purpose, settled))
-        keeps_trees = job.unfinished and hasattr(job.learner.estimator, "top_levels")
+        keeps_trees = job.unfinished and abilities.can_be_drawn(job.learner.estimator)
         return hashlib.sha256(key.encode()).digest(), test + bytes([keeps_trees])
 
     def _learner_digest(self, job: Job) -> str:
@@ -57,7 +59,7 @@ class CacheKeys:
         if job.model not in self._learners:
             # Only the curves read curve_size, so a change to it leaves the forecasts cached.
             # What the pilots settle differs from job to job, and enters each key by itself.
-            blanks = dict.fromkeys(_piloted_parameters(job))
+            blanks = dict.fromkeys(shrinkage.placeholders(job.learner))
             candidates = tuple(candidate | blanks for candidate in job.learner.candidates)
             shared = replace(job.learner, curve_size=None, candidates=candidates)
             contents = contents_of([shared, self._code])
@@ -132,11 +134,6 @@ class RowDigests:
                 self._block_digests[key] = digest(part)
             whole.update(self._block_digests[key])
         return whole.digest()
-
-
-def _piloted_parameters(job: Job) -> list[str]:
-    """The parameters that the pilots settle."""
-    return ["shrinkage", *job.learner.leaves[0]] if job.learner.auto_shrinkage else []
 
 
 def _hash(*optional: np.ndarray | None) -> bytes:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from quantbag.errors import StudyError
 from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, run_job
-from quantbag.forecast.fitting import large
+from quantbag.forecast.fitting import large, shrinkage
 from quantbag.forecast.fitting.splits import Span
 from quantbag.study.execution.cache_keys import CacheKeys
 from quantbag.study.execution.workers import Task, Workers
@@ -145,7 +145,7 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     estimator = clone(job.learner.estimator)
     if job.learner.curve_size:
         estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
-    settled = job.learner.leaves[0] | {"shrinkage": 0.0} if job.learner.auto_shrinkage else {}
+    settled = shrinkage.placeholders(job.learner)
     learner = replace(job.learner, estimator=estimator, candidates=(settled,), auto_size=False)
     train = job.train(data)
     fit_row = job.split.first_test_row

@@ -15,6 +15,7 @@ from quantbag.errors import StudyError
 from quantbag.forecast import Feature, Learner
 from quantbag.forecast.features import assembly
 from quantbag.forecast.fitting import large
+from quantbag.forecast.models import abilities
 from quantbag.market import MarketData
 from quantbag.study.spec import Spec
 
@@ -63,7 +64,7 @@ def bytes_for_fit(learner: Learner, n_rows: int, n_features: int) -> int:
     """Estimate the memory that one fit needs."""
     if large.is_binned(learner, n_rows):
         bytes_a_value = 1
-    elif large.is_tree_ensemble(learner.estimator):
+    elif abilities.is_tree_ensemble(learner.estimator):
         bytes_a_value = 12  # the value, its order, and their copies
     else:
         bytes_a_value = 20  # a double or two
