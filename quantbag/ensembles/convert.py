@@ -1,14 +1,18 @@
-"""Our tree ensembles as scikit-learn's own, for the tools that read those: shap, ``plot_tree``,
-exporters.
+"""Our tree ensembles as scikit-learn's own, for shap, ``plot_tree`` and exporters.
+
+Each scikit-learn estimator is first fitted on a few made-up rows, and then given our trees. So it
+has whatever private attributes its release needs.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
 from sklearn import ensemble
+from sklearn.base import is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
+from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED
 from sklearn.utils.validation import check_is_fitted
 
 from quantbag.ensembles.base import TreeClassifier, TreeEnsemble
@@ -31,9 +35,9 @@ def to_sklearn(fitted: Any) -> Any:
 
     Returns
     -------
-    A fitted ``RandomForest``, ``AdaBoost`` or ``GradientBoosting`` estimator. A node's impurity is the part that the
-    splits beneath it remove, so it is 0 at a leaf. scikit-learn's boosters take no missing values, and its AdaBoost
-    has no ``log_odds``.
+    A fitted ``RandomForest``, ``AdaBoost`` or ``GradientBoosting`` estimator. A node's impurity is
+    the part that the splits beneath it remove, so it is 0 at a leaf. scikit-learn's boosters take
+    no missing values, and its AdaBoost has no ``log_odds``.
 
     Examples
     --------
@@ -48,84 +52,95 @@ def to_sklearn(fitted: Any) -> Any:
             "conversion."
         )
     check_is_fitted(fitted)
-    n_trees = len(fitted.trees_)
     classifies = isinstance(fitted, TreeClassifier)
-    trees = [
-        _tree(fitted, member, scale=getattr(fitted, "n_stages_", 1)) for member in range(n_trees)
-    ]
-    learned: dict[str, Any] = {"estimators_": trees}
+    blank_tree = _primed(
+        DecisionTreeClassifier() if classifies else DecisionTreeRegressor(), fitted
+    )
+    trees = [_tree(fitted, member, blank_tree) for member in range(len(fitted.trees_))]
     if isinstance(fitted, GradientBoostingRegressor):
-        model = ensemble.GradientBoostingRegressor(
-            n_estimators=n_trees, learning_rate=1.0
-        )  # The leaves are shrunk.
-        start = DummyRegressor().fit(np.zeros((1, fitted.n_features_in_)), [fitted.baseline_])
-        learned = {
-            "estimators_": np.array(trees)[:, None],
-            "init_": start,
-            "_loss": model._get_loss(None),
-        }
-        learned |= {"n_estimators_": n_trees, "n_trees_per_iteration_": 1}
+        model = _gradient_boosting(fitted, trees)
     elif isinstance(fitted, AdaBoostRegressor | AdaBoostClassifier):
-        model = (ensemble.AdaBoostClassifier if classifies else ensemble.AdaBoostRegressor)(
-            n_estimators=n_trees
-        )
-        learned |= {
-            name: getattr(fitted, name) for name in ("estimator_weights_", "estimator_errors_")
-        }
-        for tree in trees if classifies else ():
+        model = _adaboost(fitted, trees)
+    else:
+        forest = ensemble.RandomForestClassifier if classifies else ensemble.RandomForestRegressor
+        model = _primed(forest(n_estimators=1), fitted)
+        model.estimators_ = trees
+    model.set_params(n_estimators=len(trees))
+    for name in ("feature_names_in_", "classes_"):
+        if hasattr(fitted, name):
+            setattr(model, name, getattr(fitted, name))
+    return model
+
+
+def _primed(estimator: Any, like: Any) -> Any:
+    """Fit ``estimator`` on made-up rows with the features and classes of ``like``."""
+    target = np.arange(like.n_classes_ if is_classifier(estimator) else 2).repeat(3)
+    features = np.tile(target[:, None], like.n_features_in_)
+    return estimator.set_params(random_state=0).fit(features, target)
+
+
+def _gradient_boosting(fitted: GradientBoostingRegressor, trees: list[Any]) -> Any:
+    # Our leaves already hold the learning rate.
+    model = _primed(ensemble.GradientBoostingRegressor(n_estimators=1, learning_rate=1.0), fitted)
+    model.estimators_ = np.array(trees)[:, None]
+    model.n_estimators_ = len(trees)
+    model.init_ = DummyRegressor().fit(np.zeros((1, fitted.n_features_in_)), [fitted.baseline_])
+    del model.train_score_  # It is of the made-up rows.
+    return model
+
+
+def _adaboost(fitted: AdaBoostRegressor | AdaBoostClassifier, trees: list[Any]) -> Any:
+    if isinstance(fitted, AdaBoostClassifier):
+        model = _primed(ensemble.AdaBoostClassifier(n_estimators=1), fitted)
+        for tree in trees:
             tree.classes_ = fitted.classes_
     else:
-        model = (ensemble.RandomForestClassifier if classifies else ensemble.RandomForestRegressor)(
-            n_trees
-        )
-        learned |= {"n_outputs_": 1, "estimator_": model.estimator}
-    shared = ("n_features_in_", "feature_names_in_", "classes_", "n_classes_")
-    vars(model).update(
-        learned | {name: getattr(fitted, name) for name in shared if hasattr(fitted, name)}
-    )
+        model = _primed(ensemble.AdaBoostRegressor(n_estimators=1), fitted)
+    model.estimators_ = trees
+    model.estimator_weights_ = fitted.estimator_weights_
+    model.estimator_errors_ = fitted.estimator_errors_
     return model
 
 
-def _tree(fitted: TreeEnsemble, member: int, scale: float) -> Any:
-    own = slice(*fitted.trees_.offsets[member : member + 2])
-    ours = fitted.trees_.nodes[own]
-    values = fitted.trees_.values[own] * scale
-    model = DecisionTreeRegressor()
-    if isinstance(fitted, TreeClassifier):
-        values = (
-            np.hstack([1 - values, values])[:, : fitted.n_classes_]
-            if values.shape[1] == 1
-            else values
-        )
-        model = DecisionTreeClassifier()
-        model.classes_ = np.arange(fitted.n_classes_)
-        model.n_classes_ = fitted.n_classes_
-    splits = ours["feature"] != LEAF
+def _tree(fitted: TreeEnsemble, member: int, blank: Any) -> Any:
+    """One of our trees, in a copy of the scikit-learn tree ``blank``."""
+    span = slice(*fitted.trees_.offsets[member : member + 2])
+    ours = fitted.trees_.nodes[span]
+    # Iterated bagging sums its stages, where a forest takes the mean of all its trees.
+    values = fitted.trees_.values[span] * getattr(fitted, "n_stages_", 1)
+    if isinstance(fitted, TreeClassifier) and values.shape[1] == 1:
+        values = np.hstack([1 - values, values])[:, : fitted.n_classes_]
+
+    is_split = ours["feature"] != LEAF
     weight = ours["share"].astype(float)
-    removed = np.zeros(len(ours))
-    depth = np.zeros(len(ours), int)
-    for node in np.flatnonzero(splits)[::-1]:  # Children come after their parent.
+    impurity_removed = np.zeros(len(ours))
+    height = np.zeros(len(ours), int)
+    for node in np.flatnonzero(is_split)[::-1]:  # Children come after their parent.
         children = slice(ours["left"][node], ours["left"][node] + 2)
-        weight[node], depth[node] = weight[children].sum(), 1 + depth[children].max()
+        weight[node] = weight[children].sum()
+        height[node] = 1 + height[children].max()
         centre = weight[children] @ values[children] / weight[node]
-        removed[node] = removed[children].sum() + weight[children] @ (
-            (values[children] - centre) ** 2
-        ).sum(axis=1)
+        squared_distance = ((values[children] - centre) ** 2).sum(axis=1)
+        removed_here = weight[children] @ squared_distance
+        impurity_removed[node] = impurity_removed[children].sum() + removed_here
+
     nodes = np.zeros(len(ours), NODE_DTYPE)
-    nodes["left_child"] = np.where(splits, ours["left"], TREE_LEAF)
-    nodes["right_child"] = np.where(splits, ours["left"] + 1, TREE_LEAF)
+    nodes["left_child"] = np.where(is_split, ours["left"], TREE_LEAF)
+    nodes["right_child"] = np.where(is_split, ours["left"] + 1, TREE_LEAF)
     for name in ("feature", "threshold"):
-        nodes[name] = np.where(splits, ours[name], TREE_UNDEFINED)
-    nodes["missing_go_to_left"] = ours["missing_left"] & splits
-    nodes["impurity"] = removed / weight
+        nodes[name] = np.where(is_split, ours[name], TREE_UNDEFINED)
+    nodes["missing_go_to_left"] = ours["missing_left"] & is_split
+    nodes["impurity"] = impurity_removed / weight
     nodes["weighted_n_node_samples"] = weight * fitted.n_samples_fit_
     nodes["n_node_samples"] = np.round(nodes["weighted_n_node_samples"])
-    tree = Tree(fitted.n_features_in_, np.array([values.shape[1]], np.intp), 1)
-    values = np.ascontiguousarray(values[:, None])
-    tree.__setstate__(
-        {"max_depth": int(depth[0]), "node_count": len(nodes), "nodes": nodes, "values": values}
-    )
-    model.tree_ = tree
-    model.n_features_in_ = fitted.n_features_in_
-    model.n_outputs_ = 1
-    return model
+    state = {
+        "max_depth": int(height[0]),
+        "node_count": len(nodes),
+        "nodes": nodes,
+        "values": np.ascontiguousarray(values[:, None]),
+    }
+    tree_class, arguments, blank_state = blank.tree_.__reduce__()
+    tree = copy.copy(blank)
+    tree.tree_ = tree_class(*arguments)
+    tree.tree_.__setstate__(blank_state | state)
+    return tree

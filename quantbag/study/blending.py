@@ -32,40 +32,36 @@ class Member(NamedTuple):
     horizon: int
 
 
-class Elsewhere(NamedTuple):
-    """A model of another study."""
+class SavedMember(NamedTuple):
+    """A member of a blend that is a model of another study."""
 
     result: "Result"
     model: str
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Its study's, with its own entry as the only one of ``models``."""
+        """Its study's settings, with its own entry as ``models`` and its own ``positions``."""
         study = self.result.provenance["study"]
-        own = next(each for each in study["models"] if each["name"] == self.model)
-        return {**study, "models": own, "positions": own.get("positions") or study["positions"]}
+        entry = next(model for model in study["models"] if model["name"] == self.model)
+        return {**study, "models": entry, "positions": entry.get("positions") or study["positions"]}
 
     @property
     def leak(self) -> str | None:
+        """Why its own study took it for a likely leak, if it did."""
         raised = self.result.challenges
-        doubts = raised["doubt"][
-            (raised["challenge"] == "likely leak") & (raised["model"] == self.model)
-        ]
-        return next(iter(doubts), None)
+        is_leak = (raised["challenge"] == "likely leak") & (raised["model"] == self.model)
+        return next(iter(raised["doubt"][is_leak]), None)
 
     def panel(self, table: str, column: str, prices: Prices) -> pd.DataFrame:
+        """A column of one of its result's tables, as time x ticker on ``prices``."""
         rows = self.result.table(table)
-        wide = rows[rows["model"] == self.model].pivot(
-            index="time", columns="ticker", values=column
-        )
-        return aligned(
-            prices, wide.loc[prices.index[0] : prices.index[-1]], f"{table} of {self.result.name}"
-        )
+        rows = rows[rows["model"] == self.model]
+        wide = rows.pivot(index="time", columns="ticker", values=column)
+        wide = wide.loc[prices.index[0] : prices.index[-1]]
+        return aligned(prices, wide, f"{table} of {self.result.name}")
 
-    def member(self, spec: Spec, prices: Prices) -> Member:
-        """A saved result has no comparator's weights, so they are made again from its forecasts and
-        its sizing.
-        """
+    def books(self, spec: Spec, prices: Prices) -> Member:
+        """Its weights, and its comparator's, which are not saved and so are made again."""
         settings = self.settings
         name = f"{self.model!r} of {self.result.name}"
         _refuse_orders(name, settings["positions"])
@@ -84,44 +80,43 @@ class Elsewhere(NamedTuple):
                 "made again. Make it a model of this study, and blend it by name."
             )
         sizing = {
-            key: each
-            for key, each in settings["positions"].items()
+            key: value
+            for key, value in settings["positions"].items()
             if key.startswith(_OF_A_COMPARATOR)
         }
-        positions = Positions(**sizing).in_study(settings["horizon"], relative=False)
         horizon = settings["horizon"]
+        positions = Positions(**sizing).in_study(horizon, relative=False)
         forecast = self.panel("predictions", "forecast", prices)
         comparator = always_long_weights(prices, forecast, positions, spec.costs, horizon=horizon)
         return Member(self.panel("weights", "weight", prices), comparator, horizon)
 
 
 def _refuse_orders(name: str, positions: Mapping[str, Any]) -> None:
-    given = [key for key in ("exits", "limit_bps") if positions.get(key) is not None]
-    if given:
-        raise StudyError(
-            f"A blend adds up weights, so the {given[0]} of {name} would be lost. Give {given[0]} "
-            "in the blend's own positions, and not in its members'."
-        )
+    """Refuse a member whose exits or limit entries a sum of weights would lose."""
+    for key in ("exits", "limit_bps"):
+        if positions.get(key) is not None:
+            raise StudyError(
+                f"A blend adds up weights, so the {key} of {name} would be lost. Give {key} in the "
+                "blend's own positions, and not in its members'."
+            )
 
 
-def _members(spec: Spec, blend: fc.Model) -> list[fc.Model | Elsewhere]:
+def _members(spec: Spec, blend: fc.Model) -> list[fc.Model | SavedMember]:
     return [_find(spec, blend, part) for part in blend.kind.parts]
 
 
-def _find(spec: Spec, blend: fc.Model, part: Part) -> fc.Model | Elsewhere:
-    """A name is a model of this study if it can be, and otherwise a folder."""
+def _find(spec: Spec, blend: fc.Model, part: Part) -> fc.Model | SavedMember:
+    """Look up a member. A name is a model of this study if it can be, and otherwise a folder."""
     from quantbag.study.result.result import open_result
 
     source = part.source
     models = {model.name: model for model in spec.models if not model.blends}
     if isinstance(source, str) and source in models and part.model is None:
         return models[source]
+    result = source
     try:
-        result = (
-            open_result(blend.kind.folder / user_path(source))
-            if isinstance(source, str | os.PathLike)
-            else source
-        )
+        if isinstance(source, str | os.PathLike):
+            result = open_result(blend.kind.folder / user_path(source))
     except StorageError as error:
         raise StudyError(
             f"Model {blend.name!r} blends {os.fspath(source)!r}, which is none of the models "
@@ -136,29 +131,46 @@ def _find(spec: Spec, blend: fc.Model, part: Part) -> fc.Model | Elsewhere:
         raise StudyError(
             f"In the blend {blend.name!r}: {unknown('model', part.model, result.models)}"
         )
-    return Elsewhere(result, part.model or result.models[0])
+    return SavedMember(result, part.model or result.models[0])
 
 
 def first_rows(spec: Spec, prices: Prices) -> dict[str, int]:
     """For each blend that takes other studies' results, the row by which they have all begun."""
     rows: dict[str, int] = {}
     for blend in (model for model in spec.models if model.blends):
-        for found in _members(spec, blend):
-            if isinstance(found, Elsewhere):
-                first, last = found.result.table("equity")["time"].agg(["min", "max"])
-                if (first.tz is None) != (prices.index.tz is None) or not first <= prices.index[
-                    -1
-                ] <= last:
-                    raise StudyError(
-                        f"Model {blend.name!r} blends {found.result.name}, which trades from "
-                        f"{prices.stamp(first)} to {prices.stamp(last)}, and these prices end on "
-                        f"{prices.stamp(prices.index[-1])}. Set end within those dates, or run "
-                        "that study on the same prices first."
-                    )
-                rows[blend.name] = max(
-                    rows.get(blend.name, 0), int(prices.index.searchsorted(first))
-                )
+        for member in _members(spec, blend):
+            if isinstance(member, SavedMember):
+                first_row = _first_row(blend, member.result, prices)
+                rows[blend.name] = max(rows.get(blend.name, 0), first_row)
     return rows
+
+
+def _first_row(blend: fc.Model, result: "Result", prices: Prices) -> int:
+    """The row at which ``result`` starts to trade. It must reach the last bar."""
+    first, last = result.table("equity")["time"].agg(["min", "max"])
+    same_clock = (first.tz is None) == (prices.index.tz is None)
+    if not (same_clock and first <= prices.index[-1] <= last):
+        raise StudyError(
+            f"Model {blend.name!r} blends {result.name}, which trades from {prices.stamp(first)} "
+            f"to {prices.stamp(last)}, and these prices end on {prices.stamp(prices.index[-1])}. "
+            "Set end within those dates, or run that study on the same prices first."
+        )
+    return int(prices.index.searchsorted(first))
+
+
+def _traded_alone(
+    spec: Spec, model: fc.Model, market: MarketData, prediction: fc.Prediction
+) -> Member:
+    """The weights of a member that is a model of this study."""
+    name = model.name
+    positions = spec.positions_of(model)
+    _refuse_orders(repr(name), dict(positions))
+    alone = Backtest(
+        name, market, {name: prediction}, {name: positions}, spec.costs, spec.cash, spec.fill
+    )
+    return Member(
+        alone.books[name].weights, alone.comparators[name].weights, alone.trials[name].horizon
+    )
 
 
 def blended(
@@ -168,32 +180,17 @@ def blended(
     predictions: Mapping[str, fc.Prediction],
     start: int,
 ) -> fc.Prediction:
-    """``predictions`` are the study's other models', from the row ``start`` on."""
+    """Add up the members' weights, and their comparators', from the row ``start`` on.
+
+    ``predictions`` are those of the study's other models.
+    """
     prices = market.traded
     members = []
-    for found in _members(spec, blend):
-        if isinstance(found, Elsewhere):
-            members.append(found.member(spec, prices))
-            continue
-        name = found.name
-        positions = spec.positions_of(found)
-        _refuse_orders(repr(name), dict(positions))
-        alone = Backtest(
-            name,
-            market,
-            {name: predictions[name]},
-            {name: positions},
-            spec.costs,
-            spec.cash,
-            spec.fill,
-        )
-        members.append(
-            Member(
-                alone.books[name].weights,
-                alone.comparators[name].weights,
-                alone.trials[name].horizon,
-            )
-        )
+    for member in _members(spec, blend):
+        if isinstance(member, SavedMember):
+            members.append(member.books(spec, prices))
+        else:
+            members.append(_traded_alone(spec, member, market, predictions[member.name]))
     weights, comparators, horizons = zip(*members, strict=True)
     shares = [part.share for part in blend.kind.parts]
     netted = _added(weights, shares, prices, start).to_numpy()
@@ -207,9 +204,7 @@ def blended(
 def _added(
     books: tuple[pd.DataFrame, ...], shares: list[float], prices: Prices, start: int
 ) -> pd.DataFrame:
-    """Wherever any member decides, and at the start, the sum of each member's newest weight;
-    elsewhere NaN.
-    """
+    """Sum the members' newest weights, at the start and wherever any decides. Elsewhere NaN."""
     total = pd.DataFrame(0.0, prices.index, prices.close.columns)
     decided = np.zeros(prices.close.shape, bool)
     for book, share in zip(books, shares, strict=True):
@@ -227,8 +222,8 @@ def identity(spec: Spec, blend: fc.Model, of_model: Callable[[fc.Model], str]) -
     Another study's model goes by name, as its result grows each day.
     """
     named = [
-        [found.result.name, found.model] if isinstance(found, Elsewhere) else of_model(found)
-        for found in _members(spec, blend)
+        [member.result.name, member.model] if isinstance(member, SavedMember) else of_model(member)
+        for member in _members(spec, blend)
     ]
     return ["blend", named, [part.share for part in blend.kind.parts]]
 
@@ -240,8 +235,8 @@ def inherited_leaks(spec: Spec, leaks: Mapping[str, str]) -> dict[str, str]:
     """
     inherited = {}
     for blend in (model for model in spec.models if model.blends and model.name not in spec.vouch):
-        for found in _members(spec, blend):
-            why = found.leak if isinstance(found, Elsewhere) else leaks.get(found.name)
+        for member in _members(spec, blend):
+            why = member.leak if isinstance(member, SavedMember) else leaks.get(member.name)
             if why:
                 inherited[blend.name] = why
     return inherited

@@ -1,4 +1,4 @@
-"""Friedman (1991), "Multivariate Adaptive Regression Splines"."""
+"""Multivariate adaptive regression splines (MARS)."""
 
 from itertools import product
 from numbers import Integral, Real
@@ -28,8 +28,10 @@ Term = tuple[Hinge, ...]
 
 
 class MarsRegressor(ScaledLearner):
-    """A sum of hinges and their products. Mirrored pairs are added greedily, then terms are deleted
-    one at a time, and the size with the least generalised cross-validation error is kept.
+    """A sum of hinges and their products.
+
+    Mirrored pairs of hinges are added greedily. Terms are then deleted one at a time, and the size
+    with the least generalised cross-validation (GCV) error is kept.
 
     Parameters
     ----------
@@ -42,7 +44,14 @@ class MarsRegressor(ScaledLearner):
     n_knots
         The knots tried in each feature, at quantiles from 5% to 95%.
 
-    After fitting, ``terms_`` lists each term's hinges, in the units of the data, and ``coef_`` their coefficients.
+    Attributes
+    ----------
+    terms_, coef_
+        Each term's hinges, in the units of the data, and its coefficient.
+
+    References
+    ----------
+    Friedman (1991), "Multivariate adaptive regression splines".
 
     Examples
     --------
@@ -81,11 +90,6 @@ class MarsRegressor(ScaledLearner):
         Returns
         -------
         The estimator, fitted.
-
-        Examples
-        --------
-        >>> MarsRegressor().fit([[0], [1], [2], [3]], [5.0, 5.0, 5.0, 5.0]).terms_
-        [()]
         """
         _, target, weight, used = self._training_rows(X, y, sample_weight)
         features = np.asarray(X, float)[used]
@@ -109,93 +113,86 @@ class MarsRegressor(ScaledLearner):
         Returns
         -------
         A value for each row.
-
-        Examples
-        --------
-        >>> x = np.repeat(np.arange(11.0), 3)
-        >>> MarsRegressor().fit(x[:, None], 2 * np.maximum(x - 4, 0)).predict([[7.0]]).round(3)
-        array([6.])
         """
         return row_sums(_design(self._test_rows(X), self.terms_), self.coef_)
 
     def _grown(self, X: Floats, y: Floats, weight: Floats) -> list[Term]:
-        """``basis`` is an orthonormal span of the weighted terms, and ``left`` what they leave of
-        the target.
+        """The forward pass: add the pair of hinges that most lowers the error, while
+        there is room.
         """
         shares = np.linspace(0.05, 0.95, self.n_knots)
         knots = [np.unique(weighted_quantiles(x, weight, shares)) for x in X.T]
         root = np.sqrt(weight)
         terms: list[Term] = [()]
-        basis = (root / np.linalg.norm(root))[None]
-        left = root * (y - np.average(y, weights=weight))
-        negligible = 1e-12 * (left @ left) + 1e-24 * (weight @ y**2)
+        basis = (root / np.linalg.norm(root))[None]  # an orthonormal span of the weighted terms
+        residual = root * (y - np.average(y, weights=weight))
+        negligible = 1e-12 * (residual @ residual) + 1e-24 * (weight @ y**2)
         # Friedman's end span: a hinge that only a few rows reach fits them exactly, and runs wild
         # just past them.
-        span = min(3 + np.log2(X.shape[1] / 0.05), weight.sum() / 10)
+        end_span = min(3 + np.log2(X.shape[1] / 0.05), weight.sum() / 10)
 
-        def pairs(parent: Term, feature: int, at: Floats) -> list[Floats]:
-            """The rising and the falling hinge times ``parent``, as knots x rows; zeros where too
-            few rows reach.
-            """
+        def hinge_pairs(parent: Term, feature: int, at: Floats) -> list[Floats]:
+            """The rising and the falling hinges times ``parent``, each as knot x row."""
             scale = root * _design(X, [parent])[:, 0]
             offsets = X[:, feature] - at[:, None]
-            sides = (scale * np.maximum(side * offsets, 0) for side in (1, -1))
-            return [
-                each * ((each > 0) @ weight >= span * (1 + 2 * len(parent)))[:, None]
-                for each in sides
-            ]
+            pair = []
+            for side in (1, -1):
+                hinges = scale * np.maximum(side * offsets, 0)
+                reaches_enough = (hinges > 0) @ weight >= end_span * (1 + 2 * len(parent))
+                pair.append(hinges * reaches_enough[:, None])
+            return pair
 
         while len(terms) + 2 <= self.max_terms:
-            most = float(negligible)
+            best_gain = float(negligible)
             best = None
             for parent, feature in product(terms, range(X.shape[1])):
-                if len(parent) < self.max_degree and all(
-                    hinge.feature != feature for hinge in parent
-                ):
-                    gains = _pair_gains(pairs(parent, feature, knots[feature]), basis, left)
-                    if gains.max() > most * (1 + 1e-9):
-                        most = float(gains.max())
-                        best = (
-                            parent,
-                            feature,
-                            knots[feature][[np.argmax(gains >= most * (1 - 1e-9))]],
-                        )
+                if len(parent) >= self.max_degree or any(h.feature == feature for h in parent):
+                    continue
+                gains = _pair_gains(hinge_pairs(parent, feature, knots[feature]), basis, residual)
+                # Of gains that differ only by rounding, the first wins.
+                if gains.max() > best_gain * (1 + 1e-9):
+                    best_gain = float(gains.max())
+                    best = (
+                        parent,
+                        feature,
+                        knots[feature][np.argmax(gains >= best_gain * (1 - 1e-9))],
+                    )
             if best is None:
                 break
+            parent, feature, knot = best
             n_before = len(terms)
-            for side, column in zip((1, -1), pairs(*best), strict=True):
-                unit = _new_directions(column, basis)
-                if unit.any():
-                    terms.append((*best[0], Hinge(best[1], float(best[2][0]), side)))
-                    basis = np.vstack([basis, unit])
-                    left = left - unit[0] * (unit[0] @ left)
+            pair = hinge_pairs(parent, feature, np.array([knot]))
+            for side, column in zip((1, -1), pair, strict=True):
+                direction = _new_directions(column, basis)
+                if direction.any():
+                    terms.append((*parent, Hinge(feature, float(knot), side)))
+                    basis = np.vstack([basis, direction])
+                    residual = residual - direction[0] * (direction[0] @ residual)
             if len(terms) == n_before:
                 break
         return terms
 
     def _pruned(self, design: Floats, y: Floats, n_rows: float) -> tuple[list[int], Floats]:
-        """The terms to keep, and their coefficients. The constant always stays."""
+        """The backward pass: the terms to keep, and their coefficients. The constant stays."""
+        penalty = self.penalty
         triangle = np.asarray(np.linalg.qr(np.column_stack([design, y]), mode="r"))
         kept = list(range(design.shape[1]))
-        fits = []
-        while kept:
+        least_gcv = np.inf
+        while True:
             inverse = np.linalg.pinv(triangle[:, kept])
             coefficients = inverse @ triangle[:, -1]
-            error = np.sum((triangle[:, -1] - triangle[:, kept] @ coefficients) ** 2) + 1e-20 * (
-                y @ y
-            )
-            freedom = 1 - (len(kept) + self.penalty * (len(kept) - 1) / 2) / n_rows
-            fits.append(
-                (
-                    error / freedom**2 if freedom > 0 else np.inf,
-                    len(kept),
-                    kept.copy(),
-                    coefficients,
-                )
-            )
-            harm = coefficients**2 / (inverse**2).sum(axis=1)
-            del kept[1 + int(harm[1:].argmin()) if len(kept) > 1 else 0]
-        return min(fits, key=lambda fit: fit[:2])[2:]
+            residual = triangle[:, -1] - triangle[:, kept] @ coefficients
+            error = np.sum(residual**2) + 1e-20 * (y @ y)
+            n_knots = (len(kept) - 1) / 2
+            freedom = 1 - (len(kept) + penalty * n_knots) / n_rows
+            gcv = error / freedom**2 if freedom > 0 else np.inf
+            if gcv <= least_gcv:
+                least_gcv = gcv
+                best = kept.copy(), coefficients
+            if len(kept) == 1:
+                return best
+            rise_if_deleted = coefficients**2 / (inverse**2).sum(axis=1)
+            del kept[1 + int(rise_if_deleted[1:].argmin())]
 
 
 def _design(X: Floats, terms: list[Term]) -> Floats:
@@ -208,17 +205,21 @@ def _design(X: Floats, terms: list[Term]) -> Floats:
 
 
 def _new_directions(columns: Floats, basis: Floats, also: Floats | None = None) -> Floats:
-    """What each row of ``columns`` adds to ``basis``, and to the same row of ``also``, at length 1;
-    else zeros.
+    """What each row of ``columns`` adds to ``basis`` and to the same row of ``also``.
+
+    Each direction has length 1, or is zero where it adds nothing.
     """
     new = columns - (columns @ basis.T) @ basis
     if also is not None:
         new -= also * np.einsum("kr,kr->k", new, also)[:, None]
-    length, before = (np.einsum("kr,kr->k", each, each) for each in (new, columns))
-    return np.asarray(new / np.sqrt(np.where(length > _NEW * before, length, np.inf))[:, None])
+    new_squared = np.einsum("kr,kr->k", new, new)
+    whole_squared = np.einsum("kr,kr->k", columns, columns)
+    length = np.sqrt(np.where(new_squared > _NEW * whole_squared, new_squared, np.inf))
+    return np.asarray(new / length[:, None])
 
 
-def _pair_gains(pair: list[Floats], basis: Floats, left: Floats) -> Floats:
+def _pair_gains(pair: list[Floats], basis: Floats, residual: Floats) -> Floats:
     """By knot, the fall in squared error from adding both hinges."""
-    first = _new_directions(pair[0], basis)
-    return np.asarray((first @ left) ** 2 + (_new_directions(pair[1], basis, first) @ left) ** 2)
+    rising = _new_directions(pair[0], basis)
+    falling = _new_directions(pair[1], basis, rising)
+    return np.asarray((rising @ residual) ** 2 + (falling @ residual) ** 2)
