@@ -47,6 +47,10 @@ class Positions(RuleSettings, Settings):
     ('beta',)
     """
 
+    smoothing: float | None = Field(None, gt=0)
+    """The half-life, in a ticker's own forecasts, of an average that the rule sees in
+    their place.
+    """
     weighting: Weighting = "equal"
     """How each side's money is spread over its tickers: as the rule gave it, or by their risk."""
     tranches: BarCount = 1
@@ -166,6 +170,15 @@ class Positions(RuleSettings, Settings):
         :meta private:
         """
         return kind_of(self)
+
+    @property
+    def needs_whole_positions(self) -> bool:
+        """Whether a later step sizes the book or ends its trades, so the rule only takes sides.
+
+        :meta private:
+        """
+        sizes = self.volatility_target or self.weighting != "equal"
+        return bool(sizes or self.exits or self.limit_bps is not None)
 
     def in_study(self, horizon: int, relative: bool) -> Self:
         """A copy with the defaults that depend on a study filled in.

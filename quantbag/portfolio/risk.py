@@ -16,6 +16,12 @@ COMPONENTS = 25
 LARGEST_MOVE = 0.5
 """Caps a ticker's return in the market's, so that one bad price does not move every beta."""
 LEAST_SHRINKAGE = 0.01
+HALF_LIVES = {8: 0.75, 126: 0.25}
+"""The weights of the two averages in ``recent_variance``, by their half-lives in bars."""
+USUAL_HALF_LIFE = 504
+FEWEST_FOR_VARIANCE = 5
+STILL = 1e-14
+"""A variance this small is that of a price that has not moved."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +73,37 @@ class Risk:
         With too few returns, or no move, the median of the others stands in.
         """
         variance = self._sums(self.returns**2) / np.maximum(self._counts, 1)
-        known = pd.DataFrame(np.where(self._enough & (variance > 1e-14), variance, np.nan))
+        known = pd.DataFrame(np.where(self._enough & (variance > STILL), variance, np.nan))
         is_member = Eligibility(self.prices).member[self.rows]
         typical = known.where(is_member).median(axis=1).fillna(1.0).to_numpy()
         return np.asarray(np.sqrt(np.where(known.isna(), typical[:, None], known)))
+
+    @cached_property
+    def recent_variance(self) -> Floats:
+        """A forecast of the next bar's variance; NaN with too few returns, or no move.
+
+        It mixes a fast average of squared returns with a slow one, and so reacts to a shock and
+        then reverts, much as a GARCH model does, with nothing to fit.
+
+        References
+        ----------
+        Zumbach (2004), "Volatility processes and volatility forecast with long memory".
+        """
+        averages = [weight * self._mean_square(bars) for bars, weight in HALF_LIVES.items()]
+        variance = np.sum(averages, axis=0)
+        return np.where(variance > STILL, variance, np.nan)
+
+    @cached_property
+    def usual_variance(self) -> Floats:
+        """A bar's variance over the last few years; NaN as in ``recent_variance``."""
+        variance = self._mean_square(USUAL_HALF_LIFE)
+        return np.where(variance > STILL, variance, np.nan)
+
+    def _mean_square(self, half_life: int) -> Floats:
+        """The exponential average of each ticker's own squared returns."""
+        squares = pd.DataFrame(np.minimum(self.returns**2, 1.0))
+        average = squares.ewm(halflife=half_life, min_periods=FEWEST_FOR_VARIANCE, ignore_na=True)
+        return np.asarray(average.mean().to_numpy()[self.rows])
 
     @cached_property
     def beta(self) -> Floats:
@@ -88,7 +121,7 @@ class Risk:
             covariance,
             variance,
             out=np.ones(variance.shape),
-            where=self._enough & (variance > 1e-14),
+            where=self._enough & (variance > STILL),
         )
 
     def covariance(self, decision: int, columns: Ints) -> Covariance:

@@ -15,9 +15,15 @@ from pydantic import BaseModel, Field
 
 from quantbag.errors import StudyError
 from quantbag.portfolio import selection
+from quantbag.portfolio.band import Band
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.portfolio.signals import Signals
 from quantbag.settings import Importable
+
+FULL_SHARPE = 3.0
+"""High, so that few forecasts are cut off at a full position, and size still tells them apart."""
+FULL_SHARPE_RELATIVE = 1.0
+"""Lower, since each ticker is one small bet of many, and the market's risk is hedged."""
 
 
 class RuleSettings(BaseModel, use_attribute_docstrings=True):
@@ -25,6 +31,11 @@ class RuleSettings(BaseModel, use_attribute_docstrings=True):
 
     rule: str | Importable = "default"
     """A built-in rule, or your own function of ``Signals``: in a study file, "module:function"."""
+    full_sharpe: float | None = Field(default=None, gt=0)
+    """sized, sized_relative: the annual Sharpe ratio of a forecast that takes a full position.
+
+    Lower it to hold more. Unset, 3 and 1.
+    """
     threshold_bps: float | None = Field(default=None, ge=0)
     """threshold: the forecast beyond which a position is held. Unset, the cost of a round trip."""
     scale_bps: float | None = Field(default=None, gt=0)
@@ -57,6 +68,14 @@ class RuleSettings(BaseModel, use_attribute_docstrings=True):
         if self.n_long is None and self.n_short is None:
             return self.k or 1, self.k or 1
         return self.n_long or 0, self.n_short or 0
+
+    @property
+    def needs_whole_positions(self) -> bool:
+        """Whether a later step sizes the book or ends its trades, so the rule only takes sides.
+
+        :meta private:
+        """
+        return False
 
 
 class Decision(NamedTuple):
@@ -117,6 +136,34 @@ class RuleKind:
 
     def explain(self, decision: Decision) -> str:
         return self.reason if isinstance(self.reason, str) else self.reason(decision)
+
+
+def sized(signals: Signals, settings: RuleSettings) -> pd.DataFrame:
+    """Size by the forecast over its variance, inside a no-trade band."""
+    band = Band(signals, settings.full_sharpe or FULL_SHARPE)
+    return signals.share_out(band.positions(signals.forecast, signals.baseline))
+
+
+def sized_by_the_mean(signals: Signals, settings: RuleSettings) -> pd.DataFrame:
+    """Apply ``sized`` to the training mean; be always long if the model has none."""
+    if signals.baseline is None:
+        return always_long(signals, settings)
+    mean = signals.baseline.fillna(0.0).where(signals.forecast.notna())
+    return sized(replace(signals, forecast=mean), settings)
+
+
+def sized_relative(signals: Signals, settings: RuleSettings) -> pd.DataFrame:
+    """Apply ``sized`` to each forecast less the date's median, with equal money a side."""
+    over_median = signals.forecast.sub(signals.latest.median(axis=1), axis=0)
+    band = Band(signals, settings.full_sharpe or FULL_SHARPE_RELATIVE)
+    weights = signals.share_out(band.positions(over_median)).to_numpy()
+    sides = (weights.clip(min=0), weights.clip(max=0))
+    money = [np.abs(side).sum(axis=1, keepdims=True) for side in sides]
+    smaller = np.minimum(*money)
+    balanced = np.zeros(weights.shape)
+    for side, total in zip(sides, money, strict=True):
+        balanced += side * (smaller / np.where(total > 0, total, 1.0))
+    return pd.DataFrame(balanced, signals.index, signals.forecast.columns)
 
 
 def absolute(signals: Signals, settings: RuleSettings) -> pd.DataFrame:
@@ -261,8 +308,22 @@ def _ranking_reason(decision: Decision) -> str:
     return f"Ranks {decision.rank:,.0f} of {decision.n_ranked:,} from the top"
 
 
+_SIZED = RuleKind(
+    sized,
+    "Sized by the forecast over its risk, as far as a trade pays",
+    ("full_sharpe",),
+    comparator=sized_by_the_mean,
+    needs_returns=False,
+    keeps_bet_size=True,
+)
 RULES: dict[str, RuleKind] = {
     "default": RuleKind(absolute, _against_cost, needs_returns=False, keeps_bet_size=True),
+    "sized": _SIZED,
+    "sized_relative": RuleKind(
+        sized_relative,
+        "Sized by the forecast's gap to the median over its risk, as far as a trade pays",
+        ("full_sharpe",),
+    ),
     "absolute": RuleKind(absolute, _against_cost),
     "relative": RuleKind(relative, _relative_reason),
     "long_only": RuleKind(

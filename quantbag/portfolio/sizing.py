@@ -28,6 +28,7 @@ from quantbag.timing import Bools, Floats, Ints
 
 TINY = 1e-9
 """Keeps a market's part of a limit above zero."""
+SMOOTHED = {"forecast", "probability", "baseline"}
 
 
 def target_weights(
@@ -185,6 +186,9 @@ def _weights(
         for name, frame in frames.items()
         if frame is not None
     }
+    if positions.smoothing:
+        for name in inputs.keys() & SMOOTHED:
+            inputs[name] = _smoothed(inputs[name], positions.smoothing)
     has_forecast = inputs["forecast"].notna().to_numpy()
     if not has_forecast.any():
         raise DataError(
@@ -226,6 +230,11 @@ def _weights(
         weights[:, together] = construction.weights(gross_taken)
     decided = pd.DataFrame(weights, prices.index[rows], prices.close.columns)
     return eligibility.confined(decided.reindex(prices.index[first:]))
+
+
+def _smoothed(forecast: pd.DataFrame, half_life: float) -> pd.DataFrame:
+    """Replace each forecast by the exponential average of its ticker's forecasts so far."""
+    return forecast.ewm(halflife=half_life, ignore_na=True).mean().where(forecast.notna())
 
 
 def _share_of_limits(trading: Bools, rows: Ints, together: Bools) -> Floats:
