@@ -13,6 +13,7 @@ import pandas as pd
 from quantbag import study
 from quantbag.errors import QuantbagError, StudyError, refusing_exits
 from quantbag.live import status
+from quantbag.live.trading import Stated
 from quantbag.live.update import Update, take_step
 from quantbag.results import with_report
 from quantbag.storage import named, user_path, workspace_root
@@ -241,9 +242,13 @@ class Study(study.Spec):
         self,
         prices: Any = None,
         *,
+        fills: Any = None,
+        capital: float | None = None,
+        holdings: Any = None,
         workspace: str | os.PathLike[str] = "",
         out: str | os.PathLike[str] | None = None,
         progress: study.Progress | None = None,
+        **order_rules: Any,
     ) -> Update:
         """The scheduled step: run on the newest prices, publish the newest decision, and keep the
         report current.
@@ -252,10 +257,20 @@ class Study(study.Spec):
         ----------
         prices, progress
             As in ``run``.
+        fills
+            The broker's executions, as a file or a table. They are kept in the log, and give the
+            account's holdings and value. Fills that are already there are passed over.
+        capital, holdings
+            The account's value and its shares, as in ``Update.orders``, in place of what the fills
+            give.
         workspace
             As in ``run``, but never None: it holds the log of signals.
         out
-            The report's folder; by default the workspace's ``reports/NAME``.
+            The report's folder; by default the workspace's ``reports/NAME``. ``orders.csv`` is
+            written there.
+        **order_rules
+            ``band``, ``cash_buffer``, ``min_trade``, ``lot`` and ``model``. docs/account.md
+            explains them.
 
         Returns
         -------
@@ -277,7 +292,9 @@ class Study(study.Spec):
         with status.step_lock(root, self.name):
             try:
                 with refusing_exits():
-                    step, overdue = take_step(self, prices, root, folder / status.REPORT, progress)
+                    stated = Stated.read(self, capital, holdings, fills, **order_rules)
+                    page = folder / status.REPORT
+                    step, overdue = take_step(self, prices, stated, root, page, progress)
                 content = [step.result.to_dict(), step.forward.to_dict(), len(step.forward.signals)]
                 if not status.is_saved(root, self.name, folder, content):
                     from quantbag import report

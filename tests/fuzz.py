@@ -27,7 +27,9 @@ import pandas as pd
 
 import quantbag as qb
 from quantbag.errors import QuantbagError
-from quantbag.live.orders import make_orders, read_holdings
+from quantbag.live.broker_files import read_holdings
+from quantbag.live.orders import OrderRules, make_orders
+from quantbag.market import ReadOptions
 from quantbag.study.market_data import find_market_data
 from tests.scheduled import daily_bars, in_new_york
 
@@ -243,7 +245,7 @@ def run_study(path):
 
 def order(path):
     signals = pd.DataFrame({"model": "m", "ticker": PRICES.tickers, "weight": 0.5})
-    return make_orders(signals, PRICES, 1e4, read_holdings([str(path)]))
+    return make_orders(signals, PRICES, 1e4, read_holdings(path, ReadOptions()), OrderRules())
 
 
 READERS = {

@@ -5,8 +5,9 @@ import logging
 import platform
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -53,15 +54,87 @@ log = logging.getLogger(__name__)
 
 Capital = Annotated[
     float | None,
-    Option(metavar="AMOUNT", help="Print orders for an account of this value, holdings included."),
+    Option(metavar="AMOUNT", help="Give orders for an account of this value, holdings included."),
 ]
 Holdings = Annotated[
     list[str] | None,
     Option(
         metavar="FILE|TICKER=SHARES",
-        help="Shares held now; a CSV file has ticker and shares. Repeatable.",
+        help="Shares held now, as in a broker's file of positions. Repeatable.",
     ),
 ]
+Fills = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="The broker's executions, to be kept in the log. Repeatable."),
+]
+Band = Annotated[
+    str | None,
+    Option(metavar="FRACTION", help="Leave a holding alone this near its target. Default: 5%."),
+]
+CashBuffer = Annotated[
+    str | None, Option(metavar="FRACTION", help="Keep this share of the capital out of the book.")
+]
+MinTrade = Annotated[
+    str | None, Option(metavar="AMOUNT", help="Skip smaller orders, unless they close a position.")
+]
+Lots = Annotated[
+    list[str] | None,
+    Option("--lot", metavar="SHARES|TICKER=SHARES", help="Trade in lots of this size. Repeatable."),
+]
+Follow = Annotated[str | None, Option(metavar="MODEL", help="The model that the account follows.")]
+
+
+@dataclass(frozen=True)
+class AccountOptions:
+    """What the command line says of the account."""
+
+    capital: float | None
+    holdings: list[str] | None
+    fills: list[str] | None
+    band: str | None
+    cash_buffer: str | None
+    min_trade: str | None
+    lots: list[str] | None
+    follow: str | None
+
+    def keywords(self) -> dict[str, Any]:
+        """Give them as ``Study.update`` takes them."""
+        if self.holdings and self.capital is None and not self.fills:
+            raise QuantbagError(
+                "--holdings needs --capital: the account's value, cash and holdings together."
+            )
+        lots = dict(item.rpartition("=")[::2] for item in self.lots or ())
+        if "" in lots and len(self.lots or ()) > 1:
+            raise QuantbagError("Give one --lot for all tickers, or each as TICKER=SHARES.")
+        keywords = {
+            "capital": self.capital,
+            "holdings": self.holdings or None,
+            "fills": [user_path(file) for file in self.fills or ()] or None,
+            "band": self.band,
+            "cash_buffer": self.cash_buffer,
+            "min_trade": self.min_trade,
+            "lot": lots.get("") or lots or None,
+            "model": self.follow,
+        }
+        return {key: value for key, value in keywords.items() if value is not None}
+
+    def arguments(self) -> list[str]:
+        """Give them as a scheduled command needs them, with absolute paths."""
+        from quantbag.live.broker_files import is_file
+
+        holdings = [_absolute(item) if is_file(item) else item for item in self.holdings or ()]
+        values = {
+            "--capital": [f"{self.capital:.15g}"] if self.capital else [],
+            "--holdings": holdings,
+            "--fills": list(map(_absolute, self.fills or ())),
+            "--band": [self.band],
+            "--cash-buffer": [self.cash_buffer],
+            "--min-trade": [self.min_trade],
+            "--lot": self.lots or [],
+            "--follow": [self.follow],
+        }
+        pairs = [(flag, item) for flag, items in values.items() for item in items if item]
+        return [word for pair in pairs for word in pair]
 
 
 @takes_run_options
@@ -69,6 +142,12 @@ def update(
     options: RunOptions,
     capital: Capital = None,
     holdings: Holdings = None,
+    fills: Fills = None,
+    band: Band = None,
+    cash_buffer: CashBuffer = None,
+    min_trade: MinTrade = None,
+    lots: Lots = None,
+    follow: Follow = None,
     log_file: Annotated[
         Path | None, Option("--log", metavar="FILE", help="Append all output to this file.")
     ] = None,
@@ -76,9 +155,10 @@ def update(
     """The scheduled step: refresh prices, publish the newest signal and rewrite the report."""
     if log_file:
         terminal.append_to(user_path(log_file))
+    account = AccountOptions(capital, holdings, fills, band, cash_buffer, min_trade, lots, follow)
     with terminal.progress_bar("Fitting") as progress:
-        study, held = _study_and_holdings(options, capital, holdings)
-        step = study.update(workspace=options.root, out=options.out, progress=progress)
+        study, keywords = _study_and_keywords(options, account)
+        step = study.update(workspace=options.root, out=options.out, progress=progress, **keywords)
     if not sys.stderr.isatty():
         log.setLevel(logging.INFO)
         log.info(
@@ -87,12 +167,15 @@ def update(
             step.published,
             step.result.provenance["data"]["last"],
         )
-    orders = None if capital is None else step.orders(capital, held)
+    orders = step.forward.orders if capital or step.account else None
     if options.json:
         terminal.show_json(step.to_dict() | (orders.to_dict() if orders else {}))
     else:
         _show_record(step)
+        _show_account(step)
         _show_targets(step, orders)
+        if orders:
+            terminal.show(f"Orders: {step.report.with_name('orders.csv')}")
         terminal.show(f"Report: {step.report}")
 
 
@@ -116,12 +199,18 @@ def schedule(
     ] = False,
     capital: Capital = None,
     holdings: Holdings = None,
+    fills: Fills = None,
+    band: Band = None,
+    cash_buffer: CashBuffer = None,
+    min_trade: MinTrade = None,
+    lots: Lots = None,
+    follow: Follow = None,
     out: Out = None,
     workspace: Workspace = None,
 ) -> None:
     """Print a daily update for cron, systemd, launchd or Task Scheduler. Nothing is installed."""
     from quantbag.live import schedule as texts
-    from quantbag.live.orders import is_file
+    from quantbag.live.trading import Stated
     from quantbag.live.update import check_schedulable
 
     if cron + systemd + launchd + task_scheduler > 1:
@@ -133,7 +222,9 @@ def schedule(
     usual = FUND_TIME if has_funds else DEFAULT_TIME
     local = dt.datetime.combine(dt.date.today(), usual).astimezone().time()
     times = [_time_of_day(text) for text in at or ()] or [local]
-    _holdings(study, capital, holdings)
+    account = AccountOptions(capital, holdings, fills, band, cash_buffer, min_trade, lots, follow)
+    # The file of fills may not exist until the first order has filled.
+    Stated.read(study, **account.keywords() | {"fills": None})
     if not (study.prices or study.tickers):
         raise QuantbagError(f"{study_file} names no prices. Add tickers or prices to it.")
     if study.end and study.end[:10] < dt.date.today().isoformat():
@@ -144,10 +235,7 @@ def schedule(
     command += ["--workspace", str(options.root)]
     if out:
         command += ["--out", _absolute(out)]
-    if capital:
-        command += ["--capital", f"{capital:.15g}"]
-    for item in holdings or ():
-        command += ["--holdings", _absolute(item) if is_file(item) else item]
+    command += account.arguments()
     log_file = options.root / "data" / "logs" / f"{safe_name(study.name)}.log"
     if systemd:
         text = texts.systemd(command, times, study.name)
@@ -173,29 +261,17 @@ def _time_of_day(text: str) -> dt.time:
         ) from None
 
 
-def _holdings(study: "Study", capital: float | None, items: list[str] | None) -> dict[str, float]:
-    from quantbag.live.orders import check_capital, read_holdings
-
-    if capital is not None:
-        check_capital(capital)
-    elif items:
-        raise QuantbagError(
-            "--holdings needs --capital: the account's value, cash and holdings together."
-        )
-    return read_holdings(items or (), study.read.encoding)
-
-
-def _study_and_holdings(
-    options: RunOptions, capital: float | None, items: list[str] | None
-) -> tuple["Study", dict[str, float]]:
-    """Read a step's study and holdings. A failure shows in the index, if the study is there."""
+def _study_and_keywords(
+    options: RunOptions, account: AccountOptions
+) -> tuple["Study", dict[str, Any]]:
+    """Read a step's study and account. A failure shows in the index, if the study is there."""
     from quantbag.api import list_failure
     from quantbag.live.status import status_of
 
     study = None
     try:
         study = options.study()
-        return study, _holdings(study, capital, items)
+        return study, account.keywords()
     except QuantbagError as error:
         name = study.name if study else name_in(options.study_file or options.root / DEFAULT_STUDY)
         if status_of(options.root, name):
@@ -219,6 +295,19 @@ def _show_record(step: "Update") -> None:
     terminal.show()
 
 
+def _show_account(step: "Update") -> None:
+    account = step.account
+    if account is None:
+        return
+    terminal.show(account.sentence)
+    terminal.show_table(account.gap.to_frame(), {"amount": ("account less paper", "{:+,.2f}")})
+    if len(account.unfilled):
+        terminal.show(f"Orders not carried out in full so far: {len(account.unfilled):,}.")
+    for note in account.notes:
+        terminal.show(f"Note: {note}")
+    terminal.show()
+
+
 def _order_in_words(shares: float) -> str:
     if not shares:
         return "-"
@@ -233,7 +322,8 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
     terminal.show(f"Targets for the next {fill}{ending}")
     stamps = signals["time"].map(step.result.prices.stamp)
     late = signals["late"].map({True: " LATE", False: ""})
-    weights = signals["weight"].map("{:+.4f}".format).where(signals["weight"].notna(), "hold")
+    targets = orders.table["weight"] if orders else signals["weight"]
+    weights = targets.map("{:+.4f}".format).where(targets.notna(), "hold")
     table = signals.assign(time=stamps + late, weight=weights)
     if orders:
         words = [_order_in_words(shares) for shares in orders.table["shares"]]
@@ -248,11 +338,14 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
     )
     if "unfilled" in levels:
         terminal.show(
-            "The cap on volume cuts some orders short. Trade the shares under 'later' on the "
-            "following bars."
+            "The cap on volume cuts some orders short. The next steps will order the shares under "
+            "'later'."
         )
     if orders and signals["model"].nunique() > 1:
-        terminal.show("Follow one model: each starts from the same holdings.")
+        terminal.show(
+            f"Follow one model: each starts from the same holdings. orders.csv has those of "
+            f"{orders.model}; --follow names another."
+        )
     if orders and orders.currency:
         terminal.show(f"Prices and capital are in {orders.currency}.")
     if orders and orders.withheld:

@@ -1,5 +1,4 @@
-"""When a ticker's next bar opens and closes, and so by when a decision must be published to get its
-fill.
+"""When a ticker's bars open and close, and so by when a decision must be published.
 
 Where the hours are not known, a deadline errs early.
 """
@@ -10,7 +9,7 @@ from functools import cached_property
 import pandas as pd
 
 from quantbag import timing
-from quantbag.market import Prices
+from quantbag.market import Prices, exchanges
 from quantbag.market.exchanges import NEW_YORK
 from quantbag.market.listings import home_zone, zone_by_name
 from quantbag.market.yahoo.calendar import DAY, HOUR, Market, midnight
@@ -23,9 +22,12 @@ SHORTEST_SESSION = 3.5 * HOUR
 EARLIEST_OPEN = 8 * HOUR
 LONGEST_LEAD = 7.5 * HOUR
 EARLIEST_ZONE = "Pacific/Kiritimati"
+_PERIODS = {"W": 25 * DAY, "M": 80 * DAY, "Q": dt.timedelta.max}
 GRACE = DAY
 GRACE_WITH_UNKNOWN_HOLIDAYS = 5 * DAY
 """How long after its close a bar may take to reach a file."""
+GRACE_WITH_ENDED_CALENDAR = 10 * DAY
+"""The calendars that end are those of lunar holidays, which may shut an exchange for nine days."""
 
 
 class Hours:
@@ -37,16 +39,15 @@ class Hours:
     def __init__(self, prices: Prices, ticker: str) -> None:
         self._listing = prices.listing(ticker)
         self._intraday = prices.intraday
-        own = prices.index[prices.close[ticker].notna().to_numpy()]
-        bars = (own if len(own) >= FEWEST_BARS else prices.index)[-RECENT_BARS:]
-        local = self._local_bars = bars.tz_localize(None)
+        traded = prices.index[prices.close[ticker].notna().to_numpy()]
+        bars = (traded if len(traded) >= FEWEST_BARS else prices.index)[-RECENT_BARS:]
+        local = bars.tz_localize(None)
+        self._local_bars = local
         self._step = (bars[1:] - bars[:-1]).median().to_pytimedelta() if len(bars) > 1 else DAY
         self._long = self._step >= 5 * DAY
-        weekdays = (
-            set(range(7 if self._listing.round_the_clock else 5))
-            if self._long
-            else set(local.day_of_week.unique())
-        )
+        weekdays = set(local.day_of_week.unique())
+        if self._long:
+            weekdays = set(range(7 if self._listing.round_the_clock else 5))
         self._zone = (
             bars.tz or self._listing.timezone or (EARLIEST_ZONE if self._intraday else "UTC")
         )
@@ -111,8 +112,46 @@ class Hours:
         """
         start = self._next_bar(bar)
         end = self._utc(start + self._step if self._intraday else self._last_day(start) + DAY)
+        if exchanges.has_run_out(self._market.timezone, start.year):
+            return bool(now > end + GRACE_WITH_ENDED_CALENDAR)
         known = self._keeps_holidays or self._listing.round_the_clock
         return bool(now > end + (GRACE if known else GRACE_WITH_UNKNOWN_HOLIDAYS))
+
+    def span(self, bar: pd.Timestamp) -> tuple[pd.Timestamp, pd.Timestamp]:
+        """Give a time by which a bar has begun, and the time from which it is final."""
+        start = bar.tz_localize(None).to_pydatetime()
+        if self._intraday:
+            session = self._market.session_on(start)
+            if session and self._is_stamped_by_end(session):
+                return self._utc(start - self._step), self._utc(start)
+            end = start + self._step
+            if session and start < midnight(start) + session.closes < end:
+                end = midnight(start) + session.closes  # The close cuts the last bar short.
+            return self._utc(start), self._utc(end)
+        day = midnight(start)
+        # Weeks that end on another day than Friday or Sunday are stamped by that end.
+        usual_weekday = self._local_bars.day_of_week.value_counts().index[0]
+        if self._long and not (self._step < 25 * DAY and 0 < usual_weekday < 4):
+            day = self._last_day(start)
+            while day.weekday() not in self._market.weekdays or self._market.is_holiday(day):
+                day -= DAY
+        return self._utc(min(day, midnight(start))), self._close_of(day)
+
+    def _close_of(self, day: dt.datetime) -> pd.Timestamp:
+        """With no known zone it is New York's, the latest of the large markets."""
+        listing = self._listing
+        if listing.closes_utc is None:
+            return (pd.Timestamp(day) + 16 * HOUR).tz_localize(NEW_YORK).tz_convert("UTC")
+        session = None if listing.round_the_clock else self._market.session_on(day)
+        if session:
+            return self._utc(day + session.closes)
+        close = pd.Timestamp(day + listing.closes_utc * HOUR, tz="UTC")
+        return close - close.tz_convert(listing.timezone or "UTC").dst()
+
+    def _is_stamped_by_end(self, session: exchanges.Session) -> bool:
+        """Whether no bar bears the time of the open, and some bear that of the close."""
+        last_stamp = self._market.closes - self._step
+        return self._market.opens > session.opens and last_stamp == session.usual_close
 
     def lacks_a_bar(self, bar: pd.Timestamp, newest: pd.Timestamp, now: pd.Timestamp) -> bool:
         """Whether a ticker whose prices end at ``bar`` should by now have had another, dated
@@ -165,7 +204,7 @@ class Hours:
         """
         if not self._long:
             return midnight(day)
-        period = "W" if self._step < 25 * DAY else "M" if self._step < 80 * DAY else "Q"
+        period = next(name for name, longest in _PERIODS.items() if self._step < longest)
         return midnight(pd.Period(day, period).end_time)
 
     def _utc(self, moment: dt.datetime) -> pd.Timestamp:

@@ -63,9 +63,16 @@ def catch_up(backtest: Backtest, published: pd.DataFrame, new: pd.DataFrame) -> 
 def present_weights(book: Book) -> pd.Series:
     """Give each ticker's share of a book at the last close, once its waiting orders have filled."""
     standing = book.standing
-    values = (standing["shares"] + standing["order"]) * last_values(book.prices.close)
+    values = (standing["shares"] + standing["order"]) * last_values(book.prices.close).abs()
+    values *= point_values(book.prices)
     equity = book.equity.iloc[-1]
     return values.fillna(0.0) / (equity if equity > 0 else np.nan)
+
+
+def point_values(prices: Prices) -> pd.Series:
+    """Give what one point of each ticker's price is now worth in the account's money."""
+    points = prices.point_values
+    return pd.Series(1.0, prices.close.columns) if points is None else last_values(points)
 
 
 def last_values(frame: pd.DataFrame) -> pd.Series:

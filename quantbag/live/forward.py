@@ -10,11 +10,13 @@ import pandas as pd
 
 from quantbag.errors import StorageError
 from quantbag.evidence import ForwardTest, Trial, expected_range, forward_test
+from quantbag.live.account import Account
 from quantbag.live.audit import recovery_note
 from quantbag.live.continuity import record_of
 from quantbag.live.decisions import SAME_WEIGHT, beside_today, in_prices
 from quantbag.live.earnings import forward_books, forward_growth, has_doubts, held_and_gone
 from quantbag.live.log import open_log
+from quantbag.live.orders import Orders
 from quantbag.live.records import PUBLISHED, Record, Records
 from quantbag.portfolio import Book
 from quantbag.study.backtest import Backtest
@@ -28,15 +30,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Forward:
-    """A study's current record. Times of bars are as in its prices; times of day are in UTC.
-
-    Examples
-    --------
-    >>> import quantbag as qb
-    >>> forward = qb.Study(models=["momentum"]).update(qb.sample_prices()).forward
-    >>> forward.record, str(forward.first_bar.date())
-    (1, '2018-12-31')
-    """
+    """A study's current record. Times of bars are as in its prices; times of day are in UTC."""
 
     record: int
     """Its number among the study's records, from 1. An edit starts another."""
@@ -80,6 +74,10 @@ class Forward:
     """Whether the result beside it has the verdict of ``first_bar``, as an update's has, and not a
     fresh one.
     """
+    orders: Orders | None = None
+    """Tonight's: for your account, or else for one that has followed the paper record."""
+    account: Account | None = None
+    """Your account beside the paper record, once its fills are given."""
 
     @property
     def standing(self) -> pd.DataFrame:
@@ -103,7 +101,24 @@ class Forward:
             "pnl": dict(zip(self.standing.index, json_rows(self.standing), strict=True)),
             "test": {"edge": self.test.edge, "sentence": self.test.sentence},
             "notes": list(self.notes),
+            "orders": json_rows(self.orders.sheet) if self.orders else None,
+            "account": self.account.to_dict() if self.account else None,
         }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Give the tables to save beside the report, by file.
+
+        :meta private:
+        """
+        tables = {"signals.csv": self.signals}
+        if self.orders:
+            tables["orders.csv"] = self.orders.sheet
+        if self.account:
+            tables["details/account.csv"] = self.account.values
+            tables["details/account_gap.csv"] = self.account.gap.reset_index()
+            tables["details/fills.csv"] = self.account.fills
+            tables["details/unfilled_orders.csv"] = self.account.unfilled
+        return tables
 
 
 def follow(backtest: Backtest, records: Records, record: Record) -> Forward:

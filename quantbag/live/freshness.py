@@ -1,18 +1,23 @@
-"""Whether prices are fit to publish from: not from the future, not older than the log, and still
-growing.
-"""
+"""Whether prices are fit to publish from: finished, not older than the log, and still growing."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import DataError, TryAgainError
-from quantbag.live.deadlines import Hours
-from quantbag.market import Prices
+from quantbag.live.deadlines import GRACE_WITH_ENDED_CALENDAR, Hours
+from quantbag.market import Prices, exchanges
+from quantbag.market.listings import home_zone, zone_by_name
 from quantbag.words import listed
 
 MAX_NAMED = 8
 FEW_TICKERS = 20
 STALE = "STALE PRICES"
+log = logging.getLogger(__name__)
 
 
 def last_bars(prices: Prices) -> pd.Series:
@@ -33,6 +38,66 @@ def refuse_future_bars(prices: Prices) -> None:
             f"is now {now:%Y-%m-%d %H:%M} UTC. Nothing was published. Mend or remove that row, or "
             "set this machine's clock."
         )
+
+
+def finished_bars(prices: Prices, source: Any) -> Prices:
+    """Leave out each last bar that is still under way, or was when the files were last written."""
+    now = clock.now()
+    written = _last_written(source)
+    last = last_bars(prices)
+    longest_bar = 2 * prices.index[-3:].to_series().diff().max() + pd.Timedelta(days=2)
+    recent = last[~(pd.to_datetime(last, utc=True) < min(now, written or now) - longest_bar)]
+    spans = {}
+    unfinished = []
+    for ticker, bar in recent.items():
+        # A panel's tickers mostly keep the same hours, and each Hours takes a millisecond.
+        key = (prices.listing(ticker), zone_by_name(ticker), bar)
+        if key not in spans:
+            spans[key] = Hours(prices, ticker).span(bar)
+        opens, closes = spans[key]
+        if now < closes or (written is not None and opens <= written < closes):
+            unfinished.append(ticker)
+    if not unfinished:
+        return prices
+    remedy = "Refresh the prices after the close."
+    if any(prices.listing(ticker).closes_utc is None for ticker in unfinished):
+        remedy += " With no timezone under the study's [read], that is taken to be New York's."
+    log.warning(
+        "The last bar of %s is unfinished, so it is left out. %s",
+        with_bars(recent[unfinished], prices),
+        remedy,
+    )
+    is_unfinished = pd.DataFrame(False, prices.index, prices.close.columns)
+    for ticker in unfinished:
+        is_unfinished.loc[recent[ticker], ticker] = True
+    return prices.map(lambda frame: frame.mask(is_unfinished))
+
+
+def _last_written(source: Any) -> pd.Timestamp | None:
+    """Give the time at which the newest price file was written, if the prices are from files."""
+    items = source if isinstance(source, list | tuple) else [source]
+    paths = [
+        Path(os.path.expanduser(item)) for item in items if isinstance(item, str | os.PathLike)
+    ]
+    files = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])]
+    times = [file.stat().st_mtime for file in files if file.is_file()]
+    return pd.Timestamp(max(times), unit="s", tz="UTC") if times else None
+
+
+def ended_calendars(prices: Prices) -> list[str]:
+    """Name the exchanges whose calendars end before the coming week does."""
+    year = (prices.index[-1] + pd.Timedelta(days=7)).year
+    zones = {home_zone(ticker, prices.listing(ticker)) for ticker in prices.tickers}
+    ended = sorted(zone for zone in zones if zone and exchanges.has_run_out(zone, year))
+    if not ended:
+        return []
+    note = (
+        f"The holidays of {year} are not known for {listed(ended)}, so stale prices show only "
+        f"after {GRACE_WITH_ENDED_CALENDAR.days} days, and an order's date may be a holiday. "
+        "Upgrade the package exchange-calendars."
+    )
+    log.warning(note)
+    return [note]
 
 
 def refuse_older_prices(name: str, prices: Prices, published: pd.Series) -> None:

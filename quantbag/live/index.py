@@ -11,7 +11,6 @@ import pandas as pd
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from quantbag.evidence import Verdict
-from quantbag.live.freshness import STALE
 from quantbag.live.status import OK, REPORT, relative, statuses
 from quantbag.study.result.saved import FORMAT
 
@@ -74,7 +73,7 @@ class _Summary(BaseModel):
             figures["forward"] = self.forward.get(best, {}).get("forward")
             first, last = (pd.to_datetime(bar, utc=True) for bar in (self.first_bar, self.last_bar))
             stale_from = last + max(LEAST_WAIT, (last - first) / self.bars * BARS_OF_WAIT).ceil("s")
-            stale_from = min(stale_from, at) if status.startswith(STALE) else stale_from
+            stale_from = min(stale_from, at) if status.startswith("STALE") else stale_from
         return IndexEntry(
             self.name, self.verdict, self.last_bar, status, at, link, best, figures, stale_from
         )

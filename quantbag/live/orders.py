@@ -1,50 +1,69 @@
-"""From target weights to orders that a person can send: whole quoted shares at quoted prices."""
+"""Orders that take an account to the model's present book, in quoted shares at quoted prices."""
 
-import math
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from quantbag.errors import DataError
+from quantbag.live.broker_files import LARGEST
+from quantbag.live.decisions import last_values, point_values
 from quantbag.live.levels import LEVELS
-from quantbag.market import Prices, ReadOptions
-from quantbag.market.tabular.cells import TOTALS
-from quantbag.market.tabular.numbers import parse_count
-from quantbag.market.tabular.sheet import Sheet
-from quantbag.market.tickers import match_tickers
-from quantbag.settings import plain
-from quantbag.storage import user_path
+from quantbag.market import Prices
+from quantbag.market.tickers import as_in_prices
+from quantbag.portfolio.exits import from_percent
+from quantbag.settings import Settings
 from quantbag.workspace.tables import json_rows
 
-MAX_FILE_BYTES = 1_000_000
-LARGEST = 1e15
-TICKER_HEADERS = ("ticker", "symbol")
-SHARES_HEADERS = ("shares", "quantity", "qty")
+Share = Annotated[float, BeforeValidator(from_percent), Field(ge=0, lt=1)]
+_ORDER_LEVELS = ["limit", "stop", "take_profit", "stop_distance", "profit_distance"]
+SHEET = [
+    "date", "ticker", "side", "quantity", "at", *_ORDER_LEVELS, "price", "held", "weight", "reason",
+    "due", "model",
+]  # fmt: skip
+"""The columns of ``orders.csv``."""
+_EXITS = {
+    "stop_loss": "its stop loss was reached",
+    "trailing_stop": "its trailing stop was reached",
+    "take_profit": "its profit target was reached",
+    "max_bars": "its longest holding time is up",
+    "stay_flat": "an exit has closed the model's position",
+}
+
+
+class OrderRules(Settings):
+    """How targets become orders.
+
+    Parameters
+    ----------
+    {fields}
+    """
+
+    band: Share = 0.05
+    """A holding within this fraction of its target, or within one lot, is left alone."""
+    cash_buffer: Share = 0.0
+    """The fraction of the capital that is kept out of the book."""
+    min_trade: float = Field(0.0, ge=0)
+    """The least value of an order, unless it closes a position."""
+    lot: PositiveFloat | dict[str, PositiveFloat] | None = None
+    """The shares in a lot, for all tickers or by ticker. Unset, the instrument's own, or 1."""
+    model: str | None = None
+    """The model that the account follows. Unset, the one that it last followed, or the best."""
 
 
 @dataclass(frozen=True, eq=False)
 class Orders:
-    """The trades that ``Update.orders`` asks for.
-
-    Examples
-    --------
-    >>> import quantbag as qb
-    >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
-    >>> step.orders(100_000, {"SPY": 10}).outside
-    {'SPY': 10.0}
-    """
+    """The trades that ``Update.orders`` asks for."""
 
     table: pd.DataFrame
-    """A row for each ``model`` and ``ticker``: its ``weight``, the last quoted ``price``, the
-    shares ``held`` and the ``shares`` to buy, negative to sell. ``unfilled`` is what the cap on
-    volume leaves for later bars, and the levels are those of ``Update.targets``. Models are
-    alternatives: each starts from the same holdings.
+    """A row for each ``model`` and ``ticker``: its ``weight`` in the model's book, the last quoted
+    ``price``, the shares ``held``, the ``shares`` to buy, negative to sell, and the ``reason``.
+    ``unfilled`` is what the cap on volume leaves for later bars, and the levels are those of
+    ``Update.targets``. Models are alternatives: each starts from the same holdings.
     """
     outside: dict[str, float]
     """Holdings in tickers for which the study has no signal. They get no order."""
@@ -52,78 +71,91 @@ class Orders:
     """Of the prices, and so of the capital, where the source says."""
     withheld: list[str]
     """The tickers that would have an order, but for their stale prices."""
+    model: str
+    """The model that the account follows."""
+    capital: float
+
+    @property
+    def sheet(self) -> pd.DataFrame:
+        """``orders.csv``: the followed model's orders, with sales first, since they free cash.
+
+        A position with no order has the side ``hold`` if it has levels, and otherwise no row.
+        """
+        table = self.table[self.table["model"] == self.model]
+        has_levels = table.reindex(columns=["stop", "take_profit"]).notna().any(axis=1)
+        table = table[(table["shares"] != 0) | (has_levels & (table["held"] != 0))]
+        signs = np.sign(table["shares"])
+        sides = signs.map({-1: "sell", 0: "hold", 1: "buy"})
+        table = table.assign(side=sides, quantity=table["shares"].abs())
+        order = np.argsort(signs.map({-1: 0, 1: 1, 0: 2}).to_numpy(), kind="stable")
+        return table.iloc[order].reindex(columns=SHEET).reset_index(drop=True)
 
     def to_dict(self) -> dict[str, Any]:
-        """What ``--capital`` adds to the output of ``quantbag update --json``.
+        """What an account adds to the output of ``quantbag update --json``.
 
         :meta private:
         """
-        facts = {
+        return {
+            "orders": json_rows(self.table),
+            "followed_model": self.model,
+            "capital": self.capital,
             "outside_holdings": self.outside,
             "currency": self.currency,
             "withheld": self.withheld,
         }
-        return {"orders": json_rows(self.table)} | facts
 
 
 def make_orders(
-    signals: pd.DataFrame,
+    book: pd.DataFrame,
     prices: Prices,
     capital: float,
     holdings: Mapping[str, float],
+    rules: OrderRules,
     *,
     stale: Collection[str] = (),
 ) -> Orders:
-    """Targets are rounded towards zero, so that none exceeds its weight.
+    """Give the orders that take ``holdings`` to each model's ``book``.
 
-    A weight of NaN orders nothing.
+    ``book`` has a ``weight`` for each ``model`` and ``ticker``, NaN to order nothing, and says if
+    it ``is_new``. Targets are rounded towards zero, so that none exceeds its weight.
     """
     check_capital(capital)
-    currencies = {
-        currency: ticker
-        for ticker in prices.tickers
-        if (currency := prices.listing(ticker).currency)
-    }
-    if len(currencies) > 1:
-        examples = ", ".join(f"{ticker} in {currency}" for currency, ticker in currencies.items())
-        raise DataError(
-            f"Orders need one currency, and the quotes have several: {examples}. Use the weights "
-            "instead."
-        )
-    signalled = set(signals["ticker"])
-    tickers = sorted(signalled)
-    held: dict[str, float] = {}
-    places = match_tickers([str(name).strip() for name in holdings], tickers)
-    for (name, shares), place in zip(holdings.items(), places, strict=True):
-        ticker = tickers[place] if place >= 0 else name
-        if not (isinstance(shares, Real) and abs(float(shares)) < LARGEST):
-            raise DataError(
-                f"The holding of {name} is {shares!r}. Give a number of shares, negative for a "
-                "short."
-            )
-        if ticker in held:
-            raise DataError(f"{ticker} stands twice in the holdings. Give its total once.")
-        held[ticker] = float(shares)
-    table = signals.filter(["model", "ticker", "weight", *LEVELS]).assign(
-        price=signals["ticker"].map(prices.quoted_close.ffill().iloc[-1]).astype(float),
-        held=signals["ticker"].map(held).astype(float).fillna(0.0),
+    tickers = book["ticker"]
+    held = match_holdings(holdings, sorted(set(tickers)))
+    table = book.filter(["model", "ticker", "weight", *LEVELS, "date", "at", "due"]).assign(
+        price=tickers.map(last_values(prices.quoted_close)).astype(float),
+        held=tickers.map(held).astype(float).fillna(0.0),
     )
-    target = _whole(table["weight"] * capital / table["price"])
-    wanted = _whole(target - table["held"]).fillna(0)
-    is_stale = table["ticker"].isin(stale)
-    due = wanted.mask(is_stale, 0)
-    most = table.get("most_shares", np.inf)
+    share_value = table["price"].abs() * tickers.map(point_values(prices))
+    lot = tickers.map(_lots(prices, rules)).astype(float)
+    exact = table["weight"] * capital * (1 - rules.cash_buffer) / share_value
+    wanted = _in_lots(_in_lots(exact, lot) - table["held"], lot).fillna(0.0)
+
+    # Within a lot of its target, a small position would cross a rounding step back and forth.
+    tolerance = np.maximum(rules.band * exact.abs(), lot * (1 - 1e-9))
+    is_near = (table["held"] - exact).abs() <= tolerance
+    is_small = wanted.abs() * share_value < rules.min_trade
+    wanted = wanted.mask(is_near | is_small, 0.0)
+    # A position that is closed goes whole, odd lots and fractions included.
+    wanted = wanted.mask(table["weight"] == 0, -table["held"])
+
+    is_stale = tickers.isin(stale)
+    due = wanted.mask(is_stale, 0.0)
+    most = _in_lots(table.get("most_shares", pd.Series(np.nan, table.index)), lot).fillna(np.inf)
     allowed = due.clip(-most, most)
-    table = table.assign(shares=allowed.map(int), unfilled=(due - allowed).map(int))
-    withheld = sorted(set(table.loc[is_stale & (wanted != 0), "ticker"]))
-    outside = {
-        ticker: shares for ticker, shares in held.items() if shares and ticker not in signalled
-    }
-    return Orders(table, outside, next(iter(currencies), None), withheld)
-
-
-def _whole(shares: pd.Series) -> pd.Series:
-    return np.trunc(shares.round(9))
+    table = table.assign(
+        shares=_whole_if_all_are(allowed), unfilled=_whole_if_all_are(due - allowed)
+    )
+    held_weight = table["held"] * share_value / capital
+    rows = table.assign(held_weight=held_weight, is_new=book.get("is_new", True)).itertuples()
+    return Orders(
+        table=table.assign(reason=[_reason(row) for row in rows]),
+        outside={name: n for name, n in held.items() if abs(n) > 0 and name not in set(tickers)},
+        currency=_currency(prices),
+        withheld=sorted(set(tickers[is_stale & (wanted != 0)])),
+        model=rules.model or str(book["model"].iloc[0]),
+        capital=float(capital),
+    )
 
 
 def check_capital(capital: float) -> None:
@@ -134,53 +166,66 @@ def check_capital(capital: float) -> None:
         )
 
 
-def read_holdings(items: Iterable[str], encoding: str = "utf-8") -> dict[str, float]:
-    """Shares by ticker, from items that are each ``TICKER=SHARES`` or the path of a CSV file."""
-    holdings: dict[str, float] = {}
-    for item in items:
-        ticker, _, text = item.rpartition("=")
-        rows = (
-            _rows(user_path(item), encoding)
-            if is_file(item)
-            else [(f"--holdings {item:.80}", ticker.strip(), parse_count(text))]
+def match_holdings(holdings: Mapping[str, float], tickers: list[str]) -> dict[str, float]:
+    """Spell each holding as its ticker, and drop rows with no shares that are none, such
+    as cash.
+    """
+    held: dict[str, float] = {}
+    for ticker, shares in zip(as_in_prices(holdings, tickers), holdings.values(), strict=True):
+        if ticker in held:
+            raise DataError(f"{ticker} stands twice in the holdings. Give its total once.")
+        if np.isnan(shares) and ticker in tickers:
+            raise DataError(f"The holding of {ticker} has no number of shares. Write 0 for none.")
+        if not np.isnan(shares):
+            held[ticker] = float(shares)
+    return held
+
+
+def _currency(prices: Prices) -> str | None:
+    by_currency = {prices.listing(ticker).currency: ticker for ticker in prices.tickers}
+    by_currency.pop(None, None)
+    if len(by_currency) > 1:
+        examples = ", ".join(f"{ticker} in {currency}" for currency, ticker in by_currency.items())
+        raise DataError(
+            f"Orders need one currency, and the quotes have several: {examples}. Use the weights "
+            "instead."
         )
-        own: list[float] = []
-        for place, ticker, shares in rows:
-            if not ticker or re.search(r"[,;]|=\s*[-+.\d]", ticker):
-                raise DataError(
-                    f"{place}: {ticker!r:.80} is not a ticker. Give one ticker for each number of "
-                    "shares."
-                )
-            if not abs(shares) < LARGEST:
-                raise DataError(f"{place} has no number of shares. Write it as 1200, -40 or 0.5.")
-            if plain(ticker) in TOTALS and own and math.isclose(shares, sum(own)):
-                continue
-            if ticker in holdings:
-                raise DataError(
-                    f"{place}: {ticker} stands twice in the holdings. Give its total once."
-                )
-            holdings[ticker] = shares
-            own.append(shares)
-    return holdings
+    return next(iter(by_currency), None)
 
 
-def is_file(item: str) -> bool:
-    """Whether an item of the holdings names a file."""
-    return "=" not in item or item.lower().endswith((".csv", ".tsv", ".txt"))
+def _lots(prices: Prices, rules: OrderRules) -> pd.Series:
+    lots = prices.instruments["lot"].astype(float).fillna(1.0)
+    if isinstance(rules.lot, dict):
+        lots[[prices.find(name) for name in rules.lot]] = list(rules.lot.values())
+    elif rules.lot:
+        lots[:] = rules.lot
+    return lots
 
 
-def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, float]]:
-    """Yield each line's place, ticker and shares."""
-    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-        raise DataError(f"{path} is over 1 MB, too large for holdings. Give a row for each ticker.")
-    options = ReadOptions(encoding=encoding)
-    sheet = Sheet.of(path, options, "The holdings", expect=SHARES_HEADERS, needs_rows=False)
-    ticker_column = sheet.named(*TICKER_HEADERS)
-    shares_column = sheet.named(*SHARES_HEADERS)
-    if ticker_column is None or shares_column is None:
-        raise DataError(f"{path} needs a header with one column ticker and one column shares.")
-    tickers = sheet.texts(ticker_column)
-    counts = sheet.numbers(shares_column, counts=True, finite=True)
-    for row, (ticker, shares) in enumerate(zip(tickers, counts, strict=True)):
-        if ticker or not math.isnan(shares):
-            yield sheet.at(row), ticker, shares
+def _in_lots(shares: pd.Series, lot: pd.Series) -> pd.Series:
+    """Round towards zero, but not for an error in the last digits."""
+    return (np.trunc((shares / lot).round(9)) * lot).round(9)
+
+
+def _whole_if_all_are(shares: pd.Series) -> pd.Series:
+    is_whole = (shares % 1 == 0).all() and shares.abs().max() < LARGEST
+    return shares.astype("int64") if is_whole else shares + 0.0
+
+
+def _reason(row: Any) -> str:
+    """Say what an order does to the holding, and why."""
+    if not row.shares:
+        return ""
+    exit_due = getattr(row, "exit", "")
+    if exit_due in _EXITS and row.weight == 0:
+        return f"Closes the position: {_EXITS[exit_due]}."
+    if row.weight == 0:
+        action = "Closes the position"
+    elif row.held == 0:
+        action = "Opens a long position" if row.weight > 0 else "Opens a short position"
+    elif row.held * row.weight < 0:
+        action = "Reverses the position"
+    else:
+        action = "Adds to the position" if row.shares * row.held > 0 else "Trims the position"
+    cause = "the model's new target is" if row.is_new else "the model's book holds"
+    return f"{action}: {cause} {row.weight:.1%}, and the account has {row.held_weight:.1%}."

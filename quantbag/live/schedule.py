@@ -70,10 +70,16 @@ WantedBy=timers.target"""
 def launchd(command: Sequence[str], times: Sequence[dt.time], name: str) -> str:
     """A macOS launch agent.
 
-    A time that passes while the machine sleeps is made up when it wakes.
+    A time that passes while the machine sleeps is made up when it wakes. What is printed before the
+    command has opened its own log, as when Python cannot start, goes to ``~/Library/Logs``: launchd
+    drops it otherwise, and that folder always exists.
     """
+    label = f"quantbag.{safe_name(name)}"
+    errors = _on_one_line(str(Path.home() / "Library" / "Logs" / f"{label}.log"))
     agent = {
-        "Label": f"quantbag.{safe_name(name)}",
+        "Label": label,
+        "StandardOutPath": errors,
+        "StandardErrorPath": errors,
         "ProgramArguments": list(map(_on_one_line, command)),
         "StartCalendarInterval": [{"Hour": time.hour, "Minute": time.minute} for time in times],
     }

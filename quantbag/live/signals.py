@@ -166,11 +166,12 @@ class OrderSheet(Link):
 
     ordered_at: Moment
     bar: Bar
+    model: str
     capital: FiniteFloat | None
     holdings: dict[str, FiniteFloat] | None
     """The account's value and shares, where the user stated them."""
-    orders: list[tuple[str, str, FiniteFloat]]
-    """Model, ticker and shares."""
+    orders: dict[str, FiniteFloat]
+    """Shares by ticker, negative to sell."""
     quotes: dict[str, FiniteFloat]
     """The last close of each ticker ordered or held. A vendor may restate it after a split."""
 

@@ -1,7 +1,7 @@
 """The scheduled step: the pipeline of a run, then its newest decisions published."""
 
+import json
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,26 +11,34 @@ import pandas as pd
 from quantbag import clock
 from quantbag.errors import StudyError, TryAgainError
 from quantbag.live import freshness
+from quantbag.live.account import Account
 from quantbag.live.basis import with_basis_checked
+from quantbag.live.broker_files import read_holdings
 from quantbag.live.continuity import Continuation, continue_record, past_returns
 from quantbag.live.deadlines import Hours
 from quantbag.live.decisions import catch_up, newest_decisions
 from quantbag.live.earnings import forward_books, forward_growth
+from quantbag.live.fills import log_fills
 from quantbag.live.forward import Forward, follow, stamps
+from quantbag.live.inputs import refuse_stopped_inputs
 from quantbag.live.levels import with_levels
 from quantbag.live.log import SignalLog, open_log
-from quantbag.live.orders import Orders, make_orders
+from quantbag.live.orders import Orders
 from quantbag.live.records import Record, Records
 from quantbag.live.signals import FROZEN, SIGNAL, Earned, Opening, Publication
 from quantbag.live.status import note_logged
-from quantbag.market import Prices, yahoo
+from quantbag.live.strategy import strategy_of
+from quantbag.live.trading import Desk, Stated, followed_model, present_book, trade
+from quantbag.market import Prices, ReadOptions, yahoo
 from quantbag.study.backtest import Backtest
 from quantbag.study.conclusion import conclude
 from quantbag.study.execution.fitting import Progress
+from quantbag.study.former_defaults import with_former_defaults
 from quantbag.study.market_data import find_market_data
 from quantbag.study.result.result import Result
 from quantbag.study.run import run_study
 from quantbag.study.spec import Spec
+from quantbag.words import listed
 from quantbag.workspace.fingerprint.digest import digest
 from quantbag.workspace.tables import json_rows
 
@@ -68,6 +76,7 @@ class Update:
     """The last bar of each ticker whose prices have fallen behind the others'. These get
     no order.
     """
+    _desk: Desk
 
     def __repr__(self) -> str:
         signs = [f"Survivorship: {sign}" for sign in self.result.survivorship]
@@ -90,8 +99,15 @@ class Update:
         """
         return with_levels(self.signals, self.forward.books, self.result.prices)
 
-    def orders(self, capital: float, holdings: Mapping[str, float] | None = None) -> Orders:
-        """What takes your account to each model's targets.
+    @property
+    def account(self) -> Account | None:
+        """Your account beside the paper record; None until its fills are given."""
+        return self.forward.account
+
+    def orders(self, capital: float | None = None, holdings: Any = None, **rules: Any) -> Orders:
+        """Give the orders that take an account to each model's present book.
+
+        With no arguments they are those of ``orders.csv``. Nothing is logged or written.
 
         Parameters
         ----------
@@ -99,36 +115,42 @@ class Update:
             The account's value: its cash and its holdings of the study's tickers, in the unit of
             the quotes.
         holdings
-            The shares held, by ticker; negative for a short.
+            The shares held, negative for a short: a mapping by ticker, or a broker's file.
+        **rules
+            ``band``, ``cash_buffer``, ``min_trade``, ``lot`` and ``model``, as in ``Study.update``.
 
         Returns
         -------
-        ``Orders``, in whole shares.
+        ``Orders``, in whole lots.
 
         Examples
         --------
+        15 shares at 6,635, less the 10 held:
+
         >>> import quantbag as qb
         >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
-        >>> step.orders(100_000, {"NASDAQ": 10}).table["shares"].tolist()  # 15 shares at 6,635, less the 10 held
+        >>> step.orders(100_000, {"NASDAQ": 10}).table["shares"].tolist()
         [5]
         """
-        return make_orders(
-            self.targets, self.result.prices, capital, holdings or {}, stale=self.stale.index
-        )
+        tonight = self.forward.orders
+        if tonight and capital is None and holdings is None and not rules:
+            return tonight
+        held = {}
+        if holdings is not None:
+            held = read_holdings(holdings, ReadOptions(encoding=self.result.study.read.encoding))
+        elif tonight and (capital is None or self.account):
+            held = dict(zip(tonight.table["ticker"], tonight.table["held"], strict=True))
+        if capital is None:
+            capital = tonight.capital if tonight else self.result.study.cash
+        return self._desk.orders(capital, held, **rules)
 
     def to_dict(self) -> dict[str, Any]:
-        """What ``quantbag update --json`` prints.
+        """Give what ``quantbag update --json`` prints.
 
         Returns
         -------
-        The content of ``summary.json``, with ``published``, ``signals``, ``targets``, ``stale`` and ``report``.
-
-        Examples
-        --------
-        >>> import quantbag as qb
-        >>> step = qb.Study(models=["momentum"]).update(qb.sample_prices())
-        >>> step.to_dict()["signals"][0]["ticker"]
-        'NASDAQ'
+        The content of ``summary.json``, with ``published``, ``signals``, ``targets``, ``stale`` and
+        ``report``.
         """
         step = {
             "published": self.published,
@@ -151,7 +173,7 @@ def check_schedulable(spec: Spec) -> None:
 
 
 def take_step(
-    spec: Spec, given: Any, root: Path, report: Path, progress: Progress | None
+    spec: Spec, given: Any, stated: Stated, root: Path, report: Path, progress: Progress | None
 ) -> tuple[Update, TryAgainError | None]:
     """The step, and the error with which to end it once its report is saved.
 
@@ -161,9 +183,16 @@ def take_step(
     signal_log = open_log(root, spec.name)
     signal_log.check()
     note_logged(root, spec.name, signal_log.count)
+    from_yahoo = given is None and not spec.prices
+    yahoo_root = root if from_yahoo else None
     market = find_market_data(spec, given, root, require_current=True)
-    prices, yahoo_root = market.traded, root if given is None and not spec.prices else None
     freshness.refuse_future_bars(market.loaded)
+    if not from_yahoo:  # Its unfinished bars are never stored.
+        finished = freshness.finished_bars(market.loaded, spec.prices if given is None else given)
+        if finished is not market.loaded:
+            market = find_market_data(spec, finished, root)
+    prices = market.traded
+    log_fills(signal_log, stated.fills or [], prices)
     records = Records(signal_log.entries, prices)
     freshness.refuse_older_prices(spec.name, prices, records.counted["time"])
     stale = freshness.stale_tickers(prices)
@@ -174,6 +203,7 @@ def take_step(
     ]
     stale = stale.drop(awaited)
     freshness.refuse_half_refreshed(prices, stale)
+    refuse_stopped_inputs(spec, market)
 
     # In an update, `end` stands for today's date. It is left out of the run so that it starts no
     # new trial or record.
@@ -207,8 +237,30 @@ def take_step(
     assert record and record.opening
     forward = follow(backtest, records, record)
     _warn_of_old_prices(forward.latest, stale, prices)
+    notes = (*forward.notes, *_kept_defaults(spec, continued), *freshness.ended_calendars(prices))
+
+    model = followed_model(stated, signal_log, list(forward.books), record.opening.best)
+    book = present_book(backtest, forward, records.of(record))
+    desk = Desk(book, prices, stale.index, stated.rules.replace(model=model))
+    orders, account = trade(desk, stated, signal_log, forward, spec.cash)
+    note_logged(root, spec.name, signal_log.count)
+    forward = replace(forward, notes=notes, orders=orders, account=account)
     judged = _as_judged(result, record.opening, forward.first_bar)
-    return Update(judged, forward, len(new), report, stale), overdue
+    return Update(judged, forward, len(new), report, stale, desk), overdue
+
+
+def _kept_defaults(spec: Spec, continued: Continuation) -> list[str]:
+    """Say which of an earlier release's defaults a record goes on with."""
+    release = continued.strategy.release
+    former = strategy_of(spec, with_former_defaults(spec, release), release).settings
+    today = strategy_of(spec, spec, release).settings
+    kept = [f"{name} = {json.dumps(old)}" for name, old in former.items() if old != today.get(name)]
+    if not kept:
+        return []
+    return [
+        f"This record keeps the defaults of release {release}: {listed(kept, 12)}. To begin one "
+        "with today's, run `quantbag recover`."
+    ]
 
 
 def _publish(

@@ -81,6 +81,13 @@ def exchange_by_name(ticker: str) -> Exchange | None:
     return _BY_MARK.get(mark)
 
 
+LAST_COMPLETE_YEAR = 2025
+"""Every calendar is whole up to here, in the oldest release of exchange-calendars that we allow."""
+WEEKDAYS_A_YEAR = 261
+MANY_HOLIDAYS = 15
+"""Of fewer, half may fall on weekends in some year."""
+
+
 class Session(NamedTuple):
     """A day's hours, counted from midnight on the exchange's clock."""
 
@@ -92,8 +99,31 @@ class Session(NamedTuple):
 
 def sessions(zone: str | None, year: int) -> Mapping[date, Session]:
     """Return the trading days of the zone's exchange for at least that year; empty if unknown."""
-    if zone not in BY_ZONE:
+    if zone not in BY_ZONE or has_run_out(zone, year):
         return {}
+    return _listed_sessions(zone, year)
+
+
+@cache
+def has_run_out(zone: str, year: int) -> bool:
+    """Say whether the exchange's calendar lacks the holidays of that year.
+
+    Holidays that are decreed year by year are known only so far. Some calendars then end, and
+    others go on with their few fixed holidays alone.
+    """
+    if zone not in BY_ZONE or year <= LAST_COMPLETE_YEAR:
+        return False
+    if not _listed_sessions(zone, year):
+        return True
+    usual = _count_holidays(zone, LAST_COMPLETE_YEAR)
+    return usual >= MANY_HOLIDAYS and 2 * _count_holidays(zone, year) < usual
+
+
+def _count_holidays(zone: str, year: int) -> int:
+    return WEEKDAYS_A_YEAR - sum(day.year == year for day in _listed_sessions(zone, year))
+
+
+def _listed_sessions(zone: str, year: int) -> Mapping[date, Session]:
     # Ten years take no longer to work out than one, but some calendars begin or end within a
     # decade.
     calendar = BY_ZONE[zone].calendar

@@ -101,6 +101,11 @@ def _refuse_orders(name: str, positions: Mapping[str, Any]) -> None:
             )
 
 
+def other_studies(spec: Spec, blend: fc.Model) -> list[SavedMember]:
+    """List the members of a blend that are other studies' results."""
+    return [member for member in _members(spec, blend) if isinstance(member, SavedMember)]
+
+
 def _members(spec: Spec, blend: fc.Model) -> list[fc.Model | SavedMember]:
     return [_find(spec, blend, part) for part in blend.kind.parts]
 
@@ -204,7 +209,7 @@ def blended(
 def _added(
     books: tuple[pd.DataFrame, ...], shares: list[float], prices: Prices, start: int
 ) -> pd.DataFrame:
-    """Sum the members' newest weights, at the start and wherever any decides. Elsewhere NaN."""
+    """Sum the members' newest weights, at the start and wherever any decides. SavedMember NaN."""
     total = pd.DataFrame(0.0, prices.index, prices.close.columns)
     decided = np.zeros(prices.close.shape, bool)
     for book, share in zip(books, shares, strict=True):

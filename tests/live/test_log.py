@@ -12,7 +12,14 @@ from quantbag.errors import StorageError
 from quantbag.live.audit import audit, recover
 from quantbag.live.log import SignalLog
 from quantbag.live.signals import Publication
-from tests.scheduled import DAYS
+from quantbag.study.former_defaults import with_former_defaults
+from tests.scheduled import DAYS, STUDY
+
+
+@pytest.fixture
+def step(step):
+    """With the trades of release 0.1.0, so that its log can be faked."""
+    return lambda row: step(row, with_former_defaults(STUDY, "0.1.0"))
 
 
 @pytest.fixture

@@ -184,10 +184,14 @@ def test_nothing_new_changes_nothing_but_repairs_the_report(step, saves, workspa
 
 def test_rows_between_rebalances_hold(step):
     study = FLIPPING.replace(positions={"rule": flip, "rebalance_every": 5})
-    assert step(100, study).orders(10_000).table["shares"].item() > 0
+    bought = step(100, study).orders(10_000).table["shares"].item()
+    assert bought > 0
     between = step(101, study)
     assert between.to_dict()["signals"][0]["weight"] is None
-    assert between.orders(10_000, {"AAA": 7}).table["shares"].item() == 0
+    assert between.orders(10_000, {"AAA": bought}).table["shares"].item() == 0
+    assert between.orders(10_000, {"AAA": 7}).table["shares"].item() == pytest.approx(
+        bought - 7, abs=2
+    )
 
 
 def test_each_market_publishes_its_own_newest_bar(step, caplog):

@@ -45,11 +45,13 @@ class Sheet:
         expect: Iterable[str] = (),
         needs_header: bool = True,
         needs_rows: bool = True,
+        every_section: bool = False,
     ) -> Self:
         """Read a file or a frame.
 
         ``place`` is what messages call a frame. ``expect`` lists headers that the table may have,
-        which help to find its header below a preamble.
+        which help to find its header below a preamble. ``every_section`` reads on where a title and
+        the header come again, as for each account of a statement.
         """
         if isinstance(source, str | os.PathLike):
             table = read_table(user_path(source), options, Expected(tuple(expect)))
@@ -61,7 +63,7 @@ class Sheet:
             table = replace(table, body=pd.DataFrame(columns=range(len(table.header)), dtype=TEXT))
         sheet = cls(table, options)
         if len(sheet) and not table.is_typed:
-            sheet = sheet._without_text_rows()
+            sheet = sheet._without_text_rows(every_section)
         if needs_rows and not len(sheet):
             raise DataError(f"{table.place} has no rows. Export it again.")
         return sheet
@@ -300,7 +302,7 @@ class Sheet:
         semicolons = self.table.separator == ";"
         return decimal_mark(samples, self.place, semicolons=semicolons, counts=counts)
 
-    def _without_text_rows(self) -> Self:
+    def _without_text_rows(self, every_section: bool) -> Self:
         """Drop empty rows, footers and repeated headers, and cut at the title of a second table."""
         body = self.table.body
         named = [n for n, name in self.names.items() if name or not self.table.header]
@@ -319,7 +321,7 @@ class Sheet:
 
         written = np.flatnonzero(n_filled > 0)
         titles = written[:-1][is_prose[written[:-1]] & repeats_header[written[1:]]]
-        if len(titles) and kept[: titles[0]].any():
+        if not every_section and len(titles) and kept[: titles[0]].any():
             kept[titles[0] :] = False
         ragged = body.index[kept].intersection(list(self.table.ragged))
         if len(ragged):

@@ -1,0 +1,223 @@
+"""A broker's executions: kept in the signal log once each, and set on the prices' calendar."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from quantbag import clock
+from quantbag.errors import DataError
+from quantbag.live.log import SignalLog
+from quantbag.live.quotes import Quotes, split_ratio
+from quantbag.live.records import as_bars
+from quantbag.live.signals import Fill, Fills, OrderSheet
+from quantbag.market import Prices
+from quantbag.market.tabular.dates import Times
+from quantbag.market.tickers import as_in_prices
+from quantbag.timing import Floats, Ints
+
+FARTHEST = 1.4
+"""A fill at more than this many times its bar's high, or as far under its low, is a mistake."""
+
+
+def log_fills(
+    signal_log: SignalLog, files: Sequence[tuple[pd.DataFrame, Times]], prices: Prices
+) -> None:
+    """Add the fills that the log lacks, all in one file of it, or none."""
+    logged = logged_fills(signal_log)
+    added: list[Fill] = []
+    withdrawn: list[Fill] = []
+    for table, times in files:
+        given = _as_fills(table, times, prices)
+        new, corrected = _not_yet_logged(given, logged, list(table["place"]))
+        _refuse_far_prices(new, signal_log, prices)
+        logged = [*_without(logged, corrected), *(fill for fill, _ in new)]
+        added += [fill for fill, _ in new]
+        withdrawn += corrected
+    if added:
+        now = clock.now().floor("s")
+        signal_log.append(Fills(received_at=now, fills=added, withdrawn=withdrawn))
+
+
+def logged_fills(signal_log: SignalLog) -> list[Fill]:
+    entries = signal_log.of_kind(Fills)
+    fills = [fill for entry in entries for fill in entry.fills]
+    return _without(fills, [fill for entry in entries for fill in entry.withdrawn])
+
+
+def on_calendar(
+    fills: Sequence[Fill], sheets: Sequence[OrderSheet], quotes: Quotes, prices: Prices
+) -> pd.DataFrame:
+    """Tabulate fills with their ``row`` and ``column``, in the shares and prices of today's quotes.
+
+    A fill after the last bar has the row after it.
+    """
+    table = pd.DataFrame([dict(fill) for fill in fills], columns=list(Fill.model_fields))
+    table = table.astype({"shares": float, "price": float, "fee": float})
+    times = pd.DatetimeIndex(pd.to_datetime(table["time"], format="ISO8601")).as_unit("us")
+    rows = _rows(times, prices)
+    columns = quotes.tickers.get_indexer(table["ticker"])
+    closes = quotes.close[np.minimum(rows, len(prices) - 1), columns]
+
+    # A vendor may restate its closes after a split. The order sheets show by how much, and the
+    # fill's own price shows on which side of the split it was.
+    sheet_rows, factors = restatements(sheets, quotes, prices)
+    padded = np.vstack(
+        [np.ones((1, len(quotes.tickers))), factors, np.ones((1, len(quotes.tickers)))]
+    )
+    after = sheet_rows.searchsorted(rows) + 1
+    choices = np.stack([padded[after, columns], padded[after - 1, columns], np.ones(len(rows))])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        misfit = np.abs(np.log(table["price"].to_numpy() / split_ratio(choices) / closes))
+    factor = choices[np.nan_to_num(misfit, nan=np.inf).argmin(axis=0), np.arange(len(rows))]
+    return table.assign(
+        time=times,
+        row=rows,
+        column=columns,
+        shares=table["shares"] * split_ratio(factor),
+        price=table["price"] / factor,
+    )
+
+
+def restatements(
+    sheets: Sequence[OrderSheet], quotes: Quotes, prices: Prices
+) -> tuple[Ints, Floats]:
+    """Give each sheet's row, and each close as it was quoted then over the same close today."""
+    rows = quotes.rows_of_bars(as_bars([sheet.bar for sheet in sheets], prices))
+    then = pd.DataFrame([sheet.quotes for sheet in sheets], columns=quotes.tickers, dtype=float)
+    factors = then / quotes.close[rows]
+    return rows, factors.where(factors > 0).bfill().fillna(1.0).to_numpy()
+
+
+def _rows(times: pd.DatetimeIndex, prices: Prices) -> Ints:
+    """Find the bar in which each moment falls. Both are on the exchange's clock."""
+    bars = prices.index.tz_localize(None)
+    if not prices.intraday:
+        # A week's or a month's bar may bear its first date, and then holds the days after it.
+        gaps = np.diff(bars[-50:])
+        is_long = len(gaps) > 0 and np.median(gaps) >= np.timedelta64(5, "D")
+        if not (is_long and ((bars.day_of_week == 0).mean() > 0.8 or (bars.day <= 4).all())):
+            return np.asarray(bars.searchsorted(times.normalize()))
+    length = pd.Series(bars[-50:]).diff().median()
+    rows = np.maximum(bars.searchsorted(times, side="right") - 1, 0)
+    return np.where(times >= bars[-1] + length, len(bars), rows)
+
+
+def _as_fills(table: pd.DataFrame, times: Times, prices: Prices) -> list[Fill]:
+    tickers = as_in_prices(table["ticker"], prices.tickers)
+    if prices.intraday and times.wall.is_normalized:
+        raise DataError(
+            f"{table['place'][0]}: the bars have a time of day, and the fills only dates. Export "
+            "them with their times."
+        )
+    # The earliest clock on Earth is 14 hours ahead of UTC.
+    latest = clock.now().tz_localize(None) + pd.Timedelta(hours=14)
+    fills = []
+    for row, ticker in enumerate(tickers):
+        time = times.wall[row]
+        zone = prices.index.tz or prices.listing(ticker).timezone
+        if times.utc is not None and zone and not times.wall.is_normalized:
+            utc = times.utc[row]
+            time = (utc if utc.tz else utc.tz_localize("UTC")).tz_convert(zone).tz_localize(None)
+        if time > latest:
+            raise DataError(
+                f"{table['place'][row]} is dated {time.date()}, which is in the future. Correct "
+                "the date, or set date_order under the study's [read]."
+            )
+        numbers = {name: table[name][row] for name in ("shares", "price", "fee")}
+        text = str(time.date()) if time == time.normalize() else str(time)
+        fills.append(Fill(time=text, ticker=ticker, id=table["id"][row], **numbers))
+    return fills
+
+
+def _not_yet_logged(
+    given: list[Fill], logged: list[Fill], places: list[str]
+) -> tuple[list[tuple[Fill, str]], list[Fill]]:
+    """Find a file's new fills, each with its place, and the logged ones that they correct.
+
+    Two equal rows of one file are two fills. So each logged fill answers for one row only.
+    """
+    unmatched: dict[tuple[str, str, float], list[Fill]] = defaultdict(list)
+    for fill in logged:
+        unmatched[_key(fill)].append(fill)
+    strangers = []
+    for fill, place in zip(given, places, strict=True):
+        alike = unmatched[_key(fill)]
+        twins = [old for old in alike if old.price == fill.price and not _are_told_apart(old, fill)]
+        # A fee may be added or mended later. A file with no fees takes none away.
+        same = [old for old in twins if fill.fee in (old.fee, 0)]
+        if same:
+            alike.remove(same[0])
+        else:
+            strangers.append((fill, place))
+    corrected = []
+    for fill, place in strangers:
+        alike = unmatched[_key(fill)]
+        rivals = [old for old in alike if not _are_told_apart(old, fill)]
+        earlier = [
+            old for old in rivals if old.price == fill.price or (old.id and old.id == fill.id)
+        ]
+        if earlier:
+            alike.remove(earlier[0])
+            corrected.append(earlier[0])
+        elif rivals:
+            raise DataError(
+                f"{place}: the log has {fill.shares:g} {fill.ticker} on {fill.time[:10]} at "
+                f"{rivals[0].price:g}, and this file has them at {fill.price:g}. Nothing was "
+                "logged. If these are two fills, give both in one file. To correct the first, "
+                "give it, its opposite and the right one."
+            )
+    return strangers, corrected
+
+
+def _key(fill: Fill) -> tuple[str, str, float]:
+    return fill.time[:10], fill.ticker, fill.shares
+
+
+def _are_told_apart(one: Fill, other: Fill) -> bool:
+    """Whether ids, or else times of day, show two fills of one day to be different ones."""
+    if one.id and other.id and one.id != other.id:
+        return True
+    return len(one.time) > 10 and len(other.time) > 10 and one.time != other.time
+
+
+def _without(fills: list[Fill], withdrawn: list[Fill]) -> list[Fill]:
+    to_drop = Counter(withdrawn)
+    kept = []
+    for fill in fills:
+        if to_drop[fill]:
+            to_drop[fill] -= 1
+        else:
+            kept.append(fill)
+    return kept
+
+
+def _refuse_far_prices(new: list[tuple[Fill, str]], signal_log: SignalLog, prices: Prices) -> None:
+    """A wrong date, ticker or unit would stay in the log for good."""
+    known = [(fill, place) for fill, place in new if fill.ticker in prices.close]
+    if not known:
+        return
+    quotes = Quotes.of(prices, sorted({fill.ticker for fill, _ in known}))
+    table = on_calendar([fill for fill, _ in known], sheets_by_bar(signal_log), quotes, prices)
+    for (fill, place), row, column, price in zip(
+        known, table["row"], table["column"], table["price"], strict=True
+    ):
+        if row == len(prices):  # A split may have come since the last bar.
+            continue
+        bar = [frame[fill.ticker].iloc[row] for frame in (prices.open, prices.high, prices.low)]
+        traded = [quotes.close[row, column], *(np.array(bar) * quotes.to_quoted[row, column])]
+        if np.nanmin(traded) > 0 and not (
+            np.nanmin(traded) / FARTHEST < price < np.nanmax(traded) * FARTHEST
+        ):
+            raise DataError(
+                f"{place} has {fill.ticker} at {fill.price:g}, and its close of "
+                f"{prices.stamp(prices.index[row])} is {traded[0]:g}. Nothing was logged. Check "
+                "the date, the currency, and whether the prices allow for a later split."
+            )
+
+
+def sheets_by_bar(signal_log: SignalLog) -> list[OrderSheet]:
+    """Give the last order sheet of each bar, oldest first."""
+    last = {sheet.bar: sheet for sheet in signal_log.of_kind(OrderSheet)}
+    return sorted(last.values(), key=lambda sheet: pd.to_datetime(sheet.bar, utc=True))
