@@ -9,7 +9,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.market import Prices
-from quantbag.portfolio import execution, ledger, trips, valuation
+from quantbag.portfolio import baskets, execution, ledger, trips, valuation
 from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.measures import performance
@@ -164,11 +164,34 @@ class Book:
         """
         return self.list_round_trips()
 
+    def round_trips_by(self, scope: baskets.Scope) -> pd.DataFrame:
+        """Round trips of positions taken together, such as the two legs of a pair.
+
+        Parameters
+        ----------
+        scope
+            ``"book"`` or ``"group"``. With ``"position"``, they are ``round_trips``.
+
+        Returns
+        -------
+        One row for each run of positions that overlap in time: ``basket``, the number of ``legs``,
+        ``entry_time``, ``exit_time``, ``bars``, ``cost``, ``pnl``, ``return`` on the largest gross
+        value, and the ``exit_reason`` of the last leg.
+        """
+        legs, sizes = self._trips_and_sizes()
+        if scope == "position":
+            return legs
+        last_time = self.weights.index[self._last_row]
+        return baskets.joined_trips(legs, sizes, self.prices, scope, last_time)
+
     def list_round_trips(self) -> pd.DataFrame:
         """``round_trips``, made afresh and not kept.
 
         :meta private:
         """
+        return self._trips_and_sizes()[0]
+
+    def _trips_and_sizes(self) -> tuple[pd.DataFrame, timing.Floats]:
         times = self.weights.index[: self._last_row + 1]
         bars = (
             frame.loc[times[0] : times[-1]]

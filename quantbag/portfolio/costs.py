@@ -76,6 +76,16 @@ class Costs(Settings):
 
     trade_bps: Cost = 5.0
     """Commission and slippage, in basis points of the value bought or sold."""
+    per_share: float = Field(default=0.0, ge=0)
+    """A further commission on each share or contract, in the money that its price is quoted in."""
+    min_commission: float = Field(default=0.0, ge=0)
+    """The least that ``per_share`` comes to on a fill, in the account's money.
+
+    Alone, a flat fee.
+    """
+    lot: float | None = Field(default=None, gt=0)
+    """Trades are whole multiples of this many shares: 1 for whole shares. Unset, any fraction. A
+    lot in the instruments table comes first."""
     borrow_bps: Cost = 50.0
     """The fee on short positions, in basis points of their value a year."""
     financing_bps: float = Field(150.0, ge=0)
@@ -157,9 +167,9 @@ class Costs(Settings):
         >>> Costs(trade_bps=5).scaled(2).trade_bps
         10.0
         """
-        names = ("trade_bps", "spread_bps", "borrow_bps", "financing_bps", "impact")
+        rates = ("trade_bps", "spread_bps", "borrow_bps", "financing_bps", "impact")
         changes = {}
-        for name in names:
+        for name in (*rates, "per_share", "min_commission"):
             value = getattr(self, name)
             if isinstance(value, int | float):
                 changes[name] = value * factor

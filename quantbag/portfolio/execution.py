@@ -66,6 +66,13 @@ def notes(terms: Terms, entries: Entries, *, spread_is_estimated: bool) -> Itera
         )
     if count["locked"]:
         yield f"Orders that could not fill on a bar locked at a price limit: {count['locked']:,}."
+    if count["held_back"]:
+        yield (
+            "Purchases that waited, wholly or in part, for a sale that could not fill: "
+            f"{count['held_back']:,}."
+        )
+    if count["under_lot"]:
+        yield f"Weights left in cash, as they came to less than one lot: {count['under_lot']:,}."
     if count["expired"]:
         yield f"Limit orders that expired unfilled: {count['expired']:,}."
     if count["ambiguous"]:
@@ -94,7 +101,9 @@ def standing(market: MarketArrays, terms: Terms, entries: Entries) -> pd.DataFra
     is_held = positions["shares"] != 0
     wants_same_side = positions["target"] * positions["side"] > 0
     kept_flat = (positions["barred"] != 0) | ((positions["leaving"] != 0) & wants_same_side)
-    bars_left = np.maximum(terms.max_bars - positions["age"], 0)
+    kept_flat |= positions["paused"]
+    age = entries.baskets["age"][positions["basket"]] if terms.n_baskets else positions["age"]
+    bars_left = np.maximum(terms.max_bars - age, 0)
     is_capped = market.least_volume < np.inf
     table = {
         "shares": positions["shares"],
@@ -109,5 +118,7 @@ def standing(market: MarketArrays, terms: Terms, entries: Entries) -> pd.DataFra
         "profit_distance": ahead["unit"] * terms.take_profit,
         "most_shares": np.where(is_capped, terms.participation * ahead["usual_volume"], np.nan),
     }
+    if terms.n_baskets:  # A basket is judged at the close, so its legs have no levels.
+        table |= dict.fromkeys(("stop", "take_profit", "stop_distance", "profit_distance"), np.nan)
     exit_due = np.array(("", *layout.REASONS[1:]))[positions["leaving"]]
     return pd.DataFrame(table).replace([np.inf, -np.inf], np.nan).assign(exit=exit_due)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from quantbag.portfolio.baskets import Scope
 from quantbag.settings import BarCount, Settings
 
 LARGEST = {"stop_loss": 1, "trailing_stop": 1, "take_profit": 5}
@@ -41,6 +42,9 @@ class Exits(Settings):
         the entry.
     volatility_window
         The bars over which that is measured.
+    scope
+        With ``"book"`` or ``"group"``, the distances are returns of those positions together, on
+        their gross value. They are judged at each close, and all leave together.
 
     Examples
     --------
@@ -70,6 +74,17 @@ class Exits(Settings):
     """
     volatility_window: Annotated[int, Field(ge=2, le=10**9)] = 63
     """The bars over which that volatility is measured."""
+    scope: Scope = "position"
+    """What an exit judges and closes: one position, a group's positions, or the whole book."""
+
+    @model_validator(mode="after")
+    def _a_basket_has_fractions(self) -> Self:
+        if self.scope != "position" and self.units != "fraction":
+            raise ValueError(
+                f'With scope = "{self.scope}" the distances are fractions of the gross value. '
+                "Remove units."
+            )
+        return self
 
     @model_validator(mode="after")
     def _in_the_right_units(self) -> Self:

@@ -24,8 +24,10 @@ def round_trips(
     *,
     last_worth: Floats,
     ruined_at: pd.Timestamp | None,
-) -> pd.DataFrame:
-    """Group the fills into positions. Those left open are valued at their ticker's ``last_worth``.
+) -> tuple[pd.DataFrame, Floats]:
+    """Group the fills into positions, and return their table and the largest value of each.
+
+    Those left open are valued at their ticker's ``last_worth``.
 
     A trade has up to two legs: one in the trip that was open, and one that starts the next. They
     share its cost. The fills' prices are adjusted ones, as the bars are.
@@ -92,7 +94,8 @@ def round_trips(
         "largest_gain": np.where(long, rise, 0 - fall),
         "largest_loss": np.where(long, fall, 0 - rise),
     }
-    return pd.DataFrame(table).sort_values("entry_time", kind="stable", ignore_index=True)
+    order = np.argsort(row[starts], kind="stable")
+    return pd.DataFrame(table).iloc[order].reset_index(drop=True), largest[order]
 
 
 def _without_interruptions(fills: np.ndarray) -> np.ndarray:

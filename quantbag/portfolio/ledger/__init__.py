@@ -36,6 +36,7 @@ def run(
         costs=np.zeros((n_rows, len(layout.COST_KINDS))),
         counts=np.zeros(len(layout.COUNTS), dtype=np.int64),
         positions=np.zeros(n_tickers, layout.POSITION),
+        baskets=np.zeros(terms.n_baskets, layout.BASKET),
         fills=np.zeros(n_fills, layout.FILL),
         panels=np.zeros((2, n_rows if panels else 0, n_tickers)),
     )

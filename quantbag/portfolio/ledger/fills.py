@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quantbag.jit import inline
-from quantbag.portfolio.ledger import layout, valuation
+from quantbag.portfolio.ledger import layout, tickets, valuation
 from quantbag.portfolio.ledger.bars import usual_volume, volatility
 from quantbag.portfolio.ledger.exit_levels import DUST, better, beyond
 from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Terms
@@ -43,6 +43,8 @@ def book(
     unit_value = valuation.unit_value(position, price, moment)
     value = 0.0 if reason == layout.RESUMED else abs(size) * unit_value
     commission = position.commission * value
+    if run.market.tickets.share_size.size and reason < layout.WRITE_OFF:
+        commission += tickets.fee(run.market.tickets, terms, position, ticker, bar.t, size, moment)
     spread = position.spread * value
     impact = 0.0
     if terms.impact and reason < layout.WRITE_OFF:
@@ -80,9 +82,16 @@ def trade(
     entries = run.entries
     position = entries.positions[ticker]
     held = position.shares
+    lot = tickets.lot_size(market.tickets, position, ticker, bar.t)
+    is_funded = not abs(goal) > position.most_shares
+    if not is_funded:
+        entries.counts[layout.HELD_BACK] += 1
+        goal = np.copysign(position.most_shares, goal)
+    if lot:
+        goal = tickets.reachable(goal, held, lot)
     size = abs(goal - held)
     if not size > DUST * abs(held):
-        return True
+        return is_funded
     if position.traded == np.inf:
         return False
     room = np.inf
@@ -97,6 +106,8 @@ def trade(
     reached = goal
     position.traded += size
     if not whole:
+        if lot:
+            room = tickets.rounded_down(room, lot)
         entries.counts[layout.LOCKED if locked else layout.CUT] += 1
         unit_value = valuation.unit_value(position, price, moment)
         entries.totals[bar.row, layout.UNFILLED] += (size - room) * unit_value
@@ -119,7 +130,7 @@ def trade(
             position.unit = volatility(
                 market.adjusted_close, ticker, bar.known, terms.volatility_window
             )
-    return bool(whole)
+    return bool(whole and is_funded)
 
 
 @inline

@@ -42,10 +42,23 @@ COUNTS = (
     "ambiguous",
     "write_offs",
     "ignored",
+    "held_back",
+    "under_lot",
 )
-ROWS, FILLS, AT_CLOSE, CUT, LOCKED, EXPIRED, EXITS, AMBIGUOUS, WRITE_OFFS, IGNORED = range(
-    len(COUNTS)
-)
+(
+    ROWS,
+    FILLS,
+    AT_CLOSE,
+    CUT,
+    LOCKED,
+    EXPIRED,
+    EXITS,
+    AMBIGUOUS,
+    WRITE_OFFS,
+    IGNORED,
+    HELD_BACK,
+    UNDER_LOT,
+) = range(len(COUNTS))
 
 OPEN, WITHIN, CLOSE = range(3)
 """When in its bar a fill came."""
@@ -92,12 +105,36 @@ POSITION = np.dtype(
         ("earlier_point_value", float),  # the same, at the exchange rate of the close before
         ("least_price", float),  # a contract's notional price is never below this
         ("accrued", float),  # what one contract has gained since the first bar
+        ("lot", float),  # in quoted shares; 0 if any fraction may be traded
+        ("most_shares", float),  # the largest position that there is money for on this bar
+        ("last_side", float),  # the side at the close before, as its basket saw it
+        ("basket", np.int32),
+        ("paused", np.bool_),  # an exit keeps its basket flat
         ("age", np.int32),  # the ticker's bars since the position was opened or closed
         ("leaving", np.int8),  # the reason for an exit that is not yet complete
         ("flags", np.uint8),  # this bar's
         ("gone", np.bool_),  # not yet listed, or written off
         ("converted", np.bool_),  # as in Valuation
         ("margined", np.bool_),
+    ],
+    align=True,
+)
+BASKET = np.dtype(
+    [
+        ("level", float),  # what 1 at the trade's entry has become
+        ("peak", float),  # the highest level since
+        ("pnl", float),  # this bar's, before costs
+        ("pnl_since_entry", float),  # the same, less that of positions that the bar closed
+        ("gross", float),  # the value of its longs and shorts at this close
+        ("gross_before", float),  # at the close before
+        ("gross_at_start", float),  # that of this close's shares, before the bar's gains
+        ("age", np.int32),  # the bars since the trade's entry
+        ("oldest", np.int32),  # the age of its oldest position
+        ("bars_flat", np.int32),  # since an exit closed its last leg
+        ("exit", np.int8),  # the one that this close sets off
+        ("carried", np.bool_),  # a holding of the close before is still held
+        ("stopped", np.bool_),  # an exit keeps it flat
+        ("barred", np.bool_),  # a stopped leg's target is still on its side
     ],
     align=True,
 )
@@ -119,6 +156,8 @@ STANDING = np.dtype([(name, float) for name in ("usual_volume", "unit", "stop", 
 """What the bar after the last would see of a ticker."""
 Quote = Any
 """One record of ``QUOTE``: a ticker's bar, and the weight decided at its close."""
+Basket = Any
+"""One record of ``BASKET``."""
 Position = Any
 """One record of ``POSITION``. Compiled code changes it in place."""
 
@@ -143,6 +182,17 @@ class Valuation(NamedTuple):
     """The multiplier times the exchange rate, at each close."""
     settlement: Floats
     """The close of the contract that is held after each bar's roll."""
+
+
+class Tickets(NamedTuple):
+    """What a broker does to each order."""
+
+    lot: Floats
+    """By ticker, in quoted shares or contracts; 0 if any fraction may be traded."""
+    fee: Floats
+    """By ticker: the commission on one share or contract, over its multiplier."""
+    share_size: Floats
+    """The ledger's shares in one quoted share. Empty where there are no lots and no such fees."""
 
 
 class MarketArrays(NamedTuple):
@@ -175,6 +225,9 @@ class MarketArrays(NamedTuple):
     """Each ticker's closing group."""
     unseen: Bools
     """Group x ticker: the closes of the same date that come after the group's own."""
+    tickets: Tickets = Tickets(np.empty(0), np.empty(0), np.empty((0, 0)))
+    basket: NDArray[np.int32] = np.empty((0, 0), np.int32)
+    """The number of the basket that a new position joins. Empty unless exits are on baskets."""
 
 
 class Terms(NamedTuple):
@@ -204,6 +257,12 @@ class Terms(NamedTuple):
     """Multiplies its borrow fee."""
     flat: float = 0.0
     """A further commission."""
+    min_commission: float = 0.0
+    """The least that a fill pays by the share, in the account's money."""
+    max_gross: float = np.inf
+    """The gross exposure beyond which purchases wait for the sales that pay for them."""
+    n_baskets: int = 0
+    """Above 0, the exits' distances are those of baskets, and ``has_exits`` is false."""
 
 
 class Entries(NamedTuple):
@@ -220,6 +279,8 @@ class Entries(NamedTuple):
     """
     positions: NDArray[np.void]
     """A ``POSITION`` for each ticker."""
+    baskets: NDArray[np.void]
+    """A ``BASKET`` for each basket."""
     fills: NDArray[np.void]
     """A ``FILL`` for each fill; empty unless asked for."""
     panels: Floats

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quantbag.jit import folder_kernel, inline, routine
-from quantbag.portfolio.ledger import layout, stops, valuation
+from quantbag.portfolio.ledger import baskets, funding, layout, stops, tickets, valuation
 from quantbag.portfolio.ledger.fills import Pass, book, fill_order, trade
 from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Quote, Terms
 from quantbag.timing import Floats
@@ -37,6 +37,8 @@ def _open_account(run: Pass, first: int) -> None:
         position.limit = np.nan
         position.target = np.nan
         position.gone = True
+        position.most_shares = np.inf
+        position.lot = run.market.tickets.lot[ticker] if len(run.market.tickets.lot) else 0.0
         position.sure_room = run.terms.participation * run.market.least_volume[ticker]
         valuation.start(run.market.valuation, position, ticker, first)
         for t in range(first - 1, -1, -1):
@@ -212,6 +214,8 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
     position = run.entries.positions[ticker]
     if not np.isnan(weight):
         position.target = weight
+    if position.paused:
+        return
     if position.barred:
         weight = np.nan
         target_left_side = position.target * position.barred <= 0
@@ -228,6 +232,10 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
         position.order = 0.0 if position.frozen and weight * position.frozen <= 0 else np.nan
         return
     position.order = weight * capital / valuation.unit_value(position, position.mark, layout.CLOSE)
+    if position.lot and position.order:
+        lot = tickets.lot_size(run.market.tickets, position, ticker, bar.t)
+        position.order = tickets.rounded_down(position.order, lot)
+        run.entries.counts[layout.UNDER_LOT] += not position.order
     position.limit = np.nan
     if terms.limit >= 0 and position.order and not weight * position.side > 0:
         position.limit = position.mark * (1 - np.copysign(terms.limit, weight * position.mark))
@@ -273,6 +281,8 @@ def walk(
         slot = row % len(quotes)
         if slot == 0:
             _copy_quotes(market, weights, bar, quotes)
+        if terms.max_gross < np.inf and not same_close:
+            funding.ration(run, bar, quotes[slot], equity)
         # Each group is sized on the equity before, plus the gains that it can see. Adding those,
         # not taking the others away, keeps even rounding from leaking.
         for group in range(len(capital)):
@@ -285,6 +295,8 @@ def walk(
             for group in range(len(capital)):
                 if not market.unseen[group, ticker]:
                     capital[group] += position.pnl - position.cost
+        if terms.n_baskets:
+            baskets.watch(run, bar, quotes[slot])
         gain = long = short = margined = borrow_fee = 0.0
         for ticker, position in enumerate(entries.positions):
             quote = quotes[slot, ticker]
