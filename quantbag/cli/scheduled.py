@@ -5,6 +5,7 @@ import logging
 import platform
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -123,7 +124,7 @@ class AccountOptions:
         from quantbag.live.broker_files import is_file
 
         holdings = [_absolute(item) if is_file(item) else item for item in self.holdings or ()]
-        values = {
+        values: dict[str, Sequence[str | None]] = {
             "--capital": [f"{self.capital:.15g}"] if self.capital else [],
             "--holdings": holdings,
             "--fills": list(map(_absolute, self.fills or ())),

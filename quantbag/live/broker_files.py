@@ -220,7 +220,7 @@ def _signed(sheet: Sheet, quantities: Floats, column: int | None) -> Floats:
 
 
 def _quantities(sheet: Sheet, column: int) -> Floats:
-    quantities = sheet.numbers(column, counts=True, finite=True).to_numpy(float)
+    quantities: Floats = sheet.numbers(column, counts=True, finite=True).to_numpy(float)
     if (np.abs(quantities) >= LARGEST).any():
         row = int(np.nanargmax(np.abs(quantities)))
         raise DataError(f"{sheet.at(row)} has {quantities[row]:g} shares. Correct the cell.")

@@ -99,11 +99,7 @@ class Hours:
             return opens + (20 * HOUR if listing.round_the_clock else SHORTEST_SESSION)
         if listing.closes_utc is None:
             return opens + self._step
-        close = (
-            opens.normalize()
-            + listing.closes_utc * HOUR
-            - opens.tz_convert(listing.timezone or "UTC").dst()
-        )
+        close = opens.normalize() + listing.closes_utc * HOUR - self._summer_time(opens)
         return opens + min(self._step, (close - opens) % DAY or DAY)
 
     def is_overdue(self, bar: pd.Timestamp, now: pd.Timestamp) -> bool:
@@ -146,7 +142,10 @@ class Hours:
         if session:
             return self._utc(day + session.closes)
         close = pd.Timestamp(day + listing.closes_utc * HOUR, tz="UTC")
-        return close - close.tz_convert(listing.timezone or "UTC").dst()
+        return close - self._summer_time(close)
+
+    def _summer_time(self, moment: pd.Timestamp) -> dt.timedelta:
+        return moment.tz_convert(self._listing.timezone or "UTC").dst() or dt.timedelta(0)
 
     def _is_stamped_by_end(self, session: exchanges.Session) -> bool:
         """Whether no bar bears the time of the open, and some bear that of the close."""

@@ -5,9 +5,11 @@ of the run that opened the record. The record's next publication stores both in 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import joblib
 import pandas as pd
 
 from quantbag.errors import QuantbagError
@@ -18,6 +20,7 @@ from quantbag.study.identity import identities
 from quantbag.study.run import Run
 from quantbag.study.spec import Spec
 from quantbag.workspace.fingerprint.digest import digest
+from quantbag.workspace.fingerprint.strategy import StrategyWalk
 from quantbag.workspace.registry import Registry
 from quantbag.workspace.trials import IDENTITY_PREFIX
 
@@ -75,9 +78,21 @@ class EarlierRecord:
         )
 
 
+class _WalkOf020(StrategyWalk):
+    """It pickled libraries' objects, and counted the members that scikit-learn adds to a class."""
+
+    def is_written(self, name: str, member: Any) -> bool:
+        return not name.startswith("__") or super().is_written(name, member)
+
+    def library_state(self, instance: Any) -> Any:
+        with suppress(Exception):  # Locks, connections and the like have no pickle.
+            return joblib.hash(instance)
+        return None
+
+
 def identity_in_0_2_0(written: Spec, run: Run) -> str:
     """Digest a study as release 0.2.0 did. ``run`` has that release's defaults."""
-    models = identities(written, run.forecasting.learners)
+    models = identities(written, run.forecasting.learners, _WalkOf020)
     bare = {name: identity.removeprefix(IDENTITY_PREFIX) for name, identity in models.items()}
     listed = sorted(written.tickers) if run.prices.members is None else []
     return digest([bare, listed, sorted(written.exclude), written.start, written.interval])

@@ -9,11 +9,11 @@ from quantbag.live.fills import on_calendar, restatements
 from quantbag.live.quotes import Quotes, split_ratio
 from quantbag.live.signals import Fill, OrderSheet
 from quantbag.market import Prices
-from quantbag.timing import Floats
+from quantbag.timing import Bools, Floats
 
 
 class Statement:
-    """An account that starts at the last order sheet before its first fill.
+    """An account that starts with the orders before its first fill.
 
     It has the value and the shares that the user stated then or soonest after, or else ``cash`` and
     no shares. Shares are counted in units, the shares of the first bar, which no split changes.
@@ -47,9 +47,10 @@ class Statement:
         self.unit_value = self.quotes.close * self.quotes.shares * self.quotes.point_value
 
         first_fill = int(self.fills["row"].to_numpy().min(initial=len(prices)))
-        n_before = int(self.sheet_rows.searchsorted(first_fill))
-        self.start = int(self.sheet_rows[n_before - 1]) if n_before else max(first_fill - 1, 0)
-        nearest_first = [*reversed(range(n_before)), *range(n_before, len(sheets))]
+        first = _first_sheet(sheets, self.sheet_rows < min(first_fill, len(prices) - 1))
+        self.start = max(first_fill - 1, 0) if first is None else int(self.sheet_rows[first])
+        n_until = 0 if first is None else first + 1
+        nearest_first = [*reversed(range(n_until)), *range(n_until, len(sheets))]
         with_shares = [place for place in nearest_first if sheets[place].holdings is not None]
         with_capital = [place for place in nearest_first if sheets[place].capital is not None]
 
@@ -102,3 +103,10 @@ class Statement:
         if sheet is None:
             return np.asarray(value - value[self.start] + cash)
         return np.asarray(value - value[self.sheet_rows[sheet]] + self.sheets[sheet].capital)
+
+
+def _first_sheet(sheets: Sequence[OrderSheet], is_before_fills: Bools) -> int | None:
+    """Find the last sheet before any fill that states the account, or else the earliest."""
+    places = np.flatnonzero(is_before_fills).tolist()
+    stating = [place for place in places if sheets[place].capital or sheets[place].holdings]
+    return max(stating, default=min(places, default=None))

@@ -11,7 +11,7 @@ from quantbag.forecast import Learner, Model
 from quantbag.study import blending
 from quantbag.study.spec import Spec
 from quantbag.workspace.fingerprint.digest import digest
-from quantbag.workspace.fingerprint.strategy import strategy_digest
+from quantbag.workspace.fingerprint.strategy import StrategyWalk
 from quantbag.workspace.trials import IDENTITY_PREFIX
 
 CHANGE_NO_TRADE = {
@@ -25,8 +25,13 @@ _OF_FEATURES = {"lags", "volume_lags", "features"}
 _OF_FITTING = {"target", "pooled", "seed", "min_train", "refit_every", "window", "sample_weight"}
 
 
-def identities(spec: Spec, learners: Mapping[str, Learner]) -> dict[str, str]:
+def identities(
+    spec: Spec, learners: Mapping[str, Learner], walk: type[StrategyWalk] = StrategyWalk
+) -> dict[str, str]:
     """Digest each model's strategy."""
+
+    def strategy_digest(parts: list[Any]) -> str:
+        return walk().digest(parts)
 
     def of_settings(model: Model) -> str:
         return strategy_digest([_settings(spec, model), spec.costs.impact and spec.cash])

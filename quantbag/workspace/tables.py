@@ -118,9 +118,15 @@ def _was_escaped(word: str) -> bool:
 
 def json_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
     """A table as JSON can hold it: times as text, and None where a value is missing or infinite."""
-    times = table.select_dtypes(["datetime", "datetimetz"]).astype(str)
-    known = table.notna() & ~table.isin([np.inf, -np.inf])
-    rows: list[dict[str, Any]] = (
-        table.assign(**times).astype(object).where(known, None).to_dict("records")
-    )
-    return rows
+    columns = [_json_cells(column) for _, column in table.items()]
+    return [dict(zip(table.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _json_cells(column: pd.Series) -> list[Any]:
+    is_missing = column.isna().tolist()
+    cells = column.astype(str) if column.dtype.kind == "M" else column
+    values = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells.tolist()]
+    return [
+        None if missing or value in (np.inf, -np.inf) else value
+        for value, missing in zip(values, is_missing, strict=True)
+    ]

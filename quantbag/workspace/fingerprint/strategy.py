@@ -30,7 +30,7 @@ from quantbag.workspace.fingerprint.digest import (
 )
 from quantbag.workspace.fingerprint.source import as_written
 
-ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d|(19|20)\d\d(Q\d|[01]\d([0-3]\d)?)$")
 _LONGEST_SETTING = 250
 """A table or an array with more rows than this is data."""
@@ -39,10 +39,10 @@ _MOST_DATES = 20
 
 
 def strategy_digest(thing: Any) -> str:
-    return _Strategy().digest(thing)
+    return StrategyWalk().digest(thing)
 
 
-class _Strategy(Walk):
+class StrategyWalk(Walk):
     def parts(self, thing: Any) -> Iterator[str]:
         if _is_data(thing):
             yield "data"
@@ -67,36 +67,38 @@ class _Strategy(Walk):
             return [thing.__name__, "numpy", None]
         if isinstance(thing, enum.Enum):
             return [thing.name, thing.value]
+        if isinstance(thing, enum.EnumType):
+            return [list[Any](thing)]
+        if isinstance(thing, type) and is_installed(thing.__module__):
+            return [thing.__qualname__, _package(thing.__module__).lstrip("_")]
         if isinstance(thing, type):
-            return _class_contents(thing)
+            members = public(vars(thing)).items()
+            return [thing.__bases__, dict(item for item in members if self.is_written(*item))]
         if isinstance(thing, ModuleType):
             is_library = is_installed(thing.__name__)
             return [_package(thing.__name__), None] if is_library else [public(vars(thing))]
         if hasattr(thing, "__wrapped__") or (callable(thing) and hasattr(thing, "__qualname__")):
             return _callable_contents(thing)
-        return [type(thing), _state(thing)]
+        state = _state(thing)
+        return [type(thing), self.library_state(thing) if state is None else state]
+
+    def is_written(self, name: str, member: Any) -> bool:
+        """Whether the user wrote a member of a class. Dataclasses and scikit-learn add theirs."""
+        if not name.startswith("__"):
+            return type(member).__name__ != "RequestMethod"
+        code = getattr(inspect.unwrap(member), "__code__", member.__code__)
+        return not (is_installed(member.__module__) or code.co_qualname.startswith("__"))
+
+    def library_state(self, instance: Any) -> Any:
+        """Give the arguments of a library's object, without its caches and random states."""
+        names = getattr(getattr(type(instance).__init__, "__code__", None), "co_varnames", ())
+        attributes = getattr(instance, "__dict__", {})
+        arguments = {name: value for name, value in attributes.items() if name in names}
+        return arguments or _ADDRESS.sub("", repr(instance))
 
 
 def _package(module: str) -> str:
     return module.partition(".")[0]
-
-
-def _class_contents(cls: type) -> list[Any]:
-    if isinstance(cls, enum.EnumType):
-        return [list[Any](cls)]
-    if is_installed(cls.__module__):
-        return [cls.__qualname__, _package(cls.__module__).lstrip("_")]
-    members = public(vars(cls)).items()
-    return [cls.__bases__, {name: member for name, member in members if _is_written(name, member)}]
-
-
-def _is_written(name: str, member: Any) -> bool:
-    """Whether the user wrote a member of a class. Dataclasses and scikit-learn add their own."""
-    if not name.startswith("__"):
-        return type(member).__name__ != "RequestMethod"
-    code = getattr(inspect.unwrap(member), "__code__", member.__code__)
-    is_generated = code.co_qualname.startswith("__")
-    return not (is_installed(member.__module__) or is_generated)
 
 
 def _callable_contents(function: Any) -> list[Any]:
@@ -118,7 +120,7 @@ def _callable_contents(function: Any) -> list[Any]:
 
 
 def _state(instance: Any) -> Any:
-    """Give what an instance was made with. Defaults are left out, as releases add parameters."""
+    """Give what an instance was made with, if it says. Defaults are left out: releases add some."""
     cls = type(instance)
     if cls.__module__.startswith("quantbag.") and hasattr(instance, "identity"):
         return instance.identity()
@@ -138,10 +140,7 @@ def _state(instance: Any) -> Any:
         }
     if not is_installed(cls.__module__) and hasattr(instance, "__dict__"):
         return vars(instance)
-    # A library's object also holds caches and random states, which decide nothing.
-    names = getattr(getattr(cls.__init__, "__code__", None), "co_varnames", ())
-    arguments = {k: value for k, value in getattr(instance, "__dict__", {}).items() if k in names}
-    return arguments or ADDRESS.sub("", repr(instance))
+    return None
 
 
 def _is_default(value: Any, default: Any) -> bool:
