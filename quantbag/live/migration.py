@@ -79,10 +79,14 @@ class EarlierRecord:
 
 
 class _WalkOf020(StrategyWalk):
-    """It pickled libraries' objects, and counted the members that scikit-learn adds to a class."""
+    """It counted libraries' pickles, default tuples and what scikit-learn adds to a class."""
 
     def is_written(self, name: str, member: Any) -> bool:
         return not name.startswith("__") or super().is_written(name, member)
+
+    def is_default(self, value: Any, default: Any) -> bool:
+        is_scalar = isinstance(value, str | int | float | None)
+        return is_scalar and type(value) is type(default) and value == default
 
     def library_state(self, instance: Any) -> Any:
         with suppress(Exception):  # Locks, connections and the like have no pickle.

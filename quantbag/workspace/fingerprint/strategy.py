@@ -79,8 +79,34 @@ class StrategyWalk(Walk):
             return [_package(thing.__name__), None] if is_library else [public(vars(thing))]
         if hasattr(thing, "__wrapped__") or (callable(thing) and hasattr(thing, "__qualname__")):
             return _callable_contents(thing)
-        state = _state(thing)
-        return [type(thing), self.library_state(thing) if state is None else state]
+        return [type(thing), self._state(thing)]
+
+    def _state(self, instance: Any) -> Any:
+        """Give what an instance was made with. Defaults are left out, as releases add some."""
+        cls = type(instance)
+        if cls.__module__.startswith("quantbag.") and hasattr(instance, "identity"):
+            return instance.identity()
+        if isinstance(instance, BaseModel):
+            defaults = type(instance).model_fields
+            return {name: value for name, value in instance if value != defaults[name].default}
+        if is_dataclass(instance):
+            return {field.name: getattr(instance, field.name) for field in fields(instance)}
+        if cls.__name__ == "FrozenEstimator":  # Its fit is what the user chose.
+            return joblib.hash(instance)
+        if hasattr(instance, "get_params"):
+            parameters = inspect.signature(cls).parameters
+            return {
+                name: value
+                for name, value in instance.get_params(deep=False).items()
+                if name not in parameters or not self.is_default(value, parameters[name].default)
+            }
+        if not is_installed(cls.__module__) and hasattr(instance, "__dict__"):
+            return vars(instance)
+        return self.library_state(instance)
+
+    def is_default(self, value: Any, default: Any) -> bool:
+        is_plain = isinstance(value, str | int | float | tuple | None)
+        return is_plain and type(value) is type(default) and repr(value) == repr(default)
 
     def is_written(self, name: str, member: Any) -> bool:
         """Whether the user wrote a member of a class. Dataclasses and scikit-learn add theirs."""
@@ -117,35 +143,6 @@ def _callable_contents(function: Any) -> list[Any]:
     if is_python and "<locals>" in function.__qualname__:  # It holds its factory's arguments.
         return [*by_name, closure(function), function.__defaults__, function.__kwdefaults__]
     return by_name
-
-
-def _state(instance: Any) -> Any:
-    """Give what an instance was made with, if it says. Defaults are left out: releases add some."""
-    cls = type(instance)
-    if cls.__module__.startswith("quantbag.") and hasattr(instance, "identity"):
-        return instance.identity()
-    if isinstance(instance, BaseModel):
-        defaults = type(instance).model_fields
-        return {name: value for name, value in instance if value != defaults[name].default}
-    if is_dataclass(instance):
-        return {field.name: getattr(instance, field.name) for field in fields(instance)}
-    if cls.__name__ == "FrozenEstimator":  # Its fit is what the user chose.
-        return joblib.hash(instance)
-    if hasattr(instance, "get_params"):
-        parameters = inspect.signature(cls).parameters
-        return {
-            name: value
-            for name, value in instance.get_params(deep=False).items()
-            if name not in parameters or not _is_default(value, parameters[name].default)
-        }
-    if not is_installed(cls.__module__) and hasattr(instance, "__dict__"):
-        return vars(instance)
-    return None
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    is_plain = isinstance(value, str | int | float | None)
-    return is_plain and type(value) is type(default) and value == default
 
 
 def _is_data(thing: Any) -> bool:
