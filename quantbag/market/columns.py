@@ -6,8 +6,17 @@ from typing import Any
 
 import pandas as pd
 
+from quantbag.errors import DataError
+
 KEPT = 4
 """How many of the frames that were last read stay in memory."""
+
+
+class NoColumnError(DataError, KeyError):
+    """A name that no table has. It is a ``KeyError`` too, as a mapping's must be."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def own_copy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -33,7 +42,7 @@ class Columns(Mapping[str, pd.DataFrame]):
             hint = "give it some with Study(tables=[qb.Table(...)])"
             if self:
                 hint = f"it has {', '.join(self)}"
-            raise KeyError(f"the study has no table column {name!r}: {hint}")
+            raise NoColumnError(f"the study has no table column {name!r}: {hint}")
         frame = self._recent[name] if name in self._recent else self._makers[name]()
         self._recent = dict(list((self._recent | {name: frame}).items())[-KEPT:])
         return frame.copy(deep=False)

@@ -22,6 +22,15 @@ def find_market_data(
     ``source`` is ``Prices``, what ``load_prices`` takes, or a function that gives either. If it is
     None, the study's own files or tickers are used.
     """
+    loaded, traded = find_prices(spec, source, root, **download_options)
+    loaded, outside = with_outside(loaded, traded, spec.all_tables, spec.universe, spec.groups)
+    return MarketData(loaded, loaded.select(traded), spec.benchmark, outside)
+
+
+def find_prices(
+    spec: Spec, source: Any, root: Path | None, **download_options: Any
+) -> tuple[Prices, list[str]]:
+    """Load a study's prices, and list the tickers that it trades."""
     loaded = _load(spec, source, root, download_options)
     loaded = loaded.between(spec.start, spec.end).without_idle_bars()
     if not len(loaded):
@@ -29,9 +38,7 @@ def find_market_data(
         raise DataError(f"The prices have no bars {span}. Widen the dates.")
     if spec.benchmark:
         loaded.find(spec.benchmark)
-    traded = _traded_tickers(spec, loaded)
-    loaded, outside = with_outside(loaded, traded, spec.all_tables, spec.universe, spec.groups)
-    return MarketData(loaded, loaded.select(traded), spec.benchmark, outside)
+    return loaded, _traded_tickers(spec, loaded)
 
 
 def _traded_tickers(spec: Spec, loaded: Prices) -> list[str]:

@@ -54,7 +54,9 @@ class Store(ABC):
     @cached_property
     def risk_free(self) -> Rate:
         rate = self.provenance["study"]["costs"]["risk_free"]
-        return Rates(self.table("rates")) if isinstance(rate, dict) else float(rate)
+        if not isinstance(rate, dict):
+            return float(rate)
+        return Rates(self.table("rates"), percent=False, per="year", max_age="100 years")
 
     @cached_property
     def performance(self) -> dict[str, Performance]:
