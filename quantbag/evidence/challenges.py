@@ -1,6 +1,6 @@
 """Doubts about a result, and whether its edge survives them.
 
-``study/challenges.py`` lists a study's own.
+``study/challenges`` lists a study's own.
 """
 
 from collections.abc import Iterator, Mapping
@@ -36,6 +36,8 @@ class Doubt:
     trial: Trial | None = None
     undoubted: Trial | None = None
     """The returns with no such doubt, where the headline figures already allow for it."""
+    remedy: str = ""
+    """A sentence on what would settle it."""
 
 
 Doubts = Mapping[str, Mapping[str, Doubt]]
@@ -53,6 +55,7 @@ class Outcome:
     model: str
     passed: bool
     doubt: str
+    remedy: str = ""
     alpha: float = np.nan
     alpha_p_adjusted: float = np.nan
     total_return: float = np.nan
@@ -67,40 +70,55 @@ class Outcome:
 def outcomes(
     model: str, trial: Trial, bars: TrialReturns, fit: Alpha, doubts: Doubts, hurdle: Hurdle
 ) -> Iterator[Outcome]:
-    """A rerun fails only where it takes away an alpha that would have been significant."""
+    """Judge each doubt about a model.
 
-    def significant(returns: TrialReturns, test: Alpha) -> bool:
+    A rerun fails only where it takes away an alpha that would have been significant.
+    """
+
+    def is_significant(returns: TrialReturns, test: Alpha) -> bool:
         return bool(hurdle.clears(np.array([test.p]))[0]) and not returns.ruined
 
-    for name, by_model in (_guards(model, trial, bars, fit) | dict(doubts)).items():
-        doubt = by_model.get(model)
-        if doubt is None:
-            continue
+    raised = _guards(trial, bars, fit, is_significant(bars, fit))
+    raised |= {name: by_model[model] for name, by_model in doubts.items() if model in by_model}
+    for name, doubt in raised.items():
         if doubt.trial is None:
-            yield Outcome(name, model, False, doubt.what)
+            yield Outcome(name, model, False, doubt.what, doubt.remedy)
             continue
-        under = bars_of(doubt.trial)
+        doubted = bars_of(doubt.trial)
         test = alpha(doubt.trial)
-        before = (
-            (bars_of(doubt.undoubted), alpha(doubt.undoubted)) if doubt.undoubted else (bars, fit)
+        undoubted = bars_of(doubt.undoubted) if doubt.undoubted else bars
+        had_alpha = is_significant(bars, fit)
+        if doubt.undoubted:
+            had_alpha = had_alpha or is_significant(undoubted, alpha(doubt.undoubted))
+        yield Outcome(
+            name,
+            model,
+            passed=is_significant(doubted, test) or not had_alpha,
+            doubt=doubt.what,
+            remedy=doubt.remedy,
+            alpha=test.alpha,
+            alpha_p_adjusted=hurdle.adjusted(test.p),
+            total_return=_total_return(doubted),
+            worth=_total_return(undoubted) - _total_return(doubted),
         )
-        passed = significant(under, test) or not (significant(*before) or significant(bars, fit))
-        total = _total_return(under)
-        figures = (test.alpha, hurdle.adjusted(test.p), total, _total_return(before[0]) - total)
-        yield Outcome(name, model, passed, doubt.what, *figures)
 
 
-def _guards(
-    model: str, trial: Trial, bars: TrialReturns, fit: Alpha
-) -> dict[str, Mapping[str, Doubt]]:
-    """The doubts that the returns raise by themselves, wherever they come from."""
-    raised = {
-        "same-close fills": not trial.tradable
-        and "it uses same-close fills, which cannot be traded",
-        "ruin": bars.ruined and "it lost all or nearly all of its capital",
-        "nothing to test": fit.obstacle and f"it {fit.obstacle}",
-    }
-    return {name: {model: Doubt(what)} for name, what in raised.items() if what}
+def _guards(trial: Trial, bars: TrialReturns, fit: Alpha, is_significant: bool) -> dict[str, Doubt]:
+    """Return the doubts that the returns raise by themselves, wherever they come from."""
+    doubts = {}
+    if not trial.tradable:
+        doubts["same-close fills"] = Doubt(
+            "it uses same-close fills, which cannot be traded", remedy='Set fill = "next_open".'
+        )
+    if bars.ruined:
+        doubts["ruin"] = Doubt(
+            "it lost all or nearly all of its capital", remedy="Hold smaller positions."
+        )
+    if fit.obstacle:
+        doubts["nothing to test"] = Doubt(
+            f"it {fit.obstacle}", remedy="Use a rule that follows the forecasts more closely."
+        )
+    return doubts
 
 
 def _total_return(bars: TrialReturns) -> float:
