@@ -23,6 +23,7 @@ from quantbag.forecast.models.description import Model
 from quantbag.forecast.models.given import predict_unfitted
 from quantbag.forecast.models.learners import MAX_MEMBERS, Learner, make_learner
 from quantbag.forecast.models.unfitted import Forecasts, Formula
+from quantbag.forecast.neutralising import Exposure, Neutraliser
 from quantbag.forecast.prediction import Prediction, gather
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Blend",
     "CombinatorialSplit",
     "Dataset",
+    "Exposure",
     "Feature",
     "Fit",
     "FittedModel",
@@ -41,6 +43,7 @@ __all__ = [
     "Labels",
     "Learner",
     "Model",
+    "Neutraliser",
     "Prediction",
     "PurgedSplit",
     "Split",

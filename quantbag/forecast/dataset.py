@@ -1,22 +1,22 @@
 """The rows that models are fitted on: one for each ticker and bar, in order of time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.forecast.features.assembly import assemble
+from quantbag.forecast.features.assembly import Named, assemble
 from quantbag.forecast.features.indicators import STANDARD
 from quantbag.forecast.features.matrix import Matrix, Singles
 from quantbag.forecast.features.resolution import Feature, feature_columns, warm_up
 from quantbag.forecast.labels.outcomes import Labels
 from quantbag.market import MarketData
+from quantbag.portfolio.risk import Risk
 from quantbag.timing import Bools, Floats, Ints
 
-FIELDS = ("row", "column", "y", "outcome", "end", "known", "weight", "bar", "held")
+FIELDS = ("row", "column", "y", "outcome", "end", "known", "weight", "volatility", "bar", "held")
 
 
 class Dataset:
@@ -38,6 +38,8 @@ class Dataset:
     end: Ints
     known: Ints
     weight: Floats | None
+    volatility: Singles
+    """That of one bar of the row's ticker, as known at the decision; NaN with too few bars."""
     bar: NDArray[np.int32]
     """The row's number among its ticker's own bars."""
     held: NDArray[np.int32]
@@ -73,16 +75,12 @@ class Dataset:
 
     def thinned(self, most: int) -> "Dataset":
         """At most this many rows, evenly spread."""
-        return (
-            self
-            if len(self) <= most
-            else self[np.linspace(0, len(self) - 1, most).astype(np.int64)]
-        )
+        if len(self) <= most:
+            return self
+        return self[np.linspace(0, len(self) - 1, most).astype(np.int64)]
 
     def sampled(self, most: int) -> "Dataset":
-        """At most this many rows, picked at random: even steps could fall on the same few tickers
-        at every date.
-        """
+        """At most this many rows, at random: even steps could fall on the same few tickers."""
         if len(self) <= most:
             return self
         starts = np.arange(most + 1) * len(self) // most
@@ -101,14 +99,13 @@ class Dataset:
     @classmethod
     def joined(cls, names: tuple[str, ...], parts: Sequence[Mapping[str, Any]]) -> "Dataset":
         """From the ``arrays`` of consecutive ``pieces``. Their features are not copied."""
-        matrix = Matrix(
-            dict(enumerate(part["X"] for part in parts)), len(parts[0]["X"]), len(names)
-        )
+        blocks = [part["X"] for part in parts]
+        matrix = Matrix(dict(enumerate(blocks)), len(blocks[0]), len(names))
         fields = {
             name: None if parts[0][name] is None else np.concatenate([part[name] for part in parts])
             for name in FIELDS
         }
-        return cls(names, matrix, place=np.arange(sum(len(part["X"]) for part in parts)), **fields)
+        return cls(names, matrix, place=np.arange(sum(map(len, blocks))), **fields)
 
 
 def usable_cells(features: Sequence[Feature], labels: Labels, market: MarketData) -> Bools:
@@ -119,20 +116,18 @@ def usable_cells(features: Sequence[Feature], labels: Labels, market: MarketData
 def build_dataset(
     features: Sequence[Feature], labels: Labels, market: MarketData, folder: Path | None = None
 ) -> Dataset:
-    """A missing or infinite feature is NaN. Features too large to keep in memory go to a file in
-    ``folder``.
+    """Put the features beside the labels. A missing or infinite feature is NaN.
+
+    Features too large to keep in memory go to a file in ``folder``.
     """
+    prices = market.traded
     usable = usable_cells(features, labels, market)
-    own = (
-        (name, column, feature.kind == STANDARD)
-        for feature in features
-        for name, column in feature_columns([feature], market.traded, market.loaded, market.outside)
-    )
-    columns = chain(own, ((name, column, False) for name, column in labels.features.items()))
-    names, matrix = assemble(columns, usable, market.traded, folder)
+    names, matrix = assemble(_columns(features, labels, market), usable, prices, folder)
     row, column = map(np.ascontiguousarray, np.nonzero(usable))
     outcome = labels.outcome[usable]
     end = labels.end[usable]
+    variance = Risk(prices, np.arange(len(prices))).recent_variance[usable]
+    held = np.full(len(row), labels.horizon) if labels.held is None else labels.held[usable]
     return Dataset(
         names,
         matrix,
@@ -144,8 +139,18 @@ def build_dataset(
         end=end,
         known=end if labels.known is labels.end else labels.known[usable],
         weight=None if labels.weight is None else labels.weight[usable],
+        volatility=np.sqrt(variance, dtype=np.float32),
         bar=market.eligibility.has_bar.cumsum(axis=0, dtype=np.int32)[usable],
-        held=(
-            np.full(len(row), labels.horizon) if labels.held is None else labels.held[usable]
-        ).astype(np.int32),
+        held=held.astype(np.int32),
     )
+
+
+def _columns(features: Sequence[Feature], labels: Labels, market: MarketData) -> Iterator[Named]:
+    """The study's features, then the label's own. Only a standard set's may be empty."""
+    for feature in features:
+        for name, column in feature_columns(
+            [feature], market.traded, market.loaded, market.outside
+        ):
+            yield name, column, feature.kind == STANDARD
+    for name, values in labels.features.items():
+        yield name, values, False

@@ -69,11 +69,12 @@ class Band:
     def _follow(self, aim: Floats) -> Floats:
         signals = self._signals
         round_trip = 2 * np.asarray(signals.cost, float) / self._full_return
-        by_ticker = [
+        aims, round_trips, eligible = (
             np.ascontiguousarray(values.T)
             for values in (aim, round_trip, signals.eligible.to_numpy(bool))
-        ]
-        return _follow_aims(*by_ticker, self._rows.astype(np.int64), signals.horizon, EDGES).T
+        )
+        rows = self._rows.astype(np.int64)
+        return _follow_aims(aims, round_trips, eligible, rows, signals.horizon, EDGES).T
 
 
 @kernel

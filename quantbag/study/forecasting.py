@@ -121,9 +121,7 @@ def forecast(
     """Make every model's forecasts. ``volatility`` is those of the study's ``volatility_model``."""
     prices = market.traded
     labels = make_labels(spec, market)
-    learners = {
-        model.name: _learner(spec, model, labels) for model in spec.models if model.is_fitted
-    }
+    learners = {model.name: _learner(spec, model) for model in spec.models if model.is_fitted}
     memory.check(spec, market, sharing_features(spec, learners))
     predictions = {
         model.name: _unfitted(spec, model, market, labels)
@@ -152,21 +150,33 @@ def forecast(
 
     leaky = leaks.by_model(predictions)
     leaky |= blending.inherited_leaks(spec, leaky)
+    predictions = neutralised(spec, market, predictions)
     predictions, first_rows = _from_a_common_start(spec, market, predictions, volatility)
     training = fc.Training(fits, feature_names, prices.index)
     count = FitCount(n_computed, len(fits) - n_computed)
     return Forecasting(predictions, learners, training, count, leaky, first_rows)
 
 
-def _learner(spec: Spec, model: fc.Model, labels: fc.Labels) -> fc.Learner:
+def neutralised(
+    spec: Spec, market: MarketData, predictions: Mapping[str, fc.Prediction]
+) -> dict[str, fc.Prediction]:
+    """Take out of each model's forecasts what the study's ``neutralise`` explains."""
+    if not spec.neutralise:
+        return dict(predictions)
+    neutraliser = fc.Neutraliser(spec.neutralise, market)
+    return {name: neutraliser.neutralised(made) for name, made in predictions.items()}
+
+
+def _learner(spec: Spec, model: fc.Model) -> fc.Learner:
     return fc.make_learner(
         model,
-        probabilities=labels.probabilities,
+        label=fc.label_kind(spec.target),
         n_estimators=spec.n_estimators,
         curve_estimators=spec.curve_estimators,
         horizon=spec.horizon,
         seed=spec.seed,
         weights=spec.sample_weight,
+        pooled=spec.pooled,
     )
 
 
@@ -218,18 +228,19 @@ def make_labels(spec: Spec, market: MarketData) -> fc.Labels:
     )
 
 
-def make_walk(spec: Spec, prices: Prices) -> fc.WalkForward:
+def first_test_row(spec: Spec, prices: Prices) -> int:
+    """The row of the first fit and forecast."""
     if spec.holdout is None:
-        first = spec.min_train
-        every = spec.refit_every
-        remedy = "lower min_train"
-    else:
-        if isinstance(spec.holdout, float):
-            first = round(len(prices) * (1 - spec.holdout))
-        else:
-            first = len(prices) - len(prices.between(spec.holdout))
-        every = len(prices)
-        remedy = "move holdout"
+        return spec.min_train
+    if isinstance(spec.holdout, float):
+        return round(len(prices) * (1 - spec.holdout))
+    return len(prices) - len(prices.between(spec.holdout))
+
+
+def make_walk(spec: Spec, prices: Prices) -> fc.WalkForward:
+    first = first_test_row(spec, prices)
+    every = len(prices) if spec.holdout else spec.refit_every
+    remedy = "move holdout" if spec.holdout else "lower min_train"
     after = spec.horizon + timing.fill_lag(spec.fill) + 1
     if first < LEAST_BARS or len(prices) < first + after:
         raise StudyError(

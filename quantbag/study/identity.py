@@ -47,7 +47,8 @@ def identities(
             return strategy_digest([model.unfitted])
         learner = learners[model.name]
         fitting = [learner.estimator, learner.candidates, learner.auto_size, learner.seed]
-        return strategy_digest([*fitting, *model.features])
+        starts = [model.start_from] if model.start_from else []
+        return strategy_digest([*fitting, *model.features, *starts])
 
     def of_both(model: Model) -> str:
         return digest([of_settings(model), of_model(model)])

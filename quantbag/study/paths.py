@@ -21,7 +21,7 @@ from quantbag.forecast.fitting.splits import LEAST_TRAINING_ROWS, Span, Split
 from quantbag.forecast.prediction import ARRAYS
 from quantbag.study.backtest import Backtest
 from quantbag.study.blending import blended
-from quantbag.study.forecasting import GroupedRows, combination, sharing_features
+from quantbag.study.forecasting import GroupedRows, combination, neutralised, sharing_features
 from quantbag.study.run import Run
 from quantbag.workspace.fits import FitCache
 
@@ -77,6 +77,7 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
         for model in spec.models:
             if model.combines:
                 path[model.name] = combination(spec, model, path)
+        path.update(neutralised(spec, market, path))
         for model in spec.models:
             if model.blends:
                 path[model.name] = blended(spec, model, market, path, groups[0].first)

@@ -17,7 +17,16 @@ from pydantic import (
 
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.forecast import Feature, Forecasts, Model, Target, Weight, label_kind, units_named
+from quantbag.forecast import (
+    Exposure,
+    Feature,
+    Forecasts,
+    Model,
+    Target,
+    Weight,
+    label_kind,
+    units_named,
+)
 from quantbag.forecast.labels.targets import SIDE, Side
 from quantbag.market import Groups, ReadOptions, Table, Universe
 from quantbag.portfolio import Costs, Positions
@@ -80,11 +89,14 @@ class Spec(Settings):
     features: Features = ()
     """Further features, built in or your own."""
     target: Target = "return"
-    """What the models predict."""
+    """What the models predict. In a universe or on 20 tickers or more, `rank` is the default."""
     horizon: BarCount = 1
     """Bars from a label's entry fill to its exit fill. A target that has its own gives it."""
     sample_weight: Annotated[tuple[Weight, ...], BeforeValidator(as_list)] = ()
-    """How much each training row counts. Several are multiplied."""
+    """How much each training row counts. Several are multiplied.
+
+    Unset, the default trees weigh returns by `volatility`; `equal` turns that off.
+    """
     fill: timing.Fill = "next_open"
     """Where a decision fills. `same_close` cannot be traded, and never gives an edge."""
 
@@ -97,14 +109,14 @@ class Spec(Settings):
     n_estimators: Members | Literal["auto"] | Annotated[list[Members], Field(min_length=1)] = 300
     """Members of each ensemble that forecasts. A list or `auto` is tuned."""
     pooled: bool = False
-    """One model across all tickers, in place of one each. With a universe that is the default."""
+    """One model across all tickers, in place of one each. That is the default where `rank` is."""
     seed: NonNegativeInt = 0
     """With the model and the refit date, it seeds each fit."""
 
     min_train: Annotated[int, Field(ge=20)] = 756
-    """Bars before the first forecast."""
+    """Bars before the first forecast. For weekly bars the default is 156, and for monthly 60."""
     refit_every: BarCount = 63
-    """Bars between refits."""
+    """Bars between refits. For weekly bars the default is 13, and for monthly 12."""
     window: Annotated[int, Field(ge=20)] | None = None
     """Train on this many of the latest bars, in place of all so far."""
     holdout: ShareOrDate | None = None
@@ -114,6 +126,8 @@ class Spec(Settings):
     curve_estimators: Members = 1000
     """The largest ensemble on the curves, and the largest that `auto` tries."""
 
+    neutralise: Annotated[tuple[Exposure, ...], BeforeValidator(as_list)] = ()
+    """What is regressed out of each date's forecasts: `group`, or features."""
     positions: Positions = Positions()
     """How forecasts become weights."""
     volatility_model: Model | None = None
@@ -232,7 +246,7 @@ class Spec(Settings):
             )
         if not label.units.gives_returns:
             for positions in fitted:
-                if not (positions.takes_any_scale or positions.rule in ("default", "long_only")):
+                if not (positions.kind.any_scale or not positions.kind.needs_returns):
                     raise ValueError(
                         f"rule = {positions.rule!r} needs expected returns, and this target gives "
                         "none. Use top_k or a rule of your own; or, if your label is a return, "
@@ -313,7 +327,9 @@ class Spec(Settings):
     @property
     def _all_features(self) -> tuple[Feature, ...]:
         models = filter(None, [*self.models, self.volatility_model])
-        return (*self.features, *(feature for model in models for feature in model.features))
+        of_models = [feature for model in models for feature in model.features]
+        exposures = [exposure for exposure in self.neutralise if isinstance(exposure, Feature)]
+        return (*self.features, *of_models, *exposures)
 
     @property
     def other_series(self) -> list[str]:

@@ -43,6 +43,7 @@ def sizing_forecast(spec: Spec, market: MarketData, cache: FitCache) -> pd.DataF
         sample_weight=(),
         positions={},
         vouch=(),
+        neutralise=(),
     )
     prediction = forecast(of_volatility, market, cache).predictions[model.name]
     if model.unfitted:

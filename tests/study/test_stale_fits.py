@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import quantbag as qb
-from quantbag.forecast import Model, make_learner
+from quantbag.forecast import Model, label_kind, make_learner
 from quantbag.forecast.models.presets import PRESETS
 from quantbag.study import find_market_data, run_study
 from quantbag.study.execution.same_code import Code
@@ -105,7 +105,11 @@ def test_cached_and_uncached_runs_agree(own, tmp_path, monkeypatch, way, counts)
 
 def learner_of(kind, probabilities=False):
     sizes = {"n_estimators": 5, "curve_estimators": 5, "horizon": 1, "seed": 0}
-    return make_learner(Model.model_validate(kind), probabilities=probabilities, **sizes)
+    return make_learner(
+        Model.model_validate(kind),
+        label=label_kind("direction" if probabilities else "return"),
+        **sizes,
+    )
 
 
 def test_every_built_in_model_and_the_usual_libraries_are_cached():

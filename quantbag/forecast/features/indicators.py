@@ -23,6 +23,8 @@ STANDARD_WINDOWS = (5, 10, 20, 30, 60)
 class Indicator(NamedTuple):
     compute: Compute
     windows: tuple[int, ...]
+    fewest_bars: int | None = None
+    """Set where the windows stand for spans of days. On longer bars they shrink, as far as this."""
 
 
 def calendar(index: pd.DatetimeIndex) -> dict[str, pd.Index]:
@@ -162,14 +164,14 @@ Alpha158.
 INDICATORS = {
     "lag": Indicator(_lagged(lambda bars: bars.returns), (1, 2, 3, 4, 5)),
     "volume_lag": Indicator(_lagged(lambda bars: bars.volume_change), (1, 2, 3, 4, 5)),
-    "return": Indicator(OF_A_WINDOW["return"], (5, 21, 63, 252)),
-    "volatility": Indicator(lambda bars, n: np.sqrt(bars.mean("squared_returns", n)), (21,)),
+    "return": Indicator(OF_A_WINDOW["return"], (5, 21, 63, 252), 1),
+    "volatility": Indicator(lambda bars, n: np.sqrt(bars.mean("squared_returns", n)), (21,), 6),
     "range": Indicator(lambda bars, n: bars.mean("range", n), (1,)),
     "gap": Indicator(_lagged(lambda bars: bars.open / shifted(bars.close, 1) - 1), (1,)),
-    "average_distance": Indicator(OF_A_WINDOW["average_distance"], (50,)),
+    "average_distance": Indicator(OF_A_WINDOW["average_distance"], (50,), 2),
     "rsi": Indicator(_rsi, (14,)),
     "relative_volume": Indicator(
-        lambda bars, n: bars.traded / bars.over(rolling.mean, "traded_before", n, 1), (21,)
+        lambda bars, n: bars.traded / bars.over(rolling.mean, "traded_before", n, 1), (21,), 3
     ),
 }
 INDICATORS |= {kind: Indicator(_lagged(of_bar), (1,)) for kind, of_bar in OF_ONE_BAR.items()}

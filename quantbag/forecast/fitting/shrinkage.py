@@ -1,4 +1,4 @@
-"""Automatic shrinkage: how strongly trees are shrunk, and how large their leaves are.
+"""Automatic shrinkage: how strongly trees are shrunk, and what shape they have.
 
 Each fit takes what has had the least validation error before it. Those errors come from pilots: a
 few extra fits, each at twice the age of the last, that forecast the rows up to the next one at
@@ -28,7 +28,8 @@ from quantbag.forecast.fitting.threads import in_threads
 from quantbag.forecast.models import abilities
 from quantbag.forecast.models.adapter import FittedModel
 from quantbag.forecast.models.learners import Learner
-from quantbag.forecast.models.presets import LARGE_SHARE, SHARE, SMALL_SHARE
+from quantbag.forecast.models.lesson import fit_start
+from quantbag.forecast.models.shapes import Shape
 from quantbag.timing import Floats, Ints
 
 if TYPE_CHECKING:
@@ -38,30 +39,16 @@ STRENGTHS = np.array([step * 10**power for power in range(1, 8) for step in (1, 
 """The strengths of shrinkage to choose among, in rows."""
 PERIOD = 21
 """The bars whose errors a pilot adds together."""
-PENALTY = np.array([1.0, 0.5])
-"""For small leaves and large: the standard errors added to each error, against a lucky start."""
-MOST_FOR_A_ROW = np.array([10, 2])
-"""Likewise: the most strength for each training row, so that forecasts still differ."""
+PILOT_MEMBERS = 64
+"""Enough bagged trees to compare shapes by. Boosting needs all its rounds."""
 LEAST_PERIODS = 3
 LEAST_LABELS = 20
 """A period's errors count relative to the training mean's over this much of the latest time."""
 
 
-def is_automatic(learner: Learner) -> bool:
-    """Whether the learner leaves its strength of shrinkage to the pilots."""
-    return abilities.can_shrink(learner.estimator) and learner.estimator.shrinkage == "auto"
-
-
-def leaf_sizes(learner: Learner) -> tuple[dict[str, float], ...]:
-    """The leaf sizes to choose among, the smallest first; one empty choice if the size is set."""
-    if is_automatic(learner) and getattr(learner.estimator, SHARE, None) == "auto":
-        return {SHARE: SMALL_SHARE}, {SHARE: LARGE_SHARE}
-    return ({},)
-
-
 def placeholders(learner: Learner) -> dict[str, Any]:
     """Each parameter that the pilots settle, with a value at which the estimator can be fitted."""
-    return leaf_sizes(learner)[0] | {"shrinkage": 0.0} if is_automatic(learner) else {}
+    return {**learner.shapes[0].params, "shrinkage": 0.0} if learner.shapes else {}
 
 
 def plan_pilots(
@@ -70,7 +57,7 @@ def plan_pilots(
     """Plan each group's pilots, from half way to its first forecast until its last refit."""
     waiting: dict[tuple[str, str], list[Job]] = defaultdict(list)
     for job in jobs:
-        if is_automatic(job.learner) and job.forecasts:
+        if job.learner.shapes and job.forecasts:
             waiting[job.group, job.model].append(job)
     pilots = []
     for (group, _), group_jobs in waiting.items():
@@ -101,22 +88,33 @@ def pilot_errors(learner: Learner, seed: int, train: Dataset, test: Dataset) -> 
     """Measure a pilot's errors at every strength; None if its rows are too few for the model."""
     periods = _period_known(test)
     first_period = int(periods.min())
-    of_mean = np.bincount(periods - first_period, (test.y - train.y.mean()) ** 2).astype(float)
-    leaves = leaf_sizes(learner)
-    squared = np.zeros((len(of_mean), len(learner.candidates), len(leaves), len(STRENGTHS)))
+    n_periods = int(periods.max()) - first_period + 1
+    shapes = learner.shapes
+    squared = np.zeros((n_periods, len(learner.candidates), len(shapes), len(STRENGTHS)))
     with suppress(ValueError):  # If the settings are at fault, the real fits say so.
-        for candidate, leaf in np.ndindex(squared.shape[1:3]):
-            params = learner.candidates[candidate] | leaves[leaf] | {"shrinkage": 0.0}
-            fitted = FittedModel.fit(learner, params, seed, train)
+        start = fit_start(learner, train)
+        to_beat = start.predict_rows(test) if start else train.y.mean()
+        of_mean = np.bincount(periods - first_period, (test.y - to_beat) ** 2).astype(float)
+        for candidate, shape in np.ndindex(squared.shape[1:3]):
+            params = _pilot_params(learner, learner.candidates[candidate], shapes[shape])
+            fitted = FittedModel.fit(learner, params, seed, train, start)
             for batch in test.pieces(8 * CHUNK_ROWS):
                 chunks = batch.pieces(CHUNK_ROWS)
                 forecasts = np.hstack(in_threads(partial(_shrunk, fitted), chunks, learner.threads))
                 places = _period_known(batch) - first_period
                 # Row by row, so that a period's sum has the same bits whatever other rows there
                 # are.
-                np.add.at(squared[:, candidate, leaf], places, (forecasts - batch.y).T ** 2)
+                np.add.at(squared[:, candidate, shape], places, (forecasts - batch.y).T ** 2)
         return Errors(first_period, squared, of_mean)
     return None
+
+
+def _pilot_params(learner: Learner, candidate: dict[str, Any], shape: Shape) -> dict[str, Any]:
+    params = {**candidate, **shape.params, "shrinkage": 0.0}
+    if learner.chooses_depth and abilities.averages_members(learner.estimator):
+        size = params.get("n_estimators", learner.estimator.n_estimators)
+        params["n_estimators"] = min(size, PILOT_MEMBERS)
+    return params
 
 
 def _period_known(rows: Dataset) -> Ints:
@@ -133,44 +131,56 @@ def with_strengths(
     datasets: dict[str, Dataset],
     horizon: int,
 ) -> list["Job"]:
-    """Give a strength and a leaf size to each candidate of the jobs that leave them open."""
+    """Give a strength and a shape to each candidate of the jobs that leave them open."""
     errors: dict[tuple[str, str], list[Errors]] = defaultdict(list)
+    shapes_of = {}
     for pilot, fit in pilots:
+        shapes_of[pilot.model] = pilot.learner.shapes
         if fit.errors:
             errors[pilot.group, pilot.model].append(fit.errors)
-    scores = {key: _scores(of_model, horizon) for key, of_model in errors.items()}
+    scores = {
+        (group, model): _scores(of_model, shapes_of[model], horizon)
+        for (group, model), of_model in errors.items()
+    }
 
     def settled(job: "Job") -> "Job":
         learner = job.learner
-        leaves = leaf_sizes(learner)
+        shapes = learner.shapes
         n_rows = job.size(datasets[job.group])
-        unknown = np.zeros((1, len(learner.candidates), len(leaves), len(STRENGTHS)))
+        n_bars = sum(span.end - span.first for span in job.split.train)
+        # Scores are in periods' worth of error, and labels that overlap count as one.
+        a_rows_worth = horizon * n_bars / n_rows / PERIOD
+        handicaps = np.array([shape.handicap for shape in shapes]) * a_rows_worth
+        unknown = np.zeros((1, len(learner.candidates), len(shapes), len(STRENGTHS)))
         by_period = scores.get((job.group, job.model), unknown)
         latest = by_period[min(job.split.first_test_row // PERIOD, len(by_period) - 1)]
         candidates = []
         for params, candidate_scores in zip(learner.candidates, latest, strict=True):
-            leaf, strength = _best(candidate_scores, n_rows)
-            candidates.append(params | leaves[leaf] | {"shrinkage": strength})
+            shape, strength = _best(candidate_scores, shapes, handicaps, n_rows)
+            candidates.append({**params, **shape.params, "shrinkage": strength})
         return replace(job, learner=replace(learner, candidates=tuple(candidates)))
 
-    return [settled(job) if is_automatic(job.learner) else job for job in jobs]
+    return [settled(job) if job.learner.shapes else job for job in jobs]
 
 
-def _best(scores: Floats, n_rows: int) -> tuple[int, int]:
-    """Pick from leaf size x strength. A tie goes to the larger of each.
+def _best(
+    scores: Floats, shapes: Sequence[Shape], handicaps: Floats, n_rows: int
+) -> tuple[Shape, int]:
+    """Pick from shape x strength. A tie goes to the last of each.
 
-    Where there is a choice, small leaves are taken only once they have beaten the training mean.
+    Any shape but the last is taken only once it has beaten the training mean.
     """
-    strongest = np.maximum(MOST_FOR_A_ROW[: len(scores)] * n_rows, STRENGTHS[0])
-    allowed = strongest[:, None] >= STRENGTHS
+    strongest = [max(shape.most_for_a_row * n_rows, STRENGTHS[0]) for shape in shapes]
+    allowed = np.array(strongest)[:, None] >= STRENGTHS
     allowed[:-1] &= scores[:-1] < 0
-    from_the_end = int(np.where(allowed, scores, np.inf).ravel()[::-1].argmin())
-    leaf, place = divmod(scores.size - 1 - from_the_end, len(STRENGTHS))
-    return leaf, int(STRENGTHS[place])
+    handicapped = np.where(allowed, scores + handicaps[:, None], np.inf)
+    from_the_end = int(handicapped.ravel()[::-1].argmin())
+    shape, place = divmod(scores.size - 1 - from_the_end, len(STRENGTHS))
+    return shapes[shape], int(STRENGTHS[place])
 
 
-def _scores(pilots: Sequence[Errors], horizon: int) -> Floats:
-    """Period x candidate x leaf size x strength: the error so far, less the training mean's.
+def _scores(pilots: Sequence[Errors], shapes: Sequence[Shape], horizon: int) -> Floats:
+    """Period x candidate x shape x strength: the error so far, less the training mean's.
 
     Errors are relative to the recent ones, since otherwise one crisis would outweigh years of calm.
     """
@@ -187,7 +197,7 @@ def _scores(pilots: Sequence[Errors], horizon: int) -> Floats:
     scale = np.divide(recent_periods, recent_error, out=np.zeros(n_periods), where=recent_error > 0)
     excess = ((squared.T - of_mean) * scale).T
     variance = np.cumsum(excess**2, axis=0) * max(horizon / PERIOD, 1)
-    penalty = PENALTY[: squared.shape[2], None] * np.sqrt(variance)
+    penalty = np.array([[shape.penalty] for shape in shapes]) * np.sqrt(variance)
     return np.asarray(np.cumsum(excess, axis=0) + penalty)
 
 

@@ -52,6 +52,8 @@ def fit_weighted(estimator: Any, rows: FitInput, **keywords: Any) -> Any:
         keywords[weight_keyword] = rows.weight
     if abilities.takes_dates(estimator):
         keywords["groups"] = rows.dates
+    if abilities.ranks(estimator):
+        keywords["group"] = np.bincount(rows.dates)
     estimator.fit(rows.X, rows.y, **keywords)
     return estimator
 
@@ -72,7 +74,12 @@ def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
     if has_fit_parameter(estimator, "eval_X"):
         keywords = {"eval_X": later.X, "eval_y": later.y}
     weights = None if later.weight is None else [later.weight]
-    optional = {"eval_sample_weight": weights, "sample_weight_eval_set": weights, "verbose": False}
+    optional: dict[str, Any] = {
+        "eval_sample_weight": weights,
+        "sample_weight_eval_set": weights,
+        "verbose": False,
+    }
+    optional["eval_group"] = [np.bincount(later.dates)]
     for name, value in optional.items():
         if has_fit_parameter(estimator, name):
             keywords[name] = value

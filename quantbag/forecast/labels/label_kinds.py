@@ -75,6 +75,8 @@ class LabelKind:
     """It compares a ticker with the others on its date, so the default rule trades the gap."""
     has_features: bool = False
     """It brings ``Labels.features``, so a model needs no others."""
+    start: str = "mean"
+    """The row of ``STARTS`` from which the default trees start."""
     is_users: bool = False
     """A user's function makes it, so it is screened for leaks."""
     exits: Callable[[Any, int], Exits] | None = None
@@ -142,7 +144,7 @@ def _volatility(request: Request) -> Labels:
     breaks = Eligibility(prices).resumed
     _, end = timing.label_returns(prices.close.to_numpy(), "same_close", horizon, breaks)
     features = {
-        f"past_volatility_{window}": volatility.past(prices, window)
+        f"{volatility.PAST}{window}": volatility.past(prices, window)
         for window in (*volatility.HAR_WINDOWS, volatility.WINDOW)
     }
     return Labels(volatility.realised(prices, horizon), end, end, horizon, features=features)
@@ -196,13 +198,15 @@ TARGETS = {
     "return": LabelKind(_returns, RETURN),
     "scaled_return": LabelKind(_scaled_returns, Units("volatilities")),
     "direction": LabelKind(partial(_chance_of_a_gain, _returns), CHANCE),
-    "volatility": LabelKind(_volatility, VOLATILITY, has_features=True),
-    "over_median": LabelKind(_over_median, RETURN, relative=True),
+    "volatility": LabelKind(_volatility, VOLATILITY, has_features=True, start="har"),
+    "over_median": LabelKind(_over_median, RETURN, relative=True, start="ridge"),
     "beats_median": LabelKind(partial(_chance_of_a_gain, _over_median), CHANCE, relative=True),
-    "over_group_median": LabelKind(_over_group, RETURN, relative=True),
+    "over_group_median": LabelKind(_over_group, RETURN, relative=True, start="ridge"),
     "beats_group_median": LabelKind(partial(_chance_of_a_gain, _over_group), CHANCE, relative=True),
-    "over_beta": LabelKind(partial(_against_peers, peers.over_beta), RETURN, relative=True),
-    "rank": LabelKind(_ranks, Units("rank"), relative=True),
+    "over_beta": LabelKind(
+        partial(_against_peers, peers.over_beta), RETURN, relative=True, start="ridge"
+    ),
+    "rank": LabelKind(_ranks, Units("rank"), relative=True, start="ridge"),
 }
 """The labels that a study names."""
 

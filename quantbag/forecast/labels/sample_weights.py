@@ -3,7 +3,7 @@
 Weights are worked out from a fit's own rows, so from what is known at the fit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
@@ -16,8 +16,10 @@ from quantbag.timing import Floats, Ints
 if TYPE_CHECKING:
     from quantbag.forecast.dataset import Dataset
 
-Kind = Literal["uniqueness", "decay", "size"]
+Kind = Literal["uniqueness", "decay", "size", "volatility", "equal"]
 HALF_LIFE = 756
+MOST_OVER_MEDIAN = 4
+"""Caps the weight of a calm row, so that a stale price or a cash fund cannot take over a pool."""
 
 
 class Weight(Settings):
@@ -62,19 +64,41 @@ class Weight(Settings):
 
 
 def row_weights(weights: Sequence[Weight], train: "Dataset") -> Floats | None:
-    """The product of the weights, with a mean of 1. None where there are none, or they leave no row
-    any.
-    """
+    """Multiply the weights, and scale them to a mean of 1. None if all rows count alike."""
     factors = [] if train.weight is None else [train.weight]
     for weight in weights:
-        if weight.kind == "uniqueness":
-            factors.append(uniqueness(train.column, train.bar, train.held))
-        elif weight.kind == "decay":
-            factors.append(0.5 ** ((train.row[-1] - train.row) / (weight.half_life or HALF_LIFE)))
-        elif weight.kind == "size":
-            factors.append(np.abs(train.outcome))
+        compute = weight.kind and _FACTORS[weight.kind]
+        if compute:
+            factors.append(compute(train, weight))
     product = np.prod(factors, axis=0)
     return np.asarray(product / product.mean()) if factors and product.any() else None
+
+
+def _by_age(train: "Dataset", weight: Weight) -> Floats:
+    age = train.row[-1] - train.row
+    return np.asarray(0.5 ** (age / (weight.half_life or HALF_LIFE)))
+
+
+def _by_volatility(train: "Dataset", weight: Weight) -> Floats:
+    """One over the volatility known at the decision.
+
+    One over the variance is best if that is known exactly. An estimate's errors make it no better.
+    """
+    is_known = ~np.isnan(train.volatility)
+    if not is_known.any():
+        return np.ones(len(train))
+    median = float(np.median(train.volatility[is_known]))
+    volatility = np.where(is_known, train.volatility, median).astype(float)
+    return np.asarray(np.minimum(median / volatility, MOST_OVER_MEDIAN))
+
+
+_FACTORS: dict[Kind, Callable[["Dataset", Weight], Floats] | None] = {
+    "uniqueness": lambda train, _: uniqueness(train.column, train.bar, train.held),
+    "decay": _by_age,
+    "size": lambda train, _: np.abs(train.outcome),
+    "volatility": _by_volatility,
+    "equal": None,
+}
 
 
 def uniqueness(

@@ -16,6 +16,8 @@ WINDOW = 63
 FEWEST_RETURNS = 10
 HAR_WINDOWS = (1, 5, 21)
 """A day, a week and a month (Corsi 2009)."""
+PAST = "past_volatility_"
+"""How the names begin of the features that come with the label."""
 EWMA_DECAY = 0.94
 """RiskMetrics' daily figure."""
 FLOOR = 0.1

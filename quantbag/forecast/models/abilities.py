@@ -58,6 +58,11 @@ def takes_dates(estimator: Any) -> bool:
     return bool(has_fit_parameter(estimator, "groups"))
 
 
+def ranks(estimator: Any) -> bool:
+    """Whether it learns the order of the rows within queries, which ``fit`` takes as ``group``."""
+    return bool(has_fit_parameter(estimator, "group"))
+
+
 def gives_probabilities(estimator: Any) -> bool:
     return hasattr(estimator, "predict_proba")
 
@@ -65,6 +70,11 @@ def gives_probabilities(estimator: Any) -> bool:
 def can_shrink(estimator: Any) -> bool:
     """Whether one fit gives the forecasts for every strength of shrinkage."""
     return hasattr(estimator, "shrinkage_curve")
+
+
+def averages_members(estimator: Any) -> bool:
+    """Whether one of our tree ensembles is bagged, and not boosted."""
+    return hasattr(estimator, "bootstrap")
 
 
 def can_be_drawn(estimator: Any) -> bool:

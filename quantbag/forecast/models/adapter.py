@@ -4,7 +4,7 @@ A forecast is a number, or the probability of a rise. ``abilities`` says what ea
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Self
 
@@ -21,14 +21,20 @@ from quantbag.ensembles.binning import MAX_BINS
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.fitting import large, stopping
 from quantbag.forecast.labels.sample_weights import drawn_by_weight, row_weights, uniqueness
-from quantbag.forecast.models import abilities, stages
+from quantbag.forecast.models import abilities, ranking, stages
 from quantbag.forecast.models.learners import Learner
+from quantbag.forecast.models.lesson import Lesson, fit_start
+from quantbag.forecast.models.shapes import WITHIN_DATES
+from quantbag.forecast.models.starts import Start, Started
 from quantbag.settings import plain
 from quantbag.timing import Floats, Ints
 
 Arrays = dict[str, NDArray[Any]]
 LARGEST_FORECAST = 1e30
 """The tests of forecasts take their fourth powers, which must not overflow."""
+CALIBRATION_ROWS = 20_000
+_START = "start_"
+_START_FIELDS = [field.name for field in fields(Start)]
 
 
 def check_size(forecast: Floats) -> None:
@@ -54,40 +60,68 @@ class FittedModel:
 
     Strengths of shrinkage are scaled by it.
     """
+    start: Start | None = None
+    """What the estimator's forecasts are put on top of."""
 
     @classmethod
-    def fit(cls, learner: Learner, params: dict[str, Any], seed: int, train: Dataset) -> Self:
-        """Fit a copy of the learner's estimator, with these parameters, on the training rows."""
-        estimator = _configured(learner, params, seed, train)
+    def fit(
+        cls,
+        learner: Learner,
+        params: dict[str, Any],
+        seed: int,
+        train: Dataset,
+        start: Start | None = None,
+    ) -> Self:
+        """Fit a copy of the learner's estimator, with these parameters, on the training rows.
+
+        ``start`` is ``fit_start`` of the same rows, from a caller that has it already.
+        """
+        estimator = _configured(learner, _of_the_estimator(params), seed, train)
         sample_share = large.sample_share(learner, len(train))
         if sample_share < 1:
             strength = estimator.shrinkage * sample_share
             estimator.set_params(max_samples=large.SAMPLE_CAP, shrinkage=strength)
-        y = learner.labels_of(train)
-        if is_classifier(estimator) and y.min() == y.max():
+        if is_classifier(estimator) and train.y.min() == train.y.max():
             estimator = DummyRegressor()
-        fill = None if abilities.takes_missing_values(estimator) else _column_means(train.X)
-        model = cls(estimator, learner.probabilities, fill, sample_share=sample_share)
+        start = start or fit_start(learner, train)
+        model = cls(estimator, learner.probabilities, sample_share=sample_share, start=start)
+        if not abilities.takes_missing_values(estimator):
+            model = replace(model, fill=_column_means(model._features(train.X)))
+        lesson = Lesson(learner, seed, within_dates=params.get(WITHIN_DATES, False))
         if abilities.is_ours(estimator):
-            return model._trained(learner, seed, train)
-        return model._trained_with_names(learner, seed, train)
+            return model._trained(lesson, train)
+        if abilities.ranks(estimator):
+            return model._trained_to_rank(lesson, train)
+        return model._trained_with_names(lesson, train)
 
-    def _trained_with_names(self, learner: Learner, seed: int, train: Dataset) -> Self:
-        """Train on a DataFrame, or on an array if that fails, as ``X[:, 0]`` does."""
+    def _trained_to_rank(self, lesson: Lesson, train: Dataset) -> Self:
+        """Train a ranker, and scale its scores by the skill of a twin on the last dates."""
+        earlier, later = stopping.validation_slice(self.estimator, train)
+        twin = self._trained_with_names(lesson, train[earlier])
+        unseen = train[later]
+        gain = ranking.skill(twin._raw(unseen.X), unseen.y, unseen.row)
+        model = self._trained_with_names(lesson, train)
+        scores = model._raw(train.sampled(CALIBRATION_ROWS).X)
+        start = ranking.calibration(scores, gain, float(train.y.mean()), len(train.names))
+        return replace(model, start=start)
+
+    def _trained_with_names(self, lesson: Lesson, train: Dataset) -> Self:
+        """Train a copy on a DataFrame, or on an array if that fails, as ``X[:, 0]`` does."""
         try:
-            named = replace(self, estimator=clone(self.estimator), names=train.names)
-            named = named._trained(learner, seed, train)
-            named.predict(train.X[:2])
+            return self._trained_copy(lesson, train, train.names)
         except Exception:
             with suppress(Exception):  # If an array fails too, the first error is the one to show.
-                unnamed = self._trained(learner, seed, train)
-                unnamed.predict(train.X[:2])
-                return unnamed
+                return self._trained_copy(lesson, train, None)
             raise
-        return named
 
-    def _trained(self, learner: Learner, seed: int, train: Dataset) -> Self:
+    def _trained_copy(self, lesson: Lesson, train: Dataset, names: tuple[str, ...] | None) -> Self:
+        model = replace(self, estimator=clone(self.estimator), names=names)._trained(lesson, train)
+        model.predict(train.X[:2])  # It may fail on a DataFrame only here.
+        return model
+
+    def _trained(self, lesson: Lesson, train: Dataset) -> Self:
         estimator = self.estimator
+        learner = lesson.learner
         validation = None
         if abilities.stops_early(estimator, len(train)):
             to_learn, to_stop_on = stopping.validation_slice(estimator, train)
@@ -95,11 +129,11 @@ class FittedModel:
             train = train[to_learn]
         weight = row_weights(learner.weights, train)
         if weight is not None and not abilities.weight_keyword(estimator):
-            train = train[drawn_by_weight(weight, seed)]
+            train = train[drawn_by_weight(weight, lesson.seed)]
             weight = None
-        rows = self._fit_input(learner, train, weight)
+        rows = self._fit_input(lesson, train, weight)
         if validation:
-            later = self._fit_input(learner, validation, row_weights(learner.weights, validation))
+            later = self._fit_input(lesson, validation, row_weights(learner.weights, validation))
             return replace(self, estimator=stopping.fit_stopping(estimator, rows, later))
         _lengthen_blocks(estimator, int(rows.dates[-1]) + 1)
         is_threaded = abilities.is_tree_ensemble(estimator)
@@ -110,16 +144,17 @@ class FittedModel:
             estimator.n_jobs = None
         return self
 
-    def _fit_input(
-        self, learner: Learner, rows: Dataset, weight: Floats | None
-    ) -> stopping.FitInput:
+    def _fit_input(self, lesson: Lesson, rows: Dataset, weight: Floats | None) -> stopping.FitInput:
         estimator = self.estimator
-        y = learner.labels_of(rows).copy()
         dates = np.cumsum(np.diff(rows.row, prepend=rows.row[0]) > 0, dtype=np.int64)
-        if abilities.is_tree_ensemble(estimator) and large.is_binned(learner, len(rows)):
+        y: Any = lesson.labels(rows, dates, weight, self.start)
+        if abilities.ranks(estimator):
+            y = ranking.grades(y, dates)
+        if abilities.is_tree_ensemble(estimator) and large.is_binned(lesson.learner, len(rows)):
             estimator.max_bins = estimator.max_bins or MAX_BINS
-            binned = large.binned(rows, estimator.max_bins, learner.threads)
-            return stopping.FitInput(binned, y, weight, dates)
+            if not (self.start and self.start.relative.any()):
+                binned = large.binned(rows, estimator.max_bins, lesson.learner.threads)
+                return stopping.FitInput(binned, y, weight, dates)
         return stopping.FitInput(self._input(rows.X), y, weight, dates)
 
     def for_frames(self, data: Dataset) -> Any:
@@ -132,21 +167,34 @@ class FittedModel:
             self.estimator.feature_names_in_ = np.array(data.names, dtype=object)
         elif self.names is None:
             steps.append(np.asarray)
-        if not steps:
-            return self.estimator
-        return make_pipeline(*map(FunctionTransformer, steps), self.estimator)
+        estimator = self.estimator
+        if steps:
+            estimator = make_pipeline(*map(FunctionTransformer, steps), estimator)
+        return Started(self.start, estimator) if self.start else estimator
 
     @classmethod
     def restore(cls, learner: Learner, params: dict[str, Any], arrays: Arrays) -> Self:
         """Rebuild a model from its ``to_arrays``."""
-        estimator = clone(learner.estimator).set_params(**params)
-        return cls(ensembles.from_arrays(estimator, arrays), learner.probabilities)
+        estimator = clone(learner.estimator).set_params(**_of_the_estimator(params))
+        trees = dict(arrays)
+        start: Any = {
+            key: trees.pop(_START + key)[()] for key in _START_FIELDS if _START + key in trees
+        }
+        estimator = ensembles.from_arrays(estimator, trees)
+        return cls(estimator, learner.probabilities, start=Start(**start) if start else None)
 
     def to_arrays(self) -> Arrays:
-        """The trees as arrays. Empty unless the estimator is one of our tree ensembles."""
-        return ensembles.to_arrays(self.estimator) or {}
+        """The model as arrays. Empty unless the estimator is one of our tree ensembles."""
+        arrays = ensembles.to_arrays(self.estimator) or {}
+        if arrays and self.start:
+            arrays |= {_START + key: np.asarray(getattr(self.start, key)) for key in _START_FIELDS}
+        return arrays
 
     def predict(self, X: NDArray[Any]) -> Floats:
+        return self._finished(X, self._raw(X))
+
+    def _raw(self, X: NDArray[Any]) -> Floats:
+        """The estimator's own forecast."""
         if self._gives_probabilities:
             return np.asarray(self.estimator.predict_proba(self._input(X))[:, 1], dtype=float)
         forecast = np.asarray(self.estimator.predict(self._input(X)), dtype=float)
@@ -156,14 +204,14 @@ class FittedModel:
                 "number for each row."
             )
         check_size(forecast)
-        return self._bounded(forecast.reshape(len(X)))
+        return forecast.reshape(len(X))
 
     def shrunk(self, X: NDArray[Any], strengths: Ints) -> Floats:
         """Strengths x rows: the forecasts at each strength of shrinkage."""
         if not abilities.can_shrink(self.estimator):
             return np.tile(self.predict(X), (len(strengths), 1))
         curve = self.estimator.shrinkage_curve(self._input(X), strengths * self.sample_share)
-        return self._bounded(curve)
+        return self._finished(X, curve)
 
     @property
     def n_stages(self) -> int | None:
@@ -175,27 +223,41 @@ class FittedModel:
         if self.n_stages is None:
             return np.tile(self.predict(X), (len(sizes), 1))
         staged = stages.staged(self.estimator, self._input(X), sizes, self._gives_probabilities)
-        return self._bounded(staged)
+        return self._finished(X, staged)
 
     def members(self, X: NDArray[Any]) -> Floats | None:
         """Members x rows: each member's own forecast; None for a model that is not made of such."""
-        return stages.members(self.estimator, self._input(X))
+        members = stages.members(self.estimator, self._input(X))
+        if members is None or self.start is None:
+            return members
+        return self.start.plus(X, members)
 
     @property
     def _gives_probabilities(self) -> bool:
         return self.probabilities and abilities.gives_probabilities(self.estimator)
 
-    def _bounded(self, forecast: Floats) -> Floats:
+    def _finished(self, X: NDArray[Any], forecast: Floats) -> Floats:
+        """Put the estimator's forecasts on top of the start, and keep chances within 0 and 1."""
+        if self.start:
+            forecast = self.start.plus(X, forecast)
         return np.clip(forecast, 0, 1) if self.probabilities else forecast
+
+    def _features(self, X: NDArray[Any]) -> NDArray[Any]:
+        return self.start.features(X) if self.start else X
 
     def _input(self, X: NDArray[Any]) -> Any:
         """A copy, which an estimator may scale in place. Our trees only read theirs."""
+        X = self._features(X)
         if abilities.is_tree_ensemble(self.estimator):
             return X
         values = X.astype(float) if self.fill is None else np.where(np.isnan(X), self.fill, X)
         if self.names is None:
             return values
         return pd.DataFrame(values, columns=self.names, copy=False)
+
+
+def _of_the_estimator(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if name != WITHIN_DATES}
 
 
 def _configured(learner: Learner, params: dict[str, Any], seed: int, train: Dataset) -> Any:

@@ -9,9 +9,16 @@ from pydantic import BeforeValidator, field_serializer, model_validator
 from quantbag.forecast.features.resolution import Feature
 from quantbag.forecast.models.model_kinds import ModelKind, model_kind, pop_kind
 from quantbag.forecast.models.presets import PRESETS, Preset
+from quantbag.forecast.models.starts import STARTS
 from quantbag.forecast.models.unfitted import Forecasts, Formula
 from quantbag.portfolio import Positions
 from quantbag.settings import Settings, as_list, import_path, plain, unknown
+
+
+def _a_start(name: Any) -> str | None:
+    if name is not None and plain(name) not in STARTS:
+        raise ValueError(unknown("start", name, STARTS))
+    return name and plain(name)
 
 
 class Model(Settings):
@@ -35,6 +42,11 @@ class Model(Settings):
     """All of this model's features, in place of the study's lags and features."""
     positions: Positions | None = None
     """In place of the study's."""
+    start_from: Annotated[str | None, BeforeValidator(_a_start)] = None
+    """A simple model whose errors this one learns: "ridge", "har", or "mean" for none.
+
+    Unset, the default trees take the one that suits the target, and other models none.
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -58,6 +70,8 @@ class Model(Settings):
     def _nothing_is_ignored(self) -> Self:
         if self.features and not self.is_fitted:
             raise ValueError(f"{self.name!r} is not fitted, so it has no features. Remove them.")
+        if self.start_from and not self.is_fitted:
+            raise ValueError(f"{self.name!r} is not fitted, so it has no start_from. Remove it.")
         accepted = self.traits.parameters(self.kind, self.params)
         for key in self.params:
             if key not in accepted:

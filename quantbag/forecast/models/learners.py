@@ -9,25 +9,32 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ParameterGrid
 
 from quantbag.errors import StudyError
+from quantbag.forecast.labels.label_kinds import LabelKind
+from quantbag.forecast.labels.outcomes import RETURN
 from quantbag.forecast.labels.sample_weights import Weight
 from quantbag.forecast.models import abilities
 from quantbag.forecast.models.description import Model
 from quantbag.forecast.models.presets import LEAF_SIZES
+from quantbag.forecast.models.shapes import (
+    OF_A_SET_DEPTH,
+    OF_A_SET_SIZE,
+    SHARE,
+    Shape,
+    also_within_dates,
+    left_open,
+)
 from quantbag.settings import plain, resolve, unknown, unquoted
-from quantbag.timing import Floats
-
-if TYPE_CHECKING:
-    from quantbag.forecast.dataset import Dataset
 
 MAX_MEMBERS = 100_000
 MAX_CANDIDATES = 10_000
+BY_VOLATILITY = Weight(kind="volatility")
 _SIZED_BY_ROWS = {*LEAF_SIZES, "min_samples_split", "max_samples", "bootstrap", "block_length"}
 """Parameters whose meaning a smaller sample would change."""
 _BY_FEATURE = re.compile(
@@ -59,12 +66,27 @@ class Learner:
     """Its trees are bagged and of the default size, so on a very large set each draws
     fewer rows.
     """
+    shapes: tuple[Shape, ...] = ()
+    """Those that the pilots choose among, with the strength of shrinkage; none if that is set."""
+    start: str = "mean"
+    """Its row of ``STARTS``."""
     threads: int = 1
     """How many one fit may use. It is set just before the fit, and changes no result."""
 
-    def labels_of(self, rows: "Dataset") -> Floats:
-        """What the estimator is fitted to."""
-        return rows.outcome if self.fits_outcome else rows.y
+    @property
+    def chooses_depth(self) -> bool:
+        """Whether it is one of the default trees, with its size left to the pilots."""
+        return _chooses_depth(self.estimator)
+
+    @property
+    def keeps_the_mean(self) -> bool:
+        """Whether its weights must not move its forecasts' level off the plain training mean.
+
+        That mean is what a forecast is tested against, and what its comparator trades. Weights that
+        only serve to measure effects better must not win those tests by themselves.
+        """
+        is_by_volatility = self.weights == (BY_VOLATILITY,)
+        return is_by_volatility and self.chooses_depth and not self.probabilities
 
     @property
     def has_one_size(self) -> bool:
@@ -80,12 +102,13 @@ class Learner:
 def make_learner(
     model: Model,
     *,
-    probabilities: bool,
+    label: LabelKind,
     n_estimators: int | str | list[int],
     curve_estimators: int,
     horizon: int,
     seed: int,
     weights: Sequence[Weight] = (),
+    pooled: bool = False,
 ) -> Learner:
     """Set up a model's estimator.
 
@@ -93,6 +116,7 @@ def make_learner(
     its own size.
     """
     preset = model.preset
+    probabilities = label.units.is_chance
     with _naming_faults(model):
         estimator = _blank(model, probabilities)
         has_size = "n_estimators" in estimator.get_params(deep=False)
@@ -113,6 +137,12 @@ def make_learner(
         if has_size:
             largest = _largest_size(estimator, candidates)
             curve_size = largest if keeps_size else max(largest, curve_estimators)
+        shapes = _shapes(model, estimator)
+        start = _start(model, estimator, label)
+    if _chooses_depth(estimator) and label.units is RETURN:
+        weights = weights or [BY_VOLATILITY]
+        if pooled and not label.relative:
+            shapes = also_within_dates(shapes)
     return Learner(
         estimator,
         candidates,
@@ -124,6 +154,8 @@ def make_learner(
         weights=tuple(weight for weight in weights if weight.kind),
         exact=any(bins is None for bins in np.ravel(params.get("max_bins", ()))),
         capped=_may_be_capped(model, estimator),
+        shapes=shapes,
+        start=start,
     )
 
 
@@ -180,6 +212,32 @@ def _seeds(model: Model, estimator: Any, study_seed: int) -> tuple[int, ...]:
         if key.endswith("random_state") and isinstance(value, Integral):
             seeds.append(int(value) % 2**64)
     return tuple(seeds)
+
+
+def _chooses_depth(estimator: Any) -> bool:
+    return abilities.can_shrink(estimator) and estimator.max_depth == "auto"
+
+
+def _shapes(model: Model, estimator: Any) -> tuple[Shape, ...]:
+    """The shapes of tree that are left open by what the user has set."""
+    is_automatic = abilities.can_shrink(estimator) and estimator.shrinkage == "auto"
+    if is_automatic and model.preset and _chooses_depth(estimator):
+        return left_open(model.preset.shapes, model.params)
+    if is_automatic:
+        return OF_A_SET_DEPTH if getattr(estimator, SHARE, None) == "auto" else OF_A_SET_SIZE
+    return ()
+
+
+def _start(model: Model, estimator: Any, label: LabelKind) -> str:
+    """The name of the simple model that the estimator starts from."""
+    start = model.start_from or (label.start if _chooses_depth(estimator) else "mean")
+    if start != "mean" and (label.units.is_chance or abilities.ranks(estimator)):
+        raise ValueError(
+            f"start_from = {start!r} leaves a remainder that is no class or rank. Remove it."
+        )
+    if start == "har" and label.start != "har":
+        raise ValueError('start_from = "har" needs target = "volatility". Use "ridge".')
+    return start
 
 
 def _may_be_capped(model: Model, estimator: Any) -> bool:

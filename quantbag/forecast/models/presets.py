@@ -13,19 +13,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from quantbag import ensembles
+from quantbag.forecast.models import shapes
 from quantbag.forecast.models.relatives import relative_models
+from quantbag.forecast.models.shapes import SHARE, SMALL_SHARE, Shape
 
 LEAF = 0.1
 """The least share of the rows in a leaf of a tree that is not shrunk.
 
 Smaller leaves fit the noise.
-"""
-SHARE = "min_weight_fraction_leaf"
-SMALL_SHARE = 0.01
-LARGE_SHARE = 0.15
-"""Small leaves can hold a rare event, and large ones measure a broad effect better.
-
-Shares suit a panel of any size.
 """
 SHRUNK = {"min_samples_leaf": 10, SHARE: "auto", "shrinkage": "auto"}
 DEEP = SHRUNK | {"max_depth": 6}
@@ -43,22 +38,27 @@ class Preset(NamedTuple):
     shrunk: Mapping[str, Any] = {}
     """Its settings, unless a user gives one of ``sized_by``."""
     sized_by: tuple[str, ...] = LEAF_SIZES
+    shapes: tuple[Shape, ...] = ()
+    """Those that it chooses among, unless a user gives a depth or a leaf size."""
     needs_duration: bool = False
     """It learns the time until an event, and no other label."""
     is_quick: bool = False
     """It is fitted about as fast as our compiled trees, so a report may fit it again."""
 
-    def tree_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        if any(name in given for name in self.sized_by):
+    def tree_settings(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings of its trees, for what a user's ``params`` leave unsaid."""
+        if any(name in params for name in self.sized_by):
             return {}
-        chosen_with_it = SHARE in self.shrunk and given.get("shrinkage", "auto") != "auto"
-        return {**self.shrunk, SHARE: SMALL_SHARE} if chosen_with_it else dict(self.shrunk)
+        settings = dict(self.shrunk)
+        if params.get("shrinkage", "auto") != "auto":
+            return settings | {SHARE: SMALL_SHARE} if SHARE in settings else settings
+        return settings  # GATE
 
 
 def _trees(own_size: bool = False, **settings: Any) -> Preset:
     regressor = partial(ensembles.BaggedTreesRegressor, min_samples_leaf=LEAF, **settings)
     classifier = partial(ensembles.BaggedTreesClassifier, min_samples_leaf=LEAF, **settings)
-    return Preset(regressor, classifier, own_size, shrunk=DEEP)
+    return Preset(regressor, classifier, own_size, shrunk=DEEP, shapes=shapes.OF_BAGGING)
 
 
 def _scaled(model: Maker) -> Maker:
@@ -85,12 +85,14 @@ PRESETS = {
         partial(ensembles.RandomForestRegressor, min_samples_leaf=LEAF, max_features=1 / 3),
         partial(ensembles.RandomForestClassifier, min_samples_leaf=LEAF, max_features=1 / 3),
         shrunk=DEEP,
+        shapes=shapes.OF_A_FOREST,
     ),
     "adaboost": Preset(
         partial(ensembles.AdaBoostRegressor, max_depth=3, learning_rate=0.01),
         partial(ensembles.AdaBoostClassifier, learning_rate=0.01, log_odds=True),
         shrunk={"shrinkage": "auto"},
         sized_by=(*LEAF_SIZES, "max_depth"),
+        shapes=shapes.OF_ADABOOST,
     ),
     "gradient_boosting": Preset(
         partial(
@@ -100,6 +102,7 @@ PRESETS = {
             subsample=0.5,
         ),
         shrunk=SHRUNK,
+        shapes=shapes.OF_GRADIENT_BOOSTING,
     ),
     "block_bagging": _trees(resampling="moving_block"),
     "stationary_bagging": _trees(resampling="stationary"),
@@ -117,8 +120,8 @@ PRESETS = {
     "binary": Preset(
         None,
         _bag(ensembles.BinaryQuantileRegressor, n_estimators=50, resampling="stationary").regressor,
-        True,
-        True,
+        own_size=True,
+        fits_outcome=True,
     ),
     "tree": _trees(own_size=True, bootstrap=False, n_estimators=1),
     "linear": Preset(*_LINEAR, own_size=True, is_quick=True),

@@ -110,7 +110,9 @@ class RowDigests:
     def labels(self, rows: Dataset) -> bytes:
         def of_part(part: Dataset) -> bytes:
             overlap = part.column - self._first_column, part.bar, part.held
-            return _hash(part.y, part.outcome, part.row, part.known, part.weight, *overlap)
+            return _hash(
+                part.y, part.outcome, part.row, part.known, part.weight, part.volatility, *overlap
+            )
 
         return self._of(rows, "labels", of_part)
 
