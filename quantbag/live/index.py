@@ -71,12 +71,18 @@ class _Summary(BaseModel):
         stale_from = None
         if self.forward is not None:
             figures["forward"] = self.forward.get(best, {}).get("forward")
-            first, last = (pd.to_datetime(bar, utc=True) for bar in (self.first_bar, self.last_bar))
-            stale_from = last + max(LEAST_WAIT, (last - first) / self.bars * BARS_OF_WAIT).ceil("s")
+            stale_from = overdue_from(self.first_bar, self.last_bar, self.bars)
             stale_from = min(stale_from, at) if status.startswith("STALE") else stale_from
         return IndexEntry(
             self.name, self.verdict, self.last_bar, status, at, link, best, figures, stale_from
         )
+
+
+def overdue_from(first_bar: str, last_bar: str, n_bars: int) -> pd.Timestamp:
+    """Return the time, in UTC, from which the bar after these is long overdue."""
+    first = pd.to_datetime(first_bar, utc=True)
+    last = pd.to_datetime(last_bar, utc=True)
+    return last + max(LEAST_WAIT, (last - first) / n_bars * BARS_OF_WAIT).ceil("s")
 
 
 def index_entries(root: Path) -> list[IndexEntry]:

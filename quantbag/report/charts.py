@@ -209,7 +209,7 @@ def forward_pnl(
     result: Result, ax: Axes | None = None, *, forward: Forward, model: str | None = None
 ) -> Axes:
     """What one model's published signals earned, beside the backtest's expected range."""
-    return draw(pnl_plots.forward_pnl(result, forward, find_model(result, model)), ax)
+    return draw(pnl_plots.forward_pnl(result, forward.pnl, find_model(result, model)), ax)
 
 
 @described(chart_docs.PANEL)

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from quantbag.report import figures
-from quantbag.report.palette import COLOURS, DASHES, INK, Pen, pens
-from quantbag.report.pnl_plots import ZERO
-from quantbag.report.shapes import TIME, Axis, Grid, Plot, Series, line, plot
+from quantbag.report.palette import GREY, INK, Pen, nth_pen, pens
+from quantbag.report.shapes import TIME, ZERO, Axis, Grid, Plot, Series, line, plot
 from quantbag.study import Result
 from quantbag.study.result.cross_section import spreads
 from quantbag.study.result.factors import ALPHA, CASH
@@ -18,23 +17,18 @@ SMOOTHING = 12
 MOST_GROUPS = 40
 
 
-def _smoothed(result: Result, table: pd.DataFrame, column: str) -> tuple[list[Series], str]:
-    """A line a model, and the words for how it was averaged."""
+def _moving_means(
+    result: Result, table: pd.DataFrame, column: str, label: str
+) -> tuple[list[Series], Axis]:
+    """Make a smoothed line for each model, and an axis that says how it was smoothed."""
     window = max(table["time"].nunique() // SMOOTHING, 1)
     pen = pens(result)
-    dated = {
-        model: own.set_index("time")[column] for model, own in table.groupby("model", sort=False)
-    }
-    series = [
-        line(
-            model,
-            pen[model],
-            values.rolling(window).mean(),
-            {"that date alone": values} if window > 1 else None,
-        )
-        for model, values in dated.items()
-    ]
-    return series, f", mean of {window:,} dates" * (window > 1)
+    series = []
+    for model, rows in table.groupby("model", sort=False):
+        values = rows.set_index("time")[column]
+        beside = {"that date alone": values} if window > 1 else None
+        series.append(line(model, pen[model], values.rolling(window).mean(), beside))
+    return series, Axis(f"{label}, mean of {window:,} dates" if window > 1 else label)
 
 
 def _dotted(label: str, pen: Pen, values: pd.Series) -> list[Series]:
@@ -44,6 +38,7 @@ def _dotted(label: str, pen: Pen, values: pd.Series) -> list[Series]:
 
 
 def _whole_numbers(label: str, values: pd.Series) -> Axis:
+    """Make an axis with a tick at each of these values."""
     places = np.unique(values.to_numpy(float))
     if not len(places):
         return Axis(label, "count")
@@ -55,122 +50,100 @@ def _whole_numbers(label: str, values: pd.Series) -> Axis:
 def ic(result: Result) -> Plot:
     table = result.table("ic")
     horizon = result.provenance["study"]["horizon"]
-    series, averaged = _smoothed(result, table[table["horizon"] == horizon], "ic")
-    reading = (
-        "How well the forecasts ordered the tickers' returns. A lasting skill stays above zero."
-    )
-    return plot(
-        f"Rank IC at a horizon of {horizon:,}", reading, series, TIME, Axis(f"IC{averaged}"), ZERO
-    )
+    series, axis = _moving_means(result, table[table["horizon"] == horizon], "ic", "IC")
+    reading = "How well the forecasts ordered the tickers' returns. Skill stays above zero."
+    return plot(f"Rank IC at a horizon of {horizon:,}", reading, series, TIME, axis, ZERO)
 
 
 def ic_decay(result: Result) -> Plot:
-    series = []
+    table = result.table("ic")
     pen = pens(result)
-    for model, own in result.table("ic").groupby("model", sort=False):
-        series += _dotted(model, pen[model], own.groupby("horizon")["ic"].mean())
-    reading = (
-        "The mean IC against returns over longer spans. Skill that fades at once is dear to trade."
-    )
-    axes = _whole_numbers("Horizon (bars)", result.table("ic")["horizon"]), Axis("Mean rank IC")
-    return plot("IC against horizon", reading, series, *axes, ZERO)
+    series = []
+    for model, rows in table.groupby("model", sort=False):
+        series += _dotted(model, pen[model], rows.groupby("horizon")["ic"].mean())
+    reading = "The mean IC against returns over longer spans. Skill that fades is dear to trade."
+    x = _whole_numbers("Horizon (bars)", table["horizon"])
+    return plot("IC against horizon", reading, series, x, Axis("Mean rank IC"), ZERO)
 
 
-def _outcome_unit(result: Result) -> tuple[str, float]:
-    """Quantiles hold the label, which is a return unless the models forecast in some other unit."""
+def outcome_unit(result: Result) -> tuple[str, float]:
+    """Return the unit of the quantiles' outcomes, and what they are multiplied by."""
     others = set(result.provenance["units"].values()) - {"return", "probability", "score"}
     return (others.pop(), 1) if others else ("bp", 1e4)
 
 
-def _quantiles(result: Result, n: int) -> pd.DataFrame:
-    enough = len(result.provenance["data"]["tickers"]) >= n
-    return result.cautious_quantiles(n) if enough else result.table("quantiles")[:0]
+def quantiles(result: Result, n: int) -> pd.DataFrame:
+    """Return the table of ``n`` quantiles, which is empty with fewer tickers than that."""
+    if len(result.provenance["data"]["tickers"]) < n:
+        return result.table("quantiles")[:0]
+    return result.cautious_quantiles(n)
 
 
 def quantile_returns(result: Result, n: int) -> Plot:
-    table = _quantiles(result, n)
+    table = quantiles(result, n)
+    unit, scale = outcome_unit(result)
+    pen = pens(result)
     series = []
-    (unit, scale) = _outcome_unit(result)
-    for model, own in table.groupby("model", sort=False):
-        lead = own["return"] - own.groupby("time")["return"].transform("mean")
-        series += _dotted(model, pens(result)[model], lead.groupby(own["quantile"]).mean() * scale)
-    reading = (
-        "Before costs, over the study's horizon. Good forecasts rise steadily from left to right."
-    )
-    axes = (
-        _whole_numbers("Quantile of the forecast (1 is lowest)", table["quantile"]),
-        Axis(f"Over the mean ({unit})"),
-    )
-    return plot("Return by quantile", reading, series, *axes, ZERO)
+    for model, rows in table.groupby("model", sort=False):
+        lead = rows["return"] - rows.groupby("time")["return"].transform("mean")
+        series += _dotted(model, pen[model], lead.groupby(rows["quantile"]).mean() * scale)
+    reading = "Before costs, over the study's horizon. Good forecasts rise from left to right."
+    x = _whole_numbers("Quantile of the forecast (1 is lowest)", table["quantile"])
+    return plot("Return by quantile", reading, series, x, Axis(f"Over the mean ({unit})"), ZERO)
 
 
 def quantile_spread(result: Result, n: int) -> Plot:
-    series: list[Series] = []
-    averaged = ""
-    (unit, scale) = _outcome_unit(result)
-    table = _quantiles(result, n)
-    if len(table):
-        table = spreads(table, n)
-        series, averaged = _smoothed(result, table.assign(spread=table["spread"] * scale), "spread")
+    unit, scale = outcome_unit(result)
+    table = spreads(quantiles(result, n), n)
+    table = table.assign(spread=table["spread"] * scale)
+    series, axis = _moving_means(result, table, "spread", f"Spread ({unit})")
     reading = "Before costs, over the study's horizon. It has to pay for trading both sides."
-    return plot(
-        f"Quantile {n} less quantile 1",
-        reading,
-        series,
-        TIME,
-        Axis(f"Spread ({unit}){averaged}"),
-        ZERO,
-    )
+    return plot(f"Quantile {n} less quantile 1", reading, series, TIME, axis, ZERO)
 
 
 def ic_by_group(result: Result) -> Grid:
     table = result.ic_by_group
     means = table.astype({"ic": float}).pivot_table("ic", "group", "model", sort=False)
-    largest = table["group"].value_counts().index[:MOST_GROUPS]
-    reading = (
-        "The mean IC among each group's own tickers. Skill in picking groups does not show here."
-    )
-    return Grid(
-        "IC by group", reading, "Group", means.loc[sorted(largest)], figures.number(3, sign=True)
-    )
+    largest = sorted(table["group"].value_counts().index[:MOST_GROUPS])
+    reading = "The mean IC among each group's own tickers. Skill in picking groups does not show."
+    return Grid("IC by group", reading, "Group", means.loc[largest], figures.number(3, sign=True))
 
 
 def autocorrelation(result: Result) -> Plot:
-    series, averaged = _smoothed(result, result.autocorrelation, "autocorrelation")
+    table = result.autocorrelation
+    series, axis = _moving_means(result, table, "autocorrelation", "Rank correlation")
     reading = (
         "How alike the order of the forecasts is from one date to the next. The lower, the more "
         "there is to trade."
     )
-    return plot(
-        "Autocorrelation of the forecasts",
-        reading,
-        series,
-        TIME,
-        Axis(f"Rank correlation{averaged}"),
-    )
+    return plot("Autocorrelation of the forecasts", reading, series, TIME, axis)
 
 
 def factor_betas(result: Result) -> Grid:
-    table = result.factors.astype({"beta": float}).pivot_table(
-        "beta", "factor", "model", sort=False
-    )
+    table = result.factors.astype({"beta": float})
+    betas = table.pivot_table("beta", "factor", "model", sort=False)
     reading = "What each model's net return moved by, for each unit of a factor's return."
-    return Grid("Factor betas", reading, "Factor", table, figures.number(2, sign=True))
+    return Grid("Factor betas", reading, "Factor", betas, figures.number(2, sign=True))
 
 
 def factor_pnl(result: Result, model: str) -> Plot:
-    table = result.factor_pnl
+    table = result.rows_of("factor_pnl", model)
+    reading = "The lines sum to the net PnL. Alpha is what the factors leave, after costs."
     series = []
-    for place, (factor, own) in enumerate(
-        table[table["model"] == model].groupby("factor", sort=False)
-    ):
-        pen = Pen(COLOURS[place % len(COLOURS)], DASHES[place // len(COLOURS) % len(DASHES)], 1.1)
-        if factor != CASH or own["pnl"].any():
-            money = own.set_index("time")["pnl"].cumsum()
-            series.append(line(factor, Pen(INK, width=2) if factor == ALPHA else pen, money))
-    reading = (
-        "The lines sum to the net PnL. Alpha is what the factors leave unexplained, after costs."
-    )
-    return plot(
-        f"PnL of {model} by factor", reading, series, TIME, Axis("Cumulative PnL", decimals=2), ZERO
-    )
+    if len(table):
+        equity = result.by_time("equity")[model]
+        # The lines go on to the run's last bar, though the factors may stop years before it.
+        times = pd.DatetimeIndex(table["time"].unique())
+        times = times.union(equity.index[equity.index > times[-1]])
+        by_factor = table.pivot(index="time", columns="factor", values="pnl")
+        totals = by_factor[table["factor"].unique()].reindex(times, fill_value=0).cumsum()
+        for place, (factor, money) in enumerate(totals.items()):
+            pen = Pen(INK, width=2) if factor == ALPHA else nth_pen(place, 1.1)
+            if factor != CASH or money.any():
+                series.append(line(factor, pen, money))
+        uncovered = equity[times] - equity.iloc[0] - totals.sum(axis=1)
+        if uncovered.abs().max() >= 0.005:
+            series.append(line("no factor data", replace(GREY, dashes=(4, 3)), uncovered))
+            reading += " Dashed is what was made on dates that the factors do not cover."
+    axis = Axis("Cumulative PnL", decimals=2)
+    return plot(f"PnL of {figures.shortened(model)} by factor", reading, series, TIME, axis, ZERO)

@@ -41,7 +41,7 @@ _FALLBACK_FONTS = (
 
 
 def draw(shape: Shape, ax: Axes | None) -> Axes:
-    """Without ``ax``, in a new pyplot figure."""
+    """Draw a shape on ``ax``, or in a new pyplot figure."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -86,13 +86,14 @@ def _plot(plot: Plot, ax: Axes, legend: bool) -> None:
     ax.grid(axis="y", color=RULE)
     if plot.x.kind == "time":
         ax.xaxis_date()
-    for axis, own in ((ax.xaxis, plot.x), (ax.yaxis, plot.y)):
+    for axis, layout in ((ax.xaxis, plot.x), (ax.yaxis, plot.y)):
         axis.set_minor_locator(NullLocator())
-        axis.set_ticks(list(own.ticks), list(own.ticks.values()), **_text(9))
-        axis.set_label_text(own.label, **_text(9))
+        axis.set_ticks(list(layout.ticks), list(layout.ticks.values()), **_text(9))
+        axis.set_label_text(layout.label, **_text(9))
     ax.set(xlim=plot.x.limits, ylim=plot.y.limits)
     drawn = [(_series(series.thinned(), ax), series.label) for series in plot.series]
-    if legend and (named := [(artist, label) for artist, label in drawn if label][:MOST_IN_LEGEND]):
+    named = [(artist, label) for artist, label in drawn if label][:MOST_IN_LEGEND]
+    if legend and named:
         box = ax.legend(
             [artist for artist, _ in named],
             [shortened(label, NAME_LETTERS) for _, label in named],
@@ -109,12 +110,11 @@ def _plot(plot: Plot, ax: Axes, legend: bool) -> None:
 
 
 def _legend_size(plot: Plot) -> tuple[int, int]:
-    """Rows and columns."""
-    letters = [min(len(series.label), NAME_LETTERS) for series in plot.series if series.label][
-        :MOST_IN_LEGEND
-    ]
-    columns = 100 // (max(letters, default=0) + 8)
-    return -(-len(letters) // columns), columns
+    """Count the legend's rows and columns."""
+    labels = [series.label for series in plot.series if series.label][:MOST_IN_LEGEND]
+    widest = min(max(map(len, labels), default=0), NAME_LETTERS)
+    columns = 100 // (widest + 8)
+    return int(np.ceil(len(labels) / columns)), columns
 
 
 def _series(series: Series, ax: Axes) -> Artist:
@@ -135,6 +135,7 @@ def _series(series: Series, ax: Axes) -> Artist:
             "markersize": 0.75 * max(pen.width, 5),
             "markeredgewidth": 0,
         }
+    style["zorder"] = 1.8 + series.depth / 10
     return ax.plot(series.x, series.y, color=pen.colour, label=series.label, **style)[0]
 
 
@@ -160,7 +161,7 @@ def _grid(grid: Grid, ax: Axes) -> None:
 
 
 def _tree(tree: Tree, ax: Axes) -> None:
-    """From left to right, a leaf to a row."""
+    """Draw a tree from left to right, a leaf to a row."""
     leaves = count()
 
     def place(node: Node, depth: int) -> float:
@@ -192,7 +193,7 @@ def _tree(tree: Tree, ax: Axes) -> None:
 
 
 def pictures(charts: Mapping[str, Sequence[Plot]]) -> dict[str, bytes]:
-    """PNG files, each of one plot or of several side by side."""
+    """Draw PNG files, each of one plot or of several side by side."""
     with _house_style():
         canvas = FigureCanvasAgg(Figure(dpi=DPI))
         return {name: _png(_picture(canvas, plots)) for name, plots in charts.items()}
@@ -200,7 +201,7 @@ def pictures(charts: Mapping[str, Sequence[Plot]]) -> dict[str, bytes]:
 
 @contextmanager
 def _house_style() -> Iterator[None]:
-    """matplotlib's defaults, whatever the user's.
+    """Use matplotlib's defaults, whatever the user's.
 
     A letter that no font has is drawn as a box, without a warning.
     """
@@ -216,8 +217,9 @@ def _house_style() -> Iterator[None]:
 
 
 def _picture(canvas: Any, plots: Sequence[Plot]) -> Image.Image:
-    """Layout engines draw everything twice, and new axes cost as much as a drawing: so fixed
-    margins, and used axes.
+    """Draw plots side by side, with fixed margins and on the axes of the picture before.
+
+    A layout engine would draw everything twice, and new axes cost as much as a drawing.
     """
     left = 0.95
     right = 0.3
@@ -253,5 +255,6 @@ def _picture(canvas: Any, plots: Sequence[Plot]) -> Image.Image:
 
 
 def _png(image: Image.Image) -> bytes:
-    image.save(file := io.BytesIO(), "png", compress_level=1, dpi=(DPI, DPI))
+    file = io.BytesIO()
+    image.save(file, "png", compress_level=1, dpi=(DPI, DPI))
     return file.getvalue()

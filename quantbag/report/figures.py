@@ -10,6 +10,7 @@ from quantbag.forecast import units_named
 from quantbag.study import Result
 
 MISSING = "–"
+MINUS = "−"
 Format = Callable[[float], str]
 _REASONS = {
     "target": "new target",
@@ -23,14 +24,16 @@ _REASONS = {
 
 
 def number(digits: int, unit: str = "", *, scale: float = 1, sign: bool = False) -> Format:
+    """Make a format with so many decimals. With ``sign``, a gain has a plus."""
+
     def text(value: float) -> str:
         value = float(value) * scale
         if not math.isfinite(value):
             return MISSING
-        form = ".1e" if abs(value) >= 1e12 or (unit and abs(value) >= 1e6) else f",.{digits}f"
-        return f"{value:{'+' if sign and round(value, digits) else ''}z{form}}{unit}".replace(
-            "-", "−"
-        )
+        is_huge = abs(value) >= (1e6 if unit else 1e12)
+        form = ".1e" if is_huge else f",.{digits}f"
+        plus = "+" if sign and round(value, digits) else ""
+        return f"{value:{plus}z{form}}{unit}".replace("-", MINUS)
 
     return text
 
@@ -39,52 +42,76 @@ def percent(digits: int = 1, *, sign: bool = False) -> Format:
     return number(digits, "%", scale=100, sign=sign)
 
 
+WHOLE = number(0)
+TENTHS = number(1)
+RATIO = number(2)
+MONEY = number(0, sign=True)
+SHARE = percent()
+ROUND_SHARE = percent(0)
+GAIN = percent(sign=True)
+FINE = percent(2, sign=True)
+
+
 def p_value(p: float) -> str:
-    return p_digits(p) if p >= 0.001 else "<0.001" if p >= 0 else MISSING
+    if math.isnan(p):
+        return MISSING
+    return p_digits(p) if p >= 0.001 else "<0.001"
 
 
 def general(value: float) -> str:
-    return f"{value:.4g}".replace("-", "−") if math.isfinite(value) else MISSING
+    return f"{value:.4g}".replace("-", MINUS) if math.isfinite(value) else MISSING
 
 
 def yes_no(flag: float) -> str:
-    return MISSING if math.isnan(flag) else "yes" if flag else "no"
+    if math.isnan(flag):
+        return MISSING
+    return "yes" if flag else "no"
 
 
-def shortened(text: str, letters: int) -> str:
-    """On one line. The middle goes, since names often differ only at the end."""
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return (
-        text
-        if len(text) <= letters
-        else f"{text[: letters * 2 // 3]}…{text[-(letters // 3) + 1 :]}"
-    )
+def break_even(bps: float) -> str:
+    """The book gives 0 for weights that trail cash even when trading is free."""
+    if bps == 0:
+        return "never"
+    return "<0.1" if 0 < bps < 0.05 else TENTHS(bps)
+
+
+def shortened(text: str, letters: int = 32) -> str:
+    """Fit a text on one line. The middle goes, since names often differ only at the end."""
+    if not text.isprintable():
+        text = "".join(letter if letter.isprintable() else " " for letter in text)
+    if len(text) <= letters:
+        return text
+    return f"{text[: letters * 2 // 3]}…{text[-(letters // 3) + 1 :]}"
 
 
 def moment(time: pd.Timestamp) -> str:
-    return f"{time:%Y-%m-%d %H:%M} UTC"
+    return f"{time.tz_convert('UTC'):%Y-%m-%d %H:%M} UTC"
 
 
-def verdict(word: str) -> str:
+def bar(time: pd.Timestamp) -> str:
+    """Write a bar's time on its exchange's clock; a daily bar is a date."""
+    if time == time.normalize():
+        return f"{time:%Y-%m-%d}"
+    return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
+
+
+def label(word: str) -> str:
+    """Turn a name such as ``no_edge`` into a label."""
     return word.replace("_", " ").capitalize()
 
 
 def reason(word: str) -> str:
-    """That of a fill, or of the end of a round trip."""
+    """Put the reason for a fill, or for the end of a round trip, in words."""
     return _REASONS.get(word, word.replace("_", " "))
 
 
 def squared_error(result: Result) -> str:
-    return "Brier score" if "probability" in result.provenance["units"].values() else "MSE"
+    """Name the forecasts' squared error."""
+    is_chance = any(units_named(name).is_chance for name in result.provenance["units"].values())
+    return "Brier score" if is_chance else "MSE"
 
 
 def forecast_unit(result: Result, model: str) -> tuple[str, float]:
-    """How a model's forecasts are shown, and what they are multiplied by."""
+    """Return the unit in which a model's forecasts are shown, and what they are multiplied by."""
     units = units_named(result.provenance["units"][model])
     return units.symbol or units.name, units.scale
-
-
-WHOLE = number(0)
-RATIO = number(2)
-SHARE = percent()
-GAIN = percent(sign=True)

@@ -27,8 +27,9 @@ def save_index(path: Path, entries: Iterable[IndexEntry]) -> None:
 
 
 def refresh_index(root: Path) -> None:
-    """The index is a convenience, so a fault in writing it hides neither a result nor another
-    error.
+    """Write the index again.
+
+    It is a convenience, so a fault here hides no result or other error.
     """
     try:
         with locked(job_lock(root, "the index"), f"with the index of {root}", WAIT_SECONDS):
@@ -38,8 +39,8 @@ def refresh_index(root: Path) -> None:
 
 
 def workspace_of(folder: Path) -> Path | None:
-    """The workspace under whose ``reports`` a folder lies."""
-    roots = (each.parent for each in folder.absolute().parents if each.name == INDEX.parent.name)
+    """Find the workspace under whose ``reports`` a folder lies."""
+    roots = (path.parent for path in folder.absolute().parents if path.name == INDEX.parent.name)
     return next((root for root in roots if Registry(root).path.exists()), None)
 
 

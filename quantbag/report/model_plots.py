@@ -1,7 +1,6 @@
 """The charts of the forecasts and the models that make them."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -31,6 +30,7 @@ from quantbag.workspace.tables import json_rows
 SIZES = Axis("Estimators (log scale)", "count", log=True)
 FEW_MODELS = 4
 MOST_FEATURES = 40
+MOST_FOLDS = 30
 RECENT_BARS = 120
 MOST_EXPLAINED = 10
 METHODS = {
@@ -48,19 +48,19 @@ METHODS = {
     ),
     "splits": "Each feature's share of the trees' splits.",
 }
+ERROR_READINGS = {
+    "test": "On rows that the fit never saw. Only a line below the dashed one beats a constant.",
+    "train": "On the rows of the fit. A gain here that the test rows lack is overfitting.",
+}
 
 
 def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = "mse") -> Plot:
-    if rows not in get_args(views.Rows):
-        raise StudyError(unknown("rows", rows, get_args(views.Rows)))
-    curves = {
-        model: views.error_curve(result, model, rows, loss) for model in views.model_names(result)
-    }
+    """Plot each model's error against the number of its estimators."""
+    if rows not in ERROR_READINGS:
+        raise StudyError(unknown("rows", rows, ERROR_READINGS))
+    curves = {model: views.error_curve(result, model, rows, loss) for model in result.models}
     curves = {model: curve for model, curve in curves.items() if curve["pooled"].notna().any()}
     far = []
-    pen = pens(result)
-    series = list[Series]()
-    aside = list[Series]()
     if loss == "mse":
         what = squared_error(result)
         level = ("training mean", 1.0)
@@ -69,71 +69,55 @@ def error_by_size(result: Result, rows: views.Rows = "test", loss: views.Loss = 
     else:
         what = "error rate"
         axis = Axis("Wrong directions", "percent")
-        level = (
-            "the commoner direction",
-            views.baseline_error(result) if rows == "test" else np.nan,
-        )
+        baseline = views.baseline_error(result) if rows == "test" else np.nan
+        level = ("the commoner direction", baseline)
+
+    has_bands = len(curves) <= FEW_MODELS
+    pen = pens(result)
+    series: list[Series] = []
+    aside: list[Series] = []
     for model, curve in curves.items():
-        middle = curve["pooled"]
-        spread = curve["standard_error"]
         beside = {}
         if loss == "mse":
             raw = views.raw_errors(result, model, rows)
             beside = {what: raw["mse"], f"mean's {what}": raw["baseline_mse"]}
-        (aside if model in far else series).append(
-            line(model, replace(pen[model], width=2), middle, beside)
-        )
-        if len(curves) <= FEW_MODELS:
-            series.append(band("", pen[model], middle - spread, middle + spread))
-    reading = {
-        "test": (
-            "On rows that the fit never saw. Only a line below the dashed one beats a constant "
-            "forecast."
-        ),
-        "train": (
-            "On the rows of the fit, to its own scale. A gain here that the test rows lack is "
-            "overfitting."
-        ),
-    }[rows]
-    if len(curves) <= FEW_MODELS and len(result.folds) > 1:
+        pooled = curve["pooled"]
+        lines = aside if model in far else series
+        lines.append(line(model, replace(pen[model], width=2), pooled, beside))
+        if has_bands:
+            spread = curve["standard_error"]
+            series.append(band("", pen[model], pooled - spread, pooled + spread))
+
+    reading = ERROR_READINGS[rows]
+    if has_bands and len(result.folds) > 1:
         reading += " A band is the spread over folds: one standard error each way."
-    title = f"{rows.capitalize()} {what} against estimators"
     if far:
-        ends = ", ".join(
-            f"{figures.shortened(model, 32)} {figures.general(curves[model]['pooled'].iloc[-1])}"
-            for model in far
-        )
+        ends = {model: figures.general(curves[model]["pooled"].iloc[-1]) for model in far}
+        named = ", ".join(f"{figures.shortened(model)} {end}" for model, end in ends.items())
         axis = replace(axis, label=f"{axis.label} ({len(far)} off the scale)")
-        reading += f" Off the scale: {ends}."
+        reading += f" Off the scale: {named}."
+    title = f"{rows.capitalize()} {what} against estimators"
     drawn = plot(title, reading, series, SIZES, axis, level)
-    return replace(drawn, aside=[across(each, drawn.x) for each in aside])
+    return replace(drawn, aside=[across(far_line, drawn.x) for far_line in aside])
 
 
 def _far_off(excess: dict[str, pd.Series]) -> list[str]:
-    """Among many models, those whose error ends so far above the baseline's that it would flatten
-    the rest.
-    """
+    """Among many models, list those whose error ends so high that it would flatten the rest."""
     gaps = {model: values.iloc[-1] for model, values in excess.items() if len(values)}
     if len(gaps) <= FEW_MODELS:
         return []
-    return [
-        model
-        for model, gap in gaps.items()
-        if gap > max(0.05, 8 * np.median(np.abs(list(gaps.values()))))
-    ]
+    limit = max(0.05, 8 * np.median(np.abs(list(gaps.values()))))
+    return [model for model, gap in gaps.items() if gap > limit]
 
 
 def fold_curves(result: Result, model: str) -> Plot:
     curve = views.error_curve(result, model)
-    pen = pens(result)[model]
     what = squared_error(result)
-    folds = curve.columns[:-2]
-    each = [
-        line("one fold" * (fold == folds[0]), replace(GREY, width=1), curve[fold])
-        for fold in folds[:30]
-    ]
-    series = [replace(own, name=f"fold {fold}") for own, fold in zip(each, folds, strict=False)]
-    series.append(line(model, replace(pen, width=2), curve["pooled"]))
+    series = []
+    for place, fold in enumerate(curve.columns[:-2][:MOST_FOLDS]):
+        of_fold = line("" if place else "one fold", replace(GREY, width=1), curve[fold])
+        series.append(replace(of_fold, name=f"fold {fold}"))
+    series.append(line(model, replace(pens(result)[model], width=2), curve["pooled"]))
     reading = "A real gain shows in most folds, and not in one alone."
     axis = Axis(f"{what} ÷ the training mean's")
     return plot(f"Test {what} in each fold", reading, series, SIZES, axis, ("training mean", 1))
@@ -144,17 +128,17 @@ def folds(result: Result) -> Plot:
     series = []
     points = []
     for part, pen in (("train", GREY), ("test", replace(GREY, colour=INK))):
-        spans = [along(pd.DatetimeIndex(table[f"{part}_{end}"])) for end in ("start", "end")]
-        x = np.column_stack([*spans, spans[1]]).ravel()
+        starts = pd.DatetimeIndex(table[f"{part}_start"])
+        ends = pd.DatetimeIndex(table[f"{part}_end"])
+        # Each fold is a stroke from its start to its end, and then a gap.
+        x = np.column_stack([along(starts), along(ends), along(ends)]).ravel()
         y = np.outer(table["fold"].to_numpy(float), [1, 1, np.nan]).ravel()
-        series.append(
-            Series(f"{part} rows", replace(pen, width=min(14, 90 / max(len(table), 1))), x, y)
-        )
-        dates = (table[f"{part}_{end}"].astype(str) for end in ("start", "end"))
-        for fold, middle, start, end in zip(
-            table["fold"], (spans[0] + spans[1]) / 2, *dates, strict=True
-        ):
-            points.append((middle, fold, f"Fold {fold}: {part} rows from {start} to {end}"))
+        width = min(14, 90 / max(len(table), 1))
+        series.append(Series(f"{part} rows", replace(pen, width=width), x, y))
+        middles = (along(starts) + along(ends)) / 2
+        for fold, middle, start, end in zip(table["fold"], middles, starts, ends, strict=True):
+            span = f"from {figures.bar(start)} to {figures.bar(end)}"
+            points.append((middle, fold, f"Fold {fold}: {part} rows {span}"))
     numbers = table["fold"].tolist()
     ticks = {float(fold): str(fold) for fold in numbers[:: len(numbers) // 10 + 1]}
     axis = Axis(
@@ -189,11 +173,11 @@ def error_saved(result: Result) -> Plot:
 
 
 def member_spread(result: Result) -> tuple[Plot, Plot]:
-    """The members' correlation, and the variance of their average."""
+    """Plot the members' correlation, and the variance of their average."""
     pen = pens(result)
-    spreads = {model: views.member_spread(result, model) for model in views.model_names(result)}
+    spreads = {model: views.member_spread(result, model) for model in result.models}
 
-    def of(figure: str, title: str, label: str, reading: str) -> Plot:
+    def plot_of(figure: str, title: str, label: str, reading: str) -> Plot:
         series = [
             line(model, replace(pen[model], width=2), table[figure])
             for model, table in spreads.items()
@@ -203,8 +187,10 @@ def member_spread(result: Result) -> tuple[Plot, Plot]:
     alike = "The less alike the members' forecasts, the more is gained by averaging them."
     level = "It falls towards the members' correlation. Once it is level, more members do not help."
     return (
-        of("correlation", "Correlation between members", "Mean correlation of two members", alike),
-        of(
+        plot_of(
+            "correlation", "Correlation between members", "Mean correlation of two members", alike
+        ),
+        plot_of(
             "variance",
             "Variance left after averaging",
             "Variance of the average ÷ one member's",
@@ -214,7 +200,7 @@ def member_spread(result: Result) -> tuple[Plot, Plot]:
 
 
 def disagreement(result: Result, model: str, ticker: str | None = None) -> Plot:
-    (unit, scale) = forecast_unit(result, model)
+    unit, scale = forecast_unit(result, model)
     pen = pens(result)[model]
     recent = views.forecasts_of(result, model, ticker).tail(RECENT_BARS)
     table = recent[["forecast", "members_low", "members_high"]] * scale
@@ -235,7 +221,7 @@ def disagreement(result: Result, model: str, ticker: str | None = None) -> Plot:
 
 
 def partial_dependence(result: Result, model: str, feature: str, ticker: str | None = None) -> Plot:
-    (unit, scale) = forecast_unit(result, model)
+    unit, scale = forecast_unit(result, model)
     curve = result.partial_dependence(model, feature, ticker)
     reading = (
         "The newest fit's mean forecast over its training rows, with this one feature set to "
@@ -253,8 +239,10 @@ def importances(result: Result, method: str) -> Grid:
         raise StudyError(unknown("method", method, METHODS))
     form = figures.percent(2, sign=True) if method in ("permutation", "cluster") else figures.SHARE
     reading = METHODS[method]
-    if method == "cluster" and (together := views.clusters(result)):
-        reading += f" Together: {figures.shortened('; '.join(map(', '.join, together)), 240)}."
+    clusters = views.clusters(result) if method == "cluster" else []
+    if clusters:
+        together = "; ".join(", ".join(names) for names in clusters)
+        reading += f" Together: {figures.shortened(together, 240)}."
     return _features(f"Importance by {method}", reading, views.importances(result, method), form)
 
 
@@ -272,7 +260,8 @@ def importance_drift(result: Result, model: str) -> Grid:
 def _features(
     title: str, reading: str, table: pd.DataFrame, form: figures.Format, most: int = MOST_FEATURES
 ) -> Grid:
-    reading += f" These are the first {most} of {len(table):,} features." * (len(table) > most)
+    if len(table) > most:
+        reading += f" These are the first {most} of {len(table):,} features."
     return Grid(title, reading, "Feature", table.head(most), form)
 
 
@@ -303,20 +292,19 @@ def _dated(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def explanations(result: Result, table: pd.DataFrame) -> Grid:
-    """``table`` is that of ``views.explanations``."""
+    """Lay out the ``table`` of ``views.explanations``."""
     if table.empty:
         return Grid("", "", "", pd.DataFrame(), figures.RATIO)
     model = table["model"].iloc[0]
-    time = result.prices.stamp(table["time"].iloc[0])
-    (unit, scale) = forecast_unit(result, model)
+    time = figures.bar(table["time"].iloc[0])
+    unit, scale = forecast_unit(result, model)
     shares = views.contributions(table, MOST_EXPLAINED)
     reading = (
         f"What each feature added to the usual forecast on {time}, in {unit}. It shows what the "
-        "model leaned on, "
+        "model leaned on, not what moves prices."
     )
-    reading += "not what moves prices." + " These are its highest and lowest forecasts." * (
-        shares.shape[1] > 3
-    )
+    if shares.shape[1] > 3:
+        reading += " These are its highest and lowest forecasts."
     title = f"Behind the latest forecast of {figures.shortened(model, 32)}"
     return Grid(
         title, reading, "Feature", shares * scale, figures.number(2 if scale > 1 else 4, sign=True)
@@ -334,9 +322,8 @@ def confusion(result: Result, model: str) -> Grid:
 
 
 def tree(result: Result, model: str) -> Tree:
-    table = result.table("trees")
-    (unit, scale) = forecast_unit(result, model)
-    nodes = json_rows(table[table["model"] == model])
+    unit, scale = forecast_unit(result, model)
+    nodes = json_rows(result.rows_of("trees", model))
     group = nodes[0]["group"] if nodes else ""
     value = figures.number(
         2 if scale == 1 else 1, unit if unit[0] == "%" else f" {unit}", scale=scale
@@ -351,11 +338,9 @@ def tree(result: Result, model: str) -> Tree:
         if node["feature"] is not None:
             feature = figures.shortened(node["feature"], 24)
             cut = node["threshold"]
-            sides = (
-                ["is known", "is missing"]
-                if cut is None
-                else [f"{way} {figures.general(cut)}" for way in "≤>"]
-            )
+            sides = ["is known", "is missing"]
+            if cut is not None:
+                sides = [f"≤ {figures.general(cut)}", f"> {figures.general(cut)}"]
             rules[node["id"]] = [f"{feature} {side}" for side in sides]
     reading = (
         f"The first tree of the newest fit on {figures.shortened(group, 24)}. A node shows its "

@@ -1,124 +1,111 @@
-"""report.html: what goes on the page. templates/report.html has the order of reading."""
+"""``Page``: all that the sections of one report are made from. It needs no prices or models."""
 
-from collections.abc import Iterable, Mapping
-from functools import partial
-from pathlib import PurePosixPath
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
 from quantbag import clock
-from quantbag.live.forward import Forward, stamps
-from quantbag.report import (
-    data_tables,
-    diagnostic_plots,
-    embedding,
-    evidence_tables,
-    holdings,
-    model_plots,
-    pnl_plots,
-    pnl_tables,
-    svg,
-)
-from quantbag.report.palette import BEST_FEW, is_crowded, pens
-from quantbag.report.rendering import render
+from quantbag.live.index import overdue_from
+from quantbag.report import embedding, model_plots, pnl_plots
+from quantbag.report.palette import BEST_FEW, is_crowded
+from quantbag.report.record import Record
 from quantbag.report.shapes import Plot
-from quantbag.report.study_file import as_toml
-from quantbag.study import BENCHMARK, Result, views
-from quantbag.study.result.cross_section import QUANTILES
+from quantbag.study import Result, views
+
+Value = TypeVar("Value")
 
 MOST_MODELS = 30
 MOST_DETAILED_BARS = 110_000
-"""Models with charts and holdings of their own, and their bars in all.
-
-The shared charts have every model.
-"""
-MOST_SIGNALS = 1500
-MOST_NOTES = 300
-MOST_DAYS = 30
+"""Models with charts and holdings of their own, and their bars in all."""
 
 
-def main_plots(result: Result) -> dict[str, Plot]:
-    """The plots of all the models together, by the names of their files."""
-    correlation, variance = model_plots.member_spread(result)
-    return {
-        "equity": pnl_plots.equity(result),
-        "mse_vs_estimators": model_plots.error_by_size(result),
-        "train_mse": model_plots.error_by_size(result, "train"),
-        "error_vs_estimators": model_plots.error_by_size(result, "test", "error"),
-        "train_error": model_plots.error_by_size(result, "train", "error"),
-        "folds": model_plots.folds(result),
-        "cumulative_error": model_plots.error_saved(result),
-        "member_correlation": correlation,
-        "member_variance": variance,
-        "drawdown": pnl_plots.drawdown(result),
-        "rolling_sharpe": pnl_plots.rolling_sharpe(result),
-        "sharpe_vs_cost": pnl_plots.sharpe_by_cost(result),
-        "stress": pnl_plots.stress(result),
-        "shuffles": pnl_plots.shuffles(result),
-    }
+@dataclass(frozen=True, eq=False)
+class Page:
+    result: Result
+    record: Record | None = None
+    explanations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The place of each table that is saved beside the page and has rows, by its name."""
+    index: str | None = None
+    """The address of its workspace's list of studies."""
+    written_at: pd.Timestamp = field(default_factory=lambda: clock.now())
+    numbers: embedding.Numbers = field(default_factory=embedding.Numbers)
+    _views: dict[Callable[[Result], Any], Any] = field(default_factory=dict, init=False)
 
+    def once(self, view: Callable[[Result], Value]) -> Value:
+        """Work out a view of the result once, however many sections and models ask for it."""
+        if view not in self._views:
+            self._views[view] = view(self.result)
+        return cast(Value, self._views[view])
 
-def report_html(
-    result: Result,
-    plots: Mapping[str, Plot],
-    forward: Forward | None = None,
-    *,
-    explanations: pd.DataFrame | None = None,
-    files: Iterable[str] = (),
-    index: str | None = None,
-) -> str:
-    """``files`` are saved beside the page, and ``index`` is the address of its workspace's list of
-    studies.
-    """
-    ranking = views.ranking(result)
-    times = result.backtest.index
-    numbers = embedding.Numbers()
-    bars = min(len(times), embedding.MOST_OF_A_LINE)
-    detailed = ranking[: min(MOST_MODELS, MOST_DETAILED_BARS // bars)]
-    detailed = (
-        detailed if is_crowded(result) else [model for model in result.models if model in detailed]
-    )
-    books = forward.books if forward and forward.books else result.books
-    holds_verdict = bool(forward and forward.holds_verdict)
-    return render(
-        "report.html",
-        result=result,
-        forward=forward,
-        holds_verdict=holds_verdict,
-        written_at=clock.now(),
-        counted_at=forward.began_at if forward and holds_verdict else result.counted_at,
-        pens=pens(result),
-        models=detailed,
-        pinned=ranking[:BEST_FEW] if is_crowded(result) else [],
-        order=[ranking[0], BENCHMARK, *ranking[1:]] if is_crowded(result) else [],
-        plots=plots,
-        tested=stamps(times[[0, -1]]),
-        tested_bars=len(times) - 1,
-        blends={
-            model.name: model.kind.as_written() for model in result.study.models if model.blends
-        },
-        tuned=views.tuned(result),
-        orders=views.next_orders(result, {model: books[model] for model in detailed}),
-        most_signals=MOST_SIGNALS // len(detailed),
-        books=holdings.books(result, detailed, numbers),
-        explanations=model_plots.explanations(
-            result, pd.DataFrame() if explanations is None else explanations
-        ),
-        settings=as_toml(result.provenance["study"]),
-        record=forward and {"missed": stamps(forward.missed), "late": stamps(forward.late)},
-        files={PurePosixPath(name).stem: name for name in files},
-        index=index,
-        numbers=numbers,
-        chart=partial(embedding.chart, numbers=numbers),
-        most_notes=MOST_NOTES,
-        most_days=MOST_DAYS,
-        quantiles=QUANTILES,
-        doubts=len(result.prices.doubts),
-        model_plots=model_plots,
-        pnl_plots=pnl_plots,
-        diagnostic_plots=diagnostic_plots,
-        evidence_tables=evidence_tables,
-        pnl_tables=pnl_tables,
-        data_tables=data_tables,
-        svg=svg,
-    )
+    @property
+    def best(self) -> str:
+        return self.result.evidence.best
+
+    @cached_property
+    def models(self) -> list[str]:
+        """Those that the page has in detail. The shared charts and tables have every model."""
+        bars = min(len(self.result.times), embedding.MOST_OF_A_LINE)
+        detailed = views.ranking(self.result)[: min(MOST_MODELS, MOST_DETAILED_BARS // bars)]
+        if is_crowded(self.result):
+            return detailed
+        return [model for model in self.result.models if model in detailed]
+
+    @property
+    def pinned(self) -> list[str]:
+        """Those whose lines are shown at first, where all would be too many."""
+        return views.ranking(self.result)[:BEST_FEW] if is_crowded(self.result) else []
+
+    @cached_property
+    def tickers(self) -> list[str]:
+        """Those that could be held."""
+        return views.holdable_tickers(self.result)
+
+    @cached_property
+    def _summary(self) -> dict[str, dict[str, float]]:
+        rows: dict[str, dict[str, float]] = self.result.summary.to_dict("index")
+        return rows
+
+    def figure(self, model: str, name: str) -> float:
+        """Return a figure of the summary; NaN if the study, or an older release, gave none."""
+        return float(self._summary[model].get(name, np.nan))
+
+    @property
+    def holds_verdict(self) -> bool:
+        """Whether the verdict is that of the day on which a forward record began."""
+        return bool(self.record and self.record.facts.get("holds_verdict", True))
+
+    @property
+    def counted_at(self) -> pd.Timestamp | None:
+        """When the trials behind the verdict were counted."""
+        if self.record and self.holds_verdict:
+            return self.record.began_at
+        return self.result.counted_at
+
+    @property
+    def stale_from(self) -> pd.Timestamp:
+        """When a newer bar than the page's last will be long overdue."""
+        data = self.result.provenance["data"]
+        return overdue_from(data["first"], data["last"], data["bars"])
+
+    @cached_property
+    def plots(self) -> dict[str, Plot]:
+        """Those that are saved as pictures too, by the names of their files."""
+        result = self.result
+        return {
+            "equity": pnl_plots.equity(result),
+            "mse_vs_estimators": model_plots.error_by_size(result),
+            "train_mse": model_plots.error_by_size(result, "train"),
+            "error_vs_estimators": model_plots.error_by_size(result, "test", "error"),
+            "train_error": model_plots.error_by_size(result, "train", "error"),
+            "cumulative_error": model_plots.error_saved(result),
+            "drawdown": pnl_plots.drawdown(result),
+            "rolling_sharpe": pnl_plots.rolling_sharpe(result),
+            "sharpe_vs_cost": pnl_plots.sharpe_by_cost(result),
+            "stress": pnl_plots.stress(result),
+            "shuffles": pnl_plots.shuffles(result),
+        }

@@ -1,9 +1,6 @@
-"""A model keeps one pen throughout.
+"""The pens and marks. The colours are Okabe and Ito's and Paul Tol's, for colour-blind readers."""
 
-The colours are Okabe and Ito's and Paul Tol's, for colour-blind readers.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from quantbag.study import BENCHMARK, Result, views
 
@@ -18,7 +15,7 @@ SHADES = 8
 BAND_OPACITY = 0.14
 MOST_AT_ONCE = 6
 BEST_FEW = 4
-"""With more models than the first, the page's charts start with the second number of the best."""
+"""With more models than ``MOST_AT_ONCE``, the page's charts start with this many of the best."""
 
 
 @dataclass(frozen=True)
@@ -28,38 +25,58 @@ class Pen:
     width: float = 1.4
     """In the page's pixels."""
     model: str = ""
-    """The model whose pen it is.
-
-    A reader can pin that model's lines; all other lines stay in view.
-    """
+    """The model whose pen it is. A reader can pin its lines; lines of no model stay in view."""
 
 
 BASELINE = Pen(INK, (4, 3), 1.0)
 GREY = Pen("#8d96a3")
-TRADES = {
-    "close": replace(GREY, width=1.2),
-    "bought": Pen(COLOURS[0], width=7),
-    "sold": Pen(COLOURS[1], width=7),
-    "resized": Pen(MUTED, width=2.5),
-    "exit": Pen(INK, width=9),
+HOLDING = Pen("#b9c0ca", width=3.2)
+"""The benchmark's. It is broad and pale, so that it shows around a line that lies on it."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A mark on a ticker's price. Each differs in shape as well as in colour."""
+
+    colour: str
+    corners: tuple[tuple[float, float], ...]
+    """In pixels from its centre, with y downwards."""
+
+
+_PLUS = ((-2, -6), (2, -6), (2, -2), (6, -2), (6, 2), (2, 2))
+_CROSS = ((0, -2.5), (3.5, -6), (6, -3.5), (2.5, 0), (6, 3.5), (3.5, 6))
+_STAR = ((0, -7), (2, -2), (7, 0), (2, 2))
+
+
+def _symmetric(half: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    return (*half, *((-x, -y) for x, y in half))
+
+
+MARKS = {
+    "bought": Mark(COLOURS[0], ((0, -5), (5, 4), (-5, 4))),
+    "sold": Mark(COLOURS[1], ((0, 5), (5, -4), (-5, -4))),
+    "resized": Mark(MUTED, _symmetric(((-1.2, -1.2), (1.2, -1.2)))),
+    "stop_loss": Mark("#b3001b", _symmetric(_CROSS)),
+    "trailing_stop": Mark(COLOURS[6], _symmetric(((0, -6.5), (6.5, 0)))),
+    "take_profit": Mark(COLOURS[2], _symmetric(_PLUS)),
+    "max_bars": Mark(COLOURS[4], _symmetric(((-4.5, -4.5), (4.5, -4.5)))),
+    "write_off": Mark(INK, _symmetric(_STAR)),
+    "ruin": Mark(COLOURS[7], ((-5, -6), (5, -6), (-5, 6), (5, 6))),
 }
-"""The marks on a ticker's price."""
+"""By the reason for a fill. One whose reason has no mark is bought, sold or resized."""
 
 
 def pens(result: Result) -> dict[str, Pen]:
-    """By model, then the benchmark's.
+    """Give each model a pen for the whole report, and then the benchmark."""
+    models = views.ranking(result) if is_crowded(result) else result.models
+    by_model = {model: nth_pen(place, model=model) for place, model in enumerate(models)}
+    return by_model | {BENCHMARK: HOLDING}
 
-    Colours come round again with other dashes; the best models have the first.
-    """
-    own = {
-        model: Pen(
-            COLOURS[place % len(COLOURS)], DASHES[place // len(COLOURS) % len(DASHES)], model=model
-        )
-        for place, model in enumerate(
-            views.ranking(result) if is_crowded(result) else result.models
-        )
-    }
-    return own | {BENCHMARK: GREY}
+
+def nth_pen(place: int, width: float = 1.4, model: str = "") -> Pen:
+    """Colours come round again with other dashes."""
+    lap, colour = divmod(place, len(COLOURS))
+    return Pen(COLOURS[colour], DASHES[lap % len(DASHES)], width, model)
 
 
 def is_crowded(result: Result) -> bool:

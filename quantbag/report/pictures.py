@@ -1,59 +1,48 @@
-"""The files of charts/. matplotlib is slow to import and to draw, so only a chart that has changed
-is drawn.
-"""
+"""The files of charts/. matplotlib is slow, so only a chart that has changed is drawn."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 
-from quantbag.live.forward import Forward
 from quantbag.report import pnl_plots
+from quantbag.report.page import Page
 from quantbag.report.reuse import Reuse
 from quantbag.report.shapes import Plot
-from quantbag.study import Result
 
-PICTURES = (
-    *("mse_vs_estimators", "error_vs_estimators", "cumulative_error"),
-    *("equity", "drawdown", "rolling_sharpe", "sharpe_vs_cost", "stress", "shuffles"),
-)
+ALWAYS_SAVED = "mse_vs_estimators"
+_BESIDE = {"mse_vs_estimators": "train_mse", "error_vs_estimators": "train_error"}
+"""Plots that share a picture with another."""
 
 
-def add_pictures(
-    reuse: Reuse, result: Result, plots: Mapping[str, Plot], forward: Forward | None
-) -> None:
-    """One with nothing to show is left out, but for the curves of MSE."""
-    best = result.evidence.best
-    chosen = {name: [plots[name]] for name in PICTURES}
-    chosen["mse_vs_estimators"].append(plots["train_mse"])
-    chosen["error_vs_estimators"].append(plots["train_error"])
-    chosen["gross_vs_net"] = [pnl_plots.gross_and_net(result, best)]
-    if forward:
-        chosen["forward_pnl"] = [pnl_plots.forward_pnl(result, forward, best)]
-    wanted = {
-        f"charts/{name}.png": own
-        for name, own in chosen.items()
-        if not own[0].empty or name == PICTURES[0]
-    }
-    recipes = {name: _recipe(own) for name, own in wanted.items()}
-    changed = {name: own for name, own in wanted.items() if not reuse.kept(name, recipes[name])}
+def add_pictures(reuse: Reuse, page: Page) -> None:
+    """Add the pictures that have something to show to the files of a save."""
+    plots = page.plots | {"gross_vs_net": pnl_plots.gross_and_net(page.result, page.best)}
+    if page.record:
+        pnl = page.record.table("forward_pnl")
+        plots["forward_pnl"] = pnl_plots.forward_pnl(page.result, pnl, page.best)
+    changed = {}
+    for name, plot in plots.items():
+        if name in _BESIDE.values() or (plot.empty and name != ALWAYS_SAVED):
+            continue
+        picture = [plot, plots[_BESIDE[name]]] if name in _BESIDE else [plot]
+        if not reuse.kept(f"charts/{name}.png", _recipe(picture)):
+            changed[f"charts/{name}.png"] = picture
     if changed:
         from quantbag.report import drawing
 
-        for name, png in drawing.pictures(changed).items():
-            reuse.add(name, recipes[name], png)
+        for file, png in drawing.pictures(changed).items():
+            reuse.add(file, _recipe(changed[file]), png)
 
 
 def _recipe(plots: Sequence[Plot]) -> bytes:
-    """A digest of the code that draws, and all that it reads."""
-    parts = [
-        files(__package__).joinpath(name).read_bytes()
-        for name in ("drawing.py", "palette.py", "shapes.py")
-    ]
+    """Digest the code that draws, and all that it reads."""
+    digest = hashlib.sha256()
+    for module in ("drawing.py", "palette.py", "shapes.py"):
+        digest.update(files(__package__).joinpath(module).read_bytes())
     for plot in plots:
-        parts.append(repr((plot.title, plot.x, plot.y)).encode())
-        for each in plot.series:
-            parts.append(repr((each.label, each.pen, each.kind, len(each.x))).encode())
-            parts += [
-                values.tobytes() for values in (each.x, each.y, each.low) if values is not None
-            ]
-    return hashlib.sha256(b"".join(parts)).digest()
+        digest.update(repr((plot.title, plot.x, plot.y)).encode())
+        for series in plot.series:
+            digest.update(repr((series.label, series.pen, series.kind, len(series.x))).encode())
+            for values in (series.x, *series.edges):
+                digest.update(values.tobytes())
+    return digest.digest()

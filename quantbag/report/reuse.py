@@ -10,37 +10,39 @@ STAMPS = "details/stamps.json"
 
 
 class Reuse:
-    """A file's stamp digests its recipe (all that it is made from) with its bytes, so no other file
-    can pass for it.
+    """Keeps a stamp for each file: a digest of its bytes and its recipe, all that it is made from.
+
+    As the bytes are in the stamp, no other file can pass for it.
     """
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._new = dict[str, str]()
-        try:
-            self._old = dict(json.loads((folder / STAMPS).read_bytes())["files"])
-        except (OSError, ValueError, TypeError, KeyError):
-            self._old = {}
+        self.folder = folder
         self.files: dict[str, Content] = {}
+        self._stamps: dict[str, str] = {}
+        try:
+            self._old_stamps = dict(json.loads((folder / STAMPS).read_bytes())["files"])
+        except (OSError, ValueError, TypeError, KeyError):
+            self._old_stamps = {}
 
     def kept(self, name: str, recipe: bytes) -> bool:
-        """Keep the folder's file if it was made from this recipe."""
-        path = self._folder / name
-        if (
-            name not in self._old
-            or not path.is_file()
-            or self._old[name] != _stamp(recipe, data := path.read_bytes())
-        ):
+        """Keep the folder's file if it was made from this recipe, and say whether it was."""
+        path = self.folder / name
+        if name not in self._old_stamps or not path.is_file():
+            return False
+        data = path.read_bytes()
+        if self._old_stamps[name] != _stamp(recipe, data):
             return False
         self.add(name, recipe, data)
         return True
 
     def add(self, name: str, recipe: bytes, data: bytes) -> None:
-        self._new[name] = _stamp(recipe, data)
+        self._stamps[name] = _stamp(recipe, data)
         self.files[name] = lambda: [data]
-        self.files[STAMPS] = lambda: [
-            json.dumps({"format": 1, "files": self._new}, indent=1, sort_keys=True).encode()
-        ]
+        self.files[STAMPS] = self._stamps_content
+
+    def _stamps_content(self) -> list[bytes]:
+        stamps = {"format": 1, "files": self._stamps}
+        return [json.dumps(stamps, indent=1, sort_keys=True).encode()]
 
 
 def _stamp(recipe: bytes, data: bytes) -> str:

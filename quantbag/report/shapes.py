@@ -12,11 +12,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from quantbag.report import figures, ticks
-from quantbag.report.palette import BASELINE, Pen
+from quantbag.report.palette import BASELINE, HOLDING, Pen
 from quantbag.timing import Floats
 
 POINTS = 1200
 """The most of a line that is drawn without a script."""
+MARGIN = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,29 +41,35 @@ class Series:
     """What it is called where it is read, if not by its label."""
 
     def __getitem__(self, points: np.ndarray) -> "Series":
-        low = self.low
+        low = None if self.low is None else self.low[points]
         beside = {name: values[points] for name, values in self.beside.items()}
-        return replace(
-            self,
-            x=self.x[points],
-            y=self.y[points],
-            low=low if low is None else low[points],
-            beside=beside,
-        )
+        return replace(self, x=self.x[points], y=self.y[points], low=low, beside=beside)
+
+    @property
+    def edges(self) -> list[Floats]:
+        """Its heights: a band has two."""
+        return [self.y] if self.low is None else [self.y, self.low]
 
     def turns(self, points: int) -> np.ndarray:
-        """About ``points`` positions at most, with the lowest and highest of each stretch."""
-        edges = [edge for edge in (self.y, self.low) if edge is not None]
-        return np.unique(np.concatenate([extremes(edge, points // len(edges)) for edge in edges]))
+        """Pick about ``points`` positions at most, with the lowest and highest of each stretch."""
+        share = points // len(self.edges)
+        return np.unique(np.concatenate([extremes(edge, share) for edge in self.edges]))
 
     def thinned(self, points: int = POINTS) -> "Series":
         return self if self.dots else self[self.turns(points)]
 
     @property
     def kind(self) -> Literal["line", "dots", "band"]:
-        return (
-            "band" if self.low is not None else "dots" if self.dots or len(self.x) == 1 else "line"
-        )
+        if self.low is not None:
+            return "band"
+        return "dots" if self.dots or len(self.x) == 1 else "line"
+
+    @property
+    def depth(self) -> int:
+        """Its place from the back: bands, then the benchmark's broad line, then the rest."""
+        if self.kind == "band":
+            return 0
+        return 1 if self.pen == HOLDING else 2
 
 
 @dataclass(frozen=True)
@@ -81,8 +88,8 @@ class Axis:
     """To which its values are read. By default, enough for a thousandth of the span."""
 
     def place(self, values: ArrayLike) -> Floats:
-        """From 0 at the first limit to 1 at the second."""
-        scaled = np.array([*self.limits, *np.atleast_1d(values)], dtype=float)
+        """Scale values from 0 at the first limit to 1 at the second."""
+        scaled = np.concatenate([self.limits, np.atleast_1d(values)], dtype=float)
         scaled = np.log(scaled) if self.log else scaled
         places: Floats = (scaled[2:] - scaled[0]) / (scaled[1] - scaled[0])
         return places
@@ -110,11 +117,11 @@ class Plot:
     @property
     def level(self) -> bool:
         """Whether nothing in it changes along the axis."""
-        return all(each.level for each in self.series)
+        return all(series.level for series in self.series)
 
     @property
     def models(self) -> set[str]:
-        return {each.pen.model for each in self.series} - {""}
+        return {series.pen.model for series in self.series} - {""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +136,8 @@ class Grid:
     form: figures.Format
     losses: bool = False
     """More is worse, so the colours change places."""
+    periods: Literal["", "years", "months"] = ""
+    """Its rows are years, and perhaps its columns months, which a reader can choose as a span."""
 
     @property
     def empty(self) -> bool:
@@ -136,9 +145,7 @@ class Grid:
 
     @property
     def heat(self) -> Floats:
-        """From -1 to 1. The few largest values share the deepest shade, so that they do not pale
-        the rest.
-        """
+        """From -1 to 1. The few largest share the deepest shade, so as not to pale the rest."""
         values = np.nan_to_num(self.table.to_numpy(float)) * (-1 if self.losses else 1)
         sizes = np.abs(values[values != 0])
         heat: Floats = np.clip(values / (np.quantile(sizes, 0.97) if len(sizes) else 1), -1, 1)
@@ -165,6 +172,8 @@ class Tree:
 
 Shape = Plot | Grid | Tree
 TIME = Axis(kind="time")
+ZERO = ("", 0.0)
+"""A level at zero, with no label."""
 
 
 def line(
@@ -179,6 +188,7 @@ def band(label: str, pen: Pen, low: pd.Series, high: pd.Series) -> Series:
 
 
 def along(index: pd.Index) -> Floats:
+    """Place an index on an axis: times become days since 1970 on the exchange's clock."""
     values: Floats
     if isinstance(index, pd.DatetimeIndex):
         values = index.tz_localize(None).as_unit("us").asi8 / 86_400e6
@@ -188,12 +198,10 @@ def along(index: pd.Index) -> Floats:
 
 
 def extremes(values: Floats, points: int) -> np.ndarray:
-    """About ``points`` positions at most: both ends, and the lowest and highest of each stretch
-    between.
-    """
+    """Pick about ``points`` positions: both ends, and the lowest and highest of each stretch."""
     if len(values) <= points:
         return np.arange(len(values))
-    step = -(-len(values) // (points // 2))
+    step = int(np.ceil(len(values) / (points // 2)))
     stretches = np.pad(values, (0, -len(values) % step), constant_values=np.nan).reshape(-1, step)
     missing = np.isnan(stretches)
     starts = np.arange(0, len(values), step)
@@ -214,48 +222,44 @@ def plot(
 
     ``level`` labels and places a line to compare with.
     """
-    shown = [each for each in series if np.isfinite(each.y).any()]
+    shown = [one for one in series if np.isfinite(one.y).any()]
     if not shown:
         return Plot(title, reading, [], x, y)
-    x = _fitted(
-        x, [each.x for each in shown], margin=0.04 if any(each.dots for each in shown) else 0
-    )
-    shown = [across(each, x) for each in shown]
+    has_dots = any(one.dots for one in shown)
+    x = _fitted(x, [one.x for one in shown], MARGIN if has_dots else 0)
+    shown = [across(one, x) for one in shown]
     if level and np.isfinite(level[1]):
-        shown.append(
-            Series(level[0], BASELINE, np.array(x.limits), np.full(2, level[1]), level=True)
-        )
-    heights = [values for each in shown for values in (each.y, each.low) if values is not None]
-    return Plot(title, reading, shown, x, _fitted(y, heights, margin=0.04))
+        label, height = level
+        shown.append(Series(label, BASELINE, np.array(x.limits), np.full(2, height), level=True))
+    heights = [edge for one in shown for edge in one.edges]
+    return Plot(title, reading, shown, x, _fitted(y, heights, MARGIN))
 
 
 def across(series: Series, x: Axis) -> Series:
-    """A model with one ensemble size is a level line."""
+    """Stretch the one point of a model with one ensemble size into a level line."""
     if len(series.x) > 1 or not x.log:
         return series
     return replace(series[np.zeros(2, int)], x=np.array(x.limits), level=True)
 
 
 def _fitted(axis: Axis, arrays: list[Floats], margin: float) -> Axis:
+    """Give an axis limits that hold all these values, and ticks, unless it has its own."""
     if axis.ticks:
         return axis
     values = np.concatenate(arrays)
     values = values[np.isfinite(values)]
     values = np.clip(values, np.fmax(axis.limits[0], -1e100), np.fmin(axis.limits[1], 1e100))
     low, high = np.log([values.min(), values.max()]) if axis.log else (values.min(), values.max())
-    alike = high - low <= 1e-11 * max(abs(low), abs(high), 1e-3)
-    pad = (
-        (1.0 if axis.log or axis.kind == "time" else abs(low) / 100 or 0.01)
-        if alike
-        else (high - low) * margin
-    )
+    if high - low > 1e-11 * max(abs(low), abs(high), 1e-3):
+        pad = (high - low) * margin
+    elif axis.log or axis.kind == "time":
+        pad = 1.0
+    else:
+        pad = abs(low) / 100 or 0.01
     low, high = np.exp([low - pad, high + pad]) if axis.log else (low - pad, high + pad)
     if axis.kind == "time":
         marks, label = ticks.times(low, high)
         return replace(axis, label=label, limits=(low, high), ticks=marks)
-    marks = (
-        ticks.logarithmic(low, high)
-        if axis.log and high > 8 * low
-        else ticks.linear(low, high, axis.kind)
-    )
-    return replace(axis, limits=(low, high), ticks=marks)
+    if axis.log and high > 8 * low:
+        return replace(axis, limits=(low, high), ticks=ticks.logarithmic(low, high))
+    return replace(axis, limits=(low, high), ticks=ticks.linear(low, high, axis.kind))

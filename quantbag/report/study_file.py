@@ -7,25 +7,24 @@ import tomli_w
 
 
 def as_toml(study: Mapping[str, Any]) -> str:
-    """``study`` is as in a result's provenance.
+    """Write the ``study`` of a result's provenance as a study file.
 
-    Only an estimator or function that has no import path is not rerun.
+    Only an estimator or function that has no import path cannot be run from it.
     """
-    unused = ("refit_every",) if study["holdout"] else ()
-    return tomli_w.dumps(_written({key: item for key, item in study.items() if key not in unused}))
+    settings = dict(study)
+    if settings["holdout"]:
+        del settings["refit_every"]
+    return tomli_w.dumps(_without_none(settings))
 
 
-def _written(item: Any, *, parameter: bool = False) -> Any:
-    """TOML has no None.
-
-    A setting that is None or empty is left out; a model's parameter is written as "none".
-    """
+def _without_none(item: Any, *, is_parameter: bool = False) -> Any:
+    """Leave out a setting that is None or empty, as TOML has no None. A parameter says "none"."""
     if isinstance(item, Mapping):
-        kept = {key: each for key, each in item.items() if parameter or each not in (None, [], {})}
         return {
-            key: _written(each, parameter=parameter or key == "params")
-            for key, each in kept.items()
+            key: _without_none(value, is_parameter=is_parameter or key == "params")
+            for key, value in item.items()
+            if is_parameter or value not in (None, [], {})
         }
     if isinstance(item, list):
-        return [_written(each, parameter=parameter) for each in item]
+        return [_without_none(value, is_parameter=is_parameter) for value in item]
     return "none" if item is None else item

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from quantbag.report import figures
-from quantbag.report.figures import MISSING, forecast_unit, percent
+from quantbag.report.figures import MISSING, Format
 from quantbag.study import Result
+from quantbag.timing import Floats
 
 MOST_ROWS = 1000
-FINE = percent(2, sign=True)
 
 
 class Column(NamedTuple):
     key: str
     heading: str
-    form: Any = None
-    """Turns a number into text; a column without one holds words."""
+    form: Format | None = None
+    """Turns a number into text. A column without one holds words or times."""
     interval: bool = False
     """Show ``key_low`` to ``key_high`` under the figure."""
     always: bool = False
@@ -29,22 +30,30 @@ class Column(NamedTuple):
     """It holds sentences, which may wrap and are not shortened as names are."""
 
 
+class Cell(NamedTuple):
+    text: str
+    under: str = ""
+    """Smaller text beneath."""
+    rank: int = 0
+    """A number's place in its column, from 1, so that sorting does not depend on its rounding."""
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
     reading: str
+    """A line on how to read it."""
     columns: list[Column]
-    rows: list[list[tuple[str, str]]]
-    """Each cell's text, and the smaller text under it."""
+    rows: list[tuple[Cell, ...]]
 
     @property
     def empty(self) -> bool:
         return not self.rows or len(self.columns) < 2
 
-    def in_order(self, names: Sequence[str]) -> list[list[tuple[str, str]]]:
-        """The rows, by the place of their first cell among ``names``."""
+    def in_order(self, names: Sequence[str]) -> list[tuple[Cell, ...]]:
+        """Sort the rows by the place of their first cell among ``names``."""
         places = {name: place for place, name in enumerate(names)}
-        return sorted(self.rows, key=lambda row: places.get(row[0][0], len(places)))
+        return sorted(self.rows, key=lambda row: places.get(row[0].text, len(places)))
 
 
 MODEL = Column("model", "Model")
@@ -54,56 +63,58 @@ TICKER = Column("ticker", "Ticker")
 def table_of(
     title: str, reading: str, table: pd.DataFrame, columns: Sequence[Column], most: int = MOST_ROWS
 ) -> Table:
-    """A column that the study has no figures for is left out."""
+    """Format a table's first rows. A column that the study has no figures for is left out."""
     if len(table) > most:
         reading += f" These are the first {most:,} of {len(table):,} rows."
     table = table.head(most).reset_index()
-    shown = [c for c in columns if c.key in table and (c.always or table[c.key].notna().any())]
-    return Table(
-        title,
-        reading,
-        shown,
-        [list(row) for row in zip(*(_cells(table, c) for c in shown), strict=True)],
-    )
+    present = [column for column in columns if column.key in table]
+    shown = [column for column in present if column.always or table[column.key].notna().any()]
+    cells = [_cells(table, column) for column in shown]
+    return Table(title, reading, shown, list(zip(*cells, strict=True)))
 
 
-def _cells(table: pd.DataFrame, column: Column) -> list[tuple[str, str]]:
-    key = column.key
-    form = column.form
-    interval = column.interval
-    under = table[column.under].tolist() if column.under else [""] * len(table)
-    if form is None:
-        return list(
-            zip(table[key].astype(str).where(table[key].notna(), MISSING), under, strict=True)
-        )
-    values = table[key].to_numpy(float).tolist()
-    if not interval:
-        return list(zip(map(form, values), under, strict=True))
-    bounds = zip(
-        values, table[f"{key}_low"].astype(float), table[f"{key}_high"].astype(float), strict=True
-    )
-    return [
-        (form(value), "" if pd.isna(low) else f"{form(low)} to\xa0{form(high)}")
-        for value, low, high in bounds
-    ]
+def _cells(table: pd.DataFrame, column: Column) -> list[Cell]:
+    under = _words(table[column.under], "") if column.under in table else [""] * len(table)
+    if column.form is None:
+        return list(map(Cell, _words(table[column.key], MISSING), under))
+    values = table[column.key].to_numpy(float, na_value=np.nan)
+    if column.interval and f"{column.key}_low" in table:
+        lows = table[f"{column.key}_low"].to_numpy(float)
+        highs = table[f"{column.key}_high"].to_numpy(float)
+        under = [
+            "" if np.isnan(low) else f"{column.form(low)} to\xa0{column.form(high)}"
+            for low, high in zip(lows, highs, strict=True)
+        ]
+    return list(map(Cell, map(column.form, values.tolist()), under, ranks(values).tolist()))
+
+
+def _words(cells: pd.Series, missing: str) -> list[str]:
+    write = figures.bar if cells.dtype.kind == "M" else str
+    return [missing if pd.isna(cell) else write(cell) for cell in cells.tolist()]
+
+
+def ranks(values: Floats) -> np.ndarray:
+    """Number the values in rising order, from 1. A missing one gets 0."""
+    places = np.unique(values, return_inverse=True)[1].reshape(values.shape) + 1
+    return np.where(np.isnan(values), 0, places)
 
 
 def in_units(
-    result: Result, table: pd.DataFrame, columns: str = "forecast|members"
+    result: Result, table: pd.DataFrame, pattern: str = "forecast|members"
 ) -> tuple[pd.DataFrame, str]:
-    """The ``columns`` that match in the units shown, and those units: the first model's, then any
-    that differ.
+    """Scale the columns that match ``pattern`` to each model's unit, and name the units.
+
+    The name gives the first model's unit, then any that differ.
     """
-    models = (
-        list(table.loc[table.filter(regex=columns).notna().any(axis=1), "model"].unique())
-        or result.models
-    )
-    units = {model: forecast_unit(result, model) for model in models}
-    scale = table["model"].map({model: scale for model, (_, scale) in units.items()}).astype(float)
-    (usual, _), *_ = units.values()
-    others = "".join(
-        f"; {figures.shortened(model, 16)}: {unit}"
+    forecasts = table.filter(regex=pattern).astype(float)
+    models = table.loc[forecasts.notna().any(axis=1), "model"].unique().tolist() or result.models
+    units = {model: figures.forecast_unit(result, model) for model in models}
+    scales = table["model"].map({model: scale for model, (_, scale) in units.items()})
+    usual = units[models[0]][0]
+    others = [
+        f"{figures.shortened(model, 16)}: {unit}"
         for model, (unit, _) in units.items()
         if unit != usual
-    )
-    return table.assign(**table.filter(regex=columns).mul(scale, axis=0)), usual + others
+    ]
+    scaled = table.assign(**forecasts.mul(scales.astype(float), axis=0))
+    return scaled, "; ".join([usual, *others])

@@ -2,11 +2,37 @@
 
 const WIDTH = 2000, HEIGHT = 1000, FEW_BARS = 60;
 const charts = [];
-// What all the charts share: the span zoomed to (or null), and the models pinned.
-const view = {span: null, pinned: new Set()};
+// The reader's choices, which the whole page shares. `span`, `date` and `ticker` may be null.
+const view = {model: 0, span: null, date: null, ticker: null, pinned: new Set(), colours: new Map()};
 
-function redraw() {
-  for (const chart of charts) if (chart.figure.offsetParent) chart.draw();
+function redraw(within = document) {
+  for (const chart of charts) {
+    const {figure} = chart;
+    if (within.contains(figure) && figure.offsetParent && !figure.closest("details:not([open])")) chart.draw();
+  }
+}
+
+// Zoom every time chart to a span, or with null to all dates.
+function zoom(span) {
+  view.span = span;
+  for (const chart of charts) chart.ownSpan = null;
+  redraw();
+  view.onzoom();
+}
+
+// Colours come round again among many models. No two pinned ones may share one.
+function colourPinned() {
+  const swatches = [...document.querySelectorAll("[data-pen]")];
+  const usual = new Map(swatches.map(swatch => [swatch.dataset.pen, swatch.getAttribute("color")]));
+  const taken = new Set();
+  view.colours.clear();
+  for (const model of view.pinned) {
+    const spare = `hsl(${(taken.size * 137.5) % 360} 70% 42%)`;
+    const colour = [usual.get(model), ...usual.values()].find(colour => !taken.has(colour)) ?? spare;
+    taken.add(colour);
+    view.colours.set(model, colour);
+  }
+  for (const swatch of swatches) swatch.style.color = view.colours.get(swatch.dataset.pen) ?? "";
 }
 
 // From 0 at the first limit to 1 at the second.
@@ -37,11 +63,11 @@ class Chart {
   get series() {
     if (!this.loaded) {
       const load = given => given instanceof Float64Array ? given : given && numbersAt(given);
-      this.loaded = this.listed.map(each => ({
-        ...each, x: load(each.x), y: load(each.y), low: load(each.low),
-        beside: (each.beside ?? []).map(([heading, values]) => [heading, load(values)]),
+      this.loaded = this.listed.map(line => ({
+        ...line, x: load(line.x), y: load(line.y), low: load(line.low),
+        beside: (line.beside ?? []).map(([heading, values]) => [heading, load(values)]),
       }));
-      const axes = new Set(this.loaded.filter(each => !each.level).map(each => each.x));
+      const axes = new Set(this.loaded.filter(line => !line.level).map(line => line.x));
       this.stops = Float64Array.from(new Set([...axes].flatMap(values => [...values]))).sort();
       this.daily = this.x.daily ?? (this.points.length > 0 || this.stops.every(time => time % DAY === 0));
     }
@@ -50,20 +76,21 @@ class Chart {
 
   // Of several models, the pinned ones; or all, if none of them is. Lines of no model are always shown.
   get shown() {
-    const models = new Set(this.series.map(each => each.model).filter(Boolean));
+    const models = new Set(this.series.map(line => line.model).filter(Boolean));
     const choosy = [...models].some(model => view.pinned.has(model));
-    return this.series.filter(each => !each.model || (choosy ? view.pinned.has(each.model) : !each.aside));
+    const visible = this.series.filter(line => !line.model || (choosy ? view.pinned.has(line.model) : !line.aside));
+    return visible.map(line => ({...line, colour: view.colours.get(line.model) ?? line.colour}));
   }
 
   // A chart with nothing in the span zoomed to stays whole.
   get span() {
-    const [low, high] = this.x.limits, [from, to] = (this.zooms && view.span) || this.x.limits;
+    const [low, high] = this.x.limits, [from, to] = (this.zooms && (this.ownSpan || view.span)) || this.x.limits;
     return Math.max(low, from) < Math.min(high, to) ? [Math.max(low, from), Math.min(high, to)] : [low, high];
   }
 
   draw() {
     if (!this.x) return;
-    const {x, y, frame, shown, span} = this, parts = shown.map(each => this.part(each, span));
+    const {x, y, frame, shown, span} = this, parts = shown.map(line => this.part(line, span));
     const limits = this.points.length ? y.limits : this.heights(parts, span);
     const [across, up] = [this.across, this.up] = [scale(span, x.log), scale(limits, y.log)];
     const rows = this.points.length ? y.ticks : numberTicks(...limits, y);
@@ -74,15 +101,15 @@ class Chart {
       ...rows.map(([at, label]) => element("span", {className: "y", style: `bottom:${100 * up(at)}%`}, element("span", {}, label))),
       ...columns.map(([at, label]) => element("span", {className: "x", style: `left:${100 * across(at)}%`}, label)));
     frame.style.setProperty("--margin", `${Math.max(0, ...rows.map(([, label]) => label.length))}ch`);
-    parts.sort((a, b) => (b.kind === "band") - (a.kind === "band"));
-    frame.querySelector("svg").replaceChildren(...parts.flatMap(part => this.paths(part)));
+    parts.sort((a, b) => (a.depth ?? 0) - (b.depth ?? 0));
+    frame.querySelector("svg").replaceChildren(...parts.flatMap(part => (part.corners ? this.marks(part) : this.paths(part))));
 
     const bars = this.bars = Math.max(1, ...parts.map(part => part.bars));
     const zoomed = span[0] > x.limits[0] || span[1] < x.limits[1], dates = this.figure.querySelector(".dates");
     if (y.means) this.figure.querySelector(".unit span").textContent = y.label + (bars > 1 ? `, mean of ${bars} bars` : "");
     if (dates) dates.textContent = zoomed ? span.map(time => stamp(time, this.daily)).join(" to ") : x.label;
     this.figure.classList.toggle("zoomed", zoomed);
-    const models = new Set(shown.map(each => each.model));
+    const models = new Set(shown.map(line => line.model));
     for (const button of this.figure.querySelectorAll("[data-pin]")) {
       button.setAttribute("aria-pressed", view.pinned.has(button.dataset.pin));
       button.parentNode.classList.toggle("off", !models.has(button.dataset.pin));
@@ -100,7 +127,7 @@ class Chart {
     const bars = this.y.means ? Math.ceil(x.length / this.y.means) : 1;
     if (bars <= 1) return {...series, x, y, low, bars: 1};
     const blocks = values => Array.from({length: Math.ceil(x.length / bars)}, (_, i) => values.subarray(i * bars, (i + 1) * bars));
-    const means = values => values && blocks(values).map(own => own.reduce((sum, value) => sum + value) / own.length);
+    const means = values => values && blocks(values).map(block => sum(block) / block.length);
     return {...series, x: means(x), y: means(y), low: means(low), bars};
   }
 
@@ -118,16 +145,27 @@ class Chart {
     return fitted(least, greatest, this.y.log);
   }
 
+  // Marks of one shape. The frame stretches its paths, so their corners are scaled back to pixels.
+  marks({x, y, colour, corners}) {
+    const [wide, high] = [WIDTH / this.frame.clientWidth, HEIGHT / this.frame.clientHeight];
+    const outlines = Array.from(y, (value, i) => {
+      const [left, top] = [this.across(x[i]) * WIDTH, (1 - this.up(value)) * HEIGHT];
+      const points = corners.map(([dx, dy]) => `${(left + dx * wide).toFixed(1)} ${(top + dy * high).toFixed(1)}`);
+      return Number.isFinite(left + top) ? `M${points.join(" ")}z` : "";
+    });
+    return [path({d: outlines.join(""), fill: colour})];
+  }
+
   paths({x, y, low, kind, colour, width, dashes = [], level}) {
     const at = (values, i) => `${(this.across(x[i]) * WIDTH).toFixed(1)} ${((1 - this.up(values[i])) * HEIGHT).toFixed(1)}`;
     const runs = [[]];  // A missing value breaks the line.
     y.forEach((value, i) => Number.isFinite(value + (low?.[i] ?? 0)) ? runs.at(-1).push(i) : runs.push([]));
     const outline = run => `M${run.map(i => at(y, i)).join(" ")} ${low ? run.map(i => at(low, i)).reverse().join(" ") : ""}`;
-    const line = () => runs.filter(run => run.length).map(outline).join("");
+    const lines = () => runs.filter(run => run.length).map(outline).join("");
     const dots = size => path({d: runs.flat().map(i => `M${at(y, i)}h.01`).join(""), stroke: colour, "stroke-width": size, class: "dots"});
-    if (kind === "band") return [path({d: line(), fill: colour, class: "band"})];
+    if (kind === "band") return [path({d: lines(), fill: colour, class: "band"})];
     if (kind === "dots") return [dots(width < 2 ? 5 : width)];
-    const stroke = path({d: line(), stroke: colour, "stroke-width": width, "stroke-dasharray": dashes.join(" ")});
+    const stroke = path({d: lines(), stroke: colour, "stroke-width": width, "stroke-dasharray": dashes.join(" ")});
     return this.zooms && !level && x.length <= FEW_BARS ? [stroke, dots(4)] : [stroke];
   }
 
@@ -142,8 +180,8 @@ class Chart {
     const last = this.stops.length - 1;
     count = clamp(Math.round(count), 2, last);
     first = clamp(Math.round(first), 0, last - count);
-    view.span = count >= last ? null : [this.stops[first], this.stops[first + count]];
-    redraw();
+    const span = count >= last ? null : [this.stops[first], this.stops[first + count]];
+    inPlace(this.frame, () => zoom(span));
   }
 
   // What the buttons and keys do. Zooming keeps the bar that was last read in view.
@@ -159,8 +197,10 @@ class Chart {
   }
 }
 
-function path(attributes) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", "path");
+const path = attributes => svgElement("path", attributes);
+
+function svgElement(tag, attributes) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
   return made;
 }

@@ -25,6 +25,8 @@ function numbersAt(place) {
   return arrays.get(key);
 }
 
+const arraysAt = places => Object.fromEntries(Object.entries(places).map(([name, place]) => [name, numbersAt(place)]));
+
 // How many of the sorted values are below `value`.
 function countBelow(values, value, low = 0, high = values.length) {
   while (low < high) {
@@ -57,9 +59,18 @@ function stamp(seconds, daily) {
   return daily ? text.slice(0, 10) : text.replace(/(:00)?\.000Z|Z/, "");
 }
 
-// Text always goes in as text, never as markup.
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+const sum = values => values.reduce((total, value) => total + value, 0);
+
+// A gain has a plus.
+function signed(value, decimals, kind) {
+  const text = figure(value, decimals, kind);
+  return value > 0 && /[1-9]/.test(text) ? `+${text}` : text;
 }
+
+// Columns of a LiveTable, from what gives an item's value.
+const wordColumn = key => ({key, cell: key});
+const numberColumn = (key, decimals, kind) => ({key, cell: item => figure(key(item), decimals, kind)});
+const moneyColumn = key => ({key, cell: item => signed(key(item), 0)});
+const tickerColumn = (key, choose) => ({
+  key, cell: item => element("button", {className: "link", onclick: () => choose(item)}, key(item)),
+});

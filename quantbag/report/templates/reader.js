@@ -2,7 +2,7 @@
 
 const STEPS = {ArrowLeft: -1, ArrowRight: 1, PageUp: -20, PageDown: 20, Home: -Infinity, End: Infinity};
 const ACTIONS = {"+": "in", "=": "in", "-": "out", 0: "all"};
-const LEAST_DRAG = 6;
+const LEAST_DRAG = {mouse: 6, touch: 16};
 
 class Reader {
   constructor(chart) {
@@ -40,15 +40,16 @@ class Reader {
 
   press(event) {
     this.show(this.nearest(event));
-    if (event.pointerType === "mouse" && event.button === 0 && this.chart.zooms) {
+    if (event.isPrimary && event.button === 0 && this.chart.zooms) {
       this.drag = {x: event.clientX, stop: this.stop};
       this.chart.frame.setPointerCapture(event.pointerId);
     }
   }
 
   move(event) {
+    if (!this.chart.stops) return;
     this.show(this.nearest(event));
-    if (this.drag && Math.abs(event.clientX - this.drag.x) > LEAST_DRAG) {
+    if (this.drag && Math.abs(event.clientX - this.drag.x) > LEAST_DRAG[event.pointerType === "mouse" ? "mouse" : "touch"]) {
       const [from, to] = [this.drag.stop, this.stop].map(stop => 100 * this.chart.across(this.chart.stops[stop]));
       Object.assign(this.brush, {hidden: false, style: `left:${Math.min(from, to)}%;width:${Math.abs(to - from)}%`});
     }
@@ -120,9 +121,9 @@ class Reader {
       for (const i of level ? [0] : x.reduce((found, place, i) => (place === at && found.push(i), found), [])) {
         if (!Number.isFinite(y[i]) || !(label || model)) continue;
         const value = low ? `${text(low[i])} to ${text(y[i])}` : text(y[i]);
-        const own = !label && rows.find(row => row.model === model);
-        if (own && low) own.range = value;
-        if (own) continue;
+        const modelRow = !label && rows.find(row => row.model === model);
+        if (modelRow && low) modelRow.range = value;
+        if (modelRow) continue;
         const cells = new Map([["", value], ...beside.map(([heading, values]) => [heading, figure(values[i], values.decimals)])]);
         rows.push({name: label || model, model, colour, cells});
         for (const heading of cells.keys()) headings.add(heading);

@@ -284,6 +284,18 @@ class Result:
         """
         return self.store.parts(name)
 
+    def rows_of(self, table: str, model: str) -> pd.DataFrame:
+        """One model's rows of a table.
+
+        :meta private:
+        """
+        return self.store.rows_of(table, model)
+
+    @property
+    def times(self) -> pd.DatetimeIndex:
+        """The bars from the first forecast on."""
+        return self.store.times
+
     def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
         """One column of a table that has a row for each time and model, with the models side by
         side.
@@ -340,7 +352,7 @@ class Result:
         ``end``, and ``edge`` as it was judged on the study's whole run.
         """
         results = (self, *others)
-        start, end = periods.shared_span([result.by_time("equity").index for result in results])
+        start, end = periods.shared_span([result.times for result in results])
         tables: dict[str, pd.DataFrame] = {}
         for number, result in enumerate(results, 1):
             name = f"{result.name} ({number})" if result.name in tables else result.name
@@ -384,7 +396,7 @@ class Result:
         the share of dates on which it is ``positive``, and the mean's ``t``, which allows for the
         overlap of long returns.
         """
-        return cross_section.ic_decay(self.ic(horizons), self.by_time("equity").index)
+        return cross_section.ic_decay(self.ic(horizons), self.times)
 
     def quantiles(self, n: int = cross_section.QUANTILES) -> pd.DataFrame:
         """What the tickers went on to make, in bins of each date's forecasts.

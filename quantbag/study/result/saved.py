@@ -16,7 +16,7 @@ from quantbag.study.result import cross_section
 from quantbag.study.result.provenance import Provenance
 from quantbag.study.result.store import Store
 from quantbag.study.result.summary import evidence_from_json, table_from_json
-from quantbag.study.result.tables import TABLES, TableKind
+from quantbag.study.result.tables import TABLES, TEXT_COLUMNS
 from quantbag.study.spec import BENCHMARK
 from quantbag.study.stress import Stress
 from quantbag.workspace.outputs import file_hash, read_manifest
@@ -100,13 +100,19 @@ class FolderStore(Store):
             return path.exists()
         return file in self._hashes and path.parent.is_dir()
 
+    def read(
+        self, file: str, columns: Sequence[str] = (), text: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Check and read one of the folder's tables."""
+        return read_table(self.checked(file), self._provenance, columns, text)
+
     def _make(self, name: str) -> Iterator[pd.DataFrame]:
         kind = TABLES[name]
         file = kind.file_as(self.save_as)
         if kind.is_detail and not self.has(file):
             self._tables[name] = pd.DataFrame(columns=kind.columns)
         else:
-            self._tables[name] = read_table(self.checked(file), kind, self._provenance)
+            self._tables[name] = self.read(file, kind.columns, kind.text)
         return iter([self._tables[name]])
 
     @property
@@ -122,7 +128,7 @@ class FolderStore(Store):
 
     @property
     def calendar(self) -> pd.DatetimeIndex:
-        return pd.DatetimeIndex(self.by_time("equity").index)
+        return self.times
 
     @property
     def survivorship(self) -> tuple[str, ...]:
@@ -167,8 +173,10 @@ class FolderStore(Store):
         return self.table("cautious_quantiles")[:0]
 
 
-def read_table(path: Path, kind: TableKind, provenance: Provenance) -> pd.DataFrame:
-    """Read one saved table, with its times in the zone of the study's prices."""
+def read_table(
+    path: Path, provenance: Provenance, columns: Sequence[str] = (), text: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Read a saved table that has at least ``columns``, with its times in the prices' zone."""
     if path.suffix == ".parquet":
-        return read_parquet(path, kind.columns)
-    return read_csv(path, kind.columns, kind.text_columns, provenance["data"].get("timezone"))
+        return read_parquet(path, columns)
+    return read_csv(path, columns, (*TEXT_COLUMNS, *text), provenance["data"].get("timezone"))

@@ -18,9 +18,12 @@ from quantbag.study.execution.fitting import FitCount
 from quantbag.study.result import cross_section, periods
 from quantbag.study.result.provenance import Provenance
 from quantbag.study.result.summary import summary_of
-from quantbag.study.result.tables import TABLES
+from quantbag.study.result.tables import TABLES, ByModel
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
+
+MOST_KEPT_ROWS = 3_000_000
+"""Of long tables. Past this, a model's rows are made again each time, to spare memory."""
 
 
 class Store(ABC):
@@ -28,6 +31,7 @@ class Store(ABC):
 
     def __init__(self) -> None:
         self._tables: dict[str, pd.DataFrame] = {}
+        self._by_model: dict[str, dict[str, pd.DataFrame]] = {}
         self._by_time: dict[tuple[str, str], pd.DataFrame] = {}
 
     def table(self, name: str) -> pd.DataFrame:
@@ -44,12 +48,28 @@ class Store(ABC):
             return iter([self._tables[name]])
         return self._make(name)
 
+    def rows_of(self, name: str, model: str) -> pd.DataFrame:
+        """Return one model's rows of a table."""
+        table = self.table(name)
+        if name not in self._by_model:
+            self._by_model[name] = dict(iter(table.groupby("model", sort=False)))
+        return self._by_model[name].get(model, table[:0])
+
+    def has_rows(self, name: str) -> bool:
+        if isinstance(TABLES[name].parts, ByModel):
+            return any(len(part) for part in self.parts(name))
+        return len(self.table(name)) > 0
+
     def by_time(self, column: str, table: str = "equity") -> pd.DataFrame:
         """Return one column of a table as time x model."""
         if (table, column) not in self._by_time:
             by_model = self.table(table).set_index("time").groupby("model", sort=False)[column]
             self._by_time[table, column] = pd.DataFrame(dict(iter(by_model)))
         return self._by_time[table, column].copy()
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex:
+        return pd.DatetimeIndex(self.by_time("equity").index)
 
     @cached_property
     def risk_free(self) -> Rate:
@@ -118,9 +138,24 @@ class RunStore(Store):
     def __init__(self, run: Run) -> None:
         super().__init__()
         self._run = run
+        self._kept: dict[tuple[str, str], pd.DataFrame] = {}
 
     def _make(self, name: str) -> Iterator[pd.DataFrame]:
-        return TABLES[name].parts(self._run)
+        parts = TABLES[name].parts
+        if isinstance(parts, ByModel):
+            return (self.rows_of(name, model) for model in self._run.backtest.books)
+        return parts(self._run)
+
+    def rows_of(self, name: str, model: str) -> pd.DataFrame:
+        parts = TABLES[name].parts
+        if not isinstance(parts, ByModel):
+            return super().rows_of(name, model)
+        if (name, model) in self._kept:
+            return self._kept[name, model]
+        rows = parts.rows_of(self._run, model)
+        if len(rows) + sum(map(len, list(self._kept.values()))) <= MOST_KEPT_ROWS:
+            self._kept[name, model] = rows
+        return rows
 
     @property
     def run(self) -> Run:

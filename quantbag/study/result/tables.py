@@ -4,6 +4,7 @@ A row of ``TABLES`` is all that it takes for one to be made, saved and loaded.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,11 @@ from quantbag.market.point_in_time.known import COVERAGE_COLUMNS, UNMATCHED_COLU
 from quantbag.market.point_in_time.rates import Rates
 from quantbag.portfolio import execution, trips
 from quantbag.study import volatility
-from quantbag.study.result import cross_section, factors
+from quantbag.study.result import breakdown, closes, cross_section, factors, standing
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
 
-_TEXT_COLUMNS = (
+TEXT_COLUMNS = (
     *("ticker", "model", "group", "method", "feature", "cluster", "parameter", "kind", "factor"),
     *("table", "column", "reason", "side", "exit_reason"),
 )
@@ -40,25 +41,32 @@ class TableKind(NamedTuple):
     def is_detail(self) -> bool:
         return self.file.startswith("details/")
 
-    @property
-    def text_columns(self) -> tuple[str, ...]:
-        return (*_TEXT_COLUMNS, *self.text)
-
     def file_as(self, file_type: str) -> str:
         """Return its place in a result whose long tables are of this type."""
         return self.file.replace(".csv", f".{file_type}") if self.is_long else self.file
 
 
-def _predictions(run: Run) -> Iterator[pd.DataFrame]:
-    return (prediction.table(model) for model, prediction in run.backtest.predictions.items())
+@dataclass(frozen=True)
+class ByModel:
+    """Makes a long table a model at a time, so that one model's rows can be had alone."""
+
+    rows_of: Callable[[Run, str], pd.DataFrame]
+
+    def __call__(self, run: Run) -> Iterator[pd.DataFrame]:
+        return (self.rows_of(run, model) for model in run.backtest.books)
 
 
-def _weights(run: Run) -> Iterator[pd.DataFrame]:
-    for model, book in run.backtest.books.items():
-        weights = book.weights
-        rows, columns = np.nonzero(weights.notna().to_numpy())
-        keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
-        yield pd.DataFrame(keys | {"weight": weights.values[rows, columns]}, copy=False)
+@ByModel
+def _predictions(run: Run, model: str) -> pd.DataFrame:
+    return run.backtest.predictions[model].table(model)
+
+
+@ByModel
+def _weights(run: Run, model: str) -> pd.DataFrame:
+    weights = run.backtest.books[model].weights
+    rows, columns = np.nonzero(weights.notna().to_numpy())
+    keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
+    return pd.DataFrame(keys | {"weight": weights.to_numpy()[rows, columns]}, copy=False)
 
 
 def _equity(run: Run) -> Iterator[pd.DataFrame]:
@@ -71,8 +79,9 @@ def _equity(run: Run) -> Iterator[pd.DataFrame]:
         yield _named(curves.reindex(backtest.index).reset_index(), model, 1)
 
 
-def _trades(run: Run) -> Iterator[pd.DataFrame]:
-    return (_named(book.trades, model, 2) for model, book in run.backtest.books.items())
+@ByModel
+def _trades(run: Run, model: str) -> pd.DataFrame:
+    return _named(run.backtest.books[model].trades, model, 2)
 
 
 def _activity(run: Run) -> Iterator[pd.DataFrame]:
@@ -93,8 +102,41 @@ def _ticker_pnl(run: Run) -> Iterator[pd.DataFrame]:
         yield _named(gain.rename_axis("ticker").reset_index(name="pnl"), model, 1)
 
 
-def _round_trips(run: Run) -> Iterator[pd.DataFrame]:
-    return (_named(book.list_round_trips(), model, 1) for model, book in run.backtest.books.items())
+@ByModel
+def _round_trips(run: Run, model: str) -> pd.DataFrame:
+    return _named(run.backtest.books[model].round_trips, model, 1)
+
+
+@ByModel
+def _trip_summary(run: Run, model: str) -> pd.DataFrame:
+    figures = trips.summary(run.backtest.books[model].round_trips)
+    return _named(figures.to_frame().T, model, 0)
+
+
+@ByModel
+def _doubts(run: Run, model: str) -> pd.DataFrame:
+    """Give each doubtful move the model's ``pnl`` in that ticker on that bar."""
+    moves = run.prices.doubts
+    gains = np.zeros(0)
+    if len(moves):
+        pnl = run.backtest.books[model].pnl
+        rows = pnl.index.get_indexer(moves["time"])
+        columns = pnl.columns.get_indexer(moves["ticker"])
+        gains = np.where(rows >= 0, pnl.to_numpy()[rows, columns], 0.0)
+    return _named(moves.assign(pnl=gains), model, 2)
+
+
+def _members(run: Run) -> pd.DataFrame:
+    """Count the universe's members that have a bar. It is empty with no universe."""
+    prices = run.prices
+    if prices.members is None:
+        return pd.DataFrame({"time": prices.index[:0], "members": np.zeros(0)})
+    counts = (prices.members.gt(0) & prices.close.notna()).sum(axis=1)
+    return counts.loc[run.backtest.index].rename_axis("time").reset_index(name="members")
+
+
+def _next_orders(run: Run) -> pd.DataFrame:
+    return standing.next_orders(run.backtest, run.backtest.books)
 
 
 def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
@@ -187,9 +229,7 @@ TABLES = {
     "capacity": TableKind(
         "details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity
     ),
-    "trip_summary": TableKind(
-        "details/trip_summary.csv", ("model", *trips.FIGURES), _of_books("trip_summary")
-    ),
+    "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _trip_summary),
     "round_trips": TableKind(
         "details/round_trips.csv",
         ("ticker", "model", "side", "pnl", "return"),
@@ -208,6 +248,17 @@ TABLES = {
         _whole(lambda run: run.market.outside.unmatched()),
     ),
     "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
+    "period_pnl": TableKind("details/period_pnl.csv", breakdown.PERIOD_PNL, breakdown.period_pnl),
+    "period_costs": TableKind(
+        "details/period_costs.csv", ("time", "model"), breakdown.period_costs
+    ),
+    "legs": TableKind("details/legs.csv", breakdown.LEGS, breakdown.legs),
+    "next_orders": TableKind("details/next_orders.csv", standing.COLUMNS, _whole(_next_orders)),
+    "closes": TableKind("details/closes.csv", closes.COLUMNS, _whole(closes.closes), is_long=True),
+    "members": TableKind("details/members.csv", ("time", "members"), _whole(_members)),
+    "doubts": TableKind(
+        "details/doubts.csv", ("time", "ticker", "model", "move", "reason", "pnl"), _doubts
+    ),
     "ic": TableKind("details/ic.csv", cross_section.IC, _whole(cross_section.ic)),
     "ic_by_group": TableKind(
         "details/ic_by_group.csv", cross_section.GROUP_IC, _whole(cross_section.group_ic)

@@ -4,9 +4,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from quantbag import portfolio
-from quantbag.portfolio.costs import BASIS_POINT
+from quantbag.portfolio.costs import BASIS_POINT, accrual
 from quantbag.portfolio.measures import ROUNDING
 from quantbag.study.result.result import Result
 from quantbag.study.stress import Stress
@@ -14,36 +15,32 @@ from quantbag.timing import Floats
 
 LEAST_WINDOW = 20
 ACTIVITY_POINTS = 120
-
-
-def equity(result: Result, column: str = "equity") -> pd.DataFrame:
-    """Time x model, the benchmark last."""
-    return result.by_time(column)
+LEAST_COST_RANGE_BPS = 20.0
+COST_POINTS = 21
 
 
 def drawdown(result: Result) -> pd.DataFrame:
-    """Time x model: the fall from the highest equity so far."""
-    curves = equity(result)
-    return curves / curves.cummax() - 1
+    """Return time x model: the fall from the highest equity so far."""
+    equity = result.by_time("equity")
+    return equity / equity.cummax() - 1
 
 
 def rolling_sharpe(result: Result) -> tuple[pd.DataFrame, int]:
-    """Time x model: the annual Sharpe ratio over a window, and its bars: a year's, or a quarter of
-    a shorter run's.
+    """Return the annual Sharpe ratio over a moving window, as time x model, and its bars.
+
+    The window is a year, or a quarter of a shorter run.
     """
-    curves = equity(result)
-    per_year = _bars_per_year(result)
-    window = max(LEAST_WINDOW, round(np.fmin(per_year, len(curves) / 4)))
-    excess = curves.apply(portfolio.excess_returns, risk_free=result.risk_free).where(
-        curves.iloc[1:] > 0
-    )
-    deviation = excess.rolling(window).std()
-    return excess.rolling(window).mean() / deviation.where(
-        deviation > ROUNDING**0.5
-    ) * per_year**0.5, window
+    equity = result.by_time("equity")
+    per_year = bars_per_year(result)
+    window = max(LEAST_WINDOW, round(np.fmin(per_year, len(equity) / 4)))
+    excess = equity.apply(portfolio.excess_returns, risk_free=result.risk_free)
+    windows = excess.where(equity.iloc[1:] > 0).rolling(window)
+    deviation = windows.std()
+    ratio = windows.mean() / deviation.where(deviation > ROUNDING**0.5)
+    return ratio * per_year**0.5, window
 
 
-def sharpe_by_cost(result: Result) -> pd.DataFrame:
+def sharpe_by_cost(result: Result, bps: ArrayLike | None = None) -> pd.DataFrame:
     """The Sharpe ratio of the same weights at other costs.
 
     Each bar's return moves by its turnover times the change of cost, which spares a simulation for
@@ -53,6 +50,8 @@ def sharpe_by_cost(result: Result) -> pd.DataFrame:
     ----------
     result
         Fresh or loaded.
+    bps
+        The costs to try. By default, from 0 to four times what was paid, or to 20.
 
     Returns
     -------
@@ -65,162 +64,177 @@ def sharpe_by_cost(result: Result) -> pd.DataFrame:
     >>> sharpe_by_cost(result)["momentum"].is_monotonic_decreasing
     True
     """
-    paid = one_way_bps(result)
-    curves = equity(result)
-    per_year = _bars_per_year(result)
-    bps = np.linspace(0, max(20.0, 4 * paid.max()), 21)
+    if bps is None:
+        bps = np.linspace(0, max(LEAST_COST_RANGE_BPS, 4 * one_way_bps(result).max()), COST_POINTS)
+    bps = np.asarray(bps, float)
     ratios = {}
-    for name, turnover in result.by_time("turnover", "activity").items():
-        if len(curves) > 2 and curves[name].iloc[-1] > 0:
-            saving = (paid[name] - bps) * BASIS_POINT
-            excess = portfolio.excess_returns(curves[name], result.risk_free).to_numpy()
-            traded = turnover.to_numpy()[1:]
-            (own, shared), (_, theirs) = np.cov(excess, traded)
-            deviation = np.sqrt(np.maximum(own + 2 * saving * shared + saving**2 * theirs, 0))
-            ratios[name] = (excess.mean() + saving * traded.mean()) / np.where(
-                deviation > ROUNDING, deviation, np.nan
-            )
-    return pd.DataFrame(ratios, bps) * per_year**0.5
+    for model in _solvent_models(result):
+        excess = _returns_at_costs(result, model, bps) - _cash_returns(result)
+        deviation = excess.std(axis=1, ddof=1)
+        ratios[model] = excess.mean(axis=1) / np.where(deviation > ROUNDING, deviation, np.nan)
+    return pd.DataFrame(ratios, bps) * bars_per_year(result) ** 0.5
+
+
+def return_by_cost(result: Result) -> pd.DataFrame:
+    """Return one-way cost in bp x model: the compound return a year, over that of cash.
+
+    It is zero at the break-even cost. The Sharpe ratio is not, as it rests on the mean return.
+    """
+    paid = one_way_bps(result)
+    break_even = result.summary["break_even_bps"].get(result.evidence.best)
+    highest = np.nanmax([LEAST_COST_RANGE_BPS, 4 * paid.max(), 1.25 * break_even])
+    bps = np.linspace(0, highest, 2 * COST_POINTS - 1)
+    cash_growth = np.log1p(_cash_returns(result)).mean()
+    gains = {}
+    for model in _solvent_models(result):
+        returns = _returns_at_costs(result, model, bps)
+        growth = np.log1p(np.where(returns > -1, returns, np.nan)).mean(axis=1)
+        gains[model] = np.expm1(np.minimum((growth - cash_growth) * bars_per_year(result), 700))
+    return pd.DataFrame(gains, bps)
+
+
+def _solvent_models(result: Result) -> list[str]:
+    equity = result.by_time("equity")
+    if len(equity) < 3:
+        return []
+    traded = result.by_time("turnover", "activity")
+    return [model for model in traded if equity[model].iloc[-1] > 0]
+
+
+def _returns_at_costs(result: Result, model: str, bps: Floats) -> Floats:
+    """Return cost x bar: the model's net returns, had it paid each of these one-way costs."""
+    equity = result.rows_of("equity", model)["equity"].to_numpy()
+    turnover = result.rows_of("activity", model)["turnover"].to_numpy()
+    saving = (one_way_bps(result)[model] - bps) * BASIS_POINT
+    returns: Floats = equity[1:] / equity[:-1] - 1 + np.outer(saving, turnover[1:])
+    return returns
+
+
+def _cash_returns(result: Result) -> Floats:
+    return np.asarray(accrual(result.times, result.risk_free))[1:]
 
 
 def one_way_bps(result: Result) -> pd.Series:
-    """By model, what it paid in commission and spread, in basis points of the value traded; 0 if it
-    never traded.
-    """
+    """Return each model's commission and spread, in bp of the value traded; 0 with no trade."""
     if len(result.execution):
         return result.execution.set_index("model")["cost_bps"].fillna(0.0)
-    costs = result.provenance["study"][
-        "costs"
-    ]  # A result saved without that table paid one rate throughout.
-    return pd.Series(costs["trade_bps"] + costs["spread_bps"] / 2, result.models)
+    # A result saved without that table paid one rate throughout.
+    costs = result.provenance["study"]["costs"]
+    rates = pd.to_numeric(pd.Series([costs["trade_bps"], costs["spread_bps"]]), errors="coerce")
+    return pd.Series(rates.fillna(0) @ [1, 0.5], result.models)
 
 
-def period_returns(curves: pd.DataFrame, unit: Literal["M", "Y"]) -> pd.DataFrame:
-    """Month or year x model, from time x model equity; NaN after ruin."""
-    periods = curves.index[1:].tz_localize(None).to_period(unit)
-    last = np.flatnonzero(~periods.duplicated(keep="last"))
-    ends = curves.to_numpy()[[0, *(last + 1)]]
-    return pd.DataFrame(
-        ends[1:] / np.where(ends[:-1] > 0, ends[:-1], np.nan) - 1, periods[last], curves.columns
-    )
+def period_returns(equity: pd.DataFrame, unit: Literal["M", "Y"]) -> pd.DataFrame:
+    """Return month or year x model, from time x model equity; NaN after ruin."""
+    periods = equity.index[1:].tz_localize(None).to_period(unit)
+    last_rows = np.flatnonzero(~periods.duplicated(keep="last"))
+    values = equity.to_numpy()[[0, *(last_rows + 1)]]
+    opening = np.where(values[:-1] > 0, values[:-1], np.nan)
+    return pd.DataFrame(values[1:] / opening - 1, periods[last_rows], equity.columns)
 
 
 def monthly_returns(result: Result, model: str) -> pd.DataFrame:
-    """Year x month, from 1 to 12."""
-    returns = period_returns(equity(result)[[model]], "M").iloc[:, 0]
-    return (
-        returns.set_axis([returns.index.year, returns.index.month])
-        .unstack()
-        .reindex(columns=range(1, 13))
+    """Return one model's net returns as year x month, from 1 to 12."""
+    returns = period_returns(result.by_time("equity")[[model]], "M")[model]
+    years, rows = np.unique(returns.index.year, return_inverse=True)
+    grid = np.full((len(years), 12), np.nan)
+    grid[rows, returns.index.month - 1] = returns
+    return pd.DataFrame(grid, years, range(1, 13))
+
+
+def activity(result: Result, model: str) -> pd.DataFrame:
+    """Return ``long``, ``short``, ``net`` and ``turnover`` (a year) by bar, over equity."""
+    table = result.rows_of("activity", model).set_index("time")[["long", "short", "turnover"]]
+    return table.assign(
+        net=table["long"] - table["short"], turnover=table["turnover"] * bars_per_year(result)
     )
 
 
-def activity(result: Result, model: str, points: int = ACTIVITY_POINTS) -> tuple[pd.DataFrame, int]:
-    """``long``, ``short``, ``net`` and ``turnover`` (a year) as multiples of equity, averaged over
-    blocks of bars and dated by their first; and the bars in a block.
-    """
-    long, short, turnover = (
-        result.by_time(name, "activity").get(model) for name in ("long", "short", "turnover")
-    )
-    table = pd.DataFrame(columns=["long", "short", "net", "turnover"], dtype=float)
-    if long is not None:
-        table = pd.DataFrame(
-            {
-                "long": long,
-                "short": short,
-                "net": long - short,
-                "turnover": turnover * _bars_per_year(result),
-            }
-        )
-    bars = -(-len(table) // points) or 1
-    if bars > 1:
-        table = table.groupby(np.arange(len(table)) // bars).mean().set_axis(table.index[::bars])
-    return table, bars
+def block_means(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """Average the rows in blocks, each dated by its first, and say how many a block has."""
+    size = int(np.ceil(len(table) / ACTIVITY_POINTS))
+    if size <= 1:
+        return table, 1
+    means = table.groupby(np.arange(len(table)) // size).mean()
+    return means.set_axis(table.index[::size]), size
 
 
 def costs_by_kind(result: Result) -> pd.DataFrame:
-    """Model x kind: the money paid over the run. ``interest`` is negative where cash earned it."""
+    """Return model x kind: the money paid. ``interest`` is negative where cash earned it."""
     return _wide(result.table("costs"), "model", "kind", "paid")
 
 
 def _wide(table: pd.DataFrame, rows: str, columns: str, values: str) -> pd.DataFrame:
-    """A long table as a grid, in its own order."""
+    """Turn a long table into a grid, in its own order."""
     grid = table.pivot(index=rows, columns=columns, values=values).astype(float)
-    return grid.reindex(index=table[rows].unique(), columns=table[columns].unique()).rename_axis(
-        index=None, columns=None
-    )
+    grid = grid.reindex(index=table[rows].unique(), columns=table[columns].unique())
+    return grid.rename_axis(index=None, columns=None)
 
 
-def trading(result: Result) -> pd.DataFrame:
-    """By model: the number of ``fills`` and the ``gross_return``, before costs, over the
-    whole run.
-    """
-    gross = equity(result, "gross_equity")
-    if len(result.execution):
-        counts = result.execution.set_index("model")["fills"]
-    else:
-        counts = pd.concat(part["model"].value_counts() for part in result.parts("trades"))
-    fills = counts.reindex(result.models, fill_value=0)
-    return pd.DataFrame({"gross_return": gross.iloc[-1] / gross.iloc[0] - 1}).assign(fills=fills)
+def gross_returns(result: Result) -> pd.Series:
+    """Return each model's total return before costs."""
+    gross = result.by_time("gross_equity")
+    return gross.iloc[-1] / gross.iloc[0] - 1
 
 
 def exits(result: Result) -> pd.DataFrame:
-    """For each ``model`` and ``exit_reason``: its round ``trips``, their ``win_rate``, mean
-    ``return`` and ``bars``, and their ``pnl``. Empty unless an exit or a write-off closed a
-    position.
+    """Sum up the round trips of each ``model`` by their ``exit_reason``.
+
+    It is empty unless an exit or a write-off closed a position.
     """
-    if not result.execution[["exits", "write_offs"]].to_numpy().any():
+    if not result.execution.filter(["exits", "write_offs"]).to_numpy().any():
         return pd.DataFrame()
-    means = {name: (name, "mean") for name in ("win_rate", "return", "bars")}
-    parts = (part.assign(win_rate=part["pnl"] > 0) for part in result.parts("round_trips"))
-    groups = (part.groupby(["model", "exit_reason"]) for part in parts)
-    return pd.concat(
-        each.agg(trips=("pnl", "size"), **means, pnl=("pnl", "sum")) for each in groups
-    ).reset_index()
+    trips = result.round_trips
+    by_reason = trips.assign(won=trips["pnl"] > 0).groupby(["model", "exit_reason"], sort=False)
+    table = by_reason.agg(
+        trips=("pnl", "size"),
+        win_rate=("won", "mean"),
+        mean_return=("return", "mean"),
+        worst_return=("return", "min"),
+        bars=("bars", "mean"),
+        pnl=("pnl", "sum"),
+    )
+    return table.reset_index()
 
 
 def capacity(result: Result) -> pd.DataFrame:
-    """Starting cash x model: the net return a year.
-
-    Empty where the size of the account changes nothing.
-    """
+    """Return starting cash x model: the net return a year. It is empty if size changes nothing."""
     table = _wide(result.capacity, "cash", "model", "cagr")
-    return table if (table.max() - table.min()).max() > ROUNDING**0.5 else table.iloc[:0]
+    size_matters = (table.max() - table.min()).max() > ROUNDING**0.5
+    return table if size_matters else table.iloc[:0]
 
 
 def pnl_by_ticker(result: Result) -> pd.DataFrame:
-    """Ticker x model: the gain in money after the cost of its trades, before borrow fees, financing
-    and interest. The best ticker of the verdict's model comes first.
+    """Return ticker x model: the gain in money after the cost of its trades, the best first.
+
+    Borrow fees, financing and interest are left out, and so are tickers that no model traded.
     """
     gains = _wide(result.table("ticker_pnl"), "ticker", "model", "pnl").rename_axis("ticker")
-    return (
-        gains.sort_values(result.evidence.best, ascending=False, kind="stable")
-        if len(gains)
-        else gains
-    )
+    gains = gains[gains.any(axis=1)]
+    if gains.empty:
+        return gains
+    return gains.sort_values(result.evidence.best, ascending=False, kind="stable")
 
 
 def reruns(result: Result) -> pd.DataFrame:
-    """The rows of ``Stress.variants`` and then of ``Stress.paths``, each ``variant``
-    named in full.
-    """
+    """Return the rows of ``Stress.variants`` and ``Stress.paths``, each named in full."""
     if not result.stress:
         return pd.DataFrame(columns=["test", "variant", "model", "sharpe"])
     table = result.stress.variants
+    names = table["variant"].mask(table["test"] == "costs", "costs " + table["variant"])
+    table = table.assign(variant=names)
     paths = result.stress.paths
-    table = table.assign(
-        variant=table["variant"].mask(table["test"] == "costs", "costs " + table["variant"])
-    )
+    if paths.empty:
+        return table
     paths = paths.assign(test="paths", variant="path " + paths["path"].astype(str))
-    return pd.concat([table, paths], ignore_index=True) if len(paths) else table
+    return pd.concat([table, paths], ignore_index=True)
 
 
 def best_alpha_t(stress: Stress) -> tuple[Floats, float]:
-    """The best model's t-statistic of net alpha in each shuffle, in rising order, and on the real
-    prices.
-    """
-    return np.sort(stress.shuffled.fillna(0).max(axis=1)), float(stress.observed.fillna(0).max())
+    """Return the best model's t of net alpha in each shuffle, sorted, and on the real prices."""
+    shuffled = np.sort(stress.shuffled.fillna(0).max(axis=1))
+    return shuffled, float(stress.observed.fillna(0).max())
 
 
-def _bars_per_year(result: Result) -> float:
+def bars_per_year(result: Result) -> float:
     return float(result.performance[result.evidence.best].bars_per_year)

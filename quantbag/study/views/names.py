@@ -7,38 +7,35 @@ from quantbag.settings import unknown
 from quantbag.study.result.result import Result
 
 
-def model_names(result: Result) -> list[str]:
-    return result.models
-
-
 def ranking(result: Result) -> list[str]:
-    """The verdict's model, then the others by their evidence of alpha."""
-    returns = result.evidence.returns
+    """List the verdict's model, then the others by their evidence of alpha."""
+    tests = result.evidence.returns
     best = result.evidence.best
-    t, edge, ruined = (returns[name].to_numpy(float) for name in ("alpha_t", "edge", "ruined"))
-    return [
-        best,
-        *(model for model in returns.index[np.lexsort([-t, ruined, -edge])] if model != best),
-    ]
+    t, edge, ruined = (tests[name].to_numpy(float) for name in ("alpha_t", "edge", "ruined"))
+    ranked = tests.index[np.lexsort([-t, ruined, -edge])]
+    return [best, *ranked.drop(best)]
 
 
 def find_model(result: Result, model: str | None) -> str:
-    """``model`` if the study has it; by default, the one that the verdict speaks of."""
-    if model is not None and model not in model_names(result):
-        raise StudyError(unknown("model", model, model_names(result)))
-    return result.evidence.best if model is None else model
+    """Return ``model`` if the study has it; by default, the one that the verdict speaks of."""
+    if model is None:
+        return result.evidence.best
+    if model not in result.models:
+        raise StudyError(unknown("model", model, result.models))
+    return model
 
 
 def tuned(result: Result) -> list[tuple[str, str]]:
-    """Each model and parameter that was tuned."""
-    return list(dict.fromkeys(zip(result.tuning["model"], result.tuning["parameter"], strict=True)))
+    """List each model and parameter that was tuned."""
+    pairs = result.tuning[["model", "parameter"]].drop_duplicates()
+    return list(pairs.itertuples(index=False, name=None))
 
 
 def find_tuned(result: Result, model: str | None, parameter: str | None) -> tuple[str, str]:
-    """The first tuned model and parameter that agree with those given."""
-    for pair in tuned(result):
-        if model in (None, pair[0]) and parameter in (None, pair[1]):
-            return pair
+    """Return the first tuned model and parameter that agree with those given."""
+    for tuned_model, tuned_parameter in tuned(result):
+        if model in (None, tuned_model) and parameter in (None, tuned_parameter):
+            return tuned_model, tuned_parameter
     raise StudyError(
         f"No tuning for model = {model!r} and parameter = {parameter!r}; this study tuned "
         f"{tuned(result) or 'nothing'}. A parameter is tuned when it is given as a list."

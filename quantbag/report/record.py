@@ -1,0 +1,57 @@
+"""A forward record as it is saved, so that a loaded result shows it as a fresh one does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, Self
+
+import pandas as pd
+
+from quantbag.live.forward import Forward
+from quantbag.study.backtest import Backtest
+from quantbag.study.result.saved import FolderStore
+from quantbag.study.result.standing import next_orders
+
+SIGNALS = "signals.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    facts: dict[str, Any]
+    """What ``summary.json`` holds under ``forward``."""
+    tables: Mapping[str, pd.DataFrame]
+    """By their places in the folder."""
+
+    @classmethod
+    def of(cls, forward: Forward, backtest: Backtest) -> Self:
+        standing = next_orders(backtest, forward.books or backtest.books).drop(columns="forecast")
+        published = forward.latest[["model", "ticker", "forecast", "published_at", "late"]]
+        tables = {
+            **forward.tables(),
+            "details/forward_pnl.csv": forward.pnl,
+            "details/forward_targets.csv": standing.merge(published, on=["model", "ticker"]),
+        }
+        facts = {"holds_verdict": forward.holds_verdict, "files": list(tables)}
+        return cls(forward.to_dict() | facts, tables)
+
+    @classmethod
+    def saved_in(cls, store: FolderStore) -> Self | None:
+        facts = store.facts.get("forward")
+        if facts is None:
+            return None
+        files = [file for file in facts.get("files", [SIGNALS]) if store.has(file)]
+        return cls(facts, {file: store.read(file) for file in files})
+
+    @property
+    def began_at(self) -> pd.Timestamp:
+        return pd.Timestamp(self.facts["began_at"])
+
+    @property
+    def sentence(self) -> str:
+        """What its test says. The first release had none."""
+        return str(self.facts.get("test", {}).get("sentence", ""))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return a table by its file's name, without the ending. One that it lacks is empty."""
+        named = (table for file, table in self.tables.items() if PurePosixPath(file).stem == name)
+        return next(named, pd.DataFrame(columns=["time", "ticker", "model"]))

@@ -1,0 +1,125 @@
+"""Writes a result's folder."""
+
+import json
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from quantbag.live.forward import Forward, record_beside
+from quantbag.report.index import link_to_index, refresh_index, workspace_of
+from quantbag.report.page import Page
+from quantbag.report.pictures import add_pictures
+from quantbag.report.record import Record
+from quantbag.report.rendering import report_html
+from quantbag.report.reuse import Reuse
+from quantbag.study import Result, views
+from quantbag.study.result.saved import SUMMARY, FolderStore, read_table
+from quantbag.study.result.tables import TABLES
+from quantbag.workspace.outputs import Content, save_files, text_content
+from quantbag.workspace.parquet import parquet_content
+from quantbag.workspace.tables import csv_content
+
+PAGE = "report.html"
+EXPLANATIONS = "details/explanations.csv"
+
+
+def save_with_record(
+    result: Result, folder: Path, root: Path | None = None, file_type: str | None = None
+) -> Path:
+    """Save a result with its forward record: the one it was loaded with, or its workspace's.
+
+    Without ``root``, a folder under a workspace's ``reports`` implies that workspace, whose index
+    then lists it.
+    """
+    implied = None if root else workspace_of(folder)
+    root = root or implied
+    store = result.store
+    if isinstance(store, FolderStore):
+        # These two are saved beside the tables, and take a run to make again.
+        explanations = store.read(EXPLANATIONS) if store.has(EXPLANATIONS) else _no_explanations()
+        reuse = Reuse(folder)
+        reuse.files[EXPLANATIONS] = csv_content([explanations], store.calendar)
+        path = _write(result, Record.saved_in(store), explanations, reuse, root, file_type)
+    else:
+        forward = record_beside(result.run, root) if root else None
+        path = save(result, folder, forward=forward, root=root, file_type=file_type)
+    if implied:
+        refresh_index(implied)
+    return path
+
+
+def save(
+    result: Result,
+    folder: Path,
+    *,
+    forward: Forward | None = None,
+    root: Path | None = None,
+    file_type: str | None = None,
+) -> Path:
+    """Write a run's page, tables and charts into ``folder``, and return the page's path.
+
+    The page links to the index of the workspace ``root``, if one is given.
+    """
+    reuse = Reuse(Path(folder))
+    record = Record.of(forward, result.backtest) if forward else None
+    return _write(result, record, _explanations(result, reuse), reuse, root, file_type)
+
+
+def _write(
+    result: Result,
+    record: Record | None,
+    explanations: pd.DataFrame,
+    reuse: Reuse,
+    root: Path | None,
+    file_type: str | None,
+) -> Path:
+    folder = reuse.folder
+    file_type = file_type or result.store.save_as
+    summary = result.to_dict() | {"tables": file_type}
+    if result.counted_at is not None:
+        summary["counted_at"] = result.counted_at.isoformat()
+    files: dict[str, Content] = {}
+    filled = [EXPLANATIONS] if len(explanations) else []
+    for name, kind in TABLES.items():
+        file = kind.file_as(file_type)
+        files[file] = _content(result, name, file)
+        if result.store.has_rows(name):
+            filled.append(file)
+    if record:
+        summary["forward"] = record.facts
+        files |= {file: csv_content([table]) for file, table in record.tables.items()}
+        filled += [file for file, table in record.tables.items() if len(table)]
+
+    links = {PurePosixPath(file).stem: file for file in filled}
+    page = Page(result, record, explanations, links, link_to_index(folder, root) if root else None)
+    html = report_html(page)
+    add_pictures(reuse, page)
+    files |= reuse.files
+    files[SUMMARY] = text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+    files[PAGE] = text_content(html)
+    save_files(folder, files, stale=("charts/*", "details/*"))
+    return folder / PAGE
+
+
+def _content(result: Result, table: str, file: str) -> Content:
+    """Return what writes a table. A long one is made only as it is written."""
+    if file.endswith(".parquet"):
+        return lambda: parquet_content(result.parts(table))()
+    return lambda: csv_content(result.parts(table), result.store.calendar)()
+
+
+def _explanations(result: Result, reuse: Reuse) -> pd.DataFrame:
+    """Explain the newest forecasts. That takes a fit, so the last save's serve if they can."""
+    model = views.explained_model(result)
+    recipe = json.dumps([model, result.run.provenance], default=str).encode()
+    if model:
+        recipe += result.backtest.predictions[model].forecast.tobytes()
+    if reuse.kept(EXPLANATIONS, recipe):
+        return read_table(reuse.folder / EXPLANATIONS, result.provenance)
+    table = views.explanations(result)
+    reuse.add(EXPLANATIONS, recipe, b"".join(csv_content([table], result.store.calendar)()))
+    return table
+
+
+def _no_explanations() -> pd.DataFrame:
+    return pd.DataFrame(columns=views.EXPLANATION_COLUMNS)

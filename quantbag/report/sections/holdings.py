@@ -1,0 +1,72 @@
+"""What is held now, and what was on any date. See templates/holdings.js."""
+
+from collections.abc import Iterator
+
+from quantbag.portfolio.measures import ROUNDING
+from quantbag.report import figures, pnl_plots
+from quantbag.report.books import books_data
+from quantbag.report.figures import GAIN, SHARE, shortened
+from quantbag.report.page import Page
+from quantbag.report.parts import Figure, Part, Section, Text, Widget, each_model
+from quantbag.report.sections.signals import signal_parts
+from quantbag.words import counted
+
+LEAST_ORDER = 5e-5
+"""As a share of equity. A smaller order rounds to nothing on the page."""
+
+
+def answer(page: Page, model: str) -> str:
+    result = page.result
+    orders = result.rows_of("next_orders", model).set_index("ticker")
+    held = orders["held"][orders["held"].abs() > ROUNDING]
+    sides = [
+        f"{len(weights):,} {side} ({SHARE(weights.abs().sum())} of equity)"
+        for side, weights in (("long", held[held > 0]), ("short", held[held < 0]))
+        if len(weights)
+    ]
+    sentences = [
+        f"At the close of {figures.bar(result.times[-1])}, {shortened(model)} held "
+        f"{' and '.join(sides) or 'nothing'}."
+    ]
+    if len(held) > 1:
+        largest = held.abs().idxmax()
+        sentences.append(f"The largest was {shortened(largest)}, at {GAIN(held[largest])}.")
+    n_old = (orders.loc[held.index, "close_time"] < result.times[-1]).sum()
+    if n_old:
+        sentences.append(f"{counted(n_old, 'position')} had no bar then, only an older close.")
+    if not page.record:
+        sizes = orders["order"].abs()
+        sizes = sizes[sizes >= LEAST_ORDER]
+        if len(sizes):
+            count = counted(len(sizes), "order")
+            sentences.append(f"It had {count} for the next fill, worth {SHARE(sizes.sum())}.")
+        else:
+            sentences.append("It had no order for the next fill.")
+    return " ".join(sentences)
+
+
+def parts(page: Page) -> Iterator[Part]:
+    result = page.result
+    if len(page.models) < len(result.models):
+        detailed = counted(len(page.models), "model")
+        yield Text(f"To keep the page small, it has only the best {detailed} in detail.")
+    if page.record:
+        yield Text("This is the backtest's account. The published signals are under Forward.")
+    else:
+        yield Widget("old_prices.html")
+        yield from signal_parts(page, result.table("next_orders"))
+    yield each_model(page, "The exposure of", _exposure)
+    if result.store.has_rows("closes"):
+        yield Widget("book.html", {"data": books_data(page)})
+
+
+def _exposure(page: Page, model: str) -> Iterator[Part]:
+    yield Figure(pnl_plots.exposure(page.result, model), saved="activity")
+    yield Figure(pnl_plots.turnover(page.result, model))
+
+
+def _has_orders(page: Page) -> bool:
+    return page.result.store.has_rows("next_orders")
+
+
+SECTION = Section("holdings", "Holdings", 70, answer, parts, _has_orders)

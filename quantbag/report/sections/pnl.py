@@ -1,0 +1,108 @@
+"""What was made, and at what risk."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from quantbag.report import figures, pnl_plots
+from quantbag.report.figures import GAIN, RATIO, SHARE, WHOLE, shortened
+from quantbag.report.page import Page
+from quantbag.report.parts import Figure, Fold, Part, Section, each_model
+from quantbag.report.tables import MODEL, Column, Table, table_of
+from quantbag.study import BENCHMARK, Result, views
+
+MOST_DRAWDOWNS = 5
+
+
+def answer(page: Page, model: str) -> str:
+    result = page.result
+    equity = result.by_time("equity")
+    sentences = [
+        f"{shortened(model)} turned {WHOLE(equity[model].iloc[0])} into "
+        f"{WHOLE(equity[model].iloc[-1])}, or {GAIN(page.figure(model, 'cagr'))} a year, where "
+        f"holding {pnl_plots.benchmark_words(result)} made {GAIN(page.figure(BENCHMARK, 'cagr'))}."
+    ]
+    drawdowns = _deepest_drawdowns(result, model)
+    if len(drawdowns):
+        deepest = drawdowns.iloc[0]
+        recovery = deepest["recovery"]
+        end = "not yet made good" if pd.isna(recovery) else f"made good by {figures.bar(recovery)}"
+        sentences.append(
+            f"Its deepest fall was {SHARE(deepest['depth'])}, from {figures.bar(deepest['peak'])} "
+            f"to {figures.bar(deepest['trough'])}, and was {end}."
+        )
+    years = page.once(_yearly_returns)[model].dropna()
+    if len(years) > 1:
+        sentences.append(
+            f"It gained in {(years > 0).sum()} of {len(years)} years: the best was "
+            f"{years.idxmax()} ({GAIN(years.max())}), and the worst {years.idxmin()} "
+            f"({GAIN(years.min())})."
+        )
+    return " ".join(sentences)
+
+
+def _yearly_returns(result: Result) -> pd.DataFrame:
+    return views.period_returns(result.by_time("equity"), "Y")
+
+
+def parts(page: Page) -> Iterator[Part]:
+    result = page.result
+    if views.is_neutral(result, page.best):
+        yield Figure(page.plots["equity"], "wide", "equity")
+    yield Figure(page.plots["drawdown"], "low")
+    yield Figure(page.plots["rolling_sharpe"], "low")
+    yield each_model(page, "The account of", _account)
+    risk = [Figure(_risk(result), "wide"), Figure(pnl_plots.yearly_returns(result), "wide narrow")]
+    yield Fold("Every model's risk, and its return in each year", risk)
+
+
+def _account(page: Page, model: str) -> Iterator[Part]:
+    result = page.result
+    is_on_first_screen = model == page.best and views.is_neutral(result, model)
+    if not is_on_first_screen:
+        yield Figure(pnl_plots.gross_and_net(result, model), saved="equity")
+        if len(page.tickers) > 1 or not page.pinned:
+            yield Figure(pnl_plots.legs(result, model), saved="legs")
+    yield Figure(pnl_plots.monthly_returns(result, model))
+    yield Figure(_drawdowns(result, model), "wide narrow")
+
+
+def _deepest_drawdowns(result: Result, model: str) -> pd.DataFrame:
+    return result.performance[model].drawdowns.sort_values("depth").head(MOST_DRAWDOWNS)
+
+
+def _drawdowns(result: Result, model: str) -> Table:
+    table = _deepest_drawdowns(result, model)
+    recovered = ["not yet" if pd.isna(time) else figures.bar(time) for time in table["recovery"]]
+    columns = [
+        Column("peak", "Peak"),
+        Column("trough", "Trough"),
+        Column("recovery", "Recovered"),
+        Column("depth", "Depth", SHARE),
+        Column("bars", "Bars", WHOLE),
+    ]
+    reading = "From a peak until equity is back at it."
+    return table_of("Deepest drawdowns", reading, table.assign(recovery=recovered), columns)
+
+
+def _risk(result: Result) -> Table:
+    columns = [
+        MODEL,
+        Column("volatility", "Volatility a year", SHARE),
+        Column("max_drawdown", "Max drawdown", SHARE, interval=True),
+        Column("sortino", "Sortino", RATIO),
+        Column("calmar", "Calmar", RATIO),
+        Column("var", "Value at risk", figures.percent(2)),
+        Column("expected_shortfall", "Expected shortfall", figures.percent(2)),
+        Column("hit_rate", "Winning bars", SHARE),
+        Column("benchmark_beta", "Beta to buy-and-hold", RATIO),
+        Column("information_ratio", "Information ratio", RATIO),
+    ]
+    reading = (
+        "One bar in twenty does worse than the value at risk; the expected shortfall is the mean "
+        "of those bars."
+    )
+    return table_of("Risk", reading, result.summary, columns)
+
+
+SECTION = Section("pnl", "PnL", 40, answer, parts)

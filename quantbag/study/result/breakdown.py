@@ -1,0 +1,121 @@
+"""Each book's PnL taken apart: by period and ticker, by kind of cost, and by side."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from quantbag.portfolio import Book
+from quantbag.study.result.standing import traded_closes
+from quantbag.study.run import Run
+from quantbag.timing import Floats, Ints
+
+PERIOD_PNL = ("time", "ticker", "model", "group", "pnl", "cost", "fills")
+LEGS = ("time", "model", "long", "short")
+MOST_CELLS = 120_000
+"""Over all the models. The periods are the shortest that need no more rows than this."""
+_CALENDAR_PERIODS = ("D", "M", "Q", "Y")
+"""Each lies within the next, so that any year is a whole number of them."""
+
+
+def period_pnl(run: Run) -> Iterator[pd.DataFrame]:
+    """Yield each ticker's ``pnl`` before costs, with the ``cost`` and the number of its ``fills``.
+
+    A period is dated by its last bar, and a ticker has the ``group`` that it had then.
+    """
+    times = run.backtest.index
+    tickers = run.prices.close.columns
+    starts = _period_starts(run)
+    ends = _period_ends(starts, times)
+    for model, book in run.backtest.books.items():
+        pnl = np.add.reduceat(book.pnl.to_numpy(), starts)
+        trades = book.trades
+        fill_periods = ends.searchsorted(times.searchsorted(trades["time"]))
+        cells = fill_periods * len(tickers) + tickers.get_indexer(trades["ticker"])
+        fills = np.bincount(cells, minlength=pnl.size).reshape(pnl.shape)
+        cost = np.bincount(cells, trades["cost"], pnl.size).reshape(pnl.shape)
+        periods, columns = np.nonzero((pnl != 0) | (fills > 0))
+        yield pd.DataFrame(
+            {
+                "time": times[ends[periods]],
+                "ticker": tickers[columns],
+                "model": model,
+                "group": _groups(run, ends[periods], columns),
+                "pnl": pnl[periods, columns],
+                "cost": cost[periods, columns].astype(float),
+                "fills": fills[periods, columns],
+            }
+        )
+
+
+def period_costs(run: Run) -> Iterator[pd.DataFrame]:
+    """Yield a row for every period of ``period_pnl``, with a column for each kind of cost."""
+    times = run.backtest.index
+    starts = _period_starts(run)
+    for model, book in run.backtest.books.items():
+        paid = np.add.reduceat(book.costs.to_numpy(), starts)
+        keys = pd.DataFrame({"time": times[_period_ends(starts, times)], "model": model})
+        yield keys.join(pd.DataFrame(paid, columns=book.costs.columns))
+
+
+def _period_starts(run: Run) -> Ints:
+    """Return each period's first row. The opening bar, which has no return, joins the next."""
+    times = run.backtest.index
+    active = [book.pnl.to_numpy() != 0 for book in run.backtest.books.values()]
+    starts = np.r_[0, 2 : len(times)]
+    for unit in _CALENDAR_PERIODS:
+        # A period's costs take about as much room as two tickers.
+        cells = (np.logical_or.reduceat(flags, starts).sum() + 2 * len(starts) for flags in active)
+        if sum(cells) <= MOST_CELLS:
+            break
+        periods = times[1:].tz_localize(None).to_period(unit).asi8
+        starts = np.r_[0, np.flatnonzero(np.diff(periods)) + 2]
+    return starts
+
+
+def _period_ends(starts: Ints, times: pd.Index) -> Ints:
+    ends: Ints = np.r_[starts[1:], len(times)] - 1
+    return ends
+
+
+def _groups(run: Run, rows: Ints, columns: Ints) -> pd.Series:
+    """Return the names of the groups at these cells of the backtest; missing where it has none."""
+    prices = run.prices
+    codes = np.full(len(rows), -1)
+    if prices.groups is not None:
+        first_row = len(prices) - len(run.backtest.index)
+        codes = np.nan_to_num(np.asarray(prices.groups)[rows + first_row, columns], nan=-1)
+    names = pd.Series([*prices.group_names, None], dtype="string")
+    return names.iloc[codes.astype(int)].reset_index(drop=True)
+
+
+def legs(run: Run) -> Iterator[pd.DataFrame]:
+    """Yield each bar's PnL before costs, of the ``long`` positions and of the ``short``."""
+    for model, book in run.backtest.books.items():
+        total = book.pnl.sum(axis=1).to_numpy()
+        long = _long_pnl(book)
+        yield pd.DataFrame(
+            {"time": book.equity.index, "model": model, "long": long, "short": total - long}
+        )
+
+
+def _long_pnl(book: Book) -> Floats:
+    """Sum the PnL of what was long when each bar began, or was first bought during it."""
+    trades = book.trades
+    rows = book.pnl.index.searchsorted(trades["time"])
+    columns = book.pnl.columns.get_indexer(trades["ticker"])
+    after = trades["position"].to_numpy()
+    before = after - trades["shares"].to_numpy()
+    sides = np.sign(book.positions.shift(fill_value=0).to_numpy())
+    opens = (sides[rows, columns] == 0) & (before == 0)
+    sides[rows[opens], columns[opens]] = np.sign(after[opens])
+    long: Floats = np.where(sides > 0, book.pnl.to_numpy(), 0).sum(axis=1)
+
+    # Where a fill changes a position's side, the rest of that bar belongs to the new side.
+    flips = before * after < 0
+    cells = (book.prices.index.get_indexer(trades["time"][flips]), columns[flips])
+    move = traded_closes(book.prices)[cells] - trades["price"].to_numpy()[flips]
+    if book.prices.point_values is not None:
+        move *= book.prices.point_values.to_numpy()[cells]
+    np.add.at(long, rows[flips], np.nan_to_num(np.abs(after[flips]) * move))
+    return long
