@@ -1,9 +1,8 @@
-"""Is it luck? Forecast tests, intervals for returns, challenges, and a verdict that allows for
-every try.
-"""
+"""Is it luck? Tests of forecasts and returns, challenges, the verdict and the diagnosis."""
 
 from quantbag.evidence.assessment import Evidence, assess, judge
 from quantbag.evidence.challenges import Doubt
+from quantbag.evidence.diagnosis import Diagnosis
 from quantbag.evidence.forward import ForwardTest, forward_test
 from quantbag.evidence.looks import Look
 from quantbag.evidence.ranges import expected_range, intervals
@@ -12,6 +11,7 @@ from quantbag.evidence.verdict import Verdict
 
 __all__ = [
     "Alpha",
+    "Diagnosis",
     "Doubt",
     "Evidence",
     "ForwardTest",

@@ -1,6 +1,6 @@
 """All the evidence on one run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
@@ -9,8 +9,9 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.evidence import challenges, verdict
+from quantbag.evidence import challenges, wording
 from quantbag.evidence.challenges import Doubts, Outcome
+from quantbag.evidence.diagnosis import Advice, Diagnosis, Figures, Profile, Skill, diagnose, skill_of
 from quantbag.evidence.forecasts import PAIR_COLUMNS, compare_forecasts
 from quantbag.evidence.looks import Hurdle, Look
 from quantbag.evidence.ranges import intervals
@@ -19,32 +20,39 @@ from quantbag.evidence.trial import Trial, TrialReturns, alpha, bars_of
 from quantbag.evidence.verdict import Case, Verdict
 
 NO_WORKSPACE = (
-    "; this saw no workspace, so it counts only the trials that it was given (run forecasts as "
-    "qb.Forecasts in a study to have every try counted)."
+    " With no workspace, only the trials given are counted: run forecasts as qb.Forecasts in a "
+    "study to have every try counted."
 )
+_FROM_FIGURES_ALONE = (Diagnosis.costs, Diagnosis.untraded, Diagnosis.no_signal)
 
 
 def challenge_table(rows: Iterable[Mapping[str, object]] = ()) -> pd.DataFrame:
-    kinds = {"passed": bool} | dict.fromkeys(challenges.COLUMNS[4:], float)
+    figures = ("alpha", "alpha_p_adjusted", "total_return", "worth")
+    kinds = {"passed": bool} | dict.fromkeys(figures, float)
     return pd.DataFrame(list(rows), columns=challenges.COLUMNS).astype(kinds)
+
+
+def by_model(name: str, texts: Mapping[str, str | None]) -> pd.Series:
+    return pd.Series(texts, name=name, dtype=object).rename_axis("model")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evidence:
-    """The verdict, with the figures behind it; NaN where one is undefined. docs/statistics.md has
-    the columns.
+    """The verdict, with the figures behind it. docs/statistics.md has the columns.
 
     Attributes
     ----------
     verdict, sentence
-        The verdict, and all its reasons in words.
+        The verdict, and two or three sentences on the best model.
+    diagnosis, advice
+        By model: why it is or is not an edge, and what its figures suggest doing next.
     trials
         How many trials it allows for.
     best
         The model that it speaks of: the one with the strongest evidence of alpha, not the highest
         return.
     returns, forecasts
-        The tests, by model. ``judge`` sees no forecasts, and leaves that table empty.
+        The tests, by model; NaN where one is undefined. ``judge`` leaves ``forecasts`` empty.
     pairs, pbo
         A row for each two models, and the probability of backtest overfitting.
     challenges
@@ -53,6 +61,9 @@ class Evidence:
         Which look this is, and the most that ``alpha_p_adjusted`` may be in it for an edge.
     next_try
         The bar that the next look must clear, in words.
+    sealed_from, confirms_from
+        The date of the workspace's seal; and for a confirmation, the first date that it is judged
+        on. Otherwise None.
 
     Examples
     --------
@@ -67,6 +78,8 @@ class Evidence:
     trials: int
     best: str
     returns: pd.DataFrame
+    diagnosis: pd.Series
+    advice: pd.Series
     forecasts: pd.DataFrame = field(default_factory=pd.DataFrame)
     pairs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=PAIR_COLUMNS))
     pbo: float = np.nan
@@ -74,6 +87,8 @@ class Evidence:
     look: int = 1
     level: float = np.nan
     next_try: str = ""
+    sealed_from: str | None = None
+    confirms_from: str | None = None
 
     def __repr__(self) -> str:
         return f"{self.sentence}\n{self.next_try}".rstrip()
@@ -81,35 +96,59 @@ class Evidence:
     def frozen(
         self, *, verdict: Verdict, sentence: str, trials: int, best: str, tests: pd.DataFrame
     ) -> Self:
-        """Today's figures under an earlier day's verdict and ``tests``, which are columns of
-        ``returns``.
+        """Today's figures under an earlier day's verdict and ``tests``, columns of ``returns``.
 
         Newer bars cannot give an edge in this way, but a challenge that fails today takes one away.
 
         :meta private:
         """
-        failed = self.challenges[~self.challenges["passed"]]
-        returns = self.returns.assign(**tests)
-        returns["edge"] &= ~returns.index.isin(failed["model"])
+        failures: dict[str, Outcome] = {}
+        for row in self.challenges[~self.challenges["passed"]].to_dict("records"):
+            failures.setdefault(row["model"], Outcome(**row))
+        returns = self.returns.assign(**tests, t_needed=np.nan)
+        diagnosis = {}
+        advice = {}
+        for model, had_edge in returns["edge"].items():
+            failure = failures.get(model)
+            diagnosis[model], advice[model] = self._as_of_then(model, verdict, had_edge, failure)
+        returns["edge"] &= ~returns.index.isin(list(failures))
         if verdict == Verdict.edge and not returns.loc[best, "edge"]:
-            lost = _lost(Outcome(**failed[failed["model"] == best].iloc[0].to_dict()))
+            why = wording.failure(failures[best])
+            lost = f"{best} had one when the record began, but now fails {why}."
             if returns["edge"].any():
                 best = returns["alpha_t"][returns["edge"]].idxmax()
-                sentence = f"Edge: {best} had one when the record began; {lost}."
+                sentence = f"Edge: {best} had one when the record began. Also {lost}"
             else:
                 verdict = Verdict.no_edge
-                sentence = f"No edge: {lost}."
-        hidden = self.challenges.assign(alpha_p_adjusted=np.nan)
-        then = replace(
-            self, verdict=verdict, sentence=sentence, trials=trials, best=best, returns=returns
+                sentence = f"No edge: {lost}"
+        return replace(
+            self,
+            verdict=verdict,
+            sentence=sentence,
+            trials=trials,
+            best=best,
+            returns=returns,
+            diagnosis=by_model("diagnosis", diagnosis),
+            advice=by_model("advice", advice),
+            challenges=self.challenges.assign(alpha_p_adjusted=np.nan),
+            level=np.nan,
         )
-        return replace(then, challenges=hidden, level=np.nan)
 
-
-def _lost(outcome: Outcome) -> str:
-    return (
-        f"{outcome.model} had one when the record began, but now fails {verdict.failure(outcome)}"
-    )
+    def _as_of_then(
+        self, model: str, verdict: Verdict, had_edge: bool, failure: Outcome | None
+    ) -> tuple[str, str]:
+        """A model's diagnosis and advice under an earlier verdict, which newer bars cannot better."""
+        if verdict == Verdict.too_short:
+            return Diagnosis.too_short.value, "There were too few bars when the record began."
+        if had_edge and not failure:
+            return Diagnosis.edge.value, "It had an edge when the record began. Watch the record."
+        if failure and (had_edge or self.diagnosis[model] == Diagnosis.unproven):
+            advice = f"It fails {wording.failure(failure)}. {failure.remedy}".rstrip()
+            return Diagnosis.unproven.value, advice
+        if self.diagnosis[model] in _FROM_FIGURES_ALONE:
+            return self.diagnosis[model], self.advice[model]
+        advice = "It had no edge when the record began. Only the forward test judges newer bars."
+        return Diagnosis.many_trials.value, advice
 
 
 def judge(
@@ -119,7 +158,7 @@ def judge(
     seed: int = 0,
     n_trials: int | None = None,
 ) -> Evidence:
-    """Whether any of some returns made elsewhere has a net alpha that luck is unlikely to explain.
+    """Test returns made elsewhere for a net alpha that luck is unlikely to explain.
 
     Parameters
     ----------
@@ -136,19 +175,11 @@ def judge(
     Returns
     -------
     ``Evidence``, with the tests of alpha alone.
-
-    Examples
-    --------
-    >>> import pandas as pd, quantbag as qb
-    >>> market = qb.sample_prices().close.iloc[:, 0].pct_change()
-    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
-    >>> judge({"half": half}).verdict.value
-    'no_edge'
     """
-    found = _of_alpha(
-        trials, map(bars_of, others), _look_after(trials, others), {}, seed, n_trials, len(others)
-    )
-    return replace(found, sentence=found.sentence[:-1] + NO_WORKSPACE)
+    cases = cases_of(trials, map(bars_of, others), _look_after(trials, others), {}, seed)
+    n_trials = n_trials or len(trials) + len(others)
+    evidence = _evidence([Figures(case, Profile(), Skill(), n_trials) for case in cases])
+    return replace(evidence, sentence=evidence.sentence + NO_WORKSPACE)
 
 
 def assess(
@@ -162,6 +193,8 @@ def assess(
     n_trials: int | None = None,
     look: Look | None = None,
     doubts: Doubts | None = None,
+    profiles: Mapping[str, Profile] | None = None,
+    lead: Callable[[pd.DataFrame], str] | None = None,
 ) -> Evidence:
     """``judge``, with the intervals, the Sharpe ratio's statistics and the tests of forecasts.
 
@@ -175,108 +208,138 @@ def assess(
         The bars that a forecast covers.
     probabilities
         A forecast is the chance of a rise, and ``actual`` is 0 or 1.
-    look, doubts
-        A study gives these: the look that its registry counted, and what its challenges raised.
+    look, doubts, profiles, lead
+        A study gives these: the look that its registry counted, what its challenges raised, how
+        each model traded, and what words the tests of forecasts, if those are to come first.
 
     Returns
     -------
     ``Evidence``, with every figure.
-
-    Examples
-    --------
-    >>> import pandas as pd, quantbag as qb
-    >>> market = qb.sample_prices().close["NASDAQ"].pct_change()
-    >>> half = Trial("half", pd.DataFrame({"net": market / 2, "excess": market / 2, "comparator": market}))
-    >>> rows = pd.DataFrame({"time": market.index, "actual": market.shift(-1).to_numpy()})
-    >>> rows = rows.assign(model="half", forecast=0.0, baseline=0.0)
-    >>> float(assess(rows, {"half": half}, horizon=1).forecasts.loc["half", "r2_oos"])
-    0.0
     """
-    bars = {model: bars_of(trial) for model, trial in trials.items()}
-    rivals = Rivals(next(iter(bars.values())))
-    for own in bars.values():
-        rivals.add(own)
-    rest = rivals.noting(map(bars_of, others))
-    found = _of_alpha(
-        trials, rest, look or _look_after(trials, others), doubts or {}, seed, n_trials, len(others)
-    )
-    rows = []
-    for model, trial in trials.items():
-        own = bars[model]
-        per_year = timing.bars_per_year(trial.returns.index)
-        mean = own.net.mean() * per_year if len(own.net) else np.nan
-        rows.append(
-            {"mean": mean} | intervals(trial, seed) | rivals.figures(own, per_year, found.trials)
-        )
-    returns = found.returns.join(pd.DataFrame(rows, index=found.returns.index))
-    # The flat bars after ruin would make a total loss read as an alpha.
-    returns.loc[returns["ruined"], ["alpha", "alpha_low", "alpha_high", "beta"]] = np.nan
+    _require_trials(trials)
+    returns = [bars_of(trial) for trial in trials.values()]
+    rivals = Rivals(returns[0])
+    for model_returns in returns:
+        rivals.add(model_returns)
+    other_returns = rivals.noting(map(bars_of, others))
+    cases = cases_of(trials, other_returns, look or _look_after(trials, others), doubts or {}, seed)
     forecasts, pairs = compare_forecasts(
         predictions, list(trials), horizon=horizon, probabilities=probabilities, seed=seed
     )
-    sentence = found.sentence if look else found.sentence[:-1] + NO_WORKSPACE
+    n_trials = n_trials or len(trials) + len(others)
+    figures = []
+    for case in cases:
+        profile = profiles[case.model] if profiles else Profile()
+        figures.append(Figures(case, profile, skill_of(forecasts.loc[case.model]), n_trials))
+    evidence = _evidence(figures, lead(forecasts) if lead else "")
+    rows = [_uncertainty(case, rivals, n_trials, seed) for case in cases]
+    table = evidence.returns.join(pd.DataFrame(rows, index=evidence.returns.index))
+    # The flat bars after ruin would make a total loss read as an alpha.
+    table.loc[table["ruined"], ["alpha", "alpha_low", "alpha_high", "beta"]] = np.nan
     return replace(
-        found,
-        sentence=sentence,
-        returns=returns,
+        evidence,
+        sentence=evidence.sentence if look else evidence.sentence + NO_WORKSPACE,
+        returns=table,
         forecasts=forecasts,
         pairs=pairs,
         pbo=rivals.overfitting(),
     )
 
 
-def _look_after(trials: Mapping[str, Trial], others: Sequence[Trial]) -> Look:
-    number = 1 + len(
-        {other.digest() for other in others} - {trial.digest() for trial in trials.values()}
-    )
-    return Look(number, number)
-
-
-def _of_alpha(
+def cases_of(
     trials: Mapping[str, Trial],
     others: Iterable[TrialReturns],
     look: Look,
     doubts: Doubts,
     seed: int,
-    n_trials: int | None,
-    n_others: int,
-) -> Evidence:
-    """The other trials are read once, and none of them is kept."""
+) -> list[Case]:
+    """Test each model against the look's hurdle. The other trials are read once, and not kept."""
+    _require_trials(trials)
+    returns = {model: bars_of(trial) for model, trial in trials.items()}
+    hurdle = Hurdle(list(returns.values()), others, look, seed)
+    cases = []
+    for model, trial in trials.items():
+        fit = alpha(trial)
+        outcomes = list(challenges.outcomes(model, trial, returns[model], fit, doubts, hurdle))
+        cases.append(Case(model, trial, returns[model], fit, hurdle, outcomes))
+    return cases
+
+
+def _require_trials(trials: Mapping[str, Trial]) -> None:
     if not trials:
         raise StudyError(
             "There is nothing to judge. Give at least one trial, as {'name': Trial(...)}."
         )
-    bars = {model: bars_of(trial) for model, trial in trials.items()}
-    hurdle = Hurdle(list(bars.values()), others, look, seed)
-    cases = []
-    for model, trial in trials.items():
-        facts = (model, trial, bars[model], alpha(trial))
-        cases.append(Case(*facts, hurdle, list(challenges.outcomes(*facts, doubts, hurdle))))
-    best = max(
-        cases, key=lambda case: (case.edge, not case.short, not case.bars.ruined, case.fit.t)
-    )
-    rows = [
-        {
-            "alpha": case.fit.alpha,
-            "beta": case.fit.beta,
-            "alpha_t": case.fit.t,
-            "alpha_p": case.fit.p,
-            "alpha_p_adjusted": hurdle.adjusted(case.fit.p),
-            "detectable_alpha": case.detectable,
-            "ruined": case.bars.ruined,
-            "edge": case.edge,
-        }
-        for case in cases
-    ]
-    n_trials = n_trials or len(trials) + n_others
+
+
+def _look_after(trials: Mapping[str, Trial], others: Sequence[Trial]) -> Look:
+    """The look that follows one for each of the distinct ``others``."""
+    earlier = {other.digest() for other in others} - {trial.digest() for trial in trials.values()}
+    return Look(number=len(earlier) + 1, latest=len(earlier) + 1)
+
+
+def _uncertainty(case: Case, rivals: Rivals, n_trials: int, seed: int) -> dict[str, float]:
+    """A model's mean return, its intervals, and the statistics of its Sharpe ratio."""
+    per_year = timing.bars_per_year(case.trial.returns.index)
+    mean = case.bars.net.mean() * per_year if len(case.bars.net) else np.nan
+    sharpe_statistics = rivals.figures(case.bars, per_year, n_trials)
+    return {"mean": mean} | intervals(case.trial, seed) | sharpe_statistics
+
+
+def _evidence(models: Sequence[Figures], lead: str = "") -> Evidence:
+    """Diagnose each model, and state the verdict on the best, after the ``lead`` sentence."""
+    cases = [figures.case for figures in models]
+    n_trials = models[0].n_trials
+    best = max(cases, key=_strength)
+    diagnosis: dict[str, Diagnosis] = {}
+    advice: dict[str, Advice] = {}
+    rows = []
+    for figures in models:
+        model = figures.case.model
+        diagnosis[model], advice[model] = diagnose(figures)
+        rows.append(_tests(figures))
+    finding, remedy = advice[best.model]
+    if lead and diagnosis[best.model] in (Diagnosis.untraded, Diagnosis.no_signal):
+        finding = ""  # The lead has said how good the forecasts are.
+    look = best.hurdle.look
     return Evidence(
-        best.verdict,
-        verdict.sentence(best, cases, n_trials),
-        n_trials,
-        best.model,
-        pd.DataFrame(rows, index=pd.Index(list(trials), name="model")),
+        verdict=best.verdict,
+        sentence=_joined(lead, wording.verdict(best, len(cases), n_trials), finding, remedy),
+        trials=n_trials,
+        best=best.model,
+        returns=pd.DataFrame(rows, index=pd.Index(list(diagnosis), name="model")),
+        diagnosis=by_model("diagnosis", {model: name.value for model, name in diagnosis.items()}),
+        advice=by_model("advice", {model: _joined(*words) for model, words in advice.items()}),
         challenges=challenge_table(asdict(outcome) for case in cases for outcome in case.outcomes),
         look=look.number,
-        level=hurdle.level,
-        next_try=verdict.next_try(best),
+        level=best.hurdle.level,
+        next_try=wording.next_try(best),
+        sealed_from=look.sealed_from,
+        confirms_from=look.confirms_from,
     )
+
+
+def _strength(case: Case) -> tuple[bool, bool, bool, float]:
+    return case.edge, not case.short, not case.bars.ruined, case.fit.t
+
+
+def _tests(figures: Figures) -> dict[str, float | bool]:
+    """A model's row of ``Evidence.returns``."""
+    case = figures.case
+    return {
+        "alpha": case.fit.alpha,
+        "beta": case.fit.beta,
+        "alpha_t": case.fit.t,
+        "t_needed": case.t_needed,
+        "alpha_p": case.fit.p,
+        "alpha_p_adjusted": case.hurdle.adjusted(case.fit.p),
+        "detectable_alpha": case.detectable,
+        "gross_alpha": figures.gross.alpha,
+        "gross_alpha_t": figures.gross.t if figures.profile.gross else np.nan,
+        "ruined": case.bars.ruined,
+        "edge": case.edge,
+    }
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))

@@ -10,7 +10,7 @@ Westfall and Young (1993), "Resampling-Based Multiple Testing".
 White (2000), "A reality check for data snooping".
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -58,14 +58,26 @@ class _Group:
         return np.sort(np.max(maxima, axis=0))
 
 
-class Family:
-    """Every trial that could have been called an edge, at 4 kB each."""
+def influences(*sources: Iterable[TrialReturns]) -> Iterator[tuple[Ints, Floats]]:
+    """The tests of alpha, as ``Family`` takes them, of the trials that could have been an edge."""
+    for returns in chain(*sources):
+        influence = regress(returns).influence
+        if influence is not None:
+            yield returns.times, influence
 
-    def __init__(self, *sources: Iterable[TrialReturns], seed: int) -> None:
+
+class Family:
+    """Tests that are judged together, at 4 kB each."""
+
+    def __init__(self, tests: Iterable[tuple[Ints, Floats]], seed: int, n_more: int = 0) -> None:
+        """``tests`` gives each one's times, and each time's influence on its estimate.
+
+        ``n_more`` further tests count in full, whatever they have in common.
+        """
         self._groups: list[_Group] = []
-        self._n_ungrouped = 0
-        for returns in chain(*sources):
-            self._add(returns)
+        self._n_ungrouped = n_more
+        for times, influence in tests:
+            self._add(times, influence)
         self._null_distributions: list[tuple[int, Floats]] = []
         for group in self._groups:
             if len(group.members) == 1:
@@ -73,11 +85,7 @@ class Family:
             else:
                 self._null_distributions.append((len(group.members), group.max_statistics(seed)))
 
-    def _add(self, returns: TrialReturns) -> None:
-        influence = regress(returns).influence
-        if influence is None:
-            return
-        times = returns.times
+    def _add(self, times: Ints, influence: Floats) -> None:
         group = next((group for group in self._groups if group.admits(times)), None)
         if group is None and len(self._groups) < MAX_GROUPS:
             group = _Group(start=int(times[0]), span=max(int(times[-1] - times[0]), 1))

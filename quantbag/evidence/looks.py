@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quantbag.evidence.family import Family
+from quantbag.evidence.family import Family, influences
 from quantbag.evidence.trial import Trial, TrialReturns, bars_of
 from quantbag.timing import Bools, Floats
 
@@ -42,6 +42,22 @@ class Look:
     """The newest look so far. It is above ``number`` for a run that repeats an earlier one."""
     peers: Sequence[Trial] = ()
     """The other trials that were read in the same look."""
+    screened: Sequence[Trial] = ()
+    """What each feature that was screened on these bars earned, long and short, at each horizon."""
+    sealed_from: str | None = None
+    """The date of the workspace's seal, if it has one."""
+    confirms_from: str | None = None
+    """For a confirmation, the first date on which it is judged. Those are numbered apart."""
+
+    @property
+    def is_exploring(self) -> bool:
+        """Whether sealed bars are left to settle what this look finds."""
+        return self.sealed_from is not None and self.confirms_from is None
+
+    @property
+    def n_screened_tests(self) -> int:
+        """A screened feature could have been traded either way round, so each is two tests."""
+        return 2 * len(self.screened)
 
 
 class Hurdle:
@@ -49,17 +65,19 @@ class Hurdle:
 
     It must be within this look's share, after allowing for the look's trials. It must also be
     within the first look's share after allowing for all trials, since a new trial is often the best
-    of the old ones with a small change.
+    of the old ones with a small change. Screened features count among all trials, unless a seal
+    holds bars back to test them on.
     """
 
     def __init__(
         self, judged: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int
     ) -> None:
         self.look = look
-        self._all = Family(judged, others, seed=seed)
+        n_screened = 0 if look.is_exploring else look.n_screened_tests
+        self._all = Family(influences(judged, others), seed, n_screened)
         self._of_look = self._all
         if look.number > 1:
-            self._of_look = Family(judged, map(bars_of, look.peers), seed=seed)
+            self._of_look = Family(influences(judged, map(bars_of, look.peers)), seed)
         self.p_needed = float(_P_GRID[self.clears(_P_GRID)].max(initial=_P_GRID[0]))
 
     def adjusted(self, p: float) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import dct
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
 from quantbag.evidence.resampling import block_starts
 from quantbag.timing import Floats
@@ -46,6 +46,15 @@ class MeanTest:
         skew = min(self.skew, 0.0)
         transformed = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
         return float(stdtr(self.degrees_of_freedom, -min(t, transformed)))
+
+    def t_needed(self, p: float) -> float:
+        """The t at which values like these would have a one-sided p-value of ``p``."""
+        plain = float(-stdtrit(self.degrees_of_freedom, p))
+        skew = min(self.skew, 0.0)
+        if skew > -ROUNDING:
+            return plain
+        # Hall's transformation is a shifted cube, so it has an exact inverse.
+        return max(plain, float(3 / skew * (np.cbrt(1 + skew * (plain - skew / 6)) - 1)))
 
     @property
     def p_two_sided(self) -> float:

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from quantbag import timing
-from quantbag.evidence.means import ROUNDING, mean_test, rms
+from quantbag.evidence.means import ROUNDING, MeanTest, mean_test, rms
 from quantbag.timing import Floats, Ints
 
 COLUMNS = ("net", "excess", "comparator")
@@ -120,6 +121,14 @@ class Alpha:
     t: float = 0.0
     p: float = 1.0
     obstacle: str = ""
+    skew: float = 0.0
+    """Of the estimate. Where it is negative, a given p-value takes a higher t."""
+
+    def t_needed(self, p: float) -> float:
+        """The t at which these returns would have a p-value of ``p``."""
+        if self.obstacle:
+            return float(-ndtri(p))
+        return MeanTest(degrees_of_freedom=self.degrees_of_freedom, skew=self.skew).t_needed(p)
 
 
 def alpha(trial: Trial) -> Alpha:
@@ -159,6 +168,7 @@ def alpha(trial: Trial) -> Alpha:
         degrees_of_freedom=weaker.degrees_of_freedom,
         t=weaker.t,
         p=weaker.p,
+        skew=weaker.skew,
     )
 
 

@@ -1,0 +1,227 @@
+"""Why a model has the verdict that it has, and what to try next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.evidence import wording
+from quantbag.evidence.looks import FIRST_SHARE
+from quantbag.evidence.trial import Alpha, Trial, alpha, log_growth
+from quantbag.evidence.verdict import MIN_DAYS, Case, bars_needed
+from quantbag.timing import Floats
+from quantbag.words import counted
+
+NEUTRAL_BETA = 0.2
+"""Above this beta, a book's break-even cost owes too much to the market to speak for its alpha."""
+FORWARD_RECORD = "keep a forward record with `update`"
+
+
+class Diagnosis(StrEnum):
+    """Why a model is or is not an edge: the first of these that fits. Each equals its name as text.
+
+    Attributes
+    ----------
+    too_short
+        There are too few bars, or they span too few days.
+    edge
+        Its net alpha is significant after every try, and it passes every challenge.
+    unproven
+        It is significant, but fails a challenge.
+    many_trials
+        It is significant alone, but not after all the tries.
+    costs
+        Its alpha is significant before costs.
+    untraded
+        Its forecasts have skill that the book does not use.
+    no_signal
+        Nothing shows.
+    """
+
+    too_short = "too_short"
+    edge = "edge"
+    unproven = "unproven"
+    many_trials = "many_trials"
+    costs = "costs"
+    untraded = "untraded"
+    no_signal = "no_signal"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a study knows of a model, beyond its net returns."""
+
+    gross: Trial | None = None
+    """Its returns and its comparator's, before costs."""
+    turnover: float = np.nan
+    """The value traded in a year, as a multiple of equity."""
+    break_even_bps: float = np.nan
+    cheaper_book: str = "a slower book"
+    better_use: str = "a rule that follows the forecasts more closely, or a longer horizon"
+    """These two follow "try": a change that would cut costs, and one that would use the skill."""
+
+
+class Skill(NamedTuple):
+    """The strongest test of a model's forecasts."""
+
+    p: float = 1.0
+    words: str = ""
+
+
+class Advice(NamedTuple):
+    """Two sentences: what a model's figures show, and what to do about it."""
+
+    finding: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Figures:
+    """All that a diagnosis reads of one model."""
+
+    case: Case
+    profile: Profile
+    skill: Skill
+    n_trials: int
+
+    @cached_property
+    def gross(self) -> Alpha:
+        return alpha(self.profile.gross) if self.profile.gross else Alpha(np.nan, np.nan)
+
+
+def skill_of(tests: pd.Series) -> Skill:
+    """Pick the strongest test from a model's row of ``Evidence.forecasts``, allowing for the pick."""
+    skills = []
+    if pd.notna(tests["rank_ic_p"]):
+        figures = f"IC {tests['rank_ic']:.3f}, t {tests['rank_ic_t']:.1f}"
+        skills.append(Skill(tests["rank_ic_p"], f"The forecasts rank the tickers ({figures})"))
+    if pd.notna(tests["clark_west_p"]):
+        words = f"The forecasts carry information (Clark-West t {tests['clark_west_t']:.1f})"
+        skills.append(Skill(tests["clark_west_p"], words))
+    # The test of direction flatters slow contrarian calls, so it serves only where no other can.
+    if not skills and pd.notna(tests["hit_rate_p"]):
+        figures = f"{tests['hit_rate']:.1%} right, t {tests['hit_rate_t']:.1f}"
+        skills.append(Skill(tests["hit_rate_p"], f"The forecasts call the direction ({figures})"))
+    significant = [skill for skill in skills if skill.p * len(skills) <= FIRST_SHARE]
+    return significant[0] if significant else Skill()
+
+
+def _too_short(figures: Figures) -> Advice:
+    case = figures.case
+    n_bars = len(case.bars.net)
+    needed = bars_needed(case.trial.horizon)
+    finding = f"A verdict needs {needed:,} bars, over {MIN_DAYS} days or more."
+    if n_bars < needed:
+        missing = counted(needed - n_bars, "more bar")
+    else:
+        missing = counted(MIN_DAYS - case.n_days, "more day")
+    if case.hurdle.look.confirms_from:
+        return Advice(finding, f"Wait for at least {missing}.")
+    return Advice(finding, f"Add at least {missing}, or start the test earlier.")
+
+
+def _edge(figures: Figures) -> Advice:
+    case = figures.case
+    bars = case.bars
+    per_year = timing.bars_per_year(case.trial.returns.index)
+
+    def yearly(returns: Floats) -> str:
+        growth = min(log_growth(returns).mean() * per_year, 50)
+        return wording.percent(float(np.expm1(growth)), "+")
+
+    # Alpha is often read as the return above holding, so the two returns stand beside it.
+    always_long = bars.comparator + bars.net - bars.excess
+    finding = f"In all it made {yearly(bars.net)} a year, and always being long {yearly(always_long)}."
+    look = case.hurdle.look
+    if look.is_exploring:
+        return Advice(finding, f"Confirm it once, on the bars sealed from {look.sealed_from}.")
+    return Advice(finding, f"Before you trade it, {FORWARD_RECORD}.")
+
+
+def _unproven(figures: Figures) -> Advice:
+    failure = figures.case.failures[0]
+    return Advice(f"It fails {wording.failure(failure)}.", failure.remedy)
+
+
+def _many_trials(figures: Figures) -> Advice:
+    case = figures.case
+    look = case.hurdle.look
+    alone = case.fit.t_needed(FIRST_SHARE)
+    finding = f"It would pass as a first and only try, which needs t {alone:.1f}."
+    if look.is_exploring:
+        remedy = f"Confirm it once on the bars sealed from {look.sealed_from}, which no try has seen."
+    elif look.sealed_from:
+        remedy = f"The sealed bars have been seen, so {FORWARD_RECORD}."
+    else:
+        remedy = "Seal bars that no try has seen, and confirm it there once."
+    return Advice(finding, remedy)
+
+
+def _costs(figures: Figures) -> Advice:
+    profile = figures.profile
+    gross = figures.gross
+    before_costs = f"{wording.percent(gross.alpha, '+')} a year, t {gross.t:.1f}"
+    opening = figures.skill.words or f"It has an alpha before costs ({before_costs})"
+    share_taken = 1 - figures.case.fit.alpha / gross.alpha
+    taken = f"{max(share_taken, 0):.0%}" if share_taken < 1 else "all"
+    finding = f"{opening}, but costs take {taken} of the gain."
+    if abs(gross.beta) > NEUTRAL_BETA and profile.turnover > 0:
+        limit = f" and loses its alpha at {_figure(gross.alpha / profile.turnover * 1e4)} bp"
+    elif profile.break_even_bps > 0:
+        limit = f" and breaks even at {_figure(profile.break_even_bps)} bp"
+    else:
+        limit = ""
+    turnover = f"It trades {_figure(profile.turnover)} times its equity a year"
+    return Advice(finding, f"{turnover}{limit}; try {profile.cheaper_book}.")
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
+
+
+def _untraded(figures: Figures) -> Advice:
+    finding = f"{figures.skill.words}, but the book shows no gain from it, even before costs."
+    return Advice(finding, f"Try {figures.profile.better_use}.")
+
+
+def _no_signal(figures: Figures) -> Advice:
+    finding = "Nothing shows in its returns."
+    if figures.profile.gross:
+        finding = "Nothing shows before costs or in the forecasts either."
+    missable = figures.case.missable
+    if not missable > 0 or figures.case.bars.ruined:
+        return Advice(finding, "")
+    size = wording.percent(missable)
+    return Advice(finding, f"This much data could have missed an alpha of up to {size} a year.")
+
+
+class Condition(NamedTuple):
+    fits: Callable[[Figures], bool]
+    advise: Callable[[Figures], Advice]
+
+
+CONDITIONS = {
+    Diagnosis.too_short: Condition(lambda figures: figures.case.short, _too_short),
+    Diagnosis.edge: Condition(lambda figures: figures.case.edge, _edge),
+    Diagnosis.unproven: Condition(lambda figures: figures.case.significant, _unproven),
+    Diagnosis.many_trials: Condition(lambda figures: figures.case.fit.p <= FIRST_SHARE, _many_trials),
+    Diagnosis.costs: Condition(lambda figures: figures.gross.p <= FIRST_SHARE, _costs),
+    Diagnosis.untraded: Condition(lambda figures: figures.skill.p <= FIRST_SHARE, _untraded),
+    Diagnosis.no_signal: Condition(lambda figures: True, _no_signal),
+}
+
+
+def diagnose(figures: Figures) -> tuple[Diagnosis, Advice]:
+    """Find the first diagnosis that fits a model, and the advice that follows from its figures."""
+    diagnosis = next(name for name, condition in CONDITIONS.items() if condition.fits(figures))
+    advice = CONDITIONS[diagnosis].advise(figures)
+    # Advice on costs or rules would mislead while the model could not be an edge in any case.
+    blocking = [outcome for outcome in figures.case.failures if not wording.is_said(outcome)]
+    if blocking and diagnosis != Diagnosis.unproven:
+        advice = advice._replace(remedy=f"It also fails {wording.failure(blocking[0])}.")
+    return diagnosis, advice
