@@ -1,6 +1,6 @@
 """All the evidence on one run."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
@@ -194,7 +194,7 @@ def assess(
     look: Look | None = None,
     doubts: Doubts | None = None,
     profiles: Mapping[str, Profile] | None = None,
-    lead: Callable[[pd.DataFrame], str] | None = None,
+    lead: str = "",
 ) -> Evidence:
     """``judge``, with the intervals, the Sharpe ratio's statistics and the tests of forecasts.
 
@@ -210,7 +210,7 @@ def assess(
         A forecast is the chance of a rise, and ``actual`` is 0 or 1.
     look, doubts, profiles, lead
         A study gives these: the look that its registry counted, what its challenges raised, how
-        each model traded, and what words the tests of forecasts, if those are to come first.
+        each model traded, and a sentence to come before the verdict.
 
     Returns
     -------
@@ -231,7 +231,7 @@ def assess(
     for case in cases:
         profile = profiles[case.model] if profiles else Profile()
         figures.append(Figures(case, profile, skill_of(forecasts.loc[case.model]), n_trials))
-    evidence = _evidence(figures, lead(forecasts) if lead else "")
+    evidence = _evidence(figures, lead)
     rows = [_uncertainty(case, rivals, n_trials, seed) for case in cases]
     table = evidence.returns.join(pd.DataFrame(rows, index=evidence.returns.index))
     # The flat bars after ruin would make a total loss read as an alpha.

@@ -1,63 +1,37 @@
-"""The record of every run in a workspace, and of the trials and looks among them. docs/formats.md
-gives the format.
-"""
+"""The record of every run in a workspace, and of the trials and looks among them."""
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
-from quantbag.errors import QuantbagError, StorageError, TryAgainError
+from quantbag.errors import QuantbagError
 from quantbag.evidence import Look, Trial
-from quantbag.storage import check_format, draft_of, locked, writing
-from quantbag.workspace.trials import (
-    ARRAYS,
-    MarketReturns,
-    drop_unused_arrays,
-    keep_trial,
-    load_trial,
-)
+from quantbag.workspace.registry_file import registry_path, timestamp, transaction
+from quantbag.workspace.screens import load_screened, screened_between
+from quantbag.workspace.seals import current_seal
+from quantbag.workspace.trials import MarketReturns, drop_unused_arrays, keep_trial, load_trial
 
-FORMAT = 2
-WAIT_SECONDS = 60.0
 BATCH_BYTES = 16_000_000
-SCHEMA = f"""
-CREATE TABLE runs (
-    id INTEGER PRIMARY KEY, recorded_at TEXT NOT NULL, name TEXT NOT NULL, spec TEXT NOT NULL,
-    identities TEXT NOT NULL, fingerprint TEXT NOT NULL, versions TEXT NOT NULL,
-    first_bar TEXT NOT NULL, last_bar TEXT NOT NULL, summary TEXT
-);
-CREATE TABLE trials (
-    id INTEGER PRIMARY KEY, identity TEXT NOT NULL, label TEXT NOT NULL, horizon INTEGER NOT NULL,
-    tradable INTEGER NOT NULL, {", ".join(f"{name} TEXT NOT NULL" for name in ARRAYS)}, tickers TEXT
-);
-CREATE TABLE looks (
-    run INTEGER NOT NULL REFERENCES runs, model TEXT NOT NULL, trial INTEGER NOT NULL REFERENCES trials,
-    last_time INTEGER NOT NULL, look INTEGER, returns TEXT, PRIMARY KEY (run, model)
-);
-CREATE TABLE arrays (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
-CREATE INDEX trials_by_identity ON trials (identity);
-CREATE INDEX looks_by_trial ON looks (trial, last_time);
-CREATE INDEX looks_by_returns ON looks (returns);
-PRAGMA user_version = {FORMAT};
-"""
+TRY = "try"
+CONFIRMATION = "confirmation"
+UPDATE = "update"
+"""A step of a forward record, on sealed bars for which a confirmation has been counted."""
+_LOOKS = "looks JOIN trials ON trial = trials.id"
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """A recorded run, the workspace's other trials (read from disk as they are used), and the count
-    of all trials.
-    """
+    """A recorded run, with what its verdict must allow for."""
 
     run_id: int
     others: Sequence[Trial]
+    """The other trials, read from disk as they are used. Confirmations are a family apart."""
     n_trials: int
     look: Look
     opened: bool = False
@@ -71,7 +45,7 @@ class Registry:
     """
 
     def __init__(self, root: Path) -> None:
-        self.path = Path(root) / "data" / "registry.sqlite"
+        self.path = registry_path(root)
 
     def record(
         self,
@@ -86,149 +60,126 @@ class Registry:
         once: bool = False,
         look: bool = True,
         within: int | None = None,
+        confirms_from: str | None = None,
     ) -> Recorded:
-        """Record a run whole or not at all, before its verdict is known, so that an interrupted
-        look still counts.
+        """Record a run whole or not at all, before its verdict, so that an interrupted look counts.
 
         ``identities`` digests each model's strategy. ``market`` is the panel's equal-weight return
         on every bar, by which the same prices are recognised. With ``once``, an exact repeat of a
         run is that run. Returns never seen before open a look, or join the look ``within``.
-        ``look`` is False for a step of a forward record, whose verdict nobody is shown.
+        ``look`` is False for a step of a forward record, whose verdict nobody is shown. A
+        confirmation gives the date that it ``confirms_from``.
         """
-        key = (_to_json(spec), _to_json(identities), fingerprint)
+        confirms = confirms_from is not None
         digests = {model: trial.digest() for model, trial in trials.items()}
-        with _transaction(self.path, write=True) as db:
-            if once and (run_id := _repeated(db, key, digests, look)):
-                return self._recorded(db, run_id)
-            now = datetime.now(UTC).isoformat(timespec="seconds")
-            row = (
-                now,
-                name,
-                *key,
-                _to_json(versions),
-                _stamp(market.index, 0),
-                _stamp(market.index, -1),
-            )
-            run_id = (
-                db.execute(
-                    "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", row
-                ).lastrowid
-                or 0
-            )
+        row = {
+            "recorded_at": timestamp(),
+            "name": name,
+            "spec": _to_json(spec),
+            "identities": _to_json(identities),
+            "fingerprint": fingerprint,
+            "versions": _to_json(versions),
+            "first_bar": _stamp(market.index, 0),
+            "last_bar": _stamp(market.index, -1),
+            "confirms_from": confirms_from,
+        }
+        with transaction(self.path, write=True) as db:
+            repeated = _repeated(db, row, digests, look) if once else None
+            if repeated:
+                return self._recorded(db, repeated)
+            run_id = _insert_run(db, row, look)
             prices = MarketReturns.of(market, spec.get("tickers", ()))
-            new_look = within or _count_looks(db) + 1
+            new_look = (within or _count_looks(db, confirms) + 1) if look else None
+            continuing = None if look else name
             opened = False
             for model, trial in trials.items():
-                continuing = None if look else name
-                trial_id = keep_trial(db, identities[model], trial, prices, continuing)
-                seen = db.execute(
-                    "SELECT min(look) FROM looks WHERE returns = ?", (digests[model],)
-                ).fetchone()[0]
-                opened |= look and not seen
-                entry = (
-                    run_id,
-                    model,
-                    trial_id,
-                    int(prices.times[-1]),
-                    seen or (new_look if look else None),
-                )
+                trial_id = keep_trial(db, identities[model], trial, prices, continuing, confirms)
+                seen_in = _first_look(db, digests[model], confirms)
+                opened |= look and not seen_in
+                entry = (run_id, model, trial_id, int(prices.times[-1]), seen_in or new_look)
                 db.execute("INSERT INTO looks VALUES (?, ?, ?, ?, ?, ?)", (*entry, digests[model]))
             drop_unused_arrays(db)
             return self._recorded(db, run_id, opened)
 
     def recorded(self, run_id: int) -> Recorded:
         """A run that was just recorded, in the light of those recorded since."""
-        with _transaction(self.path) as db:
+        with transaction(self.path) as db:
             return self._recorded(db, run_id)
 
     def _recorded(self, db: sqlite3.Connection, run_id: int, opened: bool = False) -> Recorded:
-        own = "(SELECT trial FROM looks WHERE run = :run)"
-        queries = (
-            f"SELECT id FROM trials WHERE id NOT IN {own} ORDER BY id",
-            f"SELECT DISTINCT trial FROM looks WHERE trial NOT IN {own}"
-            " AND look IN (SELECT look FROM looks WHERE run = :run) ORDER BY trial",
+        run = self._find(db, run_id)
+        confirms = run["kind"] != TRY
+        latest = _count_looks(db, confirms)
+        values = {"run": run_id, "confirms": confirms, "next": latest + 1}
+
+        def column(query: str) -> list[Any]:
+            return [row[0] for row in db.execute(query, values)]
+
+        is_other = "confirms = :confirms AND id NOT IN (SELECT trial FROM looks WHERE run = :run)"
+        same_look = "look IN (SELECT look FROM looks WHERE run = :run)"
+        others = column(f"SELECT id FROM trials WHERE {is_other} ORDER BY id")
+        peers = column(f"SELECT DISTINCT id FROM {_LOOKS} WHERE {is_other} AND {same_look} ORDER BY id")
+        number = column("SELECT max(ifnull(look, :next)) FROM looks WHERE run = :run")[0]
+        screened = [] if confirms else _screened_on_its_dates(db, run)
+        look = Look(
+            number=number,
+            latest=latest,
+            peers=_StoredTrials(self.path, peers),
+            screened=_StoredTrials(self.path, screened, load_screened),
+            sealed_from=run["sealed_from"],
+            confirms_from=run["confirms_from"],
         )
-        others, peers = (
-            _StoredTrials(self.path, [row[0] for row in db.execute(q, {"run": run_id})])
-            for q in queries
-        )
-        latest = _count_looks(db)
-        number = db.execute(
-            "SELECT max(ifnull(look, ?)) FROM looks WHERE run = ?", (latest + 1, run_id)
-        ).fetchone()[0]
-        return Recorded(run_id, others, _count_trials(db), Look(number, latest, peers), opened)
+        n_trials = _count_trials(db, confirms)
+        return Recorded(run_id, _StoredTrials(self.path, others), n_trials, look, opened)
 
     def conclude(self, run_id: int, summary: Mapping[str, Any]) -> None:
         """Store a recorded run's verdict and headline figures."""
-        with _transaction(self.path, write=True) as db:
+        with transaction(self.path, write=True) as db:
             self._find(db, run_id)
             db.execute("UPDATE runs SET summary = ? WHERE id = ?", (_to_json(summary), int(run_id)))
 
     def count_trials(self) -> int:
-        with _transaction(self.path) as db:
-            return _count_trials(db)
+        """The number of trials, without those of confirmations."""
+        with transaction(self.path) as db:
+            return _count_trials(db, confirms=False)
 
-    def runs(self) -> pd.DataFrame:
-        """A row for each run, oldest first, indexed by ``run_id``, with the top-level single values
-        of its summary.
+    def has_confirmed(self, name: str, sealed_from: str) -> bool:
+        """Whether the study of this name has had a confirmation under a seal."""
+        query = "SELECT 1 FROM runs WHERE name = ? AND kind = ? AND sealed_from = ?"
+        with transaction(self.path) as db:
+            return db.execute(query, (name, CONFIRMATION, sealed_from)).fetchone() is not None
 
-        ``verdict`` is missing for a run that never concluded.
-        """
-        columns = ["run_id", "recorded_at", "name", "first_bar", "last_bar", "models", "verdict"]
-        with _transaction(self.path) as db:
-            runs = [_describe(row) for row in db.execute("SELECT * FROM runs ORDER BY id")]
-        rows = [
-            {
-                key: value
-                for key, value in run["summary"].items()
-                if not isinstance(value, dict | list)
-            }
-            | {key: run[key] for key in columns[:5]}
-            | {"models": ", ".join(run["identities"])}
-            for run in runs
-        ]
-        table = pd.DataFrame(rows)
-        return table.reindex(columns=list(dict.fromkeys([*columns, *table.columns]))).set_index(
-            "run_id"
-        )
+    def all_runs(self) -> list[dict[str, Any]]:
+        """Every run, oldest first. The ``summary`` of one that never concluded is empty."""
+        with transaction(self.path) as db:
+            return [_describe(row) for row in db.execute("SELECT * FROM runs ORDER BY id")]
 
     def run(self, run_id: int) -> dict[str, Any]:
         """All that is recorded of a run but its returns. ``trials`` numbers each model's trial."""
-        with _transaction(self.path) as db:
+        with transaction(self.path) as db:
             run = _describe(self._find(db, run_id))
-            looks = db.execute(
-                "SELECT model, trial FROM looks WHERE run = ? ORDER BY rowid", (run["run_id"],)
-            )
-            return run | {"trials": {look["model"]: look["trial"] for look in looks}}
+            query = "SELECT model, trial FROM looks WHERE run = ? ORDER BY rowid"
+            trials = {look["model"]: look["trial"] for look in db.execute(query, (run["run_id"],))}
+            return run | {"trials": trials}
 
     def trial(self, trial_id: int) -> Trial:
-        with _transaction(self.path) as db:
+        with transaction(self.path) as db:
             return load_trial(db, trial_id, {})
 
-    def compare(self, run_ids: Sequence[int]) -> pd.DataFrame:
-        """A column for each run: the settings, data and versions that differ, then every figure of
-        the summaries.
-        """
-        runs = {run_id: self.run(run_id) for run_id in run_ids}
-        facts = ("name", "first_bar", "last_bar", "fingerprint", "versions")
-        settings = _side_by_side(
-            {i: run["spec"] | {key: run[key] for key in facts} for i, run in runs.items()}
-        )
-        figures = _side_by_side({i: run["summary"] for i, run in runs.items()})
-        differing = {
-            key: values for key, values in settings.items() if len(set(map(_to_json, values))) > 1
-        }
-        rows = [*differing.items(), *figures.items()]
-        index = pd.Index([key for key, _ in rows], name="item")
-        columns = pd.Index(list(runs), name="run_id")
-        return pd.DataFrame(
-            [values for _, values in rows], index=index, columns=columns, dtype=object
-        )
+    def returns(self, run_id: int) -> dict[str, pd.DataFrame]:
+        """Each model's returns up to a run's last bar, indexed by UTC time without a zone."""
+        with transaction(self.path) as db:
+            self._find(db, run_id)
+            query = "SELECT model, trial, last_time FROM looks WHERE run = ? ORDER BY rowid"
+            returns = {}
+            for model, trial_id, last_time in db.execute(query, (int(run_id),)).fetchall():
+                furthest = load_trial(db, trial_id, {}).returns
+                returns[model] = furthest.loc[: pd.Timestamp(last_time, unit="us")]
+            return returns
 
     def _find(self, db: sqlite3.Connection, run_id: int) -> sqlite3.Row:
-        row: sqlite3.Row | None = db.execute(
-            "SELECT * FROM runs WHERE id = ?", (str(run_id),)
-        ).fetchone()
+        query = "SELECT * FROM runs WHERE id = ?"
+        row: sqlite3.Row | None = db.execute(query, (str(run_id),)).fetchone()
         if row is None:
             raise QuantbagError(
                 f"{self.path} has no run {run_id}. `quantbag runs` lists those it has."
@@ -237,13 +188,17 @@ class Registry:
 
 
 class _StoredTrials(Sequence[Trial]):
-    """Trials read a batch at a time, so that thousands neither fill memory nor keep other processes
-    waiting.
-    """
+    """Trials read a batch at a time, so that thousands neither fill memory nor hold the file."""
 
-    def __init__(self, path: Path, ids: list[int]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        ids: list[int],
+        load: Callable[[sqlite3.Connection, int, dict[str, bytes]], Trial] = load_trial,
+    ) -> None:
         self._path = path
         self._ids = ids
+        self._load = load
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -254,165 +209,87 @@ class _StoredTrials(Sequence[Trial]):
     def __getitem__(self, position: slice) -> Sequence[Trial]: ...
     def __getitem__(self, position: int | slice) -> Trial | Sequence[Trial]:
         if isinstance(position, slice):
-            return _StoredTrials(self._path, self._ids[position])
-        return next(iter(_StoredTrials(self._path, [self._ids[position]])))
+            return _StoredTrials(self._path, self._ids[position], self._load)
+        return next(iter(_StoredTrials(self._path, [self._ids[position]], self._load)))
 
     def __iter__(self) -> Iterator[Trial]:
         waiting = self._ids[::-1]
         while waiting:
             batch = []
             size = 0
-            with _transaction(self._path) as db:
+            with transaction(self._path) as db:
                 arrays: dict[str, bytes] = {}
                 while waiting and size < BATCH_BYTES:
-                    batch.append(load_trial(db, waiting.pop(), arrays))
+                    batch.append(self._load(db, waiting.pop(), arrays))
                     size += 32 * len(batch[-1].returns)
             yield from batch
 
 
-@contextmanager
-def _transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-    """One transaction, rolled back unless it ends well.
-
-    A registry that does not exist reads as an empty one.
-    """
-    try:
-        with writing(path):
-            if write and not path.exists():
-                _create(path)
-            db = (
-                sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
-                if path.exists()
-                else _empty()
-            )
-        with closing(db):
-            db.row_factory = sqlite3.Row
-            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            found = db.execute("PRAGMA user_version").fetchone()[0]
-            check_format(path, found, FORMAT)
-            if found < 1:
-                raise sqlite3.DatabaseError("it is empty or not a quantbag registry")
-            if write and found == 1:
-                _migrate(db)
-            yield db
-            db.commit()
-    except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_BUSY:
-            raise TryAgainError(
-                f"{path} is in use by another process. Try again when it has finished."
-            ) from error
-        if code in (
-            sqlite3.SQLITE_FULL,
-            sqlite3.SQLITE_IOERR,
-            sqlite3.SQLITE_READONLY,
-            sqlite3.SQLITE_CANTOPEN,
-        ):
-            raise StorageError(
-                f"Cannot use {path}: {error}. Free some space or check its permissions."
-            ) from error
-        raise StorageError(
-            f"{path} is damaged: {error}. It was left untouched. Restore it from a backup, or "
-            "move it away to start again; verdicts will then no longer allow for the trials in "
-            "it."
-        ) from error
-
-
-def _empty() -> sqlite3.Connection:
-    db = sqlite3.connect(":memory:", isolation_level=None)
-    db.executescript(SCHEMA)
-    return db
-
-
-def _create(path: Path) -> None:
-    """The file appears with its tables in it, so an empty one is always damage and never a fresh
-    start.
-    """
-    with locked(path.with_suffix(".lock"), f"creating {path}", WAIT_SECONDS):
-        if not path.exists():
-            Path(f"{path}-journal").unlink(
-                missing_ok=True
-            )  # SQLite would replay a removed registry's into this one.
-            draft = draft_of(path)
-            try:
-                with closing(sqlite3.connect(draft, isolation_level=None)) as db:
-                    db.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {SCHEMA} COMMIT;")
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
-
-
-def _migrate(db: sqlite3.Connection) -> None:
-    """Version 1 kept no looks, and could not tell a scheduled step from a rerun.
-
-    Each run that began a trial is one.
-    """
-    for table, column in (
-        ("trials", "tickers TEXT"),
-        ("looks", "look INTEGER"),
-        ("looks", "returns TEXT"),
-    ):
-        db.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
-    db.execute("CREATE INDEX looks_by_returns ON looks (returns)")
-    numbers: dict[int, int] = {}
-    for trial, run, reach in db.execute(
-        "SELECT trial, min(run), max(last_time) FROM looks GROUP BY 1 ORDER BY 2"
-    ).fetchall():
-        db.execute(
-            "UPDATE looks SET look = ?, returns = CASE WHEN last_time = ? THEN ? END WHERE trial "
-            "= ?",
-            (
-                numbers.setdefault(run, len(numbers) + 1),
-                reach,
-                load_trial(db, trial, {}).digest(),
-                trial,
-            ),
-        )
-    db.execute(f"PRAGMA user_version = {FORMAT}")
+def _insert_run(db: sqlite3.Connection, row: Mapping[str, Any], look: bool) -> int:
+    """Add a run, with its kind and its seal. A try that saw sealed bars is under no seal."""
+    seal = current_seal(db)
+    kind = TRY
+    sealed_from = None
+    if seal and row["confirms_from"]:
+        kind = CONFIRMATION
+        sealed_from = seal.date
+    elif seal and row["last_bar"] < seal.date:
+        sealed_from = seal.date
+    elif seal and seal.confirmed and not look:
+        kind = UPDATE
+        sealed_from = seal.date
+    values = {**row, "kind": kind, "sealed_from": sealed_from}
+    places = ", ".join(f":{column}" for column in values)
+    cursor = db.execute(f"INSERT INTO runs ({', '.join(values)}) VALUES ({places})", values)
+    return cursor.lastrowid or 0
 
 
 def _repeated(
-    db: sqlite3.Connection, key: tuple[str, ...], digests: Mapping[str, str], look: bool
+    db: sqlite3.Connection, row: Mapping[str, Any], digests: Mapping[str, str], look: bool
 ) -> int | None:
     """The newest run with these settings and prices, if it gave these returns too."""
-    same = "SELECT max(id) FROM runs WHERE spec = ? AND identities = ? AND fingerprint = ?"
-    run_id: int | None = db.execute(same, key).fetchone()[0]
-    rows = db.execute(
-        "SELECT model, returns FROM looks WHERE run = ? AND (look OR NOT ?)", (run_id, look)
+    same_run = (
+        "SELECT max(id) FROM runs WHERE spec = :spec AND identities = :identities"
+        " AND fingerprint = :fingerprint AND confirms_from IS :confirms_from"
     )
-    return run_id if dict(map(tuple, rows)) == digests else None
+    run_id: int | None = db.execute(same_run, row).fetchone()[0]
+    its_returns = "SELECT model, returns FROM looks WHERE run = ? AND (look OR NOT ?)"
+    shown = dict(map(tuple, db.execute(its_returns, (run_id, look))))
+    return run_id if shown == digests else None
 
 
-def _count_trials(db: sqlite3.Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM trials").fetchone()[0])
+def _first_look(db: sqlite3.Connection, digest: str, confirms: bool) -> int | None:
+    """The look that first showed some returns, if one has."""
+    query = f"SELECT min(look) FROM {_LOOKS} WHERE returns = ? AND confirms = ?"
+    look: int | None = db.execute(query, (digest, confirms)).fetchone()[0]
+    return look
 
 
-def _count_looks(db: sqlite3.Connection) -> int:
-    return int(db.execute("SELECT ifnull(max(look), 0) FROM looks").fetchone()[0])
+def _screened_on_its_dates(db: sqlite3.Connection, run: sqlite3.Row) -> list[int]:
+    """The screened tests that saw any of the bars on which a run is judged."""
+    if not screened_between(db, run["first_bar"], run["last_bar"]):
+        return []
+    trial_id = db.execute("SELECT trial FROM looks WHERE run = ?", (run["id"],)).fetchone()[0]
+    times = load_trial(db, trial_id, {}).returns.index
+    return screened_between(db, str(times[0]), run["last_bar"]) if len(times) else []
+
+
+def _count_trials(db: sqlite3.Connection, confirms: bool) -> int:
+    query = "SELECT count(*) FROM trials WHERE confirms = ?"
+    return int(db.execute(query, (confirms,)).fetchone()[0])
+
+
+def _count_looks(db: sqlite3.Connection, confirms: bool) -> int:
+    query = f"SELECT ifnull(max(look), 0) FROM {_LOOKS} WHERE confirms = ?"
+    return int(db.execute(query, (confirms,)).fetchone()[0])
 
 
 def _describe(row: sqlite3.Row) -> dict[str, Any]:
-    plain = {
-        key: row[key] for key in ("recorded_at", "name", "first_bar", "last_bar", "fingerprint")
-    }
-    nested = {
-        key: json.loads(row[key] or "{}") for key in ("spec", "identities", "versions", "summary")
-    }
-    return {"run_id": row["id"], **plain, **nested}
-
-
-def _side_by_side(records: Mapping[int, Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Each dotted key of any record, with its value in every record."""
-    flat = [dict(_flatten(record)) for record in records.values()]
-    return {key: [record.get(key) for record in flat] for record in flat for key in record}
-
-
-def _flatten(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+    """A row of ``runs`` as plain values."""
+    run = dict(row)
+    for key in ("spec", "identities", "versions", "summary"):
+        run[key] = json.loads(run[key] or "{}")
+    return {"run_id": run.pop("id"), **run}
 
 
 def _stamp(index: pd.DatetimeIndex, row: int) -> str:
@@ -420,6 +297,8 @@ def _stamp(index: pd.DatetimeIndex, row: int) -> str:
 
 
 def _to_json(value: Any) -> str:
-    return json.dumps(
-        value, sort_keys=True, default=lambda v: v.item() if isinstance(v, np.generic) else str(v)
-    )
+    return json.dumps(value, sort_keys=True, default=_plain_value)
+
+
+def _plain_value(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else str(value)

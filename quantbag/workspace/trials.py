@@ -49,17 +49,19 @@ def keep_trial(
     trial: Trial,
     market: MarketReturns,
     continuing: str | None,
+    confirms: bool,
 ) -> int:
     """Store a trial and give its number. It keeps the copy of its returns that reaches furthest.
 
-    ``continuing`` names the study whose forward record this run is a step of.
+    ``continuing`` names the study whose forward record this run is a step of. A trial that
+    ``confirms`` is never one of those made before the seal.
     """
     times = microseconds(trial.returns.index)
     columns = [trial.returns[name].to_numpy(float) for name in COLUMNS]
     last = int(market.times[-1])
     match = None
     surest = 0.0
-    for row in _candidates(db, identity, trial.label, last, continuing):
+    for row in _candidates(db, identity, trial.label, last, continuing, confirms):
         kinship = _kinship(db, row, identity, (times, columns[0]), market)
         if kinship > surest:
             match = row
@@ -71,15 +73,15 @@ def keep_trial(
         trial_id = int(match["id"])
         if last < match["reach"]:
             return trial_id
-    digests = [_store(db, array) for array in (times, *columns, market.times, market.returns)]
+    digests = [store_array(db, array) for array in (times, *columns, market.times, market.returns)]
     facts = (trial_id, identity, trial.label, int(trial.horizon), bool(trial.tradable))
-    values = (*facts, *digests, market.tickers)
+    values = (*facts, *digests, market.tickers, confirms)
     cursor = db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values)
     return cursor.lastrowid or 0
 
 
 def _candidates(
-    db: sqlite3.Connection, identity: str, label: str, last: int, continuing: str | None
+    db: sqlite3.Connection, identity: str, label: str, last: int, continuing: str | None, confirms: bool
 ) -> list[sqlite3.Row]:
     """Find the trials of this identity or, failing those, any that may be it under another.
 
@@ -89,10 +91,11 @@ def _candidates(
     query = (
         "SELECT trials.*, max(last_time) AS reach, max(last_time = :last) AS repeated,"
         " max(name = :continuing) AS continued"
-        " FROM trials JOIN looks ON trial = trials.id JOIN runs ON run = runs.id WHERE {}"
+        " FROM trials JOIN looks ON trial = trials.id JOIN runs ON run = runs.id"
+        " WHERE confirms = :confirms AND {}"
         " GROUP BY trials.id ORDER BY repeated DESC, reach DESC, trials.id"
     )
-    values = {"identity": identity, "label": label, "last": last, "continuing": continuing}
+    values = {"identity": identity, "label": label, "last": last, "continuing": continuing, "confirms": confirms}
     rows = db.execute(query.format("identity = :identity"), values).fetchall()
     if rows:
         return rows
@@ -169,7 +172,7 @@ def load_trial(db: sqlite3.Connection, trial_id: int, arrays: dict[str, bytes]) 
     if row is None:
         raise sqlite3.DatabaseError(f"trial {trial_id} has gone")
     arrays |= {
-        digest: _load(db, digest)
+        digest: load_array(db, digest)
         for digest in {row[name] for name in ARRAYS[:4]}
         if digest not in arrays
     }
@@ -180,25 +183,25 @@ def load_trial(db: sqlite3.Connection, trial_id: int, arrays: dict[str, bytes]) 
 
 
 def drop_unused_arrays(db: sqlite3.Connection) -> None:
-    in_use = " UNION ".join(f"SELECT {name} FROM trials" for name in ARRAYS)
-    db.execute(
-        "DELETE FROM arrays WHERE digest IN (SELECT digest FROM arrays EXCEPT SELECT * FROM "
-        f"({in_use}))"
-    )
+    columns = [f"{name} FROM trials" for name in ARRAYS]
+    columns += [f"{name} FROM screened" for name in ("times", "returns", "market")]
+    unused = " EXCEPT SELECT ".join(["SELECT digest FROM arrays", *columns])
+    db.execute(f"DELETE FROM arrays WHERE digest IN ({unused})")
 
 
 def _series(db: sqlite3.Connection, times: str, values: str) -> Series:
-    return np.frombuffer(_load(db, times), "<i8"), np.frombuffer(_load(db, values), "<f8")
+    return np.frombuffer(load_array(db, times), "<i8"), np.frombuffer(load_array(db, values), "<f8")
 
 
-def _store(db: sqlite3.Connection, array: Floats | Ints) -> str:
+def store_array(db: sqlite3.Connection, array: np.ndarray) -> str:
+    """Keep an array once, and give the digest by which it is found."""
     content = array.astype(array.dtype.newbyteorder("<")).tobytes()
     digest = hashlib.sha256(content).hexdigest()
     db.execute("INSERT OR IGNORE INTO arrays VALUES (?, ?)", (digest, content))
     return digest
 
 
-def _load(db: sqlite3.Connection, digest: str) -> bytes:
+def load_array(db: sqlite3.Connection, digest: str) -> bytes:
     row = db.execute(
         "SELECT CAST(content AS BLOB) FROM arrays WHERE digest = ?", (digest,)
     ).fetchone()

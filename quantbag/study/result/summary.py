@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quantbag import portfolio
 from quantbag.evidence import Evidence, Verdict, forecasts
-from quantbag.evidence.assessment import challenge_table
+from quantbag.evidence.assessment import by_model, challenge_table
 from quantbag.portfolio import Performance
 from quantbag.study.backtest import Backtest
 from quantbag.study.result import periods
@@ -46,6 +47,7 @@ def summary_of(
     table = figures.join(
         [
             comparator_figures[list(FIGURES)].drop(BENCHMARK).add_prefix("always_long_"),
+            _gross_sharpe(run.backtest),
             _trading_figures(run.backtest, figures["bars_per_year"]),
             evidence.forecasts.rename(columns=DIRECTION_FIGURES),
             evidence.returns,
@@ -56,6 +58,14 @@ def summary_of(
         table = table.join(scores[["qlike", "r2_har", "r2_ewma"]])
     other_columns = table.columns.drop(list(HEADLINE))
     return table[[*HEADLINE, *other_columns]].rename_axis("model")
+
+
+def _gross_sharpe(backtest: Backtest) -> pd.Series:
+    curves = {model: curve["gross_equity"] for model, curve in backtest.curves.items()}
+    curves[BENCHMARK] = backtest.benchmark.gross_equity
+    rate = backtest.costs.risk_free
+    ratios = {name: portfolio.performance(curve, risk_free=rate).sharpe for name, curve in curves.items()}
+    return pd.Series(ratios, name="gross_sharpe")
 
 
 def _trading_figures(backtest: Backtest, bars_per_year: pd.Series) -> pd.DataFrame:
@@ -78,6 +88,10 @@ def evidence_to_json(evidence: Evidence) -> dict[str, Any]:
         "verdict": evidence.verdict.value,
         "sentence": evidence.sentence,
         "best": evidence.best,
+        "diagnosis": evidence.diagnosis.to_dict(),
+        "advice": evidence.advice.to_dict(),
+        "sealed_from": evidence.sealed_from,
+        "confirms_from": evidence.confirms_from,
         "trials": evidence.trials,
         "look": evidence.look,
         "level": None if pd.isna(evidence.level) else evidence.level,
@@ -103,6 +117,10 @@ def evidence_from_json(facts: Mapping[str, Any]) -> Evidence:
         trials=facts["trials"],
         best=facts.get("best", ranked.index[0]),
         returns=tests.drop(columns=forecast_columns),
+        diagnosis=by_model("diagnosis", facts.get("diagnosis") or dict.fromkeys(facts["models"])),
+        advice=by_model("advice", facts.get("advice") or dict.fromkeys(facts["models"], "")),
+        sealed_from=facts.get("sealed_from"),
+        confirms_from=facts.get("confirms_from"),
         forecasts=tests[forecast_columns],
         pairs=pd.DataFrame(facts.get("pairs", []), columns=forecasts.PAIR_COLUMNS),
         pbo=np.nan if facts["pbo"] is None else facts["pbo"],

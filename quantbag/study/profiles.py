@@ -1,0 +1,120 @@
+"""What a study tells the diagnosis: how each model traded, and whether it beat its rivals."""
+
+import pandas as pd
+
+from quantbag.evidence.diagnosis import Profile
+from quantbag.evidence.means import mean_test
+from quantbag.forecast import Prediction
+from quantbag.portfolio import Book, Positions
+from quantbag.study.backtest import Backtest
+from quantbag.study.readings import trial_of
+from quantbag.study.run import Run
+from quantbag.timing import bars_per_year
+
+CLEAR_T = 2
+"""A model beats a rival where the t of their difference in squared errors is beyond this."""
+FEWEST_TO_RANK = 3
+FIRST_SMOOTHING = 2
+
+
+def profile_of(backtest: Backtest, model: str) -> Profile:
+    """Describe how a model traded."""
+    book = backtest.books[model]
+    prediction = backtest.predictions[model]
+    positions = backtest.positions[model]
+    # The comparator is free of costs too, or a model that merely follows it would seem to gain.
+    curves = pd.DataFrame(
+        {
+            "equity": backtest.curves[model]["gross_equity"],
+            "always_long": backtest.comparators[model].gross_equity,
+        }
+    )
+    horizon = prediction.labels.horizon
+    years = (len(backtest.index) - 1) / bars_per_year(backtest.index)
+    return Profile(
+        gross=trial_of(model, curves, backtest.costs, horizon, backtest.fill),
+        turnover=book.turnover.sum() / years,
+        break_even_bps=book.break_even_bps,
+        cheaper_book=_cheaper_book(book, positions, horizon),
+        better_use=_better_use(prediction, positions),
+    )
+
+
+def _cheaper_book(book: Book, positions: Positions, horizon: int) -> str:
+    """Name a change that would cut the largest of a book's costs."""
+    largest = book.costs_by_kind.drop("interest").idxmax()
+    if largest == "borrow":
+        return "a book with fewer shorts, since borrowing them costs most"
+    if largest == "financing":
+        return "less leverage, since financing costs most"
+    if largest == "impact":
+        return "less cash or a slower book, since market impact costs most"
+    smoothing = 2 * positions.smoothing if positions.smoothing else max(FIRST_SMOOTHING, horizon)
+    return f"a slower book, with smoothing = {smoothing:g} or a longer horizon"
+
+
+def _better_use(prediction: Prediction, positions: Positions) -> str:
+    """Name a rule or a horizon that would put a model's skill to use."""
+    if prediction.labels.units.is_risk:
+        return "it as the volatility_model of another study, since it forecasts risk and not return"
+    if not prediction.labels.units.gives_returns:
+        return "a rule of your own that turns this label into positions, or a label of returns"
+    longer = f"a horizon above {prediction.labels.horizon}"
+    is_panel = len(prediction.prices.tickers) >= FEWEST_TO_RANK
+    if is_panel and positions.rule != "rank":
+        return f'rule = "rank", which holds every ticker by its rank, or {longer}'
+    if positions.rebalance_every not in (None, "horizon", *range(prediction.labels.horizon + 1)):
+        return f"rebalance_every = {prediction.labels.horizon}, before the forecasts go stale"
+    if is_panel:
+        return f'weighting = "inverse_volatility", so that no wild ticker drowns it, or {longer}'
+    if prediction.scores or positions.rule == "proportional":
+        return f"{longer}, or more tickers to spread the bet over"
+    return f'rule = "proportional", which sizes each position by its forecast, or {longer}'
+
+
+def against_rivals(run: Run) -> str:
+    """Say whether the best forecasts of a label that is no return beat their rivals; else ""."""
+    scores = run.volatility_scores
+    if len(scores):
+        models = scores[scores["model"].isin(list(run.backtest.predictions))].drop_duplicates("model")
+        best = models.sort_values("mse").iloc[0]
+        return (
+            f"As a forecast of volatility, {best['model']} {_outcome(best['har_t'])} HAR "
+            f"({_figures(best['r2_har'], best['har_t'])}), and its R² over EWMA is "
+            f"{best['r2_ewma']:+.1%}."
+        )
+    against_mean = {
+        model: _against_training_mean(prediction)
+        for model, prediction in run.backtest.predictions.items()
+        if not prediction.labels.units.gives_returns and not prediction.scores
+    }
+    against_mean = {model: test for model, test in against_mean.items() if pd.notna(test[0])}
+    if not against_mean:
+        return ""
+    model = max(against_mean, key=against_mean.__getitem__)
+    r2, t = against_mean[model]
+    return f"As a forecast of the label, {model} {_outcome(t)} the training mean ({_figures(r2, t)})."
+
+
+def _against_training_mean(prediction: Prediction) -> tuple[float, float]:
+    """The out-of-sample R², and Diebold and Mariano's t for the squared error saved."""
+    errors = pd.DataFrame(
+        {
+            "model": (prediction.forecast - prediction.actual) ** 2,
+            "mean": (prediction.baseline - prediction.actual) ** 2,
+        },
+        index=prediction.row,
+    ).dropna()
+    saved = (errors["mean"] - errors["model"]).groupby(level=0).mean()
+    r2 = 1 - errors["model"].mean() / (errors["mean"].mean() or float("nan"))
+    return r2, mean_test(saved.to_numpy(), prediction.labels.horizon).t
+
+
+def _outcome(t: float) -> str:
+    if t >= CLEAR_T:
+        return "beats"
+    return "loses to" if t <= -CLEAR_T else "cannot be told from"
+
+
+def _figures(r2: float, t: float) -> str:
+    return f"R² {r2:+.1%}" if pd.isna(t) else f"R² {r2:+.1%}, t {t:.1f}"
