@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     )
     from quantbag.market import Prices, Table, Universe, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Exits, Positions, Signals, performance, simulate
+    from quantbag.research import runs, seal
     from quantbag.results import load_result
     from quantbag.study import Result
 
@@ -39,6 +40,7 @@ _HOMES = {
     ),
     "market": ("Prices", "Table", "Universe", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Exits", "Positions", "Signals", "performance", "simulate"),
+    "research": ("runs", "seal"),
     "results": ("load_result",),
     "study": ("Result",),
 }
@@ -65,7 +67,9 @@ __all__ = [
     "load_prices",
     "load_result",
     "performance",
+    "runs",
     "sample_prices",
+    "seal",
     "simulate",
 ]
 

@@ -1,4 +1,4 @@
-"""``Study``: the settings, and the four ways to run them."""
+"""``Study``: the settings, and the ways to run them."""
 
 import logging
 import os
@@ -22,10 +22,7 @@ from quantbag.study import Result
 log = logging.getLogger(__name__)
 
 Workspace = str | os.PathLike[str] | None
-"""A folder; the default is ``QUANTBAG_WORKSPACE``, else the current one.
-
-With None, nothing is written.
-"""
+"""A folder; by default ``QUANTBAG_WORKSPACE``, else the current one. With None, nothing is written."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +41,8 @@ class Sweep:
     Examples
     --------
     >>> import quantbag as qb
-    >>> sweep = qb.Study(models=["momentum"]).sweep(qb.sample_prices(), horizon=[1, 5], workspace=None)
+    >>> study = qb.Study(models=["momentum"])
+    >>> sweep = study.sweep(qb.sample_prices(), horizon=[1, 5], workspace=None)
     >>> sweep.summary["horizon"].tolist(), sweep.best.evidence.trials
     ([1, 5], 2)
     """
@@ -53,41 +51,33 @@ class Sweep:
     results: list[Result]
 
     def __repr__(self) -> str:
-        return (
-            f"{self.best.evidence.sentence}\n{self.summary.to_string(float_format='{:.4g}'.format)}"
-        )
+        table = self.summary.to_string(float_format="{:.4g}".format)
+        return f"{self.best.evidence.sentence}\n{table}"
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row for each variant and model, with that model's ``verdict``.
+        """A row for each variant and model, with that model's ``diagnosis`` and ``verdict``.
 
         ``variant`` is its place in ``results``.
         """
-        rows = [
-            {
-                "variant": number,
-                **choice,
-                "model": model,
-                **figures,
-                "verdict": _verdict_on(model, result),
-            }
-            for number, (choice, result) in enumerate(zip(self.choices, self.results, strict=True))
-            for model, figures in result.summary.drop(study.BENCHMARK)[list(study.HEADLINE)]
-            .to_dict("index")
-            .items()
-        ]
+        rows = []
+        for number, (choice, result) in enumerate(zip(self.choices, self.results, strict=True)):
+            for model in result.models:
+                row = {"variant": number, **choice, "model": model}
+                row |= result.summary.loc[model, list(study.HEADLINE)].to_dict()
+                row["diagnosis"] = result.evidence.diagnosis[model]
+                row["verdict"] = _verdict_on(model, result)
+                rows.append(row)
         return pd.DataFrame(rows)
 
     @property
     def best(self) -> Result:
         """The variant with the strongest evidence of an edge."""
-        return min(
-            self.results,
-            key=lambda each: (
-                each.verdict != "edge",
-                each.evidence.returns["alpha_p"].fillna(1).min(),
-            ),
-        )
+        return min(self.results, key=_weakness)
+
+
+def _weakness(result: Result) -> tuple[bool, float]:
+    return result.verdict != "edge", result.evidence.returns["alpha_p"].fillna(1).min()
 
 
 def _verdict_on(model: str, result: Result) -> str:
@@ -110,7 +100,7 @@ class Study(study.Spec):
     Examples
     --------
     >>> import quantbag as qb
-    >>> study = qb.Study(models=["forest"], n_estimators=20, refit_every=1000, folds=0, costs={"trade_bps": 2})
+    >>> study = qb.Study(models=["forest"], n_estimators=20, refit_every=1000, folds=0)
     >>> study.run(qb.sample_prices(), workspace=None).verdict.value
     'no_edge'
     """
@@ -132,7 +122,7 @@ class Study(study.Spec):
         workspace
             The folder that counts the trials and caches the fits: by default
             ``QUANTBAG_WORKSPACE``, else the current one. With None nothing is written, and no
-            earlier trial is allowed for.
+            earlier trial or seal is allowed for. Sealed bars are left out.
         progress
             Called with the number of steps done and the number in all.
 
@@ -151,6 +141,41 @@ class Study(study.Spec):
         run = study.run_study(self, study.find_market_data(self, prices, root), root, progress)
         return with_report(study.conclude([run], root)[0])
 
+    def confirm(
+        self,
+        prices: Any = None,
+        *,
+        workspace: str | os.PathLike[str] = "",
+        progress: study.Progress | None = None,
+    ) -> Result:
+        """Walk forward through the workspace's sealed bars, and judge the study on them alone.
+
+        The first confirmation needs only what a first try needs, however much was explored before
+        the seal. Each later one needs more.
+
+        Parameters
+        ----------
+        prices, progress
+            As in ``run``. The prices include the bars before the seal, to train on.
+        workspace
+            As in ``run``, but never None: it holds the seal.
+
+        Returns
+        -------
+        A ``Result`` whose books start on the first sealed bar.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> _ = qb.seal("2014-01-01")
+        >>> qb.Study(models=["momentum"]).confirm(qb.sample_prices()).evidence.confirms_from
+        '2014-01-01'
+        """
+        root = _root(workspace)
+        if root is None:
+            raise StudyError("confirm() needs the workspace that holds the seal. Name its folder.")
+        return with_report(study.confirm(self, prices, root, progress))
+
     def stress(
         self,
         prices: Any = None,
@@ -162,8 +187,7 @@ class Study(study.Spec):
         workspace: Workspace = "",
         progress: study.Progress | None = None,
     ) -> Result:
-        """Run the study, then rerun it with other seeds, shifted refit dates, a delay, higher costs
-        and shuffled bars.
+        """Run the study, then rerun it with other seeds, refit dates, delays, costs and orders of bars.
 
         Parameters
         ----------
@@ -182,18 +206,15 @@ class Study(study.Spec):
         Examples
         --------
         >>> import quantbag as qb
-        >>> result = qb.Study(models=["momentum"]).stress(qb.sample_prices(), shuffles=2, workspace=None)
+        >>> study = qb.Study(models=["momentum"])
+        >>> result = study.stress(qb.sample_prices(), shuffles=2, workspace=None)
         >>> result.stress.shuffled.shape
         (2, 1)
         """
         result = self.run(prices, workspace=workspace)
         counts = {"seeds": seeds, "shifts": shifts, "shuffles": shuffles}
-        return replace(
-            result,
-            stress=study.run_stress(
-                result.run, _root(workspace), **counts, paths=paths, progress=progress
-            ),
-        )
+        stress = study.run_stress(result.run, _root(workspace), **counts, paths=paths, progress=progress)
+        return replace(result, stress=stress)
 
     def sweep(
         self,
@@ -225,7 +246,8 @@ class Study(study.Spec):
         --------
         >>> import quantbag as qb
         >>> study = qb.Study(models=["momentum"])
-        >>> len(study.sweep(qb.sample_prices(), positions__rule=["default", "long_only"], workspace=None).results)
+        >>> grid = {"positions.rule": ["default", "long_only"]}
+        >>> len(study.sweep(qb.sample_prices(), grid, workspace=None).results)
         2
         """
         root = _root(workspace)
@@ -250,8 +272,9 @@ class Study(study.Spec):
         progress: study.Progress | None = None,
         **order_rules: Any,
     ) -> Update:
-        """The scheduled step: run on the newest prices, publish the newest decision, and keep the
-        report current.
+        """Take the scheduled step: run on the newest prices, publish the decision, renew the report.
+
+        It shows any sealed bars, so it counts as a confirmation.
 
         Parameters
         ----------
@@ -323,9 +346,7 @@ def list_failure(root: Path, name: str, error: Exception) -> None:
 
 @contextmanager
 def _keeping_index(root: Path) -> Iterator[None]:
-    """The index is a convenience, so a fault in writing it hides neither a result nor another
-    error.
-    """
+    """Refresh the index afterwards. A fault in that hides neither a result nor another error."""
     from quantbag import report
 
     try:

@@ -21,7 +21,9 @@ app = typer.Typer(
 for command in (
     studies.demo,
     studies.init,
+    records.seal,
     studies.run,
+    studies.confirm,
     studies.stress,
     scheduled.update,
     scheduled.schedule,

@@ -35,7 +35,11 @@ def init(workspace: Workspace = None) -> None:
 
     for path in start_workspace(workspace_root(workspace) / DEFAULT_STUDY):
         terminal.show(f"Wrote {path}")
-    terminal.show("Next: quantbag run" + (" with the same --workspace" if workspace else ""))
+    flag = ", each with the same --workspace" if workspace else ""
+    terminal.show(f"Next{flag}:")
+    terminal.show("  quantbag seal 2014-01-01   hold the last five years back, before you look")
+    terminal.show("  quantbag run               try ideas, as often as you like")
+    terminal.show("  quantbag confirm           test the best of them, once, on the sealed years")
 
 
 @takes_run_options
@@ -43,6 +47,14 @@ def run(options: RunOptions) -> None:
     """Run a study, record it and write its report. Flags override the study file."""
     with terminal.progress_bar("Fitting") as progress:
         result = options.study().run(workspace=options.root, progress=progress)
+    _deliver(result, options)
+
+
+@takes_run_options
+def confirm(options: RunOptions) -> None:
+    """Test a study once on the sealed bars. It is judged on them alone."""
+    with terminal.progress_bar("Fitting") as progress:
+        result = options.study().confirm(workspace=options.root, progress=progress)
     _deliver(result, options)
 
 

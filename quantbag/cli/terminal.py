@@ -17,16 +17,6 @@ if TYPE_CHECKING:
     from quantbag.study import Result
 
 MAX_NOTES = 8
-COMPARISON = {
-    "r2_oos": ("R2", "{:+.2%}"),
-    "total_return": ("return", "{:+,.1%}"),
-    "cagr": ("CAGR", "{:+.1%}"),
-    "always_long_cagr": ("always long", "{:+.1%}"),
-    "sharpe": ("Sharpe", "{:.2f}"),
-    "max_drawdown": ("drawdown", "{:.1%}"),
-    "alpha": ("alpha", "{:+.1%}"),
-    "alpha_p_adjusted": ("p", "{:.3f}"),
-}
 
 
 class _Log(logging.Handler):
@@ -141,16 +131,7 @@ def show_verdict(result: "Result") -> None:
 
 
 def show_result(result: "Result") -> None:
-    show_verdict(result)
-    show()
-    show_table(result.summary, COMPARISON)
-    show(
-        "\nNet of costs. R2 is against the training mean. Alpha, a year, is the return that "
-        "exposure to the market does not explain, not the return above holding. p allows for "
-        "every trial."
-    )
-    if result.evidence.next_try:
-        show(result.evidence.next_try)
+    show(repr(result))
     for note in result.notes[:MAX_NOTES]:
         show(f"Note: {note}")
     if len(result.notes) > MAX_NOTES:

@@ -22,9 +22,12 @@ def with_basis_checked(result: Result, had_edge: pd.Series, first_bar: pd.Timest
     No later bar is read, so this is no new look. Prices that have dropped their early bars cannot
     tell, and pass.
     """
+    # A record that began under a seal was judged on the sealed bars alone.
+    sealed_from = result.evidence.sealed_from
+    start = sealed_from if sealed_from and sealed_from <= str(first_bar) else None
     rows = []
     for model, trial in result.backtest.trials.items():
-        then = replace(trial, returns=trial.returns.loc[:first_bar])
+        then = replace(trial, returns=trial.returns.loc[:first_bar].loc[start:])
         if not had_edge.get(model) or len(then.returns) < MIN_BARS:
             continue
         fit = alpha(then)

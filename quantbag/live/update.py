@@ -31,7 +31,7 @@ from quantbag.live.strategy import strategy_of
 from quantbag.live.trading import Desk, Stated, followed_model, present_book, trade
 from quantbag.market import Prices, ReadOptions, yahoo
 from quantbag.study.backtest import Backtest
-from quantbag.study.conclusion import conclude
+from quantbag.study.sealing import conclude_step
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.former_defaults import with_former_defaults
 from quantbag.study.market_data import find_market_data
@@ -185,12 +185,12 @@ def take_step(
     note_logged(root, spec.name, signal_log.count)
     from_yahoo = given is None and not spec.prices
     yahoo_root = root if from_yahoo else None
-    market = find_market_data(spec, given, root, require_current=True)
+    market = find_market_data(spec, given, root, sealed_too=True, require_current=True)
     freshness.refuse_future_bars(market.loaded)
     if not from_yahoo:  # Its unfinished bars are never stored.
         finished = freshness.finished_bars(market.loaded, spec.prices if given is None else given)
         if finished is not market.loaded:
-            market = find_market_data(spec, finished, root)
+            market = find_market_data(spec, finished, root, sealed_too=True)
     prices = market.traded
     log_fills(signal_log, stated.fills or [], prices)
     records = Records(signal_log.entries, prices)
@@ -216,7 +216,7 @@ def take_step(
     )
     record = continued.record
     backtest = continued.run.backtest
-    result = conclude([continued.run], root, once=True, look=record is None)[0]
+    result = conclude_step(continued.run, root, opens_record=record is None)
     new = newest_decisions(backtest, records.of(record), awaited)
     overdue = None
     if len(new):

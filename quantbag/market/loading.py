@@ -25,6 +25,13 @@ from quantbag.market.tickers import one_form
 from quantbag.words import listed
 
 
+LEFT_OUT = "Left out for having no bars between start and end"
+
+
+class NoBarsError(DataError):
+    """The source has bars, but none between the dates asked for."""
+
+
 def sample_prices() -> Prices:
     """Load the NASDAQ Composite, daily from 1999 to 2018.
 
@@ -185,7 +192,7 @@ class _Load:
         intake.n_outside = len(outside)
         if outside and not intake.checked:
             intake.n_outside = 0
-            raise DataError(
+            raise NoBarsError(
                 f"No bars from {self.start or 'the start'} to {self.end or 'the end'}: {first} "
                 f"runs from {some_index.min().date()} to {some_index.max().date()}. Change start "
                 "or end."
@@ -196,7 +203,7 @@ class _Load:
             listing = listing_for(ticker, ticker_zone, checked.bars.index.tz_localize(None))
             self.listings[ticker] = replace(listing, tick_volume=tick_volume)
         if outside:
-            self._note(f"Left out for having no bars between start and end: {listed(outside)}.")
+            self._note(f"{LEFT_OUT}: {listed(outside)}.")
         self._keep_one_kind()
         unadjusted = (
             ticker for ticker, checked in intake.checked.items() if checked.adjustment == AS_QUOTED

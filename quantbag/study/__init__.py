@@ -7,6 +7,7 @@ from quantbag.study.market_data import find_market_data
 from quantbag.study.result.result import Result
 from quantbag.study.result.summary import HEADLINE
 from quantbag.study.run import Run, run_study
+from quantbag.study.sealing import confirm
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.study.stress import Stress, run_stress
 from quantbag.study.sweep import variants
@@ -21,6 +22,7 @@ __all__ = [
     "Spec",
     "Stress",
     "conclude",
+    "confirm",
     "find_market_data",
     "run_stress",
     "run_study",

@@ -19,7 +19,7 @@ from quantbag.market.point_in_time.source import names_function
 from quantbag.settings import Importable, as_list, import_path, plain, resolve
 
 
-def _date(value: Any) -> str:
+def read_date(value: Any) -> str:
     """Read a date, year first only: 01/02/2020 could be either of two days."""
     text = str(value).strip().replace("/", "-").replace(".", "-", 2)
     try:
@@ -33,7 +33,7 @@ def _date(value: Any) -> str:
 
 def _share_or_date(value: Any) -> float | str:
     if isinstance(value, str | dt.date):
-        return _date(value)
+        return read_date(value)
     if not (isinstance(value, float) and 0 < value < 1):
         raise ValueError(f"{value!r} is neither a share between 0 and 1, such as 0.3, nor a date.")
     return value
@@ -73,7 +73,7 @@ def _factors(setting: Any) -> Table | None:
     return Table.of(table)
 
 
-Date = Annotated[str, BeforeValidator(_date)]
+Date = Annotated[str, BeforeValidator(read_date)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 Lags = Annotated[int, Field(ge=0, le=1000)]
 Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]

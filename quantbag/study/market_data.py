@@ -1,8 +1,7 @@
-"""Finding a study's prices, and telling the tickers that it trades from those that it
-only reads.
-"""
+"""Finding a study's prices, and telling the tickers that it trades from those it only reads."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +11,37 @@ from quantbag.market import MarketData, Prices
 from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.vendor import prices_from
 from quantbag.study.spec import Spec
+from quantbag.market.loading import NoBarsError
+from quantbag.market.sealed import before_seal, no_open_bars
+from quantbag.market.tickers import NO_MATCH, match_tickers
+from quantbag.words import listed
+from quantbag.workspace.seals import Seal, read_seal
 
 
 def find_market_data(
-    spec: Spec, source: Any, root: Path | None, **download_options: Any
+    spec: Spec, source: Any, root: Path | None, *, sealed_too: bool = False, **download_options: Any
 ) -> MarketData:
     """Load a study's prices, and join its outside data to them.
 
     ``source`` is ``Prices``, what ``load_prices`` takes, or a function that gives either. If it is
-    None, the study's own files or tickers are used.
+    None, the study's own files or tickers are used. Bars under the workspace's seal are left out,
+    unless ``sealed_too``.
     """
-    loaded, traded = find_prices(spec, source, root, **download_options)
+    loaded, traded = find_prices(spec, source, root, sealed_too=sealed_too, **download_options)
     loaded, outside = with_outside(loaded, traded, spec.all_tables, spec.universe, spec.groups)
     return MarketData(loaded, loaded.select(traded), spec.benchmark, outside)
 
 
 def find_prices(
-    spec: Spec, source: Any, root: Path | None, **download_options: Any
+    spec: Spec, source: Any, root: Path | None, *, sealed_too: bool = False, **download_options: Any
 ) -> tuple[Prices, list[str]]:
     """Load a study's prices, and list the tickers that it trades."""
-    loaded = _load(spec, source, root, download_options)
+    seal = None if sealed_too else read_seal(root)
+    if seal:
+        loaded = _load_before(seal, spec, source, root, download_options)
+        spec, loaded = _without_absent_tickers(spec, loaded)
+    else:
+        loaded = _load(spec, source, root, download_options)
     loaded = loaded.between(spec.start, spec.end).without_idle_bars()
     if not len(loaded):
         span = f"from {spec.start or 'the start'} to {spec.end or 'the end'}"
@@ -52,6 +62,36 @@ def _traded_tickers(spec: Spec, loaded: Prices) -> list[str]:
             "tickers."
         )
     return sorted(chosen - excluded)
+
+
+def _load_before(
+    seal: Seal, spec: Spec, source: Any, root: Path | None, download_options: dict[str, Any]
+) -> Prices:
+    """Load the bars before a seal. Files are cut before they are checked."""
+    if spec.start and spec.start >= seal.date:
+        raise no_open_bars(seal.date)
+    if spec.end is None or spec.end >= seal.date:
+        spec = spec.replace(end=seal.last_open_date)
+    try:
+        loaded = _load(spec, source, root, download_options)
+    except NoBarsError:
+        raise no_open_bars(seal.date) from None
+    loaded_whole = isinstance(source, Prices) or len(loaded.between(seal.date)) > 0
+    return before_seal(loaded, seal.date, loaded_whole=loaded_whole)
+
+
+def _without_absent_tickers(spec: Spec, loaded: Prices) -> tuple[Spec, Prices]:
+    """Pass over the named tickers that have no bars, as they may begin after the seal."""
+    names = [*spec.tickers, *spec.exclude]
+    places = match_tickers(names, loaded.tickers)
+    absent = [name for name, place in zip(names, places, strict=True) if place == NO_MATCH]
+    tickers = [name for name in spec.tickers if name not in absent]
+    if not absent or (spec.tickers and not tickers):
+        return spec, loaded
+    exclude = [name for name in spec.exclude if name not in absent]
+    note = f"Passed over for having no bars before the seal: {listed(absent)}."
+    noted = replace(loaded, notes=(*loaded.notes, note))
+    return spec.replace(tickers=tickers, exclude=exclude), noted
 
 
 def _load(spec: Spec, source: Any, root: Path | None, download_options: dict[str, Any]) -> Prices:

@@ -90,12 +90,15 @@ class Run:
 
 
 def run_study(
-    spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None
+    spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None, *, first_row: int = 0
 ) -> Run:
-    """Forecast and trade. Fits are cached in the workspace at ``root``, if there is one."""
+    """Forecast and trade. Fits are cached in the workspace at ``root``, if there is one.
+
+    No book starts before ``first_row``.
+    """
     with closing(FitCache(root, spec.cache_mb * 10**6)) as cache:
         sizing = volatility.sizing_forecast(spec, market, cache)
-        forecasting = forecast(spec, market, cache, progress, sizing)
+        forecasting = forecast(spec, market, cache, progress, sizing, first_row)
     positions = {model.name: spec.positions_of(model) for model in spec.models}
     backtest = Backtest(
         spec.name, market, forecasting.predictions, positions, spec.costs, spec.cash, spec.fill

@@ -154,6 +154,19 @@ class Registry:
         with transaction(self.path) as db:
             return [_describe(row) for row in db.execute("SELECT * FROM runs ORDER BY id")]
 
+    def runs(self) -> pd.DataFrame:
+        """A row for each run, by ``run_id``, with the single values of its summary.
+
+        ``verdict`` is missing for a run that never concluded.
+        """
+        facts = ["run_id", "recorded_at", "name", "first_bar", "last_bar"]
+        rows = []
+        for run in self.all_runs():
+            row = {key: run[key] for key in facts}
+            row |= {"models": ", ".join(run["identities"]), "verdict": None}
+            rows.append(row | {key: value for key, value in run["summary"].items() if key != "figures"})
+        return pd.DataFrame(rows or {key: [] for key in (*facts, "verdict")}).set_index("run_id")
+
     def run(self, run_id: int) -> dict[str, Any]:
         """All that is recorded of a run but its returns. ``trials`` numbers each model's trial."""
         with transaction(self.path) as db:
