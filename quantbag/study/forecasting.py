@@ -117,8 +117,12 @@ def forecast(
     cache: FitCache,
     progress: Progress | None = None,
     volatility: pd.DataFrame | None = None,
+    first_row: int = 0,
 ) -> Forecasting:
-    """Make every model's forecasts. ``volatility`` is those of the study's ``volatility_model``."""
+    """Make every model's forecasts, and keep those from ``first_row`` on.
+
+    ``volatility`` is the forecasts of the study's ``volatility_model``.
+    """
     prices = market.traded
     labels = make_labels(spec, market)
     learners = {model.name: _learner(spec, model) for model in spec.models if model.is_fitted}
@@ -151,7 +155,7 @@ def forecast(
     leaky = leaks.by_model(predictions)
     leaky |= blending.inherited_leaks(spec, leaky)
     predictions = neutralised(spec, market, predictions)
-    predictions, first_rows = _from_a_common_start(spec, market, predictions, volatility)
+    predictions, first_rows = _from_a_common_start(spec, market, predictions, volatility, first_row)
     training = fc.Training(fits, feature_names, prices.index)
     count = FitCount(n_computed, len(fits) - n_computed)
     return Forecasting(predictions, learners, training, count, leaky, first_rows)
@@ -185,6 +189,7 @@ def _from_a_common_start(
     market: MarketData,
     predictions: Mapping[str, fc.Prediction],
     volatility: pd.DataFrame | None,
+    first_row: int,
 ) -> tuple[dict[str, fc.Prediction], dict[str, int]]:
     """Start every model with the latest of them, and add the blends.
 
@@ -194,7 +199,7 @@ def _from_a_common_start(
     unblended = [model for model in spec.models if not model.blends]
     first_rows = {model.name: _first_row(model, predictions[model.name]) for model in unblended}
     first_rows |= blending.first_rows(spec, prices)
-    start = max(*first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
+    start = max(first_row, *first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
     when = f" from {prices.stamp(prices.index[start])}, when testing starts"
     started = {}
     for model in unblended:

@@ -38,7 +38,7 @@ def test_degenerate_input_gives_a_sentence_and_never_a_warning_or_an_edge(
     table = predictions(market, a=a, twin=a, b=b)
     found = assess(table, trials, [trial(b, a)], horizon=horizon, probabilities=probabilities)
     assert found.verdict != "edge"
-    assert "4 trials" in found.sentence and "nan" not in found.sentence
+    assert found.trials == 4 and "nan" not in " ".join([found.sentence, *found.advice])
     assert list(found.returns.index) == list(found.forecasts.index) == list(trials)
     assert not np.isinf(found.returns.join(found.forecasts).to_numpy(float)).any()
     assert found.returns["alpha_p_adjusted"].between(found.returns["alpha_p"], 1).all()
@@ -62,7 +62,7 @@ def test_another_trial_never_helps(seed, t, start):
 
 def test_assess_repeats_and_agrees_with_judge_on_zoned_intraday_bars():
     index = pd.date_range(
-        "2024-03-01 09:30", periods=1000, freq="15min", tz="America/New_York", unit="ns"
+        "2024-03-01 09:30", periods=1000, freq="45min", tz="America/New_York", unit="ns"
     )
     trials = {
         name: Trial(name, with_t(t, seed=t).returns.set_axis(index))

@@ -21,7 +21,8 @@ def test_a_result_that_passes_at_first_sight_does_not_after_many_tries():
     first, late = judge(own), judge(own, others)
     assert (first.verdict, first.look, late.verdict, late.look) == ("edge", 1, "no_edge", 20)
     assert late.level < late.returns.loc["a", "alpha_p_adjusted"] < 0.05
-    assert "look 20 needs" in late.sentence and "look 21" in late.next_try
+    assert "the bar is t 3.7 after 20 trials" in late.sentence and "look 21" in late.next_try
+    assert late.diagnosis["a"] == "many_trials" and "Seal" in late.advice["a"]
 
 
 def test_models_judged_together_are_one_look_and_a_repeat_is_none():
@@ -36,15 +37,24 @@ def test_models_judged_together_are_one_look_and_a_repeat_is_none():
 
 def test_the_bar_that_is_announced_is_the_bar_that_the_next_try_meets():
     earlier = [with_t(0, seed=seed) for seed in range(1, 5)]
-    announced = float(
-        judge({"a": earlier[-1]}, earlier[:-1]).next_try.split("p to be ")[1].split()[0]
-    )
+    announced = float(judge({"a": earlier[-1]}, earlier[:-1]).next_try.split(" t ")[1][:-1])
     tries = [with_t(t) for t in np.arange(2.5, 4.5, 0.1)]
-    clear = [each for each in tries if abs(alpha(each).p / announced - 1) > 0.05]
+    clear = [each for each in tries if abs(alpha(each).t - announced) > 0.07]
     verdicts = [judge({"a": each}, earlier).verdict == "edge" for each in clear]
-    assert verdicts == [alpha(each).p < announced for each in clear] and 0 < sum(verdicts) < len(
-        verdicts
+    assert verdicts == [alpha(each).t > announced for each in clear]
+    assert 0 < sum(verdicts) < len(verdicts)
+
+
+def test_the_stated_t_decides_the_verdict_even_where_losses_are_rare_and_large():
+    rng = np.random.default_rng(0)
+    market = rng.normal(0, 0.01, 600)
+    skewed = -0.003 * rng.lognormal(size=600)
+    skewed -= skewed.mean()
+    rows = pd.concat(
+        judge({"a": trial(skewed + gain, market)}).returns for gain in np.linspace(3e-4, 9e-4, 40)
     )
+    assert rows["edge"].equals(rows["alpha_t"] >= rows["t_needed"]) and rows["edge"].nunique() == 2
+    assert rows["t_needed"].min() > 2.1  # Symmetric returns need 1.95.
 
 
 @pytest.mark.parametrize("way", ["tickers", "rules", "newer bars"])
@@ -62,29 +72,25 @@ def test_judge_gives_evidence_and_says_that_it_saw_no_workspace():
 
 def test_a_verdict_gives_every_reason_and_sets_the_returns_beside_the_alpha():
     unlucky = judge({"a": with_t(1, tradable=False)}).sentence
-    assert (
-        "luck could explain" in unlucky and "same-close" in unlucky and "overridden" not in unlucky
-    )
-    assert "overridden" in judge({"a": with_t(9, tradable=False)}).sentence
+    assert "the bar is t" in unlucky and "also fails the challenge 'same-close fills'" in unlucky
+    strong = judge({"a": with_t(9, tradable=False)})
+    assert strong.diagnosis["a"] == "unproven" and "next_open" in strong.sentence
     market, noise = np.random.default_rng(0).normal(0, 0.01, (2, 2610))
     market += 0.001 - market.mean()
     trailing = judge({"a": trial(0.1 * market + 0.1 * (noise - noise.mean()) + 0.0001, market)})
     yearly = [np.prod(1 + each) ** 0.1 - 1 for each in (0.1 * market + 0.0001, market)]
     assert trailing.verdict == "edge"
     assert (
-        f"in all it made {yearly[0]:+.1%} a year, and always being long {yearly[1]:+.0%}"[:-2]
+        f"In all it made {yearly[0]:+.1%} a year, and always being long {yearly[1]:+.0%}"[:-2]
         in trailing.sentence
     )
 
 
-def test_a_guard_on_a_model_other_than_the_best_is_named():
+def test_a_guard_on_a_model_other_than_the_best_is_listed():
     market = np.random.default_rng(0).normal(0, 0.01, 1000)
     short = -market * np.where(np.arange(1000) % 200, 1, -1)
     found = judge({"fair": with_t(1), "stuck": trial(short, market)})
-    assert (
-        "stuck fails the challenge 'nothing to test' (it departs from the always-long comparator"
-        in found.sentence
-    )
+    assert found.challenges["doubt"].item().startswith("it departs from the always-long comparator")
     assert found.challenges[["model", "passed"]].to_numpy().tolist() == [["stuck", False]]
 
 

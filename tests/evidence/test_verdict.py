@@ -84,7 +84,7 @@ def test_the_verdict_is_about_this_runs_models():
     judged = judge({"poor": with_t(-1, seed=1), "fair": with_t(1, seed=2)}, [with_t(10)])
     assert (judged.verdict, judged.best, judged.trials) == ("no_edge", "fair", 3)
     assert judged.sentence.startswith("No edge: the best model, fair, has a net alpha of +")
-    assert "3 trials" in judged.sentence and ". " not in judged.sentence
+    assert "after 3 trials" in judged.sentence and "(" not in judged.sentence
 
 
 def test_copies_count_once_and_strangers_in_full_wherever_their_dates_lie():
@@ -106,7 +106,7 @@ def test_enough_evidence_outweighs_any_number_of_trials():
     others = [with_t(0, 300, seed, start=f"{1900 + 2 * (seed % 40)}-01-01") for seed in range(400)]
     assert judge({"a": with_t(3)}, others).verdict == "no_edge"
     judged = judge({"a": with_t(9)}, others)
-    assert judged.verdict == "edge" and "p < 0.001 after allowing for 401 trials" in judged.sentence
+    assert judged.verdict == "edge" and "after 401 trials" in judged.sentence
 
 
 def test_the_joint_test_agrees_with_archs_spa_and_stepm():

@@ -11,6 +11,7 @@ import pytest
 from quantbag.errors import QuantbagError, StorageError, TryAgainError
 from quantbag.evidence import Trial
 from quantbag.workspace import registry as module
+from quantbag.study.tries import compare_runs
 from quantbag.workspace.registry import Registry
 
 MARKET = pd.Series(
@@ -167,7 +168,7 @@ def test_runs_are_listed_shown_and_compared(registry):
     ]
     assert runs["verdict"].isna().tolist() == [False, True]
     assert registry.run(runs.index[1])["trials"] == {"forest": 1}
-    assert registry.compare([1, 2]).T.to_dict("list") == {
+    assert compare_runs(registry.path.parents[1], [1, 2]).T.to_dict("list") == {
         "costs.trade_bps": [5, 9],
         "start": [None, "2010-01-01"],
         "figures.forest.sharpe": [0.5, None],
