@@ -22,7 +22,10 @@ from quantbag.study import Result
 log = logging.getLogger(__name__)
 
 Workspace = str | os.PathLike[str] | None
-"""A folder; by default ``QUANTBAG_WORKSPACE``, else the current one. With None, nothing is written."""
+"""A folder; by default ``QUANTBAG_WORKSPACE``, else the current one.
+
+With None, nothing is written.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +190,8 @@ class Study(study.Spec):
         workspace: Workspace = "",
         progress: study.Progress | None = None,
     ) -> Result:
-        """Run the study, then rerun it with other seeds, refit dates, delays, costs and orders of bars.
+        """Run the study, then rerun it with other seeds, refit dates, delays, costs and orders of
+        bars.
 
         Parameters
         ----------
@@ -213,7 +217,9 @@ class Study(study.Spec):
         """
         result = self.run(prices, workspace=workspace)
         counts = {"seeds": seeds, "shifts": shifts, "shuffles": shuffles}
-        stress = study.run_stress(result.run, _root(workspace), **counts, paths=paths, progress=progress)
+        stress = study.run_stress(
+            result.run, _root(workspace), **counts, paths=paths, progress=progress
+        )
         return replace(result, stress=stress)
 
     def sweep(
@@ -272,7 +278,8 @@ class Study(study.Spec):
         progress: study.Progress | None = None,
         **order_rules: Any,
     ) -> Update:
-        """Take the scheduled step: run on the newest prices, publish the decision, renew the report.
+        """Take the scheduled step: run on the newest prices, publish the decision, renew the
+        report.
 
         It shows any sealed bars, so it counts as a confirmation.
 

@@ -3,9 +3,13 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from quantbag.storage import user_path
 from quantbag.study.result.result import Result, open_result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class ReportPublisher:
@@ -20,6 +24,11 @@ class ReportPublisher:
         from quantbag import report
 
         return report.notebook_html(result)
+
+    def plot(self, result: Result, ax: "Axes | None") -> "Axes":
+        from quantbag.report import charts
+
+        return charts.equity(result, ax)
 
 
 def with_report(result: Result) -> Result:

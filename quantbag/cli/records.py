@@ -88,7 +88,9 @@ def _list(root: Path, as_json: bool) -> None:
         terminal.show_json({"trials": n_trials, "runs": _rows(by_run), "tries": _rows(tries)})
         return
     if len(tries):
-        names = tries["name"].where(tries["kind"] == TRY, tries["name"] + " (" + tries["kind"] + ")")
+        names = tries["name"].where(
+            tries["kind"] == TRY, tries["name"] + " (" + tries["kind"] + ")"
+        )
         # Runs from before 0.3.0 have a verdict but no diagnosis.
         shown = tries.assign(name=names, diagnosis=tries["diagnosis"].fillna(tries["verdict"]))
         terminal.show_table(shown.set_index(["run_id", "name", "model"]), TRIES)
@@ -102,7 +104,9 @@ def _list(root: Path, as_json: bool) -> None:
 def _compare(root: Path, numbers: list[int]) -> None:
     from quantbag.study.tries import compare_runs, tests_against_first
 
-    terminal.show_table(compare_runs(root, numbers).drop("sentence", errors="ignore").infer_objects())
+    terminal.show_table(
+        compare_runs(root, numbers).drop("sentence", errors="ignore").infer_objects()
+    )
     terminal.show(f"\nNet Sharpe ratios against run {numbers[0]}'s. A t within 2 could be luck.")
     tests = tests_against_first(root, numbers)
     terminal.show_table(tests.set_index(["run_id", "model"]), DIFFERENCES)

@@ -11,7 +11,15 @@ from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.evidence import challenges, wording
 from quantbag.evidence.challenges import Doubts, Outcome
-from quantbag.evidence.diagnosis import Advice, Diagnosis, Figures, Profile, Skill, diagnose, skill_of
+from quantbag.evidence.diagnosis import (
+    Advice,
+    Diagnosis,
+    Figures,
+    Profile,
+    Skill,
+    diagnose,
+    skill_of,
+)
 from quantbag.evidence.forecasts import PAIR_COLUMNS, compare_forecasts
 from quantbag.evidence.looks import Hurdle, Look
 from quantbag.evidence.ranges import intervals
@@ -137,7 +145,9 @@ class Evidence:
     def _as_of_then(
         self, model: str, verdict: Verdict, had_edge: bool, failure: Outcome | None
     ) -> tuple[str, str]:
-        """A model's diagnosis and advice under an earlier verdict, which newer bars cannot better."""
+        """A model's diagnosis and advice under an earlier verdict, which newer bars
+        cannot better.
+        """
         if verdict == Verdict.too_short:
             return Diagnosis.too_short.value, "There were too few bars when the record began."
         if had_edge and not failure:

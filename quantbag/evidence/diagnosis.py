@@ -95,7 +95,9 @@ class Figures:
 
 
 def skill_of(tests: pd.Series) -> Skill:
-    """Pick the strongest test from a model's row of ``Evidence.forecasts``, allowing for the pick."""
+    """Pick the strongest test from a model's row of ``Evidence.forecasts``, allowing for
+    the pick.
+    """
     skills = []
     if pd.notna(tests["rank_ic_p"]):
         figures = f"IC {tests['rank_ic']:.3f}, t {tests['rank_ic_t']:.1f}"
@@ -136,7 +138,9 @@ def _edge(figures: Figures) -> Advice:
 
     # Alpha is often read as the return above holding, so the two returns stand beside it.
     always_long = bars.comparator + bars.net - bars.excess
-    finding = f"In all it made {yearly(bars.net)} a year, and always being long {yearly(always_long)}."
+    finding = (
+        f"In all it made {yearly(bars.net)} a year, and always being long {yearly(always_long)}."
+    )
     look = case.hurdle.look
     if look.is_exploring:
         return Advice(finding, f"Confirm it once, on the bars sealed from {look.sealed_from}.")
@@ -154,7 +158,9 @@ def _many_trials(figures: Figures) -> Advice:
     alone = case.fit.t_needed(FIRST_SHARE)
     finding = f"It would pass as a first and only try, which needs t {alone:.1f}."
     if look.is_exploring:
-        remedy = f"Confirm it once on the bars sealed from {look.sealed_from}, which no try has seen."
+        remedy = (
+            f"Confirm it once on the bars sealed from {look.sealed_from}, which no try has seen."
+        )
     elif look.sealed_from:
         remedy = f"The sealed bars have been seen, so {FORWARD_RECORD}."
     else:
@@ -209,7 +215,9 @@ CONDITIONS = {
     Diagnosis.too_short: Condition(lambda figures: figures.case.short, _too_short),
     Diagnosis.edge: Condition(lambda figures: figures.case.edge, _edge),
     Diagnosis.unproven: Condition(lambda figures: figures.case.significant, _unproven),
-    Diagnosis.many_trials: Condition(lambda figures: figures.case.fit.p <= FIRST_SHARE, _many_trials),
+    Diagnosis.many_trials: Condition(
+        lambda figures: figures.case.fit.p <= FIRST_SHARE, _many_trials
+    ),
     Diagnosis.costs: Condition(lambda figures: figures.gross.p <= FIRST_SHARE, _costs),
     Diagnosis.untraded: Condition(lambda figures: figures.skill.p <= FIRST_SHARE, _untraded),
     Diagnosis.no_signal: Condition(lambda figures: True, _no_signal),

@@ -17,7 +17,9 @@ POWER = 0.8
 MIN_BARS = 250
 MIN_LABELS = 30
 MIN_DAYS = 20
-"""However many bars a few days hold, they show one state of the market, and say nothing of a year."""
+"""However many bars a few days hold, they show one state of the market, and say nothing
+of a year.
+"""
 MICROSECONDS_A_DAY = 86_400_000_000
 
 

@@ -31,12 +31,12 @@ from quantbag.live.strategy import strategy_of
 from quantbag.live.trading import Desk, Stated, followed_model, present_book, trade
 from quantbag.market import Prices, ReadOptions, yahoo
 from quantbag.study.backtest import Backtest
-from quantbag.study.sealing import conclude_step
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.former_defaults import with_former_defaults
 from quantbag.study.market_data import find_market_data
 from quantbag.study.result.result import Result
 from quantbag.study.run import run_study
+from quantbag.study.sealing import conclude_step
 from quantbag.study.spec import Spec
 from quantbag.words import listed
 from quantbag.workspace.fingerprint.digest import digest

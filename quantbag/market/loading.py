@@ -24,7 +24,6 @@ from quantbag.market.tabular.raw_table import NoTableError, OwnFileError
 from quantbag.market.tickers import one_form
 from quantbag.words import listed
 
-
 LEFT_OUT = "Left out for having no bars between start and end"
 
 

@@ -30,7 +30,9 @@ def before_seal(prices: Prices, date: str, *, loaded_whole: bool) -> Prices:
     if loaded_whole:
         notes = [NOTES_WITHHELD]
     sealed = f"The bars from {date} on are sealed, and none of them was used."
-    listings = {ticker: prices.listings[ticker] for ticker in prices.tickers if ticker in prices.listings}
+    listings = {
+        ticker: prices.listings[ticker] for ticker in prices.tickers if ticker in prices.listings
+    }
     return replace(prices, notes=(sealed, *notes), listings=listings)
 
 

@@ -62,7 +62,9 @@ def conclude(
     return results
 
 
-def record_run(registry: Registry, run: Run, trials: Mapping[str, Trial], **options: Any) -> Recorded:
+def record_run(
+    registry: Registry, run: Run, trials: Mapping[str, Trial], **options: Any
+) -> Recorded:
     """Record a run with these ``trials``. The options are those of ``Registry.record``."""
     settings = run.spec.model_dump(mode="json", exclude=HOW_IT_RUNS)
     return registry.record(

@@ -199,7 +199,9 @@ def _from_a_common_start(
     unblended = [model for model in spec.models if not model.blends]
     first_rows = {model.name: _first_row(model, predictions[model.name]) for model in unblended}
     first_rows |= blending.first_rows(spec, prices)
-    start = max(first_row, *first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0)
+    start = max(
+        first_row, *first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0
+    )
     when = f" from {prices.stamp(prices.index[start])}, when testing starts"
     started = {}
     for model in unblended:

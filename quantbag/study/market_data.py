@@ -8,12 +8,12 @@ from typing import Any
 from quantbag import market
 from quantbag.errors import DataError, StudyError
 from quantbag.market import MarketData, Prices
-from quantbag.market.point_in_time.known import with_outside
-from quantbag.market.vendor import prices_from
-from quantbag.study.spec import Spec
 from quantbag.market.loading import NoBarsError
+from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.sealed import before_seal, no_open_bars
 from quantbag.market.tickers import NO_MATCH, match_tickers
+from quantbag.market.vendor import prices_from
+from quantbag.study.spec import Spec
 from quantbag.words import listed
 from quantbag.workspace.seals import Seal, read_seal
 

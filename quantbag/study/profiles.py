@@ -76,7 +76,9 @@ def against_rivals(run: Run) -> str:
     """Say whether the best forecasts of a label that is no return beat their rivals; else ""."""
     scores = run.volatility_scores
     if len(scores):
-        models = scores[scores["model"].isin(list(run.backtest.predictions))].drop_duplicates("model")
+        models = scores[scores["model"].isin(list(run.backtest.predictions))].drop_duplicates(
+            "model"
+        )
         best = models.sort_values("mse").iloc[0]
         return (
             f"As a forecast of volatility, {best['model']} {_outcome(best['har_t'])} HAR "
@@ -93,7 +95,9 @@ def against_rivals(run: Run) -> str:
         return ""
     model = max(against_mean, key=against_mean.__getitem__)
     r2, t = against_mean[model]
-    return f"As a forecast of the label, {model} {_outcome(t)} the training mean ({_figures(r2, t)})."
+    return (
+        f"As a forecast of the label, {model} {_outcome(t)} the training mean ({_figures(r2, t)})."
+    )
 
 
 def _against_training_mean(prediction: Prediction) -> tuple[float, float]:

@@ -90,7 +90,12 @@ class Run:
 
 
 def run_study(
-    spec: Spec, market: MarketData, root: Path | None, progress: Progress | None = None, *, first_row: int = 0
+    spec: Spec,
+    market: MarketData,
+    root: Path | None,
+    progress: Progress | None = None,
+    *,
+    first_row: int = 0,
 ) -> Run:
     """Forecast and trade. Fits are cached in the workspace at ``root``, if there is one.
 

@@ -70,7 +70,9 @@ def _model_settings(run: Run) -> dict[str, Any]:
 def _changes(before: Run, run: Run, model: str) -> str:
     """Word how a model's run differs from the run ``before``: in its settings, or else its data."""
     changes = []
-    old = _flat({key: value for key, value in before["spec"].items() if key not in ("name", "models")})
+    old = _flat(
+        {key: value for key, value in before["spec"].items() if key not in ("name", "models")}
+    )
     new = _flat(run["spec"])
     old_model = _model_settings(before).get(model)
     if model not in before["identities"]:

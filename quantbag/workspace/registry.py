@@ -118,7 +118,9 @@ class Registry:
         is_other = "confirms = :confirms AND id NOT IN (SELECT trial FROM looks WHERE run = :run)"
         same_look = "look IN (SELECT look FROM looks WHERE run = :run)"
         others = column(f"SELECT id FROM trials WHERE {is_other} ORDER BY id")
-        peers = column(f"SELECT DISTINCT id FROM {_LOOKS} WHERE {is_other} AND {same_look} ORDER BY id")
+        peers = column(
+            f"SELECT DISTINCT id FROM {_LOOKS} WHERE {is_other} AND {same_look} ORDER BY id"
+        )
         number = column("SELECT max(ifnull(look, :next)) FROM looks WHERE run = :run")[0]
         screened = [] if confirms else _screened_on_its_dates(db, run)
         look = Look(
@@ -164,7 +166,9 @@ class Registry:
         for run in self.all_runs():
             row = {key: run[key] for key in facts}
             row |= {"models": ", ".join(run["identities"]), "verdict": None}
-            rows.append(row | {key: value for key, value in run["summary"].items() if key != "figures"})
+            rows.append(
+                row | {key: value for key, value in run["summary"].items() if key != "figures"}
+            )
         return pd.DataFrame(rows or {key: [] for key in (*facts, "verdict")}).set_index("run_id")
 
     def run(self, run_id: int) -> dict[str, Any]:

@@ -95,9 +95,13 @@ def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connecti
 def _explained(path: Path, error: Exception) -> QuantbagError:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_BUSY:
-        return TryAgainError(f"{path} is in use by another process. Try again when it has finished.")
+        return TryAgainError(
+            f"{path} is in use by another process. Try again when it has finished."
+        )
     if code in _UNUSABLE:
-        return StorageError(f"Cannot use {path}: {error}. Free some space or check its permissions.")
+        return StorageError(
+            f"Cannot use {path}: {error}. Free some space or check its permissions."
+        )
     return StorageError(
         f"{path} is damaged: {error}. It was left untouched. Restore it from a backup, or move it "
         "away to start again; verdicts will then no longer allow for the trials in it."

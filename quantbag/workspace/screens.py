@@ -26,7 +26,8 @@ class Screened(NamedTuple):
 
 
 def record_screen(root: Path, market: pd.Series, tests: Iterable[Screened]) -> int:
-    """Record a screen's tests, and count the earlier ones on any of its dates that it does not repeat.
+    """Record a screen's tests, and count the earlier ones on any of its dates that it does not
+    repeat.
 
     ``market`` is the equal-weight return on each of the bars that the screen saw.
     """

@@ -81,7 +81,12 @@ def keep_trial(
 
 
 def _candidates(
-    db: sqlite3.Connection, identity: str, label: str, last: int, continuing: str | None, confirms: bool
+    db: sqlite3.Connection,
+    identity: str,
+    label: str,
+    last: int,
+    continuing: str | None,
+    confirms: bool,
 ) -> list[sqlite3.Row]:
     """Find the trials of this identity or, failing those, any that may be it under another.
 
@@ -95,7 +100,13 @@ def _candidates(
         " WHERE confirms = :confirms AND {}"
         " GROUP BY trials.id ORDER BY repeated DESC, reach DESC, trials.id"
     )
-    values = {"identity": identity, "label": label, "last": last, "continuing": continuing, "confirms": confirms}
+    values = {
+        "identity": identity,
+        "label": label,
+        "last": last,
+        "continuing": continuing,
+        "confirms": confirms,
+    }
     rows = db.execute(query.format("identity = :identity"), values).fetchall()
     if rows:
         return rows

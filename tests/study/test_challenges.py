@@ -33,7 +33,7 @@ def test_a_feature_that_reads_future_returns_is_named_unless_it_is_vouched_for(t
     result = study.replace(features=[outside]).run(PRICES)
     assert (result.verdict, failed(result)) == ("no_edge", [["likely leak", "linear"]])
     assert (
-        "overridden" in result.evidence.sentence
+        result.diagnosis.eq("unproven").all()
         and "the feature 'outside'" in result.evidence.sentence
     )
     loaded = qb.load_result(result.save(tmp_path / "saved"))

@@ -10,8 +10,9 @@ import pytest
 
 from quantbag.errors import QuantbagError, StorageError, TryAgainError
 from quantbag.evidence import Trial
-from quantbag.workspace import registry as module
 from quantbag.study.tries import compare_runs
+from quantbag.workspace import registry as module
+from quantbag.workspace import registry_file
 from quantbag.workspace.registry import Registry
 
 MARKET = pd.Series(
@@ -214,7 +215,7 @@ def test_a_full_disk_loses_nothing(registry, monkeypatch):
 
 def test_a_busy_registry_says_to_try_again(registry, monkeypatch):
     record(registry)
-    monkeypatch.setattr(module, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(registry_file, "WAIT_SECONDS", 0.01)
     with closing(sqlite3.connect(registry.path)) as holder, pytest.raises(TryAgainError):
         holder.execute("BEGIN IMMEDIATE")
         record(registry)

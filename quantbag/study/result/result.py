@@ -6,30 +6,35 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import StudyError
 from quantbag.evidence import Evidence, Verdict
+from quantbag.evidence.comparison import sharpe_difference
 from quantbag.market import Prices
 from quantbag.market.prices import When
-from quantbag.portfolio import Book, Performance
+from quantbag.portfolio import Book, Performance, excess_returns
 from quantbag.portfolio.costs import Rate
 from quantbag.settings import as_list, plain, unknown
 from quantbag.storage import user_path
 from quantbag.study.backtest import Backtest
 from quantbag.study.execution.fitting import FitCount
-from quantbag.study.result import cross_section, inspection, periods
+from quantbag.study.result import cross_section, handovers, inspection, periods
+from quantbag.study.result.printout import printout
 from quantbag.study.result.provenance import Provenance
 from quantbag.study.result.saved import FILE_TYPES, FORMAT, FolderStore
 from quantbag.study.result.store import Store
-from quantbag.study.result.summary import HEADLINE, evidence_to_json
+from quantbag.study.result.summary import evidence_to_json
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK, Spec
 from quantbag.study.stress import Stress
 from quantbag.workspace.tables import json_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Publisher(Protocol):
@@ -38,6 +43,8 @@ class Publisher(Protocol):
     def save(self, result: "Result", folder: Path, file_type: str) -> Path: ...
 
     def notebook_html(self, result: "Result") -> str: ...
+
+    def plot(self, result: "Result", ax: "Axes | None") -> "Axes": ...
 
 
 def _table(name: str) -> "cached_property[pd.DataFrame]":
@@ -175,11 +182,8 @@ class Result:
     """
 
     def __repr__(self) -> str:
-        warnings = [f"Survivorship: {sign}" for sign in self.survivorship]
-        table = self.summary.reindex(columns=HEADLINE).to_string(float_format="{:.4g}".format)
-        return "\n".join(
-            [self.evidence.sentence, *warnings, table, self.evidence.next_try]
-        ).rstrip()
+        n_days = self.times[1:].normalize().nunique()
+        return printout(self.evidence, self.summary, self.survivorship, n_days)
 
     def _repr_html_(self) -> str | None:
         return self.publisher.notebook_html(self) if self.publisher else None
@@ -200,6 +204,21 @@ class Result:
     def verdict(self) -> Verdict:
         """``edge``, ``no_edge`` or ``too_short``. ``evidence.sentence`` gives the reasons."""
         return self.evidence.verdict
+
+    @property
+    def diagnosis(self) -> pd.Series:
+        """By model, why it is or is not an edge. ``evidence.advice`` says what to try next.
+
+        It is the first that fits of ``too_short``, ``edge``, ``unproven``, ``many_trials``,
+        ``costs``, ``untraded`` and ``no_signal``; or None, in a result saved before 0.3.0.
+        """
+        return self.evidence.diagnosis.copy()
+
+    @property
+    def returns(self) -> pd.DataFrame:
+        """Time x model: each bar's return, net of costs, as a fraction."""
+        equity = self.by_time("equity")[self.models]
+        return equity.pct_change(fill_method=None).iloc[1:].fillna(0.0).rename_axis(columns="model")
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -349,7 +368,9 @@ class Result:
         Returns
         -------
         A row for each ``study`` and ``model``, with the figures of ``between``, their ``start`` and
-        ``end``, and ``edge`` as it was judged on the study's whole run.
+        ``end``, and ``edge`` as it was judged on the study's whole run. The others' rows test their
+        ``sharpe_difference`` from a ``rival`` in this result (the model of that name, or else the
+        best), with its ``difference_t`` and two-sided ``difference_p``.
         """
         results = (self, *others)
         start, end = periods.shared_span([result.times for result in results])
@@ -358,7 +379,24 @@ class Result:
             name = f"{result.name} ({number})" if result.name in tables else result.name
             edge = result.evidence.returns["edge"]
             tables[name] = result.between(start, end).assign(edge=edge, start=start, end=end)
+            if number > 1:
+                tables[name] = tables[name].join(self._differences(result, start, end))
         return pd.concat(tables, names=["study", "model"])
+
+    def _differences(self, other: "Result", start: When, end: When) -> pd.DataFrame:
+        """Test each of another result's models against its rival here, from start to end."""
+
+        def excess(result: Result, model: str) -> pd.Series:
+            returns = excess_returns(result.by_time("equity")[model], result.risk_free)
+            return returns.loc[start:end]
+
+        horizon = max(result.provenance["study"]["horizon"] for result in (self, other))
+        rows = {}
+        for model in other.models:
+            rival = model if model in self.models else self.evidence.best
+            test = sharpe_difference(excess(other, model), excess(self, rival), horizon)
+            rows[model] = {"rival": rival} | test
+        return pd.DataFrame.from_dict(rows, orient="index")
 
     # How the forecasts rank the tickers, before costs and with no allowance for other trials
 
@@ -573,6 +611,87 @@ class Result:
         return inspection.refit(self.run, name, ticker, at).partial_dependence(
             feature, max(points, 1)
         )
+
+    # Other tools
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each model's net equity beside buy-and-hold. ``quantbag.report.charts`` has more.
+
+        Parameters
+        ----------
+        ax
+            Where to draw. By default a new figure.
+
+        Returns
+        -------
+        The matplotlib axes.
+        """
+        if self.publisher is None:
+            raise StudyError("Only a result of a Study's methods or of load_result can be drawn.")
+        return self.publisher.plot(self, ax)
+
+    def to_quantstats(self, model: str | None = None) -> dict[str, pd.Series]:
+        """Hand a model to quantstats, as in ``qs.reports.html(**result.to_quantstats())``.
+
+        Parameters
+        ----------
+        model
+            By default the best.
+
+        Returns
+        -------
+        Its net ``returns`` by day, and those of the ``benchmark``.
+        """
+        equity = self.by_time("equity")
+        return {
+            "returns": handovers.daily_returns(equity[self._named(model)]),
+            "benchmark": handovers.daily_returns(equity[BENCHMARK]),
+        }
+
+    def to_pyfolio(self, model: str | None = None) -> dict[str, pd.Series | pd.DataFrame]:
+        """Hand a model to pyfolio, as in ``pf.create_full_tear_sheet(**result.to_pyfolio())``.
+
+        Parameters
+        ----------
+        model
+            By default the best.
+
+        Returns
+        -------
+        ``returns``, ``positions``, ``transactions`` and ``benchmark_rets``.
+        """
+        return handovers.for_pyfolio(self.run, self._named(model))
+
+    def to_alphalens(
+        self,
+        model: str | None = None,
+        horizons: int | Sequence[int] = (1, 5, 10),
+        quantiles: int = cross_section.QUANTILES,
+    ) -> pd.DataFrame:
+        """Hand forecasts to alphalens, as in ``create_full_tear_sheet(result.to_alphalens())``.
+
+        Parameters
+        ----------
+        model
+            By default the best.
+        horizons
+            Bars from each decision's fill to the end of its return.
+        quantiles
+            The number of bins.
+
+        Returns
+        -------
+        alphalens's ``factor_data``.
+        """
+        n_bins = _count("quantiles", quantiles, 2)
+        self._require_tickers("alphalens", n_bins)
+        counts = [_count("horizons", horizon, 1) for horizon in as_list(horizons) or [None]]
+        return handovers.for_alphalens(self.run, self._named(model), counts, n_bins)
+
+    def _named(self, model: str | None) -> str:
+        if model is not None and model not in self.models:
+            raise StudyError(unknown("model", model, self.models))
+        return model or self.evidence.best
 
     # Saving
 

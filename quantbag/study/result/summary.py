@@ -64,7 +64,9 @@ def _gross_sharpe(backtest: Backtest) -> pd.Series:
     curves = {model: curve["gross_equity"] for model, curve in backtest.curves.items()}
     curves[BENCHMARK] = backtest.benchmark.gross_equity
     rate = backtest.costs.risk_free
-    ratios = {name: portfolio.performance(curve, risk_free=rate).sharpe for name, curve in curves.items()}
+    ratios = {
+        name: portfolio.performance(curve, risk_free=rate).sharpe for name, curve in curves.items()
+    }
     return pd.Series(ratios, name="gross_sharpe")
 
 
