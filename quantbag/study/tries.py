@@ -9,7 +9,7 @@ import pandas as pd
 
 from quantbag.evidence.comparison import sharpe_difference
 from quantbag.words import listed
-from quantbag.workspace.registry import Registry
+from quantbag.workspace.registry import TRY, Registry
 
 FIGURES = (
     "rank_ic",
@@ -41,8 +41,9 @@ def tries_table(root: Path) -> pd.DataFrame:
     for run in Registry(root).all_runs():
         before = previous_by_name.get(run["name"], previous)
         rows += [_row(run, model, before) for model in _models(run)]
-        previous = run
-        previous_by_name[run["name"]] = run
+        if run["kind"] == TRY:
+            previous = run
+            previous_by_name[run["name"]] = run
     return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(FIGURES, float))
 
 
@@ -93,7 +94,13 @@ def _changes(before: Run, run: Run, model: str) -> str:
         changes.append(f"bars to {run['last_bar']}")
     elif not changes and before["fingerprint"] != run["fingerprint"]:
         changes.append("prices")
+    elif not changes and _total_return(before, model) != _total_return(run, model):
+        changes.append("its inputs")
     return listed(changes, MOST_CHANGES)
+
+
+def _total_return(run: Run, model: str) -> Any:
+    return run["summary"].get("figures", {}).get(model, {}).get("total_return")
 
 
 def _was_unset(key: str, old: Mapping[str, Any]) -> bool:
