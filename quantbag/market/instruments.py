@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple
 from quantbag.market.exchanges import exchange_by_name
 
 Kind = Literal["share", "future", "currency", "coin", "index"]
-MARGINED: tuple[Kind, ...] = ()
+MARGINED: tuple[Kind, ...] = ("future", "currency")
 """The kinds whose positions take no cash: only their gains and losses are settled."""
 HUNDREDTHS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
 """Units of quotation that are a hundredth of a currency."""
+UNSEEN_ROLLS = "No contracts are named, so the gaps of any rolls count as returns"
 
 
 class Instrument(NamedTuple):

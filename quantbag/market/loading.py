@@ -17,6 +17,9 @@ from quantbag.market.exchanges import NEW_YORK
 from quantbag.market.files.faults import ROWS_NAMED
 from quantbag.market.files.finding import PriceSource, describe, expand, items_of, read_item
 from quantbag.market.files.reading import RawBars
+from quantbag.market.futures import gathering
+from quantbag.market.instrument_table import Facts, facts_by_ticker, read_instruments, with_facts
+from quantbag.market.instruments import UNSEEN_ROLLS, by_name, currency_pair
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions, option, parse_event
 from quantbag.market.prices import Listing, Prices, When, rows_between
@@ -162,6 +165,8 @@ class _Load:
     end: When | None
     files: list[dict[str, Any]] = field(default_factory=list)
     listings: dict[str, Listing] = field(default_factory=dict)
+    futures: dict[str, gathering.Future] = field(default_factory=dict)
+    """Those whose closes were replaced by a return index."""
 
     def run(self, source: PriceSource) -> None:
         intake = self.intake
@@ -172,7 +177,12 @@ class _Load:
             raise DataError(
                 f"No price files in {source}. They are CSV, TSV or Parquet files, or workbooks."
             )
-        parts = _apply_names(parts, intake.options)
+        instruments = read_instruments(intake.options)
+        parts = _apply_names(gathering.regrouped(parts, instruments), intake.options)
+        facts = facts_by_ticker(instruments, list(parts))
+        self._make_futures(parts, facts)
+        if not parts:
+            return
         indexes = {
             ticker: [part.bars.index for part in ticker_parts]
             for ticker, ticker_parts in parts.items()
@@ -200,16 +210,59 @@ class _Load:
         for ticker, checked in intake.checked.items():
             ticker_zone, tick_volume = origins[ticker]
             listing = listing_for(ticker, ticker_zone, checked.bars.index.tz_localize(None))
-            self.listings[ticker] = replace(listing, tick_volume=tick_volume)
+            listing = replace(listing, tick_volume=tick_volume)
+            self.listings[ticker] = with_facts(listing, facts[ticker])
+            if ticker in self.futures:
+                future = self.futures[ticker]
+                bars = gathering.with_contract_bars(checked.bars, future)
+                intake.checked[ticker] = replace(checked, bars=bars, adjustment=future.method)
         if outside:
             self._note(f"{LEFT_OUT}: {listed(outside)}.")
         self._keep_one_kind()
-        unadjusted = (
-            ticker for ticker, checked in intake.checked.items() if checked.adjustment == AS_QUOTED
-        )
-        without_dividends = [
-            ticker for ticker in unadjusted if not self.listings[ticker].round_the_clock
+        self._note_omissions()
+
+    def _make_futures(self, parts: dict[str, list[RawBars]], facts: dict[str, Facts]) -> None:
+        """Replace each future's ``parts`` by its return index, and note its kind in ``facts``."""
+        for ticker, ticker_parts in parts.items():
+            if gathering.has_contracts(ticker_parts):
+                facts[ticker] = {"kind": "future"} | facts[ticker]
+        futures = [
+            ticker
+            for ticker in parts
+            if facts[ticker].get("kind", by_name(ticker).kind) == "future"
+            and gathering.needs_index(parts[ticker])
         ]
+        daily = any(gathering.mixes_days_and_hours(parts[ticker]) for ticker in futures)
+        roll = self.intake.options.roll
+        for ticker in futures:
+            with self.intake.attempt(ticker):
+                future = gathering.make_future(ticker, parts.pop(ticker), roll, daily=daily)
+                self.futures[ticker] = future
+                parts[ticker] = [future.raw]
+        is_used = self.intake.unusable or any(future.is_listed for future in self.futures.values())
+        if roll is not None and not is_used:
+            raise DataError(
+                "The read option roll chooses among a future's contracts, and no ticker has "
+                "several on one date. Remove it, or name the column of contracts with "
+                f"{option('columns', 'contract:HEADER')}."
+            )
+        # A folder of futures often holds the exchange rates for them too.
+        rates = [name for name in parts if name.lower().endswith("fx") and currency_pair(name)]
+        if futures and rates:
+            self._note(f"Left out as exchange rates, which a study takes as fx: {listed(rates)}.")
+            for name in rates:
+                del parts[name]
+
+    def _note_omissions(self) -> None:
+        """Note the tickers whose closes may lack dividends, or hide rolls."""
+        without_dividends = []
+        for ticker, checked in self.intake.checked.items():
+            listing = self.listings[ticker]
+            if (listing.kind or by_name(ticker).kind) == "future":
+                if "contract" not in checked.bars:
+                    checked.notes.append(Note(UNSEEN_ROLLS, f"{ticker}: {UNSEEN_ROLLS.lower()}."))
+            elif checked.adjustment == AS_QUOTED and not listing.round_the_clock:
+                without_dividends.append(ticker)
         if without_dividends:
             self._note(
                 f"{listed(without_dividends)}: the source lists no dividends, so returns omit any "

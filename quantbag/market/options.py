@@ -10,9 +10,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
 
 from quantbag.errors import DataError
+from quantbag.market.tabular.frames import as_pandas, is_frame
+from quantbag.market.tabular.vocabulary import is_id
 from quantbag.market.tickers import one_form
 from quantbag.settings import beside_study
 
@@ -99,6 +102,20 @@ class ReadOptions(BaseModel):
             "close."
         ),
     )
+    instruments: str | dict[str, dict[str, Any]] | None = Field(
+        default=None,
+        description=(
+            "Each ticker's kind, currency, multiplier, lot and margin: a file, a DataFrame, or a "
+            "mapping by ticker."
+        ),
+    )
+    roll: Literal["volume", "open_interest"] | NonNegativeInt | None = Field(
+        default=None,
+        description=(
+            'When a future with several contracts a day moves on: by "volume", by "open_interest", '
+            "or this many days before expiry."
+        ),
+    )
     encoding: str = Field(
         default="utf-8", description='The encoding of a text file, such as "cp1252" or "gbk".'
     )
@@ -122,7 +139,7 @@ class ReadOptions(BaseModel):
                 ) from None
             reason = problem["msg"].removeprefix("Value error, ")
             raise DataError(
-                f"Cannot use the read option {name}={options[name]!r}. {reason}."
+                f"Cannot use the read option {name}={options[name]!r:.200}. {reason}."
             ) from None
 
     @classmethod
@@ -155,12 +172,29 @@ class ReadOptions(BaseModel):
             tickers |= {ticker for ticker, _, _ in events if ticker}
         return tickers
 
-    @field_validator("decisions", mode="before")
+    @field_validator("decisions", "instruments", mode="before")
     @classmethod
     def _beside_the_study(cls, value: Any) -> Any:
         if not isinstance(value, str | os.PathLike):
             return value
         return str(beside_study(value))
+
+    @field_validator("instruments", mode="before")
+    @classmethod
+    def _frame_as_mapping(cls, value: Any) -> Any:
+        """Keep a table as plain values, so that a study can be saved with it."""
+        if not is_frame(value):
+            return value
+        table = as_pandas(value, "The instruments")
+        headed = [name for name in table.columns if is_id(str(name))]
+        if pd.api.types.is_integer_dtype(table.index) and len(table.columns):
+            table = table.set_index(headed[0] if headed else table.columns[0])
+        if table.index.has_duplicates:
+            raise ValueError(f"{table.index[table.index.duplicated()][0]} has two rows; keep one")
+        return {
+            str(ticker): {str(name): cell for name, cell in row.items() if not pd.isna(cell)}
+            for ticker, row in table.to_dict("index").items()
+        }
 
     @field_validator("columns", "timezone", mode="before")
     @classmethod

@@ -47,6 +47,8 @@ class Bars:
     """
     as_quoted: bool = True
     """False where the source has only an adjusted close, which then stands for the close."""
+    is_future: bool = False
+    """Whether these are a future's return index, which has no splits."""
     decided: Decided = field(default_factory=Decided)
     notes: list[Note] = field(default_factory=list)
     objections: list[Note] = field(default_factory=list)

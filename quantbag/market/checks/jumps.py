@@ -139,7 +139,7 @@ class Jumps:
                 "It then goes straight back, which looks like a bad price.",
                 "Correct or remove the row.",
             )
-        fitting_split = self._split_ratio(row)
+        fitting_split = None if self.bars.is_future else self._split_ratio(row)
         if not fitting_split:
             return None
         size, ratio = fitting_split

@@ -36,10 +36,14 @@ class Checked:
     objections: list[Note]
     doubts: dict[pd.Timestamp, Suspicion]
     final_return: float | None
+    is_future: bool
 
     def problems(self) -> list[str]:
         """List what a small load is refused for."""
-        doubts = (doubt.message for _, doubt in sorted(self.doubts.items()))
+        # A future has no split to declare, and its index shows no price to correct. Its doubtful
+        # moves are listed, as in a large load.
+        refused = {} if self.is_future else self.doubts
+        doubts = (doubt.message for _, doubt in sorted(refused.items()))
         return list(dict.fromkeys([*(objection.text for objection in self.objections), *doubts]))
 
 
@@ -51,6 +55,11 @@ def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
     one time, the lower is the later.
     """
     bars.decided = decisions.about(bars.ticker)
+    bars.doubts = {
+        time: doubt
+        for time, doubt in bars.doubts.items()
+        if time in bars.index[1:] and not bars.decided.is_real(time.date())
+    }
     if not bars.index.is_monotonic_increasing:
         bars.keep(np.argsort(bars.times, kind="stable"))
     rows.leave_out_the_future(bars)
@@ -91,7 +100,9 @@ def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
     )
     method = "the source's returns, compounded from 100" if from_returns else adjustment.method
     frame = _without_false_moves(bars, frame)
-    return Checked(frame, interval, method, bars.notes, bars.objections, bars.doubts, final)
+    return Checked(
+        frame, interval, method, bars.notes, bars.objections, bars.doubts, final, bars.is_future
+    )
 
 
 def _without_false_moves(bars: Bars, frame: pd.DataFrame) -> pd.DataFrame:

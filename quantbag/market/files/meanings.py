@@ -7,7 +7,14 @@ from quantbag.errors import DataError
 from quantbag.market.options import ReadOptions, option
 from quantbag.market.tabular import time_columns
 from quantbag.market.tabular.raw_table import RawTable
-from quantbag.market.tabular.vocabulary import ALIASES, LETTERS, Meaning, field_of, meaning
+from quantbag.market.tabular.vocabulary import (
+    ALIASES,
+    CONTRACT_ALIASES,
+    LETTERS,
+    Meaning,
+    field_of,
+    meaning,
+)
 
 
 @dataclass(frozen=True)
@@ -106,14 +113,15 @@ def _chosen(table: RawTable, header: list[str], options: ReadOptions) -> dict[st
     if not isinstance(options.columns, dict):
         return {}
     chosen = {}
+    fields = [*ALIASES, *CONTRACT_ALIASES]
     lower_header = [name.casefold() for name in header]
     for key, value in options.columns.items():
         both_ways = [(key.lower(), value), (value.lower(), key)]
-        readings = [(field, label) for field, label in both_ways if field in ALIASES]
+        readings = [(field, label) for field, label in both_ways if field in fields]
         if not readings:
             raise DataError(
                 f"The read option columns maps {key!r} to {value!r}. One must be a field: "
-                f"{', '.join(ALIASES)}."
+                f"{', '.join(fields)}."
             )
         present = [pair for pair in readings if pair[1].strip().casefold() in lower_header]
         if not present:
@@ -124,7 +132,8 @@ def _chosen(table: RawTable, header: list[str], options: ReadOptions) -> dict[st
         field, label = present[0]
         if field == "close" and field_of(label) == "adj_close":
             field = "adj_close"  # As a close, it would have the dividends added again.
-        chosen[field] = lower_header.index(label.strip().casefold())
+        if field in ALIASES:
+            chosen[field] = lower_header.index(label.strip().casefold())
     return chosen
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import limits
@@ -15,6 +16,7 @@ from quantbag.market.files import faults
 from quantbag.market.files.layout import Fields, Layout, find_layout
 from quantbag.market.files.securities import rows_by_ticker
 from quantbag.market.files.values import Values, is_vouched, read_values
+from quantbag.market.futures.columns import find_contract_columns, read_contract_columns
 from quantbag.market.options import ReadOptions
 from quantbag.market.sessions import bar_times, stray_rows
 from quantbag.market.tabular.cells import as_text
@@ -40,6 +42,8 @@ class RawBars:
     zone: str | None
     tick_volume: bool
     describe_fault: Callable[[int], str] | None
+    contracts: pd.DataFrame | None = None
+    """The columns that only futures have, with a row for each of ``bars``."""
 
 
 @dataclass
@@ -137,6 +141,9 @@ def _add_tickers(
     if vouched:
         columns.pop("dividend", None)  # The returns include them.
 
+    of_futures = find_contract_columns(layout, parsed.options)
+    contracts = read_contract_columns(table, of_futures, parsed.options) if of_futures else None
+
     groups, objections = rows_by_ticker(table, layout, heading, kept, priced)
     reading.objections += objections
     for written_ticker, unordered_rows in groups.items():
@@ -154,7 +161,10 @@ def _add_tickers(
         ticker_columns = {name: column[rows] for name, column in columns.items()}
         bars = Bars(ticker, index, ticker_columns, from_yfinance, vouched)
         named = bool(written_ticker)
-        reading.tickers.append(RawBars(bars, table.place, named, zone, tick_volume, describe_fault))
+        raw = RawBars(bars, table.place, named, zone, tick_volume, describe_fault)
+        if contracts is not None:
+            raw = replace(raw, contracts=contracts.iloc[rows])
+        reading.tickers.append(raw)
 
 
 def _no_rows(table: RawTable) -> DataError:
@@ -240,6 +250,9 @@ def _how(parsed: _Parsed) -> dict[str, Any]:
     positions = {"date": layout.date, "time": layout.clock, "ticker": layout.ticker}
     if layout.kind != "wide":
         positions |= next(iter(layout.fields.values()))
+    of_futures = find_contract_columns(layout, parsed.options)
+    if "contract" in of_futures:
+        positions |= of_futures
     used = {*positions.values(), *parsed.values.numbers}
     return {
         "source": table.place,

@@ -50,7 +50,11 @@ def frame_table(frame: Any, place: str) -> RawTable:
         index = index.iloc[:, :0]
     index_names = [label_of(name) for name in frame.index.names[: index.shape[1]]]
     if len(index_names) == 2 and len(frame):
-        index_names = ["date" if looks_dated(cell) else "ticker" for cell in index.iloc[0]]
+        roles = ["date" if looks_dated(cell) else "ticker" for cell in index.iloc[0]]
+        index_names = [
+            name if name.lower() == "contract" else role
+            for name, role in zip(index_names, roles, strict=True)
+        ]
 
     columns = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
     body = pd.concat([index, columns], axis=1)

@@ -76,6 +76,19 @@ ALIASES = {
     "share_factor": "cfacpr dlycumfacpr mthcumfacpr ajexdi ajexm",
     "final_return": "dlret delret delistingreturn delistreturn",
 }
+CONTRACT_ALIASES = {
+    "contract": (
+        "contract pricecontract contractname contractcode contractsymbol contractid contractmonth "
+        "contractdate deliverymonth"
+    ),
+    "expiry": "expiry expiration expirydate expirationdate expirydt lasttradingday",
+    "open_interest": "openinterest openint oi prevdayopeninterest previousdayopeninterest",
+    "carry": "carry carryprice carryclose nextclose nextprice secondclose",
+    "carry_contract": "carrycontract nextcontract secondcontract",
+    "forward": "forward forwardprice",
+    "forward_contract": "forwardcontract",
+}
+"""The further columns of a table of futures. They count only beside a close."""
 LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 RETURNS = ("total_return", "final_return")
 SOURCES = (*RETURNS, "previous_close", "adj_factor", "share_factor")

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +13,8 @@ import pandas as pd
 from quantbag import clock, storage
 from quantbag.errors import DataError, QuantbagError, TryAgainError
 from quantbag.market.checks.intake import SMALL_LOAD, Intake
+from quantbag.market.instrument_table import KINDS, facts_by_ticker, read_instruments, with_facts
+from quantbag.market.instruments import UNSEEN_ROLLS
 from quantbag.market.listings import listing_for
 from quantbag.market.options import ReadOptions
 from quantbag.market.prices import Prices, When
@@ -22,6 +24,7 @@ from quantbag.market.yahoo.calendar import DAY, HOUR, Freshness
 from quantbag.market.yahoo.chart import Client
 from quantbag.market.yahoo.range import BUILT_FROM, Range
 from quantbag.market.yahoo.refresh import refresh
+from quantbag.settings import plain
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +77,8 @@ def download(
         Raise ``TryAgainError`` for bars that stop short of the last session, which otherwise get a
         note. A ticker that has long stopped trading still passes beside one that is current.
     **read_options
-        Those of ``load_prices`` that settle a doubtful move, such as ``splits`` and ``real_moves``.
+        Those of ``load_prices`` that settle a doubtful move, such as ``splits`` and ``real_moves``,
+        and ``instruments``.
 
     Returns
     -------
@@ -99,7 +103,9 @@ def download(
     errors: list[QuantbagError] = []
     freshness: dict[str, Freshness] = {}
     entries: dict[str, Entry] = {}
-    for ticker in _names(tickers):
+    names = _names(tickers)
+    facts = facts_by_ticker(read_instruments(options), names)
+    for ticker in names:
         try:
             entry, _ = refresh(root, ticker, wanted, client, insist=require_current)
             entries[ticker] = entry
@@ -109,7 +115,11 @@ def download(
             continue
         market = entry.header.market
         zone = options.zone_of(ticker) or market.timezone
-        listings[ticker] = listing_for(ticker, zone, bars[ticker].index, market.currency)
+        listing = listing_for(ticker, zone, bars[ticker].index, market.currency)
+        listing = replace(listing, kind=KINDS.get(plain(market.kind)))
+        listings[ticker] = with_facts(listing, facts[ticker])
+        if listings[ticker].kind == "future":
+            notes.append(f"{ticker}: {UNSEEN_ROLLS.lower()}.")
         freshness[ticker] = _freshness(entry, wanted)
         notes += _notes(entry, wanted)
 
