@@ -137,10 +137,11 @@ class _Comparison:
         """The paper book's own, with their quoted ``price`` and their ``cost`` over their value."""
         trades = self.book.trades
         trades = trades[trades["ticker"].isin(self.quotes.tickers) & ~trades["write_off"]]
+        trades = trades[trades["reason"] != "roll"]
         rows = self.quotes.index.get_indexer(trades["time"])
         columns = self.quotes.tickers.get_indexer(trades["ticker"])
         value = (trades["shares"] * trades["price"]).abs() * self.quotes.point_value[rows, columns]
-        to_quoted = self.quotes.to_quoted[rows, columns]
+        to_quoted = self.quotes.from_ledger[rows, columns]
         table = {
             "row": rows,
             "column": columns,

@@ -5,7 +5,7 @@ import pandas as pd
 
 from quantbag import clock
 from quantbag.market import Prices
-from quantbag.portfolio import Book
+from quantbag.portfolio import Book, valuation
 from quantbag.study.backtest import Backtest
 
 SAME_WEIGHT = 1e-4
@@ -63,8 +63,7 @@ def catch_up(backtest: Backtest, published: pd.DataFrame, new: pd.DataFrame) -> 
 def present_weights(book: Book) -> pd.Series:
     """Give each ticker's share of a book at the last close, once its waiting orders have filled."""
     standing = book.standing
-    values = (standing["shares"] + standing["order"]) * last_values(book.prices.close).abs()
-    values *= point_values(book.prices)
+    values = (standing["shares"] + standing["order"]) * valuation.unit_values(book.prices).iloc[-1]
     equity = book.equity.iloc[-1]
     return values.fillna(0.0) / (equity if equity > 0 else np.nan)
 

@@ -8,13 +8,13 @@ import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import DataError
+from quantbag.live.contracts import identify, in_held_contracts
 from quantbag.live.log import SignalLog
 from quantbag.live.quotes import Quotes, split_ratio
 from quantbag.live.records import as_bars
 from quantbag.live.signals import Fill, Fills, OrderSheet
 from quantbag.market import Prices
 from quantbag.market.tabular.dates import Times
-from quantbag.market.tickers import as_in_prices
 from quantbag.timing import Floats, Ints
 
 FARTHEST = 1.4
@@ -105,7 +105,7 @@ def _rows(times: pd.DatetimeIndex, prices: Prices) -> Ints:
 
 
 def _as_fills(table: pd.DataFrame, times: Times, prices: Prices) -> list[Fill]:
-    tickers = as_in_prices(table["ticker"], prices.tickers)
+    identities = identify(table["ticker"], prices)
     if prices.intraday and times.wall.is_normalized:
         raise DataError(
             f"{table['place'][0]}: the bars have a time of day, and the fills only dates. Export "
@@ -114,9 +114,9 @@ def _as_fills(table: pd.DataFrame, times: Times, prices: Prices) -> list[Fill]:
     # The earliest clock on Earth is 14 hours ahead of UTC.
     latest = clock.now().tz_localize(None) + pd.Timedelta(hours=14)
     fills = []
-    for row, ticker in enumerate(tickers):
+    for row, held in enumerate(identities):
         time = times.wall[row]
-        zone = prices.index.tz or prices.listing(ticker).timezone
+        zone = prices.index.tz or prices.listing(held.ticker).timezone
         if times.utc is not None and zone and not times.wall.is_normalized:
             utc = times.utc[row]
             time = (utc if utc.tz else utc.tz_localize("UTC")).tz_convert(zone).tz_localize(None)
@@ -127,7 +127,7 @@ def _as_fills(table: pd.DataFrame, times: Times, prices: Prices) -> list[Fill]:
             )
         numbers = {name: table[name][row] for name in ("shares", "price", "fee")}
         text = str(time.date()) if time == time.normalize() else str(time)
-        fills.append(Fill(time=text, ticker=ticker, id=table["id"][row], **numbers))
+        fills.append(Fill(time=text, ticker=str(held), id=table["id"][row], **numbers))
     return fills
 
 
@@ -195,7 +195,13 @@ def _without(fills: list[Fill], withdrawn: list[Fill]) -> list[Fill]:
 
 def _refuse_far_prices(new: list[tuple[Fill, str]], signal_log: SignalLog, prices: Prices) -> None:
     """A wrong date, ticker or unit would stay in the log for good."""
-    known = [(fill, place) for fill, place in new if fill.ticker in prices.close]
+    restated = in_held_contracts([fill for fill, _ in new], prices)
+    places = [place for _, place in new]
+    known = [
+        (fill, place)
+        for fill, place in zip(restated, places, strict=True)
+        if fill.ticker in prices.close
+    ]
     if not known:
         return
     quotes = Quotes.of(prices, sorted({fill.ticker for fill, _ in known}))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market import Prices
-from quantbag.portfolio import Book
+from quantbag.portfolio import Book, valuation
 
 PRICES = ["entry_price", "stop", "take_profit", "limit"]
 LEVELS = ["exit", *PRICES, "stop_distance", "profit_distance", "bars_left", "most_shares"]
@@ -18,7 +18,7 @@ def with_levels(signals: pd.DataFrame, books: Mapping[str, Book], prices: Prices
     """``signals`` with the columns ``LEVELS``, and with a weight of 0 where an exit overrules the
     published one.
     """
-    to_quoted = (prices.quoted_close / prices.close).ffill().iloc[-1]
+    to_quoted = valuation.to_quoted(prices).ffill().iloc[-1]
     tables = {}
     for model, book in books.items():
         standing = book.standing

@@ -10,11 +10,12 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, PositiveFloat
 
 from quantbag.errors import DataError
+from quantbag.live import contracts
 from quantbag.live.broker_files import LARGEST
-from quantbag.live.decisions import last_values, point_values
+from quantbag.live.decisions import last_values
 from quantbag.live.levels import LEVELS
 from quantbag.market import Prices
-from quantbag.market.tickers import as_in_prices
+from quantbag.portfolio import valuation
 from quantbag.portfolio.exits import from_percent
 from quantbag.settings import Settings
 from quantbag.workspace.tables import json_rows
@@ -63,12 +64,13 @@ class Orders:
     """A row for each ``model`` and ``ticker``: its ``weight`` in the model's book, the last quoted
     ``price``, the shares ``held``, the ``shares`` to buy, negative to sell, and the ``reason``.
     ``unfilled`` is what the cap on volume leaves for later bars, and the levels are those of
-    ``Update.targets``. Models are alternatives: each starts from the same holdings.
+    ``Update.targets``. Models are alternatives: each starts from the same holdings. A future's row
+    names its ``contract``, and another row closes any that is to be rolled.
     """
     outside: dict[str, float]
     """Holdings in tickers for which the study has no signal. They get no order."""
     currency: str | None
-    """Of the prices, and so of the capital, where the source says."""
+    """Of the capital, where it is known. Prices are in it too, unless they have a ``currency``."""
     withheld: list[str]
     """The tickers that would have an order, but for their stale prices."""
     model: str
@@ -88,7 +90,9 @@ class Orders:
         sides = signs.map({-1: "sell", 0: "hold", 1: "buy"})
         table = table.assign(side=sides, quantity=table["shares"].abs())
         order = np.argsort(signs.map({-1: 0, 1: 1, 0: 2}).to_numpy(), kind="stable")
-        return table.iloc[order].reindex(columns=SHEET).reset_index(drop=True)
+        further = [name for name in ("contract", "currency") if name in table]
+        columns = [*SHEET[:2], *further, *SHEET[2:]]
+        return table.iloc[order].reindex(columns=columns).reset_index(drop=True)
 
     def to_dict(self) -> dict[str, Any]:
         """What an account adds to the output of ``quantbag update --json``.
@@ -121,12 +125,17 @@ def make_orders(
     """
     check_capital(capital)
     tickers = book["ticker"]
-    held = match_holdings(holdings, sorted(set(tickers)))
+    contracts.check_multipliers(tickers.unique(), prices)
+    by_contract = match_holdings(holdings, prices)
+    held = contracts.by_ticker(by_contract, prices)
     table = book.filter(["model", "ticker", "weight", *LEVELS, "date", "at", "due"]).assign(
         price=tickers.map(last_values(prices.quoted_close)).astype(float),
         held=tickers.map(held).astype(float).fillna(0.0),
     )
-    share_value = table["price"].abs() * tickers.map(point_values(prices))
+    if prices.rates is not None:
+        table["currency"] = tickers.map(prices.instruments["currency"]).fillna(prices.currency)
+    ledger_value = valuation.unit_values(prices).iloc[-1]
+    share_value = tickers.map(ledger_value * last_values(valuation.to_quoted(prices))).astype(float)
     lot = tickers.map(_lots(prices, rules)).astype(float)
     exact = table["weight"] * capital * (1 - rules.cash_buffer) / share_value
     wanted = _in_lots(_in_lots(exact, lot) - table["held"], lot).fillna(0.0)
@@ -143,13 +152,13 @@ def make_orders(
     due = wanted.mask(is_stale, 0.0)
     most = _in_lots(table.get("most_shares", pd.Series(np.nan, table.index)), lot).fillna(np.inf)
     allowed = due.clip(-most, most)
-    table = table.assign(
-        shares=_whole_if_all_are(allowed), unfilled=_whole_if_all_are(due - allowed)
-    )
+    table = table.assign(shares=allowed, unfilled=_whole_if_all_are(due - allowed))
     held_weight = table["held"] * share_value / capital
     rows = table.assign(held_weight=held_weight, is_new=book.get("is_new", True)).itertuples()
+    table = table.assign(reason=[_reason(row) for row in rows])
+    table = contracts.with_rolls(table, by_contract, prices, is_stale)
     return Orders(
-        table=table.assign(reason=[_reason(row) for row in rows]),
+        table=table.assign(shares=_whole_if_all_are(table["shares"])),
         outside={name: n for name, n in held.items() if abs(n) > 0 and name not in set(tickers)},
         currency=_currency(prices),
         withheld=sorted(set(tickers[is_stale & (wanted != 0)])),
@@ -166,15 +175,16 @@ def check_capital(capital: float) -> None:
         )
 
 
-def match_holdings(holdings: Mapping[str, float], tickers: list[str]) -> dict[str, float]:
+def match_holdings(holdings: Mapping[str, float], prices: Prices) -> dict[str, float]:
     """Spell each holding as its ticker, and drop rows with no shares that are none, such
     as cash.
     """
     held: dict[str, float] = {}
-    for ticker, shares in zip(as_in_prices(holdings, tickers), holdings.values(), strict=True):
+    names = map(str, contracts.identify(holdings, prices))
+    for ticker, shares in zip(names, holdings.values(), strict=True):
         if ticker in held:
             raise DataError(f"{ticker} stands twice in the holdings. Give its total once.")
-        if np.isnan(shares) and ticker in tickers:
+        if np.isnan(shares) and ticker in prices.close:
             raise DataError(f"The holding of {ticker} has no number of shares. Write 0 for none.")
         if not np.isnan(shares):
             held[ticker] = float(shares)
@@ -182,13 +192,16 @@ def match_holdings(holdings: Mapping[str, float], tickers: list[str]) -> dict[st
 
 
 def _currency(prices: Prices) -> str | None:
-    by_currency = {prices.listing(ticker).currency: ticker for ticker in prices.tickers}
+    """Return the currency of the capital: the account's, or the one that all prices are in."""
+    if prices.currency:
+        return prices.currency
+    by_currency = {prices.instrument(ticker).currency: ticker for ticker in prices.tickers}
     by_currency.pop(None, None)
     if len(by_currency) > 1:
         examples = ", ".join(f"{ticker} in {currency}" for currency, ticker in by_currency.items())
         raise DataError(
-            f"Orders need one currency, and the quotes have several: {examples}. Use the weights "
-            "instead."
+            f"Orders need one currency, and the quotes have several: {examples}. Give the study a "
+            "currency and fx."
         )
     return next(iter(by_currency), None)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market import Prices
+from quantbag.portfolio import valuation
 from quantbag.timing import Floats, Ints
 
 LEAST_SPLIT = 1.2
@@ -24,12 +25,17 @@ class Quotes:
     close: Floats
     to_quoted: Floats
     """What turns an adjusted price into a quoted one."""
+    from_ledger: Floats
+    """Likewise for the ledger's prices, which for a future are quoted ones already."""
     point_value: Floats
     """What one point of price is worth in the account's money."""
     shares: Floats
     """What one share of the first bar has become by splits."""
     dividend: Floats
-    """The cash paid on each bar for a share held at the close before."""
+    """The cash paid on each bar for a share held at the close before.
+
+    For a future it is what makes the change of its quoted value into a holder's gain.
+    """
 
     @classmethod
     def of(cls, prices: Prices, tickers: Sequence[str]) -> Self:
@@ -39,15 +45,27 @@ class Quotes:
         close = quoted.ffill().bfill().to_numpy()
         to_quoted = (quoted / adjusted).ffill().bfill().to_numpy()
         # What the adjustment multiplies a holding by, from one bar to the next.
-        growth = np.vstack([np.ones_like(close[:1]), to_quoted[:-1] / to_quoted[1:]])
+        with np.errstate(divide="ignore", invalid="ignore"):  # A future may close at zero.
+            growth = np.vstack([np.ones_like(close[:1]), to_quoted[:-1] / to_quoted[1:]])
+        margined = prices.margined[prices.close.columns.get_indexer(columns)]
+        growth = np.where(margined, 1.0, growth)
         splits = split_ratio(growth)
         last_close = np.vstack([close[:1], close[:-1]])
         dividend = last_close * (1 - splits / growth)
         points = prices.point_values
-        point_value = np.ones_like(close) if points is None else points[columns].ffill().bfill()
+        point_value = np.ones_like(close)
+        if points is not None:
+            point_value = points[columns].ffill().bfill().to_numpy()
+        if margined.any():
+            # Neither the gap of a roll nor the exchange rate on the notional value is a gain.
+            gaps = valuation.settlement_gaps(prices)[columns].fillna(0.0).to_numpy()
+            last_point_value = np.vstack([point_value[:1], point_value[:-1]])
+            settled = -gaps - last_close * (1 - last_point_value / point_value)
+            dividend = np.where(margined, settled, dividend)
+        from_ledger = np.where(margined, 1.0, to_quoted)
         shares = splits.cumprod(axis=0)
         return cls(
-            prices.index, columns, close, to_quoted, np.asarray(point_value), shares, dividend
+            prices.index, columns, close, to_quoted, from_ledger, point_value, shares, dividend
         )
 
     def rows_of_bars(self, bars: pd.DatetimeIndex) -> Ints:

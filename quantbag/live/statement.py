@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from quantbag.live.contracts import by_ticker, in_held_contracts
 from quantbag.live.fills import on_calendar, restatements
 from quantbag.live.quotes import Quotes, split_ratio
 from quantbag.live.signals import Fill, OrderSheet
@@ -36,6 +37,7 @@ class Statement:
     ) -> None:
         self.prices = prices
         self.sheets = sheets
+        fills = in_held_contracts(fills, prices)
         traded = {fill.ticker for fill in fills}
         quoted = {ticker for sheet in sheets for ticker in sheet.quotes}
         self.outside = sorted(traded - set(prices.tickers))
@@ -68,7 +70,8 @@ class Statement:
 
     def in_units(self, shares: dict[str, float], sheet: int) -> Floats:
         """Turn the shares of one of the order sheets into units."""
-        quoted = pd.Series(shares, dtype=float).reindex(self.quotes.tickers, fill_value=0.0)
+        totals = by_ticker(shares, self.prices)
+        quoted = pd.Series(totals, dtype=float).reindex(self.quotes.tickers, fill_value=0.0)
         return np.asarray(quoted.to_numpy() * self._sheet_units[sheet])
 
     def _at_fills(self, array: Floats) -> Floats:

@@ -12,6 +12,7 @@ from quantbag import clock
 from quantbag.errors import DataError, StudyError
 from quantbag.live.account import Account, reconcile
 from quantbag.live.broker_files import read_fills, read_holdings
+from quantbag.live.contracts import by_ticker, identify, named_by_fills
 from quantbag.live.decisions import SAME_WEIGHT, catch_up, last_values, present_weights
 from quantbag.live.fills import logged_fills, sheets_by_bar
 from quantbag.live.forward import Forward
@@ -22,6 +23,7 @@ from quantbag.live.signals import OrderSheet
 from quantbag.live.statement import Statement
 from quantbag.market import Prices, ReadOptions
 from quantbag.market.tabular.dates import Times
+from quantbag.portfolio import valuation
 from quantbag.settings import unknown
 from quantbag.study.backtest import Backtest
 from quantbag.study.spec import Spec
@@ -132,7 +134,7 @@ def trade(
     capital = stated.capital or (earlier_tonight.capital if earlier_tonight else None)
     holdings = earlier_tonight.holdings if earlier_tonight else None
     if stated.holdings is not None:
-        holdings = match_holdings(stated.holdings, prices.tickers)
+        holdings = match_holdings(stated.holdings, prices)
     named = [fill.ticker for fill in fills] + list(holdings or ())
     sheet = OrderSheet(
         ordered_at=clock.now().floor("s"),
@@ -152,12 +154,13 @@ def trade(
                 "no orders. Give its value as the capital."
             )
         capital = statement.present_value
-        holdings = statement.holdings if holdings is None else holdings
+        if holdings is None:
+            holdings = named_by_fills(statement.holdings, fills, prices)
     orders = desk.orders(capital or cash, holdings or {})
 
     rows = orders.sheet[orders.sheet["quantity"] > 0]
     shares = rows["quantity"].where(rows["side"] == "buy", -rows["quantity"])
-    placed = dict(zip(rows["ticker"], shares.astype(float), strict=True))
+    placed = shares.astype(float).groupby(rows["ticker"], sort=False).sum().to_dict()
     quotes = _quotes(prices, [*named, *placed, *(holdings or ())])
     sheet = sheet.model_copy(update={"orders": placed, "quotes": quotes})
     unsaid = {"ordered_at", "previous", "digest"}
@@ -178,7 +181,7 @@ def _paper_orders(desk: Desk, forward: Forward) -> Orders | None:
     """Give the orders of an account that has followed the paper record."""
     prices = desk.prices
     paper = forward.books[str(desk.rules.model)]
-    to_quoted = last_values(prices.quoted_close / prices.close)
+    to_quoted = last_values(valuation.to_quoted(prices))
     shares = np.trunc((paper.standing["shares"] / to_quoted).round(9)).dropna()
     with suppress(DataError):  # Nobody asked for orders, and some studies can have none.
         return desk.orders(paper.equity.iloc[-1], shares[shares != 0].to_dict(), band=0)
@@ -186,7 +189,7 @@ def _paper_orders(desk: Desk, forward: Forward) -> Orders | None:
 
 
 def _quotes(prices: Prices, tickers: list[str]) -> dict[str, float]:
-    known = prices.close.columns.intersection(tickers)
+    known = prices.close.columns.intersection([held.ticker for held in identify(tickers, prices)])
     return dict(last_values(prices.quoted_close[known]).dropna().sort_index().items())
 
 
@@ -197,6 +200,7 @@ def _warn_of_mismatches(
     if not has_sheets:
         return
     if holdings is not None and stated.holdings is not None:
+        holdings = by_ticker(holdings, expected.prices)
         known = {*expected.holdings, *holdings} & set(expected.prices.tickers)
         differing = [
             ticker

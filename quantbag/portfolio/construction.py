@@ -9,7 +9,8 @@ import pandas as pd
 
 from quantbag.errors import StudyError
 from quantbag.market import Eligibility
-from quantbag.portfolio import volatility_target
+from quantbag.market.currencies import in_account_currency
+from quantbag.portfolio import instrument_risk, volatility_target
 from quantbag.portfolio.limits import Limits, walk, within
 from quantbag.portfolio.optimiser import RISK_AVERSION, Optimiser
 from quantbag.portfolio.positions import Positions
@@ -57,8 +58,11 @@ class Construction:
                 wanted[decision, in_market] = limits.neutralised(wanted[decision, in_market])
         if positions.volatility_target:
             leverage = positions.max_leverage or volatility_target.MAX_LEVERAGE
+            # A futures book is many times the account by design, so the default cap on leverage
+            # counts the positions before they were sized by risk.
+            scales = None if positions.max_leverage else self._risk_scales
             wanted = volatility_target.scaled_to(
-                positions.volatility_target, wanted, self._recent_risk, leverage
+                positions.volatility_target, wanted, self._recent_risk, leverage, scales
             )
         if self._tied_together:
             targets = wanted[:, in_market]
@@ -83,6 +87,7 @@ class Construction:
         by_risk = positions.weighting != "equal"
         layered = positions.tranches > 1
         scaled = positions.volatility_target or positions.max_gross
+        scaled = scaled or self._risk_scales is not None
         if by_risk or layered or scaled or self._tied_together:
             # A step on the whole book needs a weight for every ticker, so hold means the last one.
             wanted = wanted.ffill().fillna(0.0)
@@ -90,9 +95,19 @@ class Construction:
             risk = self._risk(self.signals.risk_window)
             spread = weighted(wanted.to_numpy(), positions.weighting, risk)
             wanted = pd.DataFrame(spread, wanted.index, wanted.columns)
+        if self._risk_scales is not None:
+            wanted = wanted * self._risk_scales
         if layered:
             wanted = in_tranches(wanted, self.signals.eligible, positions.tranches)
         return np.asarray(wanted)
+
+    @cached_property
+    def _risk_scales(self) -> Floats | None:
+        """What sizing by each instrument's risk multiplies the weights by; None if it is off."""
+        targets = instrument_risk.targets(self.positions, self.signals.prices)
+        if np.isnan(targets).all():
+            return None
+        return instrument_risk.scales(targets, self._recent_risk)
 
     def _optimiser(self) -> Optimiser:
         signals = self.signals
@@ -108,7 +123,7 @@ class Construction:
         )
 
     def _risk(self, window: int) -> Risk:
-        return Risk(self.signals.prices, self.rows, window, self.volatility)
+        return Risk(in_account_currency(self.signals.prices), self.rows, window, self.volatility)
 
     @cached_property
     def _recent_risk(self) -> Risk:

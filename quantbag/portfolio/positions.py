@@ -53,6 +53,9 @@ class Positions(RuleSettings, Settings):
     """
     weighting: Weighting = "equal"
     """How each side's money is spread over its tickers: as the rule gave it, or by their risk."""
+    instrument_risk: Annotated[float, Field(gt=0)] | Literal["auto", "none"] = "auto"
+    """Multiplies each weight by this over its ticker's yearly volatility, so that all carry like
+    risk. "auto" is 0.2 for futures and "none" for the rest."""
     tranches: BarCount = 1
     """The book is the mean of this many of the latest decisions."""
     neutral: Annotated[tuple[Neutral, ...], BeforeValidator(_exposures)] = ()
@@ -107,10 +110,10 @@ class Positions(RuleSettings, Settings):
     def _as_text(self, rule: Any) -> str:
         return rule if isinstance(rule, str) else import_path(rule)
 
-    @field_validator("volatility_target")
+    @field_validator("volatility_target", "instrument_risk")
     @classmethod
-    def _a_fraction(cls, target: float | None) -> float | None:
-        if target is not None and target > 1:
+    def _a_fraction(cls, target: float | str | None) -> float | str | None:
+        if isinstance(target, float) and target > 1:
             raise ValueError(
                 f"{target:g} would be {target:.0%} a year. For {target:g}%, write {target / 100:g}."
             )
@@ -131,6 +134,11 @@ class Positions(RuleSettings, Settings):
                     "The optimiser sizes its own book, by risk_aversion and the limits. Remove "
                     f"{name}."
                 )
+        if self._sizes_by_risk and (self.kind.optimises or self._is_set("weighting")):
+            raise ValueError(
+                "instrument_risk would size positions that a weighting or the optimiser has sized "
+                "already. Keep one of them."
+            )
         reads_risk = self.kind.reads_risk or self._is_set("weighting") or "beta" in self.neutral
         if self.risk_window and not reads_risk:
             raise ValueError(
@@ -138,6 +146,8 @@ class Positions(RuleSettings, Settings):
                 "risk. Remove it."
             )
         for name in ("volatility_window", "max_leverage"):
+            if name == "volatility_window" and self._sizes_by_risk:
+                continue
             if self._is_set(name) and self.volatility_target is None:
                 raise ValueError(
                     f"{name} is read only with a volatility_target. Set one, or remove {name}."
@@ -160,6 +170,10 @@ class Positions(RuleSettings, Settings):
             )
         return self
 
+    @property
+    def _sizes_by_risk(self) -> bool:
+        return isinstance(self.instrument_risk, float)
+
     def _is_set(self, name: str) -> bool:
         return bool(getattr(self, name) != type(self).model_fields[name].default)
 
@@ -177,7 +191,7 @@ class Positions(RuleSettings, Settings):
 
         :meta private:
         """
-        sizes = self.volatility_target or self.weighting != "equal"
+        sizes = self.volatility_target or self.weighting != "equal" or self._sizes_by_risk
         return bool(sizes or self.exits or self.limit_bps is not None)
 
     def in_study(self, horizon: int, relative: bool) -> Self:

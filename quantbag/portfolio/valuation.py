@@ -61,6 +61,18 @@ def valuation_of(prices: Prices) -> layout.Valuation:
     )
 
 
+def settlement_gaps(prices: Prices) -> pd.DataFrame:
+    """Time x ticker: the part of each change of a future's quoted close that no holder gains."""
+    gaps = prices.quoted_close - ledger_bars(prices).close.T
+    return gaps * prices.margined
+
+
+def to_quoted(prices: Prices) -> pd.DataFrame:
+    """Time x ticker: what turns the ledger's prices into quoted ones. A future's already are."""
+    ratio = prices.quoted_close / prices.close
+    return ratio.mask(prices.close.notna() & prices.margined, 1.0)
+
+
 def roll_bars(prices: Prices) -> Bools:
     """Time x ticker: the bars at whose close a future moves to another contract."""
     assert prices.contracts is not None

@@ -16,10 +16,13 @@ def measurable(risk: Risk) -> Bools:
     return _n_returns(risk) >= min(risk.window, FEWEST_RETURNS)
 
 
-def scaled_to(target: float, weights: Floats, risk: Risk, max_leverage: float) -> Floats:
+def scaled_to(
+    target: float, weights: Floats, risk: Risk, max_leverage: float, scales: Floats | None = None
+) -> Floats:
     """Scale each row of weights to the annual volatility ``target``.
 
     A row's volatility is judged by what its weights would have made over the window.
+    ``max_leverage`` counts each weight as it was before it was multiplied by its ``scales``.
     """
     close = risk.prices.close
     rows = risk.rows
@@ -33,7 +36,8 @@ def scaled_to(target: float, weights: Floats, risk: Risk, max_leverage: float) -
         np.ascontiguousarray(stakes), np.ascontiguousarray(returns), rows, risk.window
     )
     volatility = np.sqrt(variance * timing.bars_per_year_so_far(close.index)[rows])
-    largest_scale = max_leverage / np.maximum(np.abs(weights).sum(axis=1), 1)
+    sizes = np.abs(weights) if scales is None else np.abs(weights) / np.where(scales, scales, 1)
+    largest_scale = max_leverage / np.maximum(sizes.sum(axis=1), 1)
     with np.errstate(divide="ignore"):
         scale = np.fmin(target / volatility, largest_scale)
     return np.asarray(weights * scale[:, None])

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 from pydantic import (
@@ -15,7 +15,8 @@ from pydantic import (
 
 from quantbag.forecast import MAX_MEMBERS, Feature
 from quantbag.market import Table
-from quantbag.market.point_in_time.source import names_function
+from quantbag.market.instruments import as_currency
+from quantbag.market.point_in_time.source import AnySource, Source, names_function
 from quantbag.settings import Importable, as_list, import_path, plain, resolve
 
 
@@ -73,6 +74,13 @@ def _factors(setting: Any) -> Table | None:
     return Table.of(table)
 
 
+def _word_or_source(setting: Any) -> Any:
+    """Wrap a table first, since a frame cannot be compared with a word."""
+    if setting is None or (isinstance(setting, str) and plain(setting) in ("yahoo", "none")):
+        return setting and plain(setting)
+    return Source.of(setting)
+
+
 Date = Annotated[str, BeforeValidator(read_date)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 Lags = Annotated[int, Field(ge=0, le=1000)]
@@ -86,4 +94,10 @@ PriceSources = Annotated[tuple[_PriceSource, ...], BeforeValidator(_price_source
 Tables = Annotated[tuple[Annotated[Table, BeforeValidator(Table.of)], ...], BeforeValidator(_items)]
 Features = Annotated[tuple[Feature, ...], BeforeValidator(_items)]
 ShareOrDate = Annotated[float | str, BeforeValidator(_share_or_date)]
+Currency = Annotated[str, AfterValidator(as_currency)]
+ExchangeRates = Annotated[
+    Literal["yahoo", "none"] | AnySource | None,
+    Field(union_mode="left_to_right"),
+    BeforeValidator(_word_or_source),
+]
 Factors = Annotated[Table | None, BeforeValidator(_factors)]

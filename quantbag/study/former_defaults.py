@@ -56,6 +56,8 @@ _TREES = (
 )
 
 FORMER_DEFAULTS = (
+    FormerDefault("0.2.0", Spec, {"fx": "none"}, lambda spec, _: spec.currency is None),
+    FormerDefault("0.2.0", Positions, {"instrument_risk": "none"}),
     FormerDefault(
         "0.1.0",
         Model,

@@ -19,7 +19,7 @@ CHANGE_NO_TRADE = {
     "jobs", "scheduler", "cache_mb", "memory_gb", "save_as",
 }  # fmt: skip
 """Settings that say where the data are, or how a study is run and judged."""
-_CHOOSE_DATA = {"tickers", "exclude", "start", "interval"}
+_CHOOSE_DATA = {"tickers", "exclude", "start", "interval", "fx", "interest_rates"}
 _IN_THE_LEARNER = {"models", "n_estimators", "curve_estimators"}
 _OF_FEATURES = {"lags", "volume_lags", "features"}
 _OF_FITTING = {"target", "pooled", "seed", "min_train", "refit_every", "window", "sample_weight"}

@@ -29,11 +29,14 @@ from quantbag.forecast import (
 )
 from quantbag.forecast.labels.targets import SIDE, Side
 from quantbag.market import Groups, ReadOptions, Table, Universe
+from quantbag.market.point_in_time.source import AnySource
 from quantbag.portfolio import Costs, Positions
 from quantbag.settings import BarCount, Settings, as_list, plain, study_folder
 from quantbag.storage import user_path
 from quantbag.study.fields import (
+    Currency,
     Date,
+    ExchangeRates,
     Factors,
     Features,
     Lags,
@@ -92,6 +95,8 @@ class Spec(Settings):
     """What the models predict. In a universe or on 20 tickers or more, `rank` is the default."""
     horizon: BarCount = 1
     """Bars from a label's entry fill to its exit fill. A target that has its own gives it."""
+    label_currency: Literal["account", "local"] = "account"
+    """Whether labels are returns in the account's currency, or in each ticker's own."""
     sample_weight: Annotated[tuple[Weight, ...], BeforeValidator(as_list)] = ()
     """How much each training row counts. Several are multiplied.
 
@@ -136,6 +141,14 @@ class Spec(Settings):
     """What trading, shorting and borrowing cost."""
     cash: Annotated[float, Field(gt=0)] = 100_000
     """The starting capital."""
+    currency: Currency | None = None
+    """The account's currency, such as "USD". Prices in several currencies need one."""
+    fx: ExchangeRates = None
+    """Exchange rates, in columns or files named as pairs, such as EURUSD; or "yahoo", which is the
+    default for Yahoo's prices. "none" takes every price for the account's own money.
+    """
+    interest_rates: AnySource | None = None
+    """Yearly rates by currency, as numbers or by date. A currency pair earns their difference."""
     factors: Factors = None
     """Factors' returns by date, such as a file of Kenneth French's.
 
