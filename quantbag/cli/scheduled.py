@@ -348,7 +348,8 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
             f"{orders.model}; --follow names another."
         )
     if orders and orders.currency:
-        terminal.show(f"Prices and capital are in {orders.currency}.")
+        subject = "The capital is" if "currency" in orders.table else "Prices and capital are"
+        terminal.show(f"{subject} in {orders.currency}.")
     if orders and orders.withheld:
         terminal.show(f"No order, since their prices are stale: {', '.join(orders.withheld)}.")
     if orders and orders.outside:

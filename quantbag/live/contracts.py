@@ -97,7 +97,7 @@ def with_rolls(
         table["reason"] = table["reason"].mask(
             rows, opening.str.strip().where(table["shares"] != 0, "")
         )
-    return pd.concat([*closings, table]).sort_index(kind="stable").reset_index(drop=True)
+    return pd.concat([table, *closings], ignore_index=True)
 
 
 def check_multipliers(tickers: Iterable[str], prices: Prices) -> None:

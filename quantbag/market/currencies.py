@@ -209,8 +209,9 @@ def _rate(
     route = _route(code, account, sources)
     if route is None and tickers:
         raise DataError(
-            f"{listed(tickers)}: prices are in {unit} and the account is in {account}, with no rate "
-            f'between them. Give fx a column {code}{account} or {account}{code}, or fx="yahoo".'
+            f"{listed(tickers)}: prices are in {unit} and the account is in {account}, with no "
+            f"rate between them. Give fx a column {code}{account} or {account}{code}, or "
+            'fx="yahoo".'
         )
     rate = np.full(len(prices), np.nan if route is None else size)
     has_bar = prices.close[tickers].notna().any(axis=1).to_numpy()

@@ -133,6 +133,36 @@ class Book:
         return pd.DataFrame(table).fillna(0)
 
     @property
+    def margin(self) -> pd.DataFrame:
+        """The ``notional`` value of futures and pairs, and the ``margin`` that they need.
+
+        Both are shares of equity. The margin is NaN while a ticker is held whose own is not known.
+        """
+        held = self.positions.abs().loc[:, self.prices.margined]
+        held = held.where(held > 0)
+        notional = held * valuation.unit_values(self.prices).reindex_like(held)
+        margin = (held * valuation.margin_per_unit(self.prices).reindex_like(held)).mask(
+            held.isna(), 0.0
+        )
+        money = pd.DataFrame(
+            {"notional": notional.sum(axis=1), "margin": margin.sum(axis=1, skipna=False)}
+        )
+        return money.div(self.equity.where(self.equity > 0), axis=0)
+
+    @property
+    def rolls(self) -> pd.DataFrame:
+        """One row a roll: ``time``, ``ticker``, ``from_contract``, ``to_contract``, the number of
+        ``contracts``, the ``gap`` between their prices, and the ``cost`` of both trades.
+        """
+        return valuation.rolls_table(self.trades, self.prices)
+
+    @property
+    def currency_pnl(self) -> pd.DataFrame:
+        """Time x ticker: the part of ``pnl`` that exchange rates made. The rest is the asset's."""
+        gains = valuation.currency_pnl(self._market, self.positions.to_numpy(), self._log())
+        return self._panel(gains)
+
+    @property
     def _last_row(self) -> int:
         """The last row on which the account was open."""
         return int(self._entries.counts[layout.ROWS]) - 1
@@ -140,8 +170,11 @@ class Book:
     @cached_property
     def trades(self) -> pd.DataFrame:
         """One row a fill: ``time``, ``ticker``, ``shares`` (negative if sold), ``price``, ``cost``,
-        the ``position`` in shares after it, its ``reason``, a ``write_off`` flag, and the order's
-        shares left ``unfilled``.
+        the ``position`` in shares after it, its ``reason``, a ``write_off`` flag, the order's
+        shares left ``unfilled``, and its ``value`` in the account's money, negative if sold.
+
+        For a future, shares are contracts, the price is the contract's own, and a roll is two
+        fills.
         """
         log = self._log()
         table = {
@@ -151,6 +184,7 @@ class Book:
             "write_off": log["reason"] == layout.WRITE_OFF,
             "reason": pd.Index(layout.REASONS)[log["reason"]],
             "unfilled": log["unfilled"].copy(),
+            "value": log["shares"] * log["unit_value"],
         }
         return pd.DataFrame(table, copy=False)
 
@@ -321,6 +355,8 @@ class Book:
         """What a reader of the figures should know."""
         estimated = self.terms.spread_bps is None
         notes = list(execution.notes(self._terms, self._entries, spread_is_estimated=estimated))
+        if self.prices.margined.any():
+            notes += valuation.margin_notes(self.margin, self.prices)
         if self.ruined_at is not None:
             notes.append(
                 f"Ruined on {self.prices.stamp(self.ruined_at)}, owing {self.shortfall:,.2f}. "

@@ -126,6 +126,24 @@ def margin_per_unit(prices: Prices) -> pd.DataFrame:
     return pd.DataFrame(amounts, prices.index, prices.close.columns)
 
 
+def margin_notes(margin: pd.DataFrame, prices: Prices) -> list[str]:
+    """Say how far a book's futures and pairs went beyond its equity."""
+    notional = margin["notional"]
+    if not notional.max() > 0:
+        return []
+    notes = [
+        "Futures and currency pairs take no cash and pay no borrow fee. Their notional value was "
+        f"{notional.mean():.1f} times the equity on average, and {notional.max():.1f} at most."
+    ]
+    beyond = margin.index[margin["margin"] > 1]
+    if len(beyond):
+        notes.append(
+            f"The margin was more than the equity on {len(beyond):,} bars, from "
+            f"{prices.stamp(beyond[0])}. A broker would have cut the positions."
+        )
+    return notes
+
+
 def unit_values(prices: Prices) -> pd.DataFrame:
     """Time x ticker: the value of one of the ledger's shares or contracts at each close."""
     sizes = prices.close.to_numpy(copy=True)

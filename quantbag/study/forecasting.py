@@ -13,6 +13,7 @@ from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.forecast.labels.targets import Side
 from quantbag.market import MarketData, Prices
+from quantbag.market.currencies import in_account_currency
 from quantbag.study import blending
 from quantbag.study.execution import memory
 from quantbag.study.execution.fitting import FitCount, Fitting, Progress
@@ -224,9 +225,15 @@ def sharing_features(
     return sharing
 
 
+def _label_prices(spec: Spec, market: MarketData) -> Prices:
+    """Return the prices that labels are made of. Barriers are stops, set in a ticker's currency."""
+    is_local = spec.label_currency == "local" or fc.label_kind(spec.target).exits
+    return market.traded if is_local else in_account_currency(market.traded)
+
+
 def make_labels(spec: Spec, market: MarketData) -> fc.Labels:
     return fc.make_labels(
-        market.traded,
+        _label_prices(spec, market),
         spec.target,
         spec.horizon,
         spec.fill,
@@ -284,7 +291,7 @@ def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels
     assert source
     returns = labels
     if not labels.are_returns:
-        returns = fc.make_labels(market.traded, "return", spec.horizon, spec.fill)
+        returns = fc.make_labels(_label_prices(spec, market), "return", spec.horizon, spec.fill)
     if isinstance(model, Side) and labels.trades:
         return _side_alone(market, replace(returns, trades=labels.trades), labels.trades.side)
     are_positions = not (source.returns or spec.positions_of(model).kind.any_scale)

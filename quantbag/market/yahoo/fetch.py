@@ -29,6 +29,7 @@ from quantbag.settings import plain
 log = logging.getLogger(__name__)
 
 Workspace = str | os.PathLike[str] | None
+SOURCE = "Yahoo Finance"
 LONGEST_TICKER = 64
 
 
@@ -144,7 +145,7 @@ def download(
     zones = {entry.header.market.timezone for entry in entries.values()}
     if wanted.feed.step < DAY and len(zones) > 1:
         bars = {ticker: frame.tz_convert("UTC") for ticker, frame in bars.items()}
-    return intake.prices(bars, listings=listings, notes=notes, source="Yahoo Finance")
+    return intake.prices(bars, listings=listings, notes=notes, source=SOURCE)
 
 
 def pull(

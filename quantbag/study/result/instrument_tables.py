@@ -1,0 +1,42 @@
+"""The tables of a result that futures and currencies add. Each is empty in a study with none."""
+
+import pandas as pd
+
+from quantbag.portfolio import Book
+from quantbag.study.run import Run
+
+MARGIN = ("time", "model", "notional", "margin")
+ROLLS = ("time", "model", "ticker", "from_contract", "to_contract", "contracts", "gap", "cost")
+CURRENCY_PNL = ("model", "currency", "asset_pnl", "currency_pnl")
+
+
+def margin(run: Run) -> pd.DataFrame:
+    """Tabulate the notional value and the margin of futures and pairs, as shares of equity."""
+    books = run.backtest.books if run.market.traded.margined.any() else {}
+    return _by_model({model: book.margin.reset_index() for model, book in books.items()}, MARGIN)
+
+
+def rolls(run: Run) -> pd.DataFrame:
+    """List each roll of a position."""
+    books = {} if run.market.traded.contracts is None else run.backtest.books
+    return _by_model({model: book.rolls for model, book in books.items()}, ROLLS)
+
+
+def currency_pnl(run: Run) -> pd.DataFrame:
+    """Split the gains before costs in each currency into the assets' part and the rate's."""
+    books = {} if run.market.traded.rates is None else run.backtest.books
+    return _by_model({model: _split(book) for model, book in books.items()}, CURRENCY_PNL)
+
+
+def _split(book: Book) -> pd.DataFrame:
+    from_rates = book.currency_pnl.sum()
+    parts = pd.DataFrame({"asset_pnl": book.pnl.sum() - from_rates, "currency_pnl": from_rates})
+    currencies = book.prices.instruments["currency"].fillna(book.prices.currency)
+    return parts.groupby(currencies).sum().reset_index()
+
+
+def _by_model(tables: dict[str, pd.DataFrame], columns: tuple[str, ...]) -> pd.DataFrame:
+    if not tables:
+        return pd.DataFrame(columns=list(columns))
+    named = [table.assign(model=model) for model, table in tables.items()]
+    return pd.concat(named, ignore_index=True)[list(columns)]
