@@ -327,9 +327,13 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
     weights = targets.map("{:+.4f}".format).where(targets.notna(), "hold")
     table = signals.assign(time=stamps + late, weight=weights)
     if orders:
-        words = [_order_in_words(shares) for shares in orders.table["shares"]]
+        words = orders.table["shares"].map(_order_in_words)
         table = table.assign(price=orders.table["price"], held=orders.table["held"], shares=words)
         table["unfilled"] = orders.table["unfilled"].where(orders.table["unfilled"] != 0)
+        if "contract" in orders.table:
+            table["ticker"] = (table["ticker"] + " " + orders.table["contract"]).fillna(
+                table["ticker"]
+            )
     table["exit"] = table["exit"].where(table["exit"] != "")
     levels = {
         name: form for name, form in LEVELS.items() if name in table and table[name].notna().any()
@@ -337,6 +341,9 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
     terminal.show_table(
         table.set_index(["model", "ticker"]), TARGETS | (ORDERS if orders else {}) | levels
     )
+    for roll in orders.table.iloc[len(signals) :].itertuples() if orders else ():
+        order = _order_in_words(roll.shares)
+        terminal.show(f"{roll.model}: {order} {roll.ticker} {roll.contract} too, to roll it.")
     if "unfilled" in levels:
         terminal.show(
             "The cap on volume cuts some orders short. The next steps will order the shares under "

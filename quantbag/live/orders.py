@@ -76,6 +76,8 @@ class Orders:
     model: str
     """The model that the account follows."""
     capital: float
+    holdings: dict[str, float]
+    """What the orders start from, by ticker, or by ticker and contract."""
 
     @property
     def sheet(self) -> pd.DataFrame:
@@ -164,6 +166,7 @@ def make_orders(
         withheld=sorted(set(tickers[is_stale & (wanted != 0)])),
         model=rules.model or str(book["model"].iloc[0]),
         capital=float(capital),
+        holdings=by_contract,
     )
 
 

@@ -139,7 +139,7 @@ class Update:
         if holdings is not None:
             held = read_holdings(holdings, ReadOptions(encoding=self.result.study.read.encoding))
         elif tonight and (capital is None or self.account):
-            held = dict(zip(tonight.table["ticker"], tonight.table["held"], strict=True))
+            held = tonight.holdings
         if capital is None:
             capital = tonight.capital if tonight else self.result.study.cash
         return self._desk.orders(capital, held, **rules)

@@ -13,6 +13,7 @@ from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.sealed import before_seal, no_open_bars
 from quantbag.market.tickers import NO_MATCH, match_tickers
 from quantbag.market.vendor import prices_from
+from quantbag.study.conversion import converted
 from quantbag.study.spec import Spec
 from quantbag.words import listed
 from quantbag.workspace.seals import Seal, read_seal
@@ -48,7 +49,8 @@ def find_prices(
         raise DataError(f"The prices have no bars {span}. Widen the dates.")
     if spec.benchmark:
         loaded.find(spec.benchmark)
-    return loaded, _traded_tickers(spec, loaded)
+    traded = _traded_tickers(spec, loaded)
+    return converted(spec, loaded, traded, root), traded
 
 
 def _traded_tickers(spec: Spec, loaded: Prices) -> list[str]:
