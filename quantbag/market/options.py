@@ -14,7 +14,6 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
 
 from quantbag.errors import DataError
-from quantbag.market.tabular.frames import as_pandas, is_frame
 from quantbag.market.tabular.vocabulary import is_id
 from quantbag.market.tickers import one_form
 from quantbag.settings import beside_study
@@ -183,6 +182,8 @@ class ReadOptions(BaseModel):
     @classmethod
     def _frame_as_mapping(cls, value: Any) -> Any:
         """Keep a table as plain values, so that a study can be saved with it."""
+        from quantbag.market.tabular.frames import as_pandas, is_frame  # It imports this module.
+
         if not is_frame(value):
             return value
         table = as_pandas(value, "The instruments")

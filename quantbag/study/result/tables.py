@@ -15,7 +15,14 @@ from quantbag.market.point_in_time.known import COVERAGE_COLUMNS, UNMATCHED_COLU
 from quantbag.market.point_in_time.rates import Rates
 from quantbag.portfolio import execution, trips
 from quantbag.study import volatility
-from quantbag.study.result import breakdown, closes, cross_section, factors, standing
+from quantbag.study.result import (
+    breakdown,
+    closes,
+    cross_section,
+    factors,
+    instrument_tables,
+    standing,
+)
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
 
@@ -246,6 +253,21 @@ TABLES = {
         "details/unmatched.csv",
         UNMATCHED_COLUMNS,
         _whole(lambda run: run.market.outside.unmatched()),
+    ),
+    "margin": TableKind(
+        "details/margin.csv", instrument_tables.MARGIN, _whole(instrument_tables.margin)
+    ),
+    "rolls": TableKind(
+        "details/rolls.csv",
+        instrument_tables.ROLLS,
+        _whole(instrument_tables.rolls),
+        text=("from_contract", "to_contract"),
+    ),
+    "currency_pnl": TableKind(
+        "details/currency_pnl.csv",
+        instrument_tables.CURRENCY_PNL,
+        _whole(instrument_tables.currency_pnl),
+        text=("currency",),
     ),
     "ticker_pnl": TableKind("details/ticker_pnl.csv", ("ticker", "model", "pnl"), _ticker_pnl),
     "period_pnl": TableKind("details/period_pnl.csv", breakdown.PERIOD_PNL, breakdown.period_pnl),
