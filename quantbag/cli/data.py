@@ -16,7 +16,9 @@ log = logging.getLogger(__name__)
 
 
 def inspect(
-    path: Annotated[Path, Argument(metavar="PATH", help="A price file or a folder of them.")],
+    path: Annotated[
+        Path, Argument(metavar="PATH", help="A price file, a folder of them, or a study file.")
+    ],
     read: Read = None,
     start: Start = None,
     end: End = None,
@@ -28,17 +30,27 @@ def inspect(
         ),
     ] = None,
     everything: Annotated[
-        bool, Option("--all", help=f"List ticker ticker, even of more than {MOST_SHOWN}.")
+        bool, Option("--all", help=f"List each ticker, even of more than {MOST_SHOWN}.")
     ] = False,
+    workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
-    """Show what was read from a price file, and what is wrong with it.
+    """Show how a price file, or a study's tables, rates, universe and groups, are read.
 
     The status is 2 if it would not load.
     """
     from quantbag import market, storage
     from quantbag.market.checks import decisions
 
+    if path.suffix.lower() == ".toml":
+        if read or draft or everything:
+            raise DataError(
+                "--read, --draft and --all are for price files. Name the prices in place of "
+                f"{path}, or put read options in the study."
+            )
+        dates = {name: date for name, date in (("start", start), ("end", end)) if date}
+        _inspect_study(path, dates, storage.workspace_root(workspace), as_json=as_json)
+        return
     options = market.ReadOptions.from_flags(read or ())
     if draft:
         draft = storage.user_path(draft)
@@ -70,6 +82,23 @@ def inspect(
         raise DataError(inspection["problems"][0])
 
 
+def _inspect_study(path: Path, dates: dict[str, str], root: Path, *, as_json: bool) -> None:
+    from quantbag.api import Study
+    from quantbag.study.inputs import inspect_inputs
+
+    inspection = inspect_inputs(Study.from_file(path).replace(**dates), None, root)
+    if as_json:
+        terminal.show_json(inspection)
+    else:
+        terminal.show_facts({"prices": inspection["prices"]})
+        for facts in inspection["inputs"]:
+            terminal.show_facts(facts)
+        if not inspection["inputs"]:
+            terminal.show("The study has no table, series of rates, universe or groups.")
+    if inspection["problems"]:
+        raise DataError(inspection["problems"][0])
+
+
 def _show_all(inspection: dict[str, Any]) -> None:
     for file in inspection["files"]:
         terminal.show_facts(file)
@@ -91,7 +120,7 @@ def _show_briefly(inspection: dict[str, Any]) -> None:
     terminal.show_facts(inspection["files"][0] | {"files": len(inspection["files"])})
     terminal.show_facts(
         {
-            "tickers": f"{len(tickers):,}; --all lists ticker, with its notes and doubts",
+            "tickers": f"{len(tickers):,}; --all lists each, with its notes and doubts",
             "bars": f"{sum(ticker['bars'] for ticker in tickers):,}",
             "first": min(ticker["first"] for ticker in tickers),
             "last": max(ticker["last"] for ticker in tickers),

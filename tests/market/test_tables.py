@@ -211,7 +211,7 @@ DAYS = pd.Series(1.0, pd.bdate_range("2020-10-01", periods=99), name="x")
             "row 1 is dated 2020-02-14 but known on 2019-12-31",
         ),
         (REPORTS, {"lag": "-5D"}, "not a length of time"),
-        (REPORTS.replace("2020-05-13", None), {"known_at": "reported"}, "row 2.*an empty cell"),
+        (REPORTS.replace("2020-03-31", None), {"known_at": "reported"}, "row 2.*an empty cell"),
         (
             pd.concat([REPORTS, REPORTS.tail(1).assign(eps=5)]),
             {"known_at": "reported"},

@@ -41,76 +41,74 @@ class Closes:
     @cached_property
     def months(self) -> int:
         """How many months a bar covers; 0 for shorter bars."""
-        return (
-            0 if self.intraday or len(self.index) < 2 else periods.months_a_row(micros(self.index))
-        )
+        if self.intraday or len(self.index) < 2:
+            return 0
+        return periods.months_a_row(micros(self.index))
 
     @cached_property
     def times(self) -> Ints:
-        """An intraday bar's stamp, or the date on which a longer one closes: March's bar may be
-        stamped 1 March.
+        """An intraday bar's stamp, or the date on which a longer one closes.
+
+        March's bar may be stamped 1 March.
         """
-        times = micros(
-            self.index.tz_convert(self.zone) if self.index.tz and self.intraday else self.index
-        )
+        is_zoned = self.intraday and self.index.tz is not None
+        times = micros(self.index.tz_convert(self.zone) if is_zoned else self.index)
         if self.months and periods.stamped_at_start(times):
             days = (periods.period_ends(times, self.months) // DAY).astype("M8[D]")
             return np.asarray(np.busday_offset(days, 0, "backward").astype(np.int64) * DAY)
         return np.maximum.accumulate(times)
 
     def on_or_after(self, dates: Ints) -> Ints:
-        """The first row to close once each of these days has been traded.
+        """Return the first row to close once each of these days has been traded.
 
         A monthly bar covers its last weekend.
         """
         if self.intraday:
             return self.times.searchsorted(dates + DAY)
-        return np.asarray(
-            (periods.month_end(self.times) if self.months else self.times).searchsorted(dates)
-        )
+        last_days = periods.month_end(self.times) if self.months else self.times
+        return np.asarray(last_days.searchsorted(dates))
 
     def from_day(self, times: Ints) -> Ints:
-        """The first row on or after each time, for what takes effect as a day begins."""
+        """Return the first row on or after each time, for what takes effect as a day begins."""
         return self.times.searchsorted(times if self.intraday else times // DAY * DAY)
 
     def up_to_day(self, times: Ints) -> Ints:
-        """The row after the last one up to each time. A bare date covers its whole day."""
+        """Return the row after the last one up to each time. A bare date covers its whole day."""
         return np.asarray(self.times.searchsorted(times + (DAY - 1) * (times % DAY == 0), "right"))
 
     def first_to_see(self, stamps: Times, bare: Bools) -> tuple[Ints, Ints]:
-        """For each moment, or ``bare`` date, the first row that sees it, and its time as ``times``
-        are.
-        """
+        """Return the first row that sees each moment or ``bare`` date, and its time here."""
         wall = micros(stamps.wall)
-        rows = self.times.searchsorted(wall // DAY * DAY + DAY)
+        next_day_rows = self.times.searchsorted(wall // DAY * DAY + DAY)
         if bare.all():
-            return rows, wall
+            return next_day_rows, wall
         local = wall
-        on_utc = stamps.utc is not None and self.zone is None
         if stamps.utc is not None:
-            local = np.where(
-                bare, wall, micros(stamps.utc.tz_localize("UTC").tz_convert(self.zone or "UTC"))
-            )
-        if self.intraday and stamps.utc is not None and self.index.tz:
-            return np.where(
-                bare, rows, micros(self.index.tz_convert(None)).searchsorted(micros(stamps.utc))
-            ), local
-        if self.intraday:
-            return np.where(bare, rows, self.times.searchsorted(local)), local
-        if self.listing.closes_utc is None:
-            closes = self.times + (EARLIEST_UTC_CLOSE if on_utc else EARLIEST_LOCAL_CLOSE)
+            converted = stamps.utc.tz_localize("UTC").tz_convert(self.zone or "UTC")
+            local = np.where(bare, wall, micros(converted))
+        if not self.intraday:
+            on_utc = stamps.utc is not None and self.zone is None
+            rows = self._closing_times(on_utc=on_utc).searchsorted(local)
+            return np.where(bare, next_day_rows, rows), local // DAY * DAY
+        if stamps.utc is not None and self.index.tz:
+            rows = micros(self.index.tz_convert(None)).searchsorted(micros(stamps.utc))
         else:
-            closes = self.times + self._hours
-        return np.where(bare, rows, closes.searchsorted(local)), local // DAY * DAY
+            rows = self.times.searchsorted(local)
+        return np.where(bare, next_day_rows, rows), local
+
+    def _closing_times(self, *, on_utc: bool) -> Ints:
+        if self.listing.closes_utc is not None:
+            return self.times + self._hours
+        return self.times + (EARLIEST_UTC_CLOSE if on_utc else EARLIEST_LOCAL_CLOSE)
 
     @cached_property
     def _hours(self) -> Ints:
-        """How long after midnight each daily bar closes: early on a half-day, where the calendar is
-        known.
-        """
+        """How long after midnight each daily bar closes; earlier on a known half-day."""
         assert self.listing.closes_utc is not None
         usual = round((self.listing.closes_utc + standard_offset(self.zone or "UTC")) * HOUR)
         zone = None if self.listing.round_the_clock else self.zone
         days = (self.times // DAY).astype("M8[D]").tolist()
-        known = (sessions(zone, day.year).get(day) for day in days)
-        return np.array([each.closes // MICROSECOND if each else usual for each in known])
+        calendar = (sessions(zone, day.year).get(day) for day in days)
+        return np.array(
+            [session.closes // MICROSECOND if session else usual for session in calendar]
+        )

@@ -1,6 +1,4 @@
-"""``Groups``: each ticker's sector or other group, and figures taken across the tickers
-of a date.
-"""
+"""``Groups``: each ticker's sector or other group, and figures across a date's tickers."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -12,19 +10,22 @@ from quantbag import timing
 from quantbag.errors import DataError, StudyError
 from quantbag.market.eligibility import Eligibility
 from quantbag.market.point_in_time.closes import Closes
+from quantbag.market.point_in_time.inspection import describe_table, sample_row
 from quantbag.market.point_in_time.join import Joined
-from quantbag.market.point_in_time.rows import read_rows
+from quantbag.market.point_in_time.rows import parse_table
 from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
 from quantbag.market.point_in_time.table import Table
 from quantbag.market.prices import Prices
 from quantbag.market.tabular.cells import MISSING
 from quantbag.market.tabular.sheet import Sheet
-from quantbag.market.tickers import match_tickers, no_match
+from quantbag.market.tickers import NO_MATCH, match_tickers, no_match
 from quantbag.settings import plain
+from quantbag.words import listed
 
 Statistic = Literal["rank", "mean", "median", "over_median"]
 _FOREVER = "100 years"
+_AS_OF = ("", "date", "time", "datadate", "as_of", "asof", "effective", "effective_date")
 
 
 class Groups(Sourced):
@@ -60,9 +61,12 @@ class Grouping(NamedTuple):
     names: tuple[str, ...]
     dated: bool
     unmatched: Mapping[str, int]
+    how: Mapping[str, Any] = {}
+    """What ``quantbag inspect`` shows of it."""
 
 
 def find_groups(groups: Groups, prices: Prices) -> Grouping:
+    """Put each ticker's group on the bars of ``prices``."""
     if groups.source is None or callable(groups.source.given):
         raise StudyError(
             "groups takes a mapping from ticker to group, a frame or a file. Give one of those."
@@ -80,73 +84,70 @@ def find_groups(groups: Groups, prices: Prices) -> Grouping:
         )
     if ticker is None:
         return _dated(groups, source, sheet, None, dates[0], prices)
-    column = _group_column(
-        groups, sheet, {ticker, *sheet.date_columns, *(spells.columns if spells else ())}
-    )
+    keys = {ticker, *sheet.date_columns, *(spells.columns if spells else ())}
+    column = _group_column(groups, sheet, keys)
     if (dates or groups.known_at) and not spells:
         return _dated(groups, source, sheet, column, dates[0] if dates else None, prices)
-    (owners, tickers) = sheet.words(ticker)
-    (labels, names) = sheet.words(column, loosely=True)
+    if not spells:
+        spells = ListedSpells(np.zeros(len(sheet), int), np.full(len(sheet), len(prices)), ())
+    return _over_spells(sheet, ticker, column, spells, prices)
+
+
+def _over_spells(
+    sheet: Sheet, ticker: int, column: int, spells: ListedSpells, prices: Prices
+) -> Grouping:
+    """Give each row's ticker its group over the row's spell; a later spell overrides."""
+    ticker_codes, tickers = sheet.words(ticker)
+    label_codes, labels = sheet.words(column, loosely=True)
     places = match_tickers(tickers, prices.tickers)
-    if (places < 0).all():
+    if (places == NO_MATCH).all():
         raise no_match(sheet.place, tickers, prices.tickers)
-    first, end = (
-        (spells.first, spells.end)
-        if spells
-        else (np.zeros(len(sheet), int), np.full(len(sheet), len(prices)))
-    )
-    rows = [
-        row
-        for row in np.argsort(first, kind="stable")
-        if min(owners[row], labels[row]) >= 0 and places[owners[row]] >= 0
-    ]
-    rows = [
-        row
-        for row in rows
-        if names[labels[row]].lower() not in MISSING or names[labels[row]] == "NA"
-    ]
-    by_arrival = list(
-        dict.fromkeys(name for _, name in sorted((first[row], names[labels[row]]) for row in rows))
-    )
-    code = {name: n for n, name in enumerate(by_arrival)}
+    # The last entries are for empty cells. NA may be North America.
+    row_places = np.append(places, NO_MATCH)[ticker_codes]
+    is_label = [label.lower() not in MISSING or label == "NA" for label in labels]
+    is_usable = (row_places != NO_MATCH) & np.array([*is_label, False])[label_codes]
+    rows = [row for row in np.argsort(spells.first, kind="stable").tolist() if is_usable[row]]
+
+    arrivals = sorted((spells.first[row], labels[label_codes[row]]) for row in rows)
+    names = tuple(dict.fromkeys(label for _, label in arrivals))
+    code_of = {name: n for n, name in enumerate(names)}
     codes = np.full(prices.close.shape, np.nan, np.float32, order="F")
-    started: dict[tuple[int, int, int], int] = {}
+    label_of_spell: dict[tuple[int, int, int], str] = {}
     for row in rows:
-        place = places[owners[row]]
-        if (
-            end[row] > first[row]
-            and started.setdefault((place, first[row], end[row]), labels[row]) != labels[row]
-        ):
+        first = spells.first[row]
+        end = spells.end[row]
+        label = labels[label_codes[row]]
+        if end <= first:
+            continue
+        if label_of_spell.setdefault((row_places[row], first, end), label) != label:
             raise DataError(
-                f"{sheet.at(row)} puts {tickers[owners[row]]} in a second group. Keep one, or "
-                "date the rows."
+                f"{sheet.at(row)} puts {tickers[ticker_codes[row]]} in a second group. Keep one, "
+                "or date the rows."
             )
-        if end[row] > first[row]:
-            codes[first[row] : end[row], place] = code[names[labels[row]]]
-    unmatched = {tickers[n]: int((owners == n).sum()) for n in np.flatnonzero(places < 0)}
-    dated = spells is not None and bool(spells.first.any() or (spells.end < len(prices)).any())
-    return Grouping(
-        pd.DataFrame(codes, prices.index, prices.close.columns), tuple(by_arrival), dated, unmatched
-    )
+        codes[first:end, row_places[row]] = code_of[label]
+
+    counts = np.bincount(ticker_codes[ticker_codes >= 0], minlength=len(tickers))
+    unmatched = {tickers[n]: int(counts[n]) for n in np.flatnonzero(places == NO_MATCH)}
+    dated = bool(spells.first.any() or (spells.end < len(prices)).any())
+    how = {
+        "source": sheet.place,
+        "layout": "spells" if spells.columns else "one group for all time",
+        "dates": " to ".join(sheet.names[n] for n in spells.columns) or "none",
+        "tickers": f"{sheet.names[ticker]}: {len(tickers) - len(unmatched):,} of "
+        f"{len(tickers):,} have prices",
+        "groups": f"{sheet.names[column]}: {listed(names, 8)}",
+        **sample_row(sheet, np.where(is_usable, spells.first, len(prices)), prices.index),
+    }
+    frame = pd.DataFrame(codes, prices.index, prices.close.columns)
+    return Grouping(frame, names, dated, unmatched, how)
 
 
 def _dates_a_group(sheet: Sheet, column: int, ticker: int | None) -> bool:
     name = plain(sheet.names[column])
-    if ticker is None or name in (
-        "",
-        "date",
-        "time",
-        "datadate",
-        "as_of",
-        "asof",
-        "effective",
-        "effective_date",
-    ):
+    if ticker is None or name in _AS_OF:
         return True
-    return bool(
-        np.bincount(sheet.words(ticker)[0] + 1).max() > 1
-        or (column == span_column(sheet) and "added" not in name)
-    )
+    repeats_a_ticker = np.bincount(sheet.words(ticker)[0] + 1).max() > 1
+    return bool(repeats_a_ticker or (column == span_column(sheet) and "added" not in name))
 
 
 def _group_column(groups: Groups, sheet: Sheet, keys: set[int]) -> int:
@@ -161,8 +162,8 @@ def _group_column(groups: Groups, sheet: Sheet, keys: set[int]) -> int:
     ]
     if len(others) != 1 and not named:
         raise DataError(
-            f"{sheet.place} has the columns {', '.join(sheet.names.values())}. Say which holds the groups, as "
-            "groups={'source': ..., 'column': 'NAME'}."
+            f"{sheet.place} has the columns {', '.join(sheet.names.values())}. Say which holds the "
+            "groups, as groups={'source': ..., 'column': 'NAME'}."
         )
     return (named or others)[0]
 
@@ -170,7 +171,7 @@ def _group_column(groups: Groups, sheet: Sheet, keys: set[int]) -> int:
 def _dated(
     groups: Groups, source: Any, sheet: Sheet, column: int | None, date: int | None, prices: Prices
 ) -> Grouping:
-    """Joined as a table of text is, with no end to a value's life."""
+    """Join the groups as a table of text, with no end to a value's life."""
     table = Table(
         source,
         read=groups.read,
@@ -182,32 +183,31 @@ def _dated(
         lag=None if groups.known_at else groups.lag or 0,
         period="day" if not (groups.known_at or groups.lag) else None,
     )
-    joined = Joined(table, read_rows(table, prices.tickers, "The groups", as_text=True), prices)
+    parsed = parse_table(table, prices.tickers, "The groups", as_text=True)
+    joined = Joined(table, parsed.rows, prices)
     name = next(iter(joined.rows.cells))
-    return Grouping(
-        joined.numbers(name).astype(np.float32),
-        tuple(joined.texts(name)),
-        True,
-        joined.rows.unmatched,
-    )
+    codes = joined.numbers(name).astype(np.float32)
+    names = tuple(joined.texts(name))
+    how = describe_table(parsed, joined) | {"groups": listed(names, 8)}
+    return Grouping(codes, names, True, joined.rows.unmatched, how)
 
 
 def across_tickers(
     frame: pd.DataFrame, prices: Prices, statistic: Statistic, *, by_group: bool
 ) -> pd.DataFrame:
-    """A figure of each date's members, or of those in a ticker's group. A rank runs from 0 to 1.
+    """Take a statistic across each date's members, or across those in a ticker's group.
 
-    Tickers with no group are a group of their own, so that having none does not show as a missing
-    value.
+    A rank runs from 0 to 1. Tickers with no group are a group of their own, so that having none
+    does not show as a missing value.
     """
     if by_group and prices.groups is None:
         raise StudyError(
             f"A feature takes the {statistic} within groups, and the study has none. Set groups."
         )
-    own = frame.where(Eligibility(prices).member & np.isfinite(frame))
+    of_members = frame.where(Eligibility(prices).member & np.isfinite(frame))
     out = np.full(frame.shape, np.nan)
     for together, hidden in prices.closing_groups():
-        seen = timing.delayed(own, hidden)
+        seen = timing.delayed(of_members, hidden)
         if prices.groups is None or not by_group:
             out[:, together] = _statistic(seen, statistic)[:, together]
             continue
@@ -222,7 +222,7 @@ def across_tickers(
 
 
 def ranks(values: pd.DataFrame) -> timing.Floats:
-    """Each value's rank in its row, from 0 to 1. Their mean is a half, however many there are."""
+    """Rank each value in its row, from 0 to 1. The mean is a half, however many there are."""
     return np.asarray((values.rank(axis=1) - 0.5).div(values.count(axis=1), axis=0))
 
 
@@ -231,16 +231,13 @@ def _statistic(values: pd.DataFrame, statistic: Statistic) -> timing.Floats:
         return ranks(values)
     cells = values.to_numpy()
     counts = values.count(axis=1).to_numpy()
-    if (
-        statistic == "mean"
-    ):  # Summed in order, so that a ticker that joins the group later moves no earlier digit.
+    if statistic == "mean":
+        # Summed in order, so that a ticker that joins the group later moves no earlier digit.
         centre = np.nan_to_num(cells).cumsum(axis=1)[:, -1] / np.where(counts, counts, np.nan)
     else:
         ordered = np.sort(cells, axis=1)
         rows = np.arange(len(cells))
         centre = (ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2
-    return np.asarray(
-        cells - centre[:, None]
-        if statistic == "over_median"
-        else np.broadcast_to(centre[:, None], cells.shape)
-    )
+    if statistic == "over_median":
+        return np.asarray(cells - centre[:, None])
+    return np.broadcast_to(centre[:, None], cells.shape)

@@ -1,6 +1,4 @@
-"""``Outside``: a study's tables, universe and groups, put on its prices, with what a reader should
-know of them.
-"""
+"""``Outside``: a study's tables, universe and groups, joined to its prices."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,23 +38,22 @@ class Outside:
     grouping: Grouping | None = None
 
     def features(self, table: Table, prices: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
-        """A table's columns as numbers.
+        """Yield a table's columns as numbers, without its identifiers and constant codes.
 
         They are read through ``prices``, which may have been cut or shuffled.
         """
-        for name, (joined, own) in self.columns.items():
-            if joined.table != table.data:
+        for name, (joined, column) in self.columns.items():
+            if joined.table != table.data or column in joined.rows.codes:
                 continue
             frame = prices.tables[name]
-            if not joined.is_text(own):
+            if not joined.is_text(column):
                 yield name, frame
                 continue
-            texts = pd.Index(joined.texts(own), dtype=object)
-            codes = texts.get_indexer(
-                pd.Index(frame.to_numpy(object).ravel(), dtype=object)
-            ).reshape(frame.shape)
+            texts = pd.Index(joined.texts(column), dtype=object)
+            cells = pd.Index(frame.to_numpy(object).ravel(), dtype=object)
+            codes = texts.get_indexer(cells).reshape(frame.shape)
             frame = pd.DataFrame(np.where(codes < 0, np.nan, codes), frame.index, frame.columns)
-            marked = (table.categories or {}).get(own, ())
+            marked = (table.categories or {}).get(column, ())
             for text, code in zip(marked, texts.get_indexer(marked), strict=True):
                 yield f"{name}_{text}", (frame == code).astype(float).where(frame.notna())
             if not marked:
@@ -75,16 +72,12 @@ class Outside:
         return [*notes, *(self.membership.notes if self.membership else ())]
 
     def coverage(self, traded: Prices) -> pd.DataFrame:
-        """A row for each column: the share of the members' bars with a value, and how old the
-        values were.
-        """
+        """Tabulate for each column the share of members' bars with a value, and its age."""
         counted = Eligibility(traded).forecastable()
         rows = []
-        for name, (joined, own) in self.columns.items():
+        for name, (joined, column) in self.columns.items():
             ages = (
-                joined.ages(own)
-                .reindex(index=traded.index, columns=traded.close.columns)
-                .to_numpy()
+                joined.ages(column).reindex(traded.index, columns=traded.close.columns).to_numpy()
             )
             covered = counted & ~np.isnan(ages)
             days = ages[covered] if covered.any() else np.array([np.nan])
@@ -94,32 +87,31 @@ class Outside:
         return pd.DataFrame(rows, columns=COVERAGE_COLUMNS)
 
     def unmatched(self) -> pd.DataFrame:
-        """The tickers that have no prices, with their rows in a table, or their bars as a member of
-        the universe.
-        """
+        """Tabulate the tickers with no prices, and their rows or their bars as a member."""
+        sources: list[tuple[str, Mapping[str, int]]]
         sources = [(joined.rows.place, joined.rows.unmatched) for joined in self.joined]
+        if self.membership:
+            sources.append(("The universe", self.membership.unpriced))
+        if self.grouping:
+            sources.append(("The groups", self.grouping.unmatched))
         rows = [
             (place, ticker, n_rows)
-            for place, tickers in [
-                *sources,
-                ("The universe", self.membership.unpriced if self.membership else {}),
-                ("The groups", self.grouping.unmatched if self.grouping else {}),
-            ]
+            for place, tickers in sources
             for ticker, n_rows in sorted(tickers.items())
         ]
         return pd.DataFrame(rows, columns=UNMATCHED_COLUMNS)
 
     def survivorship(self, traded: Prices) -> list[str]:
-        """A sentence for each sign that the tickers were picked with hindsight."""
+        """Return a sentence for each sign that the tickers were picked with hindsight."""
         signs = []
         eligibility = Eligibility(traded)
-        found = self.membership
-        if found and found.unpriced:
+        membership = self.membership
+        if membership and membership.unpriced:
             signs.append(
-                f"{len(found.unpriced):,} of the universe's {found.listed:,} members have no "
-                f"prices while they are members ({listed(sorted(found.unpriced))}), and prices "
-                f"cover {found.priced_share:.0%} of the members' bars. Those missing are often "
-                "the ones that failed."
+                f"{len(membership.unpriced):,} of the universe's {membership.listed:,} members "
+                f"have no prices while they are members ({listed(sorted(membership.unpriced))}), "
+                f"and prices cover {membership.priced_share:.0%} of the members' bars. Those "
+                "missing are often the ones that failed."
             )
         counted = eligibility.forecastable().any(axis=0)
         has_bar = eligibility.has_bar[:, counted]
@@ -139,11 +131,10 @@ class Outside:
                 f"No ticker ever leaves the universe, in {years.max():.0f} years. It seems to "
                 "list today's members, which were picked for having done well."
             )
-        undated = self.grouping and not self.grouping.dated
-        no_group = (
-            undated and traded.groups is not None and traded.groups.iloc[-1].isna().to_numpy()
-        )
-        without = list(traded.close.columns[counted & np.asarray(no_group, bool)])
+        without = []
+        if self.grouping and not self.grouping.dated and traded.groups is not None:
+            has_no_group = traded.groups.iloc[-1].isna().to_numpy()
+            without = list(traded.close.columns[counted & has_no_group])
         if without:
             signs.append(
                 f"{len(without):,} of the {len(years):,} tickers have no group "
@@ -160,23 +151,25 @@ def with_outside(
     universe: Universe | None,
     groups: Groups | None,
 ) -> tuple[Prices, Outside]:
-    """``prices`` with their tables, members and groups.
+    """Return ``prices`` with their tables, members and groups.
 
     A universe's function can read the other two.
     """
-    joined: list[Joined] = []
+    joins: list[Joined] = []
     columns: dict[str, tuple[Joined, str]] = {}
-    for table in (each.data for each in tables):
-        if any(table == other.table for other in joined):
+    for table in (table.data for table in tables):
+        if any(table == other.table for other in joins):
             continue
-        place = f"The table {table.name!r}" if table.name else f"Table {len(joined) + 1}"
-        joined.append(each := Joined(table, read_rows(table, prices.tickers, place), prices))
-        each.check()
-        for own in each.rows.cells:
-            names = (own if n == 1 else f"{own}_{n}" for n in count(1))
-            columns[next(name for name in names if name not in columns)] = each, own
+        place = f"The table {table.name!r}" if table.name else f"Table {len(joins) + 1}"
+        joined = Joined(table, read_rows(table, prices.tickers, place), prices)
+        joined.check()
+        joins.append(joined)
+        for column in joined.rows.cells:
+            names = (column if n == 1 else f"{column}_{n}" for n in count(1))
+            free_name = next(name for name in names if name not in columns)
+            columns[free_name] = (joined, column)
     makers = {name: partial(prices.tables.__getitem__, name) for name in prices.tables}
-    makers |= {name: partial(Joined.frame, *of) for name, of in columns.items()}
+    makers |= {name: partial(Joined.frame, *origin) for name, origin in columns.items()}
     prices = replace(prices, tables=Columns(makers))
     grouping = find_groups(groups, prices) if groups else None
     if grouping:
@@ -189,4 +182,4 @@ def with_outside(
     membership = find_members(universe, prices, traded) if universe else None
     if membership:
         prices = replace(prices, members=membership.members)
-    return prices, Outside(joined, columns, membership, grouping)
+    return prices, Outside(joins, columns, membership, grouping)

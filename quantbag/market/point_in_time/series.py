@@ -9,7 +9,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.files.values import FRENCH_CODES
 from quantbag.market.options import ReadOptions
-from quantbag.market.point_in_time.rows import read_sheet
+from quantbag.market.point_in_time.folders import read_sheet
 from quantbag.market.point_in_time.table import EVERY_COLUMN, Table
 from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tickers import NO_MATCH, match_tickers

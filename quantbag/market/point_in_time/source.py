@@ -26,10 +26,11 @@ class Source:
     """
 
     given: Any
+    """What the user gave, with a path resolved and a function imported."""
 
     @classmethod
     def of(cls, given: Any) -> Self:
-        """A path or a module is looked for beside the study file."""
+        """Wrap a source. A path or a module is looked for beside the study file."""
         if isinstance(given, cls):
             return given
         if isinstance(given, str) and names_function(given):
@@ -52,7 +53,7 @@ class Source:
         return self.given if isinstance(self.given, Path) else id(self.given)
 
     def written(self) -> Any:
-        """As a study file would name it. A frame cannot be written there."""
+        """Return the source as a study file would name it. A frame cannot be written there."""
         given = self.given
         if isinstance(given, Path):
             return str(given)
@@ -64,19 +65,19 @@ class Source:
 
 
 def names_function(text: str) -> bool:
-    """Whether it is written as ``module:function``, and is not the path of a file."""
+    """Say whether a text is written as ``module:function``, and is not the path of a file."""
     module, colon, name = text.partition(":")
     return bool(colon and name.isidentifier() and all(map(str.isidentifier, module.split("."))))
 
 
-def _as_text(given: Any) -> Any:
-    if isinstance(given, Mapping):
-        return {str(key): _as_text(each) for key, each in given.items()}
-    if isinstance(given, list | tuple | set):
-        return [
-            _as_text(each) for each in (sorted(given, key=str) if isinstance(given, set) else given)
-        ]
-    return "" if pd.isna(given) is True else str(given)
+def _as_text(data: Any) -> Any:
+    if isinstance(data, Mapping):
+        return {str(key): _as_text(entry) for key, entry in data.items()}
+    if isinstance(data, set):
+        data = sorted(data, key=str)
+    if isinstance(data, list | tuple):
+        return [_as_text(entry) for entry in data]
+    return "" if pd.isna(data) is True else str(data)
 
 
 AnySource = Annotated[
@@ -108,24 +109,22 @@ class Sourced(Settings):
 
     @classmethod
     def of(cls, given: Any) -> Self | None:
-        """From its settings, or from its source alone.
+        """Build it from its settings, or from its source alone.
 
         :meta private:
         """
         if given is None or isinstance(given, cls):
             return given
         try:
-            return (
-                cls(**given)
-                if isinstance(given, Mapping) and cls.are_settings(given)
-                else cls(given)
-            )
+            if isinstance(given, Mapping) and cls.are_settings(given):
+                return cls(**given)
+            return cls(given)
         except StudyError as error:
             raise ValueError(str(error)) from None
 
     @classmethod
     def are_settings(cls, given: Mapping[Any, Any]) -> bool:
-        """A mapping may also be the data itself.
+        """Say whether a mapping holds settings, and not the data itself.
 
         :meta private:
         """
@@ -136,18 +135,18 @@ class Sourced(Settings):
         return read.model_dump(mode="json", exclude_defaults=True)
 
     def identity(self) -> dict[str, Any]:
-        """What it adds to a trial's identity.
+        """Return what it adds to a trial's identity.
 
         The data may grow or move, so only a function of the user's counts.
 
         :meta private:
         """
-        defaults = type(self).model_fields
+        fields = type(self).model_fields
         chosen = {
-            name: each
-            for name, each in self
-            if name not in ("source", "read") and each != defaults[name].default
+            name: value
+            for name, value in self
+            if name not in ("source", "read") and value != fields[name].default
         }
-        return chosen | (
-            {"function": self.source.given} if self.source and callable(self.source.given) else {}
-        )
+        if self.source and callable(self.source.given):
+            chosen["function"] = self.source.given
+        return chosen

@@ -1,6 +1,4 @@
-"""What holds for a ticker over spans of dates, such as membership of an index or a sector, on the
-prices' calendar.
-"""
+"""Spells: spans of dates over which a ticker is in an index or a sector."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,72 +36,76 @@ class ListedSpells:
 
     @classmethod
     def read(cls, sheet: Sheet, closes: Closes, *, any_headers: bool = False) -> Self | None:
-        """Both dates are inclusive, and an empty one leaves the spell open.
+        """Read the spells, or return None where there is no column of ends.
 
-        None where there is no column of ends.
+        Both dates are inclusive, and an empty one leaves the spell open.
 
         With ``any_headers``, two columns of dates are a start and an end, whatever they are called.
         """
-        start, end = (span_column(sheet, words) for words in (_STARTS, _ENDS))
-        dates = sorted(
-            {start, end, *sheet.date_columns} - {None}, key=lambda n: (n != start, n == end, n)
-        )
+        start = span_column(sheet, _STARTS)
+        end = span_column(sheet, _ENDS)
+        dates = [n for n in {start, end, *sheet.date_columns} if n is not None]
+        dates.sort(key=lambda n: (n != start, n == end, n))
         if any_headers and len(dates) == 2:
             start, end = dates
         if start is None or end is None:
             return None
-        starts, ends = (sheet.times(column, empty=NO_END).wall for column in (start, end))
+        starts = sheet.times(start, empty=NO_END).wall
+        ends = sheet.times(end, empty=NO_END).wall
         wrong = np.flatnonzero(ends < starts)
         if len(wrong):
             raise DataError(
                 f"{sheet.at(wrong[0])} ends on {ends[wrong[0]].date()}, before it starts on "
                 f"{starts[wrong[0]].date()}. Correct the row."
             )
-        first = np.where(starts.isna(), 0, closes.from_day(micros(starts.fillna(pd.Timestamp(0)))))
-        after = np.where(
-            ends.isna(), len(closes.times), closes.up_to_day(micros(ends.fillna(pd.Timestamp(0))))
-        )
+        first = closes.from_day(micros(starts.fillna(pd.Timestamp(0))))
+        after = closes.up_to_day(micros(ends.fillna(pd.Timestamp(0))))
+        first = np.where(starts.isna(), 0, first)
+        after = np.where(ends.isna(), len(closes.times), after)
         return cls(first, after, (start, end))
 
 
 def span_column(sheet: Sheet, words: str = _STARTS) -> int | None:
-    """The column headed by one of ``words``, with or without "date"."""
+    """Return the column headed by one of ``words``, with or without "date"."""
     bare = {
         plain(name).replace("date", "").strip("_"): n for n, name in reversed(sheet.names.items())
     }
     return next((bare[word] for word in words.split() if word in bare), None)
 
 
-def as_frame(given: Any, columns: list[str]) -> Any:
-    """A list of rows, or a mapping from each ticker to the rest of its row or rows, as a frame with
-    these columns.
+def as_frame(source: Any, columns: list[str]) -> Any:
+    """Turn a list of rows, or a mapping from ticker to the rest of its rows, into a frame.
+
+    Any other source is returned as it is.
     """
-    if isinstance(given, pd.Series) and not isinstance(
-        given.index, pd.DatetimeIndex | pd.MultiIndex
-    ):
-        given = list(given.items()) if not isinstance(given.index, pd.RangeIndex) else list(given)
-    if isinstance(given, Mapping):
-        nested = {
-            key: each if _is_row(each) and all(map(_is_row, each)) else [each]
-            for key, each in given.items()
-        }
-        given = [
-            (key, *(row if _is_row(row) else [row])) for key, rows in nested.items() for row in rows
-        ]
-    if not isinstance(given, list | tuple | set | pd.Index | np.ndarray):
-        return given
-    if len(given) and all(isinstance(row, Mapping) for row in given):
-        return pd.DataFrame(list(given))
-    rows = [list(row) if _is_row(row) else [row] for row in given]
+    is_series = isinstance(source, pd.Series)
+    if is_series and not isinstance(source.index, pd.DatetimeIndex | pd.MultiIndex):
+        source = list(source if isinstance(source.index, pd.RangeIndex) else source.items())
+    if isinstance(source, Mapping):
+        source = [(ticker, *row) for ticker, entry in source.items() for row in _rows_of(entry)]
+    if not isinstance(source, list | tuple | set | pd.Index | np.ndarray):
+        return source
+    if len(source) and all(isinstance(row, Mapping) for row in source):
+        return pd.DataFrame(list(source))
+    rows = list(map(_as_row, source))
     width = max(map(len, rows), default=1)
     if width > len(columns):
         raise DataError(
             f"Each row holds {', '.join(columns)}, and one has {width} entries. Correct it."
         )
-    return pd.DataFrame(rows, columns=columns[:width], dtype=object).reindex(
-        columns=columns if width > 1 else columns[:1]
-    )
+    frame = pd.DataFrame(rows, columns=columns[:width], dtype=object)
+    return frame.reindex(columns=columns) if width > 1 else frame
 
 
-def _is_row(thing: Any) -> bool:
-    return isinstance(thing, list | tuple | np.ndarray)
+def _rows_of(entry: Any) -> list[list[Any]]:
+    """Read a mapping's entry, which is one cell, one row or several rows."""
+    is_nested = _is_row(entry) and all(map(_is_row, entry))
+    return list(map(_as_row, entry if is_nested else [entry]))
+
+
+def _as_row(entry: Any) -> list[Any]:
+    return list(entry) if _is_row(entry) else [entry]
+
+
+def _is_row(entry: Any) -> bool:
+    return isinstance(entry, list | tuple | np.ndarray)

@@ -11,9 +11,8 @@ from quantbag.settings import as_list, plain
 
 EVERY_COLUMN = "*"
 Length = Annotated[int | str, BeforeValidator(length)]
-Words = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: [str(each) for each in as_list(given)])
-]
+Words = Annotated[tuple[str, ...], BeforeValidator(lambda words: list(map(str, as_list(words))))]
+Word = Annotated[str, BeforeValidator(str)]
 WHEN_KNOWN = (
     "say when the table's rows became known, with one of known_at and lag. A figure for the "
     "quarter to 31 March is published weeks later, and a study that used it on 31 March would "
@@ -45,7 +44,10 @@ class Table(Sourced):
         How long a value holds once known, unless a newer one comes. By default, three of the
         table's own periods.
     columns
-        Those to take. By default, all but the tickers and the dates.
+        Those to take. By default, all but the tickers and the dates; identifiers and constant codes
+        are then not features.
+    where
+        Keep only the rows with these texts in these columns, as ``{"dimension": "ARQ"}``.
     name
         What to call a wide table's values, or a table's only column.
     rank
@@ -89,15 +91,16 @@ class Table(Sourced):
     ticker: str | None = None
     layout: Literal["wide", "shared"] | None = None
     period: Period | None = None
+    where: dict[str, Word] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _percent_of_every_column(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        table = {plain(key): each for key, each in given.items()}
+        table = {plain(key): value for key, value in given.items()}
         if isinstance(table.get("percent"), bool):
-            table["percent"] = [EVERY_COLUMN] * table["percent"]
+            table["percent"] = [EVERY_COLUMN] if table["percent"] else []
         return table
 
     @model_validator(mode="after")
@@ -117,8 +120,9 @@ class Table(Sourced):
 
     @property
     def data(self) -> Self:
-        """Without the settings that only shape its features, so that two uses of one table are
-        joined once.
+        """The table without the settings that only shape its features.
+
+        Two uses of one table are then joined once.
 
         :meta private:
         """

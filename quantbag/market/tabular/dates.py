@@ -18,8 +18,11 @@ from quantbag.market.tabular.day_order import month_in, parse_days
 from quantbag.timing import Bools, Floats, Ints, zone_name
 
 YEAR_OR_MONTH = re.compile(
-    r"(1[7-9]|2[01])\d\d(\.0|0[1-9](\.0)?|1[0-2](\.0)?|[-_ ]?[QqMm]\d\d?)?|[Qq][1-4]\W?\d{4}"
+    r"(1[7-9]|2[01])\d\d(\.0|0[1-9](\.0)?|1[0-2](\.0)?|[-_ :]?[QqMm]\d\d?)?"
+    r"|[Qq][1-4]\W?(\d{4}|'?\d\d|FY\W?\d{2,4})|[1-4]Q\W?(FY)?(\d\d|\d{4})"
+    r"|FY\W?(\d\d|\d{4})(\W?Q[1-4])?"
 )
+"""2020, 202003, 2020M3, 2020Q1, Q1 2020, 1Q20 or FY20 Q1."""
 _STAMP = (
     r"(?i)^(?P<day>.*?)"
     r"(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\d{6})"

@@ -14,7 +14,8 @@ from quantbag.errors import DataError
 from quantbag.market.options import ReadOptions
 from quantbag.market.tabular import cells, shape, time_columns
 from quantbag.market.tabular.cells import MISSING, TEXT, TOTALS, as_text, as_words, is_number
-from quantbag.market.tabular.dates import YEAR_OR_MONTH, Times, is_date, parse_times
+from quantbag.market.tabular.dates import YEAR_OR_MONTH, Times, parse_times
+from quantbag.market.tabular.footers import without_text_rows
 from quantbag.market.tabular.formats import read_table
 from quantbag.market.tabular.frames import named_index_table
 from quantbag.market.tabular.header_row import Expected
@@ -25,6 +26,15 @@ from quantbag.settings import plain, unknown
 from quantbag.storage import user_path
 from quantbag.timing import Bools, Floats, Ints
 
+_RESPELLINGS = (
+    (r"^([1-4])Q\W?(\d+)$", r"\2-Q\1"),
+    (r"^Q([1-4])\W?(\d+)$", r"\2-Q\1"),
+    (r"^([0-6]\d)(\W?Q[1-4])?$", r"20\1\2"),
+    (r"^([7-9]\d)(\W?Q[1-4])?$", r"19\1\2"),
+    (r"^(\d{4})[-_ :]?M?(\d\d?)$", r"\1-\2"),
+    (r"^(\d{4})$", r"\1-01"),
+)
+"""Years, quarters and months, step by step into the forms 2020-03 and 2020-Q1."""
 _INFINITY = r"(?i)\s*[+-]?inf(inity)?\s*"
 
 
@@ -63,7 +73,7 @@ class Sheet:
             table = replace(table, body=pd.DataFrame(columns=range(len(table.header)), dtype=TEXT))
         sheet = cls(table, options)
         if len(sheet) and not table.is_typed:
-            sheet = sheet._without_text_rows(every_section)
+            sheet = cls(without_text_rows(table, every_section=every_section), options)
         if needs_rows and not len(sheet):
             raise DataError(f"{table.place} has no rows. Export it again.")
         return sheet
@@ -88,6 +98,10 @@ class Sheet:
     def at(self, row: int) -> str:
         """Name the row at this position, for a message."""
         return self.table.at(self.table.body.index[row])
+
+    def headed(self, header: list[str]) -> Self:
+        """Return the sheet under another header."""
+        return replace(self, table=replace(self.table, header=header))
 
     def named(self, *names: str) -> int | None:
         """Return the column with the first of these headers that there is.
@@ -140,8 +154,8 @@ class Sheet:
 
     def parts_of_time(self, column: int) -> list[int]:
         """Return the time of day beside a date, or the month or quarter beside a year."""
-        if plain(self.names[column]) in ("year", "yr"):
-            part = self.named("month", "quarter", "qtr")
+        if time_columns.YEAR_HEADER.fullmatch(plain(self.names[column])):
+            part = self._part_of_year()
         elif field_of(self.names[column]) == "date":
             part = time_columns.clock_column(self.names, self.table.body)
             if part is not None and ":" not in str(self.sample(part)[0]):
@@ -258,6 +272,19 @@ class Sheet:
         by_part = {part: n for n, name in from_the_right for part in spellings(name)}
         return by_part | {plain(name): n for n, name in from_the_right}
 
+    def _part_of_year(self) -> int | None:
+        """Return the column of months or of quarters, where they are written without a year."""
+        kinds = (
+            (time_columns.MONTH_HEADER, r"(0?[1-9]|1[0-2])(\.0)?|[^\W\d]{3,10}"),
+            (time_columns.QUARTER_HEADER, r"(?i)Q?[1-4](\.0|Q)?|FY"),
+        )
+        for header, spelling in kinds:
+            for column, name in self.names.items():
+                some = self.sample(column) if header.fullmatch(plain(name)) else []
+                if some and all(re.fullmatch(spelling, str(cell).strip()) for cell in some):
+                    return column
+        return None
+
     def _dates_and_clock(self, column: int) -> tuple[pd.Series, pd.Series | None]:
         """Return the cells of dates as ``parse_times`` reads them, and any times of day."""
         body = self.table.body
@@ -267,13 +294,15 @@ class Sheet:
         some = self.sample(column)[:20]
         if is_typed or not all(YEAR_OR_MONTH.fullmatch(str(cell).strip()) for cell in some):
             return dates, body[parts[0]] if parts else None
-        # Years, 202003, 2020M03, and a year beside its month or quarter.
-        text = as_words(dates)
+        text = as_words(dates).str.upper().str.replace(r"FY\W?|'", "", regex=True)
         for part in parts:
-            joint = " Q" if plain(self.names[part]).startswith("q") else "-"
-            text = text + joint + as_words(body[part]).str.lstrip("Qq")
-        text = text.str.replace(r"^(\d{4})[-_ ]?[Mm]?(\d\d?)$", r"\1-\2", regex=True)
-        return text.str.replace(r"^(\d{4})$", r"\1-01", regex=True), None
+            within = as_words(body[part]).str.upper()
+            if time_columns.QUARTER_HEADER.fullmatch(plain(self.names[part])):
+                within = "Q" + within.replace("FY", "4").str.strip("Q")  # A year ends with its Q4.
+            text = text + "-" + within
+        for written, respelled in _RESPELLINGS:
+            text = text.str.replace(written, respelled, regex=True)
+        return text, None
 
     def _parse(self, column_cells: pd.Series, percent: bool, counts: bool) -> tuple[Floats, Bools]:
         mark = self._decimal_mark_of_counts if counts else self._decimal_mark
@@ -301,37 +330,3 @@ class Sheet:
         ]
         semicolons = self.table.separator == ";"
         return decimal_mark(samples, self.place, semicolons=semicolons, counts=counts)
-
-    def _without_text_rows(self, every_section: bool) -> Self:
-        """Drop empty rows, footers and repeated headers, and cut at the title of a second table."""
-        body = self.table.body
-        named = [n for n, name in self.names.items() if name or not self.table.header]
-        n_filled = np.zeros(len(body), int)
-        for _, column_cells in body.items():
-            n_filled += np.asarray(as_text(column_cells).str.strip() != "")
-        repeats_header = np.ones(len(body), bool)
-        for column in named[:3]:
-            repeats_header &= np.asarray(as_text(body[column]).str.strip() == self.names[column])
-
-        first_cells = as_text(body[0]).str.strip()
-        lone = np.flatnonzero((n_filled == 1) & (first_cells != "") & (len(named) > 1))
-        is_prose = np.zeros(len(body), bool)
-        is_prose[lone] = [_is_prose(cell) for cell in first_cells.iloc[lone]]
-        kept = (n_filled > 0) & ~repeats_header & ~is_prose
-
-        written = np.flatnonzero(n_filled > 0)
-        titles = written[:-1][is_prose[written[:-1]] & repeats_header[written[1:]]]
-        if not every_section and len(titles) and kept[: titles[0]].any():
-            kept[titles[0] :] = False
-        ragged = body.index[kept].intersection(list(self.table.ragged))
-        if len(ragged):
-            raise DataError(
-                f"{self.table.at(ragged[0])} has {self.table.ragged[ragged[0]]} cells under a "
-                f"header of {len(self.table.header) or len(named)}. Correct the row, and put "
-                "quotes around text that holds the separator."
-            )
-        return self if kept.all() else self[kept]
-
-
-def _is_prose(cell: str) -> bool:
-    return (" " in cell or cell.startswith("#")) and not is_date(cell)

@@ -16,8 +16,11 @@ NO_END = ("9999", "present", "current", "now", "today", "ongoing")
 _DATE_HEADER = re.compile(
     r".*(date|datetime|timestamp|_at|_on|yyyy\w*)|date.*"
     r"|as_?of|start|end|from|to|thru|reported|filed|published|known"
-    r"|(fiscal_?|report_?)?(period|quarter|month|year)(_?end(ed|ing)?)?"
+    r"|(fiscal_?|report_?|calendar_?)?(period|quarter|month|year)(_?end(ed|ing)?)?|fy|fyearq?|yr"
 )
+YEAR_HEADER = re.compile(r"(fiscal|report|calendar|cal|f)?_?(year|yr)q?|fy")
+QUARTER_HEADER = re.compile(r"(fiscal|report|calendar|cal|f)?_?(quarter|qtr|period|q)|fp")
+MONTH_HEADER = re.compile(r"(fiscal|report|calendar|cal|f)?_?(month|mon)")
 _COMPACT_DATE = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d)(\.0)?")
 _NUMBER_AS_DATE = re.compile(
     r"(1[7-9]|2[01])\d\d((0[1-9]|1[0-2])([0-3]\d)?)?(\.0)?"
@@ -70,9 +73,15 @@ def time_column(
         return max(plainly_headed or columns, key=lambda n: body[n].head(100).nunique())
     if plainly_headed:
         return plainly_headed[0]
+    effective = [n for n in columns if "effective" in plain(names[n])]
+    if len(effective) == 1:
+        return effective[0]
     if len(columns) > 1 and names[columns[0]]:
         listed = ", ".join(repr(names[n]) for n in columns)
-        raise DataError(f"{place} has dates under {listed}. Say which dates the rows, with time=.")
+        raise DataError(
+            f"{place} has dates under {listed}. Head the one that dates the rows 'date' or, in a "
+            "Table, name it with time=."
+        )
     return columns[0]
 
 

@@ -1,4 +1,7 @@
-"""The compiled passes of a join. Rows are sorted by series, then by when they became known."""
+"""The compiled passes of an as-of join.
+
+Rows are sorted by series, then by when they became known.
+"""
 
 import numpy as np
 
@@ -9,17 +12,18 @@ from quantbag.timing import Bools, Floats, Ints
 
 @kernel
 def gaps_by_bar(
-    series: Ints, dated: Ints, bar: Ints, given: Bools, n_bars: int, edges: Ints
+    series: Ints, dated: Ints, bar: Ints, filled: Bools, n_bars: int, edges: Ints
 ) -> Ints:
-    """Bar x length: how many gaps of that length, between a series' periods, come to light on that
-    bar.
+    """Count the gaps between a series' periods, by the bar that reveals them and by length.
+
+    ``edges`` divide the lengths. Only the rows that are ``filled`` count.
     """
     counts = np.zeros((n_bars, len(edges) + 1), np.int64)
     current = -1
     newest = 0
     length = 0
     for row in range(len(series)):
-        if not given[row] or bar[row] >= n_bars:
+        if not filled[row] or bar[row] >= n_bars:
             continue
         if series[row] != current:
             current = series[row]
@@ -36,7 +40,7 @@ def gaps_by_bar(
 
 
 @kernel
-def hold(
+def join_as_of(
     out: Floats,
     columns: Ints,
     first: Ints,
@@ -50,7 +54,7 @@ def hold(
     known: Ints,
     now: Ints,
 ) -> None:
-    """Walk each ticker's bars beside its rows, holding the last word on the newest period.
+    """Walk each ticker's bars beside its rows, keeping the newest period's latest value.
 
     An empty cell changes nothing, nor does a revision of an older period. Where ``now`` has the
     bars' times, a value's age in days is written in its place. A ticker reads the rows from
@@ -60,13 +64,15 @@ def hold(
     for column in columns:
         row = first[column]
         held = -1
-        own = values[line[column]]
+        series_values = values[line[column]]
         for t in range(out.shape[1]):
             while row < end[column] and bar[row] <= t:
-                if np.isfinite(own[row]) and (held < 0 or dated[row] >= dated[held]):
+                if np.isfinite(series_values[row]) and (held < 0 or dated[row] >= dated[held]):
                     held = row
                 row += 1
             if held < 0 or born[held] < oldest[t]:
                 out[column, t] = np.nan
             else:
-                out[column, t] = max(now[t] - known[held], 0) / DAY if len(now) else own[held]
+                out[column, t] = (
+                    max(now[t] - known[held], 0) / DAY if len(now) else series_values[held]
+                )

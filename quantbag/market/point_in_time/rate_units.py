@@ -1,0 +1,66 @@
+"""Evidence on a rate's unit, percent or fraction, and on the time over which it is earned.
+
+A mistake here is a factor of 100 or of 252, so what the figures leave open is asked for.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from quantbag.market.checks.bars import on_grid
+from quantbag.settings import plain
+from quantbag.timing import Floats
+
+_PERCENT_HEADER = re.compile(r"%|percent|pct")
+_QUOTED_IN_PERCENT = re.compile(
+    r"(?i)\^?(d?tb\d\w*|d?gs\d\w*|dff|effr|fedfunds|irx|sofr|sonia|eonia|estr|ir3tib\w*|\w*ibor\w*)"
+)
+_YEARLY_HEADER = re.compile(r"(?i)yield|annual|yearly")
+_RETURN_HEADER = re.compile(r"rf|rfree|risk_?free|.*ret(urn)?s?|.*(daily|monthly).*")
+
+
+def is_market_in_percent(excess_returns: Floats, rows_a_year: float) -> bool:
+    """Say whether the market's returns are in percent: it moves about 15% a year, not 0.15%."""
+    return bool(np.nanmean(np.abs(excess_returns)) * np.sqrt(rows_a_year) > 1.2)
+
+
+def why_perhaps_percent(header: str, rates: pd.Series) -> str | None:
+    """Give a reason to think that yearly ``rates``, by date, are in percent and not fractions."""
+    values = rates.to_numpy()
+    if _PERCENT_HEADER.search(header.lower()):
+        return "its header says percent"
+    if values.max() >= 0.2 or np.median(values) >= 0.12 or values.min() < -0.015:
+        extreme = values[np.abs(values).argmax()]
+        return f"as a fraction, {extreme:g} would be {extreme:.0%} a year"
+    in_whole_points = on_grid(np.abs(values), 0.01).all() and values.any()
+    if in_whole_points and _QUOTED_IN_PERCENT.fullmatch(header):
+        return f"{header} is published in percent"
+
+    days_apart = np.diff(rates.index.to_numpy()) / np.timedelta64(1, "D")
+    leaps = np.abs(np.diff(values)) >= 0.005 - 1e-9
+    # Rates are quoted to a basis point or less, so fractions have four decimals or more.
+    is_coarse = on_grid(np.abs(values), 0.001).all()
+    close = days_apart <= (35 if is_coarse else 4)
+    leaps_often = leaps[close].sum() >= (3 if is_coarse else 10) and leaps[close].mean() > 0.1
+    if leaps_often and on_grid(np.abs(values), 1e-5).all():  # Only a quote can be in percent.
+        return "as fractions, they would often leap by half a percentage point or more"
+    return None
+
+
+def may_be_returns(header: str, rates: Floats, rows_a_year: float, *, in_percent: bool) -> bool:
+    """Say whether ``rates``, as fractions, could each be the return of a day or a month."""
+    if rows_a_year < 10 or rates.max() <= 0:
+        return False
+    is_small = rates.max() * rows_a_year < 0.2
+    if _RETURN_HEADER.fullmatch(plain(header)):
+        # French's daily RF, in percent, looks like a yearly fraction with three decimals.
+        is_french = plain(header) == "rf" and rows_a_year > 200 and rates.max() < 0.062
+        has_three_decimals = (
+            on_grid(abs(rates), 0.001).all() and not on_grid(abs(rates), 0.005).all()
+        )
+        return bool(is_small or (is_french and has_three_decimals))
+    # Yields are quoted in whole basis points, or tenths of one; a day's share of one is not.
+    is_quoted = on_grid(abs(rates), 1e-5 if in_percent else 1e-4).all()
+    is_named_yearly = _QUOTED_IN_PERCENT.fullmatch(header) or _YEARLY_HEADER.search(header)
+    return bool(is_small and rows_a_year > 200 and not is_quoted and not is_named_yearly)
