@@ -2,6 +2,8 @@
 downloads.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,3 +162,67 @@ def test_dividends_in_the_wrong_unit_in_both_columns_are_doubtful(load, paid, li
     with pytest.raises(DataError, match=cause):
         load(table)
     assert_true_returns(load(table, false_moves=list(SMOOTH.index[EX_DATES])), within=1e-3)
+
+
+NOISY = quotes(240, volatility=0.015)["Close"]
+
+
+def listed_again(table, days_later, change):
+    row = EX_DATES[1] + days_later
+    table.iloc[row, 2] = table.iloc[EX_DATES[1], 2] * change
+    table.iloc[:row, 1] *= 1 - table.iloc[row, 2] / table.iloc[row - 1, 0]
+    return table
+
+
+def hidden(listed=None, allowed=None):
+    """Dividends of 1.5% in a share that moves by as much each day."""
+    return stock(0.015, listed, allowed, smooth=NOISY)
+
+
+ONE_SMALL = [0.015, 0.015, 0.00015, 0.015]
+HIDDEN = {
+    "one a hundredth of the others": hidden(ONE_SMALL, ONE_SMALL),
+    "all a hundredth": hidden(0.00015, 0.00015),
+    "one adjusted for twice": hidden(allowed=[0.015, 0.03, 0.015, 0.015]),
+    "listed again the next day, a little larger": listed_again(hidden(), 1, 1.08),
+    "listed again a week later": listed_again(hidden(), 5, 1),
+}
+
+
+@pytest.mark.parametrize("table", HIDDEN.values(), ids=HIDDEN)
+def test_a_fault_that_the_days_move_hides_is_doubted_and_its_remedy_is_right(load, table):
+    with pytest.raises(DataError) as refusal:
+        load(table)
+    dates = re.findall(r'false_moves="(.*?)"', str(refusal.value))
+    total = (1 + returns(load(table, false_moves=dates))).prod()
+    assert total == pytest.approx(NOISY.iloc[-1] / NOISY.iloc[0], rel=0.003)
+
+
+def test_closes_that_include_such_a_dividend_are_doubted_too():
+    table = HIDDEN["one a hundredth of the others"]
+    with pytest.raises(DataError, match="a hundred times the listed one"):
+        load_prices(table.drop(columns="Close").rename(columns={"Adj Close": "Close"}))
+
+
+def test_one_dividend_in_pence_does_not_vouch_for_adjustments_of_a_hundredth():
+    table = stock(listed=[3, 0.03, 0.03, 0.03], allowed=[0.03, 0.0003, 0.0003, 0.0003])
+    assert_true_returns(load_prices(table))
+
+
+@pytest.mark.parametrize(
+    "paid", [[0.015, 0.015, 0.15, 0.015], [0.015, 0.015, 0.003, 0.003]], ids=["special", "cut"]
+)
+def test_a_real_change_of_dividend_is_not_doubted(paid):
+    assert_true_returns(load_prices(stock(paid, smooth=NOISY)), NOISY, within=1e-3)
+
+
+def test_a_reverse_split_between_stale_closes_is_doubted_whatever_the_volume():
+    table = quotes(120)
+    table.iloc[50:70, :4] = table["Close"].iloc[49]
+    true_total = table["Close"].iloc[-1] / table["Close"].iloc[0]
+    table.iloc[:60, :4] /= 10
+    table.loc[table.index[60], "Volume"] *= 50
+    with pytest.raises(DataError, match="stands still") as refusal:
+        load_prices(table)
+    split = re.search(r'splits="(.*?)"', str(refusal.value))[1]
+    assert (1 + returns(load_prices(table, splits=split))).prod() == pytest.approx(true_total)

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
+from quantbag.market.checks.adjusted_close import reconcile
 from quantbag.market.checks.bars import Bars, Suspicion, moves, on_ticks
+from quantbag.market.checks.payout_history import check_included_history
 from quantbag.market.checks.payouts import Payouts
 from quantbag.market.checks.sources import find_steps
 from quantbag.timing import Bools, Floats
@@ -46,7 +48,7 @@ def adjust(bars: Bars, interval: str, adjusted: bool | None) -> Adjustment:
         base = bars["adj_close"]
         method = "the source's adjusted close"
         if listed and payouts.daily and bars.as_quoted:
-            base = base * np.exp(np.cumsum(payouts.reconcile(adjusted)))
+            base = base * np.exp(np.cumsum(reconcile(payouts, adjusted)))
         volume_factor = _share_counts(bars, base)
     elif steps:
         held = np.exp(np.cumsum(steps.sizes))
@@ -98,6 +100,8 @@ def _pay(
         text = "the closes already include the listed dividends, which were not added again."
         bars.note("Closes that already include their dividends were not given them again", text)
         payouts.doubt_gains_in_closes()
+        if may_be_included and payouts.daily:
+            check_included_history(payouts)
         return 1.0, "none: the closes already include the dividends"
     growth: Floats = np.asarray(1 + payouts.cash / bars["close"], float)
     if unsure:

@@ -23,6 +23,8 @@ _BEYOND_BELIEF = np.log(30)
 _RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200, 1000])
 _FINE_TICKS = (0.005, 0.001, 0.0005, *(10.0**-places for places in range(4, 9)))
 _UNDONE_WITHIN = 10
+_STALE = 2
+"""A close that is repeated this many times is stale."""
 Fault = tuple[str, str]
 """What seems wrong, and the remedy."""
 
@@ -126,7 +128,16 @@ class Jumps:
     def _fault(self, row: int) -> Fault | None:
         """Say what seems wrong with the large move into ``row``; None if it seems real."""
         move = self.move[row]
-        if self._is_heavy(row) or self._is_a_tick(row):
+        if self._is_a_tick(row):
+            return None
+        if self._is_between_stale_closes(row):
+            ratio = _RATIOS[np.argmin(abs(np.log(_RATIOS) - abs(move)))]
+            new_per_old = f"1/{ratio:g}" if move > 0 else f"{ratio:g}"
+            return (
+                "The close stands still before and after it, as when a split is missed in a halt.",
+                f"Declare a split with {self._option('splits', row, new_per_old)}.",
+            )
+        if self._is_heavy(row) and not self._opens_at_a_round_ratio(row):
             return None
         if (
             row + 1 < len(self.move)
@@ -197,6 +208,28 @@ class Jumps:
         )
         heavy = surge > (2.5 if size < np.log(1.75) else 4)
         return bool(size < _BEYOND_BELIEF and (stormy or heavy))
+
+    def _is_between_stale_closes(self, row: int) -> bool:
+        """Tell whether a price that had stood still about doubles or halves, and stands still
+        again.
+
+        Neither the volume nor the open can then vouch for the move, since no market made it.
+        """
+        if not _STALE < row < len(self.move) - _STALE or abs(self.move[row]) < np.log(1.9):
+            return False
+        close = self.bars["close"]
+        before = close[row - 1 - _STALE : row]
+        after = close[row : row + 1 + _STALE]
+        return bool(np.ptp(before) == 0 and np.ptp(after) == 0)
+
+    def _opens_at_a_round_ratio(self, row: int) -> bool:
+        """Tell whether a calm day opens at a third of the last close, or at another such ratio.
+
+        News that large makes a wild day, so here heavy trading is a coincidence.
+        """
+        gap = abs(np.log(self.adjusted["open"][row] / self.adjusted["close"][row - 1]))
+        is_round = np.min(abs(np.log(_RATIOS) - gap)) < 0.04
+        return bool(gap > _HUGE and is_round and self._ranges(row)[-1] < 0.1)
 
     def _is_thin(self, row: int) -> bool:
         return bool(np.mean(self.bars["volume"][_before(row)] == 0) >= 0.2)

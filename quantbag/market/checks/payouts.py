@@ -1,8 +1,4 @@
-"""Checking dividends and capital gains against the adjusted close and the fall on each ex-date.
-
-Where two of the three agree and the fault is of a known kind, it is repaired. Otherwise the bar is
-doubtful.
-"""
+"""One ticker's listed dividends and capital gains, and what its prices say of them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,11 +12,10 @@ from quantbag.timing import YEAR, Floats, Ints
 
 SURE = 3.0
 """Log odds that settle a question: 20 to 1."""
-_VERY_SURE = 7.0
+VERY_SURE = 7.0
 """Those that call a source into doubt when nothing else does: 1,000 to 1."""
-MATERIAL = 0.01
+MATERIAL = 0.008
 """A smaller disagreement, as a share of the price, is left as the source has it."""
-_REPAIRED = "The adjusted close was repaired on ex-dates"
 
 
 @dataclass
@@ -86,7 +81,27 @@ class Payouts:
         """
         return log_odds(-self.move[rows], one, other, usual_moves(self.move, rows))
 
+    @cached_property
+    def overnight(self) -> Floats:
+        """The log move from each close to the next open, or to the close where opens are copies."""
+        gaps = np.log(self.bars["open"] / np.roll(self.bars["close"], 1))
+        gaps[0] = 0
+        if np.mean(abs(gaps) > 1e-9) <= 0.5:
+            return self.move
+        return np.where(np.isnan(gaps), self.move, gaps)
+
+    def opening_odds(self, rows: Ints, one: Floats | float, other: Floats | float) -> float:
+        """Return the ``odds`` by the open, which has most of the fall and less of the noise."""
+        return log_odds(-self.overnight[rows], one, other, usual_moves(self.overnight, rows))
+
+    def doubt_each(self, rows: Ints, sizes: Floats, reason: str) -> None:
+        """Doubt part of the return on each of ``rows``, if the parts add up to enough to matter."""
+        if abs(sizes).sum() > MATERIAL:
+            for row, size in zip(rows.tolist(), sizes, strict=True):
+                self.doubt(row, size, reason)
+
     def doubt(self, row: int, size: float, reason: str) -> None:
+        """Doubt the part ``size`` of the log return into ``row``."""
         ticker = self.bars.ticker
         date = self.bars.index[row].date()
         message = (
@@ -171,165 +186,8 @@ class Payouts:
             f"were paid and the closes leave them out, set {option('adjusted', 'false')}."
         )
 
-    def reconcile(self, adjusted: bool | None) -> Floats:
-        """Return what to add to each log return of the source's adjusted close.
-
-        ``adjusted`` is the read option.
-        """
-        bars = self.bars
-        steps = moves(bars["adj_close"] / bars["close"])
-        mends = np.zeros(len(bars))
-        if not self.cash.any() or self.not_payments():
-            return mends
-        repeats = self.drop_repeats()
-        rows = np.flatnonzero((self.cash > 0) & (bars.get("split", 1) == 1))
-        listed = np.zeros(len(bars))
-        listed[rows] = self.size(self.cash, rows)
-        for row in repeats:  # where the adjusted close has only one of the two, that one stays
-            pair = np.arange(max(row - 2, 0), min(row + 3, len(bars)))
-            if steps[pair].sum() > 1.5 * listed[pair].sum():
-                mends[row] = -steps[row]
-        # Vendors divide a payout by the close before it, or by the close after it.
-        miss = np.minimum(
-            abs(steps - listed)[rows],
-            abs(steps[rows] - np.log1p(self.cash[rows] / bars["close"][rows])),
-        )
-        faults: dict[str, list[int]] = {}
-        for row in rows[miss > 0.01 * listed[rows] + 1e-5].tolist():
-            fault = None if bars.is_real(row) else self._fault(row, steps, listed)
-            if fault:
-                faults.setdefault(fault, []).append(row)
-        for fault, fault_rows in faults.items():
-            at = np.array(fault_rows)
-            odds = self._odds_for_listed(fault, at, listed[at], steps[at])
-            if fault == "missing":
-                odds = self._odds_of_omission(odds, at, len(rows), adjusted)
-            self._settle(fault, at, odds, (steps - listed)[at], mends)
-        self.doubt_unsettled_gains(steps + mends)
-        self.doubt_units(rows[abs(steps - listed)[rows] < 0.1 * listed[rows]], listed)
-        return mends
-
-    def _odds_for_listed(self, fault: str, rows: Ints, listed: Floats, applied: Floats) -> float:
-        """Return the log odds that the listed payouts are right, and the adjusted close wrong."""
-        if fault == "twice":
-            return np.inf
-        odds = self.odds(rows, listed, applied)
-        if fault in ("too small", "too large"):
-            # Few payouts are over a tenth of the price, or under a thousandth of it.
-            larger_is_plausible = np.median(np.maximum(listed, applied)) < 0.1
-            listed_is_larger = fault == "too small"
-            odds += 5 if larger_is_plausible == listed_is_larger else -5
-        return odds
-
-    def _odds_of_omission(
-        self, odds: float, rows: Ints, n_payouts: int, adjusted: bool | None
-    ) -> float:
-        """Revise the ``odds`` that the adjusted close wrongly leaves out the payouts on
-        ``rows``.
-        """
-        if len(rows) < n_payouts:
-            return np.inf if odds > -SURE else odds
-        # It has none of them, so the closes themselves may include them all.
-        if adjusted is not None:
-            return -np.inf if adjusted else np.inf
-        as_traded = on_ticks(self.bars["close"][: rows[-1]])
-        return odds if as_traded or odds > SURE else -np.inf
-
-    def doubt_units(self, rows: Ints, sizes: Floats) -> None:
-        """Doubt payouts that the price shows to be in the wrong unit, such as pence for pounds."""
-        large = rows[sizes[rows] > 0.03]
-        tiny = rows[sizes[rows] < 0.0005]
-        if len(large) >= 2 and self.odds(large, 0, sizes[large]) > _VERY_SURE:
-            for row in large:
-                self.doubt(
-                    row,
-                    sizes[row],
-                    "The price does not fall on the ex-dates of such large dividends.",
-                )
-        if len(tiny) >= 4:
-            # Most of the fall comes by the open, and less of the noise.
-            gaps = np.log(self.bars["open"] / np.roll(self.bars["close"], 1))
-            seen = np.r_[0, gaps[1:]] if np.mean(abs(gaps) > 1e-9) > 0.5 else self.move
-            seen = np.where(np.isnan(seen), self.move, seen)
-            if log_odds(-seen[tiny], 75 * sizes[tiny], 0, usual_moves(seen, tiny)) > SURE + 2:
-                for row in tiny:
-                    self.doubt(
-                        row,
-                        -99 * sizes[row],
-                        "The price falls by a hundred times the listed dividends.",
-                    )
-
-    def _fault(self, row: int, steps: Floats, listed: Floats) -> str | None:
-        """Name how the adjustment on ``row`` differs from the listed payout; None if harmlessly."""
-        bars = self.bars
-        step = steps[row]
-        size = listed[row]
-        near = slice(max(row - 50, 0), row + 50)
-        unlisted = np.where(listed[near] == 0, steps[near], 0)
-        rounding = 3 * np.quantile(abs(unlisted), 0.9) + 1e-5
-        if abs(step - size) < rounding:
-            return None
-        gain = bars.get("capital_gain", 0)
-        both = self.size(self.cash + gain, np.array([row]))[0]
-        if (
-            gain[row]
-            and abs(step - both) < 0.1 * (both - size) + rounding
-            and self.cash[row] == bars["dividend"][row]
-        ):
-            return "twice"
-        ratio = -np.expm1(-step) * bars["close"][row - 1] / self.cash[row]
-        if step > rounding / 3 and abs(abs(np.log(ratio)) - np.log(100)) < 0.35:
-            return "too small" if ratio < 1 else "too large"
-        if abs(step) < rounding:
-            # It may have been applied on another day, as when payment dates are listed.
-            return None if (abs(unlisted - size) < 0.3 * size).any() else "missing"
-        later_splits = np.log(np.prod(bars.get("split", 1)[row:]))
-        before_splits = (
-            later_splits and ratio > 0 and abs(abs(np.log(ratio)) - abs(later_splits)) < 0.05
-        )
-        if (
-            abs(step - size) > MATERIAL
-            and not before_splits
-            and self.odds(np.array([row]), size, step) > 0
-        ):
-            self.doubt(
-                row,
-                step - size,
-                "The adjusted close disagrees with the listed dividend and with the price.",
-            )
-        return None
-
-    def _settle(self, fault: str, rows: Ints, odds: float, excess: Floats, mends: Floats) -> None:
-        """Repair, keep or doubt the adjusted close on the rows of one fault.
-
-        ``odds`` are those that the listed payouts are right, and ``excess`` what the adjusted close
-        adds to them.
-        """
-        what = {
-            "twice": "counts a capital gain twice",
-            "missing": "leaves out the listed dividend",
-            "too small": "allows for a hundredth of the listed dividend",
-            "too large": "allows for a hundred times the listed dividend",
-        }[fault]
-        where = some(self.bars.index[rows], "ex-date")
-        if odds > SURE:
-            mends[rows] = -excess
-            self.bars.note(_REPAIRED, f"the adjusted close {what} on {where}; repaired.")
-        elif odds < -SURE or abs(excess).sum() < MATERIAL:
-            text = (
-                f"the adjusted close {what} on {where}, and was kept, as the prices do not show "
-                "it to be wrong."
-            )
-            self.bars.note(
-                "Adjusted closes that disagree with the listed dividends were kept", text
-            )
-        else:
-            for row, size in zip(rows, excess, strict=True):
-                self.doubt(row, size, f"The adjusted close {what}.")
-
     def included(self) -> bool:
-        """Tell whether closes in yfinance's layout include their payouts, and so are off whole
-        cents.
+        """Tell whether closes in yfinance's layout include their payouts.
 
         Closes that do have left the grid of cents.
 
@@ -383,7 +241,7 @@ class Payouts:
         elif (
             self.daily
             and len(without_split) >= 4
-            and self.odds(without_split, 0, self.size(self.cash, without_split)) > _VERY_SURE
+            and self.odds(without_split, 0, self.size(self.cash, without_split)) > VERY_SURE
         ):
             sign = f"do not fall on their {len(without_split)} ex-dates"
         else:
