@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import quantbag as qb
 from quantbag.errors import DataError
-from quantbag.live.orders import read_holdings
+from quantbag.live.broker_files import read_holdings
 from quantbag.market import ReadOptions
 from quantbag.market.tabular.numbers import parse_count
 from quantbag.market.tabular.sheet import Sheet
