@@ -17,7 +17,7 @@ NUMBERS_A_FILL = 4
 """A fill has about as many digits as this many closes."""
 MOST_TRIPS = 12_000
 LEAST_TRIPS = 200
-PRICE_DIGITS = 6
+PRICE_DIGITS = 7
 
 
 def books_data(page: Page) -> dict[str, Any]:

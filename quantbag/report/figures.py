@@ -62,6 +62,14 @@ def general(value: float) -> str:
     return f"{value:.4g}".replace("-", MINUS) if math.isfinite(value) else MISSING
 
 
+def exact(value: float) -> str:
+    """Write a price or a number of shares with the decimals that it has, up to seven digits."""
+    if not math.isfinite(value):
+        return MISSING
+    form = ".0f" if abs(value) >= 1e6 else ".7g"
+    return f"{value:z,{form}}".replace("-", MINUS)
+
+
 def yes_no(flag: float) -> str:
     if math.isnan(flag):
         return MISSING

@@ -30,8 +30,8 @@ class Pen:
 
 BASELINE = Pen(INK, (4, 3), 1.0)
 GREY = Pen("#8d96a3")
-HOLDING = Pen("#b9c0ca", width=3.2)
-"""The benchmark's. It is broad and pale, so that it shows around a line that lies on it."""
+HOLDING = Pen("#b0b8c3")
+"""The benchmark's. It is pale, and drawn behind the other lines."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
-"""What a section of the page is made of. Each part has a macro of its name in parts.html."""
+"""What a section of the page is made of. templates/parts.html lays each kind out."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import pandas as pd
 
 from quantbag.report.page import Page
 from quantbag.report.shapes import Shape
@@ -33,6 +35,17 @@ class Text:
     @property
     def empty(self) -> bool:
         return not self.text
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning that stands out."""
+
+    title: str
+    text: str
+    shown_from: pd.Timestamp | None = None
+    """It is hidden until then, by the reader's own clock."""
+    empty: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +101,7 @@ class Widget:
     empty: bool = False
 
 
-Part = Figure | Text | Facts | Bullets | Fold | EachModel | Widget
+Part = Figure | Text | Notice | Facts | Bullets | Fold | EachModel | Widget
 
 
 def each_model(page: Page, title: str, parts: Callable[[Page, str], Iterable[Part]]) -> EachModel:

@@ -54,6 +54,8 @@ def equity(result: Result) -> Plot:
     best = result.evidence.best
     reading = f"After all costs. Broad grey buys and holds {benchmark_words(result)}."
     series = _lines(result, table)
+    # Always long may lie right on the benchmark, which must still show around it.
+    series[-1] = replace(series[-1], pen=replace(series[-1].pen, width=3.6))
     if "always_long" in result.equity:
         comparator = result.by_time("always_long")[best]
         table = pd.concat([table, comparator], axis=1)

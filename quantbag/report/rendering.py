@@ -63,6 +63,7 @@ def _environment() -> jinja2.Environment:
         moment=figures.moment,
         name=_name,
         with_code=_with_code,
+        whole_dates=_whole_dates,
         kind=lambda part: type(part).__name__,
     )
     return environment
@@ -89,3 +90,8 @@ def _name(text: str) -> str:
 def _with_code(text: str) -> Markup:
     """Set the words between backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _whole_dates(text: str) -> Markup:
+    """Keep a line from breaking inside a date."""
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", str(escape(text))))

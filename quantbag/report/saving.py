@@ -87,8 +87,8 @@ def _write(
             filled.append(file)
     if record:
         summary["forward"] = record.facts
-        files |= {file: csv_content([table]) for file, table in record.tables.items()}
-        filled += [file for file, table in record.tables.items() if len(table)]
+        files |= record.files
+        filled += filter(record.has_rows, record.files)
 
     links = {PurePosixPath(file).stem: file for file in filled}
     page = Page(result, record, explanations, links, link_to_index(folder, root) if root else None)

@@ -69,7 +69,7 @@ class Series:
         """Its place from the back: bands, then the benchmark's broad line, then the rest."""
         if self.kind == "band":
             return 0
-        return 1 if self.pen == HOLDING else 2
+        return 1 if self.pen.colour == HOLDING.colour else 2
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,8 @@ class Grid:
     """More is worse, so the colours change places."""
     periods: Literal["", "years", "months"] = ""
     """Its rows are years, and perhaps its columns months, which a reader can choose as a span."""
+    totals: bool = False
+    """Its last column is of totals, which are not shaded."""
 
     @property
     def empty(self) -> bool:
@@ -147,6 +149,8 @@ class Grid:
     def heat(self) -> Floats:
         """From -1 to 1. The few largest share the deepest shade, so as not to pale the rest."""
         values = np.nan_to_num(self.table.to_numpy(float)) * (-1 if self.losses else 1)
+        if self.totals:
+            values[:, -1] = 0
         sizes = np.abs(values[values != 0])
         heat: Floats = np.clip(values / (np.quantile(sizes, 0.97) if len(sizes) else 1), -1, 1)
         return heat

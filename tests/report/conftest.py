@@ -1,5 +1,6 @@
 """Small studies of every kind that the report must cope with. Each is run and saved once."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import quantbag as qb
 from quantbag import clock, report
 from quantbag.live.forward import Forward
+from quantbag.study.result.store import RunStore
 from tests.scheduled import DAYS, NEW_YORK, PRICES
 from tests.synthetic import random_bars, random_prices
 
@@ -163,6 +165,11 @@ STUDIES = {
 @cache
 def result_of(name):
     return STUDIES[name]()
+
+
+def afresh(result):
+    """The same result, with none of its tables made yet."""
+    return replace(result, store=RunStore(result.run))
 
 
 def forward_of(result, bars=30):

@@ -12,7 +12,9 @@ from PIL import Image
 import quantbag as qb
 from quantbag import report
 from quantbag.live.index import IndexEntry
-from quantbag.report import evidence_tables, page
+from quantbag.report import rendering
+from quantbag.report.page import Page
+from quantbag.report.sections.verdict import comparison
 from quantbag.report.study_file import as_toml
 from tests.report.conftest import HOSTILE, STUDIES, result_of, run
 from tests.synthetic import random_prices
@@ -20,7 +22,12 @@ from tests.synthetic import random_prices
 
 def words_of(markup):
     return html.unescape(
-        re.sub(r"<(style|script)\b.*?</\1>|<[^>]*>", " ", markup.replace("<wbr>", ""), flags=re.S)
+        re.sub(
+            r"<(style|script)\b.*?</\1>|<[^>]*>",
+            " ",
+            re.sub("<wbr>|</?time>", "", markup),
+            flags=re.S,
+        )
     )
 
 
@@ -32,11 +39,12 @@ def test_every_kind_of_study_is_saved_whole(saved, name):
     assert len(markup.encode()) < 3e6
     assert (
         result.evidence.sentence.split()
-        == words_of(re.search("<p>(.*)</p>\n<small>A trial", markup)[1]).split()
+        == words_of(re.search('<p class="answer">(.*)</p>', markup)[1]).split()
     )
     assert "Survivorship" in markup
     assert not re.search(r"\b(nan|NaN|NaT|inf)\b", words_of(markup))
-    assert json.loads((folder / "summary.json").read_text()) == result.to_dict()
+    counted_at = {"counted_at": result.counted_at.isoformat()}
+    assert json.loads((folder / "summary.json").read_text()) == result.to_dict() | counted_at
     for chart in ("mse_vs_estimators", "equity"):
         assert len(Image.open(folder / "charts" / f"{chart}.png").getcolors(1 << 24)) > 50
 
@@ -53,9 +61,9 @@ def test_a_saved_table_is_the_results_own(saved, name):
 
 def test_the_comparison_shows_the_summarys_figures():
     result = result_of("plain")
-    table, figures = evidence_tables.comparison(result), result.summary.loc["forest"]
+    table, figures = comparison(result), result.summary.loc["forest"]
     cells = dict(zip((column.key for column in table.columns), table.rows[1], strict=True))
-    cells = {key: " ".join(cell).replace("−", "-").split() for key, cell in cells.items()}
+    cells = {key: " ".join(cell[:2]).replace("−", "-").split() for key, cell in cells.items()}
     assert cells["model"] == ["forest"]
     assert cells["total_return"] == [f"{figures.total_return:+.1%}"]
     assert (
@@ -107,13 +115,13 @@ def test_a_part_is_there_only_when_the_study_has_it(saved, name, parts):
 def test_a_forecast_of_volatility_stands_beside_its_rivals_and_a_blend_names_its_members():
     blend = qb.Blend({"reversal": 0.7, "crossover": 0.3})
     for words, result in (
-        ("Against HAR", run(random_prices(200), models="linear", target="volatility", horizon=5)),
+        ("against HAR", run(random_prices(200), models="linear", target="volatility", horizon=5)),
         (
             "70% of reversal",
             run(random_prices(300), models={"reversal": {}, "crossover": {}, "both": blend}),
         ),
     ):
-        assert words in page.report_html(result, page.main_plots(result))
+        assert words in rendering.report_html(Page(result))
 
 
 def test_a_notebook_shows_survivorship_and_marks_the_best():
@@ -165,7 +173,7 @@ def test_a_users_own_equity_file_is_never_replaced(tmp_path):
 
 def test_500_tickers_fit_on_a_page():
     result = run(random_prices(104, 500), models="linear", pooled=True, lags=1)
-    markup = page.report_html(result, page.main_plots(result))
+    markup = rendering.report_html(Page(result))
     assert len(markup) < 700_000
     assert all(f">{ticker}<" in markup for ticker in result.prices.tickers)
 

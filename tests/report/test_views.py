@@ -35,7 +35,10 @@ def test_with_equal_folds_the_band_is_the_usual_standard_error():
         )
         curves = curves.assign(model="m", baseline_mse=2, test_rows=10)
 
-    point = views.error_curve(Made, "m").loc[2]
+        def rows_of(self, table, model):
+            return self.curves
+
+    point = views.error_curve(Made(), "m").loc[2]
     assert list(point) == pytest.approx([1, 2, 4.5, 2.5, pd.Series([1, 2, 4.5]).sem()])
 
 
@@ -70,7 +73,7 @@ def test_months_years_and_drawdowns_agree_with_the_performance_figures(result):
     months = views.monthly_returns(result, "bagging").stack().dropna()
     assert list(months) == pytest.approx(list(figures.monthly["total_return"]))
     assert list(months.index) == [(month.year, month.month) for month in figures.monthly.index]
-    years = views.period_returns(views.equity(result), "Y")["bagging"]
+    years = views.period_returns(result.by_time("equity"), "Y")["bagging"]
     assert dict(years) == pytest.approx(dict(figures.yearly["total_return"]))
     assert dict(views.drawdown(result).min()) == pytest.approx(dict(result.summary["max_drawdown"]))
 
@@ -83,15 +86,11 @@ def test_tickers_and_carrying_costs_add_up_to_the_gain(result):
         )
 
 
-def test_the_latest_signals_are_the_last_rows_of_the_saved_tables(result):
-    columns = ["time", "ticker", "model", "forecast", "weight"]
-    saved = result.predictions.merge(result.weights)
-    saved = saved[saved["time"] == result.prices.index[-1]]
-    assert len(saved) > 3
-    assert (
-        views.latest_signals(result)[columns].to_numpy().tolist()
-        == saved[columns].to_numpy().tolist()
-    )
+def test_the_return_by_cost_is_zero_at_the_break_even_cost():
+    result = result_of("edge")
+    gains = views.return_by_cost(result)[result.evidence.best]
+    crossing = np.interp(0, gains[::-1], gains.index[::-1])
+    assert crossing == pytest.approx(result.summary.loc[gains.name, "break_even_bps"], rel=0.01)
 
 
 def test_the_confusion_matrix_counts_the_predictions():

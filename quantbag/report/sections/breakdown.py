@@ -12,6 +12,7 @@ from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, Widget
 from quantbag.report.shapes import along
 from quantbag.study.result.breakdown import MOST_CELLS
+from quantbag.timing import Floats
 
 FEW_TICKERS = 5
 
@@ -23,8 +24,8 @@ def answer(page: Page, model: str) -> str:
     gross = cells["pnl"].sum()
     net = equity.iloc[-1] - equity.iloc[0]
     sentence = (
-        f"Over the whole run, the positions of {shortened(model)} made {MONEY(gross)} before "
-        f"costs and {MONEY(net)} after costs and interest."
+        f"Over the whole run, the positions of {shortened(model)} made {MONEY(gross)}, and "
+        f"{MONEY(net)} was left after costs and interest."
     )
     by_ticker = (cells["pnl"] - cells["cost"]).groupby(cells["ticker"]).sum()
     if len(by_ticker) > 1:
@@ -70,13 +71,17 @@ def _data(page: Page) -> dict[str, Any]:
         costs = result.rows_of("period_costs", model).drop(columns=["time", "model"])
         accounts[model] = {
             "equity": numbers.add(equity[model], 2),
-            "costs": [(kind, numbers.add(paid, 2)) for kind, paid in costs.items() if paid.any()],
+            "costs": [
+                (kind, numbers.add(_in_cents(paid), 2))
+                for kind, paid in costs.items()
+                if paid.any()
+            ],
             "cells": {
                 "ticker": numbers.add(columns[order]),
                 "period": numbers.add(ends.get_indexer(cells["time"])),
                 "group": numbers.add(groups.get_indexer(cells["group"])),
-                "pnl": numbers.add(cells["pnl"], 2),
-                "cost": numbers.add(cells["cost"], 2),
+                "pnl": numbers.add(_in_cents(cells["pnl"]), 2),
+                "cost": numbers.add(_in_cents(cells["cost"]), 2),
                 "fills": numbers.add(cells["fills"]),
             },
         }
@@ -87,6 +92,12 @@ def _data(page: Page) -> dict[str, Any]:
         "groups": [shortened(group) for group in groups],
         "accounts": [accounts.get(model) for model in page.models],
     }
+
+
+def _in_cents(money: pd.Series) -> Floats:
+    """Round amounts so that any run of them still sums to within a cent."""
+    cents: Floats = np.diff(money.to_numpy(float).cumsum().round(2), prepend=0)
+    return cents
 
 
 def _has_periods(page: Page) -> bool:

@@ -33,8 +33,9 @@ def answer(page: Page, model: str) -> str:
         outcome = f"breaks even at {figures.break_even(break_even)} bp"
     sentences = [
         f"{name} pays {TENTHS(paid)} bp a trade, and {outcome}.",
-        f"It trades {TENTHS(page.figure(model, 'turnover'))} times its equity a year, and costs "
-        f"turn a total return of {GAIN(gross)} into {GAIN(page.figure(model, 'total_return'))}.",
+        f"It trades {TENTHS(page.figure(model, 'turnover'))} times its equity a year. With no "
+        f"costs its total return of {GAIN(page.figure(model, 'total_return'))} would be "
+        f"{GAIN(gross)}.",
         _capacity(page.result, model) if break_even > paid else "It has no gain to scale up.",
     ]
     return " ".join(filter(None, sentences))

@@ -1,6 +1,7 @@
 """Whether luck, or a fault in the data, could have done it."""
 
 from collections.abc import Iterator
+from math import isnan
 
 from quantbag.report import figures
 from quantbag.report.figures import GAIN, RATIO, SHARE, p_value, shortened, yes_no
@@ -15,7 +16,7 @@ def answer(page: Page, model: str) -> str:
     result = page.result
     name = shortened(model)
     p = page.figure(model, "alpha_p_adjusted")
-    if p >= 0:
+    if p >= 0 and not isnan(page.figure(model, "alpha")):
         sentences = [
             f"{name} has an alpha of {GAIN(page.figure(model, 'alpha'))} a year "
             f"(t {RATIO(page.figure(model, 'alpha_t'))}). The chance that luck gives as much in "

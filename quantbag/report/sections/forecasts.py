@@ -38,13 +38,17 @@ def answer(page: Page, model: str) -> str:
         by_chance = page.figure(model, "direction_hit_rate_by_chance")
         sentences.append(
             f"It calls the direction right {SHARE(hit_rate)} of the time, against "
-            f"{SHARE(by_chance)} by chance."
+            f"{SHARE(by_chance)} by chance (p "
+            f"{p_value(page.figure(model, 'direction_hit_rate_p'))})."
         )
     summary = page.result.summary
     rival, column = ("HAR", "r2_har") if "r2_har" in summary else ("the mean", "r2_oos")
     scores = summary[column].dropna()
-    if len(scores) > 1:
-        sentences.append(f"Models that beat {rival}: {(scores > 0).sum()} of {len(scores)}.")
+    if len(scores.drop(model, errors="ignore")):
+        sentences.append(
+            f"Models that beat {rival}: {(scores > 0).sum()} of {len(scores)}; the most accurate "
+            f"is {shortened(scores.idxmax())} (R² {FINE(scores.max())})."
+        )
     return " ".join(sentences)
 
 

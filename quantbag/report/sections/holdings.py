@@ -7,7 +7,7 @@ from quantbag.report import figures, pnl_plots
 from quantbag.report.books import books_data
 from quantbag.report.figures import GAIN, SHARE, shortened
 from quantbag.report.page import Page
-from quantbag.report.parts import Figure, Part, Section, Text, Widget, each_model
+from quantbag.report.parts import Figure, Notice, Part, Section, Text, Widget, each_model
 from quantbag.report.sections.signals import signal_parts
 from quantbag.words import counted
 
@@ -39,7 +39,8 @@ def answer(page: Page, model: str) -> str:
         sizes = sizes[sizes >= LEAST_ORDER]
         if len(sizes):
             count = counted(len(sizes), "order")
-            sentences.append(f"It had {count} for the next fill, worth {SHARE(sizes.sum())}.")
+            worth = figures.percent(2)(sizes.sum())
+            sentences.append(f"It had {count} for the next fill, worth {worth} of equity.")
         else:
             sentences.append("It had no order for the next fill.")
     return " ".join(sentences)
@@ -53,7 +54,8 @@ def parts(page: Page) -> Iterator[Part]:
     if page.record:
         yield Text("This is the backtest's account. The published signals are under Forward.")
     else:
-        yield Widget("old_prices.html")
+        text = f"They end on {figures.bar(result.times[-1])}, so these positions are not today's."
+        yield Notice("Old prices.", text, shown_from=page.stale_from)
         yield from signal_parts(page, result.table("next_orders"))
     yield each_model(page, "The exposure of", _exposure)
     if result.store.has_rows("closes"):

@@ -1,6 +1,7 @@
 """What was made, and at what risk."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,6 +9,7 @@ from quantbag.report import figures, pnl_plots
 from quantbag.report.figures import GAIN, RATIO, SHARE, WHOLE, shortened
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, each_model
+from quantbag.report.shapes import Grid
 from quantbag.report.tables import MODEL, Column, Table, table_of
 from quantbag.study import BENCHMARK, Result, views
 
@@ -26,10 +28,12 @@ def answer(page: Page, model: str) -> str:
     if len(drawdowns):
         deepest = drawdowns.iloc[0]
         recovery = deepest["recovery"]
-        end = "not yet made good" if pd.isna(recovery) else f"made good by {figures.bar(recovery)}"
+        end = "it has not recovered"
+        if pd.notna(recovery):
+            end = f"it recovered by {figures.bar(recovery)}"
         sentences.append(
             f"Its deepest fall was {SHARE(deepest['depth'])}, from {figures.bar(deepest['peak'])} "
-            f"to {figures.bar(deepest['trough'])}, and was {end}."
+            f"to {figures.bar(deepest['trough'])}, and {end}."
         )
     years = page.once(_yearly_returns)[model].dropna()
     if len(years) > 1:
@@ -52,8 +56,10 @@ def parts(page: Page) -> Iterator[Part]:
     yield Figure(page.plots["drawdown"], "low")
     yield Figure(page.plots["rolling_sharpe"], "low")
     yield each_model(page, "The account of", _account)
-    risk = [Figure(_risk(result), "wide"), Figure(pnl_plots.yearly_returns(result), "wide narrow")]
-    yield Fold("Every model's risk, and its return in each year", risk)
+    years = Figure(pnl_plots.yearly_returns(result), "wide" if page.pinned else "wide narrow")
+    yield Fold(
+        "Every model's risk, and its return in each year", [Figure(_risk(result), "wide"), years]
+    )
 
 
 def _account(page: Page, model: str) -> Iterator[Part]:
@@ -61,10 +67,15 @@ def _account(page: Page, model: str) -> Iterator[Part]:
     is_on_first_screen = model == page.best and views.is_neutral(result, model)
     if not is_on_first_screen:
         yield Figure(pnl_plots.gross_and_net(result, model), saved="equity")
-        if len(page.tickers) > 1 or not page.pinned:
-            yield Figure(pnl_plots.legs(result, model), saved="legs")
-    yield Figure(pnl_plots.monthly_returns(result, model))
+        yield Figure(pnl_plots.legs(result, model), saved="legs")
+    yield Figure(_months_and_years(page, model))
     yield Figure(_drawdowns(result, model), "wide narrow")
+
+
+def _months_and_years(page: Page, model: str) -> Grid:
+    months = pnl_plots.monthly_returns(page.result, model)
+    years = page.once(_yearly_returns)[model].tail(len(months.table))
+    return replace(months, table=months.table.assign(Year=years.to_numpy()), corner="", totals=True)
 
 
 def _deepest_drawdowns(result: Result, model: str) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from quantbag.portfolio.measures import ROUNDING
@@ -35,7 +36,7 @@ def signal_parts(page: Page, orders: pd.DataFrame) -> Iterator[Part]:
 
 
 def signals(result: Result, orders: pd.DataFrame, most: int = MOST_ROWS) -> Table:
-    """Format rows of ``next_orders``. Of many, those with no position or target are left out."""
+    """Format rows of ``next_orders``. Of many, leave out those with no position or target."""
     is_published = "published_at" in orders
     reading = "Shares of equity, negative for a short. "
     if is_published:
@@ -45,20 +46,20 @@ def signals(result: Result, orders: pd.DataFrame, most: int = MOST_ROWS) -> Tabl
             published=orders["published_at"].map(figures.moment),
         )
     else:
-        reading += (
-            "They are the backtest's: nothing was published. Under a forecast is the range of 95% "
-            "of its members, which is no interval for the return."
-        )
-    if len(orders) > FEW_SIGNALS:
-        sizes = orders[["held", "target"]].abs().max(axis=1)
-        orders = orders.loc[sizes[sizes > 0].sort_values(ascending=False, kind="stable").index]
-        if len(orders) < len(sizes):
-            reading += f" Left out, with no position or target: {len(sizes) - len(orders):,}."
+        reading += "They are the backtest's: nothing was published."
+        if orders["members_low"].notna().any():
+            reading += " Under a forecast is the range of 95% of its members, not of the return."
+    sizes = orders[["held", "target"]].abs().max(axis=1)
+    if len(orders) > FEW_SIGNALS and not sizes.all():
+        reading += f" Left out, with no position or target: {(sizes == 0).sum():,}."
+        sizes = sizes[sizes > 0]
+    model_places = pd.factorize(orders.loc[sizes.index, "model"])[0]
+    orders = orders.loc[sizes.index[np.lexsort([-sizes.to_numpy(), model_places])]]
 
     bounds = {"members_low": "forecast_low", "members_high": "forecast_high"}
     table, unit = in_units(result, orders.rename(columns=bounds))
-    table["held_value"] = table["held_value"].map(_money)
-    table["order_value"] = table["order_value"].map(_money)
+    for name in table.columns.intersection(["held_value", "order_value"]):
+        table[name] = table[name].map(_money)
     table["last_close"] = table["close_time"].where(table["close_time"] < result.times[-1])
     forecast_form = figures.general if "score" in unit else RATIO
     columns = [
@@ -70,7 +71,7 @@ def signals(result: Result, orders: pd.DataFrame, most: int = MOST_ROWS) -> Tabl
         Column("decided_at", "Target set"),
         Column("last_close", "No bar since"),
         Column("timing", "Published", under="published"),
-        Column("reason", "Why", prose=True),
+        Column("reason", "Why this target", prose=True),
     ]
     if table["model"].nunique() > 1:
         columns.insert(0, MODEL)

@@ -7,7 +7,7 @@ import pandas as pd
 from quantbag.report import figures
 from quantbag.report.figures import FINE, GAIN, MONEY, RATIO, SHARE, TENTHS, WHOLE, shortened
 from quantbag.report.page import Page
-from quantbag.report.parts import Figure, Fold, Part, Section, Widget
+from quantbag.report.parts import Figure, Fold, Part, Section, Widget, each_model
 from quantbag.report.tables import MODEL, Column, Table, table_of
 from quantbag.study import Result, views
 from quantbag.words import counted
@@ -38,7 +38,8 @@ def parts(page: Page) -> Iterator[Part]:
     result = page.result
     if result.store.has_rows("closes"):
         yield Widget("trades.html")
-    yield Figure(_exits(result), "wide")
+    if len(page.once(views.exits)):
+        yield each_model(page, "The exits of", _exits)
     yield Fold("Every model's round trips", [Figure(_summary(result), "wide", "round_trips")])
 
 
@@ -66,12 +67,11 @@ def _summary(result: Result) -> Table:
     return table_of("Round trips by model", reading, table, columns)
 
 
-def _exits(result: Result) -> Table:
-    table = views.exits(result)
-    if len(table):
-        table["exit_reason"] = table["exit_reason"].map(figures.reason)
+def _exits(page: Page, model: str) -> Iterator[Part]:
+    table = page.once(views.exits)
+    table = table[table["model"] == model].sort_values("trips", ascending=False)
+    table["exit_reason"] = table["exit_reason"].map(figures.reason)
     columns = [
-        MODEL,
         Column("exit_reason", "Ended by"),
         Column("trips", "Round trips", WHOLE),
         Column("win_rate", "Won", SHARE),
@@ -84,7 +84,7 @@ def _exits(result: Result) -> Table:
         "Stops collect the losers and profit targets the winners, so only a run without them says "
         "if they helped."
     )
-    return table_of("How positions ended", reading, table, columns)
+    yield Figure(table_of("How positions ended", reading, table, columns), "wide")
 
 
 def _has_trips(page: Page) -> bool:

@@ -47,7 +47,8 @@ class Breakdown {
   pick(cell, periods) {
     if (!cell?.textContent.trim()) return;
     const year = Number(cell.parentNode.cells[0].textContent);
-    zoom(this.spanOf(year, periods === "months" && cell.cellIndex ? cell.cellIndex - 1 : undefined));
+    const isMonth = periods === "months" && cell.cellIndex >= 1 && cell.cellIndex <= 12;
+    zoom(this.spanOf(year, isMonth ? cell.cellIndex - 1 : undefined));
     this.total.closest(".focus").scrollIntoView();
   }
 
@@ -78,7 +79,7 @@ class Breakdown {
     const net = equity[last] - equity[first];
     const gross = sum(tickers.map(row => row.pnl));
     const costs = account.costs.map(([name, paid]) => ({name, money: -sum(numbersAt(paid).subarray(first, last))}));
-    const rows = [{name: "the positions, before costs", money: gross}, ...costs.filter(cost => cost.money)];
+    const rows = [{name: "what the positions made", money: gross}, ...costs.filter(cost => cost.money)];
     if (!equity[last] && equity[first]) rows.push({name: "debt left at ruin", money: net - sum(rows.map(row => row.money))});
     this.byCost.show([...rows, {name: "net", money: net}]);
 
@@ -86,7 +87,8 @@ class Breakdown {
     const gain = signed(net / equity[first], 3, "percent");
     const fills = figure(sum(tickers.map(row => row.fills)), 0);
     this.total.textContent = `From the close of ${from} to that of ${to}, the account made ${signed(net, 0)} `
-      + `(${gain}), and ${signed(gross, 0)} before costs. Fills: ${fills}.`;
+      + `(${gain}): ${signed(gross, 0)} from its positions, and ${signed(net - gross, 0)} from costs and `
+      + `interest. Fills: ${fills}.`;
   }
 
   // Sum the span's cells by their `codes`. The largest gains and losses come first.

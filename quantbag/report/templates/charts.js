@@ -147,7 +147,7 @@ class Chart {
 
   // Marks of one shape. The frame stretches its paths, so their corners are scaled back to pixels.
   marks({x, y, colour, corners}) {
-    const [wide, high] = [WIDTH / this.frame.clientWidth, HEIGHT / this.frame.clientHeight];
+    const [wide, high] = [WIDTH / (this.frame.clientWidth || 1), HEIGHT / (this.frame.clientHeight || 1)];
     const outlines = Array.from(y, (value, i) => {
       const [left, top] = [this.across(x[i]) * WIDTH, (1 - this.up(value)) * HEIGHT];
       const points = corners.map(([dx, dy]) => `${(left + dx * wide).toFixed(1)} ${(top + dy * high).toFixed(1)}`);

@@ -13,7 +13,10 @@ from quantbag.study.result.standing import traded_closes
 from quantbag.study.views.names import find_model
 
 NEUTRAL_NET = 0.25
-"""A book counts as neutral if its net exposure averages less than this share of its gross."""
+LEAST_HEDGED = 0.5
+"""A book is neutral if, over its gross exposure, its net averages less than the first, and the part
+that is offset on the same bar more than the second.
+"""
 
 
 def holdings(result: Result, model: str | None = None, at: When | None = None) -> pd.DataFrame:
@@ -125,10 +128,12 @@ def with_prices(trips: pd.DataFrame, trades: pd.DataFrame) -> pd.DataFrame:
 
 
 def is_neutral(result: Result, model: str) -> bool:
-    """Whether a model's longs and shorts about offset each other, bar by bar."""
-    activity = result.rows_of("activity", model)
-    gross = (activity["long"] + activity["short"]).sum()
-    return bool((activity["long"] - activity["short"]).abs().sum() < NEUTRAL_NET * gross)
+    """Whether a model holds longs and shorts together, and on average as much of each."""
+    sides = result.rows_of("activity", model)[["long", "short"]].to_numpy(float)
+    long, short = sides.sum(axis=0)
+    hedged = 2 * sides.min(axis=1).sum()
+    gross = long + short
+    return bool(abs(long - short) < NEUTRAL_NET * gross and hedged > LEAST_HEDGED * gross)
 
 
 def holdable_tickers(result: Result) -> list[str]:
