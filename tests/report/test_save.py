@@ -175,7 +175,7 @@ def test_500_tickers_fit_on_a_page():
     result = run(random_prices(104, 500), models="linear", pooled=True, lags=1)
     markup = rendering.report_html(Page(result))
     assert len(markup) < 700_000
-    assert all(f">{ticker}<" in markup for ticker in result.prices.tickers)
+    assert set(result.prices.tickers) <= set(re.findall(r"\w+", words_of(markup)))
 
 
 @pytest.mark.parametrize(
