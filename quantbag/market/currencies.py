@@ -95,7 +95,7 @@ def with_interest(prices: Prices, interest_rates: Any) -> Prices:
             "set risk_free among the costs."
         )
     carry = prices.close * np.nan if prices.carry is None else prices.carry.copy()
-    growth = pd.DataFrame(1.0, prices.index, prices.close.columns)
+    log_growth = {}
     years = np.asarray((prices.index[1:] - prices.index[:-1]) / timing.YEAR)
     for ticker in pairs:
         if carry[ticker].notna().any():
@@ -103,9 +103,16 @@ def with_interest(prices: Prices, interest_rates: Any) -> Prices:
         earned, paid = _interest_of(ticker, rates, prices.index)
         carry[ticker] = earned - paid
         log_rate = np.nan_to_num(np.log1p(earned) - np.log1p(paid))
-        growth[ticker] = np.exp(np.r_[0, np.cumsum(log_rate[:-1] * years)])
+        log_growth[ticker] = np.r_[0, np.cumsum(log_rate[:-1] * years)]
+    accrued = accruing(prices, pd.DataFrame(log_growth, prices.index))
+    return replace(accrued, carry=carry.where(prices.close.notna()))
+
+
+def accruing(prices: Prices, log_growth: pd.DataFrame) -> Prices:
+    """Let some tickers' holders earn ``log_growth`` so far, beside the moves of their quotes."""
+    growth = np.exp(log_growth.reindex(columns=prices.close.columns, fill_value=0.0))
     bars: dict[str, Any] = {name: getattr(prices, name) * growth for name in FIELDS[:4]}
-    return replace(prices, **bars, carry=carry.where(prices.close.notna()))
+    return replace(prices, **bars)
 
 
 def in_account_currency(prices: Prices) -> Prices:

@@ -259,6 +259,16 @@ class Prices:
         return np.array([self.instrument(ticker).kind in MARGINED for ticker in self.tickers], bool)
 
     @cached_property
+    def hides_rolls(self) -> timing.Bools:
+        """By ticker, whether it is a future with no named contracts, so its rolls cannot be seen.
+
+        :meta private:
+        """
+        is_future = [self.instrument(ticker).kind == "future" for ticker in self.tickers]
+        is_named = False if self.contracts is None else self.contracts.notna().any().to_numpy()
+        return np.asarray(np.array(is_future, bool) & np.logical_not(is_named))
+
+    @cached_property
     def point_values(self) -> pd.DataFrame | None:
         """What a rise of 1 in the price of one share or contract is worth to the account.
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
-from quantbag.errors import StudyError
+from quantbag.errors import DataError, StudyError
 from quantbag.market import Prices
 from quantbag.market.columns import own_copy
+from quantbag.market.currencies import with_exchange_rates, with_interest
 from quantbag.portfolio.book import Book
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.execution import checked_cash
@@ -30,6 +31,9 @@ def simulate(
     exits: Exits | Mapping[str, Any] | None = None,
     limit_bps: float | None = None,
     write_off_loss: float = 0.0,
+    currency: str | None = None,
+    fx: Any = None,
+    interest_rates: Any = None,
 ) -> Book:
     """Trade target weights, and keep the accounts from their first row to the last bar.
 
@@ -51,6 +55,13 @@ def simulate(
         one bar.
     write_off_loss
         The fraction lost on a long position that is written off with no final return: 0.3 is 30%.
+    currency
+        The account's currency, such as ``"USD"``. Prices in several currencies need one.
+    fx
+        Exchange rates: a table, files or a mapping, named as pairs such as ``EURUSD``. ``"none"``
+        takes every price for the account's own money.
+    interest_rates
+        Yearly rates by currency, as numbers or by date. A currency pair earns their difference.
 
     Returns
     -------
@@ -90,6 +101,7 @@ def simulate(
         )
     cash = checked_cash(cash)
     weights = aligned(prices, weights, "weights")
+    prices = _converted(prices, weights, currency, fx, interest_rates)
     # The book reads the prices again later, by when the caller may have edited theirs.
     prices = prices.map(own_copy)
     market = market_of(prices, costs, reads_opens=fill == "next_open" or exits is not None)
@@ -98,6 +110,22 @@ def simulate(
     if not np.isfinite(book.shortfall):
         raise _unvalued(book)
     return book
+
+
+def _converted(
+    prices: Prices, weights: pd.DataFrame, currency: str | None, fx: Any, interest_rates: Any
+) -> Prices:
+    """Ready the prices for the account, and refuse a weight that has no exchange rate yet."""
+    converted = with_interest(with_exchange_rates(prices, currency, fx), interest_rates)
+    if converted.rates is None or converted.rates is prices.rates:
+        return converted
+    too_early = converted.rates.loc[weights.index].isna() & (weights.abs() > 0)
+    for row, column in np.argwhere(too_early.to_numpy())[:1]:
+        raise DataError(
+            f"{weights.columns[column]} has a weight on {prices.stamp(weights.index[row])}, and no "
+            "exchange rate by then. Give earlier rates, or start later."
+        )
+    return converted
 
 
 def _unvalued(book: Book) -> StudyError:

@@ -14,8 +14,6 @@ Ardia, Guidotti and Kroencke (2024), "Efficient Estimation of Bid-Ask Spreads fr
 and Close Prices".
 """
 
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -39,22 +37,19 @@ SIGNIFICANT = 2.0
 LEAST_BARS = 15
 COUNT, SQUARES, OPENS_INSIDE, CLOSES_INSIDE, OPEN, CLOSE, ROLL, PRODUCTS = range(8)
 """The moments of the bounce. From ``PRODUCTS`` on come the four that give its standard error."""
-_MONEY = (
-    "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|CNH|CNY|HKD|SGD|INR|MXN|ZAR|TRY|BRL|KRW|PLN|HUF|"
-    "CZK|XAU|XAG"
-)
-_NOT_SHARES = re.compile(rf"^\^|=[XF]$|(?<![A-Z])({_MONEY})[-/_]?({_MONEY})")
 
 
 def counts_shares(prices: Prices) -> Bools:
     """Tell, by ticker, whether volume says how much can be traded.
 
-    A count of ticks does not, nor does the volume of an index, a future or a currency pair.
+    A count of ticks does not, nor does the volume of an index or a currency pair. That of a future
+    does only where its contracts are named: a front-month series may count an expiring contract.
     """
     tickers = prices.tickers
     counts_ticks = np.array([prices.listing(ticker).tick_volume for ticker in tickers])
-    is_no_share = np.array([bool(_NOT_SHARES.search(ticker.upper())) for ticker in tickers])
-    return ~(counts_ticks | is_no_share)
+    kinds = np.array([prices.instrument(ticker).kind for ticker in tickers])
+    is_other_volume = np.isin(kinds, ["index", "currency"]) | prices.hides_rolls
+    return np.asarray(~(counts_ticks | is_other_volume))
 
 
 def by_ticker(panel: pd.DataFrame | Floats) -> Floats:

@@ -11,6 +11,7 @@ from quantbag.evidence import Doubt
 from quantbag.evidence.challenges import Doubts
 from quantbag.evidence.trial import STILL, bars_of, regress
 from quantbag.portfolio import Book
+from quantbag.study import instrument_challenges
 from quantbag.study.blending import inherited_leaks
 from quantbag.study.leaks import Leaks
 from quantbag.study.run import Run
@@ -181,6 +182,9 @@ CHALLENGES = [
     Challenge("spikes", spikes),
     Challenge("write-offs", write_offs),
     Challenge("saved costs", saved_costs),
+    Challenge("unseen rolls", instrument_challenges.unseen_rolls),
+    Challenge("unpaid interest", instrument_challenges.unpaid_interest),
+    Challenge("stale exchange rates", instrument_challenges.stale_exchange_rates),
     Challenge("factors", factors),
 ]
 

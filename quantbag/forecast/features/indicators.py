@@ -169,7 +169,7 @@ INDICATORS = {
     "range": Indicator(lambda bars, n: bars.mean("range", n), (1,)),
     "gap": Indicator(_lagged(lambda bars: bars.open / shifted(bars.close, 1) - 1), (1,)),
     "average_distance": Indicator(OF_A_WINDOW["average_distance"], (50,), 2),
-    "carry": Indicator(lambda bars, n: bars.over(rolling.mean, "known_carry", n, 1), (1,)),
+    "carry": Indicator(lambda bars, n: bars.over(rolling.mean, "carry", n, 1), (1,)),
     "rsi": Indicator(_rsi, (14,)),
     "relative_volume": Indicator(
         lambda bars, n: bars.traded / bars.over(rolling.mean, "traded_before", n, 1), (21,), 3

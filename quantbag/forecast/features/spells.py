@@ -1,7 +1,6 @@
 """``Spell``: one ticker's own bars between two breaks, as the built-in features read them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,13 +10,14 @@ import pandas as pd
 from quantbag import timing
 from quantbag.forecast.features import rolling
 from quantbag.market import Eligibility, Prices
+from quantbag.market.futures.carry import known_carry
 from quantbag.timing import Floats, Ints
 
 
 class Spell:
     """Its series are read or worked out when first asked for, and once for all the features."""
 
-    def __init__(self, fields: dict[str, Floats], column: int, rows: Ints) -> None:
+    def __init__(self, fields: "_Fields", column: int, rows: Ints) -> None:
         self.column = column
         self.rows = rows
         self._fields = fields
@@ -72,19 +72,25 @@ _DERIVED: dict[str, Callable[[Spell], Floats]] = {
 }
 
 
+class _Fields(dict[str, Floats]):
+    """The prices' fields as time x ticker arrays, each made when it is first read."""
+
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
+
+    def __missing__(self, name: str) -> Floats:
+        frame = known_carry(self._prices) if name == "carry" else getattr(self._prices, name)
+        self[name] = frame.to_numpy(float)
+        return self[name]
+
+
 class Spells:
     """All the spells of a panel."""
 
     def __init__(self, prices: Prices) -> None:
         self.prices = prices
         self._eligibility = Eligibility(prices)
-
-    @cached_property
-    def _fields(self) -> dict[str, Floats]:
-        return {
-            name: getattr(self.prices, name).to_numpy(float)
-            for name in ("open", "high", "low", "close", "volume")
-        }
+        self._fields = _Fields(prices)
 
     def of(self, columns: Iterable[int]) -> Iterator[Spell]:
         """Those of some tickers, in order."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from quantbag.forecast.features.spells import of_closes
 from quantbag.market import Prices
+from quantbag.market.futures.carry import known_carry
 
 
 def momentum(prices: Prices, window: int = 252, skip: int = 21) -> pd.DataFrame:
@@ -30,8 +31,22 @@ def crossover(prices: Prices, fast: int = 50, slow: int = 200) -> pd.DataFrame:
     )
 
 
+def carry(prices: Prices, window: int = 1) -> pd.DataFrame:
+    """The yearly carry of a future or a currency pair, averaged over ``window`` bars (Koijen,
+    Moskowitz, Pedersen and Vrugt 2018).
+    """
+    if window < 1:
+        raise ValueError(f"window = {window} must be at least 1")
+    means = {
+        ticker: values[prices.close[ticker].notna()].rolling(window, min_periods=1).mean()
+        for ticker, values in known_carry(prices).items()
+    }
+    return pd.DataFrame(means, prices.index)
+
+
 BASELINES: dict[str, Callable[..., pd.DataFrame]] = {
     "momentum": momentum,
     "reversal": reversal,
     "crossover": crossover,
+    "carry": carry,
 }
