@@ -9,6 +9,7 @@ from quantbag.portfolio.cost_tables import CostTable
 from quantbag.portfolio.costs import BASIS_POINT, Costs
 from quantbag.portfolio.ledger.layout import Charge
 from quantbag.portfolio.spreads import BLOCK, estimated_spreads
+from quantbag.portfolio.tickets import per_share_rate
 
 
 def charges(prices: Prices, costs: Costs) -> tuple[Charge, Charge, Charge]:
@@ -48,6 +49,8 @@ def one_way_cost(prices: Prices, costs: Costs) -> float | pd.DataFrame:
     """
     (commission, spread), column = _side_by_side(*charges(prices, costs)[:2])
     total = commission + spread
+    if costs.per_share:
+        return per_share_rate(prices, costs) + total[:, column].T
     if (total == total[0, 0]).all():
         return float(total[0, 0])
     return pd.DataFrame(total[:, column].T, prices.index, prices.close.columns, copy=False)

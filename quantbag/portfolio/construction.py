@@ -1,7 +1,6 @@
 """From a rule to a book: weighting, tranches, a volatility target, then the limits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,8 @@ from quantbag.errors import StudyError
 from quantbag.market import Eligibility
 from quantbag.market.currencies import in_account_currency
 from quantbag.portfolio import instrument_risk, volatility_target
+from quantbag.portfolio.active import near_benchmark
+from quantbag.portfolio.halts import around_halts
 from quantbag.portfolio.limits import Limits, walk, within
 from quantbag.portfolio.optimiser import RISK_AVERSION, Optimiser
 from quantbag.portfolio.positions import Positions
@@ -41,6 +42,8 @@ class Construction:
     """At each decision, this market's share of the limits that are met one decision at a time."""
     volatility: pd.DataFrame | None
     """A model's forecast of each ticker's volatility a bar, at each decision."""
+    benchmark: Floats | None
+    """By ticker, the weights that ``max_active_weight`` counts from."""
 
     def weights(self, gross_taken: Floats) -> Floats:
         """The market's weights, decision x ticker.
@@ -49,12 +52,14 @@ class Construction:
         """
         positions = self.positions
         in_market = self.in_market
+        decisions = range(len(self.rows))
         if self.rule is None:
-            return walk(self._limits(), self._kept, self._optimiser())
+            return walk(map(self._limits, decisions), self._kept, self._optimiser())
         wanted = self._wanted(self.rule)
         if positions.neutral:
             wanted = wanted.copy()
-            for decision, limits in enumerate(self._limits()):
+            for decision in decisions:
+                limits = self._limits(decision)
                 wanted[decision, in_market] = limits.neutralised(wanted[decision, in_market])
         if positions.volatility_target:
             leverage = positions.max_leverage or volatility_target.MAX_LEVERAGE
@@ -64,15 +69,36 @@ class Construction:
             wanted = volatility_target.scaled_to(
                 positions.volatility_target, wanted, self._recent_risk, leverage, scales
             )
+        if self.benchmark is not None and positions.max_active_weight:
+            wanted = near_benchmark(wanted, self.benchmark, positions.max_active_weight)
         if self._tied_together:
             targets = wanted[:, in_market]
-            return walk(self._limits(), self._kept, lambda decision, *_: targets[decision])
+            all_limits = map(self._limits, decisions)
+            return walk(all_limits, self._kept, lambda decision, *_: targets[decision])
         if positions.max_position:
             wanted = np.clip(wanted, -positions.max_position, positions.max_position)
         if not positions.max_gross:
             return wanted[:, in_market]
         gross_left = np.maximum(positions.max_gross - gross_taken, 0)
         return within(within(wanted, positions.max_gross)[:, in_market], gross_left)
+
+    def around_halts(self, weights: Floats, halted: Bools, fill_lag: int) -> Floats:
+        """Refit the market's ``weights``, from the first decision's bar on, around halted
+        tickers.
+        """
+        bars = np.arange(len(weights)) + self.rows[0]
+        newest_decision = np.searchsorted(self.rows, bars, "right") - 1
+        if self._tied_together or self.rule is None or self.in_market.all():
+            return around_halts(
+                weights, halted, lambda row: self._limits(newest_decision[row]), fill_lag
+            )
+        # The other markets may have taken the rest of max_gross.
+        gross = pd.DataFrame(weights).ffill().abs().sum(axis=1).to_numpy()
+
+        def within_its_targets(row: int) -> Limits:
+            return replace(self._limits(newest_decision[row]), max_gross=gross[row])
+
+        return around_halts(weights, halted, within_its_targets, fill_lag)
 
     @property
     def _tied_together(self) -> bool:
@@ -86,7 +112,7 @@ class Construction:
         wanted = rule(self.signals, positions)
         by_risk = positions.weighting != "equal"
         layered = positions.tranches > 1
-        scaled = positions.volatility_target or positions.max_gross
+        scaled = positions.volatility_target or positions.max_gross or positions.max_active_weight
         scaled = scaled or self._risk_scales is not None
         if by_risk or layered or scaled or self._tied_together:
             # A step on the whole book needs a weight for every ticker, so hold means the last one.
@@ -120,6 +146,8 @@ class Construction:
             horizon=signals.horizon,
             aversion=self.positions.risk_aversion or RISK_AVERSION,
             long_only=self.positions.long_only,
+            benchmark=None if self.benchmark is None else self.benchmark[self.in_market],
+            max_active_weight=self.positions.max_active_weight,
         )
 
     def _risk(self, window: int) -> Risk:
@@ -129,30 +157,40 @@ class Construction:
     def _recent_risk(self) -> Risk:
         return self._risk(self.positions.volatility_window or volatility_target.VOLATILITY_WINDOW)
 
-    def _limits(self) -> Iterator[Limits]:
-        """The market's limits at each decision."""
+    def _limits(self, decision: int) -> Limits:
+        """The market's limits at a decision."""
         positions = self.positions
-        # A ticker whose bars have stopped can hedge nothing.
-        allowed = (self.signals.eligible > self.signals.stopped).to_numpy()
-        if positions.volatility_target:
-            allowed = allowed & volatility_target.measurable(self._recent_risk)
-        betas = np.broadcast_to(0.0, allowed.shape)
-        if "beta" in positions.neutral:
-            betas = self.signals.beta.to_numpy()
-        groups = self._groups()
+        share = self.limit_share[decision]
         default_gross = 1.0 if self.rule is None else np.inf
-        for decision, share in enumerate(self.limit_share):
-            yield Limits(
-                allowed=allowed[decision, self.in_market],
-                group=groups[decision, self.in_market],
-                beta=betas[decision, self.in_market],
-                neutral=positions.neutral,
-                max_position=positions.max_position or np.inf,
-                max_group=(positions.max_group or np.inf) * share,
-                max_gross=(positions.max_gross or default_gross) * share,
-                max_turnover=(positions.max_turnover or np.inf) * share,
-            )
+        return Limits(
+            allowed=self._allowed[decision, self.in_market],
+            group=self._groups[decision, self.in_market],
+            beta=self._betas[decision, self.in_market],
+            neutral=positions.neutral,
+            max_position=positions.max_position or np.inf,
+            max_group=(positions.max_group or np.inf) * share,
+            max_gross=(positions.max_gross or default_gross) * share,
+            max_turnover=(positions.max_turnover or np.inf) * share,
+        )
 
+    @cached_property
+    def _allowed(self) -> Bools:
+        """Decision x ticker: what may be held.
+
+        A ticker whose bars have stopped can hedge nothing.
+        """
+        allowed: Bools = (self.signals.eligible > self.signals.stopped).to_numpy()
+        if self.positions.volatility_target:
+            return allowed & volatility_target.measurable(self._recent_risk)
+        return allowed
+
+    @cached_property
+    def _betas(self) -> Floats:
+        if "beta" in self.positions.neutral:
+            return np.asarray(self.signals.beta)
+        return np.broadcast_to(0.0, self.signals.forecast.shape)
+
+    @cached_property
     def _groups(self) -> Ints:
         """Decision x ticker: each group's number from 1, and 0 for no group."""
         if not (self.positions.max_group or "group" in self.positions.neutral):

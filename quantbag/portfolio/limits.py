@@ -6,7 +6,7 @@ too.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -77,6 +77,40 @@ class Limits:
             reached = reached + (target - reached) * (spare / (spare + too_much))
         return without_dust(reached)
 
+    def around(self, book: Floats, halted: Bools) -> Floats:
+        """Bring ``book`` within the limits as nearly as can be without trading ``halted`` tickers.
+
+        Where the caps and neutrality cannot both hold, the caps do.
+        """
+        free = replace(self, allowed=self.allowed & ~halted)
+        book = free._with_room(free._heavy_sides_cut(book), halted)
+        for _ in range(MOST_ROUNDS if self.neutral else 0):
+            hedged = free._hedged(book)
+            if np.abs(hedged - book).sum() <= SLACK:
+                break
+            book = free._with_room(hedged, halted)
+        return without_dust(book)
+
+    def _heavy_sides_cut(self, book: Floats) -> Floats:
+        """Balance each pool by cutting the allowed tickers on its heavier side."""
+        if self.pools is None:
+            return book
+        net = np.bincount(self.pools, book)
+        is_heavy = self.allowed & (book * net[self.pools] > 0)
+        heavy_gross = np.bincount(self.pools, np.abs(book) * is_heavy)
+        kept = np.maximum(1 - np.abs(net) / np.maximum(heavy_gross, DUST), 0)
+        return np.where(is_heavy, book * kept[self.pools], book)
+
+    def _with_room(self, book: Floats, halted: Bools) -> Floats:
+        """Scale the other tickers down to the room that the ``halted`` ones leave under each cap."""
+        frozen = np.abs(book) * halted
+        free = np.clip(book * ~halted, -self.max_position, self.max_position)
+        room = np.maximum(self.max_group - np.bincount(self.group, frozen), 0)
+        wanted = np.maximum(np.bincount(self.group, np.abs(free)), DUST)
+        free = free * np.minimum(room / wanted, 1)[self.group]
+        free = within(free, max(self.max_gross - frozen.sum(), 0))
+        return np.where(halted, book, free)
+
     @cached_property
     def pools(self) -> Ints | None:
         """By ticker, the number of the set whose weights must sum to zero; None for no sets."""
@@ -102,12 +136,12 @@ class Limits:
         return self._centred(self.beta * self.allowed)
 
     def _hedged(self, weights: Floats) -> Floats:
-        """Project ``weights`` onto the neutral books."""
+        """Move to the nearest neutral book that differs only in the allowed tickers."""
         hedged = self._centred(weights)
         beta = self._beta_left
         beta_squared = (beta * beta).sum()
         if beta_squared > 1e-16:
-            hedged = hedged - beta * ((beta * hedged).sum() / beta_squared)
+            hedged = hedged - beta * ((self.beta * hedged).sum() / beta_squared)
         if np.abs(hedged - weights).sum() <= SLACK:
             return weights
         return without_dust(hedged)

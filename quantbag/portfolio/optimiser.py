@@ -51,6 +51,9 @@ class Optimiser:
     horizon: int
     aversion: float
     long_only: bool
+    benchmark: Floats | None = None
+    """By ticker: the weights from which none may differ by more than ``max_active_weight``."""
+    max_active_weight: float | None = None
 
     def __call__(self, decision: int, limits: Limits, held: Floats) -> Floats:
         cp = require_cvxpy()
@@ -71,7 +74,14 @@ class Optimiser:
         penalty = cp.sum_squares(root * covariance.loadings @ weights)
         penalty += cp.sum_squares(cp.multiply(root * np.sqrt(covariance.specific), weights))
         objective = cp.Maximize(forecast / unit @ weights - penalty - cost / unit @ trades)
-        problem = cp.Problem(objective, _constraints(weights, trades, limits, held))
+        constraints = _constraints(weights, trades, limits, held)
+        if self.benchmark is not None and self.max_active_weight:
+            # The other limits come first, so the nearest book that they allow is always in reach.
+            nearest = limits.towards(held, limits.fitted(self.benchmark))
+            slack = NOISE + NEAR * np.abs(nearest - held)
+            reach = np.maximum(self.max_active_weight, np.abs(nearest - self.benchmark) + slack)
+            constraints.append(cp.abs(weights - self.benchmark[free]) <= reach[free])
+        problem = cp.Problem(objective, constraints)
 
         status = _solve(problem)
         if status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):

@@ -80,12 +80,13 @@ class Positions(RuleSettings, Settings):
     """The largest sum of absolute weights in one group."""
     max_turnover: float | None = Field(None, gt=0)
     """The largest sum of absolute changes of weight from one decision to the next."""
+    max_active_weight: float | None = Field(None, gt=0, le=1)
+    """The most by which a ticker's weight may differ from its weight in the study's benchmark."""
     rebalance_every: Annotated[
         BarCount | Calendar | Literal["horizon"] | None, BeforeValidator(_period_or_count)
     ] = None
-    """The bars between decisions, or a period such as "month", on whose first bar one is made.
-
-    Unset, the horizon.
+    """The bars between decisions, or a period: "month" decides on its first bar, and "month_end" on
+    its last. Unset, the horizon.
     """
     exits: Exits | None = None
     """Stop losses, profit targets and a longest holding time."""
@@ -162,6 +163,11 @@ class Positions(RuleSettings, Settings):
                 "A book with one side cannot be neutral. Allow both longs and shorts, or remove "
                 "neutral."
             )
+        if self.neutral and self.max_active_weight:
+            raise ValueError(
+                "A neutral book cannot stay near a benchmark, which is long. Remove neutral or "
+                "max_active_weight."
+            )
         if self.k is not None and (self.n_long, self.n_short) != (None, None):
             raise ValueError("Give k for both sides, or n_long and n_short, not both.")
         if self.places == (0, 0):
@@ -193,6 +199,14 @@ class Positions(RuleSettings, Settings):
         """
         sizes = self.volatility_target or self.weighting != "equal" or self._sizes_by_risk
         return bool(sizes or self.exits or self.limit_bps is not None)
+
+    @property
+    def limits_the_book(self) -> bool:
+        """Whether a limit is on a sum of weights, which a holding that cannot be sold counts in.
+
+        :meta private:
+        """
+        return bool(self.max_gross or self.max_group or self.neutral or self.kind.optimises)
 
     def in_study(self, horizon: int, relative: bool) -> Self:
         """A copy with the defaults that depend on a study filled in.

@@ -5,23 +5,25 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from quantbag.market import Prices
+from quantbag.portfolio.periods import period_ends, period_starts
 from quantbag.timing import Bools, Ints
 
-Calendar = Literal["day", "week", "month", "quarter", "year"]
-PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+Calendar = Literal[
+    "day", "week", "month", "quarter", "year",
+    "day_end", "week_end", "month_end", "quarter_end", "year_end",
+]  # fmt: skip
 DUST = 1e-12
 """A weight this small is what rounding left of zero."""
 
 
-def on_schedule(index: pd.DatetimeIndex, every: int | str) -> Bools:
-    """Every nth bar, or the first bar of each period of the calendar.
-
-    The last bar of a month cannot serve: only the bar after it shows that it was the last.
-    """
+def on_schedule(prices: Prices, every: int | str) -> Bools:
+    """Mark every nth bar, or the first or the last bar of each period of the market's calendar."""
     if isinstance(every, int):
-        return np.asarray(np.arange(len(index)) % every == 0)
-    periods = index.tz_localize(None).to_period(PERIODS[every]).asi8
-    return np.asarray(np.diff(periods, prepend=periods[0] - 1) != 0)
+        return np.asarray(np.arange(len(prices)) % every == 0)
+    if every.endswith("_end"):
+        return period_ends(prices, every.removesuffix("_end"))
+    return period_starts(prices.index, every)
 
 
 def after_silence(has_forecast: Bools) -> Bools:

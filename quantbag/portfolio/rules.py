@@ -350,11 +350,12 @@ RULES: dict[str, RuleKind] = {
         ("risk_aversion", "long_only"),
         reads_risk=True,
     ),
+    "positions": RuleKind(as_positions, "The model's value is the position"),
     "weights": RuleKind(
         as_weights, "The model gives the weight itself", any_scale=True, values_are_weights=True
     ),
 }
-AS_POSITIONS = RuleKind(as_positions, "The model's value is the position")
+AS_POSITIONS = RULES["positions"]
 """Stands in for a rule that needs expected returns, when the values are a formula's."""
 
 

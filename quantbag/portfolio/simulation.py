@@ -17,7 +17,7 @@ from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.execution import checked_cash
 from quantbag.portfolio.exits import Exits
 from quantbag.portfolio.frames import aligned
-from quantbag.portfolio.venue import market_of, terms_of
+from quantbag.portfolio.venue import market_of, terms_of, with_baskets
 from quantbag.settings import unknown
 
 
@@ -34,6 +34,7 @@ def simulate(
     currency: str | None = None,
     fx: Any = None,
     interest_rates: Any = None,
+    max_gross: float | None = None,
 ) -> Book:
     """Trade target weights, and keep the accounts from their first row to the last bar.
 
@@ -62,6 +63,8 @@ def simulate(
         takes every price for the account's own money.
     interest_rates
         Yearly rates by currency, as numbers or by date. A currency pair earns their difference.
+    max_gross
+        When a sale cannot fill, purchases that would take gross exposure past this wait for it.
 
     Returns
     -------
@@ -99,13 +102,16 @@ def simulate(
             f"write_off_loss = {write_off_loss!r}: it should be a fraction from 0 to 1, such as "
             "0.3."
         )
+    if max_gross is not None and not (isinstance(max_gross, Real) and max_gross > 0):
+        raise StudyError(f"max_gross = {max_gross!r}: it should be a positive number, such as 1.")
     cash = checked_cash(cash)
     weights = aligned(prices, weights, "weights")
     prices = _converted(prices, weights, currency, fx, interest_rates)
     # The book reads the prices again later, by when the caller may have edited theirs.
     prices = prices.map(own_copy)
     market = market_of(prices, costs, reads_opens=fill == "next_open" or exits is not None)
-    terms = terms_of(costs, fill, exits, limit_bps, write_off_loss)
+    terms = terms_of(costs, fill, exits, limit_bps, write_off_loss, max_gross)
+    market, terms = with_baskets(market, terms, prices, exits)
     book = Book(prices, weights, costs, cash, fill, market, terms)
     if not np.isfinite(book.shortfall):
         raise _unvalued(book)

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
-from quantbag.errors import DataError
+from quantbag.errors import DataError, StudyError
 from quantbag.market import Eligibility, Prices
+from quantbag.market.tickers import as_in_prices
 from quantbag.portfolio import rebalancing
 from quantbag.portfolio.charges import one_way_cost
 from quantbag.portfolio.construction import Construction
@@ -44,6 +45,8 @@ def target_weights(
     horizon: int = 1,
     volatility: pd.DataFrame | None = None,
     baseline: pd.DataFrame | None = None,
+    benchmark: Mapping[str, float] | None = None,
+    fill: timing.Fill = "next_open",
 ) -> pd.DataFrame:
     """Turn forecasts into weights, as a study does.
 
@@ -71,6 +74,10 @@ def target_weights(
         that.
     baseline
         The mean return that the model was trained on, for a rule that reads it.
+    benchmark
+        Weights by ticker, for ``max_active_weight``.
+    fill
+        Where orders fill, which tells the limits what a halted ticker is left holding.
 
     Returns
     -------
@@ -94,7 +101,7 @@ def target_weights(
         "baseline": baseline,
     }
     rule = kind_of(positions, scores=scores).weights
-    return _weights(prices, rule, positions, costs, lapsed, horizon, frames)
+    return _weights(prices, rule, positions, costs, lapsed, horizon, frames, benchmark, fill)
 
 
 def always_long_weights(
@@ -108,12 +115,14 @@ def always_long_weights(
     volatility: pd.DataFrame | None = None,
     baseline: pd.DataFrame | None = None,
     scores: bool = False,
+    benchmark: Mapping[str, float] | None = None,
+    fill: timing.Fill = "next_open",
 ) -> pd.DataFrame:
     """The comparator's weights: what the same sizing and limits would hold with no forecast.
 
     Parameters
     ----------
-    prices, positions, costs, lapsed, horizon, volatility, baseline, scores
+    prices, positions, costs, lapsed, horizon, volatility, baseline, scores, benchmark, fill
         As in ``target_weights``. The book is never made neutral, which would leave nothing.
     forecast
         Only where it is missing matters, not its values.
@@ -133,7 +142,7 @@ def always_long_weights(
     frames = {"forecast": forecast * 0, "volatility": volatility, "baseline": baseline}
     rule = kind_of(positions, scores=scores).comparator
     never_neutral = positions.model_copy(update={"neutral": ()})
-    return _weights(prices, rule, never_neutral, costs, lapsed, horizon, frames)
+    return _weights(prices, rule, never_neutral, costs, lapsed, horizon, frames, benchmark, fill)
 
 
 def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.DataFrame:
@@ -176,6 +185,8 @@ def _weights(
     lapsed: Bools | None,
     horizon: int,
     frames: Mapping[str, pd.DataFrame | None],
+    benchmark: Mapping[str, float] | None,
+    fill: timing.Fill,
 ) -> pd.DataFrame:
     """Apply ``rule``, the sizing and the limits to ``frames``, one closing time after another."""
     # A forecast needs a bar to be made from. A weight that is decided on a ticker's holiday waits
@@ -194,7 +205,7 @@ def _weights(
         raise DataError(
             "There is no forecast on any bar, so there is nothing to trade. Use more bars."
         )
-    rows = _decision_rows(prices.index, has_forecast.any(axis=1), positions, horizon)
+    rows = _decision_rows(prices, has_forecast.any(axis=1), positions, horizon)
     first = rows[0]
     eligibility = Eligibility(prices)
     trading = eligibility.trading
@@ -202,15 +213,23 @@ def _weights(
     if lapsed is not None:
         covered &= ~lapsed
 
+    markets = list(prices.closing_groups())
+    # At the start, each market keeps a share of the money for the tickers that it cannot see.
+    announced = np.vstack([covered[:1], covered[:-1]])
+    announced[first] = trading[first - 1] if first else True
+    if len(markets) > 1 and not positions.kind.values_are_weights:
+        # A newcomer waits for the bar on which every market knows of it, and has made room.
+        is_hidden = np.any([unseen for _, unseen in markets], axis=0)
+        covered &= announced | ~is_hidden
+
     panel = partial(pd.DataFrame, index=prices.index, columns=prices.close.columns)
     cost = one_way_cost(prices, costs)
+    benchmark_weights = _benchmark_weights(prices, positions, benchmark)
     weights = np.full((len(rows), len(prices.tickers)), np.nan)
-    for together, unseen in prices.closing_groups():
+    constructions = []
+    for together, unseen in markets:
         as_seen = partial(timing.delayed, unseen=unseen)
-        eligible = as_seen(panel(covered)).iloc[rows]
-        if first > 0:
-            # Markets that close later have no forecast yet, but their share of the money is kept.
-            eligible.iloc[0, unseen] = trading[first - 1, unseen]
+        eligible = panel(np.where(unseen, announced, covered)).iloc[rows]
         newest = {name: rebalancing.newest(as_seen(frame), rows) for name, frame in inputs.items()}
         volatility = newest.pop("volatility", None)
         signals = Signals(
@@ -224,12 +243,54 @@ def _weights(
         )
         limit_share = _share_of_limits(trading, rows, together)
         construction = Construction(
-            rule, signals, positions, rows, together, limit_share, volatility
+            rule, signals, positions, rows, together, limit_share, volatility, benchmark_weights
         )
         gross_taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
         weights[:, together] = construction.weights(gross_taken)
+        constructions.append(construction)
     decided = pd.DataFrame(weights, prices.index[rows], prices.close.columns)
-    return eligibility.confined(decided.reindex(prices.index[first:]))
+    by_bar = eligibility.confined(decided.reindex(prices.index[first:]))
+    if not positions.limits_the_book or eligibility.has_bar[first:].all():
+        return by_bar
+    refitted = by_bar.to_numpy(copy=True)
+    for construction in constructions:
+        together = construction.in_market
+        halted = _halted(prices, eligibility.has_bar[:, together])[first:]
+        refitted[:, together] = construction.around_halts(
+            refitted[:, together], halted, timing.fill_lag(fill)
+        )
+    return pd.DataFrame(refitted, by_bar.index, by_bar.columns)
+
+
+def _halted(prices: Prices, has_bar: Bools) -> Bools:
+    """Where a ticker of one market missed that market's last bar, and is not yet written off."""
+    market_is_open = has_bar.any(axis=1)
+    last_session = np.maximum.accumulate(np.where(market_is_open, np.arange(len(has_bar)), 0))
+    has_listed = np.logical_or.accumulate(has_bar)
+    is_written_off = timing.written_off(prices.index, has_bar)
+    return np.asarray(has_listed & ~has_bar[last_session] & ~is_written_off)
+
+
+def _benchmark_weights(
+    prices: Prices, positions: Positions, benchmark: Mapping[str, float] | None
+) -> Floats | None:
+    """By ticker, the weights that ``max_active_weight`` counts from; None without that limit."""
+    if not positions.max_active_weight:
+        return None
+    if not benchmark:
+        raise StudyError(
+            "max_active_weight counts from the benchmark's weights. Give one, such as benchmark = "
+            '{"SPY": 0.6, "AGG": 0.4}.'
+        )
+    names = as_in_prices(list(benchmark), prices.tickers)
+    untraded = [name for name in names if name not in prices.close]
+    if untraded:
+        raise StudyError(
+            f"max_active_weight keeps the book near the benchmark, whose {untraded[0]} is not "
+            "traded. Trade it, or remove the limit."
+        )
+    by_ticker = pd.Series(list(benchmark.values()), names, dtype=float)
+    return np.asarray(by_ticker.reindex(prices.close.columns, fill_value=0.0))
 
 
 def _smoothed(forecast: pd.DataFrame, half_life: float) -> pd.DataFrame:
@@ -248,18 +309,16 @@ def _share_of_limits(trading: Bools, rows: Ints, together: Bools) -> Floats:
     return np.asarray(n_in_market / (known_to_all.sum(axis=1) + TINY))
 
 
-def _decision_rows(
-    index: pd.DatetimeIndex, has_forecast: Bools, positions: Positions, horizon: int
-) -> Ints:
+def _decision_rows(prices: Prices, has_forecast: Bools, positions: Positions, horizon: int) -> Ints:
     """The first bar with a forecast, and those after it on which the book is rebalanced."""
     every = positions.rebalance_every
     if positions.kind.values_are_weights and every in (None, "horizon"):
         due = has_forecast
     elif every == "horizon":
-        due = rebalancing.on_schedule(index, max(horizon // positions.tranches, 1))
+        due = rebalancing.on_schedule(prices, max(horizon // positions.tranches, 1))
         due = due | rebalancing.after_silence(has_forecast)
     else:
-        due = rebalancing.on_schedule(index, every or 1)
+        due = rebalancing.on_schedule(prices, every or 1)
     first = has_forecast.argmax()
     rows = np.flatnonzero(due)
     return np.asarray(np.r_[first, rows[rows > first]], np.int64)

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
+from quantbag.errors import StudyError
 from quantbag.market import Prices
+from quantbag.portfolio.baskets import basket_codes
 from quantbag.portfolio.charges import charges
 from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual, illiquidity, years_between
 from quantbag.portfolio.exits import Exits
 from quantbag.portfolio.ledger import bars, layout
 from quantbag.portfolio.spreads import by_ticker, counts_shares
+from quantbag.portfolio.tickets import tickets_of
 from quantbag.portfolio.valuation import ledger_bars, roll_bars, valuation_of
 
 
@@ -47,6 +50,7 @@ def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Mark
         accrual=accrual(prices.index, costs.risk_free, len(prices)),
         group=np.argmax(closes_together, axis=0),
         unseen=np.array(unseen),
+        tickets=tickets_of(prices, costs),
     )
 
 
@@ -72,6 +76,7 @@ def terms_of(
     exits: Exits | None,
     limit_bps: float | None,
     write_off_loss: float,
+    max_gross: float | None,
 ) -> layout.Terms:
     """Turn the settings into the plain numbers that the ledger is compiled for."""
     levels = exits or Exits()
@@ -89,4 +94,24 @@ def terms_of(
         max_bars=float(levels.max_bars or np.inf),
         reenter_after=np.inf if levels.reenter_after is None else float(levels.reenter_after),
         volatility_window=levels.volatility_window if levels.units == "volatility" else 0,
+        min_commission=float(costs.min_commission),
+        max_gross=float(max_gross or np.inf),
+    )
+
+
+def with_baskets(
+    market: layout.MarketArrays, terms: layout.Terms, prices: Prices, exits: Exits | None
+) -> tuple[layout.MarketArrays, layout.Terms]:
+    """Move the exits from single positions to baskets, if that is their scope."""
+    if exits is None or exits.scope == "position":
+        return market, terms
+    if terms.fill == layout.SAME_CLOSE and len(market.unseen) > 1:
+        raise StudyError(
+            f'With scope = "{exits.scope}", an exit is known only once all its markets have '
+            'closed, and these close at different times. Use fill = "next_open".'
+        )
+    codes, names = basket_codes(prices, exits.scope)
+    return (
+        market._replace(basket=np.ascontiguousarray(codes.T)),
+        terms._replace(has_exits=False, n_baskets=len(names)),
     )

@@ -230,6 +230,7 @@ class Backtest:
             exits=positions.exits,
             limit_bps=positions.limit_bps,
             write_off_loss=self.write_off_loss,
+            max_gross=positions.max_gross,
         )
 
     def _late(self, weights: pd.DataFrame) -> pd.DataFrame:

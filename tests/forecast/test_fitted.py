@@ -6,7 +6,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from xgboost import XGBClassifier, XGBRegressor
+from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 
 import quantbag as qb
 from quantbag.ensembles import RandomForestRegressor
@@ -47,6 +47,27 @@ def test_the_stages_of_lightgbm_and_xgboost_equal_refits_at_each_size(kind, sett
     np.testing.assert_allclose(
         staged, [FittedModel(fit, classifies).predict(X) for fit in fits], rtol=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        XGBRFRegressor(n_estimators=9, n_jobs=1),
+        XGBRegressor(n_estimators=9, booster="dart", rate_drop=0.5, n_jobs=1),
+        LGBMRegressor(n_estimators=9, boosting_type="dart", verbose=-1, n_jobs=1),
+        LGBMRegressor(n_estimators=9, boosting="dart", verbose=-1, n_jobs=1),
+    ],
+)
+def test_xgboosts_forests_and_dart_have_no_stages(estimator):
+    X, y = make_friedman1(100, random_state=0)
+    assert FittedModel(estimator.fit(X, y), probabilities=False).n_stages is None
+
+
+def test_the_size_of_a_model_without_stages_is_chosen_by_refits():
+    forest = {"kind": XGBRFRegressor, "n_estimators": "auto", "max_depth": 3}
+    study = small_study(models={"m": forest}, curve_estimators=12, refit_every=200, folds=0)
+    result = study.run(random_prices(200), workspace=None)
+    assert len(result.model("m").get_booster().get_dump()) > 1
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ class PlainLedger:
     def __init__(self, prices, weights, *, rates, locks, cap, borrow, fill, exits, limit, cash):
         self.cash, self.cap, self.fill, self.exits, self.limit = cash, cap, fill, exits, limit
         self.equity, self.fills = [], 0
+        self.dust = cash / 100_000
         bars = np.stack(
             [prices.open, prices.high, prices.low, prices.close, prices.volume], axis=2
         ).tolist()
@@ -176,5 +177,7 @@ class PlainLedger:
         if fresh and each.bars:
             close, staying = each.bars[-1][3], sign(each.target) == sign(each.shares)
             each.order = 0.0 if each.leaving and staying else each.target * equity / close
+            if abs(each.order - each.shares) < min(self.dust / close, abs(each.shares) / 1000):
+                each.order = each.shares
             opens = self.limit is not None and each.order and not staying
             each.limit = close * (1 - sign(each.order) * self.limit) if opens else None

@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from sklearn.covariance import LedoitWolf
 
 from quantbag.errors import LookAheadError, StudyError
+from quantbag.market import Eligibility
 from quantbag.portfolio import Costs, Positions, always_long_weights, target_weights
 from quantbag.portfolio.risk import Risk
 from tests.portfolio.panels import FREE, NAN, after_close, noise, paper, rewritten, table, world
@@ -251,8 +252,10 @@ def test_a_leaver_is_sold_between_rebalancings_and_not_counted_again():
 def test_each_market_is_neutral_by_itself_and_they_share_the_limits():
     prices = world(3)
     weights = decided(prices, noise(prices, 3, 0.01), rule="rank", neutral="money", max_gross=0.2)
-    assert weights[["T0", "T3"]].sum(axis=1).abs().max() < 1e-6
-    assert weights.sum(axis=1).abs().max() < 1e-6
+    none_halted = weights[prices.close.notna().eq(Eligibility(prices).trading).all(axis=1)]
+    assert len(none_halted) > 30
+    assert none_halted[["T0", "T3"]].sum(axis=1).abs().max() < 1e-6
+    assert none_halted.sum(axis=1).abs().max() < 1e-6
     assert 0.1 < weights.abs().sum(axis=1).max() < 0.2 + 1e-6
 
 
@@ -362,4 +365,6 @@ def test_no_hedge_is_put_on_in_a_ticker_whose_bars_have_stopped():
     prices = prices.map(lambda frame: frame.assign(T3=frame["T3"][:28]))
     weights = decided(prices, table(prices, [[1, 1, -1, 0]] * 40), neutral="money")
     assert weights["T3"].iloc[27] < 0
-    assert_allclose(weights.iloc[-1], [1 / 6, 1 / 6, -1 / 3, 0])
+    # The short that it was left with still hedges, so that much less is needed in T2.
+    stuck = weights["T3"].iloc[26]
+    assert_allclose(weights.iloc[-1], [1 / 6, 1 / 6, -1 / 3 - stuck, 0])

@@ -1,5 +1,7 @@
 """Errors against ensemble size, tuning, and what can be seen inside a fitted model."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -14,6 +16,7 @@ CHUNK_ROWS = 8192
 """Rows are predicted in pieces, since members x rows can be far larger than the data."""
 SAMPLE_ROWS = 2000
 TUNING_FOLDS = 3
+REFITTED_SIZES = 5
 CLUSTER_CORRELATION = 0.5
 
 
@@ -44,12 +47,29 @@ def choose(learner: Learner, seed: int, train: Dataset) -> tuple[int, int]:
         test = train[future]
         for candidate, params in enumerate(learner.candidates):
             fitted = FittedModel.fit(learner, params, seed, train[past])
-            if learner.auto_size:
+            if learner.auto_size and fitted.n_stages is None:
+                errors[candidate] += _refitted_errors(
+                    learner, params, seed, train[past], test, sizes
+                )
+            elif learner.auto_size:
                 errors[candidate] += staged_errors(fitted, test, sizes)[0]
             else:
                 errors[candidate] += np.mean((fitted.predict(test.X) - test.y) ** 2)
     best, size = divmod(int(np.argmin(np.nan_to_num(errors, nan=np.inf))), len(sizes))
     return best, int(sizes[size])
+
+
+def _refitted_errors(
+    learner: Learner, params: dict[str, Any], seed: int, train: Dataset, test: Dataset, sizes: Ints
+) -> Floats:
+    """The error by size of a model that has no stages, from fits at a few sizes; NaN at
+    the rest.
+    """
+    errors = np.full(len(sizes), np.nan)
+    for place in np.unique(np.geomspace(1, len(sizes), REFITTED_SIZES).round().astype(int)) - 1:
+        fitted = FittedModel.fit(learner, params | {"n_estimators": int(sizes[place])}, seed, train)
+        errors[place] = np.mean((fitted.predict(test.X) - test.y) ** 2)
+    return errors
 
 
 def disagreement(fitted: FittedModel, test: Dataset, forecast: Floats) -> Disagreement | None:

@@ -15,22 +15,36 @@ Between = Callable[[int, int, bool], Floats]
 
 
 def count(estimator: Any) -> int | None:
-    """The number of members, or None for a model that cannot be staged."""
+    """The number of members, or None if its first members are not the model of that size."""
     if hasattr(estimator, "booster_"):
-        return int(estimator.booster_.current_iteration())
+        return _lightgbm_rounds(estimator)
     if hasattr(estimator, "get_booster"):
-        rounds = (
-            getattr(estimator, "best_iteration", estimator.get_booster().num_boosted_rounds() - 1)
-            + 1
-        )
-        return None if estimator.booster == "gblinear" else int(rounds)
-    if (
-        _trees(estimator)
-        or hasattr(estimator, "staged_curve")
-        or hasattr(estimator, "staged_predict")
-    ):
+        return _xgboost_rounds(estimator)
+    has_stages = hasattr(estimator, "staged_curve") or hasattr(estimator, "staged_predict")
+    if has_stages or _trees(estimator):
         return int(getattr(estimator, "n_iter_", 0) or getattr(estimator, "n_estimators", 1))
     return None
+
+
+def _lightgbm_rounds(estimator: Any) -> int | None:
+    """DART has no stages: each of its rounds rescales the trees before it."""
+    settings = estimator.get_params()
+    if any(settings.get(name) == "dart" for name in ("boosting_type", "boosting", "boost")):
+        return None
+    return int(estimator.booster_.current_iteration())
+
+
+def _xgboost_rounds(estimator: Any) -> int | None:
+    """DART has no stages, and nor has a forest, whose trees are all grown in one round."""
+    settings = estimator.get_params()
+    drops_trees = (
+        estimator.booster == "dart" or settings.get("rate_drop") or settings.get("one_drop")
+    )
+    n_rounds = estimator.get_booster().num_boosted_rounds()
+    is_forest = n_rounds == 1 and estimator.get_xgb_params().get("num_parallel_tree")
+    if estimator.booster == "gblinear" or drops_trees or is_forest:
+        return None
+    return int(getattr(estimator, "best_iteration", n_rounds - 1)) + 1
 
 
 def staged(estimator: Any, X: Any, sizes: Ints, probabilities: bool) -> Floats:
@@ -41,17 +55,16 @@ def staged(estimator: Any, X: Any, sizes: Ints, probabilities: bool) -> Floats:
         return _boosted(
             _between(estimator, X, probabilities), np.minimum(sizes, count(estimator) or 1)
         )
-    each = members(estimator, X)
-    if each is not None:
-        counts = np.minimum(sizes, len(each))
+    forecasts = members(estimator, X)
+    if forecasts is not None:
+        counts = np.minimum(sizes, len(forecasts))
         if hasattr(estimator, "estimator_weights_"):
-            return _medians(each, estimator.estimator_weights_, counts)
-        return np.asarray(each.cumsum(axis=0)[counts - 1] / counts[:, None])
-    steps = (
-        (p[:, 1] for p in estimator.staged_predict_proba(X))
-        if probabilities
-        else estimator.staged_predict(X)
-    )
+            return _medians(forecasts, estimator.estimator_weights_, counts)
+        return np.asarray(forecasts.cumsum(axis=0)[counts - 1] / counts[:, None])
+    if probabilities:
+        steps = (chances[:, 1] for chances in estimator.staged_predict_proba(X))
+    else:
+        steps = estimator.staged_predict(X)
     stages = np.array(list(islice(steps, int(sizes[-1]))), dtype=float)
     return np.asarray(stages[np.minimum(sizes, len(stages)) - 1])
 

@@ -9,6 +9,11 @@ from quantbag.portfolio.ledger.fills import Pass, book, fill_order, trade
 from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Quote, Terms
 from quantbag.timing import Floats
 
+LEAST_TRADE = 1e-5
+"""Of the starting cash: one unit of money in the default account."""
+LEAST_CHANGE = 1e-3
+"""Of a position. An order that is under both of these is what rounding left, and is not placed."""
+
 
 @inline
 def _copy_quotes(market: MarketArrays, weights: Floats, bar: Bar, quotes: NDArray[np.void]) -> None:
@@ -208,7 +213,9 @@ def _settle(run: Pass, bar: Bar, ticker: int) -> None:
 
 
 @inline
-def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> None:
+def _decide(
+    run: Pass, bar: Bar, ticker: int, weight: float, capital: float, least_trade: float
+) -> None:
     """Turn a weight into an order, unless an exit keeps the ticker flat."""
     terms = run.terms
     position = run.entries.positions[ticker]
@@ -231,11 +238,15 @@ def _decide(run: Pass, bar: Bar, ticker: int, weight: float, capital: float) -> 
         run.entries.counts[layout.IGNORED] += weight != 0
         position.order = 0.0 if position.frozen and weight * position.frozen <= 0 else np.nan
         return
-    position.order = weight * capital / valuation.unit_value(position, position.mark, layout.CLOSE)
+    unit_value = valuation.unit_value(position, position.mark, layout.CLOSE)
+    position.order = weight * capital / unit_value
     if position.lot and position.order:
         lot = tickets.lot_size(run.market.tickets, position, ticker, bar.t)
         position.order = tickets.rounded_down(position.order, lot)
         run.entries.counts[layout.UNDER_LOT] += not position.order
+    change = abs(position.order - position.shares)
+    if change * unit_value < least_trade and change < LEAST_CHANGE * abs(position.shares):
+        position.order = position.shares
     position.limit = np.nan
     if terms.limit >= 0 and position.order and not weight * position.side > 0:
         position.limit = position.mark * (1 - np.copysign(terms.limit, weight * position.mark))
@@ -271,6 +282,7 @@ def walk(
     run = Pass(market, terms, entries, scratch)
     first = market.close.shape[1] - weights.shape[1]
     same_close = terms.fill == layout.SAME_CLOSE
+    least_trade = LEAST_TRADE * equity
     _open_account(run, first)
     long = short = margined = borrow_fee = 0.0
     for row in range(weights.shape[1]):
@@ -300,7 +312,8 @@ def walk(
         gain = long = short = margined = borrow_fee = 0.0
         for ticker, position in enumerate(entries.positions):
             quote = quotes[slot, ticker]
-            _decide(run, bar, ticker, quote.weight, max(capital[market.group[ticker]], 0.0))
+            money = max(capital[market.group[ticker]], 0.0)
+            _decide(run, bar, ticker, quote.weight, money, least_trade)
             if same_close and not np.isnan(position.order) and not np.isnan(quote.close):
                 _fill_at_same_close(run, bar, ticker)
             gain += position.pnl - position.cost
