@@ -181,7 +181,8 @@ def test_instruments_come_from_the_table_then_from_the_name(tmp_path):
     )
     table = pd.read_csv(tmp_path / "i.csv", thousands=",")
     for instruments in (tmp_path / "i.csv", table, table.set_index("Symbol")):
-        found = qb.load_prices(closes, instruments=instruments).instruments.fillna("")
+        found = qb.load_prices(closes, instruments=instruments).instruments
+        found = found.astype(object).fillna("")
         assert found.drop(columns="margin").to_numpy().tolist() == [
             ["future", "USD", 100, ""],
             ["future", "USX", 5000, ""],

@@ -206,9 +206,9 @@ def test_the_ledger_agrees_with_a_plain_loop(seed, multiplier, fill):
     share = listed_contracts(n_days=45, seed=seed + 1, slope=0).groupby("date").first()
     share = share[["open", "high", "low", "close"]] * 40
     prices = qb.load_prices(
-        [contracts, share.assign(ticker="A.T")],
-        instruments={"CL": {"currency": "EUR", "multiplier": multiplier}},
-    ).select(["CL", "A.T"])
+        [contracts, share.assign(ticker="A")],
+        instruments={"CL": {"currency": "EUR", "multiplier": multiplier}, "A": {"currency": "JPY"}},
+    ).select(["CL", "A"])
     euro, yen = np.exp(rng.normal(0, 0.01, (2, 45)).cumsum(axis=1)) * [[1.1], [0.007]]
     weights = np.where(rng.random((45, 2)) < 0.4, rng.uniform(-1, 1, (45, 2)) * [3, 1], np.nan)
     book = qb.simulate(
