@@ -4,7 +4,7 @@ Prices stay in their own currencies. ``Prices.rates`` says what each is worth to
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,16 +18,17 @@ from quantbag.market.exchanges import exchange_by_name
 from quantbag.market.instruments import as_currency, currency_pair, in_whole_units
 from quantbag.market.prices import FIELDS, Prices
 from quantbag.market.rate_tables import Pair, Quotes
+from quantbag.market.yahoo.fetch import SOURCE, Workspace, download
 from quantbag.timing import Floats
 from quantbag.words import listed
 
 UNCONVERTED = "none"
 """As ``fx``: take every price for the account's own money."""
+YAHOO = "yahoo"
 DOLLAR = "USD"
 _US_TICKER = re.compile(r"[A-Z]{1,5}([.-][A-Z])?")
 Leg = tuple[Pair, int]
 """A pair, and the power of its rate in a conversion: 1 or -1."""
-Download = Callable[[list[str]], Prices]
 
 
 def with_exchange_rates(
@@ -36,17 +37,20 @@ def with_exchange_rates(
     fx: Any,
     *,
     traded: Sequence[str] | None = None,
-    download: Download | None = None,
+    workspace: Workspace = None,
 ) -> Prices:
     """Give the prices their ``rates`` into the account's ``currency``, or refuse to mix them.
 
     Only the ``traded`` tickers need rates, and they lose their bars from before the first. Pairs
-    among the prices serve beside those of ``fx``, and ``download`` is asked for any others.
+    among the prices serve beside those of ``fx``, and Yahoo is asked for any others if
+    ``fx`` says so, or if it is None and the prices are Yahoo's.
     """
     if isinstance(fx, str) and fx == UNCONVERTED:
         return replace(prices, currency=currency or "", rates=None)
     if prices.currency is not None and currency is None and fx is None:
         return prices
+    asks_yahoo = fx == YAHOO if isinstance(fx, str) else fx is None and prices.source == SOURCE
+    fx = None if asks_yahoo else fx
     traded = prices.tickers if traded is None else traded
     units = _units(prices, traded)
     base = _checked(currency) if currency else _evident_currency(prices, units, traded, fx)
@@ -60,8 +64,11 @@ def with_exchange_rates(
     foreign = {ticker: in_whole_units(unit)[0] for ticker, unit in units.items()}
     needed = {foreign[ticker] for ticker in traded if ticker in foreign}
     lacking = sorted(code for code in needed if _route(code, account, sources) is None)
-    if lacking and download:
-        sources |= rate_tables.read_fx(download([f"{code}{account}=X" for code in lacking]))
+    if lacking and asks_yahoo:
+        pairs = [f"{code}{account}=X" for code in lacking]
+        start = (prices.index[0] - timing.LONGEST_HOLIDAY).date()
+        quotes = download(pairs, start, prices.index[-1].date(), workspace=workspace)
+        sources |= rate_tables.read_fx(quotes)
 
     rates = pd.DataFrame(1.0, prices.index, prices.close.columns)
     for unit in dict.fromkeys(units.values()):

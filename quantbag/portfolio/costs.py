@@ -76,8 +76,11 @@ class Costs(Settings):
 
     trade_bps: Cost = 5.0
     """Commission and slippage, in basis points of the value bought or sold."""
-    per_share: float = Field(default=0.0, ge=0)
-    """A further commission on each share or contract, in the money that its price is quoted in."""
+    per_share: Cost = 0.0
+    """A further cost on each share, in the unit of its price, or on each contract, in its currency.
+
+    A number, or a mapping or a file by ticker.
+    """
     min_commission: float = Field(default=0.0, ge=0)
     """The least that ``per_share`` comes to on a fill, in the account's money.
 
@@ -141,7 +144,7 @@ class Costs(Settings):
         return share
 
     @field_serializer(
-        "trade_bps", "spread_bps", "borrow_bps", "max_participation", when_used="json"
+        "trade_bps", "spread_bps", "borrow_bps", "per_share", "max_participation", when_used="json"
     )
     def _as_in_a_file(self, value: Any, info: FieldSerializationInfo) -> Any:
         if isinstance(value, CostTable):

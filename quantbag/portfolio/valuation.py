@@ -7,6 +7,7 @@ import pandas as pd
 
 from quantbag.market import Prices
 from quantbag.market.futures import index
+from quantbag.market.instruments import HUNDREDTHS
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.spreads import by_ticker
 from quantbag.timing import Bools, Floats
@@ -122,8 +123,17 @@ def margin_per_unit(prices: Prices) -> pd.DataFrame:
     """Time x ticker: the initial margin of one contract in the account's money; NaN if unknown."""
     margin = prices.instruments["margin"].to_numpy(float)
     rates = 1.0 if prices.rates is None else prices.rates.ffill().to_numpy()
-    amounts = margin * np.where(margin < 1, unit_values(prices), rates)
+    amounts = margin * np.where(margin < 1, unit_values(prices), rates * units_in_money(prices))
     return pd.DataFrame(amounts, prices.index, prices.close.columns)
+
+
+def units_in_money(prices: Prices) -> Floats:
+    """By ticker: the units of its price in one of the money that its fees and margin are given in.
+
+    Corn is quoted in cents, and its commission and margin in dollars.
+    """
+    in_hundredths = prices.instruments["currency"].isin(HUNDREDTHS).to_numpy(bool)
+    return np.where(prices.margined & in_hundredths, 100.0, 1.0)
 
 
 def margin_notes(margin: pd.DataFrame, prices: Prices) -> list[str]:

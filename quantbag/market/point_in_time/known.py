@@ -113,7 +113,8 @@ class Outside:
                 f"and prices cover {membership.priced_share:.0%} of the members' bars. Those "
                 "missing are often the ones that failed."
             )
-        counted = eligibility.forecastable().any(axis=0)
+        # Futures and currency pairs do not fail as companies do.
+        counted = eligibility.forecastable().any(axis=0) & ~traded.margined
         has_bar = eligibility.has_bar[:, counted]
         times = traded.index
         first = times[has_bar.argmax(axis=0)]

@@ -108,7 +108,7 @@ def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
         change = 0.0
         if has_final_return:
             change = run.market.write_off_return[ticker]
-        elif held > 0:
+        elif held > 0 and not position.margined:  # A future's prices stop with no failure.
             change = -run.terms.write_off_loss
         position.pnl += held * position.mark * change * position.point_value
         position.accrued += position.mark * change * position.point_value

@@ -5,9 +5,18 @@ import pandas as pd
 from quantbag.portfolio import Book
 from quantbag.study.run import Run
 
+INSTRUMENTS = ("ticker", "kind", "currency", "multiplier", "lot", "margin")
 MARGIN = ("time", "model", "notional", "margin")
 ROLLS = ("time", "model", "ticker", "from_contract", "to_contract", "contracts", "gap", "cost")
 CURRENCY_PNL = ("model", "currency", "asset_pnl", "currency_pnl")
+
+
+def instruments(run: Run) -> pd.DataFrame:
+    """Say what each ticker is, unless all are shares in the account's own currency."""
+    prices = run.market.traded
+    if prices.point_values is None and not prices.margined.any():
+        return pd.DataFrame(columns=list(INSTRUMENTS))
+    return prices.instruments.rename_axis("ticker").reset_index()
 
 
 def margin(run: Run) -> pd.DataFrame:

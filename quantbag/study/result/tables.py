@@ -254,6 +254,12 @@ TABLES = {
         UNMATCHED_COLUMNS,
         _whole(lambda run: run.market.outside.unmatched()),
     ),
+    "instruments": TableKind(
+        "details/instruments.csv",
+        instrument_tables.INSTRUMENTS,
+        _whole(instrument_tables.instruments),
+        text=("kind", "currency"),
+    ),
     "margin": TableKind(
         "details/margin.csv", instrument_tables.MARGIN, _whole(instrument_tables.margin)
     ),
