@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import limits, sessions
 from quantbag.market.checks.adjustment import AS_QUOTED
 from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
 from quantbag.market.checks.intake import Intake
+from quantbag.market.checks.missing_days import mark_missing_days
 from quantbag.market.exchanges import NEW_YORK
 from quantbag.market.files.faults import ROWS_NAMED
 from quantbag.market.files.finding import PriceSource, describe, expand, items_of, read_item
 from quantbag.market.files.reading import RawBars
+from quantbag.market.files.series import rows_of_share
 from quantbag.market.futures import gathering
 from quantbag.market.instrument_table import Facts, facts_by_ticker, read_instruments, with_facts
 from quantbag.market.instruments import UNSEEN_ROLLS, by_name, currency_pair
@@ -28,6 +29,7 @@ from quantbag.market.tickers import one_form
 from quantbag.words import listed
 
 LEFT_OUT = "Left out for having no bars between start and end"
+_UNREADABLE = "Cells that are not numbers were left out"
 
 
 class NoBarsError(DataError):
@@ -177,6 +179,7 @@ class _Load:
             raise DataError(
                 f"No price files in {source}. They are CSV, TSV or Parquet files, or workbooks."
             )
+        self._keep_shares(parts)
         instruments = read_instruments(intake.options)
         parts = _apply_names(gathering.regrouped(parts, instruments), intake.options)
         facts = facts_by_ticker(instruments, list(parts))
@@ -194,10 +197,18 @@ class _Load:
         rows_between(some_index[:0], self.start, self.end)
         outside = []
         origins = {ticker: (part.zone, part.tick_volume) for ticker, (part, *_) in parts.items()}
+        gathered = {}
         for ticker in list(parts):
             with intake.attempt(ticker):
-                if not self._check(ticker, parts.pop(ticker), zone):
+                bars = self._gather(ticker, parts.pop(ticker), zone)
+                if bars is None:
                     outside.append(ticker)
+                else:
+                    gathered[ticker] = bars
+        intake.notes += [("", note) for note in mark_missing_days(gathered.values())]
+        for ticker in list(gathered):
+            with intake.attempt(ticker):
+                self._check(gathered.pop(ticker))
         intake.n_outside = len(outside)
         if outside and not intake.checked:
             intake.n_outside = 0
@@ -214,12 +225,37 @@ class _Load:
             self.listings[ticker] = with_facts(listing, facts[ticker])
             if ticker in self.futures:
                 future = self.futures[ticker]
-                bars = gathering.with_contract_bars(checked.bars, future)
-                intake.checked[ticker] = replace(checked, bars=bars, adjustment=future.method)
+                frame = gathering.with_contract_bars(checked.bars, future)
+                intake.checked[ticker] = replace(checked, bars=frame, adjustment=future.method)
         if outside:
             self._note(f"{LEFT_OUT}: {listed(outside)}.")
         self._keep_one_kind()
         self._note_omissions()
+
+    def _keep_shares(self, parts: dict[str, list[RawBars]]) -> None:
+        """Leave out the rows of other securities that have a share's symbol."""
+        labels = {
+            ticker: [part.series for part in own if part.series is not None]
+            for ticker, own in parts.items()
+        }
+        counts = {ticker: Counter(np.concatenate(own)) for ticker, own in labels.items() if own}
+        n_rows: Counter[str] = Counter()
+        for own_counts in counts.values():
+            n_rows.update(own_counts)
+        for ticker, own_counts in counts.items():
+            if len(own_counts) < 2 or len(labels[ticker]) < len(parts[ticker]):
+                continue
+            all_bars = [part.bars for part in parts[ticker]]
+            kept, left_out = rows_of_share(all_bars, labels[ticker], n_rows)
+            for bars, rows in zip(all_bars, kept, strict=True):
+                bars.keep(rows)
+            parts[ticker] = [replace(part, series=None) for part in parts[ticker] if len(part.bars)]
+            if left_out:
+                text = (
+                    f"{ticker}: left out the rows of {listed(left_out)}, which are not the share."
+                )
+                kind = "Other securities under a share's symbol were left out"
+                self.intake.notes.append((ticker, Note(kind, text)))
 
     def _make_futures(self, parts: dict[str, list[RawBars]], facts: dict[str, Facts]) -> None:
         """Replace each future's ``parts`` by its return index, and note its kind in ``facts``."""
@@ -300,8 +336,8 @@ class _Load:
             limits.check_bars("The load", n_bars)
         return parts
 
-    def _check(self, ticker: str, parts: list[RawBars], zone: str | None) -> bool:
-        """Check and keep one ticker's bars between start and end; False if it has none there."""
+    def _gather(self, ticker: str, parts: list[RawBars], zone: str | None) -> Bars | None:
+        """Join one ticker's bars between start and end; None if it has none there."""
         joinable = (
             part.named and not part.bars.perhaps_adjusted and "adj_close" not in part.bars
             for part in parts
@@ -315,16 +351,18 @@ class _Load:
         bars = _joined([part.bars for part in parts]) if len(parts) > 1 else parts[0].bars
         closes = [bars[name] for name in ("close", "adj_close", "total_return") if name in bars]
         if (self.start or self.end) and not faults and np.isnan(closes).all():
-            return False
+            return None
         bars.ticker = ticker
-        bars.objections += [
-            Note("Cells that are not numbers were left out", fault) for fault in faults
-        ]
+        bars.objections += [Note(_UNREADABLE, fault) for fault in faults]
+        return bars
+
+    def _check(self, bars: Bars) -> None:
+        """Check and keep one ticker's bars. If that fails, an unreadable cell is the cause."""
         try:
-            self.intake.check(ticker, bars)
+            self.intake.check(bars.ticker, bars)
         except DataError as error:
-            raise DataError(faults[0] if faults else str(error)) from None
-        return True
+            faults = (note.text for note in bars.objections if note.kind == _UNREADABLE)
+            raise DataError(next(faults, str(error))) from None
 
     def _cut(self, part: RawBars, zone: str | None) -> list[str]:
         """Keep the rows from start to end, in order, and say what is unreadable in them."""
@@ -370,8 +408,11 @@ class _Load:
 
 def _joined(parts: list[Bars]) -> Bars:
     """Join one ticker's rows from several sources."""
-    frame = pd.concat([pd.DataFrame(part.columns, part.index) for part in parts])
-    bars = replace(Bars.of(parts[0].ticker, frame), vouched=all(part.vouched for part in parts))
+    index = parts[0].index.append([part.index for part in parts[1:]])
+    names = dict.fromkeys(name for part in parts for name in part.columns)
+    columns = {name: np.concatenate([part.get(name) for part in parts]) for name in names}
+    bars = Bars(parts[0].ticker, index, columns, vouched=all(part.vouched for part in parts))
+    bars.keep(np.argsort(bars.times, kind="stable"))
     bars.note("Tickers were joined from several sources", f"joined from {len(parts)} sources.")
     return bars
 

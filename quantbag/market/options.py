@@ -101,6 +101,12 @@ class ReadOptions(BaseModel):
             "close."
         ),
     )
+    volume_unit: float | None = Field(
+        default=None,
+        gt=0,
+        allow_inf_nan=False,
+        description="How many shares a volume of 1 stands for, such as 100 for lots.",
+    )
     instruments: str | dict[str, dict[str, Any]] | None = Field(
         default=None,
         description=(

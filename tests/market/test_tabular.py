@@ -35,13 +35,15 @@ def test_every_reader_parses_a_number_alike(tmp_path, cell):
         written(tmp_path, f"date,close\n2021-01-04,{cell}\n2021-01-05,1501.5\n")
     )
     table = sheet_of(tmp_path, f"date,x\n2021-01-04,{cell}\n2021-01-05,1501.5\n")
-    holdings = read_holdings([str(written(tmp_path, f"ticker,shares\nAAA,{cell}\n"))])
+    holdings = read_holdings(
+        [str(written(tmp_path, f"ticker,shares\nAAA,{cell}\n"))], ReadOptions()
+    )
     assert prices.close.iloc[0, 0] == table.numbers(1)[0] == holdings["AAA"] == 1500
 
 
 def test_a_comma_in_a_count_is_a_decimal_mark_where_other_cells_show_it(tmp_path):
     path = written(tmp_path, 'ticker,shares,price\nAAA,"1,500","10,25"\n')
-    assert read_holdings([str(path)]) == {"AAA": 1.5}
+    assert read_holdings([str(path)], ReadOptions()) == {"AAA": 1.5}
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -6,17 +6,33 @@ the prices bear one reading out.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from quantbag.errors import DataError
 from quantbag.market.checks.bars import Bars, log_odds, moves, on_grid, some, stamp, usual_moves
+from quantbag.market.checks.payouts import Payouts
 from quantbag.market.sessions import LONG_BARS
 from quantbag.timing import Bools, Floats
 
-_ADJUSTING_COLUMNS = {"total_return", "previous_close", "adj_factor", "share_factor"}
+STATED = {"total_return": "returns", "previous_close": "previous closes"}
+"""The columns that state each bar's return, the more exact first."""
+DAY_MISSING = "day_missing"
+"""A column with 1 where the load lacks a day before the bar, 0 where it plainly lacks none."""
+_ADJUSTING_COLUMNS = {*STATED, "adj_factor", "share_factor"}
 _LARGEST_PAYOUT = np.log(1.15)
 """A step beyond this is a split or a spin-off."""
+_LARGEST_MISSED_MOVE = np.log(1.45)
+
+
+class Stated(NamedTuple):
+    """By how much each stated return exceeds the close's move; NaN where none is stated."""
+
+    steps: Floats
+    """Zero where rounding explains the difference."""
+    typical: float
+    """The median size of the differences, with their rounding."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +101,11 @@ def find_steps(bars: Bars, interval: str) -> Steps | None:
     move = moves(bars["close"])
     payouts = _factor_steps(bars, "adj_factor", move)
     factors = _factor_steps(bars, "share_factor", move) + payouts
-    for name, words in (("total_return", "returns"), ("previous_close", "previous closes")):
+    for name, words in STATED.items():
         # A factor is exact, where a previous close is rounded to a tick.
         if not np.isfinite(bars.get(name)).any() or (name == "previous_close" and payouts.any()):
             continue
-        stated = _stated_steps(bars, name, move, interval)
+        stated = _credible_steps(bars, name, move, interval)
         if stated is None:
             continue
         known = ~np.isnan(stated)
@@ -101,9 +117,10 @@ def find_steps(bars: Bars, interval: str) -> Steps | None:
     return Steps(factors, "the source's adjustment factor", with_payouts, np.zeros(len(bars), bool))
 
 
-def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats | None:
-    """Return by how much each stated return exceeds the close's move; NaN where none is stated."""
+def stated_steps(bars: Bars, name: str) -> Stated | None:
+    """Read one of the ``STATED`` columns in the unit that best fits the closes."""
     close = bars["close"]
+    move = moves(close)
     values = bars[name]
     with np.errstate(all="ignore"):
         if name == "previous_close":
@@ -134,6 +151,25 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
         _rounding(close) * (1 / close + 1 / np.roll(close, 1)), 8 * np.quantile(sizes, 0.6)
     )
     steps[abs(steps) <= 1.01 * (rounding + of_prices) + 3e-7] = 0
+    is_evidence = ~np.isnan(steps) & (bars.get(DAY_MISSING) != 1)
+    typical = np.median(sizes[is_evidence[~np.isnan(steps)]]) if is_evidence.any() else 0
+    return Stated(steps, float(typical))
+
+
+def _credible_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats | None:
+    """Return the stated steps that are events; NaN where the column does not say.
+
+    Return None if the column is not what its header says.
+    """
+    stated = stated_steps(bars, name)
+    if stated is None:
+        return None
+    steps = stated.steps
+    day_missing = bars.get(DAY_MISSING)
+    steps[(day_missing == 1) & (abs(steps) < _LARGEST_MISSED_MOVE)] = np.nan
+    n_stated = np.sum(~np.isnan(steps))
+    if not n_stated:
+        return None
 
     # After rows that the file leaves out, a return covers less time than the move does.
     after_gap = np.zeros(len(bars), bool)
@@ -143,16 +179,19 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
         after_gap[1:] = np.busday_count(days[:-1], days[1:]) > 1
     elif interval in LONG_BARS:
         after_gap[1:] = bars.days_apart() > 1.5 * np.median(bars.days_apart())
-    if (small_loss & after_gap).any():
-        steps[after_gap & (abs(steps) < _LARGEST_PAYOUT)] = np.nan
+    may_lack_rows = after_gap & np.isnan(day_missing)
+    if (small_loss & may_lack_rows).any():
+        steps[may_lack_rows & (abs(steps) < _LARGEST_PAYOUT)] = np.nan
+    steps[small_loss & after_gap] = np.nan
     # A payout can only add to a return, so a column that often falls short is something else.
-    typical = np.median(sizes)
-    few_rows = len(sizes) < 12
-    as_large_as_moves = typical > np.median(abs(move[1:])) / 2
-    unlike = typical > 0.02 or (few_rows and as_large_as_moves and np.nanmin(steps) != 0)
+    few_rows = n_stated < 12
+    as_large_as_moves = stated.typical > np.median(abs(move[1:])) / 2
+    unlike = stated.typical > 0.02 or (
+        few_rows and as_large_as_moves and np.fmin.reduce(steps) != 0
+    )
     if bars.vouched and few_rows:
         unlike = False  # In so few rows, a split may be most of them.
-    if unlike or np.sum(small_loss & ~after_gap) > len(sizes) // 20:
+    if unlike or np.sum(small_loss & ~after_gap) > n_stated // 20:
         text = f"the {name.replace('_', ' ')}s do not agree with the closes, and were not used."
         if bars.vouched:
             bars.object(
@@ -164,7 +203,18 @@ def _stated_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats 
                 "Returns or previous closes that do not agree with the closes were not used", text
             )
         return None
+    if not bars.vouched:
+        _doubt_payouts_after_gaps(bars, steps, may_lack_rows)
     return steps
+
+
+def _doubt_payouts_after_gaps(bars: Bars, steps: Floats, may_lack_rows: Bools) -> None:
+    """Doubt a payout that follows a weekday with no row, if it is unlike the ticker's others."""
+    is_payout = (steps > 0) & (steps < _LARGEST_PAYOUT)
+    largest_usual = steps[is_payout & ~may_lack_rows].max(initial=0)
+    rows = np.flatnonzero(is_payout & may_lack_rows & (steps > 2 * largest_usual))
+    reason = "It is a payout, unless the price fell on a day whose row is missing."
+    Payouts(bars, daily=True).doubt_each(rows, steps[rows], reason)
 
 
 def _rounding(values: Floats) -> float:

@@ -11,7 +11,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.files.meanings import Headed, quoted, read_header
 from quantbag.market.options import ReadOptions, option
-from quantbag.market.tabular.cells import as_text
+from quantbag.market.tabular.cells import as_text, is_number, sample
 from quantbag.market.tabular.raw_table import RawTable
 from quantbag.market.tabular.shape import ticker_column
 from quantbag.market.tabular.time_columns import is_written_date
@@ -126,7 +126,7 @@ def _with_a_close(table: RawTable, headed: Headed, options: ReadOptions) -> Layo
         return None
     for column in headed.others:
         source = None if column in headed.meanings else likely_source(header[column])
-        if source is None:
+        if source is None or (source == "volume" and _holds_words(table, column)):
             continue
         if source not in fields or (_is_any_return(header[fields[source]]) and not options.columns):
             fields[source] = column
@@ -227,6 +227,11 @@ def _fields_by_ticker(
 
 def _has_close(fields: Fields) -> bool:
     return "close" in fields or "adj_close" in fields
+
+
+def _holds_words(table: RawTable, column: int) -> bool:
+    cells = sample(table.body[column].head(20))
+    return 2 * sum(map(is_number, cells)) < len(cells)
 
 
 def _is_any_return(header: str) -> bool:

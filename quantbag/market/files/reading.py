@@ -15,7 +15,9 @@ from quantbag.market.checks.bars import Bars, Note
 from quantbag.market.files import faults
 from quantbag.market.files.layout import Fields, Layout, find_layout
 from quantbag.market.files.securities import rows_by_ticker
+from quantbag.market.files.series import Labels, read_series, series_column
 from quantbag.market.files.values import Values, is_vouched, read_values
+from quantbag.market.files.volume import count_in_shares, unread_volume
 from quantbag.market.futures.columns import find_contract_columns, read_contract_columns
 from quantbag.market.options import ReadOptions
 from quantbag.market.sessions import bar_times, stray_rows
@@ -44,6 +46,8 @@ class RawBars:
     describe_fault: Callable[[int], str] | None
     contracts: pd.DataFrame | None = None
     """The columns that only futures have, with a row for each of ``bars``."""
+    series: Labels | None = None
+    """Each row's series, where one symbol may stand for several securities."""
 
 
 @dataclass
@@ -83,6 +87,7 @@ def read_bars(table: RawTable, name: str, options: ReadOptions) -> Reading:
     clock = None if layout.clock is None else table.body[layout.clock]
     stamps = parse_times(table.body[layout.date], clock, table.place, options)
     values = read_values(table, layout, options)
+    reading.notes += count_in_shares(table, layout, values, stamps.wall, options)
     parsed = _Parsed(table, layout, stamps, values, options, name)
 
     closes = {heading: _closes(fields, values) for heading, fields in layout.fields.items()}
@@ -111,6 +116,8 @@ def read_bars(table: RawTable, name: str, options: ReadOptions) -> Reading:
         reading.notes.append(Note("Columns with no prices", text))
     reading.how = _how(parsed)
     reading.notes += _notes_on_columns(parsed, reading.how)
+    if not options.returns:
+        reading.notes += unread_volume(table, layout, reading.how["ignored"], values.mark)
     return reading
 
 
@@ -143,6 +150,8 @@ def _add_tickers(
 
     of_futures = find_contract_columns(layout, parsed.options)
     contracts = read_contract_columns(table, of_futures, parsed.options) if of_futures else None
+    of_series = None if of_futures else series_column(layout)
+    series = None if of_series is None else read_series(table, of_series)
 
     groups, objections = rows_by_ticker(table, layout, heading, kept, priced)
     reading.objections += objections
@@ -164,6 +173,8 @@ def _add_tickers(
         raw = RawBars(bars, table.place, named, zone, tick_volume, describe_fault)
         if contracts is not None:
             raw = replace(raw, contracts=contracts.iloc[rows])
+        if series is not None:
+            raw = replace(raw, series=series[rows])
         reading.tickers.append(raw)
 
 

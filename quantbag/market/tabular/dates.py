@@ -124,10 +124,18 @@ def looks_like_clock(cell: object) -> bool:
 
 
 def parse_times(
-    column: pd.Series, clock: pd.Series | None, place: str, options: ReadOptions
+    column: pd.Series,
+    clock: pd.Series | None,
+    place: str,
+    options: ReadOptions,
+    *,
+    often_monthly: bool = False,
 ) -> Stamps:
-    """Parse the times in ``column``. ``clock`` has the time of day, where that stands apart."""
-    stamps = _parse_column(column, place, options, has_clock=clock is not None)
+    """Parse the times in ``column``. ``clock`` has the time of day, where that stands apart.
+
+    With ``often_monthly``, 1/1/2021 to 6/1/2021 are six months, and not refused as ambiguous.
+    """
+    stamps = _parse_column(column, place, options, clock is not None, often_monthly)
     if clock is None:
         return stamps
     codes, texts = pd.factorize(as_text(clock).str.strip())
@@ -139,7 +147,7 @@ def parse_times(
 
 
 def _parse_column(
-    column: pd.Series, place: str, options: ReadOptions, *, has_clock: bool
+    column: pd.Series, place: str, options: ReadOptions, has_clock: bool, often_monthly: bool
 ) -> Stamps:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -154,7 +162,7 @@ def _parse_column(
     return (
         _from_iso(cells)
         or _from_digits(cells, place)
-        or _from_words(cells, place, options.date_order, has_clock=has_clock)
+        or _from_words(cells, place, options.date_order, has_clock, often_monthly)
     )
 
 
@@ -233,14 +241,19 @@ def _from_epoch(values: Floats) -> Stamps:
     return Stamps(wall, "time since 1970", wall - wall)
 
 
-def _from_words(cells: pd.Series, place: str, order: str | None, *, has_clock: bool) -> Stamps:
+def _from_words(
+    cells: pd.Series, place: str, order: str | None, has_clock: bool, often_monthly: bool
+) -> Stamps:
     """Parse any other text. Each distinct day, time of day and zone is read once."""
     parts = pc.extract_regex(pa.array(cells.str.normalize("NFKC").str.replace("\n", " ")), _STAMP)
     day_codes, days = pd.factorize(pc.struct_field(parts, "day").to_pandas())
     clock_codes, clocks = pd.factorize(pc.struct_field(parts, "clock").to_pandas())
     zone_codes, zones = pd.factorize(pc.struct_field(parts, "zone").to_pandas())
 
-    dates, how = parse_days(list(days), place, order, intraday=has_clock or len(clocks) > 2)
+    intraday = has_clock or len(clocks) > 2
+    dates, how = parse_days(
+        list(days), place, order, intraday=intraday, often_monthly=often_monthly
+    )
     since_midnight = _durations([_seconds(text or "0:00") for text in clocks])
     wall = dates[day_codes] + since_midnight[clock_codes]
     named = zones[zones != ""]

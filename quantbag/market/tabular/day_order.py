@@ -30,11 +30,12 @@ class _Parts(NamedTuple):
 
 
 def parse_days(
-    texts: list[str], place: str, order: str | None, *, intraday: bool
+    texts: list[str], place: str, order: str | None, *, intraday: bool, often_monthly: bool = False
 ) -> tuple[pd.DatetimeIndex, str]:
     """Read distinct dates in the one order of day, month and year that fits them.
 
     Return them with the name of that order. Dates that fit two orders are refused.
+    ``often_monthly`` says that the first months of a year are likelier than its first few days.
     """
     parts = _split(texts)
     readings = {}
@@ -51,6 +52,8 @@ def parse_days(
         for name, dates in fitting.items()
         if not abs(dates.dropna().diff()).median() > longest_step
     }
+    if often_monthly:
+        dense = {name: dates for name, dates in dense.items() if not _are_new_year_days(dates)}
     (name, dates), *rivals = (dense or fitting).items()
     for rival_name, rival in rivals:
         differing = np.flatnonzero(dates.notna() & (dates != rival))
@@ -62,6 +65,13 @@ def parse_days(
                 f'date_order="{rival_name}".'
             )
     return dates, "unambiguous dates" if rivals else name
+
+
+def _are_new_year_days(dates: pd.DatetimeIndex) -> bool:
+    """Say whether these are all of January's first days, with its holiday and part of a weekend."""
+    days = dates.dropna().unique()
+    is_unbroken = 3 < len(days) <= 12 and days.day_of_year.max() == len(days)
+    return bool(is_unbroken and days.year.nunique() == 1 and (days.day_of_week >= 5).any())
 
 
 def month_in(text: str) -> int | None:

@@ -14,32 +14,33 @@ ALIASES = {
         "datetime date timestamp tradedate tradingdate tradingday pricedate dateandtime "
         "observationdate opentime timeopen datetimeutc gmttime localtime unix unixtimestamp "
         "epoch datum fecha data dato tarih datadate dlycaldt mthcaldt caldt yyyymmdd yyyymm "
-        "yearmonth dtyyyymmdd day week month period dt ts дата 日期 交易日期 日付 날짜 일자"
+        "yearmonth dtyyyymmdd traddt date1 day week month period dt ts "
+        "дата 日期 交易日期 日付 날짜 일자"
     ),
     "time": "time uhrzeit zeit hora heure ora время 时间 時刻",
     # The first four outlive a change of ticker, and are never used again.
     "ticker": (
-        "permno lpermno gvkey permaticker ticker symbol tickers symbols tic tscode ric code "
-        "instrument stock asset security pair isin name company simbolo тикер 代码 股票代码"
+        "permno lpermno gvkey permaticker ticker symbol tickers symbols tic tscode tckrsymb ric "
+        "code instrument stock asset security pair isin name company simbolo тикер 代码 股票代码"
     ),
     "open": (
         "open opening pxopen first eroffn eroffnung eroffnungskurs erster apertura abertura ouv "
         "ouverture otwarcie oppning acilis откр открытие "
-        "开盘 开盘价 開盤價 始値 시가 openprc dlyopen prcod"
+        "开盘 开盘价 開盤價 始値 시가 openprc dlyopen prcod opnpric"
     ),
     "high": (
         "high pxhigh highest max maximum hoch tageshoch hochstkurs maximo maxima massimo haut "
         "plushaut hoog najwyzszy hogsta yuksek макс "
-        "最高 最高价 最高價 高値 고가 askhi dlyhigh prchd prchm"
+        "最高 最高价 最高價 高値 고가 askhi dlyhigh prchd prchm hghpric"
     ),
     "low": (
         "low pxlow lowest min minimum tief tagestief tiefstkurs minimo minima bas plusbas laag "
-        "najnizszy lagsta dusuk мин 最低 最低价 最低價 安値 저가 bidlo dlylow prcld prclm"
+        "najnizszy lagsta dusuk мин 最低 最低价 最低價 安値 저가 bidlo dlylow prcld prclm lwpric"
     ),
     "close": (
         "close closelast closing pxlast schluss schlusskurs cierre fechamento cloture chiusura "
         "slot slotkoers zamkniecie kapanis закрытие "
-        "收盘 收盘价 收盤價 終値 종가 settle settlement last "
+        "收盘 收盘价 收盤價 終値 종가 clspric settle settlement last "
         "lasttraded ltp zuletzt letzter ultimo dernier laatste ostatnio senaste simdi price prc "
         "kurs precio preco prezzo cours koers цена nav dlyprc mthprc dlyclose prccd prccm value"
     ),
@@ -106,6 +107,10 @@ NUMERIC = (
     *SOURCES,
 )
 _LIKELY = {
+    "volume": (
+        r"(day|daily|tot(al)?|ttl|net)?(tra?d(e|ed|ing|g)?|shares?)?(qu?a?nt(it)?y|qty|vol(ume)?)"
+        r"(traded)?|(no|num(ber)?)(of)?sha?re?s(traded)?|tradedshares|成交股[数數]|成交数量|売買高"
+    ),
     "final_return": r".*delist.*ret.*",
     "total_return": (
         r".*(tot(al)?|holdingperiod)ret.*|.*ret(urns?)?(tot|(with|incl|including)div).*"
@@ -121,7 +126,7 @@ _LIKELY = {
 }
 """What a header may mean if it is no alias.
 
-These count only beside a close, and the closes must bear them out.
+These count only beside a close, and the closes must bear out those that would adjust them.
 """
 PERMANENT_ID = re.compile(r"perm(anent)?id|(security|sec|asset|s)id|(composite|shareclass)?figi")
 IDS = ("id", "sid", "secid", "security_id", "figi", "cusip", "sedol")
@@ -202,7 +207,7 @@ def is_id(header: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def likely_source(header: str) -> str | None:
-    """Return the one of the ``SOURCES`` that a header which is no alias seems to name."""
+    """Return the field, a volume or one of the ``SOURCES``, that an unknown header suggests."""
     key = squeezed(header)
     return next((field for field, pattern in _LIKELY.items() if re.fullmatch(pattern, key)), None)
 
