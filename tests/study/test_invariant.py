@@ -26,7 +26,9 @@ ZONES = {
     "T3": Listing(),
 }
 EVERY_FEATURE = [
-    *({"kind": kind, "windows": [2, 7]} if kind != "calendar" else kind for kind in KINDS),
+    "calendar",
+    # Shares have no carry. The tests of futures cover it.
+    *({"kind": kind, "windows": [2, 7]} for kind in KINDS if kind not in ("calendar", "carry")),
     {"kind": "return", "windows": [3], "rank": True},
     {"kind": "lag", "windows": [1], "ticker": "T0"},
     lambda prices: prices.close.pct_change().mean(axis=1),
