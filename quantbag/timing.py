@@ -7,7 +7,7 @@ which they become known.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,11 @@ Bools = NDArray[np.bool_]
 Fill = Literal["next_open", "next_close", "same_close"]
 SeriesOrFrame = TypeVar("SeriesOrFrame", pd.Series, pd.DataFrame)
 
-YEAR = pd.Timedelta(days=365.25)
+DAYS_A_YEAR = 365.25
+YEAR = pd.Timedelta(days=DAYS_A_YEAR)
+TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+THURSDAY = 3
+"""The weekday of 1 January 1970, from which stamps count."""
 WRITE_OFF = pd.Timedelta(days=30)
 LONGEST_HOLIDAY = pd.Timedelta(days=10)
 LONGEST_HALT = pd.Timedelta(days=365)
@@ -72,15 +76,15 @@ def label_returns(
     Where the later fill has not happened the return is NaN and the row is ``NEVER``. So it is where
     one of the ``breaks``, which ``resumed`` gives, comes between the decision and that fill.
     """
-    returns = np.full(fill_price.shape, np.nan)
-    known = np.full(fill_price.shape, NEVER)
+    returns = np.full(fill_price.shape, np.nan, order="F")
+    known = np.full(fill_price.shape, NEVER, order="F")
     lag = fill_lag(fill)
     for column in range(fill_price.shape[1]):
         rows = np.flatnonzero(~np.isnan(fill_price[:, column]))
         exits = rows[lag + horizon :]
         decisions = rows[: len(exits)]
         entries = rows[lag : lag + len(exits)]
-        if breaks is not None:
+        if breaks is not None and breaks[:, column].any():
             n_breaks = breaks[:, column].cumsum()
             unbroken = n_breaks[decisions] == n_breaks[exits]
             decisions = decisions[unbroken]
@@ -120,12 +124,53 @@ def refit_rows(n_bars: int, first: int, every: int) -> Ints:
     return np.arange(first, n_bars, every, dtype=np.int64)
 
 
+class _Gaps(NamedTuple):
+    """The runs of rows on which a listed ticker has no bar, by ticker and then by time."""
+
+    column: Ints
+    last: Ints
+    """The row of the bar before."""
+    end: Ints
+    """The row of the next bar, or the number of rows."""
+    n_bars_before: Ints
+
+    @classmethod
+    def of(cls, has_bar: Bools) -> Self:
+        n_rows, n_tickers = has_bar.shape
+        padded = np.zeros((n_tickers, n_rows + 2), bool)
+        padded[:, 1:-1] = has_bar.T
+        edges = np.flatnonzero(padded[:, 1:] != padded[:, :-1])
+        # Each run of bars has two edges, and a gap follows it unless it reaches the last row.
+        column, first = np.divmod(edges[::2], n_rows + 1)
+        after = edges[1::2] % (n_rows + 1)
+        end = np.where(np.diff(column, append=-1) == 0, np.roll(first, -1), n_rows)
+        n_bars = np.cumsum(after - first)
+        n_bars -= np.r_[0, n_bars][column.searchsorted(column)]
+        is_gap = after < n_rows
+        return cls(column[is_gap], after[is_gap] - 1, end[is_gap], n_bars[is_gap])
+
+    def rows_after(self, index: pd.DatetimeIndex, span: pd.Timedelta) -> Ints:
+        """For each gap, the first row that is at least ``span`` after the bar before it."""
+        moments = _moments(index)
+        return moments.searchsorted(moments[self.last] + span.to_timedelta64())
+
+    def marked(self, first: Ints, shape: tuple[int, ...]) -> Bools:
+        """Time x ticker: the rows of each gap from its ``first`` on."""
+        n_rows, n_tickers = shape
+        reached = first < self.end
+        steps = np.zeros((n_tickers, n_rows + 1), np.int8)
+        steps[self.column[reached], first[reached]] = 1
+        steps[self.column[reached], self.end[reached]] = -1
+        return steps[:, :-1].cumsum(axis=1, dtype=np.int8).view(bool).T
+
+
 def written_off(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
     """Mark where a ticker has had no bar for 30 days.
 
     It is then ineligible, and positions close.
     """
-    return _silent_for(index, _last_bar(has_bar), WRITE_OFF)
+    gaps = _Gaps.of(has_bar)
+    return gaps.marked(gaps.rows_after(index, WRITE_OFF), has_bar.shape)
 
 
 def stopped(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
@@ -134,25 +179,14 @@ def stopped(index: pd.DatetimeIndex, has_bar: Bools) -> Bools:
     That is once a ticker has missed more of the others' bars in a row than it ever did before, or
     had none for ten days. In its first 20 bars it has no such record, and may miss one.
     """
-    last = _last_bar(has_bar)
+    gaps = _Gaps.of(has_bar)
     sessions = has_bar.any(axis=1).cumsum()
-    missed = np.where(last >= 0, sessions[:, None] - sessions[last], 0)
-    longest_gap = np.maximum.accumulate(missed[:-1] * has_bar[1:], axis=0)
-    tolerated = (has_bar.cumsum(axis=0) < 20).astype(np.int64)
-    tolerated[1:] = np.maximum(tolerated[1:], longest_gap)
-    return (missed > tolerated) | _silent_for(index, last, LONGEST_HOLIDAY)
-
-
-def _last_bar(has_bar: Bools) -> Ints:
-    """The row of each ticker's newest bar; -1 before its first."""
-    return np.maximum.accumulate(np.where(has_bar, np.arange(len(has_bar))[:, None], -1), axis=0)
-
-
-def _silent_for(index: pd.DatetimeIndex, last: Ints, span: pd.Timedelta) -> Bools:
-    """Mark where a ticker's ``last`` bar is at least ``span`` old."""
-    moments = _moments(index)
-    silent: Bools = (last >= 0) & (moments[:, None] - moments[last] >= span.to_timedelta64())
-    return silent
+    missed = pd.Series(sessions[gaps.end - 1] - sessions[gaps.last])
+    longest_before = missed.groupby(gaps.column).cummax().groupby(gaps.column).shift(fill_value=0)
+    tolerated = np.maximum(longest_before.to_numpy(), gaps.n_bars_before < 20)
+    beyond_record = sessions.searchsorted(sessions[gaps.last] + tolerated, "right")
+    first = np.minimum(beyond_record, gaps.rows_after(index, LONGEST_HOLIDAY))
+    return gaps.marked(first, has_bar.shape)
 
 
 def zone_name(times: pd.Index) -> str | None:
@@ -184,7 +218,11 @@ def spells(times: pd.DatetimeIndex, gap: pd.Timedelta = WRITE_OFF) -> Ints:
 def resumed(index: pd.DatetimeIndex, has_bar: Bools, gap: pd.Timedelta = WRITE_OFF) -> Bools:
     """Each ticker's first bar after a break."""
     first = np.zeros_like(has_bar)
-    for column in np.flatnonzero(~has_bar.all(axis=0) | spells(index, gap).any()):
+    gaps = _Gaps.of(has_bar)
+    is_long = (gaps.rows_after(index, gap) <= gaps.end) & (gaps.end < len(index))
+    may_break = np.full(has_bar.shape[1], spells(index, gap).any())
+    may_break[gaps.column[is_long]] = True
+    for column in np.flatnonzero(may_break):
         rows = np.flatnonzero(has_bar[:, column])
         first[rows[1:], column] = np.diff(spells(index[rows], gap))
     return first
@@ -235,17 +273,24 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
     """
     if len(index) < 2:
         return float("nan")
-    days, counts = np.unique(
-        index.tz_localize(None).values.astype("datetime64[D]"), return_counts=True
-    )
-    if len(days) == 1:
+    local = index if index.tz is None else index.tz_localize(None)
+    day_of_bar = np.sort(local.asi8 // TICKS_A_DAY[local.unit])
+    steps = day_of_bar[1:] - day_of_bar[:-1]
+    day_ends = np.flatnonzero(steps)
+    n_days = len(day_ends) + 1
+    if n_days == 1:
         return float(len(index) * YEAR.days * 5 / 7)
-    elapsed = float((days[-1] - days[0]).astype(int))
-    if np.is_busday(days).all() and np.median(np.diff(days).astype(int)) < 5:
-        elapsed = float(np.busday_count(days[0], days[-1])) * 7 / 5
-    # The first and last days may be partial.
-    bars_a_day = counts[1:-1].mean() if len(days) > 2 else counts.max()
-    return float(bars_a_day * (len(days) - 1) / elapsed * (YEAR / pd.Timedelta(days=1)))
+    first_day, last_day = day_of_bar[[0, -1]].astype("datetime64[D]")
+    elapsed = float(day_of_bar[-1] - day_of_bar[0])
+    on_weekdays = ((day_of_bar + THURSDAY) % 7 < 5).all()
+    # The median need not be found where the mean is under half of the bound.
+    if on_weekdays and (elapsed / len(day_ends) < 2.5 or np.median(steps[day_ends]) < 5):
+        elapsed = float(np.busday_count(first_day, last_day)) * 7 / 5
+    if n_days > 2:  # The first and last days may be partial.
+        bars_a_day = (day_ends[-1] - day_ends[0]) / (n_days - 2)
+    else:
+        bars_a_day = max(day_ends[0] + 1, len(index) - day_ends[0] - 1)
+    return float(bars_a_day * (n_days - 1) / elapsed * DAYS_A_YEAR)
 
 
 def bars_per_year_so_far(index: pd.DatetimeIndex) -> Floats:

@@ -3,9 +3,16 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from quantbag.market.columns import own_copy
+from quantbag.market.derived import is_settled, settle
 from quantbag.market.eligibility import Eligibility
 from quantbag.market.point_in_time.known import Outside
 from quantbag.market.prices import Prices
+
+
+def settled(prices: Prices) -> Prices:
+    """Return prices that share no later edit with these, and remember what is derived from them."""
+    return prices if is_settled(prices) else settle(prices.map(own_copy))
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +25,11 @@ class MarketData:
     """The loaded ticker to show as buy-and-hold; by default, equal stakes in the traded ones."""
     outside: Outside = field(default_factory=Outside)
     """Where the prices' tables, members and groups came from."""
+
+    def __post_init__(self) -> None:
+        loaded = settled(self.loaded)
+        traded = loaded if self.traded is self.loaded else settled(self.traded)
+        vars(self).update(loaded=loaded, traded=traded)
 
     @cached_property
     def eligibility(self) -> Eligibility:

@@ -48,11 +48,13 @@ def moves_taken_out(
     doubts = doubts_within(doubts, close)
     rows = close.index.get_indexer(doubts["time"])
     columns = close.columns.get_indexer(doubts["ticker"])
-    steps = np.ones(close.shape)
+    # Only the doubted tickers are worked on.
+    doubted, columns = np.unique(columns, return_inverse=True)
+    steps = np.ones((len(close), len(doubted)), order="F")
     np.divide.at(steps, (rows, columns), 1 + doubts["move"].to_numpy())
     scale = steps.cumprod(axis=0)
     open_, high, low, last = (
-        frames[name].to_numpy() * scale for name in ("open", "high", "low", "close")
+        frames[name].to_numpy()[:, doubted] * scale for name in ("open", "high", "low", "close")
     )
 
     # A move that came after the open, as a mistyped close does, left that bar's open on the old
@@ -66,14 +68,11 @@ def moves_taken_out(
     high[cells] = np.maximum(open_[cells], last[cells])
     low[cells] = np.minimum(open_[cells], last[cells])
 
-    arrays = {
-        "open": open_,
-        "high": high,
-        "low": low,
-        "close": last,
-        "volume": frames["volume"].to_numpy() / scale,
-    }
-    return {
-        name: pd.DataFrame(array, close.index, close.columns, copy=False)
-        for name, array in arrays.items()
-    }
+    volume = frames["volume"].to_numpy()[:, doubted] / scale
+    rescaled = {"open": open_, "high": high, "low": low, "close": last, "volume": volume}
+    whole = {}
+    for name, values in rescaled.items():
+        panel = np.array(frames[name], float, order="F")
+        panel[:, doubted] = values
+        whole[name] = pd.DataFrame(panel, close.index, close.columns, copy=False)
+    return whole

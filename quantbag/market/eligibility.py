@@ -3,15 +3,27 @@
 Training rows, refits and positions all take the answer from here.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from quantbag import timing
+from quantbag.market.derived import recall
 from quantbag.market.prices import Prices
 from quantbag.timing import Bools, Ints
+
+
+def _mask(method: Callable[["Eligibility"], Bools]) -> "cached_property[Bools]":
+    """Make a property that is worked out once for the same settled prices."""
+
+    def remembered(self: "Eligibility") -> Bools:
+        return recall(self.prices, method.__qualname__, (), partial(method, self))
+
+    remembered.__doc__ = method.__doc__
+    return cached_property(remembered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +32,11 @@ class Eligibility:
 
     prices: Prices
 
-    @cached_property
+    @_mask
     def has_bar(self) -> Bools:
         return np.asarray(self.prices.close.notna())
 
-    @cached_property
+    @_mask
     def member(self) -> Bools:
         """Where a ticker is in the universe.
 
@@ -35,15 +47,18 @@ class Eligibility:
             np.broadcast_to(True, self.has_bar.shape) if members is None else members.to_numpy(bool)
         )
 
-    @cached_property
+    @_mask
     def trading(self) -> Bools:
         """Where a position may be held: the ticker is listed, a member, and not written off."""
-        listed = np.logical_or.accumulate(self.has_bar) & ~timing.written_off(
-            self.prices.index, self.has_bar
-        )
-        return np.asarray(listed & self.member)
+        listed = np.logical_or.accumulate(self.has_bar)
+        return np.asarray(listed & ~self.written_off & self.member)
 
-    @cached_property
+    @_mask
+    def written_off(self) -> Bools:
+        """Where a ticker has had no bar for so long that its positions are closed."""
+        return timing.written_off(self.prices.index, self.has_bar)
+
+    @_mask
     def stopped(self) -> Bools:
         """Where a ticker's bars have stopped, for more than a holiday.
 
@@ -55,7 +70,7 @@ class Eligibility:
                 flags[:, together] = timing.stopped(self.prices.index, self.has_bar[:, together])
         return flags
 
-    @cached_property
+    @_mask
     def resumed(self) -> Bools:
         """Each ticker's first bar after a break, which no label or feature spans."""
         return timing.resumed(self.prices.index, self.has_bar)
@@ -65,7 +80,10 @@ class Eligibility:
 
         Bars from before it joined count towards those.
         """
-        return np.asarray(self.has_bar & self.member & (self.has_bar.cumsum(axis=0) > warm_up))
+        has_bar = self.has_bar
+        if warm_up:
+            has_bar = has_bar & (has_bar.cumsum(axis=0, dtype=np.int32) > warm_up)
+        return np.asarray(has_bar & self.member)
 
     def confined(self, weights: pd.DataFrame) -> pd.DataFrame:
         """Zero the ``weights`` outside the universe.

@@ -65,14 +65,18 @@ def _cuts(whole: Frames, n_rows: int, shortest: float) -> list[int]:
     Values that seldom change are also cut on each side of a change: a rare peek shows only there.
     """
     cuts = (np.linspace(shortest, 0.97, SPREAD_CUTS) * (n_rows - 1)).astype(int).tolist()
-    changes = [
-        np.diff(np.nan_to_num(frame.to_numpy()), axis=0).any(axis=1) for frame in whole.values()
-    ]
+    changes = [_changes(frame.to_numpy()) for frame in whole.values()]
     rare = np.flatnonzero(np.any([rows for rows in changes if rows.sum() < n_rows / 2], axis=0))
     for rows in np.array_split(rare[rare >= cuts[0]], CHANGE_CUTS):
         if len(rows):
             cuts += [int(rows[len(rows) // 2]) + after for after in (0, 1)]
     return sorted(set(cuts))
+
+
+def _changes(values: timing.Floats) -> timing.Bools:
+    """For each row but the last, whether the next differs from it. NaN counts as 0."""
+    known = np.where(np.isnan(values), 0.0, values)
+    return np.asarray((known[1:] != known[:-1]).any(axis=1))
 
 
 def _other_futures(panel: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp, Input]]:
@@ -92,16 +96,24 @@ def _head(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
 
 
 def _scaled(frame: pd.DataFrame, scale: timing.Floats) -> pd.DataFrame:
-    if all(dtype.kind == "f" for dtype in frame.dtypes):
-        return frame.mul(scale, axis=0)
+    values = frame.to_numpy()
+    if values.dtype.kind == "f":
+        return pd.DataFrame(values * scale[:, None], frame.index, frame.columns, copy=False)
     return own_copy(frame)
 
 
 def _first_difference(
     whole: pd.DataFrame, part: pd.DataFrame | None
 ) -> tuple[pd.Timestamp, str] | None:
-    theirs = np.nan if part is None else part.reindex_like(whole).to_numpy()
-    differs = ~np.isclose(whole.to_numpy(), theirs, rtol=1e-9, atol=1e-12, equal_nan=True)
+    ours = whole.to_numpy()
+    if part is None or whole.empty:
+        theirs = np.broadcast_to(np.nan, ours.shape)
+    else:
+        theirs = part.loc[: whole.index[-1]].reindex_like(whole).to_numpy()
+    # Nearly always they agree exactly, which is much quicker to see.
+    differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+    if differs.any():
+        differs[differs] = ~np.isclose(ours[differs], theirs[differs], rtol=1e-9, atol=1e-12)
     if not differs.any():
         return None
     row, column = divmod(int(differs.argmax()), differs.shape[1])

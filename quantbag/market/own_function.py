@@ -26,8 +26,11 @@ def checked_frames(
 
     def compute(prices: Prices) -> Frames:
         """Call it for each time zone, with the markets that close later running a bar late."""
+        markets = list(prices.closing_groups())
+        if len(markets) == 1:
+            return called(role, function, name, prices, hold=hold)
         parts: dict[str, list[pd.DataFrame]] = {}
-        for together, hidden in prices.closing_groups():
+        for together, hidden in markets:
             seen = prices.map(partial(timing.delayed, unseen=hidden))
             for column, frame in called(role, function, name, seen, hold=hold).items():
                 parts.setdefault(column, []).append(frame.loc[:, together])
@@ -37,8 +40,8 @@ def checked_frames(
     for time, present in _after_reused_names(loaded.without_hindsight()):
         again = compute(present)
         for column, frame in frames.items():
-            since = again.get(column, frame[:0]).reindex_like(frame.loc[time:])
-            frames[column] = pd.concat([frame[frame.index < time], since])
+            since = again.get(column, frame[:0]).loc[time:].reindex_like(frame.loc[time:])
+            frames[column] = pd.concat([frame.iloc[: -len(since)], since])
     return frames
 
 
@@ -51,12 +54,21 @@ def _after_reused_names(prices: Prices) -> Iterator[tuple[pd.Timestamp, Prices]]
         former[:row, reused[row]] = True
         yield (
             prices.index[row],
-            prices.map(partial(_without, cells=former.copy(), rows=(has_bar > former).any(axis=1))),
+            prices.map(
+                partial(_without, cells=former.copy("K"), rows=(has_bar > former).any(axis=1))
+            ),
         )
 
 
 def _without(frame: pd.DataFrame, cells: timing.Bools, rows: timing.Bools) -> pd.DataFrame:
-    return frame.mask(cells)[rows]
+    values = frame.to_numpy()
+    if values.dtype.kind != "f":
+        return frame.mask(cells)[rows]
+    masked = values.copy(order="F")
+    columns = cells.any(axis=0)
+    masked[:, columns] = np.where(cells[:, columns], np.nan, values[:, columns])
+    whole = pd.DataFrame(masked, frame.index, frame.columns, copy=False)
+    return whole if rows.all() else whole[rows]
 
 
 def for_all(series: pd.Series, tickers: list[str]) -> pd.DataFrame:
@@ -76,13 +88,9 @@ def called(
             frame = for_all(values, prices.tickers) if isinstance(values, pd.Series) else values
             if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
                 raise TypeError(f"it gave a {type(values).__name__} that is not indexed by time")
-            if not frame.columns.isin(prices.tickers).all():
-                raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
-            frames[str(column)] = _on_bars(
-                frame.reindex(columns=prices.tickers).astype(float), prices.index, hold
-            )
+            frames[str(column)] = _on_bars(_by_ticker(frame, prices), prices.index, hold)
             # Resampling dates its one unfinished period by the end.
-            if (frame.index > prices.index[-1]).sum() > 1:
+            if frame.index is not prices.index and (frame.index > prices.index[-1]).sum() > 1:
                 raise LookAheadError(
                     f"The {role} {name!r} has values after {prices.stamp(prices.index[-1])}, "
                     "where the prices given to it end, so it reads other data and may see ahead. "
@@ -98,6 +106,15 @@ def called(
             "share."
         ) from error
     return frames
+
+
+def _by_ticker(frame: pd.DataFrame, prices: Prices) -> pd.DataFrame:
+    """Return a function's values as floats, with a column for every ticker."""
+    if not frame.columns.equals(prices.close.columns):
+        if not frame.columns.isin(prices.tickers).all():
+            raise ValueError(f"its columns, {list(frame.columns)[:5]}, are not tickers")
+        frame = frame.reindex(columns=prices.tickers)
+    return frame.astype(float)
 
 
 def _on_bars(frame: pd.DataFrame, index: pd.DatetimeIndex, hold: bool) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from quantbag.errors import StudyError
 from quantbag.market import Prices
+from quantbag.market.derived import derived
 from quantbag.portfolio.cost_tables import CostTable
 from quantbag.portfolio.costs import BASIS_POINT, Costs
 from quantbag.portfolio.ledger.layout import Charge
@@ -12,6 +13,7 @@ from quantbag.portfolio.spreads import BLOCK, estimated_spreads
 from quantbag.portfolio.tickets import per_share_rate
 
 
+@derived
 def charges(prices: Prices, costs: Costs) -> tuple[Charge, Charge, Charge]:
     """Return the commission and the half-spread that a trade pays, and the yearly borrow fee."""
     commission = _setting(prices, costs, "trade_bps")
@@ -28,6 +30,7 @@ def charges(prices: Prices, costs: Costs) -> tuple[Charge, Charge, Charge]:
     return _compact(commission), _compact(spread), _compact(borrow)
 
 
+@derived
 def one_way_cost(prices: Prices, costs: Costs) -> float | pd.DataFrame:
     """What a trade pays in commission and spread, as a fraction of its value.
 

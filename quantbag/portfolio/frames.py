@@ -5,6 +5,7 @@ import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market import Prices
+from quantbag.market.columns import own_copy
 from quantbag.market.tickers import as_in_prices
 from quantbag.settings import unknown
 
@@ -50,6 +51,16 @@ def bar_rows(prices: Prices, labels: pd.Index, what: str) -> np.ndarray:
     return rows
 
 
+def _is_aligned(prices: Prices, table: pd.DataFrame) -> bool:
+    """Whether a table is already floats, by the prices' own tickers and their last bars."""
+    times = table.index
+    if not (times.dtype == prices.index.dtype and table.columns.equals(prices.close.columns)):
+        return False
+    values = table.to_numpy()
+    on_last_bars = np.array_equal(times.asi8, prices.index.asi8[-len(times) :])
+    return on_last_bars and values.dtype == np.float64 and not np.isinf(values).any()
+
+
 def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.DataFrame:
     """``table`` as floats, with every ticker of ``prices`` and every bar from its first row on.
 
@@ -74,6 +85,8 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
         )
     if table.empty:
         raise DataError(f"The table of {what} is empty. Give at least one time and one ticker.")
+    if _is_aligned(prices, table):
+        return own_copy(table)
     if not table.columns.equals(prices.close.columns):
         table = table.set_axis(as_in_prices(table.columns, prices.tickers), axis=1)
     strangers = table.columns.difference(prices.close.columns, sort=False)

@@ -10,8 +10,9 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import DataError, StudyError
 from quantbag.market import Prices
-from quantbag.market.columns import own_copy
 from quantbag.market.currencies import with_exchange_rates, with_interest
+from quantbag.market.data import settled
+from quantbag.market.derived import is_settled
 from quantbag.portfolio.book import Book
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.execution import checked_cash
@@ -108,7 +109,7 @@ def simulate(
     weights = aligned(prices, weights, "weights")
     prices = _converted(prices, weights, currency, fx, interest_rates)
     # The book reads the prices again later, by when the caller may have edited theirs.
-    prices = prices.map(own_copy)
+    prices = settled(prices)
     market = market_of(prices, costs, reads_opens=fill == "next_open" or exits is not None)
     terms = terms_of(costs, fill, exits, limit_bps, write_off_loss, max_gross)
     market, terms = with_baskets(market, terms, prices, exits)
@@ -122,6 +123,8 @@ def _converted(
     prices: Prices, weights: pd.DataFrame, currency: str | None, fx: Any, interest_rates: Any
 ) -> Prices:
     """Ready the prices for the account, and refuse a weight that has no exchange rate yet."""
+    if is_settled(prices) and currency is None and fx is None and interest_rates is None:
+        return prices  # A study has readied them.
     converted = with_interest(with_exchange_rates(prices, currency, fx), interest_rates)
     if converted.rates is None or converted.rates is prices.rates:
         return converted

@@ -19,6 +19,7 @@ import pandas as pd
 
 from quantbag.jit import kernel
 from quantbag.market import Prices
+from quantbag.market.derived import derived
 from quantbag.portfolio.ledger.bars import median
 from quantbag.timing import Bools, Floats, Ints
 
@@ -39,6 +40,7 @@ COUNT, SQUARES, OPENS_INSIDE, CLOSES_INSIDE, OPEN, CLOSE, ROLL, PRODUCTS = range
 """The moments of the bounce. From ``PRODUCTS`` on come the four that give its standard error."""
 
 
+@derived
 def counts_shares(prices: Prices) -> Bools:
     """Tell, by ticker, whether volume says how much can be traded.
 
@@ -59,6 +61,7 @@ def by_ticker(panel: pd.DataFrame | Floats) -> Floats:
     return view
 
 
+@derived
 def estimated_spreads(prices: Prices) -> Floats:
     """Estimate the whole spread, as a fraction, ticker x block of rows; 0 where none shows.
 

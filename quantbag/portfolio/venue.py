@@ -7,7 +7,8 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import StudyError
-from quantbag.market import Prices
+from quantbag.market import Eligibility, Prices
+from quantbag.market.derived import derived
 from quantbag.portfolio.baskets import basket_codes
 from quantbag.portfolio.charges import charges
 from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual, illiquidity, years_between
@@ -18,6 +19,7 @@ from quantbag.portfolio.tickets import tickets_of
 from quantbag.portfolio.valuation import ledger_bars, roll_bars, valuation_of
 
 
+@derived
 def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.MarketArrays:
     """Lay out the prices and the costs by ticker, and flag the bars that need care."""
     high = by_ticker(prices.high)
@@ -56,12 +58,11 @@ def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.Mark
 
 def _gaps(prices: Prices) -> tuple[np.ndarray, timing.Floats]:
     """Return the flags that missing bars cause, ticker x time, and each ticker's final return."""
-    has_bar = prices.close.notna().to_numpy()
+    eligibility = Eligibility(prices)
+    has_bar = eligibility.has_bar
     flags = np.zeros(has_bar.T.shape, np.uint8)
     flags[timing.resumed(prices.index, has_bar, timing.LONGEST_HALT).T] = layout.RELISTED
-    has_gaps = ~has_bar.all(axis=0)
-    written_off = timing.written_off(prices.index, has_bar[:, has_gaps])
-    flags[has_gaps] |= written_off.T * np.uint8(layout.GONE)
+    flags |= eligibility.written_off.T * np.uint8(layout.GONE)
     by_name = pd.Series(prices.final_returns, dtype=float)
     final_returns = by_name.reindex(prices.close.columns).to_numpy(copy=True)
     for ticker in np.flatnonzero(~np.isnan(final_returns)):

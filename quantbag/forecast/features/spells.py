@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quantbag import timing
 from quantbag.forecast.features import rolling
 from quantbag.market import Eligibility, Prices
+from quantbag.market.derived import derived
 from quantbag.market.futures.carry import known_carry
 from quantbag.timing import Floats, Ints
 
@@ -101,9 +101,16 @@ class Spells:
                 yield Spell(self._fields, column, rows[first:end])
 
 
-def of_closes(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+@derived
+def _closes_by_spell(prices: Prices) -> list[tuple[int, Ints, Floats]]:
+    """Each spell's column, rows and closes."""
+    spells = Spells(prices).of(range(prices.close.shape[1]))
+    return [(spell.column, spell.rows, spell.close) for spell in spells]
+
+
+def of_closes(prices: Prices, compute: Callable[[Floats], Floats]) -> pd.DataFrame:
     """Time x ticker: ``compute`` on each ticker's own closes, started afresh after each break."""
-    columns = {
-        ticker: timing.by_spell(close.dropna(), compute) for ticker, close in prices.close.items()
-    }
-    return pd.DataFrame(columns, prices.index)
+    by_ticker = np.full(prices.close.shape[::-1], np.nan)
+    for column, rows, closes in _closes_by_spell(prices):
+        by_ticker[column][rows] = compute(closes)
+    return pd.DataFrame(by_ticker.T, prices.index, prices.close.columns, copy=False)

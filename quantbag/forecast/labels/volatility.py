@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from quantbag.forecast.features.spells import of_closes
+from quantbag.forecast.features.spells import change, of_closes
 from quantbag.market import Prices
 from quantbag.timing import Floats
 
@@ -68,8 +68,8 @@ def _of_squares(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> Fl
     """``compute`` on the squared returns of each ticker's own bars, never across a break
     in them.
     """
-    return np.asarray(
-        np.maximum(
-            of_closes(prices, lambda close: compute(close.pct_change() ** 2)).to_numpy(float), 0
-        )
-    )
+
+    def of_spell(close: Floats) -> Floats:
+        return np.asarray(compute(pd.Series(change(close) ** 2)))
+
+    return np.asarray(np.maximum(of_closes(prices, of_spell).to_numpy(), 0))
