@@ -52,8 +52,9 @@ class Evidence:
     ----------
     verdict, sentence
         The verdict, and two or three sentences on the best model.
-    diagnosis, advice
-        By model: why it is or is not an edge, and what its figures suggest doing next.
+    diagnosis, advice, remedy
+        By model: why it is or is not an edge, what its figures show and suggest doing next, and
+        the last part of that alone.
     trials
         How many trials it allows for.
     best
@@ -88,6 +89,7 @@ class Evidence:
     returns: pd.DataFrame
     diagnosis: pd.Series
     advice: pd.Series
+    remedy: pd.Series
     forecasts: pd.DataFrame = field(default_factory=pd.DataFrame)
     pairs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=PAIR_COLUMNS))
     pbo: float = np.nan
@@ -137,28 +139,43 @@ class Evidence:
             best=best,
             returns=returns,
             diagnosis=by_model("diagnosis", diagnosis),
-            advice=by_model("advice", advice),
+            **_advice_fields(advice),
             challenges=self.challenges.assign(alpha_p_adjusted=np.nan),
             level=np.nan,
         )
 
     def _as_of_then(
         self, model: str, verdict: Verdict, had_edge: bool, failure: Outcome | None
-    ) -> tuple[str, str]:
-        """A model's diagnosis and advice under an earlier verdict, which newer bars
-        cannot better.
-        """
+    ) -> tuple[str, Advice]:
+        """Diagnose a model under an earlier verdict, which newer bars cannot better."""
         if verdict == Verdict.too_short:
-            return Diagnosis.too_short.value, "There were too few bars when the record began."
+            advice = Advice("There were too few bars when the record began.", "")
+            return Diagnosis.too_short.value, advice
         if had_edge and not failure:
-            return Diagnosis.edge.value, "It had an edge when the record began. Watch the record."
+            advice = Advice("It had an edge when the record began.", "Watch the record.")
+            return Diagnosis.edge.value, advice
         if failure and (had_edge or self.diagnosis[model] == Diagnosis.unproven):
-            advice = f"It fails {wording.failure(failure)}. {failure.remedy}".rstrip()
+            advice = Advice(f"It fails {wording.failure(failure)}.", failure.remedy)
             return Diagnosis.unproven.value, advice
         if self.diagnosis[model] in _FROM_FIGURES_ALONE:
-            return self.diagnosis[model], self.advice[model]
-        advice = "It had no edge when the record began. Only the forward test judges newer bars."
-        return Diagnosis.many_trials.value, advice
+            return self.diagnosis[model], self.advice_on(model)
+        remedy = "Only the forward test judges newer bars."
+        return Diagnosis.many_trials.value, Advice("It had no edge when the record began.", remedy)
+
+    def advice_on(self, model: str) -> Advice:
+        """A model's advice in its two parts.
+
+        :meta private:
+        """
+        remedy = self.remedy[model]
+        return Advice(self.advice[model].removesuffix(remedy).rstrip(), remedy)
+
+
+def _advice_fields(advice: Mapping[str, Advice]) -> dict[str, pd.Series]:
+    return {
+        "advice": by_model("advice", {model: _joined(*parts) for model, parts in advice.items()}),
+        "remedy": by_model("remedy", {model: parts.remedy for model, parts in advice.items()}),
+    }
 
 
 def judge(
@@ -319,7 +336,7 @@ def _evidence(models: Sequence[Figures], lead: str = "") -> Evidence:
         best=best.model,
         returns=pd.DataFrame(rows, index=pd.Index(list(diagnosis), name="model")),
         diagnosis=by_model("diagnosis", {model: name.value for model, name in diagnosis.items()}),
-        advice=by_model("advice", {model: _joined(*words) for model, words in advice.items()}),
+        **_advice_fields(advice),
         challenges=challenge_table(asdict(outcome) for case in cases for outcome in case.outcomes),
         look=look.number,
         level=best.hurdle.level,
