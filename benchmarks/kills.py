@@ -19,8 +19,8 @@ def main() -> None:
         ", ".join(f"{count} {stage}" for stage, count in kills.items()) + ".",
     )
     print(
-        "No bar, signal or run was lost or doubled, the report stayed whole, and every next step "
-        "succeeded."
+        "No bar, fill, signal or run was lost or doubled, the report stayed whole, and every next "
+        "step succeeded."
     )
 
 

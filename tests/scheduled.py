@@ -17,6 +17,8 @@ import pandas as pd
 import quantbag as qb
 from quantbag.errors import TryAgainError
 from quantbag.live.audit import audit
+from quantbag.live.fills import logged_fills
+from quantbag.live.log import open_log
 from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.market.yahoo import cache
 from quantbag.workspace.registry import Registry
@@ -194,6 +196,7 @@ def survive_kills(root, n_kills, seed=0):
         root, bars, prices=[], tickers=KILLED_TICKERS[0], exclude=KILLED_TICKERS[1:]
     )
     arguments = [str(len(bars)), str(root / "scratch"), *command(study)[3:]]
+    arguments += ["--fills", str(root / "fills.csv")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     project = Path(__file__).parents[1]
     with subprocess.Popen(
@@ -202,6 +205,9 @@ def survive_kills(root, n_kills, seed=0):
         download_seconds = float(parent.stdout.readline())
 
         def step(day, kill_after=None):
+            # The broker's export grows by a share a day, at the price quoted since the split.
+            fills = (bars["close"][bars.index[100] : day] / 2).rename("price").to_frame()
+            fills.assign(ticker=KILLED_TICKERS[0], shares=1).to_csv(root / "fills.csv")
             print(day.date(), file=parent.stdin, flush=True)
             child, started = int(parent.stdout.readline()), time.monotonic()
             if kill_after is not None:
@@ -234,12 +240,16 @@ def survive_kills(root, n_kills, seed=0):
             if status:
                 (log,) = audit(root)
                 assert not log.faults
-                stage = "after the signal" if log.files == row - 99 else "before the signal"
+                stage = "after the signal" if log.signals == row - 99 else "before the signal"
+                if len(logged_fills(open_log(root, "small"))) < row - 99:
+                    stage = "before the fills"
                 kills["in a whole download" if len(cached()) < len(KILLED_TICKERS) else stage] += 1
                 status, again = step(bars.index[row])
                 seconds = 0.8 * seconds + 0.2 * again
             assert status == 0
             check_records(root, bars.index[100 : row + 1])
+            logged = [fill.time for fill in logged_fills(open_log(root, "small"))]
+            assert logged == list(bars.index[100 : row + 1].astype(str))
             truth = [
                 daily_bars(len(bars), number)["close"][: row + 1]
                 for number in range(len(KILLED_TICKERS))

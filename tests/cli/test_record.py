@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 
 import quantbag as qb
@@ -35,6 +36,27 @@ def test_a_later_run_keeps_the_forward_record_in_the_report(quantbag, workspace)
     assert "As judged on" not in page
     qb.Study.from_file(study).run().save(folder)
     assert json.loads((folder / "summary.json").read_text())["forward"] == published
+
+
+@pytest.mark.slow
+def test_orders_and_fills_on_the_command_line(quantbag, workspace):
+    settings = {"models": ["reversal"], "cash": 50_000}
+    study = write_study(workspace, BARS[:101], **settings)
+    orders_file = workspace / "reports" / "small" / "orders.csv"
+    assert quantbag("update", study, "--capital", "2e4", "--lot", "10", "--band", "2%")[0] == 0
+    (order,) = pd.read_csv(orders_file).itertuples()
+    assert (order.date, order.quantity) == ("2015-05-29", 2e4 // BARS["close"].iloc[100] // 10 * 10)
+
+    write_study(workspace, BARS[:102], **settings)
+    fills = workspace / "fills.csv"
+    price = BARS["open"].iloc[101]
+    fills.write_text(f"Date,Symbol,Side,Qty,Price,Fee\n05/29/2015,AAA,{order.side},50,{price},9")
+    status, out, _ = quantbag("update", study, "--fills", fills)
+    assert status == 0
+    assert "Real costs are above the backtest's" in out
+    assert pd.read_csv(orders_file)["held"].abs().tolist() == [50]
+    scheduled = quantbag("schedule", study, "--cron", "--fills", fills, "--lot", "AAA=10")[1]
+    assert f"--fills {fills} --lot AAA=10" in scheduled
 
 
 def test_version_2_verifies_and_damage_to_it_does_not(quantbag, workspace):
@@ -80,6 +102,7 @@ def test_the_launch_agent_runs_and_logs(quantbag, tmp_path):
         "update",
         str(study),
     ]
+    assert agent["StandardErrorPath"] == str(Path.home() / "Library/Logs/quantbag.small.log")
     assert quantbag(*agent["ProgramArguments"][4:]) == (2, "", "")
     assert " ERROR " in (root / "data" / "logs" / "small.log").read_text()
 

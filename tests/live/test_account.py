@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -120,6 +121,20 @@ def test_a_fill_counts_once_however_often_it_is_given(night, workspace):
     for price in (103.5, 103.6):
         night(32, fills=fills((32, "AAA", 9, price, "x"), columns=with_id))
     assert logged()[3:] == [(9, 103.6)]
+
+
+def write_version_3(night, root):
+    """How tests/fixtures/signals-v3 was made."""
+    night(30, capital=10_000, workspace=root)
+    night(31, fills=fills((31, "AAA", 60, 100.3, 2)), workspace=root)
+
+
+def test_a_version_3_log_goes_on_with_its_record_and_its_account(night, workspace):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "signals-v3", workspace)
+    step = night(32)
+    assert (step.forward.record, len(step.forward.signals)) == (1, 3)
+    assert step.account.values["account"].tolist() == pytest.approx([10_000, 10_100, 10_280])
+    assert step.account.unfilled["ordered"].tolist() == [100, 39]
 
 
 class Killed(BaseException):
