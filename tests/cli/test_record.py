@@ -28,14 +28,22 @@ def test_a_later_run_keeps_the_forward_record_in_the_report(quantbag, workspace)
     assert status == 0
     assert "stop from fill" in out
     assert "nothing has traded yet" in out
-    published = json.loads((folder / "summary.json").read_text())["forward"]
+
+    def record():
+        facts = json.loads((folder / "summary.json").read_text())["forward"]
+        only_of_a_step = ("orders", "holds_verdict", "files")
+        return {name: fact for name, fact in facts.items() if name not in only_of_a_step}
+
+    published = record()
+    orders = (folder / "orders.csv").read_text()
     assert quantbag("run", study)[0] == 0
-    assert json.loads((folder / "summary.json").read_text())["forward"] == published
+    assert record() == published
+    assert (folder / "orders.csv").read_text() == orders
     page = (folder / "report.html").read_text()
     assert 'id="forward"' in page
     assert "As judged on" not in page
     qb.Study.from_file(study).run().save(folder)
-    assert json.loads((folder / "summary.json").read_text())["forward"] == published
+    assert record() == published
 
 
 @pytest.mark.slow
