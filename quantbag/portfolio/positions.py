@@ -216,7 +216,11 @@ class Positions(RuleSettings, Settings):
 
         :meta private:
         """
-        rule = "relative" if self.rule == "default" and relative else self.rule
+        rule = self.rule
+        if rule == "default" and (self.full_sharpe or not self.needs_whole_positions):
+            rule = "sized_relative" if relative else "sized"
+        elif rule == "default" and relative:
+            rule = "relative"
         every = self.rebalance_every
         if every is None and horizon > 1 and not callable(rule):
             every = "horizon"

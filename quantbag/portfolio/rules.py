@@ -69,14 +69,6 @@ class RuleSettings(BaseModel, use_attribute_docstrings=True):
             return self.k or 1, self.k or 1
         return self.n_long or 0, self.n_short or 0
 
-    @property
-    def needs_whole_positions(self) -> bool:
-        """Whether a later step sizes the book or ends its trades, so the rule only takes sides.
-
-        :meta private:
-        """
-        return False
-
 
 class Decision(NamedTuple):
     """One ticker at the last close: what a rule needs to explain its choice."""
@@ -317,6 +309,7 @@ _SIZED = RuleKind(
     keeps_bet_size=True,
 )
 RULES: dict[str, RuleKind] = {
+    # A study puts a sized rule in its place where it can: see ``Positions.in_study``.
     "default": RuleKind(absolute, _against_cost, needs_returns=False, keeps_bet_size=True),
     "sized": _SIZED,
     "sized_relative": RuleKind(
@@ -324,7 +317,7 @@ RULES: dict[str, RuleKind] = {
         "Sized by the forecast's gap to the median over its risk, as far as a trade pays",
         ("full_sharpe",),
     ),
-    "absolute": RuleKind(absolute, _against_cost),
+    "absolute": RuleKind(absolute, _against_cost, needs_returns=False),
     "relative": RuleKind(relative, _relative_reason),
     "long_only": RuleKind(
         long_only, _long_only_reason, needs_returns=False, keeps_bet_size=True, shorts=False
@@ -369,7 +362,7 @@ def kind_of(settings: RuleSettings, *, scores: bool = False) -> RuleKind:
             any_scale=True,
             reads_risk=True,
         )
-    kind = RULES[chosen]
+    kind = RULES["sized" if chosen == "default" and settings.full_sharpe else chosen]
     if kind.any_scale or not scores:
         return kind
     if kind.optimises:

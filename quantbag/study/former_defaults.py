@@ -6,11 +6,12 @@ restores the old behaviour. A mended fault needs neither.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from quantbag.forecast import Model
+from quantbag.forecast import Model, label_kind
 from quantbag.portfolio import Costs, Positions
-from quantbag.settings import Settings
+from quantbag.settings import Settings, plain
 from quantbag.study.spec import Spec
 
 RELEASES = ("0.1.0", "0.2.0", "0.3.0")
@@ -26,7 +27,7 @@ class FormerDefault:
     """Settings that restore what ``release``, and those before it, did when they were left out.
 
     They go into every table of the class ``table`` in a study, if ``applies`` to that table and
-    study as the user wrote them. A key that is no field of a ``Model`` is one of its parameters.
+    study, with older releases' settings. A key that is no field of a ``Model`` is a parameter.
     """
 
     release: str
@@ -42,6 +43,26 @@ def _is_preset(model: Model, *kinds: str) -> bool:
 def _has_default_leaves(model: Model, *kinds: str) -> bool:
     is_sized = {"min_samples_leaf", "min_weight_fraction_leaf"} & set(model.params)
     return _is_preset(model, *kinds) and not is_sized
+
+
+def _chooses_its_shape(model: Model, *kinds: str) -> bool:
+    is_automatic = plain(model.params.get("shrinkage", "auto")) == "auto"
+    return _has_default_leaves(model, *kinds) and is_automatic and "max_depth" not in model.params
+
+
+def _is_default_adaboost(model: Model, spec: Spec) -> bool:
+    """Its classifier is never shrunk, and has not changed."""
+    is_regressor = model is spec.volatility_model or not label_kind(spec.target).units.is_chance
+    return is_regressor and _chooses_its_shape(model, "adaboost")
+
+
+def _is_sized(positions: Positions, spec: Spec, *, relative: bool) -> bool:
+    """Whether the default rule would size some model's expected returns under these positions."""
+    label = label_kind(spec.target)
+    if positions.needs_whole_positions or label.exits or label.relative != relative:
+        return False
+    traded = [model for model in spec.models if (model.positions or spec.positions) is positions]
+    return any(model.unfitted.returns if model.unfitted else not model.blends for model in traded)
 
 
 _TREES = (
@@ -84,6 +105,22 @@ FORMER_DEFAULTS = (
         {"rule": "absolute"},
         lambda positions, spec: spec.target in ("over_median", "beats_median"),
     ),
+    FormerDefault(
+        "0.2.0",
+        Model,
+        {"max_depth": 6},
+        lambda model, spec: _chooses_its_shape(model, *set(_TREES) - {"gradient_boosting"}),
+    ),
+    FormerDefault(
+        "0.2.0",
+        Model,
+        {"max_depth": 3},
+        lambda model, spec: _chooses_its_shape(model, "gradient_boosting"),
+    ),
+    FormerDefault("0.2.0", Model, {"max_depth": 3, "shrinkage": "auto"}, _is_default_adaboost),
+    FormerDefault("0.2.0", Positions, {"rule": "absolute"}, partial(_is_sized, relative=False)),
+    FormerDefault("0.2.0", Positions, {"rule": "relative"}, partial(_is_sized, relative=True)),
+    FormerDefault("0.2.0", Spec, {"adaptive_defaults": False}),
 )
 
 
@@ -91,8 +128,12 @@ def with_former_defaults(spec: Spec, release: str) -> Spec:
     """Give a study the defaults of ``release`` for the settings that it leaves out."""
     # Of two rows for one setting, that of the older release describes this one.
     releases = RELEASES[RELEASES.index(release) :] if release in RELEASES else ()
-    rows = [row for name in releases for row in FORMER_DEFAULTS if row.release == name]
+    for name in releases:
+        spec = _restored(spec, [row for row in FORMER_DEFAULTS if row.release == name])
+    return spec
 
+
+def _restored(spec: Spec, rows: list[FormerDefault]) -> Spec:
     def restore(value: Any) -> Any:
         if isinstance(value, tuple):
             items = tuple(map(restore, value))

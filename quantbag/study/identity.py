@@ -20,6 +20,8 @@ CHANGE_NO_TRADE = {
 }  # fmt: skip
 """Settings that say where the data are, or how a study is run and judged."""
 _CHOOSE_DATA = {"tickers", "exclude", "start", "interval", "fx", "interest_rates"}
+_RESOLVED = {"adaptive_defaults"}
+"""It has no effect but through the settings that it fills in."""
 _IN_THE_LEARNER = {"models", "n_estimators", "curve_estimators"}
 _OF_FEATURES = {"lags", "volume_lags", "features"}
 _OF_FITTING = {"target", "pooled", "seed", "min_train", "refit_every", "window", "sample_weight"}
@@ -62,7 +64,7 @@ def _settings(spec: Spec, model: Model) -> dict[str, Any]:
     Defaults are left out, so that a release that adds a setting changes no identity.
     """
     settings = dict(spec) | {"positions": model.positions or spec.positions}
-    unused = CHANGE_NO_TRADE | _CHOOSE_DATA | _IN_THE_LEARNER
+    unused = CHANGE_NO_TRADE | _CHOOSE_DATA | _RESOLVED | _IN_THE_LEARNER
     sizing = spec.volatility_model
     if sizing and sizing.traits.is_data:
         settings["volatility_model"] = ["forecasts", sizing.name, sizing.kind.model]

@@ -1,5 +1,6 @@
 """The notes on a run: what a reader of its figures should know."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -48,6 +49,9 @@ def _on_study(run: "Run") -> Iterator[str]:
     spec = run.spec
     prices = run.prices
     start = prices.stamp(run.backtest.index[0])
+    if run.resolved:
+        settings = ", ".join(f"{key} = {json.dumps(value)}" for key, value in run.resolved.items())
+        yield f"These defaults follow from the data: {settings}. Set any of them to pin it."
     if spec.benchmark and set(run.backtest.benchmark.prices.tickers) < set(prices.tickers):
         yield (
             f"The benchmark {spec.benchmark} is traded too. List it under exclude if it should "

@@ -29,6 +29,8 @@ LEAST_BARS_A_REFIT = 12
 
 def resolve(spec: Spec, market: MarketData) -> Spec:
     """Fill in the settings that the study leaves out, where the data call for other values."""
+    if not spec.adaptive_defaults:
+        return spec
     index = market.traded.index
     bars_a_year = _bars_a_year(index)
     if bars_a_year < DAILY_BARS:

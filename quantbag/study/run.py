@@ -18,6 +18,7 @@ from quantbag.study.execution.fitting import Progress
 from quantbag.study.forecasting import Forecasting, forecast
 from quantbag.study.identity import identities
 from quantbag.study.notes import notes_on
+from quantbag.study.resolve import resolve, resolved_settings
 from quantbag.study.result.factors import Attribution, read_factors
 from quantbag.study.spec import Spec
 from quantbag.timing import zone_name
@@ -33,6 +34,8 @@ class Run:
     spec: Spec
     forecasting: Forecasting
     backtest: Backtest
+    resolved: dict[str, Any]
+    """The defaults that followed from the data, which ``spec`` holds as settings."""
 
     @property
     def market(self) -> MarketData:
@@ -75,6 +78,7 @@ class Run:
         }
         return {
             "study": self.spec.model_dump(mode="json"),
+            "resolved": self.resolved,
             "data": data,
             "units": units,
             "versions": versions(),
@@ -101,6 +105,8 @@ def run_study(
 
     No book starts before ``first_row``.
     """
+    written = spec
+    spec = resolve(written, market)
     with closing(FitCache(root, spec.cache_mb * 10**6)) as cache:
         sizing = volatility.sizing_forecast(spec, market, cache)
         forecasting = forecast(spec, market, cache, progress, sizing, first_row)
@@ -108,7 +114,7 @@ def run_study(
     backtest = Backtest(
         spec.name, market, forecasting.predictions, positions, spec.costs, spec.cash, spec.fill
     )
-    return Run(spec, forecasting, backtest)
+    return Run(spec, forecasting, backtest, resolved_settings(written, spec))
 
 
 @cache

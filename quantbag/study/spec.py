@@ -126,6 +126,11 @@ class Spec(Settings):
     """Train on this many of the latest bars, in place of all so far."""
     holdout: ShareOrDate | None = None
     """One fit in place of the walk: the date on which testing starts, or the share held out."""
+    adaptive_defaults: bool = True
+    """Whether `min_train`, `refit_every`, default windows, `pooled` and `target` follow the data.
+
+    If not, they are those for a few tickers' daily bars.
+    """
     folds: NonNegativeInt = 5
     """Folds of the curves of error against ensemble size; 0 skips them."""
     curve_estimators: Members = 1000

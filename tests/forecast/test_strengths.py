@@ -34,7 +34,7 @@ def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():
         for name in ("shrinkage", "min_weight_fraction_leaf")
     )
     assert strengths[0] < strengths[1]
-    assert leaves == [0.01, 0.15]
+    assert leaves == [0.02, 0.15]
     assert found.evidence.trials == 3
     blunt = small_study(**QUICK, models={"forest": {"min_samples_leaf": 0.1}})
     assert (
@@ -52,7 +52,9 @@ def test_the_recorded_strength_gives_the_forecasts_the_bands_and_the_curve(setti
     )
     result = study.run(random_prices(240), workspace=None)
     forest, made = result.model("forest"), result.predictions
-    assert [forest.min_weight_fraction_leaf, forest.shrinkage] == result.tuning["value"].tolist()
+    chosen = result.tuning.set_index("parameter")["value"].to_dict()
+    assert set(chosen) == {"max_depth", "min_weight_fraction_leaf", "max_features", "shrinkage"}
+    assert chosen.items() <= forest.get_params().items()
     members = forest.member_predictions(result.features.tail(len(made)))
     np.testing.assert_allclose(members.mean(axis=0), made["forecast"], atol=1e-15)
     np.testing.assert_array_equal(members.max(axis=0), made["members_high"])

@@ -233,7 +233,13 @@ def test_always_long_always_flat_and_identical_models_are_no_edge_on_real_surviv
         for name, c in [("a", 1), ("b", 1), ("flat", 0)]
     }
     study = qb.Study(
-        models=models, start="1998-01-01", refit_every=1000, folds=0, costs={"risk_free": risk_free}
+        models=models,
+        start="1998-01-01",
+        refit_every=1000,
+        folds=0,
+        costs={"risk_free": risk_free},
+        positions={"rule": "absolute"},
+        adaptive_defaults=False,
     )
     result = study.run(shared / "universe")
     assert (result.verdict, result.evidence.trials) == ("no_edge", 2)

@@ -52,7 +52,7 @@ class Preset(NamedTuple):
         settings = dict(self.shrunk)
         if params.get("shrinkage", "auto") != "auto":
             return settings | {SHARE: SMALL_SHARE} if SHARE in settings else settings
-        return settings  # GATE
+        return settings | {"max_depth": "auto"} if self.shapes else settings
 
 
 def _trees(own_size: bool = False, **settings: Any) -> Preset:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 SHARE = "min_weight_fraction_leaf"
 """Leaf sizes are shares of the rows, to suit a panel of any size."""
 SMALL_SHARE = 0.01
-BROAD_SHARE = 0.2
 MOST_FEATURES = 0.8
 """A forest that tried them all would be bagging."""
 WITHIN_DATES = "within_dates"
@@ -29,40 +28,43 @@ class Shape(NamedTuple):
     """The most shrinkage for each training row, so that forecasts still differ."""
 
 
-def _simplest(**params: Any) -> Shape:
-    return Shape(params, penalty=0.25, most_for_a_row=1)
+def _simple(**params: Any) -> Shape:
+    return Shape(params, penalty=0.25)
 
 
-def _other(handicap: float, **params: Any) -> Shape:
-    return Shape(params, penalty=0.5, handicap=handicap)
+def _complex(**params: Any) -> Shape:
+    return Shape(params, penalty=1.0, handicap=2, most_for_a_row=10)
 
 
-_BROAD = {"max_depth": 1, SHARE: BROAD_SHARE}
-"""One split near the middle: an effect that grows with a feature."""
-_RARE = {"max_depth": 1, SHARE: SMALL_SHARE}
+_BROAD = {"max_depth": 1, SHARE: 0.15}
+"""One split away from the ends: an effect that grows with a feature."""
+_RARE = {"max_depth": 1, SHARE: 0.02}
 """One split anywhere: a flag, or an effect in a tail."""
 _DEEP = {"max_depth": 6, SHARE: SMALL_SHARE}
 """Several effects, or interactions."""
 _FINE = {"max_depth": 16, SHARE: 0.0002}
 """Many small effects, which only a large panel can show."""
 
-OF_BAGGING = (_other(2, **_DEEP), _other(1, **_RARE), _simplest(**_BROAD))
+OF_BAGGING = (_complex(**_DEEP), _simple(**_RARE), _simple(**_BROAD))
 OF_A_FOREST = (
-    _other(2, **_FINE, max_features="sqrt"),
-    _other(0, **_DEEP, max_features=1 / 3),
-    _other(1, **_RARE, max_features=MOST_FEATURES),
-    _simplest(**_BROAD, max_features=MOST_FEATURES),
+    _complex(**_FINE, max_features="sqrt"),
+    Shape(_DEEP | {"max_features": 1 / 3}, penalty=0.5, most_for_a_row=10),
+    _simple(**_RARE, max_features=MOST_FEATURES),
+    _simple(**_BROAD, max_features=MOST_FEATURES),
 )
+# AdaBoost turns to the largest errors, which in returns are noise, so it mostly learns slowly.
 OF_ADABOOST = (
-    _other(2, max_depth=3, min_samples_leaf=SMALL_SHARE, learning_rate=0.01),
-    _other(1, max_depth=1, min_samples_leaf=SMALL_SHARE, learning_rate=0.001),
-    _simplest(max_depth=1, min_samples_leaf=0.3, learning_rate=0.001),
+    _complex(max_depth=3, min_samples_leaf=SMALL_SHARE, learning_rate=0.01),
+    Shape({"max_depth": 1, "min_samples_leaf": 0.02, "learning_rate": 0.001}, 0.5, handicap=1),
+    Shape(
+        {"max_depth": 1, "min_samples_leaf": 0.3, "learning_rate": 0.001}, 0.25, most_for_a_row=1
+    ),
 )
 OF_GRADIENT_BOOSTING = (
-    _other(3, **_DEEP, learning_rate=0.05),
-    _other(1, **_RARE | {"max_depth": 3}, learning_rate=0.01),
-    _other(1, **_RARE, learning_rate=0.01),
-    _simplest(**_BROAD, learning_rate=0.01),
+    _complex(**_DEEP, learning_rate=0.05),
+    _complex(**_DEEP | {"max_depth": 3}, learning_rate=0.01),
+    _simple(**_RARE, learning_rate=0.01),
+    _simple(**_BROAD, learning_rate=0.01),
 )
 OF_A_SET_DEPTH = (
     Shape({SHARE: SMALL_SHARE}, penalty=1.0, most_for_a_row=10),
