@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -346,9 +346,15 @@ def list_report(root: Path, name: str, folder: Path, content: Any = None) -> Non
 
 
 def list_failure(root: Path, name: str, error: Exception) -> None:
-    """Have ``reports/index.html`` show that the last step of ``name`` failed."""
+    """Have ``reports/index.html`` and the last report of ``name`` show that its step failed."""
+    from quantbag import report
+
     with _keeping_index(root):
         status.note_failure(root, name, error)
+    last = status.status_of(root, name)
+    if last and last.folder:
+        with suppress(QuantbagError, OSError):  # A fault here must not hide the step's own.
+            report.mark_failed(root / last.folder / status.REPORT, last.status)
 
 
 @contextmanager

@@ -293,6 +293,13 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
     return float(bars_a_day * (n_days - 1) / elapsed * DAYS_A_YEAR)
 
 
+def years_spanned(index: pd.DatetimeIndex) -> float:
+    """The years over which growth is compounded: by the calendar, or for intraday bars by count."""
+    if is_intraday(index):
+        return (len(index) - 1) / bars_per_year(index)
+    return float((index[-1] - index[0]) / YEAR)
+
+
 def bars_per_year_so_far(index: pd.DatetimeIndex) -> Floats:
     """Bars a year as it could be measured at each row, from the stamps up to it; NaN at the first.
 

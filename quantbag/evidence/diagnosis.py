@@ -61,6 +61,8 @@ class Profile:
     turnover: float = np.nan
     """The value traded in a year, as a multiple of equity."""
     break_even_bps: float = np.nan
+    years: float | None = None
+    """Those over which its CAGR is measured, from the close before its first return."""
     cheaper_book: str = "a slower book"
     better_use: str = "a rule that follows the forecasts more closely, or a longer horizon"
     """These two follow "try": a change that would cut costs, and one that would use the skill."""
@@ -130,10 +132,10 @@ def _too_short(figures: Figures) -> Advice:
 def _edge(figures: Figures) -> Advice:
     case = figures.case
     bars = case.bars
-    per_year = timing.bars_per_year(case.trial.returns.index)
+    years = figures.profile.years or len(bars.net) / timing.bars_per_year(case.trial.returns.index)
 
     def yearly(returns: Floats) -> str:
-        growth = min(log_growth(returns).mean() * per_year, 50)
+        growth = min(log_growth(returns).sum() / years, 50)
         return wording.percent(float(np.expm1(growth)), "+")
 
     # Alpha is often read as the return above holding, so the two returns stand beside it.

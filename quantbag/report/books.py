@@ -15,13 +15,19 @@ from quantbag.study import views
 MOST_NUMBERS = 420_000
 NUMBERS_A_FILL = 4
 """A fill has about as many digits as this many closes."""
+MOST_FILLS = 60_000
 MOST_TRIPS = 12_000
 LEAST_TRIPS = 200
-PRICE_DIGITS = 7
+PRICE_DIGITS = 6
+SHARE_DIGITS = 7
 
 
 def books_data(page: Page) -> dict[str, Any]:
     """Gather the closes, and each model's fills and round trips."""
+    return page.shared(_gather)
+
+
+def _gather(page: Page) -> dict[str, Any]:
     return _Books(page).data()
 
 
@@ -37,7 +43,7 @@ class _Books:
         self.page = page
         self.numbers = page.numbers
         self.closes = result.table("closes")
-        most_fills = (MOST_NUMBERS - len(self.closes)) // NUMBERS_A_FILL
+        most_fills = min((MOST_NUMBERS - len(self.closes)) // NUMBERS_A_FILL, MOST_FILLS)
         self.history = views.history(result, page.models, most_fills)
         self.trips = {model: self._notable_trips(model) for model in page.models}
         self.tickers = pd.Index(self.closes["ticker"].unique())
@@ -58,7 +64,7 @@ class _Books:
         unit_values = self.closes.get("unit_value", self.closes["close"]).abs()
         dearest = unit_values.groupby(self.closes["ticker"], sort=False).max()
         least_shares = result.provenance["study"]["cash"] / dearest
-        self.share_decimals = np.maximum(decimals_for(least_shares, PRICE_DIGITS), 2)
+        self.share_decimals = np.maximum(decimals_for(least_shares, SHARE_DIGITS), 2)
 
     def _notable_trips(self, model: str) -> pd.DataFrame:
         """The best model has half of the room, and the others share the rest."""
@@ -113,7 +119,7 @@ class _Books:
             for name in names:
                 places[name] = self.numbers.add(table[name].to_numpy() * 10.0 ** decimals[columns])
         if "unit_value" in table:
-            decimals = decimals_for(table["unit_value"].min(), PRICE_DIGITS)
+            decimals = decimals_for(table["unit_value"].min(), SHARE_DIGITS)
             places["unitValue"] = self.numbers.add(table["unit_value"], int(decimals))
         if "reason" in table:
             places["reason"] = self.numbers.add(self.reasons.get_indexer(table["reason"]))

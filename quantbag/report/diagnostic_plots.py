@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.report import figures
-from quantbag.report.palette import GREY, INK, Pen, nth_pen, pens
+from quantbag.report.palette import GREY, INK, Pen, is_crowded, nth_pen, pens
 from quantbag.report.shapes import TIME, ZERO, Axis, Grid, Plot, Series, line, plot
 from quantbag.study import Result
 from quantbag.study.result.cross_section import spreads
@@ -26,7 +26,7 @@ def _moving_means(
     series = []
     for model, rows in table.groupby("model", sort=False):
         values = rows.set_index("time")[column]
-        beside = {"that date alone": values} if window > 1 else None
+        beside = {"that date alone": values} if window > 1 and not is_crowded(result) else None
         series.append(line(model, pen[model], values.rolling(window).mean(), beside))
     return series, Axis(f"{label}, mean of {window:,} dates" if window > 1 else label)
 

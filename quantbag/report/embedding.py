@@ -20,7 +20,7 @@ from quantbag.report.ticks import DAY
 from quantbag.study import views
 from quantbag.timing import Floats
 
-MOST_POINTS = 160_000
+MOST_POINTS = 70_000
 MOST_OF_A_LINE = 30_000
 """In one chart."""
 LARGEST = 1e15
@@ -73,15 +73,19 @@ def decimals_for(sizes: ArrayLike, digits: int) -> np.ndarray:
     return decimals
 
 
-def chart(plot: Plot, numbers: Numbers) -> dict[str, Any]:
-    """Gather all that templates/charts.js needs to draw a plot again, and to read it."""
+def chart(plot: Plot, most: int | None, numbers: Numbers) -> dict[str, Any]:
+    """Gather all that templates/charts.js needs to draw a plot again, and to read it.
+
+    A line keeps about ``most`` points at most.
+    """
+    most = most or MOST_OF_A_LINE
     drawn = plot.series
     y = _axis(plot.y)
-    if plot.bars and len(plot.bars[0].x) <= MOST_OF_A_LINE:
+    if plot.bars and len(plot.bars[0].x) <= most:
         # The script takes its own means, over the bars in view.
         drawn = [*plot.bars, *plot.series[len(plot.bars) :]]
         y |= {"label": plot.y.label.partition(", mean of")[0], "means": views.ACTIVITY_POINTS}
-    kept, thinned = _within_limits([*drawn, *plot.aside])
+    kept, thinned = _within_limits([*drawn, *plot.aside], most)
     lines = []
     for place, series in enumerate(kept):
         fields = _series(series, plot, numbers) | {"aside": place >= len(drawn)}
@@ -91,16 +95,19 @@ def chart(plot: Plot, numbers: Numbers) -> dict[str, Any]:
     return {"x": _axis(plot.x), "y": y, "series": lines, "points": points, "thinned": thinned}
 
 
-def _within_limits(lines: Sequence[Series]) -> tuple[list[Series], bool]:
+def _within_limits(lines: Sequence[Series], most: int) -> tuple[list[Series], bool]:
     """Thin the lines that are too long, and say whether any was.
 
-    They all keep the same bars: those on which any of them is at the extreme of a stretch.
+    They all keep the same bars: an even sample, and those on which any of them is at the extreme
+    of a stretch.
     """
-    most = min(MOST_OF_A_LINE, MOST_POINTS // len(lines))
+    most = min(most, MOST_POINTS // len(lines))
     long = [line for line in lines if len(line.x) > most and not line.dots]
     if not long:
         return list(lines), False
-    kept = np.concatenate([line.x[line.turns(max(most // len(long), 4))] for line in long])
+    turns = [line.x[line.turns(max(most // 2 // len(long), 4))] for line in long]
+    longest = max((line.x for line in long), key=len)
+    kept = np.concatenate([*turns, longest[:: len(longest) // (most // 2) + 1]])
     return [line[np.isin(line.x, kept)] if line in long else line for line in lines], True
 
 

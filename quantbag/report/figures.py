@@ -50,6 +50,18 @@ SHARE = percent()
 ROUND_SHARE = percent(0)
 GAIN = percent(sign=True)
 FINE = percent(2, sign=True)
+T_VALUE = TENTHS
+IC = number(3, sign=True)
+
+
+def alpha(fraction: float) -> str:
+    """Write an alpha to the digits that the verdict gives it."""
+    return GAIN(fraction) if abs(fraction) >= 0.01 else FINE(fraction)
+
+
+def rough(value: float) -> str:
+    """Write a turnover or a cost to the digits that the verdict gives it."""
+    return WHOLE(value) if value >= 10 else TENTHS(value)
 
 
 def p_value(p: float) -> str:
@@ -80,7 +92,7 @@ def break_even(bps: float) -> str:
     """The book gives 0 for weights that trail cash even when trading is free."""
     if bps == 0:
         return "never"
-    return "<0.1" if 0 < bps < 0.05 else TENTHS(bps)
+    return "<0.1" if 0 < bps < 0.05 else rough(bps)
 
 
 def shortened(text: str, letters: int = 32) -> str:
@@ -106,6 +118,11 @@ def bar(time: pd.Timestamp) -> str:
 def label(word: str) -> str:
     """Turn a name such as ``no_edge`` into a label."""
     return word.replace("_", " ").capitalize()
+
+
+def diagnosis(name: str) -> str:
+    """Label a diagnosis by its own name, which is what the printout and the docs call it."""
+    return name.replace("_", " ")
 
 
 def reason(word: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag import clock
+from quantbag.evidence.looks import FIRST_SHARE
 from quantbag.live.index import overdue_from
 from quantbag.report import embedding, model_plots, pnl_plots
 from quantbag.report.palette import BEST_FEW, is_crowded
@@ -19,8 +20,9 @@ from quantbag.study import Result, views
 Value = TypeVar("Value")
 
 MOST_MODELS = 30
-MOST_DETAILED_BARS = 110_000
-"""Models with charts and holdings of their own, and their bars in all."""
+"""With charts and holdings of their own."""
+SHARED_POINTS = 12_000
+"""The models that are not the best share this many points, for each line of their own charts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +36,19 @@ class Page:
     """The address of its workspace's list of studies."""
     written_at: pd.Timestamp = field(default_factory=lambda: clock.now())
     numbers: embedding.Numbers = field(default_factory=embedding.Numbers)
-    _views: dict[Callable[[Result], Any], Any] = field(default_factory=dict, init=False)
+    _views: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False)
 
     def once(self, view: Callable[[Result], Value]) -> Value:
         """Work out a view of the result once, however many sections and models ask for it."""
         if view not in self._views:
             self._views[view] = view(self.result)
         return cast(Value, self._views[view])
+
+    def shared(self, make: Callable[["Page"], Value]) -> Value:
+        """As ``once``, for what is made from the whole page."""
+        if make not in self._views:
+            self._views[make] = make(self)
+        return cast(Value, self._views[make])
 
     @property
     def best(self) -> str:
@@ -49,11 +57,16 @@ class Page:
     @cached_property
     def models(self) -> list[str]:
         """Those that the page has in detail. The shared charts and tables have every model."""
-        bars = min(len(self.result.times), embedding.MOST_OF_A_LINE)
-        detailed = views.ranking(self.result)[: min(MOST_MODELS, MOST_DETAILED_BARS // bars)]
+        detailed = views.ranking(self.result)[:MOST_MODELS]
         if is_crowded(self.result):
             return detailed
         return [model for model in self.result.models if model in detailed]
+
+    def points_for(self, model: str) -> int:
+        """Count the points that a line may have in a chart of this model alone."""
+        if model == self.best:
+            return embedding.MOST_OF_A_LINE
+        return SHARED_POINTS // (len(self.models) - 1)
 
     @property
     def pinned(self) -> list[str]:
@@ -65,6 +78,21 @@ class Page:
         """Those that could be held."""
         return views.holdable_tickers(self.result)
 
+    @property
+    def currency(self) -> str | None:
+        """The account's, where the study names one."""
+        currency: str | None = self.result.provenance["study"].get("currency")
+        return currency
+
+    @cached_property
+    def quantity_word(self) -> str:
+        """What positions are counted in."""
+        kinds = self.result.table("instruments").set_index("ticker")["kind"]
+        is_future = kinds.reindex(self.tickers) == "future"
+        if is_future.all():
+            return "Contracts"
+        return "Shares or contracts" if is_future.any() else "Shares"
+
     @cached_property
     def _summary(self) -> dict[str, dict[str, float]]:
         rows: dict[str, dict[str, float]] = self.result.summary.to_dict("index")
@@ -73,6 +101,11 @@ class Page:
     def figure(self, model: str, name: str) -> float:
         """Return a figure of the summary; NaN if the study, or an older release, gave none."""
         return float(self._summary[model].get(name, np.nan))
+
+    def is_skilled(self, model: str, test: str) -> bool:
+        """Whether a test of the forecasts, named by its p-value, passes as the diagnosis asks."""
+        n_tests = sum(self.figure(model, name) >= 0 for name in ("rank_ic_p", "clark_west_p"))
+        return self.figure(model, test) * n_tests <= FIRST_SHARE
 
     @property
     def holds_verdict(self) -> bool:

@@ -56,6 +56,7 @@ MARKS = {
     "bought": Mark(COLOURS[0], ((0, -5), (5, 4), (-5, 4))),
     "sold": Mark(COLOURS[1], ((0, 5), (5, -4), (-5, -4))),
     "resized": Mark(MUTED, _symmetric(((-1.2, -1.2), (1.2, -1.2)))),
+    "roll": Mark(COLOURS[3], _symmetric(((-1, -4), (1, -4)))),
     "stop_loss": Mark("#b3001b", _symmetric(_CROSS)),
     "trailing_stop": Mark(COLOURS[6], _symmetric(((0, -6.5), (6.5, 0)))),
     "take_profit": Mark(COLOURS[2], _symmetric(_PLUS)),

@@ -9,9 +9,9 @@ import jinja2
 from markupsafe import Markup, escape
 
 from quantbag.report import embedding, figures, palette, svg
+from quantbag.report.failure import FAILURE_SLOT
 from quantbag.report.page import Page
-from quantbag.report.sections import SECTIONS
-from quantbag.report.sections.verdict import comparison
+from quantbag.report.sections import SECTIONS, verdict
 from quantbag.study import BENCHMARK, Result, views
 from quantbag.words import counted
 
@@ -32,12 +32,15 @@ def report_html(page: Page) -> str:
         pens=palette.pens(result),
         order=order,
         chart=partial(embedding.chart, numbers=page.numbers),
+        guidance=verdict.guidance,
+        seal_words=verdict.seal_words,
+        failure_slot=FAILURE_SLOT,
     )
 
 
 def notebook_html(result: Result) -> str:
     """Render the verdict and the table, with no style or script that could touch a notebook."""
-    return render("notebook.html", result=result, table=comparison(result))
+    return render("notebook.html", result=result, table=verdict.comparison(result))
 
 
 def render(template: str, **values: Any) -> str:

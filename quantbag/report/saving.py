@@ -11,6 +11,7 @@ from quantbag.report.page import Page
 from quantbag.report.pictures import add_pictures
 from quantbag.report.record import Record
 from quantbag.report.rendering import report_html
+from quantbag.report.repeats import RECIPE, made_from, recipe_content, recipe_of
 from quantbag.report.reuse import Reuse
 from quantbag.study import Result, views
 from quantbag.study.result.saved import SUMMARY, FolderStore, read_table
@@ -21,6 +22,8 @@ from quantbag.workspace.tables import csv_content
 
 PAGE = "report.html"
 EXPLANATIONS = "details/explanations.csv"
+_OF_BOOKS = ("positions", "costs", "cash")
+"""Settings that change an explanation only if they change the forecasts."""
 
 
 def save_with_record(
@@ -60,9 +63,16 @@ def save(
 
     The page links to the index of the workspace ``root``, if one is given.
     """
-    reuse = Reuse(Path(folder))
+    folder = Path(folder)
+    file_type = file_type or result.store.save_as
     record = Record.of(forward, result.backtest) if forward else None
-    return _write(result, record, _explanations(result, reuse), reuse, root, file_type)
+    recipe = None if record else recipe_of(result, file_type, _index_link(folder, root))
+    kept = made_from(recipe, folder) if recipe else {}
+    # The summary alone tells a repeat from the run before: by its number, and its cached fits.
+    if kept and save_files(folder, {SUMMARY: _summary(result, None, file_type)}, beside=kept):
+        return folder / PAGE
+    reuse = Reuse(folder)
+    return _write(result, record, _explanations(result, reuse), reuse, root, file_type, recipe)
 
 
 def _write(
@@ -72,12 +82,10 @@ def _write(
     reuse: Reuse,
     root: Path | None,
     file_type: str | None,
+    recipe: str | None = None,
 ) -> Path:
     folder = reuse.folder
     file_type = file_type or result.store.save_as
-    summary = result.to_dict() | {"tables": file_type}
-    if result.counted_at is not None:
-        summary["counted_at"] = result.counted_at.isoformat()
     files: dict[str, Content] = {}
     filled = [EXPLANATIONS] if len(explanations) else []
     for name, kind in TABLES.items():
@@ -86,19 +94,33 @@ def _write(
         if result.store.has_rows(name):
             filled.append(file)
     if record:
-        summary["forward"] = record.facts
         files |= record.files
         filled += filter(record.has_rows, record.files)
 
     links = {PurePosixPath(file).stem: file for file in filled}
-    page = Page(result, record, explanations, links, link_to_index(folder, root) if root else None)
+    page = Page(result, record, explanations, links, _index_link(folder, root))
     html = report_html(page)
     add_pictures(reuse, page)
     files |= reuse.files
-    files[SUMMARY] = text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+    files[SUMMARY] = _summary(result, record, file_type)
     files[PAGE] = text_content(html)
+    if recipe:
+        files[RECIPE] = recipe_content(recipe, list(files))
     save_files(folder, files, stale=("charts/*", "details/*"))
     return folder / PAGE
+
+
+def _index_link(folder: Path, root: Path | None) -> str | None:
+    return link_to_index(folder, root) if root else None
+
+
+def _summary(result: Result, record: Record | None, file_type: str) -> Content:
+    summary = result.to_dict() | {"tables": file_type}
+    if result.counted_at is not None:
+        summary["counted_at"] = result.counted_at.isoformat()
+    if record:
+        summary["forward"] = record.facts
+    return text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 
 def _content(result: Result, table: str, file: str) -> Content:
@@ -111,7 +133,9 @@ def _content(result: Result, table: str, file: str) -> Content:
 def _explanations(result: Result, reuse: Reuse) -> pd.DataFrame:
     """Explain the newest forecasts. That takes a fit, so the last save's serve if they can."""
     model = views.explained_model(result)
-    recipe = json.dumps([model, result.run.provenance], default=str).encode()
+    provenance = result.run.provenance
+    settings = {key: value for key, value in provenance["study"].items() if key not in _OF_BOOKS}
+    recipe = json.dumps([model, provenance | {"study": settings}], default=str).encode()
     if model:
         recipe += result.backtest.predictions[model].forecast.tobytes()
     if reuse.kept(EXPLANATIONS, recipe):

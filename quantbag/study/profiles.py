@@ -9,7 +9,7 @@ from quantbag.portfolio import Book, Positions
 from quantbag.study.backtest import Backtest
 from quantbag.study.readings import trial_of
 from quantbag.study.run import Run
-from quantbag.timing import bars_per_year
+from quantbag.timing import bars_per_year, years_spanned
 
 CLEAR_T = 2
 """A model beats a rival where the t of their difference in squared errors is beyond this."""
@@ -35,6 +35,7 @@ def profile_of(backtest: Backtest, model: str) -> Profile:
         gross=trial_of(model, curves, backtest.costs, horizon, backtest.fill),
         turnover=book.turnover.sum() / years,
         break_even_bps=book.break_even_bps,
+        years=years_spanned(backtest.index),
         cheaper_book=_cheaper_book(book, positions, horizon),
         better_use=_better_use(prediction, positions),
     )

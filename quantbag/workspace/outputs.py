@@ -36,11 +36,17 @@ Content = Callable[[], Iterable[bytes]]
 Hashes = dict[str, list[str]]
 
 
-def save_files(folder: Path, files: Mapping[str, Content], *, stale: Sequence[str] = ()) -> None:
-    """Replace ``files``, by their paths within ``folder``, in order.
+def save_files(
+    folder: Path,
+    files: Mapping[str, Content],
+    *,
+    stale: Sequence[str] = (),
+    beside: Hashes | None = None,
+) -> bool:
+    """Replace ``files``, by their paths within ``folder``, in order, and say whether it was done.
 
     Our earlier files stay, but for those that match a pattern of ``stale`` or that are now in
-    another format.
+    another format. Nothing is done unless the folder holds the files ``beside``, with those hashes.
     """
     with writing(folder):
         # What can be refused without the lock leaves no lock file behind.
@@ -57,6 +63,8 @@ def save_files(folder: Path, files: Mapping[str, Content], *, stale: Sequence[st
                 listed, pool.map(file_hash, (folder / name for name in listed)), strict=True
             )
             ours = {name: [digest] for name, digest in found if digest in listed[name]}
+            if any(ours.get(name) != hashes for name, hashes in (beside or {}).items()):
+                return False
             _refuse(
                 folder,
                 [name for name in files if name not in ours and os.path.lexists(folder / name)],
@@ -71,6 +79,7 @@ def save_files(folder: Path, files: Mapping[str, Content], *, stale: Sequence[st
             finally:
                 pool.shutdown(cancel_futures=True)
                 _remove_drafts(folder, files)
+    return True
 
 
 def _rename_in(

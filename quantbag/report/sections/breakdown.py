@@ -24,8 +24,8 @@ def answer(page: Page, model: str) -> str:
     gross = cells["pnl"].sum()
     net = equity.iloc[-1] - equity.iloc[0]
     sentence = (
-        f"Over the whole run, the positions of {shortened(model)} made {MONEY(gross)}, and "
-        f"{MONEY(net)} was left after costs and interest."
+        f"Over the whole run, the positions of {shortened(model)} made {MONEY(gross)}, or "
+        f"{MONEY(net)} after costs and interest."
     )
     by_ticker = (cells["pnl"] - cells["cost"]).groupby(cells["ticker"]).sum()
     if len(by_ticker) > 1:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from math import isnan
 
+from quantbag.evidence.diagnosis import NEUTRAL_BETA
 from quantbag.report import figures, pnl_plots
-from quantbag.report.figures import GAIN, TENTHS, WHOLE, shortened
+from quantbag.report.figures import GAIN, TENTHS, WHOLE, rough, shortened
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section
 from quantbag.report.tables import MODEL, Column, Table, table_of
-from quantbag.study import Result, views
+from quantbag.study import BENCHMARK, Result, views
 
 _ORDER_COUNTS = {
     "cut": "Cut by volume",
@@ -33,18 +34,33 @@ def answer(page: Page, model: str) -> str:
         outcome = f"breaks even at {figures.break_even(break_even)} bp"
     sentences = [
         f"{name} pays {TENTHS(paid)} bp a trade, and {outcome}.",
-        f"It trades {TENTHS(page.figure(model, 'turnover'))} times its equity a year. With no "
-        f"costs its total return of {GAIN(page.figure(model, 'total_return'))} would be "
-        f"{GAIN(gross)}.",
+        _where_alpha_ends(page, model),
+        f"It trades {rough(page.figure(model, 'turnover'))} times its equity a year. With no "
+        f"costs, and the savings reinvested, its total return of "
+        f"{GAIN(page.figure(model, 'total_return'))} would be {GAIN(gross)}.",
         _capacity(page.result, model) if break_even > paid else "It has no gain to scale up.",
     ]
     return " ".join(filter(None, sentences))
 
 
+def _where_alpha_ends(page: Page, model: str) -> str:
+    """A book that holds the market breaks even at costs that no skill of its own could pay."""
+    gross_alpha = page.figure(model, "gross_alpha")
+    turnover = page.figure(model, "turnover")
+    holds_market = page.figure(model, "beta") > NEUTRAL_BETA
+    if isnan(gross_alpha) or not (holds_market and page.figure(model, "break_even_bps") > 0):
+        return ""
+    if gross_alpha <= 0:
+        return "That is the market's doing: it has no alpha even before costs."
+    return f"Part of that is the market's: its alpha is gone at {rough(gross_alpha / turnover * 1e4)} bp."
+
+
 def _capacity(result: Result, model: str) -> str:
-    """Say how large the account can be before it loses half of its return."""
+    """Say how large the account can be before it loses half of its return over cash."""
     returns = result.rows_of("capacity", model).set_index("cash")["cagr"].dropna()
-    if returns.empty or returns.max() <= 0:
+    # An account too large to fill its orders sits in cash, whose interest is no capacity.
+    gains = returns - views.cash_growth(result)
+    if returns.empty or gains.max() <= 0:
         return ""
     largest = WHOLE(returns.index[-1])
     if views.capacity(result).empty:
@@ -52,16 +68,16 @@ def _capacity(result: Result, model: str) -> str:
             f"Its return is the same in any account up to {largest}, as no limit on volume and no "
             "market impact bore on its orders."
         )
-    beyond_best = returns.loc[returns.idxmax() :]
-    halved = beyond_best[beyond_best < returns.max() / 2]
+    halved = returns[(gains < gains.max() / 2) & (returns.index > gains.idxmax())]
+    caveat = "" if result.provenance["study"]["costs"]["impact"] else ", with no market impact"
     if halved.empty:
         return (
             f"It could run {largest}, the largest account tried, at {GAIN(returns.iloc[-1])} a "
-            "year."
+            f"year{caveat}."
         )
     size = returns.index[returns.index < halved.index[0]][-1]
     return (
-        f"It could run {WHOLE(size)} at {GAIN(returns[size])} a year, but with "
+        f"It could run {WHOLE(size)} at {GAIN(returns[size])} a year{caveat}, but with "
         f"{WHOLE(halved.index[0])} it makes {GAIN(halved.iloc[0])}."
     )
 
@@ -77,14 +93,16 @@ def parts(page: Page) -> Iterator[Part]:
 
 def _turnover(result: Result) -> Table:
     table = result.summary.assign(
-        gross_return=views.gross_returns(result), cost_bps=views.one_way_bps(result)
+        gross_return=views.gross_returns(result),
+        cost_bps=views.one_way_bps(result),
+        break_even_bps=result.summary["break_even_bps"].drop(BENCHMARK),
     )
     columns = [
         MODEL,
         Column("gross_return", "Return before costs", GAIN),
         Column("total_return", "After costs", GAIN),
         Column("total_cost", "Costs paid", WHOLE),
-        Column("turnover", "Turnover a year", figures.number(1, "×")),
+        Column("turnover", "Turnover, times a year", rough),
         Column("gross_exposure", "Mean exposure", figures.ROUND_SHARE),
         Column("cost_bps", "Cost a trade, bp", TENTHS),
         Column("break_even_bps", "Breaks even at, bp", figures.break_even),

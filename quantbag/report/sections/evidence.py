@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from math import isnan
 
+from quantbag.evidence.diagnosis import Diagnosis
 from quantbag.report import figures
-from quantbag.report.figures import GAIN, RATIO, SHARE, p_value, shortened, yes_no
+from quantbag.report.figures import GAIN, RATIO, SHARE, T_VALUE, p_value, shortened, yes_no
 from quantbag.report.page import Page
 from quantbag.report.parts import Facts, Figure, Fold, Part, Section
 from quantbag.report.tables import MODEL, Column, Table, table_of
@@ -13,32 +14,41 @@ from quantbag.words import counted, listed
 
 
 def answer(page: Page, model: str) -> str:
-    result = page.result
+    challenges = page.result.challenges
+    n_raised = (challenges["model"] == model).sum()
+    failed = views.failed_challenges(page.result, model)
+    if failed:
+        doubts = f"It fails {counted(len(failed), 'challenge')}: {listed(failed)}."
+    elif n_raised:
+        doubts = f"It fails no challenge, of {n_raised} raised."
+    else:
+        doubts = "The checks raised no doubt about its prices, fills or forecasts."
+    return f"{_test_of_alpha(page, model)} {doubts}"
+
+
+def _test_of_alpha(page: Page, model: str) -> str:
     name = shortened(model)
     p = page.figure(model, "alpha_p_adjusted")
-    if p >= 0 and not isnan(page.figure(model, "alpha")):
-        sentences = [
-            f"{name} has an alpha of {GAIN(page.figure(model, 'alpha'))} a year "
-            f"(t {RATIO(page.figure(model, 'alpha_t'))}). The chance that luck gives as much in "
-            f"{counted(result.evidence.trials, 'trial')} is {p_value(p)}."
-        ]
-    else:
-        sentences = [f"The alpha of {name} cannot be tested on these bars."]
-    challenges = result.challenges[result.challenges["model"] == model]
-    failed = challenges.loc[~challenges["passed"], "challenge"]
-    if len(failed):
-        sentences.append(f"It fails {counted(len(failed), 'challenge')}: {listed(failed)}.")
-    elif len(challenges):
-        sentences.append(f"It fails no challenge, of {len(challenges)} raised.")
-    else:
-        sentences.append("The checks raised no doubt about its prices, fills or forecasts.")
-    return " ".join(sentences)
+    alpha = page.figure(model, "alpha")
+    is_short = page.result.evidence.diagnosis[model] == Diagnosis.too_short
+    if isnan(p) or isnan(alpha) or is_short:
+        return f"The alpha of {name} cannot be judged on these bars."
+    t = T_VALUE(page.figure(model, "alpha_t"))
+    luck = (
+        f"The chance that luck gives as much in {counted(page.result.evidence.trials, 'trial')} "
+        f"is {p_value(p)}."
+    )
+    if page.holds_verdict:
+        return f"When the record began, the alpha of {name} had a t of {t}. {luck}"
+    t_needed = page.figure(model, "t_needed")
+    bar = "" if isnan(t_needed) else f", where {T_VALUE(t_needed)} is needed"
+    return f"{name} has an alpha of {figures.alpha(alpha)} a year, at t {t}{bar}. {luck}"
 
 
 def parts(page: Page) -> Iterator[Part]:
     result = page.result
     yield Facts(list(_facts(page)))
-    yield Figure(_alphas(result), "wide marked")
+    yield Figure(_alphas(page), "wide marked")
     yield Figure(_challenges(result), "wide")
     yield Figure(page.plots["stress"], "tall")
     yield Figure(page.plots["shuffles"], "tall")
@@ -55,7 +65,9 @@ def _facts(page: Page) -> Iterator[tuple[str, str]]:
     evidence = result.evidence
     when = "" if page.counted_at is None else f", as of {figures.moment(page.counted_at)}"
     counted_from = "only those of this call, as no workspace kept a record"
-    if result.run_id:
+    if evidence.confirms_from:
+        counted_from = "only those that were confirmed on the sealed bars"
+    elif result.run_id:
         counted_from = "every distinct model and setting run in this workspace"
     yield "Trials", f"{evidence.trials:,}{when}: {counted_from}. The more, the higher the bar."
     if not page.holds_verdict:
@@ -77,15 +89,18 @@ def _facts(page: Page) -> Iterator[tuple[str, str]]:
         )
 
 
-def _alphas(result: Result) -> Table:
+def _alphas(page: Page) -> Table:
     columns = [
         MODEL,
-        Column("alpha", "Alpha a year", GAIN, interval=True),
+        Column("alpha", "Alpha a year", figures.alpha, interval=True),
         Column("beta", "Beta", RATIO),
-        Column("alpha_t", "t", RATIO),
+        Column("alpha_t", "t", T_VALUE),
+        Column("t_needed", "t needed", T_VALUE),
         Column("alpha_p", "p, alone", p_value),
         Column("alpha_p_adjusted", "p, all trials", p_value),
         Column("detectable_alpha", "Detectable alpha", SHARE),
+        Column("gross_alpha", "Alpha before costs", figures.alpha),
+        Column("gross_alpha_t", "Its t", T_VALUE),
         Column("edge", "Edge", yes_no),
     ]
     reading = (
@@ -93,7 +108,11 @@ def _alphas(result: Result) -> Table:
         "and costs. A model can have alpha and lose money. A true alpha of the detectable size is "
         "found four times in five."
     )
-    return table_of("The verdict's test", reading, result.evidence.returns, columns)
+    if page.holds_verdict:
+        reading += (
+            " The alphas run to the last bar; t, p and the edge are as when the record began."
+        )
+    return table_of("The verdict's test", reading, page.result.evidence.returns, columns)
 
 
 def _challenges(result: Result) -> Table:
@@ -101,7 +120,7 @@ def _challenges(result: Result) -> Table:
         MODEL,
         Column("challenge", "Challenge"),
         Column("passed", "Passed", yes_no),
-        Column("alpha", "Alpha without it", GAIN),
+        Column("alpha", "Alpha without it", figures.alpha),
         Column("alpha_p_adjusted", "p, all trials", p_value),
         Column("total_return", "Total return without it", GAIN),
         Column("worth", "Return that rests on it", GAIN),
@@ -123,8 +142,8 @@ def _reruns(result: Result) -> Table:
         Column("total_return", "Total return", GAIN),
         Column("sharpe", "Sharpe", RATIO),
         Column("max_drawdown", "Max drawdown", SHARE),
-        Column("alpha", "Alpha a year", GAIN),
-        Column("alpha_t", "t", RATIO),
+        Column("alpha", "Alpha a year", figures.alpha),
+        Column("alpha_t", "t", T_VALUE),
     ]
     table = views.reruns(result)
     reading = "None of them counts as a trial."
@@ -153,7 +172,7 @@ def _pairs(page: Page) -> Table:
     columns = [
         MODEL,
         Column("rival", "Against"),
-        Column("dm_t", "t", RATIO),
+        Column("dm_t", "t", T_VALUE),
         Column("dm_p", "p", p_value),
     ]
     reading = "Diebold-Mariano tests of squared error. A negative t favours the first model."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from quantbag.report import diagnostic_plots, figures
-from quantbag.report.figures import GAIN, RATIO, ROUND_SHARE, shortened
+from quantbag.report.figures import GAIN, ROUND_SHARE, T_VALUE, shortened
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, each_model
 from quantbag.report.tables import Column, table_of
@@ -20,13 +20,13 @@ def answer(page: Page, model: str) -> str:
     alpha = table.loc[ALPHA]
     largest = factors["variance_share"].fillna(0).idxmax()
     times = result.rows_of("factor_pnl", model)["time"]
-    size = "more than" if abs(alpha["t"]) >= SIGNIFICANT_T else "no more than"
+    size = "beyond" if abs(alpha["t"]) >= SIGNIFICANT_T else "within"
     return (
         f"The factors explain {ROUND_SHARE(factors['variance_share'].sum())} of the variance of "
         f"{shortened(model)}, {shortened(largest)} the most (beta "
         f"{BETA(factors.loc[largest, 'beta'])}), and {GAIN(factors['return'].sum())} a year of its "
-        f"return. They leave {GAIN(alpha['return'])} a year (t {RATIO(alpha['t'])}), which is "
-        f"{size} chance gives. They cover {figures.bar(times.min())} to {figures.bar(times.max())}."
+        f"return. They leave {GAIN(alpha['return'])} a year (t {T_VALUE(alpha['t'])}), which is "
+        f"{size} what chance gives. They cover {figures.bar(times.min())} to {figures.bar(times.max())}."
     )
 
 
@@ -41,11 +41,14 @@ def _model_parts(page: Page, model: str) -> Iterator[Part]:
     columns = [
         Column("factor", "Factor"),
         Column("beta", "Beta", BETA),
-        Column("t", "t", RATIO),
+        Column("t", "t", T_VALUE),
         Column("return", "Return a year", GAIN),
         Column("variance_share", "Share of risk", ROUND_SHARE),
     ]
-    reading = "The net return, split. Only the row alpha is more than holding them would have made."
+    reading = (
+        "The net return, split. This alpha is what the factors leave; the verdict's is what the "
+        "always-long account leaves."
+    )
     table = page.result.rows_of("factors", model)
     yield Figure(table_of("What the factors explain", reading, table, columns), saved="factors")
 

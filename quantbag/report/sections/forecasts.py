@@ -6,15 +6,14 @@ from math import isnan
 import numpy as np
 
 from quantbag.report import figures, model_plots
-from quantbag.report.figures import FINE, RATIO, SHARE, WHOLE, p_value, shortened, yes_no
+from quantbag.report.figures import FINE, SHARE, T_VALUE, WHOLE, p_value, shortened, yes_no
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, Text, each_model
 from quantbag.report.tables import MODEL, Column, Table, in_units, table_of
 from quantbag.study import Result, views
+from quantbag.study.profiles import CLEAR_T
 from quantbag.words import counted
 
-SIGNIFICANT_T = 2
-SIGNIFICANT_P = 0.05
 _ERROR_CURVES = ("mse_vs_estimators", "train_mse", "error_vs_estimators", "train_error")
 
 
@@ -28,7 +27,7 @@ def answer(page: Page, model: str) -> str:
     else:
         outcome = "beats" if r2 > 0 else "does not beat"
         p = page.figure(model, "clark_west_p")
-        signal = "some" if p <= SIGNIFICANT_P else "no significant"
+        signal = "some" if page.is_skilled(model, "clark_west_p") else "no significant"
         sentences = [
             f"{name} {outcome} the training mean, with an out-of-sample R² of {FINE(r2)}.",
             f"Its forecasts hold {signal} signal (Clark-West p {p_value(p)}).",
@@ -46,7 +45,7 @@ def answer(page: Page, model: str) -> str:
     scores = summary[column].dropna()
     if len(scores.drop(model, errors="ignore")):
         sentences.append(
-            f"Models that beat {rival}: {(scores > 0).sum()} of {len(scores)}; the most accurate "
+            f"Models ahead of {rival}: {(scores > 0).sum()} of {len(scores)}; the most accurate "
             f"is {shortened(scores.idxmax())} (R² {FINE(scores.max())})."
         )
     return " ".join(sentences)
@@ -54,15 +53,15 @@ def answer(page: Page, model: str) -> str:
 
 def _against_volatility_rivals(page: Page, model: str) -> str:
     scores = page.result.rows_of("volatility", model).iloc[0]
-    if scores["r2_har"] <= 0:
+    if scores["har_t"] <= -CLEAR_T:
         outcome = "loses to HAR"
-    elif scores["har_t"] > SIGNIFICANT_T:
+    elif scores["har_t"] >= CLEAR_T:
         outcome = "beats HAR"
     else:
-        outcome = "is ahead of HAR by no more than chance gives"
+        outcome = "cannot be told from HAR"
     return (
         f"{shortened(model)} {outcome}, the usual forecast of volatility (R² against it "
-        f"{FINE(scores['r2_har'])}, t {RATIO(scores['har_t'])}). Against EWMA its R² is "
+        f"{FINE(scores['r2_har'])}, t {T_VALUE(scores['har_t'])}). Against EWMA its R² is "
         f"{FINE(scores['r2_ewma'])}."
     )
 
@@ -139,9 +138,9 @@ def _volatility(result: Result) -> Table:
     table = table.assign(beats=(table["r2_har"] > 0).where(table["model"].isin(result.models)))
     columns = [
         MODEL,
-        Column("beats", "Beats HAR", yes_no),
+        Column("beats", "Ahead of HAR", yes_no),
         Column("r2_har", "R² against HAR", FINE),
-        Column("har_t", "t against HAR", RATIO),
+        Column("har_t", "t against HAR", T_VALUE),
         Column("r2_ewma", "Against EWMA", FINE),
         Column("r2_oos", "Against the mean", FINE),
         Column("qlike", "QLIKE", figures.number(3)),

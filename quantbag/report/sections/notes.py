@@ -1,5 +1,6 @@
 """What the figures rest on: the data, the assumptions and the settings."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -32,6 +33,7 @@ def answer(page: Page, model: str) -> str:
         f"{data['last']}. Orders fill {_FILLS[result.provenance['study']['fill']]}."
     )
     doubts = result.rows_of("doubts", model)
+    doubts = doubts[doubts["ticker"].isin(page.tickers)]
     if len(doubts):
         held = doubts[doubts["pnl"] != 0]
         sentence += (
@@ -43,12 +45,13 @@ def answer(page: Page, model: str) -> str:
 
 def parts(page: Page) -> Iterator[Part]:
     result = page.result
-    general, of_traded, of_others = _sorted_notes(result)
-    notes = general + of_traded
+    general, of_held, of_others = _sorted_notes(page)
+    notes = general + of_held
     shown = max(len(general), FEW_NOTES)
-    yield Bullets(_within_limit(notes[:shown]))
+    yield _bullets(notes[:shown])
     yield Fold(f"{counted(len(notes) - shown, 'more note')} on tickers", [_bullets(notes[shown:])])
-    yield Fold(f"{counted(len(of_others), 'note')} on tickers never held", [_bullets(of_others)])
+    title = f"{counted(len(of_others), 'note')} mostly on tickers that could not be held"
+    yield Fold(title, [_bullets(of_others)])
     yield Fold("Assumptions", [Facts(list(_assumptions(result)))])
     yield Fold("Price moves that may be faults", [Figure(_doubts(page), "wide", "doubts")])
     outside = [
@@ -63,34 +66,29 @@ def parts(page: Page) -> Iterator[Part]:
     yield Widget("files.html", empty=not page.files)
 
 
-def _sorted_notes(result: Result) -> tuple[list[str], list[str], list[str]]:
-    """Split the notes: on no one ticker, on a ticker that was traded, and on one that was not."""
-    loaded = set(result.provenance["data"]["tickers"])
-    pnl = result.table("ticker_pnl")
-    traded = set(pnl.loc[pnl["pnl"] != 0, "ticker"]) or loaded
+def _sorted_notes(page: Page) -> tuple[list[str], list[str], list[str]]:
+    """Split the notes by the tickers that they name: none, ones that could be held, or others."""
+    loaded = set(page.result.provenance["data"]["tickers"])
+    holdable = set(page.tickers)
     general: list[str] = []
-    of_traded: list[str] = []
+    of_held: list[str] = []
     of_others: list[str] = []
-    for note in result.notes:
-        subject = note.partition(": ")[0]
-        if subject not in loaded:
+    for note in page.result.notes:
+        named = loaded & {word.rstrip(".") for word in re.split(r"[\s,:;()]+", note)}
+        if not named:
             general.append(note)
-        elif subject in traded:
-            of_traded.append(note)
+        elif 2 * len(named & holdable) >= len(named):
+            of_held.append(note)
         else:
             of_others.append(note)
-    return general, of_traded, of_others
+    return general, of_held, of_others
 
 
 def _bullets(notes: list[str]) -> Bullets:
-    return Bullets(_within_limit(notes))
-
-
-def _within_limit(notes: list[str]) -> list[str]:
     texts = [shortened(note, 1000) for note in notes[:MOST_LISTED]]
     if len(notes) > MOST_LISTED:
         texts.append(f"summary.json has the other {len(notes) - MOST_LISTED:,}.")
-    return texts
+    return Bullets(texts)
 
 
 def _assumptions(result: Result) -> Iterator[tuple[str, str]]:

@@ -1,11 +1,12 @@
 """Whether the forecasts put the tickers in the right order."""
 
 from collections.abc import Iterator
+from math import isnan
 
 import pandas as pd
 
 from quantbag.report import diagnostic_plots, figures
-from quantbag.report.figures import RATIO, ROUND_SHARE, WHOLE, shortened
+from quantbag.report.figures import IC, ROUND_SHARE, T_VALUE, WHOLE, shortened
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, Text
 from quantbag.report.tables import MODEL, Column, Table, table_of
@@ -14,7 +15,6 @@ from quantbag.study.result.cross_section import QUANTILES, spreads
 from quantbag.words import counted
 
 SIGNIFICANT_T = 2
-IC = figures.number(3, sign=True)
 
 
 def answer(page: Page, model: str) -> str:
@@ -26,22 +26,28 @@ def answer(page: Page, model: str) -> str:
     if rows.empty:
         return f"{name} has no IC: on no date did its forecasts tell the tickers apart."
     row = rows.iloc[0]
-    if row["t"] >= SIGNIFICANT_T:
+    # Where the verdict has tested the IC, its figures are the ones to give.
+    has_test = not isnan(page.figure(model, "rank_ic_p"))
+    ic = page.figure(model, "rank_ic") if has_test else row["ic"]
+    t = page.figure(model, "rank_ic_t") if has_test else row["t"]
+    ranks = page.is_skilled(model, "rank_ic_p") if has_test else t >= SIGNIFICANT_T
+    if ranks:
         outcome = "ranks the tickers"
-    elif row["t"] <= -SIGNIFICANT_T:
+    elif t <= -SIGNIFICANT_T:
         outcome = "ranks the tickers the wrong way round"
     else:
-        outcome = "ranks the tickers no better than chance"
+        outcome = "does not rank the tickers clearly better than chance"
     sentence = (
-        f"{name} {outcome}: its mean IC over {counted(horizon, 'bar')} is {IC(row['ic'])} "
-        f"(t {RATIO(row['t'])}), above zero on {ROUND_SHARE(row['positive'])} of dates."
+        f"{name} {outcome}: its mean IC over {counted(horizon, 'bar')} is {IC(ic)} "
+        f"(t {T_VALUE(t)}), above zero on {ROUND_SHARE(row['positive'])} of dates."
     )
     spread = page.once(_mean_spreads).get(model)
     if spread is not None:
         unit, scale = diagnostic_plots.outcome_unit(result)
         form = figures.number(1 if scale > 1 else 3, sign=True, scale=scale)
+        opening = "Yet its" if ranks and spread <= 0 else "Its"
         sentence += (
-            f" Its top fifth less its bottom fifth made {form(spread)} {unit}, before costs."
+            f" {opening} top fifth less its bottom fifth made {form(spread)} {unit}, before costs."
         )
     return sentence
 
@@ -75,7 +81,7 @@ def _decay(page: Page) -> Table:
         Column("horizon", "Bars ahead", WHOLE),
         Column("ic", "Mean IC", IC),
         Column("positive", "Dates above 0", ROUND_SHARE),
-        Column("t", "t", RATIO),
+        Column("t", "t", T_VALUE),
     ]
     reading = (
         "A t within 2 of zero is what chance gives. It allows for overlapping returns, but not for "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from quantbag.report import figures
+from quantbag.report.books import books_data
 from quantbag.report.figures import FINE, GAIN, MONEY, RATIO, SHARE, TENTHS, WHOLE, shortened
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, Widget, each_model
@@ -37,7 +38,7 @@ def _described(trip: pd.Series) -> str:
 def parts(page: Page) -> Iterator[Part]:
     result = page.result
     if result.store.has_rows("closes"):
-        yield Widget("trades.html")
+        yield Widget("trades.html", {"since": books_data(page)["since"]})
     if len(page.once(views.exits)):
         yield each_model(page, "The exits of", _exits)
     yield Fold("Every model's round trips", [Figure(_summary(result), "wide", "round_trips")])

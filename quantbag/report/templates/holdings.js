@@ -132,19 +132,18 @@ class Holdings {
     const ofFill = name => line => books.account.fills[name][line.fill] ?? NaN;
     const traded = line => books.shares(ofFill("shares")(line), line.column);
     const price = line => books.price(ofFill("price")(line), line.column);
-    const priceText = (value, {column}) => figure(value, books.priceDecimals[column]);
     const sharesText = (value, {column}) => figure(value, books.shareDecimals[column]);
     const oldDate = line => (line.closeRow < this.row ? [element("small", {}, `of ${books.stamp(line.closeRow)}`)] : []);
     const reason = line => books.reasons[ofFill("reason")(line)]?.[1] ?? "–";
     return [
       tickerColumn(line => books.tickers[line.column], line => this.onticker?.(line.column)),
-      numberColumn(line => line.weight, 4, "percent"),
+      gainColumn(line => line.weight, 4),
       numberColumn(line => line.value, 0),
       {key: line => line.shares, cell: line => sharesText(line.shares, line)},
-      {key: line => line.close, cell: line => [priceText(line.close, line), ...oldDate(line)]},
+      {key: line => line.close, cell: line => [priceText(line.close), ...oldDate(line)]},
       {key: ofFill("row"), cell: line => (line.fill === undefined ? "earlier" : books.stamp(ofFill("row")(line)))},
       {key: traded, cell: line => sharesText(traded(line), line)},
-      {key: price, cell: line => priceText(price(line), line)},
+      {key: price, cell: line => priceText(price(line))},
       wordColumn(reason),
     ];
   }

@@ -61,6 +61,12 @@ function stamp(seconds, daily) {
 
 const sum = values => values.reduce((total, value) => total + value, 0);
 
+// A price to six digits, without zeros after the cents.
+function priceText(value) {
+  const decimals = clamp(5 - Math.floor(Math.log10(Math.abs(value) || 1)), 2, 20);
+  return figure(value, decimals).replace(/(\.\d\d\d*?)0+$/, "$1");
+}
+
 // A gain has a plus.
 function signed(value, decimals, kind) {
   const text = figure(value, decimals, kind);
@@ -70,6 +76,7 @@ function signed(value, decimals, kind) {
 // Columns of a LiveTable, from what gives an item's value.
 const wordColumn = key => ({key, cell: key});
 const numberColumn = (key, decimals, kind) => ({key, cell: item => figure(key(item), decimals, kind)});
+const gainColumn = (key, decimals) => ({key, cell: item => signed(key(item), decimals, "percent")});
 const moneyColumn = key => ({key, cell: item => signed(key(item), 0)});
 const tickerColumn = (key, choose) => ({
   key, cell: item => element("button", {className: "link", onclick: () => choose(item)}, key(item)),

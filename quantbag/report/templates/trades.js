@@ -139,6 +139,8 @@ class Trades {
     let before = opening[column];
     for (const i of fills.entries(column)) {
       const [shares, position] = [fills.shares[i], fills.position[i]];
+      // A roll closes a position and opens it again. Only the second is marked.
+      if (!position && books.reasons[fills.reason[i]][0] === "roll") continue;
       let way = shares > 0 ? "bought" : "sold";
       if (Math.sign(position) === Math.sign(before)) way = "resized";
       trades.push({row: fills.row[i], price: fills.price[i], way, reason: fills.reason[i], shares, position});
@@ -163,7 +165,7 @@ class Trades {
       x: this.times(trades.map(trade => trade.row)),
       y: this.prices(trades.map(trade => trade.price)),
       beside: [
-        ["shares", this.shares(trades.map(trade => trade.shares))],
+        ["traded", this.shares(trades.map(trade => trade.shares))],
         ["then held", this.shares(trades.map(trade => trade.position))],
       ],
     }));
@@ -183,9 +185,9 @@ class Trades {
       dateColumn("exit"),
       numberColumn(trip => trip.bars, 0),
       moneyColumn(trip => trip.pnl),
-      numberColumn(trip => trip.gain, 4, "percent"),
-      numberColumn(trip => trip.runUp, 3, "percent"),
-      numberColumn(trip => trip.drawdown, 3, "percent"),
+      gainColumn(trip => trip.gain, 4),
+      gainColumn(trip => trip.runUp, 3),
+      gainColumn(trip => trip.drawdown, 3),
       wordColumn(trip => books.reasons[trip.reason][1]),
     ];
   }

@@ -104,8 +104,11 @@ def _costs(run: Run) -> Iterator[pd.DataFrame]:
 
 
 def _ticker_pnl(run: Run) -> Iterator[pd.DataFrame]:
+    """Only of the tickers that ever had a bar as members of the universe."""
+    holdable = run.prices.close.columns[run.market.eligibility.forecastable().any(axis=0)]
     for model, book in run.backtest.books.items():
         gain = book.pnl.sum().sub(book.trades.groupby("ticker")["cost"].sum(), fill_value=0)
+        gain = gain[gain.index.isin(holdable) | (gain != 0)]
         yield _named(gain.rename_axis("ticker").reset_index(name="pnl"), model, 1)
 
 

@@ -38,6 +38,7 @@ from quantbag.study.views.money import (
     best_alpha_t,
     block_means,
     capacity,
+    cash_growth,
     costs_by_kind,
     drawdown,
     exits,
@@ -51,7 +52,7 @@ from quantbag.study.views.money import (
     rolling_sharpe,
     sharpe_by_cost,
 )
-from quantbag.study.views.names import find_model, find_tuned, ranking, tuned
+from quantbag.study.views.names import failed_challenges, find_model, find_tuned, ranking, tuned
 
 __all__ = [
     "ACTIVITY_POINTS",
@@ -65,6 +66,7 @@ __all__ = [
     "best_alpha_t",
     "block_means",
     "capacity",
+    "cash_growth",
     "clusters",
     "confusion",
     "contributions",
@@ -76,6 +78,7 @@ __all__ = [
     "exits",
     "explained_model",
     "explanations",
+    "failed_challenges",
     "find_model",
     "find_tuned",
     "forecasts_of",

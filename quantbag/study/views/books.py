@@ -137,6 +137,6 @@ def is_neutral(result: Result, model: str) -> bool:
 
 
 def holdable_tickers(result: Result) -> list[str]:
-    """List the tickers that some model ever forecast. Without that table, all that were loaded."""
-    forecast = result.table("next_orders")["ticker"].unique().tolist()
-    return forecast or result.provenance["data"]["tickers"]
+    """List the tickers that ever had a bar as members. Without that table, all that were loaded."""
+    members = result.table("ticker_pnl")["ticker"].unique().tolist()
+    return members or result.provenance["data"]["tickers"]

@@ -114,6 +114,11 @@ def _cash_returns(result: Result) -> Floats:
     return np.asarray(accrual(result.times, result.risk_free))[1:]
 
 
+def cash_growth(result: Result) -> float:
+    """Return what cash earned a year, compounded."""
+    return float(np.expm1(np.log1p(_cash_returns(result)).mean() * bars_per_year(result)))
+
+
 def one_way_bps(result: Result) -> pd.Series:
     """Return each model's commission and spread, in bp of the value traded; 0 with no trade."""
     if len(result.execution):

@@ -1,4 +1,4 @@
-"""Which model, or which tuned parameter, is meant."""
+"""Which model, challenge or tuned parameter is meant."""
 
 import numpy as np
 
@@ -14,6 +14,12 @@ def ranking(result: Result) -> list[str]:
     t, edge, ruined = (tests[name].to_numpy(float) for name in ("alpha_t", "edge", "ruined"))
     ranked = tests.index[np.lexsort([-t, ruined, -edge])]
     return [best, *ranked.drop(best)]
+
+
+def failed_challenges(result: Result, model: str) -> list[str]:
+    challenges = result.challenges
+    failed = challenges[(challenges["model"] == model) & ~challenges["passed"]]
+    return list(failed["challenge"])
 
 
 def find_model(result: Result, model: str | None) -> str:
