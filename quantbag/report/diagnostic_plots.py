@@ -79,6 +79,17 @@ def quantiles(result: Result, n: int) -> pd.DataFrame:
     return result.cautious_quantiles(n)
 
 
+def quantile_spreads(result: Result, n: int) -> pd.DataFrame:
+    """Return the top quantile less the bottom, of the models that fill both on most dates.
+
+    Tied forecasts share a bin, so a model that says only yes or no seldom does.
+    """
+    table = quantiles(result, n)
+    both = spreads(table, n)
+    share = both["model"].value_counts() / table.groupby("model")["time"].nunique()
+    return both[both["model"].isin(share.index[share > 0.5])]
+
+
 def quantile_returns(result: Result, n: int) -> Plot:
     table = quantiles(result, n)
     unit, scale = outcome_unit(result)
@@ -87,14 +98,17 @@ def quantile_returns(result: Result, n: int) -> Plot:
     for model, rows in table.groupby("model", sort=False):
         lead = rows["return"] - rows.groupby("time")["return"].transform("mean")
         series += _dotted(model, pen[model], lead.groupby(rows["quantile"]).mean() * scale)
-    reading = "Before costs, over the study's horizon. Good forecasts rise from left to right."
+    reading = (
+        "Before costs, over the study's horizon. Good forecasts rise from left to right. Tied ones "
+        "share a bin."
+    )
     x = _whole_numbers("Quantile of the forecast (1 is lowest)", table["quantile"])
     return plot("Return by quantile", reading, series, x, Axis(f"Over the mean ({unit})"), ZERO)
 
 
 def quantile_spread(result: Result, n: int) -> Plot:
     unit, scale = outcome_unit(result)
-    table = spreads(quantiles(result, n), n)
+    table = quantile_spreads(result, n)
     table = table.assign(spread=table["spread"] * scale)
     series, axis = _moving_means(result, table, "spread", f"Spread ({unit})")
     reading = "Before costs, over the study's horizon. It has to pay for trading both sides."

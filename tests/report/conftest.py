@@ -1,5 +1,7 @@
 """Small studies of every kind that the report must cope with. Each is run and saved once."""
 
+import shutil
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
@@ -11,6 +13,7 @@ import quantbag as qb
 from quantbag import clock, report
 from quantbag.live.forward import Forward
 from quantbag.study.result.store import RunStore
+from tests.futures import listed_contracts
 from tests.scheduled import DAYS, NEW_YORK, PRICES
 from tests.synthetic import random_bars, random_prices
 
@@ -22,6 +25,10 @@ QUICK = {
     "folds": 3,
     "jobs": 1,
 }
+OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+]
 HOSTILE = [
     "<script>alert(1)</script>",
     "$x^{$",
@@ -122,6 +129,84 @@ def edge():
     return run(closes, models=["linear", "forest"], fill="next_close")
 
 
+def planted_prices(n_bars=620):
+    """Eight tickers whose returns follow, two bars late, a slow state and a fast one.
+
+    Volume gives the slow state away, and the height of the bar the fast one.
+    """
+    rng = np.random.default_rng(0)
+    days = pd.bdate_range("2015-01-01", periods=n_bars)
+    bars = {}
+    for number in range(8):
+        slow = np.repeat(rng.choice([-1, 1], n_bars // 20), 20)
+        fast = rng.choice([-1, 1], n_bars)
+        moves = np.roll(0.0015 * slow + 0.001 * fast, 2) + rng.normal(0, 0.01, n_bars)
+        close = pd.Series(100 * np.exp(moves.cumsum()), days)
+        opening = close.shift().bfill() * np.exp(rng.normal(0, 0.002, n_bars))
+        top = np.maximum(opening, close)
+        bars[f"S{number}"] = pd.DataFrame(
+            {
+                "open": opening,
+                "high": top * (1.004 + 0.002 * fast),
+                "low": np.minimum(opening, close) * 0.996,
+                "close": close,
+                "volume": 1e8 * (2 + slow),
+            }
+        )
+    return qb.Prices.from_bars(bars)
+
+
+def slow_state(prices):
+    return prices.volume / 1e8 - 2
+
+
+def fast_state(prices):
+    return np.sign(prices.high / np.maximum(prices.open, prices.close) - 1.004)
+
+
+PLANTED = {"fill": "next_close", "costs": {"trade_bps": 12, "spread_bps": 0}}
+
+
+def diagnoses():
+    """A model for each diagnosis but too_short, named after it."""
+    prices = planted_prices()
+    first_five = np.arange(8) < 5
+
+    def part_of(tickers):
+        return qb.Formula(lambda prices: slow_state(prices) * tickers)
+
+    def coin(prices):
+        return np.sign(np.sin(1e4 * prices.close.shift(30)))
+
+    models = {
+        "edge": part_of(first_five),
+        "unproven": part_of(~first_five),
+        "many_trials": part_of(np.arange(8) == 0),
+        "costs": qb.Formula(fast_state),
+        "untraded": {"kind": qb.Formula(fast_state), "positions": {"rebalance_every": 40}},
+        "no_signal": qb.Formula(coin),
+    }
+    # The second model only holds this factor.
+    held = slow_state(prices).shift(2) * ~first_five
+    factors = (held * prices.close.pct_change()).mean(axis=1).to_frame("known")[2:500]
+    groups = dict(zip(prices.tickers, ["east", "west"] * 4, strict=True))
+    return run(prices, models=models, factors=factors, groups=groups, **PLANTED)
+
+
+def volatility():
+    return run(random_prices(400), models=["linear", "forest"], target="volatility", horizon=5)
+
+
+def futures():
+    contracts = listed_contracts(n_days=200)
+    share = random_bars(200, start="2023-01-02").assign(ticker="A")
+    instruments = {"CL": {"multiplier": 10, "margin": 0.1}, "A": {"currency": "EUR"}}
+    instruments["CL"]["currency"] = "USD"
+    prices = qb.load_prices([contracts, share], instruments=instruments)
+    fx = pd.DataFrame({"EURUSD": np.linspace(1.0, 1.2, 200)}, share.index)
+    return run(prices, models="reversal", currency="USD", fx=fx)
+
+
 def three_bars():
     return run(random_prices(103), models="linear", folds=0)
 
@@ -148,18 +233,10 @@ def intraday():
 STUDIES = {
     make.__name__: make
     for make in (
-        plain,
-        hostile,
-        crowded,
-        direction,
-        stressed,
-        sectors,
-        three_bars,
-        ruined,
-        flat,
-        intraday,
+        *(plain, hostile, crowded, direction, stressed, sectors, three_bars, ruined, flat),
+        *(intraday, stops, edge, diagnoses, volatility, futures),
     )
-} | {"stops": stops, "edge": edge}
+}
 
 
 @cache
@@ -202,24 +279,44 @@ def forward_of(result, bars=30):
     return Forward(1, began, times[0], signals, latest, missed, late, revisions, pd.concat(pnl))
 
 
+LONG = qb.Study(
+    name="record",
+    models={"long": qb.Formula(lambda prices: prices.close * 0 + 0.5)},
+    min_train=60,
+)
+
+
 def keep_record(root):
     """Three real steps: the first, the next day's, and a late one four weeks on.
 
-    The first page is kept as new.html.
+    The account buys 300 shares where more were ordered, and pays over the odds. The first page is
+    kept as new.html.
     """
-    study = qb.Study(
-        name="record",
-        models={"long": qb.Formula(lambda prices: prices.close * 0 + 0.5)},
-        min_train=60,
+    price = PRICES.open["AAA"].iloc[101] * 1.002
+    fills = pd.DataFrame(
+        {"date": [DAYS[101]], "ticker": "AAA", "shares": 300, "price": price, "fee": 1.5}
     )
     with pytest.MonkeyPatch.context() as patch:
         for row, hours in ((100, 18), (101, 18), (120, 35)):
             now = (DAYS[row] + pd.Timedelta(hours=hours)).tz_localize(NEW_YORK).tz_convert("UTC")
             patch.setattr(clock, "now", lambda now=now: now)
-            page = study.update(PRICES.head(row + 1), workspace=root).report
+            so_far = fills[fills["date"] <= DAYS[row]]
+            step = LONG.update(PRICES.head(row + 1), fills=so_far, capital=1e5, workspace=root)
             if row == 100:
-                page.with_name("new.html").write_bytes(page.read_bytes())
-    return page.parent
+                step.report.with_name("new.html").write_bytes(step.report.read_bytes())
+    return step.report.parent
+
+
+def confirm(root):
+    """Two tries before a seal, and a confirmation. The last try's page is kept as try.html."""
+    prices = planted_prices()
+    qb.seal(str(prices.index[300].date()), workspace=root)
+    folder = root / "reports" / "planted"
+    for state in (fast_state, slow_state):
+        study = qb.Study(name="planted", models={"state": qb.Formula(state)}, **PLANTED)
+        result = study.run(prices, workspace=root)
+    (folder / "try.html").write_bytes(result.save(folder).read_bytes())
+    return study.confirm(prices, workspace=root).save(folder).parent
 
 
 @pytest.fixture(scope="session")
@@ -231,6 +328,8 @@ def saved(tmp_path_factory):
         place = tmp_path_factory.mktemp(name)
         if name == "record":
             return keep_record(place)
+        if name == "confirmed":
+            return confirm(place)
         if name == "forward":
             report.save(result_of("plain"), place, forward=forward_of(result_of("plain")))
         else:
@@ -238,3 +337,38 @@ def saved(tmp_path_factory):
         return place
 
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("there is no chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def opened(browser, saved):
+    """A study's page, which must log nothing, open no dialog and ask for nothing but itself."""
+
+    @contextmanager
+    def page_of(name, width=1440, file="report.html", **options):
+        folder = saved(name) if isinstance(name, str) else name
+        url = (folder / file).resolve().as_uri()
+        events = []
+        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
+        page.set_default_timeout(15_000)
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda happening: events.append(happening))
+        page.on("request", lambda request: events.append(request.url.partition("?")[0]))
+        page.goto(url)
+        if "index" not in file and options.get("java_script_enabled", True):
+            page.wait_for_selector(".live", state="attached")
+        yield page
+        page.close()
+        assert set(events) == {url}
+
+    return page_of

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import isnan
 
 from quantbag.evidence.diagnosis import NEUTRAL_BETA
+from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.report import figures, pnl_plots
 from quantbag.report.figures import GAIN, TENTHS, WHOLE, rough, shortened
 from quantbag.report.page import Page
@@ -47,12 +48,13 @@ def _where_alpha_ends(page: Page, model: str) -> str:
     """A book that holds the market breaks even at costs that no skill of its own could pay."""
     gross_alpha = page.figure(model, "gross_alpha")
     turnover = page.figure(model, "turnover")
-    holds_market = page.figure(model, "beta") > NEUTRAL_BETA
+    holds_market = abs(page.figure(model, "beta")) > NEUTRAL_BETA
     if isnan(gross_alpha) or not (holds_market and page.figure(model, "break_even_bps") > 0):
         return ""
     if gross_alpha <= 0:
         return "That is the market's doing: it has no alpha even before costs."
-    return f"Part of that is the market's: its alpha is gone at {rough(gross_alpha / turnover * 1e4)} bp."
+    bps = gross_alpha / turnover / BASIS_POINT
+    return f"That counts what the market gave it: its alpha is gone at {rough(bps)} bp."
 
 
 def _capacity(result: Result, model: str) -> str:

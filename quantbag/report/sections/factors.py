@@ -26,7 +26,8 @@ def answer(page: Page, model: str) -> str:
         f"{shortened(model)}, {shortened(largest)} the most (beta "
         f"{BETA(factors.loc[largest, 'beta'])}), and {GAIN(factors['return'].sum())} a year of its "
         f"return. They leave {GAIN(alpha['return'])} a year (t {T_VALUE(alpha['t'])}), which is "
-        f"{size} what chance gives. They cover {figures.bar(times.min())} to {figures.bar(times.max())}."
+        f"{size} what chance gives. They cover {figures.bar(times.min())} to "
+        f"{figures.bar(times.max())}."
     )
 
 

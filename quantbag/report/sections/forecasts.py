@@ -23,7 +23,7 @@ def answer(page: Page, model: str) -> str:
     if not isnan(page.figure(model, "r2_har")):
         sentences = [_against_volatility_rivals(page, model)]
     elif isnan(r2):
-        sentences = [f"{name} has no error to set against a rival's: it is judged by its trades."]
+        sentences = [f"{name} gives scores, which have no error to set against a rival's."]
     else:
         outcome = "beats" if r2 > 0 else "does not beat"
         p = page.figure(model, "clark_west_p")

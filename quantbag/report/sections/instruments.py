@@ -64,7 +64,7 @@ def parts(page: Page) -> Iterator[Part]:
 
 def _model_parts(page: Page, model: str) -> Iterator[Part]:
     yield Figure(_margin_plot(page.result, model), "wide low", "margin")
-    yield Figure(_rolls(page.result, model), saved="rolls")
+    yield Figure(_rolls(page.result, model), "brief", saved="rolls")
     yield Figure(_currencies(page.result, model), saved="currency_pnl")
 
 

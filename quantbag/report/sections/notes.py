@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from quantbag.report import figures, pnl_plots
 from quantbag.report.figures import GAIN, MONEY, SHARE, WHOLE, shortened
@@ -10,7 +10,7 @@ from quantbag.report.page import Page
 from quantbag.report.parts import Bullets, Facts, Figure, Fold, Part, Section, Widget
 from quantbag.report.study_file import as_toml
 from quantbag.report.tables import TICKER, Column, Table, table_of
-from quantbag.study import Result
+from quantbag.study import BENCHMARK, Result
 from quantbag.words import counted
 
 FEW_NOTES = 8
@@ -45,13 +45,14 @@ def answer(page: Page, model: str) -> str:
 
 def parts(page: Page) -> Iterator[Part]:
     result = page.result
-    general, of_held, of_others = _sorted_notes(page)
-    notes = general + of_held
-    shown = max(len(general), FEW_NOTES)
-    yield _bullets(notes[:shown])
-    yield Fold(f"{counted(len(notes) - shown, 'more note')} on tickers", [_bullets(notes[shown:])])
-    title = f"{counted(len(of_others), 'note')} mostly on tickers that could not be held"
-    yield Fold(title, [_bullets(of_others)])
+    notes = _sorted_notes(page)
+    main = notes.general + notes.of_held
+    yield _bullets(main[:FEW_NOTES])
+    yield Fold(counted(len(main) - FEW_NOTES, "more note"), [_bullets(main[FEW_NOTES:])])
+    title = f"{counted(len(notes.of_other_models), 'note')} on the other accounts"
+    yield Fold(title, [_bullets(notes.of_other_models)])
+    title = f"{counted(len(notes.of_unheld), 'note')} mostly on tickers that could not be held"
+    yield Fold(title, [_bullets(notes.of_unheld)])
     yield Fold("Assumptions", [Facts(list(_assumptions(result)))])
     yield Fold("Price moves that may be faults", [Figure(_doubts(page), "wide", "doubts")])
     outside = [
@@ -66,22 +67,32 @@ def parts(page: Page) -> Iterator[Part]:
     yield Widget("files.html", empty=not page.files)
 
 
-def _sorted_notes(page: Page) -> tuple[list[str], list[str], list[str]]:
-    """Split the notes by the tickers that they name: none, ones that could be held, or others."""
+class _Notes(NamedTuple):
+    general: list[str]
+    of_held: list[str]
+    of_unheld: list[str]
+    of_other_models: list[str]
+
+
+def _sorted_notes(page: Page) -> _Notes:
+    """Split the notes by the model or the tickers that they name."""
     loaded = set(page.result.provenance["data"]["tickers"])
     holdable = set(page.tickers)
-    general: list[str] = []
-    of_held: list[str] = []
-    of_others: list[str] = []
+    other_models = {*page.result.models, BENCHMARK} - {page.best}
+    notes = _Notes([], [], [], [])
     for note in page.result.notes:
         named = loaded & {word.rstrip(".") for word in re.split(r"[\s,:;()]+", note)}
-        if not named:
-            general.append(note)
+        if note.partition(": ")[0] in other_models:
+            notes.of_other_models.append(note)
+        elif not named:
+            notes.general.append(note)
         elif 2 * len(named & holdable) >= len(named):
-            of_held.append(note)
+            notes.of_held.append(note)
         else:
-            of_others.append(note)
-    return general, of_held, of_others
+            notes.of_unheld.append(note)
+    # The notes on the run come after those on reading the files, and matter more.
+    notes.general.reverse()
+    return notes
 
 
 def _bullets(notes: list[str]) -> Bullets:

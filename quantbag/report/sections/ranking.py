@@ -11,7 +11,7 @@ from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, Text
 from quantbag.report.tables import MODEL, Column, Table, table_of
 from quantbag.study import Result
-from quantbag.study.result.cross_section import QUANTILES, spreads
+from quantbag.study.result.cross_section import QUANTILES
 from quantbag.words import counted
 
 SIGNIFICANT_T = 2
@@ -53,7 +53,7 @@ def answer(page: Page, model: str) -> str:
 
 
 def _mean_spreads(result: Result) -> pd.Series:
-    table = spreads(diagnostic_plots.quantiles(result, QUANTILES), QUANTILES)
+    table = diagnostic_plots.quantile_spreads(result, QUANTILES)
     return table.groupby("model")["spread"].mean()
 
 

@@ -92,7 +92,7 @@ def comparison(result: Result, holds_verdict: bool = False) -> Table:
             Column("alpha_t", "t", T_VALUE),
         ]
     if "t_needed" in table and table["t_needed"].notna().any():
-        tests.append(Column("t_needed", "t needed", T_VALUE))
+        tests.append(Column("t_needed", "t\xa0needed", T_VALUE))
         reading += ", and the t needed allows for every trial."
     else:
         tests.append(Column("alpha_p_adjusted", "p, all trials", p_value))
@@ -107,9 +107,9 @@ def comparison(result: Result, holds_verdict: bool = False) -> Table:
         Column("diagnosis", "Diagnosis"),
         *tests,
         Column("sharpe", "Sharpe", RATIO, interval=True),
-        Column("gross_sharpe", "Before costs", RATIO),
+        Column("gross_sharpe", "Gross Sharpe", RATIO),
         Column("cagr", "CAGR", GAIN, interval=True),
-        Column("always_long_cagr", "Always long", GAIN),
+        Column("always_long_cagr", "CAGR, always long", GAIN),
         Column("total_return", "Total return", GAIN),
         Column("max_drawdown", "Max drawdown", SHARE),
         skill,
