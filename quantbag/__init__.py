@@ -11,6 +11,7 @@ from quantbag.errors import QuantbagError
 if TYPE_CHECKING:
     from quantbag.api import Study
     from quantbag.evidence import Verdict
+    from quantbag.exploring import EventStudy, Screen, event_study, screen
     from quantbag.forecast import (
         Blend,
         CombinatorialSplit,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("Study",),
     "evidence": ("Verdict",),
+    "exploring": ("EventStudy", "Screen", "event_study", "screen"),
     "forecast": (
         "Blend",
         "CombinatorialSplit",
@@ -48,6 +50,7 @@ __all__ = [
     "Blend",
     "CombinatorialSplit",
     "Costs",
+    "EventStudy",
     "Exits",
     "Forecasts",
     "Formula",
@@ -57,6 +60,7 @@ __all__ = [
     "PurgedSplit",
     "QuantbagError",
     "Result",
+    "Screen",
     "Signals",
     "Study",
     "Table",
@@ -64,11 +68,13 @@ __all__ = [
     "Universe",
     "Verdict",
     "download",
+    "event_study",
     "load_prices",
     "load_result",
     "performance",
     "runs",
     "sample_prices",
+    "screen",
     "seal",
     "simulate",
 ]

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from quantbag.cli import audit, data, records, scheduled, studies, terminal
+from quantbag.cli import audit, data, records, scheduled, screening, studies, terminal
 from quantbag.errors import QuantbagError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     studies.demo,
     studies.init,
     records.seal,
+    screening.screen,
     studies.run,
     studies.confirm,
     studies.stress,

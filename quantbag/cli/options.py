@@ -21,6 +21,17 @@ if TYPE_CHECKING:
 DEFAULT_STUDY = "study.toml"
 log = logging.getLogger(__name__)
 
+StudyFile = Annotated[
+    Path | None,
+    Argument(metavar="[STUDY.toml]", help="Default: the workspace's study.toml, if there is one."),
+]
+Tickers = Annotated[
+    list[str] | None,
+    Option(metavar="T", help="A Yahoo symbol, or with --prices one to pick. Repeatable."),
+]
+PricePaths = Annotated[
+    list[Path] | None, Option(metavar="PATH", help="A price file or folder. Repeatable.")
+]
 Workspace = Annotated[
     Path | None,
     Option(
@@ -52,19 +63,9 @@ Read = Annotated[
 class RunOptions:
     """What ``run``, ``stress`` and ``update`` all take."""
 
-    study_file: Annotated[
-        Path | None,
-        Argument(
-            metavar="[STUDY.toml]", help="Default: the workspace's study.toml, if there is one."
-        ),
-    ] = None
-    ticker: Annotated[
-        list[str] | None,
-        Option(metavar="T", help="A Yahoo symbol, or with --prices one to pick. Repeatable."),
-    ] = None
-    prices: Annotated[
-        list[Path] | None, Option(metavar="PATH", help="A price file or folder. Repeatable.")
-    ] = None
+    study_file: StudyFile = None
+    ticker: Tickers = None
+    prices: PricePaths = None
     start: Start = None
     end: End = None
     interval: Interval = None

@@ -38,6 +38,7 @@ def init(workspace: Workspace = None) -> None:
     flag = ", each with the same --workspace" if workspace else ""
     terminal.show(f"Next{flag}:")
     terminal.show("  quantbag seal 2014-01-01   hold the last five years back, before you look")
+    terminal.show("  quantbag screen            see which features say anything")
     terminal.show("  quantbag run               try ideas, as often as you like")
     terminal.show("  quantbag confirm           test the best of them, once, on the sealed years")
 

@@ -37,7 +37,8 @@ class Leaks:
 
     def screen_features(
         self, features: Sequence[Feature], data: Dataset, models: Sequence[str]
-    ) -> None:
+    ) -> dict[str, str]:
+        """Screen the columns that these models are fitted on, and word each likely leak."""
         safe = {
             f"{_prefix(each)}{own.name}"
             for each in features
@@ -54,6 +55,7 @@ class Leaks:
         for model in models:
             self._screened[model] = outside
             self._found[model] = found
+        return found
 
     def by_model(self, predictions: dict[str, Prediction]) -> dict[str, str]:
         """For each model with a likely leak, a clause that names it."""

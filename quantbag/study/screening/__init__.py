@@ -1,0 +1,1 @@
+"""Looking at features and events with no fit and no book."""
