@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.forecast.features.assembly import Named, assemble
+from quantbag.forecast.features.assembly import LazyMatrix, Named
 from quantbag.forecast.features.indicators import STANDARD
 from quantbag.forecast.features.matrix import Matrix, Singles
 from quantbag.forecast.features.resolution import Feature, feature_columns, warm_up
@@ -45,7 +45,7 @@ class Dataset:
     held: NDArray[np.int32]
     """How many of those bars its label covers."""
 
-    def __init__(self, names: tuple[str, ...], matrix: Matrix, **fields: Any) -> None:
+    def __init__(self, names: tuple[str, ...], matrix: Matrix | LazyMatrix, **fields: Any) -> None:
         self.names = names
         self.matrix = matrix
         vars(self).update(fields)
@@ -118,18 +118,19 @@ def build_dataset(
 ) -> Dataset:
     """Put the features beside the labels. A missing or infinite feature is NaN.
 
-    Features too large to keep in memory go to a file in ``folder``.
+    Built-in features are computed when they are first read. Too many to keep in memory go to a
+    file in ``folder``.
     """
     prices = market.traded
     usable = usable_cells(features, labels, market)
-    names, matrix = assemble(_columns(features, labels, market), usable, prices, folder)
+    matrix = LazyMatrix(_columns(features, labels, market), usable, prices, folder)
     row, column = map(np.ascontiguousarray, np.nonzero(usable))
     outcome = labels.outcome[usable]
     end = labels.end[usable]
     variance = Risk(prices, np.arange(len(prices))).recent_variance[usable]
     held = np.full(len(row), labels.horizon) if labels.held is None else labels.held[usable]
     return Dataset(
-        names,
+        matrix.names,
         matrix,
         place=np.arange(len(row)),
         row=row,

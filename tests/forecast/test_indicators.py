@@ -10,6 +10,7 @@ import quantbag as qb
 from quantbag import timing
 from quantbag.forecast import Feature, build_dataset, make_labels
 from quantbag.forecast.features import assembly, matrix
+from quantbag.forecast.features.indicators import INDICATORS
 from quantbag.market import MarketData, Prices
 from tests.features import feature_frames
 from tests.studies import small_study
@@ -192,6 +193,7 @@ def test_the_matrix_holds_each_frames_cells_in_memory_and_in_a_file_that_leaves_
     wanted = np.column_stack(
         [frame.to_numpy()[held.row, held.column] for frame in frames.values()]
     ).astype("float32")
+    held.matrix.prepare(0)
     for module, name in (
         (assembly, "SPILL_BYTES"),
         (assembly, "BATCH_BYTES"),
@@ -200,7 +202,11 @@ def test_the_matrix_holds_each_frames_cells_in_memory_and_in_a_file_that_leaves_
         monkeypatch.setattr(module, name, 9000 if module is matrix else 80_000)
     (folder := tmp_path / "spill").mkdir()
     spilled = dataset(prices, features, folder)
-    assert len(spilled.matrix.blocks) > 10
+    np.testing.assert_array_equal(spilled.feature("day"), wanted[:, spilled.names.index("day")])
+    spilled.matrix.prepare(400)
+    latest = spilled.row >= 400
+    np.testing.assert_array_equal(spilled[latest].X, wanted[latest])
+    assert len(spilled.matrix._built.blocks) > 5
     assert not list(folder.iterdir())
     for data in (held, spilled):
         for rows in (
@@ -234,7 +240,30 @@ def test_the_standard_set_needs_no_volume_when_it_is_ranked_or_is_another_series
     prices = Prices.from_bars(
         {name: random_bars(100, seed).assign(volume=0.0) for seed, name in enumerate("AB")}
     )
-    assert len(dataset(prices, [{"kind": "alpha158", "windows": 5, **option}]).names) == 42
+    assert dataset(prices, [{"kind": "alpha158", "windows": 5, **option}]).X.shape[1] == 42
     assert "8 of the standard features" in caplog.text
     with pytest.raises(qb.QuantbagError, match="volume_average_20' has no value"):
-        dataset(prices, [{"kind": "volume_average", **option}])
+        dataset(prices, [{"kind": "volume_average", **option}]).matrix.prepare(0)
+
+
+@pytest.mark.parametrize("first_row", [70, 241, 305, 420, 699])
+@pytest.mark.parametrize("window", [2, 30])
+def test_the_latest_rows_alone_have_the_bits_that_they_have_among_all(first_row, window):
+    prices = awkward_prices()
+    features = [{"kind": kind, "windows": window} for kind in INDICATORS if kind != "carry"]
+    whole = dataset(prices, features)
+    latest = dataset(prices, features)
+    latest.matrix.prepare(first_row)
+    rows = whole.row >= first_row
+    np.testing.assert_array_equal(latest[rows].X, whole.X[rows])
+    assert latest.matrix._built.first == (~rows).sum()
+
+
+def test_a_feature_is_refused_only_if_no_row_at_all_has_a_value():
+    bars = random_bars(100)
+    bars.iloc[60:, 4] = 0
+    data = dataset(Prices.from_bars({"A": bars}), ["volume_lag"])
+    data.matrix.prepare(80)
+    assert np.isnan(data.between(80, 100).X).all()
+    with pytest.raises(qb.QuantbagError, match="has no value"):
+        dataset(Prices.from_bars({"A": bars.assign(volume=0.0)}), ["volume_lag"]).matrix.prepare(80)

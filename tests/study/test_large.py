@@ -21,7 +21,6 @@ from quantbag.forecast import Feature, build_dataset, make_labels
 from quantbag.forecast.features import assembly, matrix
 from quantbag.forecast.fitting import large
 from quantbag.market import MarketData
-from quantbag.study.execution import cache_keys as addresses
 from quantbag.study.execution import memory, workers
 from quantbag.workspace.fits import FitCache
 from quantbag.workspace.parquet import parquet_content, read_parquet
@@ -139,24 +138,6 @@ def test_a_refit_bins_only_its_new_rows_and_a_feature_that_starts_late_gets_bins
     )
     assert np.isnan(late.X[:768]).all()
     assert len(np.unique(large.binned(late[:1020], 255, 1).codes)) > 10
-
-
-def test_digests_of_rows_follow_their_values_and_hash_each_about_once(monkeypatch):
-    monkeypatch.setattr(addresses, "LEAST_BLOCK", 16)
-    data, hashed, real = rows_of(), [], addresses._hash
-    monkeypatch.setattr(
-        addresses, "_hash", lambda *a: hashed.append(len(a[0]) * (a[0].ndim == 2)) or real(*a)
-    )
-    digests, kept = addresses.RowDigests(data), data[np.arange(len(data)) % 50 != 7]
-    found = [digests.features(kept[:end]) for end in range(100, 1200, 100)]
-    assert len(set(found)) == len(found)
-    assert sum(hashed) < 1.6 * 1100  # Afresh, it would be 6 times.
-    assert digests.features(data[np.arange(len(data)) % 50 != 8][:1100]) != found[-1]
-    shorter = rows_of(PRICES.head(280))
-    assert (
-        addresses.RowDigests(shorter).features(shorter[np.arange(len(shorter)) % 50 != 7][:1100])
-        == found[-1]
-    )
 
 
 def test_a_study_that_cannot_fit_is_refused_before_any_feature_is_computed():

@@ -43,11 +43,7 @@ def _rsi(bars: Spell, n: int) -> Floats:
     """Wilder's index, 0 to 100: the smoothed rises' share of the smoothed moves, started from a
     plain mean.
     """
-    rises, moves = (
-        rolling.smoothed(x, n, rolling.mean(x[: n + 1], n, n)[-1], n)
-        for x in (bars.rise, bars.move)
-    )
-    return 100 * rises / moves
+    return 100 * bars.smoothed("rise", n) / bars.smoothed("move", n)
 
 
 def _deviation(bars: Spell, series: str, other: str, n: int) -> Floats:
@@ -169,10 +165,10 @@ INDICATORS = {
     "range": Indicator(lambda bars, n: bars.mean("range", n), (1,)),
     "gap": Indicator(_lagged(lambda bars: bars.open / shifted(bars.close, 1) - 1), (1,)),
     "average_distance": Indicator(OF_A_WINDOW["average_distance"], (50,), 2),
-    "carry": Indicator(lambda bars, n: bars.over(rolling.mean, "carry", n, 1), (1,)),
+    "carry": Indicator(lambda bars, n: bars.mean("carry", n, least=1), (1,)),
     "rsi": Indicator(_rsi, (14,)),
     "relative_volume": Indicator(
-        lambda bars, n: bars.traded / bars.over(rolling.mean, "traded_before", n, 1), (21,), 3
+        lambda bars, n: bars.traded / bars.mean("traded_before", n, least=1), (21,), 3
     ),
 }
 INDICATORS |= {kind: Indicator(_lagged(of_bar), (1,)) for kind, of_bar in OF_ONE_BAR.items()}

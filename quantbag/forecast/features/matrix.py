@@ -26,12 +26,12 @@ def rows_in_a_block(n_features: int) -> int:
 
 
 class Matrix:
-    """Row x feature, as numbered ``blocks`` of ``step`` rows.
+    """Row x feature, as numbered ``blocks`` of ``step`` rows, from row number ``first`` on."""
 
-    A cluster's worker holds only those that it needs.
-    """
-
-    def __init__(self, blocks: Mapping[int, Singles], step: int, n_features: int) -> None:
+    def __init__(
+        self, blocks: Mapping[int, Singles], step: int, n_features: int, first: int = 0
+    ) -> None:
+        self.first = first
         self.blocks = blocks
         self.step = step
         self.n_features = n_features
@@ -39,7 +39,7 @@ class Matrix:
         """What each thread keeps from one fit for its next."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Matrix, (self._all_blocks, self.step, self.n_features)
+        return Matrix, (self._all_blocks, self.step, self.n_features, self.first)
 
     @cached_property
     def _all_blocks(self) -> dict[int, Singles]:
@@ -48,8 +48,13 @@ class Matrix:
         """
         return dict(self.blocks)
 
+    def prepare(self, first_row: int) -> None:
+        """Do nothing: unlike a ``LazyMatrix``, it has its rows already."""
+
     def take(self, rows: Ints, feature: int | slice = slice(None)) -> Singles:
         """These rows, which are in order. Neighbours in one block are not copied."""
+        if self.first:
+            rows = rows - self.first
         parts = self._parts(rows, feature)
         if len(rows) and rows[0] // self.step == rows[-1] // self.step:
             return next(parts)[1]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.forecast.features import rolling
+from quantbag.forecast.features.hashing import Hashes, mix
 from quantbag.market import Eligibility, Prices
 from quantbag.market.derived import derived
 from quantbag.market.futures.carry import known_carry
@@ -32,13 +33,44 @@ class Spell:
             )
         return self._found[key]
 
-    def mean(self, series: str, n: int) -> Floats:
-        return self.over(rolling.mean, series, n, n)
+    def mean(self, series: str, n: int, least: int | None = None) -> Floats:
+        """The mean of the last ``n`` values, where they all exist or ``least`` of them do."""
+        return self.over(rolling.mean, series, n, least or n)
+
+    def smoothed(self, series: str, n: int) -> Floats:
+        """Wilder's average of a series of changes, started from their plain mean."""
+        changes = getattr(self, series)
+        start = rolling.mean(changes[: n + 1], n, n)[-1]
+        return rolling.smoothed(changes, n, start, n)
 
     def __getattr__(self, name: str) -> Floats:
         """A field of the prices, or a row of ``_DERIVED``."""
         derive = _DERIVED.get(name)
         values: Floats = derive(self) if derive else self._fields[name][:, self.column][self.rows]
+        setattr(self, name, values)
+        return values
+
+
+class Tail(Spell):
+    """The end of a spell, from its bar number ``first``.
+
+    Once a feature's window is full, it has the very bits that it has on the whole spell. For that
+    the running averages, whose rounding carries over from bar to bar, are taken on the whole.
+    """
+
+    def __init__(self, whole: Spell, first: int) -> None:
+        super().__init__(whole._fields, whole.column, whole.rows[first:])
+        self._whole = whole
+        self._first = first
+
+    def mean(self, series: str, n: int, least: int | None = None) -> Floats:
+        return self._whole.mean(series, n, least)[self._first :]
+
+    def smoothed(self, series: str, n: int) -> Floats:
+        return self._whole.smoothed(series, n)[self._first :]
+
+    def __getattr__(self, name: str) -> Floats:
+        values: Floats = getattr(self._whole, name)[self._first :]
         setattr(self, name, values)
         return values
 
@@ -99,6 +131,20 @@ class Spells:
             breaks = np.flatnonzero(self._eligibility.resumed[:, column][rows])
             for first, end in pairwise([0, *breaks, len(rows)] if len(rows) else []):
                 yield Spell(self._fields, column, rows[first:end])
+
+    def history_hashes(self, readers: Iterable[Callable[[Spell], Floats]]) -> Hashes:
+        """Ticker x time: a hash of all that the ``readers`` can have read up to each bar."""
+        fields = _Fields(self.prices)
+        first_bar = Spell(fields, 0, np.zeros(1, np.int64))
+        with np.errstate(all="ignore"):
+            for read in readers:
+                read(first_bar)  # Now ``fields`` has just those that are read.
+        has_bar = self._eligibility.has_bar.T
+        hashes = np.zeros(has_bar.shape, np.uint64)
+        mix(hashes, has_bar.cumsum(axis=1), self._eligibility.resumed.T)
+        mix(hashes, *(fields[name].T for name in sorted(fields)))
+        hashes *= has_bar
+        return hashes.cumsum(axis=1, out=hashes)
 
 
 @derived

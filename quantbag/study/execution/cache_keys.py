@@ -1,25 +1,28 @@
-"""The fit cache's key for each job. Each row is hashed about once, however many fits read it."""
+"""The fit cache's key for each job.
+
+Each row is hashed once, however many fits read it. Built-in features enter by the prices that they
+are made from, so a key is known before they are computed.
+"""
 
 import hashlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any
+from functools import cached_property
 
 import numba
 import numpy as np
 import sklearn
 
 from quantbag.forecast import Dataset, Job
+from quantbag.forecast.features.assembly import LazyMatrix
+from quantbag.forecast.features.hashing import Hashes, mix
 from quantbag.forecast.fitting import shrinkage
 from quantbag.forecast.fitting.splits import Split
 from quantbag.forecast.models import abilities
 from quantbag.study.execution.same_code import FITTING_CODE
 from quantbag.workspace.fingerprint.contents import contents_of
 
-LEAST_BLOCK = 512
-MOST_BLOCK = 2**14
 log = logging.getLogger(__name__)
 
 
@@ -54,6 +57,12 @@ class CacheKeys:
         keeps_trees = job.unfinished and abilities.can_be_drawn(job.learner.estimator)
         return hashlib.sha256(key.encode()).digest(), test + bytes([keeps_trees])
 
+    @cached_property
+    def _inputs(self) -> Hashes:
+        (matrix,) = {data.matrix for data in self._datasets.values()}
+        assert isinstance(matrix, LazyMatrix)
+        return matrix.hashes()
+
     def _learner_digest(self, job: Job) -> str:
         """Digest what all of a model's jobs share; empty if its code can reach outside itself."""
         if job.model not in self._learners:
@@ -74,73 +83,52 @@ class CacheKeys:
         """Digest a job's training and test rows. The next job often has the same ones."""
         span = (job.group, job.split, job.fold, job.forecasts)
         if span != self._last_span:
-            data = self._datasets[job.group]
             if job.group not in self._digests:
-                self._digests[job.group] = RowDigests(data)
+                data = self._datasets[job.group]
+                self._digests[job.group] = RowDigests(data, self._inputs[data.place])
             digests = self._digests[job.group]
-            train = job.train(data)
-            test = job.test(data)
-            test_digest = digests.features(test)
-            if job.fold or not job.forecasts:
-                test_digest += digests.labels(test)
             self._last_span = span
-            self._last_digests = (digests.features(train) + digests.labels(train), test_digest)
+            self._last_digests = (digests.train(job), digests.test(job))
         return self._last_digests
 
 
 class RowDigests:
-    """Digests of any of a group's rows, made from those of its blocks, which are kept.
+    """Digests of any of a group's rows: the sum of a hash of each.
 
-    Blocks count from the first row, so new bars move none. They start small, so that a short
-    history has several.
+    ``inputs`` are the hashes of what each row's features are made from.
     """
 
-    def __init__(self, data: Dataset) -> None:
-        starts = [0]
-        while starts[-1] < len(data):
-            starts.append(starts[-1] + min(max(starts[-1] // 8, LEAST_BLOCK), MOST_BLOCK))
-        self._starts = data.place[starts[:-1]]
-        self._first_column = data.column[0]
-        self._data = data
-        self._block_digests: dict[tuple[Any, ...], bytes] = {}
+    def __init__(self, data: Dataset, inputs: Hashes) -> None:
+        # A ticker that is fitted alone keeps its digests when others join the study.
+        self._unlabelled = mix(inputs, data.row, data.column - data.column[0], data.volatility)
+        labels = (data.y, data.outcome, data.known, data.weight, data.bar, data.held)
+        self._labelled = mix(self._unlabelled.copy(), *labels)
+        numbers = np.arange(len(data))
+        self._rows = Dataset(
+            data.names, data.matrix, place=numbers, row=data.row, known=data.known, y=data.y
+        )
+        has_label = ~np.isnan(data.y)
+        self._sums_before = np.r_[np.uint64(0), (self._labelled * has_label).cumsum()]
+        self._all_known_by = np.maximum.accumulate(data.known * has_label)
 
-    def features(self, rows: Dataset) -> bytes:
-        return self._of(rows, "features", lambda part: _hash(part.X))
+    def train(self, job: Job) -> bytes:
+        """Digest the training rows. Only the last few, which the purge may touch, are visited."""
+        rows = self._rows
+        total = 0
+        for span in job.split.train:
+            first, end = rows.row.searchsorted(span)
+            first_unknown = max(first, self._all_known_by.searchsorted(span.end, "right"))
+            settled = min(first_unknown, end)
+            total += int(self._sums_before[settled]) - int(self._sums_before[first])
+            latest = replace(job.split, train=(span,)).training_rows(rows[settled:end])
+            total += int(self._labelled[latest.place].sum())
+        return _as_bytes(total)
 
-    def labels(self, rows: Dataset) -> bytes:
-        def of_part(part: Dataset) -> bytes:
-            overlap = part.column - self._first_column, part.bar, part.held
-            return _hash(
-                part.y, part.outcome, part.row, part.known, part.weight, part.volatility, *overlap
-            )
-
-        return self._of(rows, "labels", of_part)
-
-    def _of(self, rows: Dataset, kind: str, digest: Callable[[Dataset], bytes]) -> bytes:
-        """Digest some rows, from the digest of those that they have in each block."""
-        whole = hashlib.sha256()
-        cuts = np.unique(np.r_[rows.place.searchsorted(self._starts), len(rows)])
-        first_and_last = rows.place[[cuts[:-1], cuts[1:] - 1]]
-        bounds = self._data.place.searchsorted(first_and_last).T.tolist()
-        for (first, end), (low, high) in zip(pairwise(cuts.tolist()), bounds, strict=True):
-            places = rows.place[first:end]
-            gaps = b""
-            if high - low + 1 > len(places):
-                jumps = np.flatnonzero(np.diff(places) > 1)
-                gaps = _hash(jumps, places[jumps + 1])
-            key = (kind, low, high, gaps)
-            if key not in self._block_digests:
-                part = self._data[low : high + 1]
-                if gaps:
-                    part = part[part.place.searchsorted(places)]
-                self._block_digests[key] = digest(part)
-            whole.update(self._block_digests[key])
-        return whole.digest()
+    def test(self, job: Job) -> bytes:
+        """Digest the test rows, with their labels if the job is scored on them."""
+        hashes = self._labelled if job.fold or not job.forecasts else self._unlabelled
+        return _as_bytes(int(hashes[job.test(self._rows).place].sum()))
 
 
-def _hash(*optional: np.ndarray | None) -> bytes:
-    arrays = [array for array in optional if array is not None]
-    hashed = hashlib.sha256(repr([array.shape for array in arrays]).encode())
-    for array in arrays:
-        hashed.update(np.ascontiguousarray(array).data)
-    return hashed.digest()
+def _as_bytes(total: int) -> bytes:
+    return (total % 2**64).to_bytes(8, "little")

@@ -66,7 +66,6 @@ class Fitting:
         fits = [Fit() for _ in jobs]
         tasks: list[Task] = []
         keys: dict[int, tuple[bytes, bytes]] = {}
-        computed = 0
         for number, job in enumerate(jobs):
             key, tested = self._keys.of(job) if cache.active else (b"", b"")
             keys[number] = (key, tested)
@@ -77,13 +76,14 @@ class Fitting:
                 fits[number] = replace(stored, trees=None)
                 continue
             tasks.append((number, job, stored if has_trees else None))
-            if has_trees:
-                continue
-            computed += 1
-            if computed == 1 and announced is None:
-                _warn_if_long(jobs[number:], self._datasets, self._pool.count)
-            elif number == 0 and announced:
-                _warn_if_long(announced, self._datasets, self._pool.count)
+        if tasks:
+            earliest = min(tasks, key=_first_row_read)
+            self._datasets[earliest[1].group].matrix.prepare(_first_row_read(earliest))
+        to_fit = [number for number, _, earlier in tasks if earlier is None]
+        if to_fit and announced is None:
+            _warn_if_long(jobs[to_fit[0] :], self._datasets, self._pool.count)
+        elif to_fit[:1] == [0] and announced:
+            _warn_if_long(announced, self._datasets, self._pool.count)
         if progress and tasks:
             progress(0, len(tasks))
         with closing(self._pool.run(tasks, self._datasets)) as finished:
@@ -94,7 +94,14 @@ class Fitting:
                 fits[number] = replace(fit, trees=None)
                 if progress:
                     progress(done, len(tasks))
-        return fits, FitCount(computed, len(jobs) - computed)
+        return fits, FitCount(len(to_fit), len(jobs) - len(to_fit))
+
+
+def _first_row_read(task: Task) -> int:
+    """The first row of the calendar whose features a task reads."""
+    _, job, earlier = task
+    spans = job.split.test if earlier else (*job.split.train, *job.split.test)
+    return min(span.first for span in spans)
 
 
 def _warn_if_long(jobs: Sequence[Job], datasets: Mapping[str, Dataset], n_workers: int) -> None:
