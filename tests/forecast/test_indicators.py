@@ -162,7 +162,7 @@ def dataset(prices, features=("Alpha158",), folder=None):
 
 def test_the_standard_set_has_158_columns_that_no_scale_of_price_or_volume_changes():
     prices = random_prices(200, 2)
-    plain, scaled = dataset(prices), dataset(prices.map(lambda frame: frame * 1024), ["alpha-158"])
+    plain, scaled = dataset(prices), dataset(prices.map(lambda frame: frame * 1024), ["Alpha158"])
     assert len(set(plain.names)) == 158
     np.testing.assert_allclose(plain.X, scaled.X, atol=1e-6)
 
@@ -203,8 +203,8 @@ def test_the_matrix_holds_each_frames_cells_in_memory_and_in_a_file_that_leaves_
     (folder := tmp_path / "spill").mkdir()
     spilled = dataset(prices, features, folder)
     np.testing.assert_array_equal(spilled.feature("day"), wanted[:, spilled.names.index("day")])
-    spilled.matrix.prepare(400)
-    latest = spilled.row >= 400
+    spilled.matrix.prepare(200)
+    latest = spilled.row >= 200
     np.testing.assert_array_equal(spilled[latest].X, wanted[latest])
     assert len(spilled.matrix._built.blocks) > 5
     assert not list(folder.iterdir())
