@@ -118,7 +118,7 @@ def test_labels_are_in_the_accounts_currency_or_the_tickers():
             models=["linear"], fill="same_close", currency="USD", fx=yen, label_currency=unit
         )
         labels = backtest_of(study, prices).predictions["linear"].labels
-        np.testing.assert_allclose(labels.y[:-1, 0], close.pct_change()[1:], atol=1e-7)
+        np.testing.assert_allclose(labels.values[:-1, 0], close.pct_change()[1:], atol=1e-7)
 
 
 @pytest.mark.slow
