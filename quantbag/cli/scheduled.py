@@ -17,6 +17,7 @@ from quantbag.cli.audit import name_in
 from quantbag.cli.options import DEFAULT_STUDY, Out, RunOptions, Workspace, takes_run_options
 from quantbag.errors import QuantbagError
 from quantbag.storage import safe_name, user_path
+from quantbag.words import listed
 
 if TYPE_CHECKING:
     from quantbag.api import Study
@@ -357,6 +358,10 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
     if orders and orders.currency:
         subject = "The capital is" if "currency" in orders.table else "Prices and capital are"
         terminal.show(f"{subject} in {orders.currency}.")
+    if orders and orders.too_small:
+        terminal.show(
+            f"No order, since the capital buys under one lot: {listed(orders.too_small)}."
+        )
     if orders and orders.withheld:
         terminal.show(f"No order, since their prices are stale: {', '.join(orders.withheld)}.")
     if orders and orders.outside:

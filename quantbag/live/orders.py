@@ -73,6 +73,8 @@ class Orders:
     """Of the capital, where it is known. Prices are in it too, unless they have a ``currency``."""
     withheld: list[str]
     """The tickers that would have an order, but for their stale prices."""
+    too_small: list[str]
+    """The tickers that the followed model holds, and of which the capital buys under one lot."""
     model: str
     """The model that the account follows."""
     capital: float
@@ -108,6 +110,7 @@ class Orders:
             "outside_holdings": self.outside,
             "currency": self.currency,
             "withheld": self.withheld,
+            "too_small": self.too_small,
         }
 
 
@@ -142,6 +145,8 @@ def make_orders(
     exact = table["weight"] * capital * (1 - rules.cash_buffer) / share_value
     wanted = _in_lots(_in_lots(exact, lot) - table["held"], lot).fillna(0.0)
 
+    is_under_lot = (exact.abs() > 0) & (_in_lots(exact, lot) == 0) & (table["held"] == 0)
+
     # Within a lot of its target, a small position would cross a rounding step back and forth.
     tolerance = np.maximum(rules.band * exact.abs(), lot * (1 - 1e-9))
     is_near = (table["held"] - exact).abs() <= tolerance
@@ -159,12 +164,14 @@ def make_orders(
     rows = table.assign(held_weight=held_weight, is_new=book.get("is_new", True)).itertuples()
     table = table.assign(reason=[_reason(row) for row in rows])
     table = contracts.with_rolls(table, by_contract, prices, is_stale)
+    followed = rules.model or str(book["model"].iloc[0])
     return Orders(
         table=table.assign(shares=_whole_if_all_are(table["shares"])),
         outside={name: n for name, n in held.items() if abs(n) > 0 and name not in set(tickers)},
         currency=_currency(prices),
         withheld=sorted(set(tickers[is_stale & (wanted != 0)])),
-        model=rules.model or str(book["model"].iloc[0]),
+        too_small=sorted(tickers[is_under_lot & (book["model"] == followed)]),
+        model=followed,
         capital=float(capital),
         holdings=by_contract,
     )

@@ -18,7 +18,7 @@ from quantbag.market.files.faults import ROWS_NAMED
 from quantbag.market.files.finding import PriceSource, describe, expand, items_of, read_item
 from quantbag.market.files.reading import RawBars
 from quantbag.market.files.series import rows_of_share
-from quantbag.market.futures import gathering
+from quantbag.market.futures import gathering, roots
 from quantbag.market.instrument_table import Facts, facts_by_ticker, read_instruments, with_facts
 from quantbag.market.instruments import UNSEEN_ROLLS, by_name, currency_pair
 from quantbag.market.listings import listing_for
@@ -181,7 +181,7 @@ class _Load:
             )
         self._keep_shares(parts)
         instruments = read_instruments(intake.options)
-        parts = _apply_names(gathering.regrouped(parts, instruments), intake.options)
+        parts = _apply_names(roots.regrouped(parts, instruments), intake.options)
         facts = facts_by_ticker(instruments, list(parts))
         self._make_futures(parts, facts)
         if not parts:
@@ -225,7 +225,7 @@ class _Load:
             self.listings[ticker] = with_facts(listing, facts[ticker])
             if ticker in self.futures:
                 future = self.futures[ticker]
-                frame = gathering.with_contract_bars(checked.bars, future)
+                frame = gathering.with_contract_bars(checked.bars, future.contract_bars)
                 intake.checked[ticker] = replace(checked, bars=frame, adjustment=future.method)
         if outside:
             self._note(f"{LEFT_OUT}: {listed(outside)}.")
@@ -260,7 +260,7 @@ class _Load:
     def _make_futures(self, parts: dict[str, list[RawBars]], facts: dict[str, Facts]) -> None:
         """Replace each future's ``parts`` by its return index, and note its kind in ``facts``."""
         for ticker, ticker_parts in parts.items():
-            if gathering.has_contracts(ticker_parts):
+            if roots.has_contracts(ticker_parts):
                 facts[ticker] = {"kind": "future"} | facts[ticker]
         futures = [
             ticker

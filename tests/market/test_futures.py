@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag.errors import DataError
 from quantbag.market.futures.names import parse_contract
-from tests.futures import days, listed_contracts
+from tests.futures import FREE, days, listed_contracts
 from tests.synthetic import random_bars
 
 LISTED = listed_contracts()
@@ -212,3 +212,52 @@ def test_real_returns_are_the_adjusted_change_over_the_traded_price(shared):
         expected = adjusted.diff() / traded.shift()
         np.testing.assert_allclose(prices.close[name].dropna().pct_change(), expected, atol=1e-12)
     assert prices.instrument("BUND")[:3] == ("future", "EUR", 1000)
+
+
+def test_names_that_expire_as_they_say_are_contracts_and_spreads_are_left_out():
+    spreads = LISTED[::3].assign(contract=LISTED["contract"] + "-CLZ25", close=-1.0, volume=9e9)
+    rows = pd.concat([LISTED, spreads])[["date", "contract", "close", "volume"]]
+    for source in (rows, rows.rename(columns={"contract": "symbol"})):
+        np.testing.assert_allclose(qb.load_prices(source).close, qb.load_prices(LISTED).close)
+
+    shares = dict.fromkeys(["CMIG3", "CMIG4", "USIM3", "USIM5"], CLOSES.mean(axis=1))
+    assert qb.load_prices(pd.DataFrame(shares)).tickers == list(shares)
+    apart = qb.load_prices(CLOSES, instruments={name: {"kind": "future"} for name in CLOSES})
+    assert apart.tickers == list(CLOSES)
+
+
+def test_two_closes_of_one_contract_on_a_date_are_refused():
+    repeated = qb.load_prices(pd.concat([LISTED, LISTED[30:31]]))
+    pd.testing.assert_frame_equal(repeated.volume, qb.load_prices(LISTED).volume)
+    with pytest.raises(DataError, match="CL CLG23 has two different closes on 2023-01-16"):
+        qb.load_prices(pd.concat([LISTED, LISTED[30:31].assign(close=99.0)]))
+
+
+def test_intraday_bars_roll_by_the_whole_day_before():
+    thin_hour = LISTED.assign(volume=np.arange(len(LISTED)) % 3 + 1)
+    hours = [
+        rows.assign(date=rows["date"] + pd.Timedelta(hours=hour))
+        for hour, rows in {9: thin_hour, 10: LISTED, 11: LISTED}.items()
+    ]
+    rolls = roll_days(qb.load_prices(pd.concat(hours)))
+    assert len(rolls) == 6
+    assert pd.Timestamp("2023-05-16 09:00") in rolls
+
+
+def test_yahoos_oil_below_zero_is_a_price(yahoo):
+    april = [
+        (17.73, 17.85, -40.32, -37.63),
+        (-14.0, 13.86, -16.74, 10.01),
+        (13.0, 16.18, 10.26, 13.78),
+    ]
+    calm = [(18.3, 19.0, 18.0, 18.27 + np.sin(day) / 5) for day in range(-29, 1)]
+    index = pd.bdate_range(end="2020-04-22", periods=33)
+    bars = pd.DataFrame(calm + april, index, ["open", "high", "low", "close"])
+    yahoo.add("CL=F", bars.assign(volume=1e5), kind="FUTURE")
+    yahoo.evening("2020-04-21")
+    qb.download("CL=F")
+    yahoo.evening("2020-04-22")
+    prices = qb.download("CL=F")
+    weights = pd.DataFrame({"CL=F": 0.1827}, index[29:30])
+    book = qb.simulate(prices, weights, costs=qb.Costs(**FREE), fill="same_close")
+    assert book.equity.tolist() == pytest.approx([100_000, 44_100, 91_740, 95_510], abs=0.02)

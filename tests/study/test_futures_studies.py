@@ -7,6 +7,7 @@ import pytest
 import quantbag as qb
 from quantbag import clock
 from quantbag.errors import DataError, StudyError
+from quantbag.live.orders import OrderRules, make_orders
 from tests.fake_yahoo import sessions
 from tests.futures import FREE, days, listed_contracts
 from tests.studies import backtest_of, small_study
@@ -118,7 +119,7 @@ def test_labels_are_in_the_accounts_currency_or_the_tickers():
             models=["linear"], fill="same_close", currency="USD", fx=yen, label_currency=unit
         )
         labels = backtest_of(study, prices).predictions["linear"].labels
-        np.testing.assert_allclose(labels.values[:-1, 0], close.pct_change()[1:], atol=1e-7)
+        np.testing.assert_allclose(labels.outcome[:-1, 0], close.pct_change()[1:], atol=1e-7)
 
 
 @pytest.mark.slow
@@ -277,3 +278,11 @@ def test_trend_and_carry_on_real_futures_match_a_plain_book(shared):
     table = compare(shared / "known" / "futures", ["AUD", "COPPER", "US2"], "2000")
     assert table["largest error of a return"].max() < 1e-12
     np.testing.assert_allclose(table["reported"], table["plain"], atol=0.1)
+
+
+def test_orders_say_where_the_capital_buys_no_contract():
+    prices = qb.load_prices(walks(5, {"GC=F": 0.01, "ES=F": 0.01}))
+    book = pd.DataFrame({"model": "m", "ticker": ["GC=F", "ES=F"], "weight": [0.5, -0.7]})
+    orders = make_orders(book, prices, 10_000, {}, OrderRules())
+    assert orders.table["shares"].tolist() == [0, -1]
+    assert orders.too_small == ["GC=F"]

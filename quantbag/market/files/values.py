@@ -114,7 +114,8 @@ def _check_not_returns(table: RawTable, layout: Layout, numbers: dict[int, Float
         n for n, values in numbers.items() if np.sum(values < 0) > max(1, np.sum(values > 0) / 4)
     ]
     if len(often_negative) > len(numbers) / 2:
-        raise not_prices(table, layout.header[often_negative[0]])
+        error = not_prices(table, layout.header[often_negative[0]])
+        raise DataError(f"{error} A back-adjusted future needs its traded contract's price too.")
 
 
 def _check_not_one_ticker(table: RawTable, layout: Layout, numbers: dict[int, Floats]) -> None:

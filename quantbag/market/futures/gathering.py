@@ -1,8 +1,5 @@
-"""Finding the futures among what was read, and making one series of each."""
+"""Making one series of a future from what was read of it."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,20 +11,13 @@ from quantbag.market.checks.bars import PRICES, Bars, moves, some, stamp, usual_
 from quantbag.market.files.reading import RawBars
 from quantbag.market.futures import index
 from quantbag.market.futures.continuous import continuous, with_carry
-from quantbag.market.futures.names import parse_contract
 from quantbag.market.futures.rolling import Roll, rolled
-from quantbag.market.tickers import NO_MATCH, match_tickers
+from quantbag.market.futures.roots import has_contracts
 
-Parts = dict[str, list[RawBars]]
 LONGEST_BELOW_ZERO = 20
 """A series with no contracts that is negative on more bars than this is a back-adjusted one."""
 WILD_ROLL = 8
 """A move across a roll is doubtful beyond this many standard deviations."""
-_ROLE = re.compile(
-    r"(?i)[ _-](carry(data)?|contracts?|multiple|(back|un)?adj(usted)?|continuous|front|raw)?"
-    r"(?:[ _-]?(prices?|close))?$"
-)
-"""What a file's name adds to its ticker to say which of a future's two series it holds."""
 _NAMES = ("contract", "carry_contract", "forward_contract")
 _NUMBERS = (*PRICES, "adj_close", "volume", "open_interest", "carry", "forward")
 _OF_A_DAY = {"open": "first", "high": "max", "low": "min"}
@@ -43,35 +33,6 @@ class Future(NamedTuple):
     method: str
     is_listed: bool
     """Whether its contracts were chosen here, from several a day."""
-
-
-def regrouped(parts: Parts, declared: Collection[str]) -> Parts:
-    """File each part under its future: contracts under their root, and two files under one name.
-
-    ``declared`` are the tickers of the user's table of instruments.
-    """
-    if not declared and all(part.contracts is None for group in parts.values() for part in group):
-        return parts
-    roots = _roots_of_contracts(parts, list(declared))
-    groups: Parts = defaultdict(list)
-    for name, named_parts in parts.items():
-        for part in named_parts:
-            if name in roots:
-                groups[roots[name]].append(_as_contract(name, part))
-                continue
-            for ticker, piece in _by_future(name, part, list(declared)):
-                groups[ticker].append(piece)
-    with_contracts = {_ROLE.sub("", name) for name in groups if has_contracts(groups[name])}
-    joined: Parts = defaultdict(list)
-    for name, group in groups.items():
-        is_of_future = not group[0].named and _ROLE.sub("", name) in with_contracts
-        joined[_ROLE.sub("", name) if is_of_future else name] += group
-    return joined
-
-
-def has_contracts(parts: list[RawBars]) -> bool:
-    """Tell whether any of a ticker's parts names its contracts."""
-    return any(part.contracts is not None and "contract" in part.contracts for part in parts)
 
 
 def needs_index(parts: list[RawBars]) -> bool:
@@ -102,6 +63,9 @@ def make_future(ticker: str, parts: list[RawBars], roll: Roll | None, *, daily: 
     has_more = adjusted or rows[["adj_close", "carry", "forward"]].notna().any(axis=None)
     # Rows of one contract at a time show two contracts only on the day of a roll.
     is_listed = (n_contracts > 1).mean() > (0.4 if has_more else 0) and not adjusted
+    conflict = _two_closes(ticker, rows)
+    if is_listed and conflict:
+        raise DataError(f"{conflict}. Keep one row for each date and contract, and no options.")
     if is_listed:
         bars, rule = rolled(ticker, _one_row_each(rows.dropna(subset="contract")), roll)
         method = f"its contracts, rolled {rule}"
@@ -113,6 +77,9 @@ def make_future(ticker: str, parts: list[RawBars], roll: Roll | None, *, daily: 
             )
         bars, method = continuous(ticker, rows)
     checked = _as_index(ticker, bars)
+    if conflict:
+        text = conflict.removeprefix(ticker).strip()
+        checked.note("Of two closes on one date, the last was kept", f"{text}; the last was kept.")
     if not is_listed:
         _doubt_wild_rolls(checked, bars["contract"])
     if daily and not all(part.bars.index.is_normalized for part in parts):
@@ -123,86 +90,18 @@ def make_future(ticker: str, parts: list[RawBars], roll: Roll | None, *, daily: 
     return Future(raw, known.assign(quoted_close=bars["quoted"]), method, bool(is_listed))
 
 
-def with_contract_bars(checked: pd.DataFrame, future: Future) -> pd.DataFrame:
+def return_index(ticker: str, bars: pd.DataFrame) -> Bars:
+    """Compound the gains of one series of bars, whose prices may go through zero."""
+    close = bars["close"]
+    held = bars[list(PRICES[:3])].sub(close, axis=0)
+    return _as_index(ticker, held.assign(quoted=close, gain=close.diff(), volume=bars["volume"]))
+
+
+def with_contract_bars(checked: pd.DataFrame, contract_bars: pd.DataFrame) -> pd.DataFrame:
     """Put the contracts' own prices, names and carry beside the checked index."""
-    known = future.contract_bars.reindex(checked.index, method="ffill")
+    known = contract_bars.reindex(checked.index, method="ffill")
     notional = index.notional(known["quoted_close"].to_numpy())
     return checked.assign(**known, money_factor=notional / checked["close"])
-
-
-def _roots_of_contracts(parts: Parts, declared: list[str]) -> dict[str, str]:
-    """Return the future of each ticker or file that is named as a single contract.
-
-    A share may have such a name too. So the root must be in the table of instruments, or be that of
-    several names whose rows have an expiry or open interest.
-    """
-    roots = {}
-    likely = {}
-    for name, (part, *_) in parts.items():
-        contract = parse_contract(name, part.bars.index.min().year)
-        if contract is None or not contract.root or _declared_as(name, declared):
-            continue
-        root = _declared_as(contract.root, declared)
-        if root:
-            roots[name] = root
-        elif part.contracts is not None and part.contracts.replace(0, np.nan).notna().any(
-            axis=None
-        ):
-            likely[name] = contract.root
-    n_names = Counter(likely.values())
-    return roots | {name: root for name, root in likely.items() if n_names[root] > 1}
-
-
-def _as_contract(name: str, part: RawBars) -> RawBars:
-    columns = part.contracts
-    if columns is None:
-        columns = pd.DataFrame(index=range(len(part.bars)))
-    return replace(part, named=True, contracts=columns.assign(contract=name))
-
-
-def _by_future(name: str, part: RawBars, declared: list[str]) -> list[tuple[str, RawBars]]:
-    """Split a part by the futures that its rows belong to."""
-    columns = part.contracts
-    if columns is None:
-        return [(name, part)]
-    if "contract" not in columns:
-        if "expiry" in columns and columns["expiry"].nunique() > 1:
-            by_expiry = columns.assign(contract=columns["expiry"].dt.strftime("%Y-%m-%d"))
-            return [(name, replace(part, contracts=by_expiry))]
-        return [(name, part)]
-    if columns["contract"].isna().all():
-        return [(name, replace(part, contracts=None))]
-    return [(name, part)] if part.named else _by_root(name, part, declared)
-
-
-def _by_root(name: str, part: RawBars, declared: list[str]) -> list[tuple[str, RawBars]]:
-    """Split a table with no column of tickers by the roots of its contracts' names."""
-    assert part.contracts is not None
-    names = part.contracts["contract"]
-    first_years = pd.Series(part.bars.index.year).groupby(names.to_numpy()).min()
-    contracts = {label: parse_contract(label, year) for label, year in first_years.items()}
-    roots = names.map({label: known.root if known else "" for label, known in contracts.items()})
-    distinct = list(roots.dropna().unique())
-    root_is_ticker = len(distinct) > 1 or name == "PRICES" or _declared_as(distinct[0], declared)
-    if (
-        "" in distinct
-        or not root_is_ticker
-        or (len(distinct) == 1 and _declared_as(name, declared))
-    ):
-        return [(name, part)]
-    pieces = []
-    for root in distinct:
-        rows = np.flatnonzero(roots == root)
-        bars = part.bars.copy()
-        bars.keep(rows)
-        piece = replace(part, bars=bars, contracts=part.contracts.iloc[rows], named=True)
-        pieces.append((_declared_as(root, declared) or root, piece))
-    return pieces
-
-
-def _declared_as(name: str, declared: list[str]) -> str | None:
-    position = match_tickers([name], declared)[0]
-    return None if position == NO_MATCH else declared[position]
 
 
 def _rows(part: RawBars, daily: bool) -> pd.DataFrame:
@@ -217,7 +116,7 @@ def _rows(part: RawBars, daily: bool) -> pd.DataFrame:
         rows = rows.assign(**{name: column.to_numpy() for name, column in part.contracts.items()})
     order = np.argsort(bars.times, kind="stable")
     times = bars.index.tz_localize(None).normalize() if daily else bars.index
-    return rows.assign(time=times).iloc[order]
+    return rows.assign(time=times, stamp=bars.index).iloc[order]
 
 
 def _priced(ticker: str, rows: pd.DataFrame) -> pd.DataFrame:
@@ -239,6 +138,16 @@ def _priced(ticker: str, rows: pd.DataFrame) -> pd.DataFrame:
     if not started.any():
         raise DataError(f"{ticker} has no prices. Check the source, or leave the ticker out.")
     return rows[started]
+
+
+def _two_closes(ticker: str, rows: pd.DataFrame) -> str:
+    """Word the first date on which a contract has two closes, if any. A time may have several."""
+    closes = rows.drop_duplicates(["stamp", "contract", "close"])
+    for row in closes[closes.duplicated(["stamp", "contract"])].itertuples():
+        if row.stamp == row.stamp.normalize():
+            name = f"{ticker} {row.contract}" if isinstance(row.contract, str) else ticker
+            return f"{name} has two different closes on {stamp(row.stamp)}"
+    return ""
 
 
 def _one_row_each(rows: pd.DataFrame) -> pd.DataFrame:

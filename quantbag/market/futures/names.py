@@ -14,6 +14,9 @@ MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", 
 YEARS_AHEAD = 15
 """No contract is listed further ahead than this."""
 
+ENDS_IN_A_YEAR = re.compile(r"\d(\.[A-Za-z]+)?\s*$")
+"""A quick test that every name of a contract passes."""
+_SPREAD = re.compile(rf"(?i)[{MONTH_CODES}]\d\d? ?[-:/] ?[A-Z0-9]*[{MONTH_CODES}]\d\d?$")
 _ROOT = r"(?P<root>.*?)[ _/-]?"
 _YEAR = r"(?P<year>(?:19|20)\d\d|\d\d?)"
 _FORMS = tuple(
@@ -49,6 +52,16 @@ def parse_contract(name: str, traded_in: int) -> Contract | None:
         if year <= traded_in + YEARS_AHEAD:
             return Contract(match["root"], 12 * (year - 1970) + _month_number(match["month"]))
     return None
+
+
+def is_spread(name: str) -> bool:
+    """Tell whether a name is that of the difference of two contracts, such as ``ESH4-ESM4``."""
+    return bool(_SPREAD.search(name))
+
+
+def month_of(time: pd.Timestamp) -> int:
+    """Count the months from January 1970."""
+    return int(12 * (time.year - 1970) + time.month - 1)
 
 
 def delivery_months(names: pd.Series, times: pd.Series) -> Floats:

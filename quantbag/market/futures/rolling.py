@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.jit import kernel
 from quantbag.market.futures.carry import annual_carry
@@ -36,9 +37,7 @@ def rolled(ticker: str, rows: pd.DataFrame, roll: Roll | None) -> tuple[pd.DataF
     month_start = _first_days(rows["month"].to_numpy())
     roll = _default_rule(rows) if roll is None else _checked_rule(ticker, rows, roll)
     if isinstance(roll, str):
-        activity = rows[roll]
-        if roll == "open_interest":  # Exchanges publish it on the next day.
-            activity = activity.groupby(rows["rank"]).shift()
+        activity = _known_activity(rows, roll, days)
         may_hold = ~(expiry <= days)
         rule = f"by {roll.replace('_', ' ')}"
     else:
@@ -56,6 +55,19 @@ def rolled(ticker: str, rows: pd.DataFrame, roll: Roll | None) -> tuple[pd.DataF
     )
     has_bar = after >= 0
     return _held_bars(rows, time_codes, through[has_bar], after[has_bar], before[has_bar]), rule
+
+
+def _known_activity(rows: pd.DataFrame, field: str, days: Floats) -> pd.Series:
+    """Return each row's volume or open interest, over the last whole day that was known.
+
+    Exchanges publish open interest on the next day.
+    """
+    if field == "volume" and not timing.is_intraday(pd.DatetimeIndex(rows["time"].unique())):
+        return rows["volume"]
+    by_day = rows[field].groupby([rows["rank"], days])
+    daily = by_day.sum(min_count=1) if field == "volume" else by_day.last()
+    day_before = daily.groupby(level=0).shift()
+    return day_before.reindex(pd.MultiIndex.from_arrays([rows["rank"], days]))
 
 
 def _in_order(rows: pd.DataFrame) -> pd.DataFrame:

@@ -225,7 +225,10 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
         )
     zone = meta["exchangeTimezoneName"]
     rows = pd.concat([_rows(chart, feed.step) for chart in charts]).sort_index(kind="stable")
-    priced = rows[rows["close"] > 0]
+    # A zero stands for no price. Only a future's can be negative.
+    sizes = rows[OHLC].abs() if meta.get("instrumentType") == "FUTURE" else rows[OHLC]
+    rows[OHLC] = rows[OHLC].where(sizes.to_numpy() > 0)
+    priced = rows.dropna(subset="close")
     priced = priced[~priced.index.duplicated(keep="last")]
     market = _market(meta, priced.index)
     printed = priced[priced.index < _first_unsettled(priced, market, feed.step, market.local(now))]
@@ -250,7 +253,7 @@ def _read(ticker: str, charts: list[Json], feed: Feed, now: datetime) -> Reply |
         splits[-1] = 1
     later_splits = np.cumprod(splits[::-1])[::-1][1:]
 
-    bars = printed[OHLC].where(printed[OHLC] > 0).mul(later_splits, axis=0)
+    bars = printed[OHLC].mul(later_splits, axis=0)
     bars["volume"] = printed["volume"] / later_splits
     bars["split"] = np.r_[np.nan, splits[1:-1]]
     bars["payout"] = _payouts(printed, dividends[:-1])

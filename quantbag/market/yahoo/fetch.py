@@ -13,6 +13,7 @@ import pandas as pd
 from quantbag import clock, storage
 from quantbag.errors import DataError, QuantbagError, TryAgainError
 from quantbag.market.checks.intake import SMALL_LOAD, Intake
+from quantbag.market.futures.gathering import return_index, with_contract_bars
 from quantbag.market.instrument_table import KINDS, facts_by_ticker, read_instruments, with_facts
 from quantbag.market.instruments import UNSEEN_ROLLS
 from quantbag.market.listings import listing_for
@@ -323,6 +324,22 @@ def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
     if rows.empty:
         raise _no_bars(entry, wanted)
     rows = rows.set_axis(_stamped(rows.index, entry, wanted))
+    if (rows[cache.OHLC] < 0).any(axis=None):
+        bars = intake.check(entry.header.ticker, return_index(entry.header.ticker, rows)).bars
+        bars = with_contract_bars(bars, rows["close"].to_frame("quoted_close"))
+    else:
+        bars = _adjusted(entry, rows, intake)
+    if wanted.interval in BUILT_FROM:
+        starts = wanted.bars_of(bars.index.tz_localize(None), entry.header.market)
+        groups = bars.groupby(_stamped(starts, entry, wanted))
+        lasts = dict.fromkeys(("close", "quoted_close", "money_factor"), "last")
+        bars = groups.agg({"high": "max", "low": "min"} | lasts).assign(
+            open=groups["open"].first(skipna=False), volume=groups["volume"].sum(min_count=1)
+        )
+    return bars
+
+
+def _adjusted(entry: Entry, rows: pd.DataFrame, intake: Intake) -> pd.DataFrame:
     forward = cache.with_listed(cache.adjusted_forward(rows), entry.header.listed)
     bars = intake.check(entry.header.ticker, forward).bars
     if bars["close"].equals(forward["adj_close"]):
@@ -332,15 +349,7 @@ def _serve(entry: Entry, wanted: Range, intake: Intake) -> pd.DataFrame:
             volume=forward["volume"].where((rows["volume"] > 0).cummax()),
             money_factor=forward["close"] / forward["adj_close"],
         )
-    bars = bars.assign(quoted_close=rows["close"])
-    if wanted.interval in BUILT_FROM:
-        starts = wanted.bars_of(bars.index.tz_localize(None), entry.header.market)
-        groups = bars.groupby(_stamped(starts, entry, wanted))
-        lasts = dict.fromkeys(("close", "quoted_close", "money_factor"), "last")
-        bars = groups.agg({"high": "max", "low": "min"} | lasts).assign(
-            open=groups["open"].first(skipna=False), volume=groups["volume"].sum(min_count=1)
-        )
-    return bars
+    return bars.assign(quoted_close=rows["close"])
 
 
 def _freshness(entry: Entry, wanted: Range) -> Freshness:
