@@ -76,8 +76,9 @@ def notes(terms: Terms, entries: Entries, *, spread_is_estimated: bool) -> Itera
     if count["expired"]:
         yield f"Limit orders that expired unfilled: {count['expired']:,}."
     if count["ambiguous"]:
+        settled = "the worse was assumed" if terms.simple_fills else "it was left to the odds"
         yield (
-            "Bars that could not tell which price came first, so that the worse was assumed: "
+            f"Bars that could not tell which price came first, so that {settled}: "
             f"{count['ambiguous']:,}, beside {count['exits']:,} exits."
         )
     if count["write_offs"]:

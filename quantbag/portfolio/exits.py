@@ -45,6 +45,9 @@ class Exits(Settings):
     scope
         With ``"book"`` or ``"group"``, the distances are returns of those positions together, on
         their gross value. They are judged at each close, and all leave together.
+    intrabar
+        ``"unbiased"`` fills as the ticks within a bar would on average: a stop slips past its
+        level. ``"simple"`` fills at the level, and assumes the worse order of a bar's prices.
 
     Examples
     --------
@@ -76,6 +79,8 @@ class Exits(Settings):
     """The bars over which that volatility is measured."""
     scope: Scope = "position"
     """What an exit judges and closes: one position, a group's positions, or the whole book."""
+    intrabar: Literal["unbiased", "simple"] = "unbiased"
+    """How exits fill within a bar: as its ticks would on average, or simply at their levels."""
 
     @model_validator(mode="after")
     def _a_basket_has_fractions(self) -> Self:

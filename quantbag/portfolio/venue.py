@@ -95,6 +95,7 @@ def terms_of(
         max_bars=float(levels.max_bars or np.inf),
         reenter_after=np.inf if levels.reenter_after is None else float(levels.reenter_after),
         volatility_window=levels.volatility_window if levels.units == "volatility" else 0,
+        simple_fills=levels.intrabar == "simple",
         min_commission=float(costs.min_commission),
         max_gross=float(max_gross or np.inf),
     )

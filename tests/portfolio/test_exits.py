@@ -23,7 +23,8 @@ from tests.portfolio.plain_ledger import PlainLedger
 from tests.synthetic import random_bars
 
 CALM = (100, 101, 99, 100)
-BRACKET = Exits(stop_loss=0.05, take_profit=0.10)
+TRAILING = Exits(trailing_stop=0.1, intrabar="simple")
+BRACKET = Exits(stop_loss=0.05, take_profit=0.10, intrabar="simple")
 sides = pytest.mark.parametrize("side", [1, -1])
 
 
@@ -79,7 +80,7 @@ def test_a_trailing_stop_follows_the_best_price(side):
         (100, 110, 100, 109),
         (109, 120, 109, 119),
         (118, 119, 100, 101),
-        exits=Exits(trailing_stop=0.1),
+        exits=TRAILING,
     )
     assert book.trades["price"].iloc[-1] == pytest.approx(108 if side > 0 else 88)
     trip = book.round_trips.iloc[0]
@@ -88,7 +89,7 @@ def test_a_trailing_stop_follows_the_best_price(side):
         pytest.approx(0.2),
         0,
     )
-    unsure = held(side, (100, 120, 99, 119), exits=Exits(trailing_stop=0.1))
+    unsure = held(side, (100, 120, 99, 119), exits=TRAILING)
     assert (unsure.trades["price"].iloc[-1], unsure.execution["ambiguous"]) == (
         book.trades["price"].iloc[-1],
         1,
@@ -135,7 +136,7 @@ def test_an_unknown_open_may_have_gapped():
 
 def test_levels_in_units_of_the_volatility_known_at_the_entry():
     swings = [(100, 103, 99, close) for close in (102, 100) * 6]
-    exits = Exits(stop_loss=2, units="volatility", volatility_window=10)
+    exits = Exits(stop_loss=2, units="volatility", volatility_window=10, intrabar="simple")
     book = held(
         1, *swings, (100, 130, 99, 130), (100, 101, 90, 91), weights=[NAN] * 12 + [1], exits=exits
     )
@@ -279,6 +280,7 @@ def test_the_ledger_agrees_with_a_plain_loop(seed, fill, exits, cap, limit_bps):
     costs = Costs(
         trade_bps=bps, spread_bps=6, borrow_bps=300, financing_bps=0, max_participation=cap
     )
+    exits = exits.replace(intrabar="simple")
     book = simulate(prices, weights, costs=costs, fill=fill, exits=exits, limit_bps=limit_bps)
     plain = PlainLedger(
         prices,

@@ -37,6 +37,7 @@ def run(
         counts=np.zeros(len(layout.COUNTS), dtype=np.int64),
         positions=np.zeros(n_tickers, layout.POSITION),
         baskets=np.zeros(terms.n_baskets, layout.BASKET),
+        ticks=np.zeros(n_tickers if terms.has_exits else 0, layout.TICKS),
         fills=np.zeros(n_fills, layout.FILL),
         panels=np.zeros((2, n_rows if panels else 0, n_tickers)),
     )

@@ -138,6 +138,19 @@ BASKET = np.dtype(
     ],
     align=True,
 )
+TICKS = np.dtype(
+    [
+        ("next_row", np.int64),  # the first that these figures do not yet count
+        ("n_bars", float),  # this and the sums below fade with age
+        ("mean_range", float),  # as a fraction of the open
+        ("at_extremes", float),  # a quarter for each open or close that is the high or the low
+        ("crossed", float),  # the bars' ranges, in mean ranges
+        ("overrun", float),  # of the closes beyond the levels in those ranges
+        ("overrun_squares", float),
+        ("chance_owed", float),  # the chances of a profit so far, less the profits taken
+    ],
+    align=True,
+)
 FILL = np.dtype(
     [
         *((name, float) for name in ("shares", "price", "cost", "position", "unfilled")),
@@ -156,6 +169,8 @@ STANDING = np.dtype([(name, float) for name in ("usual_volume", "unit", "stop", 
 """What the bar after the last would see of a ticker."""
 Quote = Any
 """One record of ``QUOTE``: a ticker's bar, and the weight decided at its close."""
+Ticks = Any
+"""One record of ``TICKS``: what a ticker's bars have shown of the trades within them."""
 Basket = Any
 """One record of ``BASKET``."""
 Position = Any
@@ -263,6 +278,8 @@ class Terms(NamedTuple):
     """The gross exposure beyond which purchases wait for the sales that pay for them."""
     n_baskets: int = 0
     """Above 0, the exits' distances are those of baskets, and ``has_exits`` is false."""
+    simple_fills: bool = False
+    """Exits fill at their levels, and the worse order of a bar's prices is assumed."""
 
 
 class Entries(NamedTuple):
@@ -281,6 +298,8 @@ class Entries(NamedTuple):
     """A ``POSITION`` for each ticker."""
     baskets: NDArray[np.void]
     """A ``BASKET`` for each basket."""
+    ticks: NDArray[np.void]
+    """A ``TICKS`` record for each ticker; empty without exits."""
     fills: NDArray[np.void]
     """A ``FILL`` for each fill; empty unless asked for."""
     panels: Floats

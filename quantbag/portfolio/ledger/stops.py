@@ -1,14 +1,14 @@
 """A position's exits: the levels that it carries from bar to bar, and when they close it.
 
-A bar runs from its open through its high and its low, in an unknown order, to its close. Where the
-order matters, the one that is worse for the position is taken.
+A bar runs from its open through its high and its low, in an unknown order, to its close. Exits are
+filled so that they neither gain nor lose against the ticks on average, unless the fills are simple.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.jit import folder_kernel, inline
-from quantbag.portfolio.ledger import layout
+from quantbag.jit import folder_kernel, inline, routine
+from quantbag.portfolio.ledger import intrabar, layout
 from quantbag.portfolio.ledger.bars import usual_volume, volatility
 from quantbag.portfolio.ledger.exit_levels import (
     DUST,
@@ -93,6 +93,75 @@ def reason_within(run: Pass, bar: Bar, ticker: int, just_entered: bool) -> tuple
 
     ``just_entered`` says that a limit order opened the position within this bar.
     """
+    if run.terms.simple_fills:
+        return _simple_exit(run, bar, ticker, just_entered)
+    return _unbiased_exit(run, bar, ticker, just_entered)
+
+
+@routine
+def _unbiased_exit(run: Pass, bar: Bar, ticker: int, just_entered: bool) -> tuple[int, float]:
+    """Fill as the bar's ticks would on average.
+
+    Where the bar hides the price of a stop, it fills at the close. On a fair bet that is worth what
+    any earlier trade was, whereas a level that is known only from the finished bar is not.
+    """
+    terms = run.terms
+    position = run.entries.positions[ticker]
+    side = position.side
+    close = position.mark
+    open_ = run.market.open[ticker, bar.t]
+    has_open = not position.flags & layout.BAD_OPEN
+    worst = worst_price(run.market, bar.t, ticker, side)
+    best = worst_price(run.market, bar.t, ticker, -side)
+    stop, stop_reason = _stop(terms, position)
+    profit = _profit(terms, position)
+    is_stopped = touches(worst, stop, side)
+    takes_profit = beyond(best, profit, side)
+    may_predate_entry = just_entered and not beyond(close, profit, side)
+    is_ambiguous = takes_profit and (is_stopped or may_predate_entry)
+    stop_price = close
+    if has_open and (is_stopped or is_ambiguous):
+        ticks = run.entries.ticks[ticker]
+        intrabar.catch_up(run.market, ticks, ticker, np.int64(bar.t))
+        width = abs((best - worst) / open_)
+        sigma, overshoot = intrabar.volatility_and_overshoot(ticks, width)
+        slipped = stop - side * abs(open_) * intrabar.slippage(sigma, overshoot)
+        stop_price = better(slipped, worst, side)
+        if is_ambiguous:
+            unit = side * abs(open_) * sigma
+            # Ticks pass a level where a continuous path would reach one that is a little further.
+            further = overshoot / sigma
+            chance = intrabar.chance_of_profit(
+                (position.entry - open_) / unit - further if just_entered else 0.0,
+                (stop - open_) / unit - further,
+                (profit - open_) / unit + further,
+                (close - open_) / unit,
+                is_stopped,
+            )
+            takes_profit = intrabar.happens(ticks, chance)
+    elif is_ambiguous:
+        takes_profit = False
+    position.peak = better(position.peak, close if just_entered else best, side)
+    raised_stop, raised_reason = _stop(terms, position)
+    fell_from_peak = not just_entered and beyond(open_, close, side)
+    reason = layout.NO_EXIT
+    price = close
+    if takes_profit:
+        reason = layout.TAKE_PROFIT
+        price = better(profit, worst, side)
+    elif is_stopped:
+        reason = stop_reason
+        price = stop_price
+    elif touches(worst if fell_from_peak else close, raised_stop, side):
+        reason = raised_reason
+        is_ambiguous = True
+    run.entries.counts[layout.AMBIGUOUS] += is_ambiguous and not position.leaving
+    return reason, price
+
+
+@routine
+def _simple_exit(run: Pass, bar: Bar, ticker: int, just_entered: bool) -> tuple[int, float]:
+    """Fill at the level. Where the order of the prices matters, take the worse for the position."""
     market = run.market
     terms = run.terms
     position = run.entries.positions[ticker]
