@@ -6,6 +6,7 @@ import pandas as pd
 from quantbag.errors import StudyError
 from quantbag.market import Prices
 from quantbag.market.derived import derived
+from quantbag.portfolio.borrowing import estimated_fees
 from quantbag.portfolio.cost_tables import CostTable
 from quantbag.portfolio.costs import BASIS_POINT, Costs
 from quantbag.portfolio.ledger.layout import Charge
@@ -18,11 +19,16 @@ def charges(prices: Prices, costs: Costs) -> tuple[Charge, Charge, Charge]:
     """Return the commission and the half-spread that a trade pays, and the yearly borrow fee."""
     commission = _setting(prices, costs, "trade_bps")
     borrow = _setting(prices, costs, "borrow_bps")
+    blocks = np.arange(len(prices)) // BLOCK
+    if np.isnan(borrow.values).any():
+        estimate = _compact(Charge(estimated_fees(prices) * costs.scale, blocks))
+        (stated, estimated), column = _side_by_side(borrow, estimate)
+        borrow = Charge(np.where(np.isnan(stated), estimated, stated), column)
     whole_spread = _setting(prices, costs, "spread_bps")
     spread = Charge(whole_spread.values / 2, whole_spread.column)
     if np.isnan(spread.values).any():
-        blocks = np.arange(len(prices)) // BLOCK
-        estimate = _compact(Charge(estimated_spreads(prices) * costs.scale / 2, blocks))
+        spreads = estimated_spreads(prices, needs_volume=costs.spread_needs_volume)
+        estimate = _compact(Charge(spreads * costs.scale / 2, blocks))
         (commissions, stated, estimated), column = _side_by_side(commission, spread, estimate)
         # trade_bps stands for slippage too, so only the estimate's excess over it is charged.
         excess = np.maximum(estimated - commissions, 0)

@@ -70,8 +70,8 @@ class Costs(Settings):
     --------
     >>> import quantbag as qb
     >>> costs = qb.Costs(trade_bps=2, risk_free=0.04)
-    >>> qb.Study(costs=costs).costs.borrow_bps
-    50.0
+    >>> qb.Study(costs=costs).costs.financing_bps
+    150.0
     """
 
     trade_bps: Cost = 5.0
@@ -89,8 +89,11 @@ class Costs(Settings):
     lot: float | None = Field(default=None, gt=0)
     """Trades are whole multiples of this many shares: 1 for whole shares. Unset, any fraction. A
     lot in the instruments table comes first."""
-    borrow_bps: Cost = 50.0
-    """The fee on short positions, in basis points of their value a year."""
+    borrow_bps: Cost | None = None
+    """The fee on short positions, in basis points of their value a year.
+
+    Unset, it is 50, and up to 3,000 for shares that are cheap or thinly traded.
+    """
     financing_bps: float = Field(150.0, ge=0)
     """What borrowed cash costs over the risk-free rate, in basis points a year."""
     risk_free: Rate = 0.0
@@ -102,6 +105,8 @@ class Costs(Settings):
 
     Each trade pays half of it. Unset, it is estimated.
     """
+    spread_needs_volume: bool = False
+    """Estimate no spread for a ticker that has no volume."""
     impact: float = Field(0.0, ge=0)
     """Market impact: a trade pays this x a bar's volatility x the square root of its share of a
     bar's traded value.
@@ -112,7 +117,7 @@ class Costs(Settings):
     In a study file, "none" lifts the cap.
     """
     scale: float = Field(1.0, ge=0)
-    """Multiplies the costs that are no single number: tables, and the estimated spread."""
+    """Multiplies the costs that are no single number: tables, and the estimates."""
 
     @model_validator(mode="before")
     @classmethod

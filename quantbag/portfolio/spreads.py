@@ -4,7 +4,8 @@ There are two estimates, and each misleads alone. Volume gives 6 x (variance / t
 the form of Kyle and Obizhaeva, which is far too wide where volume counts lots or ticks. Prices show
 the spread as a bounce, measured much as by Ardia, Guidotti and Kroencke, which finds tens of basis
 points even in the most liquid shares. So a ticker has a spread only where both say that it is thin,
-and then it has the smaller of the two.
+and then it has the smaller of the two. Where there is no volume, the bounce decides alone, and must
+be clearer.
 
 References
 ----------
@@ -13,6 +14,10 @@ Kyle and Obizhaeva (2016), "Market Microstructure Invariance: Empirical Hypothes
 Ardia, Guidotti and Kroencke (2024), "Efficient Estimation of Bid-Ask Spreads from Open, High, Low,
 and Close Prices".
 """
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,7 +40,12 @@ NOISE = 0.4
 """Liquid shares often show a bounce of up to this share of a bar's volatility."""
 SIGNIFICANT = 2.0
 """The standard errors by which a bounce must pass that."""
+SIGNIFICANT_ALONE = 3.0
 LEAST_BARS = 15
+LEAST_BARS_ALONE = 60
+"""These two take the place of the others where no volume confirms the bounce."""
+LOUD = 0.6
+"""Stray opens give liquid shares a squared bounce of up to this share of a bar's variance."""
 COUNT, SQUARES, OPENS_INSIDE, CLOSES_INSIDE, OPEN, CLOSE, ROLL, PRODUCTS = range(8)
 """The moments of the bounce. From ``PRODUCTS`` on come the four that give its standard error."""
 
@@ -61,8 +71,26 @@ def by_ticker(panel: pd.DataFrame | Floats) -> Floats:
     return view
 
 
+class Bounce(NamedTuple):
+    """What prices show of the spread. Arrays are ticker x block."""
+
+    spread: Floats
+    share: Floats
+    """The squared spread, as a share of a bar's variance."""
+    error: Floats
+    """The standard error of that share."""
+    n_bars: Floats
+    has_ranges: Bools
+
+    def is_clear(self, seems_liquid: Bools | bool = False) -> Bools:
+        """Flag where it shows a spread with no help from volume, or against it."""
+        floor = np.where(self.has_ranges | seems_liquid, LOUD, NOISE**2)
+        is_significant = self.share - SIGNIFICANT_ALONE * self.error > floor
+        return np.asarray(is_significant & (self.n_bars >= LEAST_BARS_ALONE))
+
+
 @derived
-def estimated_spreads(prices: Prices) -> Floats:
+def estimated_spreads(prices: Prices, *, needs_volume: bool = False) -> Floats:
     """Estimate the whole spread, as a fraction, ticker x block of rows; 0 where none shows.
 
     A block's estimate rests on the bars before it.
@@ -71,10 +99,25 @@ def estimated_spreads(prices: Prices) -> Floats:
     tickers = _may_be_thin(prices, np.flatnonzero(counts_shares(prices)))
     if len(tickers):
         by_volume = _by_volume(prices, tickers)
-        by_prices, least_bounce = _by_prices(prices, tickers)
-        is_thin = (by_volume >= LIQUID) & (least_bounce > NOISE**2)
-        spreads[tickers] = np.where(is_thin, np.fmin(by_prices, by_volume), 0.0)
+        bounce = _by_prices(prices, tickers, _trailing)
+        is_thin = (by_volume >= LIQUID) & (bounce.share - SIGNIFICANT * bounce.error > NOISE**2)
+        if not needs_volume:
+            is_thin |= np.isnan(by_volume) & bounce.is_clear()
+        spreads[tickers] = np.where(is_thin, np.fmin(bounce.spread, by_volume), 0.0)
     return spreads
+
+
+@derived
+def spreads_in_hindsight(prices: Prices) -> Floats:
+    """Estimate each ticker's whole spread from the bounce of all its bars; 0 where none shows.
+
+    It finds spreads that are too faint for two years of bars, and those of shares whose traded
+    value only looks large because their currency is small.
+    """
+    tickers = np.arange(len(prices.tickers))
+    bounce = _by_prices(prices, tickers, partial(np.sum, axis=-1))
+    has_volume = (prices.volume > 0).any().to_numpy() & counts_shares(prices)
+    return np.where(bounce.is_clear(has_volume), bounce.spread, 0.0)
 
 
 def _may_be_thin(prices: Prices, tickers: Ints) -> Ints:
@@ -84,7 +127,8 @@ def _may_be_thin(prices: Prices, tickers: Ints) -> Ints:
     wildest = (squares / np.maximum(count, 1)).max(axis=1)
     dullest = np.where(least_value > 0, least_value, np.inf).min(axis=1)
     widest = VOLUME_FACTOR * np.cbrt(wildest / dullest)
-    return tickers[widest > 0.99 * LIQUID]
+    lacks_volume = ((count > 0) & ~(least_value > 0)).any(axis=1)
+    return tickers[(widest > 0.99 * LIQUID) | lacks_volume]
 
 
 def _trailing(sums: Floats) -> Floats:
@@ -108,19 +152,18 @@ def _by_volume(prices: Prices, tickers: Ints) -> Floats:
     return np.asarray(VOLUME_FACTOR * np.cbrt(variance / np.where(value > 0, value, np.nan)))
 
 
-def _by_prices(prices: Prices, tickers: Ints) -> tuple[Floats, Floats]:
-    """Return the spread that the bounce implies, and a lower confidence bound on the bounce.
+def _by_prices(prices: Prices, tickers: Ints, over: Callable[[Floats], Floats]) -> Bounce:
+    """Measure the bounce, in the blocks that ``over`` adds up.
 
-    The bound is on the squared spread, as a share of a bar's variance. Each block counts in inverse
-    proportion to its variance, or one wild month would drown the rest.
+    Each block counts in inverse proportion to its variance, or one wild month would drown the rest.
     """
     open_, high, low, close = map(by_ticker, (prices.open, prices.high, prices.low, prices.close))
-    sums = _bounces(open_, high, low, close, tickers)
+    sums = _bounces(open_, high, low, close, by_ticker(prices.volume), tickers)
     with np.errstate(divide="ignore", invalid="ignore"):
         precision = np.where(sums[SQUARES] > 0, sums[COUNT] / sums[SQUARES], 0.0)
-        count, opens_inside, closes_inside = _trailing(sums[[COUNT, OPENS_INSIDE, CLOSES_INSIDE]])
-        weight, at_open, at_close, roll = _trailing(sums[[COUNT, OPEN, CLOSE, ROLL]] * precision)
-        open_squares, cross, close_squares, roll_squares = _trailing(sums[PRODUCTS:] * precision**2)
+        count, opens_inside, closes_inside = over(sums[[COUNT, OPENS_INSIDE, CLOSES_INSIDE]])
+        weight, at_open, at_close, roll = over(sums[[COUNT, OPEN, CLOSE, ROLL]] * precision)
+        open_squares, cross, close_squares, roll_squares = over(sums[PRODUCTS:] * precision**2)
         # An open or a close that is also the high or the low hides part of its bounce.
         open_scale = np.where(opens_inside > 0, 2 * count / opens_inside, 0.0)
         close_scale = np.where(closes_inside > 0, 2 * count / closes_inside, 0.0)
@@ -134,7 +177,9 @@ def _by_prices(prices: Prices, tickers: Ints) -> tuple[Floats, Floats]:
         total = np.where(has_ranges, range_total, roll)
         squares = np.where(has_ranges, range_squares, roll_squares)
         error = np.sqrt(np.abs(squares - total**2 / count))
-        return np.sqrt(np.abs(total / weight)), (total - SIGNIFICANT * error) / count
+        return Bounce(
+            np.sqrt(np.abs(total / weight)), total / count, error / count, count, has_ranges
+        )
 
 
 @kernel
@@ -174,7 +219,9 @@ def _activity(close: Floats, volume: Floats, tickers: Ints, takes_median: bool) 
 
 
 @kernel
-def _bounces(opens: Floats, highs: Floats, lows: Floats, closes: Floats, tickers: Ints) -> Floats:
+def _bounces(
+    opens: Floats, highs: Floats, lows: Floats, closes: Floats, volumes: Floats, tickers: Ints
+) -> Floats:
     """Sum the moments of the bounce, in logarithms of prices: moment x ticker x block.
 
     A trade at the bid or the ask moves an open or a close away from the middles of the ranges on
@@ -197,6 +244,8 @@ def _bounces(opens: Floats, highs: Floats, lows: Floats, closes: Floats, tickers
                 open_ = np.log(opens[ticker, t])
                 high = np.log(highs[ticker, t])
                 low = np.log(lows[ticker, t])
+            if high == low and close == last_close and np.isnan(volumes[ticker, t]):
+                continue  # With no volume to say otherwise, nothing traded.
             middle = (high + low) / 2
             if not np.isnan(last_close):
                 has_open = open_ > -np.inf

@@ -103,7 +103,7 @@ def test_without_highs_and_lows_a_level_is_tested_at_the_close_and_left_at_the_n
 def test_each_trade_ends_when_and_where_its_label_does(fill, missing):
     prices = random_prices(260, 2, 3, ragged=True, volatility=0.02)
     prices = replace(prices, **dict.fromkeys(missing, prices.close * np.nan))
-    target = qb.TripleBarrier(1.5, 1, 4, side={"kind": "reversal", "window": 3})
+    target = qb.TripleBarrier(1.5, 1, 4, side={"kind": "reversal", "window": 3}, intrabar="simple")
     result = small_study(target=target, fill=fill, costs=FREE, models=["linear"], folds=0).run(
         prices, workspace=None
     )

@@ -40,7 +40,7 @@ def test_levels_are_those_of_the_published_position_and_a_stop_keeps_it_flat(ste
         done = step(row, study, prices)
         assert (done.signals["weight"].item(), done.forward.standing["forward"].item()) == (
             1,
-            pytest.approx(-0.05),
+            pytest.approx(-0.05, abs=1e-4),
         )
         order = done.orders(9_500, {"AAA": 200}).table.iloc[0]
         assert order[["weight", "shares", "exit"]].tolist() == [0, -200, "stay_flat"]

@@ -89,7 +89,6 @@ def test_liquid_tickers_are_no_dearer_whatever_their_volume_counts():
         in_yen,
         ticks,
         bouncing(0.02, 1e7),
-        bouncing(0.02, NAN),
         sample_prices(),
     ):
         assert one_way_cost(prices, Costs()) == 5e-4

@@ -85,6 +85,8 @@ class TripleBarrier(Settings):
         ``horizon`` + 1 where none is. It is then scored and traded as a ``Label`` is.
     volatility_window
         The bars over which volatility is measured.
+    intrabar
+        How the book's exits fill, as in ``Exits``. The labels always end at their barriers.
 
     References
     ----------
@@ -105,6 +107,7 @@ class TripleBarrier(Settings):
     side: Side | None = None
     predict: Literal["gain", "time"] = "gain"
     volatility_window: int = Field(63, ge=2)
+    intrabar: Literal["unbiased", "simple"] = "unbiased"
 
     def __init__(
         self,
@@ -143,10 +146,11 @@ class TripleBarrier(Settings):
 
         :meta private:
         """
-        levels = {
+        levels: dict[str, Any] = {
             "take_profit": self.profit or None,
             "stop_loss": self.loss or None,
             "max_bars": horizon,
+            "intrabar": self.intrabar,
         }
         return Exits(
             **levels, reenter_after=0, units="volatility", volatility_window=self.volatility_window

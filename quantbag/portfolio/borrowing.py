@@ -1,0 +1,74 @@
+"""Each share's borrow fee, estimated from its past bars.
+
+Most shares can be borrowed for under 1% a year. The dear ones are mostly cheap or thinly traded,
+and cost from a few per cent to tens of per cent. The scale here is a rule of thumb on those lines,
+and is fitted to no data.
+
+References
+----------
+D'Avolio (2002), "The market for borrowing stock".
+"""
+
+import numpy as np
+
+from quantbag import timing
+from quantbag.jit import kernel
+from quantbag.market import Prices
+from quantbag.market.derived import derived
+from quantbag.portfolio.spreads import BLOCK, by_ticker, counts_shares
+from quantbag.timing import Floats
+
+EASY_FEE = 0.005
+HIGHEST_FEE = 0.3
+CHEAP = 10.0
+"""Below this quoted price the fee rises, fourfold with each halving."""
+THIN = 2e6
+"""Below this value traded in a day it doubles with each halving."""
+DEEP = 20e6
+"""From this value a share is easy to borrow at any price, which may only reflect later splits."""
+TRADING_DAYS = 252
+
+
+@derived
+def estimated_fees(prices: Prices) -> Floats:
+    """Estimate the yearly fee, as a fraction, ticker x block of rows.
+
+    A block's estimate rests on its first close and the bars before it.
+    """
+    panels = prices.quoted_close, prices.close, prices.traded_shares
+    price, value = _price_and_value(*map(by_ticker, panels))
+    value *= timing.bars_per_year_so_far(prices.index)[::BLOCK] / TRADING_DAYS
+    value[~counts_shares(prices)] = np.nan
+    by_price = np.where(value >= DEEP, 1.0, (CHEAP / price) ** 2)
+    multiple = np.fmax(np.fmax(by_price, THIN / value), 1.0)
+    multiple[(prices.instruments["kind"] != "share").to_numpy()] = 1.0
+    return np.asarray(np.minimum(EASY_FEE * multiple, HIGHEST_FEE))
+
+
+@kernel
+def _price_and_value(quoted: Floats, close: Floats, shares: Floats) -> Floats:
+    """Return the quoted close and the mean value traded a bar, as known at each block's start.
+
+    The result is those two x ticker x block, with NaN where one is not known.
+    """
+    n_tickers, n_rows = close.shape
+    known = np.full((2, n_tickers, (n_rows + BLOCK - 1) // BLOCK), np.nan)
+    for ticker in range(n_tickers):
+        price = np.nan
+        value = np.nan
+        for block in range(known.shape[2]):
+            start = block * BLOCK
+            known[0, ticker, block] = quoted[ticker, start] if quoted[ticker, start] > 0 else price
+            known[1, ticker, block] = value
+            total = 0.0
+            n_bars = 0
+            for t in range(start, min(start + BLOCK, n_rows)):
+                if quoted[ticker, t] > 0:
+                    price = quoted[ticker, t]
+                traded = close[ticker, t] * shares[ticker, t]
+                if traded >= 0:
+                    total += traded
+                    n_bars += 1
+            if total > 0:
+                value = total / n_bars
+    return known
