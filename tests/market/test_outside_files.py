@@ -61,7 +61,21 @@ def test_rf_beside_the_market_is_each_rows_return(market, scale, options):
     assert mean_rate(table, **options) == pytest.approx(FOUR_PERCENT, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("table", "right"),
+    [
+        (daily(R_F=0.016, R_MKT=MARKET), FOUR_PERCENT),
+        (daily(risk_free=0.00016, smb=MARKET / 200), FOUR_PERCENT),
+        (daily(rf=0.0425, mktrf=MARKET / 100), 0.0425),  # too large for a day's return
+        (daily(rate_bps=25), 0.0025),
+    ],
+)
+def test_other_columns_and_the_header_settle_a_rate(table, right):
+    assert mean_rate(table) == pytest.approx(right, rel=0.01)
+
+
 LOW_BILLS = np.resize([0.03, 0.04, 0.04, 0.02, 0.05], len(YEAR))
+DRIFT = np.array([151, 132, 104, 61, 43, 37, 41, 23, 14, 21, 13, 17]) / 1003
 MONTHS = pd.date_range("2021-01-01", periods=12, freq="MS")
 OPEN_QUESTIONS = {
     "high for a fraction": (daily(bills=0.2), {"percent": True}, 0.002),
@@ -73,6 +87,13 @@ OPEN_QUESTIONS = {
     "a day's return": (daily(rf=0.00016), {"per": "day"}, 1.00016**252 - 1),
     "in percent too": (daily(RF=0.016), {"per": "day", "percent": True}, 1.00016**252 - 1),
     "a month's return": (pd.Series(0.003, MONTHS, name="Rfree"), {"per": "month"}, 1.003**12 - 1),
+    "a tenth": (daily(policy=0.1), {"percent": True}, 0.001),
+    "monthly means": (
+        pd.Series(DRIFT, MONTHS, name="yield"),
+        {"percent": True},
+        DRIFT.mean() / 100,
+    ),
+    "two decimals a day": (daily(RF=0.02), {"per": "day", "percent": True}, 1.0002**252 - 1),
     "a low yearly rate": (daily(rf=0.0003), {"per": "year"}, 0.0003),
 }
 
@@ -122,6 +143,44 @@ def test_each_vintage_is_known_from_its_date(file, options):
     assert seen == {"2021-04-30": 100, "2021-07-30": 103, "2021-10-29": 105}
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "seen"),
+    [
+        ("GDP 4/29/2021", "GDP 7/29/2021", ["2021-04-30", "2021-07-30"]),
+        ("GDP_29-Apr-2021", "GDP_29-Jul-2021", ["2021-04-30", "2021-07-30"]),
+        ("GDP_202104", "GDP_202107", ["2021-05-03", "2021-08-02"]),
+        ("GDP Apr-21", "GDP Jul-21", ["2021-05-03", "2021-08-02"]),
+    ],
+)
+def test_a_vintages_date_in_any_spelling(file, first, second, seen):
+    source = file(f"date,x,{first},{second}\n2021-01-01,5,100,101\n2021-04-01,6,,103\n")
+    assert steps(source, "GDP", lag=0, max_age=999) == dict(zip(seen, [100, 103], strict=True))
+    assert "To take x, name them under columns" in join(source, lag=0)[1].notes[0]
+    assert list(steps(source, "x", lag=0, max_age=999, columns="x").values()) == [5, 6]
+
+
+@pytest.mark.parametrize("headers", [["ret_12M1", "ret_06M1"], ["CL_20220420", "CL_20220520"]])
+def test_other_columns_with_dates_in_their_names_are_no_vintages(headers):
+    table = daily(**dict(zip(headers, [MARKET, -MARKET], strict=True)))
+    assert list(join(table, lag=0)[0].tables) == headers
+
+
+def test_a_daily_series_that_each_vintage_revises_throughout():
+    table = daily(X_20210630=np.where(YEAR < "2021-06-30", 1, np.nan), X_20211231=2.0)
+    assert steps(table, "X", lag=0, max_age=999) == {"2021-07-01": 1, "2022-01-03": 2}
+
+
+def test_vintages_by_row_name_their_date_of_publication(file):
+    source = file(
+        "realtime_start,realtime_end,date,value\n2021-04-29,2021-07-28,2021-01-01,100\n"
+        "2021-07-29,9999-12-31,2021-01-01,101\n"
+    )
+    with pytest.raises(DataError, match="known_at='realtime_start'"):
+        join(source, lag="30D")
+    seen = steps(source, "value", known_at="realtime_start", max_age=999)
+    assert seen == {"2021-04-30": 100, "2021-07-30": 101}
+
+
 def test_vintages_by_name_and_by_quarter(file):
     assert steps(file(VINTAGES), "GDP_20210729", lag=0, columns="GDP_20210729", max_age=999) == {
         "2021-07-30": 103
@@ -138,6 +197,9 @@ def test_vintages_by_name_and_by_quarter(file):
         ("Fiscal Year,Fiscal Period", "2021,Q{}"),
         ("period", "Q{} FY22"),
         ("quarter", "{}Q21"),
+        ("datafqtr", "2022Q{}"),
+        ("period_year,period_quarter", "2021,{}"),
+        ("start,end", "2021-01-01,2021-0{}-28"),
     ],
 )
 def test_a_fiscal_quarter_is_a_period_so_its_restatement_displaces_no_newer_one(
@@ -193,6 +255,11 @@ def test_restated_rows_are_not_merged_with_reported_ones(file):
     ("text", "options"),
     [
         (DIMENSIONS, {"lag": "32D", "period": "day"}),
+        (
+            "ticker,fy,fp,filed,revenue\nT0,2021,Q3,2021-10-20,10\nT0,2021,Q4,2022-02-20,20\n"
+            "T0,2021,FY,2022-02-20,70\n",
+            {"known_at": "filed"},
+        ),
         (DIMENSIONS + "T0,ARY,2021-04-28,2021-03-27,40\n", {"known_at": "datekey"}),
     ],
 )
@@ -204,11 +271,11 @@ def test_versions_that_clash_name_the_one_to_keep(file, text, options):
     assert list(seen.values()) == [10, 20]
 
 
-COMPUSTAT = """gvkey,datadate,fyearq,fqtr,indfmt,tic,cusip,rdq,saleq,costat
-000101,20210331,2021,1,INDL,T0,000361105,20210420,1,A
-000101,20210630,2021,2,INDL,T0,000361105,20210720,2,A
-000102,20210331,2021,1,INDL,T1,00036110X,,5,I
-000102,20210630,2021,2,INDL,T1,00036110X,20210722,6,I
+COMPUSTAT = """gvkey,datadate,fyearq,fqtr,indfmt,tic,cusip,rdq,saleq,costat,sic
+000101,20210331,2021,1,INDL,T0,000361105,20210420,1,A,3571
+000101,20210630,2021,2,INDL,T0,000361105,20210720,2,A,3571
+000102,20210331,2021,1,INDL,T1,00036110X,,5,I,2000
+000102,20210630,2021,2,INDL,T1,00036110X,20210722,6,I,2000
 """
 
 
@@ -254,6 +321,20 @@ def test_other_remedies_give_the_right_value(file, text, remedy, answer):
     assert steps(file(text), "x", lag=0, max_age=999, **answer) == {"2021-03-11": 1}
 
 
+@pytest.mark.parametrize("codes", ["Transform:,5,2", ",5,2", ",bn,index"])
+def test_a_row_of_codes_above_months_written_month_first(file, codes):
+    rows = [f"{month}/1/2021,{100 + month},1" for month in range(1, 7)]
+    seen = steps(file("\n".join(["sasdate,OUT,X", codes, *rows])), "OUT", lag="15D")
+    assert seen["2021-02-15"] == 101
+
+
+def test_years_of_two_digits_are_not_taken_for_days(file):
+    source = file("date,x\n31/12/19,1\n31/12/20,2\n31/12/21,3\n")
+    with pytest.raises(DataError, match='date_order="dmy"'):
+        join(source, lag="45D")
+    assert steps(source, "x", lag="45D", read={"date_order": "dmy"})["2021-02-15"] == 2
+
+
 def test_notes_below_a_table_may_stand_in_any_column(file):
     text = "Date,P,E\n2021.09,1,1\n2021.1,2,2\n,Oct price is a close,Oct earnings are estimated\n"
     assert steps(file(text), "P", lag=0, max_age=999) == {"2021-09-30": 1, "2021-11-01": 2}
@@ -284,6 +365,23 @@ LISTS = {
         "date,ticker,status\n2021-06-21,T0,Addition\n2021-06-21,T1,Deletion\n"
         "2021-06-21,T2,Addition\n2022-03-21,T0,Deletion\n"
     ),
+    "spaces": "date,in,out\n2021-06-21,T0 T2 ZZZ,T1\n2022-03-21,,T0\n",
+    "whom each replaced": (
+        "dateAdded,addedSecurity,removedTicker,date,symbol\n2021-06-21,Zero,T1,2021-06-21,T0\n"
+        "2021-06-21,Two,,2021-06-21,T2\n2022-03-21,Nine,T0,2022-03-21,T9\n"
+    ),
+    **{
+        f"{header} of {joins}": (
+            f"date,ticker,{header}\n2021-06-21,T0,{joins}\n2021-06-21,T1,{leaves}\n"
+            f"2021-06-21,T2,{joins}\n2021-09-20,T3,{joins}\n2022-03-21,T0,{leaves}\n"
+        )
+        for header, joins, leaves in [
+            ("Description", "Inclusion into Index", "Exclusion from Index"),
+            ("type", "A", "D"),
+            ("sign", "1", "-1"),
+            ("in_index", "1", "0"),
+        ]
+    },
     "spells with no header": (
         "T0\t2021-06-21\t2022-03-18\nT1\t2005-01-01\t2021-06-18\nT2\t2021-06-21\t2099-12-31\n"
     ),
@@ -303,11 +401,24 @@ def test_a_list_of_changes_says_whom_it_never_names(file):
     assert join(universe=file(LISTS["two columns"] + "2000-01-01,T3,\n"))[0].members["T3"].all()
 
 
+def test_present_members_among_the_changes_were_members_throughout(file):
+    text = LISTS["an action"] + "2023-01-01,T2,current\n2023-01-01,T3,current\n"
+    assert members(file(text)) == SWAPS
+    assert join(universe=file(text))[0].members["T3"].all()
+
+
+def test_lists_that_may_be_changes_are_pointed_out(file):
+    text = "date,ticker\n2021-06-21,T0\n2022-03-21,T2\n"
+    assert "If it lists changes" in join(universe=file(text))[1].notes[0]
+
+
 @pytest.mark.parametrize(
     ("form", "wrong", "right", "remedy"),
     [
         ("two columns", "plus,minus", "add,remove", "added and removed"),
         ("an action", "T1,Merger", "T1,Deletion", "Write added or removed"),
+        ("two columns", "add,note", "add,remove", "added and removed"),
+        ("two columns", "", "date,add,remove\n", "date,added,removed"),
     ],
 )
 def test_changes_that_are_unclear_are_refused(file, form, wrong, right, remedy):
@@ -336,6 +447,7 @@ def test_a_masks_changes_give_back_the_mask(seed):
     "footer",
     [
         '\xa0\n"A notice that runs on.\nIt names shares, bonds, cash, and more.\nThe end."\n',
+        "\nPast returns, as of 12/31/2020.\nDemo Advisors, 1 Main Street, and its heirs\n© 2021\n",
         "\nHoldings are subject to change, and are not advice, nor an offer, nor a plea, at all\n",
     ],
 )

@@ -99,6 +99,8 @@ def _doubt_small(payouts: Payouts, rows: Ints, sizes: Floats) -> None:
     is_tiny = sizes < _TINY
     if not is_tiny.any():
         return
+    if is_tiny.mean() > 0.8 and sizes.max() < 3 * _TINY:  # Even its largest may be a hundredth.
+        is_tiny[:] = True
     is_usual = ~is_tiny
     if is_usual.any():
         # A cut is seldom so deep, and a fund may add a small extra to its usual payouts.

@@ -17,10 +17,11 @@ from quantbag.timing import Bools, Ints
 
 _CODE_HEADER = re.compile(
     r"(.*_)?(id|cik|cusip|isin|sedol|figi|l?permno|l?permco|gvkey|iid)"
-    r"|.*(simfin|security|company)id|conml?|accn|adsh|accession.*"
+    r"|.*(simfin|security|company)id|conml?|accn|adsh|accession.*|(.*_|final)?(link|url)"
     r"|indfmt|consol|popsrc|datafmt|costat|curcdq?|currency|dimension|fyr|fp|fqtr"
 )
 """Identifiers, and vendors' codes of format. Compustat's ``costat`` even tells who survived."""
+_CLASS_HEADER = re.compile(r"(.*_)?(type|code)|sich?|siccd|naics|exchg|exchcd|shrcd")
 _MANY = 10
 
 
@@ -82,6 +83,8 @@ def is_code(header: str, cells: pd.Series, series: Ints) -> bool:
     ):
         return True
     is_text = isinstance(cells.dtype, pd.CategoricalDtype)
+    if not is_text and _CLASS_HEADER.fullmatch(name) and not is_id(header):
+        return bool(cells.groupby(series).nunique().max() == 1)
     if not is_text and not is_id(header):
         return False
     n_values = cells.nunique()

@@ -22,13 +22,14 @@ def read_sheet(table: Table, tickers: Sequence[str], place: str) -> Sheet:
         sheet = _stacked(source, table, tickers)
     else:
         sheet = Sheet.of(source, table.read, place)
-    for header, word in (table.where or {}).items():
+    for header, words in (table.where or {}).items():
         texts = sheet.texts(sheet.find(header, "where"))
-        kept = (texts.str.casefold() == word.strip().casefold()).to_numpy(bool)
+        wanted = [word.strip().casefold() for word in words]
+        kept = texts.str.casefold().isin(wanted).to_numpy(bool)
         if not kept.any():
             raise DataError(
-                f"{sheet.place} has no row with {word!r} under {header!r}, which where asks for. "
-                f"It has {', '.join(texts.unique()[:8])}."
+                f"{sheet.place} has no row with {' or '.join(map(repr, words))} under {header!r}, "
+                f"which where asks for. It has {', '.join(texts.unique()[:8])}."
             )
         sheet = sheet[kept]
     return sheet

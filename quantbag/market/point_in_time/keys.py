@@ -17,7 +17,9 @@ from quantbag.market.tabular.vocabulary import field_of
 from quantbag.settings import plain
 from quantbag.timing import Bools, Ints
 
-_FISCAL_HEADER = re.compile(r"fiscal.*|fy|fyearq?")
+_FISCAL_HEADER = re.compile(r"(fiscal|fisc|financial|fin).*|fy|fyearq?|(data)?fq(tr)?")
+_UNPUBLISHED = ("0000", "9999", "tba", "tbd")
+"""How a date of publication that is not known may begin."""
 _MOST_AHEAD = 366 * DAY
 """How far a fiscal year's name may run ahead of the calendar."""
 
@@ -34,8 +36,10 @@ class Keys:
 def find_keys(table: Table, sheet: Sheet, tickers: Sequence[str]) -> Keys:
     """Find the key columns, where the table's settings do not name them."""
     known_at = None if table.known_at is None else sheet.find(table.known_at, "known_at")
-    if table.time or known_at is None:
+    if table.time:
         date = sheet.time_column(table.time)
+    elif known_at is None:
+        date = _plainest_period(sheet, [])
     else:
         date = _period_column(sheet, known_at)
     if date is None:
@@ -60,7 +64,7 @@ def read_times(table: Table, sheet: Sheet, keys: Keys) -> tuple[Times, Times | N
                 "ends; or period='quarter' if the fiscal year is the calendar year."
             )
         return sheet.times(keys.date), None
-    known = sheet.times(keys.known_at, empty=())
+    known = sheet.times(keys.known_at, empty=_UNPUBLISHED)
     if keys.date == keys.known_at:
         return known, known
     try:
@@ -105,18 +109,32 @@ def _period_column(sheet: Sheet, known_at: int) -> int | None:
     """
     passed_over = [known_at]
     for column in sheet.date_columns:
-        name = sheet.names[column]
-        is_plain = field_of(name) in ("date", "time") or "period" in plain(name)
+        is_plain = _is_plain(sheet.names[column])
         if column != known_at and not is_plain and not _could_be_periods(sheet, column, known_at):
             passed_over.append(column)
-    date = sheet.time_column(besides=passed_over)
+    date = _plainest_period(sheet, passed_over)
     return known_at if date is None else date
+
+
+def _plainest_period(sheet: Sheet, passed_over: list[int]) -> int | None:
+    """Choose among the columns of dates. Failing a plainer header, take the periods' ends."""
+    headers = {n: sheet.names[n] for n in sheet.date_columns if n not in passed_over}
+    ends = [n for n, header in headers.items() if is_headed_as_ends(header)]
+    if len(ends) == 1 and not any(map(_is_plain, headers.values())):
+        is_of_validity = re.search("realtime|valid|effective", plain(headers[ends[0]]))
+        if not is_of_validity:
+            return ends[0]
+    return sheet.time_column(besides=passed_over)
+
+
+def _is_plain(header: str) -> bool:
+    return field_of(header) in ("date", "time") or "period" in plain(header)
 
 
 def _could_be_periods(sheet: Sheet, column: int, known_at: int) -> bool:
     step = len(sheet) // 2000 + 1
     some = sheet[np.arange(len(sheet)) % step == 0]
-    known = some.times(known_at, empty=())
+    known = some.times(known_at, empty=_UNPUBLISHED)
     try:
         time = some.times(column, empty=())
     except DataError:
@@ -126,9 +144,7 @@ def _could_be_periods(sheet: Sheet, column: int, known_at: int) -> bool:
 
 
 def _known_too_early(sheet: Sheet, date: int, time: Times, known: Times) -> Bools:
-    is_label = _is_fiscal_label(sheet, date) or bool(
-        sheet.parts_of_time(date) and _has_quarters(sheet, date)
-    )
+    is_label = _is_fiscal_label(sheet, date) or _has_quarters(sheet, date)
     allowance = _MOST_AHEAD if is_label else 0
     is_early = micros(known.wall) // DAY < (micros(time.wall) - allowance) // DAY
     return np.asarray(is_early & known.wall.notna() & time.wall.notna())

@@ -8,10 +8,12 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.options import ReadOptions
 from quantbag.market.point_in_time.changes import (
+    FLAG_HEADERS,
     Changes,
     members_after,
     names_by_row,
     read_changes,
+    seldom_repeats,
 )
 from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.inspection import sample_row
@@ -25,7 +27,8 @@ from quantbag.timing import Bools, Ints
 from quantbag.words import listed
 
 _SPELL = ["ticker", "start", "end"]
-_FLAGS = ("member", "is_member", "in_index", "in_universe", "included", "weight", "value")
+_DATED_LISTS = "a list of members for each date"
+_FLAGS = (*FLAG_HEADERS, "weight", "value")
 
 
 class Members(NamedTuple):
@@ -73,6 +76,12 @@ def read_members(source: Any, options: ReadOptions, prices: Prices) -> Members:
             notes.append(f"{sheet.place}: {is_nameless.sum():,} rows with no ticker were left out.")
             sheet = sheet[~is_nameless]
         form = _by_ticker(sheet, ticker, closes, prices.tickers)
+        if form.layout == _DATED_LISTS and seldom_repeats(sheet, form.dates[0], ticker):
+            notes.append(
+                f"{sheet.place} was read as all the members on each date, and few stay from one "
+                "date to the next. If it lists changes, give it a column action, of added or "
+                "removed."
+            )
     n_priced = (match_tickers(form.names, prices.tickers) != NO_MATCH).sum()
     how = {
         "source": sheet.place,
@@ -198,8 +207,7 @@ def _from_dated_lists(sheet: Sheet, ticker: int, date: int, closes: Closes) -> _
     lists = np.zeros((len(days) + 1, len(names)), bool)
     lists[days.searchsorted(times[members.index]) + 1, codes] = True
     rows = closes.from_day(days).searchsorted(np.arange(len(closes.times)), "right")
-    layout = "a list of members for each date"
-    return _Form(layout, list(names), lists[rows], [date], [ticker], closes.from_day(times))
+    return _Form(_DATED_LISTS, list(names), lists[rows], [date], [ticker], closes.from_day(times))
 
 
 def _check_one_column_of_tickers(sheet: Sheet, ticker: int, tickers: list[str]) -> None:

@@ -17,11 +17,17 @@ _QUOTED_IN_PERCENT = re.compile(
     r"(?i)\^?(d?tb\d\w*|d?gs\d\w*|dff|effr|fedfunds|irx|sofr|sonia|eonia|estr|ir3tib\w*|\w*ibor\w*)"
 )
 _YEARLY_HEADER = re.compile(r"(?i)yield|annual|yearly")
-_RETURN_HEADER = re.compile(r"rf|rfree|risk_?free|.*ret(urn)?s?|.*(daily|monthly).*")
+_RETURN_HEADER = re.compile(r"r_?f(_.*)?|rfree|risk_?free.*|.*ret(urn)?s?|.*(daily|monthly).*")
+BASIS_POINTS_HEADER = re.compile(r"(?i)(\b|_)bps?(\b|_)|basis.?points")
+FACTORS_RATE_HEADER = re.compile(r"rf|rfree|riskfree")
+FACTOR_HEADERS = ("mktrf", "rmrf", "rmkt", "mktexcess", "mkt", "smb", "hml")
+"""Factors' returns, as ``squeezed`` spells them. The riskless rate beside them is a return too."""
+_FIRST_NEAR_ZERO = pd.Timestamp("1995-01-01")
+"""Since then, some large economy's rate has often been under 0.2%, and none has been 10%."""
 
 
-def is_market_in_percent(excess_returns: Floats, rows_a_year: float) -> bool:
-    """Say whether the market's returns are in percent: it moves about 15% a year, not 0.15%."""
+def is_factor_in_percent(excess_returns: Floats, rows_a_year: float) -> bool:
+    """Say whether a factor's returns are in percent: it moves about 15% a year, not 0.15%."""
     return bool(np.nanmean(np.abs(excess_returns)) * np.sqrt(rows_a_year) > 1.2)
 
 
@@ -30,7 +36,11 @@ def why_perhaps_percent(header: str, rates: pd.Series) -> str | None:
     values = rates.to_numpy()
     if _PERCENT_HEADER.search(header.lower()):
         return "its header says percent"
-    if values.max() >= 0.2 or np.median(values) >= 0.12 or values.min() < -0.015:
+    # Rates are quoted to a basis point or less, so fractions have four decimals or more.
+    is_coarse = on_grid(np.abs(values), 0.001).all()
+    is_recent = rates.index.min() >= _FIRST_NEAR_ZERO
+    highest_usual = 0.1 if is_coarse and is_recent else 0.2
+    if values.max() >= highest_usual or np.median(values) >= 0.12 or values.min() < -0.015:
         extreme = values[np.abs(values).argmax()]
         return f"as a fraction, {extreme:g} would be {extreme:.0%} a year"
     in_whole_points = on_grid(np.abs(values), 0.01).all() and values.any()
@@ -39,11 +49,13 @@ def why_perhaps_percent(header: str, rates: pd.Series) -> str | None:
 
     days_apart = np.diff(rates.index.to_numpy()) / np.timedelta64(1, "D")
     leaps = np.abs(np.diff(values)) >= 0.005 - 1e-9
-    # Rates are quoted to a basis point or less, so fractions have four decimals or more.
-    is_coarse = on_grid(np.abs(values), 0.001).all()
     close = days_apart <= (35 if is_coarse else 4)
     leaps_often = leaps[close].sum() >= (3 if is_coarse else 10) and leaps[close].mean() > 0.1
-    if leaps_often and on_grid(np.abs(values), 1e-5).all():  # Only a quote can be in percent.
+    is_quoted = on_grid(np.abs(values), 1e-5).all()
+    # Monthly means are off the grid of quotes, but drift as quotes do.
+    is_monthly = is_recent and len(values) >= 12 and 25 < np.median(days_apart) <= 35
+    drifts = is_monthly and leaps.mean() > 0.3 and np.diff(values).var() < values.var()
+    if (leaps_often and is_quoted) or drifts:
         return "as fractions, they would often leap by half a percentage point or more"
     return None
 
@@ -59,8 +71,9 @@ def may_be_returns(header: str, rates: Floats, rows_a_year: float, *, in_percent
         has_three_decimals = (
             on_grid(abs(rates), 0.001).all() and not on_grid(abs(rates), 0.005).all()
         )
-        return bool(is_small or (is_french and has_three_decimals))
+        return bool(is_small or (is_french and (has_three_decimals or header == "RF")))
     # Yields are quoted in whole basis points, or tenths of one; a day's share of one is not.
     is_quoted = on_grid(abs(rates), 1e-5 if in_percent else 1e-4).all()
     is_named_yearly = _QUOTED_IN_PERCENT.fullmatch(header) or _YEARLY_HEADER.search(header)
-    return bool(is_small and rows_a_year > 200 and not is_quoted and not is_named_yearly)
+    is_daily_or_monthly = rows_a_year > 200 or rows_a_year < 14
+    return bool(is_small and is_daily_or_monthly and not is_quoted and not is_named_yearly)

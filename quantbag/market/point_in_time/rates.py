@@ -115,17 +115,17 @@ def _annual_rates(rates: Rates, stated: frozenset[str], version: int) -> _Annual
     dates = rows.time.wall.unique().sort_values()
     rows_a_year = timing.bars_per_year(dates) if len(dates) > 1 else 1.0
 
-    market = _headed(sheet, "mktrf")
-    if market is not None and squeezed(header) == "rf":
-        # Beside the market's excess return, as in Kenneth French's files, RF is each row's return.
-        percent = rate_units.is_market_in_percent(sheet.numbers(market).to_numpy(), rows_a_year)
+    factor = _factor_beside(sheet, column, rows_a_year)
+    in_basis_points = bool(rate_units.BASIS_POINTS_HEADER.search(header))
+    if factor is not None:
+        percent = rate_units.is_factor_in_percent(sheet.numbers(factor).to_numpy(), rows_a_year)
         figures = sheet.numbers(column) / (100 if percent else 1)
         a_year = rows_a_year
-        per = f"row ({rows_a_year:.0f} a year), as they stand beside {sheet.names[market]}"
+        per = f"row ({rows_a_year:.0f} a year), as they stand beside {sheet.names[factor]}"
     else:
         has_signs = any("%" in str(cell) for cell in sheet.sample(column))
-        percent = bool(rates.percent) or has_signs
-        figures = sheet.numbers(column, percent=percent)
+        percent = bool(rates.percent) or has_signs or in_basis_points
+        figures = sheet.numbers(column, percent=percent) / (100 if in_basis_points else 1)
         a_year = _A_YEAR[rates.per]
         per = rates.per
         by_date = pd.Series(figures.to_numpy()[rows.order], rows.time.wall).dropna()
@@ -136,21 +136,43 @@ def _annual_rates(rates: Rates, stated: frozenset[str], version: int) -> _Annual
     with np.errstate(over="ignore"):
         annual = figures if a_year == 1 else (1 + figures) ** a_year - 1
     _check_possible(rows.place, figures, annual, percent=percent, per=per)
-    units = f"{'percent' if percent else 'fractions'} a {per}"
+    unit = "percent" if percent else "fractions"
+    units = f"{'basis points' if in_basis_points else unit} a {per}"
     shown = replace(parsed, rows=replace(rows, cells={"a yearly fraction of": annual}))
     return _AnnualRates(replace(rows, cells={PLACE: annual}), shown, header, units)
 
 
-def _headed(sheet: Sheet, key: str) -> int | None:
-    return next((n for n, name in sheet.names.items() if squeezed(name) == key), None)
+def _factor(sheet: Sheet) -> int | None:
+    columns = {squeezed(name): n for n, name in sheet.names.items() if not sheet.is_text(n)}
+    return next((columns[key] for key in rate_units.FACTOR_HEADERS if key in columns), None)
+
+
+def _is_factors_rate(header: str) -> bool:
+    return bool(rate_units.FACTORS_RATE_HEADER.fullmatch(squeezed(header)))
+
+
+def _factor_beside(sheet: Sheet, column: int, rows_a_year: float) -> int | None:
+    """Return a column of a factor's returns, if it shows the rate to be each row's return too.
+
+    So it is in Kenneth French's files. A yearly rate put beside them is far too large for that.
+    """
+    factor = _factor(sheet) if _is_factors_rate(sheet.names[column]) else None
+    if factor is None:
+        return None
+    returns = sheet.numbers(factor)
+    if returns.abs().max() > 100 or not returns.any():  # an index's level, or a column of nothing
+        return None
+    percent = rate_units.is_factor_in_percent(returns.to_numpy(), rows_a_year)
+    highest = sheet.numbers(column).max() * rows_a_year / (100 if percent else 1)
+    return factor if highest < 0.25 else None
 
 
 def _rate_column(rates: Rates, parsed: ParsedTable) -> int:
     sheet = parsed.sheet
     if len(rates.columns) == 1:
         return sheet.find(rates.columns[0], "column")
-    french = _headed(sheet, "rf")
-    if french is not None and _headed(sheet, "mktrf") is not None:
+    french = next((n for n, name in sheet.names.items() if _is_factors_rate(name)), None)
+    if french is not None and _factor(sheet) is not None:
         return french
     keys = {parsed.keys.date, parsed.keys.known_at, *sheet.parts_of_time(parsed.keys.date)}
     others = [

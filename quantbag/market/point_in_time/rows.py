@@ -17,6 +17,7 @@ from quantbag.market.point_in_time.keys import (
     row_keys,
 )
 from quantbag.market.point_in_time.table import Table
+from quantbag.market.point_in_time.vintages import stack_vintages
 from quantbag.market.tabular import shape
 from quantbag.market.tabular.dates import Times
 from quantbag.market.tabular.sheet import Sheet
@@ -108,9 +109,9 @@ def parse_table(
     table: Table, tickers: Sequence[str], place: str, *, as_text: bool = False
 ) -> ParsedTable:
     """Read a table's rows, and keep its sheet. With ``as_text``, numbers are names too."""
-    table, sheet, notes = versions.stack_vintages(table, read_sheet(table, tickers, place))
+    table, sheet, notes = stack_vintages(table, read_sheet(table, tickers, place))
     keys = find_keys(table, sheet, tickers)
-    sheet = sheet.without_totals(keys.date)
+    sheet = _without_row_of_codes(sheet.without_totals(keys.date), keys, notes)
     columns = _value_columns(table, sheet, keys)
     wide = keys.ticker is None and _is_wide(table, sheet, columns, tickers, notes)
     cells = contents.read_cells(table, sheet, columns, as_text=as_text)
@@ -151,6 +152,18 @@ def parse_table(
         is_headed_as_ends(sheet.names[keys.date]),
     )
     return ParsedTable(rows, draft.sheet, keys)
+
+
+def _without_row_of_codes(sheet: Sheet, keys: Keys, notes: list[str]) -> Sheet:
+    """Leave out a file's first row if it has no key at all: it holds codes or units."""
+    if sheet.table.is_typed or len(sheet) < 2:
+        return sheet
+    first_row = sheet.table.body.iloc[0].fillna("")
+    columns = [n for n in (keys.date, keys.known_at, keys.ticker) if n is not None]
+    if any(str(first_row[n]).strip() for n in columns):
+        return sheet
+    notes.append(f"{sheet.at(0)} has no date, and was left out as a row of codes.")
+    return sheet[np.arange(len(sheet)) > 0]
 
 
 def _value_columns(table: Table, sheet: Sheet, keys: Keys) -> list[int]:

@@ -19,7 +19,7 @@ _STARTS = (
     "start from begin first added joined join entry entered in since valid_from effective_from "
     "mbrstartdt"
 )
-_ENDS = (
+ENDS = (
     "end to thru through until last removed left leave exit out dropped deleted valid_to "
     "effective_to mbrenddt"
 )
@@ -43,7 +43,7 @@ class ListedSpells:
         With ``any_headers``, two columns of dates are a start and an end, whatever they are called.
         """
         start = span_column(sheet, _STARTS)
-        end = span_column(sheet, _ENDS)
+        end = span_column(sheet, ENDS)
         dates = [n for n in {start, end, *sheet.date_columns} if n is not None]
         dates.sort(key=lambda n: (n != start, n == end, n))
         if any_headers and len(dates) == 2:

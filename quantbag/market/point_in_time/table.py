@@ -12,7 +12,6 @@ from quantbag.settings import as_list, plain
 EVERY_COLUMN = "*"
 Length = Annotated[int | str, BeforeValidator(length)]
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda words: list(map(str, as_list(words))))]
-Word = Annotated[str, BeforeValidator(str)]
 WHEN_KNOWN = (
     "say when the table's rows became known, with one of known_at and lag. A figure for the "
     "quarter to 31 March is published weeks later, and a study that used it on 31 March would "
@@ -47,7 +46,8 @@ class Table(Sourced):
         Those to take. By default, all but the tickers and the dates; identifiers and constant codes
         are then not features.
     where
-        Keep only the rows with these texts in these columns, as ``{"dimension": "ARQ"}``.
+        Keep only the rows with these texts in these columns, as ``{"dimension": "ARQ"}``. A list
+        keeps several.
     name
         What to call a wide table's values, or a table's only column.
     rank
@@ -91,7 +91,7 @@ class Table(Sourced):
     ticker: str | None = None
     layout: Literal["wide", "shared"] | None = None
     period: Period | None = None
-    where: dict[str, Word] | None = None
+    where: dict[str, Words] | None = None
 
     @model_validator(mode="before")
     @classmethod

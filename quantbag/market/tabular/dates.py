@@ -129,13 +129,13 @@ def parse_times(
     place: str,
     options: ReadOptions,
     *,
-    often_monthly: bool = False,
+    may_be_sparse: bool = False,
 ) -> Stamps:
     """Parse the times in ``column``. ``clock`` has the time of day, where that stands apart.
 
-    With ``often_monthly``, 1/1/2021 to 6/1/2021 are six months, and not refused as ambiguous.
+    ``may_be_sparse`` says that rows are often months or years apart, as prices seldom are.
     """
-    stamps = _parse_column(column, place, options, clock is not None, often_monthly)
+    stamps = _parse_column(column, place, options, clock is not None, may_be_sparse)
     if clock is None:
         return stamps
     codes, texts = pd.factorize(as_text(clock).str.strip())
@@ -147,7 +147,7 @@ def parse_times(
 
 
 def _parse_column(
-    column: pd.Series, place: str, options: ReadOptions, has_clock: bool, often_monthly: bool
+    column: pd.Series, place: str, options: ReadOptions, has_clock: bool, may_be_sparse: bool
 ) -> Stamps:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -162,7 +162,7 @@ def _parse_column(
     return (
         _from_iso(cells)
         or _from_digits(cells, place)
-        or _from_words(cells, place, options.date_order, has_clock, often_monthly)
+        or _from_words(cells, place, options.date_order, has_clock, may_be_sparse)
     )
 
 
@@ -242,7 +242,7 @@ def _from_epoch(values: Floats) -> Stamps:
 
 
 def _from_words(
-    cells: pd.Series, place: str, order: str | None, has_clock: bool, often_monthly: bool
+    cells: pd.Series, place: str, order: str | None, has_clock: bool, may_be_sparse: bool
 ) -> Stamps:
     """Parse any other text. Each distinct day, time of day and zone is read once."""
     parts = pc.extract_regex(pa.array(cells.str.normalize("NFKC").str.replace("\n", " ")), _STAMP)
@@ -252,7 +252,7 @@ def _from_words(
 
     intraday = has_clock or len(clocks) > 2
     dates, how = parse_days(
-        list(days), place, order, intraday=intraday, often_monthly=often_monthly
+        list(days), place, order, intraday=intraday, may_be_sparse=may_be_sparse
     )
     since_midnight = _durations([_seconds(text or "0:00") for text in clocks])
     wall = dates[day_codes] + since_midnight[clock_codes]

@@ -30,12 +30,12 @@ class _Parts(NamedTuple):
 
 
 def parse_days(
-    texts: list[str], place: str, order: str | None, *, intraday: bool, often_monthly: bool = False
+    texts: list[str], place: str, order: str | None, *, intraday: bool, may_be_sparse: bool = False
 ) -> tuple[pd.DatetimeIndex, str]:
     """Read distinct dates in the one order of day, month and year that fits them.
 
     Return them with the name of that order. Dates that fit two orders are refused.
-    ``often_monthly`` says that the first months of a year are likelier than its first few days.
+    ``may_be_sparse`` says that rows are often months or years apart, as prices seldom are.
     """
     parts = _split(texts)
     readings = {}
@@ -52,8 +52,13 @@ def parse_days(
         for name, dates in fitting.items()
         if not abs(dates.dropna().diff()).median() > longest_step
     }
-    if often_monthly:
-        dense = {name: dates for name, dates in dense.items() if not _are_new_year_days(dates)}
+    dense = {
+        name: dates
+        for name, dates in dense.items()
+        if not _are_months_misread(dates, may_be_sparse)
+    }
+    if may_be_sparse and list(dense) == ["ymd"] and _may_be_years_misread(dense["ymd"]):
+        dense = {}
     (name, dates), *rivals = (dense or fitting).items()
     for rival_name, rival in rivals:
         differing = np.flatnonzero(dates.notna() & (dates != rival))
@@ -67,11 +72,23 @@ def parse_days(
     return dates, "unambiguous dates" if rivals else name
 
 
-def _are_new_year_days(dates: pd.DatetimeIndex) -> bool:
-    """Say whether these are all of January's first days, with its holiday and part of a weekend."""
+def _are_months_misread(dates: pd.DatetimeIndex, may_be_sparse: bool) -> bool:
+    """Say whether these are the first days of January, as the firsts of months would be."""
     days = dates.dropna().unique()
-    is_unbroken = 3 < len(days) <= 12 and days.day_of_year.max() == len(days)
-    return bool(is_unbroken and days.year.nunique() == 1 and (days.day_of_week >= 5).any())
+    if len(days) < 4 or days.day_of_year.max() > 12:
+        return False
+    n_years = days.year.nunique()
+    if n_years > 1:
+        return bool(len(days) >= 2 * n_years)
+    has_every_day = days.day.max() == len(days) and (days.day_of_week >= 5).any()
+    return bool(may_be_sparse and has_every_day)
+
+
+def _may_be_years_misread(dates: pd.DatetimeIndex) -> bool:
+    """Say whether days read year first may be years: 31/12/19 and 31/12/20 are not in 1931."""
+    days = dates.dropna().unique().sort_values()
+    is_daily = len(days) > 1 and (days[1:] - days[:-1]).median() < pd.Timedelta(days=5)
+    return bool(len(days) < 6 or (is_daily and (days.day_of_week >= 5).any()))
 
 
 def month_in(text: str) -> int | None:

@@ -12,6 +12,8 @@ from quantbag.market.tabular.dates import is_date
 from quantbag.market.tabular.raw_table import RawTable
 from quantbag.timing import Bools, Ints
 
+_SENTENCE = re.compile(r"(?:\S*[a-z]{2}\S* ){2}\S*[a-z]{2}|©")
+
 
 def without_text_rows(table: RawTable, *, every_section: bool) -> RawTable:
     """Drop empty rows, notices and repeated headers, and cut at the title of a second table.
@@ -65,6 +67,9 @@ def _footer_start(table: RawTable, n_filled: Ints) -> int:
     for row in reversed(range(1, len(n_filled))):
         cells = [label_of(cell) for cell in table.body.iloc[row].fillna("")]
         if n_filled[row] and not _is_prose(cells):
+            is_short = 2 * n_filled[row] <= n_filled[0] or table.body.index[row] in table.ragged
+            if is_short and _SENTENCE.search(" ".join(cells)):
+                continue  # With an address or a date in it, it is a footer only below a blank line.
             break
         # A full row of words is a footer only below a blank line.
         is_odd = n_filled[row] < n_filled[0] or table.body.index[row] in table.ragged

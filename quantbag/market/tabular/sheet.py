@@ -252,7 +252,7 @@ class Sheet:
             dates = dates.mask(missing)
         if empty is not None and missing.all():
             return Times(pd.DatetimeIndex([pd.NaT] * len(dates)).as_unit("us"))
-        stamps = parse_times(dates, clock, self.place, self.options, often_monthly=True)
+        stamps = parse_times(dates, clock, self.place, self.options, may_be_sparse=True)
         unread = stamps.wall.isna() if empty is None else stamps.wall.isna() & ~missing
         if unread.any():
             row = int(unread.argmax())

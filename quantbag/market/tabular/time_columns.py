@@ -13,14 +13,17 @@ from quantbag.settings import plain
 
 NO_END = ("9999", "present", "current", "now", "today", "ongoing")
 """How a spell that goes on is written, in place of its last date."""
+_OF_ACCOUNTS = (
+    r"(fiscal|fisc|financial|fin|accounting|statement|report(ing)?|period|calendar|cal|f)?_?"
+)
 _DATE_HEADER = re.compile(
     r".*(date|datetime|timestamp|_at|_on|yyyy\w*)|date.*"
     r"|as_?of|start|end|from|to|thru|reported|filed|published|known"
-    r"|(fiscal_?|report_?|calendar_?)?(period|quarter|month|year)(_?end(ed|ing)?)?|fy|fyearq?|yr"
+    rf"|{_OF_ACCOUNTS}(period|quarter|month|year|yr)(_?end(ed|ing)?)?|fy|fyearq"
 )
-YEAR_HEADER = re.compile(r"(fiscal|report|calendar|cal|f)?_?(year|yr)q?|fy")
-QUARTER_HEADER = re.compile(r"(fiscal|report|calendar|cal|f)?_?(quarter|qtr|period|q)|fp")
-MONTH_HEADER = re.compile(r"(fiscal|report|calendar|cal|f)?_?(month|mon)")
+YEAR_HEADER = re.compile(rf"{_OF_ACCOUNTS}(year|yr)q?|fy")
+QUARTER_HEADER = re.compile(rf"{_OF_ACCOUNTS}(quarter|qtr|period|q)|fp")
+MONTH_HEADER = re.compile(rf"{_OF_ACCOUNTS}(month|mon)")
 _COMPACT_DATE = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d)(\.0)?")
 _NUMBER_AS_DATE = re.compile(
     r"(1[7-9]|2[01])\d\d((0[1-9]|1[0-2])([0-3]\d)?)?(\.0)?"
