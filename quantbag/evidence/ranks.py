@@ -81,7 +81,7 @@ def correlations(one: Sorted, other: Sorted) -> Floats:
 def means_by_quantile(forecast: Sorted, outcome: Floats, n_bins: int) -> Floats:
     """Date x quantile: the mean outcome, in the bins that ``pandas.qcut`` makes.
 
-    Tied forecasts stay in one bin.
+    Tied forecasts stay in one bin, and the lowest and highest go in the first and last.
     """
     means = np.full((len(outcome), n_bins), np.nan)
     ranks = np.empty(outcome.shape[1])
@@ -91,9 +91,15 @@ def means_by_quantile(forecast: Sorted, outcome: Floats, n_bins: int) -> Floats:
             continue
         sums = np.zeros(n_bins)
         counts = np.zeros(n_bins)
+        lowest = np.nanmin(ranks)
+        highest = np.nanmax(ranks)
         for ticker in range(len(ranks)):
             if not np.isnan(ranks[ticker]):
                 place = max(int(np.ceil(ranks[ticker] * n_bins / (count - 1))), 1) - 1
+                if lowest < highest == ranks[ticker]:
+                    place = n_bins - 1
+                elif highest > lowest == ranks[ticker]:
+                    place = 0
                 sums[place] += outcome[date, ticker]
                 counts[place] += 1
         for place in range(n_bins):

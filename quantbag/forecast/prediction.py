@@ -55,6 +55,10 @@ class Prediction:
     """Another model's forecasts of volatility, which size both its positions and its
     comparator's.
     """
+    is_selective: bool = False
+    """The model itself chooses which cells get a value, so its gaps are part of its signal."""
+    every_baseline: Floats | None = None
+    """Time x ticker: such a model's ``baseline``, on the cells that it left out too."""
 
     @classmethod
     def of_values(

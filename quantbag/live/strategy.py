@@ -66,6 +66,8 @@ def _settings(spec: Spec) -> Iterator[tuple[str, Any, bool]]:
             continue  # Members come and go.
         if key in ("tickers", "exclude"):
             yield key, sorted(value), is_given
+        elif key == "benchmark" and spec.follows_benchmark:
+            yield key, spec.benchmark_weights, is_given
         elif key not in CHANGE_NO_TRADE or (key == "cash" and spec.costs.impact):
             yield from _leaves(spec, key, value, is_given)
 

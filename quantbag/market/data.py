@@ -21,8 +21,8 @@ class MarketData:
     """Everything from the study's start to its end, with the series that are only read."""
     traded: Prices
     """The tickers that get forecasts. Their bars are the study's calendar."""
-    benchmark: str | None = None
-    """The loaded ticker to show as buy-and-hold; by default, equal stakes in the traded ones."""
+    benchmark: dict[str, float] = field(default_factory=dict)
+    """The benchmark's weights by loaded ticker; if empty, equal stakes in the traded ones."""
     outside: Outside = field(default_factory=Outside)
     """Where the prices' tables, members and groups came from."""
 

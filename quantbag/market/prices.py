@@ -133,6 +133,11 @@ class Prices:
     """The account's currency, where prices have to be converted to it."""
     rates: pd.DataFrame | None = None
     """What one unit of each ticker's prices was worth in ``currency`` at each close."""
+    untraded: "Prices | None" = None
+    """In what a user's function is handed, the series that ``series`` and ``bars`` find by name.
+
+    :meta private:
+    """
 
     @classmethod
     def from_bars(
@@ -331,7 +336,7 @@ class Prices:
         Parameters
         ----------
         ticker
-            As ``tickers`` spells it.
+            As ``tickers`` spells it; or in your own function, a series that is not traded.
 
         Returns
         -------
@@ -343,9 +348,41 @@ class Prices:
         >>> qb.sample_prices().bars("NASDAQ").columns.tolist()
         ['open', 'high', 'low', 'close', 'volume']
         """
-        return pd.DataFrame({name: getattr(self, name)[ticker] for name in FIELDS[:-1]}).dropna(
-            subset="close"
-        )
+        if self.untraded is not None and ticker not in self.close:
+            return self.untraded.bars(ticker).loc[: self.index[-1]]
+        fields = {name: getattr(self, name)[ticker] for name in FIELDS[:-1]}
+        return pd.DataFrame(fields).dropna(subset="close")
+
+    def series(self, ticker: str, field: str = "close") -> pd.Series:
+        """Return one ticker's newest value at each time of ``index``.
+
+        In a formula, feature, label or universe of your own, it also finds the series that the
+        study loads and does not trade: its ``exclude``, its benchmark, and those that features
+        read.
+
+        Parameters
+        ----------
+        ticker
+            In any letter case.
+        field
+            ``open``, ``high``, ``low``, ``close`` or ``volume``.
+
+        Returns
+        -------
+        A series that is carried over the ticker's holidays, and NaN before its first bar.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> len(qb.sample_prices().series("nasdaq"))
+        5031
+        """
+        if field not in FIELDS[:-1]:
+            raise DataError(f"field = {field!r}: it should be one of {', '.join(FIELDS[:-1])}.")
+        others = self.untraded
+        is_traded = others is None or match_tickers([ticker], self.tickers)[0] != NO_MATCH
+        name = self.find(ticker) if is_traded or others is None else others.find(ticker)
+        return self.bars(name)[field].reindex(self.index, method="ffill").rename(name)
 
     def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
         """Make the same change to every field, and to the tables, members and groups.

@@ -1,8 +1,33 @@
 """A book against a benchmark's weights."""
 
-import numpy as np
+from collections.abc import Mapping
 
+import numpy as np
+import pandas as pd
+
+from quantbag.market import Prices
+from quantbag.portfolio.book import Book
+from quantbag.portfolio.rebalancing import on_schedule
+from quantbag.portfolio.valuation import unit_values
 from quantbag.timing import Floats
+
+
+def mix_weights(prices: Prices, mix: Mapping[str, float], first: pd.Timestamp) -> pd.DataFrame:
+    """Hold a mix such as 60/40 from ``first`` on, and restore it at the end of each month."""
+    is_due = on_schedule(prices, "month_end") | (prices.index == first)
+    weights = np.where(is_due[:, None], [mix[ticker] for ticker in prices.tickers], np.nan)
+    return pd.DataFrame(weights, prices.index, prices.close.columns).loc[first:]
+
+
+def active_weights(book: Book, benchmark: Book) -> pd.DataFrame:
+    """Time x ticker: the share of equity held at each close, less the benchmark's."""
+    held = _held_weights(book)
+    return held.sub(_held_weights(benchmark).reindex(held.index), fill_value=0.0)
+
+
+def _held_weights(book: Book) -> pd.DataFrame:
+    values = book.positions * unit_values(book.prices).ffill().reindex_like(book.positions)
+    return values.div(book.equity.where(book.equity > 0), axis=0).fillna(0.0)
 
 
 def near_benchmark(weights: Floats, benchmark: Floats, limit: float) -> Floats:

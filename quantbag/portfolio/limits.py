@@ -102,7 +102,7 @@ class Limits:
         return np.where(is_heavy, book * kept[self.pools], book)
 
     def _with_room(self, book: Floats, halted: Bools) -> Floats:
-        """Scale the other tickers down to the room that the ``halted`` ones leave under each cap."""
+        """Scale the other tickers down to the room that the ``halted`` leave under each cap."""
         frozen = np.abs(book) * halted
         free = np.clip(book * ~halted, -self.max_position, self.max_position)
         room = np.maximum(self.max_group - np.bincount(self.group, frozen), 0)

@@ -34,8 +34,9 @@ class Performance:
         The growth over the whole curve, and a year.
     volatility, sharpe, sortino, calmar
         Risk, and the return for it.
-    alpha, beta, information_ratio
-        Against the benchmark; NaN without one.
+    alpha, beta, active_return, tracking_error, information_ratio
+        Against the benchmark; NaN without one. The last three are the mean of the returns less
+        its, their standard deviation, and the ratio of the two.
     bars_per_year
         What the annual figures assume.
 
@@ -65,6 +66,8 @@ class Performance:
     """The share of bars that beat the risk-free rate, among those that differ from it."""
     alpha: float
     beta: float
+    active_return: float
+    tracking_error: float
     information_ratio: float
     bars_per_year: float
     _equity: pd.Series = field(repr=False)
@@ -309,13 +312,15 @@ def _measure(
     ruined = growth == 0
     reward = _mean(excess) if deviation > ROUNDING and not ruined else NAN
     var, shortfall = _tail_risk(returns)
-    alpha = beta = information_ratio = NAN
+    alpha = beta = active_return = tracking_error = information_ratio = NAN
     if benchmark is not None and not ruined:
         market = _returns(benchmark.to_numpy(), earned)
         if _deviation(_returns(benchmark.to_numpy())) > ROUNDING and _deviation(market) > ROUNDING:
             beta = _mean((market - market.mean()) * (excess - excess.mean())) / float(market.var())
             alpha = _mean(excess - beta * market) * bars_per_year
         active = excess - market
+        active_return = _mean(active) * bars_per_year
+        tracking_error = _deviation(active) * root
         information_ratio = _ratio(_mean(active), _deviation(active)) * root
     return Performance(
         total_return=growth - 1,
@@ -331,6 +336,8 @@ def _measure(
         hit_rate=_mean(excess[np.abs(excess) > ROUNDING] > 0),
         alpha=alpha,
         beta=beta,
+        active_return=active_return,
+        tracking_error=tracking_error,
         information_ratio=information_ratio,
         bars_per_year=bars_per_year,
         _equity=curve,

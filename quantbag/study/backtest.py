@@ -13,7 +13,7 @@ from quantbag.errors import StudyError
 from quantbag.evidence import Trial
 from quantbag.forecast import Prediction, signal_of
 from quantbag.market import MarketData, Prices
-from quantbag.portfolio import Book, Costs, Positions
+from quantbag.portfolio import Book, Costs, Positions, active
 from quantbag.portfolio.rules import always_long
 from quantbag.study.readings import Reading, trial_of, worse
 
@@ -78,20 +78,24 @@ class Backtest:
 
     @cached_property
     def benchmark(self) -> Book:
-        """Buy-and-hold of equal stakes, or of the named ticker, from the first forecast."""
+        """From the first forecast: equal stakes or one ticker, held; or a mix, rebalanced."""
         prices = self.market.traded
         first = self.index[0]
-        ticker = self.market.benchmark
-        if ticker:
-            prices = replace(self.market.loaded, members=None).select([ticker])
+        mix = self.market.benchmark
+        if mix:
+            prices = replace(self.market.loaded, members=None).select(mix)
             times = prices.index.union(self.market.traded.index)
             prices = prices.map(lambda frame: frame.reindex(times[times <= self.index[-1]]))
-            if prices.close.loc[:first].isna().all(axis=None):
+            unlisted = prices.close.columns[prices.close.loc[:first].isna().all()]
+            if len(unlisted):
                 raise StudyError(
-                    f"The benchmark {ticker} has no bar by the first forecast, "
+                    f"The benchmark {unlisted[0]} has no bar by the first forecast, "
                     f"{prices.stamp(first)}. Choose another, or start later."
                 )
-        weights = portfolio.buy_and_hold_weights(prices, first)
+        if mix and list(mix.values()) != [1]:
+            weights = active.mix_weights(prices, mix, first)
+        else:
+            weights = portfolio.buy_and_hold_weights(prices, first)
         costs = self.costs.for_other_tickers()
         return portfolio.simulate(prices, weights, costs=costs, cash=self.cash, fill=self.fill)
 
@@ -147,46 +151,77 @@ class Backtest:
         """Whether all that the two models' comparators are made from is the same."""
         ours = self.predictions[model]
         theirs = self.predictions[other]
-        if any(p.lapsed is not None or p.comparator is not None for p in (ours, theirs)):
+        if ours.comparator is not None or theirs.comparator is not None:
             return False
         if self.positions[model] != self.positions[other]:
             return False
-        if not np.array_equal(ours.cells, theirs.cells):
+        if (ours.labels.horizon, ours.scores) != (theirs.labels.horizon, theirs.scores):
             return False
-        if self.positions[model].kind.comparator is always_long:
-            return True
-        same_baseline = np.array_equal(ours.baseline, theirs.baseline, equal_nan=True)
-        return same_baseline and ours.scores == theirs.scores
+        if not np.array_equal(self._covered(model), self._covered(other)):
+            return False
+        baselines = [self._baseline(name) for name in (model, other)]
+        return baselines[0] is None or baselines[0].equals(baselines[1])
+
+    def _covered(self, model: str) -> timing.Bools:
+        """Time x ticker: where a model's comparator is told to hold.
+
+        A fitted model has a forecast wherever the data allow one. A formula's gaps, or a vendor's,
+        may be its signal, so its comparator holds every ticker.
+        """
+        prediction = self.predictions[model]
+        eligibility = self.market.eligibility
+        has_value = np.zeros_like(eligibility.has_bar)
+        has_value[prediction.row, prediction.column] = True
+        if not (prediction.is_selective or prediction.labels.trades):
+            return has_value
+        start = len(has_value) - len(self.index)
+        if not self.positions[model].kind.values_are_weights:
+            return eligibility.forecastable() & (np.arange(len(has_value)) >= start)[:, None]
+        # Weights are traded when they come. A comparator that traded more often would pay more.
+        trading = eligibility.trading
+        is_due = has_value.any(axis=1) | np.diff(trading, axis=0, prepend=False).any(axis=1)
+        is_due[:start] = False
+        is_due[start] = True
+        return np.asarray(trading & is_due[:, None])
 
     def _comparator_weights(self, model: str) -> pd.DataFrame:
         prediction = self.predictions[model]
         positions = self.positions[model]
         prices = self.market.traded
         if prediction.comparator is not None:
-            never_neutral = positions.replace(neutral=())
             return portfolio.target_weights(
-                prices, prediction.comparator, never_neutral, self.costs, scores=True
+                prices,
+                prediction.comparator,
+                positions.replace(neutral=()),
+                self.costs,
+                scores=True,
+                benchmark=self.market.benchmark,
+                fill=self.fill,
             )
+        no_view = np.where(self._covered(model), 0.0, np.nan)
         return portfolio.always_long_weights(
             prices,
-            prediction.panel(),
+            pd.DataFrame(no_view, prices.index, prices.close.columns),
             positions,
             self.costs,
-            prediction.lapsed,
             horizon=prediction.labels.horizon,
             volatility=prediction.volatility,
             baseline=self._baseline(model),
             scores=prediction.scores,
+            benchmark=self.market.benchmark,
+            fill=self.fill,
         )
 
     def _baseline(self, model: str) -> pd.DataFrame | None:
         """The model's training mean as an expected return, if its rule's comparator reads one."""
-        if self.positions[model].kind.comparator is always_long:
-            return None
         prediction = self.predictions[model]
-        baseline = prediction.panel("baseline")
-        as_returns = prediction.labels.expected_return(baseline.to_numpy())
-        return pd.DataFrame(as_returns, baseline.index, baseline.columns)
+        if prediction.scores or self.positions[model].kind.comparator is always_long:
+            return None
+        baseline = prediction.every_baseline
+        if baseline is None:
+            baseline = prediction.panel("baseline").to_numpy()
+        close = self.market.traded.close
+        return pd.DataFrame(prediction.labels.expected_return(baseline), close.index, close.columns)
 
     def _weights(self, model: str) -> pd.DataFrame:
         prediction = self.predictions[model]
@@ -214,6 +249,8 @@ class Backtest:
             horizon=prediction.labels.horizon,
             volatility=prediction.sizing() if forecasts_volatility else prediction.volatility,
             baseline=self._baseline(model),
+            benchmark=self.market.benchmark,
+            fill=self.fill,
         )
 
     def simulate(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from quantbag import forecast as fc
 from quantbag.errors import StorageError, StudyError
+from quantbag.forecast.models.baselines import BASELINES
 from quantbag.forecast.models.blend import Part
 from quantbag.market import MarketData, Prices
 from quantbag.portfolio import Positions, always_long_weights
@@ -87,6 +88,10 @@ class SavedMember(NamedTuple):
         horizon = settings["horizon"]
         positions = Positions(**sizing).in_study(horizon, relative=False)
         forecast = self.panel("predictions", "forecast", prices)
+        if isinstance(kind, dict) or kind in BASELINES:
+            # A formula's gaps may be its signal, so the comparator holds all its study's tickers.
+            traded = prices.close.columns.isin(self.result.provenance["data"]["tickers"])
+            forecast = prices.close.loc[forecast.index[0] :, traded] * 0
         comparator = always_long_weights(prices, forecast, positions, spec.costs, horizon=horizon)
         return Member(self.panel("weights", "weight", prices), comparator, horizon)
 

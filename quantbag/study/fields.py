@@ -17,6 +17,7 @@ from quantbag.forecast import MAX_MEMBERS, Feature
 from quantbag.market import Table
 from quantbag.market.instruments import as_currency
 from quantbag.market.point_in_time.source import AnySource, Source, names_function
+from quantbag.portfolio.exits import from_percent
 from quantbag.settings import Importable, as_list, import_path, plain, resolve
 
 
@@ -74,6 +75,30 @@ def _factors(setting: Any) -> Table | None:
     return Table.of(table)
 
 
+def _benchmark(setting: Any) -> str | dict[str, float] | None:
+    """Read one ticker, or a mix of them whose weights are fractions of the account."""
+    if setting is None or isinstance(setting, str):
+        return setting
+    if not isinstance(setting, Mapping | pd.Series) or not len(setting):
+        raise ValueError('give a ticker, or weights by ticker such as {"SPY": 0.6, "AGG": 0.4}.')
+    weights = {}
+    for ticker, typed in setting.items():
+        try:
+            weight = float(from_percent(typed))
+        except (TypeError, ValueError):
+            weight = float("nan")
+        if not weight > 0:
+            raise ValueError(f"{ticker} has {typed!r}. Give a weight above 0, such as 0.6.")
+        weights[str(ticker).strip()] = weight
+    total = sum(weights.values())
+    if total > 1.001:
+        raise ValueError(
+            f"its weights sum to {total:g}. Give fractions that sum to 1 at most, such as 0.6 for "
+            "60%; the rest is cash."
+        )
+    return weights
+
+
 def _word_or_source(setting: Any) -> Any:
     """Wrap a table first, since a frame cannot be compared with a word."""
     if setting is None or (isinstance(setting, str) and plain(setting) in ("yahoo", "none")):
@@ -100,4 +125,5 @@ ExchangeRates = Annotated[
     Field(union_mode="left_to_right"),
     BeforeValidator(_word_or_source),
 ]
+Benchmark = Annotated[str | dict[str, float] | None, BeforeValidator(_benchmark)]
 Factors = Annotated[Table | None, BeforeValidator(_factors)]

@@ -287,25 +287,15 @@ def _unfitted(spec: Spec, model: fc.Model, market: MarketData, labels: fc.Labels
 
     They get an MSE only if the labels are returns.
     """
-    source = model.unfitted
-    assert source
     returns = labels
     if not labels.are_returns:
         returns = fc.make_labels(_label_prices(spec, market), "return", spec.horizon, spec.fill)
     if isinstance(model, Side) and labels.trades:
         return _side_alone(market, replace(returns, trades=labels.trades), labels.trades.side)
-    are_positions = not (source.returns or spec.positions_of(model).kind.any_scale)
-    prediction = fc.predict_unfitted(
-        source,
-        market,
-        returns,
-        scored=source.returns and labels.are_returns,
-        held=are_positions,
-        pooled=spec.pooled,
+    positions = spec.positions_of(model)
+    return fc.predict_unfitted(
+        model, positions, market, returns, are_labels=labels.are_returns, pooled=spec.pooled
     )
-    if are_positions and model.traits.is_built_in:
-        return replace(prediction, forecast=np.sign(prediction.forecast))
-    return prediction
 
 
 def _side_alone(market: MarketData, labels: fc.Labels, side: timing.Floats) -> fc.Prediction:

@@ -65,6 +65,22 @@ def _is_sized(positions: Positions, spec: Spec, *, relative: bool) -> bool:
     return any(model.unfitted.returns if model.unfitted else not model.blends for model in traded)
 
 
+def _gives_positions(positions: Positions, spec: Spec) -> list[Model]:
+    """List the formulas whose values these settings read as positions."""
+    if positions.kind.any_scale or label_kind(spec.target).exits:
+        return []
+    traded = [model for model in spec.models if (model.positions or spec.positions) is positions]
+    return [model for model in traded if model.unfitted and not model.unfitted.returns]
+
+
+def _read_once_a_horizon(positions: Positions, spec: Spec) -> bool:
+    return spec.horizon > 1 and bool(_gives_positions(positions, spec))
+
+
+def _divided_unasked(positions: Positions, spec: Spec) -> bool:
+    return any(not model.traits.is_built_in for model in _gives_positions(positions, spec))
+
+
 _TREES = (
     "bagging",
     "forest",
@@ -77,6 +93,8 @@ _TREES = (
 )
 
 FORMER_DEFAULTS = (
+    FormerDefault("0.2.0", Positions, {"rebalance_every": "horizon"}, _read_once_a_horizon),
+    FormerDefault("0.2.0", Positions, {"rule": "absolute"}, _divided_unasked),
     FormerDefault("0.2.0", Spec, {"fx": "none"}, lambda spec, _: spec.currency is None),
     FormerDefault("0.2.0", Positions, {"instrument_risk": "none"}),
     FormerDefault(

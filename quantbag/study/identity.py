@@ -65,6 +65,8 @@ def _settings(spec: Spec, model: Model) -> dict[str, Any]:
     """
     settings = dict(spec) | {"positions": model.positions or spec.positions}
     unused = CHANGE_NO_TRADE | _CHOOSE_DATA | _RESOLVED | _IN_THE_LEARNER
+    if settings["positions"].max_active_weight:
+        unused -= {"benchmark"}
     sizing = spec.volatility_model
     if sizing and sizing.traits.is_data:
         settings["volatility_model"] = ["forecasts", sizing.name, sizing.kind.model]

@@ -30,7 +30,7 @@ def find_market_data(
     """
     loaded, traded = find_prices(spec, source, root, sealed_too=sealed_too, **download_options)
     loaded, outside = with_outside(loaded, traded, spec.all_tables, spec.universe, spec.groups)
-    return MarketData(loaded, loaded.select(traded), spec.benchmark, outside)
+    return MarketData(loaded, loaded.select(traded), _benchmark(spec, loaded), outside)
 
 
 def find_prices(
@@ -47,10 +47,20 @@ def find_prices(
     if not len(loaded):
         span = f"from {spec.start or 'the start'} to {spec.end or 'the end'}"
         raise DataError(f"The prices have no bars {span}. Widen the dates.")
-    if spec.benchmark:
-        loaded.find(spec.benchmark)
+    _benchmark(spec, loaded)
     traded = _traded_tickers(spec, loaded)
     return converted(spec, loaded, traded, root), traded
+
+
+def _benchmark(spec: Spec, loaded: Prices) -> dict[str, float]:
+    """Return the benchmark's weights by ticker, as the prices spell them."""
+    weights: dict[str, float] = {}
+    for name, weight in spec.benchmark_weights.items():
+        ticker = loaded.find(name)
+        if ticker in weights:
+            raise StudyError(f"The benchmark names {ticker} twice. Give it one weight.")
+        weights[ticker] = weight
+    return weights
 
 
 def _traded_tickers(spec: Spec, loaded: Prices) -> list[str]:
@@ -101,9 +111,7 @@ def _load(spec: Spec, source: Any, root: Path | None, download_options: dict[str
         return source
     options: dict[str, Any] = spec.read.model_dump(exclude_unset=True)
     options |= {"start": spec.start, "end": spec.end}
-    needed = [*spec.tickers, *spec.exclude, *spec.other_series]
-    if spec.benchmark:
-        needed.append(spec.benchmark)
+    needed = [*spec.tickers, *spec.exclude, *spec.other_series, *spec.benchmark_weights]
     tickers = list(dict.fromkeys(needed))
     if source is None and spec.prices:
         source = spec.prices[0] if callable(spec.prices[0]) else list(spec.prices)

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,7 +53,8 @@ def _on_study(run: "Run") -> Iterator[str]:
     if run.resolved:
         settings = ", ".join(f"{key} = {json.dumps(value)}" for key, value in run.resolved.items())
         yield f"These defaults follow from the data: {settings}. Set any of them to pin it."
-    if spec.benchmark and set(run.backtest.benchmark.prices.tickers) < set(prices.tickers):
+    is_one_ticker = isinstance(spec.benchmark, str) and not spec.follows_benchmark
+    if is_one_ticker and set(run.backtest.benchmark.prices.tickers) < set(prices.tickers):
         yield (
             f"The benchmark {spec.benchmark} is traded too. List it under exclude if it should "
             "not be."
@@ -85,7 +87,8 @@ def _on_models(backtest: Backtest) -> Iterator[str]:
     """Each note once, after the names of the models that it concerns."""
     models_by_note: dict[str, list[str]] = defaultdict(list)
     for model, book in backtest.books.items():
-        for note in (*book.notes, *_on_forecasts(backtest, model), *_on_turnover(backtest, model)):
+        remarks = (_on_forecasts, _on_gaps, _on_turnover)
+        for note in chain(book.notes, *(remark(backtest, model) for remark in remarks)):
             models_by_note[note].append(model)
     for note in backtest.benchmark.notes:
         models_by_note[note].append(BENCHMARK)
@@ -110,6 +113,23 @@ def _on_forecasts(backtest: Backtest, model: str) -> Iterator[str]:
         prices = prediction.prices
         last = prices.stamp(prices.index[prediction.row[-1]])
         yield f"Its forecasts end on {last}; then it is flat."
+
+
+def _on_gaps(backtest: Backtest, model: str) -> Iterator[str]:
+    """Say so if a formula seems to write NaN where it means no position."""
+    prediction = backtest.predictions[model]
+    is_held = prediction.is_selective and prediction.scores and prediction.lapsed is None
+    if not is_held or len(prediction) == backtest.market.eligibility.has_bar.sum():
+        return
+    values = prediction.panel().to_numpy()
+    has_entered = np.logical_or.accumulate(np.abs(values) > 0)
+    has_gap = has_entered & np.isnan(values) & backtest.market.eligibility.forecastable()
+    others_speak = (np.abs(values) > 0).any(axis=1, keepdims=True)
+    if (has_gap & others_speak).any() and not (has_entered & (values <= 0)).any():
+        yield (
+            "NaN means hold, and its values never return to 0, so it closes no position. If NaN "
+            "was meant as none, end the formula with .fillna(0)."
+        )
 
 
 def _on_turnover(backtest: Backtest, model: str) -> Iterator[str]:

@@ -34,6 +34,7 @@ from quantbag.portfolio import Costs, Positions
 from quantbag.settings import BarCount, Settings, as_list, plain, study_folder
 from quantbag.storage import user_path
 from quantbag.study.fields import (
+    Benchmark,
     Currency,
     Date,
     ExchangeRates,
@@ -68,8 +69,11 @@ class Spec(Settings):
     """
     exclude: Names = ()
     """Tickers that are loaded but not traded."""
-    benchmark: str | None = None
-    """A ticker to show as buy-and-hold, in place of equal weights. The verdict never uses it."""
+    benchmark: Benchmark = None
+    """A ticker to show as buy-and-hold, or weights by ticker that are restored each month.
+
+    Unset, equal stakes. The verdict never uses it.
+    """
     start: Date | None = None
     """The first date, inclusive."""
     end: Date | None = None
@@ -327,6 +331,9 @@ class Spec(Settings):
             return positions.replace(exits=label.exits(self.target, self.horizon)).in_study(
                 1, relative
             )
+        if gives_scores and not positions.kind.any_scale:
+            # A formula of positions times its own trades, and a signal may last one bar.
+            return positions.in_study(1, relative)
         return positions.in_study(self.horizon, relative)
 
     def features_of(self, model: Model) -> tuple[Feature, ...]:
@@ -348,6 +355,24 @@ class Spec(Settings):
         of_models = [feature for model in models for feature in model.features]
         exposures = [exposure for exposure in self.neutralise if isinstance(exposure, Feature)]
         return (*self.features, *of_models, *exposures)
+
+    @property
+    def benchmark_weights(self) -> dict[str, float]:
+        """The benchmark by ticker; empty if none is named.
+
+        :meta private:
+        """
+        if isinstance(self.benchmark, str) and self.benchmark:
+            return {self.benchmark: 1.0}
+        return dict(self.benchmark or {})
+
+    @property
+    def follows_benchmark(self) -> bool:
+        """Whether a limit on active weight makes the benchmark part of the strategy.
+
+        :meta private:
+        """
+        return any((model.positions or self.positions).max_active_weight for model in self.models)
 
     @property
     def other_series(self) -> list[str]:

@@ -14,6 +14,7 @@ from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices
 
 PRICES = random_prices(260, 4, ragged=True)
+WHOLE = {"rule": "absolute"}
 TOP = {"rule": "top_k", "k": 1}
 
 
@@ -25,7 +26,7 @@ def weights_of(model, prices=PRICES, **study):
     return backtest_of(qb.Study(models={"m": model}, **study), prices).books["m"].weights
 
 
-@pytest.mark.parametrize("positions", [{}, TOP, {"rule": "proportional", "rebalance_every": 5}])
+@pytest.mark.parametrize("positions", [WHOLE, TOP, {"rule": "proportional", "rebalance_every": 5}])
 @pytest.mark.parametrize("form", ["long", "wide", "saved", "european"])
 def test_a_studys_own_forecasts_fed_back_give_the_same_equity(positions, form, tmp_path):
     first = small_study(models=["forest"], positions=positions, horizon=2, folds=0).run(
@@ -48,9 +49,10 @@ def test_a_studys_own_forecasts_fed_back_give_the_same_equity(positions, form, t
     again = qb.Study(models={"forest": qb.Forecasts(source)}, positions=positions, horizon=2).run(
         PRICES, workspace=None
     )
-    pd.testing.assert_frame_equal(again.equity, first.equity, check_exact=True)
+    # The comparators differ: that of outside forecasts holds the tickers that they leave out.
+    ours, theirs = (result.equity.drop(columns="always_long") for result in (again, first))
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
     pd.testing.assert_series_equal(again.summary["mse"], first.summary["mse"])
-    assert again.summary.loc["forest", "alpha"] == first.summary.loc["forest", "alpha"]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_sparse_forecasts_wait_for_a_bar_hold_until_the_next_and_lapse_when_left
     table = pd.DataFrame(
         {"t0": [0.01, 0.01, 0.01], "T1": [-0.01, np.nan, 0.01], "OTHER": 1.0}, dates
     )
-    weights = weights_of(qb.Forecasts(table), prices)
+    weights = weights_of(qb.Forecasts(table), prices, positions=WHOLE)
     assert weights.index[0] == pd.Timestamp("2020-01-06")
     held = weights.loc[["2020-01-13", "2020-01-14", "2020-01-24", "2020-02-27", "2020-02-28"]]
     assert held.values.tolist() == [[0.5, -0.5], [1, 0], [0.5, 0.5], [0.5, 0.5], [0, 0]]

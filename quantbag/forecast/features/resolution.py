@@ -22,6 +22,7 @@ from quantbag.market.own_function import checked_frames, for_all
 from quantbag.market.point_in_time.groups import Statistic, across_tickers
 from quantbag.market.point_in_time.known import Outside
 from quantbag.market.point_in_time.source import SOURCE_KEYS
+from quantbag.market.untraded import with_untraded_apart
 from quantbag.settings import BarCount, Importable, Settings, as_list, plain, unknown
 
 KINDS = (*INDICATORS, STANDARD, "calendar")
@@ -172,7 +173,8 @@ def feature_columns(
 
 def _frames(feature: Feature, traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:
     if feature.function:
-        yield from checked_frames("feature", feature.function, loaded, hold=True).items()
+        handed = with_untraded_apart(loaded, traded.tickers)
+        yield from checked_frames("feature", feature.function, handed, hold=True).items()
     elif feature.ticker:
         other = loaded.find(feature.ticker)
         spells = Spells(loaded.select([other]))

@@ -14,6 +14,7 @@ from quantbag.errors import LookAheadError, StudyError
 from quantbag.market import Prices
 from quantbag.market.lookahead import Frames, computed_from_the_past
 from quantbag.market.own_function import called
+from quantbag.market.untraded import with_untraded_apart, with_untraded_changed, with_untraded_cut
 from quantbag.settings import short_name
 from quantbag.timing import Floats, Ints
 
@@ -37,14 +38,15 @@ def checked_values(
         row, column, end = _ends(
             prices.close[traded.tickers], horizon, fill
         )  # before the function can edit them
-        frames = called(
-            role, function, name, _unsure_after_last_open(prices) if fill == "next_open" else prices
-        )
+        if fill == "next_open":
+            prices = _unsure_after_last_open(with_untraded_cut(prices))
+            prices = with_untraded_changed(prices, _unsure_after_last_open)
+        frames = called(role, function, name, prices)
         if len(frames) != 1:
             raise StudyError(
                 f"A {role} is one frame, and {name!r} gave {list(frames)}. Return one of them."
             )
-        values = next(iter(frames.values()))[traded.tickers]
+        values = next(iter(frames.values())).reindex(columns=traded.tickers)
         moved = np.full(values.shape, np.nan)
         moved[end, column] = values.to_numpy()[row, column]
         return {
@@ -53,9 +55,10 @@ def checked_values(
             )
         }
 
+    handed = with_untraded_apart(loaded, traded.tickers)
     try:
         moved = (
-            computed_from_the_past(f"The {role} {name!r}", by_exit, loaded)[name]
+            computed_from_the_past(f"The {role} {name!r}", by_exit, handed)[name]
             .reindex(traded.index)
             .to_numpy()
         )

@@ -25,6 +25,10 @@ LEAST_STACKING_ROWS = 60
 def combine(kind: str, members: Sequence["Prediction"], walk: "WalkForward") -> "Prediction":
     """Combine the members' forecasts, wherever they all have one."""
     shared_cells = reduce(np.intersect1d, (member.cells for member in members))
+    is_selective = any(member.is_selective for member in members)
+    every_baseline = members[0].every_baseline
+    if is_selective and every_baseline is None:
+        every_baseline = members[0].panel("baseline").to_numpy()
     members = [
         member[np.isin(member.cells, shared_cells, assume_unique=True)] for member in members
     ]
@@ -41,6 +45,8 @@ def combine(kind: str, members: Sequence["Prediction"], walk: "WalkForward") -> 
         members_high=forecasts.max(axis=0),
         agreement=agrees.mean(axis=0),
         lapsed=np.logical_or.reduce(lapses) if lapses else None,
+        is_selective=is_selective,
+        every_baseline=every_baseline,
     )
 
 

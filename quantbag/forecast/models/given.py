@@ -7,40 +7,78 @@ import numpy as np
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.forecast.labels.outcomes import Labels
+from quantbag.forecast.models import formula_values
 from quantbag.forecast.models.adapter import check_size
-from quantbag.forecast.models.unfitted import Forecasts, Formula
+from quantbag.forecast.models.description import Model
+from quantbag.forecast.models.unfitted import Forecasts
 from quantbag.forecast.prediction import Prediction
 from quantbag.market import MarketData
+from quantbag.portfolio import Positions
 from quantbag.timing import Bools, Floats
 
 LEAST_LABELS = 250
 """A mean of fewer labels is so noisy that any forecast beats it, so zero stands in for it."""
 SILENT_PERIODS = 3
+OF_POSITIONS = ("positions", "absolute", "relative")
+"""Choosing one of these rules says that each value is its own ticker's position."""
 
 
 def predict_unfitted(
-    model: Formula | Forecasts,
+    model: Model,
+    positions: Positions,
     market: MarketData,
     labels: Labels,
     *,
-    scored: bool,
-    held: bool,
+    are_labels: bool,
     pooled: bool,
 ) -> Prediction:
-    """``scored`` says that the values forecast ``labels``; ``held`` that they are positions, which
-    never lapse.
+    """Take a model's values as ``positions`` will read them.
+
+    ``labels`` are returns. Expected returns are scored if those ``are_labels`` of the study.
     """
-    values = model.values(market).to_numpy(float)
+    source = model.unfitted
+    assert source
+    rule = positions.kind
+    are_positions = not (source.returns or rule.any_scale)
+    never_lapse = are_positions or (rule.values_are_weights and not source.returns)
+    is_users = not model.traits.is_built_in
+    if isinstance(source, Forecasts):
+        frame = source.values(market, are_weights=rule.values_are_weights)
+    else:
+        frame = source.values(market, after_warm_up=is_users, shared_out=is_users and are_positions)
+    values = frame.to_numpy(float)
+    has_bar = market.eligibility.has_bar
+    if never_lapse:
+        values = formula_values.on_own_bars(values, has_bar)
+    if are_positions and not is_users:
+        values = np.sign(values)
+    elif are_positions and positions.rule not in OF_POSITIONS:
+        _refuse_weights(model.name, values)
+
     given = np.isfinite(values) & market.eligibility.forecastable()
     try:
-        check_size(values[given & model.returns])
+        check_size(values[given & source.returns])
     except ValueError as error:
-        raise StudyError(f"In the {type(model).__name__.lower()}, {error}") from None
-    lapsed = None if held else _lapsed(given, market.eligibility.has_bar, labels.horizon)
+        raise StudyError(f"In the {type(source).__name__.lower()}, {error}") from None
+    lapsed = None if never_lapse else _lapsed(given, has_bar, labels.horizon)
     made = Prediction.of_values(
-        market.traded, labels, values, given, scores=not model.returns, lapsed=lapsed
+        market.traded, labels, values, given, scores=not source.returns, lapsed=lapsed
     )
-    return replace(made, baseline=_mean_so_far(labels, pooled)[given]) if scored else made
+    if not (source.returns and are_labels):
+        return replace(made, is_selective=True)
+    means = _mean_so_far(labels, pooled)
+    return replace(made, baseline=means[given], is_selective=True, every_baseline=means)
+
+
+def _refuse_weights(name: str, values: Floats) -> None:
+    """Refuse to divide by the number of tickers values that are already shares of the account."""
+    if formula_values.look_like_weights(values):
+        raise StudyError(
+            f"The values of {name!r} look like weights, and would be read as positions from -1 to "
+            f"1 and divided among {values.shape[1]} tickers. Say which they are: "
+            'positions = {"rule": "weights"} holds them as they are, and {"rule": "positions"} '
+            "divides them."
+        )
 
 
 def _mean_so_far(labels: Labels, pooled: bool) -> Floats:

@@ -5,13 +5,17 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError, StudyError
+from quantbag.forecast.models import formula_values
 from quantbag.market import MarketData, Prices, ReadOptions
 from quantbag.market.own_function import checked_frames
 from quantbag.market.point_in_time.series import read_panel
 from quantbag.market.tickers import match_tickers
+from quantbag.market.untraded import with_untraded_apart
+from quantbag.words import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,7 @@ class Formula:
     function
         Takes ``Prices`` and returns a time x ticker frame, or a series that all tickers share. It
         must not see ahead. Rules that rank, such as ``top_k``, take any scale. Otherwise values are
-        positions from -1 to 1; NaN is hold.
+        positions from -1 to 1, or with ``rule="weights"`` shares of the account; NaN is hold.
     returns
         The values are expected returns over the study's horizon. They then get an MSE, and pass
         through the rule.
@@ -41,18 +45,31 @@ class Formula:
     _: KW_ONLY
     returns: bool = False
 
-    def values(self, market: MarketData) -> pd.DataFrame:
+    def values(
+        self, market: MarketData, *, after_warm_up: bool = False, shared_out: bool = False
+    ) -> pd.DataFrame:
         """Time x ticker, on the traded tickers' calendar.
+
+        With ``after_warm_up`` there are none until its windows are full. ``shared_out`` says that
+        they are positions, among which the account is divided.
 
         :meta private:
         """
-        frames = checked_frames("formula", self.function, market.loaded)
+        prices = with_untraded_apart(market.loaded, market.traded.tickers)
+        frames = checked_frames("formula", self.function, prices)
         if len(frames) != 1:
             raise StudyError(
                 f"A formula gives one frame, and this gave {list(frames)}. Make each a model of "
                 "its own."
             )
-        return next(iter(frames.values())).reindex_like(market.traded.close)
+        values = next(iter(frames.values())).reindex_like(prices.close).to_numpy(float)
+        values = np.where(np.isfinite(values), values, np.nan)
+        if after_warm_up:
+            values[: formula_values.warm_up(self.function, prices, values)] = np.nan
+        if shared_out:
+            values = formula_values.flat_until_told(self.function, prices, values)
+        table = pd.DataFrame(values, prices.index, prices.close.columns)
+        return table.reindex_like(market.traded.close)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +107,7 @@ class Forecasts:
         """Always true: the values are expected returns."""
         return True
 
-    def values(self, market: MarketData) -> pd.DataFrame:
+    def values(self, market: MarketData, *, are_weights: bool = False) -> pd.DataFrame:
         """Time x ticker, on the traded tickers' calendar.
 
         :meta private:
@@ -113,13 +130,18 @@ class Forecasts:
                 f"The forecasts are for {', '.join(names[:5]) or 'no ticker'}, and the study "
                 f"trades {prices!r}. Spell each ticker once, as the prices do."
             )
-        table = table.set_axis(names, axis=1).reindex(columns=prices.close.columns)
+        table = table.set_axis(names, axis=1)
+        untraded = table.columns[(table.abs() > 0).any()].difference(tickers)
+        if are_weights and len(untraded):
+            raise DataError(
+                f"The weights hold {listed(untraded)}, which the study does not trade. Trade "
+                "them too, or leave them out of the weights."
+            )
+        table = table.reindex(columns=prices.close.columns)
         rows = prices.index.searchsorted(_on_the_clock_of(prices, table.index))
         table = table.groupby(rows).last().reindex(range(len(prices))).set_axis(prices.index)
-        # A forecast for a ticker's holiday waits for its next bar.
-        waiting = table.notna().cumsum()
-        fresh = waiting > waiting.where(prices.close.notna()).ffill().shift().fillna(0)
-        return table.ffill().where(fresh)
+        values = formula_values.on_own_bars(table.to_numpy(float), market.eligibility.has_bar)
+        return pd.DataFrame(values, prices.index, prices.close.columns)
 
 
 def _on_the_clock_of(prices: Prices, times: pd.DatetimeIndex) -> pd.DatetimeIndex:

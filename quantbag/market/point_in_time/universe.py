@@ -14,6 +14,7 @@ from quantbag.market.point_in_time.members import read_members
 from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.prices import Prices
 from quantbag.market.tickers import NO_MATCH, match_tickers, no_match
+from quantbag.market.untraded import with_untraded_apart
 from quantbag.settings import BarCount, plain
 
 _SCREENS = ("most_traded", "min_price", "min_traded_value", "min_history")
@@ -99,20 +100,26 @@ class Membership(NamedTuple):
 def find_members(universe: Universe, prices: Prices, traded: list[str]) -> Membership:
     """Find each bar's members. Only the ``traded`` tickers can be among them."""
     close = prices.close
+    handed = with_untraded_apart(prices, traded)
+
+    def on_loaded(mask: pd.DataFrame) -> pd.DataFrame:
+        newest = mask.astype(float).reindex(close.index, method="ffill")
+        return newest.reindex(columns=close.columns).fillna(0) != 0
+
     source = universe.source and universe.source.given
     membership = Membership(pd.DataFrame(True, close.index, close.columns))
     if callable(source):
-        frames = checked_frames("universe", source, prices, hold=True)
+        frames = checked_frames("universe", source, handed, hold=True)
         if len(frames) != 1:
             raise StudyError(
                 f"A universe's function gives one mask, and this gave {list(frames)}. Combine them."
             )
-        membership = Membership(next(iter(frames.values()))[close.columns].fillna(0) != 0)
+        membership = Membership(on_loaded(next(iter(frames.values()))))
     elif source is not None:
         membership = _listed(universe, prices)
     members = membership.members & close.columns.isin(traded)
     if universe.screens:
-        members = _screened(universe, prices, members)
+        members = on_loaded(_screened(universe, handed, members.reindex_like(handed.close)))
     if universe.min_price:
         membership = membership._replace(notes=membership.notes + _on_prices_of_the_day(prices))
     if not (members & close.notna()).any(axis=None):

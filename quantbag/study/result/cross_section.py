@@ -75,13 +75,13 @@ def group_ic(run: Run) -> pd.DataFrame:
 
 
 def quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
-    """The mean outcome: the label, or where that is a direction, the return behind it."""
+    """The mean return of each bin over the model's horizon, whatever its labels are."""
     predictions = run.backtest.predictions
     times = run.prices.index
-    parts = (
-        _by_quantile(times[rows], model, forecast, predictions[model].labels.outcome[rows], n_bins)
-        for model, rows, forecast in _forecasts(run)
-    )
+    parts = []
+    for model, rows, forecast in _forecasts(run):
+        returns = _returns(run, predictions[model].labels.horizon)
+        parts.append(_by_quantile(times[rows], model, forecast, returns[rows], n_bins))
     return _joined(parts, BY_QUANTILE)
 
 
@@ -99,13 +99,13 @@ def cautious_quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
         prices.close.columns.get_indexer(prices.doubts["ticker"]),
     )
     for model, rows, forecast in _forecasts(run) if len(prices.doubts) else ():
-        labels = run.backtest.predictions[model].labels
-        sound = labels.outcome.copy()
+        returns, end = _returns_and_ends(run, run.backtest.predictions[model].labels.horizon)
+        sound = returns.copy()
         for row, column in zip(*at, strict=True):
-            sound[:row, column][labels.end[:row, column] >= row] = np.nan
+            sound[:row, column][end[:row, column] >= row] = np.nan
         both = [
             _by_quantile(prices.index[rows], model, forecast, own[rows], n_bins)
-            for own in (labels.outcome, sound)
+            for own in (returns, sound)
         ]
         parts.append(
             min(
@@ -152,10 +152,14 @@ def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
 
 
 def _returns(run: Run, horizon: int) -> Floats:
+    return _returns_and_ends(run, horizon)[0]
+
+
+def _returns_and_ends(run: Run, horizon: int) -> tuple[Floats, Ints]:
     fill = run.spec.fill
     return timing.label_returns(
         run.prices.fill_prices(fill), fill, horizon, run.market.eligibility.resumed
-    )[0]
+    )
 
 
 def _by_quantile(

@@ -16,7 +16,7 @@ from quantbag.evidence import Evidence, Verdict
 from quantbag.evidence.comparison import sharpe_difference
 from quantbag.market import Prices
 from quantbag.market.prices import When
-from quantbag.portfolio import Book, Performance, excess_returns
+from quantbag.portfolio import Book, Performance, active, excess_returns
 from quantbag.portfolio.costs import Rate
 from quantbag.settings import as_list, plain, unknown
 from quantbag.storage import user_path
@@ -448,8 +448,9 @@ class Result:
         Returns
         -------
         ``time`` of the decision, ``model``, ``quantile`` (1 is the lowest forecasts) and
-        ``return``: the mean label, over the study's horizon. Where the label is a direction, it is
-        the mean of the returns behind it.
+        ``return``: the mean return from fill to fill over the study's horizon, whatever the target.
+        The lowest forecasts are always in the first bin and the highest in the last, so a signal
+        of two values has a spread.
         """
         n = _count("n", n, 2)
         self._require_tickers(f"Sorting into {n} quantiles", n)
@@ -524,6 +525,28 @@ class Result:
     def books(self) -> dict[str, Book]:
         """Each model's accounts, then the benchmark's."""
         return self.backtest.books | {BENCHMARK: self.backtest.benchmark}
+
+    def active_weights(self, model: str | None = None) -> pd.DataFrame:
+        """What a model held at each close, less what the benchmark held.
+
+        Parameters
+        ----------
+        model
+            By default the best.
+
+        Returns
+        -------
+        Time x ticker, in shares of equity. It has the benchmark's tickers too.
+
+        Examples
+        --------
+        >>> import quantbag as qb
+        >>> study = qb.Study(models=["momentum"], benchmark={"NASDAQ": 0.6})
+        >>> study.run(qb.sample_prices(), workspace=None).active_weights().columns.tolist()
+        ['NASDAQ']
+        """
+        books = self.books
+        return active.active_weights(books[self._named(model)], books[BENCHMARK])
 
     @cached_property
     def features(self) -> pd.DataFrame:

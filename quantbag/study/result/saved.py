@@ -160,9 +160,10 @@ class FolderStore(Store):
         return table[table["horizon"].isin(horizons)].reset_index(drop=True)
 
     def quantiles(self, n_bins: int) -> pd.DataFrame:
-        if "probability" in self._provenance["units"].values():
+        is_unfitted = set(self._provenance["units"].values()) == {"score"}
+        if not (is_unfitted or self._provenance["study"]["target"] == "return"):
             raise StudyError(
-                f"{self.folder} holds directions, and not the returns that {n_bins} quantiles "
+                f"{self.folder} holds labels, and not the returns that {n_bins} quantiles "
                 f"need. Ask for {cross_section.QUANTILES}, or run the study again; its fits are "
                 "cached."
             )
