@@ -1,8 +1,9 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= 3.14
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-quick test-oldest lint docs bench
+.PHONY: demo test test-quick test-oldest test-newest lint docs bench
 
 demo: $(READY)
 	$(BIN)/quantbag demo
@@ -15,6 +16,9 @@ test-quick: $(READY)
 
 test-oldest: .venv-oldest/.ready
 	.venv-oldest/bin/pytest -q -n auto --dist worksteal
+
+test-newest: .venv-newest/.ready
+	.venv-newest/bin/pytest -q -n auto --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -41,6 +45,14 @@ bench: .venv-bench/.ready
 	grep -oE '[a-z][a-z0-9-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv-oldest/lowest.txt
 	.venv-oldest/bin/pip install -q uv
 	.venv-oldest/bin/uv pip install -q -p .venv-oldest -c .venv-oldest/lowest.txt -e ".[dev]"
+	touch $@
+
+# The newest release of every library, with no constraints. uv finds that Python, or fetches it.
+# Delete .venv-newest to take newer ones.
+.venv-newest/.ready: pyproject.toml $(READY)
+	$(BIN)/pip install -q uv
+	$(BIN)/uv venv -q --clear -p $(NEWEST_PYTHON) .venv-newest
+	$(BIN)/uv pip install -q -p .venv-newest -e ".[dev]"
 	touch $@
 
 $(READY): pyproject.toml constraints.txt

@@ -214,6 +214,18 @@ def test_mars_recovers_a_known_hinge_function_and_keeps_nothing_of_noise():
     assert model.fit(X, rng.normal(size=600)).predict(X).std() < 0.15
 
 
+@pytest.mark.parametrize(("max_degree", "earths", "other"), [(1, 2, 3), (2, 3, 2)])
+def test_the_penalty_of_mars_is_earths(max_degree, earths, other):
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(900, 4)), [3])
+    y += 0.25 * np.abs(X).sum(axis=1, keepdims=True)
+
+    def sizes(**penalty):
+        model = qr.MarsRegressor(max_degree=max_degree, max_terms=11, n_knots=5, **penalty)
+        return [len(model.fit(X[n::9], y[n::9, 0]).terms_) for n in range(9)]
+
+    assert sizes() == sizes(penalty=earths) != sizes(penalty=other)
+
+
 def test_a_one_leaf_survival_tree_is_the_kaplan_meier_curve_worked_on_paper():
     waits, ended = [1, 2, 2, 3, 4, 5], [1, 1, 0, 1, 0, 1]
     model = qr.SurvivalTreesRegressor(1, bootstrap=False).fit(np.zeros((6, 1)), waits, event=ended)

@@ -10,6 +10,7 @@ from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 
 import quantbag as qb
 from quantbag.ensembles import RandomForestRegressor
+from quantbag.forecast.models.abilities import importances
 from quantbag.forecast.models.adapter import FittedModel
 from tests.studies import SMALL, small_study
 from tests.synthetic import random_prices
@@ -77,7 +78,8 @@ def test_the_size_of_a_model_without_stages_is_chosen_by_refits():
 def test_a_study_file_gives_them_free_keywords_and_their_curve_shows_overfitting(
     tmp_path, kind, quiet
 ):
-    text = f'[models.m]\nkind = "{kind}"\n{quiet}\nmax_bin = 63\nmonotone_constraints = [1, 0, 0, 0, 0]'
+    text = f'[models.m]\nkind = "{kind}"\n{quiet}\nmax_bin = 63\n'
+    text += "monotone_constraints = [1, 0, 0, 0, 0]"
     (tmp_path / "s.toml").write_text(text)
     study = qb.Study.from_file(tmp_path / "s.toml").replace(
         **SMALL | {"min_train": 300, "refit_every": 100, "folds": 1}
@@ -117,3 +119,12 @@ def test_an_instance_that_leaves_its_size_unset_takes_the_studys():
         random_prices(200), workspace=None
     )
     assert result.model("m").get_booster().num_boosted_rounds() == 3
+
+
+@pytest.mark.parametrize("estimator", [LGBMRegressor(verbose=-1), XGBRegressor()])
+def test_the_impurity_importance_of_other_boosters_is_their_gain(estimator):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y = 3.0 * (X[:, 0] > 0) + np.sin(3 * X[:, 1])  # One split removes most of the variance.
+    impurity, splits = importances(estimator.set_params(n_estimators=40, n_jobs=1).fit(X, y))
+    assert impurity[0] == pytest.approx(2.25 / y.var(), abs=0.06)
+    assert splits[0] < splits[1]

@@ -40,7 +40,8 @@ class MarsRegressor(ScaledLearner):
     max_degree
         The most hinges in one term; 1 gives an additive model.
     penalty
-        The parameters that each knot counts as, beyond its coefficients.
+        The parameters that each knot counts as, beyond its coefficients. By default 2 for an
+        additive model and otherwise 3, as in R's ``earth``.
     n_knots
         The knots tried in each feature, at quantiles from 5% to 95%.
 
@@ -65,11 +66,16 @@ class MarsRegressor(ScaledLearner):
             name: [Interval(Integral, 1, 1000, closed="both")]
             for name in ("max_terms", "max_degree", "n_knots")
         },
-        "penalty": [Interval(Real, 0, None, closed="left")],
+        "penalty": [Interval(Real, 0, None, closed="left"), None],
     }
 
     def __init__(
-        self, *, max_terms: int = 21, max_degree: int = 1, penalty: float = 3.0, n_knots: int = 19
+        self,
+        *,
+        max_terms: int = 21,
+        max_degree: int = 1,
+        penalty: float | None = None,
+        n_knots: int = 19,
     ) -> None:
         self.max_terms = max_terms
         self.max_degree = max_degree
@@ -175,6 +181,8 @@ class MarsRegressor(ScaledLearner):
     def _pruned(self, design: Floats, y: Floats, n_rows: float) -> tuple[list[int], Floats]:
         """The backward pass: the terms to keep, and their coefficients. The constant stays."""
         penalty = self.penalty
+        if penalty is None:
+            penalty = 2.0 if self.max_degree == 1 else 3.0
         triangle = np.asarray(np.linalg.qr(np.column_stack([design, y]), mode="r"))
         kept = list(range(design.shape[1]))
         least_gcv = np.inf

@@ -123,9 +123,23 @@ def stops_early(estimator: Any, n_rows: int) -> bool:
 
 def importances(estimator: Any) -> tuple[Floats | None, Floats | None]:
     """Each feature's share of the impurity removed, and of the splits made; None if not kept."""
+    if hasattr(estimator, "booster_"):  # LightGBM's own attribute counts splits by default.
+        booster = estimator.booster_
+        gains = booster.feature_importance("gain")
+        return _shares(gains), _shares(booster.feature_importance("split"))
+    if hasattr(estimator, "get_booster") and estimator.booster != "gblinear":
+        # XGBoost's own attribute is the mean gain of a split, not their sum.
+        return _xgboost_shares(estimator, "total_gain"), _xgboost_shares(estimator, "weight")
     impurity = getattr(estimator, "feature_importances_", None)
     splits = getattr(estimator, "split_counts_", None)
     return _shares(impurity), _shares(splits)
+
+
+def _xgboost_shares(estimator: Any, kind: str) -> Floats | None:
+    booster = estimator.get_booster()
+    scores = booster.get_score(importance_type=kind)
+    names = booster.feature_names or [f"f{number}" for number in range(booster.num_features())]
+    return _shares(np.array([scores.get(name, 0.0) for name in names]))
 
 
 def _shares(totals: Floats | None) -> Floats | None:
