@@ -9,6 +9,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.market import Prices
+from quantbag.market.point_in_time.rates import Rates
 from quantbag.portfolio import baskets, execution, ledger, trips, valuation
 from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual
 from quantbag.portfolio.ledger import layout
@@ -355,6 +356,8 @@ class Book:
         """What a reader of the figures should know."""
         estimated = self.terms.spread_bps is None
         notes = list(execution.notes(self._terms, self._entries, spread_is_estimated=estimated))
+        if isinstance(self.terms.risk_free, Rates):
+            notes.append(self.terms.risk_free.note(self.weights.index))
         if self.prices.margined.any():
             notes += valuation.margin_notes(self.margin, self.prices)
         if self.ruined_at is not None:

@@ -91,7 +91,7 @@ OPEN_QUESTIONS = {
     "monthly means": (
         pd.Series(DRIFT, MONTHS, name="yield"),
         {"percent": True},
-        DRIFT.mean() / 100,
+        0.00054,
     ),
     "two decimals a day": (daily(RF=0.02), {"per": "day", "percent": True}, 1.0002**252 - 1),
     "a low yearly rate": (daily(rf=0.0003), {"per": "year"}, 0.0003),
@@ -119,6 +119,15 @@ def test_a_column_or_period_that_is_wrong_names_its_remedy():
     with pytest.raises(DataError, match="per='year'"):
         mean_rate(table, column="bills", percent=True, per="day")
     assert mean_rate(table, column="bills", percent=True, per="year") == pytest.approx(0.04)
+
+
+def test_the_result_states_the_mean_rate():
+    rates = pd.Series(np.resize([2.0, 4.0], len(PRICES)), PRICES.index, name="bills")
+    costs = qb.Costs(risk_free={"table": rates, "percent": True})
+    assert qb.simulate(PRICES, PRICES.close * 0, costs=costs).notes == (
+        "The risk-free rate averaged 3.00% a year; the figures under 'bills' were read as percent "
+        "a year.",
+    )
 
 
 def test_a_rate_that_has_ended_does_not_pay_for_ever():
