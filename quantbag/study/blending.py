@@ -92,7 +92,15 @@ class SavedMember(NamedTuple):
             # A formula's gaps may be its signal, so the comparator holds all its study's tickers.
             traded = prices.close.columns.isin(self.result.provenance["data"]["tickers"])
             forecast = prices.close.loc[forecast.index[0] :, traded] * 0
-        comparator = always_long_weights(prices, forecast, positions, spec.costs, horizon=horizon)
+        benchmark = settings["benchmark"]
+        comparator = always_long_weights(
+            prices,
+            forecast,
+            positions,
+            spec.costs,
+            horizon=horizon,
+            benchmark={benchmark: 1.0} if isinstance(benchmark, str) else benchmark,
+        )
         return Member(self.panel("weights", "weight", prices), comparator, horizon)
 
 
