@@ -233,12 +233,13 @@ class Settings(BaseModel, metaclass=_Explaining):
         """Respell the keys and choices as the fields have them, and refuse unknown keys."""
         if not isinstance(typed, Mapping):
             return typed
+        fields = cls.model_fields
         table: dict[str, Any] = {}
         for key, value in typed.items():
             name = plain(key)
-            if name not in cls.model_fields:
-                raise ValueError(_misplaced(cls, name) or unknown("key", key, cls.model_fields))
-            annotation = cls.model_fields[name].annotation
+            if name not in fields:
+                raise ValueError(_misplaced(cls, name) or unknown("key", key, fields))
+            annotation = fields[name].annotation
             if isinstance(value, bool) and annotation is not bool:
                 raise ValueError(
                     f"{name} = {str(value).lower()} is not a number or a name. Give one, or leave "

@@ -1,6 +1,6 @@
 """Why a model has the verdict that it has, and what to try next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -96,7 +96,7 @@ class Figures:
         return alpha(self.profile.gross) if self.profile.gross else Alpha(np.nan, np.nan)
 
 
-def skill_of(tests: pd.Series) -> Skill:
+def skill_of(tests: pd.Series | Mapping[str, float]) -> Skill:
     """Pick the strongest test from a model's row of ``Evidence.forecasts``, allowing for
     the pick.
     """
@@ -226,9 +226,14 @@ CONDITIONS = {
 }
 
 
+def diagnosis_of(figures: Figures) -> Diagnosis:
+    """Find the first diagnosis that fits a model."""
+    return next(name for name, condition in CONDITIONS.items() if condition.fits(figures))
+
+
 def diagnose(figures: Figures) -> tuple[Diagnosis, Advice]:
-    """Find the first diagnosis that fits a model, and the advice that follows from its figures."""
-    diagnosis = next(name for name, condition in CONDITIONS.items() if condition.fits(figures))
+    """Give a model's diagnosis, and the advice that follows from its figures."""
+    diagnosis = diagnosis_of(figures)
     advice = CONDITIONS[diagnosis].advise(figures)
     # Advice on costs or rules would mislead while the model could not be an edge in any case.
     blocking = [outcome for outcome in figures.case.failures if not wording.is_said(outcome)]

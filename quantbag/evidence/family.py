@@ -11,6 +11,7 @@ White (2000), "A reality check for data snooping".
 """
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -85,6 +86,12 @@ class Family:
             else:
                 self._null_distributions.append((len(group.members), group.max_statistics(seed)))
 
+    def and_more(self, n_more: int) -> "Family":
+        """The same tests, with ``n_more`` that count in full."""
+        larger = copy(self)
+        larger._n_ungrouped += n_more
+        return larger
+
     def _add(self, times: Ints, influence: Floats) -> None:
         group = next((group for group in self._groups if group.admits(times)), None)
         if group is None and len(self._groups) < MAX_GROUPS:
@@ -105,5 +112,5 @@ class Family:
         for size, maxima in self._null_distributions:
             n_as_high = len(maxima) - np.searchsorted(maxima, -ndtri(p))
             group_chance = (n_as_high + 1) / (len(maxima) + 1)
-            adjusted = adjusted + np.clip(group_chance, p, size * p)
-        return np.clip(adjusted, p, 1.0)
+            adjusted = adjusted + np.minimum(np.maximum(group_chance, p), size * p)
+        return np.minimum(np.maximum(adjusted, p), 1.0)

@@ -3,9 +3,11 @@
 Each averages across tickers within a date first, and allows for overlapping labels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -32,7 +34,7 @@ COLUMNS = ("n_forecasts", *FIGURES, "error_rate", *CONFUSION, "mcs_p", "in_mcs")
 
 
 @dataclass(frozen=True)
-class _Scored:
+class Scored:
     """One model's forecasts whose outcome is known.
 
     ``date`` numbers the run's decision times in order.
@@ -43,6 +45,19 @@ class _Scored:
     baseline: Floats
     actual: Floats
     rows_by_date: Ints
+
+    @classmethod
+    def of(cls, date: Ints, forecast: Floats, baseline: Floats, actual: Floats, n_dates: int) -> Self:
+        """Keep the forecasts whose outcome is known."""
+        known = np.isfinite(forecast + actual)
+        date = date[known]
+        rows_by_date = np.bincount(date, minlength=n_dates)
+        return cls(date, forecast[known], baseline[known], actual[known], rows_by_date)
+
+    @cached_property
+    def is_score(self) -> bool:
+        """Whether the values are not in the label's units, and so have no baseline."""
+        return bool(len(self.date) and np.isnan(self.baseline).all())
 
     def by_date(self, values: Floats) -> Floats:
         """The mean across tickers at each of the run's dates; NaN where the model has no row."""
@@ -60,36 +75,33 @@ class _Scored:
         return mean_test(self.by_date(values)[self.rows_by_date > 0], horizon)
 
 
+def scored_by_model(predictions: pd.DataFrame, models: Sequence[str]) -> dict[str, Scored]:
+    """Split a long table of ``time``, ``model``, ``forecast``, ``baseline`` and ``actual``."""
+    dates, times = pd.factorize(predictions["time"], sort=True)
+    columns = [predictions[column].to_numpy(float) for column in ("forecast", "baseline", "actual")]
+    by_model = {}
+    for model in models:
+        rows = (predictions["model"] == model).to_numpy(bool)
+        forecast, baseline, actual = (column[rows] for column in columns)
+        by_model[model] = Scored.of(dates[rows], forecast, baseline, actual, len(times))
+    return by_model
+
+
 def compare_forecasts(
-    predictions: pd.DataFrame,
-    models: Sequence[str],
-    *,
-    horizon: int,
-    probabilities: bool,
-    seed: int,
+    forecasts: Mapping[str, Scored], *, horizon: int, probabilities: bool, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table of figures by model, and one of Diebold-Mariano tests by pair of models.
 
     A model with no ``baseline`` gives scores that are not in the label's units. It is judged on
     direction and rank alone, and has no part in the tests of squared error.
     """
-    dates, times = pd.factorize(predictions["time"], sort=True)
-    codes, names = pd.factorize(predictions["model"])
-    code_of = {name: code for code, name in enumerate(names)}
-    columns = [predictions[column].to_numpy(float) for column in ("forecast", "baseline", "actual")]
-    known = np.isfinite(columns[0]) & np.isfinite(columns[2])
     rows = []
     losses = {}
-    for model in models:
-        model_rows = np.flatnonzero(known & (codes == code_of.get(model, len(names))))
-        forecast, baseline, actual = (column[model_rows] for column in columns)
-        rows_by_date = np.bincount(dates[model_rows], minlength=len(times))
-        scored = _Scored(dates[model_rows], forecast, baseline, actual, rows_by_date)
-        is_score = bool(len(model_rows)) and np.isnan(baseline).all()
-        rows.append(_figures(scored, horizon, probabilities and not is_score, is_score))
-        if not is_score:
-            losses[model] = scored.by_date((actual - forecast) ** 2)
-    table = pd.DataFrame(rows, index=pd.Index(models, name="model"))
+    for model, scored in forecasts.items():
+        rows.append(figures_of(scored, horizon, probabilities))
+        if not scored.is_score:
+            losses[model] = scored.by_date((scored.actual - scored.forecast) ** 2)
+    table = pd.DataFrame(rows, index=pd.Index(list(forecasts), name="model"))
     mcs_p = np.empty(0)
     if losses:
         mcs_p = confidence_set(np.array(list(losses.values())), horizon, seed)
@@ -116,14 +128,13 @@ def biases(figures: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _figures(
-    scored: _Scored, horizon: int, probabilities: bool, is_score: bool
-) -> dict[str, float]:
+def figures_of(scored: Scored, horizon: int, probabilities: bool) -> dict[str, float]:
     """One model's row of the table, with NaN for the figures that do not apply to it."""
+    probabilities = probabilities and not scored.is_score
     zero = 0.5 if probabilities else 0.0
     figures = {"n_forecasts": len(scored.date), **dict.fromkeys(FIGURES, np.nan)}
     if len(scored.date):
-        if not is_score:
+        if not scored.is_score:
             figures |= _accuracy(scored, horizon, zero)
         figures |= _rank_ic(scored, horizon)
         if probabilities or scored.actual.min() < 0:  # A label such as volatility has no direction.
@@ -138,7 +149,7 @@ def _figures(
     return figures
 
 
-def _accuracy(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
+def _accuracy(scored: Scored, horizon: int, zero: float) -> dict[str, float]:
     """Squared errors, out-of-sample R², and the test against the training mean.
 
     References
@@ -166,7 +177,7 @@ def _accuracy(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
     }
 
 
-def _direction(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
+def _direction(scored: Scored, horizon: int, zero: float) -> dict[str, float]:
     """Test the covariance between the rises called and the rises seen.
 
     The test's own variance holds for independent rows only, so with overlap or several tickers the
@@ -178,8 +189,8 @@ def _direction(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
     """
     called = scored.forecast > zero
     rose = scored.actual > zero
-    calls = float(called.mean())
-    rises = float(rose.mean())
+    calls = np.count_nonzero(called) / len(called)
+    rises = np.count_nonzero(rose) / len(rose)
     together = (called - calls) * (rose - rises)
     error = float(np.sqrt(calls * (1 - calls) * rises * (1 - rises) / len(called))) or np.nan
     if horizon == 1 and scored.rows_by_date.max() == 1:
@@ -191,14 +202,14 @@ def _direction(scored: _Scored, horizon: int, zero: float) -> dict[str, float]:
         p = stdtr(test.degrees_of_freedom, -t)
     return {
         "share_up": calls,
-        "hit_rate": float((called == rose).mean()),
+        "hit_rate": np.count_nonzero(called == rose) / len(called),
         "hit_rate_by_chance": calls * rises + (1 - calls) * (1 - rises),
         "hit_rate_t": t,
         "hit_rate_p": float(p),
     }
 
 
-def _rank_ic(scored: _Scored, horizon: int) -> dict[str, float]:
+def _rank_ic(scored: Scored, horizon: int) -> dict[str, float]:
     """The mean over dates of Spearman's correlation across three or more tickers."""
     if scored.rows_by_date.max() < MIN_TICKERS:
         return {}

@@ -10,6 +10,7 @@ Lan and DeMets (1983), "Discrete sequential boundaries for clinical trials".
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,13 +73,23 @@ class Hurdle:
     def __init__(
         self, judged: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int
     ) -> None:
+        self._seed = seed
+        self._trials = Family(influences(judged, others), seed)
+        self._take_look(look, judged)
+
+    def _take_look(self, look: Look, judged: Sequence[TrialReturns] = ()) -> None:
         self.look = look
-        n_screened = 0 if look.is_exploring else look.n_screened_tests
-        self._all = Family(influences(judged, others), seed, n_screened)
+        self._all = self._trials.and_more(0 if look.is_exploring else look.n_screened_tests)
         self._of_look = self._all
         if look.number > 1:
-            self._of_look = Family(influences(judged, map(bars_of, look.peers)), seed)
+            self._of_look = Family(influences(judged, map(bars_of, look.peers)), self._seed)
         self.p_needed = float(_P_GRID[self.clears(_P_GRID)].max(initial=_P_GRID[0]))
+
+    def in_look(self, look: Look) -> "Hurdle":
+        """The hurdle of another look at the same trials, whose ``peers`` are all of its own."""
+        hurdle = copy(self)
+        hurdle._take_look(look)
+        return hurdle
 
     def adjusted(self, p: float) -> float:
         """The chance that the best of all trials reaches ``p`` by luck."""

@@ -76,7 +76,7 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     n = len(values)
     if n == 0:
         return MeanTest()
-    mean = float(values.mean())
+    mean = average(values)
     centred = values - mean
     n_cosines = int(min(0.4 * n ** (2 / 3), n / (3 * horizon)))
     if n_cosines < 2:
@@ -84,8 +84,9 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     long_run_deviation = rms(dct(centred, norm="ortho")[1 : n_cosines + 1])
     if long_run_deviation <= ROUNDING * rms(values):
         return MeanTest(mean)
-    scaled = centred / np.sqrt(n) / rms(centred)
-    excess_kurtosis = max(np.square(scaled**2).sum() - 3 / n, 0.0)
+    scaled = centred * (1 / (n**0.5 * rms(centred)))
+    squares = scaled * scaled
+    excess_kurtosis = max(dot(squares, squares) - 3 / n, 0.0)
     degrees_of_freedom = float(1 / (1 / n_cosines + excess_kurtosis / 2))
     error = long_run_deviation / n**0.5
     return MeanTest(mean, error, degrees_of_freedom, _cautious_skew(scaled, horizon))
@@ -97,14 +98,35 @@ def _cautious_skew(scaled: Floats, horizon: int) -> float:
     It takes the lower of the estimates from single values and from blocks, less one standard
     error, because a lucky sample hides its own skew.
     """
-    cubes = scaled**2 * scaled
+    cubes = scaled * scaled * scaled
     block_sums = np.add.reduceat(scaled, block_starts(len(scaled), horizon))
-    block_variance = max((block_sums**2).sum(), ROUNDING)
-    block_skew = (block_sums**2 * block_sums).sum() / block_variance**1.5
-    standard_error = np.sqrt(np.square(cubes).sum())
+    block_variance = max(dot(block_sums, block_sums), ROUNDING)
+    block_skew = dot(block_sums * block_sums, block_sums) / block_variance**1.5
+    standard_error: float = dot(cubes, cubes) ** 0.5
     return float(min(cubes.sum(), block_skew) - standard_error)
 
 
+# A sweep tests thousands of series, and NumPy's own statistics spend most of their time on checks.
+
+
+def dot(one: Floats, other: Floats) -> float:
+    """The sum of products, on one thread and so the same on any number of cores."""
+    return float(np.einsum("i,i", one, other))
+
+
+def average(values: Floats) -> float:
+    return float(np.add.reduce(values) / len(values))
+
+
 def rms(values: Floats) -> float:
-    """The root mean square."""
-    return float(np.sqrt(np.square(values).mean()))
+    """The root mean square of an array of any shape."""
+    flat = np.ravel(values)
+    return float(np.sqrt(np.einsum("i,i", flat, flat) / np.float64(len(flat))))
+
+
+def median(values: Floats) -> float:
+    middle = len(values) // 2
+    halves = np.partition(values, middle)
+    if len(values) % 2:
+        return float(halves[middle])
+    return float((halves[:middle].max() + halves[middle]) / 2)

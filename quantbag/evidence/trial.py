@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from quantbag import timing
-from quantbag.evidence.means import ROUNDING, MeanTest, mean_test, rms
+from quantbag.evidence.means import ROUNDING, MeanTest, average, dot, mean_test, median, rms
 from quantbag.timing import Floats, Ints
 
 COLUMNS = ("net", "excess", "comparator")
@@ -82,9 +82,11 @@ class TrialReturns:
 
     @cached_property
     def flat(self) -> bool:
-        return len(self.net) < 2 or min(self.net.std(), self.excess.std()) < STILL
+        if len(self.net) < 2:
+            return True
+        return any(rms(values - average(values)) < STILL for values in (self.net, self.excess))
 
-    @property
+    @cached_property
     def ruined(self) -> bool:
         return bool((np.cumsum(log_growth(self.net)) <= np.log(RUIN)).any())
 
@@ -186,11 +188,11 @@ def _hindsight_bias(bars: TrialReturns, regression: Regression) -> Floats:
     n = len(bars.net)
     if np.isnan(regression.beta):
         return np.zeros(n)
-    moves = bars.comparator - bars.comparator.mean()
+    moves = bars.comparator - average(bars.comparator)
     residual = bars.excess - regression.alpha - regression.beta * bars.comparator
-    tilt = residual * moves / moves.var()
+    tilt = residual * moves * (n / dot(moves, moves))
     # The last few bars alone are too noisy a mean.
-    bars_left = np.maximum(np.arange(n)[::-1], n / 50)
+    bars_left = np.maximum(np.arange(n - 1.0, -1, -1), n / 50)
     tilt_a_bar = tilt / bars_left
     bias: Floats = moves * (np.cumsum(tilt_a_bar) - tilt_a_bar)
     return bias
@@ -199,14 +201,18 @@ def _hindsight_bias(bars: TrialReturns, regression: Regression) -> Floats:
 def bars_of(trial: Trial) -> TrialReturns:
     """A trial's returns as arrays, on the bars that have all three."""
     frame = trial.returns
-    values = frame.to_numpy(float).T[[frame.columns.get_loc(column) for column in COLUMNS]]
-    known = np.isfinite(values).all(axis=0)
-    return TrialReturns(microseconds(frame.index)[known], *(column[known] for column in values))
+    by_column = dict(zip(frame.columns.tolist(), frame.to_numpy(float).T, strict=True))
+    columns = [by_column[name] for name in COLUMNS]
+    times = microseconds(frame.index)
+    known = np.isfinite(columns[0] + columns[1] + columns[2])
+    if known.all():
+        return TrialReturns(times, *columns)
+    return TrialReturns(times[known], *(column[known] for column in columns))
 
 
 def microseconds(index: pd.DatetimeIndex) -> Ints:
     """Stamps as microseconds since 1970 in UTC; those without a zone count as UTC."""
-    stamps: Ints = index.to_numpy("datetime64[us]").view(np.int64)
+    stamps: Ints = index.values.astype("datetime64[us]", copy=False).view(np.int64)
     return stamps
 
 
@@ -222,24 +228,25 @@ def regress(bars: TrialReturns) -> Regression:
     n = len(bars.net)
     if n < 3:
         return Regression(np.nan, np.nan, obstacle="has too few bars to test")
-    if bars.flat or rms(y) < DUST * rms(x):
+    size = rms(y)
+    if bars.flat or size < DUST * rms(x):
         return Regression(0.0, 0.0, obstacle="stays out of the market")
-    x_mean = x.mean()
+    x_mean = average(x)
     moves = x - x_mean
-    variance = np.square(moves).mean()
+    variance = dot(moves, moves) / n
     if variance < STILL**2:
         beta = np.nan
         hedged = y - x
         intercept_weights = np.ones(n)
     else:
-        beta = float((moves * y).mean() / variance)
+        beta = dot(moves, y) / n / variance
         hedged = y - beta * x
-        intercept_weights = 1 - x_mean * moves / variance
-    if rms(hedged) <= LIKENESS * rms(y):
+        intercept_weights = 1 - moves * (x_mean / variance)
+    if rms(hedged) <= LIKENESS * size:
         return Regression(0.0, beta, obstacle="only follows the always-long comparator")
-    intercept = float(hedged.mean())
+    intercept = average(hedged)
     residual = hedged - intercept
-    if rms(residual) <= ROUNDING * rms(y):
+    if rms(residual) <= ROUNDING * size:
         obstacle = "differs from the always-long comparator only by a constant"
         return Regression(intercept, beta, obstacle=obstacle)
     if _departs_rarely(y, x):
@@ -251,7 +258,9 @@ def regress(bars: TrialReturns) -> Regression:
 def _departs_rarely(y: Floats, x: Floats) -> bool:
     """Whether a few bars hold nearly all that sets ``y`` apart from its usual multiple of ``x``."""
     moved = abs(x) > STILL
-    usual_multiple = np.median(y[moved] / x[moved]) if moved.any() else 0.0
+    usual_multiple = median(y[moved] / x[moved]) if moved.any() else 0.0
     departure = y - x * usual_multiple
-    squares = np.sort((departure - np.median(departure)) ** 2)
-    return bool(squares[-MIN_DEPARTURES:].sum() >= BULK * squares.sum())
+    squares = np.square(departure - median(departure))
+    n_small = max(len(squares) - MIN_DEPARTURES, 0)
+    largest = np.partition(squares, n_small)[n_small:]
+    return bool(largest.sum() >= BULK * squares.sum())

@@ -60,7 +60,8 @@ class Case:
     @cached_property
     def n_days(self) -> int:
         """The number of days on which it has a bar."""
-        return int(np.count_nonzero(np.diff(self.bars.times // MICROSECONDS_A_DAY, prepend=-1)))
+        days = self.bars.times // MICROSECONDS_A_DAY
+        return int(np.count_nonzero(days[1:] != days[:-1])) + min(len(days), 1)
 
     @property
     def short(self) -> bool:
