@@ -26,6 +26,7 @@ Workspace = str | os.PathLike[str] | None
 
 With None, nothing is written.
 """
+PRINTED_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Sweep:
     choices
         Each variant's values of the settings that were swept.
     results
-        Each variant's ``Result``, in the same order.
+        Each variant's ``Result``, in the same order. One is built when it is asked for.
 
     Examples
     --------
@@ -51,10 +52,10 @@ class Sweep:
     """
 
     choices: list[dict[str, Any]]
-    results: list[Result]
+    results: study.Batch
 
     def __repr__(self) -> str:
-        table = self.summary.to_string(float_format="{:.4g}".format)
+        table = self.summary.to_string(float_format="{:.4g}".format, max_rows=PRINTED_ROWS)
         return f"{self.best.evidence.sentence}\n{table}"
 
     @property
@@ -63,30 +64,19 @@ class Sweep:
 
         ``variant`` is its place in ``results``.
         """
+        shown = (*study.HEADLINE, "diagnosis", "verdict")
         rows = []
-        for number, (choice, result) in enumerate(zip(self.choices, self.results, strict=True)):
-            for model in result.models:
-                row = {"variant": number, **choice, "model": model}
-                row |= result.summary.loc[model, list(study.HEADLINE)].to_dict()
-                row["diagnosis"] = result.evidence.diagnosis[model]
-                row["verdict"] = _verdict_on(model, result)
-                rows.append(row)
+        for number, standing in enumerate(self.results.standings):
+            for model, figures in standing.rows.items():
+                row = {"variant": number, **self.choices[number], "model": model}
+                rows.append(row | {name: figures[name] for name in shown})
         return pd.DataFrame(rows)
 
     @property
     def best(self) -> Result:
         """The variant with the strongest evidence of an edge."""
-        return min(self.results, key=_weakness)
-
-
-def _weakness(result: Result) -> tuple[bool, float]:
-    return result.verdict != "edge", result.evidence.returns["alpha_p"].fillna(1).min()
-
-
-def _verdict_on(model: str, result: Result) -> str:
-    if result.verdict == "edge" and not result.evidence.returns.loc[model, "edge"]:
-        return "no_edge"
-    return result.verdict.value
+        weakness = [(one.verdict != "edge", one.least_p) for one in self.results.standings]
+        return self.results[weakness.index(min(weakness))]
 
 
 class Study(study.Spec):
@@ -142,7 +132,7 @@ class Study(study.Spec):
         """
         root = _root(workspace)
         run = study.run_study(self, study.find_market_data(self, prices, root), root, progress)
-        return with_report(study.conclude([run], root)[0])
+        return with_report(study.conclude(run, root))
 
     def confirm(
         self,
@@ -246,7 +236,7 @@ class Study(study.Spec):
 
         Returns
         -------
-        A ``Sweep`` of up to 200 variants.
+        A ``Sweep`` of up to 10,000 variants.
 
         Examples
         --------
@@ -257,14 +247,9 @@ class Study(study.Spec):
         2
         """
         root = _root(workspace)
-        choices, specs = zip(*study.variants(self, {**(grid or {}), **lists}), strict=True)
-        runs = []
-        for spec in specs:
-            runs.append(study.run_study(spec, study.find_market_data(spec, prices, root), root))
-            if progress:
-                progress(len(runs), len(specs))
-        results = [with_report(result) for result in study.conclude(runs, root)]
-        return Sweep(list(choices), results)
+        variants = study.variants(self, {**(grid or {}), **lists})
+        batch = study.Batch(variants, prices, root, progress, with_report)
+        return Sweep([variant.choice for variant in variants], batch)
 
     def update(
         self,

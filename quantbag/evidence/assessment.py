@@ -11,6 +11,7 @@ from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.evidence import challenges, wording
 from quantbag.evidence.challenges import Doubts, Outcome
+from quantbag.evidence.contest import Contest
 from quantbag.evidence.diagnosis import (
     Advice,
     Diagnosis,
@@ -20,11 +21,11 @@ from quantbag.evidence.diagnosis import (
     diagnose,
     skill_of,
 )
-from quantbag.evidence.forecasts import PAIR_COLUMNS, compare_forecasts
+from quantbag.evidence.forecasts import PAIR_COLUMNS, Scored, compare_forecasts, scored_by_model
 from quantbag.evidence.looks import Hurdle, Look
 from quantbag.evidence.ranges import intervals
 from quantbag.evidence.sharpe import Rivals
-from quantbag.evidence.trial import Trial, TrialReturns, alpha, bars_of
+from quantbag.evidence.trial import Trial, alpha, bars_of
 from quantbag.evidence.verdict import Case, Verdict
 
 NO_WORKSPACE = (
@@ -203,9 +204,9 @@ def judge(
     -------
     ``Evidence``, with the tests of alpha alone.
     """
-    cases = cases_of(trials, map(bars_of, others), _look_after(trials, others), {}, seed)
-    n_trials = n_trials or len(trials) + len(others)
-    evidence = _evidence([Figures(case, Profile(), Skill(), n_trials) for case in cases])
+    contest = _contest(trials, others, n_trials, seed)
+    cases = cases_of(trials, contest.hurdle, {})
+    evidence = _evidence([Figures(case, Profile(), Skill(), contest.n_trials) for case in cases])
     return replace(evidence, sentence=evidence.sentence + NO_WORKSPACE)
 
 
@@ -218,10 +219,6 @@ def assess(
     probabilities: bool = False,
     seed: int = 0,
     n_trials: int | None = None,
-    look: Look | None = None,
-    doubts: Doubts | None = None,
-    profiles: Mapping[str, Profile] | None = None,
-    lead: str = "",
 ) -> Evidence:
     """``judge``, with the intervals, the Sharpe ratio's statistics and the tests of forecasts.
 
@@ -235,68 +232,75 @@ def assess(
         The bars that a forecast covers.
     probabilities
         A forecast is the chance of a rise, and ``actual`` is 0 or 1.
-    look, doubts, profiles, lead
-        A study gives these: the look that its registry counted, what its challenges raised, how
-        each model traded, and a sentence to come before the verdict.
 
     Returns
     -------
     ``Evidence``, with every figure.
     """
-    _require_trials(trials)
-    returns = [bars_of(trial) for trial in trials.values()]
-    rivals = Rivals(returns[0])
-    for model_returns in returns:
-        rivals.add(model_returns)
-    other_returns = rivals.noting(map(bars_of, others))
-    cases = cases_of(trials, other_returns, look or _look_after(trials, others), doubts or {}, seed)
-    forecasts, pairs = compare_forecasts(
-        predictions, list(trials), horizon=horizon, probabilities=probabilities, seed=seed
+    contest = _contest(trials, others, n_trials, seed)
+    scored = scored_by_model(predictions, list(trials))
+    evidence = weigh(
+        scored, trials, contest, horizon=horizon, probabilities=probabilities, seed=seed
     )
-    n_trials = n_trials or len(trials) + len(others)
+    return replace(evidence, sentence=evidence.sentence + NO_WORKSPACE)
+
+
+def weigh(
+    scored: Mapping[str, Scored],
+    trials: Mapping[str, Trial],
+    contest: Contest,
+    *,
+    horizon: int,
+    probabilities: bool,
+    seed: int = 0,
+    doubts: Doubts | None = None,
+    profiles: Mapping[str, Profile] | None = None,
+    lead: str = "",
+) -> Evidence:
+    """Give all the evidence on some of a contest's trials.
+
+    A study adds what its challenges raised, how each model traded, and a sentence to ``lead`` the
+    verdict.
+    """
+    n_trials = contest.n_trials
+    cases = cases_of(trials, contest.hurdle, doubts or {})
+    forecasts, pairs = compare_forecasts(
+        scored, horizon=horizon, probabilities=probabilities, seed=seed
+    )
     figures = []
     for case in cases:
         profile = profiles[case.model] if profiles else Profile()
         figures.append(Figures(case, profile, skill_of(forecasts.loc[case.model]), n_trials))
     evidence = _evidence(figures, lead)
-    rows = [_uncertainty(case, rivals, n_trials, seed) for case in cases]
+    rows = [_uncertainty(case, contest.rivals, n_trials, seed) for case in cases]
     table = evidence.returns.join(pd.DataFrame(rows, index=evidence.returns.index))
     # The flat bars after ruin would make a total loss read as an alpha.
     table.loc[table["ruined"], ["alpha", "alpha_low", "alpha_high", "beta"]] = np.nan
-    return replace(
-        evidence,
-        sentence=evidence.sentence if look else evidence.sentence + NO_WORKSPACE,
-        returns=table,
-        forecasts=forecasts,
-        pairs=pairs,
-        pbo=rivals.overfitting(),
-    )
+    pbo = contest.rivals.overfitting
+    return replace(evidence, returns=table, forecasts=forecasts, pairs=pairs, pbo=pbo)
 
 
-def cases_of(
-    trials: Mapping[str, Trial],
-    others: Iterable[TrialReturns],
-    look: Look,
-    doubts: Doubts,
-    seed: int,
-) -> list[Case]:
-    """Test each model against the look's hurdle. The other trials are read once, and not kept."""
-    _require_trials(trials)
-    returns = {model: bars_of(trial) for model, trial in trials.items()}
-    hurdle = Hurdle(list(returns.values()), others, look, seed)
+def cases_of(trials: Mapping[str, Trial], hurdle: Hurdle, doubts: Doubts) -> list[Case]:
+    """Test each model against the look's hurdle."""
     cases = []
     for model, trial in trials.items():
+        returns = bars_of(trial)
         fit = alpha(trial)
-        outcomes = list(challenges.outcomes(model, trial, returns[model], fit, doubts, hurdle))
-        cases.append(Case(model, trial, returns[model], fit, hurdle, outcomes))
+        outcomes = list(challenges.outcomes(model, trial, returns, fit, doubts, hurdle))
+        cases.append(Case(model, trial, returns, fit, hurdle, outcomes))
     return cases
 
 
-def _require_trials(trials: Mapping[str, Trial]) -> None:
+def _contest(
+    trials: Mapping[str, Trial], others: Sequence[Trial], n_trials: int | None, seed: int
+) -> Contest:
+    """The contest of trials that no workspace has counted."""
     if not trials:
         raise StudyError(
             "There is nothing to judge. Give at least one trial, as {'name': Trial(...)}."
         )
+    n_trials = n_trials or len(trials) + len(others)
+    return Contest.of(list(trials.values()), others, _look_after(trials, others), n_trials, seed)
 
 
 def _look_after(trials: Mapping[str, Trial], others: Sequence[Trial]) -> Look:
@@ -317,7 +321,7 @@ def _evidence(models: Sequence[Figures], lead: str = "") -> Evidence:
     """Diagnose each model, and state the verdict on the best, after the ``lead`` sentence."""
     cases = [figures.case for figures in models]
     n_trials = models[0].n_trials
-    best = max(cases, key=_strength)
+    best = strongest(cases)
     diagnosis: dict[str, Diagnosis] = {}
     advice: dict[str, Advice] = {}
     rows = []
@@ -346,8 +350,11 @@ def _evidence(models: Sequence[Figures], lead: str = "") -> Evidence:
     )
 
 
-def _strength(case: Case) -> tuple[bool, bool, bool, float]:
-    return case.edge, not case.short, not case.bars.ruined, case.fit.t
+def strongest(cases: Iterable[Case]) -> Case:
+    """The model that a verdict speaks of."""
+    return max(
+        cases, key=lambda case: (case.edge, not case.short, not case.bars.ruined, case.fit.t)
+    )
 
 
 def _tests(figures: Figures) -> dict[str, float | bool]:

@@ -47,7 +47,9 @@ class Scored:
     rows_by_date: Ints
 
     @classmethod
-    def of(cls, date: Ints, forecast: Floats, baseline: Floats, actual: Floats, n_dates: int) -> Self:
+    def of(
+        cls, date: Ints, forecast: Floats, baseline: Floats, actual: Floats, n_dates: int
+    ) -> Self:
         """Keep the forecasts whose outcome is known."""
         known = np.isfinite(forecast + actual)
         date = date[known]

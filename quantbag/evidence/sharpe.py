@@ -11,12 +11,14 @@ Bailey, Borwein, López de Prado and Zhu (2017), "The probability of backtest ov
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from quantbag import timing
+from quantbag.evidence.means import average, rms
 from quantbag.evidence.trial import STILL, TrialReturns
 from quantbag.timing import Floats
 
@@ -117,6 +119,7 @@ class Rivals:
             self.add(bars)
             yield bars
 
+    @cached_property
     def overfitting(self) -> float:
         """The probability of overfitting among the trials that have bars in every slice."""
         return overfitting_probability(np.array(self._moments)) if self._moments else np.nan
@@ -142,4 +145,5 @@ class Rivals:
 
 
 def _sharpe(excess: Floats) -> float:
-    return float(excess.mean() / excess.std(ddof=1))
+    mean = average(excess)
+    return float(mean / rms(excess - mean) * np.sqrt(1 - 1 / len(excess)))

@@ -13,6 +13,7 @@ from quantbag.evidence.means import ROUNDING, MeanTest, average, dot, mean_test,
 from quantbag.timing import Floats, Ints
 
 COLUMNS = ("net", "excess", "comparator")
+COLUMN_INDEX = pd.Index(COLUMNS)
 STILL = 1e-12
 """Returns that vary by less than this a bar do not vary."""
 DUST = 1e-6
@@ -198,12 +199,17 @@ def _hindsight_bias(bars: TrialReturns, regression: Regression) -> Floats:
     return bias
 
 
+def columns_of(trial: Trial) -> list[Floats]:
+    """A trial's ``COLUMNS`` as arrays."""
+    frame = trial.returns
+    by_name = dict(zip(frame.columns.tolist(), frame.to_numpy(float).T, strict=True))
+    return [by_name[name] for name in COLUMNS]
+
+
 def bars_of(trial: Trial) -> TrialReturns:
     """A trial's returns as arrays, on the bars that have all three."""
-    frame = trial.returns
-    by_column = dict(zip(frame.columns.tolist(), frame.to_numpy(float).T, strict=True))
-    columns = [by_column[name] for name in COLUMNS]
-    times = microseconds(frame.index)
+    columns = columns_of(trial)
+    times = microseconds(trial.returns.index)
     known = np.isfinite(columns[0] + columns[1] + columns[2])
     if known.all():
         return TrialReturns(times, *columns)

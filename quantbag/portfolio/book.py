@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from quantbag.market.point_in_time.rates import Rates
 from quantbag.portfolio import baskets, execution, ledger, trips, valuation
 from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual
 from quantbag.portfolio.ledger import layout
-from quantbag.portfolio.measures import performance
+from quantbag.portfolio.measures import Performance, performance
+from quantbag.portfolio.roots import falling_root
 from quantbag.portfolio.spreads import by_ticker
 
 ACCOUNT_MULTIPLES = (0.1, 1, 10, 100, 1000)
@@ -120,9 +121,31 @@ class Book:
     @property
     def turnover(self) -> pd.Series:
         """The value bought and sold on each bar, over the equity at the close before."""
-        before = self.equity.shift(fill_value=self.cash)
-        turnover = self._entries.totals[:, layout.TRADED] / before.where(before > 0)
-        return turnover.fillna(0).rename("turnover")
+        return self._series(self._turnover, "turnover")
+
+    @property
+    def _turnover(self) -> timing.Floats:
+        totals = self._entries.totals
+        before = np.concatenate(([self.cash], totals[:-1, layout.EQUITY]))
+        turnover = np.zeros(len(before))
+        return np.divide(totals[:, layout.TRADED], before, out=turnover, where=before > 0)
+
+    @property
+    def yearly_turnover(self) -> float:
+        """``turnover`` summed over a year.
+
+        :meta private:
+        """
+        years = (len(self.weights) - 1) / timing.bars_per_year(self.weights.index)
+        return float(self._turnover.sum() / years)
+
+    @cached_property
+    def performance(self) -> Performance:
+        """The figures of ``equity``.
+
+        :meta private:
+        """
+        return performance(self.equity, risk_free=self.terms.risk_free)
 
     @property
     def exposure(self) -> pd.DataFrame:
@@ -297,7 +320,7 @@ class Book:
         rows = {}
         for cash in sizes:
             book = self if cash == self.cash else replace(self, cash=execution.checked_cash(cash))
-            figures = performance(book.equity, risk_free=self.terms.risk_free)
+            figures = book.performance
             rows[book.cash] = {
                 "total_return": figures.total_return,
                 "cagr": figures.cagr,
@@ -315,13 +338,10 @@ class Book:
         Other costs stay as set. It is 0 if they trail cash even when trading is free, and NaN if
         they never trade.
         """
-        from scipy.optimize import brentq
-
         if not self._entries.counts[layout.FILLS]:
             return float("nan")
         all_cash = self.cash * np.prod(1 + accrual(self.weights.index, self.terms.risk_free))
 
-        @cache
         def lead(cost: float) -> float:
             """Return the log of final equity over that of an account left in cash.
 
@@ -330,14 +350,11 @@ class Book:
             final = self._run(trading=0.0, flat=float(cost)).totals[-1, layout.EQUITY]
             return float(np.log(max(final / all_cash, 1e-300)))
 
-        if lead(0.0) <= 0:
+        free_lead = lead(0.0)
+        if free_lead <= 0:
             return 0.0
-        low = 0.0
-        high = 1.25 * lead(0.0) / float(self.turnover.sum())
-        while lead(high) > 0:
-            low = high
-            high = 2 * high
-        return float(brentq(lead, low, high, xtol=1e-12, rtol=1e-7)) / BASIS_POINT
+        guess = free_lead / float(self._turnover.sum())
+        return falling_root(lead, free_lead, guess) / BASIS_POINT
 
     @property
     def ruined_at(self) -> pd.Timestamp | None:

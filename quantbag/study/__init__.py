@@ -1,6 +1,7 @@
 """The specification of a study, its run, and what it found."""
 
 from quantbag.study.backtest import Backtest
+from quantbag.study.batch import Batch
 from quantbag.study.conclusion import conclude
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.market_data import find_market_data
@@ -16,6 +17,7 @@ __all__ = [
     "BENCHMARK",
     "HEADLINE",
     "Backtest",
+    "Batch",
     "Progress",
     "Result",
     "Run",

@@ -1,13 +1,19 @@
-"""From runs to results: each is recorded, challenged, and judged beside every other trial."""
+"""From a run to its result: it is recorded, challenged, and judged beside every other trial."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from quantbag import evidence
 from quantbag.evidence import Look, Trial
+from quantbag.evidence.assessment import weigh
+from quantbag.evidence.contest import Contest
+from quantbag.evidence.forecasts import Scored
+from quantbag.forecast import Prediction
+from quantbag.market import Prices
+from quantbag.market.derived import derived
 from quantbag.study import tries
 from quantbag.study.challenges import raise_doubts
 from quantbag.study.profiles import against_rivals, profile_of
@@ -15,124 +21,125 @@ from quantbag.study.result.result import Result
 from quantbag.study.result.store import RunStore
 from quantbag.study.result.summary import HEADLINE
 from quantbag.study.run import Run, versions
-from quantbag.workspace.registry import Recorded, Registry
-from quantbag.workspace.tables import json_rows
+from quantbag.workspace.registry import Entry, Registry
 
-SCORED = ["time", "model", "forecast", "baseline", "actual"]
 STORED_FIGURES = list(dict.fromkeys([*HEADLINE, *tries.FIGURES]))
-TELL_THE_VERDICT = ["alpha_p_adjusted", "alpha_t", "t_needed"]
+TELL_THE_VERDICT = ("alpha_p_adjusted", "alpha_t", "t_needed", "diagnosis")
 HOW_IT_RUNS = {"jobs", "scheduler", "cache_mb", "memory_gb", "save_as"}
 
 
 def conclude(
-    runs: Sequence[Run],
+    run: Run,
     root: Path | None,
     *,
     once: bool = False,
     look: bool = True,
     confirms_from: str | None = None,
     preface: str = "",
-) -> list[Result]:
-    """Record the runs as one look, then judge each against every trial in the workspace.
+) -> Result:
+    """Record a run as a look, then judge it against every trial in the workspace.
 
     With ``once``, a run that repeats a recorded one exactly is not recorded again. ``look`` is
     False where the caller will show an earlier verdict in place of this one: it then spends none of
     the 5%, and is not stored. A confirmation gives the date that it ``confirms_from``. The
     ``preface`` is a sentence to come before the verdict.
     """
+    trials = run.backtest.trials
+    judged = list(trials.values())
     if root is None:
-        return _among_themselves(runs)
+        distinct = {(run.identities[model], trial.digest()) for model, trial in trials.items()}
+        return result_of(run, Contest.of(judged, (), Look(), len(distinct)))
     registry = Registry(root)
-    within = None
-    records = []
-    for run in runs:
-        options = {"once": once, "look": look, "within": within, "confirms_from": confirms_from}
-        records.append(record_run(registry, run, run.backtest.trials, **options))
-        if records[-1].opened:
-            within = records[-1].look.number
-    # Each earlier run asks for the other trials again, to allow for the runs recorded after it.
-    records[:-1] = [registry.recorded(record.run_id) for record in records[:-1]]
-    results = []
-    for run, record in zip(runs, records, strict=True):
-        result = _assess(run, record.others, record.n_trials, record.look, record.run_id, preface)
-        # A repeat of a forward record's first step keeps its verdict.
-        if look or not registry.run(record.run_id)["summary"]:
-            registry.conclude(record.run_id, _stored_summary(result, with_verdict=look))
-        results.append(result)
-    return results
+    record = registry.record(
+        entry_of(run, trials), once=once, look=look, confirms_from=confirms_from
+    )
+    contest = Contest.of(judged, record.others, record.look, record.n_trials)
+    result = result_of(run, contest, record.run_id, preface)
+    # A repeat of a forward record's first step keeps its verdict.
+    if look or not registry.run(record.run_id)["summary"]:
+        registry.conclude({record.run_id: _stored_summary_of(result, with_verdict=look)})
+    return result
 
 
-def record_run(
-    registry: Registry, run: Run, trials: Mapping[str, Trial], **options: Any
-) -> Recorded:
-    """Record a run with these ``trials``. The options are those of ``Registry.record``."""
+def entry_of(run: Run, trials: Mapping[str, Trial]) -> Entry:
+    """What the registry records of a run with these ``trials``."""
     settings = run.spec.model_dump(mode="json", exclude=HOW_IT_RUNS)
-    return registry.record(
+    return Entry(
         name=run.spec.name,
         spec=settings | {"tickers": run.prices.tickers},
         fingerprint=run.market.fingerprint,
         versions=versions(),
         identities=run.identities,
         trials=trials,
-        market=run.prices.close.pct_change(fill_method=None).mean(axis=1).fillna(0),
-        **options,
+        market=_equal_weight_returns(run.prices),
     )
 
 
-def _stored_summary(result: Result, with_verdict: bool) -> dict[str, Any]:
-    """What the registry keeps of a result."""
-    table = result.summary.loc[result.models, STORED_FIGURES]
-    summary: dict[str, Any] = {"trials": result.evidence.trials}
-    if with_verdict:
-        table = table.assign(diagnosis=result.evidence.diagnosis)
-        summary |= {
-            "verdict": result.verdict.value,
-            "sentence": result.evidence.sentence,
-            "best": result.evidence.best,
-            "look": result.evidence.look,
-        }
-    else:
-        table = table.drop(columns=TELL_THE_VERDICT)
-    return summary | {"figures": dict(zip(result.models, json_rows(table), strict=True))}
+@derived
+def _equal_weight_returns(prices: Prices) -> pd.Series:
+    return prices.close.pct_change(fill_method=None).mean(axis=1).fillna(0)
 
 
-def _among_themselves(runs: Sequence[Run]) -> list[Result]:
-    """Judge runs with no workspace: they are the first look, and all the trials."""
-    trials_by_run = [_distinct_trials(run) for run in runs]
-    all_trials = {key: trial for trials in trials_by_run for key, trial in trials.items()}
-    results = []
-    for run, trials in zip(runs, trials_by_run, strict=True):
-        others = [trial for key, trial in all_trials.items() if key not in trials]
-        results.append(_assess(run, others, len(all_trials), Look()))
-    return results
+class Said(NamedTuple):
+    """A run's verdict, as the registry keeps it."""
+
+    verdict: str
+    sentence: str
+    best: str
+    look: int
 
 
-def _distinct_trials(run: Run) -> dict[tuple[str, str], Trial]:
-    """A run's trials, by their strategy and their returns."""
-    trials = run.backtest.trials
-    return {(run.identities[model], trial.digest()): trial for model, trial in trials.items()}
+def stored_summary(
+    n_trials: int, figures: Mapping[str, Mapping[str, Any]], said: Said | None
+) -> dict[str, Any]:
+    """What the registry keeps of a run: its ``figures`` by model, and any verdict shown."""
+    left_out = () if said else TELL_THE_VERDICT
+    kept = {
+        model: {name: _finite(value) for name, value in row.items() if name not in left_out}
+        for model, row in figures.items()
+    }
+    return {"trials": n_trials, "figures": kept} | (said._asdict() if said else {})
 
 
-def _assess(
-    run: Run,
-    others: Sequence[Trial],
-    n_trials: int,
-    look: Look,
-    run_id: int | None = None,
-    preface: str = "",
-) -> Result:
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _stored_summary_of(result: Result, with_verdict: bool) -> dict[str, Any]:
+    evidence = result.evidence
+    table = result.summary.loc[result.models, STORED_FIGURES].assign(diagnosis=evidence.diagnosis)
+    said = Said(evidence.verdict.value, evidence.sentence, evidence.best, evidence.look)
+    return stored_summary(evidence.trials, table.to_dict("index"), said if with_verdict else None)
+
+
+def result_of(run: Run, contest: Contest, run_id: int | None = None, preface: str = "") -> Result:
+    """Challenge a run, and judge it among the trials of a contest."""
     predictions = run.backtest.predictions
-    labels = [prediction.labels for prediction in predictions.values()]
-    assessment = evidence.assess(
-        pd.concat(prediction.table(model)[SCORED] for model, prediction in predictions.items()),
+    assessment = weigh(
+        {model: scored(prediction) for model, prediction in predictions.items()},
         run.backtest.trials,
-        others,
-        horizon=max(label.horizon for label in labels),
-        probabilities=any(label.probabilities for label in labels),
-        n_trials=n_trials,
-        look=look,
+        contest,
+        **scoring_terms(run),
         doubts=raise_doubts(run),
         profiles={model: profile_of(run.backtest, model) for model in predictions},
         lead=f"{against_rivals(run)} {preface}".strip(),
     )
     return Result(RunStore(run), assessment, run_id)
+
+
+def scored(prediction: Prediction) -> Scored:
+    """A model's forecasts beside their outcomes."""
+    n_dates = len(prediction.prices)
+    return Scored.of(
+        prediction.row, prediction.forecast, prediction.baseline, prediction.actual, n_dates
+    )
+
+
+def scoring_terms(run: Run) -> dict[str, Any]:
+    """The ``horizon`` of a run's forecasts, and whether they are ``probabilities``."""
+    labels = [prediction.labels for prediction in run.backtest.predictions.values()]
+    return {
+        "horizon": max(label.horizon for label in labels),
+        "probabilities": any(label.probabilities for label in labels),
+    }

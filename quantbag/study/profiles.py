@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from quantbag.evidence import Trial
 from quantbag.evidence.diagnosis import Profile
 from quantbag.evidence.means import mean_test
 from quantbag.forecast import Prediction
@@ -9,7 +10,7 @@ from quantbag.portfolio import Book, Positions
 from quantbag.study.backtest import Backtest
 from quantbag.study.readings import trial_of
 from quantbag.study.run import Run
-from quantbag.timing import bars_per_year, years_spanned
+from quantbag.timing import years_spanned
 
 CLEAR_T = 2
 """A model beats a rival where the t of their difference in squared errors is beyond this."""
@@ -22,23 +23,30 @@ def profile_of(backtest: Backtest, model: str) -> Profile:
     book = backtest.books[model]
     prediction = backtest.predictions[model]
     positions = backtest.positions[model]
-    # The comparator is free of costs too, or a model that merely follows it would seem to gain.
+    horizon = prediction.labels.horizon
+    return Profile(
+        gross=gross_trial(backtest, model),
+        turnover=book.yearly_turnover,
+        break_even_bps=book.break_even_bps,
+        years=years_spanned(backtest.index),
+        cheaper_book=_cheaper_book(book, positions, horizon),
+        better_use=_better_use(prediction, positions),
+    )
+
+
+def gross_trial(backtest: Backtest, model: str) -> Trial:
+    """A model's returns before costs.
+
+    Its comparator is free of costs too, or a model that merely follows it would seem to gain.
+    """
     curves = pd.DataFrame(
         {
             "equity": backtest.curves[model]["gross_equity"],
             "always_long": backtest.comparators[model].gross_equity,
         }
     )
-    horizon = prediction.labels.horizon
-    years = (len(backtest.index) - 1) / bars_per_year(backtest.index)
-    return Profile(
-        gross=trial_of(model, curves, backtest.costs, horizon, backtest.fill),
-        turnover=book.turnover.sum() / years,
-        break_even_bps=book.break_even_bps,
-        years=years_spanned(backtest.index),
-        cheaper_book=_cheaper_book(book, positions, horizon),
-        better_use=_better_use(prediction, positions),
-    )
+    horizon = backtest.predictions[model].labels.horizon
+    return trial_of(model, curves, backtest.costs, horizon, backtest.fill)
 
 
 def _cheaper_book(book: Book, positions: Positions, horizon: int) -> str:

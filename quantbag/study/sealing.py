@@ -10,7 +10,7 @@ import pandas as pd
 from quantbag.errors import DataError, StudyError
 from quantbag.evidence.verdict import bars_needed
 from quantbag.market import Prices
-from quantbag.study.conclusion import conclude, record_run
+from quantbag.study.conclusion import conclude, entry_of
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.market_data import find_market_data
 from quantbag.study.result.result import Result
@@ -48,12 +48,12 @@ def confirm(spec: Spec, source: Any, root: Path, progress: Progress | None) -> R
     first_row = _first_row(prices, first_date or seal.date)
     run = run_study(spec, market, root, progress, first_row=first_row)
     if first_date:
-        return conclude([run], root, confirms_from=first_date)[0]
+        return conclude(run, root, confirms_from=first_date)
     preface = (
         f"This workspace had already shown the bars up to {seal.shown_until}, so this is judged "
         "as one more try."
     )
-    return conclude([run], root, preface=preface)[0]
+    return conclude(run, root, preface=preface)
 
 
 def conclude_step(run: Run, root: Path, *, opens_record: bool) -> Result:
@@ -66,20 +66,20 @@ def conclude_step(run: Run, root: Path, *, opens_record: bool) -> Result:
     prices = run.prices
     first_date = seal and _first_credited_date(seal, prices, run.spec.horizon)
     if not (seal and first_date):
-        return conclude([run], root, once=True, look=opens_record)[0]
+        return conclude(run, root, once=True, look=opens_record)
     first_row = _first_row(prices, first_date)
     if opens_record and len(prices) - first_row >= max(FEWEST_BARS, run.spec.horizon + 3):
         sealed_run = run_study(run.spec, run.market, root, first_row=first_row)
-        confirmation = conclude([sealed_run], root, once=True, confirms_from=first_date)[0]
-        return _with_verdict_of(confirmation, conclude([run], root, once=True, look=False)[0])
+        confirmation = conclude(sealed_run, root, once=True, confirms_from=first_date)
+        return _with_verdict_of(confirmation, conclude(run, root, once=True, look=False))
     registry = Registry(root)
     if not registry.has_confirmed(run.spec.name, seal.date):
         sealed_trials = {
             model: replace(trial, returns=trial.returns.loc[prices.index[first_row] :])
             for model, trial in run.backtest.trials.items()
         }
-        record_run(registry, run, sealed_trials, confirms_from=first_date)
-    return conclude([run], root, once=True, look=opens_record)[0]
+        registry.record(entry_of(run, sealed_trials), confirms_from=first_date)
+    return conclude(run, root, once=True, look=opens_record)
 
 
 def _first_credited_date(seal: Seal, prices: Prices, horizon: int) -> str | None:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
@@ -23,6 +24,26 @@ CONFIRMATION = "confirmation"
 UPDATE = "update"
 """A step of a forward record, on sealed bars for which a confirmation has been counted."""
 _LOOKS = "looks JOIN trials ON trial = trials.id"
+_NOT_ITS_OWN = "id NOT IN (SELECT trial FROM looks WHERE run = :run)"
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A run, as it is handed to the registry."""
+
+    name: str
+    spec: Mapping[str, Any]
+    fingerprint: str
+    versions: Mapping[str, Any]
+    identities: Mapping[str, str]
+    """A digest of each model's strategy."""
+    trials: Mapping[str, Trial]
+    market: pd.Series
+    """The panel's equal-weight return on every bar, by which the same prices are recognised."""
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        return {model: trial.digest() for model, trial in self.trials.items()}
 
 
 @dataclass(frozen=True)
@@ -49,96 +70,89 @@ class Registry:
 
     def record(
         self,
+        entry: Entry,
         *,
-        name: str,
-        spec: Mapping[str, Any],
-        fingerprint: str,
-        versions: Mapping[str, Any],
-        identities: Mapping[str, str],
-        trials: Mapping[str, Trial],
-        market: pd.Series,
         once: bool = False,
         look: bool = True,
-        within: int | None = None,
         confirms_from: str | None = None,
     ) -> Recorded:
         """Record a run whole or not at all, before its verdict, so that an interrupted look counts.
 
-        ``identities`` digests each model's strategy. ``market`` is the panel's equal-weight return
-        on every bar, by which the same prices are recognised. With ``once``, an exact repeat of a
-        run is that run. Returns never seen before open a look, or join the look ``within``.
+        With ``once``, an exact repeat of a run is that run. Returns never seen before open a look.
         ``look`` is False for a step of a forward record, whose verdict nobody is shown. A
         confirmation gives the date that it ``confirms_from``.
         """
-        confirms = confirms_from is not None
-        digests = {model: trial.digest() for model, trial in trials.items()}
-        row = {
-            "recorded_at": timestamp(),
-            "name": name,
-            "spec": _to_json(spec),
-            "identities": _to_json(identities),
-            "fingerprint": fingerprint,
-            "versions": _to_json(versions),
-            "first_bar": _stamp(market.index, 0),
-            "last_bar": _stamp(market.index, -1),
-            "confirms_from": confirms_from,
-        }
+        row = _row_of(entry, confirms_from)
         with transaction(self.path, write=True) as db:
-            repeated = _repeated(db, row, digests, look) if once else None
+            repeated = _repeated(db, row, entry.digests, look) if once else None
             if repeated:
                 return self._recorded(db, repeated)
-            run_id = _insert_run(db, row, look)
-            prices = MarketReturns.of(market, spec.get("tickers", ()))
-            new_look = (within or _count_looks(db, confirms) + 1) if look else None
-            continuing = None if look else name
-            opened = False
-            for model, trial in trials.items():
-                trial_id = keep_trial(db, identities[model], trial, prices, continuing, confirms)
-                seen_in = _first_look(db, digests[model], confirms)
-                opened |= look and not seen_in
-                entry = (run_id, model, trial_id, int(prices.times[-1]), seen_in or new_look)
-                db.execute("INSERT INTO looks VALUES (?, ?, ?, ?, ?, ?)", (*entry, digests[model]))
+            new_look = _count_looks(db, confirms_from is not None) + 1 if look else None
+            run_id, opened = _insert(db, entry, row, new_look)
             drop_unused_arrays(db)
             return self._recorded(db, run_id, opened)
 
-    def recorded(self, run_id: int) -> Recorded:
-        """A run that was just recorded, in the light of those recorded since."""
-        with transaction(self.path) as db:
-            return self._recorded(db, run_id)
+    def record_together(self, entries: Sequence[Entry]) -> list[Recorded]:
+        """Record runs as one look, all or none.
+
+        They are judged together, so the ``others`` and ``peers`` of each include its own trials.
+        Runs that stand alike share one ``Look``.
+        """
+        with transaction(self.path, write=True) as db:
+            new_look = _count_looks(db, confirms=False) + 1
+            run_ids = [_insert(db, entry, _row_of(entry), new_look)[0] for entry in entries]
+            drop_unused_arrays(db)
+            trial_ids = [row[0] for row in db.execute("SELECT id FROM trials WHERE NOT confirms")]
+            all_trials = _StoredTrials(self.path, trial_ids)
+            looks: dict[Any, Look] = {}
+            records = []
+            for run_id in run_ids:
+                run = self._find(db, run_id)
+                numbers = db.execute("SELECT look FROM looks WHERE run = ?", (run_id,))
+                standing = frozenset(row[0] for row in numbers), *_screened_on_its_dates(db, run)
+                if standing not in looks:
+                    looks[standing] = self._look(db, run, with_its_own=True)
+                records.append(Recorded(run_id, all_trials, len(trial_ids), looks[standing]))
+            return records
 
     def _recorded(self, db: sqlite3.Connection, run_id: int, opened: bool = False) -> Recorded:
         run = self._find(db, run_id)
         confirms = run["kind"] != TRY
+        query = f"SELECT id FROM trials WHERE confirms = :confirms AND {_NOT_ITS_OWN} ORDER BY id"
+        others = [row[0] for row in db.execute(query, {"run": run_id, "confirms": confirms})]
+        look = self._look(db, run, with_its_own=False)
+        n_trials = _count_trials(db, confirms)
+        return Recorded(run_id, _StoredTrials(self.path, others), n_trials, look, opened)
+
+    def _look(self, db: sqlite3.Connection, run: sqlite3.Row, with_its_own: bool) -> Look:
+        """Where a run stands among the looks. Its own trials may be among its ``peers``."""
+        confirms = run["kind"] != TRY
         latest = _count_looks(db, confirms)
-        values = {"run": run_id, "confirms": confirms, "next": latest + 1}
-
-        def column(query: str) -> list[Any]:
-            return [row[0] for row in db.execute(query, values)]
-
-        is_other = "confirms = :confirms AND id NOT IN (SELECT trial FROM looks WHERE run = :run)"
-        same_look = "look IN (SELECT look FROM looks WHERE run = :run)"
-        others = column(f"SELECT id FROM trials WHERE {is_other} ORDER BY id")
-        peers = column(
-            f"SELECT DISTINCT id FROM {_LOOKS} WHERE {is_other} AND {same_look} ORDER BY id"
+        values = {"run": run["id"], "confirms": confirms, "next": latest + 1, "own": with_its_own}
+        of_same_look = (
+            f"SELECT DISTINCT id FROM {_LOOKS} WHERE confirms = :confirms"
+            f" AND (:own OR {_NOT_ITS_OWN}) AND look IN (SELECT look FROM looks WHERE run = :run)"
+            " ORDER BY id"
         )
-        number = column("SELECT max(ifnull(look, :next)) FROM looks WHERE run = :run")[0]
+        peers = [row[0] for row in db.execute(of_same_look, values)]
+        its_number = "SELECT max(ifnull(look, :next)) FROM looks WHERE run = :run"
         screened = [] if confirms else _screened_on_its_dates(db, run)
-        look = Look(
-            number=number,
+        return Look(
+            number=db.execute(its_number, values).fetchone()[0],
             latest=latest,
             peers=_StoredTrials(self.path, peers),
             screened=_StoredTrials(self.path, screened, load_screened),
             sealed_from=run["sealed_from"],
             confirms_from=run["confirms_from"],
         )
-        n_trials = _count_trials(db, confirms)
-        return Recorded(run_id, _StoredTrials(self.path, others), n_trials, look, opened)
 
-    def conclude(self, run_id: int, summary: Mapping[str, Any]) -> None:
-        """Store a recorded run's verdict and headline figures."""
+    def conclude(self, summaries: Mapping[int, Mapping[str, Any]]) -> None:
+        """Store recorded runs' verdicts and headline figures, by run."""
         with transaction(self.path, write=True) as db:
-            self._find(db, run_id)
-            db.execute("UPDATE runs SET summary = ? WHERE id = ?", (_to_json(summary), int(run_id)))
+            for run_id, summary in summaries.items():
+                self._find(db, run_id)
+                values = (_to_json(summary), int(run_id))
+                db.execute("UPDATE runs SET summary = ? WHERE id = ?", values)
 
     def count_trials(self) -> int:
         """The number of trials, without those of confirmations."""
@@ -240,6 +254,44 @@ class _StoredTrials(Sequence[Trial]):
                     batch.append(self._load(db, waiting.pop(), arrays))
                     size += 32 * len(batch[-1].returns)
             yield from batch
+
+
+def _row_of(entry: Entry, confirms_from: str | None = None) -> dict[str, Any]:
+    """An entry's row of ``runs``."""
+    return {
+        "recorded_at": timestamp(),
+        "name": entry.name,
+        "spec": _to_json(entry.spec),
+        "identities": _to_json(entry.identities),
+        "fingerprint": entry.fingerprint,
+        "versions": _to_json(entry.versions),
+        "first_bar": _stamp(entry.market.index, 0),
+        "last_bar": _stamp(entry.market.index, -1),
+        "confirms_from": confirms_from,
+    }
+
+
+def _insert(
+    db: sqlite3.Connection, entry: Entry, row: Mapping[str, Any], new_look: int | None
+) -> tuple[int, bool]:
+    """Add a run and its trials. Gives its number, and whether it had returns for the ``new_look``.
+
+    That is None for a step of a forward record.
+    """
+    is_look = new_look is not None
+    confirms = row["confirms_from"] is not None
+    run_id = _insert_run(db, row, is_look)
+    prices = MarketReturns.of(entry.market, entry.spec.get("tickers", ()))
+    continuing = None if is_look else entry.name
+    opened = False
+    for model, trial in entry.trials.items():
+        digest = entry.digests[model]
+        trial_id = keep_trial(db, entry.identities[model], trial, prices, continuing, confirms)
+        seen_in = _first_look(db, digest, confirms)
+        opened |= is_look and not seen_in
+        values = (run_id, model, trial_id, int(prices.times[-1]), seen_in or new_look, digest)
+        db.execute("INSERT INTO looks VALUES (?, ?, ?, ?, ?, ?)", values)
+    return run_id, opened
 
 
 def _insert_run(db: sqlite3.Connection, row: Mapping[str, Any], look: bool) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.evidence.means import rms
-from quantbag.evidence.trial import COLUMNS, Trial, microseconds
+from quantbag.evidence.trial import COLUMN_INDEX, COLUMNS, Trial, columns_of, microseconds
 from quantbag.timing import Floats, Ints
 
 ARRAYS = ("times", *COLUMNS, "market_times", "market")
@@ -57,7 +57,7 @@ def keep_trial(
     ``confirms`` is never one of those made before the seal.
     """
     times = microseconds(trial.returns.index)
-    columns = [trial.returns[name].to_numpy(float) for name in COLUMNS]
+    columns = columns_of(trial)
     last = int(market.times[-1])
     match = None
     surest = 0.0
@@ -189,7 +189,7 @@ def load_trial(db: sqlite3.Connection, trial_id: int, arrays: dict[str, bytes]) 
     }
     values = np.array([np.frombuffer(arrays[row[name]], "<f8") for name in COLUMNS])
     index = pd.DatetimeIndex(np.frombuffer(arrays[row["times"]], "<M8[us]"), name="time")
-    returns = pd.DataFrame(values.T, index=index, columns=COLUMNS, copy=False)
+    returns = pd.DataFrame(values.T, index=index, columns=COLUMN_INDEX, copy=False)
     return Trial(row["label"], returns, row["horizon"], bool(row["tradable"]))
 
 

@@ -6,7 +6,7 @@ from sklearn import metrics
 from statsmodels.stats.diagnostic import pesaran_timmermann
 from statsmodels.tsa.stattools import diebold_mariano_test
 
-from quantbag.evidence.forecasts import compare_forecasts
+from quantbag.evidence.forecasts import compare_forecasts, scored_by_model
 from tests.evidence.made_up import predictions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -14,7 +14,9 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def compare(table, horizon=1, probabilities=False):
     models = list(table["model"].unique())
-    return compare_forecasts(table, models, horizon=horizon, probabilities=probabilities, seed=0)
+    return compare_forecasts(
+        scored_by_model(table, models), horizon=horizon, probabilities=probabilities, seed=0
+    )
 
 
 def test_errors_match_scikit_learn_and_skip_unknown_outcomes():

@@ -75,7 +75,7 @@ def test_thresholds_read_from_a_file_are_trials_of_their_own_and_keep_their_retu
         path.write_text(str(threshold))
         seen.append(study.run(PRICES))
     assert [counts(result) for result in seen] == [(1, 1), (2, 2), (3, 3), (4, 4), (4, 1)]
-    kept = Registry(workspace).recorded(rule(5).run(PRICES).run_id).others
+    kept = [Registry(workspace).trial(number) for number in range(1, 5)]
     assert [each.digest() for each in kept] == [
         result.backtest.trials["rule"].digest() for result in seen[:4]
     ]

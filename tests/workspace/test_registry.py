@@ -13,7 +13,7 @@ from quantbag.evidence import Trial
 from quantbag.study.tries import compare_runs
 from quantbag.workspace import registry as module
 from quantbag.workspace import registry_file
-from quantbag.workspace.registry import Registry
+from quantbag.workspace.registry import Entry, Registry
 
 MARKET = pd.Series(
     np.random.default_rng(0).normal(0, 0.01, 2000),
@@ -42,7 +42,9 @@ def record(registry, market=MARKET, identities=None, **options):
         "fingerprint": str(market.sum()),
         "versions": {"quantbag": "1"},
     }
-    return registry.record(identities=identities, trials=trials, market=market, **given | options)
+    given |= {key: options.pop(key) for key in list(options) if key in given}
+    entry = Entry(identities=identities, trials=trials, market=market, **given)
+    return registry.record(entry, **options)
 
 
 def in_a_process(registry, code):
@@ -157,9 +159,8 @@ def test_runs_are_listed_shown_and_compared(registry):
         name=name,
         spec={"lags": 5, "costs": {"trade_bps": 9}, "start": pd.Timestamp("2010-01-01").date()},
     )
-    registry.conclude(
-        1, {"verdict": "no_edge", "trials": np.int64(1), "figures": {"forest": {"sharpe": 0.5}}}
-    )
+    figures = {"forest": {"sharpe": 0.5}}
+    registry.conclude({1: {"verdict": "no_edge", "trials": np.int64(1), "figures": figures}})
     runs = registry.runs()
     assert runs.loc[1, ["name", "last_bar", "models", "trials"]].tolist() == [
         name,

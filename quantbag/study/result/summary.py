@@ -48,7 +48,7 @@ def summary_of(
         [
             comparator_figures[list(FIGURES)].drop(BENCHMARK).add_prefix("always_long_"),
             _gross_sharpe(run.backtest),
-            _trading_figures(run.backtest, figures["bars_per_year"]),
+            _trading_figures(run.backtest),
             evidence.forecasts.rename(columns=DIRECTION_FIGURES),
             evidence.returns,
         ]
@@ -70,13 +70,12 @@ def _gross_sharpe(backtest: Backtest) -> pd.Series:
     return pd.Series(ratios, name="gross_sharpe")
 
 
-def _trading_figures(backtest: Backtest, bars_per_year: pd.Series) -> pd.DataFrame:
-    years = (len(backtest.index) - 1) / bars_per_year
+def _trading_figures(backtest: Backtest) -> pd.DataFrame:
     rows = {}
     for name, book in (backtest.books | {BENCHMARK: backtest.benchmark}).items():
         books = [reading.books.get(name, book) for reading in backtest.readings]
         rows[name] = {
-            "turnover": book.turnover.sum() / years[name],
+            "turnover": book.yearly_turnover,
             "gross_exposure": book.exposure["gross"].mean(),
             "total_cost": book.total_cost,
             "break_even_bps": min(variant.break_even_bps for variant in books),
