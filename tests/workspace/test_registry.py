@@ -227,7 +227,7 @@ def test_processes_share_a_new_registry_and_one_that_dies_leaves_nothing(registr
 import os
 for i in range(15):
     record(registry, identities={'shared': str(i), 'own': f'{i}/{os.getpid()}'})
-module._count_trials = lambda db: os._exit(9)
+module._count_trials = lambda *_: os._exit(9)
 record(registry, pd.concat([MARKET] * 200))
 """
     processes = [in_a_process(registry, code) for _ in range(2)]
