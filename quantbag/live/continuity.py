@@ -133,9 +133,10 @@ def continue_record(
 
 def record_of(run: Run, records: Records, root: Path) -> Record | None:
     """Find the record of a study that has been run with today's defaults."""
-    candidates = [_Candidate(record, run.spec, root) for record in records.open]
+    pinned = run.spec.replace(adaptive_defaults=False)
+    candidates = [_Candidate(record, pinned, root) for record in records.open]
     for candidate in _worth_trying(candidates, run.prices):
-        has_same_defaults = candidate.spec is run.spec
+        has_same_defaults = candidate.spec is pinned
         if has_same_defaults and candidate.is_unedited(run):
             return candidate.record
         if candidate.is_reproduced(run.backtest, records):

@@ -47,6 +47,9 @@ class EarlierRecord:
             if not any(f"{name}.".startswith(f"{other}.") for other in opaque)
         }
         settings["exclude"] = sorted(settings["exclude"])
+        for name in settings.keys() & today.settings.keys() - set(today.given):
+            if settings[name] == "default":  # Today it is named, as that release's default.
+                settings[name] = today.settings[name]
         if settings.get("costs.max_participation") == "none":
             settings["costs.max_participation"] = None
         # The registry has the tickers that were traded, and not those that were listed.

@@ -22,6 +22,8 @@ def strategy_of(written: Spec, resolved: Spec, release: str) -> Strategy:
     """Describe a study, given as the user wrote it and with every default filled in."""
     given = {name: value for name, value, is_given in _settings(written) if is_given}
     settings = {name: value for name, value, _ in _settings(resolved)}
+    # What followed from the data is among the settings, and must not move when the data do.
+    settings["adaptive_defaults"] = False
     return Strategy(release=release, settings=settings | given, given=list(given))
 
 
