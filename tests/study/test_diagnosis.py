@@ -1,0 +1,136 @@
+"""A planted case for each diagnosis, and the ways to read and compare tries."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quantbag as qb
+from quantbag.evidence import Diagnosis
+
+N_BARS = 1000
+
+
+def planted(strength, n_bars=N_BARS):
+    """Twelve tickers, and forecasts of ``strength`` standard deviations that last one bar."""
+    rng = np.random.default_rng(0)
+    index = pd.bdate_range("2012", periods=n_bars)
+    signal = pd.DataFrame(rng.normal(size=(n_bars, 12)), index, list("ABCDEFGHIJKL"))
+    returns = 0.01 * (rng.normal(size=signal.shape) + strength * signal.shift(2).fillna(0))
+    return qb.load_prices(100 * (1 + returns).cumprod()), 0.001 * signal
+
+
+def ranked(forecasts, bps=0, **settings):
+    defaults = {"positions": {"rule": "rank"}, "costs": {"trade_bps": bps, "spread_bps": 0}}
+    return qb.Study(models={"m": qb.Forecasts(forecasts)}, **defaults | settings)
+
+
+def too_short():
+    prices, signal = planted(0.1, 200)
+    return ranked(signal).run(prices), "Add at least 51 more bars"
+
+
+def edge():
+    prices, signal = planted(0.1)
+    qb.seal("2015-01-01")
+    return ranked(signal).run(prices), "Confirm it once"
+
+
+def unproven():
+    prices, signal = planted(0.1)
+    return ranked(signal.shift(1), fill="same_close").run(prices), "next_open"
+
+
+def many_trials():
+    prices, signal = planted(0.033)
+    qb.screen(prices, [{"kind": "lag", "windows": range(1, 101)}])
+    return ranked(signal).run(prices), "Seal bars that no try has seen"
+
+
+def costs():
+    prices, signal = planted(0.1)
+    return ranked(signal, bps=10).run(prices), "breaks even at .* bp; try a slower book"
+
+
+def untraded():
+    prices, signal = planted(0.1)
+    positions = {"rule": "rank", "rebalance_every": 100}
+    return ranked(signal, positions=positions).run(prices), "Try rebalance_every = 1"
+
+
+def no_signal():
+    prices, signal = planted(0)
+    return ranked(signal).run(prices), "could have missed an alpha of up to"
+
+
+@pytest.mark.parametrize("diagnosis", list(Diagnosis))
+def test_each_diagnosis_has_its_case_and_its_advice(diagnosis):
+    result, advice = globals()[diagnosis]()
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", result.evidence.sentence)
+    assert result.diagnosis.to_dict() == {"m": diagnosis}
+    assert result.verdict == (diagnosis if diagnosis in ("edge", "too_short") else "no_edge")
+    assert re.search(advice, result.evidence.sentence)
+    assert 2 <= len(sentences) <= 3
+    assert max(len(sentence.split()) for sentence in sentences) <= 32
+    assert qb.runs()["diagnosis"].tolist() == [diagnosis]
+
+
+def test_the_break_even_cost_that_it_names_takes_the_whole_gain():
+    result, _ = costs()
+    bps = float(re.search(r"breaks even at ([\d.]+) bp", result.evidence.sentence)[1])
+    prices, signal = planted(0.1)
+    gains = [
+        ranked(signal, cost).run(prices).summary["total_return"]["m"]
+        for cost in (0.95 * bps, 1.05 * bps)
+    ]
+    assert gains[0] > 0 > gains[1]
+
+
+def test_the_printout_has_exposure_turnover_gross_sharpe_and_ic():
+    header = repr(costs()[0]).splitlines()[2]
+    assert all(word in header for word in ("IC", "exposure", "turnover", "gross Sharpe"))
+
+
+@pytest.mark.slow
+def test_a_study_of_volatility_leads_with_its_rivals():
+    study = qb.Study(models=["linear"], target="volatility", horizon=5, refit_every=2000, folds=0)
+    assert study.run(qb.sample_prices()).evidence.sentence.startswith("As a forecast of volatility")
+
+
+def test_the_table_of_tries_says_what_changed():
+    prices, signal = planted(0.1, 400)
+    results = [ranked(signal).run(prices), ranked(signal, bps=10).run(prices)]
+    tries = qb.runs()
+    assert tries["changed"].tolist() == ["", "costs.trade_bps = 10.0"]
+    for name in ("rank_ic", "gross_sharpe", "sharpe", "turnover", "break_even_bps"):
+        assert tries[name].tolist() == pytest.approx([one.summary[name]["m"] for one in results])
+
+
+def test_compare_tests_one_try_against_another_on_their_common_bars():
+    prices, signal = planted(0.1)
+    good = ranked(signal).run(prices, workspace=None)
+    junk = ranked(signal.shift(5), start="2013-01-01").run(prices, workspace=None)
+    table = good.compare(junk)
+    print(table.T)
+    assert table["difference_t"].min() < -4
+
+
+@pytest.mark.slow
+def test_the_hand_overs_give_other_libraries_the_same_figures():
+    alphalens = pytest.importorskip("alphalens")
+    empyrical = pytest.importorskip("empyrical")
+    prices, signal = planted(0.1, 120)
+    result = ranked(signal, bps=2).run(prices)
+    figures = result.summary.loc["m"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ic = alphalens.performance.factor_information_coefficient(result.to_alphalens())
+    assert ic.iloc[:, 0].mean() == pytest.approx(figures["rank_ic"])
+    for tables in (result.to_quantstats(), result.to_pyfolio()):
+        assert empyrical.cum_returns_final(tables["returns"]) == pytest.approx(
+            figures["total_return"]
+        )
+    assert (1 + result.returns["m"]).prod() - 1 == pytest.approx(figures["total_return"])
+    assert result.plot().lines
