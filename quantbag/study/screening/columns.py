@@ -9,7 +9,7 @@ import numpy as np
 
 from quantbag.errors import DataError
 from quantbag.forecast import Dataset, Feature
-from quantbag.forecast.features.assembly import Named, assemble
+from quantbag.forecast.features.assembly import LazyMatrix, Named
 from quantbag.forecast.features.indicators import STANDARD
 from quantbag.forecast.features.resolution import feature_columns
 from quantbag.market import MarketData, Prices
@@ -38,9 +38,10 @@ def feature_rows(
                     sources[name] = source
                     yield name, values, feature.kind == STANDARD
 
-    names, matrix = assemble(distinct_columns(), usable, market.traded, folder)
+    matrix = LazyMatrix(distinct_columns(), usable, market.traded, folder)
     row, column = map(np.ascontiguousarray, np.nonzero(usable))
-    return Dataset(names, matrix, place=np.arange(len(row)), row=row, column=column), sources
+    data = Dataset(matrix.names, matrix, place=np.arange(len(row)), row=row, column=column)
+    return data, sources
 
 
 def _alone(feature: Feature, place: int, name: str, market: MarketData) -> Feature:
