@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from quantbag.timing import Floats
 
 Pair = tuple[str, str]
 """The currency that is priced, and the one that it is priced in."""
-Quotes = pd.Series | float
+Quotes: TypeAlias = pd.Series | float
 """Rates by time, or one that never changes."""
 LARGEST_STEP = 5
 """An exchange rate that moves by more than this factor from one row to the next is a fault."""

@@ -68,7 +68,8 @@ def delivery_months(names: pd.Series, times: pd.Series) -> Floats:
     """Return each row's delivery month, counted from January 1970; NaN where it cannot be read."""
     codes, pairs = pd.factorize(pd.MultiIndex.from_arrays([names.fillna(""), times.dt.year]))
     contracts = [parse_contract(name, year) for name, year in pairs]
-    return np.array([contract.month if contract else np.nan for contract in contracts])[codes]
+    months = np.array([contract.month if contract else np.nan for contract in contracts], float)
+    return np.asarray(months[codes])
 
 
 def same_contract(one: str, other: str, year: int) -> bool:
