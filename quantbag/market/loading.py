@@ -272,9 +272,11 @@ class _Load:
         roll = self.intake.options.roll
         for ticker in futures:
             with self.intake.attempt(ticker):
-                future = gathering.make_future(ticker, parts.pop(ticker), roll, daily=daily)
+                future = gathering.make_future(ticker, parts[ticker], roll, daily=daily)
                 self.futures[ticker] = future
                 parts[ticker] = [future.raw]
+            if ticker not in self.futures:
+                del parts[ticker]
         is_used = self.intake.unusable or any(future.is_listed for future in self.futures.values())
         if roll is not None and not is_used:
             raise DataError(

@@ -70,8 +70,7 @@ def _tally(stating: list[Bars], days: list[Ints]) -> _Tally:
         if tally.n_stated[days[n][1:]].min() >= _ENOUGH_WITNESSES:
             continue
         name = next((name for name in STATED if np.isfinite(bars.get(name)).any()), None)
-        with np.errstate(all="ignore"):
-            stated = stated_steps(bars, name) if name else None
+        stated = stated_steps(bars, name) if name else None
         if stated is None:
             continue
         rows = np.flatnonzero(~np.isnan(stated.steps))

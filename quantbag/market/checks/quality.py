@@ -107,6 +107,8 @@ def examine(bars: Bars, options: ReadOptions, decisions: Decisions) -> Checked:
 
 def _without_false_moves(bars: Bars, frame: pd.DataFrame) -> pd.DataFrame:
     """Take out the moves that the user has declared false."""
+    if not bars.decided.false:
+        return frame
     sizes = _false_moves(bars, frame["close"].to_numpy())
     if not sizes:
         return frame

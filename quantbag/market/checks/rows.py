@@ -220,7 +220,7 @@ def leave_out_filler(bars: Bars) -> None:
     if len(bars) < 20 or not 0 < same.mean() <= 0.5:
         return
     rows = np.flatnonzero(same)
-    weekend = bars.index.day_of_week >= 5
+    weekend = ~np.is_busday(bars.index.tz_localize(None).to_numpy("datetime64[D]"))
     filler = weekend & same
     if filler.sum() < max(4, 0.9 * weekend.sum()):
         filler[:] = False

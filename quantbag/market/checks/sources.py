@@ -5,6 +5,7 @@ column may have the same name. So each column is read in every plausible way, an
 the prices bear one reading out.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -117,24 +118,14 @@ def find_steps(bars: Bars, interval: str) -> Steps | None:
     return Steps(factors, "the source's adjustment factor", with_payouts, np.zeros(len(bars), bool))
 
 
+@np.errstate(all="ignore")
 def stated_steps(bars: Bars, name: str) -> Stated | None:
     """Read one of the ``STATED`` columns in the unit that best fits the closes."""
     close = bars["close"]
     move = moves(close)
     values = bars[name]
-    with np.errstate(all="ignore"):
-        if name == "previous_close":
-            candidates = [(np.log(close / values), _rounding(values) / values)]
-        else:
-            unit = np.full(len(bars), _rounding(values))
-            candidates = [
-                (np.log1p(values / scale), unit / scale / (1 + values / scale))
-                for scale in (1, 100)
-            ]
-            candidates += [(values / scale, unit / scale) for scale in (1, 100)]  # log returns
-            candidates.append((moves(values), 2 * unit / values))  # an index of total return
     scored: list[tuple[float, int, Floats, Floats]] = []
-    for stated, rounding in candidates:
+    for stated, rounding in _in_each_unit(bars, name):
         steps = np.where(np.isfinite(stated), stated - move, np.nan)
         steps[0] = np.nan
         known = ~np.isnan(steps)
@@ -142,6 +133,8 @@ def stated_steps(bars: Bars, name: str) -> Stated | None:
             scored.append(
                 (float(np.minimum(abs(steps[known]), 0.02).mean()), len(scored), steps, rounding)
             )
+            if np.mean(abs(steps) < 1e-6) > 0.9 and np.mean(abs(move) > 0.003) > 0.2:
+                break  # No other unit could fit so exactly.
     if not scored:
         return None
     _, _, steps, rounding = min(scored)
@@ -154,6 +147,20 @@ def stated_steps(bars: Bars, name: str) -> Stated | None:
     is_evidence = ~np.isnan(steps) & (bars.get(DAY_MISSING) != 1)
     typical = np.median(sizes[is_evidence[~np.isnan(steps)]]) if is_evidence.any() else 0
     return Stated(steps, float(typical))
+
+
+def _in_each_unit(bars: Bars, name: str) -> Iterator[tuple[Floats, Floats]]:
+    """Yield the log returns that a column may state, each with its error of rounding."""
+    values = bars[name]
+    unit = np.full(len(bars), _rounding(values))
+    if name == "previous_close":
+        yield np.log(bars["close"] / values), unit / values
+        return
+    for scale in (1, 100):
+        yield np.log1p(values / scale), unit / scale / (1 + values / scale)
+    for scale in (1, 100):  # log returns
+        yield values / scale, unit / scale
+    yield moves(values), 2 * unit / values  # an index of total return
 
 
 def _credible_steps(bars: Bars, name: str, move: Floats, interval: str) -> Floats | None:
@@ -220,8 +227,10 @@ def _doubt_payouts_after_gaps(bars: Bars, steps: Floats, may_lack_rows: Bools) -
 def _rounding(values: Floats) -> float:
     """Return half of the last decimal place that the values use."""
     sizes = abs(values[np.isfinite(values)])
+    some_sizes = sizes[:: len(sizes) // 100 + 1]
     for places in range(2, 9):
-        if on_grid(sizes, 10.0**-places).mean() > 0.98:
+        tick = 10.0**-places
+        if on_grid(some_sizes, tick).mean() > 0.8 and on_grid(sizes, tick).mean() > 0.98:
             return 10.0**-places / 2
     return 0.0
 

@@ -90,7 +90,7 @@ def read_changes(sheet: Sheet, tickers: Sequence[str]) -> Changes | None:
     return None
 
 
-def seldom_repeats(sheet: Sheet, date: int, ticker: int, *, if_one_date: bool = False) -> bool:
+def _seldom_repeats(sheet: Sheet, date: int, ticker: int, *, if_one_date: bool) -> bool:
     """Say whether few of a date's tickers come again on the next date, as members would."""
     days, distinct = pd.factorize(sheet.times(date, empty=()).wall, sort=True)
     names = names_by_row(sheet, ticker)
@@ -128,14 +128,21 @@ def names_by_row(sheet: Sheet, column: int, tickers: Sequence[str] = ()) -> pd.S
     Spaces part them too, unless the whole is one of the prices' ``tickers``, or is like "BRK B".
     """
     codes, cells = sheet.words(column)
+    if not re.search(r"[,;|\s\[\]'\"]", "".join(cells)):
+        names = [cell if _is_name(cell) else None for cell in cells]
+        return pd.Series(np.array([*names, None], object)[codes]).dropna()
     listed = pd.Series(cells, dtype=object).str.split(r"[,;|\n]", regex=True).explode()
     listed = listed.str.strip(" []'\"").rename("name")
     is_spaced = listed.str.fullmatch(_LIKE_TICKERS).to_numpy(bool)
     if len(tickers) and is_spaced.any():
         is_spaced = is_spaced & (match_tickers(list(listed), tickers) == NO_MATCH)
         listed = pd.concat([listed[~is_spaced], listed[is_spaced].str.split().explode()])
-    listed = listed[~listed.str.lower().isin(MISSING) | listed.isin(["NA", "ND"])]
+    listed = listed[listed.map(_is_name).to_numpy(bool)]
     return pd.DataFrame({"code": codes}).join(listed, on="code")["name"].dropna()
+
+
+def _is_name(text: str) -> bool:
+    return text in ("NA", "ND") or text.lower() not in MISSING
 
 
 def _column_of(sheet: Sheet, columns: list[int], words: str, tickers: Sequence[str]) -> int | None:
@@ -175,7 +182,7 @@ def _actions(sheet: Sheet, column: int, ticker: int) -> Bools | None:
         if marks != {joins_mark, leaves_mark}:
             continue
         if is_headed or (
-            is_dated_once and seldom_repeats(sheet, date, ticker, if_one_date=not is_flag)
+            is_dated_once and _seldom_repeats(sheet, date, ticker, if_one_date=not is_flag)
         ):
             return np.asarray((words == joins_mark).to_numpy()[codes])
     if not sheet.is_text(column) and not (is_headed and marks <= {"1", "+1", "-1"}):

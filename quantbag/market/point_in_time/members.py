@@ -13,7 +13,6 @@ from quantbag.market.point_in_time.changes import (
     members_after,
     names_by_row,
     read_changes,
-    seldom_repeats,
 )
 from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.inspection import sample_row
@@ -76,7 +75,7 @@ def read_members(source: Any, options: ReadOptions, prices: Prices) -> Members:
             notes.append(f"{sheet.place}: {is_nameless.sum():,} rows with no ticker were left out.")
             sheet = sheet[~is_nameless]
         form = _by_ticker(sheet, ticker, closes, prices.tickers)
-        if form.layout == _DATED_LISTS and seldom_repeats(sheet, form.dates[0], ticker):
+        if form.layout == _DATED_LISTS and _few_stay(form):
             notes.append(
                 f"{sheet.place} was read as all the members on each date, and few stay from one "
                 "date to the next. If it lists changes, give it a column action, of added or "
@@ -92,6 +91,13 @@ def read_members(source: Any, options: ReadOptions, prices: Prices) -> Members:
         **sample_row(sheet, form.bars, prices.index),
     }
     return Members(form.names, form.flags, tuple(notes), how)
+
+
+def _few_stay(form: _Form) -> bool:
+    """Say whether most members are gone at the next date, as they would be in a list of changes."""
+    bars = np.unique(form.bars)
+    lists = form.flags[bars[bars < len(form.flags)]]
+    return bool((lists[:-1] & lists[1:]).sum() < 0.3 * lists[:-1].sum())
 
 
 def _missing_header(sheet: Sheet) -> list[str]:

@@ -51,10 +51,15 @@ def as_words(cells: pd.Series) -> pd.Series:
 
 def sample(cells: pd.Series) -> list[Any]:
     """Return some cells that are not empty, from all through the column."""
-    present = _present(_thinned(cells))
-    if present.empty:  # A sparse column may have no value on the sampled rows.
-        present = _thinned(_present(cells))
-    return list(present)
+    thinned = _thinned(cells)
+    present = [
+        cell
+        for cell in thinned[thinned.notna().to_numpy()].to_numpy(object).tolist()
+        if not (isinstance(cell, str) and cell.strip().lower() in MISSING)
+    ]
+    if present or len(thinned) == len(cells):
+        return present
+    return list(_thinned(_present(cells)))  # A sparse column may have none on the sampled rows.
 
 
 def _thinned(cells: pd.Series) -> pd.Series:

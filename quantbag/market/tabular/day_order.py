@@ -40,8 +40,10 @@ def parse_days(
     parts = _split(texts)
     readings = {}
     for name in [order] if order else ["dmy", "mdy", "ymd"]:
-        days = [_date(numbers, month, name) for numbers, month in parts]
-        readings[name] = pd.DatetimeIndex(np.array(days, dtype="datetime64[us]"))
+        days = (_date(numbers, month, name) for numbers, month in parts)
+        ordinals = np.array([day.toordinal() if day else np.nan for day in days], float)
+        since_1970 = (ordinals - dt.date(1970, 1, 1).toordinal()).astype("datetime64[D]")
+        readings[name] = pd.DatetimeIndex(since_1970.astype("datetime64[us]"))
     most_read = max(dates.notna().sum() for dates in readings.values())
     fitting = {name: dates for name, dates in readings.items() if dates.notna().sum() == most_read}
 
@@ -74,6 +76,8 @@ def parse_days(
 
 def _are_months_misread(dates: pd.DatetimeIndex, may_be_sparse: bool) -> bool:
     """Say whether these are the first days of January, as the firsts of months would be."""
+    if len(dates) < 4 or dates[-1].day_of_year > 12:
+        return False
     days = dates.dropna().unique()
     if len(days) < 4 or days.day_of_year.max() > 12:
         return False

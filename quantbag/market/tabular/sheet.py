@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,6 +44,10 @@ class Sheet:
 
     table: RawTable
     options: ReadOptions
+    _samples: dict[int, list[Any]] = field(default_factory=dict, init=False, repr=False)
+    _words: dict[tuple[int, bool], tuple[Ints, list[str]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @classmethod
     def of(
@@ -125,7 +129,9 @@ class Sheet:
 
     def sample(self, column: int) -> list[Any]:
         """Return some cells that are not empty, from all through the column."""
-        return cells.sample(self.table.body[column])
+        if column not in self._samples:
+            self._samples[column] = cells.sample(self.table.body[column])
+        return self._samples[column]
 
     def is_text(self, column: int) -> bool:
         """Say whether a column holds more words than numbers."""
@@ -196,13 +202,16 @@ class Sheet:
 
         ``loosely`` takes spellings that differ only in case or a final point for the first of them.
         """
+        if (column, loosely) in self._words:
+            return self._words[column, loosely]
         codes, distinct_cells = pd.factorize(self.table.body[column])
         texts = as_words(pd.Series(distinct_cells))
         if loosely:
             loose_spellings = texts.str.normalize("NFKC").str.casefold().str.rstrip(".")
             texts = texts.groupby(loose_spellings).transform("first")
         places, distinct = pd.factorize(texts.where(texts != ""))
-        return np.append(places, -1)[codes], list(distinct)
+        self._words[column, loosely] = np.append(places, -1)[codes], distinct.tolist()
+        return self._words[column, loosely]
 
     def numbers(
         self, column: int, *, percent: bool = False, finite: bool = False, counts: bool = False
@@ -247,8 +256,8 @@ class Sheet:
             is_mark = text.isin((*MISSING, "nat")) | text.str.startswith(tuple(empty))
             missing = missing | np.asarray(is_mark)
             dates = dates.mask(missing)
-        elif empty:  # A frame may hold 9999-12-31 as a date.
-            missing = missing | np.asarray(as_text(dates).str.startswith(tuple(empty)))
+        elif empty and not missing.all() and dates.max().year == 9999:
+            missing = missing | np.asarray(dates.dt.year == 9999)
             dates = dates.mask(missing)
         if empty is not None and missing.all():
             return Times(pd.DatetimeIndex([pd.NaT] * len(dates)).as_unit("us"))
