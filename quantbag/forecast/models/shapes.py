@@ -36,8 +36,10 @@ def _complex(**params: Any) -> Shape:
     return Shape(params, penalty=1.0, handicap=2, most_for_a_row=10)
 
 
-_BROAD = {"max_depth": 1, SHARE: 0.15}
-"""One split away from the ends: an effect that grows with a feature."""
+_CENTRAL = {"max_depth": 1, SHARE: 0.3}
+"""One split near the middle: an effect of a feature's sign, or one that grows with it."""
+_OFF_CENTRE = {"max_depth": 1, SHARE: 0.05}
+"""One split that may lie well to one side: an effect of large moves."""
 _RARE = {"max_depth": 1, SHARE: 0.02}
 """One split anywhere: a flag, or an effect in a tail."""
 _DEEP = {"max_depth": 6, SHARE: SMALL_SHARE}
@@ -45,12 +47,17 @@ _DEEP = {"max_depth": 6, SHARE: SMALL_SHARE}
 _FINE = {"max_depth": 16, SHARE: 0.0002}
 """Many small effects, which only a large panel can show."""
 
-OF_BAGGING = (_complex(**_DEEP), _simple(**_RARE), _simple(**_BROAD))
+# The default models end on different shapes, so that between them they suit more effects.
+OF_BAGGING = (
+    _complex(**_DEEP),
+    Shape(_RARE, penalty=0.5, handicap=1),
+    Shape(_CENTRAL, penalty=0, most_for_a_row=0.1),
+)
 OF_A_FOREST = (
     _complex(**_FINE, max_features="sqrt"),
     Shape(_DEEP | {"max_features": 1 / 3}, penalty=0.5, most_for_a_row=10),
-    _simple(**_RARE, max_features=MOST_FEATURES),
-    _simple(**_BROAD, max_features=MOST_FEATURES),
+    Shape(_RARE | {"max_features": MOST_FEATURES}, penalty=0.5, handicap=1),
+    Shape(_OFF_CENTRE | {"max_features": MOST_FEATURES}, penalty=0),
 )
 # AdaBoost turns to the largest errors, which in returns are noise, so it mostly learns slowly.
 OF_ADABOOST = (
@@ -64,7 +71,7 @@ OF_GRADIENT_BOOSTING = (
     _complex(**_DEEP, learning_rate=0.05),
     _complex(**_DEEP | {"max_depth": 3}, learning_rate=0.01),
     _simple(**_RARE, learning_rate=0.01),
-    _simple(**_BROAD, learning_rate=0.01),
+    _simple(**_RARE | {SHARE: 0.15}, learning_rate=0.01),
 )
 OF_A_SET_DEPTH = (
     Shape({SHARE: SMALL_SHARE}, penalty=1.0, most_for_a_row=10),
