@@ -140,7 +140,8 @@ def planted_prices(n_bars=620):
     for number in range(8):
         slow = np.repeat(rng.choice([-1, 1], n_bars // 20), 20)
         fast = rng.choice([-1, 1], n_bars)
-        moves = np.roll(0.0015 * slow + 0.001 * fast, 2) + rng.normal(0, 0.01, n_bars)
+        strength = 0.0014 if number else 0.0007
+        moves = np.roll(strength * slow + 0.001 * fast, 2) + rng.normal(0, 0.01, n_bars)
         close = pd.Series(100 * np.exp(moves.cumsum()), days)
         opening = close.shift().bfill() * np.exp(rng.normal(0, 0.002, n_bars))
         top = np.maximum(opening, close)
@@ -312,7 +313,7 @@ def confirm(root):
     prices = planted_prices()
     qb.seal(str(prices.index[300].date()), workspace=root)
     folder = root / "reports" / "planted"
-    for state in (fast_state, slow_state):
+    for state in (fast_state, lambda prices: slow_state(prices) * (np.arange(8) < 4)):
         study = qb.Study(name="planted", models={"state": qb.Formula(state)}, **PLANTED)
         result = study.run(prices, workspace=root)
     (folder / "try.html").write_bytes(result.save(folder).read_bytes())

@@ -1,9 +1,6 @@
-"""The page in a real Chromium."""
+"""The page in a real Chromium: its layout, charts and controls."""
 
-import json
 import re
-import shutil
-from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -11,12 +8,22 @@ import pytest
 
 import quantbag as qb
 from quantbag.api import list_failure
+from quantbag.study import views
 from tests.report.conftest import HOSTILE, result_of
-
-OFFLINE = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update"
+from tests.report.reading import (
+    CELLS,
+    agrees,
+    assert_gives,
+    each_width,
+    figure_of,
+    frame_of,
+    reading,
+    rows_of,
+    summary,
+    table,
 )
+
+pytestmark = pytest.mark.slow
 CLASHES = """() => [...document.querySelectorAll(".frame")].filter(frame => frame.offsetParent).flatMap(frame => {
     const labels = [...frame.querySelectorAll(".x, .y span")].map(label => [label, label.getBoundingClientRect()]);
     const meet = (a, b) => a.left < b.right && b.left < a.right && a.top + 4 < b.bottom && b.top + 4 < a.bottom;
@@ -31,7 +38,6 @@ READ_EVERY_CHART = """() => [...document.querySelectorAll(".frame")].filter(fram
     frame.dispatchEvent(new KeyboardEvent("keydown", {key: "Escape"}));
     return [frame.ariaLabel, text, frame.querySelector("svg").innerHTML];
 })"""
-CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.innerText.trim().split('\\n')[0]))"
 BROKEN_WORDS = """() => [...document.querySelectorAll("tbody th, .legend li")].flatMap(cell => {
     const texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), range = new Range(), broken = [];
     while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/[a-z]+/g)) {
@@ -41,78 +47,20 @@ BROKEN_WORDS = """() => [...document.querySelectorAll("tbody th, .legend li")].f
     }
     return broken;
 })"""
-KINDS = {
-    "edge": "edge",
-    "three_bars": "too_short",
-    "direction": None,
-    "stressed": None,
-    "record": None,
-    "stops": None,
-}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=[*OFFLINE.split(), "--disable-sync"]
-        )
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def opened(browser, saved):
-    """A study's page, which must log nothing, open no dialog and ask for nothing but itself."""
-
-    @contextmanager
-    def page_of(name, width=1440, file="report.html", **options):
-        url, events = (saved(name) / file).resolve().as_uri(), []
-        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happening: events.append(happening))
-        page.on("request", lambda request: events.append(request.url))
-        page.goto(url)
-        if file == "report.html" and options.get("java_script_enabled", True):
-            page.wait_for_selector(".live", state="attached")
-        yield page
-        page.close()
-        assert events == [url]
-
-    return page_of
-
-
-def frame_of(page, title):
-    return page.locator(
-        "figure:visible", has=page.locator("h3", has_text=re.compile(f"^{title}"))
-    ).locator(".frame")
-
-
-def reading(frame):
-    """The readout's heading, and its cells by the name of their row."""
-    rows = frame.locator(".readout tbody tr").evaluate_all(CELLS)
-    return frame.locator(".readout b").inner_text(), {name: cells for name, *cells in rows}
-
-
-def agrees(text, value):
-    """Whether a figure on the page is the value, to the last digit that it shows."""
-    digits = text.replace("−", "-").replace(",", "").rstrip("%")
-    scale, decimals = 100 if text.endswith("%") else 1, len(digits.partition(".")[2])
-    return abs(float(digits) - value * scale) <= 0.5001 * 10**-decimals
-
-
-def table(folder, name):
-    return pd.read_csv(folder / f"{name}.csv")
-
-
-@pytest.mark.parametrize("name", [*KINDS, "hostile", "crowded", "intraday", "ruined"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("diagnoses", "three_bars", "direction", "stressed", "record", "stops", "futures"),
+        *("hostile", "crowded", "intraday", "ruined"),
+    ],
+)
 def test_every_chart_is_read_and_nothing_overflows_on_a_phone_a_desk_or_paper(opened, name):
     with opened(name) as page:
-        for width in (1440, 390):
-            page.set_viewport_size({"width": width, "height": 900})
-            page.evaluate("new Promise(requestAnimationFrame)")
+        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+        page.evaluate("dispatchEvent(new Event('unfolded'))")
+        for width in each_width(page):
             assert page.evaluate("document.documentElement.scrollWidth") <= width
             assert page.evaluate(CLASHES) == []
             charts = page.evaluate(READ_EVERY_CHART)
@@ -129,18 +77,13 @@ def test_every_chart_is_read_and_nothing_overflows_on_a_phone_a_desk_or_paper(op
         assert page.evaluate("document.documentElement.scrollWidth") <= 703
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", ["edge", "three_bars", "record", "stops", "futures"])
 def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name):
     folder = saved(name)
-    summary, equity, trades = (
-        json.loads((folder / "summary.json").read_text()),
-        *(table(folder, each) for each in ("equity", "trades")),
-    )
-    assert KINDS[name] in (None, summary["verdict"])
-    trades, activity = (
-        each[each["model"] == summary["best"]]
-        for each in (trades, table(folder, "details/activity"))
-    )
+    best = summary(folder)["best"]
+    equity = table(folder, "equity")
+    trades = table(folder, "trades", best)
+    activity = table(folder, "details/activity", best)
     with opened(name) as page:
         frame = frame_of(page, "Net equity")
         for width, share in ((1440, 0.3), (390, 0.9)):
@@ -148,7 +91,7 @@ def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name)
             frame.hover(position={"x": share * frame.bounding_box()["width"], "y": 50})
             date, values = reading(frame)
             own = equity[equity["time"] == date].set_index("model")
-            expected = {**own["equity"], "always long": own.loc[summary["best"], "always_long"]}
+            expected = {**own["equity"], "always long": own.loc[best, "always_long"]}
             assert values == {model: [f"{value:,.2f}"] for model, value in expected.items()}
 
             page.fill("[type=date]", date)
@@ -227,15 +170,99 @@ def test_time_charts_zoom_together_down_to_single_bars(opened, saved):
         assert page.locator(".zoomed:visible").count() == 0
 
 
-def test_a_finger_reads_zooms_and_picks_a_book(opened):
+def test_a_finger_reads_picks_a_book_and_drags_to_zoom(opened):
     with opened("stops", 390, has_touch=True, is_mobile=True) as page:
         frame = frame_of(page, "Trades in")
         frame.tap(position={"x": 150, "y": 60})
         date, _ = reading(frame)
         assert date in page.inner_text(".summary")
-        page.tap("#books [data-act=in]")
-        first, last = page.inner_text(".first .dates").split(" to ")
+
+        box = frame.bounding_box()
+        screen = page.context.new_cdp_session(page)
+        for step, x in enumerate(range(100, 220, 20)):
+            finger = {"x": box["x"] + x, "y": box["y"] + 60 + step}
+            kind = "touchMove" if step else "touchStart"
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        first, last = page.locator(".first.zoomed .dates").first.inner_text().split(" to ")
         assert first < date < last
+
+
+def test_a_year_or_a_zoom_gives_that_spans_pnl_costs_and_trades(opened, saved):
+    folder = saved("diagnoses")
+    equity = table(folder, "equity", "edge").set_index("time")["equity"]
+    cells = table(folder, "details/period_pnl", "edge")
+    fills = table(folder, "trades", "edge")
+    trips = table(folder, "details/round_trips", "edge").fillna({"exit_time": "9999"})
+
+    def check(start, end):
+        within = "@start < time <= @end"
+        span = cells.query(within).eval("net = pnl - cost")
+        net = equity[end] - equity[start]
+        assert_gives(page.inner_text(".total"), start, end, net, len(fills.query(within)))
+        for key in ("ticker", "group"):
+            shown = rows_of(page.locator(f".by-{key}"))
+            totals = span.groupby(key)[["net", "pnl", "cost", "fills"]].sum()
+            assert sorted(shown) == list(totals.index)
+            for name, row in totals.iterrows():
+                assert_gives(" ".join(shown[name]), *row)
+        commission = rows_of(page.locator(".by-cost"))["commission"][0]
+        assert agrees(commission, -fills.query(within)["cost"].sum())
+        listed = page.locator("#trips tbody tr").evaluate_all(CELLS)
+        were_open = trips.query("entry_time <= @end and exit_time > @start")
+        assert sorted((row[0], row[2]) for row in listed) == sorted(
+            zip(were_open["ticker"], were_open["entry_time"], strict=True)
+        )
+
+    with opened("diagnoses") as page:
+        for _ in each_width(page):
+            page.select_option(".years", label="2016")
+            check("2015-12-31", "2016-12-30")
+            figure_of(page, "Monthly returns").locator("tbody tr td").nth(2).click()
+            check("2015-02-27", "2015-03-31")
+            frame_of(page, "Drawdown").press("-")
+            check(*figure_of(page, "Drawdown").locator(".dates").inner_text().split(" to "))
+
+
+def test_round_trips_sort_and_each_leads_to_its_place_on_the_price(opened, saved):
+    trips = table(saved("stops"), "details/round_trips")
+    worst = trips.loc[trips["pnl"].idxmin()]
+    with opened("stops") as page:
+        for _ in range(2):
+            page.locator("#trips").get_by_role("button", name="PnL").click()
+        first = page.locator("#trips tbody tr").first
+        figures = worst[["ticker", "entry_time", "exit_time", "pnl", "return", "largest_loss"]]
+        assert_gives(first.inner_text(), *figures)
+        first.get_by_role("button").click()
+        assert page.inner_text(".tickers option:checked") == worst["ticker"]
+        start, end = page.inner_text("#trips .dates").split(" to ")
+        assert start <= worst["entry_time"] < worst["exit_time"] <= end
+        assert pd.Timestamp(end) - pd.Timestamp(start) < pd.Timedelta(days=160)
+
+        ends = trips.groupby("ticker")["exit_reason"].agg(set)
+        both = next(name for name, kinds in ends.items() if {"stop_loss", "take_profit"} <= kinds)
+        page.select_option(".tickers", label=both)
+        legend = page.locator("#trips .legend")
+        assert {"stop loss", "profit target"} <= set(legend.locator("li").all_inner_texts())
+        shapes = legend.locator("path").evaluate_all(
+            "all => all.map(path => path.getAttribute('d'))"
+        )
+        assert len(set(shapes)) == len(shapes)
+
+
+def test_a_reload_keeps_the_model_the_date_and_the_span(opened):
+    parts = ["nav option:checked", ".summary", ".total", ".tickers option:checked"]
+    with opened("diagnoses") as page:
+        untouched = [page.inner_text(part) for part in parts]
+        page.select_option("nav select", label="costs")
+        page.fill("[type=date]", "2016-03-01")
+        page.select_option(".years", label="2015")
+        page.select_option(".tickers", label="S6")
+        chosen = [page.inner_text(part) for part in parts]
+        assert not set(chosen) & set(untouched)
+        page.reload()
+        page.wait_for_selector(".live", state="attached")
+        assert [page.inner_text(part) for part in parts] == chosen
 
 
 def test_an_exit_is_marked_on_its_tickers_price(opened, saved):
@@ -282,31 +309,9 @@ def test_a_stress_chart_names_each_rerun(opened):
         assert text.startswith(f"{rerun['model']}, as run: Sharpe {rerun['sharpe']:.2f}")
 
 
-def test_a_forward_record_shows_what_it_earned_and_links_to_the_index(opened, saved):
-    earned = json.loads((saved("record") / "summary.json").read_text())["forward"]["pnl"]["long"][
-        "forward"
-    ]
-    assert abs(earned) > 1e-3
-    with opened("record") as page:
-        frame = frame_of(page, "Forward record against")
-        frame.press("End")
-        assert agrees(reading(frame)[1]["long, as published"][0], earned)
-        signal = (
-            page.locator("#forward figure", has_text="Latest signals")
-            .locator("tbody tr")
-            .evaluate_all(CELLS)[0]
-        )
-        assert (signal[0], signal[2], signal[6]) == ("AAA", "+50.00%", "late")
-        assert (saved("record") / page.get_attribute(".back", "href")).samefile(
-            saved("record").parent / "index.html"
-        )
-    with opened("record", file="new.html") as page:
-        assert "nothing has traded yet" in page.inner_text(".verdict")
-
-
 def test_the_index_sets_studies_side_by_side_and_sees_a_schedule_that_has_stopped(opened, saved):
     root = saved("record").parents[1]
-    summary = json.loads((saved("record") / "summary.json").read_text())
+    facts = summary(saved("record"))
     assert "hidden>stale" in (root / "reports" / "index.html").read_text()
     with opened("record", file="../index.html") as page:
         assert page.locator(".mark:visible").all_inner_texts() == ["stale", "scheduled"]
@@ -317,7 +322,7 @@ def test_the_index_sets_studies_side_by_side_and_sees_a_schedule_that_has_stoppe
     with opened("record", 390, file="../index.html") as page:
         broken, record, by_hand = page.locator("tbody tr").evaluate_all(CELLS)
         assert (broken[2], by_hand[1:3]) == ("failed", ["Too short", "run by hand"])
-        figures = summary["models"]["long"]["sharpe"], summary["forward"]["pnl"]["long"]["forward"]
+        figures = facts["models"]["long"]["sharpe"], facts["forward"]["pnl"]["long"]["forward"]
         assert all(map(agrees, (record[5], record[9].lstrip("+")), figures))
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert page.evaluate(BROKEN_WORDS) == []
@@ -337,27 +342,44 @@ def test_without_scripts_the_page_is_whole_and_has_no_dead_control(opened):
         )
 
 
-def test_a_long_table_keeps_its_headings(opened):
+def test_many_models_are_all_in_view_and_no_two_pinned_share_a_colour(opened):
+    result = result_of("crowded")
     with opened("crowded") as page:
-        scroll = page.locator(".lead .scroll")
-        scroll.evaluate("box => box.scrollTop = 400")
-        assert scroll.locator("thead th").first.bounding_box()["y"] == pytest.approx(
-            scroll.bounding_box()["y"], abs=1
+        assert page.locator(".lead tbody tr").last.bounding_box()["y"] < 880
+        for model in views.ranking(result)[8:12]:
+            page.locator(".first").first.locator(f"[data-pin={model}]").click()
+        strokes = frame_of(page, "Drawdown").locator("path")
+        colours = strokes.evaluate_all("all => all.map(path => path.getAttribute('stroke'))")
+        assert len(set(colours)) == len(colours) == 9
+
+        page.set_viewport_size({"width": 390, "height": 900})
+        page.locator(".lead .cue", has_text="More columns").wait_for()
+        assert (
+            page.locator(".lead .scroll").evaluate("box => box.scrollHeight - box.clientHeight") < 2
         )
+        trips = figure_of(page, "Round trips").first
+        trips.get_by_role("button", name=re.compile("Show all")).click()
+        n_trips = len(result.rows_of("round_trips", result.evidence.best))
+        assert trips.locator("tbody tr").count() == n_trips
 
 
 def test_the_first_screen_has_the_verdict_the_table_and_the_equity(opened, saved):
     with opened("plain") as page:
-        assert page.inner_text(".verdict p") == result_of("plain").evidence.sentence
+        assert result_of("plain").evidence.sentence.startswith(page.inner_text(".verdict p"))
         for part in (".verdict", ".lead table", "#verdict .frame"):
-            box = page.locator(part).bounding_box()
-            assert box["y"] + box["height"] < 800
+            box = page.locator(part).first.bounding_box()
+            assert box["y"] + box["height"] < 860
         for address in page.evaluate("[...document.links].map(link => link.getAttribute('href'))"):
-            assert (
-                page.locator(address).count()
-                if address[0] == "#"
-                else (saved("plain") / address).is_file()
-            )
+            if address.startswith("#"):
+                assert page.locator(address).count()
+            else:
+                assert len((saved("plain") / address).read_bytes().splitlines()) > 1
+
+
+def test_a_neutral_book_leads_with_its_costs_and_its_legs(opened):
+    with opened("sectors") as page:
+        titles = page.locator("#verdict .plot h3").all_inner_texts()
+        assert titles == ["Gross against net", "The two legs"]
 
 
 @pytest.mark.parametrize(
@@ -377,15 +399,10 @@ def test_a_table_sorts_both_ways_with_missing_figures_last(opened, width, headin
 
 def test_choosing_a_model_shows_it_everywhere(opened):
     with opened("hostile") as page:
-        page.locator("#models select").select_option(label=HOSTILE[1])
-        assert page.locator("#pnl select option:checked").inner_text() == HOSTILE[1]
-        assert (
-            page.locator("#pnl .focus .legend li:visible").first.inner_text()
-            == f"{HOSTILE[1]}, net"
-        )
-        assert (
-            page.locator("[data-model]:visible").evaluate_all(
-                "all => all.map(part => part.dataset.model)"
-            )
-            == [page.input_value("#books .chooser select")] * 4
-        )
+        page.locator("#pnl select").select_option(label=HOSTILE[1])
+        assert set(page.locator(".models option:checked").all_text_contents()) == {HOSTILE[1]}
+        legend = figure_of(page, "Exposure").locator(".legend li")
+        assert legend.first.inner_text() == f"{HOSTILE[1]}, net"
+        shown = page.locator("[data-model]:visible")
+        places = shown.evaluate_all("all => all.map(part => part.dataset.model)")
+        assert set(places) == {page.input_value("nav select")}

@@ -8,7 +8,8 @@ from hashlib import sha256
 import pandas as pd
 import pytest
 
-from quantbag.report import drawing
+import quantbag as qb
+from quantbag.report import drawing, saving
 from quantbag.study import views
 from quantbag.study.result import inspection
 from quantbag.study.views import explaining
@@ -44,7 +45,7 @@ def test_only_what_changed_is_made_again(made, tmp_path):
     assert made == ["charts/drawdown.png"]
     run(prices, **settings, costs={"trade_bps": 1}).save(tmp_path)
     assert "charts/equity.png" in made
-    assert "charts/mse_vs_estimators.png" not in made
+    assert not {"fit", "charts/mse_vs_estimators.png"} & set(made)
 
 
 def test_a_file_of_another_save_is_not_taken_for_this_ones(made, tmp_path):
@@ -94,3 +95,37 @@ def test_a_large_study_and_an_unknown_estimator_are_not_fitted_again(monkeypatch
     assert views.explained_model(run(random_prices(120), models=["neighbours", "reversal"])) is None
     monkeypatch.setattr(explaining, "MOST_WORK", 700 * 4 * 5 * 20 - 1)
     assert views.explanations(result_of("plain")).empty
+
+
+def test_a_repeat_keeps_the_report_and_any_change_makes_it_again(made, tmp_path, monkeypatch):
+    pages = []
+    monkeypatch.setattr(saving, "report_html", lambda page: pages.append(page) or "<html>")
+    prices = random_prices(130, 4)
+    factors = prices.close.pct_change().iloc[1:, :1]
+    folder = tmp_path / "out"
+
+    def is_made_again(file_type="csv", groups="aabb", **settings):
+        named = dict(zip(prices.tickers, groups, strict=True))
+        (tmp_path / "groups.csv").write_text(
+            "ticker,group\n" + "".join(f"{ticker},{group}\n" for ticker, group in named.items())
+        )
+        study = qb.Study(models="reversal", groups=tmp_path / "groups.csv", **settings)
+        result = study.run(prices, workspace=tmp_path)
+        pages.clear()
+        result.save(folder, file_type)
+        loaded = qb.load_result(folder)
+        assert loaded.run_id == result.run_id
+        assert list(loaded.table("period_pnl")["group"]) == list(
+            result.table("period_pnl")["group"]
+        )
+        return bool(pages)
+
+    assert [is_made_again(), is_made_again()] == [True, False]
+    (folder / "details" / "legs.csv").unlink()
+    assert [is_made_again(), is_made_again()] == [True, False]
+    assert is_made_again(groups="abab")
+    assert is_made_again("parquet", groups="abab")
+    assert is_made_again("parquet", groups="abab", factors=factors)
+    (folder / "equity.csv").write_text("edited")
+    with pytest.raises(qb.QuantbagError, match=r"equity\.csv"):
+        is_made_again("parquet", groups="abab", factors=factors)

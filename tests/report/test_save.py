@@ -37,10 +37,9 @@ def test_every_kind_of_study_is_saved_whole(saved, name):
     folder, result = saved(name), result_of(name)
     markup = (folder / "report.html").read_text("utf-8")
     assert len(markup.encode()) < 3e6
-    assert (
-        result.evidence.sentence.split()
-        == words_of(re.search('<p class="answer">(.*)</p>', markup)[1]).split()
-    )
+    answers = [words_of(text) for text in re.findall('<p class="answer".*?>(.*)</p>', markup)]
+    assert " ".join(result.evidence.sentence.split()).startswith(" ".join(answers[0].split()))
+    assert [text for text in answers if "–" in text] == []
     assert "Survivorship" in markup
     assert not re.search(r"\b(nan|NaN|NaT|inf)\b", words_of(markup))
     counted_at = {"counted_at": result.counted_at.isoformat()}

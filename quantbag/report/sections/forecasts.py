@@ -6,7 +6,7 @@ from math import isnan
 import numpy as np
 
 from quantbag.report import figures, model_plots
-from quantbag.report.figures import FINE, SHARE, T_VALUE, WHOLE, p_value, shortened, yes_no
+from quantbag.report.figures import FINE, GAIN, SHARE, T_VALUE, WHOLE, p_value, shortened, yes_no
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, Text, each_model
 from quantbag.report.tables import MODEL, Column, Table, in_units, table_of
@@ -33,7 +33,7 @@ def answer(page: Page, model: str) -> str:
             f"Its forecasts hold {signal} signal (Clark-West p {p_value(p)}).",
         ]
     hit_rate = page.figure(model, "direction_hit_rate")
-    if not isnan(hit_rate):
+    if not isnan(page.figure(model, "direction_hit_rate_p")):
         by_chance = page.figure(model, "direction_hit_rate_by_chance")
         sentences.append(
             f"It calls the direction right {SHARE(hit_rate)} of the time, against "
@@ -42,11 +42,12 @@ def answer(page: Page, model: str) -> str:
         )
     summary = page.result.summary
     rival, column = ("HAR", "r2_har") if "r2_har" in summary else ("the mean", "r2_oos")
+    form = GAIN if rival == "HAR" else FINE
     scores = summary[column].dropna()
     if len(scores.drop(model, errors="ignore")):
         sentences.append(
             f"Models ahead of {rival}: {(scores > 0).sum()} of {len(scores)}; the most accurate "
-            f"is {shortened(scores.idxmax())} (R² {FINE(scores.max())})."
+            f"is {shortened(scores.idxmax())} (R² {form(scores.max())})."
         )
     return " ".join(sentences)
 
@@ -61,8 +62,8 @@ def _against_volatility_rivals(page: Page, model: str) -> str:
         outcome = "cannot be told from HAR"
     return (
         f"{shortened(model)} {outcome}, the usual forecast of volatility (R² against it "
-        f"{FINE(scores['r2_har'])}, t {T_VALUE(scores['har_t'])}). Against EWMA its R² is "
-        f"{FINE(scores['r2_ewma'])}."
+        f"{GAIN(scores['r2_har'])}, t {T_VALUE(scores['har_t'])}). Against EWMA its R² is "
+        f"{GAIN(scores['r2_ewma'])}."
     )
 
 
@@ -139,10 +140,10 @@ def _volatility(result: Result) -> Table:
     columns = [
         MODEL,
         Column("beats", "Ahead of HAR", yes_no),
-        Column("r2_har", "R² against HAR", FINE),
+        Column("r2_har", "R² against HAR", GAIN),
         Column("har_t", "t against HAR", T_VALUE),
-        Column("r2_ewma", "Against EWMA", FINE),
-        Column("r2_oos", "Against the mean", FINE),
+        Column("r2_ewma", "Against EWMA", GAIN),
+        Column("r2_oos", "Against the mean", GAIN),
         Column("qlike", "QLIKE", figures.number(3)),
     ]
     reading = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import isnan
 
 import pandas as pd
 
@@ -19,10 +20,13 @@ MOST_DRAWDOWNS = 5
 def answer(page: Page, model: str) -> str:
     result = page.result
     equity = result.by_time("equity")
+    # A short run has no CAGR.
+    is_short = isnan(page.figure(model, "cagr"))
+    gain, span = ("total_return", "in all") if is_short else ("cagr", "a year")
     sentences = [
         f"{shortened(model)} turned {WHOLE(equity[model].iloc[0])} into "
-        f"{WHOLE(equity[model].iloc[-1])}, or {GAIN(page.figure(model, 'cagr'))} a year, where "
-        f"holding {pnl_plots.benchmark_words(result)} made {GAIN(page.figure(BENCHMARK, 'cagr'))}."
+        f"{WHOLE(equity[model].iloc[-1])}, or {GAIN(page.figure(model, gain))} {span}, where "
+        f"holding {pnl_plots.benchmark_words(result)} made {GAIN(page.figure(BENCHMARK, gain))}."
     ]
     drawdowns = _deepest_drawdowns(result, model)
     if len(drawdowns):
@@ -66,8 +70,9 @@ def _account(page: Page, model: str) -> Iterator[Part]:
     result = page.result
     is_on_first_screen = model == page.best and views.is_neutral(result, model)
     if not is_on_first_screen:
-        yield Figure(pnl_plots.gross_and_net(result, model), saved="equity")
-        yield Figure(pnl_plots.legs(result, model), saved="legs")
+        legs = pnl_plots.legs(result, model)
+        yield Figure(pnl_plots.gross_and_net(result, model), "wide" if legs.empty else "", "equity")
+        yield Figure(legs, saved="legs")
     yield Figure(_months_and_years(page, model))
     yield Figure(_drawdowns(result, model), "wide narrow")
 

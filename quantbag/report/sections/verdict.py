@@ -101,7 +101,7 @@ def comparison(result: Result, holds_verdict: bool = False) -> Table:
         reading += " Best has the strongest evidence of alpha, not the highest return."
     skill = Column("r2_oos", "R² out of sample", FINE)
     if "r2_har" in table:
-        skill = Column("r2_har", "R² against HAR", FINE)
+        skill = Column("r2_har", "R² against HAR", GAIN)
     columns = [
         MODEL,
         Column("diagnosis", "Diagnosis"),
