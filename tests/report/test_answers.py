@@ -45,7 +45,10 @@ def pnl(folder, model):
     years = (pd.Timestamp(equity.index[-1]) - pd.Timestamp(equity.index[0])).days / 365.25
     cagr = (equity.iloc[-1] / equity.iloc[0]) ** (1 / years) - 1
     falls = equity / equity.cummax() - 1
-    return [equity.iloc[0], equity.iloc[-1], cagr, "deepest", falls.min(), falls.idxmin()]
+    trips = table(folder, "details/round_trips", model)
+    legs = (trips["pnl"] + trips["cost"]).groupby(trips["side"]).sum()
+    whole = [equity.iloc[0], equity.iloc[-1], cagr, "deepest", falls.min(), falls.idxmin()]
+    return [*whole, "longs made", *legs] if len(legs) == 2 else whole
 
 
 def breakdown(folder, model):
@@ -150,7 +153,7 @@ def test_the_first_screen_has_each_diagnosis_and_what_to_do_next(opened, saved):
     assert facts["diagnosis"] == {model: model for model in facts["models"]}
     steps = {
         "edge": "forward record",
-        "unproven": facts["remedy"]["unproven"],
+        "unproven": facts["remedy"]["unproven"] or "Settle",
         "many_trials": "Seal",
         "costs": "slower book",
         "untraded": "rule",

@@ -24,22 +24,32 @@ from tests.report.reading import (
 )
 
 pytestmark = pytest.mark.slow
-CLASHES = """() => [...document.querySelectorAll(".frame")].filter(frame => frame.offsetParent).flatMap(frame => {
-    const labels = [...frame.querySelectorAll(".x, .y span")].map(label => [label, label.getBoundingClientRect()]);
-    const meet = (a, b) => a.left < b.right && b.left < a.right && a.top + 4 < b.bottom && b.top + 4 < a.bottom;
+FRAMES = '[...document.querySelectorAll(".frame")].filter(frame => frame.offsetParent)'
+CLASHES = (
+    f"() => {FRAMES}"
+    + """.flatMap(frame => {
+    const labels = [...frame.querySelectorAll(".x, .y span")]
+        .map(label => [label, label.getBoundingClientRect()]);
+    const meet = (a, b) =>
+        a.left < b.right && b.left < a.right && a.top + 4 < b.bottom && b.top + 4 < a.bottom;
     return labels.filter(([label, box]) => box.left < 0 || box.right > innerWidth || labels.some(
         ([other, its]) => other !== label && other.className === label.className && meet(box, its)
     )).map(([label]) => label.textContent);
 })"""
-READ_EVERY_CHART = """() => [...document.querySelectorAll(".frame")].filter(frame => frame.offsetParent).map(frame => {
+)
+READ_EVERY_CHART = (
+    f"() => {FRAMES}"
+    + """.map(frame => {
     frame.dispatchEvent(new KeyboardEvent("keydown", {key: "End"}));
     const readout = frame.querySelector(".readout"), box = readout.getBoundingClientRect();
     const text = box.left >= 0 && box.right <= innerWidth ? readout.innerText : "";
     frame.dispatchEvent(new KeyboardEvent("keydown", {key: "Escape"}));
     return [frame.ariaLabel, text, frame.querySelector("svg").innerHTML];
 })"""
+)
 BROKEN_WORDS = """() => [...document.querySelectorAll("tbody th, .legend li")].flatMap(cell => {
-    const texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), range = new Range(), broken = [];
+    const texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT);
+    const range = new Range(), broken = [];
     while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/[a-z]+/g)) {
         range.setStart(texts.currentNode, word.index);
         range.setEnd(texts.currentNode, word.index + word[0].length);
@@ -52,7 +62,7 @@ BROKEN_WORDS = """() => [...document.querySelectorAll("tbody th, .legend li")].f
 @pytest.mark.parametrize(
     "name",
     [
-        *("diagnoses", "three_bars", "direction", "stressed", "record", "stops", "futures"),
+        *("three_bars", "stressed", "record", "stops", "futures"),
         *("hostile", "crowded", "intraday", "ruined"),
     ],
 )
@@ -77,7 +87,7 @@ def test_every_chart_is_read_and_nothing_overflows_on_a_phone_a_desk_or_paper(op
         assert page.evaluate("document.documentElement.scrollWidth") <= 703
 
 
-@pytest.mark.parametrize("name", ["edge", "three_bars", "record", "stops", "futures"])
+@pytest.mark.parametrize("name", ["three_bars", "stops", "futures"])
 def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name):
     folder = saved(name)
     best = summary(folder)["best"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import isnan
 
 import numpy as np
+import pandas as pd
 
 from quantbag.report import figures, model_plots
 from quantbag.report.figures import FINE, GAIN, SHARE, T_VALUE, WHOLE, p_value, shortened, yes_no
@@ -40,6 +41,12 @@ def answer(page: Page, model: str) -> str:
             f"{SHARE(by_chance)} by chance (p "
             f"{p_value(page.figure(model, 'direction_hit_rate_p'))})."
         )
+    importances = page.once(_permutation_importances)
+    if model in importances and importances[model].max() > 0:
+        sentences.append(
+            f"Shuffling {shortened(importances[model].idxmax())} raises its error most "
+            f"({FINE(importances[model].max())})."
+        )
     summary = page.result.summary
     rival, column = ("HAR", "r2_har") if "r2_har" in summary else ("the mean", "r2_oos")
     form = GAIN if rival == "HAR" else FINE
@@ -50,6 +57,10 @@ def answer(page: Page, model: str) -> str:
             f"is {shortened(scores.idxmax())} (R² {form(scores.max())})."
         )
     return " ".join(sentences)
+
+
+def _permutation_importances(result: Result) -> pd.DataFrame:
+    return views.importances(result, "permutation")
 
 
 def _against_volatility_rivals(page: Page, model: str) -> str:

@@ -6,8 +6,10 @@ from math import isnan
 
 import pandas as pd
 
+from quantbag import portfolio
+from quantbag.evidence.verdict import MIN_BARS
 from quantbag.report import figures, pnl_plots
-from quantbag.report.figures import GAIN, RATIO, SHARE, WHOLE, shortened
+from quantbag.report.figures import GAIN, MONEY, RATIO, SHARE, WHOLE, shortened
 from quantbag.report.page import Page
 from quantbag.report.parts import Figure, Fold, Part, Section, each_model
 from quantbag.report.shapes import Grid
@@ -15,6 +17,7 @@ from quantbag.report.tables import MODEL, Column, Table, table_of
 from quantbag.study import BENCHMARK, Result, views
 
 MOST_DRAWDOWNS = 5
+MOST_CORRELATED = 10
 
 
 def answer(page: Page, model: str) -> str:
@@ -46,7 +49,33 @@ def answer(page: Page, model: str) -> str:
             f"{years.idxmax()} ({GAIN(years.max())}), and the worst {years.idxmin()} "
             f"({GAIN(years.min())})."
         )
-    return " ".join(sentences)
+    return " ".join(filter(None, [*sentences, _halves(page, model), _legs(result, model)]))
+
+
+def _halves(page: Page, model: str) -> str:
+    """Say whether it has kept working."""
+    result = page.result
+    equity = result.by_time("equity")[model]
+    middle = len(equity) // 2
+    if middle < MIN_BARS or equity.iloc[-1] <= 0:
+        return ""
+    halves = (equity.iloc[: middle + 1], equity.iloc[middle:])
+    early, late = (
+        portfolio.performance(half, risk_free=result.risk_free).sharpe for half in halves
+    )
+    if isnan(early + late):
+        return ""
+    return (
+        f"Its Sharpe ratio was {RATIO(early)} up to {figures.bar(equity.index[middle])}, and "
+        f"{RATIO(late)} since."
+    )
+
+
+def _legs(result: Result, model: str) -> str:
+    long, short = result.rows_of("legs", model)[["long", "short"]].sum()
+    if min(abs(long), abs(short)) < 0.5:
+        return ""
+    return f"Before costs, its longs made {MONEY(long)} and its shorts {MONEY(short)}."
 
 
 def _yearly_returns(result: Result) -> pd.DataFrame:
@@ -61,9 +90,16 @@ def parts(page: Page) -> Iterator[Part]:
     yield Figure(page.plots["rolling_sharpe"], "low")
     yield each_model(page, "The account of", _account)
     years = Figure(pnl_plots.yearly_returns(result), "wide" if page.pinned else "wide narrow")
-    yield Fold(
-        "Every model's risk, and its return in each year", [Figure(_risk(result), "wide"), years]
-    )
+    every_model = [Figure(_risk(result), "wide"), years, Figure(_correlations(page))]
+    yield Fold("Every model's risk, yearly returns and correlations", every_model)
+
+
+def _correlations(page: Page) -> Grid:
+    names = [*views.ranking(page.result)[:MOST_CORRELATED], BENCHMARK]
+    equity = page.result.by_time("equity")[names]
+    table = equity.pct_change(fill_method=None).corr()
+    reading = "Of net returns, bar by bar. Models near 1 are one bet, and gain little by a blend."
+    return Grid("Correlations", reading, "Model", table, RATIO)
 
 
 def _account(page: Page, model: str) -> Iterator[Part]:

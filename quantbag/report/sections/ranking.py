@@ -15,6 +15,7 @@ from quantbag.study.result.cross_section import QUANTILES
 from quantbag.words import counted
 
 SIGNIFICANT_T = 2
+SAME_IC = 1e-6
 
 
 def answer(page: Page, model: str) -> str:
@@ -26,11 +27,11 @@ def answer(page: Page, model: str) -> str:
     if rows.empty:
         return f"{name} has no IC: on no date did its forecasts tell the tickers apart."
     row = rows.iloc[0]
-    # Where the verdict has tested the IC, its figures are the ones to give.
-    has_test = not isnan(page.figure(model, "rank_ic_p"))
-    ic = page.figure(model, "rank_ic") if has_test else row["ic"]
-    t = page.figure(model, "rank_ic_t") if has_test else row["t"]
-    ranks = page.is_skilled(model, "rank_ic_p") if has_test else t >= SIGNIFICANT_T
+    ic = row["ic"]
+    t = row["t"]
+    judged_ic = page.figure(model, "rank_ic")
+    is_the_verdicts = abs(judged_ic - ic) < SAME_IC
+    ranks = page.is_skilled(model, "rank_ic_p") if is_the_verdicts else t >= SIGNIFICANT_T
     if ranks:
         outcome = "ranks the tickers"
     elif t <= -SIGNIFICANT_T:
@@ -48,6 +49,11 @@ def answer(page: Page, model: str) -> str:
         opening = "Yet its" if ranks and spread <= 0 else "Its"
         sentence += (
             f" {opening} top fifth less its bottom fifth made {form(spread)} {unit}, before costs."
+        )
+    if not (is_the_verdicts or isnan(judged_ic)):
+        sentence += (
+            f" The verdict's IC, {IC(judged_ic)}, is against the model's own label, on the dates "
+            "with three tickers or more."
         )
     return sentence
 

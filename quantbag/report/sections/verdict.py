@@ -14,6 +14,9 @@ from quantbag.study import Result, views
 _OTHER_INPUTS = "Try other inputs (`quantbag screen` tests many at once), or more tickers or years."
 
 
+_SETTLE = "Settle that doubt before you trade it. Evidence says how much rests on it."
+
+
 class Guidance(NamedTuple):
     """What the first screen says of one model, under the verdict."""
 
@@ -43,6 +46,8 @@ def guidance(page: Page, model: str) -> Guidance | None:
     finding, remedy = evidence.advice_on(model)
     if diagnosis == Diagnosis.no_signal and not views.failed_challenges(page.result, model):
         return Guidance(diagnosis, evidence.advice[model], _OTHER_INPUTS)
+    if diagnosis == Diagnosis.unproven:
+        return Guidance(diagnosis, finding, remedy or _SETTLE)
     return Guidance(diagnosis, finding, remedy)
 
 
