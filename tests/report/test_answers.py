@@ -204,7 +204,7 @@ def test_a_figure_has_the_same_digits_in_the_verdict_the_table_and_the_sections(
             points.append((float(heading.rpartition(" ")[2]), float(gain)))
             curve.press("ArrowRight")
         crossing = np.interp(0, *np.array(points[::-1]).T[::-1])
-        assert crossing == pytest.approx(float(costs[6]), abs=0.15)
+        assert crossing == pytest.approx(float(costs[6]), abs=0.1)
 
 
 def test_the_factors_lines_sum_to_the_net_pnl_on_the_last_bar(opened, saved):

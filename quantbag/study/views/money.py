@@ -81,9 +81,10 @@ def return_by_cost(result: Result) -> pd.DataFrame:
     It is zero at the break-even cost. The Sharpe ratio is not, as it rests on the mean return.
     """
     paid = one_way_bps(result)
-    break_even = result.summary["break_even_bps"].get(result.evidence.best)
-    highest = np.nanmax([LEAST_COST_RANGE_BPS, 4 * paid.max(), 1.25 * break_even])
-    bps = np.linspace(0, highest, 2 * COST_POINTS - 1)
+    break_even = result.summary.loc[result.models, "break_even_bps"]
+    of_best = break_even[result.evidence.best]
+    highest = np.nanmax([LEAST_COST_RANGE_BPS, 4 * paid.max(), 1.25 * of_best])
+    bps = np.union1d(np.linspace(0, highest, 2 * COST_POINTS - 1), break_even[break_even < highest])
     cash_growth = np.log1p(_cash_returns(result)).mean()
     gains = {}
     for model in _solvent_models(result):
