@@ -163,7 +163,7 @@ def test_all_three_on_real_prices(shared):
     funds = qb.load_prices(files, start="2007-01-01", end="2010-12-31")
     french = pd.read_csv(shared / "outside" / "french_5_factors_daily.csv")
     bills = (french["RF"] / 100 * 252).set_axis(pd.to_datetime(french.index.astype(str)))
-    check_rotation(funds, bills.loc["2006":"2010"], {"SPY": 0.6, "XLU": 0.4})
+    check_rotation(funds, bills.loc["2006":"2010"].rename("bills"), {"SPY": 0.6, "XLU": 0.4})
 
 
 @pytest.mark.slow

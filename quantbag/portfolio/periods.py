@@ -137,7 +137,7 @@ def _next_sessions(prices: Prices, dates: Dates) -> tuple[Dates, NDArray[np.time
         calendar = _calendar(zone or NEW_YORK, days)
         by_calendar = _next_in_calendar(calendar, days)
         if zone is None:
-            by_calendar[~_keeps_holidays(calendar, days)] = np.datetime64("NaT")
+            by_calendar[~_keeps_holidays(calendar, days)] = np.datetime64("NaT", "D")
         is_known = ~np.isnat(by_calendar)
         next_days.append(np.where(is_known, by_calendar, _next_by_habit(days)))
         early_by.append(_early_by(calendar, days) * is_known)
@@ -163,7 +163,7 @@ def _next_in_calendar(calendar: dict[dt.date, Session], days: Dates) -> Dates:
     """The session after each day; NaT where the calendar does not cover it."""
     open_days = np.array([*sorted(calendar), "NaT"], "datetime64[D]")
     following = open_days[np.searchsorted(open_days[:-1], days, "right")]
-    following[following - days > RECENT_DAYS * DAY] = np.datetime64("NaT")
+    following[following - days > RECENT_DAYS * DAY] = np.datetime64("NaT", "D")
     return following
 
 

@@ -43,6 +43,8 @@ def test_agrees_with_empyrical(risk_free):
         "hit_rate": (mine > daily).mean(),
         "alpha": alpha * 252,
         "beta": beta,
+        "active_return": (mine - theirs).mean() * 252,
+        "tracking_error": empyrical.annual_volatility(mine - theirs),
         "information_ratio": empyrical.excess_sharpe(mine, theirs) * 252**0.5,
         "bars_per_year": 252,
     }
