@@ -251,10 +251,23 @@ def delayed(frame: pd.DataFrame, unseen: Bools) -> pd.DataFrame:
     """``frame`` as a closing group knows it: the ``unseen`` tickers run a row late."""
     if not unseen.any():
         return frame.copy(deep=False)
-    values = frame.to_numpy()
+    return pd.DataFrame(delayed_values(frame.to_numpy(), unseen), frame.index, frame.columns)
+
+
+def delayed_values(values: np.ndarray, unseen: Bools) -> np.ndarray:
+    """``delayed``, for a time x ticker array."""
+    if not unseen.any():
+        return values
     late = np.roll(values, 1, axis=0)
     late[0] = False if values.dtype == bool else np.nan
-    return pd.DataFrame(np.where(unseen, late, values), frame.index, frame.columns)
+    return np.where(unseen, late, values)
+
+
+def carried_forward(values: Floats) -> Floats:
+    """Replace each NaN of a time x ticker array by the ticker's newest value before it."""
+    if not np.isnan(values).any():
+        return values
+    return np.asarray(pd.DataFrame(values, copy=False).ffill())
 
 
 def is_intraday(index: pd.DatetimeIndex) -> bool:

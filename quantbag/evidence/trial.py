@@ -218,7 +218,8 @@ def bars_of(trial: Trial) -> TrialReturns:
 
 def microseconds(index: pd.DatetimeIndex) -> Ints:
     """Stamps as microseconds since 1970 in UTC; those without a zone count as UTC."""
-    stamps: Ints = index.values.astype("datetime64[us]", copy=False).view(np.int64)
+    moments = index.asi8.view(f"datetime64[{index.unit}]")
+    stamps: Ints = moments.astype("datetime64[us]", copy=False).view(np.int64)
     return stamps
 
 

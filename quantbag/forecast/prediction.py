@@ -68,7 +68,7 @@ class Prediction:
         baseline.
         """
         row, column = np.nonzero(given)
-        missing: dict[str, Any] = dict.fromkeys(VALUES[1:], np.full(len(row), np.nan))
+        missing: dict[str, Any] = dict.fromkeys(VALUES[1:], np.broadcast_to(np.nan, len(row)))
         return cls(prices, labels, row, column, values[given], **missing | more)
 
     def __len__(self) -> int:
@@ -103,9 +103,14 @@ class Prediction:
 
     def panel(self, name: str = "forecast") -> pd.DataFrame:
         """One of the arrays as time x ticker."""
-        values = np.full(self.prices.close.shape, np.nan)
+        close = self.prices.close
+        return pd.DataFrame(self.by_bar(name), close.index, close.columns, copy=False)
+
+    def by_bar(self, name: str = "forecast") -> Floats:
+        """``panel``, as an array."""
+        values = np.full(self.prices.close.shape, np.nan, order="F")
         values[self.row, self.column] = getattr(self, name)
-        return pd.DataFrame(values, self.prices.index, self.prices.close.columns)
+        return values
 
     def sizing(self) -> pd.DataFrame:
         """Forecasts of volatility as time x ticker, kept above zero so that they can size a

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
@@ -25,6 +26,14 @@ def own_copy(frame: pd.DataFrame) -> pd.DataFrame:
     It takes no memory until then, if pandas copies on write.
     """
     return frame.set_axis(frame.index)
+
+
+def masked(frame: pd.DataFrame, cells: np.ndarray) -> pd.DataFrame:
+    """Copy a frame, with NaN in some cells. It is ``frame.mask``, but quicker on floats."""
+    values = frame.to_numpy()
+    if values.dtype.kind != "f":
+        return frame.mask(cells)
+    return pd.DataFrame(np.where(cells, np.nan, values), frame.index, frame.columns, copy=False)
 
 
 class Columns(Mapping[str, pd.DataFrame]):

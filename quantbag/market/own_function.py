@@ -10,6 +10,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import LookAheadError, StudyError
+from quantbag.market.columns import masked
 from quantbag.market.lookahead import Frames, computed_from_the_past
 from quantbag.market.prices import Prices
 from quantbag.market.untraded import as_seen_by, untraded_among, with_untraded_cut
@@ -70,13 +71,7 @@ def _after_reused_names(prices: Prices) -> Iterator[tuple[pd.Timestamp, Prices]]
 
 
 def _without(frame: pd.DataFrame, cells: timing.Bools, rows: timing.Bools) -> pd.DataFrame:
-    values = frame.to_numpy()
-    if values.dtype.kind != "f":
-        return frame.mask(cells)[rows]
-    masked = values.copy(order="F")
-    columns = cells.any(axis=0)
-    masked[:, columns] = np.where(cells[:, columns], np.nan, values[:, columns])
-    whole = pd.DataFrame(masked, frame.index, frame.columns, copy=False)
+    whole = masked(frame, cells)
     return whole if rows.all() else whole[rows]
 
 

@@ -2,10 +2,10 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -13,7 +13,8 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import DataError
-from quantbag.market.columns import changed
+from quantbag.market.columns import changed, masked, own_copy
+from quantbag.market.derived import derived, is_settled, settle
 from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, moves_taken_out
 from quantbag.market.instruments import MARGINED, Instrument, Kind, by_name, described
 from quantbag.market.joining import joined, joined_column
@@ -192,7 +193,8 @@ class Prices:
     @property
     def tickers(self) -> list[str]:
         """The frames' columns."""
-        return list(self.close.columns)
+        tickers: list[str] = self.close.columns.tolist()
+        return tickers
 
     @property
     def traded_value(self) -> pd.DataFrame:
@@ -422,6 +424,7 @@ class Prices:
             self, **frames, doubts=doubts_within(self.doubts, close), final_returns=final_returns
         )
 
+    @derived
     def without_doubts(self) -> Self:
         """Take out each doubtful move, so that later prices go on from the close before it.
 
@@ -441,7 +444,8 @@ class Prices:
         frames: dict[str, Any] = moves_taken_out(
             self.doubts, {name: getattr(self, name) for name in FIELDS}
         )
-        return replace(self, **frames, doubts=self.doubts.iloc[:0])
+        clean = replace(self, **frames, doubts=self.doubts.iloc[:0])
+        return settle(clean) if is_settled(self) else clean
 
     def without_hindsight(self) -> Self:
         """Drop the doubts, final returns and notes, which all tell of later bars.
@@ -470,7 +474,9 @@ class Prices:
         """
         names = [tickers] if isinstance(tickers, str) else tickers
         wanted = list(dict.fromkeys(map(self.find, names)))
-        traded = self.close[wanted].notna().any(axis=1)
+        traded = self.close[wanted].notna().to_numpy().any(axis=1)
+        if wanted == self.tickers and traded.all():
+            return self.map(own_copy)
         return self.map(lambda frame: frame.loc[traded, wanted])
 
     def between(self, start: When | None = None, end: When | None = None) -> Self:
@@ -533,11 +539,10 @@ class Prices:
         >>> qb.Prices.from_bars({"A": bars}).without_idle_bars().close["A"].tolist()
         [9.0, nan, 9.5]
         """
-        unmoved = (self.close / self.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
-        idle = unmoved & (self.volume == 0) & (self.volume > 0).cummax() & ~(self.high > self.low)
-        counts = idle.sum()
-        if not counts.any():
+        idle = _idle_bars(self)
+        if not idle.any():
             return self
+        counts = pd.Series(idle.sum(axis=0), self.close.columns)
         most_idle = ", ".join(
             f"{ticker} {count:,}" for ticker, count in counts[counts > 0].nlargest(10).items()
         )
@@ -545,8 +550,9 @@ class Prices:
             "Bars with no volume and no move count as no bar, and nothing fills on them: "
             f"{most_idle}."
         )
-        return replace(self.map(lambda frame: frame.mask(idle)), notes=(*self.notes, note))
+        return replace(self.map(partial(masked, cells=idle)), notes=(*self.notes, note))
 
+    @derived
     def repeated_opens(self) -> pd.DataFrame:
         """Flag the opens that orders fill at although they equal the close before.
 
@@ -562,6 +568,7 @@ class Prices:
             [intraday or self.listing(ticker).round_the_clock for ticker in self.tickers]
         )
 
+    @derived
     def unusable_opens(self) -> timing.Bools:
         """Flag the bars whose open is absent, zero or copied: an order there fills at the close.
 
@@ -572,6 +579,7 @@ class Prices:
             self.open.to_numpy(), self.close.to_numpy(), self.quoted_close.to_numpy(), exempt
         )
 
+    @derived
     def fill_prices(self, fill: timing.Fill) -> timing.Floats:
         """Return the price at which an order fills on each bar; NaN where there is no bar.
 
@@ -582,15 +590,17 @@ class Prices:
             return close
         return np.where(self.unusable_opens() | np.isnan(close), close, self.open.to_numpy())
 
-    def closing_groups(self) -> Iterator[tuple[timing.Bools, timing.Bools]]:
-        """Yield each set of tickers that close together, with those that close later that day.
+    @derived
+    def closing_groups(self) -> list[tuple[timing.Bools, timing.Bools]]:
+        """List each set of tickers that close together, with those that close later that day.
 
         :meta private:
         """
         intraday = self.intraday
         hours = [None if intraday else self.listing(ticker).closes_utc for ticker in self.tickers]
-        return timing.closing_groups(np.array(hours, dtype=float))
+        return list(timing.closing_groups(np.array(hours, dtype=float)))
 
+    @derived
     def fingerprint(self) -> str:
         """Digest the tickers, times and values.
 
@@ -605,3 +615,17 @@ class Prices:
         if self.final_returns:
             digest.update(repr(sorted(self.final_returns.items())).encode())
         return digest.hexdigest()[:16]
+
+
+def _idle_bars(prices: Prices) -> timing.Bools:
+    """Time x ticker: bars with no volume, range or move, after the ticker's first volume."""
+    volume = prices.volume.to_numpy()
+    idle: timing.Bools = volume == 0
+    tickers = idle.any(axis=0)
+    close = prices.close.to_numpy()[:, tickers]
+    close_before = np.full_like(close, np.nan)
+    close_before[1:] = timing.carried_forward(close)[:-1]
+    unmoved = np.abs(close / close_before - 1) <= timing.SAME_PRICE
+    has_range = prices.high.to_numpy()[:, tickers] > prices.low.to_numpy()[:, tickers]
+    idle[:, tickers] &= unmoved & ~has_range & np.logical_or.accumulate(volume[:, tickers] > 0)
+    return idle

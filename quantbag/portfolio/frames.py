@@ -115,3 +115,13 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
     bars = prices.index[rows.min() :]  # a view, which every book then shares
     table = table.set_axis(prices.index[rows])
     return table.reindex(index=bars, columns=prices.close.columns).set_axis(bars)
+
+
+def on_all_bars(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> np.ndarray:
+    """``aligned``, as an array with every bar of the prices."""
+    values = aligned(prices, table, what).to_numpy()
+    if len(values) == len(prices):
+        return np.asarray(values)
+    whole = np.full(prices.close.shape, np.nan, order="F")
+    whole[-len(values) :] = values
+    return whole

@@ -190,7 +190,7 @@ def performance(
         years = (times[-1] - times[0]) / timing.YEAR
     if benchmark is not None:
         benchmark = _alongside(benchmark, times)
-    return _measure(equity, benchmark, Costs(risk_free=risk_free).risk_free, bars_per_year, years)
+    return _measure(equity, benchmark, _checked_rate(risk_free), bars_per_year, years)
 
 
 def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
@@ -206,8 +206,16 @@ def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
     Fractions by time, from the second bar on. They are exactly 0 in cash, and after ruin.
     """
     equity = _curve(equity, "equity")
-    earned = accrual(equity.index, Costs(risk_free=risk_free).risk_free)[1:]
+    earned = accrual(equity.index, _checked_rate(risk_free))[1:]
     return pd.Series(_returns(equity.to_numpy(), earned), index=equity.index[1:], name=equity.name)
+
+
+def _checked_rate(risk_free: Rate) -> Rate:
+    return (
+        0.0
+        if isinstance(risk_free, float) and not risk_free
+        else Costs(risk_free=risk_free).risk_free
+    )
 
 
 def _curve(equity: pd.Series, what: str) -> pd.Series:
@@ -222,7 +230,10 @@ def _curve(equity: pd.Series, what: str) -> pd.Series:
         raise DataError(
             f"The {what} must be one Series of numbers indexed by time, such as book.equity."
         )
-    equity = equity.astype(float).set_axis(as_times(equity.index, what)).sort_index()
+    times = as_times(equity.index, what)
+    equity = pd.Series(equity.to_numpy(float, copy=True), times, name=equity.name, copy=False)
+    if not times.is_monotonic_increasing:
+        equity = equity.sort_index()
     values = equity.to_numpy()
     back_from_ruin = np.logical_or.accumulate(values == 0) & (values > 0)
     wrong = ~np.isfinite(values) | (values < 0) | back_from_ruin
@@ -282,8 +293,12 @@ def _tail_risk(returns: Floats) -> tuple[float, float]:
     if not len(returns):
         return NAN, NAN
     last_in_tail = int((len(returns) - 1) * TAIL)
-    tail = np.partition(returns, last_in_tail)[: last_in_tail + 1]
-    return float(np.quantile(returns, TAIL)), _mean(tail)
+    ordered = np.partition(returns, last_in_tail)
+    tail = ordered[: last_in_tail + 1]
+    below = ordered[last_in_tail]
+    above = ordered[last_in_tail + 1 :].min() if len(returns) > 1 else below
+    fraction = (len(returns) - 1) * TAIL - last_in_tail
+    return float(below + fraction * (above - below)), _mean(tail)
 
 
 def _measure(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from quantbag.market import Prices
 from quantbag.portfolio.periods import period_ends, period_starts
-from quantbag.timing import Bools, Ints
+from quantbag.timing import Bools, Floats, Ints
 
 Calendar = Literal[
     "day", "week", "month", "quarter", "year",
@@ -31,16 +31,26 @@ def after_silence(has_forecast: Bools) -> Bools:
     return np.asarray(has_forecast & ~np.r_[False, has_forecast[:-1]])
 
 
-def newest(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-    """At each of ``rows``, the newest value since the row before.
+def newest(values: Floats, rows: Ints) -> Floats:
+    """At each of ``rows``, each ticker's newest value since the row before.
 
     A ticker then misses no rebalancing for a holiday.
     """
-    span = frame.iloc[rows[0] : rows[-1] + 1]
+    span = values[rows[0] : rows[-1] + 1]
     if len(span) == len(rows):
         return span
-    next_decision = np.searchsorted(rows, np.arange(rows[0], rows[-1] + 1))
-    return span.groupby(next_decision).last().set_axis(frame.index[rows])
+    found = values[rows]
+    has_any = np.logical_or.reduceat(~np.isnan(span), np.r_[0, rows[:-1] + 1 - rows[0]])
+    decisions, columns = np.nonzero(has_any & np.isnan(found))
+    bars_back = 0
+    while len(decisions):
+        bars_back += 1
+        earlier = values[rows[decisions] - bars_back, columns]
+        found[decisions, columns] = earlier
+        is_missing = np.isnan(earlier)
+        decisions = decisions[is_missing]
+        columns = columns[is_missing]
+    return found
 
 
 def in_tranches(weights: pd.DataFrame, eligible: pd.DataFrame, count: int) -> pd.DataFrame:

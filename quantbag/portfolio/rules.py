@@ -272,7 +272,9 @@ def as_weights(signals: Signals, settings: RuleSettings) -> pd.DataFrame:
 def as_positions(signals: Signals, settings: RuleSettings) -> pd.DataFrame:
     """Take the values as positions from -1 to 1, or from 0 if the chosen rule never shorts."""
     lowest = -1.0 if kind_of(settings).shorts else 0.0
-    return signals.share_out(np.clip(signals.forecast, lowest, 1.0))
+    forecast = signals.forecast
+    positions = np.clip(forecast.to_numpy(), lowest, 1.0)
+    return signals.share_out(pd.DataFrame(positions, forecast.index, forecast.columns, copy=False))
 
 
 def _against_cost(decision: Decision, subject: str = "The forecast") -> str:

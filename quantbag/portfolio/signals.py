@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 import pandas as pd
 
+from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.market import Prices
 from quantbag.market.columns import changed
@@ -140,8 +141,15 @@ class Signals:
         >>> Signals(forecast, eligible=forecast.notna()).share_out(forecast > 0).values.tolist()
         [[0.5, 0.0]]
         """
-        held = positions.astype(float).where(self.eligible, 0.0).ffill().fillna(0.0)
-        return held.div(np.maximum(self.eligible.to_numpy().sum(axis=1), 1), axis=0)
+        eligible = self.eligible
+        if not (positions.index is eligible.index and positions.columns is eligible.columns):
+            eligible = eligible.reindex(
+                positions.index, columns=positions.columns, fill_value=False
+            )
+        n_eligible = self.eligible.to_numpy().sum(axis=1, keepdims=True)
+        held = timing.carried_forward(np.where(eligible.to_numpy(), positions.to_numpy(float), 0.0))
+        weights = np.where(np.isnan(held), 0.0, held) / np.maximum(n_eligible, 1)
+        return pd.DataFrame(weights, positions.index, positions.columns, copy=False)
 
 
 class Rule(Protocol):

@@ -19,7 +19,7 @@ from quantbag.portfolio import rebalancing
 from quantbag.portfolio.charges import one_way_cost
 from quantbag.portfolio.construction import Construction
 from quantbag.portfolio.costs import Costs
-from quantbag.portfolio.frames import aligned, bar_rows
+from quantbag.portfolio.frames import bar_rows, on_all_bars
 from quantbag.portfolio.own_rule import checked
 from quantbag.portfolio.positions import Positions
 from quantbag.portfolio.risk import RISK_WINDOW
@@ -191,23 +191,23 @@ def _weights(
     """Apply ``rule``, the sizing and the limits to ``frames``, one closing time after another."""
     # A forecast needs a bar to be made from. A weight that is decided on a ticker's holiday waits
     # for its next bar.
-    usable = prices.close.notna() | positions.kind.values_are_weights
+    eligibility = Eligibility(prices)
+    usable = eligibility.has_bar | positions.kind.values_are_weights
     inputs = {
-        name: aligned(prices, frame, name).reindex(prices.index).where(usable)
+        name: np.where(usable, on_all_bars(prices, frame, name), np.nan)
         for name, frame in frames.items()
         if frame is not None
     }
     if positions.smoothing:
         for name in inputs.keys() & SMOOTHED:
             inputs[name] = _smoothed(inputs[name], positions.smoothing)
-    has_forecast = inputs["forecast"].notna().to_numpy()
+    has_forecast = ~np.isnan(inputs["forecast"])
     if not has_forecast.any():
         raise DataError(
             "There is no forecast on any bar, so there is nothing to trade. Use more bars."
         )
     rows = _decision_rows(prices, has_forecast.any(axis=1), positions, horizon)
     first = rows[0]
-    eligibility = Eligibility(prices)
     trading = eligibility.trading
     covered = np.logical_or.accumulate(has_forecast) & trading
     if lapsed is not None:
@@ -215,28 +215,33 @@ def _weights(
 
     markets = list(prices.closing_groups())
     # At the start, each market keeps a share of the money for the tickers that it cannot see.
-    announced = np.vstack([covered[:1], covered[:-1]])
+    announced = np.roll(covered, 1, axis=0)
     announced[first] = trading[first - 1] if first else True
     if len(markets) > 1 and not positions.kind.values_are_weights:
         # A newcomer waits for the bar on which every market knows of it, and has made room.
         is_hidden = np.any([unseen for _, unseen in markets], axis=0)
         covered &= announced | ~is_hidden
 
-    panel = partial(pd.DataFrame, index=prices.index, columns=prices.close.columns)
+    times = prices.index[first:]
+    tickers = prices.close.columns
+    decision_times = times if len(rows) == len(times) else prices.index[rows]
+    panel = partial(pd.DataFrame, index=decision_times, columns=tickers, copy=False)
     cost = one_way_cost(prices, costs)
     benchmark_weights = _benchmark_weights(prices, positions, benchmark)
-    weights = np.full((len(rows), len(prices.tickers)), np.nan)
+    weights = np.full((len(rows), len(tickers)), np.nan)
     constructions = []
     for together, unseen in markets:
-        as_seen = partial(timing.delayed, unseen=unseen)
-        eligible = panel(np.where(unseen, announced, covered)).iloc[rows]
-        newest = {name: rebalancing.newest(as_seen(frame), rows) for name, frame in inputs.items()}
+        as_seen = partial(timing.delayed_values, unseen=unseen)
+        newest = {
+            name: panel(rebalancing.newest(as_seen(values), rows))
+            for name, values in inputs.items()
+        }
         volatility = newest.pop("volatility", None)
         signals = Signals(
-            eligible=eligible,
+            eligible=panel(np.where(unseen, announced[rows], covered[rows])),
             cost=cost.iloc[rows] if isinstance(cost, pd.DataFrame) else cost,
-            stopped=as_seen(panel(eligibility.stopped)).iloc[rows],
-            find_prices=partial(prices.map, as_seen),
+            stopped=panel(as_seen(eligibility.stopped)[rows]),
+            find_prices=partial(_prices_as_seen, prices, unseen, callable(positions.rule)),
             risk_window=positions.risk_window or RISK_WINDOW,
             horizon=horizon,
             **newest,
@@ -248,8 +253,9 @@ def _weights(
         gross_taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
         weights[:, together] = construction.weights(gross_taken)
         constructions.append(construction)
-    decided = pd.DataFrame(weights, prices.index[rows], prices.close.columns)
-    by_bar = eligibility.confined(decided.reindex(prices.index[first:]))
+    decided = np.full((len(times), len(tickers)), np.nan, order="F")
+    decided[rows - first] = weights
+    by_bar = eligibility.confined(pd.DataFrame(decided, times, tickers, copy=False))
     if not positions.limits_the_book or eligibility.has_bar[first:].all():
         return by_bar
     refitted = by_bar.to_numpy(copy=True)
@@ -260,6 +266,13 @@ def _weights(
             refitted[:, together], halted, timing.fill_lag(fill)
         )
     return pd.DataFrame(refitted, by_bar.index, by_bar.columns)
+
+
+def _prices_as_seen(prices: Prices, unseen: Bools, for_a_user: bool) -> Prices:
+    """The prices that a market's rule may read. A user's rule gets frames of its own."""
+    if not (unseen.any() or for_a_user):
+        return prices
+    return prices.map(partial(timing.delayed, unseen=unseen))
 
 
 def _halted(prices: Prices, has_bar: Bools) -> Bools:
@@ -293,9 +306,10 @@ def _benchmark_weights(
     return np.asarray(by_ticker.reindex(prices.close.columns, fill_value=0.0))
 
 
-def _smoothed(forecast: pd.DataFrame, half_life: float) -> pd.DataFrame:
+def _smoothed(forecast: Floats, half_life: float) -> Floats:
     """Replace each forecast by the exponential average of its ticker's forecasts so far."""
-    return forecast.ewm(halflife=half_life, ignore_na=True).mean().where(forecast.notna())
+    average = pd.DataFrame(forecast).ewm(halflife=half_life, ignore_na=True).mean()
+    return np.where(np.isnan(forecast), np.nan, average)
 
 
 def _share_of_limits(trading: Bools, rows: Ints, together: Bools) -> Floats:
@@ -304,6 +318,8 @@ def _share_of_limits(trading: Bools, rows: Ints, together: Bools) -> Floats:
     Every market knows who was trading a bar ago, so they can divide a limit by that without
     seeing each other.
     """
+    if together.all():
+        return np.ones(len(rows))
     known_to_all = trading[rows - 1] & (rows[:, None] > 0)
     n_in_market = known_to_all[:, together].sum(axis=1) + TINY * together.mean()
     return np.asarray(n_in_market / (known_to_all.sum(axis=1) + TINY))
@@ -321,4 +337,4 @@ def _decision_rows(prices: Prices, has_forecast: Bools, positions: Positions, ho
         due = rebalancing.on_schedule(prices, every or 1)
     first = has_forecast.argmax()
     rows = np.flatnonzero(due)
-    return np.asarray(np.r_[first, rows[rows > first]], np.int64)
+    return np.concatenate(([first], rows[rows > first]), dtype=np.int64)

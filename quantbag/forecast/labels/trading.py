@@ -25,7 +25,7 @@ class RuleInput(NamedTuple):
 def signal_of(prediction: Prediction, positions: Positions, one_way_cost: Floats) -> RuleInput:
     """Turn forecasts into expected returns where their units allow, and else into scores."""
     labels = prediction.labels
-    forecast = prediction.panel().to_numpy()
+    forecast = prediction.by_bar()
     if labels.trades:
         return _bets(prediction, labels.trades, forecast, positions, one_way_cost)
     probability = forecast if labels.probabilities else None

@@ -48,7 +48,7 @@ def predict_unfitted(
         frame = source.values(market, after_warm_up=is_users, shared_out=is_users and are_positions)
     values = frame.to_numpy(float)
     has_bar = market.eligibility.has_bar
-    if never_lapse:
+    if never_lapse and is_users:
         values = formula_values.on_own_bars(values, has_bar)
     if are_positions and not is_users:
         values = np.sign(values)
@@ -56,10 +56,11 @@ def predict_unfitted(
         _refuse_weights(model.name, values)
 
     given = np.isfinite(values) & market.eligibility.forecastable()
-    try:
-        check_size(values[given & source.returns])
-    except ValueError as error:
-        raise StudyError(f"In the {type(source).__name__.lower()}, {error}") from None
+    if source.returns:
+        try:
+            check_size(values[given])
+        except ValueError as error:
+            raise StudyError(f"In the {type(source).__name__.lower()}, {error}") from None
     lapsed = None if never_lapse else _lapsed(given, has_bar, labels.horizon)
     made = Prediction.of_values(
         market.traded, labels, values, given, scores=not source.returns, lapsed=lapsed
@@ -99,13 +100,16 @@ def _lapsed(given: Bools, has_bar: Bools, horizon: int) -> Bools:
     Once past its horizon, it lapses when the source leaves its ticker out, or has been silent for
     three of its own longest gaps so far.
     """
-    rows = np.arange(len(given))[:, None]
+    rows = np.arange(len(given), dtype=np.int32)[:, None]
+
+    def last_row_of(flags: Bools) -> np.ndarray:
+        return np.maximum.accumulate(np.where(flags, rows, np.int32(-1)))
+
     spoke = given.any(axis=1, keepdims=True)
-    own, left_out, last = (
-        np.maximum.accumulate(np.where(flags, rows, -1))
-        for flags in (given, spoke & has_bar & ~given, spoke)
-    )
+    last = last_row_of(spoke)
     gaps = np.where(np.roll(last, 1) >= 0, np.diff(last, axis=0, prepend=-1), 0)
     longest = np.maximum.accumulate(np.where(rows > 0, gaps, 0))
     silent = (longest > 0) & (rows - last > SILENT_PERIODS * longest)
-    return np.asarray((own >= 0) & (rows - own >= horizon) & ((left_out > own) | silent))
+    own = last_row_of(given)
+    is_left_out = last_row_of(spoke & has_bar & ~given) > own
+    return np.asarray((own >= 0) & (own <= rows - horizon) & (is_left_out | silent))

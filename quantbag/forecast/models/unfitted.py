@@ -10,11 +10,13 @@ import pandas as pd
 
 from quantbag.errors import DataError, StudyError
 from quantbag.forecast.models import formula_values
+from quantbag.forecast.models.baselines import BASELINES
 from quantbag.market import MarketData, Prices, ReadOptions
 from quantbag.market.own_function import checked_frames
 from quantbag.market.point_in_time.series import read_panel
 from quantbag.market.tickers import match_tickers
 from quantbag.market.untraded import with_untraded_apart
+from quantbag.settings import short_name
 from quantbag.words import listed
 
 
@@ -55,6 +57,8 @@ class Formula:
 
         :meta private:
         """
+        if getattr(self.function, "func", self.function) in BASELINES.values():
+            return self._of_built_in(market.traded)
         prices = with_untraded_apart(market.loaded, market.traded.tickers)
         frames = checked_frames("formula", self.function, prices)
         if len(frames) != 1:
@@ -68,8 +72,15 @@ class Formula:
             values[: formula_values.warm_up(self.function, prices, values)] = np.nan
         if shared_out:
             values = formula_values.flat_until_told(self.function, prices, values)
-        table = pd.DataFrame(values, prices.index, prices.close.columns)
+        table = pd.DataFrame(values, prices.index, prices.close.columns, copy=False)
         return table.reindex_like(market.traded.close)
+
+    def _of_built_in(self, prices: Prices) -> pd.DataFrame:
+        """These read only each ticker's own past, as the tests hold, so they need no check."""
+        try:
+            return self.function(prices)
+        except ValueError as error:
+            raise StudyError(f"The formula {short_name(self.function)!r}: {error}.") from None
 
 
 @dataclass(frozen=True, eq=False)

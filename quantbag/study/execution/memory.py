@@ -20,6 +20,8 @@ from quantbag.market import MarketData
 from quantbag.study.spec import Spec
 
 ROOT = Path("/")
+TOO_SMALL_TO_CHECK = 100_000
+"""Cells of forecasts. Asking the system for its free memory would take longer than the study."""
 BYTES_A_BAR = 130
 """For each bar of each ticker: its label and its row."""
 BYTES_A_BAR_A_MODEL = 200
@@ -78,8 +80,10 @@ def check(
 
     A function or a table counts as one feature.
     """
-    bars = (market.eligibility.has_bar & market.eligibility.member).sum(axis=1)
     n_cells = market.traded.close.size
+    if not sharing and n_cells * len(spec.models) < TOO_SMALL_TO_CHECK and not spec.memory_gb:
+        return
+    bars = (market.eligibility.has_bar & market.eligibility.member).sum(axis=1)
     n_rows = int(bars.sum())
     if spec.pooled:
         trained = int(bars[-(spec.window or len(bars)) :].sum())
