@@ -14,10 +14,10 @@ def verdict(case: Case, n_models: int, n_trials: int) -> str:
         return f"Too short to judge{where}: {bars}, over {counted(case.n_days, 'day')}."
     opening = f"Edge{where}" if case.edge else f"No edge{where}"
     model = f"the best model, {case.model}," if n_models > 1 else case.model
-    if case.fit.obstacle:
-        return f"{opening}: {model} {case.fit.obstacle}."
     if case.bars.ruined:
         return f"{opening}: {model} lost all or nearly all of its capital."
+    if case.fit.obstacle:
+        return f"{opening}: {model} {case.fit.obstacle}."
     t, t_needed = _told_apart(case.fit.t, case.t_needed)
     return (
         f"{opening}: {model} has a net alpha of {percent(case.fit.alpha, '+')} a year at t {t}, "

@@ -59,8 +59,12 @@ class Book:
     def _run(self, *, n_fills: int = 0, panels: bool = False, **changes: float) -> layout.Entries:
         """Run the ledger once, with ``changes`` to the terms."""
         terms = self._terms._replace(**changes)  # type: ignore[arg-type]
-        weights = by_ticker(self.weights)
+        weights = self._weights_by_ticker
         return ledger.run(self._market, terms, weights, self.cash, n_fills=n_fills, panels=panels)
+
+    @cached_property
+    def _weights_by_ticker(self) -> timing.Floats:
+        return by_ticker(self.weights.to_numpy())
 
     @cached_property
     def _entries(self) -> layout.Entries:
@@ -348,7 +352,7 @@ class Book:
             It is nearly straight in the cost, so few passes are needed.
             """
             final = self._run(trading=0.0, flat=float(cost)).totals[-1, layout.EQUITY]
-            return float(np.log(max(final / all_cash, 1e-300)))
+            return float(np.log(final / all_cash)) if final > 0 else -np.inf
 
         free_lead = lead(0.0)
         if free_lead <= 0:

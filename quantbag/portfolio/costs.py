@@ -175,6 +175,8 @@ class Costs(Settings):
         >>> Costs(trade_bps=5).scaled(2).trade_bps
         10.0
         """
+        if factor == 1:
+            return self
         rates = ("trade_bps", "spread_bps", "borrow_bps", "financing_bps", "impact")
         changes = {}
         for name in (*rates, "per_share", "min_commission"):
@@ -197,8 +199,10 @@ class Costs(Settings):
 
 def years_between(index: pd.DatetimeIndex) -> timing.Floats:
     """Return the time from the bar before to each bar, in years; 0 at the first."""
-    ticks_per_year = timing.YEAR / pd.Timedelta(1, index.unit)
-    years: timing.Floats = np.diff(index.asi8, prepend=index.asi8[:1]) / ticks_per_year
+    ticks_per_year = timing.DAYS_A_YEAR * timing.TICKS_A_DAY[index.unit]
+    ticks = index.asi8
+    years = np.zeros(len(ticks))
+    years[1:] = (ticks[1:] - ticks[:-1]) / ticks_per_year
     return years
 
 
@@ -220,8 +224,10 @@ def accrual(index: pd.DatetimeIndex, risk_free: Rate, first: int = 0) -> timing.
                 "test."
             )
         rate = np.nan_to_num(np.roll(known, 1))
-    else:
+    elif risk_free:
         rate = risk_free
+    else:
+        return np.zeros(len(index))
     earned: timing.Floats = np.expm1(np.log1p(rate) * years_between(index))
     return earned
 

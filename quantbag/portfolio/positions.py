@@ -224,7 +224,7 @@ class Positions(RuleSettings, Settings):
         every = self.rebalance_every
         if every is None and horizon > 1 and not callable(rule):
             every = "horizon"
-        return self.replace(rule=rule, rebalance_every=every)
+        return self.model_copy(update={"rule": rule, "rebalance_every": every})
 
     @property
     def takes_any_scale(self) -> bool:

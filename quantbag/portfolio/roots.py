@@ -12,7 +12,8 @@ def falling_root(function: Callable[[float], float], at_zero: float, guess: floa
     """Find the positive root of a function that is ``at_zero`` at 0, by the secant method.
 
     Each call is a pass of the ledger, and two or three will usually do. SciPy's bracketing methods
-    spend as many again on proving the bracket. A step that leaves the bracket so far bisects it.
+    spend as many again on proving the bracket. A step that leaves the bracket so far bisects it,
+    as does a value of minus infinity.
     """
     low = 0.0
     high = inf
@@ -25,7 +26,7 @@ def falling_root(function: Callable[[float], float], at_zero: float, guess: floa
         else:
             high = guess
         slope = (value - last_value) / (guess - last)
-        better = guess - value / slope if slope < 0 else inf
+        better = guess - value / slope if -inf < slope < 0 else inf
         if not low <= better <= min(high, 10 * guess):
             better = min((low + high) / 2, 2 * guess)
         if abs(better - guess) <= TOLERANCE * guess:

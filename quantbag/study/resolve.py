@@ -12,7 +12,8 @@ import pandas as pd
 from quantbag import timing
 from quantbag.forecast import Feature, Model, TripleBarrier
 from quantbag.forecast.features.indicators import INDICATORS
-from quantbag.market import MarketData
+from quantbag.market import MarketData, Prices
+from quantbag.market.derived import derived
 from quantbag.study.forecasting import first_test_row
 from quantbag.study.spec import Spec
 
@@ -32,11 +33,11 @@ def resolve(spec: Spec, market: MarketData) -> Spec:
     if not spec.adaptive_defaults:
         return spec
     index = market.traded.index
-    bars_a_year = _bars_a_year(index)
+    bars_a_year = _bars_a_year(market.traded)
     if bars_a_year < DAILY_BARS:
         spec = _with_defaults(spec, _walk_of_long_bars(bars_a_year))
         spec = _with_windows(spec, bars_a_year / DAILY_BARS)
-    elif timing.is_intraday(index[:FIRST_BARS]):
+    elif market.traded.intraday and timing.is_intraday(index[:FIRST_BARS]):
         spec = _with_defaults(spec, {"refit_every": _bars_between_refits(spec, market)})
     if _is_a_cross_section(spec, market):
         spec = _with_defaults(spec, {"pooled": True})
@@ -47,6 +48,8 @@ def resolve(spec: Spec, market: MarketData) -> Spec:
 
 def resolved_settings(written: Spec, resolved: Spec) -> dict[str, Any]:
     """List what ``resolve`` changed, by key as in a study file."""
+    if resolved is written:
+        return {}
     changes = {
         key: getattr(resolved, key)
         for key in ("min_train", "refit_every", "pooled", "target")
@@ -71,8 +74,10 @@ def _with_defaults(spec: Spec, defaults: dict[str, Any]) -> Spec:
     return spec.replace(**left_out) if left_out else spec
 
 
-def _bars_a_year(index: pd.DatetimeIndex) -> int:
+@derived
+def _bars_a_year(prices: Prices) -> int:
     """The bars in a year, to the nearest whole number. Daily and shorter bars count as daily."""
+    index = prices.index
     if len(index) < 2:
         return DAILY_BARS
     gap = index[:FIRST_BARS].to_series().diff().median()
