@@ -78,7 +78,8 @@ class Account:
         if self.costs_are_higher:
             said += (
                 f" Real costs are above the backtest's: {self.real_cost_bps:.1f} bp of the value "
-                f"traded in {len(self.fills):,} fills, against {self.assumed_cost_bps:.1f} bp."
+                f"traded in {counted(len(self.fills), 'fill')}, against "
+                f"{self.assumed_cost_bps:.1f} bp."
             )
         return said
 

@@ -4,8 +4,10 @@ Where the hours are not known, a deadline errs early.
 """
 
 import datetime as dt
+from collections.abc import Hashable
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from quantbag import timing
@@ -28,6 +30,30 @@ GRACE_WITH_UNKNOWN_HOLIDAYS = 5 * DAY
 """How long after its close a bar may take to reach a file."""
 GRACE_WITH_ENDED_CALENDAR = 10 * DAY
 """The calendars that end are those of lunar holidays, which may shut an exchange for nine days."""
+
+
+class PanelHours(dict[str, "Hours"]):
+    """Each ticker's ``Hours``, made when first asked for.
+
+    They take milliseconds, so tickers with the same listing and recent bars share them.
+    """
+
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
+        self._shared: dict[Hashable, Hours] = {}
+        self._has_bar = prices.close.notna().to_numpy()
+
+    def rows_of(self, ticker: str) -> timing.Ints:
+        """Give the rows of a ticker's bars."""
+        return np.flatnonzero(self._has_bar[:, self._prices.close.columns.get_loc(ticker)])
+
+    def __missing__(self, ticker: str) -> "Hours":
+        recent = self.rows_of(ticker)[-RECENT_BARS:]
+        likeness = (self._prices.listing(ticker), zone_by_name(ticker), recent.tobytes())
+        if likeness not in self._shared:
+            self._shared[likeness] = Hours(self._prices, ticker)
+        self[ticker] = self._shared[likeness]
+        return self[ticker]
 
 
 class Hours:

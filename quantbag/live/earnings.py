@@ -1,13 +1,13 @@
 """What published signals earned: each is traded at the first fill after its publication."""
 
 from bisect import bisect_right
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from quantbag import timing
-from quantbag.live.deadlines import Hours
+from quantbag.live.deadlines import Hours, PanelHours
 from quantbag.live.decisions import in_prices
 from quantbag.live.records import Record, Records
 from quantbag.market import Prices
@@ -88,22 +88,21 @@ def _acting_rows(signals: pd.DataFrame, prices: Prices, fill: timing.Fill) -> ti
     # A bar that the vendor has since withdrawn leaves its order on the bar before, which has the
     # same next fill.
     rows: timing.Ints = np.maximum(prices.index.searchsorted(signals["time"], side="right") - 1, 0)
-    late = signals.assign(place=np.arange(len(signals)))[signals["published_at"] >= signals["due"]]
-    for ticker, group in late.groupby("ticker"):
-        places = group["place"]
-        rows[places] = _deferred(prices, str(ticker), fill, rows[places], group["published_at"])
+    late = np.flatnonzero(signals["published_at"] >= signals["due"])
+    if not len(late):
+        return rows
+    published = pd.DatetimeIndex(signals["published_at"]).as_unit("ns").asi8
+    hours = PanelHours(prices)
+
+    @cache
+    def due(of_ticker: Hours, row: int) -> int:
+        return of_ticker.due(of_ticker.next_open(prices.index[row]), fill).value
+
+    for ticker, places in signals.iloc[late].groupby("ticker").indices.items():
+        bars = hours.rows_of(str(ticker))
+        acting_rows = np.append(bars, len(prices))
+        deadline = partial(due, hours[str(ticker)])
+        for place in late[places]:
+            next_bar = int(bars.searchsorted(rows[place], side="right"))
+            rows[place] = acting_rows[bisect_right(bars, published[place], next_bar, key=deadline)]
     return rows
-
-
-def _deferred(
-    prices: Prices, ticker: str, fill: timing.Fill, rows: timing.Ints, published: pd.Series
-) -> timing.Ints:
-    hours = Hours(prices, ticker)
-    bars = np.flatnonzero(prices.close[ticker].notna())
-    due = cache(lambda row: hours.due(hours.next_open(prices.index[row]), fill))
-    after = bars.searchsorted(rows, side="right")
-    places = [
-        bisect_right(bars, moment, first, key=due)
-        for moment, first in zip(published, after, strict=True)
-    ]
-    return np.append(bars, len(prices))[places]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,9 @@ import pandas as pd
 
 from quantbag import clock
 from quantbag.errors import DataError, TryAgainError
-from quantbag.live.deadlines import GRACE_WITH_ENDED_CALENDAR, Hours
+from quantbag.live.deadlines import GRACE_WITH_ENDED_CALENDAR, Hours, PanelHours
 from quantbag.market import Prices, exchanges
-from quantbag.market.listings import home_zone, zone_by_name
+from quantbag.market.listings import home_zone
 from quantbag.words import listed
 
 MAX_NAMED = 8
@@ -31,7 +32,8 @@ def refuse_future_bars(prices: Prices) -> None:
     now = clock.now()
     last = last_bars(prices)
     recent = last[pd.to_datetime(last, utc=True) > now - pd.Timedelta(days=1)]
-    future = [Hours(prices, ticker).is_in_the_future(bar, now) for ticker, bar in recent.items()]
+    hours = PanelHours(prices)
+    future = [hours[ticker].is_in_the_future(bar, now) for ticker, bar in recent.items()]
     if any(future):
         raise DataError(
             f"The prices hold a bar from the future: {with_bars(recent[future], prices)}, and it "
@@ -47,14 +49,11 @@ def finished_bars(prices: Prices, source: Any) -> Prices:
     last = last_bars(prices)
     longest_bar = 2 * prices.index[-3:].to_series().diff().max() + pd.Timedelta(days=2)
     recent = last[~(pd.to_datetime(last, utc=True) < min(now, written or now) - longest_bar)]
-    spans = {}
+    hours = PanelHours(prices)
+    span = cache(Hours.span)
     unfinished = []
     for ticker, bar in recent.items():
-        # A panel's tickers mostly keep the same hours, and each Hours takes a millisecond.
-        key = (prices.listing(ticker), zone_by_name(ticker), bar)
-        if key not in spans:
-            spans[key] = Hours(prices, ticker).span(bar)
-        opens, closes = spans[key]
+        opens, closes = span(hours[ticker], bar)
         if now < closes or (written is not None and opens <= written < closes):
             unfinished.append(ticker)
     if not unfinished:
@@ -120,9 +119,9 @@ def stopped_growing(prices: Prices, end: str | None) -> TryAgainError | None:
     if end:
         now = min(now, pd.Timestamp(end[:10], tz="UTC") + pd.Timedelta(days=1))
     newest = prices.index[-1]
-    if not all(
-        Hours(prices, ticker).is_overdue(newest, now) for ticker in last.index[last == newest]
-    ):
+    hours = PanelHours(prices)
+    distinct_hours = {hours[ticker] for ticker in last.index[last == newest]}
+    if not all(shared.is_overdue(newest, now) for shared in distinct_hours):
         return None
     return TryAgainError(
         f"{STALE}. They end on {prices.stamp(newest)}, whose signals are published, and the next "
@@ -141,10 +140,9 @@ def stale_tickers(prices: Prices) -> pd.Series:
     newest = prices.index[-1]
     behind = last[last < newest]
     recent = behind[newest - behind < pd.Timedelta(days=14)]  # No exchange has a longer holiday.
+    hours = PanelHours(prices)
     excused = [
-        ticker
-        for ticker, bar in recent.items()
-        if not Hours(prices, ticker).lacks_a_bar(bar, newest, now)
+        ticker for ticker, bar in recent.items() if not hours[ticker].lacks_a_bar(bar, newest, now)
     ]
     return behind.drop(excused)
 

@@ -3,6 +3,7 @@
 import json
 import logging
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from quantbag.live.account import Account
 from quantbag.live.basis import with_basis_checked
 from quantbag.live.broker_files import read_holdings
 from quantbag.live.continuity import Continuation, continue_record, past_returns
-from quantbag.live.deadlines import Hours
+from quantbag.live.deadlines import Hours, PanelHours
 from quantbag.live.decisions import catch_up, newest_decisions
 from quantbag.live.earnings import forward_books, forward_growth
 from quantbag.live.fills import log_fills
@@ -339,15 +340,19 @@ def _deadlines(
     spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Path | None
 ) -> pd.Series:
     """Yahoo's cache tells each exchange's hours; for other prices they are estimated."""
+    panel_hours = PanelHours(prices)
+    now = clock.now()
+
+    @cache
+    def deadline(hours: Hours, bar: pd.Timestamp, opens: pd.Timestamp | None) -> pd.Timestamp:
+        return hours.due(opens or hours.next_open(bar, now), spec.fill)
+
     due = {}
     for ticker, bar in signals.groupby("ticker")["time"].first().items():
-        hours = Hours(prices, ticker)
-        opens = (
-            yahoo.next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root)
-            if yahoo_root
-            else None
-        )
-        due[ticker] = hours.due(opens or hours.next_open(bar, clock.now()), spec.fill)
+        opens = None
+        if yahoo_root:
+            opens = yahoo.next_open(ticker, bar, interval=spec.interval, workspace=yahoo_root)
+        due[ticker] = deadline(panel_hours[ticker], bar, opens)
     return signals["ticker"].map(due)
 
 

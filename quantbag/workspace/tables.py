@@ -1,7 +1,9 @@
 """Tables as CSV and JSON, and CSV read back."""
 
+import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +25,20 @@ Others are floats, even where every value is whole.
 _TIME_COLUMN = re.compile(r"(^|_)(time|start|end|at)$")
 
 
-def csv_content(parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None = None) -> Content:
+Recall = Callable[[bytes, Callable[[], bytes]], bytes]
+"""Takes a digest of some rows and what makes their text. It may give the text from elsewhere."""
+
+
+def csv_content(
+    parts: Iterable[pd.DataFrame],
+    calendar: pd.DatetimeIndex | None = None,
+    recall: Recall | None = None,
+) -> Content:
     """UTF-8. Floats read back exactly, NaN is empty, daily times are dates, and no text can run as
     a formula.
 
-    The times in all ``parts`` are written alike if ``calendar`` holds them.
+    The times in all ``parts`` are written alike if ``calendar`` holds them. Each full piece of
+    ``CSV_ROWS`` rows goes through ``recall``, if that is given.
     """
 
     def pieces() -> Iterator[bytes]:
@@ -41,17 +52,35 @@ def csv_content(parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None
             quoted = any(
                 re.search(r'[",;\t\r\n]', word) for each in words for word in each.to_pylist()
             )
-            options = pyarrow.csv.WriteOptions(
-                include_header=False, quoting_style="needed" if quoted else "none"
-            )
+            quoting = "needed" if quoted else "none"
             if not number:
                 yield (",".join(table.columns) + "\n").encode()
             for start in range(0, len(table), CSV_ROWS):
-                sink = pa.BufferOutputStream()
-                pyarrow.csv.write_csv(cells.slice(start, CSV_ROWS), sink, options)
-                yield sink.getvalue()
+                rows = cells.slice(start, CSV_ROWS)
+                if recall and len(rows) == CSV_ROWS:
+                    yield recall(_digest(rows, quoting), partial(_text, rows, quoting))
+                else:
+                    yield _text(rows, quoting)
 
     return pieces
+
+
+def _text(rows: pa.Table, quoting: str) -> bytes:
+    sink = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    pyarrow.csv.write_csv(rows, sink, options)
+    text: bytes = sink.getvalue()
+    return text
+
+
+def _digest(rows: pa.Table, quoting: str) -> bytes:
+    """Digest all that the text of some rows is made from."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write_table(rows)
+    digest = hashlib.sha256(f"{pa.__version__} {quoting}".encode())
+    digest.update(sink.getvalue())
+    return digest.digest()
 
 
 def _cells(column: pd.Series, calendar: pd.DatetimeIndex | None) -> pa.Array:
