@@ -12,7 +12,7 @@ from quantbag.live.statement import Statement
 from quantbag.portfolio import Book
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.timing import Floats
-from quantbag.words import listed
+from quantbag.words import counted, listed
 from quantbag.workspace.tables import json_rows
 
 TRADING_COSTS = ["commission", "spread", "impact"]
