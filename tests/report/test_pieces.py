@@ -7,20 +7,20 @@ import pytest
 from quantbag.report.pieces import PIECES, Pieces
 from quantbag.workspace import tables
 
-DAYS = pd.bdate_range("2020-01-01", periods=100)
+DAYS = pd.bdate_range("2020-01-01", periods=3200)
 TABLE = pd.DataFrame(
     {
         "time": DAYS,
-        "ticker": ["AAA", "BBB"] * 50,
-        "weight": np.where(np.arange(100) % 7, np.random.default_rng(0).normal(size=100), np.nan),
+        "ticker": ["AAA", "BBB"] * 1600,
+        "weight": np.where(np.arange(3200) % 7, np.random.default_rng(0).normal(size=3200), np.nan),
     }
 )
 
 
 @pytest.fixture
 def save(tmp_path, monkeypatch):
-    """Saves a table in pieces of 16 rows, checks the file, and counts the rows made into text."""
-    monkeypatch.setattr(tables, "CSV_ROWS", 16)
+    """Saves a table in pieces of 512 rows, checks the file, and counts the rows made into text."""
+    monkeypatch.setattr(tables, "CSV_ROWS", 512)
     made = []
     text = tables._text
     monkeypatch.setattr(
@@ -42,12 +42,12 @@ def save(tmp_path, monkeypatch):
 
 def test_only_new_and_changed_rows_are_made_into_text(save):
     other = TABLE.assign(weight=-TABLE["weight"])
-    assert save(TABLE[:90], other[:90]) == 180
-    assert save(TABLE[:91], other[:91]) == 2 * 11
+    assert save(TABLE[:2570], other[:2570]) == 2 * 2570
+    assert save(TABLE[:2571], other[:2571]) == 2 * 11
     revised = TABLE.copy()
     revised.loc[20, "weight"] += 1e-12
-    assert save(revised[:91], other[:91]) == 16 + 2 * 11
-    assert save(revised[:91].replace("BBB", "CCC")) == 91
+    assert save(revised[:2571], other[:2571]) == 512 + 2 * 11
+    assert save(revised[:2571].replace("BBB", "CCC")) == 2571
 
 
 @pytest.mark.parametrize("listed", [None, "", "[]", '{"weights.csv": 3}'])
@@ -58,7 +58,7 @@ def test_a_changed_file_or_a_damaged_list_costs_only_time(save, tmp_path, listed
         file.write_bytes(file.read_bytes().replace(b"AAA", b"ZZZ"))
     else:
         (tmp_path / PIECES).write_text(listed)
-    assert save(TABLE) == 100
+    assert save(TABLE) == 3200
 
 
 def test_short_tables_leave_no_list(save, tmp_path):
