@@ -1,16 +1,18 @@
 """The rows that models are fitted on: one for each ticker and bar, in order of time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.forecast.features.assembly import LazyMatrix, Named
+from quantbag.forecast.features.assembly import LazyMatrix
+from quantbag.forecast.features.compared import Compared
 from quantbag.forecast.features.indicators import STANDARD
 from quantbag.forecast.features.matrix import Matrix, Singles
 from quantbag.forecast.features.resolution import Feature, feature_columns, warm_up
+from quantbag.forecast.features.source import Named
 from quantbag.forecast.labels.outcomes import Labels
 from quantbag.market import MarketData
 from quantbag.portfolio.risk import Risk
@@ -149,9 +151,13 @@ def build_dataset(
 def _columns(features: Sequence[Feature], labels: Labels, market: MarketData) -> Iterator[Named]:
     """The study's features, then the label's own. Only a standard set's may be empty."""
     for feature in features:
-        for name, column in feature_columns(
-            [feature], market.traded, market.loaded, market.outside
-        ):
+        columns: Iterable[tuple[str, Any]]
+        if feature.columns and feature.prefix:
+            compared = [Compared(feature, column) for column in feature.columns]
+            columns = [(column.name, column) for column in compared]
+        else:
+            columns = feature_columns([feature], market.traded, market.loaded, market.outside)
+        for name, column in columns:
             yield name, column, feature.kind == STANDARD
     for name, values in labels.features.items():
         yield name, values, False

@@ -1,5 +1,7 @@
 """The built-in features against plain pandas."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from quantbag.forecast import Feature, build_dataset, make_labels
 from quantbag.forecast.features import assembly, matrix
 from quantbag.forecast.features.indicators import INDICATORS
 from quantbag.market import MarketData, Prices
+from quantbag.market.listings import listing_for
 from tests.features import feature_frames
 from tests.studies import small_study
 from tests.synthetic import random_bars, random_prices
@@ -249,8 +252,11 @@ def test_the_standard_set_needs_no_volume_when_it_is_ranked_or_is_another_series
 @pytest.mark.parametrize("first_row", [70, 241, 305, 420, 699])
 @pytest.mark.parametrize("window", [2, 30])
 def test_the_latest_rows_alone_have_the_bits_that_they_have_among_all(first_row, window):
-    prices = awkward_prices()
+    zones = {"A": "Asia/Tokyo"} | dict.fromkeys("BCD", "America/New_York")
+    listings = {ticker: listing_for(ticker, zone) for ticker, zone in zones.items()}
+    prices = replace(awkward_prices(), listings=listings)
     features = [{"kind": kind, "windows": window} for kind in INDICATORS if kind != "carry"]
+    features += [{"kind": kind, "windows": window, "rank": True} for kind in ("rsi", "return")]
     whole = dataset(prices, features)
     latest = dataset(prices, features)
     latest.matrix.prepare(first_row)

@@ -1,12 +1,14 @@
 """The fit cache's keys, which are made from the prices, against the rows that each fit reads."""
 
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import quantbag as qb
-from quantbag.forecast.features import assembly
+from quantbag.forecast.features.source import FeatureSource
 from quantbag.market import MarketData, Prices
+from quantbag.market.listings import listing_for
 from quantbag.study import forecasting
 from quantbag.study.execution.cache_keys import CacheKeys
 from quantbag.workspace.fits import FitCache
@@ -14,7 +16,7 @@ from tests.studies import small_study
 from tests.study.test_fitting import assert_same_tables
 from tests.synthetic import random_bars
 
-FEATURES = ["rsi", "relative_volume", "to_high", {"kind": "gap", "rank": True}]
+FEATURES = ["rsi", "relative_volume", "to_high", {"kind": "gap", "rank": True}, "calendar"]
 
 
 def bars_with_a_halt():
@@ -23,10 +25,10 @@ def bars_with_a_halt():
     return bars
 
 
-def keys_and_contents(bars, **settings):
+def keys_and_contents(bars, facts=None, **settings):
     """For each job: its two keys, and the bytes of the rows that they stand for."""
     spec = small_study(**{"models": ["forest"], "features": FEATURES, "horizon": 3} | settings)
-    prices = Prices.from_bars(bars)
+    prices = replace(Prices.from_bars(bars), **facts or {})
     market = MarketData(prices, prices)
     (model,) = spec.models
     labels = forecasting.make_labels(spec, market)
@@ -62,6 +64,29 @@ def test_a_changed_price_changes_the_key_of_every_fit_that_it_reaches(settings):
     assert n_reached > 20
 
 
+@pytest.mark.parametrize("fact", ["members", "groups", "listings"])
+def test_what_decides_a_tickers_peers_is_in_its_keys(fact):
+    bars = bars_with_a_halt()
+    zeros = Prices.from_bars(bars).close.fillna(0) * 0
+    one_cell = zeros.copy()
+    one_cell.iloc[50, 0] = 1
+    london = listing_for("A", "Europe/London")
+    listings = dict.fromkeys(bars, listing_for("A", "America/New_York"))
+    facts = {
+        "members": zeros == 0,
+        "groups": zeros,
+        "group_names": ("x", "y"),
+        "listings": listings,
+    }
+    changes = {"members": one_cell == 0, "groups": one_cell, "listings": listings | {"C": london}}
+    features = [{"kind": "gap", "group": "mean"}]
+    before = keys_and_contents(bars, facts, features=features, folds=0)
+    after = keys_and_contents(bars, facts | {fact: changes[fact]}, features=features, folds=0)
+    reached = [job for job in before if job[0] == "C" and before[job][1][0] != after[job][1][0]]
+    assert reached
+    assert all(before[job][0][0] != after[job][0][0] for job in reached)
+
+
 def test_later_bars_and_unread_fields_change_no_key():
     bars = bars_with_a_halt()
     whole = keys_and_contents(bars, pooled=True, folds=0)
@@ -86,13 +111,13 @@ def test_cached_fits_need_no_features_and_a_new_bar_only_the_latest(workspace, m
     study = small_study(models=["forest"], features=FEATURES, pooled=True)
     study.run(prices.head(259), workspace=workspace)
     first_rows = []
-    compute = assembly._Source.rows
+    compute = FeatureSource.rows
 
-    def recorded(source, tickers, first_row):
+    def recorded(source, tickers, first_row, comparisons):
         first_rows.append(first_row)
-        return compute(source, tickers, first_row)
+        return compute(source, tickers, first_row, comparisons)
 
-    monkeypatch.setattr(assembly._Source, "rows", recorded)
+    monkeypatch.setattr(FeatureSource, "rows", recorded)
     study.replace(positions=qb.Positions(rule="long_only")).run(
         prices.head(259), workspace=workspace
     )

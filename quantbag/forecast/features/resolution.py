@@ -41,12 +41,16 @@ class Column(NamedTuple):
     def of(self, spell: Spell) -> timing.Floats:
         return INDICATORS[self.kind].compute(spell, self.length)
 
-    def panel(self, spells: Spells) -> pd.DataFrame:
-        close = spells.prices.close
+    def panel(self, spells: Spells, first_row: int = 0) -> pd.DataFrame:
+        """Time x ticker, from this row of the calendar on."""
+        close = spells.prices.close.iloc[first_row:]
         values = np.full(close.shape[::-1], np.nan)
         with np.errstate(all="ignore"):
             for spell in spells.of(range(len(values))):
-                values[spell.column, spell.rows] = self.of(spell)
+                if spell.rows[-1] >= first_row:
+                    bars = spell.since(first_row, self.length)
+                    first = bars.rows.searchsorted(first_row)
+                    values[bars.column][bars.rows[first:] - first_row] = self.of(bars)[first:]
         return pd.DataFrame(values.T, close.index, close.columns, copy=False)
 
 
@@ -135,6 +139,19 @@ class Feature(Settings):
             return []
         return [Column(self.kind, n) for n in self.windows or INDICATORS[self.kind].windows]
 
+    @property
+    def prefix(self) -> str:
+        """What the names of its columns begin with if it compares tickers, or else nothing."""
+        if self.group:
+            return f"group_{self.group}_"
+        return "rank_" if self.rank else ""
+
+    def compared(self, values: pd.DataFrame, prices: Prices) -> pd.DataFrame:
+        """Take its ``rank`` or ``group`` of time x ticker values, if it has either."""
+        if not self.prefix:
+            return values
+        return across_tickers(values, prices, self.group or "rank", by_group=bool(self.group))
+
 
 def warm_up(features: Sequence[Feature]) -> int:
     """How many of its own bars a ticker needs before its built-in features all have a value."""
@@ -160,15 +177,7 @@ def feature_columns(
         table = feature.table and outside and outside.features(feature.table, loaded)
         for name, frame in table or _frames(feature, traded, loaded):
             frame = frame.reindex_like(traded.close).where(traded.close.notna())
-            if feature.group:
-                yield (
-                    f"group_{feature.group}_{name}",
-                    across_tickers(frame, traded, feature.group, by_group=True),
-                )
-            elif feature.rank:
-                yield f"rank_{name}", across_tickers(frame, traded, "rank", by_group=False)
-            else:
-                yield name, frame
+            yield feature.prefix + name, feature.compared(frame, traded)
 
 
 def _frames(feature: Feature, traded: Prices, loaded: Prices) -> Iterator[tuple[str, pd.DataFrame]]:

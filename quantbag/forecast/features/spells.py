@@ -43,6 +43,11 @@ class Spell:
         start = rolling.mean(changes[: n + 1], n, n)[-1]
         return rolling.smoothed(changes, n, start, n)
 
+    def since(self, first_row: int, look_back: int) -> "Spell":
+        """The bars that a window of ``look_back`` needs for its values from ``first_row`` on."""
+        first = int(self.rows.searchsorted(first_row)) - look_back if first_row else 0
+        return Tail(self, first) if first > 0 else self
+
     def __getattr__(self, name: str) -> Floats:
         """A field of the prices, or a row of ``_DERIVED``."""
         derive = _DERIVED.get(name)
