@@ -132,7 +132,9 @@ class Study(study.Spec):
         """
         root = _root(workspace)
         run = study.run_study(self, study.find_market_data(self, prices, root), root, progress)
-        return with_report(study.conclude(run, root))
+        result = study.conclude(run, root)
+        _list_tries(root)
+        return with_report(result)
 
     def confirm(
         self,
@@ -167,7 +169,9 @@ class Study(study.Spec):
         root = _root(workspace)
         if root is None:
             raise StudyError("confirm() needs the workspace that holds the seal. Name its folder.")
-        return with_report(study.confirm(self, prices, root, progress))
+        result = study.confirm(self, prices, root, progress)
+        _list_tries(root)
+        return with_report(result)
 
     def stress(
         self,
@@ -249,6 +253,7 @@ class Study(study.Spec):
         root = _root(workspace)
         variants = study.variants(self, {**(grid or {}), **lists})
         batch = study.Batch(variants, prices, root, progress, with_report)
+        _list_tries(root)
         return Sweep([variant.choice for variant in variants], batch)
 
     def update(
@@ -322,6 +327,14 @@ class Study(study.Spec):
                 list_failure(root, self.name, error)
                 raise
         return replace(step, result=with_report(step.result))
+
+
+def _list_tries(root: Path | None) -> None:
+    """Have ``reports/index.html`` show runs that are not saved, once the workspace has an index."""
+    if root and (root / "reports" / "index.html").exists():
+        from quantbag import report
+
+        report.refresh_index(root)
 
 
 def list_report(root: Path, name: str, folder: Path, content: Any = None) -> None:

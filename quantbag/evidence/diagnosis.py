@@ -239,4 +239,17 @@ def diagnose(figures: Figures) -> tuple[Diagnosis, Advice]:
     blocking = [outcome for outcome in figures.case.failures if not wording.is_said(outcome)]
     if blocking and diagnosis != Diagnosis.unproven:
         advice = advice._replace(remedy=f"It also fails {wording.failure(blocking[0])}.")
+    elif figures.case.bars.ruined and diagnosis in (Diagnosis.untraded, Diagnosis.no_signal):
+        advice = _ruined(figures)
     return diagnosis, advice
+
+
+def _ruined(figures: Figures) -> Advice:
+    """No change of rule or horizon would tell anything while one loss can end the book."""
+    net = figures.case.trial.returns["net"]
+    worst = net.idxmin()
+    loss = f"its worst bar, {worst:%Y-%m-%d}, lost {min(-net[worst], 1):.0%}"
+    finding = (
+        f"{figures.skill.words}, but {loss}." if figures.skill.words else f"{loss.capitalize()}."
+    )
+    return Advice(finding, "Hold smaller positions, with max_position or a volatility_target.")

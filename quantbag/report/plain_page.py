@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from quantbag.report import embedding
+from quantbag.report.index import refresh_index, workspace_of
 from quantbag.report.parts import Part
 from quantbag.report.rendering import render
 from quantbag.workspace.outputs import save_files, text_content
@@ -48,4 +49,7 @@ def save_page(
         page.files[name]: csv_content([table.rename(columns=str)]) for name, table in tables.items()
     }
     save_files(path.parent, files | {path.name: text_content(html)})
+    root = workspace_of(path.parent)
+    if root:
+        refresh_index(root)
     return path

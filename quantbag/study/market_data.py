@@ -29,7 +29,11 @@ def find_market_data(
     unless ``sealed_too``.
     """
     loaded, traded = find_prices(spec, source, root, sealed_too=sealed_too, **download_options)
-    loaded, outside = with_outside(loaded, traded, spec.all_tables, spec.universe, spec.groups)
+    seal = None if sealed_too else read_seal(root)
+    sealed_from = seal.date if seal else None
+    loaded, outside = with_outside(
+        loaded, traded, spec.all_tables, spec.universe, spec.groups, sealed_from
+    )
     return MarketData(loaded, loaded.select(traded), _benchmark(spec, loaded), outside)
 
 

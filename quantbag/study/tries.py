@@ -33,12 +33,15 @@ Run = Mapping[str, Any]
 """As ``Registry.run`` gives it."""
 
 
-def tries_table(root: Path) -> pd.DataFrame:
-    """A row for each run and model of a workspace, oldest first."""
+def tries_table(root: Path, newest: int | None = None) -> pd.DataFrame:
+    """A row for each run and model of a workspace, oldest first.
+
+    With ``newest``, it has only that many runs, of those that were given a verdict.
+    """
     rows = []
     previous = None
     previous_by_name: dict[str, Run] = {}
-    for run in Registry(root).all_runs():
+    for run in Registry(root).all_runs(newest):
         before = previous_by_name.get(run["name"], previous)
         rows += [_row(run, model, before) for model in _models(run)]
         if run["kind"] == TRY:

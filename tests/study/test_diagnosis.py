@@ -44,7 +44,7 @@ def unproven():
 
 
 def many_trials():
-    prices, signal = planted(0.033)
+    prices, signal = planted(0.012)
     qb.screen(prices, [{"kind": "lag", "windows": range(1, 101)}])
     return ranked(signal).run(prices), "Seal bars that no try has seen"
 
@@ -56,7 +56,7 @@ def costs():
 
 def untraded():
     prices, signal = planted(0.1)
-    positions = {"rule": "rank", "rebalance_every": 100}
+    positions = {"rule": "rank", "rebalance_every": 50}
     return ranked(signal, positions=positions).run(prices), "Try rebalance_every = 1"
 
 
@@ -88,6 +88,28 @@ def test_the_break_even_cost_that_it_names_takes_the_whole_gain():
     assert gains[0] > 0 > gains[1]
 
 
+def test_a_ruined_book_is_told_of_its_ruin():
+    prices, signal = planted(0.1, 400)
+    closes = prices.close.copy()
+    closes.loc["2013-01-02":, signal.loc["2012-12-31"].idxmin()] *= 4
+    positions = {"rule": "top_k", "k": 1}
+    result = ranked(signal, positions=positions).run(
+        qb.Prices.from_bars({ticker: close.to_frame("close") for ticker, close in closes.items()})
+    )
+    assert "worst bar, 2013-01-02, lost 100%. Hold smaller positions" in result.evidence.sentence
+
+
+def test_the_index_lists_runs_that_were_never_saved(workspace):
+    prices, signal = planted(0.1, 300)
+    qb.screen(prices, ["rsi"]).save(workspace / "reports" / "first look")
+    ranked(signal).run(prices)
+    ranked(signal, bps=10, name="<dear>").run(prices)
+    index = (workspace / "reports" / "index.html").read_text()
+    assert "costs.trade_bps = 10" in index
+    assert "&lt;dear&gt;" in index
+    assert 'href="./first%20look/screen.html"' in index
+
+
 def test_the_printout_has_exposure_turnover_gross_sharpe_and_ic():
     header = repr(costs()[0]).splitlines()[2]
     assert all(word in header for word in ("IC", "exposure", "turnover", "gross Sharpe"))
@@ -113,7 +135,6 @@ def test_compare_tests_one_try_against_another_on_their_common_bars():
     good = ranked(signal).run(prices, workspace=None)
     junk = ranked(signal.shift(5), start="2013-01-01").run(prices, workspace=None)
     table = good.compare(junk)
-    print(table.T)
     assert table["difference_t"].min() < -4
 
 
@@ -126,7 +147,7 @@ def test_the_hand_overs_give_other_libraries_the_same_figures():
     figures = result.summary.loc["m"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        ic = alphalens.performance.factor_information_coefficient(result.to_alphalens())
+        ic = alphalens.performance.factor_information_coefficient(result.to_alphalens(horizons=1))
     assert ic.iloc[:, 0].mean() == pytest.approx(figures["rank_ic"])
     for tables in (result.to_quantstats(), result.to_pyfolio()):
         assert empyrical.cum_returns_final(tables["returns"]) == pytest.approx(

@@ -91,7 +91,7 @@ def all_that_is_shown(tables, date, source):
         here = {"workspace": folder}
         steps = {
             "run": lambda: study.run(prices, **here),
-            "sweep": lambda: rule.sweep(prices, horizon=[1, 2], **here),
+            "sweep": lambda: rule.sweep(prices, costs__trade_bps=[1, 2], **here),
             "stress": lambda: rule.stress(prices, shuffles=1, paths=False, **here).stress.spread,
             "screen": lambda: qb.screen(prices, features, [1], "members.csv", **here),
             "events": lambda: qb.event_study(prices, "events.csv", 2, 5, **here),
@@ -190,13 +190,13 @@ PRICES = random_prices(700)
 SEAL = "2016-06-01"
 
 
-def rule(horizon=1, **more):
-    return qb.Study(models=["reversal"], horizon=horizon, **more)
+def rule(bps=1, **more):
+    return qb.Study(models=["reversal"], costs={"trade_bps": bps}, **more)
 
 
 def test_each_further_confirmation_needs_more_and_a_repeat_does_not():
     qb.seal(SEAL)
-    results = [rule(horizon).confirm(PRICES) for horizon in (1, 2, 1)]
+    results = [rule(bps).confirm(PRICES) for bps in (1, 2, 1)]
     assert [result.evidence.look for result in results] == [1, 2, 1]
     assert results[1].summary["t_needed"].iloc[0] > results[0].summary["t_needed"].iloc[0] + 0.4
     explored = rule(3).run(PRICES)

@@ -65,7 +65,7 @@ class Grouping(NamedTuple):
     """What ``quantbag inspect`` shows of it."""
 
 
-def find_groups(groups: Groups, prices: Prices) -> Grouping:
+def find_groups(groups: Groups, prices: Prices, sealed_from: str | None = None) -> Grouping:
     """Put each ticker's group on the bars of ``prices``."""
     if groups.source is None or callable(groups.source.given):
         raise StudyError(
@@ -83,13 +83,19 @@ def find_groups(groups: Groups, prices: Prices) -> Grouping:
             f"{', '.join(sheet.names.values())}."
         )
     if ticker is None:
-        return _dated(groups, source, sheet, None, dates[0], prices)
+        return _dated(groups, source, sheet, None, dates[0], prices, sealed_from)
     keys = {ticker, *sheet.date_columns, *(spells.columns if spells else ())}
     column = _group_column(groups, sheet, keys)
     if (dates or groups.known_at) and not spells:
-        return _dated(groups, source, sheet, column, dates[0] if dates else None, prices)
+        return _dated(
+            groups, source, sheet, column, dates[0] if dates else None, prices, sealed_from
+        )
     if not spells:
         spells = ListedSpells(np.zeros(len(sheet), int), np.full(len(sheet), len(prices)), ())
+    has_begun = spells.first < len(prices)
+    if sealed_from and has_begun.any():
+        sheet = sheet[has_begun]
+        spells = ListedSpells(spells.first[has_begun], spells.end[has_begun], spells.columns)
     return _over_spells(sheet, ticker, column, spells, prices)
 
 
@@ -169,7 +175,13 @@ def _group_column(groups: Groups, sheet: Sheet, keys: set[int]) -> int:
 
 
 def _dated(
-    groups: Groups, source: Any, sheet: Sheet, column: int | None, date: int | None, prices: Prices
+    groups: Groups,
+    source: Any,
+    sheet: Sheet,
+    column: int | None,
+    date: int | None,
+    prices: Prices,
+    sealed_from: str | None,
 ) -> Grouping:
     """Join the groups as a table of text, with no end to a value's life."""
     table = Table(
@@ -183,7 +195,7 @@ def _dated(
         lag=None if groups.known_at else groups.lag or 0,
         period="day" if not (groups.known_at or groups.lag) else None,
     )
-    parsed = parse_table(table, prices.tickers, "The groups", as_text=True)
+    parsed = parse_table(table, prices.tickers, "The groups", as_text=True, sealed_from=sealed_from)
     joined = Joined(table, parsed.rows, prices)
     name = next(iter(joined.rows.cells))
     codes = joined.numbers(name).astype(np.float32)

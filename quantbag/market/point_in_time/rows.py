@@ -100,18 +100,27 @@ class _Draft:
             self.keep(~rows)
 
 
-def read_rows(table: Table, tickers: Sequence[str], place: str) -> TableRows:
-    """Read a table's rows. ``place`` is what messages call a frame."""
-    return parse_table(table, tickers, place).rows
+def read_rows(
+    table: Table, tickers: Sequence[str], place: str, sealed_from: str | None = None
+) -> TableRows:
+    """Read a table's rows from before any seal. ``place`` is what messages call a frame."""
+    return parse_table(table, tickers, place, sealed_from=sealed_from).rows
 
 
 def parse_table(
-    table: Table, tickers: Sequence[str], place: str, *, as_text: bool = False
+    table: Table,
+    tickers: Sequence[str],
+    place: str,
+    *,
+    as_text: bool = False,
+    sealed_from: str | None = None,
 ) -> ParsedTable:
     """Read a table's rows, and keep its sheet. With ``as_text``, numbers are names too."""
     table, sheet, notes = stack_vintages(table, read_sheet(table, tickers, place))
     keys = find_keys(table, sheet, tickers)
     sheet = _without_row_of_codes(sheet.without_totals(keys.date), keys, notes)
+    if sealed_from:
+        sheet = _before_seal(table, sheet, keys, sealed_from)
     columns = _value_columns(table, sheet, keys)
     wide = keys.ticker is None and _is_wide(table, sheet, columns, tickers, notes)
     cells = contents.read_cells(table, sheet, columns, as_text=as_text)
@@ -164,6 +173,18 @@ def _without_row_of_codes(sheet: Sheet, keys: Keys, notes: list[str]) -> Sheet:
         return sheet
     notes.append(f"{sheet.at(0)} has no date, and was left out as a row of codes.")
     return sheet[np.arange(len(sheet)) > 0]
+
+
+def _before_seal(table: Table, sheet: Sheet, keys: Keys, date: str) -> Sheet:
+    """Drop the rows from a date on before any value is read, so that no note tells of them."""
+    time, known = read_times(table, sheet, keys)
+    is_sealed = np.asarray((known or time).wall >= pd.Timestamp(date))
+    if is_sealed.all():
+        raise DataError(
+            f"{sheet.place} has no rows from before the workspace's seal, {date}. Add earlier "
+            "ones, or move the seal later."
+        )
+    return sheet[~is_sealed]
 
 
 def _value_columns(table: Table, sheet: Sheet, keys: Keys) -> list[int]:
@@ -221,7 +242,8 @@ def _by_header(draft: _Draft, tickers: Sequence[str]) -> tuple[Ints, dict[str, i
     places = match_tickers(headers, tickers)
     for line, (place, column) in enumerate(zip(places, draft.cells.values(), strict=True)):
         if place == NO_MATCH:
-            unmatched[headers[line]] = int(column.count())
+            if column.count():
+                unmatched[headers[line]] = int(column.count())
         elif series_of[place] != NO_MATCH:
             raise DataError(
                 f"{draft.sheet.place} has two columns for {tickers[place]}. Remove one."
