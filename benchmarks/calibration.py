@@ -1,11 +1,12 @@
 """How often quantbag says "edge" on prices that have none, and on prices that have one.
 
-python benchmarks/calibration.py [PART ...] [SERIES_A_CASE]
+python benchmarks/calibration.py [--quick] [PART ...] [SERIES_A_CASE]
 
-The parts are tries, planted, forward, pipeline and intervals; by default, all.
+The parts are tries, seal, screen, planted, forward, pipeline and intervals; by default, all.
 """
 
 import sys
+import tempfile
 from functools import partial
 
 import numpy as np
@@ -18,11 +19,16 @@ import quantbag as qb
 from quantbag.evidence import Look, Trial, alpha, forward_test, judge
 from quantbag.evidence.looks import Hurdle, alpha_spent
 from quantbag.evidence.trial import bars_of
+from quantbag.workspace.registry import Entry, Registry
 
 DRIFT, VOLATILITY, BARS = 6e-4, 0.012, 3000
 DATES = pd.bdate_range("2000-01-03", periods=BARS)
 ROOT_YEAR = np.sqrt(365.25 * 5 / 7)
 STUDY = {"n_estimators": 30, "refit_every": 252, "folds": 0, "jobs": 1}
+FREE = {"trade_bps": 0, "spread_bps": 0, "borrow_bps": 0, "financing_bps": 0}
+OPEN_BARS = 1500
+SEALED_BARS = 1000
+SEAL = DATES[OPEN_BARS]
 SWEEP = {
     "lags": [1, 2, 3, 5, 10],
     "horizon": [1, 5, 20],
@@ -111,6 +117,99 @@ def planted_edge_at(seed, looks=(1, 10, 100)):
     return {look: judge(own, others[: look - 1]).verdict == "edge" for look in looks}
 
 
+def study_of(forecasts, prices, rule="absolute", **settings):
+    """Trade time x ticker forecasts with no costs, on bars where they are known."""
+    frame = pd.DataFrame(1e-3 * forecasts, prices.index, prices.tickers)
+    models = {"mine": qb.Forecasts(frame)}
+    return qb.Study(models=models, positions={"rule": rule}, costs=FREE, **settings)
+
+
+def record_tries(workspace, positions, market):
+    """Enter each try in the registry as a look of its own, as a run would but with no verdict."""
+    registry = Registry(workspace)
+    returns = pd.Series(market, DATES[: len(market)])
+    for number, held in enumerate(positions):
+        trials = {"try": trading(held, market)}
+        registry.record(Entry("try", {}, "", {}, {"try": f"v3-{number}"}, trials, returns))
+
+
+def climb_and_confirm(seed, tries=100):
+    """Whether noise is an edge to someone who keeps each change that helps: on the bars that were
+    climbed on with no tries counted, and on confirming.
+    """
+    rng = np.random.default_rng([seed, 1])
+    prices = garch_prices([seed, 2], OPEN_BARS + SEALED_BARS)
+    market = prices.close["S0"].pct_change().fillna(0).to_numpy()[:OPEN_BARS]
+    kept = np.zeros(len(prices))
+    best_t = -np.inf
+    tried = []
+    for _ in range(tries - 1):
+        lasting = rng.integers(1, 21)
+        candidate = kept + np.repeat(rng.normal(size=len(prices)), lasting)[: len(prices)]
+        # With closes alone, a decision fills at the next close and earns from the bar after.
+        tried.append(np.r_[0, 0, np.sign(candidate[: OPEN_BARS - 2])])
+        t = plain_t(tried[-1], market)
+        if t > best_t:
+            kept = candidate
+            best_t = t
+    study = study_of(kept, prices)
+    with tempfile.TemporaryDirectory() as workspace:
+        qb.seal(SEAL, workspace=workspace)
+        record_tries(workspace, tried, market)
+        explored = study.run(prices, workspace=workspace)
+        confirmed = study.confirm(prices, workspace=workspace)
+    return {
+        "climbed to a t that one try would need": explored.summary["alpha_t"]["mine"] > 2,
+        "edge on the bars climbed on": explored.verdict == "edge",
+        "edge on confirming": confirmed.verdict == "edge",
+    }
+
+
+def confirm_after_fruitless_tries(seed, tries=100):
+    """Whether a weak real signal is an edge on the last bars, in three ways of coming to it."""
+    rng = np.random.default_rng([seed, 3])
+    prices = garch_prices([seed, 4], OPEN_BARS + SEALED_BARS, planted=0.08)
+    returns = prices.close["S0"].pct_change().fillna(0).to_numpy()
+    tried = [guesses(rng, OPEN_BARS) for _ in range(tries)]
+    study = study_of(np.sign(returns), prices)
+    first_look = study.replace(holdout=SEAL).run(prices, workspace=None)
+    with tempfile.TemporaryDirectory() as workspace:
+        qb.seal(SEAL, workspace=workspace)
+        record_tries(workspace, tried, returns[:OPEN_BARS])
+        confirmed = study.confirm(prices, workspace=workspace)
+    earlier = [trading(held, returns[:OPEN_BARS]) for held in tried]
+    return {
+        "at a first look": first_look.verdict == "edge",
+        "confirmed after 100 tries": confirmed.verdict == "edge",
+        "after 100 tries with no seal": judge(first_look.backtest.trials, earlier).verdict
+        == "edge",
+    }
+
+
+def screen_and_study(seed, n_features=158):
+    """Whether noise is an edge to someone with no seal who trades what a screen liked best.
+
+    The features are lagged returns of random walks, so each is fresh noise.
+    """
+    prices = garch_prices([seed, 5], 1200, n_tickers=10)
+    returns = prices.close.pct_change()
+    found = {}
+    for n_picked in (1, 10):
+        with tempfile.TemporaryDirectory() as workspace:
+            lags = {"kind": "lag", "windows": range(1, n_features + 1)}
+            screen = qb.screen(prices, [lags], horizons=[1], workspace=workspace)
+            forecasts = sum(
+                np.sign(row.rank_ic) * returns.shift(int(row.feature.removeprefix("lag_")) - 1)
+                for row in screen.summary.head(n_picked).itertuples()
+            )
+            result = study_of(forecasts, prices, "rank").run(prices, workspace=workspace)
+        found[f"edge from the best {n_picked}"] = result.verdict == "edge"
+        found[f"the best {n_picked}, had the screen not counted"] = result.summary["alpha_p"][
+            "mine"
+        ] <= alpha_spent(1)
+    return found | {"a significant feature": screen.summary["significant"].any()}
+
+
 def forward_edge(seed, n_bars, planted=0.0):
     """Whether a forward record, read after every bar, ever shows an edge."""
     rng = np.random.default_rng(seed)
@@ -193,6 +292,19 @@ def tries(repeat, count):
         )
 
 
+def seal(repeat, count):
+    for name, hits in pd.DataFrame(repeat(climb_and_confirm, range(count))).items():
+        show(f"noise: {name}", hits)
+    signal = repeat(confirm_after_fruitless_tries, range(max(count // 2, 1)))
+    for name, hits in pd.DataFrame(signal).items():
+        show(f"real signal found {name}", hits)
+
+
+def screen(repeat, count):
+    for name, hits in pd.DataFrame(repeat(screen_and_study, range(count))).items():
+        show(f"158 of noise: {name}", hits)
+
+
 def planted(repeat, count):
     found = pd.DataFrame(repeat(planted_edge_at, range(count // 2)))
     for look, hits in found.items():
@@ -211,7 +323,7 @@ def forward(repeat, count):
 
 def pipeline(repeat, count):
     for number, (name, case) in enumerate(CASES.items()):
-        seeds = [[number, seed] for seed in range(count // (10 if "sweep" in case else 1))]
+        seeds = [[number, seed] for seed in range(max(count // (10 if "sweep" in case else 1), 1))]
         show(f"edge: {name}", repeat(partial(finds_edge, **case), seeds))
 
 
@@ -222,9 +334,16 @@ def intervals(repeat, count):
         show(f"95% Sharpe interval covers: {name}", hits)
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tries, planted, forward, pipeline, intervals)}
-    count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 200)
-    with Parallel(-1) as parallel:
-        for name in [word for word in sys.argv[1:] if not word.isdigit()] or parts:
+def main(arguments):
+    everything = (tries, seal, screen, planted, forward, pipeline, intervals)
+    parts = {part.__name__: part for part in everything}
+    is_quick = "--quick" in arguments
+    count = next((int(word) for word in arguments if word.isdigit()), 2 if is_quick else 200)
+    names = [word for word in arguments if not word.isdigit() and word != "--quick"]
+    with Parallel(1 if is_quick else -1) as parallel:
+        for name in names or parts:
             parts[name](lambda function, seeds: parallel(map(delayed(function), seeds)), count)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
