@@ -33,7 +33,7 @@ NEVER_BUILT_BY_HAND = {
         "Signals",
         "Stress",
     ),
-    *("Sweep", "Update", "Verdict"),
+    *("EventStudy", "Screen", "Seal", "Sweep", "Update", "Verdict"),
 }
 
 

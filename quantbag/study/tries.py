@@ -41,7 +41,10 @@ def tries_table(root: Path, newest: int | None = None) -> pd.DataFrame:
     rows = []
     previous = None
     previous_by_name: dict[str, Run] = {}
-    for run in Registry(root).all_runs(newest):
+    runs = Registry(root).all_runs()
+    if newest:
+        runs = [run for run in runs if "verdict" in run["summary"]][-newest:]
+    for run in runs:
         before = previous_by_name.get(run["name"], previous)
         rows += [_row(run, model, before) for model in _models(run)]
         if run["kind"] == TRY:

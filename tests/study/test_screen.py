@@ -84,7 +84,7 @@ def test_ties_gaps_and_a_universe_give_spearmans_correlation_among_the_members()
 
 def test_one_ticker_is_ranked_through_time():
     prices = random_prices(500)
-    screen = qb.screen(prices, [{"kind": "return", "windows": 5}], [3], workspace=None)
+    screen = qb.screen(prices, ["return_5"], [3], workspace=None)
     past = prices.close["T0"].pct_change(5)
     future = prices.open["T0"].pct_change(3).shift(-4)
     pair = pd.DataFrame({"past": past, "future": future}).dropna()

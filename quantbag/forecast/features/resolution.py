@@ -81,7 +81,7 @@ class Feature(Settings):
     @classmethod
     def _from_shorthand(cls, given: Any) -> Any:
         if isinstance(given, str):
-            return {"function" if ":" in given else "kind": given}
+            return {"function": given} if ":" in given else _named(given)
         if isinstance(given, pd.DataFrame | pd.Series):
             raise ValueError(
                 "a frame must say when its rows were known: qb.Table(frame, known_at=...) or "
@@ -151,6 +151,14 @@ class Feature(Settings):
         if not self.prefix:
             return values
         return across_tickers(values, prices, self.group or "rank", by_group=bool(self.group))
+
+
+def _named(name: str) -> dict[str, Any]:
+    """Read a kind, or one of its columns as a screen names it: ``return_20``."""
+    kind, _, window = plain(name).rpartition("_")
+    if kind in INDICATORS and window.isdecimal():
+        return {"kind": kind, "windows": int(window)}
+    return {"kind": name}
 
 
 def warm_up(features: Sequence[Feature]) -> int:

@@ -151,10 +151,11 @@ def with_outside(
     tables: Sequence[Table],
     universe: Universe | None,
     groups: Groups | None,
+    sealed_from: str | None = None,
 ) -> tuple[Prices, Outside]:
     """Return ``prices`` with their tables, members and groups.
 
-    A universe's function can read the other two.
+    A universe's function can read the other two. Rows dated from ``sealed_from`` are not read.
     """
     joins: list[Joined] = []
     columns: dict[str, tuple[Joined, str]] = {}
@@ -162,7 +163,7 @@ def with_outside(
         if any(table == other.table for other in joins):
             continue
         place = f"The table {table.name!r}" if table.name else f"Table {len(joins) + 1}"
-        joined = Joined(table, read_rows(table, prices.tickers, place), prices)
+        joined = Joined(table, read_rows(table, prices.tickers, place, sealed_from), prices)
         joined.check()
         joins.append(joined)
         for column in joined.rows.cells:
@@ -172,7 +173,7 @@ def with_outside(
     makers = {name: partial(prices.tables.__getitem__, name) for name in prices.tables}
     makers |= {name: partial(Joined.frame, *origin) for name, origin in columns.items()}
     prices = replace(prices, tables=Columns(makers))
-    grouping = find_groups(groups, prices) if groups else None
+    grouping = find_groups(groups, prices, sealed_from) if groups else None
     if grouping:
         if grouping.codes[traded].isna().all(axis=None):
             raise DataError(
