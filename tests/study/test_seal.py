@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import quantbag as qb
@@ -48,7 +48,7 @@ def inputs(seed, tickers=TICKERS):
 
 
 def with_another_future(tables, date, seed):
-    """From the date on: other values, a ticker that ends, one that begins, and a split."""
+    """From the date on: other values, a ticker that ends, and one that begins."""
     other = inputs(seed, [*TICKERS[1:], "NEW"])
     last = DATES[-1 - seed % 20]
     return {
@@ -128,9 +128,13 @@ def all_that_is_shown(tables, date, source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["file", "frame", "loaded"])
-@settings(max_examples=2, phases=[Phase.generate])
-@given(row=st.integers(200, 270), seed=st.integers(1, 1000))
+@settings(max_examples=2, phases=[Phase.explicit, Phase.generate])  # Shrinking would take minutes.
+@example(source="loaded", row=230, seed=7)
+@given(
+    source=st.sampled_from(["file", "frame", "loaded"]),
+    row=st.integers(200, 270),
+    seed=st.integers(1, 1000),
+)
 def test_nothing_before_a_confirmation_depends_on_what_is_sealed(source, row, seed):
     tables = inputs(0)
     one = all_that_is_shown(tables, DATES[row], source)
