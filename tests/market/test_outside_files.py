@@ -222,6 +222,13 @@ def test_a_fiscal_quarter_is_a_period_so_its_restatement_displaces_no_newer_one(
     assert seen == {"2021-04-21": 1, "2021-08-23": 2, "2021-10-26": 3}
 
 
+def test_a_row_of_units_does_not_hide_the_periods(file):
+    source = file(
+        "ticker,fy,fqtr,filed,eps\ncode,year,no.,,\nT0,2021,2,2021-08-20,2\nT0,2021,1,2021-09-15,1"
+    )
+    assert steps(source, "eps", known_at="filed", max_age=999) == {"2021-08-23": 2}
+
+
 def test_a_lag_cannot_be_counted_from_a_fiscal_quarter(file):
     source = file("ticker,fiscal_year,fiscal_quarter,eps\nT0,2021,1,1\nT0,2021,2,2\n")
     with pytest.raises(DataError, match="period='quarter'"):

@@ -66,15 +66,18 @@ def sample_row(
     """
     row = _sample(bars, len(index))
     cells = sheet.table.body.iloc[row, :_CELLS_SHOWN].fillna("")
-    written = [
-        f"{sheet.names[n]}={stamp(cell) if isinstance(cell, pd.Timestamp) else str(cell)[:30]}"
-        for n, cell in cells.items()
-    ]
+    written = [f"{sheet.names[n]}={_shown(cell)}".removeprefix("=") for n, cell in cells.items()]
     facts = {"sample_row": f"{sheet.at(row).rpartition(', ')[2]}: {', '.join(written)}"}
     if read_as:
         facts["read_as"] = read_as
     is_seen = bars[row] < len(index)
     return facts | {"first_decision": stamp(index[bars[row]]) if is_seen else "none"}
+
+
+def _shown(cell: Any) -> str:
+    if isinstance(cell, pd.Timestamp):
+        return stamp(cell)
+    return f"{cell:.10g}" if isinstance(cell, float) else str(cell).strip()[:30]
 
 
 def _sample(bars: Ints, n_bars: int) -> int:

@@ -47,6 +47,12 @@ def find_keys(table: Table, sheet: Sheet, tickers: Sequence[str]) -> Keys:
             f"{sheet.place} needs a header and a column of dates. Name that column with time=."
         )
     ticker = None if table.layout else sheet.ticker_column(tickers, table.ticker)
+    headed = sheet.named("ticker", "symbol") if ticker is None and not table.layout else None
+    if headed is not None and not sheet.sample(headed):
+        raise DataError(
+            f"{sheet.place} has nothing under {sheet.names[headed]!r}. Fill it in, or set "
+            "layout='shared' if all tickers share its series."
+        )
     return Keys(date, known_at, ticker)
 
 
@@ -137,8 +143,8 @@ def _could_be_periods(sheet: Sheet, column: int, known_at: int) -> bool:
     known = some.times(known_at, empty=_UNPUBLISHED)
     try:
         time = some.times(column, empty=())
-    except DataError:
-        return False
+    except DataError:  # A mistyped period must not turn its column into something else.
+        return _has_quarters(sheet, column) or is_headed_as_ends(sheet.names[column])
     is_unfit = (time.wall.isna() & known.wall.notna()) | _known_too_early(some, column, time, known)
     return bool(is_unfit.mean() < 0.2)  # A few faults in a true column of periods are refused.
 

@@ -112,6 +112,8 @@ def _annual_rates(rates: Rates, stated: frozenset[str], version: int) -> _Annual
     sheet = parsed.sheet
     column = _rate_column(rates, parsed)
     header = sheet.names[column]
+    if not sheet.sample(column):
+        raise DataError(f"{sheet.place} has no rates under {header!r}. Name another column.")
     dates = rows.time.wall.unique().sort_values()
     rows_a_year = timing.bars_per_year(dates) if len(dates) > 1 else 1.0
 

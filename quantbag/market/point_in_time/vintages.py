@@ -61,8 +61,7 @@ def stack_vintages(table: Table, sheet: Sheet) -> tuple[Table, Sheet, list[str]]
     if not _are_vintages(sheet, keys["date"], max(by_series.values(), key=len)):
         return table, sheet, []
     others = [n for n in sheet.names if n not in (date, *sheet.parts_of_time(date), *published)]
-    texts = [n for n in others if sheet.is_text(n)]
-    ticker = sheet.find(table.ticker, "ticker") if table.ticker else next(iter(texts), None)
+    ticker = None if table.layout else sheet.ticker_column([], table.ticker)
     if ticker is not None:
         keys["ticker"] = sheet.texts(ticker).to_numpy()
 

@@ -38,6 +38,11 @@ _RESPELLINGS = (
 _INFINITY = r"(?i)\s*[+-]?inf(inity)?\s*"
 
 
+def _mostly_match(pattern: re.Pattern[str], some: list[Any]) -> bool:
+    """Say whether most cells match. The others may be of a row of units, or mistyped."""
+    return 2 * sum(bool(pattern.fullmatch(str(cell).strip())) for cell in some) > len(some)
+
+
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """A table without its titles and footers. Columns and rows go by position."""
@@ -290,7 +295,7 @@ class Sheet:
         for header, spelling in kinds:
             for column, name in self.names.items():
                 some = self.sample(column) if header.fullmatch(plain(name)) else []
-                if some and all(re.fullmatch(spelling, str(cell).strip()) for cell in some):
+                if _mostly_match(re.compile(spelling), some):
                     return column
         return None
 
@@ -300,8 +305,7 @@ class Sheet:
         dates = body[column]
         parts = self.parts_of_time(column)
         is_typed = isinstance(dates.dtype, pd.PeriodDtype) or dates.dtype.kind == "M"
-        some = self.sample(column)[:20]
-        if is_typed or not all(YEAR_OR_MONTH.fullmatch(str(cell).strip()) for cell in some):
+        if is_typed or not _mostly_match(YEAR_OR_MONTH, self.sample(column)[:20]):
             return dates, body[parts[0]] if parts else None
         text = as_words(dates).str.upper().str.replace(r"FY\W?|'", "", regex=True)
         for part in parts:
