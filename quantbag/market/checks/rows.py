@@ -136,7 +136,7 @@ def _check_closes(bars: Bars) -> None:
                 "Closes below zero were left out",
                 f"{ticker} has {label} of {values[wrong[0]]:g} on {stamp(bars.index[wrong[0]])}, "
                 "from which no return can be worked out. Correct it, or choose a start or end "
-                "that leaves it out.",
+                "that leaves it out. If it is a future, say so in the read option instruments.",
             )
     if closes[-1] == 0 and np.isnan(bars.get("final_return")).all():
         bars.object(
