@@ -93,3 +93,22 @@ def planted_market(shape, seed):
             bars[ticker]["volume"] = volume[:, column]
     settings = {"features": [slow_state]} if reads_volume else {}
     return Market(qb.Prices.from_bars(bars), pd.DataFrame(expected, index, tickers), settings)
+
+
+def flagged_prices(seed, n_bars, n_tickers, effect, share=0.03):
+    """Noise, but that doubled volume adds ``effect`` deviations to the next decision's return."""
+    rng = np.random.default_rng(seed)
+    flags = rng.random((n_bars, n_tickers)) < share
+    signal = effect * (np.roll(flags, 2, axis=0) - share)
+    returns = VOLATILITY * (rng.normal(size=flags.shape) + signal)
+    close = 100 * np.cumprod(1 + returns, axis=0)
+    index = pd.bdate_range("2010-01-04", periods=n_bars)
+    bars = {}
+    for column in range(n_tickers):
+        values = {"close": close[:, column], "volume": 1e7 * (1 + flags[:, column])}
+        bars[f"S{column}"] = pd.DataFrame(values, index)
+    return qb.Prices.from_bars(bars)
+
+
+def flag(prices):
+    return prices.volume > 1.5e7

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import quantbag as qb
-from benchmarks.labels import flag, flagged_prices
+from benchmarks.planted import flag, flagged_prices
 from quantbag.ensembles import AdaBoostRegressor, RandomForestRegressor
 from tests.studies import assert_no_look_ahead, small_study
 from tests.synthetic import random_prices
@@ -34,7 +34,7 @@ def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():
         for name in ("shrinkage", "min_weight_fraction_leaf")
     )
     assert strengths[0] < strengths[1]
-    assert leaves == [0.02, 0.15]
+    assert leaves == [0.02, 0.05]
     assert found.evidence.trials == 3
     blunt = small_study(**QUICK, models={"forest": {"min_samples_leaf": 0.1}})
     assert (

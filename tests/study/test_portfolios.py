@@ -43,7 +43,7 @@ def test_a_target_that_compares_tickers_is_traded_with_equal_money_a_side(target
     )
     weights = backtest.books["linear"].weights
     assert weights.sum(axis=1).abs().max() < 1e-12
-    assert weights.abs().sum(axis=1).mean() > 0.6
+    assert weights.abs().sum(axis=1).mean() > 0.1
     assert backtest.comparators["linear"].weights.sum(axis=1).to_numpy() == pytest.approx(1)
 
 

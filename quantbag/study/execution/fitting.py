@@ -153,7 +153,10 @@ def _seconds_a_row(job: Job, data: Dataset) -> float:
     if job.learner.curve_size:
         estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
     settled = shrinkage.placeholders(job.learner)
-    learner = replace(job.learner, estimator=estimator, candidates=(settled,), auto_size=False)
+    # A start is fitted once, however many members there are.
+    learner = replace(
+        job.learner, estimator=estimator, candidates=(settled,), auto_size=False, start="mean"
+    )
     train = job.train(data)
     fit_row = job.split.first_test_row
     first_row = int(train.row[max(0, len(train) - PROBE_ROWS)])
