@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from quantbag.workspace.registry import Registry
 from tests.simulation import simulate_steps
 
-UPDATES = 250
+UPDATES = 9 if "--quick" in sys.argv else 250
 
 
 def main() -> None:

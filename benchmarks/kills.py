@@ -1,4 +1,9 @@
-"""Kill 100 updates at random moments, and check the records after each. It needs the dev extra."""
+"""Kill 100 updates at random moments, and check the records after each.
+
+python benchmarks/kills.py [KILLS | --quick]
+
+It needs the dev extra.
+"""
 
 import sys
 import tempfile
@@ -12,8 +17,9 @@ KILLS = 100
 
 
 def main() -> None:
+    asked = sys.argv[1] if sys.argv[1:] else KILLS
     with tempfile.TemporaryDirectory() as folder:
-        kills = survive_kills(Path(folder), int(sys.argv[1]) if sys.argv[1:] else KILLS)
+        kills = survive_kills(Path(folder), 1 if asked == "--quick" else int(asked))
     print(
         f"{kills.total()} kills:",
         ", ".join(f"{count} {stage}" for stage, count in kills.items()) + ".",

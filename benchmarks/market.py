@@ -1,8 +1,8 @@
-"""A pooled forest on a simulated market, from prices to the saved report, and then the next night's
-step.
+"""A pooled forest on a simulated market: a first run with its report, another book, and two nights.
 
-python benchmarks/market.py 500            # tickers; each has 5,000 bars and the 158 standard
-features python benchmarks/market.py 3000 --no-step
+python benchmarks/market.py [TICKERS] [--no-step] [--quick]
+
+Each ticker has 5,000 bars and the 158 standard features.
 """
 
 import argparse
@@ -61,18 +61,21 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("tickers", type=int, nargs="?", default=500)
     parser.add_argument("--bars", type=int, default=5000)
-    parser.add_argument("--curve-estimators", type=int, default=100)
+    parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--save-as", default="csv")
     parser.add_argument("--no-step", action="store_true")
+    parser.add_argument("--quick", action="store_true")
     asked = parser.parse_args()
+    if asked.quick:
+        vars(asked).update(tickers=5, bars=800, trees=2)
     prices = market(asked.tickers, asked.bars + 1)
     study = qb.Study(
         models=["forest"],
         features=["alpha158"],
         lags=0,
         pooled=True,
-        n_estimators=100,
-        curve_estimators=asked.curve_estimators,
+        n_estimators=asked.trees,
+        curve_estimators=asked.trees,
         refit_every=252,
         save_as=asked.save_as,
     )
@@ -90,7 +93,13 @@ def main() -> None:
             f"{sum(file.stat().st_size for file in Path(root).glob('reports/**/*.*')) / 1e6:.0f} "
             "MB"
         )
+        monthly = study.replace(positions={"rule": "quantile", "rebalance_every": "month"})
+        measured(
+            "Another book, to its summary",
+            lambda: monthly.run(prices.head(asked.bars), workspace=root).summary,
+        )
         if not asked.no_step:
+            measured("A first step", lambda: study.update(prices.head(asked.bars), workspace=root))
             step, night = measured(
                 "The next night's step", lambda: study.update(prices, workspace=root)
             )

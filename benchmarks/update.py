@@ -1,7 +1,7 @@
 """An update with one new bar and no refit due, beside the first run: whole commands, the default
 study.
 
-python benchmarks/update.py [FOLDER of price files]
+python benchmarks/update.py [FOLDER of price files | --quick]
 """
 
 import json
@@ -11,6 +11,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import pandas as pd
 
 import quantbag as qb
 
@@ -42,19 +44,29 @@ def timed(folder: Path, workspace: str, command: str, end: str) -> tuple[float, 
 
 
 def main() -> None:
-    folder = Path(sys.argv[1]) if sys.argv[1:] else ETFS
-    prices, study = qb.load_prices(folder), qb.Study()
+    if "--quick" in sys.argv:
+        with tempfile.TemporaryDirectory() as folder:
+            bars = qb.sample_prices().head(qb.Study().min_train + 10)
+            pd.DataFrame(
+                {name: getattr(bars, name).iloc[:, 0] for name in ("open", "close")}
+            ).to_csv(Path(folder, "NASDAQ.csv"))
+            compare(Path(folder))
+        return
+    with tempfile.TemporaryDirectory() as warm:
+        # Compile first, so that the first run's time is not flattered by it.
+        demo = [sys.executable, "-m", "quantbag", "demo", "--workspace", warm]
+        subprocess.run(demo, capture_output=True, check=True)
+    compare(Path(sys.argv[1]) if sys.argv[1:] else ETFS)
+
+
+def compare(folder: Path) -> None:
+    prices = qb.load_prices(folder)
+    study = qb.Study()
     last = len(prices) - 1
     last -= (last - study.min_train) % study.refit_every == 0
     before, after = (prices.stamp(time) for time in prices.index[last - 1 : last + 1])
     print(prices)
-    with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as workspace:
-        # Compile first, so that the first run's time is not flattered by it.
-        subprocess.run(
-            [sys.executable, "-m", "quantbag", "demo", "--workspace", warm],
-            capture_output=True,
-            check=True,
-        )
+    with tempfile.TemporaryDirectory() as workspace:
         first = timed(folder, workspace, "run", before)
         steps = {"first run": first}
         for label, end in {

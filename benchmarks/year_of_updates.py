@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.fake_yahoo import FakeYahoo
 from tests.scheduled import live_through
 
-UPDATES = 300
+UPDATES = 16 if "--quick" in sys.argv else 300
 
 
 def main() -> None:

@@ -196,7 +196,7 @@ def test_rows_between_rebalances_hold(step):
 
 def test_each_market_publishes_its_own_newest_bar(step, caplog):
     listings = {"AAA": listing_for("AAA", NEW_YORK), "7203.T": listing_for("7203.T")}
-    study = STUDY.replace(positions={"max_gross": 1})
+    study = STUDY.replace(positions={"max_gross": 1}, fx="none")
 
     def at_tokyos_evening(row):
         bars = {"AAA": BARS[:row], "7203.T": daily_bars(130, 1)[: row + 1]}
