@@ -10,11 +10,10 @@ import numpy as np
 
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.ledger.bars import VOLUME_BARS
+from quantbag.portfolio.ledger.fills import Pass, PlainPass
 from quantbag.portfolio.ledger.layout import Entries, MarketArrays, Terms
-from quantbag.portfolio.ledger.walk import walk
+from quantbag.portfolio.ledger.walk import ROWS_AT_ONCE, walk
 from quantbag.timing import Floats
-
-ROWS_AT_ONCE = 8
 
 
 def run(
@@ -43,8 +42,9 @@ def run(
     )
     quotes = np.empty((ROWS_AT_ONCE, n_tickers), layout.QUOTE)
     capital_by_group = np.empty(len(market.unseen))
-    scratch = np.empty(VOLUME_BARS)
-    final_equity = walk(market, terms, entries, weights, cash, capital_by_group, scratch, quotes)
+    kind = PlainPass if _is_plain(market, terms) else Pass
+    one_pass = kind(market, terms, entries, np.empty(VOLUME_BARS))
+    final_equity = walk(one_pass, weights, cash, capital_by_group, quotes)
     # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the
     # second.
     entries.totals[0, layout.EQUITY] = cash
@@ -52,3 +52,8 @@ def run(
     entries.costs[0] = 0
     is_solvent = 0 < final_equity < np.inf
     return entries._replace(shortfall=0.0 if is_solvent else abs(final_equity))
+
+
+def _is_plain(market: MarketArrays, terms: Terms) -> bool:
+    has_levels = terms.has_exits or terms.n_baskets or terms.limit >= 0
+    return not (has_levels or terms.max_gross < np.inf or market.valuation.margined.any())

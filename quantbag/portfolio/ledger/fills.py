@@ -21,6 +21,13 @@ class Pass(NamedTuple):
     scratch: Floats
 
 
+class PlainPass(Pass):
+    """A pass with market orders in shares alone: no exits, limits, rationing or contracts.
+
+    Most passes are such. Their code is a third of the whole, so it is quicker to compile and run.
+    """
+
+
 @inline
 def book(
     run: Pass,
@@ -134,6 +141,17 @@ def trade(
 
 
 @inline
+def fill_at_market(
+    run: Pass, bar: Bar, ticker: int, goal: float, price: float, moment: int
+) -> bool:
+    """Trade towards ``goal``, leave the rest waiting, and say whether it got there."""
+    position = run.entries.positions[ticker]
+    done = trade(run, bar, ticker, goal, price, position.leaving, moment)
+    position.order = np.nan if done else goal
+    return done
+
+
+@inline
 def fill_order(run: Pass, bar: Bar, ticker: int, price: float, moment: int) -> bool:
     """Fill what the bar allows of a waiting order, and say whether a limit opened a position within
     the bar.
@@ -147,8 +165,7 @@ def fill_order(run: Pass, bar: Bar, ticker: int, price: float, moment: int) -> b
     at_market = np.isnan(limit)
     # A position on the other side is closed at the market before a limit can open the new one.
     market_goal = order if at_market else 0.0
-    done = trade(run, bar, ticker, market_goal, price, position.leaving, moment)
-    position.order = np.nan if done else market_goal
+    done = fill_at_market(run, bar, ticker, market_goal, price, moment)
     position.limit = np.nan
     if at_market or not done:
         return False

@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from quantbag.jit import folder_kernel, inline, routine
+from quantbag.jit import by_type, folder_kernel, inline, routine
 from quantbag.portfolio.ledger import baskets, funding, layout, stops, tickets, valuation
-from quantbag.portfolio.ledger.fills import Pass, book, fill_order, trade
-from quantbag.portfolio.ledger.layout import Bar, Entries, MarketArrays, Quote, Terms
+from quantbag.portfolio.ledger.fills import Pass, PlainPass, book, fill_at_market, fill_order, trade
+from quantbag.portfolio.ledger.layout import Bar, Position, Quote
 from quantbag.timing import Floats
 
+ROWS_AT_ONCE = 16
 LEAST_TRADE = 1e-5
 """Of the starting cash: one unit of money in the default account."""
 LEAST_CHANGE = 1e-3
@@ -16,22 +17,24 @@ LEAST_CHANGE = 1e-3
 
 
 @inline
-def _copy_quotes(market: MarketArrays, weights: Floats, bar: Bar, quotes: NDArray[np.void]) -> None:
+def _copy_quotes(run: Pass, weights: Floats, bar: Bar, quotes: NDArray[np.void]) -> None:
     """Copy the next few bars of every ticker side by side.
 
     Each ticker's bars lie apart in memory, and on a wide panel it is far quicker to visit them once
     for several rows.
     """
+    market = run.market
     for ticker in range(len(weights)):
         for ahead in range(min(len(quotes), weights.shape[1] - bar.row)):
             quote = quotes[ahead, ticker]
             t = np.uint32(bar.t + ahead)
-            quote.open = market.open[ticker, t]
             quote.close = market.close[ticker, t]
-            quote.high = market.high[ticker, t]
-            quote.low = market.low[ticker, t]
             quote.flags = market.flags[ticker, t]
             quote.weight = weights[ticker, bar.row + ahead]
+            if run.terms.has_exits:
+                quote.open = market.open[ticker, t]
+                quote.high = market.high[ticker, t]
+                quote.low = market.low[ticker, t]
 
 
 @inline
@@ -172,7 +175,7 @@ def _exit(run: Pass, bar: Bar, ticker: int, moment: int, just_entered: bool) -> 
 
 
 @inline
-def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
+def _through_any_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
     """Take the exits and fill the orders of the open, the range and the close, in turn."""
     terms = run.terms
     position = run.entries.positions[ticker]
@@ -186,7 +189,7 @@ def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
     if watched_at_open and not stops.passes_quietly(terms, position, open_, open_):
         _exit(run, bar, ticker, layout.OPEN, False)
     if at_open and not np.isnan(position.order):
-        just_entered = fill_order(run, bar, ticker, open_, layout.OPEN)
+        just_entered = fill_order(run, bar, ticker, run.market.open[ticker, bar.t], layout.OPEN)
     if watched and position.side:
         low = min(quote.low, quote.close)
         high = max(quote.high, quote.close)
@@ -198,6 +201,42 @@ def _through_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
         reason = stops.reason_at_close(run, bar, ticker)
         if reason:
             stops.leave(run, Bar(bar.t, bar.row, np.int64(bar.t)), ticker, reason)
+    if position.margined:
+        _settle(run, bar, ticker)
+
+
+@inline
+def _through_plain_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
+    """Fill a waiting order at the open, or else at the close."""
+    position = run.entries.positions[ticker]
+    if np.isnan(position.order) or run.terms.fill == layout.SAME_CLOSE:
+        return
+    at_open = run.terms.fill == layout.NEXT_OPEN and not quote.flags & layout.BAD_OPEN
+    price = run.market.open[ticker, bar.t] if at_open else position.mark
+    moment = layout.OPEN if at_open else layout.CLOSE
+    fill_at_market(run, bar, ticker, position.order, price, moment)
+
+
+@inline
+def _ration(run: Pass, bar: Bar, quotes: NDArray[np.void], equity: float) -> None:
+    if run.terms.max_gross < np.inf and run.terms.fill != layout.SAME_CLOSE:
+        funding.ration(run, bar, quotes, equity)
+
+
+@inline
+def _watch_baskets(run: Pass, bar: Bar, quotes: NDArray[np.void], equity: float) -> None:
+    if run.terms.n_baskets:
+        baskets.watch(run, bar, quotes)
+
+
+@inline
+def _nothing(run: Pass, bar: Bar, quotes: NDArray[np.void], equity: float) -> None:
+    pass
+
+
+_through_bar = by_type(PlainPass, _through_plain_bar, _through_any_bar)
+_before_fills = by_type(PlainPass, _nothing, _ration)
+_after_fills = by_type(PlainPass, _nothing, _watch_baskets)
 
 
 @routine
@@ -263,23 +302,26 @@ def _fill_at_same_close(run: Pass, bar: Bar, ticker: int) -> None:
         position.order = np.nan
 
 
+@inline
+def _is_idle(position: Position, quote: Quote) -> bool:
+    """Whether a ticker has no position, gain, order or new weight. Most of a panel's have none."""
+    has_news = position.shares != 0 or position.pnl != 0 or position.cost != 0
+    has_wish = position.barred != 0 or not (np.isnan(quote.weight) and np.isnan(position.order))
+    return not (has_news or has_wish)
+
+
 @folder_kernel
 def walk(
-    market: MarketArrays,
-    terms: Terms,
-    entries: Entries,
-    weights: Floats,
-    equity: float,
-    capital: Floats,
-    scratch: Floats,
-    quotes: NDArray[np.void],
+    run: Pass, weights: Floats, equity: float, capital: Floats, quotes: NDArray[np.void]
 ) -> float:
-    """Fill in ``entries`` and return the last equity, stopping early if that is not a positive
-    number.
+    """Fill in the pass's entries and return the last equity, stopping early if that is not a
+    positive number.
 
-    ``capital``, ``scratch`` and ``quotes`` are room to work in.
+    ``capital`` and ``quotes`` are room to work in.
     """
-    run = Pass(market, terms, entries, scratch)
+    market = run.market
+    terms = run.terms
+    entries = run.entries
     first = market.close.shape[1] - weights.shape[1]
     same_close = terms.fill == layout.SAME_CLOSE
     least_trade = LEAST_TRADE * equity
@@ -290,11 +332,10 @@ def walk(
         if row > 0:
             equity -= _accrue(run, bar, equity - long + short + margined, borrow_fee)
         _take_rates(run, bar)
-        slot = row % len(quotes)
+        slot = row % ROWS_AT_ONCE
         if slot == 0:
-            _copy_quotes(market, weights, bar, quotes)
-        if terms.max_gross < np.inf and not same_close:
-            funding.ration(run, bar, quotes[slot], equity)
+            _copy_quotes(run, weights, bar, quotes)
+        _before_fills(run, bar, quotes[slot], equity)
         # Each group is sized on the equity before, plus the gains that it can see. Adding those,
         # not taking the others away, keeps even rounding from leaking.
         for group in range(len(capital)):
@@ -302,16 +343,16 @@ def walk(
         for ticker, position in enumerate(entries.positions):
             if _mark(run, bar, ticker, quotes[slot, ticker]):
                 _through_bar(run, bar, ticker, quotes[slot, ticker])
-                if position.margined:
-                    _settle(run, bar, ticker)
-            for group in range(len(capital)):
-                if not market.unseen[group, ticker]:
-                    capital[group] += position.pnl - position.cost
-        if terms.n_baskets:
-            baskets.watch(run, bar, quotes[slot])
+            if position.pnl != position.cost:
+                for group in range(len(capital)):
+                    if not market.unseen[group, ticker]:
+                        capital[group] += position.pnl - position.cost
+        _after_fills(run, bar, quotes[slot], equity)
         gain = long = short = margined = borrow_fee = 0.0
         for ticker, position in enumerate(entries.positions):
             quote = quotes[slot, ticker]
+            if _is_idle(position, quote):
+                continue
             money = max(capital[market.group[ticker]], 0.0)
             _decide(run, bar, ticker, quote.weight, money, least_trade)
             if same_close and not np.isnan(position.order) and not np.isnan(quote.close):
