@@ -118,8 +118,8 @@ def long_series():
 
 
 def returns(options):
-    """Out-of-sample R² in % on each long series, with 100 trees refitted every 504 bars."""
-    study = qb.Study(**FEW_FITS | {"n_estimators": 100, "refit_every": 504})
+    """Out-of-sample R² in % on each long series, with 50 trees refitted every 504 bars."""
+    study = qb.Study(**FEW_FITS | {"n_estimators": 50, "refit_every": 504})
     rows = [study.run(prices, workspace=None).summary["r2_oos"] for prices in long_series()]
     table = 100 * pd.DataFrame(rows).dropna(axis=1)
     print(table.agg(["count", "median", "mean"]).to_string(float_format="{:.3f}".format))
