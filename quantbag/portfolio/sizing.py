@@ -206,7 +206,7 @@ def _weights(
         raise DataError(
             "There is no forecast on any bar, so there is nothing to trade. Use more bars."
         )
-    rows = _decision_rows(prices, has_forecast.any(axis=1), positions, horizon)
+    rows = _decision_rows(prices, np.asarray(has_forecast.any(axis=1)), positions, horizon)
     first = rows[0]
     trading = eligibility.trading
     covered = np.logical_or.accumulate(has_forecast) & trading

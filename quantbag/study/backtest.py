@@ -179,7 +179,8 @@ class Backtest:
             return eligibility.forecastable() & (np.arange(len(has_value)) >= start)[:, None]
         # Weights are traded when they come. A comparator that traded more often would pay more.
         trading = eligibility.trading
-        is_due = has_value.any(axis=1) | np.diff(trading, axis=0, prepend=False).any(axis=1)
+        comes_or_goes = np.diff(trading, axis=0, prepend=False)
+        is_due = np.asarray((has_value | comes_or_goes).any(axis=1))
         is_due[:start] = False
         is_due[start] = True
         return np.asarray(trading & is_due[:, None])

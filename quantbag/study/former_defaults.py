@@ -94,7 +94,6 @@ _TREES = (
 
 FORMER_DEFAULTS = (
     FormerDefault("0.2.0", Positions, {"rebalance_every": "horizon"}, _read_once_a_horizon),
-    FormerDefault("0.2.0", Positions, {"rule": "absolute"}, _divided_unasked),
     FormerDefault("0.2.0", Spec, {"fx": "none"}, lambda spec, _: spec.currency is None),
     FormerDefault("0.2.0", Positions, {"instrument_risk": "none"}),
     FormerDefault(
@@ -138,6 +137,7 @@ FORMER_DEFAULTS = (
     FormerDefault("0.2.0", Model, {"max_depth": 3, "shrinkage": "auto"}, _is_default_adaboost),
     FormerDefault("0.2.0", Positions, {"rule": "absolute"}, partial(_is_sized, relative=False)),
     FormerDefault("0.2.0", Positions, {"rule": "relative"}, partial(_is_sized, relative=True)),
+    FormerDefault("0.2.0", Positions, {"rule": "absolute"}, _divided_unasked),
     FormerDefault("0.2.0", Spec, {"adaptive_defaults": False}),
 )
 

@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 import quantbag as qb
 from quantbag.errors import DataError, LookAheadError, StudyError
 from quantbag.market import Listing
+from quantbag.study.former_defaults import with_former_defaults
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_bars, random_prices
 
@@ -214,6 +215,14 @@ def test_a_formula_of_positions_is_read_on_every_bar():
     assert_frame_equal(daily.trades, slow.trades)
     asked = backtest(fell, horizon=10, positions={"rebalance_every": "horizon"}).books["m"]
     assert len(asked.trades) < len(daily.trades) / 3
+
+
+def test_an_earlier_releases_record_trades_its_formula_as_it_did():
+    halves = qb.Formula(lambda prices: prices.close * 0 + [0.5, 0.5, 0, 0])
+    study = with_former_defaults(qb.Study(models={"m": halves}, horizon=5), "0.2.0")
+    weights = backtest_of(study, PRICES).books["m"].weights
+    assert_allclose(weights["T0"].iloc[::5], 0.125)
+    assert weights["T0"].count() == len(PRICES) / 5
 
 
 def inverse_volatility(prices):

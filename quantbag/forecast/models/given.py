@@ -105,7 +105,7 @@ def _lapsed(given: Bools, has_bar: Bools, horizon: int) -> Bools:
     def last_row_of(flags: Bools) -> np.ndarray:
         return np.maximum.accumulate(np.where(flags, rows, np.int32(-1)))
 
-    spoke = given.any(axis=1, keepdims=True)
+    spoke = np.asarray(given.any(axis=1, keepdims=True))
     last = last_row_of(spoke)
     gaps = np.where(np.roll(last, 1) >= 0, np.diff(last, axis=0, prepend=-1), 0)
     longest = np.maximum.accumulate(np.where(rows > 0, gaps, 0))

@@ -176,7 +176,7 @@ def study_events(
     table = pd.concat(tables, ignore_index=True)
     table.insert(0, "time", prices.index[table.pop("row")])
     table.insert(1, "ticker", prices.close.columns[table.pop("column")])
-    over = MODELS[model].words.format(market.benchmark or "the other tickers' mean")
+    over = MODELS[model].words.format(" and ".join(market.benchmark) or "the other tickers' mean")
     notes = [f"An abnormal return is a ticker's return less {over}.", *left_out, *notes]
     return EventFindings(
         summary=summary,
@@ -217,8 +217,8 @@ def _setting(market: MarketData, prices: Prices, before: int) -> _Setting:
     was_member = np.roll(market.eligibility.member, 1, axis=0)
     benchmark = None
     if market.benchmark:
-        close = market.loaded.close[market.loaded.find(market.benchmark)]
-        benchmark = close.ffill().reindex(prices.index).pct_change(fill_method=None).to_numpy()
+        close = market.loaded.close[list(market.benchmark)].ffill().reindex(prices.index)
+        benchmark = close.pct_change(fill_method=None).to_numpy() @ list(market.benchmark.values())
     return _Setting(returns, np.where(was_member, returns, np.nan), benchmark, before)
 
 
