@@ -114,6 +114,11 @@ def _guards(trial: Trial, bars: TrialReturns, fit: Alpha, is_significant: bool) 
         doubts["ruin"] = Doubt(
             "it lost all or nearly all of its capital", remedy="Hold smaller positions."
         )
+    elif is_significant and log_growth(bars.excess).sum() <= 0:
+        doubts["a loss"] = Doubt(
+            f"its book made {_total_return(bars):+.1%} in all, which is no more than cash",
+            remedy="Its alpha pays only with the market hedged, or with smaller positions.",
+        )
     if fit.obstacle:
         doubts["nothing to test"] = Doubt(
             f"it {fit.obstacle}", remedy="Use a rule that follows the forecasts more closely."

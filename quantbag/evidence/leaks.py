@@ -4,6 +4,9 @@ A table of future returns can be joined on by date, and no check of the code can
 predictors correlate with the return that follows by a few hundredths, and a leak under as much
 noise again by 0.7. So each column is set against the returns of many spans: for each ticker, across
 tickers, and for the market as a whole.
+
+Over months, a real drift can correlate as strongly. But a drift adds to the variance of long returns,
+where a leak explains the noise of the bars themselves.
 """
 
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
+from scipy.special import ndtr, stdtr
 
 from quantbag import timing
 from quantbag.timing import Bools, Floats, Ints
@@ -26,6 +29,8 @@ CHANCE = 1e-4
 """How seldom chance may give such a correlation, at one span."""
 SPANS = (1, 2, 5, 10, 21, 42, 63, 126, 252)
 PERIODS = {"W": "week", "M": "month", "Q": "quarter"}
+SLOW_BARS = 10
+"""From this span on, a drift is told from a leak."""
 LEAST_DATES = 20
 FEW_DATES = 150
 MOST_DATES = 2000
@@ -75,6 +80,7 @@ class Screen:
         spans += [self._of_bars(fills, lag, bars) for bars in sorted({1, horizon})]
         spans += [self._of_bars(closes, 1, 1), *self._of_calendar(closes, close.index)]
         self._spans = [span for span in spans if len(span.starts) >= LEAST_DATES]
+        self._log_closes = np.log(closes)
 
     def leak(self, values: Floats, among: int = 1) -> Leak | None:
         """The strongest sign of a leak in time x ticker ``values``, which are one ``among`` so many
@@ -89,12 +95,29 @@ class Screen:
             for leak in _leaks(
                 *self._pairs(values, next_rows[span.at_changes], span), span.name, CHANCE / among
             )
+            if not self._may_be_drift(leak, span)
         ]
         return max(
             found,
             key=lambda leak: (leak.ticker is None, not leak.averaged, abs(leak.correlation)),
             default=None,
         )
+
+    def _may_be_drift(self, leak: Leak, span: _Span) -> bool:
+        """Test whether long returns vary as much as a real drift of this strength would make them.
+
+        Their variance ratio (Lo and MacKinlay 1988) is 1 / (1 - correlation²) with a drift, and 1
+        with a leak. The line is drawn halfway, in logarithms.
+        """
+        n_bars = int(np.median(span.bars))
+        if n_bars < SLOW_BARS:
+            return False
+        logs = self._log_closes if leak.ticker is None else self._log_closes[:, [leak.ticker]]
+        moves = np.diff(logs, axis=0)
+        market = _mean(moves, 1)
+        parts = [moves, market if leak.averaged else moves - market]
+        ratio = max(_variance_ratio(part, span.starts, n_bars) for part in parts)
+        return bool(ratio**2 * (1 - leak.correlation**2) > 1)
 
     def _of_bars(self, prices: Floats, delay: int, bars: int) -> _Span:
         step = max(bars, -(-self._n_rows // self._most_dates))
@@ -134,6 +157,19 @@ class Screen:
         return np.where(usable, first, np.nan), np.where(usable, returns, np.nan)
 
 
+def _variance_ratio(moves: Floats, starts: Ints, n_bars: int) -> float:
+    """The variance of sums of ``n_bars`` moves, over that of as many independent ones.
+
+    Sums begin at the ``starts`` and between them, as a drift may change on any bar.
+    """
+    centred = np.nan_to_num(_scores(moves, 0))
+    firsts = np.unique(starts[:, None] + np.arange(4) * n_bars // 4)
+    firsts = firsts[firsts + n_bars < len(moves)]
+    totals, squares = (np.cumsum(values, axis=0) for values in (centred, centred**2))
+    independent = (squares[firsts + n_bars] - squares[firsts]).sum()
+    return float(np.square(totals[firsts + n_bars] - totals[firsts]).sum() / (independent or np.inf))
+
+
 def _next_row(flags: Bools) -> Ints:
     """For each cell, the first row from there on that is flagged; the number of rows if there is
     none.
@@ -153,8 +189,10 @@ def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
         products = _products(prepare(x, 0), prepare(y, 0), axis=0)
         each, p = _test(products)
         strong = (abs(each) >= STRONG) & (p <= chance / n_tickers)
+        most = 2 * strong.sum() > np.isfinite(each).sum()
+        if strong.any() and not most:
+            strong &= _chance_beside_others(each, np.isfinite(products).sum(0)) <= chance / n_tickers
         if strong.any():
-            most = 2 * strong.sum() > np.isfinite(each).sum()
             worst = int(np.argmax(np.where(strong, abs(each), 0)))
             yield (
                 Leak(float(np.median(each[strong])), span)
@@ -172,6 +210,17 @@ def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
         for view, (correlation, p_value) in enumerate(zip(*_test(np.hstack(views)), strict=True)):
             if abs(correlation) >= STRONG and p_value <= chance:
                 yield Leak(float(correlation), span, averaged=view == 2)
+
+
+def _chance_beside_others(correlations: Floats, n_dates: Ints) -> Floats:
+    """Return the p-value of each ticker's lead over the median one, by Fisher's transformation.
+
+    A real signal with a few events in each of many tickers is strong in one of them by chance.
+    """
+    fisher = np.arctanh(np.clip(correlations, -0.999999, 0.999999))
+    others = np.nanmedian(np.append(fisher, 0.0))
+    lead = abs(fisher) - np.maximum(np.sign(fisher) * others, 0)
+    return np.asarray(2 * ndtr(-lead * np.sqrt(np.maximum(n_dates - 3, 0))))
 
 
 def _ranks(values: Floats, axis: int) -> Floats:

@@ -9,6 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+STRAY_OPEN = "The open lies far from the close before and from the bar's own close."
+"""The reason of a doubt about an open alone, which leaves the closes as they are."""
+
 
 class DoubtfulMove(NamedTuple):
     time: pd.Timestamp
@@ -40,7 +43,7 @@ def doubts_within(doubts: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:
 def moves_taken_out(
     doubts: pd.DataFrame, frames: Mapping[str, pd.DataFrame]
 ) -> dict[str, pd.DataFrame]:
-    """Rescale the adjusted ``frames``, by field, from each doubtful bar on.
+    """Rescale the adjusted ``frames``, by field, from each doubtful bar on; drop stray opens.
 
     The money traded stays as it was.
     """
@@ -50,8 +53,12 @@ def moves_taken_out(
     columns = close.columns.get_indexer(doubts["ticker"])
     # Only the doubted tickers are worked on.
     doubted, columns = np.unique(columns, return_inverse=True)
+    is_open = (doubts["reason"] == STRAY_OPEN).to_numpy()
+    strays = rows[is_open], columns[is_open]
+    rows = rows[~is_open]
+    columns = columns[~is_open]
     steps = np.ones((len(close), len(doubted)), order="F")
-    np.divide.at(steps, (rows, columns), 1 + doubts["move"].to_numpy())
+    np.divide.at(steps, (rows, columns), 1 + doubts["move"].to_numpy()[~is_open])
     scale = steps.cumprod(axis=0)
     open_, high, low, last = (
         frames[name].to_numpy()[:, doubted] * scale for name in ("open", "high", "low", "close")
@@ -60,13 +67,20 @@ def moves_taken_out(
     # A move that came after the open, as a mistyped close does, left that bar's open on the old
     # scale.
     cells = rows, columns
-    before = pd.DataFrame(last).ffill().to_numpy()[np.maximum(rows - 1, 0), columns]
+    closes_before = pd.DataFrame(last).ffill().shift().to_numpy()
+    before = closes_before[cells]
     old_open = open_[cells] / steps[cells]
     after_open = abs(np.log(old_open / before)) < abs(np.log(open_[cells] / before))
     cells = rows[after_open], columns[after_open]
     open_[cells] = old_open[after_open]
     high[cells] = np.maximum(open_[cells], last[cells])
     low[cells] = np.minimum(open_[cells], last[cells])
+
+    # A stray open is its bar's high or low too.
+    was_high = open_[strays] > last[strays]
+    high[strays] = np.where(was_high, np.fmax(closes_before[strays], last[strays]), high[strays])
+    low[strays] = np.where(was_high, low[strays], np.fmin(closes_before[strays], last[strays]))
+    open_[strays] = np.nan
 
     volume = frames["volume"].to_numpy()[:, doubted] / scale
     rescaled = {"open": open_, "high": high, "low": low, "close": last, "volume": volume}

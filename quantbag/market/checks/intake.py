@@ -15,6 +15,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market.checks.bars import GOOD_START, Bars, Note, stamp
 from quantbag.market.checks.decisions import Decisions
+from quantbag.market.checks.opens import stray_opens
 from quantbag.market.checks.quality import Checked, examine
 from quantbag.market.doubts import DoubtfulMove
 from quantbag.market.options import ReadOptions
@@ -195,6 +196,13 @@ class Intake:
         for doubt in self.doubts():
             row = max(indexes[doubt.ticker].searchsorted(doubt.time, "right") - 1, 0)
             doubts.append(doubt._replace(time=bars[doubt.ticker].index[row]))
+        notes = [*_doubts_note(doubts), *notes, *self.summary()]
+        opens = self._stray_opens(bars)
+        if opens:
+            notes.append(
+                f"Opens that may be misprints are listed in prices.doubts: {len(opens):,}, in "
+                f"{listed(dict.fromkeys(doubt.ticker for doubt in opens))}."
+            )
         if self.unusable:
             log.warning("Left out as unusable: %s. The notes say why.", listed(self.unusable))
         final_returns = {
@@ -202,15 +210,23 @@ class Intake:
             for name, checked in self.checked.items()
             if checked.final_return is not None
         }
-        notes = [*_doubts_note(doubts), *notes, *self.summary()]
         return Prices.from_bars(
             bars,
             listings=listings,
             notes=notes,
             source=source,
-            doubts=doubts,
+            doubts=[*doubts, *opens],
             final_returns=final_returns,
         )
+
+    def _stray_opens(self, bars: Mapping[str, pd.DataFrame]) -> list[DoubtfulMove]:
+        """List the doubtful opens. They leave the closes sound, so they refuse no load."""
+        return [
+            doubt
+            for ticker, frame in bars.items()
+            for doubt in stray_opens(ticker, frame)
+            if not self._decisions.about(ticker).is_real(doubt.time.date())
+        ]
 
 
 def summarised(notes: Iterable[tuple[str, Note]]) -> list[str]:

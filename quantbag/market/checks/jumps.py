@@ -17,12 +17,12 @@ from quantbag.market.sessions import LONG_BARS, within_a_day
 from quantbag.timing import Floats
 
 _NOTABLE = 0.2
-_LARGE = np.log(1.35)
+LARGE = np.log(1.35)
 _HUGE = np.log(2.75)
 _BEYOND_BELIEF = np.log(30)
 _RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200, 1000])
 _FINE_TICKS = (0.005, 0.001, 0.0005, *(10.0**-places for places in range(4, 9)))
-_UNDONE_WITHIN = 10
+UNDONE_WITHIN = 10
 _STALE = 2
 """A close that is repeated this many times is stale."""
 Fault = tuple[str, str]
@@ -49,7 +49,7 @@ class Jumps:
         """Doubt each move that looks like a fault, and note the largest that do not."""
         bars = self.bars
         self._check_adjustments()
-        large = np.flatnonzero(abs(self.move) >= _LARGE).tolist()
+        large = np.flatnonzero(abs(self.move) >= LARGE).tolist()
         unsettled = [
             row
             for row in large
@@ -68,7 +68,7 @@ class Jumps:
         """Doubt the move back from each false price: taking out only one would leave a return."""
         move = self.move
         for row in faulty:
-            near = [other for other in candidates if abs(other - row) <= _UNDONE_WITHIN]
+            near = [other for other in candidates if abs(other - row) <= UNDONE_WITHIN]
             mirrors = [other for other in near if abs(move[other] + move[row]) < abs(move[row]) / 4]
             if mirrors and set(mirrors).isdisjoint(faulty):
                 nearest = min(mirrors, key=lambda other: abs(other - row))

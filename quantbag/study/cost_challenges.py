@@ -1,0 +1,108 @@
+"""The challenges to costs and rates that the user did not give, and the data cannot show."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.evidence import Doubt
+from quantbag.market.prices import FIELDS
+from quantbag.portfolio.borrowing import EASY_FEE, estimated_fees
+from quantbag.portfolio.costs import BASIS_POINT, accrual
+from quantbag.portfolio.spreads import BLOCK, spreads_in_hindsight
+from quantbag.study.run import Run
+from quantbag.words import listed
+
+UNKNOWN_RATE = 0.05
+"""What cash may have earned where no rate is given. American bills have often paid that much."""
+CASH_VOLATILITY = 0.015
+"""A fund that moves less than this in a year holds bills, and its return shows their rate."""
+LEAST_GAIN = 1e-4
+HARD_TO_BORROW = 2 * EASY_FEE
+STALE_SHARE = 0.05
+STALE_BARS = 250
+
+
+def cash_rate(run: Run) -> dict[str, Doubt]:
+    """Money at work earns the cash rate as part of its return, which passes for alpha.
+
+    A rate that is left out changes alpha by that rate times the exposure that beta does not
+    account for.
+    """
+    costs = run.backtest.costs
+    index = run.backtest.index
+    per_year = timing.bars_per_year(index)
+    returns = run.prices.close.loc[index, ~run.prices.margined].pct_change(fill_method=None)
+    is_cash = returns.std() * np.sqrt(per_year) < CASH_VOLATILITY
+    rates = [0.0, *(returns.mean()[is_cash] * per_year)]
+    if "risk_free" not in costs.model_fields_set:
+        rates.append(UNKNOWN_RATE)
+    left_out = max(rates) - accrual(index, costs.risk_free).mean() * per_year
+    doubts = {}
+    for model, active in run.active_weights.items():
+        gain = max(left_out, 0.0) * active.money_at_work
+        if gain > LEAST_GAIN:
+            what = f"the {gain:.2%} a year that is only interest if cash earned {max(rates):.1%}"
+            remedy = "Give what cash earned as risk_free, under costs."
+            doubts[model] = Doubt(what, active.less(gain), remedy=remedy)
+    return doubts
+
+
+def hard_to_borrow(run: Run) -> dict[str, Doubt]:
+    """A cheap or thin share may cost far more to borrow than its estimate, or not be lent at all."""
+    backtest = run.backtest
+    if backtest.costs.borrow_bps is not None:
+        return {}
+    prices = run.prices
+    fees = estimated_fees(prices)[:, np.arange(len(prices)) // BLOCK].T
+    is_hard = pd.DataFrame(fees > HARD_TO_BORROW, prices.index, prices.close.columns)
+
+    def hard_shorts(weights: pd.DataFrame) -> pd.DataFrame:
+        return (weights < 0) & is_hard.loc[weights.index]
+
+    tickers = {model: hard_shorts(book.weights).sum() for model, book in backtest.books.items()}
+    models = [model for model, counts in tickers.items() if counts.any()]
+    if not models:
+        return {}
+    rerun = backtest.only(models).under(reweigh=lambda weights: weights.mask(hard_shorts(weights), 0))
+    doubts = {}
+    for model, trial in rerun.trials.items():
+        most_shorted = tickers[model][tickers[model] > 0].sort_values(ascending=False).index
+        what = f"its shorts in cheap or thin shares ({listed(most_shorted, 3)})"
+        doubts[model] = Doubt(what, trial, remedy="Give their fees as borrow_bps, under costs.")
+    return doubts
+
+
+def spreads(run: Run) -> dict[str, Doubt]:
+    """The spread that a book paid rests on past bars, and needs strong evidence from them."""
+    backtest = run.backtest
+    if backtest.costs.spread_bps is not None:
+        return {}
+    bps = pd.Series(spreads_in_hindsight(run.prices) / BASIS_POINT, run.prices.tickers)
+    bps = bps[bps > 0].clip(upper=5000).sort_values(ascending=False)
+    if bps.empty:
+        return {}
+    trials = backtest.under(costs=backtest.costs.replace(spread_bps=bps.to_dict())).trials
+    what = f"the spreads that the bounce of {listed(bps.index, 3)} shows over the whole sample"
+    remedy = "Give the quoted spreads as spread_bps, under costs."
+    return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}
+
+
+def stale_closes(run: Run) -> dict[str, Doubt]:
+    """A close that repeats, with no volume to show a trade, is a price that is known to be old."""
+    prices = run.prices
+    is_unmoved = (prices.close / prices.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
+    is_stale = is_unmoved & ~(prices.volume > 0) & ~(prices.high > prices.low)
+    counts = is_stale.groupby(np.arange(len(prices)) // STALE_BARS).sum()
+    is_stale &= counts.max() >= STALE_SHARE * prices.close.count().clip(1, STALE_BARS)
+    if not is_stale.any(axis=None):
+        return {}
+    frames: dict[str, Any] = {name: getattr(prices, name).mask(is_stale) for name in FIELDS}
+    trials = run.backtest.under(replace(prices, **frames)).trials
+    n_stale = is_stale.sum()
+    tickers = listed(n_stale[n_stale > 0].sort_values(ascending=False, kind="stable").index, 3)
+    what = f"the fills at closes of {tickers} that only repeat the one before"
+    remedy = "Load the volumes, which show whether anything traded."
+    return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}

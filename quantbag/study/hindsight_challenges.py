@@ -1,0 +1,221 @@
+"""The challenges to data that were put together after the fact.
+
+Survivors, prices divided by later splits, missing dividends and today's groups all pay through a
+few known tilts. Where the data show the symptom, an edge must hold without what those tilts earned.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+from quantbag.evidence import Doubt
+from quantbag.evidence.means import mean_test
+from quantbag.market import Eligibility, Prices, symptoms
+from quantbag.market.point_in_time.groups import across_tickers, ranks
+from quantbag.study.active_weights import ActiveWeights
+from quantbag.study.run import Run
+from quantbag.timing import Bools, Floats
+
+MOST_PERIODS = 200
+STEPS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
+"""The shares of the tickers, most flattered first, that may each earn a premium over the rest."""
+VOLATILITY_BARS = 63
+LEAST_GAIN = 1e-4
+"""A doubt that is worth less than this a year is not raised."""
+FIXED_SHARE = 0.8
+"""A book is a fixed tilt if its mean weights hold this share of its squared active weights."""
+CLEAR_T = 2.0
+MARKET_YIELD = 0.03
+HIGHEST_YIELD = 0.1
+"""The dividend yields that prices with none may hide: the market's, and a single share's."""
+
+Trait = Callable[[Prices], pd.DataFrame]
+"""Time x ticker, and lowest for the tickers whose later returns hindsight flatters most."""
+
+
+def _price(prices: Prices) -> pd.DataFrame:
+    return prices.quoted_close
+
+
+def _adjusted_price(prices: Prices) -> pd.DataFrame:
+    return prices.close
+
+
+def _growth(prices: Prices) -> pd.DataFrame:
+    return prices.close / prices.close.bfill().iloc[0]
+
+
+def _growth_in_group(prices: Prices) -> pd.DataFrame:
+    return across_tickers(_growth(prices), prices, "rank", by_group=True)
+
+
+def _share_of_peak(prices: Prices) -> pd.DataFrame:
+    return prices.close / prices.close.cummax()
+
+
+def _size(prices: Prices) -> pd.DataFrame:
+    return prices.traded_value.rolling(VOLATILITY_BARS, min_periods=1).mean()
+
+
+def _calm(prices: Prices) -> pd.DataFrame:
+    moves = prices.close.pct_change(fill_method=None).abs()
+    return -moves.rolling(VOLATILITY_BARS, min_periods=5).mean()
+
+
+def survivors(run: Run) -> dict[str, Doubt]:
+    """Among survivors, what was cheap, fallen, small or wild must have done well to be there."""
+    if not symptoms.has_only_survivors(run.prices, run.market.outside.membership):
+        return {}
+    what = "that cheap, fallen, small and volatile tickers gave it, as few or none ever end"
+    remedy = (
+        "Add the tickers that were delisted, or if there were none, set vouch = ['survivors']."
+    )
+    traits = [_price, _adjusted_price, _growth, _share_of_peak, _size, _calm]
+    return _without_premiums(run, traits, what, remedy)
+
+
+def price_levels(run: Run) -> dict[str, Doubt]:
+    """A price that was divided by later splits is low because the share went on to rise."""
+    is_divided = not symptoms.shows_splits(run.prices)
+    traits = [_price, _adjusted_price] if is_divided else [_adjusted_price]
+    if not (is_divided or symptoms.is_adjusted_backwards(run.prices)):
+        return {}
+    what = "that low prices gave it, as they may have been divided by later splits"
+    remedy = (
+        "Load the closes as they were quoted, with their splits; or if these are, set "
+        "vouch = ['price levels']."
+    )
+    return _without_premiums(run, traits, what, remedy)
+
+
+def undated_groups(run: Run) -> dict[str, Doubt]:
+    """If a group is where its members ended up, those that lag it must catch up."""
+    grouping = run.market.outside.grouping
+    if not grouping or grouping.dated:
+        return {}
+    what = "that the laggards of each group gave it, as the groups may be those of today"
+    remedy = "Date the groups, or if they never changed, set vouch = ['undated groups']."
+    return _without_premiums(run, [_growth_in_group], what, remedy)
+
+
+def _without_premiums(
+    run: Run, traits: Sequence[Trait], what: str, remedy: str
+) -> dict[str, Doubt]:
+    """Take from each model what it earned by holding tickers with these traits."""
+    if symptoms.are_shares(run.prices).sum() < 2:
+        return {}
+    starts = np.unique(np.linspace(0, len(run.backtest.index) - 2, MOST_PERIODS, dtype=int))
+    by_reading: dict[Prices, Floats] = {}
+    doubts = {}
+    for model, active in run.active_weights.items():
+        if active.prices not in by_reading:
+            by_reading[active.prices] = _premiums(active, traits, starts)
+        held = np.add.reduceat(active.weights, starts)
+        gain = (held * by_reading[active.prices]).sum() / len(active.weights) * active.bars_per_year
+        if gain > LEAST_GAIN:
+            doubts[model] = Doubt(f"the {gain:.1%} a year {what}", active.less(gain), remedy=remedy)
+    return doubts
+
+
+def _premiums(active: ActiveWeights, traits: Sequence[Trait], starts: np.ndarray) -> Floats:
+    """Period x ticker: the return a bar, over the mean share's, that the traits explain.
+
+    It is a step function of each trait's rank, fitted to the whole sample by least squares. Steps
+    may only go the way that hindsight pays, so that a trend, say, keeps all that it earned.
+    """
+    prices = active.prices
+    rows = len(prices) - len(active.returns) - 1 + starts
+    counts = Eligibility(prices).trading[rows] & symptoms.are_shares(prices)
+    n_bars = np.diff(starts, append=len(active.returns))[:, None]
+    returns = _less_the_mean(np.add.reduceat(active.returns, starts) / n_bars, counts)
+    steps = []
+    for trait in traits:
+        places = ranks(trait(prices).ffill().iloc[rows].where(counts))
+        steps += [_less_the_mean(places <= share, counts) for share in STEPS]
+    design = np.array(steps).reshape(len(steps), -1)
+    # The normal equations keep the problem small, however many tickers there are.
+    variances, axes = np.linalg.eigh(design @ design.T)
+    kept = variances > 1e-9 * variances.max()
+    if not kept.any():
+        return np.zeros(counts.shape)
+    lengths = np.sqrt(variances[kept])
+    moments = axes[:, kept].T @ (design @ returns.ravel())
+    heights = nnls(lengths[:, None] * axes[:, kept].T, moments / lengths, maxiter=10_000)[0]
+    return np.asarray(heights @ design).reshape(counts.shape)
+
+
+def _less_the_mean(values: Floats | Bools, counts: Bools) -> Floats:
+    """Centre each row on the cells that count, and zero the others."""
+    means = (values * counts).sum(axis=1) / np.maximum(counts.sum(axis=1), 1)
+    return np.asarray((values - means[:, None]) * counts)
+
+
+def fixed_tilt(run: Run) -> dict[str, Doubt]:
+    """A standing preference among tickers is one choice, which may have been made knowing the end.
+
+    Today's weights or groups are such a choice, however many bars they are applied to.
+    """
+    if len(run.prices.tickers) < 2:
+        return {}
+    doubts = {}
+    for model in run.models_not_vouched_for:
+        active = run.active_weights[model.name]
+        is_fixed = _is_fixed(active)
+        gain = _gain_of_tilt(active)
+        has_own_rule = callable(run.backtest.positions[model.name].rule)
+        if gain > LEAST_GAIN and (
+            (is_fixed and (has_own_rule or run.inputs.reads_outside(model)))
+            or run.inputs.knows_tickers(model)
+        ):
+            what = f"the {gain:.1%} a year from favouring the same tickers throughout"
+            remedy = (
+                "Give the weights or groups as they stood on each date; or if the choice was made "
+                f"before the first bar, set vouch = [{model.name!r}]."
+            )
+            doubts[model.name] = Doubt(what, active.less(gain), remedy=remedy)
+    return doubts
+
+
+def missing_dividends(run: Run) -> dict[str, Doubt]:
+    """Without its dividends, a share that pays seems to lag, and a short in it seems to gain."""
+    are_shares = symptoms.are_shares(run.prices)
+    if not are_shares.any() or symptoms.shows_dividends(run.prices):
+        return {}
+    doubts = {}
+    for model, active in run.active_weights.items():
+        mean_weights = active.weights[:, are_shares].mean(axis=0)
+        of_payers = min(_gain_of_tilt(active), -HIGHEST_YIELD * mean_weights.clip(max=0).sum())
+        owed = max(of_payers, -MARKET_YIELD * mean_weights.sum())
+        if owed > LEAST_GAIN:
+            what = f"the {owed:.1%} a year that may be dividends which the prices leave out"
+            remedy = (
+                "Load the dividends, or both the quoted and the adjusted close; or if these "
+                "prices include them, set vouch = ['missing dividends']."
+            )
+            doubts[model] = Doubt(what, active.less(owed), remedy=remedy)
+    return doubts
+
+
+def _is_fixed(active: ActiveWeights) -> bool:
+    squares = np.square(active.weights).sum(axis=1).mean()
+    return bool(np.square(_mean_so_far(active)[-1]).sum() >= FIXED_SHARE * squares)
+
+
+def _gain_of_tilt(active: ActiveWeights) -> float:
+    """Return what a model's mean weights earned in a year, if that is more than chance.
+
+    The mean of the whole sample would credit any trend with a tilt towards what rose. So unless
+    the book hardly changes, each bar is held at the mean of the weights before it.
+    """
+    tilts = _mean_so_far(active)
+    if _is_fixed(active):
+        return float((active.returns @ tilts[-1]).mean() * active.bars_per_year)
+    test = mean_test((tilts * active.returns).sum(axis=1), 1)
+    return test.mean * active.bars_per_year if test.t >= CLEAR_T else 0.0
+
+
+def _mean_so_far(active: ActiveWeights) -> Floats:
+    n_bars = np.arange(1, len(active.weights) + 1)[:, None]
+    return np.asarray(active.weights.cumsum(axis=0) / n_bars)

@@ -1,0 +1,98 @@
+"""The challenges to what a study was told from outside the prices."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from quantbag.evidence import Doubt, alpha
+from quantbag.market import Prices
+from quantbag.market.columns import Columns
+from quantbag.market.point_in_time.join import Joined
+from quantbag.market.point_in_time.periods import DAY, micros
+from quantbag.study.leaks import dated_costs
+from quantbag.study.run import Run, run_study
+from quantbag.timing import YEAR
+from quantbag.words import listed
+
+HIGHEST_RATIO = 6.0
+"""The yearly alpha, over its volatility, beyond which outside inputs are not believed."""
+MARGIN = 2.0
+"""The standard errors by which a model must pass that."""
+FILING_DAYS = {3: (60, 90), 12: (90, 120)}
+"""By the months of a period: the days after it within which many firms have not yet reported, and
+those by which nearly all have. American firms have 40 to 45 for a quarter, and 60 to 90 for a year.
+"""
+FIRST_REPORTS = 10
+"""Few firms report within this many days, so dates of publication that soon are something else."""
+
+
+def too_good(run: Run) -> dict[str, Doubt]:
+    """A leak under much noise shows in no correlation, but over many tickers it hardly ever loses."""
+    index = run.backtest.index
+    years = (index[-1] - index[0]) / YEAR
+    doubts = {}
+    for model in run.models_not_vouched_for:
+        t = alpha(run.backtest.trials[model.name]).t
+        if t - MARGIN <= HIGHEST_RATIO * np.sqrt(years):
+            continue
+        has_own_rule = callable(run.backtest.positions[model.name].rule)
+        if has_own_rule or dated_costs(run.spec, run.prices) or run.inputs.reads_outside(model):
+            doubts[model.name] = Doubt(
+                f"its alpha is {t / np.sqrt(years):.0f} times its volatility, which is too good to "
+                "be true of inputs from outside the prices",
+                remedy=(
+                    "Check when each input was known, and if all are sound set "
+                    f"vouch = [{model.name!r}]."
+                ),
+            )
+    return doubts
+
+
+def early_accounts(run: Run) -> dict[str, Doubt]:
+    """Run the study again, with figures for quarters and years held back until they were filed."""
+    outside = run.market.outside
+    days_early = {id(joined): _days_early(joined) for joined in outside.joined}
+    delays = {name: days_early[id(joined)] for name, (joined, _) in outside.columns.items()}
+    delays = {name: days for name, days in delays.items() if days}
+    if not delays:
+        return {}
+    market = replace(
+        run.market,
+        loaded=_with_tables_late(run.market.loaded, delays),
+        traded=_with_tables_late(run.prices, delays),
+    )
+    first_row = len(run.prices) - len(run.backtest.index)
+    trials = run_study(run.spec, market, None, first_row=first_row).backtest.trials
+    what = f"seeing {listed(delays, 3)} up to {max(delays.values())} days before accounts are filed"
+    remedy = (
+        "Give each row's date of publication as known_at; or if they are no accounts, set "
+        "vouch = ['early accounts']."
+    )
+    return {model: Doubt(what, trials[model], remedy=remedy) for model in run.backtest.books}
+
+
+def _days_early(joined: Joined) -> int:
+    """Return how long before nearly all firms have filed a table is read; 0 if it is in time."""
+    rows = joined.rows
+    dates = rows.time.wall
+    gaps = np.diff(micros(dates))[np.diff(rows.series) == 0] / DAY
+    ends_periods = np.mean((dates.day >= 24) | (dates.day <= 3)) >= 0.8
+    months = round(float(np.median(gaps[gaps > 0])) / 30.4) if (gaps > 0).any() else 0
+    if not ends_periods or months not in FILING_DAYS:
+        return 0
+    counted_from = joined.months_a_row(np.ones(len(dates), bool))
+    known = joined.arrivals(joined.markets[0][0], counted_from).known
+    delay = np.median(known - joined.period_ends(months)) / DAY
+    too_soon, filed = FILING_DAYS[months]
+    return round(filed - delay) if delay < (FIRST_REPORTS if rows.known else too_soon) else 0
+
+
+def _with_tables_late(prices: Prices, delays: dict[str, int]) -> Prices:
+    def late(name: str) -> pd.DataFrame:
+        frame = prices.tables[name]
+        then = frame.index - pd.Timedelta(days=delays.get(name, 0))
+        return frame.reindex(then, method="ffill").set_axis(frame.index)
+
+    return replace(prices, tables=Columns({name: partial(late, name) for name in prices.tables}))
