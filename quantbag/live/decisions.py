@@ -50,7 +50,7 @@ def catch_up(backtest: Backtest, published: pd.DataFrame, new: pd.DataFrame) -> 
     """
     weights = pd.Series(np.nan, new.index)
     for model, holds in new[new["weight"].isna()].groupby("model"):
-        book = backtest.books[str(model)]
+        book = backtest.as_loaded.books[str(model)]
         has_weight = book.weights.notna()
         decided = has_weight.loc[::-1, has_weight.any()].idxmax()
         targets = published[(published["model"] == model) & published["target"].notna()]

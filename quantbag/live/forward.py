@@ -200,9 +200,8 @@ def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
 
 
 def _trial(backtest: Backtest, model: str, growth: pd.Series) -> Trial:
-    curves = pd.DataFrame(
-        {"equity": growth, "always_long": backtest.comparators[model].equity.reindex(growth.index)}
-    )
+    always_long = backtest.as_loaded.comparators[model].equity
+    curves = pd.DataFrame({"equity": growth, "always_long": always_long.reindex(growth.index)})
     return trial_of(model, curves, backtest.costs, horizon=1, fill="next_open")
 
 

@@ -26,6 +26,8 @@ THIN = 2e6
 """Below this value traded in a day it doubles with each halving."""
 DEEP = 20e6
 """From this value a share is easy to borrow at any price, which may only reflect later splits."""
+REBASED = 0.15
+"""Series with no volume that all begin this near to 1 are indices, and not prices."""
 TRADING_DAYS = 252
 
 
@@ -39,6 +41,9 @@ def estimated_fees(prices: Prices) -> Floats:
     price, value = _price_and_value(*map(by_ticker, panels))
     value *= timing.bars_per_year_so_far(prices.index)[::BLOCK] / TRADING_DAYS
     value[~counts_shares(prices)] = np.nan
+    first_closes = prices.quoted_close.iloc[0].dropna()
+    if (abs(first_closes - 1) < REBASED).all():
+        price[np.isnan(value)] = np.nan
     by_price = np.where(value >= DEEP, 1.0, (CHEAP / price) ** 2)
     multiple = np.fmax(np.fmax(by_price, THIN / value), 1.0)
     multiple[(prices.instruments["kind"] != "share").to_numpy()] = 1.0

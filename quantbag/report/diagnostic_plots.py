@@ -76,7 +76,7 @@ def quantiles(result: Result, n: int) -> pd.DataFrame:
     """Return the table of ``n`` quantiles, which is empty with fewer tickers than that."""
     if len(result.provenance["data"]["tickers"]) < n:
         return result.table("quantiles")[:0]
-    return result.cautious_quantiles(n)
+    return result.quantiles(n)
 
 
 def quantile_spreads(result: Result, n: int) -> pd.DataFrame:

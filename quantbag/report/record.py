@@ -26,7 +26,7 @@ class Record:
 
     @classmethod
     def of(cls, forward: Forward, backtest: Backtest) -> Self:
-        standing = next_orders(backtest, forward.books or backtest.books)
+        standing = next_orders(backtest, forward.books or backtest.as_loaded.books)
         # Its orders would be a paper account's, and its forecasts today's.
         standing = standing.drop(columns=["order", "order_value", "forecast"])
         published = forward.latest[["model", "ticker", "forecast", "published_at", "late"]]

@@ -1,6 +1,6 @@
 """Forecasts traded: each model's book, beside its comparator's and the benchmark's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,17 +12,25 @@ from quantbag import portfolio, timing
 from quantbag.errors import StudyError
 from quantbag.evidence import Trial
 from quantbag.forecast import Prediction, signal_of
+from quantbag.forecast.labels.doubtful import without_doubts
 from quantbag.market import MarketData, Prices
+from quantbag.market.derived import derived, settle
 from quantbag.portfolio import Book, Costs, Positions, active
 from quantbag.portfolio.rules import always_long
 from quantbag.study.readings import Reading, trial_of, worse
+
+
+@derived
+def _without_doubts(prices: Prices) -> Prices:
+    return settle(prices.without_doubts())
 
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
     """Trades each model's forecasts, and keeps its book, its comparator's and the benchmark's.
 
-    Mappings are by model, and all models start on one bar.
+    Mappings are by model, and all models start on one bar. Where the prices have doubtful moves,
+    the weights are traded with and without them, and each model gets the reading that ends worse.
     """
 
     name: str
@@ -40,24 +48,38 @@ class Backtest:
     """The fraction lost on a long position that is written off with no final return, likewise."""
     original: "Backtest | None" = None
     """The backtest whose weights this one trades again, under a doubt."""
+    reweigh: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    """What that doubt does to the models' weights."""
 
-    @property
+    @cached_property
     def index(self) -> pd.DatetimeIndex:
         """The bars from the first forecast on."""
+        if self.original:
+            return self.original.index
         first_row = min(prediction.row[0] for prediction in self.predictions.values())
         return self.market.traded.index[first_row:]
 
     @cached_property
+    def as_loaded(self) -> Reading:
+        """The accounts on the prices as they were loaded. Orders come from these."""
+        return Reading(self._books(), self._comparators())
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        """The accounts on the prices as loaded, then without the doubtful moves, if any."""
+        prices = self.market.traded
+        if prices.doubts.empty:
+            return [self.as_loaded]
+        return [self.as_loaded, self.under(_without_doubts(prices)).as_loaded]
+
+    @cached_property
+    def reading_of(self) -> dict[str, Reading]:
+        """Each model's reading, from which all its figures come."""
+        return {model: worse(self.readings, model) for model in self.predictions}
+
+    @cached_property
     def books(self) -> dict[str, Book]:
-        if self.original:
-            return {
-                model: self.simulate(book.weights, model)
-                for model, book in self.original.books.items()
-            }
-        return {
-            model: self.simulate(self._late(self._weights(model)), model)
-            for model in self.predictions
-        }
+        return {model: reading.books[model] for model, reading in self.reading_of.items()}
 
     @cached_property
     def comparators(self) -> dict[str, Book]:
@@ -65,8 +87,35 @@ class Backtest:
 
         A comparator has no exits or limit entries, so those are judged as part of the strategy.
         """
+        return {model: reading.comparators[model] for model, reading in self.reading_of.items()}
+
+    @cached_property
+    def curves(self) -> dict[str, pd.DataFrame]:
+        """``equity``, ``gross_equity`` and ``always_long``."""
+        return {model: reading.curves[model] for model, reading in self.reading_of.items()}
+
+    def scored(self, model: str) -> Prediction:
+        """A model's forecasts, with no outcome that its reading leaves out."""
+        prediction = self.predictions[model]
+        if self.reading_of[model] is self.as_loaded:
+            return prediction
+        return replace(prediction, labels=without_doubts(prediction.labels, self.market.traded))
+
+    def _books(self) -> dict[str, Book]:
         if self.original:
-            return self._traded_again(self.original.comparators)
+            reweigh = self.reweigh or (lambda weights: weights)
+            return {
+                model: self.simulate(reweigh(book.weights), model)
+                for model, book in self.original.as_loaded.books.items()
+            }
+        return {
+            model: self.simulate(self._late(self._weights(model)), model)
+            for model in self.predictions
+        }
+
+    def _comparators(self) -> dict[str, Book]:
+        if self.original:
+            return self._traded_again(self.original.as_loaded.comparators)
         books: dict[str, Book] = {}
         for model in self.predictions:
             twins = [other for other in books if self._same_comparator(model, other)]
@@ -100,23 +149,6 @@ class Backtest:
         return portfolio.simulate(prices, weights, costs=costs, cash=self.cash, fill=self.fill)
 
     @cached_property
-    def readings(self) -> list[Reading]:
-        """The accounts on the prices as loaded, then without the doubtful moves, if any."""
-        prices = self.market.traded
-        backtests = [self]
-        if not prices.doubts.empty:
-            backtests.append(self.under(prices.without_doubts()))
-        return [Reading(backtest.books, backtest.comparators) for backtest in backtests]
-
-    @cached_property
-    def curves(self) -> dict[str, pd.DataFrame]:
-        """``equity``, ``gross_equity`` and ``always_long``, on each model's worse reading."""
-        return {
-            model: worse(*(reading.curves[model] for reading in self.readings))
-            for model in self.books
-        }
-
-    @cached_property
     def trials(self) -> dict[str, Trial]:
         return self.trials_of(self.curves)
 
@@ -131,6 +163,17 @@ class Backtest:
         """The same weights, traded at other ``prices`` or on other terms."""
         market = self.market if prices is None else replace(self.market, traded=prices)
         return replace(self, market=market, original=self, delay_bars=0, **changes)
+
+    def only(self, models: Collection[str]) -> "Backtest":
+        """The same backtest of fewer models, with their accounts as they stand."""
+        fewer = replace(
+            self,
+            predictions={model: self.predictions[model] for model in models},
+            positions={model: self.positions[model] for model in models},
+        )
+        readings = [reading.only(models) for reading in self.readings]
+        vars(fewer).update(index=self.index, as_loaded=readings[0], readings=readings)
+        return fewer
 
     def _traded_again(self, books: Mapping[str, Book]) -> dict[str, Book]:
         """Simulate the books' weights on this backtest's terms. A shared book stays shared."""

@@ -12,7 +12,7 @@ from quantbag.market.prices import FIELDS
 from quantbag.portfolio.borrowing import EASY_FEE, estimated_fees
 from quantbag.portfolio.costs import BASIS_POINT, accrual
 from quantbag.portfolio.spreads import BLOCK, spreads_in_hindsight
-from quantbag.study.run import Run
+from quantbag.study.suspects import Suspects
 from quantbag.words import listed
 
 UNKNOWN_RATE = 0.05
@@ -25,7 +25,7 @@ STALE_SHARE = 0.05
 STALE_BARS = 250
 
 
-def cash_rate(run: Run) -> dict[str, Doubt]:
+def cash_rate(run: Suspects) -> dict[str, Doubt]:
     """Money at work earns the cash rate as part of its return, which passes for alpha.
 
     A rate that is left out changes alpha by that rate times the exposure that beta does not
@@ -50,7 +50,7 @@ def cash_rate(run: Run) -> dict[str, Doubt]:
     return doubts
 
 
-def hard_to_borrow(run: Run) -> dict[str, Doubt]:
+def hard_to_borrow(run: Suspects) -> dict[str, Doubt]:
     """A cheap or thin share may cost far more to borrow than its estimate, or not be lent at all."""
     backtest = run.backtest
     if backtest.costs.borrow_bps is not None:
@@ -75,7 +75,7 @@ def hard_to_borrow(run: Run) -> dict[str, Doubt]:
     return doubts
 
 
-def spreads(run: Run) -> dict[str, Doubt]:
+def spreads(run: Suspects) -> dict[str, Doubt]:
     """The spread that a book paid rests on past bars, and needs strong evidence from them."""
     backtest = run.backtest
     if backtest.costs.spread_bps is not None:
@@ -90,7 +90,7 @@ def spreads(run: Run) -> dict[str, Doubt]:
     return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}
 
 
-def stale_closes(run: Run) -> dict[str, Doubt]:
+def stale_closes(run: Suspects) -> dict[str, Doubt]:
     """A close that repeats, with no volume to show a trade, is a price that is known to be old."""
     prices = run.prices
     is_unmoved = (prices.close / prices.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE

@@ -11,6 +11,7 @@ import pandas as pd
 from quantbag import forecast as fc
 from quantbag import timing
 from quantbag.errors import StudyError
+from quantbag.forecast.labels.doubtful import fit_to_learn
 from quantbag.forecast.labels.targets import Side
 from quantbag.market import MarketData, Prices
 from quantbag.market.currencies import in_account_currency
@@ -18,7 +19,7 @@ from quantbag.study import blending
 from quantbag.study.execution import memory
 from quantbag.study.execution.fitting import FitCount, Fitting, Progress
 from quantbag.study.execution.workers import workers
-from quantbag.study.leaks import Leaks
+from quantbag.study.leaks import Leaks, ScreenedFeatures, check_vouched
 from quantbag.study.spec import Spec
 from quantbag.workspace.fits import FitCache
 
@@ -34,8 +35,8 @@ class Forecasting:
     learners: dict[str, fc.Learner]
     training: fc.Training
     count: FitCount
-    leaks: dict[str, str]
-    """Why a model seems to have seen the future, for those that do."""
+    leaks: dict[str, ScreenedFeatures]
+    """What the screen for leaks made of each fitted model's features."""
     first_rows: dict[str, int]
     """Where each model could have started alone."""
 
@@ -60,6 +61,8 @@ class GroupedRows:
         cache: FitCache,
     ) -> Self:
         walk = make_walk(spec, market.traded)
+        if not spec.learn_from_doubts:
+            labels = fit_to_learn(labels, market.traded)
         data = fc.build_dataset(features, labels, market, cache.folder)
         places = group_rows(spec, market.traded, data)
         if len(places) == 1:
@@ -137,7 +140,7 @@ def forecast(
     fits: list[tuple[fc.Job, fc.Fit]] = []
     feature_names: dict[str, Sequence[str]] = {}
     n_computed = 0
-    leaks = Leaks(spec, prices)
+    screened: dict[str, ScreenedFeatures] = {}
     for features, alike in sharing_features(spec, learners).items():
         rows = GroupedRows.of(spec, market, labels, features, cache)
         done, count = rows.fit(spec, rows.plan(spec, market, alike), cache, progress)
@@ -147,19 +150,18 @@ def forecast(
             feature_names[name] = rows.data.names
         fits += [(job, fit.without_forecasts()) for job, fit in done]
         n_computed += count.computed
-        leaks.screen_features(features, rows.data, list(alike))
+        screened |= dict.fromkeys(alike, Leaks(spec, market).of_features(features, rows.data))
         del rows, done  # Free these features before the next are built.
     for model in spec.models:
         if model.combines:
             predictions[model.name] = combination(spec, model, predictions)
 
-    leaky = leaks.by_model(predictions)
-    leaky |= blending.inherited_leaks(spec, leaky)
+    check_vouched(spec, feature_names)
     predictions = neutralised(spec, market, predictions)
     predictions, first_rows = _from_a_common_start(spec, market, predictions, volatility, first_row)
     training = fc.Training(fits, feature_names, prices.index)
     count = FitCount(n_computed, len(fits) - n_computed)
-    return Forecasting(predictions, learners, training, count, leaky, first_rows)
+    return Forecasting(predictions, learners, training, count, screened, first_rows)
 
 
 def neutralised(

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from quantbag.forecast import Model, label_kind
-from quantbag.portfolio import Costs, Positions
+from quantbag.forecast import Model, TripleBarrier, label_kind
+from quantbag.portfolio import Costs, Exits, Positions
 from quantbag.settings import Settings, plain
 from quantbag.study.spec import Spec
 
@@ -93,6 +93,10 @@ _TREES = (
 )
 
 FORMER_DEFAULTS = (
+    FormerDefault("0.2.0", Exits, {"intrabar": "simple"}),
+    FormerDefault("0.2.0", TripleBarrier, {"intrabar": "simple"}),
+    FormerDefault("0.2.0", Costs, {"borrow_bps": 50, "spread_needs_volume": True}),
+    FormerDefault("0.2.0", Spec, {"learn_from_doubts": True}),
     FormerDefault("0.2.0", Positions, {"rebalance_every": "horizon"}, _read_once_a_horizon),
     FormerDefault("0.2.0", Spec, {"fx": "none"}, lambda spec, _: spec.currency is None),
     FormerDefault("0.2.0", Positions, {"instrument_risk": "none"}),

@@ -15,7 +15,7 @@ from quantbag.evidence.means import mean_test
 from quantbag.market import Eligibility, Prices, symptoms
 from quantbag.market.point_in_time.groups import across_tickers, ranks
 from quantbag.study.active_weights import ActiveWeights
-from quantbag.study.run import Run
+from quantbag.study.suspects import Suspects
 from quantbag.timing import Bools, Floats
 
 MOST_PERIODS = 200
@@ -64,7 +64,7 @@ def _calm(prices: Prices) -> pd.DataFrame:
     return -moves.rolling(VOLATILITY_BARS, min_periods=5).mean()
 
 
-def survivors(run: Run) -> dict[str, Doubt]:
+def survivors(run: Suspects) -> dict[str, Doubt]:
     """Among survivors, what was cheap, fallen, small or wild must have done well to be there."""
     if not symptoms.has_only_survivors(run.prices, run.market.outside.membership):
         return {}
@@ -76,7 +76,7 @@ def survivors(run: Run) -> dict[str, Doubt]:
     return _without_premiums(run, traits, what, remedy)
 
 
-def price_levels(run: Run) -> dict[str, Doubt]:
+def price_levels(run: Suspects) -> dict[str, Doubt]:
     """A price that was divided by later splits is low because the share went on to rise."""
     is_divided = not symptoms.shows_splits(run.prices)
     traits = [_price, _adjusted_price] if is_divided else [_adjusted_price]
@@ -90,7 +90,7 @@ def price_levels(run: Run) -> dict[str, Doubt]:
     return _without_premiums(run, traits, what, remedy)
 
 
-def undated_groups(run: Run) -> dict[str, Doubt]:
+def undated_groups(run: Suspects) -> dict[str, Doubt]:
     """If a group is where its members ended up, those that lag it must catch up."""
     grouping = run.market.outside.grouping
     if not grouping or grouping.dated:
@@ -101,7 +101,7 @@ def undated_groups(run: Run) -> dict[str, Doubt]:
 
 
 def _without_premiums(
-    run: Run, traits: Sequence[Trait], what: str, remedy: str
+    run: Suspects, traits: Sequence[Trait], what: str, remedy: str
 ) -> dict[str, Doubt]:
     """Take from each model what it earned by holding tickers with these traits."""
     if symptoms.are_shares(run.prices).sum() < 2:
@@ -152,7 +152,7 @@ def _less_the_mean(values: Floats | Bools, counts: Bools) -> Floats:
     return np.asarray((values - means[:, None]) * counts)
 
 
-def fixed_tilt(run: Run) -> dict[str, Doubt]:
+def fixed_tilt(run: Suspects) -> dict[str, Doubt]:
     """A standing preference among tickers is one choice, which may have been made knowing the end.
 
     Today's weights or groups are such a choice, however many bars they are applied to.
@@ -178,7 +178,7 @@ def fixed_tilt(run: Run) -> dict[str, Doubt]:
     return doubts
 
 
-def missing_dividends(run: Run) -> dict[str, Doubt]:
+def missing_dividends(run: Suspects) -> dict[str, Doubt]:
     """Without its dividends, a share that pays seems to lag, and a short in it seems to gain."""
     are_shares = symptoms.are_shares(run.prices)
     if not are_shares.any() or symptoms.shows_dividends(run.prices):

@@ -24,7 +24,10 @@ _RESOLVED = {"adaptive_defaults"}
 """It has no effect but through the settings that it fills in."""
 _IN_THE_LEARNER = {"models", "n_estimators", "curve_estimators"}
 _OF_FEATURES = {"lags", "volume_lags", "features"}
-_OF_FITTING = {"target", "pooled", "seed", "min_train", "refit_every", "window", "sample_weight"}
+_OF_FITTING = {
+    "target", "pooled", "seed", "min_train", "refit_every", "window", "sample_weight",
+    "learn_from_doubts",
+}  # fmt: skip
 
 
 def identities(

@@ -12,7 +12,8 @@ from quantbag.market.columns import Columns
 from quantbag.market.point_in_time.join import Joined
 from quantbag.market.point_in_time.periods import DAY, micros
 from quantbag.study.leaks import dated_costs
-from quantbag.study.run import Run, run_study
+from quantbag.study.run import run_study
+from quantbag.study.suspects import Suspects
 from quantbag.timing import YEAR
 from quantbag.words import listed
 
@@ -28,7 +29,7 @@ FIRST_REPORTS = 10
 """Few firms report within this many days, so dates of publication that soon are something else."""
 
 
-def too_good(run: Run) -> dict[str, Doubt]:
+def too_good(run: Suspects) -> dict[str, Doubt]:
     """A leak under much noise shows in no correlation, but over many tickers it hardly ever loses."""
     index = run.backtest.index
     years = (index[-1] - index[0]) / YEAR
@@ -50,7 +51,7 @@ def too_good(run: Run) -> dict[str, Doubt]:
     return doubts
 
 
-def early_accounts(run: Run) -> dict[str, Doubt]:
+def early_accounts(run: Suspects) -> dict[str, Doubt]:
     """Run the study again, with figures for quarters and years held back until they were filed."""
     outside = run.market.outside
     days_early = {id(joined): _days_early(joined) for joined in outside.joined}

@@ -1,7 +1,9 @@
-"""Which of a study's features and forecasts are likely leaks."""
+"""Which of a study's features, forecasts and costs are likely leaks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,105 +12,99 @@ from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.evidence.leaks import Screen
 from quantbag.forecast import Dataset, Feature, Labels, Model, Prediction, label_kind
-from quantbag.market import Prices
+from quantbag.market import MarketData, Prices
+from quantbag.portfolio.cost_tables import CostTable
 from quantbag.settings import unknown
+from quantbag.study.purity import Inputs
 from quantbag.study.spec import Spec
 from quantbag.timing import Floats
-from quantbag.workspace.fingerprint.contents import contents_of
 
 LABEL = "label"
+COST_TABLES = ("trade_bps", "spread_bps", "borrow_bps")
+OF_THE_DATA = ("survivors", "price levels", "missing dividends", "undated groups", "early accounts")
+"""The challenges that rest on a symptom, which the user may know to be harmless."""
+
+Findings = dict[str, str]
+"""The words for each likely leak, by the name under which it can be vouched for."""
+
+
+class ScreenedFeatures(NamedTuple):
+    outside: list[str]
+    """The columns that are not built-in features of a ticker's own prices."""
+    leaks: Findings
+
+    def are_vouched_for(self, vouched: Collection[str]) -> bool:
+        return any(name in vouched for name in self.outside)
 
 
 class Leaks:
-    """Screens each column while the run holds it, and keeps what it found by model.
+    """Screens what a model is told from outside the prices.
 
-    A built-in feature of a ticker's own past prices cannot leak, so it is not screened, however
-    well it predicts.
+    Whatever follows from past prices alone cannot leak, so it passes however well it predicts.
     """
 
-    def __init__(self, spec: Spec, prices: Prices) -> None:
+    def __init__(self, spec: Spec, market: MarketData, inputs: Inputs | None = None) -> None:
         self._spec = spec
-        self._prices = prices
-        self._names = [model.name for model in spec.models]
-        if label_kind(spec.target).is_users:
-            self._names.append(LABEL)
-        self._screened: dict[str, list[str]] = {}
-        self._found: dict[str, dict[str, str]] = {}
+        self._prices = market.traded
+        self._inputs = inputs or Inputs(spec, market)
 
-    def screen_features(
-        self, features: Sequence[Feature], data: Dataset, models: Sequence[str]
-    ) -> dict[str, str]:
-        """Screen the columns that these models are fitted on, and word each likely leak."""
+    def of_features(self, features: Sequence[Feature], data: Dataset) -> ScreenedFeatures:
+        """Screen the columns of a dataset, which a run holds only while it fits."""
         safe = {
-            f"{_prefix(each)}{own.name}"
-            for each in features
-            if not each.ticker
-            for own in each.columns
+            f"{_prefix(feature)}{column.name}"
+            for feature in features
+            if not feature.ticker
+            for column in feature.columns
         }
         outside = [name for name in data.names if name not in safe]
-        self._names += data.names
-        found: dict[str, str] = {}
+        leaks: Findings = {}
         for name in outside:
             values = np.full(self._prices.close.shape, np.nan, np.float32)
             values[data.row, data.column] = data.feature(name)
-            found |= self._screen(name, f"the feature {name!r}", values, len(outside))
-        for model in models:
-            self._screened[model] = outside
-            self._found[model] = found
-        return found
+            leaks |= self._screen(name, f"the feature {name!r}", values, len(outside))
+        for feature in features:
+            if leaks and feature.function and self._inputs.of(feature.function).reads_only_prices:
+                for column in self._inputs.of(feature.function).columns:
+                    leaks.pop(f"{_prefix(feature)}{column}", None)
+        return ScreenedFeatures(outside, leaks)
 
-    def by_model(self, predictions: dict[str, Prediction]) -> dict[str, str]:
-        """For each model with a likely leak, a clause that names it."""
+    def of_model(
+        self,
+        model: Model,
+        predictions: Mapping[str, Prediction],
+        screened: Mapping[str, ScreenedFeatures],
+    ) -> Findings:
+        """Screen a model's forecasts too: a leak can be split among columns, or be read by code."""
         spec = self._spec
-        strangers = [name for name in spec.vouch if name not in self._names]
-        if strangers:
-            raise StudyError(
-                "vouch: " + unknown("feature or model", strangers[0], dict.fromkeys(self._names))
-            )
-        for model in spec.models:
-            if self._may_leak(model):
-                values = predictions[model.name].panel().to_numpy()
-                self._found[model.name] = self._screen(
-                    model.name, f"the forecast of {model.name!r}", values, 1
-                )
-        fitted = [model.name for model in spec.models if model.is_fitted]
-        if fitted and label_kind(spec.target).is_users:
-            of_label = self._screen(
-                LABEL,
-                "the label, after its horizon,",
-                _once_known(predictions[fitted[0]].labels),
-                1,
-            )
-            self._found |= {name: self._found[name] | of_label for name in fitted}
-        own = {name: found for name, found in self._found.items() if name not in spec.vouch}
-        for model in spec.models:
-            if model.combines and model.name not in spec.vouch:
-                members = [own.get(member.name, {}) for member in spec.members_of(model)]
-                own[model.name] = {
-                    name: words for found in members for name, words in found.items()
-                }
-        return {model: _clause(found) for model, found in own.items() if found}
+        name = model.name
+        if name in spec.vouch or model.blends:
+            return {}
+        if model.combines:
+            of_members = (self.of_model(m, predictions, screened) for m in spec.members_of(model))
+            return dict(chain.from_iterable(leaks.items() for leaks in of_members))
+        features = screened.get(name, ScreenedFeatures([], {}))
+        leaks = dict(features.leaks)
+        is_settled = leaks or features.are_vouched_for(spec.vouch)
+        if not is_settled and self._inputs.reads_outside(model):
+            values = predictions[name].panel().to_numpy()
+            leaks = self._screen(name, f"the forecast of {name!r}", values)
+        if model.is_fitted and label_kind(spec.target).is_users:
+            outcomes = _once_known(predictions[name].labels)
+            leaks |= self._screen(LABEL, "the label, after its horizon,", outcomes)
+        return leaks
 
-    def of_weights(self, model: str, weights: pd.DataFrame) -> str | None:
-        """The same for the weights that a user's rule gave, since it too can read an
-        outside table.
-        """
-        found = self._screen(
-            model, f"the rule of {model!r}", weights.reindex_like(self._prices.close).to_numpy(), 1
-        )
-        return _clause(found) if found else None
+    def of_weights(self, model: str, weights: pd.DataFrame) -> Findings:
+        """Screen the weights that a user's rule gave, since it too can read an outside table."""
+        values = weights.reindex_like(self._prices.close).to_numpy()
+        return self._screen(model, f"the rule of {model!r}", values)
 
-    def _may_leak(self, model: Model) -> bool:
-        """Whether its forecasts need screening: a leak can be split among columns, or be read by an
-        estimator.
-        """
-        if not model.is_fitted:
-            return bool(model.unfitted and not model.traits.is_built_in)
-        outside = self._screened[model.name]
-        if self._found[model.name] or set(outside) & set(self._spec.vouch):
-            return False
-        code = contents_of([model.kind, model.params])
-        return bool(outside or code.opaque or code.modules)
+    @cached_property
+    def of_costs(self) -> Findings:
+        """Screen the dated tables of costs: rules read them, and trade less where they are high."""
+        leaks: Findings = {}
+        for name, bps in dated_costs(self._spec, self._prices).items():
+            leaks |= self._screen(name, f"the table of {name}", bps)
+        return leaks
 
     @cached_property
     def _returns(self) -> Screen:
@@ -118,21 +114,50 @@ class Leaks:
             prices.close, prices.fill_prices(fill), timing.fill_lag(fill), self._spec.horizon
         )
 
-    def _screen(self, name: str, what: str, values: Floats, among: int) -> dict[str, str]:
-        if name in self._spec.vouch or (leak := self._returns.leak(values, among)) is None:
+    def _screen(self, name: str, what: str, values: Floats, among: int = 1) -> Findings:
+        leak = None if name in self._spec.vouch else self._returns.leak(values, among)
+        if leak is None:
             return {}
-        tickers = self._prices.tickers
-        where = (
-            " on average over tickers" * leak.averaged
-            if leak.ticker is None
-            else f" in {tickers[leak.ticker]}"
-        )
-        return {
-            name: (
-                f"{what} has a correlation of {leak.correlation:+.2f}{where} with the return of "
-                f"the {leak.span}"
-            )
-        }
+        where = " on average over tickers" if leak.averaged else ""
+        if leak.ticker is not None:
+            where = f" in {self._prices.tickers[leak.ticker]}"
+        correlation = f"a correlation of {leak.correlation:+.2f}{where}"
+        return {name: f"{what} has {correlation} with the return of the {leak.span}"}
+
+
+def check_vouched(spec: Spec, feature_names: Mapping[str, Sequence[str]]) -> None:
+    """Refuse a name under ``vouch`` that stands for nothing in the study."""
+    names = [model.name for model in spec.models]
+    if label_kind(spec.target).is_users:
+        names.append(LABEL)
+    names += chain.from_iterable(feature_names.values())
+    names += [*COST_TABLES, *OF_THE_DATA]
+    for name in spec.vouch:
+        if name not in names:
+            known = dict.fromkeys(names)
+            raise StudyError("vouch: " + unknown("feature, model or challenge", name, known))
+
+
+def dated_costs(spec: Spec, prices: Prices) -> dict[str, Floats]:
+    """Return each table of costs that changes through time, as time x ticker."""
+    tables = {}
+    for name in COST_TABLES:
+        setting = getattr(spec.costs, name)
+        if isinstance(setting, CostTable) and name not in spec.vouch:
+            bps, column = setting.on(prices, name)
+            if column[0] != column[-1]:
+                tables[name] = bps[:, column].T
+    return tables
+
+
+def clause(leaks: Findings) -> str:
+    """Word a model's likely leaks."""
+    first, *others = leaks.values()
+    likewise = f", and {len(others)} more are as strong" if others else ""
+    return (
+        f"{first}{likewise}, which nothing real does: check when it was known, and if it is sound "
+        f"set vouch = {list(leaks)[:10]}"
+    )
 
 
 def _once_known(labels: Labels) -> Floats:
@@ -147,13 +172,6 @@ def _once_known(labels: Labels) -> Floats:
 
 
 def _prefix(feature: Feature) -> str:
-    return f"group_{feature.group}_" if feature.group else "rank_" * feature.rank
-
-
-def _clause(found: dict[str, str]) -> str:
-    first, *others = found.values()
-    likewise = f", and {len(others)} more are as strong" * bool(others)
-    return (
-        f"{first}{likewise}, which nothing real does: check when it was known, and if it is sound "
-        f"set vouch = {list(found)[:10]}"
-    )
+    if feature.group:
+        return f"group_{feature.group}_"
+    return "rank_" if feature.rank else ""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from quantbag.market import symptoms
 from quantbag.portfolio.limits import decisions_beyond
 from quantbag.study import volatility
 from quantbag.study.backtest import Backtest
@@ -64,10 +65,16 @@ def _on_study(run: "Run") -> Iterator[str]:
             f"The hold-out starts on {start}. It is a share of the bars, so that date moves with "
             "the end."
         )
+    has_no_volume = ~(prices.volume > 0).any().to_numpy() & symptoms.are_shares(prices)
+    if has_no_volume.any() and (spec.costs.spread_bps is None or spec.costs.max_participation):
+        yield (
+            f"There is no volume for {listed(prices.close.columns[has_no_volume])}, so no order "
+            "is capped, and only a clear bounce in the prices shows a spread."
+        )
     if len(prices.doubts):
         yield (
-            "Some price moves may be faults in the data. Each model's equity is, at every bar, "
-            "the lower of its values with and without them; the challenges say what they were "
+            "Some price moves may be faults in the data. All of a model's figures are those with "
+            "them or those without them, whichever ends lower; the challenges say what they were "
             "worth."
         )
     if len(run.volatility_scores):

@@ -16,6 +16,7 @@ from quantbag.errors import StudyError
 from quantbag.forecast import Model, label_kind
 from quantbag.market import MarketData, Prices
 from quantbag.market.columns import own_copy
+from quantbag.market.lookahead import Frames
 from quantbag.market.own_function import called
 from quantbag.market.prices import FIELDS
 from quantbag.market.untraded import with_untraded_apart, with_untraded_changed
@@ -55,6 +56,11 @@ class Purity:
         rotated = self._values(self._prices.map(_rotated))
         return _same(rotated, np.roll(self._real, 1, axis=-1))
 
+    @property
+    def columns(self) -> list[str]:
+        """The names of the frames that it gives."""
+        return list(self._frames(self._prices))
+
     @cached_property
     def _prices(self) -> Prices:
         """What it is handed, less the outside tables. If it needs those, it fails."""
@@ -70,12 +76,17 @@ class Purity:
 
     def _values(self, prices: Prices) -> Floats | None:
         """Column x time x ticker; None if it fails on these prices."""
+        frames = self._frames(prices).values()
+        if not frames:
+            return None
+        return np.array([frame.reindex(columns=prices.tickers) for frame in frames], float)
+
+    def _frames(self, prices: Prices) -> Frames:
         name = short_name(self.function)
         try:
-            frames = called("function", self.function, name, prices.map(own_copy))
+            return called("function", self.function, name, prices.map(own_copy))
         except StudyError:
-            return None
-        return np.array([frame.reindex(columns=prices.tickers) for frame in frames.values()], float)
+            return {}
 
 
 def _later(prices: Prices) -> Prices:
@@ -146,8 +157,10 @@ class Inputs:
             return True
         if model.combines or model.blends:
             return any(map(self.knows_tickers, self._members(model)))
-        purities = map(self.of, self._functions(model))
-        return any(each.reads_only_prices > each.treats_tickers_alike for each in purities)
+        return any(
+            purity.reads_only_prices and not purity.treats_tickers_alike
+            for purity in map(self.of, self._functions(model))
+        )
 
     def _members(self, model: Model) -> list[Model]:
         if model.combines:

@@ -163,8 +163,10 @@ class Spec(Settings):
 
     An edge must then be alpha over them too.
     """
+    learn_from_doubts: bool = False
+    """Whether models learn from labels that span a move which may be a fault in the data."""
     vouch: Names = ()
-    """Features' columns, or models, that you know to hold no leak, however well they predict."""
+    """Columns or models that you know to hold no hindsight, and challenges that do not apply."""
 
     jobs: int | None = None
     """Threads that fit at once; all cores by default. It never changes a result."""

@@ -296,7 +296,6 @@ def test_a_doubtful_move_can_only_lower_the_spread_that_is_drawn(favoured, tmp_p
         min_train=20,
     )
     result = study.run(prices, workspace=None)
-    assert result.quantile_spread(5)["spread"].sum() == (0.5 if favoured else -0.5)
     for each in (result, qb.load_result(result.save(tmp_path))):
-        assert spreads(each.cautious_quantiles(5), 5)["spread"].sum() == (0 if favoured else -0.5)
+        assert each.quantile_spread(5)["spread"].sum() == (0 if favoured else -0.5)
         assert (diagnostic_plots.quantile_returns(each, 5).series[0].y == 0).all() == favoured

@@ -11,6 +11,7 @@ from quantbag import timing
 from quantbag.forecast.labels import volatility
 from quantbag.forecast.labels.targets import TripleBarrier
 from quantbag.market import Prices
+from quantbag.market.delistings import delisted_trades
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.ledger.brackets import Bracket, TickerBars, bracket_trades
 from quantbag.timing import Bools, Floats, Ints
@@ -95,6 +96,14 @@ def barrier_trades(
             touch[rows[outcomes.reason == layout.STOP_LOSS], column] = LOSS
             touch[rows[outcomes.reason == layout.TAKE_PROFIT], column] = PROFIT
             wait[rows, column] = outcomes.bars_to_touch
+    delisted = delisted_trades(prices, fill, horizon)
+    for row, column, final_return, last_row in zip(*delisted, strict=True):
+        cell = row, column
+        if np.isnan(gain[cell]) and side[cell] and not np.isnan(unit[cell]):
+            gain[cell] = side[cell] * final_return
+            end[cell] = last_row
+            held[cell] = min(last_row - row, horizon)
+            wait[cell] = horizon + 1
     return Trades(target, side, unit, gain, end, held, touch, wait)
 
 

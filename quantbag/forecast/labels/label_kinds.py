@@ -21,6 +21,7 @@ from quantbag.forecast.labels.own_label import checked_values
 from quantbag.forecast.labels.sample_weights import Weight
 from quantbag.forecast.labels.targets import SIDE, Label, TripleBarrier
 from quantbag.market import Eligibility, MarketData, Prices
+from quantbag.market.delistings import forward_returns
 from quantbag.portfolio import Exits
 from quantbag.settings import plain, unknown
 from quantbag.timing import Floats
@@ -45,9 +46,7 @@ class Request:
     @cached_property
     def returns(self) -> Labels:
         """The returns from entry fill to exit fill. Most labels are these with another outcome."""
-        breaks = Eligibility(self.prices).resumed
-        fill_prices = self.prices.fill_prices(self.fill)
-        returns, end = timing.label_returns(fill_prices, self.fill, self.horizon, breaks)
+        returns, end = forward_returns(self.prices, self.fill, self.horizon)
         return Labels(returns, end, end, self.horizon)
 
     @property

@@ -10,6 +10,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import DataError
+from quantbag.market import symptoms
 from quantbag.market.columns import Columns
 from quantbag.market.eligibility import Eligibility
 from quantbag.market.point_in_time.groups import Grouping, Groups, find_groups
@@ -115,21 +116,20 @@ class Outside:
             )
         # Futures and currency pairs do not fail as companies do.
         counted = eligibility.forecastable().any(axis=0) & ~traded.margined
-        has_bar = eligibility.has_bar[:, counted]
-        times = traded.index
-        first = times[has_bar.argmax(axis=0)]
-        last = times[len(times) - 1 - has_bar[::-1].argmax(axis=0)]
-        years = np.asarray((last - first) / timing.YEAR)
-        large = len(years) >= LARGE_PANEL and years.sum() >= LEAST_TICKER_YEARS
-        if large and (times[-1] - last < timing.WRITE_OFF).all():
+        endings = symptoms.endings(traded)
+        n_years = (traded.index[-1] - traded.index[0]) / timing.YEAR
+        large = endings.n_tickers >= LARGE_PANEL and endings.ticker_years >= LEAST_TICKER_YEARS
+        if large and endings.are_rare and not (endings.n_ended and membership and membership.listed):
+            some = f"Only {endings.n_ended:,}" if endings.n_ended else "None"
             signs.append(
-                f"None of the {len(years):,} tickers ever ends, in {years.max():.0f} years. They "
-                "seem to be today's survivors: those that failed or were bought are missing, "
-                "which flatters buying what has fallen."
+                f"{some} of the {endings.n_tickers:,} tickers ever "
+                f"{'end' if endings.n_ended > 1 else 'ends'}, in {n_years:.0f} years. They seem to "
+                "be today's survivors: those that failed or were bought are missing, which "
+                "flatters buying what has fallen."
             )
         elif large and self.membership and not self.membership.has_leavers:
             signs.append(
-                f"No ticker ever leaves the universe, in {years.max():.0f} years. It seems to "
+                f"No ticker ever leaves the universe, in {n_years:.0f} years. It seems to "
                 "list today's members, which were picked for having done well."
             )
         without = []
@@ -138,7 +138,7 @@ class Outside:
             without = list(traded.close.columns[counted & has_no_group])
         if without:
             signs.append(
-                f"{len(without):,} of the {len(years):,} tickers have no group "
+                f"{len(without):,} of the {counted.sum():,} tickers have no group "
                 f"({listed(without)}). If the groups list only today's members, having one gives "
                 "away that a ticker lasted."
             )

@@ -1,5 +1,7 @@
 """The closes that the report needs, to value the books and to draw the trades on their prices."""
 
+from statistics import mode
+
 import numpy as np
 import pandas as pd
 
@@ -22,11 +24,14 @@ def closes(run: Run) -> pd.DataFrame:
 
     Over the latest bars, which are ``complete``, it has every close of every position. Elsewhere
     it has a sample, which is denser along the largest round trips. With futures or other
-    currencies, ``unit_value`` is what one share or contract is worth in the account's money.
+    currencies, ``unit_value`` is what one share or contract is worth in the account's money. They
+    are on the reading of any doubtful moves that most of the models have.
     """
     times = run.backtest.index
     books = list(run.backtest.books.values())
-    close = traded_closes(run.prices)
+    reading = mode(run.backtest.reading_of.values())
+    prices = next(iter(reading.books.values())).prices
+    close = traded_closes(prices)
     first_row = len(close) - len(times)
     wanted = np.zeros(close.shape, bool)
     for book in books:
@@ -57,7 +62,7 @@ def closes(run: Run) -> pd.DataFrame:
         }
     )
     if run.prices.point_values is not None or run.prices.margined.any():
-        table["unit_value"] = unit_values(run.prices).to_numpy()[rows, columns]
+        table["unit_value"] = unit_values(prices).to_numpy()[rows, columns]
     return table
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quantbag import timing
 from quantbag.evidence.means import mean_test
 from quantbag.evidence.ranks import Sorted, correlations, means_by_quantile
+from quantbag.market.delistings import forward_returns
+from quantbag.study.readings import Reading
 from quantbag.study.run import Run
 from quantbag.timing import Floats, Ints
 
@@ -35,8 +36,12 @@ def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
     own = {each.labels.horizon for each in run.backtest.predictions.values()}
     parts: dict[str, list[pd.DataFrame]] = {model: [] for model in forecasts}
     for horizon in (horizons or sorted({*HORIZONS, *own})) if forecasts else ():
-        returns = Sorted.of(_returns(run, horizon))
+        by_reading: dict[Reading, Sorted] = {}
         for model, (rows, forecast) in forecasts.items():
+            reading = run.backtest.reading_of[model]
+            if reading not in by_reading:
+                by_reading[reading] = Sorted.of(_returns(run, model, horizon))
+            returns = by_reading[reading]
             found = correlations(forecast, Sorted(returns.values[rows], returns.order[rows]))
             parts[model].append(
                 _dated(run.prices.index[rows], model=model, horizon=horizon, ic=found)
@@ -61,7 +66,7 @@ def group_ic(run: Run) -> pd.DataFrame:
     prices = run.prices
     parts = []
     for model, rows, forecast in _forecasts(run) if prices.groups is not None else ():
-        returns = _returns(run, run.backtest.predictions[model].labels.horizon)[rows]
+        returns = _returns(run, model, run.backtest.predictions[model].labels.horizon)[rows]
         codes = np.asarray(prices.groups)[rows]
         for code, name in enumerate(prices.group_names):
             inside = codes == code
@@ -80,39 +85,8 @@ def quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
     times = run.prices.index
     parts = []
     for model, rows, forecast in _forecasts(run):
-        returns = _returns(run, predictions[model].labels.horizon)
+        returns = _returns(run, model, predictions[model].labels.horizon)
         parts.append(_by_quantile(times[rows], model, forecast, returns[rows], n_bins))
-    return _joined(parts, BY_QUANTILE)
-
-
-def cautious_quantiles(run: Run, n_bins: int = QUANTILES) -> pd.DataFrame:
-    """Each model's ``quantiles`` with or without the outcomes that span a doubtful move, whichever
-    spread less.
-
-    It is empty where no move is doubtful. One false move of +10,000% would outweigh years of a
-    whole market.
-    """
-    prices = run.prices
-    parts = []
-    at = (
-        prices.index.get_indexer(prices.doubts["time"]),
-        prices.close.columns.get_indexer(prices.doubts["ticker"]),
-    )
-    for model, rows, forecast in _forecasts(run) if len(prices.doubts) else ():
-        returns, end = _returns_and_ends(run, run.backtest.predictions[model].labels.horizon)
-        sound = returns.copy()
-        for row, column in zip(*at, strict=True):
-            sound[:row, column][end[:row, column] >= row] = np.nan
-        both = [
-            _by_quantile(prices.index[rows], model, forecast, own[rows], n_bins)
-            for own in (returns, sound)
-        ]
-        parts.append(
-            min(
-                both,
-                key=lambda table: spreads(table, n_bins)["spread"].mean() if len(table) else np.inf,
-            )
-        )
     return _joined(parts, BY_QUANTILE)
 
 
@@ -151,15 +125,9 @@ def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
         yield model, rows, own.panel().to_numpy()[rows]
 
 
-def _returns(run: Run, horizon: int) -> Floats:
-    return _returns_and_ends(run, horizon)[0]
-
-
-def _returns_and_ends(run: Run, horizon: int) -> tuple[Floats, Ints]:
-    fill = run.spec.fill
-    return timing.label_returns(
-        run.prices.fill_prices(fill), fill, horizon, run.market.eligibility.resumed
-    )
+def _returns(run: Run, model: str, horizon: int) -> Floats:
+    """The returns from fill to fill, on the model's reading of any doubtful moves."""
+    return forward_returns(run.backtest.books[model].prices, run.spec.fill, horizon)[0]
 
 
 def _by_quantile(

@@ -472,19 +472,6 @@ class Result:
         """
         return cross_section.spreads(self.quantiles(n), n)
 
-    def cautious_quantiles(self, n: int) -> pd.DataFrame:
-        """``quantiles`` on the reading of any doubtful moves that is worse for each model.
-
-        A saved result has five.
-
-        :meta private:
-        """
-        if n == cross_section.QUANTILES:
-            table = self.table("cautious_quantiles")
-        else:
-            table = self.store.cautious_quantiles(_count("n", n, 2))
-        return table if len(table) else self.quantiles(n)
-
     def _require_tickers(self, what: str, least: int) -> None:
         count = len(self.provenance["data"]["tickers"])
         if count < least:

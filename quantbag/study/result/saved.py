@@ -169,10 +169,6 @@ class FolderStore(Store):
             )
         return cross_section.quantiles_of_saved(self.table("predictions"), n_bins)
 
-    def cautious_quantiles(self, n_bins: int) -> pd.DataFrame:
-        """Only the usual number of bins was saved."""
-        return self.table("cautious_quantiles")[:0]
-
 
 def read_table(
     path: Path, provenance: Provenance, columns: Sequence[str] = (), text: Sequence[str] = ()

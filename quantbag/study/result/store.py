@@ -127,10 +127,6 @@ class Store(ABC):
     def quantiles(self, n_bins: int) -> pd.DataFrame:
         """Return the table ``quantiles`` with this many bins."""
 
-    @abstractmethod
-    def cautious_quantiles(self, n_bins: int) -> pd.DataFrame:
-        """Return the table ``cautious_quantiles`` with this many bins."""
-
 
 class RunStore(Store):
     """Computes the tables from a run."""
@@ -195,6 +191,3 @@ class RunStore(Store):
 
     def quantiles(self, n_bins: int) -> pd.DataFrame:
         return cross_section.quantiles(self._run, n_bins)
-
-    def cautious_quantiles(self, n_bins: int) -> pd.DataFrame:
-        return cross_section.cautious_quantiles(self._run, n_bins)

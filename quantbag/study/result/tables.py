@@ -65,7 +65,7 @@ class ByModel:
 
 @ByModel
 def _predictions(run: Run, model: str) -> pd.DataFrame:
-    return run.backtest.predictions[model].table(model)
+    return run.backtest.scored(model).table(model)
 
 
 @ByModel
@@ -125,11 +125,11 @@ def _trip_summary(run: Run, model: str) -> pd.DataFrame:
 
 @ByModel
 def _doubts(run: Run, model: str) -> pd.DataFrame:
-    """Give each doubtful move the model's ``pnl`` in that ticker on that bar."""
+    """Give each doubtful move the model's ``pnl`` in that ticker on that bar, as loaded."""
     moves = run.prices.doubts
     gains = np.zeros(0)
     if len(moves):
-        pnl = run.backtest.books[model].pnl
+        pnl = run.backtest.as_loaded.books[model].pnl
         rows = pnl.index.get_indexer(moves["time"])
         columns = pnl.columns.get_indexer(moves["ticker"])
         gains = np.where(rows >= 0, pnl.to_numpy()[rows, columns], 0.0)
@@ -146,7 +146,7 @@ def _members(run: Run) -> pd.DataFrame:
 
 
 def _next_orders(run: Run) -> pd.DataFrame:
-    return standing.next_orders(run.backtest, run.backtest.books)
+    return standing.next_orders(run.backtest, run.backtest.as_loaded.books)
 
 
 def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
@@ -158,11 +158,8 @@ def _of_books(figures: str) -> Callable[[Run], Iterator[pd.DataFrame]]:
 
 
 def _capacity(run: Run) -> Iterator[pd.DataFrame]:
-    """At each size, on the reading of any doubtful moves that ends worse."""
-    for model in run.backtest.books:
-        tables = [reading.books[model].capacity() for reading in run.backtest.readings]
-        worst_first = pd.concat(tables).reset_index().sort_values(["cash", "total_return"])
-        yield _named(worst_first.drop_duplicates("cash", ignore_index=True), model, 0)
+    for model, book in run.backtest.books.items():
+        yield _named(book.capacity().reset_index(), model, 0)
 
 
 def _rates(run: Run) -> pd.DataFrame:
@@ -296,11 +293,6 @@ TABLES = {
     ),
     "quantiles": TableKind(
         "details/quantiles.csv", cross_section.BY_QUANTILE, _whole(cross_section.quantiles)
-    ),
-    "cautious_quantiles": TableKind(
-        "details/cautious_quantiles.csv",
-        cross_section.BY_QUANTILE,
-        _whole(cross_section.cautious_quantiles),
     ),
     "autocorrelation": TableKind(
         "details/autocorrelation.csv",
