@@ -43,6 +43,8 @@ class Look:
     """The newest look so far. It is above ``number`` for a run that repeats an earlier one."""
     peers: Sequence[Trial] = ()
     """The other trials that were read in the same look."""
+    earlier: tuple[Sequence[Trial], ...] = ()
+    """The trials that each earlier look was the first to read."""
     screened: Sequence[Trial] = ()
     """What each feature that was screened on these bars earned, long and short, at each horizon."""
     sealed_from: str | None = None

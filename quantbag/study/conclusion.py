@@ -117,11 +117,11 @@ def result_of(run: Run, contest: Contest, run_id: int | None = None, preface: st
     """Challenge a run, and judge it among the trials of a contest."""
     predictions = run.backtest.predictions
     assessment = weigh(
-        {model: scored(prediction) for model, prediction in predictions.items()},
+        {model: scored(run.backtest.scored(model)) for model in predictions},
         run.backtest.trials,
         contest,
         **scoring_terms(run),
-        doubts=raise_doubts(run),
+        doubts=raise_doubts(run, contest.hurdle),
         profiles={model: profile_of(run.backtest, model) for model in predictions},
         lead=f"{against_rivals(run)} {preface}".strip(),
     )

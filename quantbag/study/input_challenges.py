@@ -1,12 +1,14 @@
-"""The challenges to what a study was told from outside the prices."""
+"""The challenges to what a study knew from outside the prices: its inputs, and earlier tries."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 
-from quantbag.evidence import Doubt, alpha
+from quantbag.evidence import Doubt, Trial, alpha, mixtures
+from quantbag.evidence.trial import bars_of, regress
 from quantbag.market import Prices
 from quantbag.market.columns import Columns
 from quantbag.market.point_in_time.join import Joined
@@ -49,6 +51,32 @@ def too_good(run: Suspects) -> dict[str, Doubt]:
                 ),
             )
     return doubts
+
+
+def mixture(run: Suspects) -> dict[str, Doubt]:
+    """Allow for the choice of a model's parts, if it is made of trials that were seen before."""
+    look = run.look
+    looks = look.earlier if look.is_exploring or not look.screened else (look.screened, *look.earlier)
+    doubts = {}
+    for model, trial in run.backtest.trials.items() if looks else ():
+        bars = bars_of(trial)
+        influence = regress(bars).influence
+        assert influence is not None
+        found = _earlier_trials(looks, bars.times.tobytes()).mixture(influence, alpha(trial).p)
+        if found and found.p > mixtures.LEVEL:
+            doubts[model] = Doubt(
+                f"{found.share:.0%} of it is a mixture of {found.n_parts} earlier trials, and the "
+                f"best such mixture of noise does as well with a chance of {found.p:.0%}",
+                remedy="Confirm it on sealed bars that no try has seen, or keep a forward record.",
+            )
+    return doubts
+
+
+@lru_cache(maxsize=1)
+def _earlier_trials(looks: tuple[Sequence[Trial], ...], times: bytes) -> mixtures.EarlierTrials:
+    """Read the earlier trials once for all the models, or all the variants of a sweep."""
+    returns = (map(bars_of, trials) for trials in looks)
+    return mixtures.EarlierTrials(returns, np.frombuffer(times, np.int64))
 
 
 def early_accounts(run: Suspects) -> dict[str, Doubt]:

@@ -95,7 +95,7 @@ def against_rivals(run: Run) -> str:
             f"{best['r2_ewma']:+.1%}."
         )
     against_mean = {
-        model: _against_training_mean(prediction)
+        model: _against_training_mean(run.backtest.scored(model))
         for model, prediction in run.backtest.predictions.items()
         if not prediction.labels.units.gives_returns and not prediction.scores
     }

@@ -1,14 +1,14 @@
 """A model's equity beside its comparator's, where the prices can be read in more than one way."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from quantbag import portfolio, timing
 from quantbag.evidence import Trial
+from quantbag.evidence.means import ROUNDING
 from quantbag.portfolio import Book, Costs
 
 
@@ -25,6 +25,12 @@ class Reading:
             model: _curves_of(book, self.comparators[model]) for model, book in self.books.items()
         }
 
+    def only(self, models: Collection[str]) -> "Reading":
+        return Reading(
+            {model: self.books[model] for model in models},
+            {model: self.comparators[model] for model in models},
+        )
+
 
 def _curves_of(book: Book, comparator: Book) -> pd.DataFrame:
     return pd.DataFrame(
@@ -32,22 +38,18 @@ def _curves_of(book: Book, comparator: Book) -> pd.DataFrame:
     )
 
 
-def worse(as_loaded: pd.DataFrame, taken_out: pd.DataFrame | None = None) -> pd.DataFrame:
-    """At each bar, the reading in which the model has less.
+def worse(readings: Sequence[Reading], model: str) -> Reading:
+    """Choose the reading in which a model ends with less: as loaded, or without doubtful moves.
 
-    Choosing one by how it ends would look ahead.
-
-    The comparator earns each bar's return of the reading that the model is then on.
+    The choice reads the last bar, as doubts themselves do. No forecast or weight depends on it.
+    Where the moves make no difference to the model, they are left out.
     """
-    if taken_out is None:
+    as_loaded = readings[0]
+    taken_out = readings[-1]
+    if as_loaded is taken_out:
         return as_loaded
-    lower = taken_out["equity"] < as_loaded["equity"]
-    growth = [
-        (each["always_long"] / each["always_long"].shift()).fillna(1.0)
-        for each in (taken_out, as_loaded)
-    ]
-    always_long = as_loaded["always_long"].iloc[0] * np.cumprod(np.where(lower, *growth))
-    return as_loaded.mask(lower, taken_out, axis=0).assign(always_long=always_long)
+    with_them, without = (reading.books[model].equity.iloc[-1] for reading in readings)
+    return as_loaded if with_them < without * (1 - ROUNDING) else taken_out
 
 
 def trial_of(

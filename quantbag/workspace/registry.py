@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, overload
 
@@ -137,8 +139,15 @@ class Registry:
         peers = [row[0] for row in db.execute(of_same_look, values)]
         its_number = "SELECT max(ifnull(look, :next)) FROM looks WHERE run = :run"
         screened = [] if confirms else _screened_on_its_dates(db, run)
+        number = db.execute(its_number, values).fetchone()[0]
+        first_looks = (
+            f"SELECT min(look) AS first, id FROM {_LOOKS} WHERE confirms = ? AND look < ?"
+            " GROUP BY id ORDER BY first, id"
+        )
+        by_look = groupby(db.execute(first_looks, (confirms, number)), key=itemgetter(0))
         return Look(
-            number=db.execute(its_number, values).fetchone()[0],
+            number=number,
+            earlier=tuple(_StoredTrials(self.path, [row[1] for row in rows]) for _, rows in by_look),
             latest=latest,
             peers=_StoredTrials(self.path, peers),
             screened=_StoredTrials(self.path, screened, load_screened),

@@ -73,12 +73,11 @@ def _gross_sharpe(backtest: Backtest) -> pd.Series:
 def _trading_figures(backtest: Backtest) -> pd.DataFrame:
     rows = {}
     for name, book in (backtest.books | {BENCHMARK: backtest.benchmark}).items():
-        books = [reading.books.get(name, book) for reading in backtest.readings]
         rows[name] = {
             "turnover": book.yearly_turnover,
             "gross_exposure": book.exposure["gross"].mean(),
             "total_cost": book.total_cost,
-            "break_even_bps": min(variant.break_even_bps for variant in books),
+            "break_even_bps": book.break_even_bps,
         }
     return pd.DataFrame(rows).T
 
