@@ -7,9 +7,11 @@ edge, and in brackets those on which it was significant and only a challenge sto
 """
 
 import argparse
+import sys
 import tempfile
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,10 +19,9 @@ from scipy.stats import binom
 
 import quantbag as qb
 
-try:
-    from benchmarks.null_markets import MARKETS
-except ModuleNotFoundError:  # Run as a script.
-    from null_markets import MARKETS
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks.null_markets import MARKETS  # noqa: E402
 
 MONTHLY = {"rule": "quantile", "rebalance_every": "month"}
 ONE_BAR = {"max_bars": 1, "reenter_after": 0}
