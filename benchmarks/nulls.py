@@ -19,9 +19,8 @@ from scipy.stats import binom
 
 import quantbag as qb
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-from benchmarks.null_markets import MARKETS  # noqa: E402
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from benchmarks.null_markets import MARKETS
 
 MONTHLY = {"rule": "quantile", "rebalance_every": "month"}
 ONE_BAR = {"max_bars": 1, "reenter_after": 0}

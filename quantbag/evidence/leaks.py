@@ -5,8 +5,8 @@ predictors correlate with the return that follows by a few hundredths, and a lea
 noise again by 0.7. So each column is set against the returns of many spans: for each ticker, across
 tickers, and for the market as a whole.
 
-Over months, a real drift can correlate as strongly. But a drift adds to the variance of long returns,
-where a leak explains the noise of the bars themselves.
+Over months, a real drift can correlate as strongly. But a drift adds to the variance of long
+returns, where a leak explains the noise of the bars themselves.
 """
 
 from collections.abc import Iterator
@@ -167,7 +167,9 @@ def _variance_ratio(moves: Floats, starts: Ints, n_bars: int) -> float:
     firsts = firsts[firsts + n_bars < len(moves)]
     totals, squares = (np.cumsum(values, axis=0) for values in (centred, centred**2))
     independent = (squares[firsts + n_bars] - squares[firsts]).sum()
-    return float(np.square(totals[firsts + n_bars] - totals[firsts]).sum() / (independent or np.inf))
+    return float(
+        np.square(totals[firsts + n_bars] - totals[firsts]).sum() / (independent or np.inf)
+    )
 
 
 def _next_row(flags: Bools) -> Ints:
@@ -191,7 +193,9 @@ def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
         strong = (abs(each) >= STRONG) & (p <= chance / n_tickers)
         most = 2 * strong.sum() > np.isfinite(each).sum()
         if strong.any() and not most:
-            strong &= _chance_beside_others(each, np.isfinite(products).sum(0)) <= chance / n_tickers
+            strong &= (
+                _chance_beside_others(each, np.isfinite(products).sum(0)) <= chance / n_tickers
+            )
         if strong.any():
             worst = int(np.argmax(np.where(strong, abs(each), 0)))
             yield (

@@ -49,7 +49,9 @@ def endings(prices: Prices) -> Endings:
     first = times[has_bar.argmax(axis=0)]
     last = times[len(times) - 1 - has_bar[::-1].argmax(axis=0)]
     n_ended = np.count_nonzero(times[-1] - last >= timing.WRITE_OFF)
-    return Endings(len(first), int(n_ended), float(np.sum(np.asarray((last - first) / timing.YEAR))))
+    return Endings(
+        len(first), int(n_ended), float(np.sum(np.asarray((last - first) / timing.YEAR)))
+    )
 
 
 def has_only_survivors(prices: Prices, membership: Membership | None) -> bool:

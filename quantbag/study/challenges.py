@@ -2,19 +2,28 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from quantbag import timing
-from quantbag.evidence import Doubt
+from quantbag.evidence import Doubt, alpha
 from quantbag.evidence.challenges import Doubts
+from quantbag.evidence.looks import Hurdle
 from quantbag.evidence.trial import STILL, bars_of, regress
 from quantbag.portfolio import Book
-from quantbag.study import instrument_challenges
+from quantbag.study import (
+    cost_challenges,
+    hindsight_challenges,
+    input_challenges,
+    instrument_challenges,
+)
 from quantbag.study.blending import inherited_leaks
-from quantbag.study.leaks import Leaks
+from quantbag.study.leaks import OF_THE_DATA, Leaks, clause
+from quantbag.study.profiles import gross_trial
 from quantbag.study.run import Run
+from quantbag.study.suspects import Suspects
 from quantbag.words import counted, listed
 
 COPIED_SHARE = 0.05
@@ -23,20 +32,32 @@ WRITE_OFF_LOSS = 0.3
 """About what the holders of a stock lose when it is delisted for poor performance
 (Shumway 1997).
 """
-SPIKE_RANGES = 4
+SPIKE_RANGES = 2.5
 SPIKE_BARS = 63
-"""A spike reaches this many usual ranges beyond its bar's open and close.
+"""A spike reaches this many usual ranges beyond its bar's close and the close before.
 
 The usual is the median over these bars.
 """
 LEAST_SAVING = 0.1
 """The share of its comparator's costs that a model must save before that is doubted."""
+CHECK_THE_PRICES = "Check those prices against another source, and correct the false ones."
+STRIKING_T = 3
+"""A model whose alpha before costs has this t may hold a leak, though it is no edge."""
+
+
+class Whom(IntEnum):
+    """The models that face a challenge. Most need a rerun, which only a possible edge is worth."""
+
+    significant = 1
+    striking = 2
+    all = 3
 
 
 class Challenge(NamedTuple):
     name: str
-    doubts: Callable[[Run], Mapping[str, Doubt]]
+    doubts: Callable[[Suspects], Mapping[str, Doubt]]
     """By model. It leaves out those to which the challenge does not apply."""
+    whom: Whom = Whom.significant
 
 
 def copied_opens(run: Run) -> dict[str, Doubt]:
@@ -61,7 +82,10 @@ def copied_opens(run: Run) -> dict[str, Doubt]:
     strict = run.backtest.under(replace(prices, open=prices.open.mask(repeated & doubtful)))
     tickers = listed(counts.sum()[doubtful].sort_values(ascending=False, kind="stable").index, 3)
     what = f"the fills at opens of {tickers} that equal the close before and may be copied"
-    return {model: Doubt(what, trial) for model, trial in strict.trials.items()}
+    return {
+        model: Doubt(what, trial, remedy='Load true opens, or set fill = "next_close".')
+        for model, trial in strict.trials.items()
+    }
 
 
 def doubtful_moves(run: Run) -> dict[str, Doubt]:
@@ -71,7 +95,10 @@ def doubtful_moves(run: Run) -> dict[str, Doubt]:
         run.backtest.trials_of(reading.curves) for reading in run.backtest.readings
     )
     what = f"the {counted(len(run.prices.doubts), 'price move')} that may be faults in the data"
-    return {model: Doubt(what, trial, as_loaded[model]) for model, trial in taken_out.items()}
+    return {
+        model: Doubt(what, trial, as_loaded[model], CHECK_THE_PRICES)
+        for model, trial in taken_out.items()
+    }
 
 
 def spikes(run: Run) -> dict[str, Doubt]:
@@ -87,9 +114,9 @@ def spikes(run: Run) -> dict[str, Doubt]:
     ]
     if not models:
         return {}
-    opens = prices.open.where(prices.open > 0)
-    top = np.fmax(opens, prices.close)
-    bottom = np.fmin(opens, prices.close)
+    close_before = prices.close.ffill().shift()
+    top = np.fmax(close_before, prices.close)
+    bottom = np.fmin(close_before, prices.close)
     ranges = ((prices.high - prices.low) / prices.close).where(prices.high > prices.low)
     far = (
         SPIKE_RANGES
@@ -101,16 +128,21 @@ def spikes(run: Run) -> dict[str, Doubt]:
     count = int(up.sum().sum() + down.sum().sum())
     if not count:
         return {}
-    trials = backtest.under(
-        replace(prices, high=prices.high.mask(up, top), low=prices.low.mask(down, bottom))
-    ).trials
-    what = f"the {counted(count, 'spike')} in highs and lows that may be stray prints"
+    is_stray_open = (up & (prices.open > top)) | (down & (prices.open < bottom))
+    cut_back = replace(
+        prices,
+        open=prices.open.mask(is_stray_open),
+        high=prices.high.mask(up, top),
+        low=prices.low.mask(down, bottom),
+    )
+    trials = backtest.only(models).under(cut_back).trials
+    what = f"the {counted(count, 'spike')} in opens, highs and lows that may be stray prints"
     changed = [
         model
         for model in models
         if not trials[model].returns.equals(backtest.trials[model].returns)
     ]
-    return {model: Doubt(what, trials[model]) for model in changed}
+    return {model: Doubt(what, trials[model], remedy=CHECK_THE_PRICES) for model in changed}
 
 
 def write_offs(run: Run) -> dict[str, Doubt]:
@@ -120,9 +152,10 @@ def write_offs(run: Run) -> dict[str, Doubt]:
     if not any(counts.values()):
         return {}
     trials = run.backtest.under(write_off_loss=WRITE_OFF_LOSS).trials
+    remedy = "Load each delisting's final return."
     loss = f"the last {WRITE_OFF_LOSS:.0%} of the price of the longs among its"
     return {
-        model: Doubt(f"{loss} {counted(n, 'write-off')}", trials[model])
+        model: Doubt(f"{loss} {counted(n, 'write-off')}", trials[model], remedy=remedy)
         for model, n in counts.items()
         if n
     }
@@ -146,7 +179,11 @@ def saved_costs(run: Run) -> dict[str, Doubt]:
                 "its costs are lower"
             )
             returns = trial.returns.sub({"net": saving, "excess": saving, "comparator": 0.0})
-            found[model] = Doubt(f"{what} than the comparator's", replace(trial, returns=returns))
+            found[model] = Doubt(
+                f"{what} than the comparator's",
+                replace(trial, returns=returns),
+                remedy="Rebalance less often, so that the comparator does too.",
+            )
     return found
 
 
@@ -155,20 +192,27 @@ def _drag(book: Book) -> float:
     return float((book.gross_equity.pct_change() - book.equity.pct_change()).mean())
 
 
-def likely_leaks(run: Run) -> dict[str, Doubt]:
-    """Features and forecasts were screened as they were made. A user's rule is screened here."""
-    backtest = run.backtest
-    found = dict(run.forecasting.leaks)
-    screen = Leaks(run.spec, run.prices)
-    for model, book in backtest.books.items():
-        own_rule = callable(backtest.positions[model].rule) and model not in found
-        if own_rule and (why := screen.of_weights(model, book.weights)):
-            found[model] = why
-    return {model: Doubt(why) for model, why in (inherited_leaks(run.spec, found) | found).items()}
+def likely_leaks(run: Suspects) -> dict[str, Doubt]:
+    """Features were screened as they were made. Forecasts, rules and costs are screened here."""
+    screen = Leaks(run.spec, run.market, run.inputs)
+    backtest = run.whole.backtest
+    suspects = run.backtest.predictions
+    has_blend = any(model.blends for model in run.spec.models if model.name in suspects)
+    why = {}
+    for model in run.spec.models:
+        name = model.name
+        if name not in suspects and not has_blend:
+            continue
+        leaks = screen.of_model(model, backtest.predictions, run.forecasting.leaks)
+        if not leaks and callable(backtest.positions[name].rule):
+            leaks = screen.of_weights(name, backtest.books[name].weights)
+        if leaks or screen.of_costs:
+            why[name] = clause(leaks | screen.of_costs)
+    return {model: Doubt(words) for model, words in (inherited_leaks(run.spec, why) | why).items()}
 
 
-def factors(run: Run) -> dict[str, Doubt]:
-    found = run.attribution
+def factors(run: Suspects) -> dict[str, Doubt]:
+    found = run.whole.attribution
     if not found:
         return {}
     what = f"its exposure to the factors ({listed(found.factors.columns, 3)}; {found.span})"
@@ -176,18 +220,52 @@ def factors(run: Run) -> dict[str, Doubt]:
 
 
 CHALLENGES = [
-    Challenge("likely leak", likely_leaks),
+    Challenge("likely leak", likely_leaks, Whom.striking),
+    Challenge("too good", input_challenges.too_good),
+    Challenge("mixture", input_challenges.mixture),
+    Challenge("early accounts", input_challenges.early_accounts),
+    Challenge("survivors", hindsight_challenges.survivors),
+    Challenge("price levels", hindsight_challenges.price_levels),
+    Challenge("cash rate", cost_challenges.cash_rate),
+    Challenge("fixed tilt", hindsight_challenges.fixed_tilt),
+    Challenge("missing dividends", hindsight_challenges.missing_dividends),
+    Challenge("undated groups", hindsight_challenges.undated_groups),
+    Challenge("hard to borrow", cost_challenges.hard_to_borrow),
+    Challenge("spreads", cost_challenges.spreads),
+    Challenge("stale closes", cost_challenges.stale_closes),
     Challenge("copied opens", copied_opens),
-    Challenge("doubtful moves", doubtful_moves),
+    Challenge("doubtful moves", doubtful_moves, Whom.all),
     Challenge("spikes", spikes),
     Challenge("write-offs", write_offs),
     Challenge("saved costs", saved_costs),
     Challenge("unseen rolls", instrument_challenges.unseen_rolls),
     Challenge("unpaid interest", instrument_challenges.unpaid_interest),
     Challenge("stale exchange rates", instrument_challenges.stale_exchange_rates),
-    Challenge("factors", factors),
+    Challenge("factors", factors, Whom.all),
 ]
 
 
-def raise_doubts(run: Run) -> Doubts:
-    return {challenge.name: challenge.doubts(run) for challenge in CHALLENGES}
+def raise_doubts(run: Run, hurdle: Hurdle) -> Doubts:
+    """Put each model to the challenges that it has to face."""
+    standing = {model: _standing(run, model, hurdle) for model in run.backtest.predictions}
+    suspects = {}
+    for whom in Whom:
+        models = [model for model in standing if standing[model] <= whom]
+        if models:
+            suspects[whom] = Suspects.of(run, models, hurdle.look)
+    waived = set(OF_THE_DATA).intersection(run.spec.vouch)
+    return {
+        challenge.name: challenge.doubts(suspects[challenge.whom])
+        for challenge in CHALLENGES
+        if challenge.whom in suspects and challenge.name not in waived
+    }
+
+
+def _standing(run: Run, model: str, hurdle: Hurdle) -> Whom:
+    """Return the narrowest class of models to which one belongs."""
+    if hurdle.clears(np.array([alpha(run.backtest.trials[model]).p]))[0]:
+        return Whom.significant
+    screened = run.forecasting.leaks.get(model)
+    if (screened and screened.leaks) or alpha(gross_trial(run.backtest, model)).t > STRIKING_T:
+        return Whom.striking
+    return Whom.all

@@ -51,7 +51,7 @@ def cash_rate(run: Suspects) -> dict[str, Doubt]:
 
 
 def hard_to_borrow(run: Suspects) -> dict[str, Doubt]:
-    """A cheap or thin share may cost far more to borrow than its estimate, or not be lent at all."""
+    """A cheap or thin share may cost far more to borrow than its estimate, or not be lent."""
     backtest = run.backtest
     if backtest.costs.borrow_bps is not None:
         return {}
@@ -66,7 +66,9 @@ def hard_to_borrow(run: Suspects) -> dict[str, Doubt]:
     models = [model for model, counts in tickers.items() if counts.any()]
     if not models:
         return {}
-    rerun = backtest.only(models).under(reweigh=lambda weights: weights.mask(hard_shorts(weights), 0))
+    rerun = backtest.only(models).under(
+        reweigh=lambda weights: weights.mask(hard_shorts(weights), 0)
+    )
     doubts = {}
     for model, trial in rerun.trials.items():
         most_shorted = tickers[model][tickers[model] > 0].sort_values(ascending=False).index

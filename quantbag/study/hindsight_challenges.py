@@ -69,9 +69,7 @@ def survivors(run: Suspects) -> dict[str, Doubt]:
     if not symptoms.has_only_survivors(run.prices, run.market.outside.membership):
         return {}
     what = "that cheap, fallen, small and volatile tickers gave it, as few or none ever end"
-    remedy = (
-        "Add the tickers that were delisted, or if there were none, set vouch = ['survivors']."
-    )
+    remedy = "Add the tickers that were delisted, or if there were none, set vouch = ['survivors']."
     traits = [_price, _adjusted_price, _growth, _share_of_peak, _size, _calm]
     return _without_premiums(run, traits, what, remedy)
 

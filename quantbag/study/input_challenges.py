@@ -19,7 +19,7 @@ from quantbag.study.suspects import Suspects
 from quantbag.timing import YEAR
 from quantbag.words import listed
 
-HIGHEST_RATIO = 6.0
+HIGHEST_RATIO = 8.0
 """The yearly alpha, over its volatility, beyond which outside inputs are not believed."""
 MARGIN = 2.0
 """The standard errors by which a model must pass that."""
@@ -32,7 +32,7 @@ FIRST_REPORTS = 10
 
 
 def too_good(run: Suspects) -> dict[str, Doubt]:
-    """A leak under much noise shows in no correlation, but over many tickers it hardly ever loses."""
+    """A leak under much noise shows in no correlation, but over many tickers it seldom loses."""
     index = run.backtest.index
     years = (index[-1] - index[0]) / YEAR
     doubts = {}
@@ -56,7 +56,9 @@ def too_good(run: Suspects) -> dict[str, Doubt]:
 def mixture(run: Suspects) -> dict[str, Doubt]:
     """Allow for the choice of a model's parts, if it is made of trials that were seen before."""
     look = run.look
-    looks = look.earlier if look.is_exploring or not look.screened else (look.screened, *look.earlier)
+    looks = (
+        look.earlier if look.is_exploring or not look.screened else (look.screened, *look.earlier)
+    )
     doubts = {}
     for model, trial in run.backtest.trials.items() if looks else ():
         bars = bars_of(trial)

@@ -147,7 +147,9 @@ class Registry:
         by_look = groupby(db.execute(first_looks, (confirms, number)), key=itemgetter(0))
         return Look(
             number=number,
-            earlier=tuple(_StoredTrials(self.path, [row[1] for row in rows]) for _, rows in by_look),
+            earlier=tuple(
+                _StoredTrials(self.path, [row[1] for row in rows]) for _, rows in by_look
+            ),
             latest=latest,
             peers=_StoredTrials(self.path, peers),
             screened=_StoredTrials(self.path, screened, load_screened),

@@ -17,7 +17,6 @@ from quantbag.errors import DataError, StudyError
 from quantbag.evidence import ranks
 from quantbag.market.doubts import DoubtfulMove
 from quantbag.report import diagnostic_plots
-from quantbag.study.result.cross_section import spreads
 from tests.portfolio.test_construction import grouped
 from tests.synthetic import random_prices
 

@@ -119,7 +119,11 @@ class Outside:
         endings = symptoms.endings(traded)
         n_years = (traded.index[-1] - traded.index[0]) / timing.YEAR
         large = endings.n_tickers >= LARGE_PANEL and endings.ticker_years >= LEAST_TICKER_YEARS
-        if large and endings.are_rare and not (endings.n_ended and membership and membership.listed):
+        if (
+            large
+            and endings.are_rare
+            and not (endings.n_ended and membership and membership.listed)
+        ):
             some = f"Only {endings.n_ended:,}" if endings.n_ended else "None"
             signs.append(
                 f"{some} of the {endings.n_tickers:,} tickers ever "

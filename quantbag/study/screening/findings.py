@@ -65,7 +65,9 @@ def screen_features(
     _check_bars(prices, horizons, across)
     data, sources = feature_rows(spec.features, market, root and root / "data")
     _check_size(len(data.names), len(horizons), len(prices))
-    leaks = Leaks(spec.replace(horizon=min(horizons)), market).of_features(spec.features, data).leaks
+    leaks = (
+        Leaks(spec.replace(horizon=min(horizons)), market).of_features(spec.features, data).leaks
+    )
     outcomes = Outcomes.of(prices, data, horizons, spec.fill)
     measures = Measures.empty(len(data.names), len(horizons), len(prices), n_quantiles)
     through_time, products = _measure(data, outcomes, measures, across, progress)
