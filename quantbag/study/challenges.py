@@ -23,6 +23,7 @@ from quantbag.study.blending import inherited_leaks
 from quantbag.study.leaks import OF_THE_DATA, Leaks, clause
 from quantbag.study.profiles import gross_trial
 from quantbag.study.run import Run
+from quantbag.study.steady import steady_exposure
 from quantbag.study.suspects import Suspects
 from quantbag.words import counted, listed
 
@@ -237,6 +238,7 @@ CHALLENGES = [
     Challenge("doubtful moves", doubtful_moves, Whom.all),
     Challenge("spikes", spikes),
     Challenge("write-offs", write_offs),
+    Challenge("steady exposure", steady_exposure),
     Challenge("saved costs", saved_costs),
     Challenge("unseen rolls", instrument_challenges.unseen_rolls),
     Challenge("unpaid interest", instrument_challenges.unpaid_interest),
