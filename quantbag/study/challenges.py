@@ -199,7 +199,7 @@ def likely_leaks(run: Suspects) -> dict[str, Doubt]:
     backtest = run.whole.backtest
     suspects = run.backtest.predictions
     has_blend = any(model.blends for model in run.spec.models if model.name in suspects)
-    why = {}
+    why = input_challenges.too_good(run)
     for model in run.spec.models:
         name = model.name
         if name not in suspects and not has_blend:
@@ -222,7 +222,6 @@ def factors(run: Suspects) -> dict[str, Doubt]:
 
 CHALLENGES = [
     Challenge("likely leak", likely_leaks, Whom.striking),
-    Challenge("too good", input_challenges.too_good),
     Challenge("mixture", input_challenges.mixture),
     Challenge("early accounts", input_challenges.early_accounts),
     Challenge("survivors", hindsight_challenges.survivors),

@@ -182,7 +182,8 @@ def missing_dividends(run: Suspects) -> dict[str, Doubt]:
     if not are_shares.any() or symptoms.shows_dividends(run.prices):
         return {}
     doubts = {}
-    for model, active in run.active_weights.items():
+    for model in (model.name for model in run.models_not_vouched_for):
+        active = run.active_weights[model]
         mean_weights = active.weights[:, are_shares].mean(axis=0)
         of_payers = min(_gain_of_tilt(active), -HIGHEST_YIELD * mean_weights.clip(max=0).sum())
         owed = max(of_payers, -MARKET_YIELD * mean_weights.sum())

@@ -31,8 +31,11 @@ FIRST_REPORTS = 10
 """Few firms report within this many days, so dates of publication that soon are something else."""
 
 
-def too_good(run: Suspects) -> dict[str, Doubt]:
-    """A leak under much noise shows in no correlation, but over many tickers it seldom loses."""
+def too_good(run: Suspects) -> dict[str, str]:
+    """A leak under much noise shows in no correlation, but over many tickers it seldom loses.
+
+    It gives the words for each model that looks like one.
+    """
     index = run.backtest.index
     years = (index[-1] - index[0]) / YEAR
     doubts = {}
@@ -42,13 +45,10 @@ def too_good(run: Suspects) -> dict[str, Doubt]:
             continue
         has_own_rule = callable(run.backtest.positions[model.name].rule)
         if has_own_rule or dated_costs(run.spec, run.prices) or run.inputs.reads_outside(model):
-            doubts[model.name] = Doubt(
+            doubts[model.name] = (
                 f"its alpha is {t / np.sqrt(years):.0f} times its volatility, which is too good to "
-                "be true of inputs from outside the prices",
-                remedy=(
-                    "Check when each input was known, and if all are sound set "
-                    f"vouch = [{model.name!r}]."
-                ),
+                "be true of inputs from outside the prices: check when each was known, and if all "
+                f"are sound set vouch = [{model.name!r}]"
             )
     return doubts
 

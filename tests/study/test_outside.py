@@ -277,11 +277,12 @@ def test_coverage_and_survivorship_are_shown_and_saved(tmp_path):
 
 
 def test_a_large_panel_in_which_nothing_ends_is_flagged():
-    for ragged in (False, True):
-        found = find_market_data(
-            qb.Study(), random_prices(300, 25, freq="W-FRI", ragged=ragged), None
-        )
-        assert bool(found.outside.survivorship(found.traded)) != ragged
+    whole = random_prices(300, 25, freq="W-FRI")
+    for n_ended, is_flagged in ((0, True), (1, True), (5, False)):
+        bars = {name: whole.bars(name) for name in whole.tickers}
+        bars |= {name: bars[name][:200] for name in whole.tickers[:n_ended]}
+        found = find_market_data(qb.Study(), qb.Prices.from_bars(bars), None)
+        assert bool(found.outside.survivorship(found.traded)) == is_flagged
     found = find_market_data(qb.Study(universe=found.traded.tickers), found.loaded, None)
     assert "ever leaves the universe" in found.outside.survivorship(found.traded)[0]
 
