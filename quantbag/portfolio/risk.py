@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from quantbag.jit import kernel
 from quantbag.market import Eligibility, Prices
 from quantbag.timing import Floats, Ints
 
@@ -55,8 +56,12 @@ class Risk:
     def returns(self) -> Floats:
         """Bar x ticker; NaN where there is no bar, or where a break lies before it."""
         close = self.prices.close
-        returns = close / close.ffill().shift() - 1
-        return np.ascontiguousarray(returns.mask(Eligibility(self.prices).resumed))
+        returns = np.full(close.shape, np.nan)
+        with np.errstate(all="ignore"):
+            np.divide(close.to_numpy()[1:], close.ffill().to_numpy()[:-1], out=returns[1:])
+        returns -= 1
+        returns[Eligibility(self.prices).resumed] = np.nan
+        return returns
 
     @cached_property
     def volatility(self) -> Floats:
@@ -101,9 +106,9 @@ class Risk:
 
     def _mean_square(self, half_life: int) -> Floats:
         """The exponential average of each ticker's own squared returns."""
-        squares = pd.DataFrame(np.minimum(self.returns**2, 1.0))
-        average = squares.ewm(halflife=half_life, min_periods=FEWEST_FOR_VARIANCE, ignore_na=True)
-        return np.asarray(average.mean().to_numpy()[self.rows])
+        averages = np.empty(self.returns.shape)
+        _average_squares(self.returns, 0.5 ** (1 / half_life), averages)
+        return np.asarray(averages[self.rows])
 
     @cached_property
     def beta(self) -> Floats:
@@ -162,3 +167,20 @@ class Risk:
         row_before = self.rows - self.window
         before_window = so_far[np.maximum(row_before, 0)] * (row_before >= 0)[:, None]
         return np.asarray(so_far[self.rows] - before_window)
+
+
+@kernel
+def _average_squares(returns: Floats, decay: float, out: Floats) -> None:
+    """Fill ``out`` with exponential averages of the squares, each capped at 1. NaN is skipped."""
+    n_tickers = returns.shape[1]
+    total = np.zeros(n_tickers)
+    weight = np.zeros(n_tickers)
+    count = np.zeros(n_tickers)
+    for bar in range(len(returns)):
+        for ticker in range(n_tickers):
+            if not np.isnan(returns[bar, ticker]):
+                total[ticker] = decay * total[ticker] + min(returns[bar, ticker] ** 2, 1.0)
+                weight[ticker] = decay * weight[ticker] + 1
+                count[ticker] += 1
+            is_enough = count[ticker] >= FEWEST_FOR_VARIANCE
+            out[bar, ticker] = total[ticker] / weight[ticker] if is_enough else np.nan

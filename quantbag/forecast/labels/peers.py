@@ -7,12 +7,11 @@ be to wait on a halted ticker, and so reveal whether it ever trades again.
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import StudyError
 from quantbag.market import Eligibility, Prices
-from quantbag.market.point_in_time.groups import ranks
+from quantbag.market.ranks import ranks
 from quantbag.portfolio.risk import Risk
 from quantbag.timing import Floats, Ints
 
@@ -33,7 +32,7 @@ def against_peers(
 
 def centred_rank(prices: Prices, returns: Floats, end: Ints) -> Floats:
     """Rank each return within its date, from -0.5 to 0.5."""
-    return _as_known(lambda rows: ranks(pd.DataFrame(rows)) - 0.5, returns, end)
+    return ranks(returns, end) - 0.5
 
 
 def over_median(prices: Prices, returns: Floats, end: Ints) -> Floats:

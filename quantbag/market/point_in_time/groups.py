@@ -17,6 +17,7 @@ from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
 from quantbag.market.point_in_time.table import Table
 from quantbag.market.prices import Prices
+from quantbag.market.ranks import ranks
 from quantbag.market.tabular.cells import MISSING
 from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tickers import NO_MATCH, match_tickers, no_match
@@ -233,15 +234,10 @@ def across_tickers(
     return pd.DataFrame(out, frame.index, frame.columns)
 
 
-def ranks(values: pd.DataFrame) -> timing.Floats:
-    """Rank each value in its row, from 0 to 1. The mean is a half, however many there are."""
-    return np.asarray((values.rank(axis=1) - 0.5).div(values.count(axis=1), axis=0))
-
-
 def _statistic(values: pd.DataFrame, statistic: Statistic) -> timing.Floats:
-    if statistic == "rank":
-        return ranks(values)
     cells = values.to_numpy()
+    if statistic == "rank":
+        return ranks(cells)
     counts = values.count(axis=1).to_numpy()
     if statistic == "mean":
         # Summed in order, so that a ticker that joins the group later moves no earlier digit.
