@@ -202,7 +202,9 @@ def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
 def _trial(backtest: Backtest, model: str, growth: pd.Series) -> Trial:
     always_long = backtest.as_loaded.comparators[model].equity
     curves = pd.DataFrame({"equity": growth, "always_long": always_long.reindex(growth.index)})
-    return trial_of(model, curves, backtest.costs, horizon=1, fill="next_open")
+    return trial_of(
+        model, curves["equity"], curves["always_long"], backtest.costs, horizon=1, fill="next_open"
+    )
 
 
 def _pnl(

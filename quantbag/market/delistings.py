@@ -3,11 +3,13 @@
 import numpy as np
 
 from quantbag import timing
+from quantbag.market.derived import derived
 from quantbag.market.eligibility import Eligibility
 from quantbag.market.prices import Prices
 from quantbag.timing import Floats, Ints
 
 
+@derived
 def forward_returns(prices: Prices, fill: timing.Fill, horizon: int) -> tuple[Floats, Ints]:
     """Return ``timing.label_returns`` of the prices, with the trades that a delisting ended."""
     breaks = Eligibility(prices).resumed

@@ -5,6 +5,7 @@ study takes a private copy, which is *settled*: it never changes, and keeps what
 for every model, challenge and variant that follows.
 """
 
+from collections import deque
 from collections.abc import Callable, Hashable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
@@ -29,25 +30,34 @@ def is_settled(prices: object) -> bool:
     return _STORE in vars(prices)
 
 
+class Recent:
+    """The values of the latest few arguments, which need only be comparable, not hashable."""
+
+    def __init__(self, kept: int = KEPT) -> None:
+        self._values: deque[tuple[object, Any]] = deque(maxlen=kept)
+
+    def value_of(self, arguments: object, compute: Callable[[], Value]) -> Value:
+        """Return ``compute()``, or what it gave before for equal ``arguments``."""
+        for earlier_arguments, earlier_value in tuple(self._values):
+            if earlier_arguments == arguments:
+                return cast(Value, earlier_value)
+        value = compute()
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+        self._values.appendleft((arguments, value))
+        return value
+
+
 def recall(
-    prices: object,
-    name: Hashable,
-    arguments: object,
-    compute: Callable[[], Value],
-    kept: int = KEPT,
+    prices: object, name: Hashable, arguments: object, compute: Callable[[], Value]
 ) -> Value:
-    """Return ``compute()``, or what it gave before under this name for equal ``arguments``."""
-    store = vars(prices).get(_STORE)
+    """Return ``compute()``, or what it gave these prices under this name for equal arguments."""
+    store: dict[Hashable, Recent] | None = vars(prices).get(_STORE)
     if store is None:
         return compute()
-    for earlier_arguments, earlier_value in store.get(name, ()):
-        if earlier_arguments == arguments:
-            return cast(Value, earlier_value)
-    value = compute()
-    if isinstance(value, np.ndarray):
-        value.flags.writeable = False
-    store[name] = [(arguments, value), *store.get(name, ())][:kept]
-    return value
+    if name not in store:
+        store[name] = Recent()
+    return store[name].value_of(arguments, compute)
 
 
 def derived(function: Function) -> Function:

@@ -207,7 +207,9 @@ def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
     """
     equity = _curve(equity, "equity")
     earned = accrual(equity.index, _checked_rate(risk_free))[1:]
-    return pd.Series(_returns(equity.to_numpy(), earned), index=equity.index[1:], name=equity.name)
+    return pd.Series(
+        bar_returns(equity.to_numpy(), earned), index=equity.index[1:], name=equity.name
+    )
 
 
 def _checked_rate(risk_free: Rate) -> Rate:
@@ -265,7 +267,7 @@ def _alongside(benchmark: pd.Series, times: pd.DatetimeIndex) -> pd.Series:
     return curve.reindex(times, method="ffill")
 
 
-def _returns(equity: Floats, earned: Floats | float = 0.0) -> Floats:
+def bar_returns(equity: Floats, earned: Floats | float = 0.0) -> Floats:
     """Each bar's return over ``earned``, which is added as the ledger adds interest."""
     before = equity[:-1]
     returns: Floats = (equity[1:] - (before + before * earned)) / np.where(before > 0, before, 1)
@@ -312,8 +314,8 @@ def _measure(
     n_bars = np.count_nonzero(curve.to_numpy()) + 1  # Up to ruin, if there is one.
     equity = curve.to_numpy()[:n_bars]
     earned = accrual(curve.index[:n_bars], risk_free)[1:]
-    returns = _returns(equity)
-    excess = _returns(equity, earned)
+    returns = bar_returns(equity)
+    excess = bar_returns(equity, earned)
     root = bars_per_year**0.5
     growth = float(equity[-1] / equity[0])
     deviation = _deviation(returns)
@@ -329,8 +331,11 @@ def _measure(
     var, shortfall = _tail_risk(returns)
     alpha = beta = active_return = tracking_error = information_ratio = NAN
     if benchmark is not None and not ruined:
-        market = _returns(benchmark.to_numpy(), earned)
-        if _deviation(_returns(benchmark.to_numpy())) > ROUNDING and _deviation(market) > ROUNDING:
+        market = bar_returns(benchmark.to_numpy(), earned)
+        if (
+            _deviation(bar_returns(benchmark.to_numpy())) > ROUNDING
+            and _deviation(market) > ROUNDING
+        ):
             beta = _mean((market - market.mean()) * (excess - excess.mean())) / float(market.var())
             alpha = _mean(excess - beta * market) * bars_per_year
         active = excess - market

@@ -1,5 +1,6 @@
 """Forecasts traded: each model's book, beside its comparator's and the benchmark's."""
 
+import hashlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,15 +15,18 @@ from quantbag.evidence import Trial
 from quantbag.forecast import Prediction, signal_of
 from quantbag.forecast.labels.doubtful import without_doubts
 from quantbag.market import MarketData, Prices
-from quantbag.market.derived import derived, settle
+from quantbag.market.derived import Recent
 from quantbag.portfolio import Book, Costs, Positions, active
 from quantbag.portfolio.rules import always_long
 from quantbag.study.readings import Reading, trial_of, worse
 
+COMPARATOR_CELLS = 5_000_000
+"""Comparators with this many weights in all are kept for the models and variants that follow."""
+_NO_EXITS = Positions()
 
-@derived
-def _without_doubts(prices: Prices) -> Prices:
-    return settle(prices.without_doubts())
+
+def comparator_store(prices: Prices) -> Recent:
+    return Recent(min(max(COMPARATOR_CELLS // max(prices.close.size, 1), 2), 500))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,8 @@ class Backtest:
     """The backtest whose weights this one trades again, under a doubt."""
     reweigh: Callable[[pd.DataFrame], pd.DataFrame] | None = None
     """What that doubt does to the models' weights."""
+    shared_comparators: Recent | None = None
+    """Those that the earlier variants of a sweep have traded."""
 
     @cached_property
     def index(self) -> pd.DatetimeIndex:
@@ -70,7 +76,7 @@ class Backtest:
         prices = self.market.traded
         if prices.doubts.empty:
             return [self.as_loaded]
-        return [self.as_loaded, self.under(_without_doubts(prices)).as_loaded]
+        return [self.as_loaded, self.under(prices.without_doubts()).as_loaded]
 
     @cached_property
     def reading_of(self) -> dict[str, Reading]:
@@ -116,14 +122,14 @@ class Backtest:
     def _comparators(self) -> dict[str, Book]:
         if self.original:
             return self._traded_again(self.original.as_loaded.comparators)
-        books: dict[str, Book] = {}
-        for model in self.predictions:
-            twins = [other for other in books if self._same_comparator(model, other)]
-            if twins:
-                books[model] = books[twins[0]]
-            else:
-                books[model] = self.simulate(self._late(self._comparator_weights(model)))
-        return books
+        store = self.shared_comparators or Recent(len(self.predictions))
+        return {
+            model: store.value_of(self._comparator_key(model), partial(self._comparator, model))
+            for model in self.predictions
+        }
+
+    def _comparator(self, model: str) -> Book:
+        return self.simulate(self._late(self._comparator_weights(model)))
 
     @cached_property
     def benchmark(self) -> Book:
@@ -150,13 +156,16 @@ class Backtest:
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
-        return self.trials_of(self.curves)
+        return self.trials_of(Reading(self.books, self.comparators))
 
-    def trials_of(self, curves: Mapping[str, pd.DataFrame]) -> dict[str, Trial]:
+    def trials_of(self, reading: Reading) -> dict[str, Trial]:
         trials = {}
-        for model, curve in curves.items():
+        for model, book in reading.books.items():
+            curves = book.equity, reading.comparators[model].equity
             horizon = self.predictions[model].labels.horizon
-            trials[model] = trial_of(f"{self.name}/{model}", curve, self.costs, horizon, self.fill)
+            trials[model] = trial_of(
+                f"{self.name}/{model}", *curves, self.costs, horizon, self.fill
+            )
         return trials
 
     def under(self, prices: Prices | None = None, **changes: Any) -> "Backtest":
@@ -190,20 +199,20 @@ class Backtest:
             flags[prediction.row, prediction.column] = True
         return pd.DataFrame(flags, close.index, close.columns)
 
-    def _same_comparator(self, model: str, other: str) -> bool:
-        """Whether all that the two models' comparators are made from is the same."""
-        ours = self.predictions[model]
-        theirs = self.predictions[other]
-        if ours.comparator is not None or theirs.comparator is not None:
-            return False
-        if self.positions[model] != self.positions[other]:
-            return False
-        if (ours.labels.horizon, ours.scores) != (theirs.labels.horizon, theirs.scores):
-            return False
-        if not np.array_equal(self._covered(model), self._covered(other)):
-            return False
-        baselines = [self._baseline(name) for name in (model, other)]
-        return baselines[0] is None or baselines[0].equals(baselines[1])
+    def _comparator_key(self, model: str) -> tuple[object, ...]:
+        """All that a model's comparator is made from."""
+        prediction = self.predictions[model]
+        panels = (
+            self._covered(model),
+            self._baseline(model),
+            prediction.volatility,
+            prediction.comparator,
+        )
+        digests = [None if panel is None else _digest(panel) for panel in panels]
+        reading = len(self.index), prediction.labels.horizon, prediction.scores
+        stresses = self.delay_bars, self.cost_multiple, self.write_off_loss
+        terms = self.market, self.cash, self.fill, self.costs, self.positions[model]
+        return digests, reading, stresses, terms
 
     def _covered(self, model: str) -> timing.Bools:
         """Time x ticker: where a model's comparator is told to hold.
@@ -213,13 +222,16 @@ class Backtest:
         """
         prediction = self.predictions[model]
         eligibility = self.market.eligibility
+        holds_all = prediction.is_selective or prediction.labels.trades
+        start = len(eligibility.has_bar) - len(self.index)
+        if holds_all and not self.positions[model].kind.values_are_weights:
+            covered = eligibility.forecastable()
+            covered[:start] = False
+            return covered
         has_value = np.zeros_like(eligibility.has_bar)
         has_value[prediction.row, prediction.column] = True
-        if not (prediction.is_selective or prediction.labels.trades):
+        if not holds_all:
             return has_value
-        start = len(has_value) - len(self.index)
-        if not self.positions[model].kind.values_are_weights:
-            return eligibility.forecastable() & (np.arange(len(has_value)) >= start)[:, None]
         # Weights are traded when they come. A comparator that traded more often would pay more.
         trading = eligibility.trading
         comes_or_goes = np.diff(trading, axis=0, prepend=False)
@@ -245,7 +257,7 @@ class Backtest:
         no_view = np.where(self._covered(model), 0.0, np.nan)
         return portfolio.always_long_weights(
             prices,
-            pd.DataFrame(no_view, prices.index, prices.close.columns),
+            pd.DataFrame(no_view, prices.index, prices.close.columns, copy=False),
             positions,
             self.costs,
             horizon=prediction.labels.horizon,
@@ -279,7 +291,7 @@ class Backtest:
             )
         cost = np.asarray(portfolio.one_way_cost(prices, self.costs))
         signal = signal_of(prediction, positions, cost)
-        panel = partial(pd.DataFrame, index=prices.index, columns=prices.close.columns)
+        panel = partial(pd.DataFrame, index=prices.index, columns=prices.close.columns, copy=False)
         forecasts_volatility = prediction.labels.units.is_risk
         return portfolio.target_weights(
             prices,
@@ -301,7 +313,7 @@ class Backtest:
         self, weights: pd.DataFrame, model: str | None = None, fill: timing.Fill | None = None
     ) -> Book:
         """Trade any weights on the study's terms, with ``model``'s exits and limit entries."""
-        positions = Positions() if model is None else self.positions[model]
+        positions = _NO_EXITS if model is None else self.positions[model]
         return portfolio.simulate(
             self.market.traded,
             weights,
@@ -315,4 +327,10 @@ class Backtest:
         )
 
     def _late(self, weights: pd.DataFrame) -> pd.DataFrame:
+        if not self.delay_bars and len(weights) == len(self.index):
+            return weights
         return weights.reindex(self.index).shift(self.delay_bars)
+
+
+def _digest(panel: pd.DataFrame | np.ndarray) -> bytes:
+    return hashlib.sha256(np.asfortranarray(panel).T).digest()

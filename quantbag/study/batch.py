@@ -15,6 +15,8 @@ from quantbag.evidence.contest import Contest
 from quantbag.evidence.diagnosis import Diagnosis
 from quantbag.forecast import Learner
 from quantbag.market import MarketData
+from quantbag.market.derived import Recent
+from quantbag.study.backtest import comparator_store
 from quantbag.study.conclusion import STORED_FIGURES, Said, entry_of, result_of, stored_summary
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.identity import identities
@@ -176,6 +178,7 @@ class Batch(Sequence[Result]):
 def _runs(variants: Sequence[Variant], prices: Any, root: Path | None) -> Iterator[Run]:
     """Run each variant. Those that read the same data, or fit the same models, do so once."""
     markets: dict[object, MarketData] = {}
+    comparators: dict[object, Recent] = {}
     fitted: dict[object, Run] = {}
     for variant in variants:
         spec = variant.spec
@@ -184,7 +187,10 @@ def _runs(variants: Sequence[Variant], prices: Any, root: Path | None) -> Iterat
             continue
         if variant.data_key not in markets:
             markets[variant.data_key] = find_market_data(spec, prices, root)
+            comparators[variant.data_key] = comparator_store(markets[variant.data_key].traded)
         run = run_study(spec, markets[variant.data_key], root)
+        backtest = replace(run.backtest, shared_comparators=comparators[variant.data_key])
+        run = replace(run, backtest=backtest)
         if all(model.is_fitted or model.combines for model in spec.models):
             fitted[variant.forecast_key] = _untraded(run)
         yield run

@@ -92,9 +92,7 @@ def copied_opens(run: Run) -> dict[str, Doubt]:
 def doubtful_moves(run: Run) -> dict[str, Doubt]:
     if run.prices.doubts.empty:
         return {}
-    as_loaded, taken_out = (
-        run.backtest.trials_of(reading.curves) for reading in run.backtest.readings
-    )
+    as_loaded, taken_out = (run.backtest.trials_of(reading) for reading in run.backtest.readings)
     what = f"the {counted(len(run.prices.doubts), 'price move')} that may be faults in the data"
     return {
         model: Doubt(what, trial, as_loaded[model], CHECK_THE_PRICES)

@@ -39,14 +39,9 @@ def gross_trial(backtest: Backtest, model: str) -> Trial:
 
     Its comparator is free of costs too, or a model that merely follows it would seem to gain.
     """
-    curves = pd.DataFrame(
-        {
-            "equity": backtest.curves[model]["gross_equity"],
-            "always_long": backtest.comparators[model].gross_equity,
-        }
-    )
+    curves = backtest.books[model].gross_equity, backtest.comparators[model].gross_equity
     horizon = backtest.predictions[model].labels.horizon
-    return trial_of(model, curves, backtest.costs, horizon, backtest.fill)
+    return trial_of(model, *curves, backtest.costs, horizon, backtest.fill)
 
 
 def _cheaper_book(book: Book, positions: Positions, horizon: int) -> str:

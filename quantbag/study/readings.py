@@ -4,12 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
-from quantbag import portfolio, timing
+from quantbag import timing
 from quantbag.evidence import Trial
 from quantbag.evidence.means import ROUNDING
+from quantbag.evidence.trial import COLUMN_INDEX
 from quantbag.portfolio import Book, Costs
+from quantbag.portfolio.costs import accrual
+from quantbag.portfolio.measures import bar_returns
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +57,18 @@ def worse(readings: Sequence[Reading], model: str) -> Reading:
 
 
 def trial_of(
-    label: str, curves: pd.DataFrame, costs: Costs, horizon: int, fill: timing.Fill
+    label: str,
+    equity: pd.Series,
+    comparator: pd.Series,
+    costs: Costs,
+    horizon: int,
+    fill: timing.Fill,
 ) -> Trial:
-    returns = {
-        "net": portfolio.excess_returns(curves["equity"], 0.0),
-        "excess": portfolio.excess_returns(curves["equity"], costs.risk_free),
-        "comparator": portfolio.excess_returns(curves["always_long"], costs.risk_free),
-    }
-    return Trial(label, pd.DataFrame(returns), horizon, tradable=fill != "same_close")
+    """The trial of two equity curves on the same bars."""
+    earned = accrual(equity.index, costs.risk_free)[1:]
+    values = equity.to_numpy()
+    net = bar_returns(values)
+    excess = bar_returns(values, earned) if earned.any() else net
+    returns = np.array([net, excess, bar_returns(comparator.to_numpy(), earned)])
+    frame = pd.DataFrame(returns.T, equity.index[1:], COLUMN_INDEX, copy=False)
+    return Trial(label, frame, horizon, tradable=fill != "same_close")

@@ -77,7 +77,7 @@ def _trading_figures(backtest: Backtest) -> pd.DataFrame:
             "turnover": book.yearly_turnover,
             "gross_exposure": book.exposure["gross"].mean(),
             "total_cost": book.total_cost,
-            "break_even_bps": book.break_even_bps,
+            "break_even_bps": np.nan if name == BENCHMARK else book.break_even_bps,
         }
     return pd.DataFrame(rows).T
 
