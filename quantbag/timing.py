@@ -90,8 +90,9 @@ def label_returns(
             decisions = decisions[unbroken]
             entries = entries[unbroken]
             exits = exits[unbroken]
-        returns[decisions, column] = fill_price[exits, column] / fill_price[entries, column] - 1
-        known[decisions, column] = exits
+        prices = fill_price[:, column]
+        returns[:, column][decisions] = prices[exits] / prices[entries] - 1
+        known[:, column][decisions] = exits
     return returns, known
 
 
@@ -295,7 +296,7 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
         return float(len(index) * YEAR.days * 5 / 7)
     first_day, last_day = day_of_bar[[0, -1]].astype("datetime64[D]")
     elapsed = float(day_of_bar[-1] - day_of_bar[0])
-    on_weekdays = ((day_of_bar + THURSDAY) % 7 < 5).all()
+    on_weekdays = _weekdays(day_of_bar).max() < 5
     # The median need not be found where the mean is under half of the bound.
     if on_weekdays and (elapsed / len(day_ends) < 2.5 or np.median(steps[day_ends]) < 5):
         elapsed = float(np.busday_count(first_day, last_day)) * 7 / 5
@@ -311,6 +312,12 @@ def years_spanned(index: pd.DatetimeIndex) -> float:
     if is_intraday(index):
         return (len(index) - 1) / bars_per_year(index)
     return float((index[-1] - index[0]) / YEAR)
+
+
+def _weekdays(days: Ints) -> Ints:
+    """From 0 for Monday. NumPy divides by a constant far faster than it takes a remainder."""
+    since_a_monday = days + THURSDAY
+    return since_a_monday - since_a_monday // 7 * 7
 
 
 def bars_per_year_so_far(index: pd.DatetimeIndex) -> Floats:

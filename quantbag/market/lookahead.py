@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import LookAheadError
 from quantbag.market.columns import own_copy
+from quantbag.market.lazy_prices import mapped_when_read
 from quantbag.market.prices import Prices
 
 SPREAD_CUTS = 8
@@ -88,7 +89,9 @@ def _other_futures(panel: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp
         yield panel.index[cut], panel.map(partial(_head, n_rows=cut + 1))
     for factor in (3.0, 1 / 3):
         scale = np.where(np.arange(len(panel.index)) > cuts[0], factor, 1.0)
-        yield panel.index[cuts[0]], panel.map(partial(_scaled, scale=scale))
+        change = partial(_scaled, scale=scale)
+        scaled = mapped_when_read(panel, change) if isinstance(panel, Prices) else panel.map(change)
+        yield panel.index[cuts[0]], cast(Input, scaled)
 
 
 def _head(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:

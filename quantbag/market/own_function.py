@@ -11,6 +11,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import LookAheadError, StudyError
 from quantbag.market.columns import masked
+from quantbag.market.lazy_prices import mapped_when_read
 from quantbag.market.lookahead import Frames, computed_from_the_past
 from quantbag.market.prices import Prices
 from quantbag.market.untraded import as_seen_by, untraded_among, with_untraded_cut
@@ -62,12 +63,8 @@ def _after_reused_names(prices: Prices) -> Iterator[tuple[pd.Timestamp, Prices]]
     former = np.zeros_like(has_bar)
     for row in np.flatnonzero(reused.any(axis=1)):
         former[:row, reused[row]] = True
-        yield (
-            prices.index[row],
-            prices.map(
-                partial(_without, cells=former.copy("K"), rows=(has_bar > former).any(axis=1))
-            ),
-        )
+        change = partial(_without, cells=former.copy("K"), rows=(has_bar > former).any(axis=1))
+        yield prices.index[row], mapped_when_read(prices, change)
 
 
 def _without(frame: pd.DataFrame, cells: timing.Bools, rows: timing.Bools) -> pd.DataFrame:

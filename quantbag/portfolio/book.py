@@ -13,7 +13,7 @@ from quantbag.market.point_in_time.rates import Rates
 from quantbag.portfolio import baskets, execution, ledger, trips, valuation
 from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual
 from quantbag.portfolio.ledger import layout
-from quantbag.portfolio.measures import Performance, performance
+from quantbag.portfolio.measures import Performance, measured
 from quantbag.portfolio.roots import falling_root
 from quantbag.portfolio.spreads import by_ticker
 
@@ -149,7 +149,7 @@ class Book:
 
         :meta private:
         """
-        return performance(self.equity, risk_free=self.terms.risk_free)
+        return measured(self.equity, self.terms.risk_free)
 
     @property
     def exposure(self) -> pd.DataFrame:

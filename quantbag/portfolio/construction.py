@@ -125,7 +125,8 @@ class Construction:
             wanted = wanted * self._risk_scales
         if layered:
             wanted = in_tranches(wanted, self.signals.eligible, positions.tranches)
-        return np.asarray(wanted)
+        weights: Floats = wanted.to_numpy()
+        return weights
 
     @cached_property
     def _risk_scales(self) -> Floats | None:

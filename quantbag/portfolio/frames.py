@@ -119,7 +119,8 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
 
 def on_all_bars(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> np.ndarray:
     """``aligned``, as an array with every bar of the prices."""
-    values = aligned(prices, table, what).to_numpy()
+    is_ready = isinstance(table, pd.DataFrame) and len(table) and _is_aligned(prices, table)
+    values = (table if is_ready else aligned(prices, table, what)).to_numpy()
     if len(values) == len(prices):
         return np.asarray(values)
     whole = np.full(prices.close.shape, np.nan, order="F")

@@ -28,8 +28,8 @@ def targets(positions: Positions, prices: Prices) -> Floats:
         return np.full(len(prices.tickers), setting)
     kind = positions.kind
     is_sized = kind.values_are_weights or kind.optimises or callable(positions.rule)
-    if setting == "none" or is_sized or positions.weighting != "equal":
-        return np.full(len(prices.tickers), np.nan)
+    if setting == "none" or is_sized or positions.weighting != "equal" or not prices.margined.any():
+        return np.full(prices.close.shape[1], np.nan)
     is_future = [prices.instrument(ticker).kind == "future" for ticker in prices.tickers]
     return np.where(is_future, FUTURES_RISK, np.nan)
 

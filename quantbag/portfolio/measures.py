@@ -178,19 +178,29 @@ def performance(
     (0.5, -0.2)
     """
     equity = _curve(equity, "equity")
-    times = equity.index
     if periods_per_year is not None and not 0 < periods_per_year < np.inf:
         raise StudyError(
             f"periods_per_year = {periods_per_year!r}: it should be a positive number, such as 252."
         )
+    if benchmark is not None:
+        benchmark = _alongside(benchmark, equity.index)
+    return measured(equity, Costs(risk_free=risk_free).risk_free, benchmark, periods_per_year)
+
+
+def measured(
+    equity: pd.Series,
+    risk_free: Rate,
+    benchmark: pd.Series | None = None,
+    periods_per_year: float | None = None,
+) -> Performance:
+    """``performance``, of curves that are known to be sound and on the same bars."""
+    times = equity.index
     bars_per_year = float(periods_per_year or timing.bars_per_year(times))
     if periods_per_year or timing.is_intraday(times):
         years = (len(times) - 1) / bars_per_year
     else:
         years = (times[-1] - times[0]) / timing.YEAR
-    if benchmark is not None:
-        benchmark = _alongside(benchmark, times)
-    return _measure(equity, benchmark, _checked_rate(risk_free), bars_per_year, years)
+    return _measure(equity, benchmark, risk_free, bars_per_year, years)
 
 
 def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
@@ -206,17 +216,9 @@ def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
     Fractions by time, from the second bar on. They are exactly 0 in cash, and after ruin.
     """
     equity = _curve(equity, "equity")
-    earned = accrual(equity.index, _checked_rate(risk_free))[1:]
+    earned = accrual(equity.index, Costs(risk_free=risk_free).risk_free)[1:]
     return pd.Series(
         bar_returns(equity.to_numpy(), earned), index=equity.index[1:], name=equity.name
-    )
-
-
-def _checked_rate(risk_free: Rate) -> Rate:
-    return (
-        0.0
-        if isinstance(risk_free, float) and not risk_free
-        else Costs(risk_free=risk_free).risk_free
     )
 
 
@@ -279,11 +281,13 @@ def _under_water(equity: Floats) -> Floats:
 
 
 def _deviation(returns: Floats) -> float:
-    return float(returns.std(ddof=1)) if len(returns) > 1 else NAN
+    if len(returns) < 2:
+        return NAN
+    return float(np.sqrt(np.square(returns - _mean(returns)).sum() / (len(returns) - 1)))
 
 
 def _mean(values: Floats | timing.Bools) -> float:
-    return float(values.mean()) if len(values) else NAN
+    return float(values.sum() / len(values)) if len(values) else NAN
 
 
 def _ratio(reward: float, risk: float) -> float:
@@ -311,11 +315,15 @@ def _measure(
     years: float,
 ) -> Performance:
     """Compute every figure of a validated curve that spans ``years``."""
-    n_bars = np.count_nonzero(curve.to_numpy()) + 1  # Up to ruin, if there is one.
-    equity = curve.to_numpy()[:n_bars]
-    earned = accrual(curve.index[:n_bars], risk_free)[1:]
+    equity = curve.to_numpy()
+    times = curve.index
+    if equity[-1] == 0:
+        n_bars = np.count_nonzero(equity) + 1  # Up to ruin.
+        equity = equity[:n_bars]
+        times = times[:n_bars]
+    earned = accrual(times, risk_free)[1:]
     returns = bar_returns(equity)
-    excess = bar_returns(equity, earned)
+    excess = bar_returns(equity, earned) if earned.any() else returns
     root = bars_per_year**0.5
     growth = float(equity[-1] / equity[0])
     deviation = _deviation(returns)

@@ -18,6 +18,8 @@ from quantbag.portfolio.spreads import by_ticker, counts_shares
 from quantbag.portfolio.tickets import tickets_of
 from quantbag.portfolio.valuation import ledger_bars, roll_bars, valuation_of
 
+_NO_EXITS = Exits()
+
 
 @derived
 def market_of(prices: Prices, costs: Costs, *, reads_opens: bool) -> layout.MarketArrays:
@@ -80,7 +82,7 @@ def terms_of(
     max_gross: float | None,
 ) -> layout.Terms:
     """Turn the settings into the plain numbers that the ledger is compiled for."""
-    levels = exits or Exits()
+    levels = exits or _NO_EXITS
     return layout.Terms(
         fill=get_args(timing.Fill).index(fill),
         participation=float(costs.max_participation or np.inf),

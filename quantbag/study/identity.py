@@ -5,6 +5,7 @@ apart by returns.
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from quantbag.forecast import Learner, Model
@@ -79,9 +80,14 @@ def _settings(spec: Spec, model: Model) -> dict[str, Any]:
         unused |= _OF_FEATURES | _OF_FITTING
     elif model.features:
         unused |= _OF_FEATURES
-    defaults = dict(Spec())
+    defaults = _defaults()
     return {
         key: value
         for key, value in settings.items()
         if key not in unused and value != defaults[key]
     }
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return dict(Spec())

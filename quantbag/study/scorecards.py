@@ -9,13 +9,13 @@ from functools import cache
 
 import numpy as np
 
-from quantbag import portfolio
 from quantbag.evidence import Look, Trial
 from quantbag.evidence.diagnosis import Diagnosis, Figures, Profile, diagnosis_of, skill_of
 from quantbag.evidence.forecasts import figures_of
 from quantbag.evidence.looks import Hurdle
 from quantbag.evidence.trial import Alpha, alpha, bars_of
 from quantbag.evidence.verdict import Case
+from quantbag.portfolio.measures import measured
 from quantbag.study.conclusion import scored, scoring_terms
 from quantbag.study.profiles import gross_trial
 from quantbag.study.run import Run
@@ -63,7 +63,7 @@ def scorecard(run: Run, model: str, *, with_trading: bool) -> Scorecard:
     figures["alpha"] = np.nan if case.bars.ruined else case.fit.alpha
     figures["alpha_t"] = case.fit.t
     if with_trading:
-        gross = portfolio.performance(book.gross_equity, risk_free=backtest.costs.risk_free)
+        gross = measured(book.gross_equity, backtest.costs.risk_free)
         figures["gross_sharpe"] = gross.sharpe
         figures["turnover"] = book.yearly_turnover
         figures["break_even_bps"] = book.break_even_bps

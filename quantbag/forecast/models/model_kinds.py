@@ -123,9 +123,11 @@ def _with_keywords(formula: Formula, params: Params) -> Formula:
     if not params:
         return formula
     keywords = dict(params)
-    for key, parameter in inspect.signature(formula.function).parameters.items():
-        if key in keywords and isinstance(parameter.default, int | float):
-            keywords[key] = unquoted(keywords[key])
+    for key, value in params.items():
+        if isinstance(value, str):
+            parameter = inspect.signature(formula.function).parameters.get(key)
+            if parameter and isinstance(parameter.default, int | float):
+                keywords[key] = unquoted(value)
     return replace(formula, function=partial(formula.function, **keywords))
 
 

@@ -157,6 +157,11 @@ class RunStore(Store):
     def run(self) -> Run:
         return self._run
 
+    @cached_property
+    def risk_free(self) -> Rate:
+        rate = self._run.spec.costs.risk_free
+        return rate if isinstance(rate, float) else super().risk_free
+
     @property
     def provenance(self) -> Provenance:
         return cast(Provenance, self._run.provenance)
