@@ -62,7 +62,7 @@ def ledger(prices, weights, *, rate=0.0, stop=None):
 
 
 def assert_same_equity(ours, theirs):
-    assert ours.index.equals(theirs.index)
+    assert list(ours.index) == list(theirs.index)
     np.testing.assert_allclose(ours, theirs, rtol=1e-5)  # Orders for dust are not placed.
 
 
