@@ -154,4 +154,7 @@ def test_the_hand_overs_give_other_libraries_the_same_figures():
             figures["total_return"]
         )
     assert (1 + result.returns["m"]).prod() - 1 == pytest.approx(figures["total_return"])
+    positions = result.to_pyfolio()["positions"]
+    gross = positions.drop(columns="cash").abs().sum(axis=1) / positions.sum(axis=1)
+    np.testing.assert_allclose(gross, result.books["m"].exposure["gross"].iloc[1:])
     assert result.plot().lines

@@ -7,6 +7,7 @@ import pandas as pd
 
 from quantbag import forecast as fc
 from quantbag import timing
+from quantbag.portfolio.valuation import unit_values
 from quantbag.study.run import Run
 
 
@@ -23,7 +24,8 @@ def for_pyfolio(run: Run, model: str) -> dict[str, pd.Series | pd.DataFrame]:
     book = run.backtest.books[model]
     returns = daily_returns(run.backtest.curves[model]["equity"]).rename(model)
     benchmark = daily_returns(run.backtest.benchmark.equity).reindex(returns.index, fill_value=0.0)
-    positions = book.holdings.assign(cash=book.equity - book.holdings.sum(axis=1))
+    values = (book.positions * unit_values(book.prices)).reindex_like(book.positions).fillna(0)
+    positions = values.assign(cash=book.equity - values.sum(axis=1))
     positions = positions.groupby(positions.index.tz_localize(None).normalize()).last()
     trades = book.trades
     transactions = pd.DataFrame(

@@ -93,7 +93,8 @@ def screen_features(
     summary["coverage"] = _coverage(data).repeat(len(horizons))
     summary = summary.assign(**_redundancy_figures(summary, correlation, measures, horizons))
 
-    order = np.lexsort([-summary["rank_ic_t"].abs().fillna(-1), summary["likely_leak"]])
+    strength = summary["rank_ic_t"].abs().fillna(-1)
+    order = np.lexsort([-strength, ~summary["significant"], summary["likely_leak"]])
     p_needed = _P_GRID[family.adjust(_P_GRID) <= LEVEL].max(initial=_P_GRID[0])
     t_needed = ic_tests[order[0]][1].t_needed(p_needed)
     summary = summary.iloc[order].reset_index()
@@ -151,7 +152,7 @@ def _measure(
     through_time = (n_ranked_dates < FEWEST_DATES) & (across != "tickers")
     if through_time.any():
         places = np.flatnonzero(through_time)
-        scores = np.array([measure_through_time(data, f, outcomes, measures) for f in places])
+        scores = measure_through_time(data, places, outcomes, measures)
         products[places] = 0
         products[:, places] = 0
         products[np.ix_(places, places)] = scores @ scores.T
