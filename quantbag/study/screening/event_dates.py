@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError, StudyError
-from quantbag.market import MarketData, Prices, ReadOptions
+from quantbag.market import MarketData, Prices, ReadOptions, Table
 from quantbag.market.own_function import checked_frames
 from quantbag.market.point_in_time.closes import Closes
 from quantbag.market.point_in_time.periods import DAY, micros
@@ -22,7 +22,7 @@ from quantbag.settings import as_list
 from quantbag.timing import Ints
 from quantbag.words import counted, listed
 
-PLACE = "The events"
+PLACE = "The table of events"
 ALL = "all"
 """The kind of events that are not told apart."""
 EVERY_TICKER = ""
@@ -79,6 +79,11 @@ def read_events(
 
 def _as_table(events: Any) -> Any:
     """Turn dates, pairs, and dates by ticker into a table. Files and frames stay as they are."""
+    if isinstance(events, Table):
+        raise StudyError(
+            "A qb.Table holds each value until the next, so it marks no events. Give its file or "
+            "frame itself, and name the column of the events' dates with time=."
+        )
     if isinstance(events, dt.date) or (isinstance(events, str) and _is_date(events)):
         events = [events]
     if isinstance(events, str | os.PathLike) or is_frame(events):
