@@ -61,7 +61,7 @@ def sharpe(returns: pd.Series) -> float:
 
 
 def compare(folder: Path, names: list[str] | None = None, start: str = "1986") -> pd.DataFrame:
-    """Net Sharpe ratios by model, as loaded and as a study reports them, and the plain book's."""
+    """Net Sharpe ratios by model, as a study reports them and in the plain book."""
     files = [path for name in names or [] for path in folder.glob(f"{name}_*")]
     prices = qb.load_prices(files or folder, instruments=folder / "instrumentconfig.csv")
     multiplier = prices.instruments["multiplier"]
@@ -80,13 +80,12 @@ def compare(folder: Path, names: list[str] | None = None, start: str = "1986") -
     ]
     rows = {}
     for model in MODELS:
-        as_loaded = result.books[model].equity.pct_change().dropna()
-        plain = plain_book(futures, model, fees).reindex(as_loaded.index).fillna(0.0)
+        ours = result.books[model].equity.pct_change().dropna()
+        plain = plain_book(futures, model, fees).reindex(ours.index).fillna(0.0)
         rows[model] = {
             "reported": result.summary.at[model, "sharpe"],
-            "as loaded": sharpe(as_loaded),
             "plain": sharpe(plain),
-            "correlation": as_loaded.corr(plain),
+            "correlation": ours.corr(plain),
             "largest error of a return": max(errors),
         }
     return pd.DataFrame(rows).T

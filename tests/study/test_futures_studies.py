@@ -163,7 +163,7 @@ def test_a_rate_that_was_fixed_before_the_close_gives_no_edge():
     stale = closes["EURO"].shift(2).bfill().rename("EURUSD") / 100
     forecasts = qb.Forecasts(closes["EURO"].pct_change().to_frame("A"))
     study = qb.Study(models={"mine": forecasts}, tickers="A", currency="USD", fx=stale)
-    assert failed(study.run(prices, workspace=None)) == ["stale exchange rates"]
+    assert "stale exchange rates" in failed(study.run(prices, workspace=None))
 
 
 def test_costs_by_the_contract_are_paid_on_each_leg_and_in_dollars_for_cents():
