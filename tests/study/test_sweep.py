@@ -99,7 +99,7 @@ def test_variants_that_differ_in_the_book_load_and_fit_once(monkeypatch):
     for name in ("find_market_data", "run_study"):
         step = getattr(batch, name)
         monkeypatch.setattr(batch, name, lambda *a, n=name, f=step: calls.append(n) or f(*a))
-    study = small_study(models=["ridge"], folds=0)
+    study = small_study(models=["forest"], refit_every=300, folds=0)
     study.sweep(ONE, lags=[1, 2], costs__trade_bps=[1, 2, 3], workspace=None)
     assert calls == ["find_market_data", "run_study", "run_study"]
 
