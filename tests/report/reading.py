@@ -40,6 +40,11 @@ def answer(page, section):
     return page.locator(f"#{section} .answer:visible").inner_text()
 
 
+def as_number(text):
+    digits = float(text.replace("−", "-").replace(",", "").rstrip("%"))
+    return digits / 100 if text.endswith("%") else digits
+
+
 def agrees(text, value):
     """Whether a figure on the page is the value, to the last digit that it shows."""
     digits = text.replace("−", "-").replace(",", "").rstrip("%")

@@ -12,6 +12,7 @@ from tests.report.conftest import LONG
 from tests.report.reading import (
     agrees,
     answer,
+    as_number,
     assert_gives,
     each_width,
     figure_of,
@@ -200,8 +201,7 @@ def test_a_figure_has_the_same_digits_in_the_verdict_the_table_and_the_sections(
         points = []
         for _ in range(4):
             heading, values = reading(curve)
-            gain = values["costs"][0].replace("−", "-").rstrip("%")
-            points.append((float(heading.rpartition(" ")[2]), float(gain)))
+            points.append((float(heading.rpartition(" ")[2]), as_number(values["costs"][0])))
             curve.press("ArrowRight")
         crossing = np.interp(0, *np.array(points[::-1]).T[::-1])
         assert crossing == pytest.approx(float(costs[6]), abs=0.1)
@@ -214,7 +214,7 @@ def test_the_factors_lines_sum_to_the_net_pnl_on_the_last_bar(opened, saved):
         frame = frame_of(page, "PnL of edge by factor")
         frame.press("End")
         date, values = reading(frame)
-        total = sum(float(text.replace("−", "-").replace(",", "")) for (text,) in values.values())
+        total = sum(as_number(text) for (text,) in values.values())
         assert date == equity.index[-1]
         assert total == pytest.approx(equity.iloc[-1] - equity.iloc[0], abs=0.03)
 

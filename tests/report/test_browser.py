@@ -13,6 +13,7 @@ from tests.report.conftest import HOSTILE, result_of
 from tests.report.reading import (
     CELLS,
     agrees,
+    as_number,
     assert_gives,
     each_width,
     figure_of,
@@ -122,7 +123,7 @@ def test_the_equity_and_the_holdings_equal_the_saved_tables(opened, saved, name)
                 assert all(
                     map(agrees, (shares, traded, price), fill[["position", "shares", "price"]])
                 )
-            weights = [float(cells[0][:-1].replace("−", "-")) / 100 for cells in book.values()]
+            weights = [as_number(cells[0]) for cells in book.values()]
             long, short = activity.set_index("time").loc[date, ["long", "short"]]
             assert (sum(weights), sum(map(abs, weights))) == pytest.approx(
                 (long - short, long + short), abs=3e-4
@@ -215,7 +216,8 @@ def test_a_year_or_a_zoom_gives_that_spans_pnl_costs_and_trades(opened, saved):
             totals = span.groupby(key)[["net", "pnl", "cost", "fills"]].sum()
             assert sorted(shown) == list(totals.index)
             for name, row in totals.iterrows():
-                assert_gives(" ".join(shown[name]), *row)
+                # A span's sum is right to a cent before it is rounded.
+                assert list(map(as_number, shown[name])) == pytest.approx(list(row), abs=0.52)
         commission = rows_of(page.locator(".by-cost"))["commission"][0]
         assert agrees(commission, -fills.query(within)["cost"].sum())
         listed = page.locator("#trips tbody tr").evaluate_all(CELLS)
