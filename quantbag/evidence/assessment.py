@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -162,6 +163,17 @@ class Evidence:
             return self.diagnosis[model], self.advice_on(model)
         remedy = "Only the forward test judges newer bars."
         return Diagnosis.many_trials.value, Advice("It had no edge when the record began.", remedy)
+
+    @cached_property
+    def ranking(self) -> tuple[str, ...]:
+        """The best model, then the others by their evidence of alpha.
+
+        :meta private:
+        """
+        tests = self.returns
+        t, edge, ruined = (tests[name].to_numpy(float) for name in ("alpha_t", "edge", "ruined"))
+        ranked = tests.index[np.lexsort([-t, ruined, -edge])]
+        return (self.best, *ranked.drop(self.best))
 
     def advice_on(self, model: str) -> Advice:
         """A model's advice in its two parts.

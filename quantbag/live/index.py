@@ -41,6 +41,9 @@ class IndexEntry:
     """That model's ``FIGURES``, what it earned ``forward``, and the ``benchmark_cagr``."""
     stale_from: pd.Timestamp | None = None
     """For a study with a forward record: when its next bar will be long overdue."""
+    diagnosis: str | None = None
+    """The best model's."""
+    confirms_from: str | None = None
 
     @property
     def failed(self) -> bool:
@@ -55,6 +58,8 @@ class _Summary(BaseModel):
     last_bar: str = Field(validation_alias=AliasPath("provenance", "data", "last"))
     bars: int = Field(gt=0, validation_alias=AliasPath("provenance", "data", "bars"))
     best: str | None = None
+    diagnosis: dict[str, str | None] = {}
+    confirms_from: str | None = None
     models: dict[str, dict[str, Any]] = Field(min_length=1)
     benchmark_cagr: float | None = Field(None, validation_alias=AliasPath("benchmark", "cagr"))
     forward: dict[str, dict[str, float | None]] | None = Field(
@@ -74,7 +79,9 @@ class _Summary(BaseModel):
             stale_from = overdue_from(self.first_bar, self.last_bar, self.bars)
             stale_from = min(stale_from, at) if status.startswith("STALE") else stale_from
         return IndexEntry(
-            self.name, self.verdict, self.last_bar, status, at, link, best, figures, stale_from
+            *(self.name, self.verdict, self.last_bar, status, at, link, best, figures, stale_from),
+            diagnosis=self.diagnosis.get(best),
+            confirms_from=self.confirms_from,
         )
 
 

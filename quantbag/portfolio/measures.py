@@ -196,10 +196,7 @@ def measured(
     """``performance``, of curves that are known to be sound and on the same bars."""
     times = equity.index
     bars_per_year = float(periods_per_year or timing.bars_per_year(times))
-    if periods_per_year or timing.is_intraday(times):
-        years = (len(times) - 1) / bars_per_year
-    else:
-        years = (times[-1] - times[0]) / timing.YEAR
+    years = (len(times) - 1) / bars_per_year if periods_per_year else timing.years_spanned(times)
     return _measure(equity, benchmark, risk_free, bars_per_year, years)
 
 

@@ -73,7 +73,7 @@ def decimals_for(sizes: ArrayLike, digits: int) -> np.ndarray:
     return decimals
 
 
-def chart(plot: Plot, most: int | None, numbers: Numbers) -> dict[str, Any]:
+def chart(plot: Plot, numbers: Numbers, most: int | None = None) -> dict[str, Any]:
     """Gather all that templates/charts.js needs to draw a plot again, and to read it.
 
     A line keeps about ``most`` points at most.

@@ -189,7 +189,10 @@ def _plot_of_means(
     means, block_size = views.block_means(by_bar)
     if block_size > 1:
         axis = replace(axis, label=f"{axis.label}, mean of {block_size:,} bars")
-    return replace(plot(title, reading, lines(means), TIME, axis, ZERO), bars=lines(by_bar))
+    bars = lines(by_bar)
+    # The last mean is dated by its first bar, and the axis must go on to the last.
+    times = plot(title, reading, bars, TIME, axis).x
+    return replace(plot(title, reading, lines(means), times, axis, ZERO), bars=bars)
 
 
 def members(result: Result) -> Plot:

@@ -146,6 +146,12 @@ class Grid:
         return not self.table.notna().to_numpy().any()
 
     @property
+    def is_crowded(self) -> bool:
+        """Whether its headings must stand on end to fit across a page."""
+        letters = sum(min(len(str(name)), 20) for name in self.table.columns)
+        return self.table.shape[1] > 13 or letters > 100
+
+    @property
     def heat(self) -> Floats:
         """From -1 to 1. The few largest share the deepest shade, so as not to pale the rest."""
         values = np.nan_to_num(self.table.to_numpy(float)) * (-1 if self.losses else 1)

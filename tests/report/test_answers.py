@@ -237,6 +237,8 @@ def test_a_try_says_what_is_sealed_and_a_confirmation_what_it_is_judged_on(opene
     assert table(saved("confirmed"), "equity")["time"].min() == seal
     with opened("confirmed", file="try.html") as page:
         assert_gives(page.inner_text(".verdict"), "exploring", "Seal", seal, "quantbag confirm")
+    with opened("confirmed", file="../index.html") as page:
+        assert_gives(page.inner_text(".studies"), "state: edge", f"confirmation from {seal}")
     with opened("confirmed") as page:
         for _ in each_width(page):
             assert page.inner_text(".verdict .badge").split() == ["Edge", "confirmation"]

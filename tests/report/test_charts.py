@@ -135,7 +135,7 @@ def test_used_axes_keep_nothing_of_the_chart_before():
         (charts.importances, {"method": "gain"}, "permutation"),
         (charts.mse_vs_estimators, {"rows": "tests"}, "'test'"),
         (charts.disagreement, {"ticker": "XYZ"}, "unknown ticker 'XYZ'"),
-        (charts.tuning, {"parameter": "max_depth"}, "No tuning for"),
+        (charts.tuning, {"parameter": "max_samples"}, "No tuning for"),
     ],
 )
 def test_a_wrong_option_gets_a_message(chart, options, message):

@@ -16,7 +16,7 @@ from tests.synthetic import random_prices
 DAYS = pd.bdate_range("2020-01-01", periods=130)
 
 
-def steady(forecasts, last_closes=(), **settings):
+def steady(forecasts, last_closes=(), positions=()):
     """One ticker at 100 until its last ``last_closes``, whose forecast is the first given until the
     last few.
     """
@@ -28,7 +28,8 @@ def steady(forecasts, last_closes=(), **settings):
         close,
         models={"m": qb.Forecasts(values)},
         fill="next_close",
-        **{"costs": {"borrow_bps": 0}} | settings,
+        costs={"borrow_bps": 0},
+        positions={"rule": "absolute", **dict(positions)},
     )
     return result.table("next_orders").iloc[0]
 

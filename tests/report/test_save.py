@@ -81,7 +81,6 @@ def test_the_comparison_shows_the_summarys_figures():
         (
             "stressed",
             [
-                "Choice of max_depth",
                 "Choice of n_estimators",
                 "under stress",
                 "permutation p-value",

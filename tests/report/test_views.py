@@ -102,7 +102,7 @@ def test_the_confusion_matrix_counts_the_predictions():
 
 def test_tuning_shows_each_refits_choice():
     result = result_of("stressed")
-    chosen = result.tuning.query("parameter == 'max_depth'")
+    chosen = result.tuning.query("model == 'forest' and parameter == 'max_depth'")
     assert list(views.tuning_shares(result, "forest", "max_depth").idxmax()) == [
         str(v) for v in chosen["value"]
     ]

@@ -29,10 +29,9 @@ def answer(page: Page, model: str) -> str:
         outcome = "beats" if r2 > 0 else "does not beat"
         p = page.figure(model, "clark_west_p")
         signal = "some" if page.is_skilled(model, "clark_west_p") else "no significant"
-        sentences = [
-            f"{name} {outcome} the training mean, with an out-of-sample R² of {FINE(r2)}.",
-            f"Its forecasts hold {signal} signal (Clark-West p {p_value(p)}).",
-        ]
+        sentences = [f"{name} {outcome} the training mean, with an out-of-sample R² of {FINE(r2)}."]
+        if not isnan(p):
+            sentences.append(f"Its forecasts hold {signal} signal (Clark-West p {p_value(p)}).")
     hit_rate = page.figure(model, "direction_hit_rate")
     if not isnan(page.figure(model, "direction_hit_rate_p")):
         by_chance = page.figure(model, "direction_hit_rate_by_chance")

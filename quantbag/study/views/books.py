@@ -113,6 +113,8 @@ def notable_trips(trips: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def with_prices(trips: pd.DataFrame, trades: pd.DataFrame) -> pd.DataFrame:
     """Add each round trip's ``entry_price`` and ``exit_price``, from one model's trades."""
+    ends = pd.concat([trips["entry_time"], trips["exit_time"]]).dropna()
+    trades = trades[trades["time"].isin(ends)]
     side_after = np.sign(trades["position"])
     side_before = np.sign(trades["position"] - trades["shares"])
     turns = (side_after != side_before) & (trades["reason"] != "roll")

@@ -1,7 +1,5 @@
 """Which model, challenge or tuned parameter is meant."""
 
-import numpy as np
-
 from quantbag.errors import StudyError
 from quantbag.settings import unknown
 from quantbag.study.result.result import Result
@@ -9,11 +7,7 @@ from quantbag.study.result.result import Result
 
 def ranking(result: Result) -> list[str]:
     """List the verdict's model, then the others by their evidence of alpha."""
-    tests = result.evidence.returns
-    best = result.evidence.best
-    t, edge, ruined = (tests[name].to_numpy(float) for name in ("alpha_t", "edge", "ruined"))
-    ranked = tests.index[np.lexsort([-t, ruined, -edge])]
-    return [best, *ranked.drop(best)]
+    return list(result.evidence.ranking)
 
 
 def failed_challenges(result: Result, model: str) -> list[str]:
