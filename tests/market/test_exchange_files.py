@@ -62,6 +62,14 @@ def test_a_payout_after_a_holiday_is_paid(payers, ex_dates):
     assert_returns(prices, closes / closes.shift() / (1 - paid) - 1)
 
 
+def test_a_column_of_tomorrows_returns_shows_no_missing_day():
+    closes = market(5)
+    table = rows_of(closes, "Return")
+    prices = load_prices(table.assign(Return=table.groupby("SYMBOL")["Return"].shift(-1)))
+    assert_returns(prices, closes.pct_change())
+    assert "missing" not in str(prices.notes)
+
+
 def test_one_ticker_cannot_tell_a_missing_day_from_a_payout_and_asks():
     closes = market(1, fall=0.05)
     table = without(rows_of(closes), DAYS[3])

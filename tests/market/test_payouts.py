@@ -204,8 +204,9 @@ def test_closes_that_include_such_a_dividend_are_doubted_too():
         load_prices(table.drop(columns="Close").rename(columns={"Adj Close": "Close"}))
 
 
-def test_one_dividend_in_pence_does_not_vouch_for_adjustments_of_a_hundredth():
-    table = stock(listed=[3, 0.03, 0.03, 0.03], allowed=[0.03, 0.0003, 0.0003, 0.0003])
+@pytest.mark.parametrize("paid", [0.03, 0.0015])
+def test_one_dividend_in_pence_does_not_vouch_for_adjustments_of_a_hundredth(paid):
+    table = stock(paid, listed=[100 * paid, *[paid] * 3], allowed=[paid, *[paid / 100] * 3])
     assert_true_returns(load_prices(table))
 
 

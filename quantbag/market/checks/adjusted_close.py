@@ -84,11 +84,12 @@ class _Disagreements:
     def settle(self, rows: Ints, adjusted: bool | None) -> None:
         """Judge together the rows with one kind of fault, since a vendor repeats its faults."""
         groups = defaultdict(list)
+        outsize = min(2 * _LARGEST_USUAL, 30 * np.median(self.listed[self.listed > 0]))
         for row in rows.tolist():
             fault = None if self.payouts.bars.is_real(row) else self._fault(row)
             if fault:
                 # One dividend may be listed in pence while the others are adjusted for in pounds.
-                is_outsize = max(self.listed[row], self.steps[row]) > 2 * _LARGEST_USUAL
+                is_outsize = max(self.listed[row], self.steps[row]) > outsize
                 groups[fault, is_outsize and fault == _TOO_SMALL].append(row)
         for (fault, _), group in groups.items():
             at = np.array(group)

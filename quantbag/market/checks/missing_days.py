@@ -42,6 +42,7 @@ def mark_missing_days(load: Collection[Bars]) -> list[Note]:
     is_missing = _follows_missing_day(tally, first)
     n_agreeing = tally.n_stated - tally.n_above - tally.n_below
     is_whole = 2 * n_agreeing >= np.maximum(tally.n_stated, 1)
+    is_whole &= 4 * tally.n_below < tally.n_stated
     for bars, own in zip(stating, days, strict=True):
         is_cleared = is_whole[own] & (np.roll(own, 1) == tally.day_before[own])
         bars[DAY_MISSING] = np.select([is_missing[own], is_cleared], [1.0, 0.0], np.nan)
@@ -92,6 +93,9 @@ def _follows_missing_day(tally: _Tally, first: int) -> Bools:
 
     n_differing = tally.n_above + tally.n_below
     is_common = (n_differing >= 2) & (3 * n_differing > tally.n_stated)
+    is_next_day = (apart == 1) & (tally.n_stated > 0)
+    if 2 * is_common[is_next_day].sum() > is_next_day.sum():  # The column holds something else.
+        return np.zeros(len(days), bool)
     # No payout lowers a return. Markets sometimes open on a Saturday.
     lowered = is_common & (4 * tally.n_below >= n_differing) & (apart > 1)
     # The funds of one family pay on the same dates, and most of those follow no holiday.

@@ -24,7 +24,6 @@ DAY_MISSING = "day_missing"
 _ADJUSTING_COLUMNS = {*STATED, "adj_factor", "share_factor"}
 _LARGEST_PAYOUT = np.log(1.15)
 """A step beyond this is a split or a spin-off."""
-_LARGEST_MISSED_MOVE = np.log(1.45)
 
 
 class Stated(NamedTuple):
@@ -173,7 +172,7 @@ def _credible_steps(bars: Bars, name: str, move: Floats, interval: str) -> Float
         return None
     steps = stated.steps
     day_missing = bars.get(DAY_MISSING)
-    steps[(day_missing == 1) & (abs(steps) < _LARGEST_MISSED_MOVE)] = np.nan
+    steps[day_missing == 1] = np.nan
     n_stated = np.sum(~np.isnan(steps))
     if not n_stated:
         return None
@@ -187,7 +186,7 @@ def _credible_steps(bars: Bars, name: str, move: Floats, interval: str) -> Float
     elif interval in LONG_BARS:
         after_gap[1:] = bars.days_apart() > 1.5 * np.median(bars.days_apart())
     may_lack_rows = after_gap & np.isnan(day_missing)
-    if (small_loss & may_lack_rows).any():
+    if (small_loss & may_lack_rows).any() or (day_missing == 1).any():
         steps[may_lack_rows & (abs(steps) < _LARGEST_PAYOUT)] = np.nan
     steps[small_loss & after_gap] = np.nan
     # A payout can only add to a return, so a column that often falls short is something else.
