@@ -24,8 +24,9 @@ from benchmarks.null_markets import MARKETS
 
 MONTHLY = {"rule": "quantile", "rebalance_every": "month"}
 ONE_BAR = {"max_bars": 1, "reenter_after": 0}
-N_SIGNALS = 24
-N_CHOSEN = 7
+N_SIGNALS = 30
+N_CHOSEN = 10
+BY_RANK = {"rule": "rank", "rebalance_every": "quarter"}
 
 
 def _run(market, model, workspace=None, **settings):
@@ -93,10 +94,10 @@ def best_mixed(market, rng):
         signals[f"noise{number}"] = pd.DataFrame(values, close.index, close.columns)
     models = {name: qb.Forecasts(values) for name, values in signals.items()}
     with tempfile.TemporaryDirectory() as folder:
-        tried = qb.Study(models=models, positions=MONTHLY).run(market.prices, workspace=folder)
+        tried = qb.Study(models=models, positions=BY_RANK).run(market.prices, workspace=folder)
         best = tried.evidence.returns["alpha_t"].nlargest(N_CHOSEN).index
         mixed = qb.Forecasts(sum(signals[name] for name in best) / N_CHOSEN)
-        return _run(market, mixed, folder, positions=MONTHLY)
+        return _run(market, mixed, folder, positions=BY_RANK)
 
 
 PROBES = {

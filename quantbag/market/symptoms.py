@@ -16,6 +16,8 @@ from quantbag.timing import Bools, Floats
 
 LEAST_ENDING_RATE = 0.02
 """Several per cent of listed companies fail or are bought each year, even among the largest."""
+LEAST_TICKERS = 8
+"""Among fewer, it is no surprise that none ends."""
 LEAST_PRICED = 0.9
 """A universe with leavers is whole if its members have prices on this share of their bars."""
 SPLIT = np.log(1.4)
@@ -56,6 +58,8 @@ def endings(prices: Prices) -> Endings:
 
 def has_only_survivors(prices: Prices, membership: Membership | None) -> bool:
     """Whether the tickers seem to have been picked for having lasted."""
+    if are_shares(prices).sum() < LEAST_TICKERS:
+        return False
     if membership and membership.listed:
         return not membership.has_leavers or membership.priced_share < LEAST_PRICED
     return endings(prices).are_rare

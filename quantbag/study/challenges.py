@@ -33,7 +33,7 @@ WRITE_OFF_LOSS = 0.3
 """About what the holders of a stock lose when it is delisted for poor performance
 (Shumway 1997).
 """
-SPIKE_RANGES = 2.5
+SPIKE_RANGES = 1.5
 SPIKE_BARS = 63
 """A spike reaches this many usual ranges beyond its bar's close and the close before.
 

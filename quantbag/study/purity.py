@@ -157,10 +157,21 @@ class Inputs:
             return True
         if model.combines or model.blends:
             return any(map(self.knows_tickers, self._members(model)))
+        if self._has_standing_table and self.reads_outside(model):
+            return True
         return any(
             purity.reads_only_prices and not purity.treats_tickers_alike
             for purity in map(self.of, self._functions(model))
         )
+
+    @cached_property
+    def _has_standing_table(self) -> bool:
+        """Whether a table tells tickers apart and never changes, as one of today's figures would."""
+        for frame in self._market.traded.tables.values():
+            highest = frame.select_dtypes("number").max().dropna()
+            if highest.nunique() > 1 and (frame[highest.index].min() == highest).all():
+                return True
+        return False
 
     def _members(self, model: Model) -> list[Model]:
         if model.combines:

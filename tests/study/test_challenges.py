@@ -174,7 +174,7 @@ def test_the_comparator_is_in_the_tables_the_printout_and_the_chart():
     assert list(summary.index) == ["linear", "long", "buy_and_hold"]
     assert summary.loc["linear", "always_long_cagr"] == pytest.approx(summary.loc["long", "cagr"])
     np.testing.assert_allclose(curves["linear"], result.by_time("equity")["long"])
-    assert "always_long_cagr" in repr(result)
+    assert "always long" in repr(result)
     assert "always long" in [series.label for series in pnl_plots.equity(result).series]
 
 
