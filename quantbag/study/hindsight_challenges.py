@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
-from quantbag.evidence import Doubt
+from quantbag.evidence import Doubt, alpha
 from quantbag.evidence.means import mean_test
 from quantbag.market import Eligibility, Prices, symptoms
 from quantbag.market.point_in_time.groups import across_tickers, ranks
@@ -30,6 +30,8 @@ CLEAR_T = 2.0
 MARKET_YIELD = 0.03
 HIGHEST_YIELD = 0.1
 """The dividend yields that prices with none may hide: the market's, and a single share's."""
+LEAST_TILT_SHARE = 1 / 3
+"""Standing shorts are charged dividends if those could be this share of the alpha."""
 
 Trait = Callable[[Prices], pd.DataFrame]
 """Time x ticker, and lowest for the tickers whose later returns hindsight flatters most."""
@@ -186,6 +188,9 @@ def missing_dividends(run: Suspects) -> dict[str, Doubt]:
         active = run.active_weights[model]
         mean_weights = active.weights[:, are_shares].mean(axis=0)
         of_payers = min(_gain_of_tilt(active), -HIGHEST_YIELD * mean_weights.clip(max=0).sum())
+        # Any lasting signal has some tilt that paid, and these prices may well include dividends.
+        if of_payers < LEAST_TILT_SHARE * alpha(run.backtest.trials[model]).alpha:
+            of_payers = 0.0
         owed = max(of_payers, -MARKET_YIELD * mean_weights.sum())
         if owed > LEAST_GAIN:
             what = f"the {owed:.1%} a year that may be dividends which the prices leave out"
