@@ -12,6 +12,7 @@ from quantbag.market.prices import FIELDS
 from quantbag.portfolio.borrowing import EASY_FEE, estimated_fees
 from quantbag.portfolio.costs import BASIS_POINT, accrual
 from quantbag.portfolio.spreads import BLOCK, spreads_in_hindsight
+from quantbag.study.active_weights import ActiveWeights
 from quantbag.study.suspects import Suspects
 from quantbag.words import listed
 
@@ -62,19 +63,34 @@ def hard_to_borrow(run: Suspects) -> dict[str, Doubt]:
     def hard_shorts(weights: pd.DataFrame) -> pd.DataFrame:
         return (weights < 0) & is_hard.loc[weights.index]
 
-    tickers = {model: hard_shorts(book.weights).sum() for model, book in backtest.books.items()}
-    models = [model for model, counts in tickers.items() if counts.any()]
-    if not models:
+    if not is_hard.loc[backtest.index].any(axis=None):
         return {}
-    rerun = backtest.only(models).under(
-        reweigh=lambda weights: weights.mask(hard_shorts(weights), 0)
-    )
+    rerun = backtest.under(reweigh=lambda weights: weights.mask(hard_shorts(weights), 0))
     doubts = {}
-    for model, trial in rerun.trials.items():
-        most_shorted = tickers[model][tickers[model] > 0].sort_values(ascending=False).index
-        what = f"its shorts in cheap or thin shares ({listed(most_shorted, 3)})"
-        doubts[model] = Doubt(what, trial, remedy="Give their fees as borrow_bps, under costs.")
+    for model, book in backtest.books.items():
+        has_shorts = hard_shorts(book.weights).any(axis=None)
+        active = ActiveWeights(rerun, model) if has_shorts else run.active_weights[model]
+        gain = _gain_by_avoiding(active, is_hard.loc[backtest.index].to_numpy()[:-1])
+        if has_shorts or gain > LEAST_GAIN:
+            doubts[model] = Doubt(
+                "its bets against cheap or thin shares, which may be dear to borrow",
+                active.less(gain),
+                remedy="Give their fees as borrow_bps, under costs.",
+            )
     return doubts
+
+
+def _gain_by_avoiding(active: ActiveWeights, is_hard: timing.Bools) -> float:
+    """Return what a model gains in a year by holding less of these shares than its comparator.
+
+    They lag by their fee, which a holder earns by lending them, and the comparator does not.
+    """
+    returns = pd.DataFrame(active.returns).where(active.returns != 0)
+    lag = (returns.mask(is_hard).mean(axis=1) - returns.where(is_hard).mean(axis=1)).mean()
+    underweight = -(active.weights * is_hard).sum(axis=1).mean()
+    if not (lag > 0 and underweight > 0):
+        return 0.0
+    return float(lag * underweight * active.bars_per_year)
 
 
 def spreads(run: Suspects) -> dict[str, Doubt]:
