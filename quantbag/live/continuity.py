@@ -62,7 +62,7 @@ class _Candidate:
             self.spec = with_defaults_of(stored, written)
         self.today = strategy_of(written, self.spec, self.release)
         if self.earlier:
-            stored = self.earlier.strategy(self.today)
+            stored = self.earlier.strategy(self.today, strategy_of(written, written, self.release))
         self.changes = differences(stored, self.today)
 
     def is_unedited(self, run: Run) -> bool:

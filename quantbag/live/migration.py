@@ -35,8 +35,11 @@ class EarlierRecord:
         self.release = "0.1.0" if self._publication.format == 1 else "0.2.0"
         self._has_same_release = record.publications[0].format == self._publication.format
 
-    def strategy(self, today: Strategy) -> Strategy:
-        """Give the record's settings, with ``today``'s in the place of those that were not kept."""
+    def strategy(self, today: Strategy, as_written: Strategy) -> Strategy:
+        """Give the record's settings, with ``today``'s in the place of those that were not kept.
+
+        ``today`` has that release's defaults filled in, and ``as_written`` has not.
+        """
         # A record of 0.1.0 that went on under 0.2.0 did so with other settings than its first.
         if self._run is None or not self._has_same_release:
             return today
@@ -48,7 +51,8 @@ class EarlierRecord:
         }
         settings["exclude"] = sorted(settings["exclude"])
         for name in settings.keys() & today.settings.keys() - set(today.given):
-            if settings[name] == "default":  # Today it is named, as that release's default.
+            # It was left out then too. Today it is named, as that release's default.
+            if name in as_written.settings and settings[name] == as_written.settings[name]:
                 settings[name] = today.settings[name]
         if settings.get("costs.max_participation") == "none":
             settings["costs.max_participation"] = None

@@ -7,7 +7,11 @@ import sys
 import pytest
 
 import quantbag as qb
+from quantbag.live.continuity import _Candidate
 from quantbag.live.log import open_log
+from quantbag.live.records import Records
+from quantbag.study import former_defaults
+from quantbag.study.former_defaults import FormerDefault
 from quantbag.workspace.fingerprint.strategy import strategy_digest
 from quantbag.workspace.registry import Registry
 from tests.scheduled import BARS, DAYS, in_new_york
@@ -87,6 +91,20 @@ def test_a_record_goes_on_with_its_defaults_when_a_release_changes_them(step, wo
 
     edited = step(102, later.replace(fill="next_close"))
     assert (edited.forward.record, edited.result.study.costs.trade_bps) == (2, 10)
+
+
+def test_a_default_that_0_2_0_left_unset_is_no_change(tmp_path, monkeypatch):
+    restored = FormerDefault("0.2.0", qb.Positions, {"rebalance_every": "horizon"})
+    rows = (restored, *former_defaults.FORMER_DEFAULTS)
+    monkeypatch.setattr(former_defaults, "FORMER_DEFAULTS", rows)
+    root = shutil.copytree(test_upgrade.FIXTURE, tmp_path / "old")
+    study = qb.Study.from_file(root / "defaults.toml")
+    records = Records(open_log(root, "defaults").entries, qb.load_prices(root / "prices.csv"))
+    candidate = _Candidate(records.open[0], study, root)
+    assert candidate.spec.positions.rebalance_every == "horizon"
+    assert candidate.changes == []
+    edited = study.replace(positions={"rebalance_every": 5})
+    assert _Candidate(records.open[0], edited, root).changes
 
 
 @pytest.mark.slow
