@@ -65,15 +65,15 @@ def _better_use(prediction: Prediction, positions: Positions) -> str:
         return "a rule of your own that turns this label into positions, or a label of returns"
     longer = f"a horizon above {prediction.labels.horizon}"
     is_panel = len(prediction.prices.tickers) >= FEWEST_TO_RANK
-    if is_panel and positions.rule != "rank":
-        return f'rule = "rank", which holds every ticker by its rank, or {longer}'
     if positions.rebalance_every not in (None, "horizon", *range(prediction.labels.horizon + 1)):
         return f"rebalance_every = {prediction.labels.horizon}, before the forecasts go stale"
+    if is_panel and positions.rule != "rank":
+        return f'rule = "rank", which holds every ticker by its rank, or {longer}'
     if is_panel:
         return f'weighting = "inverse_volatility", so that no wild ticker drowns it, or {longer}'
-    if prediction.scores or positions.rule == "proportional":
+    if prediction.scores or positions.rule in ("sized", "proportional"):
         return f"{longer}, or more tickers to spread the bet over"
-    return f'rule = "proportional", which sizes each position by its forecast, or {longer}'
+    return f'rule = "sized", which sizes each position by its forecast, or {longer}'
 
 
 def against_rivals(run: Run) -> str:

@@ -41,10 +41,7 @@ def tries_table(root: Path, newest: int | None = None) -> pd.DataFrame:
     rows = []
     previous = None
     previous_by_name: dict[str, Run] = {}
-    runs = Registry(root).all_runs()
-    if newest:
-        runs = [run for run in runs if "verdict" in run["summary"]][-newest:]
-    for run in runs:
+    for run in Registry(root).all_runs(newest):
         before = previous_by_name.get(run["name"], previous)
         rows += [_row(run, model, before) for model in _models(run)]
         if run["kind"] == TRY:

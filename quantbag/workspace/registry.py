@@ -176,10 +176,17 @@ class Registry:
         with transaction(self.path) as db:
             return db.execute(query, (name, CONFIRMATION, sealed_from)).fetchone() is not None
 
-    def all_runs(self) -> list[dict[str, Any]]:
-        """Every run, oldest first. The ``summary`` of one that never concluded is empty."""
+    def all_runs(self, newest: int | None = None) -> list[dict[str, Any]]:
+        """Every run, or so many of the ``newest`` with a verdict, oldest first.
+
+        The ``summary`` of one that never concluded is empty.
+        """
+        query = (
+            "SELECT * FROM runs WHERE :newest IS NULL OR instr(summary, '\"verdict\":')"
+            " ORDER BY id DESC LIMIT ifnull(:newest, -1)"
+        )
         with transaction(self.path) as db:
-            return [_describe(row) for row in db.execute("SELECT * FROM runs ORDER BY id")]
+            return [_describe(row) for row in db.execute(query, {"newest": newest})][::-1]
 
     def runs(self) -> pd.DataFrame:
         """A row for each run, by ``run_id``, with the single values of its summary.
