@@ -93,7 +93,7 @@ def read_bars(table: RawTable, name: str, options: ReadOptions) -> Reading:
     closes = {heading: _closes(fields, values) for heading, fields in layout.fields.items()}
     if stamps.wall.hasnans:
         faults.check_repeated_headers(table, layout, stamps, list(values.numbers))
-        priced = ~np.isnan(list(closes.values())).all(axis=0)
+        priced = np.asarray(~np.isnan(list(closes.values())).all(axis=0))
         notes, objections = faults.undated_rows(table, layout, stamps, priced)
         reading.notes += notes
         reading.objections += objections
