@@ -24,7 +24,10 @@ def mark_failed(page: Path, message: str) -> None:
     if page.name not in read_manifest(page.parent) or not page.is_file():
         return
     content = page.read_bytes()
+    html = content.decode(errors="replace")
+    if not _SLOT.search(html):
+        return
     notice = _NOTICE.format(figures.moment(clock.now()), figures.shortened(message, 600))
-    marked = _SLOT.sub(lambda slot: notice, content.decode(errors="replace"), count=1)
+    marked = _SLOT.sub(lambda slot: notice, html, count=1)
     as_read = {page.name: [hashlib.sha256(content).hexdigest()]}
     save_files(page.parent, {page.name: text_content(marked)}, stale=[RECIPE], beside=as_read)

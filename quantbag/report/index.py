@@ -49,8 +49,8 @@ def save_index(
     pages: Mapping[str, str] | None = None,
 ) -> None:
     """Write the page that lists a workspace's studies, its tries, and other pages by address."""
-    values = {"entries": list(entries), "tries": tries, "pages": pages, "page": {"files": {}}}
-    html = render("index.html", **values, written_at=clock.now())
+    values = {"entries": list(entries), "tries": tries, "pages": pages}
+    html = render("index.html", **values, page={"files": {}}, written_at=clock.now())
     save_files(path.parent, {path.name: text_content(html)})
 
 

@@ -58,7 +58,7 @@ def _data(page: Page) -> dict[str, Any]:
     tickers = pd.Index(table["ticker"].unique())
     groups = pd.Index(table["group"].dropna().unique())
     equity = result.by_time("equity").loc[boundaries]
-    accounts = {}
+    accounts: dict[str, Any] = {}
     room = MOST_CELLS
     for model in sorted(page.models, key=lambda model: model != page.best):
         cells = result.rows_of("period_pnl", model)

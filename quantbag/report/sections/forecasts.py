@@ -87,7 +87,7 @@ def parts(page: Page) -> Iterator[Part]:
     yield Figure(model_plots.importances(result, "permutation"), saved="importances")
     yield Figure(model_plots.explanations(result, page.explanations), saved="explanations")
     correlation, variance = model_plots.member_spread(result)
-    tests = [
+    tests: list[Part] = [
         Figure(_tests(result), "wide", "predictions"),
         Figure(_curve_ends(result), "wide"),
         Figure(model_plots.folds(result), saved="folds"),
@@ -99,7 +99,7 @@ def parts(page: Page) -> Iterator[Part]:
         for method in model_plots.METHODS
         if method != "permutation"
     ]
-    inside = [each_model(page, "Inside", _inside), *importances]
+    inside: list[Part] = [each_model(page, "Inside", _inside), *importances]
     inside += [Figure(correlation), Figure(variance)]
     if page.explanations.empty and len(result.importances):
         inside.append(Text("`result.explain(model, ticker)` says what made a forecast."))

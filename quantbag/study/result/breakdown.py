@@ -62,7 +62,7 @@ def _period_starts(run: Run) -> Ints:
     """Return each period's first row. The opening bar, which has no return, joins the next."""
     times = run.backtest.index
     active = [book.pnl.to_numpy() != 0 for book in run.backtest.books.values()]
-    starts = np.r_[0, 2 : len(times)]
+    starts: Ints = np.r_[0, 2 : len(times)]
     for unit in _CALENDAR_PERIODS:
         # A period's costs take about as much room as two tickers.
         cells = (np.logical_or.reduceat(flags, starts).sum() + 2 * len(starts) for flags in active)

@@ -43,7 +43,7 @@ def closes(run: Run) -> pd.DataFrame:
     start = len(close) - n_complete
     wanted[:start] = False
     # A ticker with no bar at the start is valued at its last close before.
-    wanted[last_rows(~np.isnan(close[: start + 1])), np.arange(len(traded))] = True
+    wanted[last_rows(~np.isnan(close[: start + 1])), np.arange(close.shape[1])] = True
 
     stride = np.ceil(max(len(times) * traded.sum() / MOST_SAMPLED, len(times) / MOST_BARS))
     wanted[first_row :: int(stride)] = True

@@ -87,7 +87,7 @@ def history(result: Result, models: Sequence[str], most_fills: int) -> History:
     fills_by_bar = np.zeros(len(times))
     for table in trades.values():
         fills_by_bar += np.bincount(times.searchsorted(table["time"]), minlength=len(times))
-    n_bars = max(np.cumsum(fills_by_bar[::-1]).searchsorted(most_fills, "right"), 1)
+    n_bars = max(int(np.cumsum(fills_by_bar[::-1]).searchsorted(most_fills, "right")), 1)
     start = times[max(len(times) - n_bars, first_complete)]
 
     fills = {}
