@@ -60,7 +60,7 @@ def _whole_date(date: str | dt.date) -> str:
         raise StudyError(f"A seal starts with a whole day. Write {moment.date()}, with no time.")
     if moment.date() > (clock.now() + FURTHEST_AHEAD).date():
         raise StudyError(f"A seal from {moment.date()} would hold nothing back. Check the year.")
-    return moment.date().isoformat()
+    return str(moment.date())
 
 
 def runs(workspace: str | os.PathLike[str] = "") -> pd.DataFrame:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from quantbag import clock
@@ -49,7 +50,7 @@ def save_index(
     pages: Mapping[str, str] | None = None,
 ) -> None:
     """Write the page that lists a workspace's studies, its tries, and other pages by address."""
-    values = {"entries": list(entries), "tries": tries, "pages": pages}
+    values: dict[str, Any] = {"entries": list(entries), "tries": tries, "pages": pages}
     html = render("index.html", **values, page={"files": {}}, written_at=clock.now())
     save_files(path.parent, {path.name: text_content(html)})
 

@@ -4,14 +4,14 @@ import hashlib
 import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from quantbag.evidence import Trial
 from quantbag.evidence.trial import microseconds
-from quantbag.timing import Floats
 from quantbag.workspace.registry_file import registry_path, timestamp, transaction
 from quantbag.workspace.trials import load_array, store_array
 
@@ -21,7 +21,7 @@ class Screened(NamedTuple):
 
     name: str
     horizon: int
-    returns: Floats
+    returns: NDArray[np.floating[Any]]
     """What a book in proportion to it earned on each bar, before costs and at any scale."""
 
 

@@ -251,7 +251,8 @@ class _Abnormal:
     def at(self, offset: int) -> Floats:
         """Each event's abnormal return, so many bars after it."""
         rows = self.rows + offset
-        return np.nan_to_num(self._returns[rows, self._columns] - self._normal(rows))
+        abnormal: Floats = self._returns[rows, self._columns] - self._normal(rows)
+        return np.nan_to_num(abnormal)
 
     def total(self, first: int, last: int) -> Floats:
         return np.asarray(sum(map(self.at, range(first, last + 1))))

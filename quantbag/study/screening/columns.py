@@ -9,9 +9,10 @@ import numpy as np
 
 from quantbag.errors import DataError
 from quantbag.forecast import Dataset, Feature
-from quantbag.forecast.features.assembly import LazyMatrix, Named
+from quantbag.forecast.features.assembly import LazyMatrix
 from quantbag.forecast.features.indicators import STANDARD
 from quantbag.forecast.features.resolution import feature_columns
+from quantbag.forecast.features.source import Named
 from quantbag.market import MarketData, Prices
 
 

@@ -132,8 +132,8 @@ def _long_table(sheet: Sheet, date: int, tickers: list[str], by: str | None) -> 
     if ticker is None and not by and (match_tickers(headers, tickers) != NO_MATCH).any():
         flags = np.nan_to_num(np.column_stack([sheet.numbers(n) for n in numeric]))
         line, place = np.nonzero(flags)
-        names = np.array(headers, object)[place]
-        return pd.DataFrame({"line": line, "ticker": names, "kind": np.sign(flags[line, place])})
+        owners = np.array(headers, object)[place]
+        return pd.DataFrame({"line": line, "ticker": owners, "kind": np.sign(flags[line, place])})
     if ticker is None and len(numeric) > 1 and all(_are_flags(sheet, n) for n in numeric):
         raise no_match(sheet.place, headers, tickers)
     for n in sheet.names.keys() - keys if ticker is None else ():
@@ -144,8 +144,8 @@ def _long_table(sheet: Sheet, date: int, tickers: list[str], by: str | None) -> 
     if ticker is not None:
         table["ticker"] = sheet.texts(ticker).to_numpy(object)
         if (table["ticker"] == "").any():
-            line = int((table["ticker"] == "").argmax())
-            raise DataError(f"{sheet.at(line)} has no ticker. Fill it in, or remove the row.")
+            row = int((table["ticker"] == "").argmax())
+            raise DataError(f"{sheet.at(row)} has no ticker. Fill it in, or remove the row.")
     if kind is not None:
         table["kind"] = sheet.texts(kind).replace("", "none").to_numpy(object)
     elif len(numeric) == 1 and _are_flags(sheet, numeric[0]):

@@ -153,9 +153,9 @@ def add_quantiles(
             counts[place] += 1
     filled = np.flatnonzero(counts)
     mean = sums.sum() / counts.sum()
-    for place in filled:
-        measures.quantile_sums[f, h, place] += sums[place] / counts[place] - mean
-        measures.quantile_counts[f, h, place] += 1
+    for quantile in filled:
+        measures.quantile_sums[f, h, quantile] += sums[quantile] / counts[quantile] - mean
+        measures.quantile_counts[f, h, quantile] += 1
     low = filled[0]
     high = filled[-1]
     measures.spread_sums[f, h, 0] += sums[high] / counts[high] - sums[low] / counts[low]

@@ -16,7 +16,7 @@ import numpy as np
 
 from quantbag.forecast import Dataset
 from quantbag.forecast.features.matrix import Singles
-from quantbag.jit import kernel
+from quantbag.jit import ZERO, kernel
 from quantbag.study.screening.measures import Measures, Outcomes
 from quantbag.study.screening.ranking import (
     SLOT,
@@ -128,7 +128,7 @@ def _measure_series(
             known = np.flatnonzero(~np.isnan(feature.ranks))
             _add_products(f, h, known, dates, x, y, measures, counts)
             if n_both >= n_quantiles:
-                add_quantiles(f, h, np.int64(0), feature, series.outcomes, measures)
+                add_quantiles(f, h, ZERO, feature, series.outcomes, measures)
 
 
 @kernel
