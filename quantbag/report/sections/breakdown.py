@@ -30,8 +30,8 @@ def answer(page: Page, model: str) -> str:
     by_ticker = (cells["pnl"] - cells["cost"]).groupby(cells["ticker"]).sum()
     if len(by_ticker) > 1:
         sentence += (
-            f" Of {len(by_ticker):,} tickers, {(by_ticker > 0).sum():,} gained: the best was "
-            f"{shortened(by_ticker.idxmax())} ({MONEY(by_ticker.max())}), and the worst "
+            f" Of {len(by_ticker):,} tickers traded, {(by_ticker > 0).sum():,} gained: the best "
+            f"was {shortened(by_ticker.idxmax())} ({MONEY(by_ticker.max())}), and the worst "
             f"{shortened(by_ticker.idxmin())} ({MONEY(by_ticker.min())})."
         )
     if net > 0 and len(by_ticker) > 4 * FEW_TICKERS:
