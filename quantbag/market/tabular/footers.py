@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from quantbag.market.tabular.dates import is_date
 from quantbag.market.tabular.raw_table import RawTable
 from quantbag.timing import Bools, Ints
 
+_LONGEST_FOOTER = 200
 _SENTENCE = re.compile(r"(?:\S*[a-z]{2}\S* ){2}\S*[a-z]{2}|©")
 
 
@@ -63,18 +65,25 @@ def _lone_sentences(body: pd.DataFrame, n_filled: Ints) -> Bools:
 
 def _footer_start(table: RawTable, n_filled: Ints) -> int:
     """Return the first row of the prose below the table, which commas may have split into cells."""
-    start = len(n_filled)
-    for row in reversed(range(1, len(n_filled))):
-        cells = [label_of(cell) for cell in table.body.iloc[row].fillna("")]
-        if n_filled[row] and not _is_prose(cells):
-            is_short = 2 * n_filled[row] <= n_filled[0] or table.body.index[row] in table.ragged
-            if is_short and _SENTENCE.search(" ".join(cells)):
-                continue  # With an address or a date in it, it is a footer only below a blank line.
-            break
-        # A full row of words is a footer only below a blank line.
-        is_odd = n_filled[row] < n_filled[0] or table.body.index[row] in table.ragged
-        if not n_filled[row] or (is_odd and start == row + 1):
-            start = row
+    written = np.flatnonzero(n_filled)
+    if not len(written):
+        return 0
+    start = int(written[-1]) + 1
+    for above, row in reversed(list(pairwise(written[-_LONGEST_FOOTER:].tolist()))):
+        cells = [label_of(cell)[:200] for cell in table.body.iloc[row].fillna("")]
+        is_ragged = table.body.index[row] in table.ragged
+        if _is_prose(cells):
+            is_odd = n_filled[row] < n_filled[written[0]] or is_ragged
+            if is_odd and start == row + 1:
+                start = row
+        else:
+            is_short = 2 * n_filled[row] <= n_filled[written[0]] or is_ragged
+            begins_with_words = " " in cells[0] and not is_date(cells[0])
+            if not (is_short and begins_with_words and _SENTENCE.search(" ".join(cells)[:200])):
+                break
+        # A full row of words, or one with an address or a date, needs a blank line above it.
+        if above < row - 1:
+            start = above + 1
     return start
 
 
