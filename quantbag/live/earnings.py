@@ -96,7 +96,7 @@ def _acting_rows(signals: pd.DataFrame, prices: Prices, fill: timing.Fill) -> ti
 
     @cache
     def due(of_ticker: Hours, row: int) -> int:
-        return of_ticker.due(of_ticker.next_open(prices.index[row]), fill).value
+        return int(of_ticker.due(of_ticker.next_open(prices.index[row]), fill).value)
 
     for ticker, places in signals.iloc[late].groupby("ticker").indices.items():
         bars = hours.rows_of(str(ticker))

@@ -26,7 +26,7 @@ def _fill_ranks(values: Floats, order: Ints, known: Ints, out: Floats) -> None:
     """Pass over each sorted row once for each time at which some of its values are known."""
     rising = np.empty(values.shape[1], np.int64)
     for row in range(len(values)):
-        now = np.int64(-1)
+        now = -1
         while now < NEVER:
             count = 0
             next_time = NEVER

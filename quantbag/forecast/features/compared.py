@@ -29,7 +29,7 @@ class Compared(NamedTuple):
         it is the first of all.
         """
         values = self.column.panel(spells, len(spells.prices) - len(latest))
-        return self.feature.compared(values, latest).to_numpy()
+        return np.asarray(self.feature.compared(values, latest))
 
 
 def with_peers(histories: Hashes, prices: Prices) -> Hashes:
