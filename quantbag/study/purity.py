@@ -166,7 +166,7 @@ class Inputs:
 
     @cached_property
     def _has_standing_table(self) -> bool:
-        """Whether a table tells tickers apart and never changes, as one of today's figures would."""
+        """Whether a table tells tickers apart and never changes, as today's figures would."""
         for frame in self._market.traded.tables.values():
             highest = frame.select_dtypes("number").max().dropna()
             if highest.nunique() > 1 and (frame[highest.index].min() == highest).all():
