@@ -128,7 +128,7 @@ def _may_be_thin(prices: Prices, tickers: Ints) -> Ints:
     dullest = np.where(least_value > 0, least_value, np.inf).min(axis=1)
     widest = VOLUME_FACTOR * np.cbrt(wildest / dullest)
     lacks_volume = ((count > 0) & ~(least_value > 0)).any(axis=1)
-    return tickers[(widest > 0.99 * LIQUID) | lacks_volume]
+    return np.asarray(tickers[(widest > 0.99 * LIQUID) | lacks_volume])
 
 
 def _trailing(sums: Floats) -> Floats:

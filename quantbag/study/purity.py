@@ -14,6 +14,7 @@ import pandas as pd
 
 from quantbag.errors import StudyError
 from quantbag.forecast import Model, label_kind
+from quantbag.forecast.models.unfitted import Formula
 from quantbag.market import MarketData, Prices
 from quantbag.market.columns import own_copy
 from quantbag.market.lookahead import Frames
@@ -184,6 +185,6 @@ class Inputs:
         if model.is_fitted:
             features = self._spec.features_of(model)
             return [feature.function for feature in features if feature.function]
-        if model.traits.is_built_in or model.traits.is_data:
-            return []
-        return [model.unfitted.function]
+        formula = model.unfitted
+        is_users = not model.traits.is_built_in
+        return [formula.function] if is_users and isinstance(formula, Formula) else []

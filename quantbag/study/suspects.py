@@ -22,7 +22,8 @@ class Suspects(Run):
     @classmethod
     def of(cls, run: Run, models: Collection[str], look: Look) -> Self:
         stages = {field.name: getattr(run, field.name) for field in fields(Run)}
-        return cls(**stages | {"backtest": run.backtest.only(models)}, whole=run, look=look)
+        stages["backtest"] = run.backtest.only(models)
+        return cls(**stages, whole=run, look=look)
 
     @cached_property
     def active_weights(self) -> dict[str, ActiveWeights]:

@@ -15,6 +15,8 @@ Siegmund (1979), "Corrected diffusion approximations in certain random walk prob
 Broadie, Glasserman and Kou (1997), "A continuity correction for discrete barrier options".
 """
 
+from typing import Any
+
 import numpy as np
 
 from quantbag.jit import inline, routine
@@ -41,7 +43,7 @@ MOST_REFLECTIONS = 1000
 
 
 @routine
-def catch_up(market: MarketArrays, ticks: Ticks, ticker: int, t: int) -> None:
+def catch_up(market: MarketArrays, ticks: Ticks, ticker: int, t: Any) -> None:
     """Add the ticker's bars before row ``t`` to its running figures."""
     keep = 1 - 1 / SHAPE_BARS
     for row in range(ticks.next_row, t):
