@@ -3,7 +3,9 @@
 Names load on first use, so that ``import quantbag`` and ``quantbag --help`` stay instant.
 """
 
+import gc
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from quantbag.errors import QuantbagError
@@ -12,15 +14,9 @@ if TYPE_CHECKING:
     from quantbag.api import Study
     from quantbag.evidence import Verdict
     from quantbag.exploring import EventStudy, Screen, event_study, screen
-    from quantbag.forecast import (
-        Blend,
-        CombinatorialSplit,
-        Forecasts,
-        Formula,
-        Label,
-        PurgedSplit,
-        TripleBarrier,
-    )
+    from quantbag.forecast import Blend, Forecasts, Formula, Label, TripleBarrier
+    from quantbag.forecast.fitting.combinatorial import CombinatorialSplit
+    from quantbag.forecast.fitting.purged import PurgedSplit
     from quantbag.market import Prices, Table, Universe, download, load_prices, sample_prices
     from quantbag.portfolio import Costs, Exits, Positions, Signals, performance, simulate
     from quantbag.research import runs, seal
@@ -31,15 +27,9 @@ _HOMES = {
     "api": ("Study",),
     "evidence": ("Verdict",),
     "exploring": ("EventStudy", "Screen", "event_study", "screen"),
-    "forecast": (
-        "Blend",
-        "CombinatorialSplit",
-        "Forecasts",
-        "Formula",
-        "Label",
-        "PurgedSplit",
-        "TripleBarrier",
-    ),
+    "forecast": ("Blend", "Forecasts", "Formula", "Label", "TripleBarrier"),
+    "forecast.fitting.combinatorial": ("CombinatorialSplit",),
+    "forecast.fitting.purged": ("PurgedSplit",),
     "market": ("Prices", "Table", "Universe", "download", "load_prices", "sample_prices"),
     "portfolio": ("Costs", "Exits", "Positions", "Signals", "performance", "simulate"),
     "research": ("runs", "seal"),
@@ -83,8 +73,19 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for package, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"quantbag.{package}"), name)
+            return getattr(_import(f"quantbag.{package}"), name)
     raise AttributeError(f"module 'quantbag' has no attribute {name!r}")
+
+
+def _import(name: str) -> ModuleType:
+    """Import with garbage collection paused: it would search all that is made, again and again."""
+    if not gc.isenabled():
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.enable()
 
 
 def __dir__() -> list[str]:

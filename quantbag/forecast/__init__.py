@@ -4,12 +4,11 @@ need no fit.
 
 from quantbag.forecast.dataset import Dataset, build_dataset
 from quantbag.forecast.features.resolution import Feature, warm_up
-from quantbag.forecast.fitting.combinatorial import CombinatorialSplit
 from quantbag.forecast.fitting.jobs import Job, plan, refit, run_job
 from quantbag.forecast.fitting.output import Fit
 from quantbag.forecast.fitting.scoring import TUNING_FOLDS
 from quantbag.forecast.fitting.shrinkage import plan_pilots, with_strengths
-from quantbag.forecast.fitting.splits import PurgedSplit, Split, WalkForward
+from quantbag.forecast.fitting.splits import Split, WalkForward
 from quantbag.forecast.fitting.training import Training
 from quantbag.forecast.labels.label_kinds import Target, label_kind, make_labels, units_named
 from quantbag.forecast.labels.outcomes import Labels
@@ -30,7 +29,6 @@ __all__ = [
     "MAX_MEMBERS",
     "TUNING_FOLDS",
     "Blend",
-    "CombinatorialSplit",
     "Dataset",
     "Exposure",
     "Feature",
@@ -45,7 +43,6 @@ __all__ = [
     "Model",
     "Neutraliser",
     "Prediction",
-    "PurgedSplit",
     "Split",
     "Target",
     "Training",

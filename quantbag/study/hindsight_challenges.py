@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 
 from quantbag.evidence import Doubt, alpha
 from quantbag.evidence.means import mean_test
@@ -142,6 +141,8 @@ def _premiums(active: ActiveWeights, traits: Sequence[Trait], starts: np.ndarray
         return np.zeros(counts.shape)
     lengths = np.sqrt(variances[kept])
     moments = axes[:, kept].T @ (design @ returns.ravel())
+    from scipy.optimize import nnls
+
     heights = nnls(lengths[:, None] * axes[:, kept].T, moments / lengths, maxiter=10_000)[0]
     return np.asarray(heights @ design).reshape(counts.shape)
 

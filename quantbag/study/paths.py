@@ -11,12 +11,14 @@ López de Prado (2018), "Advances in Financial Machine Learning", chapter 12.
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from math import comb
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from quantbag import forecast as fc
+from quantbag.forecast import lazy
 from quantbag.forecast.fitting.splits import LEAST_TRAINING_ROWS, Span, Split
 from quantbag.forecast.prediction import ARRAYS
 from quantbag.study.backtest import Backtest
@@ -28,7 +30,7 @@ from quantbag.workspace.fits import FitCache
 N_GROUPS = 6
 N_TEST = 2
 EMBARGO = 0.01
-N_PATHS = len(fc.CombinatorialSplit(N_GROUPS, N_TEST).paths)
+N_PATHS = comb(N_GROUPS - 1, N_TEST - 1)
 
 
 def has_paths(run: Run) -> bool:
@@ -49,7 +51,7 @@ def path_backtests(run: Run, root: Path | None) -> Iterator[Backtest]:
     learners = run.forecasting.learners
     n_bars = len(run.prices)
     labels = recorded[next(iter(learners))].labels
-    splitter = fc.CombinatorialSplit(N_GROUPS, N_TEST, spec.horizon, embargo=EMBARGO)
+    splitter = lazy.CombinatorialSplit(N_GROUPS, N_TEST, spec.horizon, embargo=EMBARGO)
     groups = splitter.groups_of(Span(n_bars - len(run.backtest.index), n_bars))
     decision_rows = np.broadcast_to(np.arange(n_bars)[:, None], labels.known.shape)
     splits = splitter.spans(decision_rows, labels.known, groups)

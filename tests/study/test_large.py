@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag import ensembles as qe
 from quantbag.errors import StorageError
-from quantbag.forecast import Feature, build_dataset, make_labels
+from quantbag.forecast import Feature, build_dataset, lazy, make_labels
 from quantbag.forecast.features import assembly, matrix
 from quantbag.forecast.fitting import large
 from quantbag.market import MarketData
@@ -127,8 +127,8 @@ def test_rows_kept_from_earlier_fits_are_those_that_binning_afresh_gives(spans):
 
 
 def test_a_refit_bins_only_its_new_rows_and_a_feature_that_starts_late_gets_bins(monkeypatch):
-    counts, encode = [], large.encode
-    monkeypatch.setattr(large, "encode", lambda X, edges: counts.append(len(X)) or encode(X, edges))
+    counts, encode = [], lazy.encode
+    monkeypatch.setattr(lazy, "encode", lambda X, edges: counts.append(len(X)) or encode(X, edges))
     data = rows_of()
     for end in (800, 900, 1000):
         large.binned(data[:end], 255, 1)

@@ -4,18 +4,21 @@ Each choice reads only the fit's own training rows, so it keeps the invariant an
 again anywhere.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils._param_validation import validate_parameter_constraints
 
-from quantbag.ensembles.base import COMMON_PARAMETERS
-from quantbag.ensembles.binning import Binned, encode, find_edges
+from quantbag.forecast import lazy
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.features.matrix import Singles
 from quantbag.forecast.fitting.threads import in_threads
 from quantbag.forecast.models.abilities import is_tree_ensemble
 from quantbag.forecast.models.learners import Learner
 from quantbag.timing import Bools, Ints
+
+if TYPE_CHECKING:
+    from quantbag.ensembles import Binned
 
 LARGE_ROWS = 100_000
 """From this many training rows, trees are grown on bins."""
@@ -34,12 +37,12 @@ def sample_share(learner: Learner, n_rows: int) -> float:
     return min(SAMPLE_CAP / n_rows, 1.0) if learner.capped and is_binned(learner, n_rows) else 1.0
 
 
-def binned(train: Dataset, max_bins: int, threads: int) -> Binned:
+def binned(train: Dataset, max_bins: int, threads: int) -> "Binned":
     """The training rows in bins, valid until this thread's next call.
 
     Rows that its last call binned alike are kept.
     """
-    validate_parameter_constraints(COMMON_PARAMETERS, {"max_bins": max_bins}, "the model")
+    lazy.validate_parameter_constraints(lazy.COMMON_PARAMETERS, {"max_bins": max_bins}, "the model")
     edges = _edges(train, max_bins)
     places = train.place
     of_thread = vars(train.matrix.of_thread)
@@ -55,11 +58,12 @@ def binned(train: Dataset, max_bins: int, threads: int) -> Binned:
     def encode_some(first: int) -> None:
         rows = first + np.flatnonzero(todo[first : first + step])
         if len(rows):
-            codes[rows] = encode(train.matrix.take(places[rows]), edges).codes
+            codes[rows] = lazy.encode(train.matrix.take(places[rows]), edges).codes
 
     in_threads(encode_some, range(0, len(train), step), threads)
     of_thread["binned"] = edges, places, codes
-    return Binned(codes[: len(train)], edges)
+    binned_rows: Binned = lazy.Binned(codes[: len(train)], edges)
+    return binned_rows
 
 
 def _move_kept_rows(codes: NDArray[np.uint8], last_places: Ints, places: Ints, step: int) -> Bools:
@@ -84,9 +88,9 @@ def _edges(train: Dataset, max_bins: int) -> Singles:
     """
     unit = 1 << max(len(train).bit_length() - 2, 0)
     n_oldest = len(train) // unit * unit
-    edges = find_edges(train[:n_oldest].sampled(_EDGE_ROWS).X, max_bins)
+    edges: Singles = lazy.find_edges(train[:n_oldest].sampled(_EDGE_ROWS).X, max_bins)
     flat = np.isinf(edges[:, 0])
     if flat.any() and n_oldest < len(train):
         both = np.vstack([train[:1].X, train[n_oldest:].sampled(_EDGE_ROWS).X])
-        edges[flat] = find_edges(both[:, flat], max_bins)
+        edges[flat] = lazy.find_edges(both[:, flat], max_bins)
     return edges

@@ -4,11 +4,9 @@ import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from quantbag import timing
+from quantbag.forecast import lazy
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.models import abilities
 from quantbag.timing import Bools, Floats, Ints
@@ -30,7 +28,7 @@ def validation_slice(estimator: Any, train: Dataset) -> tuple[Bools, Bools]:
 
     No label of the first reaches into the second.
     """
-    last_step = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    last_step = estimator[-1] if isinstance(estimator, lazy.Pipeline) else estimator
     size = getattr(last_step, "validation_fraction", VALIDATION_SHARE)
     share = size if size < 1 else size / len(train)
     dates = np.unique(train.row)
@@ -60,7 +58,7 @@ def fit_weighted(estimator: Any, rows: FitInput, **keywords: Any) -> Any:
 
 def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
     """Fit on ``rows``, and keep the round that does best on ``later``."""
-    if isinstance(estimator, Pipeline):
+    if isinstance(estimator, lazy.Pipeline):
         front = estimator[:-1]
         name, last_step = estimator.steps[-1]
         if front.steps:
@@ -71,7 +69,7 @@ def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
     if abilities.fits_as_scikit_learn(estimator):
         return _stop_scikit_learn(estimator, rows, later)
     keywords: dict[str, Any] = {"eval_set": [(later.X, later.y)]}
-    if has_fit_parameter(estimator, "eval_X"):
+    if lazy.has_fit_parameter(estimator, "eval_X"):
         keywords = {"eval_X": later.X, "eval_y": later.y}
     weights = None if later.weight is None else [later.weight]
     optional: dict[str, Any] = {
@@ -81,7 +79,7 @@ def fit_stopping(estimator: Any, rows: FitInput, later: FitInput) -> Any:
     }
     optional["eval_group"] = [np.bincount(later.dates)]
     for name, value in optional.items():
-        if has_fit_parameter(estimator, name):
+        if lazy.has_fit_parameter(estimator, name):
             keywords[name] = value
     return fit_weighted(estimator, rows, **keywords)
 
@@ -93,7 +91,7 @@ def _stop_scikit_learn(estimator: Any, rows: FitInput, later: FitInput) -> Any:
         estimator.set_params(early_stopping=False)
     else:
         estimator.set_params(n_iter_no_change=None)
-    classifies = is_classifier(estimator) and abilities.gives_probabilities(estimator)
+    classifies = lazy.is_classifier(estimator) and abilities.gives_probabilities(estimator)
     method = "predict_proba" if classifies else "predict"
     if hasattr(estimator, "staged_predict"):
         return _best_stage(estimator, method, rows, later, patience)
@@ -102,7 +100,7 @@ def _stop_scikit_learn(estimator: Any, rows: FitInput, later: FitInput) -> Any:
 
 def _best_stage(estimator: Any, method: str, rows: FitInput, later: FitInput, patience: int) -> Any:
     """Fit a booster whole, find its best size, and fit it again at that size."""
-    whole = fit_weighted(clone(estimator), rows)
+    whole = fit_weighted(lazy.clone(estimator), rows)
     errors: list[float] = []
     for forecast in getattr(whole, f"staged_{method}")(later.X):
         errors.append(_validation_error(forecast, later))
@@ -116,7 +114,7 @@ def _best_stage(estimator: Any, method: str, rows: FitInput, later: FitInput, pa
 def _best_epoch(estimator: Any, method: str, rows: FitInput, later: FitInput, patience: int) -> Any:
     """Train one pass at a time, and keep a copy from the best."""
     keywords: dict[str, Any] = {}
-    if is_classifier(estimator):
+    if lazy.is_classifier(estimator):
         keywords["classes"] = np.unique(rows.y)
     if rows.weight is not None:
         keywords["sample_weight"] = rows.weight

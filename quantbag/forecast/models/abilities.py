@@ -6,12 +6,8 @@ Only this module and ``stages`` look at an estimator's class or methods to find 
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
-from quantbag import ensembles
-from quantbag.ensembles.base import TreeEnsemble
+from quantbag.forecast import lazy
 from quantbag.timing import Floats
 
 HISTOGRAM_STOPS_FROM = 10_000
@@ -25,7 +21,7 @@ def library_of(estimator: Any) -> str:
 
 
 def is_ours(estimator: Any) -> bool:
-    return type(estimator).__module__.startswith(f"{ensembles.__name__}.")
+    return type(estimator).__module__.startswith("quantbag.ensembles.")
 
 
 def is_tree_ensemble(estimator: Any) -> bool:
@@ -33,7 +29,7 @@ def is_tree_ensemble(estimator: Any) -> bool:
 
     A user's subclass does not count, since its ``fit`` may read the features.
     """
-    return isinstance(estimator, TreeEnsemble) and is_ours(estimator)
+    return is_ours(estimator) and isinstance(estimator, lazy.TreeEnsemble)
 
 
 def fits_as_scikit_learn(estimator: Any) -> bool:
@@ -50,17 +46,17 @@ def takes_every_core(estimator: Any) -> bool:
 
 
 def takes_missing_values(estimator: Any) -> bool:
-    return is_tree_ensemble(estimator) or bool(get_tags(estimator).input_tags.allow_nan)
+    return is_tree_ensemble(estimator) or bool(lazy.get_tags(estimator).input_tags.allow_nan)
 
 
 def takes_dates(estimator: Any) -> bool:
     """Whether ``fit`` takes each row's date as ``groups``."""
-    return bool(has_fit_parameter(estimator, "groups"))
+    return bool(lazy.has_fit_parameter(estimator, "groups"))
 
 
 def ranks(estimator: Any) -> bool:
     """Whether it learns the order of the rows within queries, which ``fit`` takes as ``group``."""
-    return bool(has_fit_parameter(estimator, "group"))
+    return bool(lazy.has_fit_parameter(estimator, "group"))
 
 
 def gives_probabilities(estimator: Any) -> bool:
@@ -94,24 +90,24 @@ def can_score_out_of_bag(settings: dict[str, Any]) -> bool:
 
 def weight_keyword(estimator: Any) -> str | None:
     """The keyword by which weights reach the model in ``estimator.fit``; None if there is none."""
-    if isinstance(estimator, Pipeline):
+    if isinstance(estimator, lazy.Pipeline):
         name, last_step = estimator.steps[-1]
         inner = weight_keyword(last_step)
         return inner and f"{name}__{inner}"
     is_search = hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
     if is_search:
         return weight_keyword(estimator.estimator)
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+    return "sample_weight" if lazy.has_fit_parameter(estimator, "sample_weight") else None
 
 
 def stops_early(estimator: Any, n_rows: int) -> bool:
     """Whether another library's estimator is set to stop on a validation slice."""
     if is_ours(estimator):
         return False
-    if isinstance(estimator, Pipeline):
+    if isinstance(estimator, lazy.Pipeline):
         return stops_early(estimator[-1], n_rows)
     settings = estimator.get_params(deep=False)
-    if has_fit_parameter(estimator, "eval_set"):
+    if lazy.has_fit_parameter(estimator, "eval_set"):
         return any(settings.get(name) for name in _PATIENCE)
     if not (fits_as_scikit_learn(estimator) and settings.get("validation_fraction")):
         return False

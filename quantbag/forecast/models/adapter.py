@@ -11,13 +11,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
-from sklearn.dummy import DummyRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 
-from quantbag import ensembles
-from quantbag.ensembles.binning import MAX_BINS
+from quantbag.forecast import lazy
 from quantbag.forecast.dataset import Dataset
 from quantbag.forecast.fitting import large, stopping
 from quantbag.forecast.labels.sample_weights import drawn_by_weight, row_weights, uniqueness
@@ -25,7 +20,7 @@ from quantbag.forecast.models import abilities, ranking, stages
 from quantbag.forecast.models.learners import Learner
 from quantbag.forecast.models.lesson import Lesson, fit_start
 from quantbag.forecast.models.shapes import WITHIN_DATES
-from quantbag.forecast.models.starts import Start, Started
+from quantbag.forecast.models.starts import Start
 from quantbag.settings import plain
 from quantbag.timing import Floats, Ints
 
@@ -81,8 +76,8 @@ class FittedModel:
         if sample_share < 1:
             strength = estimator.shrinkage * sample_share
             estimator.set_params(max_samples=large.SAMPLE_CAP, shrinkage=strength)
-        if is_classifier(estimator) and train.y.min() == train.y.max():
-            estimator = DummyRegressor()
+        if lazy.is_classifier(estimator) and train.y.min() == train.y.max():
+            estimator = lazy.DummyRegressor()
         start = start or fit_start(learner, train)
         model = cls(estimator, learner.probabilities, sample_share=sample_share, start=start)
         if not abilities.takes_missing_values(estimator):
@@ -115,7 +110,9 @@ class FittedModel:
             raise
 
     def _trained_copy(self, lesson: Lesson, train: Dataset, names: tuple[str, ...] | None) -> Self:
-        model = replace(self, estimator=clone(self.estimator), names=names)._trained(lesson, train)
+        model = replace(self, estimator=lazy.clone(self.estimator), names=names)._trained(
+            lesson, train
+        )
         model.predict(train.X[:2])  # It may fail on a DataFrame only here.
         return model
 
@@ -151,7 +148,7 @@ class FittedModel:
         if abilities.ranks(estimator):
             y = ranking.grades(y, dates)
         if abilities.is_tree_ensemble(estimator) and large.is_binned(lesson.learner, len(rows)):
-            estimator.max_bins = estimator.max_bins or MAX_BINS
+            estimator.max_bins = estimator.max_bins or lazy.MAX_BINS
             if not (self.start and self.start.relative.any()):
                 binned = large.binned(rows, estimator.max_bins, lesson.learner.threads)
                 return stopping.FitInput(binned, y, weight, dates)
@@ -169,23 +166,23 @@ class FittedModel:
             steps.append(np.asarray)
         estimator = self.estimator
         if steps:
-            estimator = make_pipeline(*map(FunctionTransformer, steps), estimator)
-        return Started(self.start, estimator) if self.start else estimator
+            estimator = lazy.make_pipeline(*map(lazy.FunctionTransformer, steps), estimator)
+        return lazy.Started(self.start, estimator) if self.start else estimator
 
     @classmethod
     def restore(cls, learner: Learner, params: dict[str, Any], arrays: Arrays) -> Self:
         """Rebuild a model from its ``to_arrays``."""
-        estimator = clone(learner.estimator).set_params(**_of_the_estimator(params))
+        estimator = lazy.clone(learner.estimator).set_params(**_of_the_estimator(params))
         trees = dict(arrays)
         start: Any = {
             key: trees.pop(_START + key)[()] for key in _START_FIELDS if _START + key in trees
         }
-        estimator = ensembles.from_arrays(estimator, trees)
+        estimator = lazy.from_arrays(estimator, trees)
         return cls(estimator, learner.probabilities, start=Start(**start) if start else None)
 
     def to_arrays(self) -> Arrays:
         """The model as arrays. Empty unless the estimator is one of our tree ensembles."""
-        arrays = ensembles.to_arrays(self.estimator) or {}
+        arrays = lazy.to_arrays(self.estimator) or {}
         if arrays and self.start:
             arrays |= {_START + key: np.asarray(getattr(self.start, key)) for key in _START_FIELDS}
         return arrays
@@ -262,13 +259,13 @@ def _of_the_estimator(params: dict[str, Any]) -> dict[str, Any]:
 
 def _configured(learner: Learner, params: dict[str, Any], seed: int, train: Dataset) -> Any:
     """A copy of the estimator, with its seeds and the parameters that follow from the rows."""
-    estimator = clone(learner.estimator)
+    estimator = lazy.clone(learner.estimator)
     settings = estimator.get_params()
     managed = {key: seed for key in settings if key.rpartition("__")[2] == "random_state"}
     for name, part in {"": estimator, **settings}.items():
         if abilities.takes_every_core(part):
             managed[f"{name}__n_jobs".lstrip("_")] = 1
-    estimator.set_params(**managed | clone(params, safe=False))
+    estimator.set_params(**managed | lazy.clone(params, safe=False))
     _size_samples(estimator, train)
     _count_lags(estimator, train)
     return estimator

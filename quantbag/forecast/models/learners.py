@@ -12,10 +12,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import ParameterGrid
 
 from quantbag.errors import StudyError
+from quantbag.forecast import lazy
 from quantbag.forecast.labels.label_kinds import LabelKind
 from quantbag.forecast.labels.outcomes import RETURN
 from quantbag.forecast.labels.sample_weights import Weight
@@ -182,8 +181,8 @@ def _blank(model: Model, probabilities: bool) -> Any:
             needed = "return" if probabilities else "direction"
             raise ValueError(f"it needs target = {needed!r}, or the like.")
         return make()
-    estimator = model.kind() if isinstance(model.kind, type) else clone(model.kind)
-    if is_classifier(estimator) and not probabilities:
+    estimator = model.kind() if isinstance(model.kind, type) else lazy.clone(model.kind)
+    if lazy.is_classifier(estimator) and not probabilities:
         raise ValueError(
             "a classifier needs target = 'direction', or another that is a probability."
         )
@@ -265,7 +264,7 @@ def _value(key: str, value: Any, takes_text: bool) -> Any:
     if key.rpartition("__")[2] != "estimator" or value is None:
         return value if takes_text else unquoted(value)
     member = resolve(value)
-    return member() if isinstance(member, type) else clone(member)
+    return member() if isinstance(member, type) else lazy.clone(member)
 
 
 def _configure(
@@ -293,7 +292,7 @@ def _configure(
         name = key.rpartition("__")[2]
         if name in managed:
             estimator.set_params(**{key: managed[name]})
-    return tuple(ParameterGrid(grid))
+    return tuple(lazy.ParameterGrid(grid))
 
 
 def _values_to_try(key: str, value: Any, default: Any) -> list[Any]:

@@ -3,16 +3,11 @@
 Their settings suit noisy returns; the estimator classes keep scikit-learn's.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
-
-from quantbag import ensembles
+from quantbag.forecast import lazy
+from quantbag.forecast.lazy import Maker
 from quantbag.forecast.models import shapes
 from quantbag.forecast.models.relatives import relative_models
 from quantbag.forecast.models.shapes import SHARE, SMALL_SHARE, Shape
@@ -25,7 +20,6 @@ Smaller leaves fit the noise.
 SHRUNK = {"min_samples_leaf": 10, SHARE: "auto", "shrinkage": "auto"}
 DEEP = SHRUNK | {"max_depth": 6}
 LEAF_SIZES = ("min_samples_leaf", SHARE)
-Maker = Callable[[], Any]
 
 
 class Preset(NamedTuple):
@@ -55,48 +49,52 @@ class Preset(NamedTuple):
         return settings | {"max_depth": "auto"} if self.shapes else settings
 
 
+def _ours(name: str, *members: Maker, **settings: Any) -> Maker:
+    return lazy.maker(f"ensembles:{name}", *members, **settings)
+
+
 def _trees(own_size: bool = False, **settings: Any) -> Preset:
-    regressor = partial(ensembles.BaggedTreesRegressor, min_samples_leaf=LEAF, **settings)
-    classifier = partial(ensembles.BaggedTreesClassifier, min_samples_leaf=LEAF, **settings)
+    regressor = _ours("BaggedTreesRegressor", min_samples_leaf=LEAF, **settings)
+    classifier = _ours("BaggedTreesClassifier", min_samples_leaf=LEAF, **settings)
     return Preset(regressor, classifier, own_size, shrunk=DEEP, shapes=shapes.OF_BAGGING)
 
 
 def _scaled(model: Maker) -> Maker:
-    return lambda: Pipeline([("scale", StandardScaler()), ("model", model())])
+    return lambda: lazy.Pipeline([("scale", lazy.StandardScaler()), ("model", model())])
 
 
 def _bag(regressor: Maker, classifier: Maker | None = None, **settings: Any) -> Preset:
     return Preset(
-        lambda: ensembles.BaggingRegressor(regressor(), **settings),
-        classifier and (lambda: ensembles.BaggingClassifier(classifier(), **settings)),
+        _ours("BaggingRegressor", regressor, **settings),
+        classifier and _ours("BaggingClassifier", classifier, **settings),
         own_size=True,
     )
 
 
-_LINEAR = LinearRegression, _scaled(LogisticRegression)
+_LINEAR = (lambda: lazy.LinearRegression(), _scaled(lambda: lazy.LogisticRegression()))
 _NEIGHBOURS = (
-    _scaled(partial(KNeighborsRegressor, n_neighbors=50, algorithm="kd_tree")),
-    _scaled(partial(KNeighborsClassifier, n_neighbors=50, algorithm="kd_tree")),
+    _scaled(lambda: lazy.KNeighborsRegressor(n_neighbors=50, algorithm="kd_tree")),
+    _scaled(lambda: lazy.KNeighborsClassifier(n_neighbors=50, algorithm="kd_tree")),
 )
 
 PRESETS = {
     "bagging": _trees(),
     "forest": Preset(
-        partial(ensembles.RandomForestRegressor, min_samples_leaf=LEAF, max_features=1 / 3),
-        partial(ensembles.RandomForestClassifier, min_samples_leaf=LEAF, max_features=1 / 3),
+        _ours("RandomForestRegressor", min_samples_leaf=LEAF, max_features=1 / 3),
+        _ours("RandomForestClassifier", min_samples_leaf=LEAF, max_features=1 / 3),
         shrunk=DEEP,
         shapes=shapes.OF_A_FOREST,
     ),
     "adaboost": Preset(
-        partial(ensembles.AdaBoostRegressor, max_depth=3, learning_rate=0.01),
-        partial(ensembles.AdaBoostClassifier, learning_rate=0.01, log_odds=True),
+        _ours("AdaBoostRegressor", max_depth=3, learning_rate=0.01),
+        _ours("AdaBoostClassifier", learning_rate=0.01, log_odds=True),
         shrunk={"shrinkage": "auto"},
         sized_by=(*LEAF_SIZES, "max_depth"),
         shapes=shapes.OF_ADABOOST,
     ),
     "gradient_boosting": Preset(
-        partial(
-            ensembles.GradientBoostingRegressor,
+        _ours(
+            "GradientBoostingRegressor",
             min_samples_leaf=LEAF,
             learning_rate=0.01,
             subsample=0.5,
@@ -108,18 +106,18 @@ PRESETS = {
     "stationary_bagging": _trees(resampling="stationary"),
     "subagging": _trees(bootstrap=False, max_samples=0.5),
     "iterated_bagging": Preset(
-        partial(ensembles.IteratedBaggingRegressor, min_samples_leaf=LEAF, resampling="stationary")
+        _ours("IteratedBaggingRegressor", min_samples_leaf=LEAF, resampling="stationary")
     ),
     "smearing": _trees(bootstrap=False, output_noise=1.0)._replace(classifier=None),
     "bagged": _bag(*_LINEAR, n_estimators=25),
     "neighbours": _bag(*_NEIGHBOURS, n_estimators=25, max_features=0.5),
-    "network": _bag(ensembles.NetworkRegressor, n_estimators=10),
-    "loess": _bag(ensembles.LoessRegressor, n_estimators=25),
-    "pretest": _bag(ensembles.PretestRegressor, n_estimators=100, resampling="stationary"),
-    "quantile": _bag(ensembles.LinearQuantileRegressor, n_estimators=50, resampling="stationary"),
+    "network": _bag(_ours("NetworkRegressor"), n_estimators=10),
+    "loess": _bag(_ours("LoessRegressor"), n_estimators=25),
+    "pretest": _bag(_ours("PretestRegressor"), n_estimators=100, resampling="stationary"),
+    "quantile": _bag(_ours("LinearQuantileRegressor"), n_estimators=50, resampling="stationary"),
     "binary": Preset(
         None,
-        _bag(ensembles.BinaryQuantileRegressor, n_estimators=50, resampling="stationary").regressor,
+        _bag(_ours("BinaryQuantileRegressor"), n_estimators=50, resampling="stationary").regressor,
         own_size=True,
         fits_outcome=True,
     ),

@@ -2,14 +2,20 @@
 returns.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from quantbag.ensembles import BaggingRegressor, relatives
-from quantbag.ensembles.relatives.base import one_tree
+from quantbag.forecast import lazy
+from quantbag.forecast.lazy import Maker
 
-Makers = tuple[Callable[[], Any] | None, Callable[[], Any] | None]
+Makers = tuple[Maker | None, Maker | None]
+
+
+def _relative(name: str, *members: Maker, **settings: Any) -> Maker:
+    return lazy.maker(f"ensembles.relatives:{name}", *members, **settings)
+
+
+def _bagged(member: Maker, n_estimators: int) -> Makers:
+    return lazy.maker("ensembles:BaggingRegressor", member, n_estimators=n_estimators), None
 
 
 def relative_models(leaf: float) -> dict[str, Makers]:
@@ -18,34 +24,27 @@ def relative_models(leaf: float) -> dict[str, Makers]:
     ``leaf`` is the least share of the rows in a leaf.
     """
 
-    def of_trees(regressor: Any, classifier: Any, **settings: Any) -> Makers:
-        return (
-            regressor and (lambda: regressor(one_tree(False, min_samples_leaf=leaf), **settings)),
-            lambda: classifier(one_tree(True, min_samples_leaf=leaf), **settings),
-        )
+    def of_trees(name: str, **settings: Any) -> Maker:
+        classifies = name.endswith("Classifier")
+        return _relative(name, lambda: lazy.one_tree(classifies, min_samples_leaf=leaf), **settings)
+
+    def both(family: str, **settings: Any) -> Makers:
+        regressor = of_trees(f"{family}Regressor", **settings)
+        return regressor, of_trees(f"{family}Classifier", **settings)
 
     return {
-        "three_learners": of_trees(None, relatives.ThreeLearnerClassifier),
-        "arcing": of_trees(None, relatives.ArcingClassifier),
+        "three_learners": (None, of_trees("ThreeLearnerClassifier")),
+        "arcing": (None, of_trees("ArcingClassifier")),
         "random_splits": (
-            partial(relatives.RandomSplitRegressor, 50, min_samples_leaf=leaf),
-            partial(relatives.RandomSplitClassifier, 50, min_samples_leaf=leaf),
+            _relative("RandomSplitRegressor", n_estimators=50, min_samples_leaf=leaf),
+            _relative("RandomSplitClassifier", n_estimators=50, min_samples_leaf=leaf),
         ),
-        "convex": of_trees(relatives.ConvexRegressor, relatives.ConvexClassifier, n_estimators=50),
-        "flipping": of_trees(None, relatives.FlippingClassifier, n_estimators=50),
-        "double_bagging": of_trees(
-            relatives.DoubleBaggingRegressor,
-            relatives.DoubleBaggingClassifier,
-            resampling="stationary",
-        ),
-        "embeddings": of_trees(relatives.EmbeddingRegressor, relatives.EmbeddingClassifier),
-        "subsets": (lambda: BaggingRegressor(relatives.ForwardSelectionRegressor(), 50), None),
-        "mars": (
-            lambda: BaggingRegressor(relatives.MarsRegressor(max_terms=7, n_knots=9), 25),
-            None,
-        ),
-        "survival": (partial(relatives.SurvivalTreesRegressor, min_samples_leaf=leaf), None),
-        "functional": of_trees(
-            None, relatives.FunctionalClassifier, cumulative=True, voting="soft"
-        ),
+        "convex": both("Convex", n_estimators=50),
+        "flipping": (None, of_trees("FlippingClassifier", n_estimators=50)),
+        "double_bagging": both("DoubleBagging", resampling="stationary"),
+        "embeddings": both("Embedding"),
+        "subsets": _bagged(_relative("ForwardSelectionRegressor"), 50),
+        "mars": _bagged(_relative("MarsRegressor", max_terms=7, n_knots=9), 25),
+        "survival": (_relative("SurvivalTreesRegressor", min_samples_leaf=leaf), None),
+        "functional": (None, of_trees("FunctionalClassifier", cumulative=True, voting="soft")),
     }

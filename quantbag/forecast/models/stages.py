@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import is_classifier
 
+from quantbag.forecast import lazy
 from quantbag.timing import Floats, Ints
 
 Between = Callable[[int, int, bool], Floats]
@@ -88,7 +88,7 @@ def _trees(estimator: Any) -> list[Any]:
     """
     module = type(estimator).__module__.removeprefix("sklearn.ensemble._")
     has_members = module in ("forest", "bagging", "weight_boosting")
-    return estimator.estimators_ if has_members and not is_classifier(estimator) else []
+    return estimator.estimators_ if has_members and not lazy.is_classifier(estimator) else []
 
 
 def _medians(members: Floats, weights: Floats, counts: Ints) -> Floats:

@@ -14,9 +14,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, RegressorMixin
 
 from quantbag.forecast.labels import volatility
 from quantbag.jit import kernel
@@ -199,26 +197,3 @@ STARTS: dict[str, Callable[["Dataset", Floats | None], Start] | None] = {
     "har": har,
 }
 """By a model's ``start_from``. Each takes the training rows and their weights."""
-
-
-class Started(RegressorMixin, BaseEstimator):
-    """A fitted ``estimator`` on top of the ``start`` whose remainder it learned."""
-
-    def __init__(self, start: Start, estimator: Any) -> None:
-        self.start = start
-        self.estimator = estimator
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-    @property
-    def feature_importances_(self) -> Any:
-        """The estimator's, for the remainder."""
-        return self.estimator.feature_importances_
-
-    def predict(self, X: Any) -> Floats:
-        values = np.asarray(X, np.float32)
-        features: Any = self.start.features(values)
-        if isinstance(X, pd.DataFrame):
-            features = pd.DataFrame(features, X.index, X.columns)
-        return self.start.plus(values, self.estimator.predict(features))

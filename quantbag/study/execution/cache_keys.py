@@ -12,7 +12,6 @@ from functools import cached_property
 
 import numba
 import numpy as np
-import sklearn
 
 from quantbag.forecast import Dataset, Job
 from quantbag.forecast.features.assembly import LazyMatrix
@@ -31,7 +30,6 @@ class CacheKeys:
 
     def __init__(self, datasets: Mapping[str, Dataset]) -> None:
         self._datasets = datasets
-        self._code = [FITTING_CODE, np.__version__, numba.__version__, sklearn.__version__]
         self._learners: dict[str, str] = {}
         self._digests: dict[str, RowDigests] = {}
         self._last_span: tuple[str, Split, int, bool] | None = None
@@ -56,6 +54,12 @@ class CacheKeys:
         key = repr((learner, job.seed, names, train, purpose, settled))
         keeps_trees = job.unfinished and abilities.can_be_drawn(job.learner.estimator)
         return hashlib.sha256(key.encode()).digest(), test + bytes([keeps_trees])
+
+    @cached_property
+    def _code(self) -> list[str]:
+        import sklearn
+
+        return [FITTING_CODE, np.__version__, numba.__version__, sklearn.__version__]
 
     @cached_property
     def _inputs(self) -> Hashes:

@@ -8,10 +8,9 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.base import clone
 
 from quantbag.errors import StudyError
-from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, run_job
+from quantbag.forecast import TUNING_FOLDS, Dataset, Fit, Job, lazy, run_job
 from quantbag.forecast.fitting import large, shrinkage
 from quantbag.forecast.fitting.splits import Span
 from quantbag.study.execution.cache_keys import CacheKeys
@@ -149,7 +148,7 @@ def _work(job: Job, data: Dataset) -> float:
 
 def _seconds_a_row(job: Job, data: Dataset) -> float:
     """Time a small fit, and give the seconds for each training row of each member."""
-    estimator = clone(job.learner.estimator)
+    estimator = lazy.clone(job.learner.estimator)
     if job.learner.curve_size:
         estimator.set_params(n_estimators=min(PROBE_MEMBERS, max(1, estimator.n_estimators // 10)))
     settled = shrinkage.placeholders(job.learner)
