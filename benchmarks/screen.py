@@ -61,8 +61,10 @@ def past_return(prices, window):
 
 
 def differences(prices):
-    """Compare on the tickers that have every bar: alphalens fills a gap with the last price."""
-    prices = prices.select(prices.close.columns[prices.close.notna().all()])
+    """Compare on a block of closes with no gap, which alphalens would fill with the last price."""
+    closes = prices.close.dropna(thresh=prices.close.count(axis=1).max() // 4).tail(1000)
+    closes = closes.iloc[:-10].dropna(axis=1)
+    prices = qb.Prices.from_bars({name: close.to_frame("close") for name, close in closes.items()})
     features = [{"kind": "return", "windows": 20}]
     screen = qb.screen(prices, features, [5], fill="same_close", workspace=None)
     ic, quantiles = with_alphalens(past_return(prices, 20), prices.close, [5])
