@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from quantbag.cli import audit, data, records, scheduled, screening, studies, terminal
+from quantbag.cli import audit, data, demo, records, scheduled, screening, studies, terminal
 from quantbag.errors import QuantbagError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    studies.demo,
+    demo.demo,
     studies.init,
     records.seal,
     screening.screen,

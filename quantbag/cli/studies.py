@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from quantbag.cli import terminal
-from quantbag.cli.options import DEFAULT_STUDY, Out, RunOptions, Workspace, takes_run_options
+from quantbag.cli.options import DEFAULT_STUDY, RunOptions, Workspace, takes_run_options
 from quantbag.storage import workspace_root
 
 if TYPE_CHECKING:
@@ -17,16 +17,6 @@ SPREAD = {
     "sharpe_min": ("Sharpe from", "{:.2f}"),
     "sharpe_max": ("to ", "{:.2f}"),
 }
-
-
-def demo(out: Out = None, workspace: Workspace = None) -> None:
-    """Run the default study on the NASDAQ Composite, 1999-2018, offline."""
-    with terminal.progress_bar("Fitting") as progress:
-        from quantbag import Study, sample_prices
-
-        options = RunOptions(out=out, workspace=workspace)
-        result = Study(name="demo").run(sample_prices(), workspace=options.root, progress=progress)
-    _deliver(result, options)
 
 
 def init(workspace: Workspace = None) -> None:

@@ -12,17 +12,21 @@ from quantbag.cli import app
 from tests.synthetic import random_bars
 
 
-def test_the_demo_writes_the_designs_files_and_states_the_verdict_first(quantbag, workspace):
+def test_the_demo_shows_both_answers_and_leaves_the_workspace_as_it_was(quantbag, workspace):
+    quantbag("seal", "2005-01-01")
+    registry = (workspace / "data" / "registry.sqlite").read_bytes()
     status, out, err = quantbag("demo")
     folder = workspace / "reports" / "demo"
     summary = json.loads((folder / "summary.json").read_text())
     assert (status, err) == (0, "")
-    assert out.splitlines()[0] == summary["sentence"]
-    assert (summary["verdict"], summary["trials"], summary["fits"]) == (
-        "no_edge",
-        3,
-        {"computed": 219, "reused": 0},
-    )
+    assert (workspace / "data" / "registry.sqlite").read_bytes() == registry
+    real, made_up = out.split("MADE-UP PRICES")
+    assert summary["sentence"] in real
+    assert (summary["verdict"], summary["trials"]) == ("no_edge", 3)
+    planted = json.loads((folder / "planted" / "summary.json").read_text())
+    assert planted["sentence"] in made_up
+    assert (planted["verdict"], planted["confirms_from"]) == ("edge", "2014-01-01")
+    assert "made-up" in planted["name"]
     columns = {
         "predictions": "time ticker model forecast baseline actual",
         "curves": "model fold n_estimators train_mse test_mse baseline_mse",
