@@ -12,7 +12,8 @@ import pandas as pd
 from quantbag.evidence import Doubt, alpha
 from quantbag.evidence.means import mean_test
 from quantbag.market import Eligibility, Prices, symptoms
-from quantbag.market.point_in_time.groups import across_tickers, ranks
+from quantbag.market.point_in_time.groups import across_tickers
+from quantbag.market.ranks import ranks
 from quantbag.study.active_weights import ActiveWeights
 from quantbag.study.suspects import Suspects
 from quantbag.timing import Bools, Floats
@@ -131,7 +132,7 @@ def _premiums(active: ActiveWeights, traits: Sequence[Trait], starts: np.ndarray
     returns = _less_the_mean(np.add.reduceat(active.returns, starts) / n_bars, counts)
     steps = []
     for trait in traits:
-        places = ranks(trait(prices).ffill().iloc[rows].where(counts))
+        places = ranks(trait(prices).ffill().iloc[rows].where(counts).to_numpy())
         steps += [_less_the_mean(places <= share, counts) for share in STEPS]
     design = np.array(steps).reshape(len(steps), -1)
     # The normal equations keep the problem small, however many tickers there are.
