@@ -76,7 +76,8 @@ class Hurdle:
         self, judged: Sequence[TrialReturns], others: Iterable[TrialReturns], look: Look, seed: int
     ) -> None:
         self._seed = seed
-        self._trials = Family(influences(judged, others), seed)
+        # The oldest trial sets the blocks of the resamples, so they are alike whichever is judged.
+        self._trials = Family(influences(others, judged), seed)
         self._take_look(look, judged)
 
     def _take_look(self, look: Look, judged: Sequence[TrialReturns] = ()) -> None:
@@ -84,7 +85,7 @@ class Hurdle:
         self._all = self._trials.and_more(0 if look.is_exploring else look.n_screened_tests)
         self._of_look = self._all
         if look.number > 1:
-            self._of_look = Family(influences(judged, map(bars_of, look.peers)), self._seed)
+            self._of_look = Family(influences(map(bars_of, look.peers), judged), self._seed)
         self.p_needed = float(_P_GRID[self.clears(_P_GRID)].max(initial=_P_GRID[0]))
 
     def in_look(self, look: Look) -> "Hurdle":
