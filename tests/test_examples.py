@@ -111,7 +111,7 @@ def test_the_manuals_study_files_are_valid(page, tmp_path):
 def test_the_reference_names_every_setting_and_model():
     reference = "".join(
         (ROOT / "docs" / name).read_text()
-        for name in ("study-file.md", "relatives.md", "models.md")
+        for name in ("study-file.md", "models.md")
     )
     assert [
         name
