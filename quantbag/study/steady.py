@@ -12,6 +12,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.evidence import Doubt, Trial
 from quantbag.evidence.trial import alpha
+from quantbag.forecast.prediction import ARRAYS, Prediction
 from quantbag.portfolio import Positions
 from quantbag.portfolio.rules import always_long
 from quantbag.study.backtest import Backtest
@@ -55,6 +56,8 @@ def _steady_returns(backtest: Backtest, model: str) -> pd.DataFrame:
         level = USUAL_RETURN * prediction.labels.horizon / timing.bars_per_year(backtest.index)
         positions = Positions(rule="sized")
         prediction = replace(prediction, scores=False, comparator=None)
+    if prediction.is_selective:
+        prediction = _without_gaps(prediction, backtest)
     constant = {model: replace(prediction, forecast=np.full(len(prediction), level))}
     steady = replace(backtest, predictions=constant, positions={model: positions})
     whole = positions.replace(rule="absolute", full_sharpe=None)
@@ -64,6 +67,16 @@ def _steady_returns(backtest: Backtest, model: str) -> pd.DataFrame:
         "long": long.trials[model].returns["comparator"],
     }
     return pd.DataFrame(returns)
+
+
+def _without_gaps(prediction: Prediction, backtest: Backtest) -> Prediction:
+    """Give a value on every bar to each ticker that ever has one, as the gaps are the timing."""
+    cells = backtest.market.eligibility.forecastable()
+    cells[: prediction.row[0]] = False
+    cells &= np.isin(np.arange(cells.shape[1]), prediction.column)
+    values = np.zeros(cells.shape)
+    filled = Prediction.of_values(prediction.prices, prediction.labels, values, cells)
+    return replace(prediction, **{name: getattr(filled, name) for name in ARRAYS}, lapsed=None)
 
 
 def _hedged(trial: Trial, hedges: pd.DataFrame) -> Trial:

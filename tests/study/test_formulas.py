@@ -92,6 +92,18 @@ def test_a_planted_event_is_an_edge_with_nan_for_no_event():
     assert_allclose(result.backtest.comparators["m"].weights, 1 / 30)
 
 
+@pytest.mark.slow
+def test_the_dates_of_equal_forecasts_are_no_steady_exposure():
+    rng = np.random.default_rng(1)
+    events = pd.DataFrame(rng.random((700, 8)) < 0.02, pd.bdate_range("2012", periods=700))
+    events = events.add_prefix("S")
+    moves = rng.normal(0, 0.01, events.shape) + 0.02 * events.shift(2, fill_value=False)
+    study = qb.Study(models={"m": qb.Forecasts((events * 0.02).where(events))}, fill="next_close")
+    result = study.run(qb.load_prices(100 * (1 + moves).cumprod()), workspace=None)
+    assert "steady exposure" in set(result.challenges["challenge"])
+    assert result.verdict == "edge"
+
+
 # NaN is hold
 
 
