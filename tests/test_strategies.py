@@ -1,4 +1,4 @@
-"""The three rules in strategies/ agree with a ledger written in plain pandas."""
+"""The scripts in strategies/ run, and the three rules agree with a ledger in plain pandas."""
 
 import runpy
 import sys
@@ -178,3 +178,49 @@ def test_each_runs_as_a_script_on_files(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, *files])
     runpy.run_path(str(STRATEGIES / f"{name}.py"), run_name="__main__")
     assert (tmp_path / "reports" / name / "report.html").is_file()
+
+
+def write_futures(folder, n_bars=1400):
+    """Lay out two random walks as the futures script expects, each contract 2% dearer."""
+    dates = pd.bdate_range("2010-01-04", periods=n_bars, name="DATETIME")
+    quarters = dates.to_period("Q")
+    for seed, name in enumerate(["BUND", "GOLD"]):
+        walk = random_bars(n_bars, seed)["close"].to_numpy()
+        level = 1.02 ** (quarters.asi8 - quarters.asi8[0])
+        contracts = {
+            "PRICE": walk * level,
+            "CARRY": walk * level * 1.02,
+            "CARRY_CONTRACT": (quarters + 2).strftime("%Y%m"),
+            "PRICE_CONTRACT": (quarters + 1).strftime("%Y%m"),
+        }
+        pd.DataFrame(contracts, dates).to_csv(folder / f"{name}_carrydata.csv")
+        gains = np.diff(walk) * level[:-1]
+        adjusted = pd.Series(np.r_[walk[0], gains].cumsum(), dates, name="PRICE")
+        adjusted.to_csv(folder / f"{name}_price.csv")
+    pd.Series(1.25, dates, name="FX").to_csv(folder / "EURUSDfx.csv")
+    (folder / "instrumentconfig.csv").write_text(
+        "Instrument,Pointsize,Currency\nBUND,1000,EUR\nGOLD,100,USD\n"
+    )
+    (folder / "costs_analysis.csv").write_text(
+        "Instrument,Slippage,PerBlock,Percentage\nBUND,0.005,2,0\nGOLD,0.1,2,0\n"
+    )
+
+
+@pytest.mark.slow
+def test_the_futures_script(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "futures"
+    folder.mkdir()
+    write_futures(folder)
+    monkeypatch.setattr(sys, "argv", ["futures", str(folder)])
+    result = runpy.run_path(str(STRATEGIES / "futures.py"), run_name="__main__")["result"]
+    assert list(result.summary.index) == ["trend", "carry", "forest", "buy_and_hold"]
+    assert result.verdict == "no_edge"
+    assert (tmp_path / "reports" / "futures" / "report.html").is_file()
+
+    book = result.books["carry"]
+    assert (book.positions.iloc[-1] < 0).all()  # Both curves slope up.
+    dollars_a_contract = book.trades["ticker"].map({"BUND": (5 + 2) * 1.25, "GOLD": 10 + 2})
+    np.testing.assert_allclose(
+        book.trades["cost"], book.trades["shares"].abs() * dollars_a_contract
+    )
