@@ -184,8 +184,8 @@ def keep_one_row_a_time(bars: Bars) -> None:
         return (
             f"{bars.ticker} has two rows for {stamp(bars.index[earlier[n]])} whose {name} "
             f"differs: {bars[name][earlier[n]]:g} and {bars[name][later[n]]:g}. Remove the wrong "
-            "one. If they are different tickers or times, name that column with "
-            f"{option('columns', 'ticker:HEADER')} or time:HEADER."
+            "one. If they are different tickers, contracts or times, name that column with "
+            f"{option('columns', 'ticker:HEADER')}, contract:HEADER or time:HEADER."
         )
 
     # So many differences are two series, or intraday bars with no times.

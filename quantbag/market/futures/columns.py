@@ -10,6 +10,8 @@ from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tabular.vocabulary import CONTRACT_ALIASES, squeezed
 
 _NAMES = ("contract", "carry_contract", "forward_contract")
+_WITHOUT_NAMES = ("expiry", "open_interest", "unadjusted")
+"""The columns that are of use where none names the contracts."""
 
 
 def find_contract_columns(layout: Layout, options: ReadOptions) -> dict[str, int]:
@@ -26,8 +28,7 @@ def find_contract_columns(layout: Layout, options: ReadOptions) -> dict[str, int
         if present and present[0] != layout.date:
             positions[field] = present[0]
     if "contract" not in positions:
-        # Only these can show, with the names of the tickers or files, that rows are contracts.
-        return {name: positions[name] for name in ("expiry", "open_interest") if name in positions}
+        return {name: positions[name] for name in _WITHOUT_NAMES if name in positions}
     return positions
 
 

@@ -26,6 +26,23 @@ def with_carry(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(annual_carry=carry)
 
 
+def as_traded(rows: pd.DataFrame) -> pd.DataFrame:
+    """Restore the contract's own bars, where an ``unadjusted`` close stands beside them."""
+    if (
+        "unadjusted" not in rows
+        or rows["unadjusted"].isna().all()
+        or rows["adj_close"].notna().any()
+    ):
+        return rows
+    adjusted = rows["close"]
+    traded = rows["unadjusted"]
+    ratio = traded / adjusted
+    from_close = rows[["open", "high", "low"]].sub(adjusted, axis=0)
+    if (ratio.diff() * adjusted).abs().median() < (traded - adjusted).diff().abs().median():
+        from_close = from_close.mul(ratio, axis=0)
+    return rows.assign(**from_close.add(traded, axis=0), close=traded, adj_close=adjusted)
+
+
 def continuous(ticker: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Return the bars of the contract held, and how its gains were found, in words.
 

@@ -10,7 +10,7 @@ from quantbag.errors import DataError
 from quantbag.market.checks.bars import PRICES, Bars, moves, some, stamp, usual_moves
 from quantbag.market.files.reading import RawBars
 from quantbag.market.futures import index
-from quantbag.market.futures.continuous import continuous, with_carry
+from quantbag.market.futures.continuous import as_traded, continuous, with_carry
 from quantbag.market.futures.rolling import Roll, rolled
 from quantbag.market.futures.roots import has_contracts
 
@@ -38,6 +38,8 @@ class Future(NamedTuple):
 def needs_index(parts: list[RawBars]) -> bool:
     """Tell whether a future's closes cannot serve as they are."""
     if has_contracts(parts):
+        return True
+    if any(part.contracts is not None and "unadjusted" in part.contracts for part in parts):
         return True
     return any("adj_close" in part.bars or (part.bars.get("close") < 0).any() for part in parts)
 
@@ -116,7 +118,7 @@ def _rows(part: RawBars, daily: bool) -> pd.DataFrame:
         rows = rows.assign(**{name: column.to_numpy() for name, column in part.contracts.items()})
     order = np.argsort(bars.times, kind="stable")
     times = bars.index.tz_localize(None).normalize() if daily else bars.index
-    return rows.assign(time=times, stamp=bars.index).iloc[order]
+    return as_traded(rows.assign(time=times, stamp=bars.index).iloc[order])
 
 
 def _priced(ticker: str, rows: pd.DataFrame) -> pd.DataFrame:

@@ -14,19 +14,32 @@ MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", 
 YEARS_AHEAD = 15
 """No contract is listed further ahead than this."""
 
-ENDS_IN_A_YEAR = re.compile(r"\d(\.[A-Za-z]+)?\s*$")
+HAS_DIGIT = re.compile(r"\d")
 """A quick test that every name of a contract passes."""
+_AROUND_NAME = re.compile(
+    rf"^[{MONTH_CODES}] \(|\)$|\.[A-Z]+$| (INDEX|COMDTY|CURNCY)$"
+    r"|[ _,]+(DAILY|INTRADAY|PRICE-HISTORY|\d+(D|DAY|HOUR|MIN))(?![A-Z]).*"
+)
+"""What vendors add, as in ``H (Mar 24)``, ``ESH24.CME``, ``ESH4 Index`` and ``ES_H24_1day``."""
 _SPREAD = re.compile(rf"(?i)[{MONTH_CODES}]\d\d? ?[-:/] ?[A-Z0-9]*[{MONTH_CODES}]\d\d?$")
 _ROOT = r"(?P<root>.*?)[ _/-]?"
 _YEAR = r"(?P<year>(?:19|20)\d\d|\d\d?)"
+_ROOT_APART = r"(?P<root>.*?)(?:^|[ _-])"
+_LONG_YEAR = r"(?P<year>(?:19|20)?\d\d)"
+_CODE = rf"(?P<month>[{MONTH_CODES}])"
+_NAME = rf"(?P<month>{'|'.join(MONTHS)})"
+_NUMBER = r"(?P<month>0[1-9]|1[0-2])"
 _FORMS = tuple(
     re.compile(pattern)
     for pattern in (
-        # ES Mar24, then ESH24, ES 2024-03 or 20240300, and RB2403
-        rf"{_ROOT}(?P<month>{'|'.join(MONTHS)})[A-Z]*[ '-]?{_YEAR}",
-        rf"{_ROOT}(?P<month>[{MONTH_CODES}])[ _-]?{_YEAR}",
-        rf"{_ROOT}(?P<year>(?:19|20)\d\d)[-/]?(?P<month>0[1-9]|1[0-2])(?:[-/]?\d\d(?: [\d:]+)?)?",
-        rf"{_ROOT}(?P<year>\d\d)(?P<month>0[1-9]|1[0-2])",
+        rf"{_ROOT_APART}\d\d?{_NAME}{_LONG_YEAR}",  # BTC-29MAR24
+        rf"{_ROOT}{_NAME}[A-Z]*[ '-]?{_YEAR}",  # ES Mar24
+        rf"{_ROOT}{_CODE}[ _-]?{_YEAR}",  # ESH24
+        rf"{_ROOT}{_LONG_YEAR}{_CODE}",  # ES-2024H
+        # ES 2024-03, or 20240300
+        rf"{_ROOT}(?P<year>(?:19|20)\d\d)[-/]?{_NUMBER}(?:[-/]?\d\d(?: [\d:]+)?)?",
+        rf"{_ROOT_APART}(?P<month>0?[1-9]|1[0-2])[-./]{_LONG_YEAR}",  # ES 03-24
+        rf"{_ROOT}(?P<year>\d\d){_NUMBER}",  # RB2403
     )
 )
 
@@ -41,7 +54,7 @@ class Contract(NamedTuple):
 @lru_cache(maxsize=1 << 14)
 def parse_contract(name: str, traded_in: int) -> Contract | None:
     """Read a name such as ``ESH24``, or return None. The year ``traded_in`` settles its decade."""
-    text = re.sub(r"\.[A-Z]+$", "", name.strip().upper())
+    text = _AROUND_NAME.sub("", name.strip().upper())
     for form in _FORMS:
         match = form.fullmatch(text)
         if not match:

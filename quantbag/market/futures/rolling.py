@@ -76,7 +76,7 @@ def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
     month = delivery_months(rows["contract"], rows["time"])
     rows = rows.assign(expiry=expiry, month=month)
     if not np.isnan(month).any():
-        keys = [month, rows["contract"]]
+        keys = [month, rows["contract"].str.len(), rows["contract"]]
     elif expiry.notna().all():
         keys = [expiry, rows["contract"]]
     else:  # Names that give no date go by when they were listed, then as 2 comes before 10.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market.files.reading import RawBars
-from quantbag.market.futures.names import ENDS_IN_A_YEAR, is_spread, month_of, parse_contract
+from quantbag.market.futures.names import HAS_DIGIT, is_spread, month_of, parse_contract
 from quantbag.market.tickers import NO_MATCH, match_tickers
 
 Parts = dict[str, list[RawBars]]
@@ -18,6 +18,7 @@ _ROLE = re.compile(
     r"(?:[ _-]?(prices?|close))?$"
 )
 """What a file's name adds to its ticker to say which of a future's two series it holds."""
+_SIGNS_OF_CONTRACTS = ["contract", "expiry", "open_interest"]
 
 
 def regrouped(parts: Parts, declared: Collection[str]) -> Parts:
@@ -60,7 +61,7 @@ def _roots_of_contracts(parts: Parts, declared: list[str]) -> dict[str, str]:
     roots = {}
     chains: dict[str, dict[str, int]] = defaultdict(dict)
     for name, (part, *_) in parts.items():
-        if not ENDS_IN_A_YEAR.search(name) or is_spread(name):
+        if not HAS_DIGIT.search(name) or is_spread(name):
             continue
         contract = parse_contract(name, part.bars.index.min().year)
         if contract is None or not contract.root or _declared_as(name, declared):
@@ -78,8 +79,9 @@ def _roots_of_contracts(parts: Parts, declared: list[str]) -> dict[str, str]:
 
 def _is_a_chain(parts: Parts, months: dict[str, int]) -> bool:
     """Tell whether several names have expiries or open interest, or end as their ``months`` say."""
-    columns = [group[0].contracts for group in parts.values()]
-    filled = [table.replace(0, np.nan).count().any() for table in columns if table is not None]
+    tables = [group[0].contracts for group in parts.values()]
+    signs = [table.filter(_SIGNS_OF_CONTRACTS) for table in tables if table is not None]
+    filled = [table.replace(0, np.nan).count().any() for table in signs]
     if sum(filled) > 1:
         return True
     ends = [max(part.bars.index.max() for part in parts[name]) for name in months]

@@ -88,6 +88,7 @@ CONTRACT_ALIASES = {
     "carry_contract": "carrycontract nextcontract secondcontract",
     "forward": "forward forwardprice",
     "forward_contract": "forwardcontract",
+    "unadjusted": "unadjustedclose unadjclose closeunadjusted closeunadj rawclose actualclose",
 }
 """The further columns of a table of futures. They count only beside a close."""
 LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
