@@ -37,32 +37,42 @@ def with_exchange_rates(
     fx: Any,
     *,
     traded: Sequence[str] | None = None,
+    benchmark: Sequence[str] = (),
     workspace: Workspace = None,
 ) -> Prices:
     """Give the prices their ``rates`` into the account's ``currency``, or refuse to mix them.
 
-    Only the ``traded`` tickers need rates, and they lose their bars from before the first. Pairs
-    among the prices serve beside those of ``fx``, and Yahoo is asked for any others if
-    ``fx`` says so, or if it is None and the prices are Yahoo's.
+    Only the ``traded`` tickers and the ``benchmark`` need rates, and they lose their bars from
+    before the first. Pairs among the prices serve beside those of ``fx``, and Yahoo is asked for
+    any others if ``fx`` says so, or if it is None and the prices are Yahoo's.
     """
     if isinstance(fx, str) and fx == UNCONVERTED:
         return replace(prices, currency=currency or "", rates=None)
     if prices.currency is not None and currency is None and fx is None:
         return prices
     asks_yahoo = fx == YAHOO if isinstance(fx, str) else fx is None and prices.source == SOURCE
+    is_meant_to_convert = fx is not None
     fx = None if asks_yahoo else fx
     traded = prices.tickers if traded is None else traded
     units = _units(prices, traded)
-    base = _checked(currency) if currency else _evident_currency(prices, units, traded, fx)
+    held = [*traded, *benchmark]
+    base = _checked(currency) if currency else _evident_currency(prices, units, traded, held, fx)
     if base is None:
         return prices
+    unknown = [ticker for ticker in traded if ticker not in units]
     if set(units.values()) <= {base}:
+        if unknown and is_meant_to_convert:
+            raise DataError(
+                f"fx would convert nothing, as the currency of {listed(unknown)} is not known. "
+                'Give it in the read option instruments, as in {"default": {"currency": "USD"}}, '
+                f"or leave fx out if the prices are in {base}."
+            )
         return replace(prices, currency=base, rates=None)
 
     sources = _pairs_among(prices) | ({} if fx is None else rate_tables.read_fx(fx))
     account, account_size = in_whole_units(base)
     foreign = {ticker: in_whole_units(unit)[0] for ticker, unit in units.items()}
-    needed = {foreign[ticker] for ticker in traded if ticker in foreign}
+    needed = {foreign[ticker] for ticker in held if ticker in foreign}
     lacking = sorted(code for code in needed if _route(code, account, sources) is None)
     if lacking and asks_yahoo:
         pairs = [f"{code}{account}=X" for code in lacking]
@@ -73,12 +83,11 @@ def with_exchange_rates(
     rates = pd.DataFrame(1.0, prices.index, prices.close.columns)
     for unit in dict.fromkeys(units.values()):
         tickers = [ticker for ticker in units if units[ticker] == unit]
-        must_convert = sorted(set(tickers) & set(traded))
+        must_convert = sorted(set(tickers) & set(held))
         rate = _rate(prices, must_convert, unit, account, sources) / account_size
         rates[tickers] = np.repeat(rate[:, None], len(tickers), axis=1)
-    only_read = rates.columns.difference(traded)
+    only_read = rates.columns.difference(held)
     rates[only_read] = rates[only_read].bfill().fillna(1.0)
-    unknown = [ticker for ticker in traded if ticker not in units]
     notes = (
         [f"Taken to be in {base}, as nothing says otherwise: {listed(unknown)}."] if unknown else []
     )
@@ -166,15 +175,21 @@ def _units(prices: Prices, traded: Sequence[str]) -> dict[str, str]:
 
 
 def _evident_currency(
-    prices: Prices, units: dict[str, str], traded: Sequence[str], fx: Any
+    prices: Prices, units: dict[str, str], traded: Sequence[str], held: Sequence[str], fx: Any
 ) -> str | None:
-    """Return the account's currency where none was given; None if nothing needs converting."""
-    examples = {units[ticker]: ticker for ticker in traded if ticker in units}
+    """Return the account's currency where none was given; None if nothing needs converting.
+
+    The ``held`` tickers are the traded ones and the benchmark's.
+    """
+    traded_units = {units[ticker] for ticker in traded if ticker in units}
+    examples = {units[ticker]: ticker for ticker in held if ticker in units}
     currencies = {in_whole_units(unit)[0] for unit in examples}
     kinds = {prices.instrument(ticker).kind for ticker in traded if ticker in units}
     if fx is not None:
         raise DataError('fx needs the currency of the account. Set it too, as in currency="USD".')
-    if len(currencies) > 1 and kinds == {"currency"}:
+    if not traded_units:
+        return None
+    if len(traded_units) > 1 and kinds == {"currency"}:
         return DOLLAR
     if len(currencies) > 1:
         mixture = ", ".join(f"{ticker} in {unit}" for unit, ticker in list(examples.items())[:5])
@@ -184,8 +199,8 @@ def _evident_currency(
             "is wrong, give it in the read option instruments."
         )
     # Shares that are all in pence can be held in an account of pence, but no future is.
-    needs_whole_units = len(examples) > 1 or "future" in kinds
-    return currencies.pop() if currencies and needs_whole_units else None
+    needs_whole_units = len(traded_units) > 1 or "future" in kinds
+    return currencies.pop() if needs_whole_units else None
 
 
 def _pairs_among(prices: Prices) -> dict[Pair, Quotes]:

@@ -13,8 +13,21 @@ from quantbag.market.exchanges import exchange_by_name
 Kind = Literal["share", "future", "currency", "coin", "index"]
 MARGINED: tuple[Kind, ...] = ("future", "currency")
 """The kinds whose positions take no cash: only their gains and losses are settled."""
-HUNDREDTHS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
-"""Units of quotation that are a hundredth of a currency."""
+MINOR_UNITS = {
+    unit: (currency, size)
+    for currency, size, units in (
+        ("GBP", 0.01, "GBp GBX"),
+        ("USD", 0.01, "USX USd USc"),
+        ("EUR", 0.01, "EUX EUr EUc"),
+        ("ZAR", 0.01, "ZAc ZAC ZAX ZAr"),
+        ("ILS", 0.01, "ILA ILs"),
+        ("AUD", 0.01, "AUd AUc"),
+        ("CAD", 0.01, "CAd CAc"),
+        ("KWD", 0.001, "KWF KWd"),
+    )
+    for unit in units.split()
+}
+"""By unit of quotation, as vendors spell it: its currency, and how much of that it is."""
 UNSEEN_ROLLS = "No contracts are named, so the gaps of any rolls count as returns"
 
 
@@ -45,6 +58,12 @@ _COIN_IN_MONEY = re.compile(
 )
 _COIN_IN_STABLECOIN = re.compile(r"(?<![A-Z])[A-Z]{2,10}[-/_]?(USDT|USDC|BUSD)(?![A-Z])")
 _YAHOO_CONTRACT = re.compile(r"([A-Z0-9]{1,4})(?:=F|[FGHJKMNQUVXZ]\d\d\.(?:CME|CBT|NYM|CMX|NYB))")
+# ES1!, ES.c.0, CLc1, @ES, CL1 Comdty and ES1 Index
+_FRONT_MONTH = re.compile(
+    r"[A-Z0-9][1-9]!|^[A-Z0-9]{1,4}\.[cvn]\.\d$|^[A-Z]{1,4}c[1-9]$|^[@&/][A-Z0-9]{1,4}$"
+    r"|(?i:^[A-Z ]{2,3}[1-9] COMDTY$|^[A-Z][A-Z ][1-9] INDEX$)"
+)
+_ANY_PAIR = re.compile(r"([A-Z]{3})[-/_]?([A-Z]{3})")
 _DOLLAR_MULTIPLIERS = {
     "ES": 50,
     "MES": 5,
@@ -97,6 +116,8 @@ def by_name(ticker: str) -> Instrument:
     contract = _YAHOO_CONTRACT.fullmatch(name)
     if contract:
         return _future(contract[1])
+    if _FRONT_MONTH.search(ticker):
+        return Instrument("future", None, nan)  # Vendors' roots differ, so they give no size.
     pair = currency_pair(name)
     if pair:
         return Instrument("currency", pair[1])
@@ -130,7 +151,7 @@ def described(
         multiplier = nan if kind == "future" else 1.0
     elif multiplier is None:
         multiplier = named.multiplier
-    elif currency == "USX" and 100 * multiplier == named.multiplier:
+    elif MINOR_UNITS.get(currency or "") == ("USD", 0.01) and 100 * multiplier == named.multiplier:
         currency = "USD"  # The multiplier was given as dollars for a cent, not as bushels.
     return Instrument(kind, currency, multiplier, lot or nan, margin or nan)
 
@@ -142,17 +163,32 @@ def currency_pair(name: str) -> tuple[str, str] | None:
     return (pair[1] or "USD", pair[2]) if pair else None
 
 
+def rate_pair(name: str) -> tuple[str, str] | None:
+    """Read the name of an exchange rate, in which a common currency may face any other."""
+    pair = _ANY_PAIR.fullmatch(name.upper())
+    if pair and set(pair.groups()) & set(_MONEY.split("|")):
+        return pair[1], pair[2]
+    return currency_pair(name)
+
+
 def in_whole_units(unit: str) -> tuple[str, float]:
     """Return a unit's currency, and how much of it the unit is: ``GBp`` is 0.01 ``GBP``."""
-    return (HUNDREDTHS[unit], 0.01) if unit in HUNDREDTHS else (unit, 1.0)
+    return MINOR_UNITS.get(unit, (unit, 1.0))
 
 
 def as_currency(text: object) -> str:
-    """Read a currency's code in any case, or raise ``ValueError``. Only ``GBp`` needs its own."""
+    """Read a currency's code in any case, or raise ``ValueError``. Minor units keep theirs."""
     code = str(text).strip()
     if not re.fullmatch(r"[A-Za-z]{3}", code):
         raise ValueError(f"{code!r} is not a currency. Write its three letters, such as USD")
-    return code if code in HUNDREDTHS else code.upper()
+    if code in MINOR_UNITS:
+        return code
+    if code[:2].isupper() and code[2].islower() and code.upper() not in MINOR_UNITS:
+        raise ValueError(
+            f"{code!r} is written as a minor unit, and its size is not known. Give the prices in "
+            "whole units, and the currency in capitals"
+        )
+    return code.upper()
 
 
 def _future(root: str) -> Instrument:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import DataError
-from quantbag.market.instruments import as_currency, currency_pair
+from quantbag.market.instruments import as_currency, rate_pair
 from quantbag.market.options import ReadOptions
 from quantbag.market.point_in_time.series import read_panel
 from quantbag.market.prices import Prices
@@ -25,19 +25,26 @@ Quotes: TypeAlias = pd.Series | float
 """Rates by time, or one that never changes."""
 LARGEST_STEP = 5
 """An exchange rate that moves by more than this factor from one row to the next is a fault."""
+_DEAR = {"USD", "EUR", "GBP"}
+_CHEAP = {
+    "JPY", "KRW", "INR", "IDR", "CNY", "CNH", "HKD", "TWD", "THB", "PHP", "VND",
+    "SEK", "NOK", "DKK", "CZK", "HUF", "CLP",
+}  # fmt: skip
+"""Since currencies began to float, a unit of these has been worth less than one of ``_DEAR``."""
 
 
 def read_fx(source: Any) -> dict[Pair, Quotes]:
     """Read exchange rates by pair, from tables, files named as pairs, a folder or a mapping."""
     rates = {}
-    for name, quotes in _by_name(source, "fx", currency_pair).items():
-        pair = currency_pair(name)
+    for name, quotes in _by_name(source, "fx", rate_pair).items():
+        pair = rate_pair(name)
         if pair is None:
             raise DataError(
                 f"fx has {name!r}, which is not a currency pair. Name each column or file as one, "
                 "such as EURUSD for dollars a euro."
             )
         _check_exchange_rates(name, quotes)
+        _check_direction(name, pair, quotes)
         rates[pair] = quotes
     return rates
 
@@ -154,4 +161,17 @@ def _check_exchange_rates(name: str, quotes: Quotes) -> None:
         raise DataError(
             f"fx has {values[row]:g} for {name}{when}{after}, which cannot be its rate. Correct "
             "the cell, or leave it empty."
+        )
+
+
+def _check_direction(name: str, pair: Pair, quotes: Quotes) -> None:
+    """Refuse a rate that is plainly upside down, as 150 is for JPYUSD."""
+    priced, unit = pair
+    usual = float(np.median(quotes))
+    is_too_high = priced in _CHEAP and unit in _DEAR and usual > 1
+    is_too_low = priced in _DEAR and unit in _CHEAP and usual < 1
+    if is_too_high or is_too_low:
+        raise DataError(
+            f"fx has about {usual:.4g} for {name}, which would be the price of one {priced} in "
+            f"{unit}. If it is that of one {unit} in {priced}, name it {unit}{priced}."
         )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from quantbag.market import Prices
 from quantbag.market.futures import index
-from quantbag.market.instruments import HUNDREDTHS
+from quantbag.market.instruments import in_whole_units
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.spreads import by_ticker
 from quantbag.timing import Bools, Floats
@@ -132,8 +132,8 @@ def units_in_money(prices: Prices) -> Floats:
 
     Corn is quoted in cents, and its commission and margin in dollars.
     """
-    in_hundredths = prices.instruments["currency"].isin(HUNDREDTHS).to_numpy(bool)
-    return np.where(prices.margined & in_hundredths, 100.0, 1.0)
+    sizes = [in_whole_units(unit)[1] for unit in prices.instruments["currency"]]
+    return np.where(prices.margined, np.reciprocal(sizes), 1.0)
 
 
 def margin_notes(margin: pd.DataFrame, prices: Prices) -> list[str]:

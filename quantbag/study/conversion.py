@@ -14,7 +14,12 @@ def converted(spec: Spec, prices: Prices, traded: list[str], root: Path | None) 
     """Ready the prices for the study's account. Yahoo's prices get Yahoo's rates by default."""
     with tempfile.TemporaryDirectory() as scratch:
         prices = with_exchange_rates(
-            prices, spec.currency, _table(spec.fx), traded=traded, workspace=root or scratch
+            prices,
+            spec.currency,
+            _table(spec.fx),
+            traded=traded,
+            benchmark=list(map(prices.find, spec.benchmark_weights)),
+            workspace=root or scratch,
         )
     return with_interest(prices, _table(spec.interest_rates))
 

@@ -121,6 +121,26 @@ def test_an_adjusted_close_gives_the_gains_in_one_file_or_two(tmp_path, adjusted
         assert prices.quoted_close["X"].tolist() == ONE_A_DAY["close"].tolist()
 
 
+@pytest.mark.parametrize("names_contracts", [True, False])
+@pytest.mark.parametrize("by_ratios", [True, False])
+def test_adjusted_bars_beside_an_unadjusted_close(by_ratios, names_contracts):
+    bars = random_bars(60)[["open", "high", "low", "close"]]
+    is_first = np.arange(60) < 30
+    traded = bars.mul(np.where(is_first, 1, 1.1), axis=0)
+    gap = 0.1 * bars["close"].iloc[30]
+    by_points = traded.sub(np.where(is_first, 0, gap) + bars["close"].median(), axis=0)
+    table = (bars / 2 if by_ratios else by_points).assign(**{"Unadjusted Close": traded["close"]})
+    if names_contracts:
+        table["Delivery Month"] = np.where(is_first, "H24", "M24")
+    prices = qb.load_prices(table, ticker="X", instruments={"X": {"kind": "future"}})
+    np.testing.assert_allclose(prices.quoted_close["X"], traded["close"])
+    for field in ("close", "high"):
+        from_close = getattr(prices, field)["X"] / prices.close["X"].shift()
+        expected = bars[field] / bars["close"].shift()
+        np.testing.assert_allclose(from_close.drop(bars.index[30]), expected.drop(bars.index[30]))
+    assert returns(prices)[29] == pytest.approx(bars["close"].pct_change().iloc[30])
+
+
 def test_a_gap_of_unknown_size_is_no_return():
     prices = qb.load_prices(ONE_A_DAY, ticker="X")
     np.testing.assert_allclose(returns(prices), [2 / 100, 0, -3 / 111, 2 / 108], atol=1e-15)
@@ -167,7 +187,11 @@ def test_what_cannot_be_a_future_is_refused_with_the_cause(source, options, word
 
 @pytest.mark.parametrize(
     "name",
-    ["ESH24", "ESH4", "es h2024", "ESH24.CME", "ES Mar24", "ES_202403", "ES2403", "ES 2024-03-15"],
+    [
+        *("ESH24", "ESH4", "es h2024", "ESH24.CME", "ES Mar24", "ES_202403", "ES2403"),
+        *("ES 2024-03-15", "ES-2024H", "ES24H", "ES_H24_1day", "ES 03-24.Last", "ES-3.24"),
+        *("ESH4 Index", "ES-15MAR24", "esh24_daily_historical-data-01-02-2024"),
+    ],
 )
 def test_names_of_a_contract(name):
     assert parse_contract(name, 2023) == ("ES", 12 * 54 + 2)
@@ -261,3 +285,10 @@ def test_yahoos_oil_below_zero_is_a_price(yahoo):
     weights = pd.DataFrame({"CL=F": 0.1827}, index[29:30])
     book = qb.simulate(prices, weights, costs=qb.Costs(**FREE), fill="same_close")
     assert book.equity.tolist() == pytest.approx([100_000, 44_100, 91_740, 95_510], abs=0.02)
+
+
+def test_vendors_front_months_are_futures():
+    futures = ["ES1!", "CME_MINI_NQ1!, 1D", "CL.c.0", "LCOc1", "C 1 Comdty", "VG1 Index", "@GC"]
+    shares = ["AS51 Index", "ABC1", "PETR4", "BMW.F"]
+    prices = qb.load_prices(pd.DataFrame(dict.fromkeys(futures + shares, CLOSES.mean(axis=1))))
+    assert set(prices.close.columns[prices.hides_rolls]) == set(futures)

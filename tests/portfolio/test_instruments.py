@@ -87,6 +87,21 @@ def test_a_yen_share_and_a_euro_future_in_a_dollar_account():
     assert book.trades["value"].tolist() == pytest.approx([500_000, 1_000_000])
 
 
+@pytest.mark.parametrize(
+    ("unit", "n_shares"),
+    [("USd", 50_000), ("usd", 500), ("EUr", 40_000), ("KWF", 125_000), ("AED", 2000)],
+)
+def test_other_currencies_and_minor_units(unit, n_shares):
+    prices = load({"X": [200, 220]}, {"X": {"currency": unit}})
+    fx = {"EURUSD": 1.25, "KWDUSD": 4, "USD/AED": 4}
+    assert hold(prices, [1], currency="USD", fx=fx).positions.iat[0, 0] == pytest.approx(n_shares)
+
+
+def test_rates_that_would_convert_nothing_are_refused():
+    with pytest.raises(DataError, match="currency of AAPL is not known"):
+        hold(load({"AAPL": [200, 220]}), [1], currency="EUR", fx={"EURUSD": 1.25})
+
+
 def test_pence_and_crosses():
     prices = load({"VOD.L": [200, 220]})
     assert hold(prices, [1], currency="GBP").positions.iat[0, 0] == pytest.approx(50_000)
@@ -132,7 +147,10 @@ YEN = pd.Series(150.0, MIXED.index, name="USDJPY")
         ({"currency": "USD", "fx": YEN[10:]}, "no exchange rate"),
         ({"currency": "USD", "fx": YEN.rename("yen")}, "not a currency pair"),
         ({"currency": "USD", "fx": YEN.mask(YEN.index == YEN.index[5], 0)}, "0 for USDJPY on"),
+        ({"currency": "USD", "fx": YEN.rename("JPYUSD")}, "name it USDJPY"),
+        ({"currency": "USD", "fx": 1 / YEN}, "name it JPYUSD"),
         ({"currency": "dollar"}, "three letters"),
+        ({"currency": "CHf"}, "minor unit"),
         ({"currency": "USD", "fx": YEN, "interest_rates": {"USD": 5}}, "0.04 for 4%"),
     ],
 )

@@ -286,3 +286,19 @@ def test_orders_say_where_the_capital_buys_no_contract():
     orders = make_orders(book, prices, 10_000, {}, OrderRules())
     assert orders.table["shares"].tolist() == [0, -1]
     assert orders.too_small == ["GC=F"]
+
+
+def test_a_foreign_benchmark_is_converted_or_refused():
+    closes = walks(60, {"SAP.DE": 0.01, "SPY": 0.01, "EURUSD": 0.005})
+    fx = closes.pop("EURUSD") / 100
+    prices = qb.load_prices(closes)
+    study = as_formula(
+        lambda prices: prices.close * 0 + 1, tickers=["SAP.DE"], benchmark="SPY", fill="same_close"
+    )
+    with pytest.raises(DataError, match="in EUR, SPY in USD"):
+        backtest_of(study, prices)
+    with pytest.raises(DataError, match="SPY: prices are in USD"):
+        backtest_of(study.replace(currency="EUR"), prices)
+    equity = backtest_of(study.replace(currency="EUR", fx=fx), prices).benchmark.equity
+    in_euros = closes["SPY"] / fx
+    np.testing.assert_allclose(equity, 100_000 * in_euros / in_euros.iloc[0])
