@@ -95,7 +95,7 @@ class Update:
         """``signals`` as the forward record will act on them, with the levels of its positions, in
         quoted prices.
 
-        ``weight`` is 0 where an ``exit`` is due or keeps the ticker flat. docs/scheduling.md lists
+        ``weight`` is 0 where an ``exit`` is due or keeps the ticker flat. docs/account.md lists
         the other columns.
         """
         return with_levels(self.signals, self.forward.books, self.result.prices)

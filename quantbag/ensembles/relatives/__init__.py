@@ -1,4 +1,4 @@
-"""The rarer relatives of bagging, a file each. docs/relatives.md describes them."""
+"""The rarer relatives of bagging, a file each. docs/models.md describes them."""
 
 from quantbag.ensembles.relatives.arcing import ArcingClassifier
 from quantbag.ensembles.relatives.convex import ConvexClassifier, ConvexRegressor
