@@ -10,6 +10,8 @@ import typer
 from quantbag.cli import audit, data, demo, records, scheduled, screening, studies, terminal
 from quantbag.errors import QuantbagError
 
+READ_OPTION_HINT = " Give a read option as --read KEY=VALUE, or under [read] in a study file."
+
 app = typer.Typer(
     help="Do tree ensembles on these prices make money after costs, or is it luck?",
     epilog="Exit status: 0 done, 2 bad input, 75 try again later, 130 interrupted, 1 a bug.",
@@ -48,5 +50,6 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="quantbag")
         except QuantbagError as error:
-            log.error("%s", error)
+            hint = READ_OPTION_HINT if "read option" in str(error) else ""
+            log.error("%s%s", error, hint)
             sys.exit(error.exit_status)

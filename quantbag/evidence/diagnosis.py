@@ -145,8 +145,13 @@ def _edge(figures: Figures) -> Advice:
     )
     look = case.hurdle.look
     if look.is_exploring:
-        return Advice(finding, f"Confirm it once, on the bars sealed from {look.sealed_from}.")
+        return Advice(finding, _confirming(look.sealed_from))
     return Advice(finding, f"Before you trade it, {FORWARD_RECORD}.")
+
+
+def _confirming(sealed_from: str | None) -> str:
+    """Any other model in a confirmation raises its bar, and there is only one first."""
+    return f"Confirm it once, as the study's only model, on the bars sealed from {sealed_from}."
 
 
 def _unproven(figures: Figures) -> Advice:
@@ -160,9 +165,7 @@ def _many_trials(figures: Figures) -> Advice:
     alone = case.fit.t_needed(FIRST_SHARE)
     finding = f"It would pass as a first and only try, which needs t {alone:.1f}."
     if look.is_exploring:
-        remedy = (
-            f"Confirm it once on the bars sealed from {look.sealed_from}, which no try has seen."
-        )
+        remedy = _confirming(look.sealed_from)
     elif look.sealed_from:
         remedy = f"The sealed bars have been seen, so {FORWARD_RECORD}."
     else:

@@ -29,7 +29,9 @@ def _on_data(run: "Run") -> Iterator[str]:
     prices = run.prices
     yield from prices.notes
     yield from run.market.outside.notes
-    never_decided = ~run.backtest.decided.any() & run.market.eligibility.member.any(axis=0)
+    is_tested = prices.index >= run.backtest.index[0]
+    tested_members = run.market.eligibility.member[is_tested].any(axis=0)
+    never_decided = ~run.backtest.decided.any() & tested_members
     if never_decided.any():
         idle = listed(prices.close.columns[never_decided], 20)
         yield f"Never traded, having too few bars for any forecast: {idle}."

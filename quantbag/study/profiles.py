@@ -53,6 +53,9 @@ def _cheaper_book(book: Book, positions: Positions, horizon: int) -> str:
         return "less leverage, since financing costs most"
     if largest == "impact":
         return "less cash or a slower book, since market impact costs most"
+    has_futures = (book.prices.instruments["kind"] == "future").any()
+    if has_futures and not {"trade_bps", "per_share"} & book.terms.model_fields_set:
+        return "your real costs, as per_share and trade_bps: the default is dear for futures"
     smoothing = 2 * positions.smoothing if positions.smoothing else max(FIRST_SMOOTHING, horizon)
     return f"a slower book, with smoothing = {smoothing:g} or a longer horizon"
 

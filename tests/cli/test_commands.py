@@ -207,3 +207,10 @@ def test_a_folder_of_prices_may_also_hold_the_report(quantbag, price_file):
             "--json",
         )[1]
         assert json.loads(out)["provenance"]["data"]["tickers"] == ["ACME"]
+
+
+def test_a_refusal_that_names_a_read_option_says_how_to_give_one(quantbag, tmp_path):
+    random_bars(300)[["close"]].pct_change().dropna().to_csv(tmp_path / "returns.csv")
+    status, _, err = quantbag("run", "--prices", tmp_path / "returns.csv")
+    assert status == 2
+    assert "--read KEY=VALUE" in err

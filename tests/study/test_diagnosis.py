@@ -9,6 +9,7 @@ import pytest
 
 import quantbag as qb
 from quantbag.evidence import Diagnosis
+from tests.synthetic import random_bars
 
 N_BARS = 1000
 
@@ -158,3 +159,11 @@ def test_the_hand_overs_give_other_libraries_the_same_figures():
     gross = positions.drop(columns="cash").abs().sum(axis=1) / positions.sum(axis=1)
     np.testing.assert_allclose(gross, result.books["m"].exposure["gross"].iloc[1:])
     assert result.plot().lines
+
+
+def test_a_ticker_that_left_before_the_test_is_not_said_to_lack_bars():
+    prices = qb.Prices.from_bars({name: random_bars(400, seed) for seed, name in enumerate("ABC")})
+    ends = [None, None, prices.index[50]]
+    members = pd.DataFrame({"ticker": list("ABC"), "start": prices.index[0], "end": ends})
+    result = qb.Study(models=["momentum"], universe=members).run(prices, workspace=None)
+    assert not [note for note in result.notes if "Never traded" in note]

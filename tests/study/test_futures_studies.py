@@ -302,3 +302,15 @@ def test_a_foreign_benchmark_is_converted_or_refused():
     equity = backtest_of(study.replace(currency="EUR", fx=fx), prices).benchmark.equity
     in_euros = closes["SPY"] / fx
     np.testing.assert_allclose(equity, 100_000 * in_euros / in_euros.iloc[0])
+
+
+def test_futures_that_lose_to_the_default_costs_are_told_to_give_their_own():
+    closes = walks(600, {"ZN=F": 0.0005})
+    vendor = qb.Forecasts(np.sign(closes.pct_change().shift(-2)) * 0.01)
+    study = qb.Study(models={"vendor": vendor}, vouch=["vendor"])
+
+    def advice(study):
+        return study.run(qb.load_prices(closes), workspace=None).evidence.advice["vendor"]
+
+    assert "your real costs" in advice(study)
+    assert "a slower book" in advice(study.replace(costs={"trade_bps": 6}))

@@ -24,7 +24,8 @@ COLUMNS = {
 YEARLY = ("cagr", "always_long_cagr", "gross_sharpe", "sharpe", "turnover", "alpha")
 LEGEND = (
     "Alpha, a year after costs, is the return that exposure to the market does not explain, not "
-    "the return above holding. Turnover is a year. R2 is against the training mean."
+    "the return above holding. Turnover is the value traded a year, over equity. R2 is against "
+    "the training mean."
 )
 
 
