@@ -7,7 +7,7 @@ import pandas as pd
 
 from quantbag.market import Prices
 from quantbag.portfolio.book import Book
-from quantbag.portfolio.rebalancing import on_schedule
+from quantbag.portfolio.construction.rebalancing import on_schedule
 from quantbag.portfolio.valuation import unit_values
 from quantbag.timing import Floats
 

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
+from quantbag.portfolio.construction.limits import Neutral
+from quantbag.portfolio.construction.rebalancing import Calendar
+from quantbag.portfolio.construction.weighting import Weighting
 from quantbag.portfolio.exits import Exits
-from quantbag.portfolio.limits import Neutral
-from quantbag.portfolio.rebalancing import Calendar
 from quantbag.portfolio.rules import RULES, RuleKind, RuleSettings, kind_of
-from quantbag.portfolio.weighting import Weighting
 from quantbag.settings import BarCount, Settings, as_list, import_path, plain, resolve, unknown
 
 

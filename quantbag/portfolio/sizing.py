@@ -15,9 +15,9 @@ from quantbag import timing
 from quantbag.errors import DataError, StudyError
 from quantbag.market import Eligibility, Prices
 from quantbag.market.tickers import as_in_prices
-from quantbag.portfolio import rebalancing
 from quantbag.portfolio.charges import one_way_cost
-from quantbag.portfolio.construction import Construction
+from quantbag.portfolio.construction import rebalancing
+from quantbag.portfolio.construction.steps import Construction
 from quantbag.portfolio.costs import Costs
 from quantbag.portfolio.frames import bar_rows, on_all_bars
 from quantbag.portfolio.own_rule import checked

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.market import symptoms
-from quantbag.portfolio.limits import decisions_beyond
+from quantbag.portfolio.construction.limits import decisions_beyond
 from quantbag.study import volatility
 from quantbag.study.backtest import Backtest
 from quantbag.study.spec import BENCHMARK

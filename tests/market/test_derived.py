@@ -12,7 +12,7 @@ from quantbag.errors import StudyError
 from quantbag.forecast.models.baselines import BASELINES
 from quantbag.market.data import settled
 from quantbag.market.lookahead import computed_from_the_past
-from quantbag.portfolio.rebalancing import newest
+from quantbag.portfolio.construction.rebalancing import newest
 from quantbag.portfolio.roots import falling_root
 from tests.synthetic import random_prices
 

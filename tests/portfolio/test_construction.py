@@ -347,7 +347,7 @@ def test_settings_that_cannot_work_say_why(positions, message):
 
 
 def test_the_optimiser_refuses_an_answer_that_the_solver_did_not_finish(monkeypatch):
-    monkeypatch.setattr("quantbag.portfolio.optimiser._TOLERANCES", {"max_iter": 1})
+    monkeypatch.setattr("quantbag.portfolio.construction.optimiser._TOLERANCES", {"max_iter": 1})
     prices = random_prices(60, 4)
     with pytest.raises(StudyError, match="the solver says 'user_limit'"):
         decided(prices, noise(prices, 0, 0.01).tail(1), rule="optimiser")

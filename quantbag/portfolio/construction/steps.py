@@ -9,17 +9,17 @@ import pandas as pd
 from quantbag.errors import StudyError
 from quantbag.market import Eligibility
 from quantbag.market.currencies import in_account_currency
-from quantbag.portfolio import instrument_risk, volatility_target
 from quantbag.portfolio.active import near_benchmark
-from quantbag.portfolio.halts import around_halts
-from quantbag.portfolio.limits import Limits, walk, within
-from quantbag.portfolio.optimiser import RISK_AVERSION, Optimiser
+from quantbag.portfolio.construction import instrument_risk, volatility_target
+from quantbag.portfolio.construction.halts import around_halts
+from quantbag.portfolio.construction.limits import Limits, walk, within
+from quantbag.portfolio.construction.optimiser import RISK_AVERSION, Optimiser
+from quantbag.portfolio.construction.rebalancing import in_tranches
+from quantbag.portfolio.construction.weighting import weighted
 from quantbag.portfolio.positions import Positions
-from quantbag.portfolio.rebalancing import in_tranches
 from quantbag.portfolio.risk import Risk
 from quantbag.portfolio.rules import Weights
 from quantbag.portfolio.signals import Signals
-from quantbag.portfolio.weighting import weighted
 from quantbag.timing import Bools, Floats, Ints
 
 

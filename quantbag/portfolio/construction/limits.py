@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from quantbag.portfolio.rebalancing import DUST
+from quantbag.portfolio.construction.rebalancing import DUST
 from quantbag.timing import Bools, Floats, Ints
 
 Neutral = Literal["money", "beta", "group"]

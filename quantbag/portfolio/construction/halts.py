@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from quantbag.portfolio.limits import SLACK, Limits
+from quantbag.portfolio.construction.limits import SLACK, Limits
 from quantbag.timing import Bools, Floats
 
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from quantbag import timing
 from quantbag.market import Prices
+from quantbag.portfolio.construction.volatility_target import measurable
 from quantbag.portfolio.positions import Positions
 from quantbag.portfolio.risk import Risk
-from quantbag.portfolio.volatility_target import measurable
 from quantbag.timing import Floats
 
 FUTURES_RISK = 0.2

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import StudyError
-from quantbag.portfolio.limits import NEAR, Limits
+from quantbag.portfolio.construction.limits import NEAR, Limits
 from quantbag.portfolio.risk import Risk
 from quantbag.timing import Floats
 
