@@ -20,6 +20,7 @@ MOST_TRIPS = 12_000
 LEAST_TRIPS = 200
 PRICE_DIGITS = 6
 SHARE_DIGITS = 7
+SCALE_DECIMALS = 9
 
 
 def books_data(page: Page) -> dict[str, Any]:
@@ -87,10 +88,23 @@ class _Books:
             "priceDecimals": self.numbers.add(self.price_decimals),
             "shareDecimals": self.numbers.add(self.share_decimals),
             "closes": self._by_ticker(self.closes, prices=["close"], shares=[]),
+            "scaleAsLoaded": self._scale_as_loaded(),
             "reasons": [(reason, figures.reason(reason)) for reason in self.reasons],
             "marks": {name: (mark.colour, mark.corners) for name, mark in MARKS.items()},
             "accounts": [self._account(model) for model in self.page.models],
         }
+
+    def _scale_as_loaded(self) -> dict[str, Place]:
+        """What puts the doubtful moves back in each close. Nearly all are 1, and take no room."""
+        names = {"close": "close", "unit_value": "unitValue"}
+        order = np.argsort(self.tickers.get_indexer(self.closes["ticker"]), kind="stable")
+        closes = self.closes.iloc[order]
+        scales = {}
+        for column, name in names.items():
+            if f"{column}_as_loaded" in closes:
+                scale = (closes[f"{column}_as_loaded"] / closes[column]).fillna(1)
+                scales[name] = self.numbers.add(scale, SCALE_DECIMALS)
+        return scales
 
     def _account(self, model: str) -> dict[str, Any]:
         result = self.page.result
@@ -99,6 +113,7 @@ class _Books:
             "equity": self.numbers.add(result.by_time("equity").loc[self.book_times, model], 2),
             "opening": self.numbers.add(opening * 10.0**self.share_decimals),
             "fills": self._by_ticker(self.history.fills[model], ["price"], ["shares", "position"]),
+            "asLoaded": model in result.provenance.get("as_loaded", ()),
             "trips": self._trips(self.trips[model]),
             "allTrips": len(result.rows_of("round_trips", model)),
         }

@@ -15,6 +15,8 @@ from quantbag.study.result.factors import ALPHA, CASH
 SMOOTHING = 12
 """A line by date is a moving mean over one in this many of its dates."""
 MOST_GROUPS = 40
+LEAST_FILLED = 0.25
+"""The share of dates on which a quantile must have tickers. A mean of a few dates is noise."""
 
 
 def _moving_means(
@@ -68,6 +70,9 @@ def ic_decay(result: Result) -> Plot:
 
 def outcome_unit(result: Result) -> tuple[str, float]:
     """Return the unit of the quantiles' outcomes, and what they are multiplied by."""
+    if "horizons" in result.provenance:
+        return "bp", 1e4
+    # Releases that saved no horizons gave the quantiles in the units of the label.
     others = set(result.provenance["units"].values()) - {"return", "probability", "score"}
     return (others.pop(), 1) if others else ("bp", 1e4)
 
@@ -97,10 +102,12 @@ def quantile_returns(result: Result, n: int) -> Plot:
     series = []
     for model, rows in table.groupby("model", sort=False):
         lead = rows["return"] - rows.groupby("time")["return"].transform("mean")
-        series += _dotted(model, pen[model], lead.groupby(rows["quantile"]).mean() * scale)
+        by_quantile = lead.groupby(rows["quantile"])
+        is_filled = by_quantile.size() >= LEAST_FILLED * rows["time"].nunique()
+        series += _dotted(model, pen[model], by_quantile.mean()[is_filled] * scale)
     reading = (
         "Before costs, over the study's horizon. Good forecasts rise from left to right. Tied ones "
-        "share a bin."
+        "share a bin, and one that is seldom filled is left out."
     )
     x = _whole_numbers("Quantile of the forecast (1 is lowest)", table["quantile"])
     return plot("Return by quantile", reading, series, x, Axis(f"Over the mean ({unit})"), ZERO)

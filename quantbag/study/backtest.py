@@ -83,6 +83,12 @@ class Backtest:
         """Each model's reading, from which all its figures come."""
         return {model: worse(self.readings, model) for model in self.predictions}
 
+    @property
+    def models_that_keep_doubts(self) -> list[str]:
+        """Those that do worse with the doubtful moves, and so are read as loaded."""
+        without_doubts = self.readings[-1]
+        return [model for model, own in self.reading_of.items() if own is not without_doubts]
+
     @cached_property
     def books(self) -> dict[str, Book]:
         return {model: reading.books[model] for model, reading in self.reading_of.items()}
@@ -333,4 +339,4 @@ class Backtest:
 
 
 def _digest(panel: pd.DataFrame | np.ndarray) -> bytes:
-    return hashlib.sha256(np.asfortranarray(panel).T).digest()
+    return hashlib.sha256(np.asfortranarray(panel).T.data).digest()

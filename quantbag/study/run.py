@@ -76,11 +76,17 @@ class Run:
         units = {
             model: _unit(prediction) for model, prediction in self.backtest.predictions.items()
         }
+        horizons = {
+            model: prediction.labels.horizon
+            for model, prediction in self.backtest.predictions.items()
+        }
         return {
             "study": self.spec.model_dump(mode="json"),
             "resolved": self.resolved,
             "data": data,
             "units": units,
+            "horizons": horizons,
+            "as_loaded": self.backtest.models_that_keep_doubts,
             "versions": versions(),
         }
 

@@ -1,6 +1,7 @@
 """What each section says in a real Chromium, against the tables saved beside the page."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,9 @@ import pytest
 
 import quantbag as qb
 from quantbag import clock
-from tests.report.conftest import LONG
+from quantbag.market.doubts import DoubtfulMove
+from quantbag.study import views
+from tests.report.conftest import LONG, result_of, run
 from tests.report.reading import (
     agrees,
     answer,
@@ -23,6 +26,7 @@ from tests.report.reading import (
     table,
 )
 from tests.scheduled import DAYS, PRICES
+from tests.synthetic import random_bars, random_prices
 
 pytestmark = pytest.mark.slow
 
@@ -157,7 +161,7 @@ def test_the_first_screen_has_each_diagnosis_and_what_to_do_next(opened, saved):
         "unproven": facts["remedy"]["unproven"] or "Settle",
         "many_trials": "Seal",
         "costs": "slower book",
-        "untraded": "rule",
+        "untraded": "rebalance_every = 1",
         "no_signal": "quantbag screen",
     }
     with opened("diagnoses") as page:
@@ -305,3 +309,55 @@ def test_a_failed_step_marks_the_report_and_the_index_until_one_succeeds(
     assert qb.load_result(folder).models == ["long"]
     step = LONG.update(PRICES.head(122), workspace=root)
     assert "step failed" not in step.report.read_text("utf-8")
+
+
+def test_the_page_says_how_bad_it_got_and_what_the_gain_rests_on(opened, saved):
+    folder = saved("plain")
+    model = summary(folder)["best"]
+    equity = table(folder, "equity").pivot(index="time", columns="model", values="equity")
+    own = equity[model]
+    at_a_peak = own >= own.cummax() * (1 - 1e-9)
+    longest = (~at_a_peak).groupby(at_a_peak.cumsum()).sum().max()
+    month_ends = equity.iloc[1:].groupby(equity.index[1:].str[:7]).last()
+    months = pd.concat([equity[:1], month_ends]).pct_change().dropna()
+    down = months[months["buy_and_hold"] < 0]
+    growth = (1 + own.pct_change()).dropna()
+    without_best = growth.prod() / growth.nlargest(10).prod() - 1
+    targets = table(folder, "weights", model)
+    largest = targets.loc[targets["weight"].abs().idxmax()]
+    result = result_of("plain")
+    late = replace(result.backtest, delay_bars=1).books[model].performance.total_return
+    with opened("plain") as page:
+        facts = page.locator("#pnl dl:visible").inner_text()
+        assert_gives(facts, longest, len(down), down["buy_and_hold"].mean(), down[model].mean())
+        assert_gives(facts, "Best bars", growth.prod() - 1, without_best)
+        extremes = page.locator("#holdings dl:visible").inner_text()
+        assert_gives(extremes, largest["weight"], largest["ticker"], largest["time"])
+        assert_gives(answer(page, "trading"), "one bar late", late)
+
+
+def test_the_quantile_spread_of_a_rank_target_is_in_basis_points(opened, tmp_path):
+    result = run(random_prices(300, 6), models=["linear"], target="rank", pooled=True, folds=0)
+    result.save(tmp_path / "ranks")
+    with opened(tmp_path / "ranks") as page:
+        spread = result.quantile_spread()["spread"].mean()
+        assert_gives(answer(page, "ranking"), result.summary["rank_ic"].iloc[0], 1e4 * spread, "bp")
+
+
+def test_each_models_book_is_valued_on_its_own_reading_of_a_doubtful_move(opened, tmp_path):
+    bars = random_bars(150)
+    bars.iloc[100:, :4] *= 1.4
+    prices = qb.Prices.from_bars({"A": bars}, doubts=[DoubtfulMove(bars.index[100], "A", 0.4, "?")])
+    models = {
+        "long": qb.Formula(lambda prices: prices.close * 0 + 1),
+        "short": qb.Formula(lambda prices: prices.close * 0 - 1),
+    }
+    result = run(prices, models=models)
+    result.save(tmp_path / "doubted")
+    assert result.provenance["as_loaded"] == ["short"]
+    with opened(tmp_path / "doubted") as page:
+        for model in models:
+            page.select_option("nav select", label=model)
+            held = views.holdings(result, model).loc["A"]
+            weight, _, _, close, *_ = rows_of(page.locator("#holdings table").last)["A"]
+            assert_gives(f"{weight} {close}", held["weight"], held["close"])

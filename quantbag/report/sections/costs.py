@@ -39,6 +39,7 @@ def answer(page: Page, model: str) -> str:
         f"It trades {rough(page.figure(model, 'turnover'))} times its equity a year. With no "
         f"costs, and the savings reinvested, its total return of "
         f"{GAIN(page.figure(model, 'total_return'))} would be {GAIN(gross)}.",
+        _delay(page, model),
         _capacity(page.result, model) if break_even > paid else "It has no gain to scale up.",
     ]
     return " ".join(filter(None, sentences))
@@ -55,6 +56,12 @@ def _where_alpha_ends(page: Page, model: str) -> str:
         return "That is the market's doing: it has no alpha even before costs."
     bps = gross_alpha / turnover / BASIS_POINT
     return f"That counts what the market gave it: its alpha is gone at {rough(bps)} bp."
+
+
+def _delay(page: Page, model: str) -> str:
+    """Say what is left if every order goes in a bar later."""
+    late = page.result.rows_of("delay", model)["total_return"]
+    return f"Trading one bar late, it would be {GAIN(late.item())}." if len(late) else ""
 
 
 def _capacity(result: Result, model: str) -> str:

@@ -7,7 +7,7 @@ from quantbag.report import figures, pnl_plots
 from quantbag.report.books import books_data
 from quantbag.report.figures import GAIN, SHARE, shortened
 from quantbag.report.page import Page
-from quantbag.report.parts import Figure, Notice, Part, Section, Text, Widget, each_model
+from quantbag.report.parts import Facts, Figure, Notice, Part, Section, Text, Widget, each_model
 from quantbag.report.sections.signals import signal_parts
 from quantbag.words import counted
 
@@ -63,8 +63,25 @@ def parts(page: Page) -> Iterator[Part]:
 
 
 def _exposure(page: Page, model: str) -> Iterator[Part]:
+    yield Facts([("At most", _extremes(page, model))])
     yield Figure(pnl_plots.exposure(page.result, model), saved="activity")
     yield Figure(pnl_plots.turnover(page.result, model))
+
+
+def _extremes(page: Page, model: str) -> str:
+    """Give the largest position that the model ever aimed for, and its greatest exposure."""
+    targets = page.result.rows_of("weights", model)
+    sizes = targets["weight"].abs().to_numpy()
+    if not sizes.max(initial=0):
+        return ""
+    largest = targets.iloc[sizes.argmax()]
+    activity = page.result.rows_of("activity", model).set_index("time")
+    gross = activity["long"] + activity["short"]
+    return (
+        f"Its largest target was {GAIN(largest['weight'])} of equity, in "
+        f"{shortened(largest['ticker'])} on {figures.bar(largest['time'])}. Its longs and shorts "
+        f"together reached {SHARE(gross.max())}, on {figures.bar(gross.idxmax())}."
+    )
 
 
 def _has_orders(page: Page) -> bool:

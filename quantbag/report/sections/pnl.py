@@ -11,13 +11,16 @@ from quantbag.evidence.verdict import MIN_BARS
 from quantbag.report import figures, pnl_plots
 from quantbag.report.figures import GAIN, MONEY, RATIO, SHARE, WHOLE, shortened
 from quantbag.report.page import Page
-from quantbag.report.parts import Figure, Fold, Part, Section, each_model
+from quantbag.report.parts import Facts, Figure, Fold, Part, Section, each_model
 from quantbag.report.shapes import Grid
 from quantbag.report.tables import MODEL, Column, Table, table_of
 from quantbag.study import BENCHMARK, Result, views
+from quantbag.words import counted
 
 MOST_DRAWDOWNS = 5
 MOST_CORRELATED = 10
+BEST_BARS = 10
+FEWEST_MONTHS = 3
 
 
 def answer(page: Page, model: str) -> str:
@@ -104,6 +107,13 @@ def _correlations(page: Page) -> Grid:
 
 def _account(page: Page, model: str) -> Iterator[Part]:
     result = page.result
+    yield Facts(
+        [
+            ("Under water", _longest_drawdown(result, model)),
+            ("Falling markets", _falling_markets(page, model)),
+            ("Best bars", _without_best_bars(result, model)),
+        ]
+    )
     is_on_first_screen = model == page.best and views.is_neutral(result, model)
     if not is_on_first_screen:
         legs = pnl_plots.legs(result, model)
@@ -111,6 +121,52 @@ def _account(page: Page, model: str) -> Iterator[Part]:
         yield Figure(legs, saved="legs")
     yield Figure(_months_and_years(page, model))
     yield Figure(_drawdowns(result, model), "wide narrow")
+
+
+def _longest_drawdown(result: Result, model: str) -> str:
+    drawdowns = result.performance[model].drawdowns
+    if drawdowns.empty:
+        return ""
+    longest = drawdowns.loc[drawdowns["bars"].idxmax()]
+    end = ", and it has not recovered"
+    if pd.notna(longest["recovery"]):
+        end = f" to {figures.bar(longest['recovery'])}"
+    return (
+        f"Its longest time below a peak was {counted(longest['bars'], 'bar')}, from "
+        f"{figures.bar(longest['peak'])}{end}."
+    )
+
+
+def _falling_markets(page: Page, model: str) -> str:
+    """Set the months in which buy-and-hold lost against the others."""
+    months = page.once(_monthly_returns)[[model, BENCHMARK]].dropna()
+    down = months[months[BENCHMARK] < 0]
+    up = months[months[BENCHMARK] >= 0]
+    if min(len(down), len(up)) < FEWEST_MONTHS:
+        return ""
+    mean = figures.percent(2, sign=True)
+    return (
+        f"In the {len(down):,} months when buy-and-hold lost, averaging "
+        f"{mean(down[BENCHMARK].mean())}, it averaged {mean(down[model].mean())}. In the other "
+        f"{len(up):,} it averaged {mean(up[model].mean())}, against {mean(up[BENCHMARK].mean())}."
+    )
+
+
+def _without_best_bars(result: Result, model: str) -> str:
+    """Say how much rests on a few bars. Any risky holding looks so, hence the worst bars too."""
+    equity = result.by_time("equity")[model]
+    growth = (equity / equity.shift()).dropna().sort_values()
+    if len(growth) < MIN_BARS or equity.min() <= 0 or growth.iloc[0] == growth.iloc[-1]:
+        return ""
+    return (
+        f"Its total return of {GAIN(growth.prod() - 1)} would be "
+        f"{GAIN(growth.iloc[:-BEST_BARS].prod() - 1)} without its {BEST_BARS} best bars, and "
+        f"{GAIN(growth.iloc[BEST_BARS:].prod() - 1)} without its {BEST_BARS} worst."
+    )
+
+
+def _monthly_returns(result: Result) -> pd.DataFrame:
+    return views.period_returns(result.by_time("equity"), "M")
 
 
 def _months_and_years(page: Page, model: str) -> Grid:

@@ -1,7 +1,6 @@
 """Whether the forecasts put the tickers in the right order."""
 
 from collections.abc import Iterator
-from math import isnan
 
 import pandas as pd
 
@@ -15,13 +14,14 @@ from quantbag.study.result.cross_section import QUANTILES
 from quantbag.words import counted
 
 SIGNIFICANT_T = 2
-SAME_IC = 1e-6
 
 
 def answer(page: Page, model: str) -> str:
     result = page.result
     name = shortened(model)
-    horizon = result.provenance["study"]["horizon"]
+    horizon = result.provenance.get("horizons", {}).get(
+        model, result.provenance["study"]["horizon"]
+    )
     decay = page.once(Result.ic_decay)
     rows = decay[(decay["model"] == model) & (decay["horizon"] == horizon)]
     if rows.empty:
@@ -29,9 +29,7 @@ def answer(page: Page, model: str) -> str:
     row = rows.iloc[0]
     ic = row["ic"]
     t = row["t"]
-    judged_ic = page.figure(model, "rank_ic")
-    is_the_verdicts = abs(judged_ic - ic) < SAME_IC
-    ranks = page.is_skilled(model, "rank_ic_p") if is_the_verdicts else t >= SIGNIFICANT_T
+    ranks = page.is_skilled(model, "rank_ic_p")
     if ranks:
         outcome = "ranks the tickers"
     elif t <= -SIGNIFICANT_T:
@@ -49,11 +47,6 @@ def answer(page: Page, model: str) -> str:
         opening = "Yet its" if ranks and spread <= 0 else "Its"
         sentence += (
             f" {opening} top fifth less its bottom fifth made {form(spread)} {unit}, before costs."
-        )
-    if not (is_the_verdicts or isnan(judged_ic)):
-        sentence += (
-            f" The verdict's IC, {IC(judged_ic)}, is against the model's own label, on the dates "
-            "with three tickers or more."
         )
     return sentence
 

@@ -22,10 +22,20 @@ class ByTicker {
 // What the book and the trades both read.
 class Books {
   constructor(data) {
-    Object.assign(this, data);
+    const {closes, ...rest} = data;
+    Object.assign(this, rest);
     for (const name of ["times", "priceDecimals", "shareDecimals"]) this[name] = numbersAt(data[name]);
-    this.closes = new ByTicker(data.closes);
+    this.soundCloses = new ByTicker(closes);
+    this.closesAsLoaded = new ByTicker(closes);
+    for (const [name, scale] of Object.entries(arraysAt(data.scaleAsLoaded))) {
+      this.closesAsLoaded[name] = this.soundCloses[name].map((value, i) => value * scale[i]);
+    }
     this.daily = this.times.every(time => time % DAY === 0);
+  }
+
+  // With or without the doubtful moves, as the chosen model's account is.
+  get closes() {
+    return this.accounts[view.model].asLoaded ? this.closesAsLoaded : this.soundCloses;
   }
 
   get account() {

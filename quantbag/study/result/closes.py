@@ -1,7 +1,5 @@
 """The closes that the report needs, to value the books and to draw the trades on their prices."""
 
-from statistics import mode
-
 import numpy as np
 import pandas as pd
 
@@ -24,13 +22,12 @@ def closes(run: Run) -> pd.DataFrame:
 
     Over the latest bars, which are ``complete``, it has every close of every position. Elsewhere
     it has a sample, which is denser along the largest round trips. With futures or other
-    currencies, ``unit_value`` is what one share or contract is worth in the account's money. They
-    are on the reading of any doubtful moves that most of the models have.
+    currencies, ``unit_value`` is what one share or contract is worth in the account's money. Both
+    leave out any doubtful moves. If a model keeps those, each has a twin that ends ``_as_loaded``.
     """
     times = run.backtest.index
     books = list(run.backtest.books.values())
-    reading = mode(run.backtest.reading_of.values())
-    prices = next(iter(reading.books.values())).prices
+    prices = next(iter(run.backtest.readings[-1].books.values())).prices
     close = traded_closes(prices)
     first_row = len(close) - len(times)
     wanted = np.zeros(close.shape, bool)
@@ -61,8 +58,13 @@ def closes(run: Run) -> pd.DataFrame:
             "complete": rows >= start,
         }
     )
-    if run.prices.point_values is not None or run.prices.margined.any():
+    has_units = run.prices.point_values is not None or run.prices.margined.any()
+    if has_units:
         table["unit_value"] = unit_values(prices).to_numpy()[rows, columns]
+    if run.backtest.models_that_keep_doubts:
+        table["close_as_loaded"] = traded_closes(run.prices)[rows, columns]
+        if has_units:
+            table["unit_value_as_loaded"] = unit_values(run.prices).to_numpy()[rows, columns]
     return table
 
 

@@ -23,5 +23,9 @@ class Provenance(TypedDict):
     data: DataProvenance
     units: dict[str, str]
     """What each model's forecasts are in."""
+    horizons: NotRequired[dict[str, int]]
+    """The bars that each model forecasts. A blend has the longest of its members'."""
+    as_loaded: NotRequired[list[str]]
+    """The models whose accounts keep the doubtful moves, since they do worse with them."""
     versions: dict[str, str]
     run_id: NotRequired[int | None]

@@ -4,7 +4,7 @@ A row of ``TABLES`` is all that it takes for one to be made, saved and loaded.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ TEXT_COLUMNS = (
     *("ticker", "model", "group", "method", "feature", "cluster", "parameter", "kind", "factor"),
     *("table", "column", "reason", "side", "exit_reason"),
 )
+RERUN_FIGURES = ("total_return", "cagr", "sharpe")
 
 
 class TableKind(NamedTuple):
@@ -162,6 +163,14 @@ def _capacity(run: Run) -> Iterator[pd.DataFrame]:
         yield _named(book.capacity().reset_index(), model, 0)
 
 
+def _delay(run: Run) -> Iterator[pd.DataFrame]:
+    """Each model's figures if it acted on every decision one bar later."""
+    for model, book in run.backtest.books.items():
+        late = replace(book, weights=book.weights.shift()).performance
+        figures = {name: getattr(late, name) for name in RERUN_FIGURES}
+        yield pd.DataFrame([{"model": model} | figures])
+
+
 def _rates(run: Run) -> pd.DataFrame:
     """Empty where the risk-free rate is one number."""
     rate = run.backtest.costs.risk_free
@@ -233,9 +242,8 @@ TABLES = {
     "execution": TableKind(
         "details/execution.csv", ("model", *execution.FIGURES), _of_books("execution")
     ),
-    "capacity": TableKind(
-        "details/capacity.csv", ("model", "cash", "total_return", "cagr", "sharpe"), _capacity
-    ),
+    "capacity": TableKind("details/capacity.csv", ("model", "cash", *RERUN_FIGURES), _capacity),
+    "delay": TableKind("details/delay.csv", ("model", *RERUN_FIGURES), _delay),
     "trip_summary": TableKind("details/trip_summary.csv", ("model", *trips.FIGURES), _trip_summary),
     "round_trips": TableKind(
         "details/round_trips.csv",
