@@ -75,7 +75,7 @@ class Sweep:
     @property
     def best(self) -> Result:
         """The variant with the strongest evidence of an edge."""
-        weakness = [(one.verdict != "edge", one.least_p) for one in self.results.standings]
+        weakness = [standing.weakness for standing in self.results.standings]
         return self.results[weakness.index(min(weakness))]
 
 

@@ -219,7 +219,7 @@ def judge(
     contest = _contest(trials, others, n_trials, seed)
     cases = cases_of(trials, contest.hurdle, {})
     evidence = _evidence([Figures(case, Profile(), Skill(), contest.n_trials) for case in cases])
-    return replace(evidence, sentence=evidence.sentence + NO_WORKSPACE)
+    return replace(evidence, next_try=evidence.next_try + NO_WORKSPACE)
 
 
 def assess(
@@ -254,7 +254,7 @@ def assess(
     evidence = weigh(
         scored, trials, contest, horizon=horizon, probabilities=probabilities, seed=seed
     )
-    return replace(evidence, sentence=evidence.sentence + NO_WORKSPACE)
+    return replace(evidence, next_try=evidence.next_try + NO_WORKSPACE)
 
 
 def weigh(
@@ -342,12 +342,15 @@ def _evidence(models: Sequence[Figures], lead: str = "") -> Evidence:
         diagnosis[model], advice[model] = diagnose(figures)
         rows.append(_tests(figures))
     finding, remedy = advice[best.model]
-    if lead and diagnosis[best.model] in (Diagnosis.untraded, Diagnosis.no_signal):
-        finding = ""  # The lead has said how good the forecasts are.
+    verdict = wording.verdict(best, len(cases), n_trials)
+    sentences = (verdict, finding, remedy)
+    if lead:  # There is room for only one part of the advice.
+        is_unproven = diagnosis[best.model] == Diagnosis.unproven
+        sentences = (lead, verdict, finding if is_unproven else remedy)
     look = best.hurdle.look
     return Evidence(
         verdict=best.verdict,
-        sentence=_joined(lead, wording.verdict(best, len(cases), n_trials), finding, remedy),
+        sentence=_joined(*sentences),
         trials=n_trials,
         best=best.model,
         returns=pd.DataFrame(rows, index=pd.Index(list(diagnosis), name="model")),

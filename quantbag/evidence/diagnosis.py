@@ -11,7 +11,7 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.evidence import wording
-from quantbag.evidence.looks import FIRST_SHARE
+from quantbag.evidence.looks import FIRST_SHARE, Look
 from quantbag.evidence.trial import Alpha, Trial, alpha, log_growth
 from quantbag.evidence.verdict import MIN_DAYS, Case, bars_needed
 from quantbag.timing import Floats
@@ -144,14 +144,17 @@ def _edge(figures: Figures) -> Advice:
         f"In all it made {yearly(bars.net)} a year, and always being long {yearly(always_long)}."
     )
     look = case.hurdle.look
-    if look.is_exploring:
-        return Advice(finding, _confirming(look.sealed_from))
-    return Advice(finding, f"Before you trade it, {FORWARD_RECORD}.")
+    if not look.unseen_from:
+        return Advice(finding, f"Before you trade it, {FORWARD_RECORD}.")
+    if look.n_free_screened:
+        tests = counted(look.n_free_screened, "screened test")
+        return Advice(finding, f"That bar leaves out {tests}, so confirm it {_once(look)}.")
+    return Advice(finding, f"Confirm it {_once(look)}.")
 
 
-def _confirming(sealed_from: str | None) -> str:
+def _once(look: Look) -> str:
     """Any other model in a confirmation raises its bar, and there is only one first."""
-    return f"Confirm it once, as the study's only model, on the bars sealed from {sealed_from}."
+    return f"once, as the study's only model, on the bars sealed from {look.unseen_from}"
 
 
 def _unproven(figures: Figures) -> Advice:
@@ -164,8 +167,8 @@ def _many_trials(figures: Figures) -> Advice:
     look = case.hurdle.look
     alone = case.fit.t_needed(FIRST_SHARE)
     finding = f"It would pass as a first and only try, which needs t {alone:.1f}."
-    if look.is_exploring:
-        remedy = _confirming(look.sealed_from)
+    if look.unseen_from:
+        remedy = f"Confirm it {_once(look)}."
     elif look.sealed_from:
         remedy = f"The sealed bars have been seen, so {FORWARD_RECORD}."
     else:

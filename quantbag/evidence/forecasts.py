@@ -45,6 +45,9 @@ class Scored:
     baseline: Floats
     actual: Floats
     rows_by_date: Ints
+    rank_ic: MeanTest | None = None
+    """Against the returns that followed, where a study knows them. Otherwise it is worked out
+    against ``actual``."""
 
     @classmethod
     def of(
@@ -138,7 +141,8 @@ def figures_of(scored: Scored, horizon: int, probabilities: bool) -> dict[str, f
     if len(scored.date):
         if not scored.is_score:
             figures |= _accuracy(scored, horizon, zero)
-        figures |= _rank_ic(scored, horizon)
+        ic = _rank_ic(scored, horizon) if scored.rank_ic is None else scored.rank_ic
+        figures |= {"rank_ic": ic.mean, "rank_ic_t": ic.t, "rank_ic_p": ic.p}
         if probabilities or scored.actual.min() < 0:  # A label such as volatility has no direction.
             figures |= _direction(scored, horizon, zero)
         else:
@@ -211,15 +215,14 @@ def _direction(scored: Scored, horizon: int, zero: float) -> dict[str, float]:
     }
 
 
-def _rank_ic(scored: Scored, horizon: int) -> dict[str, float]:
+def _rank_ic(scored: Scored, horizon: int) -> MeanTest:
     """The mean over dates of Spearman's correlation across three or more tickers."""
     if scored.rows_by_date.max() < MIN_TICKERS:
-        return {}
+        return MeanTest()
     forecast = Sorted.of(scored.side_by_side(scored.forecast))
     actual = Sorted.of(scored.side_by_side(scored.actual))
     ic = correlations(forecast, actual)
-    test = mean_test(ic[~np.isnan(ic) & (scored.rows_by_date >= MIN_TICKERS)], horizon)
-    return {"rank_ic": test.mean, "rank_ic_t": test.t, "rank_ic_p": test.p}
+    return mean_test(ic[~np.isnan(ic) & (scored.rows_by_date >= MIN_TICKERS)], horizon)
 
 
 def _diebold_mariano(loss: Floats, rival: Floats, horizon: int) -> MeanTest:

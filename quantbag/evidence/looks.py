@@ -47,10 +47,16 @@ class Look:
     """The trials that each earlier look was the first to read."""
     screened: Sequence[Trial] = ()
     """What each feature that was screened on these bars earned, long and short, at each horizon."""
+    n_free_screened: int = 0
+    """How many more were screened under the seal. Those are left to the confirmation."""
     sealed_from: str | None = None
     """The date of the workspace's seal, if it has one."""
     confirms_from: str | None = None
     """For a confirmation, the first date on which it is judged. Those are numbered apart."""
+    unseen_from: str | None = None
+    """While exploring, the first sealed date that no try has shown; None once one is confirmed."""
+    shown_until: str | None = None
+    """For a confirmation that is only one more try, the last date that had been shown."""
 
     @property
     def is_exploring(self) -> bool:
@@ -68,8 +74,7 @@ class Hurdle:
 
     It must be within this look's share, after allowing for the look's trials. It must also be
     within the first look's share after allowing for all trials, since a new trial is often the best
-    of the old ones with a small change. Screened features count among all trials, unless a seal
-    holds bars back to test them on.
+    of the old ones with a small change. Screened features count among all trials.
     """
 
     def __init__(
@@ -82,7 +87,7 @@ class Hurdle:
 
     def _take_look(self, look: Look, judged: Sequence[TrialReturns] = ()) -> None:
         self.look = look
-        self._all = self._trials.and_more(0 if look.is_exploring else look.n_screened_tests)
+        self._all = self._trials.and_more(look.n_screened_tests)
         self._of_look = self._all
         if look.number > 1:
             self._of_look = Family(influences(map(bars_of, look.peers), judged), self._seed)

@@ -8,7 +8,11 @@ from quantbag.words import counted
 def verdict(case: Case, n_models: int, n_trials: int) -> str:
     """One sentence: the verdict on the best of ``n_models``, its alpha, and the bar."""
     look = case.hurdle.look
-    where = f" on the sealed bars from {look.confirms_from}" if look.confirms_from else ""
+    where = ""
+    if look.confirms_from:
+        where = f" on the sealed bars from {look.confirms_from}"
+    elif look.shown_until:
+        where = f" as one more try, on bars already shown up to {look.shown_until}"
     if case.short:
         bars = counted(len(case.bars.net), "out-of-sample bar")
         return f"Too short to judge{where}: {bars}, over {counted(case.n_days, 'day')}."
@@ -31,7 +35,7 @@ def _tries(case: Case, n_trials: int) -> str:
     tries = counted(n_trials, "trial")
     if look.confirms_from:
         return f"{tries} on them"
-    if look.screened and not look.is_exploring:
+    if look.screened:
         return f"{tries} and {counted(len(look.screened), 'screened test')}"
     return tries
 
@@ -39,7 +43,7 @@ def _tries(case: Case, n_trials: int) -> str:
 def _told_apart(t: float, t_needed: float) -> tuple[str, str]:
     """Write both to one decimal, or to two where they would otherwise read the same."""
     decimals = 2 if f"{t:.1f}" == f"{t_needed:.1f}" else 1
-    return f"{t:.{decimals}f}", f"{t_needed:.{decimals}f}"
+    return f"{t:z.{decimals}f}", f"{t_needed:.{decimals}f}"
 
 
 def next_try(case: Case) -> str:
@@ -71,4 +75,4 @@ def is_said(outcome: Outcome) -> bool:
 
 def percent(fraction: float, sign: str = "") -> str:
     decimals = 1 if abs(fraction) >= 0.01 else 2
-    return f"{fraction:{sign},.{decimals}%}"
+    return f"{fraction:{sign}z,.{decimals}%}"

@@ -51,7 +51,8 @@ class Standing:
     verdict: Verdict
     rows: dict[str, dict[str, Any]]
     """By model: its figures, ``diagnosis`` and ``verdict``."""
-    least_p: float
+    weakness: tuple[bool, bool, bool, float]
+    """The least is the best variant: an edge, long enough to judge, not ruined, the least p."""
 
 
 class Batch(Sequence[Result]):
@@ -164,7 +165,8 @@ class Batch(Sequence[Result]):
                 "diagnosis": diagnosis,
                 "verdict": Verdict.no_edge.value if is_outdone else verdict.value,
             }
-        standing = Standing(verdict, rows, min(case.fit.p for case in cases))
+        weakness = verdict != Verdict.edge, best.short, best.bars.ruined, best.fit.p
+        standing = Standing(verdict, rows, weakness)
         if not is_recorded:
             return standing, {}
         figures = {

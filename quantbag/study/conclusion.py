@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +12,12 @@ from quantbag.evidence import Look, Trial
 from quantbag.evidence.assessment import weigh
 from quantbag.evidence.contest import Contest
 from quantbag.evidence.forecasts import Scored
-from quantbag.forecast import Prediction
 from quantbag.market import Prices
 from quantbag.market.derived import derived
 from quantbag.study import tries
 from quantbag.study.challenges import raise_doubts
 from quantbag.study.profiles import against_rivals, profile_of
+from quantbag.study.result.cross_section import own_ic
 from quantbag.study.result.result import Result
 from quantbag.study.result.store import RunStore
 from quantbag.study.result.summary import HEADLINE
@@ -35,14 +36,14 @@ def conclude(
     once: bool = False,
     look: bool = True,
     confirms_from: str | None = None,
-    preface: str = "",
+    shown_until: str | None = None,
 ) -> Result:
     """Record a run as a look, then judge it against every trial in the workspace.
 
     With ``once``, a run that repeats a recorded one exactly is not recorded again. ``look`` is
     False where the caller will show an earlier verdict in place of this one: it then spends none of
-    the 5%, and is not stored. A confirmation gives the date that it ``confirms_from``. The
-    ``preface`` is a sentence to come before the verdict.
+    the 5%, and is not stored. A confirmation gives the date that it ``confirms_from``; one
+    that earns no credit gives the date that its bars were ``shown_until``.
     """
     trials = run.backtest.trials
     judged = list(trials.values())
@@ -53,8 +54,9 @@ def conclude(
     record = registry.record(
         entry_of(run, trials), once=once, look=look, confirms_from=confirms_from
     )
-    contest = Contest.of(judged, record.others, record.look, record.n_trials)
-    result = result_of(run, contest, record.run_id, preface)
+    standing = replace(record.look, shown_until=shown_until)
+    contest = Contest.of(judged, record.others, standing, record.n_trials)
+    result = result_of(run, contest, record.run_id)
     # A repeat of a forward record's first step keeps its verdict.
     if look or not registry.run(record.run_id)["summary"]:
         registry.conclude({record.run_id: _stored_summary_of(result, with_verdict=look)})
@@ -113,27 +115,29 @@ def _stored_summary_of(result: Result, with_verdict: bool) -> dict[str, Any]:
     return stored_summary(evidence.trials, table.to_dict("index"), said if with_verdict else None)
 
 
-def result_of(run: Run, contest: Contest, run_id: int | None = None, preface: str = "") -> Result:
+def result_of(run: Run, contest: Contest, run_id: int | None = None) -> Result:
     """Challenge a run, and judge it among the trials of a contest."""
     predictions = run.backtest.predictions
     assessment = weigh(
-        {model: scored(run.backtest.scored(model)) for model in predictions},
+        {model: scored(run, model) for model in predictions},
         run.backtest.trials,
         contest,
         **scoring_terms(run),
         doubts=raise_doubts(run, contest.hurdle),
         profiles={model: profile_of(run.backtest, model) for model in predictions},
-        lead=f"{against_rivals(run)} {preface}".strip(),
+        lead=against_rivals(run),
     )
     return Result(RunStore(run), assessment, run_id)
 
 
-def scored(prediction: Prediction) -> Scored:
+def scored(run: Run, model: str) -> Scored:
     """A model's forecasts beside their outcomes."""
+    prediction = run.backtest.scored(model)
     n_dates = len(prediction.prices)
-    return Scored.of(
+    outcomes = Scored.of(
         prediction.row, prediction.forecast, prediction.baseline, prediction.actual, n_dates
     )
+    return replace(outcomes, rank_ic=own_ic(run, model))
 
 
 def scoring_terms(run: Run) -> dict[str, Any]:

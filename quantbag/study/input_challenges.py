@@ -56,9 +56,7 @@ def too_good(run: Suspects) -> dict[str, str]:
 def mixture(run: Suspects) -> dict[str, Doubt]:
     """Allow for the choice of a model's parts, if it is made of trials that were seen before."""
     look = run.look
-    looks = (
-        look.earlier if look.is_exploring or not look.screened else (look.screened, *look.earlier)
-    )
+    looks = (look.screened, *look.earlier) if look.screened else look.earlier
     doubts = {}
     for model, trial in run.backtest.trials.items() if looks else ():
         bars = bars_of(trial)

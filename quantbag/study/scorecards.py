@@ -52,7 +52,7 @@ def scorecard(run: Run, model: str, *, with_trading: bool) -> Scorecard:
     backtest = run.backtest
     trial = backtest.trials[model]
     case = Case(model, trial, bars_of(trial), alpha(trial), _hurdle_of_one_try(), ())
-    tests = figures_of(scored(backtest.scored(model)), **scoring_terms(run))
+    tests = figures_of(scored(run, model), **scoring_terms(run))
     profile = Profile(gross=gross_trial(backtest, model))
     diagnosis = diagnosis_of(Figures(case, profile, skill_of(tests), n_trials=1))
 

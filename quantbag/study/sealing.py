@@ -49,11 +49,7 @@ def confirm(spec: Spec, source: Any, root: Path, progress: Progress | None) -> R
     run = run_study(spec, market, root, progress, first_row=first_row)
     if first_date:
         return conclude(run, root, confirms_from=first_date)
-    preface = (
-        f"This workspace had already shown the bars up to {seal.shown_until}, so this is judged "
-        "as one more try."
-    )
-    return conclude(run, root, preface=preface)
+    return conclude(run, root, shown_until=seal.shown_until)
 
 
 def conclude_step(run: Run, root: Path, *, opens_record: bool) -> Result:

@@ -16,7 +16,7 @@ import pandas as pd
 from quantbag.errors import QuantbagError
 from quantbag.evidence import Look, Trial
 from quantbag.workspace.registry_file import registry_path, timestamp, transaction
-from quantbag.workspace.screens import load_screened, screened_between
+from quantbag.workspace.screens import load_screened, screened_between, screened_under_a_seal
 from quantbag.workspace.seals import current_seal
 from quantbag.workspace.trials import MarketReturns, drop_unused_arrays, keep_trial, load_trial
 
@@ -139,6 +139,10 @@ class Registry:
         peers = [row[0] for row in db.execute(of_same_look, values)]
         its_number = "SELECT max(ifnull(look, :next)) FROM looks WHERE run = :run"
         screened = [] if confirms else _screened_on_its_dates(db, run)
+        seal = current_seal(db) if run["sealed_from"] and not confirms else None
+        # A seal gives nothing back: what was screened before it still counts.
+        free = screened_under_a_seal(db) if seal else set()
+        counted = [test for test in screened if test not in free]
         number = db.execute(its_number, values).fetchone()[0]
         first_looks = (
             f"SELECT min(look) AS first, id FROM {_LOOKS} WHERE confirms = ? AND look < ?"
@@ -152,7 +156,9 @@ class Registry:
             ),
             latest=latest,
             peers=_StoredTrials(self.path, peers),
-            screened=_StoredTrials(self.path, screened, load_screened),
+            screened=_StoredTrials(self.path, counted, load_screened),
+            n_free_screened=len(screened) - len(counted),
+            unseen_from=seal.first_unseen_date if seal and not seal.confirmed else None,
             sealed_from=run["sealed_from"],
             confirms_from=run["confirms_from"],
         )

@@ -60,9 +60,9 @@ def registry_path(root: Path) -> Path:
     return Path(root) / "data" / "registry.sqlite"
 
 
-def timestamp() -> str:
+def timestamp(precision: str = "seconds") -> str:
     """The time now, as the column ``recorded_at`` holds it."""
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    return datetime.now(UTC).isoformat(timespec=precision)
 
 
 @contextmanager

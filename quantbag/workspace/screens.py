@@ -37,10 +37,11 @@ def record_screen(root: Path, market: pd.Series, tests: Iterable[Screened]) -> i
         times = store_array(db, microseconds(market.index))
         market_digest = store_array(db, market.to_numpy(float))
         digests = set()
+        now = timestamp("microseconds")
         for test in tests:
             returns = store_array(db, test.returns.astype(np.float32))
             digest = hashlib.sha256(f"{times} {returns} {test.horizon}".encode()).hexdigest()
-            facts = (digest, timestamp(), test.name, int(test.horizon), first_bar, last_bar)
+            facts = (digest, now, test.name, int(test.horizon), first_bar, last_bar)
             db.execute(
                 "INSERT OR IGNORE INTO screened VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*facts, times, returns, market_digest),
@@ -53,6 +54,12 @@ def screened_between(db: sqlite3.Connection, first: str, last: str) -> list[int]
     """The row numbers of the screened tests that saw any date from ``first`` to ``last``."""
     query = "SELECT rowid FROM screened WHERE last_bar >= ? AND first_bar <= ? ORDER BY rowid"
     return [row[0] for row in db.execute(query, (first[:10], last[:10]))]
+
+
+def screened_under_a_seal(db: sqlite3.Connection) -> set[int]:
+    """The row numbers of the tests that were first made after the workspace's first seal."""
+    query = "SELECT rowid FROM screened WHERE recorded_at > (SELECT min(recorded_at) FROM seals)"
+    return {row[0] for row in db.execute(query)}
 
 
 def load_screened(db: sqlite3.Connection, number: int, arrays: dict[str, bytes]) -> Trial:

@@ -66,7 +66,7 @@ def place_seal(root: Path, date: str) -> Seal:
             return old
         if old:
             _check_move(old, date, _last_shown(db, except_under=None))
-        db.execute("INSERT INTO seals VALUES (NULL, ?, ?)", (timestamp(), date))
+        db.execute("INSERT INTO seals VALUES (NULL, ?, ?)", (timestamp("microseconds"), date))
         return _seal_at(db, date)
 
 

@@ -69,7 +69,7 @@ def no_signal():
 @pytest.mark.parametrize("diagnosis", list(Diagnosis))
 def test_each_diagnosis_has_its_case_and_its_advice(diagnosis):
     result, advice = globals()[diagnosis]()
-    sentences = re.split(r"(?<=\.) (?=[A-Z])", result.evidence.sentence)
+    sentences = sentences_of(result.evidence.sentence)
     assert result.diagnosis.to_dict() == {"m": diagnosis}
     assert result.verdict == (diagnosis if diagnosis in ("edge", "too_short") else "no_edge")
     assert re.search(advice, result.evidence.sentence)
@@ -167,3 +167,89 @@ def test_a_ticker_that_left_before_the_test_is_not_said_to_lack_bars():
     members = pd.DataFrame({"ticker": list("ABC"), "start": prices.index[0], "end": ends})
     result = qb.Study(models=["momentum"], universe=members).run(prices, workspace=None)
     assert not [note for note in result.notes if "Never traded" in note]
+
+
+def sentences_of(text):
+    return re.split(r"(?<=\.) (?=[A-Z])", text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["return", "direction", "volatility"])
+def test_the_verdicts_ic_is_that_of_the_returns_whatever_the_label(target):
+    prices, _ = planted(0.1, 400)
+    settings = {"min_train": 100, "refit_every": 300, "folds": 0, "pooled": True}
+    result = qb.Study(models=["linear"], target=target, horizon=3, **settings).run(prices)
+    forecasts = result.predictions.pivot(index="time", columns="ticker", values="forecast")
+    returns = prices.close.shift(-4) / prices.close.shift(-1) - 1
+    by_date = forecasts.corrwith(returns.loc[forecasts.index], axis=1, method="spearman")
+    figures = result.summary.loc["linear"]
+    decay = result.ic_decay(3).iloc[0]
+    assert figures["rank_ic"] == pytest.approx(by_date.mean())
+    assert [figures["rank_ic"], figures["rank_ic_t"]] == pytest.approx([decay["ic"], decay["t"]])
+
+
+@pytest.mark.slow
+def test_a_lead_and_bars_already_shown_still_make_three_sentences():
+    prices, _ = planted(0.1, 450)
+    settings = {"min_train": 100, "refit_every": 400, "folds": 0, "pooled": True}
+    study = qb.Study(models=["linear"], target="volatility", horizon=5, **settings)
+    study.run(prices)
+    qb.seal("2012-07-01")
+    sentence = study.confirm(prices).evidence.sentence
+    assert sentence.startswith("As a forecast of volatility")
+    assert "one more try" in sentence
+    assert len(sentences_of(sentence)) <= 3
+
+
+def test_forecasts_smaller_than_the_cost_are_not_told_to_trade_more():
+    prices, signal = planted(0.1)
+    result = ranked(signal, bps=60, positions={"rule": "absolute"}).run(prices)
+    assert result.diagnosis["m"] == "untraded"
+    assert "vary by 10.0 bp, and a trade costs 60.0 bp" in result.evidence.sentence
+    assert "rank" not in result.evidence.remedy["m"]
+
+
+def test_each_setting_that_a_costly_formula_is_told_to_try_cuts_its_turnover():
+    prices, signal = planted(0.1)
+    study = qb.Study(models={"m": qb.Forecasts(signal)}, positions={"rule": "rank"})
+    result = ranked(signal, bps=10).run(prices)
+    remedy = result.evidence.remedy["m"]
+    changes = re.findall(r"(\w+) = (\d+)", remedy)
+    assert len(changes) == 2
+    assert "horizon" not in remedy
+    for key, value in changes:
+        slower = study.replace(positions={"rule": "rank", key: int(value)}).run(prices)
+        assert slower.summary["turnover"]["m"] < 0.7 * result.summary["turnover"]["m"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_sealed_first", [True, False])
+def test_a_seal_frees_only_the_screens_that_come_after_it(is_sealed_first):
+    prices, signal = planted(0.012)
+    if is_sealed_first:
+        qb.seal("2020-01-01")
+    qb.screen(prices, [{"kind": "lag", "windows": range(1, 101)}], horizons=1)
+    qb.seal("2020-01-01")
+    result = ranked(signal).run(prices)
+    assert result.diagnosis["m"] == ("edge" if is_sealed_first else "many_trials")
+    words = "leaves out" if is_sealed_first else "1 trial and"
+    assert f"{words} 100 screened tests" in result.evidence.sentence
+
+
+def test_advice_never_calls_bars_sealed_that_have_been_seen():
+    prices, signal = planted(0.1)
+    ranked(signal, end="2014-06-30").run(prices)
+    qb.seal("2014-01-01")
+    assert "sealed from 2014-07-01" in ranked(signal).run(prices).evidence.remedy["m"]
+    ranked(signal).confirm(prices)
+    assert "forward record" in ranked(signal).run(prices).evidence.remedy["m"]
+
+
+def test_a_sweeps_best_variant_is_one_that_can_be_judged():
+    prices, signal = planted(0)
+    lucky, _ = planted(0.3)
+    returns = pd.concat([lucky.close.pct_change()[:60], prices.close.pct_change()[60:]]).fillna(0)
+    spliced = qb.load_prices(100 * (1 + returns).cumprod())
+    sweep = ranked(signal, bps=2).sweep(spliced, end=["2012-03-20", "2016-01-01"])
+    assert sweep.summary["alpha_p_adjusted"].idxmin() == 0
+    assert sweep.best.verdict == "no_edge"

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quantbag.evidence.means import mean_test
+from quantbag.evidence.means import MeanTest, mean_test
 from quantbag.evidence.ranks import Sorted, correlations, means_by_quantile
+from quantbag.forecast import Prediction
+from quantbag.market import Prices
 from quantbag.market.delistings import forward_returns
+from quantbag.market.derived import derived
 from quantbag.study.readings import Reading
 from quantbag.study.run import Run
-from quantbag.timing import Floats, Ints
+from quantbag.timing import Fill, Floats, Ints
 
 HORIZONS = (1, 5, 10, 21, 63)
 QUANTILES = 5
@@ -41,12 +44,40 @@ def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
             reading = run.backtest.reading_of[model]
             if reading not in by_reading:
                 by_reading[reading] = Sorted.of(_returns(run, model, horizon))
-            returns = by_reading[reading]
-            found = correlations(forecast, Sorted(returns.values[rows], returns.order[rows]))
+            found = correlations(forecast, _on_rows(by_reading[reading], rows))
             parts[model].append(
                 _dated(run.prices.index[rows], model=model, horizon=horizon, ic=found)
             )
     return _joined((part for each in parts.values() for part in each), IC)
+
+
+def own_ic(run: Run, model: str) -> MeanTest:
+    """Test a model's IC at its own horizon, as ``ic_decay`` would. The verdict reads this."""
+    if len(run.prices.tickers) < 2:
+        return MeanTest()
+    prediction = run.backtest.predictions[model]
+    horizon = prediction.labels.horizon
+    rows, forecast = _forecast_rows(prediction)
+    returns = _sorted_returns(run.backtest.books[model].prices, run.spec.fill, horizon)
+    by_date = correlations(Sorted.of(forecast), _on_rows(returns, rows))
+    known = ~np.isnan(by_date)
+    return _test_of_ic(by_date[known], rows[known], horizon)
+
+
+@derived
+def _sorted_returns(prices: Prices, fill: Fill, horizon: int) -> Sorted:
+    return Sorted.of(forward_returns(prices, fill, horizon)[0])
+
+
+def _on_rows(panel: Sorted, rows: Ints) -> Sorted:
+    return Sorted(panel.values[rows], panel.order[rows])
+
+
+def _test_of_ic(values: Floats, rows: Ints, horizon: int) -> MeanTest:
+    """Test a mean IC. The fewer bars lie between its dates, the more their returns overlap."""
+    gaps = np.diff(rows)
+    overlap = int(np.ceil(horizon / np.median(gaps))) if len(gaps) else 1
+    return mean_test(values, overlap)
 
 
 def ic_decay(ic_by_date: pd.DataFrame, bars: pd.Index) -> pd.DataFrame:
@@ -54,9 +85,7 @@ def ic_decay(ic_by_date: pd.DataFrame, bars: pd.Index) -> pd.DataFrame:
     rows = []
     for (model, horizon), dated in ic_by_date.groupby(["model", "horizon"], sort=False):
         values = dated["ic"]
-        gaps = np.diff(bars.get_indexer(dated["time"]))
-        overlap = int(np.ceil(horizon / np.median(gaps))) if len(gaps) else 1
-        test = mean_test(values.to_numpy(), overlap)
+        test = _test_of_ic(values.to_numpy(), bars.get_indexer(dated["time"]), horizon)
         rows.append((model, horizon, test.mean, values.std(), (values > 0).mean(), test.t))
     return pd.DataFrame(rows, columns=["model", "horizon", "ic", "std", "positive", "t"])
 
@@ -121,8 +150,12 @@ def autocorrelation(run: Run) -> pd.DataFrame:
 def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
     """Each model, the rows on which it forecasts, and its forecasts on those."""
     for model, own in run.backtest.predictions.items() if len(run.prices.tickers) > 1 else ():
-        rows = np.flatnonzero(np.bincount(own.row))
-        yield model, rows, own.panel().to_numpy()[rows]
+        yield model, *_forecast_rows(own)
+
+
+def _forecast_rows(prediction: Prediction) -> tuple[Ints, Floats]:
+    rows = np.flatnonzero(np.bincount(prediction.row))
+    return rows, prediction.panel().to_numpy()[rows]
 
 
 def _returns(run: Run, model: str, horizon: int) -> Floats:

@@ -16,8 +16,8 @@ COLUMNS = {
     "max_drawdown": ("drawdown", "{:.1%}"),
     "gross_exposure": ("exposure", "{:.0%}"),
     "turnover": ("turnover", "{:,.1f}"),
-    "alpha": ("alpha", "{:+.1%}"),
-    "alpha_t": ("t", "{:.1f}"),
+    "alpha": ("alpha", "{:+z.1%}"),
+    "alpha_t": ("t", "{:z.1f}"),
     "diagnosis": ("diagnosis", "{}"),
 }
 """Each column of the summary that is printed where it has a value, with its heading and format."""
@@ -33,7 +33,11 @@ def printout(
     evidence: Evidence, summary: pd.DataFrame, survivorship: tuple[str, ...], n_days: int
 ) -> str:
     """Word a result whose books span ``n_days``."""
-    lines = [evidence.sentence, *(f"Survivorship: {sign}" for sign in survivorship)]
+    lines = [evidence.sentence]
+    remedy = evidence.remedy[evidence.best]
+    if evidence.diagnosis[evidence.best] == "unproven" and remedy not in evidence.sentence:
+        lines.append(remedy)
+    lines += [f"Survivorship: {sign}" for sign in survivorship]
     lines += ["", _table(summary.assign(diagnosis=evidence.diagnosis), n_days), ""]
     models_by_advice: dict[str, list[str]] = {}
     for model, advice in evidence.advice.items():
