@@ -31,7 +31,7 @@ docs: $(READY)
 	@echo Open build/docs/README.html
 
 bench: .venv-bench/.ready
-	for name in trees binned portfolios study update ledger loading tables market; do .venv-bench/bin/python -u benchmarks/$$name.py || exit; done
+	for name in trees processors binned research screen study market update ledger portfolios loading tables; do .venv-bench/bin/python -u benchmarks/$$name.py || exit; done
 
 .venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench

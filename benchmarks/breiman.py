@@ -2,18 +2,18 @@
 
 See docs/breiman.md.
 
-    python benchmarks/breiman.py [--repeats N] [--data FOLDER] [--scikit-learn] [--relatives]
+    python benchmarks/breiman.py [--repeats N] [--data FOLDER] [--scikit-learn] [--relatives] [--quick]
 
 The exit status is 1 if a Friedman figure is missed by over 10%, or if our out-of-bag R² finds skill
 in noise.
 """
 
-import argparse
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from command_line import SHARED, parser_of
 from sklearn import datasets, ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
@@ -214,16 +214,16 @@ def relatives(folder, repeats):
         print(pd.DataFrame(table, list(models)).round(2).to_string(), end="\n\n", flush=True)
 
 
-def overlapping_labels(n_walks):
+def overlapping_labels(n_walks, n_trees):
     """Print the R² that bagged trees claim on random walks, and what they earn later.
 
     Returns our false claims.
     """
     honest = {"resampling": "moving_block", "block_length": 200, "label_span": 20}
     models = {
-        "scikit-learn's forest": ensemble.RandomForestRegressor(100),
-        "our forest, blocks": RandomForestRegressor(100, **honest),
-        "our bagging, blocks": BaggingRegressor(n_estimators=100, **honest),
+        "scikit-learn's forest": ensemble.RandomForestRegressor(n_trees),
+        "our forest, blocks": RandomForestRegressor(n_trees, **honest),
+        "our bagging, blocks": BaggingRegressor(n_estimators=n_trees, **honest),
     }
     print(
         f"\nR² of 20-bar labels, over {n_walks} random "
@@ -249,13 +249,9 @@ def overlapping_labels(n_walks):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_of(__doc__)
     parser.add_argument("--repeats", type=int, default=100)
-    parser.add_argument(
-        "--data", type=Path, default=Path(__file__).resolve().parents[1] / "../shared/data/breiman"
-    )
+    parser.add_argument("--data", type=Path, default=SHARED / "breiman")
     parser.add_argument(
         "--scikit-learn", action="store_true", help="add its bagging, which is slow, to the tables"
     )
@@ -282,9 +278,14 @@ def main():
         regressors["scikit-learn bagged"] = ensemble.BaggingRegressor(n_estimators=100)
         classifiers["scikit-learn bagged"] = ensemble.BaggingClassifier(n_estimators=100)
     columns, run = ("pruned tree", "bagged", "bagged", "iterated"), (options.data, options.repeats)
+    if options.quick:  # Too few repeats to judge by.
+        simulated = {"Friedman 1": REGRESSION["Friedman 1"]}
+        compare("Test MSE", simulated, columns, regressors, options.data, 2)
+        overlapping_labels(2, 3)
+        return None
     missed = compare("Test MSE", REGRESSION, columns, regressors, *run)
     missed += compare("Test error in %", CLASSIFICATION, columns[:2], classifiers, *run)
-    missed += overlapping_labels(max(options.repeats // 10, 2))
+    missed += overlapping_labels(max(options.repeats // 10, 2), 100)
     if missed:
         raise SystemExit(f"Missed: {'; '.join(missed)}")
     return None

@@ -2,7 +2,7 @@
 
 It needs the dev extra and Linux.
 
-``python benchmarks/fuzz.py [CASES [SEED [READER...]]]``
+``python benchmarks/fuzz.py [CASES [SEED [READER...]] | --quick]``
 """
 
 import sys
@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.fuzz import main
 
 CASES = 2000
+QUICK_CASES = 2
 
 if __name__ == "__main__":
-    main(*sys.argv[1:] or [CASES])
+    main(*([QUICK_CASES] if "--quick" in sys.argv else sys.argv[1:] or [CASES]))

@@ -2,23 +2,16 @@
 
 CPU time, best of five.
 
-    python benchmarks/ledger.py [FOLDER]
-
-With the folder of another checkout, such as one of release 0.1.0, it times only `simulate` there
-and here, in turns.
+    python benchmarks/ledger.py [--quick]
 """
 
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from command_line import parser_of
 
-import quantbag as qb
 from quantbag.market import Prices
 from quantbag.portfolio import Costs, Positions, performance, simulate, target_weights
 
@@ -117,45 +110,15 @@ def stages(n_bars: int, n_tickers: int, freq: str) -> None:
     print(f"{n_tickers} x {n_bars:,} bars: {', '.join(figures)}")
 
 
-def serve() -> None:
-    """Answer each line with one timing of whichever quantbag was imported: default costs, and exits
-    if it has them.
-    """
-    prices, weights = random_panel(5_000, 500, "B")
-    options = {"exits": EXITS} if "Exits" in dir(qb) else {}
-    for _ in sys.stdin:
-        start = time.process_time()
-        _ = simulate(prices, weights, **options).equity
-        print(1000 * (time.process_time() - start), flush=True)
-
-
-def beside_a_checkout(folder: str) -> None:
-    def start(root: str | Path) -> subprocess.Popen[str]:
-        command, env = [sys.executable, __file__, "--serve"], os.environ | {"PYTHONPATH": str(root)}
-        return subprocess.Popen(
-            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-
-    def ask(server: subprocess.Popen[str]) -> float:
-        assert server.stdin and server.stdout
-        print(file=server.stdin, flush=True)
-        return float(server.stdout.readline())
-
-    with start(folder) as theirs, start(Path(__file__).parents[1]) as ours:
-        there, here = np.min([[ask(theirs), ask(ours)] for _ in range(10)], axis=0)
-    print(
-        f"500 x 5,000 bars: {there:.0f} ms there, {here:.0f} ms here with exits, "
-        f"{here / there:.2f}x the time"
-    )
+def main() -> None:
+    quick = parser_of(__doc__).parse_args().quick
+    n_days = 100 if quick else 5_000
+    n_tickers = 3 if quick else 500
+    for width in (1, 26, n_tickers):
+        beside_the_loop(n_days, width)
+    stages(n_days, n_tickers, "B")
+    stages(1_000 if quick else 1_000_000, 1, "min")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--serve"]:
-        serve()
-    elif sys.argv[1:]:
-        beside_a_checkout(sys.argv[1])
-    else:
-        for tickers in (1, 26, 500):
-            beside_the_loop(5_000, tickers)
-        stages(5_000, 500, "B")
-        stages(1_000_000, 1, "min")
+    main()

@@ -1,15 +1,12 @@
-"""How long ``load_prices`` takes, with all its checks, against ``pandas.read_csv`` on the same
-files.
+"""How long ``load_prices`` takes, with all its checks, against ``pandas.read_csv``.
 
-    python benchmarks/loading.py market [N_FILES]     a folder of 2,000 daily files, against
-    read_csv with no options python benchmarks/loading.py minutes              a million minute
-    bars, against read_csv with date parsing
+python benchmarks/loading.py [market] [minutes] [--quick]
 
-With no argument it does both. The two readers run in this process, in turn, and the best CPU time
-counts.
+``market`` is a folder of 2,000 daily files, against read_csv with no options. ``minutes`` is a
+million minute bars, against read_csv with date parsing. The two readers take turns, and the best
+CPU time counts.
 """
 
-import sys
 import tempfile
 import time
 from functools import partial
@@ -17,24 +14,25 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from command_line import parser_of
 
 import quantbag as qb
 
-N_BARS, N_DAYS = 1_000_000, 3000
+N_DAYS = 3000
 
 
-def minute_bars() -> pd.DataFrame:
+def minute_bars(n_bars: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
-    open_, close = (100 * np.exp(np.cumsum(rng.normal(0, 2e-4, 2 * N_BARS)))).reshape(-1, 2).T
+    open_, close = (100 * np.exp(np.cumsum(rng.normal(0, 2e-4, 2 * n_bars)))).reshape(-1, 2).T
     columns = {
         "Open": open_,
         "High": np.maximum(open_, close) + 0.01,
         "Low": np.minimum(open_, close) - 0.01,
         "Close": close,
-        "Volume": rng.integers(100, 50_000, N_BARS),
+        "Volume": rng.integers(100, 50_000, n_bars),
     }
     return pd.DataFrame(
-        columns, pd.date_range("2020-01-01", periods=N_BARS, freq="min", name="Date")
+        columns, pd.date_range("2020-01-01", periods=n_bars, freq="min", name="Date")
     ).round(4)
 
 
@@ -71,7 +69,8 @@ def compare(name: str, jobs, length: int, repeats: int) -> None:
     )
 
 
-def market(n_files: int = 2000) -> None:
+def market(quick: bool) -> None:
+    n_files = 2 if quick else 2000
     texts = [daily_bars(seed).to_csv() for seed in range(min(n_files, 50))]
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder) / f"T{n:04}.csv" for n in range(n_files)]
@@ -84,8 +83,9 @@ def market(n_files: int = 2000) -> None:
         compare(f"{n_files:,} files of {N_DAYS:,} bars", jobs, n_files, repeats=2)
 
 
-def minutes() -> None:
-    bars = minute_bars()
+def minutes(quick: bool) -> None:
+    n_bars = 500 if quick else 1_000_000
+    bars = minute_bars(n_bars)
     iso = bars.index.astype(str)
     month_first = iso.str.replace(r"(\d+)-(\d+)-(\d+)", r"\2/\3/\1", regex=True)
     files = {
@@ -102,10 +102,12 @@ def minutes() -> None:
                 partial(qb.load_prices, path),
                 partial(pd.read_csv, path, index_col=0, parse_dates=True, **form),
             )
-            compare(name, jobs, N_BARS, repeats=3)
+            compare(name, jobs, n_bars, repeats=3)
 
+
+PARTS = {"market": market, "minutes": minutes}
 
 if __name__ == "__main__":
-    for part in [market, minutes]:
-        if sys.argv[1:2] in ([], [part.__name__]):
-            part(*map(int, sys.argv[2:]))
+    options = parser_of(__doc__, PARTS).parse_args()
+    for part in options.parts:
+        PARTS[part](options.quick)

@@ -1,15 +1,17 @@
 """The optimiser beside the same problem on a whole covariance matrix, and the IC beside pandas.
 
 CPU time.
+
+python benchmarks/portfolios.py [--quick]
 """
 
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
+from command_line import is_installed, parser_of
 from sklearn.covariance import LedoitWolf
 from threadpoolctl import threadpool_limits
 
@@ -48,6 +50,8 @@ def market(n_bars: int, n_tickers: int) -> tuple[Prices, pd.DataFrame]:
 
 def whole_matrix(prices: Prices, forecast: pd.DataFrame) -> None:
     """One decision from cash, as it is usually written."""
+    import cvxpy as cp
+
     returns = prices.close.pct_change().tail(252).to_numpy()
     groups, weights = (
         np.arange(GROUPS)[:, None] == prices.groups.to_numpy()[-1],
@@ -109,9 +113,15 @@ def ic(n_bars: int, n_tickers: int) -> None:
     )
 
 
+def main() -> None:
+    shrink = 15 if parser_of(__doc__).parse_args().quick else 1
+    if is_installed("cvxpy"):
+        optimiser(500 // shrink, compare=True)
+        optimiser(3000 // shrink, compare=False)
+    limits(5000 // shrink, 500 // shrink)
+    ic(5000 // shrink, 3000 // shrink)
+
+
 if __name__ == "__main__":
     with threadpool_limits(1):
-        optimiser(500, compare=True)
-        optimiser(3000, compare=False)
-        limits(5000, 500)
-        ic(5000, 3000)
+        main()

@@ -1,29 +1,38 @@
 """What the cap on each tree's sample costs in error, on real prices: the default forest, with and
 without it.
 
-python benchmarks/sample_cap.py [PRICES]
+python benchmarks/sample_cap.py [PRICES] [--quick]
 """
 
-import sys
 from pathlib import Path
+
+from command_line import SHARED, parser_of
 
 import quantbag as qb
 
-WIDE = Path(__file__).resolve().parents[2] / "shared" / "data" / "wide" / "us_stocks_a.parquet"
+WIDE = SHARED / "wide" / "us_stocks_a.parquet"
+FEW = {"tickers": ["AAPL", "ADBE", "AMGN"], "start": "2016-01-01", "end": "2020-06-30"}
 
 
 def main() -> None:
+    parser = parser_of(__doc__)
+    parser.add_argument("prices", type=Path, nargs="?", default=WIDE)
+    options = parser.parse_args()
+    if not options.prices.exists():
+        print(f"Skipped, as {options.prices} is absent.")
+        return
+    prices = qb.load_prices(options.prices, **(FEW if options.quick else {}))
     study = qb.Study(
         models={"capped": "forest", "every row": {"kind": "forest", "max_samples": 1.0}},
         features=["alpha158"],
         lags=0,
         target="rank",
         pooled=True,
-        n_estimators=100,
+        n_estimators=2 if options.quick else 100,
         holdout="2020-01-01",
         folds=0,
     )
-    result = study.run(qb.load_prices(sys.argv[1] if sys.argv[1:] else WIDE), workspace=None)
+    result = study.run(prices, workspace=None)
     print(result.prices, f"{result.prices.close.loc[:'2019'].count().sum():,} bars to train on")
     print(
         result.summary.loc[result.models, ["mse", "r2_oos", "rank_ic"]].to_string(

@@ -1,6 +1,9 @@
 """Whole studies, timed side by side: against scikit-learn, over cores and tickers, and for memory.
 
-python benchmarks/study.py [PART]...    Parts that need ../shared/data are skipped without it.
+python benchmarks/study.py [PART...] [--quick]
+
+The parts are scikit_learn, classic, cores, tickers, universe, minutes and interrupt. Those that
+need ../shared/data are skipped without it.
 """
 
 import signal
@@ -12,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from command_line import SHARED, parser_of
 from joblib import Parallel, delayed
 from sklearn import ensemble
 from sklearn.tree import DecisionTreeRegressor
@@ -19,7 +23,7 @@ from sklearn.tree import DecisionTreeRegressor
 import quantbag as qb
 
 ROOT = Path(__file__).resolve().parents[1]
-SHARED = ROOT.parent / "shared" / "data"
+TINY = {"n_estimators": 2, "curve_estimators": 2, "folds": 0}
 PEAK = "import resource, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
 PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 
@@ -37,7 +41,15 @@ def run_seconds(study, prices, repeats=3):
     return seconds(lambda: study.run(prices, workspace=None).summary, repeats)
 
 
-def scikit_learn():
+def default_study(quick, **settings):
+    return qb.Study(**settings, **(TINY if quick else {}))
+
+
+def sample(quick):
+    return qb.sample_prices().head(800) if quick else qb.sample_prices()
+
+
+def scikit_learn(quick):
     """The default study on the NASDAQ sample, on all cores."""
     twins = {
         "bagging": {"kind": ensemble.RandomForestRegressor, "min_samples_leaf": 0.1},
@@ -48,15 +60,16 @@ def scikit_learn():
         },
         "adaboost": {"kind": ensemble.AdaBoostRegressor, "learning_rate": 0.01},
     }
-    prices = qb.sample_prices()
-    ours, theirs = run_seconds(qb.Study(), prices), run_seconds(qb.Study(models=twins), prices, 1)
+    prices = sample(quick)
+    ours = run_seconds(default_study(quick), prices, 1 if quick else 3)
+    theirs = run_seconds(default_study(quick, models=twins), prices, 1)
     print(
         f"default study: {ours:.1f} s; with scikit-learn's estimators {theirs:.0f} s: "
         f"{theirs / ours:.0f}x"
     )
 
 
-def classic():
+def classic(quick):
     """Our whole study against scikit-learn's fit and predict at each size, timed at three sizes and
     scaled by trees.
     """
@@ -65,10 +78,10 @@ def classic():
     returns = prices.close["AMZN"].pct_change()
     rows = pd.concat([returns.shift(lag) for lag in (-1, 0, 1, 2)], axis=1).dropna()
     train, test = rows.loc[:"2012"].to_numpy(), rows.loc["2013":].to_numpy()
-    sample = (10, 100, 300)
+    sizes = (2,) if quick else (10, 100, 300)
     models = [
         model
-        for size in sample
+        for size in sizes
         for model in (
             ensemble.BaggingRegressor(n_estimators=size),
             ensemble.RandomForestRegressor(size, max_features=1),
@@ -80,31 +93,29 @@ def classic():
     theirs = seconds(
         lambda: [model.fit(train[:, 1:], train[:, 0]).predict(test[:, 1:]) for model in models]
     )
-    theirs *= sum(range(10, 1001, 10)) / sum(sample)
-    ours = run_seconds(study, prices)
+    theirs *= sum(range(10, 1001, 10)) / sum(sizes)
+    ours = run_seconds(study.replace(**TINY), prices, 1) if quick else run_seconds(study, prices)
     print(
         f"classic experiment, one core: {ours:.1f} s; refitting at every size {theirs:.0f} s: "
         f"{theirs / ours:.0f}x"
     )
 
 
-def cores():
+def cores(quick):
     """Medians of 15 rounds.
 
     Two separate one-core runs at once show what the machine itself can give.
     """
-    prices = qb.sample_prices()
-    with Parallel(2) as parallel:
-        rounds = [
-            [
-                *(run_seconds(qb.Study(jobs=jobs), prices, 1) for jobs in (1, 2)),
-                np.mean(
-                    parallel(delayed(run_seconds)(qb.Study(jobs=1), prices, 1) for _ in range(2))
-                ),
-            ]
-            for _ in range(16)
-        ]
-    one, two, apart = np.transpose(rounds[1:])
+    prices = sample(quick)
+    alone = default_study(quick, jobs=1)
+    shared = default_study(quick, jobs=2)
+    rounds = []
+    with Parallel(1 if quick else 2) as parallel:
+        for _ in range(1 if quick else 16):
+            times = [run_seconds(study, prices, 1) for study in (alone, shared)]
+            at_once = parallel(delayed(run_seconds)(alone, prices, 1) for _ in range(2))
+            rounds.append([*times, np.mean(at_once)])
+    one, two, apart = np.transpose(rounds[-15:])
     print(
         f"default study: one core {np.median(one):.2f} s, two {np.median(two):.2f} s: "
         f"{np.median(one / two):.2f}x"
@@ -115,15 +126,19 @@ def cores():
     )
 
 
-def tickers():
+def tickers(quick):
     """Ten stocks that all have the whole span, against the mean of each alone."""
     names = ["AAPL", "ADBE", "AIG", "AMD", "AMGN", "BA", "BAC", "BBY", "C", "CAT"]
+    if quick:
+        del names[2:]
+    study = default_study(quick)
     prices = qb.load_prices(
-        [SHARED / "universe" / "stocks" / f"{name}.csv" for name in names], start="2003-01-01"
+        [SHARED / "universe" / "stocks" / f"{name}.csv" for name in names],
+        start="2020-01-01" if quick else "2003-01-01",
     )
-    one = np.mean([run_seconds(qb.Study(), prices.select([name]), 1) for name in names])
-    ten = run_seconds(qb.Study(), prices, 1)
-    print(f"one ticker {one:.1f} s, ten {ten:.1f} s: {ten / one:.1f}x")
+    one = np.mean([run_seconds(study, prices.select([name]), 1) for name in names])
+    ten = run_seconds(study, prices, 1)
+    print(f"one ticker {one:.1f} s, {len(names)} in {ten:.1f} s: {ten / one:.1f}x")
 
 
 def command(name, folder, *arguments):
@@ -147,40 +162,38 @@ def command(name, folder, *arguments):
     )
 
 
-def universe():
+def universe(quick):
+    if quick:
+        print("universe: skipped, as minutes runs the same command")
+        return
     with tempfile.TemporaryDirectory() as folder:
-        command(
-            "37 tickers from 1998",
-            folder,
-            "run",
-            "--prices",
-            SHARED / "universe",
-            "--start",
-            "1998-01-01",
-        )
+        prices = ("--prices", SHARED / "universe", "--start", "1998-01-01")
+        command("37 tickers from 1998", folder, "run", *prices)
 
 
-def minutes():
-    close = 100 * np.exp(np.random.default_rng(0).normal(0, 3e-4, 1_000_001).cumsum())
-    times = pd.date_range("2020-01-01", periods=1_000_000, freq="min", name="time")
+def minutes(quick):
+    n_bars = 2000 if quick else 1_000_000
+    close = 100 * np.exp(np.random.default_rng(0).normal(0, 3e-4, n_bars + 1).cumsum())
+    times = pd.date_range("2020-01-01", periods=n_bars, freq="min", name="time")
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame({"open": close[:-1], "close": close[1:]}, times).to_csv(
             Path(folder, "minutes.csv")
         )
-        settings = (
-            'prices = "minutes.csv"\nmin_train = 50_000\nwindow = 50_000\nrefit_every = 20_000\n'
-        )
-        Path(folder, "study.toml").write_text(settings)
-        command("a million minute bars", folder, "run")
+        window = n_bars // 20
+        settings = {"min_train": window, "window": window, "refit_every": n_bars // 50}
+        if quick:
+            settings |= TINY | {"refit_every": n_bars}
+        lines = [f"{name} = {value}" for name, value in settings.items()]
+        Path(folder, "study.toml").write_text("\n".join(['prices = "minutes.csv"', *lines]))
+        command(f"{n_bars:,} minute bars", folder, "run")
 
 
-def interrupt():
+def interrupt(quick):
     """From Ctrl-C to the exit of a run, at several moments."""
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job ignores it, and so would its children
+    # A background job ignores it, and so would its children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     waits = []
-    for pause in (1, 3, 5, 8, 12):
+    for pause in (1,) if quick else (1, 3, 5, 8, 12):
         with tempfile.TemporaryDirectory() as folder:
             words = [
                 sys.executable,
@@ -199,14 +212,15 @@ def interrupt():
     print(f"Ctrl-C: {min(waits):.2f} to {max(waits):.2f} s")
 
 
+EVERY = (scikit_learn, classic, cores, tickers, universe, minutes, interrupt)
+PARTS = {part.__name__: part for part in EVERY}
+ON_SHARED_DATA = (classic, tickers, universe, interrupt)
+
 if __name__ == "__main__":
-    every = (scikit_learn, classic, cores, tickers, universe, minutes, interrupt)
-    parts = {part.__name__: part for part in every}
-    qb.Study(n_estimators=2, curve_estimators=2).run(
-        qb.sample_prices().head(900), workspace=None
-    )  # compile
-    for name in sys.argv[1:] or parts:
-        if name in ("classic", "tickers", "universe", "interrupt") and not SHARED.is_dir():
+    options = parser_of(__doc__, PARTS).parse_args()
+    qb.Study(**TINY).run(sample(quick=True), workspace=None)  # Compiles.
+    for name in options.parts:
+        if PARTS[name] in ON_SHARED_DATA and not SHARED.is_dir():
             print(f"{name}: skipped, as ../shared/data is absent")
         else:
-            parts[name]()
+            PARTS[name](options.quick)

@@ -9,20 +9,24 @@ import time
 
 import numpy as np
 import pandas as pd
+from command_line import parser_of
 
 import quantbag as qb
 from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.prices import FIELDS
 
-N_ROWS, N_COLUMNS = 2_000_000, 50
+N_ROWS = 2_000_000
+N_COLUMNS = 50
 
 
-def made_up(n_tickers: int, n_bars: int, empty: float) -> tuple[qb.Prices, pd.DataFrame]:
+def made_up(
+    n_tickers: int, n_bars: int, n_rows: int, empty: float
+) -> tuple[qb.Prices, pd.DataFrame]:
     rng = np.random.default_rng(0)
     days = pd.bdate_range("2005-01-03", periods=n_bars, name="time", unit="us")
     close = pd.DataFrame(1.0, days, pd.Index([f"T{n}" for n in range(n_tickers)], name="ticker"))
-    cells = np.sort(rng.choice(close.size, N_ROWS, replace=False))
-    values = rng.random((N_COLUMNS, N_ROWS))
+    cells = np.sort(rng.choice(close.size, n_rows, replace=False))
+    values = rng.random((N_COLUMNS, n_rows))
     values[values < empty] = np.nan
     table = pd.DataFrame(values.T, copy=False).add_prefix("x")
     table["ticker"], table["reported"] = close.columns[cells % n_tickers], days[cells // n_tickers]
@@ -47,9 +51,11 @@ def theirs(bars: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
 
 
 def main() -> None:
+    shrink = 200 if parser_of(__doc__).parse_args().quick else 1
     print("tickers   bars  empty cells  quantbag  merge_asof  ratio")
     for n_tickers, n_bars, empty in ((2000, 1000, 0), (2000, 1000, 0.05), (1000, 4000, 0.05)):
-        prices, table = made_up(n_tickers, n_bars, empty)
+        n_tickers //= shrink
+        prices, table = made_up(n_tickers, n_bars, N_ROWS // shrink, empty)
         bars = prices.close.stack().index.to_frame(index=False)
         seconds, values = {ours: [], theirs: []}, {}
         for join, given in [(ours, prices), (theirs, bars)] * 2:

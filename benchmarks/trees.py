@@ -1,6 +1,6 @@
 """The tree core beside scikit-learn, LightGBM and scikit-learn-intelex, on one core.
 
-    python benchmarks/trees.py [forests] [family] [study] [large] [floor]
+    python benchmarks/trees.py [forests] [family] [study] [large] [floor] [--quick]
 
 A time is the CPU time of a whole fit, sorting or binning included, over its number of trees.
 Contestants take turns, and each keeps its best of three. Every contestant in a row grows the same
@@ -9,13 +9,12 @@ mean, or the share misclassified. A peer that is not installed (benchmarks/requi
 out. LightGBM and intelex cut only at the edges of about 256 bins.
 """
 
-import importlib.util
-import sys
 import time
 from functools import partial
 
 import numba
 import numpy as np
+from command_line import is_installed, parser_of
 from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -43,11 +42,12 @@ def nasdaq(n_rows, n_lags):
     return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
 
 
-def simulated():
+def simulated(quick):
+    n_rows = 4000 if quick else 200_000
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(250_000, 30))
+    X = rng.normal(size=(n_rows * 5 // 4, 30))
     y = 0.1 * X[:, 0] * (X[:, 1] > 0) + 0.1 * np.sin(X[:, 2]) + rng.normal(size=len(X))
-    return X[:200_000], y[:200_000], X[200_000:], y[200_000:]
+    return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
 
 
 def best_seconds(jobs, rounds=ROUNDS):
@@ -66,7 +66,7 @@ def forests(n_trees, shape, data):
         "quantbag": qe.RandomForestRegressor(n_trees, **shape),
         "scikit-learn": ensemble.RandomForestRegressor(n_trees, **shape),
     }
-    if importlib.util.find_spec("lightgbm"):
+    if is_installed("lightgbm"):
         from lightgbm import LGBMRegressor
 
         leaf = shape.get("min_samples_leaf", 1)
@@ -81,19 +81,25 @@ def forests(n_trees, shape, data):
             n_jobs=1,
             verbose=-1,
         )
-    if importlib.util.find_spec("sklearnex"):
+    if is_installed("sklearnex"):
         from sklearnex.ensemble import RandomForestRegressor
 
         models["intelex"] = RandomForestRegressor(n_trees, n_jobs=1, **shape)
     return models
 
 
-def race(title, models, data, rounds=ROUNDS):
+def race(title, models, data, quick, rounds=ROUNDS):
     """Print a row; return each peer's time over ours."""
     X, y, later_x, later_y = data
-    clone(models["quantbag"]).set_params(n_estimators=2).fit(
-        X, y
-    )  # compile, or load the compiled code
+    if quick:
+        X = X[:200]
+        y = y[:200]
+        later_x = later_x[:50]
+        later_y = later_y[:50]
+        rounds = 1
+        for model in models.values():
+            model.set_params(n_estimators=2)
+    clone(models["quantbag"]).set_params(n_estimators=2).fit(X, y)  # Compiles.
     jobs = {
         name: partial(model.set_params(random_state=0).fit, X, y) for name, model in models.items()
     }
@@ -127,15 +133,15 @@ def twins(name, n_trees, **options):
     return {"quantbag": getattr(qe, name)(n_trees, **options), "scikit-learn": theirs}
 
 
-def run_forests():
+def run_forests(quick):
     print("3,500 NASDAQ rows x 10 lags: ms a tree (test error), and how many times ours")
     data = nasdaq(3500, 10)
     rows = [
-        race(title, forests(100 if "min_samples_leaf" in shape else 30, shape, data), data)
+        race(title, forests(100 if "min_samples_leaf" in shape else 30, shape, data), data, quick)
         for title, shape in SHAPES.items()
     ]
     rows.append(
-        race("AdaBoost, depth 3", twins("AdaBoostRegressor", 100, learning_rate=0.01), data)
+        race("AdaBoost, depth 3", twins("AdaBoostRegressor", 100, learning_rate=0.01), data, quick)
     )
     ratios = [row["scikit-learn"] for row in rows]
     print(
@@ -144,18 +150,28 @@ def run_forests():
     )
 
 
-def run_family():
+def run_family(quick):
     print("The other estimators, on the same rows")
     data = X, y, later_x, later_y = nasdaq(3500, 10)
     for edges in ([0], [-0.005, 0.005]):
         labelled = X, np.digitize(y, edges), later_x, np.digitize(later_y, edges)
         for name, n_trees in (("BaggedTrees", 20), ("RandomForest", 40), ("AdaBoost", 100)):
-            race(f"{name}, {len(edges) + 1} classes", twins(f"{name}Classifier", n_trees), labelled)
+            race(
+                f"{name}, {len(edges) + 1} classes",
+                twins(f"{name}Classifier", n_trees),
+                labelled,
+                quick,
+            )
     for loss in ("squared_error", "absolute_error", "huber"):
-        race(f"gradient boosting, {loss}", twins("GradientBoostingRegressor", 50, loss=loss), data)
+        race(
+            f"gradient boosting, {loss}",
+            twins("GradientBoostingRegressor", 50, loss=loss),
+            data,
+            quick,
+        )
 
 
-def run_study():
+def run_study(quick):
     print("A default study's fits: 300 trees on 5 lags")
     for n_rows in (750, 4500):
         data = nasdaq(n_rows, 5)
@@ -163,26 +179,34 @@ def run_study():
             f"bagging, {n_rows} rows",
             twins("BaggedTreesRegressor", 300, min_samples_leaf=0.1),
             data,
+            quick,
         )
         race(
             f"forest, {n_rows} rows",
             twins("RandomForestRegressor", 300, min_samples_leaf=0.1, max_features=1 / 3),
             data,
+            quick,
         )
-        race(f"AdaBoost, {n_rows} rows", twins("AdaBoostRegressor", 300, learning_rate=0.01), data)
+        race(
+            f"AdaBoost, {n_rows} rows",
+            twins("AdaBoostRegressor", 300, learning_rate=0.01),
+            data,
+            quick,
+        )
     print(
         "The classic experiment: 1,000 trees on 1,760 rows x 3 lags, and train and test curves "
         "at 100 sizes"
     )
     X, y, later_x, _ = nasdaq(1760, 3)
     rows = np.vstack([X, later_x[:750]])
+    n_trees = 10 if quick else 1000
     for model in (
-        qe.BaggedTreesRegressor(1000, random_state=0),
-        qe.AdaBoostRegressor(1000, learning_rate=0.01, random_state=0),
+        qe.BaggedTreesRegressor(n_trees, random_state=0),
+        qe.AdaBoostRegressor(n_trees, learning_rate=0.01, random_state=0),
     ):
         jobs = {
             "fit": partial(model.fit, X, y),
-            "curves": partial(model.staged_curve, rows, range(10, 1001, 10)),
+            "curves": partial(model.staged_curve, rows, range(10, n_trees + 1, 10)),
         }
         print(
             f"  {type(model).__name__:34}",
@@ -190,14 +214,14 @@ def run_study():
         )
 
 
-def run_large():
+def run_large(quick):
     print("200,000 simulated rows x 30 features, leaf 1,000, 10 features a split")
-    data = simulated()
-    race("a fit of 4 trees, once", forests(4, LARGE, data), data, rounds=1)
-    quick = {
+    data = simulated(quick)
+    race("a fit of 4 trees, once", forests(4, LARGE, data), data, quick, rounds=1)
+    fast = {
         name: model for name, model in forests(100, LARGE, data).items() if name != "scikit-learn"
     }
-    race("a fit of 100 trees, once", quick, data, rounds=1)
+    race("a fit of 100 trees, once", fast, data, quick, rounds=1)
 
 
 @numba.njit
@@ -215,7 +239,7 @@ def bare_pass(order, pairs, copy, repeats):
     return total
 
 
-def run_floor():
+def run_floor(quick):
     print(
         "Beside a bare pass: ns for each entry of a sorted column in a node that is split, all "
         "features scanned"
@@ -224,9 +248,10 @@ def run_floor():
     for title, (X, y, *_), n_trees, leaf in (
         ("unpruned", small, 30, 1),
         ("leaf 50", small, 200, 50),
-        ("200,000 x 30, leaf 1,000", simulated(), 10, 1000),
+        ("200,000 x 30, leaf 1,000", simulated(quick), 10, 1000),
     ):
-        model = qe.RandomForestRegressor(n_trees, min_samples_leaf=leaf, random_state=0).fit(X, y)
+        model = qe.RandomForestRegressor(2 if quick else n_trees, min_samples_leaf=leaf)
+        model.set_params(random_state=0).fit(X, y)
         drawn = np.flatnonzero(np.random.default_rng(0).random(len(y)) < 0.632)
         order, pairs = (
             np.ascontiguousarray(drawn[X[drawn].argsort(axis=0)].T, np.int32),
@@ -257,8 +282,7 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"Unknown part {sorted(unknown)}; choose from {list(PARTS)}.")
+    options = parser_of(__doc__, PARTS).parse_args()
     with threadpool_limits(1):
-        for part in sys.argv[1:] or PARTS:
-            PARTS[part]()
+        for part in options.parts:
+            PARTS[part](options.quick)
