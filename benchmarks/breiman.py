@@ -1,8 +1,8 @@
 """Breiman's bagging tables, ours beside his, and the out-of-bag score on overlapping labels.
 
-See docs/breiman.md.
+See docs/estimators.md.
 
-    python benchmarks/breiman.py [--repeats N] [--data FOLDER] [--scikit-learn] [--relatives] [--quick]
+python benchmarks/breiman.py [--repeats N] [--data FOLDER] [--scikit-learn] [--relatives] [--quick]
 
 The exit status is 1 if a Friedman figure is missed by over 10%, or if our out-of-bag R² finds skill
 in noise.
@@ -281,7 +281,7 @@ def main():
     if options.quick:  # Too few repeats to judge by.
         simulated = {"Friedman 1": REGRESSION["Friedman 1"]}
         compare("Test MSE", simulated, columns, regressors, options.data, 2)
-        overlapping_labels(2, 3)
+        overlapping_labels(2, 20)
         return None
     missed = compare("Test MSE", REGRESSION, columns, regressors, *run)
     missed += compare("Test error in %", CLASSIFICATION, columns[:2], classifiers, *run)

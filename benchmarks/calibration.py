@@ -306,7 +306,7 @@ def screen(repeat, count):
 
 
 def planted(repeat, count):
-    found = pd.DataFrame(repeat(planted_edge_at, range(count // 2)))
+    found = pd.DataFrame(repeat(planted_edge_at, range(max(count // 2, 1))))
     for look, hits in found.items():
         show(f"planted signal found at look {look}", hits)
 
@@ -338,8 +338,11 @@ def main(arguments):
     everything = (tries, seal, screen, planted, forward, pipeline, intervals)
     parts = {part.__name__: part for part in everything}
     is_quick = "--quick" in arguments
-    count = next((int(word) for word in arguments if word.isdigit()), 2 if is_quick else 200)
+    count = next((int(word) for word in arguments if word.isdigit()), 1 if is_quick else 200)
     names = [word for word in arguments if not word.isdigit() and word != "--quick"]
+    if is_quick:
+        STUDY.update(n_estimators=2, refit_every=BARS)
+        SWEEP.update(lags=[1], horizon=[1])
     with Parallel(1 if is_quick else -1) as parallel:
         for name in names or parts:
             parts[name](lambda function, seeds: parallel(map(delayed(function), seeds)), count)

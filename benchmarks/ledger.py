@@ -59,6 +59,9 @@ def numpy_loop(prices: Prices, weights: pd.DataFrame) -> np.ndarray:
         target = np.where(
             np.isnan(wanted[t - 1]), shares, wanted[t - 1] * equity[t - 1] / close[t - 1]
         )
+        change = np.abs(target - shares)
+        is_dust = (change * close[t - 1] < 1) & (change < 1e-3 * np.abs(shares))
+        target = np.where(is_dust, shares, target)
         traded = (target - shares) * open_[t]
         cash -= traded.sum() + 5e-4 * np.abs(traded).sum()
         shares = target

@@ -6,7 +6,6 @@ vectorbt gives no verdict, and trades the same signals with a commission alone. 
 times are printed. The wide panel is that of ../shared/data, or else a simulated one.
 """
 
-import argparse
 import itertools
 import os
 import resource
@@ -14,16 +13,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from command_line import SHARED, is_installed, parser_of
 from threadpoolctl import threadpool_limits
 
 import quantbag as qb
 
-WIDE = Path(__file__).resolve().parents[2] / "shared/data/wide/us_stocks_a.parquet"
+WIDE = SHARED / "wide/us_stocks_a.parquet"
 MONTHLY_QUINTILES = {"rule": "quantile", "rebalance_every": "month"}
 FEE = 5e-4
 
@@ -39,11 +38,11 @@ def seconds(job, rounds):
 
 
 def race(name, ours, theirs, quick):
-    """Print both times. A first round, which may compile, is not counted."""
+    """Print both times, as the best of three rounds, since the first may compile."""
     rounds = 1 if quick else 3
     our_time = seconds(ours, rounds)
     line = f"{name}: {our_time:.2f} s"
-    if theirs and find_spec("vectorbt") and not quick:
+    if theirs and not quick and is_installed("vectorbt"):
         their_time = seconds(theirs, rounds)
         line += f"; vectorbt {their_time:.2f} s; {our_time / their_time:.2f} of its time"
     print(line, flush=True)
@@ -209,10 +208,7 @@ def commands(quick):
 PARTS = {part.__name__: part for part in (rule, sweep, book, commands)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", metavar="PART")
-    parser.add_argument("--quick", action="store_true")
-    options = parser.parse_args()
+    options = parser_of(__doc__, PARTS).parse_args()
     with threadpool_limits(1):
-        for part in options.parts or PARTS:
+        for part in options.parts:
             PARTS[part](options.quick)

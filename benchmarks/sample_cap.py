@@ -7,21 +7,24 @@ python benchmarks/sample_cap.py [PRICES] [--quick]
 from pathlib import Path
 
 from command_line import SHARED, parser_of
+from market import market
 
 import quantbag as qb
 
 WIDE = SHARED / "wide" / "us_stocks_a.parquet"
-FEW = {"tickers": ["AAPL", "ADBE", "AMGN"], "start": "2016-01-01", "end": "2020-06-30"}
 
 
 def main() -> None:
     parser = parser_of(__doc__)
     parser.add_argument("prices", type=Path, nargs="?", default=WIDE)
     options = parser.parse_args()
-    if not options.prices.exists():
+    if options.quick:
+        prices = market(n_tickers=2, n_bars=2300).head(1100)
+    elif options.prices.exists():
+        prices = qb.load_prices(options.prices)
+    else:
         print(f"Skipped, as {options.prices} is absent.")
         return
-    prices = qb.load_prices(options.prices, **(FEW if options.quick else {}))
     study = qb.Study(
         models={"capped": "forest", "every row": {"kind": "forest", "max_samples": 1.0}},
         features=["alpha158"],

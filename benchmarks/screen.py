@@ -15,7 +15,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from alphalens import performance, utils
+from command_line import is_installed
 
 import quantbag as qb
 
@@ -43,6 +43,8 @@ def made_up_prices(n_bars, n_tickers):
 
 def with_alphalens(factor, closes, horizons):
     """The IC by date, the returns by quantile, and the outer quantiles' turnover."""
+    from alphalens import performance, utils
+
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
         data = utils.get_clean_factor_and_forward_returns(
@@ -87,14 +89,16 @@ def main(arguments):
         started = time.process_time()
         screen = qb.screen(prices, horizons=HORIZONS, workspace=workspace)
         ours = time.process_time() - started
+    print(f"{len(screen.sources)} features at {len(HORIZONS)} horizons on {prices!r}")
+    print(f"quantbag, with the features' own computing: {ours:.1f} s")
+    if not is_installed("alphalens"):
+        return
     windows = WINDOWS[:1] if is_quick else WINDOWS
     factors = [past_return(prices, window) for window in windows]
     started = time.process_time()
     for factor in factors:
         with_alphalens(factor, prices.close, HORIZONS)
     theirs = (time.process_time() - started) / len(windows) * len(screen.sources)
-    print(f"{len(screen.sources)} features at {len(HORIZONS)} horizons on {prices!r}")
-    print(f"quantbag, with the features' own computing: {ours:.1f} s")
     print(
         f"alphalens, scaled from {len(windows)}: {theirs:.0f} s, {theirs / ours:.0f} times as long"
     )

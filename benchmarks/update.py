@@ -1,7 +1,8 @@
-"""An update with one new bar and no refit due, beside the first run: whole commands, the default
-study.
+"""An update with one new bar and no refit due, beside the first run, as whole commands.
 
-python benchmarks/update.py [FOLDER of price files | --quick]
+python benchmarks/update.py [FOLDER of price files] [--quick]
+
+It runs the default study, by default on the ETFs of ../shared/data.
 """
 
 import json
@@ -12,74 +13,64 @@ import tempfile
 import time
 from pathlib import Path
 
-import pandas as pd
+from command_line import SHARED, parser_of
 
 import quantbag as qb
 
-ETFS = Path(__file__).resolve().parents[2] / "shared" / "data" / "universe" / "etfs"
+ETFS = SHARED / "universe" / "etfs"
 
 
-def timed(folder: Path, workspace: str, command: str, end: str) -> tuple[float, float, int]:
+def timed(workspace: str, command: str, end: str) -> tuple[float, float, int]:
     """Seconds on the clock, seconds of CPU, and fits computed."""
-    flags = [
-        "--prices",
-        str(folder),
-        "--workspace",
-        workspace,
-        "--end",
-        end,
-        "--jobs",
-        "-1",
-        "--json",
-    ]
-    started, cpu = time.perf_counter(), sum(os.times()[2:4])
-    done = subprocess.run(
-        [sys.executable, "-m", "quantbag", command, *flags], capture_output=True, check=True
-    )
-    return (
-        time.perf_counter() - started,
-        sum(os.times()[2:4]) - cpu,
-        json.loads(done.stdout)["fits"]["computed"],
-    )
+    words = [sys.executable, "-m", "quantbag", command, "--workspace", workspace, "--end", end]
+    started = time.perf_counter()
+    cpu_before = sum(os.times()[2:4])
+    done = subprocess.run([*words, "--json"], capture_output=True, check=True)
+    cpu = sum(os.times()[2:4]) - cpu_before
+    return time.perf_counter() - started, cpu, json.loads(done.stdout)["fits"]["computed"]
 
 
-def main() -> None:
-    if "--quick" in sys.argv:
-        with tempfile.TemporaryDirectory() as folder:
-            bars = qb.sample_prices().head(qb.Study().min_train + 10)
-            pd.DataFrame(
-                {name: getattr(bars, name).iloc[:, 0] for name in ("open", "close")}
-            ).to_csv(Path(folder, "NASDAQ.csv"))
-            compare(Path(folder))
-        return
-    with tempfile.TemporaryDirectory() as warm:
-        # Compile first, so that the first run's time is not flattered by it.
-        demo = [sys.executable, "-m", "quantbag", "demo", "--workspace", warm]
-        subprocess.run(demo, capture_output=True, check=True)
-    compare(Path(sys.argv[1]) if sys.argv[1:] else ETFS)
-
-
-def compare(folder: Path) -> None:
+def compare(folder: Path, workspace: str, quick: bool) -> None:
     prices = qb.load_prices(folder)
+    print(prices)
     study = qb.Study()
     last = len(prices) - 1
     last -= (last - study.min_train) % study.refit_every == 0
     before, after = (prices.stamp(time) for time in prices.index[last - 1 : last + 1])
-    print(prices)
-    with tempfile.TemporaryDirectory() as workspace:
-        first = timed(folder, workspace, "run", before)
-        steps = {"first run": first}
-        for label, end in {
-            "first update": before,
-            "one new bar": after,
-            "nothing new": after,
-        }.items():
-            steps[label] = timed(folder, workspace, "update", end)
+    settings = f"prices = {json.dumps(str(folder.resolve()))}\n"
+    commands = {
+        "first run": ("run", before),
+        "first update": ("update", before),
+        "one new bar": ("update", after),
+        "nothing new": ("update", after),
+    }
+    if quick:
+        settings += 'models = ["momentum"]\n'
+        commands = {"first update": commands["first update"]}
+    Path(workspace, "study.toml").write_text(settings)
+    steps = {label: timed(workspace, *command) for label, command in commands.items()}
+    first_wall, first_cpu, _ = next(iter(steps.values()))
     for label, (wall, cpu, fits) in steps.items():
         print(
-            f"{label:<13}{wall:7.1f} s ({wall / first[0]:.3f}), CPU {cpu:6.1f} s "
-            f"({cpu / first[1]:.3f}), {fits:,} fits"
+            f"{label:<13}{wall:7.1f} s ({wall / first_wall:.3f}), CPU {cpu:6.1f} s "
+            f"({cpu / first_cpu:.3f}), {fits:,} fits"
         )
+
+
+def main() -> None:
+    parser = parser_of(__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", default=ETFS)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as workspace:
+        if options.quick:
+            qb.sample_prices().head(800).bars("NASDAQ").to_csv(Path(scratch, "NASDAQ.csv"))
+            compare(Path(scratch), workspace, quick=True)
+        elif options.folder.is_dir():
+            # Compile first, so that the first run's time is not flattered by it.
+            qb.Study().run(qb.sample_prices(), workspace=None).save(scratch)
+            compare(options.folder, workspace, quick=False)
+        else:
+            print(f"Skipped, as {options.folder} is absent.")
 
 
 if __name__ == "__main__":
