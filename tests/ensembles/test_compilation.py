@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from quantbag import jit
-from quantbag.ensembles import RandomForestRegressor
 from quantbag.ensembles.core import x86
 from tests.ensembles.test_exact import awkward_rows
 
@@ -23,12 +22,13 @@ def answer():
     return number()
 print(answer(), "cached" if answer.stats.cache_hits else "compiled")
 """
-FOREST = """
+FITS = """
 import numpy as np
-from quantbag.ensembles import RandomForestRegressor
+from quantbag.ensembles import AdaBoostRegressor, RandomForestRegressor
 X, y = np.load("X.npy"), np.load("y.npy")
-forest = RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y)
-np.save("forecast.npy", forest.predict(X[::-1] * 1.01))
+models = RandomForestRegressor(5, max_features=2), AdaBoostRegressor(5, loss="exponential")
+fits = [model.set_params(random_state=0).fit(X, y) for model in models]
+print([fit.predict(X[::-1] * 1.01).tobytes() for fit in fits], fits[1].estimator_weights_.tobytes())
 """
 
 
@@ -70,13 +70,14 @@ def test_the_cache_outlives_a_closed_package_folder_but_not_an_edited_callee(tmp
     [{"NUMBA_ENABLE_AVX": "0"}, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"}],
     ids=["no AVX", "AVX2"],
 )
-def test_a_processor_with_narrower_vectors_gives_the_same_bits(tmp_path, processor):
+def test_a_processor_with_narrower_vectors_gives_the_same_bits(
+    tmp_path, processor, monkeypatch, capsys
+):
     X, y, _ = awkward_rows(0, 500)
     np.save(tmp_path / "X.npy", X)
     np.save(tmp_path / "y.npy", y)
     root = str(Path(jit.__file__).parents[1])
-    run(tmp_path, "-c", FOREST, PYTHONPATH=root, **processor)
-    here = (
-        RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y).predict(X[::-1] * 1.01)
-    )
-    np.testing.assert_array_equal(np.load(tmp_path / "forecast.npy"), here)
+    there = run(tmp_path, "-c", FITS, PYTHONPATH=root, **processor)
+    monkeypatch.chdir(tmp_path)
+    exec(FITS, {})
+    assert there == capsys.readouterr().out.strip()
