@@ -13,7 +13,6 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -218,6 +217,8 @@ class _ForestRegressor(TreeRegressor, _Forest):
         super()._grow(table, rules, seeds, plan, noise)
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
+        from sklearn.metrics import r2_score
+
         return (
             float(r2_score(target, forecast, sample_weight=weight)) if len(target) > 1 else np.nan
         )
@@ -268,6 +269,8 @@ class _ForestClassifier(TreeClassifier, _Forest):
         return trees
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
+        from sklearn.metrics import accuracy_score
+
         return float(
             accuracy_score(target, self._by_class(forecast).argmax(axis=1), sample_weight=weight)
         )

@@ -13,7 +13,6 @@ _HOMES = {
     "sklearn.base": ("clone", "is_classifier"),
     "sklearn.dummy": ("DummyRegressor",),
     "sklearn.linear_model": ("LinearRegression", "LogisticRegression"),
-    "sklearn.model_selection": ("ParameterGrid",),
     "sklearn.neighbors": ("KNeighborsClassifier", "KNeighborsRegressor"),
     "sklearn.pipeline": ("Pipeline", "make_pipeline"),
     "sklearn.preprocessing": ("FunctionTransformer", "StandardScaler"),

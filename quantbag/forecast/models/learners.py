@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -292,7 +293,7 @@ def _configure(
         name = key.rpartition("__")[2]
         if name in managed:
             estimator.set_params(**{key: managed[name]})
-    return tuple(lazy.ParameterGrid(grid))
+    return tuple(dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
 
 
 def _values_to_try(key: str, value: Any, default: Any) -> list[Any]:
