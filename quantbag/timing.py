@@ -58,7 +58,9 @@ def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: B
         quoted_open = open_[:, column][rows] * quoted / close[:, column][rows]
         copied = np.abs(quoted_open[1:] - quoted[:-1]) <= SAME_PRICE * quoted[:-1]
         copied_rows = np.flatnonzero(copied)
-        # A quick test for the usual ticker, which never has so many copies so close together.
+        # Quick tests for the usual ticker, which never has so many copies so close together.
+        if len(copied_rows) < COPIED_OPENS:
+            continue
         spans = copied_rows[COPIED_OPENS - 1 :] - copied_rows[: 1 - COPIED_OPENS]
         if (spans < COPIED_WINDOW).any():
             count = np.cumsum(np.r_[False, copied])
@@ -159,6 +161,8 @@ class _Gaps(NamedTuple):
         """Time x ticker: the rows of each gap from its ``first`` on."""
         n_rows, n_tickers = shape
         reached = first < self.end
+        if not reached.any():
+            return np.zeros(shape, bool, order="F")
         steps = np.zeros((n_tickers, n_rows + 1), np.int8)
         steps[self.column[reached], first[reached]] = 1
         steps[self.column[reached], self.end[reached]] = -1

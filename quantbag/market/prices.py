@@ -61,6 +61,9 @@ class Listing:
     """These and ``currency`` are as in ``Instrument``, where the user or the source has said."""
 
 
+_NO_LISTING = Listing()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Prices:
     """Bars of one or more tickers.
@@ -316,7 +319,7 @@ class Prices:
 
         :meta private:
         """
-        return self.listings.get(ticker, Listing())
+        return self.listings.get(ticker, _NO_LISTING)
 
     def find(self, name: str) -> str:
         """Return the ticker that ``name`` stands for, however it is spelled.

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
-from quantbag.jit import kernel
+from quantbag.jit import kernel, routine
 from quantbag.portfolio.risk import Risk
 from quantbag.portfolio.signals import Signals
 from quantbag.timing import Bools, Floats, Ints
@@ -25,6 +25,7 @@ from quantbag.timing import Bools, Floats, Ints
 _RISING = np.geomspace(0.01, 2, 14)
 EDGES = np.r_[-_RISING[::-1], 0, _RISING]
 """The layers' bounds. They are thin near zero, where weak forecasts stay."""
+MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
 MEMORY = 500
 """The forecasts over which the counts of stays fade."""
 FIRST_STAY = 2.0
@@ -74,20 +75,30 @@ class Band:
             for values in (aim, round_trip, signals.eligible.to_numpy(bool))
         )
         rows = self._rows.astype(np.int64)
-        return _follow_aims(aims, round_trips, eligible, rows, signals.horizon, EDGES).T
+        counts = np.zeros((len(aims), 3, len(MIDDLES)))
+        held = np.empty(aims.shape)
+        _follow_aims(aims, round_trips, eligible, rows, signals.horizon, counts, held)
+        return held.T
 
 
 @kernel
 def _follow_aims(
-    aims: Floats, round_trips: Floats, eligible: Bools, rows: Ints, horizon: int, edges: Floats
-) -> Floats:
-    """Ticker x decision: the positions. An aim of NaN keeps the position."""
-    held = np.zeros(aims.shape)
-    middles = (edges[1:] + edges[:-1]) / 2
+    aims: Floats,
+    round_trips: Floats,
+    eligible: Bools,
+    rows: Ints,
+    horizon: int,
+    counts: Floats,
+    held: Floats,
+) -> None:
+    """Fill ``held``, ticker x decision, with the positions. An aim of NaN keeps the position.
+
+    ``counts`` starts as zeros, ticker x 3 x layer.
+    """
     for ticker in range(len(aims)):
-        bars_above = np.zeros(len(middles))
-        bars_below = np.zeros(len(middles))
-        stays = np.zeros(len(middles))
+        bars_above = counts[ticker, 0]
+        bars_below = counts[ticker, 1]
+        stays = counts[ticker, 2]
         position = 0.0
         last_aim = np.nan
         last_row = rows[0] - horizon
@@ -98,28 +109,24 @@ def _follow_aims(
             elif not np.isnan(aim):
                 # A forecast earns until the next replaces it, but not beyond its horizon.
                 bars = min(rows[decision] - last_row, horizon)
-                _count_stays(aim, last_aim, bars, middles, bars_above, bars_below, stays)
+                _count_stays(aim, last_aim, bars, bars_above, bars_below, stays)
                 round_trip = round_trips[ticker, decision]
-                if aim > position:
-                    position = _add_layers(
-                        position, aim, round_trip, bars, edges, bars_above, stays
-                    )
-                else:  # The same, mirrored.
-                    position = 0.0 - _add_layers(
-                        -position, -aim, round_trip, bars, edges, bars_below[::-1], stays[::-1]
-                    )
+                side = 1 if aim > position else -1
+                bars_beyond = bars_above if side > 0 else bars_below
+                raised = _add_layers(
+                    side * position, side * aim, round_trip, bars, side, bars_beyond, stays
+                )
+                position = 0.0 + side * raised
                 last_aim = aim
                 last_row = rows[decision]
             held[ticker, decision] = position
-    return held
 
 
-@kernel
+@routine
 def _count_stays(
     aim: float,
     last_aim: float,
     bars: int,
-    middles: Floats,
     bars_above: Floats,
     bars_below: Floats,
     stays: Floats,
@@ -127,27 +134,31 @@ def _count_stays(
     """Update, by layer, the bars that the aim has spent on each side, and its stays on either."""
     fade = 1 - 1 / MEMORY
     has_last = not np.isnan(last_aim)
-    for layer in range(len(middles)):
-        is_above = aim > middles[layer]
-        has_crossed = has_last and is_above != (last_aim > middles[layer])
+    for layer in range(len(MIDDLES)):
+        is_above = aim > MIDDLES[layer]
+        has_crossed = has_last and is_above != (last_aim > MIDDLES[layer])
         bars_above[layer] = fade * bars_above[layer] + (bars if is_above else 0)
         bars_below[layer] = fade * bars_below[layer] + (0 if is_above else bars)
         stays[layer] = fade * stays[layer] + (0.5 if has_crossed else 0.0)
 
 
-@kernel
+@routine
 def _add_layers(
     position: float,
     aim: float,
     round_trip: float,
     bars: int,
-    edges: Floats,
+    side: int,
     bars_beyond: Floats,
     stays: Floats,
 ) -> float:
-    """Raise a position towards a higher aim, for as long as the next layer pays for itself."""
-    for layer in range(len(stays)):
-        top = edges[layer + 1]
+    """Raise a position towards a higher aim, for as long as the next layer pays for itself.
+
+    For a ``side`` of -1 the position and the aim are mirrored, and so the layers are.
+    """
+    for step in range(len(stays)):
+        layer = step if side > 0 else len(stays) - 1 - step
+        top = EDGES[step + 1]
         if top <= position:
             continue
         usual_stay = (bars_beyond[layer] + FIRST_STAY * bars) / (stays[layer] + 1)

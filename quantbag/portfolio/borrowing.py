@@ -38,7 +38,9 @@ def estimated_fees(prices: Prices) -> Floats:
     A block's estimate rests on its first close and the bars before it.
     """
     panels = prices.quoted_close, prices.close, prices.traded_shares
-    price, value = _price_and_value(*map(by_ticker, panels))
+    quoted, close, shares = map(by_ticker, panels)
+    price, value = np.empty((2, len(close), -(-len(prices) // BLOCK)))
+    _price_and_value(quoted, close, shares, price, value)
     value *= timing.bars_per_year_so_far(prices.index)[::BLOCK] / TRADING_DAYS
     value[~counts_shares(prices)] = np.nan
     first_closes = prices.quoted_close.iloc[0].dropna()
@@ -46,28 +48,29 @@ def estimated_fees(prices: Prices) -> Floats:
         price[np.isnan(value)] = np.nan
     by_price = np.where(value >= DEEP, 1.0, (CHEAP / price) ** 2)
     multiple = np.fmax(np.fmax(by_price, THIN / value), 1.0)
-    multiple[(prices.instruments["kind"] != "share").to_numpy()] = 1.0
+    multiple[[prices.instrument(ticker).kind != "share" for ticker in prices.tickers]] = 1.0
     return np.asarray(np.minimum(EASY_FEE * multiple, HIGHEST_FEE))
 
 
 @kernel
-def _price_and_value(quoted: Floats, close: Floats, shares: Floats) -> Floats:
-    """Return the quoted close and the mean value traded a bar, as known at each block's start.
+def _price_and_value(
+    quoted: Floats, close: Floats, shares: Floats, prices: Floats, values: Floats
+) -> None:
+    """Fill in the quoted close and the mean value traded a bar, as known at each block's start.
 
-    The result is those two x ticker x block, with NaN where one is not known.
+    Both are ticker x block, with NaN where one is not known.
     """
     n_tickers, n_rows = close.shape
-    known = np.full((2, n_tickers, (n_rows + BLOCK - 1) // BLOCK), np.nan)
     for ticker in range(n_tickers):
         price = np.nan
         value = np.nan
-        for block in range(known.shape[2]):
-            start = block * BLOCK
-            known[0, ticker, block] = quoted[ticker, start] if quoted[ticker, start] > 0 else price
-            known[1, ticker, block] = value
+        for block in range(prices.shape[1]):
+            start = np.uint64(block * BLOCK)
+            prices[ticker, block] = quoted[ticker, start] if quoted[ticker, start] > 0 else price
+            values[ticker, block] = value
             total = 0.0
             n_bars = 0
-            for t in range(start, min(start + BLOCK, n_rows)):
+            for t in range(start, np.uint64(min((block + 1) * BLOCK, n_rows))):
                 if quoted[ticker, t] > 0:
                     price = quoted[ticker, t]
                 traded = close[ticker, t] * shares[ticker, t]
@@ -76,4 +79,3 @@ def _price_and_value(quoted: Floats, close: Floats, shares: Floats) -> Floats:
                     n_bars += 1
             if total > 0:
                 value = total / n_bars
-    return known

@@ -98,7 +98,8 @@ def standing(market: MarketArrays, terms: Terms, entries: Entries) -> pd.DataFra
     """Tabulate what is held after the last close, and what the next bar's orders must honour."""
     positions = entries.positions
     ahead = np.empty(len(positions), layout.STANDING)
-    stops.next_bar(market, terms, positions, np.empty(bars.VOLUME_BARS), ahead)
+    scratch = np.empty(bars.VOLUME_BARS)
+    stops.next_bar(market.adjusted_close, market.volume, terms, positions, scratch, ahead)
     is_held = positions["shares"] != 0
     wants_same_side = positions["target"] * positions["side"] > 0
     kept_flat = (positions["barred"] != 0) | ((positions["leaving"] != 0) & wants_same_side)

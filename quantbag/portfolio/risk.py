@@ -107,7 +107,9 @@ class Risk:
     def _mean_square(self, half_life: int) -> Floats:
         """The exponential average of each ticker's own squared returns."""
         averages = np.empty(self.returns.shape)
-        _average_squares(self.returns, 0.5 ** (1 / half_life), averages)
+        _average_squares(
+            self.returns, 0.5 ** (1 / half_life), np.zeros((3, averages.shape[1])), averages
+        )
         return np.asarray(averages[self.rows])
 
     @cached_property
@@ -170,12 +172,15 @@ class Risk:
 
 
 @kernel
-def _average_squares(returns: Floats, decay: float, out: Floats) -> None:
-    """Fill ``out`` with exponential averages of the squares, each capped at 1. NaN is skipped."""
+def _average_squares(returns: Floats, decay: float, sums: Floats, out: Floats) -> None:
+    """Fill ``out`` with exponential averages of the squares, each capped at 1. NaN is skipped.
+
+    ``sums`` starts as zeros, 3 x ticker.
+    """
     n_tickers = returns.shape[1]
-    total = np.zeros(n_tickers)
-    weight = np.zeros(n_tickers)
-    count = np.zeros(n_tickers)
+    total = sums[0]
+    weight = sums[1]
+    count = sums[2]
     for bar in range(len(returns)):
         for ticker in range(n_tickers):
             if not np.isnan(returns[bar, ticker]):

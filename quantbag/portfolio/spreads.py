@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from quantbag.jit import kernel
+from quantbag.jit import ZERO, kernel
 from quantbag.market import Prices
 from quantbag.market.derived import derived
 from quantbag.portfolio.ledger.bars import median
@@ -122,8 +122,7 @@ def spreads_in_hindsight(prices: Prices) -> Floats:
 
 def _may_be_thin(prices: Prices, tickers: Ints) -> Ints:
     """Drop the tickers that are liquid even at their wildest block and their dullest bar."""
-    close = by_ticker(prices.close)
-    count, squares, least_value = _activity(close, by_ticker(prices.traded_shares), tickers, False)
+    count, squares, least_value = _activity(prices, tickers, takes_median=False)
     wildest = (squares / np.maximum(count, 1)).max(axis=1)
     dullest = np.where(least_value > 0, least_value, np.inf).min(axis=1)
     widest = VOLUME_FACTOR * np.cbrt(wildest / dullest)
@@ -141,7 +140,7 @@ def _trailing(sums: Floats) -> Floats:
 
 def _by_volume(prices: Prices, tickers: Ints) -> Floats:
     """Return the spread that volume implies; NaN where there has been none."""
-    sums = _activity(by_ticker(prices.close), by_ticker(prices.traded_shares), tickers, True)
+    sums = _activity(prices, tickers, takes_median=True)
     count, squares = _trailing(sums[:2])
     variance = squares / np.where(count >= LEAST_BARS, count, np.nan)
     # The newest block with any volume gives the traded value.
@@ -182,15 +181,24 @@ def _by_prices(prices: Prices, tickers: Ints, over: Callable[[Floats], Floats]) 
         )
 
 
-@kernel
-def _activity(close: Floats, volume: Floats, tickers: Ints, takes_median: bool) -> Floats:
+def _activity(prices: Prices, tickers: Ints, *, takes_median: bool) -> Floats:
     """Sum up each block: its returns, their squares, and its median or else least traded value.
 
     The result is those three x ticker x block.
     """
+    sums = np.zeros((3, len(tickers), -(-len(prices) // BLOCK)))
+    close = by_ticker(prices.close)
+    volume = by_ticker(prices.traded_shares)
+    _add_activity(close, volume, tickers, takes_median, np.empty(BLOCK), sums)
+    return sums
+
+
+@kernel
+def _add_activity(
+    close: Floats, volume: Floats, tickers: Ints, takes_median: bool, values: Floats, sums: Floats
+) -> None:
+    """Fill in the ``sums`` of ``_activity``. ``values`` is room to work in."""
     n_rows = close.shape[1]
-    sums = np.zeros((3, len(tickers), (n_rows + BLOCK - 1) // BLOCK))
-    values = np.empty(BLOCK)
     for place, ticker in enumerate(tickers):
         last_close = np.nan
         closes = close[ticker]
@@ -198,7 +206,7 @@ def _activity(close: Floats, volume: Floats, tickers: Ints, takes_median: bool) 
         for block in range(sums.shape[2]):
             n_returns = 0
             squares = 0.0
-            n_values = 0
+            n_values = ZERO
             least = np.inf
             for t in range(np.uint64(block * BLOCK), np.uint64(min((block + 1) * BLOCK, n_rows))):
                 price = closes[t]
@@ -215,7 +223,6 @@ def _activity(close: Floats, volume: Floats, tickers: Ints, takes_median: bool) 
             sums[1, place, block] = squares
             if n_values:
                 sums[2, place, block] = median(values, n_values) if takes_median else least
-    return sums
 
 
 @kernel

@@ -56,4 +56,5 @@ def run(
 
 def _is_plain(market: MarketArrays, terms: Terms) -> bool:
     has_levels = terms.has_exits or terms.n_baskets or terms.limit >= 0
-    return not (has_levels or terms.max_gross < np.inf or market.valuation.margined.any())
+    fills_otherwise = terms.fill == layout.SAME_CLOSE or terms.max_gross < np.inf
+    return not (has_levels or fills_otherwise or market.valuation.margined.any())

@@ -22,7 +22,7 @@ class Pass(NamedTuple):
 
 
 class PlainPass(Pass):
-    """A pass with market orders in shares alone: no exits, limits, rationing or contracts.
+    """A pass with shares alone, bought at a later bar's market: no exits, limits or rationing.
 
     Most passes are such. Their code is a third of the whole, so it is quicker to compile and run.
     """
@@ -35,7 +35,7 @@ def book(
     ticker: int,
     goal: float,
     price: float,
-    reason: int,
+    reason: int | np.int64,
     moment: int,
     unfilled: float,
 ) -> None:
@@ -122,7 +122,7 @@ def trade(
         reached = held + np.copysign(room, goal - held)
         if room <= DUST * size:
             return False
-    book(run, bar, ticker, reached, price, reason, moment, goal - reached)
+    book(run, bar, ticker, reached, price, np.int64(reason), moment, goal - reached)
     if flags & layout.BAD_OPEN and terms.fill == layout.NEXT_OPEN and moment == layout.CLOSE:
         entries.counts[layout.AT_CLOSE] += 1
     if not reached * position.side > 0:  # The position was opened, closed or reversed.

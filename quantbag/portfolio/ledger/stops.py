@@ -21,7 +21,7 @@ from quantbag.portfolio.ledger.exit_levels import (
     touches,
 )
 from quantbag.portfolio.ledger.fills import Pass, worst_price
-from quantbag.portfolio.ledger.layout import Bar, MarketArrays, Position, Terms
+from quantbag.portfolio.ledger.layout import Bar, Position, Terms
 from quantbag.timing import Floats
 
 
@@ -215,20 +215,21 @@ def reason_at_close(run: Pass, bar: Bar, ticker: int) -> int:
 
 @folder_kernel
 def next_bar(
-    market: MarketArrays,
+    close: Floats,
+    volume: Floats,
     terms: Terms,
     positions: NDArray[np.void],
     scratch: Floats,
     standing: NDArray[np.void],
 ) -> None:
     """Fill in a ``STANDING`` record for each ticker, as the bar after the last would see it."""
-    last = market.close.shape[1] - 1
+    last = close.shape[1] - 1
     for ticker, position in enumerate(positions):
         record = standing[ticker]
-        record.usual_volume = usual_volume(market.volume, ticker, last, scratch)
+        record.usual_volume = usual_volume(volume, ticker, last, scratch)
         record.unit = 1.0
         if terms.volatility_window:
-            record.unit = volatility(market.adjusted_close, ticker, last, terms.volatility_window)
+            record.unit = volatility(close, ticker, last, terms.volatility_window)
         record.stop = _stop(terms, position)[0] if position.shares else np.nan
         record.take_profit = _profit(terms, position) if position.shares else np.nan
 

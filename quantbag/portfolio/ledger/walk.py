@@ -9,7 +9,7 @@ from quantbag.portfolio.ledger.fills import Pass, PlainPass, book, fill_at_marke
 from quantbag.portfolio.ledger.layout import Bar, Position, Quote
 from quantbag.timing import Floats
 
-ROWS_AT_ONCE = 16
+ROWS_AT_ONCE = 8
 LEAST_TRADE = 1e-5
 """Of the starting cash: one unit of money in the default account."""
 LEAST_CHANGE = 1e-3
@@ -31,8 +31,8 @@ def _copy_quotes(run: Pass, weights: Floats, bar: Bar, quotes: NDArray[np.void])
             quote.close = market.close[ticker, t]
             quote.flags = market.flags[ticker, t]
             quote.weight = weights[ticker, bar.row + ahead]
+            quote.open = market.open[ticker, t]
             if run.terms.has_exits:
-                quote.open = market.open[ticker, t]
                 quote.high = market.high[ticker, t]
                 quote.low = market.low[ticker, t]
 
@@ -209,10 +209,10 @@ def _through_any_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
 def _through_plain_bar(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
     """Fill a waiting order at the open, or else at the close."""
     position = run.entries.positions[ticker]
-    if np.isnan(position.order) or run.terms.fill == layout.SAME_CLOSE:
+    if np.isnan(position.order):
         return
     at_open = run.terms.fill == layout.NEXT_OPEN and not quote.flags & layout.BAD_OPEN
-    price = run.market.open[ticker, bar.t] if at_open else position.mark
+    price = quote.open if at_open else position.mark
     moment = layout.OPEN if at_open else layout.CLOSE
     fill_at_market(run, bar, ticker, position.order, price, moment)
 
@@ -230,7 +230,7 @@ def _watch_baskets(run: Pass, bar: Bar, quotes: NDArray[np.void], equity: float)
 
 
 @inline
-def _nothing(run: Pass, bar: Bar, quotes: NDArray[np.void], equity: float) -> None:
+def _nothing(run: Pass, bar: Bar, first: object, second: object) -> None:
     pass
 
 
@@ -284,7 +284,8 @@ def _decide(
         position.order = tickets.rounded_down(position.order, lot)
         run.entries.counts[layout.UNDER_LOT] += not position.order
     change = abs(position.order - position.shares)
-    if change * unit_value < least_trade and change < LEAST_CHANGE * abs(position.shares):
+    # One branch for both, since either alone may be hard for the processor to predict.
+    if (change < LEAST_CHANGE * abs(position.shares)) & (change * unit_value < least_trade):
         position.order = position.shares
     position.limit = np.nan
     if terms.limit >= 0 and position.order and not weight * position.side > 0:
@@ -294,12 +295,17 @@ def _decide(
 
 
 @inline
-def _fill_at_same_close(run: Pass, bar: Bar, ticker: int) -> None:
-    """Fill a waiting order at the close that decided it."""
+def _fill_at_same_close(run: Pass, bar: Bar, ticker: int, quote: Quote) -> None:
+    """Fill a waiting order at the close that decided it, if those are the terms."""
     position = run.entries.positions[ticker]
+    if run.terms.fill != layout.SAME_CLOSE or np.isnan(position.order) or np.isnan(quote.close):
+        return
     at_close = Bar(bar.t, bar.row, np.int64(bar.t))
     if trade(run, at_close, ticker, position.order, position.mark, position.leaving, layout.CLOSE):
         position.order = np.nan
+
+
+_after_decision = by_type(PlainPass, _nothing, _fill_at_same_close)
 
 
 @inline
@@ -320,10 +326,8 @@ def walk(
     ``capital`` and ``quotes`` are room to work in.
     """
     market = run.market
-    terms = run.terms
     entries = run.entries
     first = market.close.shape[1] - weights.shape[1]
-    same_close = terms.fill == layout.SAME_CLOSE
     least_trade = LEAST_TRADE * equity
     _open_account(run, first)
     long = short = margined = borrow_fee = 0.0
@@ -355,8 +359,7 @@ def walk(
                 continue
             money = max(capital[market.group[ticker]], 0.0)
             _decide(run, bar, ticker, quote.weight, money, least_trade)
-            if same_close and not np.isnan(position.order) and not np.isnan(quote.close):
-                _fill_at_same_close(run, bar, ticker)
+            _after_decision(run, bar, ticker, quote)
             gain += position.pnl - position.cost
             value = position.shares * valuation.unit_value(position, position.mark, layout.CLOSE)
             long += max(value, 0.0)
