@@ -155,7 +155,8 @@ class _Gaps(NamedTuple):
     def rows_after(self, index: pd.DatetimeIndex, span: pd.Timedelta) -> Ints:
         """For each gap, the first row that is at least ``span`` after the bar before it."""
         moments = _moments(index)
-        return moments.searchsorted(moments[self.last] + span.to_timedelta64())
+        rows: Ints = moments.searchsorted(moments[self.last] + span.to_timedelta64())
+        return rows
 
     def marked(self, first: Ints, shape: tuple[int, ...]) -> Bools:
         """Time x ticker: the rows of each gap from its ``first`` on."""

@@ -108,7 +108,7 @@ class Risk:
         """The exponential average of each ticker's own squared returns."""
         averages = np.empty(self.returns.shape)
         _average_squares(
-            self.returns, 0.5 ** (1 / half_life), np.zeros((3, averages.shape[1])), averages
+            self.returns, 0.5 ** (1 / half_life), np.zeros((3, self.returns.shape[1])), averages
         )
         return np.asarray(averages[self.rows])
 

@@ -18,13 +18,13 @@ DUST = 1e-12
 @inline
 def stop_level(side: float, anchor: float, unit: float, distance: float) -> float:
     """Return the price ``distance`` units against a position, from its entry or its peak."""
-    return anchor * (1 - side * np.copysign(unit, anchor) * distance)
+    return anchor * (1 - side * float(np.copysign(unit, anchor)) * distance)
 
 
 @inline
 def profit_level(side: float, entry: float, unit: float, distance: float) -> float:
     """Return the price ``distance`` units in favour of a position, from its entry."""
-    return entry * (1 + side * np.copysign(unit, entry) * distance)
+    return entry * (1 + side * float(np.copysign(unit, entry)) * distance)
 
 
 @inline
