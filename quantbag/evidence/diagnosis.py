@@ -144,12 +144,20 @@ def _edge(figures: Figures) -> Advice:
         f"In all it made {yearly(bars.net)} a year, and always being long {yearly(always_long)}."
     )
     look = case.hurdle.look
-    if not look.unseen_from:
-        return Advice(finding, f"Before you trade it, {FORWARD_RECORD}.")
     if look.n_free_screened:
         tests = counted(look.n_free_screened, "screened test")
-        return Advice(finding, f"That bar leaves out {tests}, so confirm it {_once(look)}.")
-    return Advice(finding, f"Confirm it {_once(look)}.")
+        step = f"confirm it {_once(look)}" if look.unseen_from else FORWARD_RECORD
+        return Advice(finding, f"That bar leaves out {tests}, so {step}.")
+    if look.is_exploring:
+        return Advice(finding, _after_exploring(look))
+    return Advice(finding, f"Before you trade it, {FORWARD_RECORD}.")
+
+
+def _after_exploring(look: Look) -> str:
+    """Say what is left to test a lead on."""
+    if look.unseen_from:
+        return f"Confirm it {_once(look)}."
+    return f"The sealed bars have been seen, so {FORWARD_RECORD}."
 
 
 def _once(look: Look) -> str:
@@ -167,10 +175,8 @@ def _many_trials(figures: Figures) -> Advice:
     look = case.hurdle.look
     alone = case.fit.t_needed(FIRST_SHARE)
     finding = f"It would pass as a first and only try, which needs t {alone:.1f}."
-    if look.unseen_from:
-        remedy = f"Confirm it {_once(look)}."
-    elif look.sealed_from:
-        remedy = f"The sealed bars have been seen, so {FORWARD_RECORD}."
+    if look.sealed_from:
+        remedy = _after_exploring(look)
     else:
         remedy = "Seal bars that no try has seen, and confirm it there once."
     return Advice(finding, remedy)

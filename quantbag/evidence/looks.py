@@ -60,7 +60,7 @@ class Look:
 
     @property
     def is_exploring(self) -> bool:
-        """Whether sealed bars are left to settle what this look finds."""
+        """Whether the workspace has a seal, and this look is not judged on its bars."""
         return self.sealed_from is not None and self.confirms_from is None
 
     @property

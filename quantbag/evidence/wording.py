@@ -53,9 +53,9 @@ def next_try(case: Case) -> str:
     if look.confirms_from:
         return f"Another confirmation would be number {look.latest + 1:,}, and need about {bar}."
     words = f"The next try is look {look.latest + 1:,}, and needs about {bar}."
-    if look.is_exploring:
+    if look.unseen_from:
         words += (
-            f" The bars from {look.sealed_from} on are sealed: tries cost a confirmation nothing."
+            f" The bars from {look.unseen_from} on are sealed: tries cost a confirmation nothing."
         )
     return words
 

@@ -102,4 +102,4 @@ def _with_verdict_of(confirmation: Result, whole: Result) -> Result:
         best=judged.best,
         tests=judged.returns[JUDGED],
     )
-    return replace(whole, evidence=evidence)
+    return replace(whole, evidence=replace(evidence, next_try=judged.next_try))

@@ -242,7 +242,9 @@ def test_advice_never_calls_bars_sealed_that_have_been_seen():
     qb.seal("2014-01-01")
     assert "sealed from 2014-07-01" in ranked(signal).run(prices).evidence.remedy["m"]
     ranked(signal).confirm(prices)
-    assert "forward record" in ranked(signal).run(prices).evidence.remedy["m"]
+    evidence = ranked(signal).run(prices).evidence
+    assert "have been seen" in evidence.remedy["m"]
+    assert "cost a confirmation nothing" not in evidence.next_try
 
 
 def test_a_sweeps_best_variant_is_one_that_can_be_judged():

@@ -61,7 +61,7 @@ def _where_alpha_ends(page: Page, model: str) -> str:
 def _delay(page: Page, model: str) -> str:
     """Say what is left if every order goes in a bar later."""
     late = page.result.rows_of("delay", model)["total_return"]
-    return f"Trading one bar late, it would be {GAIN(late.item())}." if len(late) else ""
+    return f"Trading one bar late, it nets {GAIN(late.item())} in all." if len(late) else ""
 
 
 def _capacity(result: Result, model: str) -> str:
