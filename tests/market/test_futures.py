@@ -151,7 +151,7 @@ def test_intraday_rows_among_daily_ones_give_the_days_last_price():
     hours = pd.to_datetime(["2024-03-11 10:00", "2024-03-11 15:00", "2024-03-12 11:00"])
     later = pd.DataFrame({"date": hours, "contract": "M24", "close": [109.0, 112.0, 113.0]})
     prices = qb.load_prices(pd.concat([ONE_A_DAY, later]), ticker="X")
-    assert prices.index.equals(days(7))
+    assert list(prices.index) == list(days(7))
     assert prices.quoted_close["X"].tolist()[-3:] == [110, 112, 113]
 
 
