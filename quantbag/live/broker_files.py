@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 from quantbag.errors import DataError
+from quantbag.live import broker_tables, sides
+from quantbag.live.broker_tables import FILLED, PRICE, QUANTITY, TICKER, TIME, Section
 from quantbag.market import ReadOptions
 from quantbag.market.tabular.dates import Times
 from quantbag.market.tabular.numbers import parse_count
@@ -23,41 +26,24 @@ from quantbag.timing import Floats
 MOST_MEGABYTES = {"holdings": 1, "fills": 20}
 LARGEST = 1e15
 
-# Of several headers in one file, the earlier one here is used.
-_TICKER = (
-    "ticker", "symbol", "sym", "tradingsymbol", "instrument", "financial instrument", "code",
-    "security", "stock", "contract", "asset",
+_EXECUTION_ID = (
+    "execution id", "exec id", "execid", "ibexecid", "trade id", "tradeid", "fill id",
+    "transaction id",
 )  # fmt: skip
-_QUANTITY = (
-    "shares", "quantity", "qty", "qty #", "qty.", "net quantity", "net qty", "shares held",
-    "no. of shares", "number of shares", "units", "position", "pos", "size", "holding",
-)  # fmt: skip
-_FILLED = (
-    "filled quantity", "filled qty", "fill quantity", "fill qty", "executed quantity",
-    "executed qty", "exec qty", "quantity filled", "qty filled", "filled",
-)  # fmt: skip
-_PRICE = (
-    "fill price", "filled price", "execution price", "exec price", "executed price", "trade price",
-    "tradeprice", "t. price", "filled avg price", "avg fill price", "average fill price",
-    "avg price", "average price", "price / share", "price per share", "share price", "price",
-)  # fmt: skip
-_TIME = (
-    "filled at", "filled time", "fill time", "executed at", "execution time", "exec time",
-    "trade date", "tradedate", "date/time", "datetime", "transaction date", "activity date",
-    "run date", "date", "time",
-)  # fmt: skip
-_SIDE = ("side", "long/short", "l/s", "buy/sell", "b/s", "direction", "action", "trans code")
-_ID = ("execution id", "exec id", "execid", "trade id", "tradeid", "fill id", "id", "order id")
-
-_LONG = re.compile(r"(?i)\b(long|buy|bought|bot|cover|purchased?|reinvest\w*|bt[oc])\b|^[bl]$")
-_SHORT = re.compile(r"(?i)\b(short|sell|sold|sld|sale|sshort|st[oc])\b|^ss?$")
-_COVER = re.compile(r"(?i)\b(cover|buy|bought)\b")
+_ORDER_ID = ("id", "order id", "orderid", "order number", "order no")
 _NO_TRADE = re.compile(
     r"(?i)div|split|interest|transfer|journal|deposit|withdraw|tax|fee|hold|merger|lieu|spin"
 )
-_NOT_FILLED = re.compile(r"(?i)cancel|reject|expire|pending|working|submitted|^open$|^new$")
+_NOT_FILLED = re.compile(
+    r"(?i)cancel|reject|expire|fail|queued|pending|working|submitted|^open$|^new$"
+)
 _FEE = re.compile(r"(?i)comm(ission)?s?\b|commission|\bfees?\b|brokerage|stamp duty")
 _SUMMARY = re.compile(r"(?i)\b(sub|grand )?totals?\b")
+_HOLDING_KEY = re.compile(
+    r"(?i)account|acct|portfolio|\blot\b|acquired|(open|purchase|trade).?date"
+)
+_ALL_OF_THEM = re.compile(r"(?i)|-+|multiple|various|all( .*)?|.*\btotals?\b.*")
+"""What stands for the account or the lot on a row that adds up the others."""
 
 
 def read_holdings(given: Any, options: ReadOptions) -> dict[str, float]:
@@ -76,9 +62,7 @@ def read_holdings(given: Any, options: ReadOptions) -> dict[str, float]:
     typed = [_typed_holding(item) for item in items if isinstance(item, str) and not is_file(item)]
     for item in items:
         if _is_path(item) or not isinstance(item, str):  # Each is another account.
-            for ticker, shares in _holdings_in(
-                _sheet(item, options, "holdings", _QUANTITY)
-            ).items():
+            for ticker, shares in _positions(_sections(item, options, "holdings", QUANTITY)):
                 holdings[ticker] = holdings.get(ticker, 0.0) + shares
     for ticker, shares in typed:
         if ticker in holdings:
@@ -90,8 +74,9 @@ def read_holdings(given: Any, options: ReadOptions) -> dict[str, float]:
 def read_fills(given: Any, options: ReadOptions) -> list[tuple[pd.DataFrame, Times]]:
     """Read executions from a table, a file or a list of them.
 
-    Each gives a table of ``ticker``, ``shares`` (negative if sold), ``price``, ``fee``, ``id`` and
-    the row's ``place``, beside the rows' times.
+    Each gives a table of ``ticker``, ``shares`` (negative if sold), ``price``, ``fee``, ``id``,
+    what the id ``names`` and the row's ``place``, beside the rows' times. An id names one
+    "execution", all that is filled of an "order" so far, or nothing for certain.
     """
     items = given if isinstance(given, list | tuple) else [given]
     if items and all(isinstance(item, Mapping) for item in items):
@@ -99,7 +84,11 @@ def read_fills(given: Any, options: ReadOptions) -> list[tuple[pd.DataFrame, Tim
     sources = [
         item for item in items if _is_path(item) or not hasattr(item, "__len__") or len(item)
     ]
-    sheets = [_sheet(source, options, "fills", _QUANTITY + _FILLED) for source in sources]
+    sheets = [
+        section.sheet
+        for source in sources
+        for section in _sections(source, options, "fills", QUANTITY + FILLED)
+    ]
     return list(filter(None, map(_fills_in, sheets)))
 
 
@@ -133,18 +122,25 @@ def _typed_holding(item: str) -> tuple[str, float]:
     return ticker.strip(), shares
 
 
-def _sheet(source: Any, options: ReadOptions, what: str, expect: Iterable[str]) -> Sheet:
+def _sections(source: Any, options: ReadOptions, what: str, expect: Iterable[str]) -> list[Section]:
+    found = None
     if isinstance(source, str | os.PathLike):
         path: Path = user_path(source)
         if path.is_file() and path.stat().st_size > MOST_MEGABYTES[what] * 10**6:
             raise DataError(
                 f"{path} is over {MOST_MEGABYTES[what]} MB, too large for {what}. Export less."
             )
+        if path.is_file():
+            found = broker_tables.sections(path, options, what)
     elif not hasattr(source, "columns"):
         raise DataError(f"{what} = {source!r:.80}: give a file or a DataFrame.")
-    return Sheet.of(
-        source, options, f"The {what}", expect=expect, needs_rows=False, every_section=True
-    )
+    if found is None:
+        place = f"The {what}"
+        sheet = Sheet.of(
+            source, options, place, expect=expect, needs_rows=False, every_section=True
+        )
+        found = [Section("", sheet)]
+    return [Section(title, broker_tables.counted_once(sheet)) for title, sheet in found]
 
 
 def _column(sheet: Sheet, headers: Iterable[str], *, numbers: bool = False) -> int | None:
@@ -170,55 +166,6 @@ def _required(sheet: Sheet, column: int | None, name: str, example: str) -> int:
     return column
 
 
-def _side_of(text: str) -> float:
-    """Give 1 for long or buy, -1 for short or sell, and NaN for anything else."""
-    words = text.replace("_", " ")
-    is_long = _LONG.search(words)
-    is_short = _SHORT.search(words)
-    if is_long and is_short:  # "Buy to cover short", but "Sell long".
-        return 1.0 if _COVER.search(words) and is_long.start() < is_short.start() else -1.0
-    if is_long or is_short:
-        return 1.0 if is_long else -1.0
-    return math.nan
-
-
-def _side_column(sheet: Sheet, ticker_column: int) -> int | None:
-    """Find it by its header, or else by its short words, as under "Type"."""
-    column = sheet.named(*_SIDE)
-    if column is not None:
-        return column
-    for column, name in sheet.names.items():
-        if column == ticker_column or re.search(r"(?i)desc|name|term|period|symbol", name):
-            continue
-        words = [word for word in sheet.texts(column).unique() if 0 < len(word) <= 15]
-        if any(len(word) > 1 and not math.isnan(_side_of(word)) for word in words):
-            return column
-    return None
-
-
-def _signed(sheet: Sheet, quantities: Floats, column: int | None) -> Floats:
-    """Give each quantity the sign of its row's side. With no side it keeps its own."""
-    if column is None:
-        return quantities
-    words = sheet.texts(column)
-    sides = words.map(_side_of).to_numpy(float)
-    is_unknown = np.isnan(sides) & (np.abs(quantities) > 0) & (words != "").to_numpy()
-    if sheet.named(*_SIDE) == column and is_unknown.any():
-        row = int(is_unknown.argmax())
-        raise DataError(
-            f"{sheet.at(row)}: cannot tell the side from {words[row]!r:.40}. Write long, short, "
-            "buy or sell."
-        )
-    clashes = (sides > 0) & (quantities < 0)
-    if clashes.any():
-        row = int(clashes.argmax())
-        raise DataError(
-            f"{sheet.at(row)} says {words[row]!r:.40} beside a quantity of {quantities[row]:g}. "
-            "Correct one of them."
-        )
-    return np.where(sides < 0, -np.abs(quantities), quantities)
-
-
 def _quantities(sheet: Sheet, column: int) -> Floats:
     quantities: Floats = sheet.numbers(column, counts=True, finite=True).to_numpy(float)
     if (np.abs(quantities) >= LARGEST).any():
@@ -227,92 +174,116 @@ def _quantities(sheet: Sheet, column: int) -> Floats:
     return quantities
 
 
-def _holdings_in(sheet: Sheet) -> dict[str, float]:
-    ticker_column = _required(sheet, _column(sheet, _TICKER), "tickers", "ticker or symbol")
+def _positions(sections: list[Section]) -> Iterator[tuple[str, float]]:
+    for section in sections:
+        for ticker, shares in _holdings_in(section.sheet):
+            yield ticker, -abs(shares) if section.is_of_shorts else shares
+
+
+def _holdings_in(sheet: Sheet) -> Iterator[tuple[str, float]]:
+    ticker_column = _required(sheet, _column(sheet, TICKER), "tickers", "ticker or symbol")
     long_column = sheet.named("long quantity", "long qty", "long")
     short_column = sheet.named("short quantity", "short qty", "short")
-    side_column = None
     if long_column is not None and short_column is not None:
         shorts = np.nan_to_num(np.abs(_quantities(sheet, short_column)))
         shares = np.nan_to_num(_quantities(sheet, long_column)) - shorts
     else:
-        column = _column(sheet, _QUANTITY, numbers=True)
+        column = _column(sheet, QUANTITY, numbers=True)
         column = _required(sheet, column, "shares", "shares or quantity")
-        side_column = _side_column(sheet, ticker_column)
-        shares = _signed(sheet, _quantities(sheet, column), side_column)
+        words = sides.side_words(sheet, ticker_column, of_fills=False)
+        shares = sides.signed(sheet, _quantities(sheet, column), words, of_fills=False)
 
     # One ticker may have several rows, if something shows that they are different holdings.
-    keys = [
-        column
-        for column, name in sheet.names.items()
-        if re.search(
-            r"(?i)account|acct|portfolio|\blot\b|acquired|(open|purchase|trade).?date", name
-        )
-    ]
+    keys = [column for column, name in sheet.names.items() if _HOLDING_KEY.search(name)]
     lines = pd.Series(sheet.table.body.index)
     sections = (lines.diff() > 1).cumsum() if lines.dtype.kind == "i" else lines.map(lambda _: 0)
     rows = zip(sheet.texts(ticker_column), shares, sections, *map(sheet.texts, keys), strict=True)
-    holdings: dict[str, float] = {}
+    parts: dict[str, list[float]] = defaultdict(list)
+    totals: dict[str, list[float]] = defaultdict(list)
     seen = set()
-    for row, (ticker, quantity, *where) in enumerate(rows):
+    for row, (ticker, quantity, section, *where) in enumerate(rows):
         if not ticker or _SUMMARY.search(ticker):
             label = " ".join(sheet.texts(column)[row] for column in sheet.names)
             if abs(quantity) > 0 and not re.search(r"(?i)total|cash|\bsum\b", label):
                 raise DataError(f"{sheet.at(row)} has {quantity:g} shares and no ticker. Add it.")
             continue
-        key = (ticker, quantity < 0, *where)
+        key = (ticker, quantity < 0, section, *where)
         if key in seen and not math.isnan(quantity):
             raise DataError(
                 f"{sheet.at(row)}: {ticker} stands twice in the holdings. Give its total once, or "
                 "add a column that names the accounts."
             )
         seen.add(key)
-        holdings[ticker] = holdings.get(ticker, 0.0) + quantity
-    return holdings
+        may_be_total = any(map(_ALL_OF_THEM.fullmatch, where))
+        (totals if may_be_total else parts)[ticker].append(quantity)
+    for ticker in {**parts, **totals}:
+        in_parts = sum(parts[ticker])
+        in_totals = sum(totals[ticker])
+        yield ticker, in_totals if math.isclose(in_parts, in_totals) else in_parts + in_totals
 
 
 def _fills_in(sheet: Sheet) -> tuple[pd.DataFrame, Times] | None:
-    ticker_column = _required(sheet, _column(sheet, _TICKER), "tickers", "ticker or symbol")
+    ticker_column = _required(sheet, _column(sheet, TICKER), "tickers", "ticker or symbol")
     if not len(sheet):
         return None
-    filled_column = _column(sheet, _FILLED, numbers=True)
-    quantity_column = _column(sheet, _FILLED + _QUANTITY, numbers=True)
+    filled_column = _column(sheet, FILLED, numbers=True)
+    quantity_column = _column(sheet, FILLED + QUANTITY, numbers=True)
     quantity_column = _required(sheet, quantity_column, "quantities", "quantity")
-    price_column = _required(sheet, _column(sheet, _PRICE, numbers=True), "prices", "price")
-    side_column = _side_column(sheet, ticker_column)
+    price_column = _required(sheet, _column(sheet, PRICE, numbers=True), "prices", "price")
+    words = sides.side_words(sheet, ticker_column, of_fills=True)
 
     # An export of activity also has dividends, transfers, totals and orders that never filled.
     tickers = sheet.texts(ticker_column)
     is_trade = (tickers != "") & ~tickers.map(_SUMMARY.search).astype(bool)
-    if side_column is not None:
-        words = sheet.texts(side_column)
-        is_trade &= words.map(_side_of).notna() | ~words.map(_NO_TRADE.search).astype(bool)
-    status_column = sheet.named("status", "order status")
+    if words is not None:
+        is_trade &= words.map(sides.side_of).notna() | ~words.map(_NO_TRADE.search).astype(bool)
+    status_column = sheet.named("status", "order status", "state")
     if status_column is not None and filled_column is None:
         is_trade &= ~sheet.texts(status_column).map(_NOT_FILLED.search).astype(bool)
-    sheet = sheet[is_trade.to_numpy(bool)]
-    if len(sheet):
-        sheet = sheet[np.abs(_quantities(sheet, quantity_column)) > 0]
-    if not len(sheet):
+    kept = is_trade.to_numpy(bool, copy=True)
+    if kept.any():
+        kept[kept] = np.abs(_quantities(sheet[kept], quantity_column)) > 0
+    id_column = sheet.named(*_EXECUTION_ID, *_ORDER_ID)
+    names = _what_ids_name(sheet, has_filled=filled_column is not None)
+    if id_column is not None and names:  # Exports that overlap may have been pasted together.
+        kept &= (
+            ~sheet.table.body.duplicated().to_numpy() | (sheet.texts(id_column) == "").to_numpy()
+        )
+    if not kept.any():
         return None
+    sheet = sheet[kept]
+    quantities = _quantities(sheet, quantity_column)
+    if words is not None:
+        words = words[kept].reset_index(drop=True)
+    elif (quantities > 0).all():
+        sides.refuse_unread_sides(sheet, ticker_column)
 
     prices = sheet.numbers(price_column, finite=True).to_numpy(float)
     if np.isnan(prices).any():
         raise DataError(f"{sheet.at(int(np.isnan(prices).argmax()))} has no price. Add it.")
-    id_column = sheet.named(*_ID)
     table = {
         "ticker": sheet.texts(ticker_column),
-        "shares": _signed(sheet, _quantities(sheet, quantity_column), side_column),
+        "shares": sides.signed(sheet, quantities, words, of_fills=True),
         "price": prices,
         "fee": _fees(sheet),
         "id": "" if id_column is None else sheet.texts(id_column),
+        "names": names,
         "place": [sheet.at(row) for row in range(len(sheet))],
     }
-    dated = (sheet.named(header) for header in _TIME)
+    dated = (sheet.named(header) for header in TIME)
     time_column = next((column for column in dated if column in sheet.date_columns), None)
     if time_column is None:
-        time_column = sheet.time_column() if sheet.date_columns else sheet.named(*_TIME)
+        time_column = sheet.time_column() if sheet.date_columns else sheet.named(*TIME)
     return pd.DataFrame(table), sheet.times(_required(sheet, time_column, "dates", "date"))
+
+
+def _what_ids_name(sheet: Sheet, *, has_filled: bool) -> str:
+    """A list of orders has the quantity filled beside the quantity ordered."""
+    if sheet.named(*_EXECUTION_ID) is not None:
+        return "execution"
+    has_ordered = sheet.named(*QUANTITY, "total qty", "order qty") is not None
+    has_status = sheet.named("status", "order status") is not None
+    return "order" if has_filled and (has_ordered or has_status) else ""
 
 
 def _fees(sheet: Sheet) -> Floats:

@@ -1,7 +1,7 @@
 """A broker's executions: kept in the signal log once each, and set on the prices' calendar."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ from quantbag.timing import Floats, Ints
 
 FARTHEST = 1.4
 """A fill at more than this many times its bar's high, or as far under its low, is a mistake."""
+SAME_MONEY = 5e-4
+"""An average price is rounded by up to this share of it."""
 
 
 def log_fills(
@@ -26,11 +28,15 @@ def log_fills(
 ) -> None:
     """Add the fills that the log lacks, all in one file of it, or none."""
     logged = logged_fills(signal_log)
+    outdated = [fill for entry in signal_log.of_kind(Fills) for fill in entry.withdrawn]
     added: list[Fill] = []
     withdrawn: list[Fill] = []
     for table, times in files:
-        given = _as_fills(table, times, prices)
-        new, corrected = _not_yet_logged(given, logged, list(table["place"]))
+        rows = zip(_as_fills(table, times, prices), table["place"], strict=True)
+        # A file from before a correction does not undo it.
+        stale = {fill for fill in (*outdated, *withdrawn) if fill.id} - set(logged)
+        given = [(fill, place) for fill, place in rows if fill not in stale]
+        new, corrected = _not_yet_logged(given, logged, table["names"][0])
         _refuse_far_prices(new, signal_log, prices)
         logged = [*_without(logged, corrected), *(fill for fill, _ in new)]
         added += [fill for fill, _ in new]
@@ -78,6 +84,16 @@ def on_calendar(
         shares=table["shares"] * split_ratio(factor),
         price=table["price"] / factor,
     )
+
+
+def bought_since_last_bar(fills: Sequence[Fill], prices: Prices) -> dict[str, float]:
+    """Add up, by ticker or contract, the fills that no bar covers yet."""
+    times = pd.to_datetime([fill.time for fill in fills], format="ISO8601").as_unit("us")
+    bought: dict[str, float] = defaultdict(float)
+    for fill, row in zip(fills, _rows(times, prices), strict=True):
+        if row == len(prices):
+            bought[fill.ticker] += fill.shares
+    return bought
 
 
 def restatements(
@@ -132,7 +148,7 @@ def _as_fills(table: pd.DataFrame, times: Times, prices: Prices) -> list[Fill]:
 
 
 def _not_yet_logged(
-    given: list[Fill], logged: list[Fill], places: list[str]
+    given: list[tuple[Fill, str]], logged: list[Fill], ids_name: str
 ) -> tuple[list[tuple[Fill, str]], list[Fill]]:
     """Find a file's new fills, each with its place, and the logged ones that they correct.
 
@@ -142,7 +158,7 @@ def _not_yet_logged(
     for fill in logged:
         unmatched[_key(fill)].append(fill)
     strangers = []
-    for fill, place in zip(given, places, strict=True):
+    for fill, place in given:
         alike = unmatched[_key(fill)]
         twins = [old for old in alike if old.price == fill.price and not _are_told_apart(old, fill)]
         # A fee may be added or mended later. A file with no fees takes none away.
@@ -151,9 +167,16 @@ def _not_yet_logged(
             alike.remove(same[0])
         else:
             strangers.append((fill, place))
-    corrected = []
+    left = [old for alike in unmatched.values() for old in alike]
+    by_id = _corrections_by_id([fill for fill, _ in given], left, ids_name)
+    corrected = [by_id[fill] for fill, _ in strangers if fill in by_id]
+    for old in corrected:
+        unmatched[_key(old)].remove(old)
+    unnamed = [fill for fill, _ in strangers if fill not in by_id]
+    regrouped = _regrouped(unnamed, _without(left, corrected))
+    strangers = [(fill, place) for fill, place in strangers if fill not in regrouped]
     for fill, place in strangers:
-        alike = unmatched[_key(fill)]
+        alike = [] if fill in by_id else unmatched[_key(fill)]
         rivals = [old for old in alike if not _are_told_apart(old, fill)]
         earlier = [
             old for old in rivals if old.price == fill.price or (old.id and old.id == fill.id)
@@ -169,6 +192,50 @@ def _not_yet_logged(
                 "give it, its opposite and the right one."
             )
     return strangers, corrected
+
+
+def _corrections_by_id(given: list[Fill], logged: list[Fill], ids_name: str) -> dict[Fill, Fill]:
+    """Pair each row with the logged fill of its id, where both are the only ones that have it."""
+
+    def key(fill: Fill) -> tuple[object, ...]:
+        day, *rest = _side_on_day(fill)
+        return fill.id, *rest, None if ids_name == "order" else day  # An order may fill for days.
+
+    rows = _grouped(given, key)
+    earlier = _grouped(logged, key)
+    return {
+        fill: earlier[key(fill)][0]
+        for fill in given
+        if ids_name and fill.id and len(rows[key(fill)]) == len(earlier[key(fill)]) == 1
+    }
+
+
+def _regrouped(new: list[Fill], logged: list[Fill]) -> set[Fill]:
+    """Find the rows that are logged fills over again, added up or split into their executions."""
+    earlier = _grouped(logged, _side_on_day)
+    regrouped = set()
+    for key, fills in _grouped(new, _side_on_day).items():
+        shares, money = _totals(fills)
+        logged_shares, logged_money = _totals(earlier[key])
+        is_same = np.isclose(shares, logged_shares) and np.isclose(money, logged_money, SAME_MONEY)
+        if is_same and len(fills) != len(earlier[key]):
+            regrouped.update(fills)
+    return regrouped
+
+
+def _totals(fills: list[Fill]) -> tuple[float, float]:
+    return sum(fill.shares for fill in fills), sum(fill.shares * fill.price for fill in fills)
+
+
+def _grouped(fills: list[Fill], key: Callable[[Fill], Hashable]) -> dict[Hashable, list[Fill]]:
+    groups = defaultdict(list)
+    for fill in fills:
+        groups[key(fill)].append(fill)
+    return groups
+
+
+def _side_on_day(fill: Fill) -> tuple[str, str, bool]:
+    return fill.time[:10], fill.ticker, fill.shares > 0
 
 
 def _key(fill: Fill) -> tuple[str, str, float]:

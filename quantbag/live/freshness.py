@@ -13,6 +13,7 @@ from quantbag.errors import DataError, TryAgainError
 from quantbag.live.deadlines import GRACE_WITH_ENDED_CALENDAR, Hours, PanelHours
 from quantbag.market import Prices, exchanges
 from quantbag.market.listings import home_zone
+from quantbag.market.tabular.formats import bare_name
 from quantbag.words import listed
 
 MAX_NAMED = 8
@@ -45,15 +46,17 @@ def refuse_future_bars(prices: Prices) -> None:
 def finished_bars(prices: Prices, source: Any) -> Prices:
     """Leave out each last bar that is still under way, or was when the files were last written."""
     now = clock.now()
-    written = _last_written(source)
+    files = _times_written(source)
+    newest = max(files.values(), default=None)
     last = last_bars(prices)
     longest_bar = 2 * prices.index[-3:].to_series().diff().max() + pd.Timedelta(days=2)
-    recent = last[~(pd.to_datetime(last, utc=True) < min(now, written or now) - longest_bar)]
+    recent = last[~(pd.to_datetime(last, utc=True) < min([now, *files.values()]) - longest_bar)]
     hours = PanelHours(prices)
     span = cache(Hours.span)
     unfinished = []
     for ticker, bar in recent.items():
         opens, closes = span(hours[ticker], bar)
+        written = files.get(ticker, newest)
         if now < closes or (written is not None and opens <= written < closes):
             unfinished.append(ticker)
     if not unfinished:
@@ -72,15 +75,15 @@ def finished_bars(prices: Prices, source: Any) -> Prices:
     return prices.map(lambda frame: frame.mask(is_unfinished))
 
 
-def _last_written(source: Any) -> pd.Timestamp | None:
-    """Give the time at which the newest price file was written, if the prices are from files."""
+def _times_written(source: Any) -> dict[str, pd.Timestamp]:
+    """Give the time at which each price file was written, by its name, which may be a ticker."""
     items = source if isinstance(source, list | tuple) else [source]
     paths = [
         Path(os.path.expanduser(item)) for item in items if isinstance(item, str | os.PathLike)
     ]
     files = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])]
-    times = [file.stat().st_mtime for file in files if file.is_file()]
-    return pd.Timestamp(max(times), unit="s", tz="UTC") if times else None
+    oldest_first = sorted((file.stat().st_mtime, file) for file in files if file.is_file())
+    return {bare_name(file): pd.Timestamp(time, unit="s", tz="UTC") for time, file in oldest_first}
 
 
 def ended_calendars(prices: Prices) -> list[str]:

@@ -25,6 +25,8 @@ STALE = "STALE DATA"
 RECENT_GAPS = 250
 FEW_GAPS = 10
 """With fewer, the longest says little, and the allowance is doubled."""
+MANY_GAPS = 100
+"""With so many, a gap that came only once was an outage, and does not count."""
 RATE_DELAY = 10
 """Rates are published up to this many bars late, and a few days change them little."""
 log = logging.getLogger(__name__)
@@ -59,7 +61,8 @@ def _has_stopped(grew: Bools, least_wait: int = 0) -> bool:
     gaps = np.diff(rows)[-RECENT_GAPS:]
     if len(gaps) < 2:  # It is a constant, and was never meant to grow.
         return False
-    allowance = gaps.max() * (1.5 if len(gaps) >= FEW_GAPS else 3) + 1
+    longest = np.sort(gaps)[-2 if len(gaps) >= MANY_GAPS else -1]
+    allowance = longest * (1.5 if len(gaps) >= FEW_GAPS else 3) + 1
     return bool(len(grew) - 1 - rows[-1] > max(allowance, least_wait))
 
 

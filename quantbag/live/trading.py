@@ -14,7 +14,7 @@ from quantbag.live.account import Account, reconcile
 from quantbag.live.broker_files import read_fills, read_holdings
 from quantbag.live.contracts import by_ticker, identify, named_by_fills
 from quantbag.live.decisions import SAME_WEIGHT, catch_up, last_values, present_weights
-from quantbag.live.fills import logged_fills, sheets_by_bar
+from quantbag.live.fills import bought_since_last_bar, logged_fills, sheets_by_bar
 from quantbag.live.forward import Forward
 from quantbag.live.levels import with_levels
 from quantbag.live.log import SignalLog
@@ -132,16 +132,20 @@ def trade(
         return _paper_orders(desk, forward), None
 
     capital = stated.capital or (earlier_tonight.capital if earlier_tonight else None)
-    holdings = earlier_tonight.holdings if earlier_tonight else None
+    # The log has the holdings at the bar's close. Those stated now include the fills since.
+    since = bought_since_last_bar(fills, prices)
+    at_close = earlier_tonight.holdings if earlier_tonight else None
+    holdings = None if at_close is None else _added(at_close, since, 1)
     if stated.holdings is not None:
         holdings = match_holdings(stated.holdings, prices)
+        at_close = _added(holdings, since, -1)
     named = [fill.ticker for fill in fills] + list(holdings or ())
     sheet = OrderSheet(
         ordered_at=clock.now().floor("s"),
         bar=bar,
         model=model,
         capital=capital,
-        holdings=holdings,
+        holdings=at_close,
         orders={},
         quotes=_quotes(prices, named),
     )
@@ -175,6 +179,11 @@ def trade(
     account = reconcile(statement, model, forward.books[model], 1 + pnl)
     _warn_of_account(account, prices, holdings_are_stated=sheet.holdings is not None)
     return orders, account
+
+
+def _added(holdings: dict[str, float], bought: dict[str, float], sign: int) -> dict[str, float]:
+    changed = {name: holdings.get(name, 0.0) + sign * shares for name, shares in bought.items()}
+    return holdings | changed
 
 
 def _paper_orders(desk: Desk, forward: Forward) -> Orders | None:

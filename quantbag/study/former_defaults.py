@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any
 
 from quantbag.forecast import Model, TripleBarrier, label_kind
+from quantbag.market.point_in_time.rates import Rates
+from quantbag.market.point_in_time.table import Table
 from quantbag.portfolio import Costs, Exits, Positions
 from quantbag.settings import Settings, plain
 from quantbag.study.spec import Spec
@@ -81,6 +83,10 @@ def _divided_unasked(positions: Positions, spec: Spec) -> bool:
     return any(not model.traits.is_built_in for model in _gives_positions(positions, spec))
 
 
+def _gives_features(table: Table, spec: Spec) -> bool:
+    return not isinstance(table, Rates) and not any(table is other for other in spec.tables)
+
+
 _TREES = (
     "bagging",
     "forest",
@@ -100,6 +106,7 @@ FORMER_DEFAULTS = (
     FormerDefault("0.2.0", Positions, {"rebalance_every": "horizon"}, _read_once_a_horizon),
     FormerDefault("0.2.0", Spec, {"fx": "none"}, lambda spec, _: spec.currency is None),
     FormerDefault("0.2.0", Positions, {"instrument_risk": "none"}),
+    FormerDefault("0.2.0", Table, {"keep_codes": True}, _gives_features),
     FormerDefault(
         "0.1.0",
         Model,

@@ -123,6 +123,41 @@ def test_a_fill_counts_once_however_often_it_is_given(night, workspace):
     assert logged()[3:] == [(9, 103.6)]
 
 
+ONE = [(31, "AAA", 100, 100.2, 0)]
+TWO = [(31, "AAA", 75, 100.1, 0), (31, "AAA", 25, 100.5, 0)]
+PART = fills((31, "AAA", 60, 100.3, 0))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "files",
+    [
+        [PART.assign(exec_id="e"), fills(*ONE).assign(exec_id="e"), PART.assign(exec_id="e")],
+        [part.assign(id="7", filled=part["shares"], shares=100) for part in (PART, fills(*ONE))],
+        [fills(*ONE, *ONE).assign(exec_id="e")],
+        [fills(*TWO), fills(*ONE)],
+        [fills(*ONE), fills(*TWO)],
+        [fills(row).assign(order_id="7") for row in TWO],
+    ],
+    ids=["corrected", "order grows", "pasted twice", "added up", "split up", "one order's parts"],
+)
+def test_the_same_trade_in_another_export_counts_once(night, files):
+    night(30, capital=10_000)
+    for given in files:
+        account = night(31, fills=given).account
+    assert account.fills["shares"].sum() == 100
+    assert account.values["account"].iloc[-1] == pytest.approx(10_000 + 100 * (102 - 100.2))
+
+
+def test_fills_that_no_bar_covers_yet_count_once(night):
+    """The prices are a day behind the broker."""
+    behind = PRICES.head(31)
+    night(30, capital=10_000, holdings={"AAA": 0})
+    assert night(31, prices=behind, fills=PART).orders().holdings == {"AAA": 60}
+    assert night(31, prices=behind, holdings={"AAA": 60}).orders().holdings == {"AAA": 60}
+    assert night(31).orders().holdings == {"AAA": 60}
+
+
 def write_version_3(night, root):
     """How tests/fixtures/signals-v3 was made."""
     night(30, capital=10_000, workspace=root)

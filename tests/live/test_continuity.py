@@ -4,6 +4,7 @@ import importlib
 import shutil
 import sys
 
+import pandas as pd
 import pytest
 
 import quantbag as qb
@@ -14,7 +15,7 @@ from quantbag.study import former_defaults
 from quantbag.study.former_defaults import FormerDefault
 from quantbag.workspace.fingerprint.strategy import strategy_digest
 from quantbag.workspace.registry import Registry
-from tests.scheduled import BARS, DAYS, in_new_york
+from tests.scheduled import BARS, DAYS, PRICES, in_new_york
 from tests.workspace import test_upgrade
 
 SOURCE = """
@@ -91,6 +92,15 @@ def test_a_record_goes_on_with_its_defaults_when_a_release_changes_them(step, wo
 
     edited = step(102, later.replace(fill="next_close"))
     assert (edited.forward.record, edited.result.study.costs.trade_bps) == (2, 10)
+
+
+def test_a_record_of_0_2_0_keeps_its_identifiers_as_features():
+    rows = pd.DataFrame({"date": PRICES.index, "cik": 7, "x": range(len(PRICES))})
+    today = qb.Study(models=["linear"], features=[qb.Table(rows, lag=0)], lags=0, min_train=40)
+    former = former_defaults.with_former_defaults(today, "0.2.0")
+    for study, names in ((today, {"x"}), (former, {"cik", "x"})):
+        result = study.replace(folds=0).run(PRICES, workspace=None)
+        assert {"cik", "x"} & set(result.features) == names
 
 
 def test_a_default_that_0_2_0_left_unset_is_no_change(tmp_path, monkeypatch):

@@ -47,6 +47,24 @@ def test_a_file_written_before_the_close_is_unfinished_after_it_too(at, tmp_path
         assert study.update().signals["time"].tolist() == [bar]
 
 
+def test_each_tickers_file_is_judged_by_its_own_time(at, tmp_path):
+    for ticker, written in (("AAA", "15:00"), ("BBB", "21:00")):
+        path = tmp_path / "prices" / f"{ticker}.csv"
+        path.parent.mkdir(exist_ok=True)
+        closes_ending(1.02).rename("close").to_csv(path)
+        os.utime(path, (0, pd.Timestamp(f"2015-05-28 {written}Z").timestamp()))
+    at("2015-05-28 22:30")
+    step = REVERSAL.replace(prices=path.parent, read={"timezone": NEW_YORK}).update()
+    assert step.stale.to_dict() == {"AAA": DAYS[99]}
+
+
+def test_one_outage_does_not_excuse_the_next(at):
+    table = pd.Series(1.0, DAYS[:120].delete(range(20, 30)), name="x")
+    at(f"{DAYS[129].date()} 22:30")
+    with pytest.raises(TryAgainError, match="no new row"):
+        REVERSAL.replace(tables=[qb.Table(table, lag=0)]).update(PRICES)
+
+
 @pytest.mark.parametrize(
     ("ticker", "freq", "bar", "final_utc"),
     [

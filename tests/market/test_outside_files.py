@@ -476,3 +476,31 @@ def test_a_funds_holdings_with_a_preamble_and_a_footer(file, footer):
     prices, _ = join(universe=source, groups=source)
     assert prices.group_names == ("Energy", "Utilities")
     assert prices.members.all().tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        "gdp_2021m4,gdp_2021m7",
+        "gdp_apr21,gdp_jul21",
+        "gdp (as of 2021-04-30),gdp (as of 2021-07-30)",
+    ],
+)
+def test_more_spellings_of_vintages(file, headers):
+    path = file(f"date,{headers}\n2020-10-01,7,8\n2021-01-01,1,5\n2021-04-01,,2\n")
+    assert steps(path, "gdp", lag=0, max_age="9 years") == {"2021-05-03": 1, "2021-08-02": 2}
+
+
+def test_windows_in_headers_are_no_vintages(file):
+    headers = ["ret_12m1", "ret_24m1", "x_margin10", "x_margin20"]
+    path = file(f"date,{','.join(headers)}\n2001-01-01,1,2,3,4\n2001-02-01,5,6,7,8\n")
+    assert list(join(path, lag=0)[0].tables) == headers
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"), [("half", "H1", "H2"), ("period", "M06", "M12")]
+)
+def test_halves_and_coded_months_complete_a_year(file, header, first, second):
+    path = file(f"year,{header},x\n2020,{second},1\n2021,{first},2\n2021,{second},3\n")
+    seen = steps(path, "x", lag="15D", max_age="9 years")
+    assert seen == {"2021-01-15": 1, "2021-07-15": 2, "2022-01-17": 3}

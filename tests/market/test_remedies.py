@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 
 import quantbag as qb
-from quantbag.errors import DataError
+from quantbag.errors import DataError, StudyError
+from quantbag.market import ReadOptions
 from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.point_in_time.rates import Rates
+from quantbag.market.point_in_time.series import read_panel, read_series
 from tests.market.test_outside_files import PRICES, join
 from tests.market.test_tables import changes
 
@@ -28,7 +30,7 @@ MONTHS_THEN_QUARTERS = pd.date_range("2017", "2018", freq="MS").union(
     pd.date_range("2018", "2020-10", freq="QS")
 )
 SLOWING = pd.DataFrame({"x": range(-len(MONTHS_THEN_QUARTERS) + 2, 2)}, MONTHS_THEN_QUARTERS)
-RATE = f"date,bills\n{DAY},0.04\n"
+RATE = f"date,bills\n{DAY},4%\n"
 
 
 @dataclass
@@ -78,6 +80,27 @@ TABLES = [
     Remedy("put quotes", f"date,note,x\n{DAY},a,1\n{DAY},a, b,1\n", f'date,note,x\n{DAY},"a, b",1'),
     Remedy("Spell each ticker", LONG.replace("T0", "Zero"), LONG),
     Remedy("layout='wide'", f"date,T0,A,B\n{DAY},1,2,3\n", None, {"name": "x"}, {"layout": "wide"}),
+    Remedy(
+        "columns=.'first'",
+        f"date,first,revised\n{DAY},1,2\n",
+        None,
+        {"name": "x"},
+        {"columns": "first"},
+    ),
+    Remedy(
+        "set time='filed'",
+        FILED.replace("2020-12-31", "2021-06-30"),
+        None,
+        BY_FILING,
+        {"time": "filed"},
+    ),
+    Remedy(
+        "text column 'kind'.*sort",
+        f"date,sort,x\n{DAY},a,1\n",
+        None,
+        {"categories": {"kind": "a"}},
+        {"categories": {"sort": "a"}},
+    ),
     Remedy("a row for each date", f"ticker,2021-03-12,{DAY}\nT0,,1\nT1,2,2\n", LONG),
 ]
 
@@ -145,9 +168,11 @@ def test_groups(tmp_path, remedy):
 
 RATES = [
     Remedy("'percent': True", f"date,bills\n{DAY},4\n", None, {}, {"percent": True}),
+    Remedy("both 0.04% and 4%", f"date,bills\n{DAY},0.04\n", None, {}, {"percent": False}),
+    Remedy("published in percent", f"date,SONIA\n{DAY},0.0401\n", f"date,SONIA\n{DAY},4%\n"),
     Remedy("Correct it", f"date,bills\n{DAY},400%\n", f"date,bills\n{DAY},4%\n"),
     Remedy(
-        "Name another column", f"date,smb,rf,bills\n{DAY},1,,0.04\n", None, {}, {"column": "bills"}
+        "Name another column", f"date,smb,rf,bills\n{DAY},1,,4%\n", None, {}, {"column": "bills"}
     ),
     Remedy("Give newer rates", "date,bills\n2020-01-02,\n2020-01-03,0\n2020-01-06,0\n", RATE),
 ]
@@ -159,6 +184,112 @@ def test_a_rate(tmp_path, remedy):
         return Rates(path, **options).on(PRICES.index)
 
     assert refused_then_mended(tmp_path, remedy, read)[-1] == pytest.approx(0.04)
+
+
+@pytest.mark.parametrize(("freq", "per", "a_year"), [("W-FRI", "week", 52), ("QS", "quarter", 4)])
+def test_returns_of_a_week_or_a_quarter(freq, per, a_year):
+    dates = pd.date_range("2020", "2023", freq=freq)
+    returns = pd.Series(1.04 ** (1 / a_year) - 1, dates, name="Rfree")
+    with pytest.raises(DataError, match=f"per='{per}'"):
+        Rates(returns).on(PRICES.index)
+    assert Rates(returns, per=per).on(PRICES.index) == pytest.approx(0.04)
+
+
+RETURNS = f"date,x\n{DAY},0.01\n"
+FORECASTS = f"date,ticker,forecast\n{DAY},T0,0.01\n"
+OF_TWO_MODELS = f"date,ticker,model,forecast\n{DAY},T0,a,0.01\n{DAY},T0,b,0.02\n"
+SERIES = [
+    Remedy("a column of dates", "x,y\n0.01,0.02\n", RETURNS),
+    Remedy("Export it again", f"date,x\n{DAY},\n", RETURNS),
+    Remedy("Keep one", RETURNS + f"{DAY},0.02\n", RETURNS),
+]
+PANELS = [
+    Remedy("time, ticker, forecast", "ticker,forecast\nT0,0.01\n", FORECASTS),
+    Remedy("Name one of them 'forecast'", f"date,ticker,a,b\n{DAY},T0,0.01,2\n", FORECASTS),
+    Remedy('model="NAME"', OF_TWO_MODELS, None, {}, {"model": "a"}),
+    Remedy("Check the spelling", OF_TWO_MODELS, None, {"model": "c"}, {"model": "a"}),
+]
+
+
+@pytest.mark.parametrize("remedy", SERIES, ids=lambda remedy: remedy.words)
+def test_a_series_of_returns(tmp_path, remedy):
+    assert refused_then_mended(tmp_path, remedy, read_series).loc[DAY, "x"] == 0.01
+
+
+@pytest.mark.parametrize("remedy", PANELS, ids=lambda remedy: remedy.words)
+def test_a_panel_of_forecasts(tmp_path, remedy):
+    def read(path, **only):
+        return read_panel(path, "forecast", ReadOptions(), only, PRICES.tickers)
+
+    assert refused_then_mended(tmp_path, remedy, read).loc[DAY, "T0"] == 0.01
+
+
+def test_a_folder_needs_a_table(tmp_path):
+    with pytest.raises(DataError, match="Name a folder of CSV"):
+        join(tmp_path, lag=0)
+    (tmp_path / "T0.csv").write_text(f"date,x\n{DAY},1\n")
+    assert changes(join(tmp_path, lag=0, max_age="9 years")[0].tables["x"]["T0"]) == {DAY: 1}
+
+
+def only_t0(prices):
+    return prices.close.notna() & (prices.close.columns == "T0")
+
+
+def two_masks(prices):
+    return {"a": only_t0(prices), "b": prices.close > 0}
+
+
+@pytest.mark.parametrize(
+    ("words", "universe", "mended"),
+    [
+        ("give the members", {"review": "bar"}, {"source": ["T0"]}),
+        ("no screen. Remove it", {"source": ["T0"], "review": "month"}, {"source": ["T0"]}),
+        ("Combine them", two_masks, only_t0),
+        ("loosen its", {"source": ["T0"], "min_price": 1e9}, {"source": ["T0"], "min_price": 1}),
+        ("Remove that screen", {"source": ["T0"], "most_traded": 1}, {"source": ["T0"]}),
+        ("has 4 entries", [("T0", "2020-01-02", None, "x")], [("T0", "2020-01-02", None)]),
+    ],
+)
+def test_the_settings_of_a_universe(words, universe, mended):
+    prices = qb.load_prices(PRICES.close)
+
+    def members(given):
+        study = qb.Study(universe=given)
+        return with_outside(prices, prices.tickers, [], study.universe, None)[0].members
+
+    with pytest.raises((DataError, StudyError), match=words):
+        members(universe)
+    assert members(mended).mean().tolist() == [1, 0, 0, 0]
+
+
+def test_groups_are_no_function_and_a_feature_within_them_needs_them():
+    with pytest.raises((DataError, StudyError), match="Give one of those"):
+        join(groups=only_t0)
+    groups = {"T0": "oil", "T1": "oil", "T2": "gas", "T3": "gas"}
+    table = qb.Table(pd.DataFrame([[1, 3, 5, 9]], [pd.Timestamp(DAY)], list(groups)), lag=0)
+    feature = qb.Study(features=[table.replace(group="mean")]).features[0]
+    prices = join(table.source.given, lag=0)[0]
+    with pytest.raises((DataError, StudyError), match="Set groups"):
+        feature.compared(prices.tables["value"], prices)
+    prices = join(table.source.given, groups=groups, lag=0)[0]
+    assert feature.compared(prices.tables["value"], prices).loc[DAY].tolist() == [2, 2, 7, 7]
+
+
+@pytest.mark.parametrize(
+    ("words", "settings"),
+    [
+        ("a table needs a file", {"source": only_t0, "lag": 0}),
+        ("give lag=0", {}),
+        ("Give only one", {"lag": 0, "known_at": "date"}),
+        ("'5 min' or '5 months'", {"lag": "5m"}),
+        ("as a number of bars", {"lag": "soon"}),
+    ],
+)
+def test_the_settings_of_a_table(words, settings):
+    frame = pd.DataFrame({"date": [DAY], "x": [1]})
+    with pytest.raises(StudyError, match=words):
+        qb.Table(**{"source": frame} | settings)
+    assert changes(join(frame, lag=0, max_age="9 years")[0].tables["x"]["T0"]) == {DAY: 1}
 
 
 def test_times_of_day_need_a_zone_in_a_panel_of_several_markets():

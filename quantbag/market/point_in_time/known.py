@@ -44,7 +44,8 @@ class Outside:
         They are read through ``prices``, which may have been cut or shuffled.
         """
         for name, (joined, column) in self.columns.items():
-            if joined.table != table.data or column in joined.rows.codes:
+            is_left_out = column in joined.rows.codes and not table.keep_codes
+            if joined.table != table.data or is_left_out:
                 continue
             frame = prices.tables[name]
             if not joined.is_text(column):

@@ -16,6 +16,8 @@ _PERCENT_HEADER = re.compile(r"%|percent|pct")
 _QUOTED_IN_PERCENT = re.compile(
     r"(?i)\^?(d?tb\d\w*|d?gs\d\w*|dff|effr|fedfunds|irx|sofr|sonia|eonia|estr|ir3tib\w*|\w*ibor\w*)"
 )
+_QUOTED_FINELY = re.compile(r"(?i)sonia|iudsoia|saron")
+"""These are published in percent with four decimals or more."""
 _YEARLY_HEADER = re.compile(r"(?i)yield|annual|yearly")
 _RETURN_HEADER = re.compile(r"r_?f(_.*)?|rfree|risk_?free.*|.*ret(urn)?s?|.*(daily|monthly).*")
 BASIS_POINTS_HEADER = re.compile(r"(?i)(\b|_)bps?(\b|_)|basis.?points")
@@ -31,8 +33,11 @@ def is_factor_in_percent(excess_returns: Floats, rows_a_year: float) -> bool:
     return bool(np.nanmean(np.abs(excess_returns)) * np.sqrt(rows_a_year) > 1.2)
 
 
-def why_perhaps_percent(header: str, rates: pd.Series) -> str | None:
-    """Give a reason to think that yearly ``rates``, by date, are in percent and not fractions."""
+def why_perhaps_percent(header: str, rates: pd.Series, *, is_file: bool) -> str | None:
+    """Give a reason to think that yearly ``rates``, by date, are in percent and not fractions.
+
+    Round figures are such a reason only in a file. In a program they are what its author typed.
+    """
     values = rates.to_numpy()
     if _PERCENT_HEADER.search(header.lower()):
         return "its header says percent"
@@ -43,9 +48,13 @@ def why_perhaps_percent(header: str, rates: pd.Series) -> str | None:
     if values.max() >= highest_usual or np.median(values) >= 0.12 or values.min() < -0.015:
         extreme = values[np.abs(values).argmax()]
         return f"as a fraction, {extreme:g} would be {extreme:.0%} a year"
-    in_whole_points = on_grid(np.abs(values), 0.01).all() and values.any()
-    if in_whole_points and _QUOTED_IN_PERCENT.fullmatch(header):
+    is_published = _QUOTED_IN_PERCENT.fullmatch(header) and is_coarse
+    is_finely_published = _QUOTED_FINELY.fullmatch(header) and on_grid(np.abs(values), 1e-4).all()
+    if (is_published or is_finely_published) and values.any():
         return f"{header} is published in percent"
+    if is_file and is_coarse and rates.index.max() >= _FIRST_NEAR_ZERO and values.any():
+        usual = values[np.abs(values).argmax()]
+        return f"rates have been both {usual:g}% and {100 * usual:g}%"
 
     days_apart = np.diff(rates.index.to_numpy()) / np.timedelta64(1, "D")
     leaps = np.abs(np.diff(values)) >= 0.005 - 1e-9
@@ -61,8 +70,8 @@ def why_perhaps_percent(header: str, rates: pd.Series) -> str | None:
 
 
 def may_be_returns(header: str, rates: Floats, rows_a_year: float, *, in_percent: bool) -> bool:
-    """Say whether ``rates``, as fractions, could each be the return of a day or a month."""
-    if rows_a_year < 10 or rates.max() <= 0:
+    """Say whether ``rates``, as fractions, could each be the return of its own row's period."""
+    if rows_a_year < 3.5 or rates.max() <= 0:
         return False
     is_small = rates.max() * rows_a_year < 0.2
     if _RETURN_HEADER.fullmatch(plain(header)):
@@ -75,5 +84,5 @@ def may_be_returns(header: str, rates: Floats, rows_a_year: float, *, in_percent
     # Yields are quoted in whole basis points, or tenths of one; a day's share of one is not.
     is_quoted = on_grid(abs(rates), 1e-5 if in_percent else 1e-4).all()
     is_named_yearly = _QUOTED_IN_PERCENT.fullmatch(header) or _YEARLY_HEADER.search(header)
-    is_daily_or_monthly = rows_a_year > 200 or rows_a_year < 14
+    is_daily_or_monthly = rows_a_year > 200 or 10 <= rows_a_year < 14
     return bool(is_small and is_daily_or_monthly and not is_quoted and not is_named_yearly)

@@ -23,7 +23,7 @@ from quantbag.market.tabular.vocabulary import squeezed
 from quantbag.settings import plain
 
 PLACE = "The risk-free rate"
-_A_YEAR = {"year": 1, "month": 12, "day": 252}
+_A_YEAR = {"year": 1, "quarter": 4, "month": 12, "week": 52, "day": 252}
 _LEAST_GRACE = pd.Timedelta(days=93)
 """Any series' last rate holds this long, since files of rates come out late."""
 
@@ -35,7 +35,7 @@ class Rates(Table):
     months, or three of the series' own periods if those are longer, unless ``max_age`` is set.
     """
 
-    per: Literal["year", "month", "day"] = "year"
+    per: Literal["year", "quarter", "month", "week", "day"] = "year"
     """The time over which each figure is earned. A day is a trading day."""
     max_age: Length | None = "100 years"
 
@@ -134,7 +134,7 @@ def _annual_rates(rates: Rates, stated: frozenset[str], version: int) -> _Annual
         if "per" not in stated:
             _check_period(rows.place, header, by_date, rows_a_year, percent=percent)
         if not percent and "percent" not in stated:
-            _check_unit(rows.place, header, by_date, a_year)
+            _check_unit(sheet, header, by_date, a_year)
     with np.errstate(over="ignore"):
         annual = figures if a_year == 1 else (1 + figures) ** a_year - 1
     _check_possible(rows.place, figures, annual, percent=percent, per=per)
@@ -194,7 +194,7 @@ def _check_period(
 ) -> None:
     if not rate_units.may_be_returns(header, rates.to_numpy(), rows_a_year, in_percent=percent):
         return
-    per = "day" if rows_a_year > 100 else "month"
+    per = min(_A_YEAR, key=lambda period: abs(np.log(_A_YEAR[period] / rows_a_year)))
     unit = "" if percent else " Add percent=True if 1 means 1%."
     figure = rates.max() * (100 if percent else 1)
     raise DataError(
@@ -204,15 +204,15 @@ def _check_period(
     )
 
 
-def _check_unit(place: str, header: str, rates: pd.Series, a_year: float) -> None:
+def _check_unit(sheet: Sheet, header: str, rates: pd.Series, a_year: float) -> None:
     with np.errstate(over="ignore"):
         annual = rates if a_year == 1 else (1 + rates) ** a_year - 1
     if annual.max() >= 0.5 or annual.min() <= -0.1:
         return  # These cannot be fractions, and are refused as such.
-    reason = rate_units.why_perhaps_percent(header, annual)
+    reason = rate_units.why_perhaps_percent(header, annual, is_file=sheet.table.form != "frame")
     if reason:
         raise DataError(
-            f"{place}: its figures could be percent or fractions; {reason}. Say which, as "
+            f"{sheet.place}: its figures could be percent or fractions; {reason}. Say which, as "
             "risk_free={'table': ..., 'percent': True} if 0.2 means 0.2%, or with percent=False "
             "if it means 20%."
         )

@@ -45,6 +45,8 @@ class Table(Sourced):
     columns
         Those to take. By default, all but the tickers and the dates; identifiers and constant codes
         are then not features.
+    keep_codes
+        Make features of the identifiers and constant codes too.
     where
         Keep only the rows with these texts in these columns, as ``{"dimension": "ARQ"}``. A list
         keeps several.
@@ -82,6 +84,7 @@ class Table(Sourced):
     lag: Length | None = None
     max_age: Length | None = None
     columns: Words = ()
+    keep_codes: bool = False
     name: str | None = None
     rank: bool = False
     group: Literal["rank", "mean", "median", "over_median"] | None = None
@@ -126,4 +129,4 @@ class Table(Sourced):
 
         :meta private:
         """
-        return self.model_copy(update={"rank": False, "group": None})
+        return self.model_copy(update={"rank": False, "group": None, "keep_codes": False})

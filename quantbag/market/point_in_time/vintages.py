@@ -10,12 +10,14 @@ from quantbag.errors import DataError
 from quantbag.market.point_in_time.table import Table
 from quantbag.market.tabular.day_order import month_in, parse_days
 from quantbag.market.tabular.sheet import Sheet
+from quantbag.settings import plain
 
 VINTAGE = "vintage"
 """The header of the publication dates, once vintages are stacked."""
 _YEAR = r"(?:19|20)\d\d"
 _DAY_SUFFIX = re.compile(
-    rf"(.*?)[ _.@(-]*({_YEAR}[-_./]?[01]\d[-_./]?[0-3]\d|\d\d?[-./]\d\d?[-./]{_YEAR}"
+    rf"(.*?)[ _.@(-]*(?:[Aa]s[ _]?of[ _]*)?"
+    rf"({_YEAR}[-_./]?[01]\d[-_./]?[0-3]\d|\d\d?[-./]\d\d?[-./]{_YEAR}"
     rf"|\d\d?[- ][A-Za-z]{{3,9}}[- ]{_YEAR})(?: 00:00:00)?\)?"
 )
 _PERIOD_SUFFIXES = tuple(
@@ -23,9 +25,16 @@ _PERIOD_SUFFIXES = tuple(
     for period in (
         r"(?P<year>(?:19|20)?\d\d)[ :_-]?Q(?P<quarter>[1-4])",
         r"(?P<year>(?:19|20)?\d\d):?M(?P<month>\d\d?)",
+        rf"(?P<year>{_YEAR})q(?P<quarter>[1-4])",
+        rf"(?P<year>{_YEAR})m(?P<month>\d\d?)",  # With two digits, ret_12m1 would be one.
         rf"(?P<year>{_YEAR})[-_./]?(?P<month>\d\d)",
         rf"(?<![A-Za-z])(?P<month>[A-Za-z]{{3,9}})[- _]?(?P<year>{_YEAR}|(?<=-)\d\d)",
+        r"(?<=[ _.-])(?P<month>[A-Za-z]{3})(?P<year>\d\d)",
     )
+)
+_FIRST_RELEASE = re.compile(r"(.*_)?(first|initial|advance|flash)(_(release|estimate|print))?")
+_LATER_RELEASE = re.compile(
+    r"(.*_)?(second|third|final|revised|latest|most_recent)(_(release|estimate|print))?"
 )
 Vintages = dict[int, pd.Timestamp]
 """The day on which each column was published."""
@@ -36,6 +45,8 @@ def stack_vintages(table: Table, sheet: Sheet) -> tuple[Table, Sheet, list[str]]
 
     Return the settings and the sheet to go on with, and notes. Other tables pass unchanged.
     """
+    if not table.columns:
+        _refuse_later_releases(sheet)
     by_series = _dated_headers(sheet) if table.layout != "wide" else {}
     published = {n: day for vintages in by_series.values() for n, day in vintages.items()}
     picked = [sheet.named(name) for name in table.columns]
@@ -82,6 +93,19 @@ def stack_vintages(table: Table, sheet: Sheet) -> tuple[Table, Sheet, list[str]]
     if undated:
         note += f" To take {', '.join(undated[:5])}, name them under columns in another Table."
     return table.model_copy(update=settings), Sheet.of(stacked, table.read, sheet.place), [note]
+
+
+def _refuse_later_releases(sheet: Sheet) -> None:
+    """Refuse revisions that stand beside a first release, with no dates of their own."""
+    headers = sheet.names.values()
+    first = [name for name in headers if _FIRST_RELEASE.fullmatch(plain(name))]
+    later = [name for name in headers if _LATER_RELEASE.fullmatch(plain(name))]
+    if first and later:
+        raise DataError(
+            f"{sheet.place}: {later[0]!r} seems to be a later release of {first[0]!r}, which would "
+            f"be seen as early as that. Take the first alone, with columns={first!r}. Each later "
+            "one needs a Table with a lag of its own."
+        )
 
 
 def _dated_headers(sheet: Sheet) -> dict[str, Vintages]:

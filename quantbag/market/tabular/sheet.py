@@ -35,6 +35,8 @@ _RESPELLINGS = (
     (r"^(\d{4})$", r"\1-01"),
 )
 """Years, quarters and months, step by step into the forms 2020-03 and 2020-Q1."""
+_LAST_PARTS = {"FY": "4", "H1": "M06", "H2": "M12"}
+"""The quarter or the month with which a year or a half ends."""
 _INFINITY = r"(?i)\s*[+-]?inf(inity)?\s*"
 
 
@@ -290,7 +292,7 @@ class Sheet:
         """Return the column of months or of quarters, where they are written without a year."""
         kinds = (
             (time_columns.MONTH_HEADER, r"(0?[1-9]|1[0-2])(\.0)?|[^\W\d]{3,10}"),
-            (time_columns.QUARTER_HEADER, r"(?i)Q?[1-4](\.0|Q)?|FY"),
+            (time_columns.QUARTER_HEADER, r"(?i)Q?[1-4](\.0|Q)?|FY|H[12]|M[01]\d"),
         )
         for header, spelling in kinds:
             for column, name in self.names.items():
@@ -311,7 +313,8 @@ class Sheet:
         for part in parts:
             within = as_words(body[part]).str.upper()
             if time_columns.QUARTER_HEADER.fullmatch(plain(self.names[part])):
-                within = "Q" + within.replace("FY", "4").str.strip("Q")  # A year ends with its Q4.
+                quarters = "Q" + within.replace(_LAST_PARTS).str.strip("Q")
+                within = quarters.str.removeprefix("QM")  # M03 is a month.
             text = text + "-" + within
         for written, respelled in _RESPELLINGS:
             text = text.str.replace(written, respelled, regex=True)

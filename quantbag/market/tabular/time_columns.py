@@ -22,7 +22,7 @@ _DATE_HEADER = re.compile(
     rf"|{_OF_ACCOUNTS}(period|quarter|month|year|yr)(_?end(ed|ing)?)?|fy|fyearq"
 )
 YEAR_HEADER = re.compile(rf"{_OF_ACCOUNTS}(year|yr)q?|fy")
-QUARTER_HEADER = re.compile(rf"{_OF_ACCOUNTS}(quarter|qtr|period|q)|fp")
+QUARTER_HEADER = re.compile(rf"{_OF_ACCOUNTS}(quarter|qtr|period|q|half)|fp")
 MONTH_HEADER = re.compile(rf"{_OF_ACCOUNTS}(month|mon)")
 _COMPACT_DATE = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d)(\.0)?")
 _NUMBER_AS_DATE = re.compile(
