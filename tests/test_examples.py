@@ -94,7 +94,8 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
         assert (names["step"].result if "step" in names else names["result"]).verdict == "no_edge"
     if page.stem == "cross-section":
         assert names["leaky"].challenges.query("not passed")["challenge"].tolist() == [
-            "likely leak"
+            "likely leak",
+            "early accounts",
         ]
     plt.close("all")
 
@@ -110,8 +111,7 @@ def test_the_manuals_study_files_are_valid(page, tmp_path):
 
 def test_the_reference_names_every_setting_and_model():
     reference = "".join(
-        (ROOT / "docs" / name).read_text()
-        for name in ("study-file.md", "models.md")
+        (ROOT / "docs" / name).read_text() for name in ("study-file.md", "models.md")
     )
     assert [
         name

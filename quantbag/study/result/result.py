@@ -49,7 +49,12 @@ class Publisher(Protocol):
 
 def _table(name: str) -> "cached_property[pd.DataFrame]":
     """Make one of the store's tables an attribute."""
-    return cached_property(lambda result: result.store.table(name))
+
+    def read(result: "Result") -> pd.DataFrame:
+        """One of the result's tables, as ``table`` gives it."""
+        return result.store.table(name)
+
+    return cached_property(read)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,8 +155,8 @@ class Result:
     among them.
     """
     capacity = _table("capacity")
-    """Each model's net return and Sharpe ratio at five sizes of account: ``cash`` from a tenth
-    of its own up.
+    """Each model's net return and Sharpe ratio at five sizes of account, with ``cash`` from a
+    tenth of its own up.
     """
     coverage = _table("coverage")
     """For each ``column`` of each outside ``table``: the share of the members' bars with a
