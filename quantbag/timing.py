@@ -33,8 +33,6 @@ BREAK_BARS = 3.5
 CALENDAR_SPAN = pd.Timedelta(days=91)
 CALENDAR_CHANGE = 0.15
 NEVER = np.iinfo(np.int64).max // 2
-COPIED_OPENS = 16
-COPIED_WINDOW = 20
 SAME_PRICE = 2e-6
 """Prices this close, as a share, are one price: vendors adjust in 32-bit floats."""
 
@@ -42,31 +40,6 @@ SAME_PRICE = 2e-6
 def fill_lag(fill: Fill) -> int:
     """How many of a ticker's own bars pass between a decision and its fill."""
     return 0 if fill == "same_close" else 1
-
-
-def unusable_opens(open_: Floats, close: Floats, quoted_close: Floats, exempt: Bools) -> Bools:
-    """Bars whose open is absent, zero or copied, so that a next-open order fills at their close.
-
-    Opens count as copied while 16 of the last 20 equal the previous close as quoted. ``exempt``
-    marks the tickers for which that is natural: intraday bars and round-the-clock markets.
-    """
-    has_bar = ~np.isnan(close)
-    unusable: Bools = has_bar & ~(open_ > 0)
-    for column in np.flatnonzero(~exempt):
-        rows = slice(None) if has_bar[:, column].all() else has_bar[:, column]
-        quoted = quoted_close[:, column][rows]
-        quoted_open = open_[:, column][rows] * quoted / close[:, column][rows]
-        copied = np.abs(quoted_open[1:] - quoted[:-1]) <= SAME_PRICE * quoted[:-1]
-        copied_rows = np.flatnonzero(copied)
-        # Quick tests for the usual ticker, which never has so many copies so close together.
-        if len(copied_rows) < COPIED_OPENS:
-            continue
-        spans = copied_rows[COPIED_OPENS - 1 :] - copied_rows[: 1 - COPIED_OPENS]
-        if (spans < COPIED_WINDOW).any():
-            count = np.cumsum(np.r_[False, copied])
-            count[COPIED_WINDOW:] -= count[:-COPIED_WINDOW].copy()
-            unusable[:, column][rows] |= count >= COPIED_OPENS
-    return unusable
 
 
 def label_returns(

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from quantbag import timing
+from quantbag.market.opens import unusable_opens
 
 
 def column(*values):
@@ -30,7 +31,7 @@ def test_opens_count_as_copied_from_16_of_20(copies, exempt, unusable):
     close = column(*range(100, 140))
     open_ = close - 0.5
     open_[-copies:] = close[-copies - 1 : -1]
-    assert timing.unusable_opens(open_, close, close, np.array([exempt]))[-1, 0] == unusable
+    assert unusable_opens(open_, close, close, np.array([exempt]))[-1, 0] == unusable
 
 
 def test_bars_a_year_come_from_the_stamps():
@@ -50,4 +51,4 @@ def test_bars_a_year_come_from_the_stamps():
 def test_copied_opens_are_found_through_a_vendors_32_bit_rounding():
     close = column(*np.linspace(100, 140, 40) / 3)
     open_ = np.roll(close, 1).astype("float32").astype(float)
-    assert timing.unusable_opens(open_, close, close, np.array([False]))[20:].all()
+    assert unusable_opens(open_, close, close, np.array([False]))[20:].all()

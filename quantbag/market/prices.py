@@ -18,6 +18,7 @@ from quantbag.market.derived import derived, is_settled, settle
 from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, moves_taken_out
 from quantbag.market.instruments import MARGINED, Instrument, Kind, by_name, described
 from quantbag.market.joining import joined, joined_column
+from quantbag.market.opens import unusable_opens
 from quantbag.market.tickers import NO_MATCH, match_tickers
 from quantbag.words import listed
 
@@ -578,7 +579,7 @@ class Prices:
         :meta private:
         """
         exempt = self._opens_at_last_close()
-        return timing.unusable_opens(
+        return unusable_opens(
             self.open.to_numpy(), self.close.to_numpy(), self.quoted_close.to_numpy(), exempt
         )
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quantbag import timing
 from quantbag.market.checks.bars import PRICES, Bars, some, stamp
 from quantbag.market.listings import listing_for
+from quantbag.market.opens import unusable_opens
 from quantbag.market.options import option
 from quantbag.timing import Bools, Floats
 
@@ -87,7 +87,7 @@ def note_copied_opens(bars: Bars, *, intraday: bool) -> None:
     """Note the opens that only repeat the close before, where that is not natural."""
     open_ = bars["open"][:, None]
     close = bars["close"][:, None]
-    copied = (timing.unusable_opens(open_, close, close, np.array([intraday])) & (open_ > 0))[:, 0]
+    copied = (unusable_opens(open_, close, close, np.array([intraday])) & (open_ > 0))[:, 0]
     if copied.any() and not listing_for(bars.ticker, index=bars.index).round_the_clock:
         bars.note(
             "Opens copy the previous close, and orders there fill at the close",
