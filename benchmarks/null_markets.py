@@ -183,11 +183,71 @@ def todays_groups(rng):
     return Market(_load(close), {"groups": groups, "features": features})
 
 
+def filled_gaps(rng):
+    """Half of the bars are copies of the one before, volume and all."""
+    close = _walk(_returns(rng, 0.005) + rng.normal(0, 0.012, (N_BARS, 1)))
+    traded = rng.random(SHAPE) < 0.5
+    traded[0] = True
+    close = _frame(close).where(traded).ffill().to_numpy()
+    return Market(_load(close, volume=LIQUID / close))
+
+
+def interpolated(rng):
+    """Weekly closes, with lines drawn between them."""
+    weekly = _frame(_walk(_returns(rng)))[::5]
+    return Market(_load(weekly.reindex(DAYS).interpolate().round(2).to_numpy()))
+
+
+def appraised(rng):
+    """Each close goes 60% of the way to the true value."""
+    return Market(_load(_frame(_walk(_returns(rng))).ewm(alpha=0.6).mean().to_numpy()))
+
+
+def misdated(rng):
+    """The first ticker's bars are dated a day early, as a wrong time zone leaves them."""
+    shape = N_BARS * 30, N_TICKERS
+    steps = rng.normal(0, 0.002, shape) + rng.normal(0, 0.002, (shape[0], 1))
+    trades = _walk(steps).reshape(N_BARS, 30, N_TICKERS)
+    trades[:-1, :, 0] = trades[1:, :, 0].copy()
+    return Market(_load(**_bars(trades)))
+
+
+def padded_ranges(rng):
+    """Highs are of the ask and lows of the bid, 40 bp from the trades."""
+    bars = _bars(_ticks(rng, 0.02))
+    return Market(_load(**bars | {"high": bars["high"] * 1.004, "low": bars["low"] / 1.004}))
+
+
+def backfilled(rng):
+    """A new ticker is listed, with its past, only if its first year went well."""
+    returns = _returns(rng, shape=(N_BARS, 600))
+    starts = np.r_[np.zeros(20, int), rng.integers(1, N_BARS - 260, 580)]
+    ages = np.arange(N_BARS)[:, None] - starts
+    first_year = (returns * ((ages >= 0) & (ages < 250))).sum(axis=0)
+    close = np.where(ages >= 0, _walk(returns * (ages > 0)), np.nan)
+    return Market(_load(close[:, (starts == 0) | (first_year > np.quantile(first_year, 0.9))]))
+
+
+def split_volumes(rng):
+    """Volumes are multiplied by later splits, and prices too unlike to show those."""
+    value = _walk(_returns(rng, 0.03))
+    splits = 2 ** np.round(np.log2(value[-1] / value))
+    return Market(_load(value / splits[0] * rng.lognormal(0, 1.5, N_TICKERS), volume=1e7 * splits))
+
+
+def ex_dates(rng):
+    """Every share drops by 2% on its own day of each quarter, and the dividend is left out."""
+    is_ex = (np.arange(N_BARS)[:, None] + rng.integers(63, size=N_TICKERS)) % 63 == 0
+    return Market(_load(_walk(_returns(rng, 0.006) - 0.02 * is_ex)))
+
+
 MARKETS = {
     make.__name__: make
     for make in (
         *(ticks, bounce, bounce_in_yen, bounce_no_volume, stale_closes),
         *(misprinted_closes, misprinted_opens, stray_lows, survivors, silent_failures),
         *(later_splits, no_dividends, costly_borrowing, cash_rate, early_accounts, todays_groups),
+        *(filled_gaps, interpolated, appraised, misdated, padded_ranges),
+        *(backfilled, split_volumes, ex_dates),
     )
 }

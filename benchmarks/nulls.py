@@ -63,6 +63,29 @@ def _fallen(prices):
     return -prices.close / prices.close.cummax()
 
 
+def _last_move(prices):
+    return np.sign(prices.close.pct_change(fill_method=None))
+
+
+def _follow_the_first(prices):
+    return _last_move(prices).iloc[:, 0]
+
+
+def _youth(prices):
+    return -prices.close.notna().cumsum()
+
+
+def _volume(prices):
+    return prices.volume.fillna(0)
+
+
+def _fell_each_quarter(prices):
+    """Short the bar on which the last four quarters fell."""
+    returns = prices.close.pct_change(fill_method=None).fillna(0)
+    same_days = sum(returns.shift(63 * quarters - 2, fill_value=0) for quarters in range(1, 5))
+    return -1.0 * (same_days < -0.05)
+
+
 def _hold(prices):
     return prices.close * 0 + 1
 
@@ -115,6 +138,12 @@ PROBES = {
     "linear": partial(_fitted, "linear"),
     "forest": partial(_fitted, "forest"),
     "mixed": best_mixed,
+    "repeat": partial(_formula, _last_move, {}),
+    "leader": partial(_formula, _follow_the_first, {}),
+    "young": partial(_formula, _youth, MONTHLY),
+    "busy": partial(_formula, _volume, MONTHLY),
+    "quarterly": partial(_formula, _fell_each_quarter, {"rule": "positions"}),
+    "scalp": partial(_formula, _hold, {"limit_bps": 100, "exits": ONE_BAR}),
 }
 
 

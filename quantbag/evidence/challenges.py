@@ -21,6 +21,8 @@ COLUMNS = (
     "total_return",
     "worth",
 )
+LEAST_ALPHA = 0.0025
+"""A year: the default cost of five trades. However steady, less is not worth trading for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +120,11 @@ def _guards(trial: Trial, bars: TrialReturns, fit: Alpha, is_significant: bool) 
         doubts["a loss"] = Doubt(
             f"its book made {_total_return(bars):+.1%} in all, which is no more than cash",
             remedy="Its alpha pays only with the market hedged, or with smaller positions.",
+        )
+    elif is_significant and fit.alpha < LEAST_ALPHA:
+        doubts["too small"] = Doubt(
+            f"its alpha is under {LEAST_ALPHA:.2%} a year, which a small error in costs would undo",
+            remedy="Hold larger positions, as by a lower full_sharpe, and see whether it grows.",
         )
     if fit.obstacle:
         doubts["nothing to test"] = Doubt(

@@ -18,6 +18,7 @@ from quantbag.study import (
     hindsight_challenges,
     input_challenges,
     instrument_challenges,
+    price_challenges,
 )
 from quantbag.study.blending import inherited_leaks
 from quantbag.study.leaks import OF_THE_DATA, Leaks, clause
@@ -100,17 +101,13 @@ def doubtful_moves(run: Run) -> dict[str, Doubt]:
     }
 
 
-def spikes(run: Run) -> dict[str, Doubt]:
+def spikes(run: Suspects) -> dict[str, Doubt]:
     """A limit order far from the market fills at every stray print, and the close then shows a
     profit.
     """
     backtest = run.backtest
     prices = run.prices
-    models = [
-        model
-        for model, own in backtest.positions.items()
-        if own.limit_bps is not None or (own.exits and own.exits.take_profit)
-    ]
+    models = run.models_with_limits
     if not models:
         return {}
     close_before = prices.close.ffill().shift()
@@ -230,10 +227,13 @@ CHALLENGES = [
     Challenge("undated groups", hindsight_challenges.undated_groups),
     Challenge("hard to borrow", cost_challenges.hard_to_borrow),
     Challenge("spreads", cost_challenges.spreads),
-    Challenge("stale closes", cost_challenges.stale_closes),
+    Challenge("stale closes", price_challenges.stale_closes),
+    Challenge("smoothed prices", price_challenges.smoothed_prices),
+    Challenge("misdated bars", price_challenges.misdated_bars),
     Challenge("copied opens", copied_opens),
     Challenge("doubtful moves", doubtful_moves, Whom.all),
     Challenge("spikes", spikes),
+    Challenge("padded ranges", price_challenges.padded_ranges),
     Challenge("write-offs", write_offs),
     Challenge("steady exposure", steady_exposure),
     Challenge("saved costs", saved_costs),

@@ -1,14 +1,10 @@
 """The challenges to costs and rates that the user did not give, and the data cannot show."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from quantbag import timing
 from quantbag.evidence import Doubt
-from quantbag.market.prices import FIELDS
 from quantbag.portfolio.borrowing import EASY_FEE, estimated_fees
 from quantbag.portfolio.costs import BASIS_POINT, accrual
 from quantbag.portfolio.spreads import BLOCK, spreads_in_hindsight
@@ -22,8 +18,6 @@ CASH_VOLATILITY = 0.015
 """A fund that moves less than this in a year holds bills, and its return shows their rate."""
 LEAST_GAIN = 1e-4
 HARD_TO_BORROW = 2 * EASY_FEE
-STALE_SHARE = 0.05
-STALE_BARS = 250
 
 
 def cash_rate(run: Suspects) -> dict[str, Doubt]:
@@ -105,22 +99,4 @@ def spreads(run: Suspects) -> dict[str, Doubt]:
     trials = backtest.under(costs=backtest.costs.replace(spread_bps=bps.to_dict())).trials
     what = f"the spreads that the bounce of {listed(bps.index, 3)} shows over the whole sample"
     remedy = "Give the quoted spreads as spread_bps, under costs."
-    return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}
-
-
-def stale_closes(run: Suspects) -> dict[str, Doubt]:
-    """A close that repeats, with no volume to show a trade, is a price that is known to be old."""
-    prices = run.prices
-    is_unmoved = (prices.close / prices.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
-    is_stale = is_unmoved & ~(prices.volume > 0) & ~(prices.high > prices.low)
-    counts = is_stale.groupby(np.arange(len(prices)) // STALE_BARS).sum()
-    is_stale &= counts.max() >= STALE_SHARE * prices.close.count().clip(1, STALE_BARS)
-    if not is_stale.any(axis=None):
-        return {}
-    frames: dict[str, Any] = {name: getattr(prices, name).mask(is_stale) for name in FIELDS}
-    trials = run.backtest.under(replace(prices, **frames)).trials
-    n_stale = is_stale.sum()
-    tickers = listed(n_stale[n_stale > 0].sort_values(ascending=False, kind="stable").index, 3)
-    what = f"the fills at closes of {tickers} that only repeat the one before"
-    remedy = "Load the volumes, which show whether anything traded."
     return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}

@@ -32,6 +32,8 @@ HIGHEST_YIELD = 0.1
 """The dividend yields that prices with none may hide: the market's, and a single share's."""
 LEAST_TILT_SHARE = 1 / 3
 """Standing shorts are charged dividends if those could be this share of the alpha."""
+LEAST_REBOUND = 0.15
+"""The rise in their autocorrelation from which shorts follow the calendar."""
 
 Trait = Callable[[Prices], pd.DataFrame]
 """Time x ticker, and lowest for the tickers whose later returns hindsight flatters most."""
@@ -66,23 +68,36 @@ def _calm(prices: Prices) -> pd.DataFrame:
     return -moves.rolling(VOLATILITY_BARS, min_periods=5).mean()
 
 
+def _age(prices: Prices) -> pd.DataFrame:
+    return prices.close.notna().cumsum()
+
+
+def _quiet(prices: Prices) -> pd.DataFrame:
+    return -prices.volume.rolling(VOLATILITY_BARS, min_periods=1).mean()
+
+
 def survivors(run: Suspects) -> dict[str, Doubt]:
-    """Among survivors, what was cheap, fallen, small or wild must have done well to be there."""
+    """Among survivors, what was cheap, fallen, small, wild or new must have done well."""
     if not symptoms.has_only_survivors(run.prices, run.market.outside.membership):
         return {}
-    what = "that cheap, fallen, small and volatile tickers gave it, as few or none ever end"
+    what = "that cheap, fallen, small, volatile and new tickers gave it, as few or none ever end"
     remedy = "Add the tickers that were delisted, or if there were none, set vouch = ['survivors']."
-    traits = [_price, _adjusted_price, _growth, _share_of_peak, _size, _calm]
+    traits = [_price, _adjusted_price, _growth, _share_of_peak, _size, _calm, _age]
     return _without_premiums(run, traits, what, remedy)
 
 
 def price_levels(run: Suspects) -> dict[str, Doubt]:
-    """A price that was divided by later splits is low because the share went on to rise."""
+    """A price that was divided by later splits is low because the share went on to rise.
+
+    Its volume was multiplied by them.
+    """
     is_divided = not symptoms.shows_splits(run.prices)
-    traits = [_price, _adjusted_price] if is_divided else [_adjusted_price]
+    traits = [_adjusted_price, _quiet]
+    if is_divided:
+        traits.append(_price)
     if not (is_divided or symptoms.is_adjusted_backwards(run.prices)):
         return {}
-    what = "that low prices gave it, as they may have been divided by later splits"
+    what = "that low prices and high volumes gave it, as both may tell of later splits"
     remedy = (
         "Load the closes as they were quoted, with their splits; or if these are, set "
         "vouch = ['price levels']."
@@ -193,7 +208,8 @@ def missing_dividends(run: Suspects) -> dict[str, Doubt]:
         # Any lasting signal has some tilt that paid, and these prices may well include dividends.
         if of_payers < LEAST_TILT_SHARE * alpha(run.backtest.trials[model]).alpha:
             of_payers = 0.0
-        owed = max(of_payers, -MARKET_YIELD * mean_weights.sum())
+        of_dates = _gain_of_regular_shorts(active, are_shares)
+        owed = max(of_payers, of_dates, -MARKET_YIELD * mean_weights.sum())
         if owed > LEAST_GAIN:
             what = f"the {owed:.1%} a year that may be dividends which the prices leave out"
             remedy = (
@@ -202,6 +218,30 @@ def missing_dividends(run: Suspects) -> dict[str, Doubt]:
             )
             doubts[model] = Doubt(what, active.less(owed), remedy=remedy)
     return doubts
+
+
+def _gain_of_regular_shorts(active: ActiveWeights, are_shares: Bools) -> float:
+    """Return the dividends that a model may gain in a year by being short, or out, on ex-dates.
+
+    Those come round each month, quarter or year, and so must its shorts.
+    """
+    shorts = -active.weights[:, are_shares].clip(max=0)
+    if not _comes_round(shorts, active.bars_per_year):
+        return 0.0
+    usual_sizes = np.square(shorts).sum(axis=0) / np.maximum(shorts.sum(axis=0), 1e-12)
+    returns = active.returns[:, are_shares]
+    earned = (shorts * (returns.mean(axis=0) - returns)).sum(axis=1).mean() * active.bars_per_year
+    return float(min(earned, HIGHEST_YIELD * usual_sizes.sum()))
+
+
+def _comes_round(values: Floats, bars_per_year: float) -> bool:
+    """Whether the columns' autocorrelation fades, and first comes back after a month to a year."""
+    spectrum = np.fft.rfft(values - values.mean(axis=0), 2 * len(values), axis=0)
+    n_lags = min(round(1.05 * bars_per_year) + 1, len(values))
+    covariance = np.fft.irfft(np.square(abs(spectrum)).sum(axis=1))[:n_lags]
+    trough = np.minimum.accumulate(covariance).clip(min=0)
+    lags = np.flatnonzero(covariance - trough > LEAST_REBOUND * covariance[0])
+    return len(lags) > 0 and bool(lags[0] > bars_per_year / 20)
 
 
 def _is_fixed(active: ActiveWeights) -> bool:

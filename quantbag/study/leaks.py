@@ -21,7 +21,15 @@ from quantbag.timing import Floats
 
 LABEL = "label"
 COST_TABLES = ("trade_bps", "spread_bps", "borrow_bps")
-OF_THE_DATA = ("survivors", "price levels", "missing dividends", "undated groups", "early accounts")
+OF_THE_DATA = (
+    "survivors",
+    "price levels",
+    "missing dividends",
+    "undated groups",
+    "early accounts",
+    "smoothed prices",
+    "misdated bars",
+)
 """The challenges that rest on a symptom, which the user may know to be harmless."""
 
 Findings = dict[str, str]

@@ -34,6 +34,15 @@ class Suspects(Run):
         return Inputs(self.spec, self.market)
 
     @property
+    def models_with_limits(self) -> list[str]:
+        """Those with a limit entry or a profit target, which a high or a low fills."""
+        return [
+            model
+            for model, own in self.backtest.positions.items()
+            if own.limit_bps is not None or (own.exits and own.exits.take_profit)
+        ]
+
+    @property
     def models_not_vouched_for(self) -> list[Model]:
         """Those whose inputs are in question: the user vouches for neither them nor a feature."""
         vouched = set(self.spec.vouch)

@@ -50,6 +50,14 @@ def run(model, closes, workspace=None, **settings):
         ("bounce_in_yen", "limit", "spreads"),
         ("stray_lows", "limit", "spikes"),
         ("early_accounts", "linear", "early accounts"),
+        ("filled_gaps", "market", "stale closes"),
+        ("interpolated", "market", "smoothed prices"),
+        ("appraised", "repeat", "smoothed prices"),
+        ("misdated", "leader", "misdated bars"),
+        ("padded_ranges", "scalp", "padded ranges"),
+        ("backfilled", "young", "survivors"),
+        ("split_volumes", "busy", "price levels"),
+        ("ex_dates", "quarterly", "missing dividends"),
     ],
 )
 def test_an_artefact_that_pays_is_stopped_by_its_own_challenge(market_name, probe_name, challenge):
@@ -109,6 +117,33 @@ def test_a_book_that_lost_money_is_no_edge():
     result = run(mostly_long, closes, vouch="m", costs={"trade_bps": 0, "risk_free": 0})
     assert result.summary.loc["m", "total_return"] < 0
     assert (result.diagnosis["m"], failed(result)) == ("unproven", ["a loss"])
+
+
+def test_a_book_too_small_to_matter_is_no_edge():
+    rng = np.random.default_rng(0)
+    knows = rng.choice([-1, 1], (len(DAYS), 1))
+    closes = walks(rng.normal(0, 0.01, knows.shape) + 0.003 * np.roll(knows, 2))
+
+    def sized(weight):
+        formula = qb.Formula(lambda prices: (closes * 0 + weight * knows).loc[prices.index])
+        return run(formula, closes, vouch="m", positions={"rule": "weights"})
+
+    assert failed(sized(0.002)) == ["too small"]
+    assert sized(0.02).verdict == "edge"
+
+
+def test_following_the_lines_drawn_across_a_few_gaps_is_no_edge():
+    rng = np.random.default_rng(0)
+    closes = walks(rng.normal(0, 0.02, (len(DAYS), 10)))
+    is_gap = (rng.random((len(DAYS) // 4, 10)) < 0.1).repeat(4, axis=0)
+    is_gap[:4] = False
+
+    def along_the_line(prices):
+        steps = prices.close.diff()
+        return np.sign(steps) * ((steps / steps.shift() - 1).abs() < 1e-6)
+
+    result = run(qb.Formula(along_the_line), closes.mask(is_gap).interpolate())
+    assert failed(result) == ["stale closes"]
 
 
 def test_slow_regimes_are_edges_whether_a_formula_or_a_vendor_finds_them():

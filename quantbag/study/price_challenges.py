@@ -1,0 +1,165 @@
+"""The challenges to prices at which no one could have traded, as they were worked out or misdated.
+
+An average, a line drawn across a gap and a bar under the wrong date all tell of the next return.
+
+References
+----------
+Getmansky, Lo and Makarov (2004), "An econometric model of serial correlation and illiquidity in
+hedge fund returns".
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantbag import timing
+from quantbag.evidence import Doubt
+from quantbag.market import Prices
+from quantbag.market.derived import derived
+from quantbag.market.prices import FIELDS
+from quantbag.study.suspects import Suspects
+from quantbag.words import listed
+
+STALE_SHARE = 0.05
+STALE_BARS = 250
+SAME_STEP = 1e-3
+"""Steps along a line differ by less than this share of themselves."""
+HIGHEST_CORRELATION = 0.3
+"""No traded price leaves more of its next return to be read from the last bar."""
+MARGIN = 3.0
+"""The standard errors by which a correlation must pass that."""
+WIDEST_MOVE = 3.0
+WICK_QUANTILE = 0.01
+LEAST_PADDING = 5e-4
+"""Trades alone leave some bars with no wick. Ranges are padded if nearly all have this much."""
+
+
+def stale_closes(run: Suspects) -> dict[str, Doubt]:
+    """A close that fills a gap, with nothing to show a trade, is known not to be the market's."""
+    prices = run.prices
+    is_stale = (_repeats(prices.close) | _lies_on_a_line(prices.close)) & ~_shows_a_trade(prices)
+    counts = is_stale.groupby(np.arange(len(prices)) // STALE_BARS).sum()
+    is_stale &= counts.max() >= STALE_SHARE * prices.close.count().clip(1, STALE_BARS)
+    if not is_stale.any(axis=None):
+        return {}
+    frames: dict[str, Any] = {name: getattr(prices, name).mask(is_stale) for name in FIELDS}
+    trials = run.backtest.under(replace(prices, **frames)).trials
+    n_stale = is_stale.sum()
+    tickers = listed(n_stale[n_stale > 0].sort_values(ascending=False, kind="stable").index, 3)
+    what = f"the fills at closes of {tickers} that only repeat the one before, or lie on a line"
+    remedy = "Load the bars with their gaps left empty, and the volumes, which show what traded."
+    return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}
+
+
+def _repeats(values: pd.DataFrame) -> pd.DataFrame:
+    return (values / values.ffill().shift() - 1).abs() <= timing.SAME_PRICE
+
+
+def _lies_on_a_line(values: pd.DataFrame) -> pd.DataFrame:
+    """Flag the values within three equal steps. A coarse tick often gives two."""
+    steps = values.diff()
+    is_straight = (steps.shift(-1) / steps - 1).abs() < SAME_STEP
+    has_neighbour = is_straight.shift(fill_value=False) | is_straight.shift(-1, fill_value=False)
+    return is_straight & has_neighbour
+
+
+def _shows_a_trade(prices: Prices) -> pd.DataFrame:
+    """Flag the bars with a volume or a range that was not filled in along with the close."""
+
+    def is_own(values: pd.DataFrame) -> pd.DataFrame:
+        return (values > 0) & ~_repeats(values) & ~_lies_on_a_line(values)
+
+    return is_own(prices.volume) | is_own(prices.high - prices.low)
+
+
+def smoothed_prices(run: Suspects) -> dict[str, Doubt]:
+    """An average or an appraisal follows the market late, so its returns repeat."""
+    is_smooth = _are_smooth(run.prices, fill=run.backtest.fill)
+    if not is_smooth.any():
+        return {}
+    tickers = listed(is_smooth.index[is_smooth], 3)
+    rerun = run.backtest.under(reweigh=lambda weights: weights.mul(~is_smooth))
+    what = f"its positions in {tickers}, whose returns repeat as those of an average do"
+    remedy = "Load the prices of real trades; or if these are, set vouch = ['smoothed prices']."
+    return {model: Doubt(what, trial, remedy=remedy) for model, trial in rerun.trials.items()}
+
+
+def misdated_bars(run: Suspects) -> dict[str, Doubt]:
+    """A ticker whose bars are dated early foretells the others, and they foretell a late one."""
+    is_misdated = _are_out_of_step(run.prices, fill=run.backtest.fill)
+    if not is_misdated.any():
+        return {}
+    tickers = listed(is_misdated.index[is_misdated], 3)
+    rerun = run.backtest.under(reweigh=lambda weights: weights.shift())
+    what = f"the first bar of each position, as the bars of {tickers} may be out of step"
+    remedy = "Check their dates and time zones; or if those hold, set vouch = ['misdated bars']."
+    return {model: Doubt(what, trial, remedy=remedy) for model, trial in rerun.trials.items()}
+
+
+@derived
+def _are_smooth(prices: Prices, *, fill: timing.Fill) -> pd.Series:
+    returns = _returns_between_fills(prices, fill)
+    return _foretells(returns, returns.shift(-1))
+
+
+@derived
+def _are_out_of_step(prices: Prices, *, fill: timing.Fill) -> pd.Series:
+    known = _tamed(prices.close.pct_change(fill_method=None))
+    earned = _returns_between_fills(prices, fill).shift(-1 - timing.fill_lag(fill))
+    return _foretells(known, _mean_of_others(earned)) | _foretells(_mean_of_others(known), earned)
+
+
+def _returns_between_fills(prices: Prices, fill: timing.Fill) -> pd.DataFrame:
+    fills = pd.DataFrame(prices.fill_prices(fill), prices.index, prices.close.columns)
+    return _tamed(fills.pct_change(fill_method=None))
+
+
+def _tamed(returns: pd.DataFrame) -> pd.DataFrame:
+    """Give each return in its ticker's mean moves, and cut it off so that no crash decides."""
+    return (returns / returns.abs().mean()).clip(-WIDEST_MOVE, WIDEST_MOVE)
+
+
+def _mean_of_others(returns: pd.DataFrame) -> pd.DataFrame:
+    total = returns.fillna(0.0).rsub(returns.sum(axis=1), axis=0)
+    count = returns.notna().astype(int).rsub(returns.count(axis=1), axis=0)
+    return total / count.where(count > 0)
+
+
+def _foretells(earlier: pd.DataFrame, later: pd.DataFrame) -> pd.Series:
+    """Flag the tickers whose correlation is too high.
+
+    A source does the same to many tickers. So once it is clear in one, half as much counts.
+    """
+    is_pair = earlier.notna() & later.notna()
+    first, second = (frame - frame.mean() for frame in (earlier[is_pair], later[is_pair]))
+    correlation = (first * second).sum() / ((first**2).sum() * (second**2).sum()) ** 0.5
+    is_clear = correlation - MARGIN / is_pair.sum() ** 0.5 > HIGHEST_CORRELATION
+    return (correlation > HIGHEST_CORRELATION / 2) & is_clear.any()
+
+
+def padded_ranges(run: Suspects) -> dict[str, Doubt]:
+    """Highs of the ask and lows of the bid reach limits that no trade did."""
+    prices = run.prices
+    models = run.models_with_limits
+    if not models:
+        return {}
+    has_range = prices.high > prices.low
+    above = (prices.high / np.fmax(prices.open, prices.close) - 1).where(has_range)
+    below = (1 - prices.low / np.fmin(prices.open, prices.close)).where(has_range)
+    up = above.quantile(WICK_QUANTILE).clip(lower=0).fillna(0.0)
+    down = below.quantile(WICK_QUANTILE).clip(lower=0).fillna(0.0)
+    is_padded = up + down > LEAST_PADDING
+    if not is_padded.any():
+        return {}
+    cut_back = replace(
+        prices,
+        high=prices.high / (1 + above.clip(0, up * is_padded, axis=1).fillna(0.0)),
+        low=prices.low / (1 - below.clip(0, down * is_padded, axis=1).fillna(0.0)),
+    )
+    trials = run.backtest.only(models).under(cut_back).trials
+    tickers = listed(prices.close.columns[is_padded], 3)
+    what = f"the margin by which the highs and lows of {tickers} always pass the open and the close"
+    remedy = "Load highs and lows of trades, from the same source as the closes."
+    return {model: Doubt(what, trials[model], remedy=remedy) for model in models}
