@@ -176,7 +176,8 @@ refit_every = 30
 folds = 0
 jobs = 1
 lags = 2
-features = ["volatility", {kind = "return", windows = [3, 5]}, {table = "table.csv", known_at = "reported"}]
+features = [
+"volatility", {kind = "return", windows = [3, 5]}, {table = "table.csv", known_at = "reported"}]
 [models.linear]
 [models.forest]
 n_estimators = 3

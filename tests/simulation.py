@@ -22,7 +22,10 @@ refit_every = 25
 folds = 0
 jobs = 1
 read = {timezone = "America/New_York"}
-positions = {rule = "top_k", k = 1, rebalance_every = 2, exits = {stop_loss = 0.004, take_profit = 0.01}}
+positions.rule = "top_k"
+positions.k = 1
+positions.rebalance_every = 2
+positions.exits = {stop_loss = 0.004, take_profit = 0.01}
 """
 
 

@@ -269,11 +269,15 @@ def _study_and_keywords(
     """Read a step's study and account. A failure shows in the index, if the study is there."""
     from quantbag.api import list_failure
     from quantbag.live.status import status_of
+    from quantbag.live.trading import Stated
 
     study = None
     try:
         study = options.study()
-        return study, account.keywords()
+        keywords = account.keywords()
+        # A mistyped flag leaves the workspace alone. The step itself reads the broker's files.
+        Stated.read(study, **keywords | {"holdings": None, "fills": None})
+        return study, keywords
     except QuantbagError as error:
         name = study.name if study else name_in(options.study_file or options.root / DEFAULT_STUDY)
         if status_of(options.root, name):

@@ -113,7 +113,9 @@ def task_scheduler(command: Sequence[str], times: Sequence[dt.time], name: str) 
     )
     return _in_ascii(f"""\
 <Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
-  <RegistrationInfo><Description>Daily quantbag update of {safe_name(name)}</Description></RegistrationInfo>
+  <RegistrationInfo>
+    <Description>Daily quantbag update of {safe_name(name)}</Description>
+  </RegistrationInfo>
   <Triggers>{triggers}
   </Triggers>
   <Settings>

@@ -26,14 +26,17 @@ _RUN = ">>> result = study.run(qb.sample_prices().head(1000), workspace=None)"
 _FOREST = 'models=["forest"], n_estimators=10, curve_estimators=10, folds=2'
 _CLOSES = """\
 >>> close = qb.sample_prices().close["NASDAQ"]
->>> closes = close.to_frame().assign(**{f"ECHO{n}": close.shift(50 * n) for n in range(1, 6)}).dropna().head(300)"""
+>>> echoes = {f"ECHO{n}": close.shift(50 * n) for n in range(1, 6)}
+>>> closes = close.to_frame().assign(**echoes).dropna().head(300)"""
 _RANKED = '>>> result = qb.Study(models=["reversal"]{}).run(closes, workspace=None)'
 
 RULE = f'>>> study = qb.Study(models=["momentum"])\n{_RUN}'
 TREES = f">>> study = qb.Study({_FOREST})\n{_RUN}"
 DIRECTION = f'>>> study = qb.Study({_FOREST}, target="direction")\n{_RUN}'
 LARGE = f'>>> study = qb.Study(models=["momentum"], cash=1e11)\n{_RUN}'
-STRESSED = '>>> result = qb.Study(models=["momentum"]).stress(qb.sample_prices().head(600), shuffles=3, workspace=None)'
+STRESSED = """\
+>>> study = qb.Study(models=["momentum"])
+>>> result = study.stress(qb.sample_prices().head(600), shuffles=3, workspace=None)"""
 FORWARD = """\
 >>> study = qb.Study(name="nightly", models=["momentum"])
 >>> for n_bars in (600, 610):

@@ -108,7 +108,8 @@ class FitCache:
             db.executescript(f"""
                 PRAGMA auto_vacuum = FULL;
                 BEGIN IMMEDIATE;
-                CREATE TABLE IF NOT EXISTS fits (key BLOB PRIMARY KEY, checksum INTEGER, arrays BLOB);
+                CREATE TABLE IF NOT EXISTS fits
+                    (key BLOB PRIMARY KEY, checksum INTEGER, arrays BLOB);
                 CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, used REAL) WITHOUT ROWID;
                 PRAGMA user_version = {FORMAT};
                 COMMIT;

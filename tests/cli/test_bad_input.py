@@ -60,8 +60,8 @@ def study_with(workspace, lines):
 
 CASES = {
     "grid": (
-        f"models = {{forest = {{max_depth = {HUNDRED}, min_samples_leaf = {HUNDRED}, n_estimators = {HUNDRED}, "
-        f"max_features = {HUNDRED}}}}}",
+        f"models = {{forest = {{max_depth = {HUNDRED}, min_samples_leaf = {HUNDRED}, "
+        f"n_estimators = {HUNDRED}, max_features = {HUNDRED}}}}}",
         "100,000,000 combinations",
     ),
     "renamed parameter": ('models = ["misbehaves:Renames"]', "Model 'Renames'"),

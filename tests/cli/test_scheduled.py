@@ -59,7 +59,8 @@ def test_a_growing_file_with_orders(cli, workspace):
     assert order["shares"] == int(signal["weight"] * 1e4 / BARS["close"].iloc[101])
     saved = json.loads((workspace / "reports" / "small" / "summary.json").read_text())
     assert saved["sentence"] == printed["sentence"] == out.splitlines()[0]
-    assert saved["forward"] == printed["forward"]
+    assert {name: saved["forward"][name] for name in printed["forward"]} == printed["forward"]
+    assert saved["forward"].keys() - printed["forward"].keys() == {"files", "holds_verdict"}
     assert (workspace / "reports" / "small" / "mine.txt").read_text() == "keep"
     check_records(workspace, BARS.index[100:102])
 
@@ -74,6 +75,7 @@ def test_a_growing_file_with_orders(cli, workspace):
     [
         (["update", "--holdings", "A=1"], "needs --capital"),
         (["update", "--capital", "0"], "positive"),
+        (["update", "--follow", "nobody"], "nobody"),
         (["schedule", "--at", "6pm"], "24-hour"),
         (["schedule", "--workspace", "a\nb"], "Rename"),
         (["schedule", "--workspace", "long/" * 100], "cron reads"),

@@ -159,9 +159,11 @@ def test_the_invariant_holds_for_every_label_and_weight(seed, last_row, **choice
 @pytest.mark.parametrize(
     "text",
     [
-        'horizon = 5\ntarget = "own_labels:ahead"\nsample_weight = ["Uniqueness", "own_labels:size"]',
+        'horizon = 5\ntarget = "own_labels:ahead"\n'
+        'sample_weight = ["Uniqueness", "own_labels:size"]',
         '[target]\nfunction = "own_labels:ahead"\nhorizon = 5',
-        'target = "Triple barrier"\nhorizon = 3\nsample_weight = { kind = "decay", half_life = 50 }',
+        'target = "Triple barrier"\nhorizon = 3\n'
+        'sample_weight = { kind = "decay", half_life = 50 }',
         '[target]\nprofit = 0\nloss = 3\nhorizon = 4\nside = "own_labels:trend"',
         '[target]\nkind = "triple_barrier"\nside = { kind = "crossover", fast = 5, slow = 20 }',
         'volatility_model = "linear"',

@@ -295,9 +295,11 @@ def test_a_study_file_names_them_all_and_the_page_repeats_it(tmp_path):
         "random_bars(260, n, start='2020-01-01') for n, t in enumerate(tickers)}\n"
     )
     (tmp_path / "s.toml").write_text(
-        'prices = "own_vendor:bars"\ntickers = ["T0", "T1", "T2", "T3"]\nmodels = ["linear"]\nmin_train = 100\n'
+        'prices = "own_vendor:bars"\ntickers = ["T0", "T1", "T2", "T3"]\n'
+        'models = ["linear"]\nmin_train = 100\n'
         'folds = 0\nuniverse = "members.csv"\ngroups = { T0 = "a", T1 = "a", T2 = "b", T3 = "b" }\n'
-        '[[features]]\ntable = "eps.csv"\nknown_at = "reported"\nmax_age = "90D"\ncolumns = ["eps"]\ngroup = "rank"\n'
+        '[[features]]\ntable = "eps.csv"\nknown_at = "reported"\n'
+        'max_age = "90D"\ncolumns = ["eps"]\ngroup = "rank"\n'
         '[[tables]]\ntable = "eps.csv"\nlag = 0\nname = "raw"\npercent = true\n'
     )
     first = qb.Study.from_file(tmp_path / "s.toml").run(workspace=None)

@@ -110,7 +110,8 @@ def test_results_fresh_or_saved_blend_as_models_of_one_study_do(tmp_path):
     )
     together.save(tmp_path / "reports" / "pair")
     (tmp_path / "fund.toml").write_text(
-        '[models.both]\nblend = [["reports/pair", "fast"], ["reports/pair", "slow"]]\nshares = [1, 0.5]\n'
+        '[models.both]\nblend = [["reports/pair", "fast"], ["reports/pair", "slow"]]\n'
+        "shares = [1, 0.5]\n"
     )
     fresh = qb.Study(
         models={"both": qb.Blend([(together, "fast"), (together, "slow")], shares=[1, 0.5])}

@@ -12,7 +12,8 @@ def from_text(folder, text, encoding="utf-8"):
 
 
 def test_a_file_as_people_type_it_equals_the_keywords(tmp_path):
-    text = 'Tickers = "A"\r\nN-Estimators = 50\r\nfill = "Next Close"\r\nstart = "2020/1/2"\r\nend = 2021-01-01\r\n'
+    text = 'Tickers = "A"\r\nN-Estimators = 50\r\nfill = "Next Close"\r\n'
+    text += 'start = "2020/1/2"\r\nend = 2021-01-01\r\n'
     text += 'prices = "p.csv"\r\nmodels = ["Forest"]\r\n[Costs]\r\ntrade_bps = "2.5"\r\n'
     assert from_text(tmp_path, text, "utf-8-sig") == qb.Study(
         name="mine",
@@ -86,7 +87,9 @@ def test_a_file_reaches_its_own_feature_rule_and_models_by_import_path(tmp_path)
         features = ["beside:swing"]
         positions.rule = "beside:half"
         models.ridge = { kind = "sklearn.linear_model:Ridge", alpha = [1, 10] }
-        models.bagged = { estimator = "sklearn.linear_model:Ridge", estimator__alpha = 3, n_estimators = 4 }
+        models.bagged.estimator = "sklearn.linear_model:Ridge"
+        models.bagged.estimator__alpha = 3
+        models.bagged.n_estimators = 4
     """
     result = from_text(tmp_path, text).run(random_prices())
     assert "swing" in set(result.importances["feature"])

@@ -41,7 +41,8 @@ class Blend:
     Examples
     --------
     >>> import quantbag as qb
-    >>> models = {"momentum": {}, "reversal": {}, "both": qb.Blend({"momentum": 0.7, "reversal": 0.3})}
+    >>> both = qb.Blend({"momentum": 0.7, "reversal": 0.3})
+    >>> models = {"momentum": {}, "reversal": {}, "both": both}
     >>> qb.Study(models=models).run(qb.sample_prices(), workspace=None).evidence.trials
     3
     """
