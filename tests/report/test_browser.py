@@ -1,6 +1,7 @@
 """The page in a real Chromium: its layout, charts and controls."""
 
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -321,18 +322,21 @@ def test_a_stress_chart_names_each_rerun(opened):
         assert text.startswith(f"{rerun['model']}, as run: Sharpe {rerun['sharpe']:.2f}")
 
 
-def test_the_index_sets_studies_side_by_side_and_sees_a_schedule_that_has_stopped(opened, saved):
-    root = saved("record").parents[1]
-    facts = summary(saved("record"))
+def test_the_index_sets_studies_side_by_side_and_sees_a_schedule_that_has_stopped(
+    opened, saved, tmp_path
+):
+    root = shutil.copytree(saved("record").parents[1], tmp_path / "copy")
+    folder = root / "reports" / "record"
+    facts = summary(folder)
     assert "hidden>stale" in (root / "reports" / "index.html").read_text()
-    with opened("record", file="../index.html") as page:
+    with opened(folder, file="../index.html") as page:
         assert page.locator(".mark:visible").all_inner_texts() == ["stale", "scheduled"]
     list_failure(root, "broken_study_with_a_long_name", qb.QuantbagError("No <b>prices</b>"))
     assert "All studies" in result_of("three_bars").save(
         root / "reports" / "by" / "hand"
     ).read_text("utf-8")
-    with opened("record", 390, file="../index.html") as page:
-        broken, record, by_hand = page.locator("tbody tr").evaluate_all(CELLS)
+    with opened(folder, 390, file="../index.html") as page:
+        broken, record, by_hand = page.locator(".studies tbody tr").evaluate_all(CELLS)
         assert (broken[2], by_hand[1:3]) == ("failed", ["Too short", "run by hand"])
         figures = facts["models"]["long"]["sharpe"], facts["forward"]["pnl"]["long"]["forward"]
         assert all(map(agrees, (record[5], record[9].lstrip("+")), figures))
