@@ -116,6 +116,11 @@ def _long_pnl(book: Book) -> Floats:
     cells = (book.prices.index.get_indexer(trades["time"][flips]), columns[flips])
     move = traded_closes(book.prices)[cells] - trades["price"].to_numpy()[flips]
     if book.prices.point_values is not None:
-        move *= book.prices.point_values.to_numpy()[cells]
+        point_values = book.prices.point_values.to_numpy()[cells]
+        # Shares are paid for, so the exchange rate also moves the money that is in them.
+        paid = (trades["value"] / trades["shares"]).to_numpy()[flips]
+        in_shares = traded_closes(book.prices)[cells] * point_values - paid
+        is_margined = np.asarray(book.prices.margined)[columns[flips]]
+        move = np.where(is_margined, move * point_values, in_shares)
     np.add.at(long, rows[flips], np.nan_to_num(np.abs(after[flips]) * move))
     return long
