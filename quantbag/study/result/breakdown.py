@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from quantbag.market import Prices
 from quantbag.portfolio import Book
 from quantbag.study.result.standing import traded_closes
 from quantbag.study.run import Run
@@ -111,16 +112,23 @@ def _long_pnl(book: Book) -> Floats:
     sides[rows[opens], columns[opens]] = np.sign(after[opens])
     long: Floats = np.where(sides > 0, book.pnl.to_numpy(), 0).sum(axis=1)
 
-    # Where a fill changes a position's side, the rest of that bar belongs to the new side.
-    flips = before * after < 0
-    cells = (book.prices.index.get_indexer(trades["time"][flips]), columns[flips])
-    move = traded_closes(book.prices)[cells] - trades["price"].to_numpy()[flips]
-    if book.prices.point_values is not None:
-        point_values = book.prices.point_values.to_numpy()[cells]
-        # Shares are paid for, so the exchange rate also moves the money that is in them.
-        paid = (trades["value"] / trades["shares"]).to_numpy()[flips]
-        in_shares = traded_closes(book.prices)[cells] * point_values - paid
-        is_margined = np.asarray(book.prices.margined)[columns[flips]]
-        move = np.where(is_margined, move * point_values, in_shares)
-    np.add.at(long, rows[flips], np.nan_to_num(np.abs(after[flips]) * move))
+    # Where a position changes side, that fill and the bar's later ones move PnL to the new side.
+    bought_long = np.maximum(after, 0) - np.maximum(before, 0)
+    misplaced = bought_long - np.where(sides[rows, columns] > 0, after - before, 0)
+    turned = misplaced != 0
+    gains = _gains_to_the_close(book.prices, trades[turned], columns[turned])
+    np.add.at(long, rows[turned], np.nan_to_num(misplaced[turned] * gains))
     return long
+
+
+def _gains_to_the_close(prices: Prices, trades: pd.DataFrame, columns: Ints) -> Floats:
+    """Return what a share or contract bought at each fill had gained by that bar's close."""
+    cells = (prices.index.get_indexer(trades["time"]), columns)
+    closes = traded_closes(prices)[cells]
+    moves: Floats = closes - trades["price"].to_numpy()
+    if prices.point_values is None:
+        return moves
+    point_values = prices.point_values.to_numpy()[cells]
+    # Shares are paid for, so the exchange rate also moves the money that is in them.
+    paid = (trades["value"] / trades["shares"]).to_numpy()
+    return np.where(prices.margined[columns], moves * point_values, closes * point_values - paid)
