@@ -111,8 +111,10 @@ class Dataset:
 
 
 def usable_cells(features: Sequence[Feature], labels: Labels, market: MarketData) -> Bools:
-    """Time x ticker: the cells that get a row, which are those past each ticker's warm-up."""
-    return market.eligibility.forecastable(warm_up(features)) & ~np.isnan(labels.unit)
+    """Time x ticker: the cells that get a row, past the warm-up of the features and the label."""
+    has_features = market.eligibility.forecastable(warm_up(features))
+    label_is_defined = ~np.isnan(labels.unit)
+    return has_features & label_is_defined
 
 
 def build_dataset(

@@ -140,13 +140,14 @@ def gather(
     values: dict[str, Any] = {name: np.full(len(data), np.nan) for name in VALUES}
     rows = {group: data.row[own] for group, own in places.items()}
     for job, fit in fits:
-        if fit.block:
-            own = np.concatenate(
-                [places[job.group][slice(*rows[job.group].searchsorted(s))] for s in job.split.test]
-            )
-            values["forecast"][own] = fit.block.forecast
-            values["baseline"][own] = fit.block.baseline
-            for name, array in vars(fit.disagreement).items() if fit.disagreement else ():
-                values[name][own] = array
+        if not fit.block:
+            continue
+        bounds = [rows[job.group].searchsorted(span) for span in job.split.test]
+        tested = np.concatenate([places[job.group][start:stop] for start, stop in bounds])
+        values["forecast"][tested] = fit.block.forecast
+        values["baseline"][tested] = fit.block.baseline
+        if fit.disagreement:
+            for name, array in vars(fit.disagreement).items():
+                values[name][tested] = array
     whole = Prediction(prices, labels, data.row, data.column, **values)
     return whole[~np.isnan(whole.forecast)]

@@ -27,9 +27,10 @@ class MarketData:
     """Where the prices' tables, members and groups came from."""
 
     def __post_init__(self) -> None:
+        """Take private copies of the prices, so that what is derived from them can be cached."""
         loaded = settled(self.loaded)
         traded = loaded if self.traded is self.loaded else settled(self.traded)
-        vars(self).update(loaded=loaded, traded=traded)
+        vars(self).update(loaded=loaded, traded=traded)  # The fields are frozen.
 
     @cached_property
     def eligibility(self) -> Eligibility:

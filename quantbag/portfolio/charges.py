@@ -84,9 +84,14 @@ def _setting(prices: Prices, costs: Costs, name: str) -> Charge:
 
 
 def _side_by_side(*rates: Charge) -> tuple[list[np.ndarray], np.ndarray]:
-    """Return the rates' values on columns that they all share, and the column of each bar."""
-    changes = np.any([np.diff(rate.column, prepend=-1) for rate in rates], axis=0)
-    return [rate.values[:, rate.column[changes]] for rate in rates], np.cumsum(changes) - 1
+    """Align rates that change on different bars, so that their values can be added or compared.
+
+    Each becomes ticker x stretch, where a new stretch of bars begins whenever any rate changes.
+    Also return the stretch of each bar.
+    """
+    begins_stretch = np.any([np.diff(rate.column, prepend=-1) for rate in rates], axis=0)
+    aligned = [rate.values[:, rate.column[begins_stretch]] for rate in rates]
+    return aligned, np.cumsum(begins_stretch) - 1
 
 
 def _compact(rate: Charge) -> Charge:

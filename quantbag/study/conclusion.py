@@ -6,16 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from quantbag.evidence import Look, Trial
 from quantbag.evidence.assessment import weigh
 from quantbag.evidence.contest import Contest
 from quantbag.evidence.forecasts import Scored
-from quantbag.market import Prices
-from quantbag.market.derived import derived
 from quantbag.study import tries
 from quantbag.study.challenges import raise_doubts
+from quantbag.study.market_data import equal_weight_returns
 from quantbag.study.profiles import against_rivals, profile_of
 from quantbag.study.result.cross_section import own_ic
 from quantbag.study.result.result import Result
@@ -73,13 +70,8 @@ def entry_of(run: Run, trials: Mapping[str, Trial]) -> Entry:
         versions=versions(),
         identities=run.identities,
         trials=trials,
-        market=_equal_weight_returns(run.prices),
+        market=equal_weight_returns(run.prices),
     )
-
-
-@derived
-def _equal_weight_returns(prices: Prices) -> pd.Series:
-    return prices.close.pct_change(fill_method=None).mean(axis=1).fillna(0)
 
 
 class Said(NamedTuple):

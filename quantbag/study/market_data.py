@@ -5,9 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from quantbag import market
 from quantbag.errors import DataError, StudyError
 from quantbag.market import MarketData, Prices
+from quantbag.market.derived import derived
 from quantbag.market.loading import NoBarsError
 from quantbag.market.point_in_time.known import with_outside
 from quantbag.market.sealed import before_seal, no_open_bars
@@ -17,6 +20,12 @@ from quantbag.study.conversion import converted
 from quantbag.study.spec import Spec
 from quantbag.words import listed
 from quantbag.workspace.seals import Seal, read_seal
+
+
+@derived
+def equal_weight_returns(prices: Prices) -> pd.Series:
+    """Return each bar's mean return. The registry keeps it as the market of a run or a screen."""
+    return prices.close.pct_change(fill_method=None).mean(axis=1).fillna(0)
 
 
 def find_market_data(

@@ -179,11 +179,15 @@ def feature_columns(
     ticker's turn comes.
     """
     for feature in features:
-        if feature.columns and not (feature.ticker or feature.rank or feature.group):
+        reads_other_tickers = feature.ticker or feature.rank or feature.group
+        if feature.columns and not reads_other_tickers:
             yield from ((column.name, column) for column in feature.columns)
             continue
-        table = feature.table and outside and outside.features(feature.table, loaded)
-        for name, frame in table or _frames(feature, traded, loaded):
+        if feature.table and outside:
+            frames = outside.features(feature.table, loaded)
+        else:
+            frames = _frames(feature, traded, loaded)
+        for name, frame in frames:
             frame = frame.reindex_like(traded.close).where(traded.close.notna())
             yield feature.prefix + name, feature.compared(frame, traded)
 

@@ -19,7 +19,8 @@ def shifted(x: Floats, n: int) -> Floats:
     if not n:
         return x
     out = np.empty(len(x))
-    out[:n], out[n:] = np.nan, x[:-n]
+    out[:n] = np.nan
+    out[n:] = x[:-n]
     return out
 
 
@@ -44,12 +45,14 @@ def mean(x: Floats, n: int, least: int) -> Floats:
             negatives = 0
         elif t >= n and np.isfinite(x[t - n]):
             step = -x[t - n] - lost_removing
-            total, lost_removing = total + step, (total + step) - total - step
+            lost_removing = (total + step) - total - step
+            total += step
             count = count - 1
             negatives = negatives - np.signbit(x[t - n])
         if np.isfinite(x[t]):
             step = x[t] - lost_adding
-            total, lost_adding = total + step, (total + step) - total - step
+            lost_adding = (total + step) - total - step
+            total += step
             count = count + 1
             negatives = negatives + np.signbit(x[t])
             repeats = repeats * (x[t] == last) + 1
@@ -94,11 +97,10 @@ def moments(x: Floats, y: Floats, n: int) -> Floats:
         for i in range(end - first):
             sx = sums[0, i]
             sy = sums[1, i]
-            out[0, first + i], out[1, first + i] = -sx / n, sums[2, i] - sx * sx / n
-            out[2, first + i], out[3, first + i] = (
-                sums[3, i] - sy * sy / n,
-                sums[4, i] - sx * sy / n,
-            )
+            out[0, first + i] = -sx / n
+            out[1, first + i] = sums[2, i] - sx * sx / n
+            out[2, first + i] = sums[3, i] - sy * sy / n
+            out[3, first + i] = sums[4, i] - sx * sy / n
     return out
 
 
@@ -120,10 +122,12 @@ def _add_lags(x: Floats, y: Floats, sums: Floats) -> None:
         old_y = y[start:]
         for i in range(size):
             step = old_x[i] - new_x[i]
-            sx[i], xx[i] = sx[i] + step, xx[i] + step * step
+            sx[i] += step
+            xx[i] += step * step
         for i in range(size):
             step = old_y[i] - new_y[i]
-            sy[i], yy[i] = sy[i] + step, yy[i] + step * step
+            sy[i] += step
+            yy[i] += step * step
         for i in range(size):
             xy[i] += (old_x[i] - new_x[i]) * (old_y[i] - new_y[i])
 
@@ -141,14 +145,17 @@ def highest(x: Floats, n: int) -> Floats:
         age = np.zeros(end - first)
         _look_back(x[first - n + 1 : end], best, age)
         for i in range(end - first):
-            out[0, first + i], out[1, first + i] = best[i] + 0 * age[i], age[i] + 0 * best[i]
+            # Adding 0 times the other carries its NaN over.
+            out[0, first + i] = best[i] + 0 * age[i]
+            out[1, first + i] = age[i] + 0 * best[i]
     return out
 
 
 @routine
 def _look_back(x: Floats, best: Floats, age: Floats) -> None:
-    """The terms that add 0 carry a NaN into ``age`` with no branch, which would stop the work on
-    several bars.
+    """Raise ``best`` to the largest value in each bar's window, and set ``age`` to its lag.
+
+    The terms that add 0 carry a NaN into ``age``. A branch would stop the loop being vectorised.
     """
     for lag in range(1, len(x) - len(best) + 1):
         old = x[len(x) - len(best) - lag :]

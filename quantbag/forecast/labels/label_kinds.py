@@ -184,8 +184,10 @@ def _barrier_gains(request: Request) -> Labels:
 
 
 def _barrier_times(request: Request) -> Labels:
+    """Label each decision with how long its trade waits for a barrier, once the trade has ended."""
     trades = _barrier_trades(request)
     wait = np.where(trades.end < timing.NEVER, trades.wait, np.nan)
+    # With no volatility yet there are no barriers, and a unit of NaN means no forecast.
     unit = np.where(np.isnan(trades.volatility), np.nan, 1.0)
     return Labels(wait, trades.end, trades.end, request.horizon, unit=unit, held=trades.held)
 

@@ -55,9 +55,10 @@ def reconcile(payouts: Payouts, adjusted: bool | None) -> Floats:
         )
     payouts.doubt_unsettled_gains(steps + mends)
     likeliest = steps + mends
-    for row in rows.tolist() if bars.doubts else ():
-        if bars.index[row] in bars.doubts:
-            likeliest[row] -= bars.doubts[bars.index[row]].size
+    if bars.doubts:
+        for row in rows.tolist():
+            if bars.index[row] in bars.doubts:
+                likeliest[row] -= bars.doubts[bars.index[row]].size
     check_history(payouts, rows, likeliest[rows])
     return mends
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from quantbag.errors import DataError
 from quantbag.market.checks.adjusted_close import reconcile
@@ -134,7 +133,7 @@ def _splits_to_apply(bars: Bars, base: Floats, by_source: bool) -> Floats:
     events = {int(row): float(listed[row]) for row in np.flatnonzero(listed != 1) if row}
     declared = {}
     for date, ratio in bars.decided.splits.items():
-        row = int(bars.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
+        row = bars.first_row_from(date)
         if 0 < row < len(bars):
             declared[row] = ratio
     events = events | declared

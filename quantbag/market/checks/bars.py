@@ -5,6 +5,7 @@ objection or a doubt, and the load decides at its end whether to refuse. Columns
 since a market has thousands of tickers.
 """
 
+import datetime as dt
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -75,6 +76,10 @@ class Bars:
 
     def get(self, name: str, otherwise: float = np.nan) -> Floats:
         return self.columns[name] if name in self.columns else np.full(len(self), otherwise)
+
+    def first_row_from(self, date: dt.date) -> int:
+        """Find the first bar on or after a date of the market's own calendar."""
+        return int(self.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
 
     def keep(self, rows: Bools | Ints | slice) -> None:
         self.index = self.index[rows]

@@ -132,7 +132,7 @@ def _false_moves(bars: Bars, close: Floats) -> dict[pd.Timestamp, float]:
         doubted = [time for time in bars.doubts if time.date() == date]
         for time in doubted:
             sizes[time] = bars.doubts.pop(time).size
-        row = int(bars.index.tz_localize(None).searchsorted(pd.Timestamp(date)))
+        row = bars.first_row_from(date)
         if doubted or not 0 < row < len(bars):
             continue
         if bars.index[row].date() == date:

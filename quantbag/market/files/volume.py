@@ -113,9 +113,9 @@ def unread_volume(table: RawTable, layout: Layout, ignored: list[str], mark: str
             continue
         counts = parse_numbers(cells, mark, "volume")[0]
         counts = counts[~np.isnan(counts)]
-        if 2 * len(counts) > len(cells) and counts.min() >= 0 and counts.max() >= 100:
-            is_whole = (counts == counts.round()).all()
-            candidates += [name] if is_whole else []
+        is_mostly_whole_numbers = 2 * len(counts) > len(cells) and (counts == counts.round()).all()
+        if is_mostly_whole_numbers and counts.min() >= 0 and counts.max() >= 100:
+            candidates.append(name)
     if not candidates:
         return []
     text = (

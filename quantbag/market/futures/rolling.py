@@ -132,7 +132,8 @@ def _choose(
     before = np.full(n_times, -1)
     last = -1
     for time in range(n_times):
-        first, stop = starts[time], starts[time + 1]
+        first = starts[time]
+        stop = starts[time + 1]
         held = ranks[after[last]] if last >= 0 else -1
         best = -1
         for row in range(first, stop):

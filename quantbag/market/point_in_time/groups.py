@@ -185,16 +185,25 @@ def _dated(
     sealed_from: str | None,
 ) -> Grouping:
     """Join the groups as a table of text, with no end to a value's life."""
+    time = None
+    lag = None
+    period = None
+    if not groups.known_at:
+        lag = groups.lag or 0
+        if date is not None:
+            time = sheet.names[date] or None
+        if not lag:
+            period = "day"
     table = Table(
         source,
         read=groups.read,
         columns=[] if column is None else [sheet.names[column]],
-        time=None if date is None or groups.known_at else sheet.names[date] or None,
+        time=time,
         layout="wide" if column is None else None,
         max_age=_FOREVER,
         known_at=groups.known_at,
-        lag=None if groups.known_at else groups.lag or 0,
-        period="day" if not (groups.known_at or groups.lag) else None,
+        lag=lag,
+        period=period,
     )
     parsed = parse_table(table, prices.tickers, "The groups", as_text=True, sealed_from=sealed_from)
     joined = Joined(table, parsed.rows, prices)

@@ -82,12 +82,13 @@ def read_members(source: Any, options: ReadOptions, prices: Prices) -> Members:
                 "removed."
             )
     n_priced = (match_tickers(form.names, prices.tickers) != NO_MATCH).sum()
+    date_columns = ", ".join(sheet.names[n] or "the first column" for n in form.dates)
+    ticker_columns = ", ".join(sheet.names[n] for n in form.tickers) or "the headers"
     how = {
         "source": sheet.place,
         "layout": form.layout,
-        "dates": ", ".join(sheet.names[n] or "the first column" for n in form.dates) or "none",
-        "tickers": f"{', '.join(sheet.names[n] for n in form.tickers) or 'the headers'}: "
-        f"{n_priced:,} of {len(form.names):,} have prices",
+        "dates": date_columns or "none",
+        "tickers": f"{ticker_columns}: {n_priced:,} of {len(form.names):,} have prices",
         **sample_row(sheet, form.bars, prices.index),
     }
     return Members(form.names, form.flags, tuple(notes), how)

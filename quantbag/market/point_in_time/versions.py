@@ -71,7 +71,9 @@ def version_remedy(sheet: Sheet, keys: Keys, clashing: Ints) -> str | None:
             f"They differ under {header!r}, which has {', '.join(versions)}. Keep one kind, as "
             f"first reported, with where={{{header!r}: {versions[0]!r}}}."
         )
-    for column in sheet.date_columns if keys.known_at is None else ():
+    if keys.known_at is not None:
+        return None
+    for column in sheet.date_columns:
         header = sheet.names[column]
         differs = sheet.texts(column).iloc[clashing].nunique() == len(clashing)
         if differs and not is_headed_as_ends(header):

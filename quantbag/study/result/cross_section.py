@@ -32,13 +32,13 @@ AUTOCORRELATION = ("time", "model", "autocorrelation")
 
 
 def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
-    """Against the return from each decision's fill to the fill ``horizon`` of the ticker's bars
-    later.
-    """
+    """Give each date's rank IC against the return from its fill to that ``horizon`` bars later."""
     forecasts = {model: (rows, Sorted.of(values)) for model, rows, values in _forecasts(run)}
-    own = {each.labels.horizon for each in run.backtest.predictions.values()}
+    if not forecasts:
+        return _joined([], IC)
+    own_horizons = {prediction.labels.horizon for prediction in run.backtest.predictions.values()}
     parts: dict[str, list[pd.DataFrame]] = {model: [] for model in forecasts}
-    for horizon in (horizons or sorted({*HORIZONS, *own})) if forecasts else ():
+    for horizon in horizons or sorted({*HORIZONS, *own_horizons}):
         by_reading: dict[Reading, Sorted] = {}
         for model, (rows, forecast) in forecasts.items():
             reading = run.backtest.reading_of[model]
@@ -91,10 +91,12 @@ def ic_decay(ic_by_date: pd.DataFrame, bars: pd.Index) -> pd.DataFrame:
 
 
 def group_ic(run: Run) -> pd.DataFrame:
-    """Among the tickers of each group, at the model's own horizon."""
+    """Give each date's rank IC among the tickers of each group, at the model's own horizon."""
     prices = run.prices
+    if prices.groups is None:
+        return _joined([], GROUP_IC)
     parts = []
-    for model, rows, forecast in _forecasts(run) if prices.groups is not None else ():
+    for model, rows, forecast in _forecasts(run):
         returns = _returns(run, model, run.backtest.predictions[model].labels.horizon)[rows]
         codes = np.asarray(prices.groups)[rows]
         for code, name in enumerate(prices.group_names):
@@ -149,8 +151,10 @@ def autocorrelation(run: Run) -> pd.DataFrame:
 
 def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
     """Each model, the rows on which it forecasts, and its forecasts on those."""
-    for model, own in run.backtest.predictions.items() if len(run.prices.tickers) > 1 else ():
-        yield model, *_forecast_rows(own)
+    if len(run.prices.tickers) < 2:
+        return
+    for model, prediction in run.backtest.predictions.items():
+        yield model, *_forecast_rows(prediction)
 
 
 def _forecast_rows(prediction: Prediction) -> tuple[Ints, Floats]:

@@ -44,17 +44,19 @@ class Refit:
 
 def features(run: Run) -> pd.DataFrame:
     """Every fitted model's columns side by side."""
-    spec, labels, table = run.spec, make_labels(run.spec, run.market), None
-    for own in dict.fromkeys(spec.features_of(model) for model in spec.models if model.is_fitted):
-        data = fc.build_dataset(own, labels, run.market)
+    spec = run.spec
+    labels = make_labels(spec, run.market)
+    feature_sets = [spec.features_of(model) for model in spec.models if model.is_fitted]
+    table = None
+    for feature_set in dict.fromkeys(feature_sets):
+        data = fc.build_dataset(feature_set, labels, run.market)
         frame = pd.DataFrame(
             data.X.astype(float), _keys(run, data.row, data.column), data.names, copy=False
         )
-        table = (
-            frame
-            if table is None
-            else table.combine_first(frame)[table.columns.union(frame.columns, sort=False)]
-        )
+        if table is None:
+            table = frame
+        else:
+            table = table.combine_first(frame)[table.columns.union(frame.columns, sort=False)]
     return pd.DataFrame(index=_keys(run, [], [])) if table is None else table
 
 

@@ -21,14 +21,15 @@ from scipy.ndimage import convolve1d
 from scipy.special import stdtrit
 
 from quantbag.errors import DataError
+from quantbag.evidence.looks import LEVEL
 from quantbag.evidence.means import MeanTest, mean_test
 from quantbag.market import Eligibility, MarketData, Prices
-from quantbag.study.screening.findings import market_returns, notes_on_data, what_picking_costs
+from quantbag.study.market_data import equal_weight_returns
+from quantbag.study.screening.findings import notes_on_data, what_picking_costs
 from quantbag.timing import Floats, Ints
 from quantbag.words import counted
 from quantbag.workspace.screens import Screened, record_screen
 
-LEVEL = 0.05
 FEWEST_PEERS = 4
 FEWEST_EPISODES = 3
 """Separate stretches of events, without which there is no band."""
@@ -171,7 +172,7 @@ def study_events(
         curves.append(pd.DataFrame(_curve(abnormal, before, after)).assign(kind=kind))
         screened.append(Screened(f"events: {kind}", max(after, 1), abnormal.earned(after)))
     if root:
-        record_screen(root, market_returns(prices), screened)
+        record_screen(root, equal_weight_returns(prices), screened)
     summary = pd.DataFrame(rows)
     table = pd.concat(tables, ignore_index=True)
     table.insert(0, "time", prices.index[table.pop("row")])

@@ -50,8 +50,7 @@ def _alone(feature: Feature, place: int, name: str, market: MarketData) -> Featu
     if feature.columns:
         column = feature.columns[place]
         return feature.replace(kind=column.kind, windows=(column.length,))
-    prefix = f"group_{feature.group}_" if feature.group else "rank_" if feature.rank else ""
-    name = name.removeprefix(prefix)
+    name = name.removeprefix(feature.prefix)
     if feature.function and name != getattr(feature.function, "__name__", None):
         return feature.replace(function=partial(one_column, feature.function, name))
     if feature.table and name in market.outside.columns:

@@ -136,10 +136,11 @@ def _long_table(sheet: Sheet, date: int, tickers: list[str], by: str | None) -> 
         return pd.DataFrame({"line": line, "ticker": owners, "kind": np.sign(flags[line, place])})
     if ticker is None and len(numeric) > 1 and all(_are_flags(sheet, n) for n in numeric):
         raise no_match(sheet.place, headers, tickers)
-    for n in sheet.names.keys() - keys if ticker is None else ():
-        names = list(map(str, dict.fromkeys(sheet.sample(n))))
-        if sheet.is_text(n) and len(names) > 1 and look_like_tickers(names):
-            raise no_match(sheet.place, names, tickers)
+    if ticker is None:
+        for n in sheet.names.keys() - keys:
+            names = list(map(str, dict.fromkeys(sheet.sample(n))))
+            if sheet.is_text(n) and len(names) > 1 and look_like_tickers(names):
+                raise no_match(sheet.place, names, tickers)
     table = pd.DataFrame({"line": np.arange(len(sheet)), "ticker": EVERY_TICKER, "kind": 1.0})
     if ticker is not None:
         table["ticker"] = sheet.texts(ticker).to_numpy(object)

@@ -10,12 +10,14 @@ import pandas as pd
 
 from quantbag.errors import StudyError
 from quantbag.evidence.family import Family
+from quantbag.evidence.looks import LEVEL
 from quantbag.evidence.means import MeanTest, mean_test
 from quantbag.evidence.trial import microseconds
 from quantbag.forecast import Dataset, Feature
 from quantbag.market import MarketData, Prices
 from quantbag.study.execution.fitting import Progress
 from quantbag.study.leaks import Leaks
+from quantbag.study.market_data import equal_weight_returns
 from quantbag.study.screening import redundancy
 from quantbag.study.screening.across_tickers import FEWEST_TICKERS, measure_across_tickers
 from quantbag.study.screening.columns import feature_rows
@@ -28,7 +30,6 @@ from quantbag.workspace.screens import Screened, record_screen
 from quantbag.workspace.seals import read_seal
 
 Across = Literal["tickers", "time"]
-LEVEL = 0.05
 FEWEST_DATES = 30
 MOST_FIGURES = 50_000_000
 """Features times horizons times bars."""
@@ -205,11 +206,7 @@ def _record(root: Path | None, prices: Prices, summary: pd.DataFrame, measures: 
         )
         if np.isfinite(ic)
     ]
-    return record_screen(root, market_returns(prices), tests)
-
-
-def market_returns(prices: Prices) -> pd.Series:
-    return prices.close.pct_change(fill_method=None).mean(axis=1).fillna(0)
+    return record_screen(root, equal_weight_returns(prices), tests)
 
 
 def _means(sums: Floats) -> Floats:
