@@ -26,9 +26,14 @@ class DoubtfulMove(NamedTuple):
 
 def doubts_table(doubts: Iterable[DoubtfulMove] = ()) -> pd.DataFrame:
     """Build the table that ``Prices.doubts`` holds."""
-    table = pd.DataFrame(sorted(doubts), columns=list(DoubtfulMove._fields))
-    table = table.astype({"ticker": "str", "move": float, "reason": "str"})
-    return table.assign(time=pd.DatetimeIndex(table["time"]).as_unit("us"))
+    rows = sorted(doubts)
+    columns = {
+        "time": pd.DatetimeIndex([row[0] for row in rows]).as_unit("us"),
+        "ticker": pd.Series([row[1] for row in rows], dtype="str"),
+        "move": np.array([row[2] for row in rows], float),
+        "reason": pd.Series([row[3] for row in rows], dtype="str"),
+    }
+    return pd.DataFrame(columns)
 
 
 def doubts_within(doubts: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:

@@ -178,6 +178,7 @@ def _from_iso(cells: pd.Series) -> Stamps | None:
     with suppress(pa.ArrowException, OverflowError):
         texts = pa.array(cells.array)
         if pa.types.is_string(texts.type) or pa.types.is_large_string(texts.type):
+            texts[:1].cast(pa.timestamp("us"))  # Arrow is slow to fail on a whole column.
             return Stamps(_plausible(np.asarray(texts.cast(pa.timestamp("us")))), "ymd")
     return None
 
@@ -201,8 +202,9 @@ def _from_digits(cells: pd.Series, place: str) -> Stamps | None:
             f"{place}: times such as {rounded.iloc[0]!r} have lost their last digits, as happens "
             "when a spreadsheet saves long numbers. Export the file again from its source."
         )
-    numbers = pd.to_numeric(cells.where(is_count).str.replace(",", "."))
-    values = numbers.to_numpy(float, na_value=np.nan)
+    codes, distinct = pd.factorize(cells.where(is_count))
+    numbers = pd.to_numeric(distinct.str.replace(",", "."))
+    values = np.append(numbers.to_numpy(float, na_value=np.nan), np.nan)[codes]
     typical = np.nanmedian(np.abs(values))
     if typical < _LAST_SERIAL_DAY:
         return _from_serial_days(values)
@@ -223,8 +225,9 @@ def _from_compact(values: Floats, n_digits: int) -> Stamps | None:
     pattern = "%Y%m" if n_digits < 8 else patterns.get(n_digits)
     if pattern is None:
         return None
-    texts = pd.Series(np.where(np.abs(values) < 1e15, values, 0).astype(np.int64)).astype("str")
-    wall = _plausible(pd.to_datetime(texts, format=pattern, errors="coerce").to_numpy(_US))
+    codes, distinct = pd.factorize(np.where(np.abs(values) < 1e15, values, 0).astype(np.int64))
+    texts = pd.Series(distinct).astype("str")
+    wall = _plausible(pd.to_datetime(texts, format=pattern, errors="coerce").to_numpy(_US))[codes]
     return _from_index(wall, pattern) if n_digits < 12 or wall.notna().mean() > 0.9 else None
 
 

@@ -29,6 +29,7 @@ _CURRENCY = (
 )
 _BLANK = pa.array(["", "null"])
 _SAMPLE_SIZE = 500
+_FIRST_CELLS = 20
 
 
 def decimal_mark(
@@ -118,7 +119,7 @@ def parse_count(text: str) -> float:
 
 
 def _cast(column: pd.Series, mark: str) -> Floats | None:
-    """Return the values if Arrow can parse every cell as it stands."""
+    """Return the values if Arrow can parse every cell, but for spaces around it."""
     if column.dtype == float:
         return np.asarray(column.array)
     if _is_numeric(column):
@@ -128,10 +129,19 @@ def _cast(column: pd.Series, mark: str) -> Floats | None:
         if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
             if mark == ",":  # A point is then a thousands mark, and must fail the cast.
                 cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+            # Arrow is slow to fail, so the first cells show which way is worth trying.
             with suppress(pa.ArrowInvalid):
+                _floats(cells[:_FIRST_CELLS])
                 return _floats(cells)
-            return _floats(pc.if_else(pc.is_in(cells, _BLANK), None, cells))
+            _floats(_unpadded(cells[:_FIRST_CELLS]))
+            return _floats(_unpadded(cells))
     return None
+
+
+def _unpadded(cells: pa.Array) -> pa.Array:
+    """Trim the spaces that align a column, and mark its blanks as missing."""
+    trimmed = pc.ascii_trim(cells, " ")
+    return pc.if_else(pc.is_in(trimmed, _BLANK), None, trimmed)
 
 
 def _is_numeric(column: pd.Series) -> bool:
