@@ -70,7 +70,9 @@ def refresh_index(root: Path) -> None:
 def _tries(root: Path) -> Table:
     tries = tries_table(root, MOST_RUNS)[::-1]
     # Runs from before 0.3.0 have a verdict but no diagnosis.
-    diagnosis = tries["diagnosis"].fillna(tries["verdict"]).map(figures.label, na_action="ignore")
+    diagnosis = (
+        tries["diagnosis"].combine_first(tries["verdict"]).map(figures.label, na_action="ignore")
+    )
     tries = tries.assign(diagnosis=diagnosis, kind=tries["kind"].where(tries["kind"] != TRY))
     reading = f"The latest {MOST_RUNS} runs at most, saved or not, the newest first."
     seal = read_seal(root)
