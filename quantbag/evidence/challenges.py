@@ -1,6 +1,6 @@
 """Doubts about a result, and whether its edge survives them.
 
-``study/challenges`` lists a study's own.
+``study/challenges/table`` lists a study's own.
 """
 
 from collections.abc import Iterator, Mapping

@@ -11,7 +11,7 @@ from quantbag.evidence.assessment import weigh
 from quantbag.evidence.contest import Contest
 from quantbag.evidence.forecasts import Scored
 from quantbag.study import tries
-from quantbag.study.challenges import raise_doubts
+from quantbag.study.challenges.table import raise_doubts
 from quantbag.study.market_data import equal_weight_returns
 from quantbag.study.profiles import against_rivals, profile_of
 from quantbag.study.result.cross_section import own_ic

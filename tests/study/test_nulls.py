@@ -9,7 +9,7 @@ import pytest
 import quantbag as qb
 from benchmarks.null_markets import MARKETS
 from benchmarks.nulls import MONTHLY, PROBES
-from quantbag.study import challenges
+from quantbag.study.challenges import table
 
 pytestmark = pytest.mark.slow
 DAYS = pd.bdate_range("2012-01-02", periods=1260)
@@ -196,6 +196,6 @@ def test_a_model_with_no_alpha_is_not_rerun(monkeypatch):
     def noting(challenge):
         return challenge._replace(doubts=lambda run: asked.append(challenge.name) or {})
 
-    monkeypatch.setattr(challenges, "CHALLENGES", list(map(noting, challenges.CHALLENGES)))
+    monkeypatch.setattr(table, "CHALLENGES", list(map(noting, table.CHALLENGES)))
     probe("ticks", "trend")
     assert asked == ["doubtful moves", "factors"]

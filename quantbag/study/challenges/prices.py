@@ -1,4 +1,4 @@
-"""The challenges to prices at which no one could have traded, as they were worked out or misdated.
+"""The challenges to prices at which no one could have traded: false, worked out or misdated.
 
 An average, a line drawn across a gap and a bar under the wrong date all tell of the next return.
 
@@ -19,8 +19,9 @@ from quantbag.evidence import Doubt
 from quantbag.market import Prices
 from quantbag.market.derived import derived
 from quantbag.market.prices import FIELDS
-from quantbag.study.suspects import Suspects
-from quantbag.words import listed
+from quantbag.study.challenges.suspects import Suspects
+from quantbag.study.run import Run
+from quantbag.words import counted, listed
 
 STALE_SHARE = 0.05
 STALE_BARS = 250
@@ -34,6 +35,19 @@ WIDEST_MOVE = 3.0
 WICK_QUANTILE = 0.01
 LEAST_PADDING = 5e-4
 """Trades alone leave some bars with no wick. Ranges are padded if nearly all have this much."""
+COPIED_SHARE = 0.05
+COPIED_BARS = 250
+WRITE_OFF_LOSS = 0.3
+"""About what the holders of a stock lose when it is delisted for poor performance
+(Shumway 1997).
+"""
+SPIKE_RANGES = 1.5
+SPIKE_BARS = 63
+"""A spike reaches this many usual ranges beyond its bar's close and the close before.
+
+The usual is the median over these bars.
+"""
+CHECK_THE_PRICES = "Check those prices against another source, and correct the false ones."
 
 
 def stale_closes(run: Suspects) -> dict[str, Doubt]:
@@ -163,3 +177,100 @@ def padded_ranges(run: Suspects) -> dict[str, Doubt]:
     what = f"the margin by which the highs and lows of {tickers} always pass the open and the close"
     remedy = "Load highs and lows of trades, from the same source as the closes."
     return {model: Doubt(what, trials[model], remedy=remedy) for model in models}
+
+
+def copied_opens(run: Run) -> dict[str, Doubt]:
+    """Trade again with no fills at opens that repeat the close before.
+
+    Even a few let a model harvest the bid-ask bounce of the closes, and hide the gaps past a stop.
+    Each ticker is judged on its own worst stretch, so that clean tickers and years hide nothing.
+    """
+    prices = run.prices
+    if run.backtest.fill != "next_open" and not any(
+        own.exits for own in run.backtest.positions.values()
+    ):
+        return {}
+    repeated = prices.repeated_opens()
+    counts = repeated.groupby(np.arange(len(prices)) // COPIED_BARS).sum()
+    doubtful = counts.max() >= COPIED_SHARE * np.maximum(
+        prices.close.count().clip(upper=COPIED_BARS), 1
+    )
+    if not doubtful.any():
+        return {}
+    strict = run.backtest.under(replace(prices, open=prices.open.mask(repeated & doubtful)))
+    tickers = listed(counts.sum()[doubtful].sort_values(ascending=False, kind="stable").index, 3)
+    what = f"the fills at opens of {tickers} that equal the close before and may be copied"
+    return {
+        model: Doubt(what, trial, remedy='Load true opens, or set fill = "next_close".')
+        for model, trial in strict.trials.items()
+    }
+
+
+def doubtful_moves(run: Run) -> dict[str, Doubt]:
+    """Compare each book with and without the moves that may be faults in the data."""
+    if run.prices.doubts.empty:
+        return {}
+    as_loaded, taken_out = (run.backtest.trials_of(reading) for reading in run.backtest.readings)
+    what = f"the {counted(len(run.prices.doubts), 'price move')} that may be faults in the data"
+    return {
+        model: Doubt(what, trial, as_loaded[model], CHECK_THE_PRICES)
+        for model, trial in taken_out.items()
+    }
+
+
+def spikes(run: Suspects) -> dict[str, Doubt]:
+    """Trade again with stray highs and lows cut back.
+
+    A limit order far from the market fills at every stray print, and the close then shows a profit.
+    """
+    backtest = run.backtest
+    prices = run.prices
+    models = run.models_with_limits
+    if not models:
+        return {}
+    close_before = prices.close.ffill().shift()
+    top = np.fmax(close_before, prices.close)
+    bottom = np.fmin(close_before, prices.close)
+    ranges = ((prices.high - prices.low) / prices.close).where(prices.high > prices.low)
+    far = (
+        SPIKE_RANGES
+        * ranges.rolling(SPIKE_BARS, min_periods=1, center=True).median()
+        * prices.close
+    )
+    up = prices.high - top > far
+    down = bottom - prices.low > far
+    count = int(up.sum().sum() + down.sum().sum())
+    if not count:
+        return {}
+    is_stray_open = (up & (prices.open > top)) | (down & (prices.open < bottom))
+    cut_back = replace(
+        prices,
+        open=prices.open.mask(is_stray_open),
+        high=prices.high.mask(up, top),
+        low=prices.low.mask(down, bottom),
+    )
+    trials = backtest.only(models).under(cut_back).trials
+    what = f"the {counted(count, 'spike')} in opens, highs and lows that may be stray prints"
+    changed = [
+        model
+        for model in models
+        if not trials[model].returns.equals(backtest.trials[model].returns)
+    ]
+    return {model: Doubt(what, trials[model], remedy=CHECK_THE_PRICES) for model in changed}
+
+
+def write_offs(run: Run) -> dict[str, Doubt]:
+    """Trade again with a loss on each long whose ticker ends with no final return."""
+    counts = {
+        model: int(book.execution["write_offs"]) for model, book in run.backtest.books.items()
+    }
+    if not any(counts.values()):
+        return {}
+    trials = run.backtest.under(write_off_loss=WRITE_OFF_LOSS).trials
+    remedy = "Load each delisting's final return."
+    loss = f"the last {WRITE_OFF_LOSS:.0%} of the price of the longs among its"
+    return {
+        model: Doubt(f"{loss} {counted(n, 'write-off')}", trials[model], remedy=remedy)
+        for model, n in counts.items()
+        if n
+    }

@@ -1,23 +1,29 @@
 """The challenges to costs and rates that the user did not give, and the data cannot show."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from quantbag import timing
 from quantbag.evidence import Doubt
+from quantbag.evidence.trial import STILL, bars_of, regress
+from quantbag.portfolio import Book
 from quantbag.portfolio.borrowing import EASY_FEE, estimated_fees
 from quantbag.portfolio.costs import BASIS_POINT, accrual
 from quantbag.portfolio.spreads import BLOCK, spreads_in_hindsight
-from quantbag.study.active_weights import ActiveWeights
-from quantbag.study.suspects import Suspects
+from quantbag.study.challenges.active_weights import ActiveWeights
+from quantbag.study.challenges.suspects import LEAST_GAIN, Suspects
+from quantbag.study.run import Run
 from quantbag.words import listed
 
 UNKNOWN_RATE = 0.05
 """What cash may have earned where no rate is given. American bills have often paid that much."""
 CASH_VOLATILITY = 0.015
 """A fund that moves less than this in a year holds bills, and its return shows their rate."""
-LEAST_GAIN = 1e-4
 HARD_TO_BORROW = 2 * EASY_FEE
+LEAST_SAVING = 0.1
+"""The share of its comparator's costs that a model must save before that is doubted."""
 
 
 def cash_rate(run: Suspects) -> dict[str, Doubt]:
@@ -100,3 +106,33 @@ def spreads(run: Suspects) -> dict[str, Doubt]:
     what = f"the spreads that the bounce of {listed(bps.index, 3)} shows over the whole sample"
     remedy = "Give the quoted spreads as spread_bps, under costs."
     return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}
+
+
+def saved_costs(run: Run) -> dict[str, Doubt]:
+    """Take from each model what it saves on its comparator's costs.
+
+    One that only holds the market, but rebalances less often or borrows less, needs no forecast for
+    that. The saving is small, but so steady that it tests as an alpha.
+    """
+    backtest = run.backtest
+    found = {}
+    for model, trial in backtest.trials.items():
+        theirs = regress(bars_of(trial)).beta * _drag(backtest.comparators[model])
+        saving = theirs - max(_drag(backtest.books[model]), 0.0)
+        if saving > max(LEAST_SAVING * theirs, STILL):
+            what = (
+                f"the {saving * timing.bars_per_year(trial.returns.index):.2%} a year by which "
+                "its costs are lower"
+            )
+            returns = trial.returns.sub({"net": saving, "excess": saving, "comparator": 0.0})
+            found[model] = Doubt(
+                f"{what} than the comparator's",
+                replace(trial, returns=returns),
+                remedy="Rebalance less often, so that the comparator does too.",
+            )
+    return found
+
+
+def _drag(book: Book) -> float:
+    """What costs take from the mean return of a bar."""
+    return float((book.gross_equity.pct_change() - book.equity.pct_change()).mean())

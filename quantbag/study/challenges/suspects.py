@@ -7,9 +7,12 @@ from typing import Self
 
 from quantbag.evidence import Look
 from quantbag.forecast import Model
-from quantbag.study.active_weights import ActiveWeights
+from quantbag.study.challenges.active_weights import ActiveWeights
 from quantbag.study.purity import Inputs
 from quantbag.study.run import Run
+
+LEAST_GAIN = 1e-4
+"""A doubt that is worth less than this a year is not raised."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

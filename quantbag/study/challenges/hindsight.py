@@ -14,16 +14,14 @@ from quantbag.evidence.means import mean_test
 from quantbag.market import Eligibility, Prices, symptoms
 from quantbag.market.point_in_time.groups import across_tickers
 from quantbag.market.ranks import ranks
-from quantbag.study.active_weights import ActiveWeights
-from quantbag.study.suspects import Suspects
+from quantbag.study.challenges.active_weights import ActiveWeights
+from quantbag.study.challenges.suspects import LEAST_GAIN, Suspects
 from quantbag.timing import Bools, Floats
 
 MOST_PERIODS = 200
 STEPS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
 """The shares of the tickers, most flattered first, that may each earn a premium over the rest."""
 VOLATILITY_BARS = 63
-LEAST_GAIN = 1e-4
-"""A doubt that is worth less than this a year is not raised."""
 FIXED_SHARE = 0.8
 """A book is a fixed tilt if its mean weights hold this share of its squared active weights."""
 CLEAR_T = 2.0
@@ -106,7 +104,7 @@ def price_levels(run: Suspects) -> dict[str, Doubt]:
 
 
 def undated_groups(run: Suspects) -> dict[str, Doubt]:
-    """If a group is where its members ended up, those that lag it must catch up."""
+    """Take out what laggards earned: if a group is where they ended up, they had to catch up."""
     grouping = run.market.outside.grouping
     if not grouping or grouping.dated:
         return {}
@@ -196,7 +194,7 @@ def fixed_tilt(run: Suspects) -> dict[str, Doubt]:
 
 
 def missing_dividends(run: Suspects) -> dict[str, Doubt]:
-    """Without its dividends, a share that pays seems to lag, and a short in it seems to gain."""
+    """Charge shorts the dividends that prices may omit, which make a payer seem to lag."""
     are_shares = symptoms.are_shares(run.prices)
     if not are_shares.any() or symptoms.shows_dividends(run.prices):
         return {}

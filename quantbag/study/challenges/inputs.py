@@ -1,4 +1,4 @@
-"""The challenges to what a study knew from outside the prices: its inputs, and earlier tries."""
+"""The challenges from outside the prices: inputs, factors and earlier tries."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +13,10 @@ from quantbag.market import Prices
 from quantbag.market.columns import Columns
 from quantbag.market.point_in_time.join import Joined
 from quantbag.market.point_in_time.periods import DAY, micros
-from quantbag.study.leaks import dated_costs
+from quantbag.study.blending import inherited_leaks
+from quantbag.study.challenges.suspects import Suspects
+from quantbag.study.leaks import Leaks, clause, dated_costs
 from quantbag.study.run import run_study
-from quantbag.study.suspects import Suspects
 from quantbag.timing import YEAR
 from quantbag.words import listed
 
@@ -57,8 +58,10 @@ def mixture(run: Suspects) -> dict[str, Doubt]:
     """Allow for the choice of a model's parts, if it is made of trials that were seen before."""
     look = run.look
     looks = (look.screened, *look.earlier) if look.screened else look.earlier
+    if not looks:
+        return {}
     doubts = {}
-    for model, trial in run.backtest.trials.items() if looks else ():
+    for model, trial in run.backtest.trials.items():
         bars = bars_of(trial)
         influence = regress(bars).influence
         assert influence is not None
@@ -125,3 +128,31 @@ def _with_tables_late(prices: Prices, delays: dict[str, int]) -> Prices:
         return frame.reindex(then, method="ffill").set_axis(frame.index)
 
     return replace(prices, tables=Columns({name: partial(late, name) for name in prices.tables}))
+
+
+def likely_leaks(run: Suspects) -> dict[str, Doubt]:
+    """Screen forecasts, rules and costs for leaks. Features were screened as they were made."""
+    screen = Leaks(run.spec, run.market, run.inputs)
+    backtest = run.whole.backtest
+    suspects = run.backtest.predictions
+    has_blend = any(model.blends for model in run.spec.models if model.name in suspects)
+    why = too_good(run)
+    for model in run.spec.models:
+        name = model.name
+        if name not in suspects and not has_blend:
+            continue
+        leaks = screen.of_model(model, backtest.predictions, run.forecasting.leaks)
+        if not leaks and callable(backtest.positions[name].rule):
+            leaks = screen.of_weights(name, backtest.books[name].weights)
+        if leaks or screen.of_costs:
+            why[name] = clause(leaks | screen.of_costs)
+    return {model: Doubt(words) for model, words in (inherited_leaks(run.spec, why) | why).items()}
+
+
+def factors(run: Suspects) -> dict[str, Doubt]:
+    """Test what the study's factors leave of each model's return."""
+    found = run.whole.attribution
+    if not found:
+        return {}
+    what = f"its exposure to the factors ({listed(found.factors.columns, 3)}; {found.span})"
+    return {model: Doubt(what, *found.trials(model)) for model in run.backtest.books}
