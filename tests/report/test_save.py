@@ -90,7 +90,13 @@ def test_the_comparison_shows_the_summarys_figures():
         ("three_bars", ["no folds"]),
         (
             "sectors",
-            ["Nothing is fitted", "IC by group", "What the factors explain", "by factor", "Passed"],
+            [
+                "Nothing is fitted",
+                "IC by group",
+                "What the factors explain",
+                "by factor",
+                "its exposure to the factors",
+            ],
         ),
         (
             "stops",
