@@ -26,7 +26,7 @@ def blocks(page, language):
 def test_each_study_finds_no_edge_in_enough_made_up_prices_to_judge(path):
     study = qb.Study.from_file(path).replace(n_estimators=4, curve_estimators=4, folds=1)
     walk = {
-        "freq": "5min" if study.interval == "5m" else "B",
+        "freq": "h" if study.interval == "5m" else "B",  # A verdict needs 20 days.
         "start": "2011-06-01" if study.holdout else "2006-01-02",
     }
     study = study if study.holdout else study.replace(refit_every=350)
