@@ -31,6 +31,8 @@ ROUNDED = 1e-3
 """How far the sums of past returns may differ. Where no setting has changed, a vendor may have
 rounded its prices anew.
 """
+DUST = 1e-5
+"""The least such tolerance for releases before 0.3.0, which placed orders however small."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class _Candidate:
         )
         if not (is_same and past):
             return is_same
+        if self.earlier:
+            tolerance = max(tolerance, DUST)
         today = past_returns(backtest, as_bars([past.before], backtest.market.traded)[0])
         return all(
             model in today.sums and _sums_agree(sums, today.sums[model], tolerance)
