@@ -2,6 +2,7 @@
 
 import os
 
+import exchange_calendars
 import pandas as pd
 import pytest
 
@@ -138,5 +139,9 @@ def test_a_calendar_that_has_run_out_is_named_and_not_trusted(at, monkeypatch):
 def test_a_calendar_that_goes_on_without_its_holidays_has_run_out():
     assert exchanges.has_run_out("Asia/Jakarta", 2039)
     assert not exchanges.sessions("Asia/Jakarta", 2039)
-    assert not exchanges.has_run_out("Asia/Jakarta", 2026)
+    # Only later releases of the library know that year's decreed holidays, such as Eid.
+    lacks_eid = exchange_calendars.get_calendar("XIDX", "2026-01-01", "2026-12-31").is_session(
+        "2026-03-23"
+    )
+    assert exchanges.has_run_out("Asia/Jakarta", 2026) == lacks_eid
     assert not exchanges.has_run_out(NEW_YORK, 2027)

@@ -225,8 +225,10 @@ def test_a_busy_registry_says_to_try_again(registry, monkeypatch):
 def test_processes_share_a_new_registry_and_one_that_dies_leaves_nothing(registry):
     code = """
 import os
+from quantbag.workspace.trials import IDENTITY_PREFIX
 for i in range(15):
-    record(registry, identities={'shared': str(i), 'own': f'{i}/{os.getpid()}'})
+    shared = f'{IDENTITY_PREFIX}{i}'
+    record(registry, identities={'shared': shared, 'own': f'{shared}/{os.getpid()}'})
 module._count_trials = lambda *_: os._exit(9)
 record(registry, pd.concat([MARKET] * 200))
 """
