@@ -11,7 +11,8 @@ import pytest
 import quantbag as qb
 from quantbag.market import Prices
 from quantbag.market.own_function import checked_frames
-from quantbag.study import variants
+from quantbag.study import find_market_data, run_study, variants
+from quantbag.study.challenges.prices import copied_opens
 from tests.studies import assert_no_look_ahead, small_study
 from tests.study.test_challenges import NOISY, PRICES, failed
 from tests.synthetic import random_bars, random_prices
@@ -103,8 +104,18 @@ def test_a_model_of_volatility_reads_its_own_table_and_no_vouch():
     assert np.abs(sizing("lag").corr(size)) < 0.5 < sizing("lag", qb.Table(size, lag=0)).corr(size)
 
 
+def traded_bars(seed):
+    """Bars whose highs and lows lie on a random walk, so that a dip is no likelier to recover."""
+    bars = random_bars(1500, seed)
+    steps = np.random.default_rng(seed).normal(0, 0.002, 1500 * 25)
+    path = 100 * np.exp(np.cumsum(steps)).reshape(1500, 25)
+    return bars.assign(
+        open=path[:, 0], high=path.max(axis=1), low=path.min(axis=1), close=path[:, -1]
+    )
+
+
 def test_limit_orders_that_fill_at_stray_prints_are_no_edge():
-    clean = random_prices(1500, 3)
+    clean = Prices.from_bars({f"T{seed}": traded_bars(seed) for seed in range(3)})
     stray = replace(
         clean,
         low=clean.low.mask(
@@ -113,7 +124,8 @@ def test_limit_orders_that_fill_at_stray_prints_are_no_edge():
     )
     positions = {"limit_bps": 150, "exits": {"max_bars": 1, "reenter_after": 0}}
     study = qb.Study(models={"dips": LONG}, positions=positions)
-    assert study.run(clean, workspace=None).challenges.empty
+    honest = study.run(clean, workspace=None)
+    assert (honest.verdict, failed(honest)) == ("no_edge", [])
     result = study.replace(positions=positions | {"limit_bps": 500}).run(stray, workspace=None)
     assert result.summary.loc["dips", "alpha_t"] > 4
     assert (result.verdict, failed(result)) == ("no_edge", [["spikes", "dips"]])
@@ -146,12 +158,13 @@ def test_copied_opens_hide_no_gap_past_a_stop_under_any_fill():
     )
     study = qb.Study(models={"long": LONG}, fill="next_close")
     stops = study.replace(positions={"exits": {"stop_loss": 0.005, "reenter_after": 0}})
+    prices = Prices.from_bars({"A": bars})
     plain, stopped = (
-        each.run(Prices.from_bars({"A": bars}), workspace=None).challenges
-        for each in (study, stops)
+        run_study(each, find_market_data(each, prices, None), None) for each in (study, stops)
     )
-    assert "copied opens" not in plain["challenge"].tolist()
-    assert stopped.query("challenge == 'copied opens'")["worth"].item() > 0
+    assert not copied_opens(plain)
+    doubted = copied_opens(stopped)["long"].trial
+    assert doubted.returns["net"].sum() < stopped.backtest.trials["long"].returns["net"].sum()
 
 
 def test_a_sweep_reaches_one_models_parameters():
@@ -161,7 +174,7 @@ def test_a_sweep_reaches_one_models_parameters():
         "models__forest__max_depth": 4,
         "models.forest.positions.rule": "rank",
     }
-    specs = [spec for _, spec in variants(study, grid)]
+    specs = [variant.spec for variant in variants(study, grid)]
     assert [[model.params for model in spec.models] for spec in specs] == [
         [{"skip": 1, "window": window}, {"max_depth": 4}] for window in (20, 60)
     ]

@@ -9,6 +9,7 @@ import numpy as np
 from quantbag.evidence import Doubt, alpha
 from quantbag.evidence.challenges import Doubts
 from quantbag.evidence.looks import Hurdle
+from quantbag.forecast import label_kind
 from quantbag.study.challenges import costs, hindsight, inputs, instruments, prices, steady
 from quantbag.study.challenges.suspects import Suspects
 from quantbag.study.leaks import OF_THE_DATA
@@ -84,6 +85,8 @@ def _standing(run: Run, model: str, hurdle: Hurdle) -> Whom:
     if hurdle.clears(np.array([alpha(run.backtest.trials[model]).p]))[0]:
         return Whom.significant
     screened = run.forecasting.leaks.get(model)
-    if (screened and screened.leaks) or alpha(gross_trial(run.backtest, model)).t > STRIKING_T:
+    # A label that leaks flatters the figures of the forecasts, whatever the book makes.
+    may_leak = (screened and screened.leaks) or label_kind(run.spec.target).is_users
+    if may_leak or alpha(gross_trial(run.backtest, model)).t > STRIKING_T:
         return Whom.striking
     return Whom.all
