@@ -63,9 +63,7 @@ OF_A_FOREST = (
 OF_ADABOOST = (
     _complex(max_depth=3, min_samples_leaf=SMALL_SHARE, learning_rate=0.01),
     Shape({"max_depth": 1, "min_samples_leaf": 0.02, "learning_rate": 0.001}, 0.5, handicap=1),
-    Shape(
-        {"max_depth": 1, "min_samples_leaf": 0.3, "learning_rate": 0.001}, 0.25, most_for_a_row=1
-    ),
+    _simple(max_depth=1, min_samples_leaf=0.3, learning_rate=0.001),
 )
 OF_GRADIENT_BOOSTING = (
     _complex(**_DEEP, learning_rate=0.05),

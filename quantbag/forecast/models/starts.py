@@ -23,7 +23,7 @@ from quantbag.timing import Bools, Floats
 if TYPE_CHECKING:
     from quantbag.forecast.dataset import Dataset
 
-RIDGE_ROWS = 250_000
+RIDGE_ROWS = 1_000_000
 """The most rows that the ridge regression reads."""
 QUANTILE_ROWS = 5000
 TAIL = 0.01
