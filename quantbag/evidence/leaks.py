@@ -95,7 +95,7 @@ class Screen:
             for leak in _leaks(
                 *self._pairs(values, next_rows[span.at_changes], span), span.name, CHANCE / among
             )
-            if not self._may_be_drift(leak, span)
+            if not self._may_be_drift(leak, span, next_rows[span.at_changes])
         ]
         return max(
             found,
@@ -103,20 +103,23 @@ class Screen:
             default=None,
         )
 
-    def _may_be_drift(self, leak: Leak, span: _Span) -> bool:
+    def _may_be_drift(self, leak: Leak, span: _Span, next_row: Ints) -> bool:
         """Test whether long returns vary as much as a real drift of this strength would make them.
 
         Their variance ratio (Lo and MacKinlay 1988) is 1 / (1 - correlation²) with a drift, and 1
-        with a leak. The line is drawn halfway, in logarithms.
+        with a leak. The line is drawn halfway, in logarithms. It is measured on the returns that
+        gave the correlation, since others straddle the changes of a drift.
         """
         n_bars = int(np.median(span.bars))
         if n_bars < SLOW_BARS:
             return False
-        logs = self._log_closes if leak.ticker is None else self._log_closes[:, [leak.ticker]]
-        moves = np.diff(logs, axis=0)
+        columns = slice(None) if leak.ticker is None else [leak.ticker]
+        rows = next_row[span.starts][:, columns].min(axis=1)
+        starts = rows[rows < span.ends] + span.delay
+        moves = np.diff(self._log_closes[:, columns], axis=0)
         market = _mean(moves, 1)
         parts = [moves, market if leak.averaged else moves - market]
-        ratio = max(_variance_ratio(part, span.starts, n_bars) for part in parts)
+        ratio = max(_variance_ratio(part, starts, n_bars) for part in parts)
         return bool(ratio**2 * (1 - leak.correlation**2) > 1)
 
     def _of_bars(self, prices: Floats, delay: int, bars: int) -> _Span:
@@ -158,13 +161,9 @@ class Screen:
 
 
 def _variance_ratio(moves: Floats, starts: Ints, n_bars: int) -> float:
-    """The variance of sums of ``n_bars`` moves, over that of as many independent ones.
-
-    Sums begin at the ``starts`` and between them, as a drift may change on any bar.
-    """
+    """The variance of the sums of ``n_bars`` moves, over that of as many independent ones."""
     centred = np.nan_to_num(_scores(moves, 0))
-    firsts = np.unique(starts[:, None] + np.arange(4) * n_bars // 4)
-    firsts = firsts[firsts + n_bars < len(moves)]
+    firsts = starts[starts + n_bars < len(moves)]
     totals, squares = (np.cumsum(values, axis=0) for values in (centred, centred**2))
     independent = (squares[firsts + n_bars] - squares[firsts]).sum()
     return float(

@@ -86,6 +86,9 @@ class SavedMember(NamedTuple):
             if key.startswith(_OF_A_COMPARATOR)
         }
         horizon = settings["horizon"]
+        baseline = self._baseline(prices)
+        if baseline is not None:
+            sizing |= {key: settings["positions"].get(key) for key in ("rule", "full_sharpe")}
         positions = Positions(**sizing).in_study(horizon, relative=False)
         forecast = self.panel("predictions", "forecast", prices)
         if isinstance(kind, dict) or kind in BASELINES:
@@ -99,9 +102,24 @@ class SavedMember(NamedTuple):
             positions,
             spec.costs,
             horizon=horizon,
+            baseline=baseline,
             benchmark={benchmark: 1.0} if isinstance(benchmark, str) else benchmark,
         )
         return Member(self.panel("weights", "weight", prices), comparator, horizon)
+
+    def _baseline(self, prices: Prices) -> pd.DataFrame | None:
+        """Its training mean as an expected return, if its comparator may be sized by that."""
+        settings = self.settings
+        target = settings["target"]
+        if settings["positions"]["rule"] not in ("default", "sized"):
+            return None
+        if target not in ("return", "direction"):
+            return None
+        means = self.panel("predictions", "baseline", prices).reindex(prices.index).ffill()
+        if means.isna().all(axis=None):
+            return None
+        labels = fc.make_labels(prices, target, settings["horizon"], settings["fill"])
+        return pd.DataFrame(labels.expected_return(means.to_numpy()), means.index, means.columns)
 
 
 def _refuse_orders(name: str, positions: Mapping[str, Any]) -> None:

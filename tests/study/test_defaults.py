@@ -35,7 +35,7 @@ def with_known_means(means, seed=0):
 )
 def test_the_default_rule_trades_what_whole_positions_cannot(means):
     prices, knowing = with_known_means(means)
-    study = qb.Study(models={"knowing": knowing}, vouch="knowing")
+    study = qb.Study(models={"knowing": knowing})
     assert run(study, prices).verdict == "edge"
     assert run(with_former_defaults(study, "0.2.0"), prices).verdict == "no_edge"
 
@@ -150,6 +150,14 @@ def test_a_ranker_learns_the_order_of_each_date():
     assert 0.6 < np.polyfit(made["forecast"], made["actual"], 1)[0] < 1.5
     with pytest.raises(qb.QuantbagError, match="pooled = true"):
         backtest_of(study.replace(pooled=False), prices)
+
+
+@pytest.mark.slow
+def test_later_bars_change_no_forecast_of_a_ranker():
+    lightgbm = pytest.importorskip("lightgbm")
+    ranker = lightgbm.LGBMRanker(n_estimators=5, n_jobs=1, verbose=-1)
+    study = small_study(models={"ranker": ranker}, folds=0, jobs=1, refit_every=40)
+    assert_no_look_ahead(study, random_prices(230, 21, ragged=True), 175)
 
 
 def test_neutralised_forecasts_are_the_residuals_of_each_dates_regression():

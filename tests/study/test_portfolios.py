@@ -131,6 +131,16 @@ def test_results_fresh_or_saved_blend_as_models_of_one_study_do(tmp_path):
     )
 
 
+@pytest.mark.parametrize("target", ["return", "direction"])
+def test_a_saved_sized_member_keeps_the_comparator_that_follows_its_mean(target):
+    prices = random_prices(200, 2)
+    alone = run(prices, models=["linear"], target=target)
+    blend = run(prices, models={"both": qb.Blend([alone, alone])})
+    theirs = alone.backtest.comparators["linear"]
+    assert 0 < theirs.weights.abs().sum(axis=1).mean() < 1
+    np.testing.assert_allclose(blend.backtest.comparators["both"].equity, theirs.equity)
+
+
 def test_a_blend_keeps_the_invariant_and_its_own_limits():
     both = {"blend": ["fast", "linear"], "positions": {"max_turnover": 0.1, "neutral": "beta"}}
     study = small_study(
