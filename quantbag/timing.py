@@ -6,8 +6,8 @@ of every result here depends only on rows up to t, except for labels, which come
 which they become known.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple, Self, TypeVar
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Fill = Literal["next_open", "next_close", "same_close"]
-SeriesOrFrame = TypeVar("SeriesOrFrame", pd.Series, pd.DataFrame)
 
 DAYS_A_YEAR = 365.25
 YEAR = pd.Timedelta(days=DAYS_A_YEAR)
@@ -205,14 +204,6 @@ def resumed(index: pd.DatetimeIndex, has_bar: Bools, gap: pd.Timedelta = WRITE_O
         rows = np.flatnonzero(has_bar[:, column])
         first[rows[1:], column] = np.diff(spells(index[rows], gap))
     return first
-
-
-def by_spell(bars: SeriesOrFrame, compute: Callable[[SeriesOrFrame], pd.Series]) -> pd.Series:
-    """``compute`` on one ticker's bars, started afresh after each break."""
-    n_breaks = spells(bars.index)
-    if not n_breaks.any():
-        return compute(bars)
-    return pd.concat([compute(part) for _, part in bars.groupby(n_breaks)])
 
 
 def closing_groups(closes_utc: Floats) -> Iterator[tuple[Bools, Bools]]:

@@ -346,9 +346,10 @@ def _show_targets(step: "Update", orders: "Orders | None") -> None:
     terminal.show_table(
         table.set_index(["model", "ticker"]), TARGETS | (ORDERS if orders else {}) | levels
     )
-    for roll in orders.table.iloc[len(signals) :].itertuples() if orders else ():
-        order = _order_in_words(roll.shares)
-        terminal.show(f"{roll.model}: {order} {roll.ticker} {roll.contract} too, to roll it.")
+    if orders:
+        for roll in orders.table.iloc[len(signals) :].itertuples():
+            order = _order_in_words(roll.shares)
+            terminal.show(f"{roll.model}: {order} {roll.ticker} {roll.contract} too, to roll it.")
     if "unfilled" in levels:
         terminal.show(
             "The cap on volume cuts some orders short. The next steps will order the shares under "

@@ -160,7 +160,7 @@ class Hours:
         return self._utc(min(day, midnight(start))), self._close_of(day)
 
     def _close_of(self, day: dt.datetime) -> pd.Timestamp:
-        """With no known zone it is New York's, the latest of the large markets."""
+        """Return a day's close in UTC. With no known zone it is New York's, which is latest."""
         listing = self._listing
         if listing.closes_utc is None:
             return (pd.Timestamp(day) + 16 * HOUR).tz_localize(NEW_YORK).tz_convert("UTC")

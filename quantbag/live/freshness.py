@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def last_bars(prices: Prices) -> pd.Series:
-    """By ticker, for those that have a bar."""
+    """Return the time of each ticker's last bar. Those with none are left out."""
     has_bar = prices.close.notna()
     return has_bar.loc[::-1, has_bar.any()].idxmax()
 

@@ -87,7 +87,7 @@ class Opening(BaseModel):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        """In format 1, no digest shows an edit."""
+        """Refuse a verdict that lacks figures. In format 1, no digest would show that edit."""
         if set(self.tests) != set(FROZEN) or any(
             self.best not in figures for figures in self.tests.values()
         ):

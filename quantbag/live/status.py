@@ -57,7 +57,7 @@ def note_failure(root: Path, name: str, error: Exception) -> None:
 
 
 def note_logged(root: Path, name: str, count: int) -> None:
-    """This is only a second witness, so a fault in writing it does not stop a step."""
+    """Note the signal log's length, as a second witness. A fault in that stops no step."""
     last = status_of(root, name) or Status(name=name, status=OK, at=clock.now().floor("s"))
     if last.logged != count:
         with suppress(StorageError):
@@ -89,7 +89,7 @@ def _note(root: Path, name: str, **changes: Any) -> None:
 
 
 def _digest(folder: Path, content: Any) -> str:
-    """Only files of the kinds that a report has count; the folder may hold much else."""
+    """Digest ``content`` with the names, sizes and times of a folder's report files."""
     paths = sorted(path for kind in _REPORT_FILES for path in folder.glob(kind))
     files = [(path.name, path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths]
     return hashlib.sha256(json.dumps([content, files], default=str).encode()).hexdigest()

@@ -339,7 +339,7 @@ def _earned(backtest: Backtest, records: Records, record: Record) -> Earned:
 def _deadlines(
     spec: Spec, prices: Prices, signals: pd.DataFrame, yahoo_root: Path | None
 ) -> pd.Series:
-    """Yahoo's cache tells each exchange's hours; for other prices they are estimated."""
+    """Find when each signal is due, from the hours in Yahoo's cache or else estimated ones."""
     panel_hours = PanelHours(prices)
     now = clock.now()
 
@@ -357,8 +357,9 @@ def _deadlines(
 
 
 def _warn_of_old_prices(targets: pd.DataFrame, stale: pd.Series, prices: Prices) -> None:
-    """A file that was not refreshed looks like a halt: its ticker's position is carried, at its
-    last price.
+    """Warn of held tickers whose prices end early.
+
+    A file that was not refreshed looks like a halt: the position is carried at its last price.
     """
     carried = stale[stale.index.isin(targets.loc[targets["weight"].abs() > 0, "ticker"])]
     if len(carried):

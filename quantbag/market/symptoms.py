@@ -3,16 +3,18 @@
 They read the whole sample, so no decision may see them.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from quantbag import timing
 from quantbag.market.derived import derived
 from quantbag.market.eligibility import Eligibility
-from quantbag.market.point_in_time.universe import Membership
 from quantbag.market.prices import Prices
 from quantbag.timing import Bools, Floats
+
+if TYPE_CHECKING:
+    from quantbag.market.point_in_time.universe import Membership
 
 LEAST_ENDING_RATE = 0.02
 """Several per cent of listed companies fail or are bought each year, even among the largest."""
@@ -56,7 +58,7 @@ def endings(prices: Prices) -> Endings:
     )
 
 
-def has_only_survivors(prices: Prices, membership: Membership | None) -> bool:
+def has_only_survivors(prices: Prices, membership: "Membership | None") -> bool:
     """Whether the tickers seem to have been picked for having lasted."""
     if are_shares(prices).sum() < LEAST_TICKERS:
         return False

@@ -56,7 +56,7 @@ class Page:
 
     @cached_property
     def models(self) -> list[str]:
-        """Those that the page has in detail. The shared charts and tables have every model."""
+        """The models that the page has in detail. Shared charts and tables have every model."""
         detailed = views.ranking(self.result)[:MOST_MODELS]
         if is_crowded(self.result):
             return detailed
@@ -70,12 +70,12 @@ class Page:
 
     @property
     def pinned(self) -> list[str]:
-        """Those whose lines are shown at first, where all would be too many."""
+        """The models whose lines are shown at first, where all would be too many."""
         return views.ranking(self.result)[:BEST_FEW] if is_crowded(self.result) else []
 
     @cached_property
     def tickers(self) -> list[str]:
-        """Those that could be held."""
+        """The tickers that could be held."""
         return views.holdable_tickers(self.result)
 
     @property
@@ -127,7 +127,7 @@ class Page:
 
     @cached_property
     def plots(self) -> dict[str, Plot]:
-        """Those that are saved as pictures too, by the names of their files."""
+        """The plots that are saved as pictures too, by the names of their files."""
         result = self.result
         return {
             "equity": pnl_plots.equity(result),

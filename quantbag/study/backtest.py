@@ -85,7 +85,7 @@ class Backtest:
 
     @property
     def models_that_keep_doubts(self) -> list[str]:
-        """Those that do worse with the doubtful moves, and so are read as loaded."""
+        """The models that do worse with the doubtful moves, and so are read as loaded."""
         without_doubts = self.readings[-1]
         return [model for model, own in self.reading_of.items() if own is not without_doubts]
 

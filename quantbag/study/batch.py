@@ -117,7 +117,7 @@ class Batch(Sequence[Result]):
         return [by_look[id(record.look)] for record in records]
 
     def _among_themselves(self) -> list[Contest]:
-        """With no workspace, the variants are the first look and all the trials."""
+        """Judge the variants as the first look and all the trials, as with no workspace."""
         cards = [(one, card) for one in self._scored for card in one.cards]
         n_alike = Counter(card.fit.p for _, card in cards)
         distinct: dict[object, Trial] = {}

@@ -53,9 +53,13 @@ def _chooses_its_shape(model: Model, *kinds: str) -> bool:
 
 
 def _is_default_adaboost(model: Model, spec: Spec) -> bool:
-    """Its classifier is never shrunk, and has not changed."""
+    """Whether it is the default AdaBoost regressor. The classifier has not changed."""
     is_regressor = model is spec.volatility_model or not label_kind(spec.target).units.is_chance
     return is_regressor and _chooses_its_shape(model, "adaboost")
+
+
+def _models_under(positions: Positions, spec: Spec) -> list[Model]:
+    return [model for model in spec.models if (model.positions or spec.positions) is positions]
 
 
 def _is_sized(positions: Positions, spec: Spec, *, relative: bool) -> bool:
@@ -63,7 +67,7 @@ def _is_sized(positions: Positions, spec: Spec, *, relative: bool) -> bool:
     label = label_kind(spec.target)
     if positions.needs_whole_positions or label.exits or label.relative != relative:
         return False
-    traded = [model for model in spec.models if (model.positions or spec.positions) is positions]
+    traded = _models_under(positions, spec)
     return any(model.unfitted.returns if model.unfitted else not model.blends for model in traded)
 
 
@@ -71,7 +75,7 @@ def _gives_positions(positions: Positions, spec: Spec) -> list[Model]:
     """List the formulas whose values these settings read as positions."""
     if positions.kind.any_scale or label_kind(spec.target).exits:
         return []
-    traded = [model for model in spec.models if (model.positions or spec.positions) is positions]
+    traded = _models_under(positions, spec)
     return [model for model in traded if model.unfitted and not model.unfitted.returns]
 
 

@@ -140,6 +140,6 @@ def _is_a_cross_section(spec: Spec, market: MarketData) -> bool:
 
 
 def _combines_outside_forecasts(spec: Spec) -> bool:
-    """Those are returns, and can be combined only with forecasts of returns."""
+    """Whether a combination has an unfitted member, which only forecasts of returns can join."""
     combinations = [model for model in spec.models if model.combines]
     return any(member.unfitted for model in combinations for member in spec.members_of(model))

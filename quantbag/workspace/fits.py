@@ -51,7 +51,7 @@ class FitCache:
 
     @property
     def _db(self) -> sqlite3.Connection | None:
-        """It is opened on first use, so a study with no fits makes no file."""
+        """The database, opened on first use so that a study with no fits makes no file."""
         if self._unopened:
             self._unopened = False
             with self._tolerating_faults():

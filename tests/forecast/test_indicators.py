@@ -67,8 +67,16 @@ IN_PANDAS = {
 }
 
 
+def by_spell(bars, compute):
+    """``compute`` on one ticker's bars, started afresh after each break."""
+    spells = timing.spells(bars.index)
+    if not spells.any():
+        return compute(bars)
+    return pd.concat([compute(part) for _, part in bars.groupby(spells)])
+
+
 def by_ticker(prices, compute):
-    columns = {ticker: timing.by_spell(prices.bars(ticker), compute) for ticker in prices.tickers}
+    columns = {ticker: by_spell(prices.bars(ticker), compute) for ticker in prices.tickers}
     return pd.DataFrame(columns).reindex(prices.index)
 
 
@@ -148,7 +156,7 @@ def test_the_standard_set_equals_its_definitions_in_pandas(n):
     prices = awkward_prices().select(["A", "B"])
     found = dict(feature_frames([Feature(kind="alpha158", windows=n)], prices, prices))
     for ticker in prices.tickers:
-        wanted = timing.by_spell(prices.bars(ticker), lambda bars: standard_in_pandas(bars, n))
+        wanted = by_spell(prices.bars(ticker), lambda bars: standard_in_pandas(bars, n))
         assert set(wanted) == set(found)
         for name, values in wanted.items():
             np.testing.assert_allclose(

@@ -55,14 +55,15 @@ class Blend:
 
     @property
     def parts(self) -> list[Part]:
-        """It raises ``ValueError``, as a check of settings does.
+        """List the members with their shares. It raises ``ValueError``, as settings do.
 
         :meta private:
         """
         members = as_list(self.members)
         shares = as_list(self.shares)
         if isinstance(self.members, Mapping):
-            members, shares = list(self.members), [*self.members.values(), *shares]
+            members = list(self.members)
+            shares = [*self.members.values(), *shares]
         if len(members) < 2:
             raise ValueError("a blend takes two or more models or results. List them.")
         shares = shares or [1 / len(members)] * len(members)

@@ -76,7 +76,7 @@ class Formula:
         return table.reindex_like(market.traded.close)
 
     def _of_built_in(self, prices: Prices) -> pd.DataFrame:
-        """These read only each ticker's own past, as the tests hold, so they need no check."""
+        """Call a built-in formula. It reads only the past, as tests hold, so needs no check."""
         try:
             return self.function(prices)
         except ValueError as error:

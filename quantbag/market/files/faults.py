@@ -100,7 +100,7 @@ def _is_summary(table: RawTable, layout: Layout, row: int) -> bool:
 
 
 def _describe_undated(table: RawTable, layout: Layout, row: int, form: str | None) -> str:
-    """``form`` is how the other dates were read, if any were."""
+    """Word the refusal of a row's date. ``form`` is how the others were read, if any were."""
     text = str(table.body[layout.date].iloc[row]).strip()
     if layout.clock is not None:
         text += f" {table.body[layout.clock].iloc[row]}"

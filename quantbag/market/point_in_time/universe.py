@@ -13,6 +13,7 @@ from quantbag.market.own_function import checked_frames
 from quantbag.market.point_in_time.members import read_members
 from quantbag.market.point_in_time.source import SOURCE_KEYS, Sourced
 from quantbag.market.prices import Prices
+from quantbag.market.symptoms import shows_splits
 from quantbag.market.tickers import NO_MATCH, match_tickers, no_match
 from quantbag.market.untraded import with_untraded_apart
 from quantbag.settings import BarCount, plain
@@ -185,12 +186,8 @@ def _screened(universe: Universe, prices: Prices, members: pd.DataFrame) -> pd.D
 
 
 def _on_prices_of_the_day(prices: Prices) -> tuple[str, ...]:
-    """Warn where the vendor seems to have taken the splits out of the quoted closes.
-
-    They then never jump against the adjusted ones.
-    """
-    jumps = np.log(prices.close / prices.quoted_close).ffill().diff().abs()
-    if (jumps > np.log(1.4)).any().mean() > 0.1:
+    """Warn where the vendor seems to have taken the splits out of the quoted closes."""
+    if shows_splits(prices):
         return ()
     return (
         "min_price reads each close as it was quoted, and few or none of these show a split. If "

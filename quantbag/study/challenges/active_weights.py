@@ -28,7 +28,7 @@ class ActiveWeights:
 
     @property
     def prices(self) -> Prices:
-        """Those of the model's own reading of any doubtful moves."""
+        """The prices in the model's own reading of any doubtful moves."""
         return self.backtest.books[self.model].prices
 
     @cached_property

@@ -38,7 +38,7 @@ class Suspects(Run):
 
     @property
     def models_with_limits(self) -> list[str]:
-        """Those with a limit entry or a profit target, which a high or a low fills."""
+        """The models with a limit entry or a profit target, which a high or a low fills."""
         return [
             model
             for model, own in self.backtest.positions.items()
@@ -47,7 +47,7 @@ class Suspects(Run):
 
     @property
     def models_not_vouched_for(self) -> list[Model]:
-        """Those whose inputs are in question: the user vouches for neither them nor a feature."""
+        """The models for which the user vouches neither by name nor through a feature."""
         vouched = set(self.spec.vouch)
         screened = self.forecasting.leaks
         return [

@@ -33,7 +33,7 @@ class Workers:
     """The threads, processes or cluster that do the fits. ``count`` is how many run at once."""
 
     def __init__(self, jobs: int | None, client: Any = None, room: float = math.inf) -> None:
-        """``room`` is the memory for the fits that run at once in this process."""
+        """Choose threads or a cluster. ``room`` is the memory for this process's fits at once."""
         self._room = room
         self._blocks: dict[tuple[str, int], Any] = {}
         backend, configured = get_active_backend()

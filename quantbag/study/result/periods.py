@@ -14,7 +14,7 @@ from quantbag.study.spec import BENCHMARK
 
 
 def performance(curves: pd.DataFrame, risk_free: Rate) -> dict[str, Performance]:
-    """By model, from time x model equity."""
+    """Measure each model's performance, from time x model equity."""
     return {
         name: portfolio.performance(equity, risk_free=risk_free, benchmark=curves[BENCHMARK])
         for name, equity in curves.items()

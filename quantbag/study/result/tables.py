@@ -105,7 +105,7 @@ def _costs(run: Run) -> Iterator[pd.DataFrame]:
 
 
 def _ticker_pnl(run: Run) -> Iterator[pd.DataFrame]:
-    """Only of the tickers that ever had a bar as members of the universe."""
+    """Yield each model's net PnL by ticker, for those that were ever members of the universe."""
     holdable = run.prices.close.columns[run.market.eligibility.forecastable().any(axis=0)]
     for model, book in run.backtest.books.items():
         gain = book.pnl.sum().sub(book.trades.groupby("ticker")["cost"].sum(), fill_value=0)
