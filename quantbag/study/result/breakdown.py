@@ -131,4 +131,5 @@ def _gains_to_the_close(prices: Prices, trades: pd.DataFrame, columns: Ints) -> 
     point_values = prices.point_values.to_numpy()[cells]
     # Shares are paid for, so the exchange rate also moves the money that is in them.
     paid = (trades["value"] / trades["shares"]).to_numpy()
-    return np.where(prices.margined[columns], moves * point_values, closes * point_values - paid)
+    of_shares = closes * point_values - paid
+    return np.asarray(np.where(prices.margined[columns], moves * point_values, of_shares))
