@@ -90,7 +90,7 @@ def test_a_stale_ticker_gets_no_order_and_one_on_holiday_does(step):
     row = DAYS.get_loc("2015-05-05")  # Children's Day in Tokyo
     bars = {"AAA": BARS, "OLD": daily_bars(row, 1), "A.T": daily_bars(row - 1, 2)}
     listings = {ticker: listing_for(ticker, None if "." in ticker else NEW_YORK) for ticker in bars}
-    done = step(row, LONG, Prices.from_bars(bars, listings=listings))
+    done = step(row, LONG.replace(fx="none"), Prices.from_bars(bars, listings=listings))
     orders = done.orders(100_000)
     assert (done.to_dict()["stale"], orders.withheld) == ({"OLD": "2015-05-04"}, ["OLD"])
     assert dict(orders.table.set_index("ticker")["shares"] > 0) == {

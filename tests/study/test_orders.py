@@ -98,7 +98,7 @@ def test_the_real_cases_give_no_edge(shared, case):
 @pytest.mark.parametrize("positions", [{}, {"exits": {"max_bars": 9}}])
 def test_a_sweep_reaches_the_exits(positions):
     grid = {"positions.exits.stop_loss": [0.02, 0.05], "positions__exits__take_profit": [0.1]}
-    assert [spec.positions.exits for _, spec in variants(Spec(positions=positions), grid)] == [
+    assert [each.spec.positions.exits for each in variants(Spec(positions=positions), grid)] == [
         qb.Exits(stop_loss=stop, take_profit=0.1, **positions.get("exits", {}))
         for stop in (0.02, 0.05)
     ]

@@ -370,10 +370,10 @@ def test_a_shuffle_breaks_the_link_between_a_table_and_the_returns():
 
 
 def test_cash_earns_the_rate_known_at_the_bar_before(tmp_path):
-    rates = pd.Series([2.0, 10.0], pd.to_datetime(["2019-12-01", "2020-07-01"]), name="bills")
+    rates = pd.Series([2.0, 4.0], pd.to_datetime(["2019-12-01", "2020-07-01"]), name="bills")
     flat = pd.DataFrame(0.0, DAYS[:1], PRICES.tickers)
     days = (DAYS[-1] - pd.Timestamp("2020-07-01")).days
-    expected = 100_000 * 1.02 ** (182 / 365.25) * 1.1 ** (days / 365.25)
+    expected = 100_000 * 1.02 ** (182 / 365.25) * 1.04 ** (days / 365.25)
     rates.to_csv(tmp_path / "bills.csv")
     for form in (rates / 100, {"table": tmp_path / "bills.csv", "percent": True}):
         assert qb.simulate(PRICES, flat, costs=qb.Costs(risk_free=form)).equity.iloc[
