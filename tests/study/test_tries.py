@@ -199,8 +199,8 @@ def test_a_version_1_registry_is_read_as_it_is_and_migrated_whole_by_a_run(works
     runs = Registry(workspace).runs()
     assert path.read_bytes() == content
     assert counts(rule(5).run(PRICES)) == (2, 2)
-    assert stored(path, "PRAGMA user_version") == [(2,)]
-    assert stored(path, "SELECT * FROM trials")[0] == (*trials[0], None)
+    assert stored(path, "PRAGMA user_version") == [(3,)]
+    assert stored(path, "SELECT * FROM trials")[0] == (*trials[0], None, 0)
     pd.testing.assert_frame_equal(Registry(workspace).runs()[runs.columns][:2], runs)
 
 
