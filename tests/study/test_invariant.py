@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from quantbag import timing
 from quantbag.forecast.features import indicators
-from quantbag.forecast.features.resolution import KINDS
+from quantbag.forecast.features.resolution import KINDS, OF_A_WINDOW
 from quantbag.forecast.labels.label_kinds import TARGETS
 from quantbag.forecast.models.combine import COMBINATIONS
 from quantbag.forecast.models.presets import PRESETS
@@ -25,10 +25,11 @@ ZONES = {
     "T2": Listing(closes_utc=21),
     "T3": Listing(),
 }
+# The standard set holds the kinds of a window. Shares have no carry: the tests of futures cover it.
+LISTED = [kind for kind in KINDS if kind not in ("calendar", "carry", *OF_A_WINDOW)]
 EVERY_FEATURE = [
     "calendar",
-    # Shares have no carry. The tests of futures cover it.
-    *({"kind": kind, "windows": [2, 7]} for kind in KINDS if kind not in ("calendar", "carry")),
+    *({"kind": kind, "windows": [2, 7]} for kind in LISTED),
     {"kind": "return", "windows": [3], "rank": True},
     {"kind": "lag", "windows": [1], "ticker": "T0"},
     lambda prices: prices.close.pct_change().mean(axis=1),
