@@ -39,7 +39,8 @@ def test_models_judged_together_are_one_look_and_a_repeat_is_none():
 
 def test_the_bar_that_is_announced_is_the_bar_that_the_next_try_meets():
     earlier = [with_t(0, seed=seed) for seed in range(1, 5)]
-    announced = float(judge({"a": earlier[-1]}, earlier[:-1]).next_try.split(" t ")[1][:-1])
+    next_try = judge({"a": earlier[-1]}, earlier[:-1]).next_try
+    announced = float(next_try.split(" t ")[1].split(". ")[0])
     tries = [with_t(t) for t in np.arange(2.5, 4.5, 0.1)]
     clear = [each for each in tries if abs(alpha(each).t - announced) > 0.07]
     verdicts = [judge({"a": each}, earlier).verdict == "edge" for each in clear]
@@ -69,7 +70,7 @@ def test_trying_until_the_first_edge_seldom_finds_one(way):
 def test_judge_gives_evidence_and_says_that_it_saw_no_workspace():
     found = judge({"a": with_t(1)})
     assert isinstance(found, Evidence) and found.forecasts.empty
-    assert "no workspace" in found.sentence and "qb.Forecasts" in found.sentence
+    assert "no workspace" in str(found) and "qb.Forecasts" in str(found)
 
 
 def test_a_verdict_gives_every_reason_and_sets_the_returns_beside_the_alpha():

@@ -106,7 +106,10 @@ days = st.integers(6, 59)
 @given(
     splits=st.dictionaries(days, st.sampled_from([2, 3, 1.5, 0.1, 7, 1.05]), max_size=2),
     # These prices do not fall on their ex-dates, which is rightly doubted for dividends over 3%.
-    dividends=st.dictionaries(days, st.floats(0.001, 0.025), max_size=3),
+    # So are two of a size within a few days.
+    dividends=st.dictionaries(days, st.floats(0.001, 0.025), max_size=3).filter(
+        lambda paid: (np.diff(sorted(paid)) > 10).all()
+    ),
     visits=st.lists(
         st.tuples(days, st.sampled_from([7, 11, 18]), st.booleans()), min_size=2, max_size=6
     ),
