@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import Pipeline
 
 import quantbag as qb
 from quantbag.ensembles import RandomForestRegressor
@@ -83,7 +84,9 @@ def prices():
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_identities_are_those_that_release_0_2_0_stored(name):
+def test_identities_are_those_that_release_0_2_0_stored(name, monkeypatch):
+    # That release counted default tuples, and scikit-learn 1.10 made this default one.
+    monkeypatch.setitem(Pipeline.__init__.__kwdefaults__, "transform_input", None)
     study = qb.Study(**SMALL | STUDIES[name])
     former = with_former_defaults(study, "0.2.0")
     run = run_study(former, find_market_data(former, prices(), None), None)
