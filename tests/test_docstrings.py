@@ -143,6 +143,7 @@ MODULES = sorted(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", MODULES)
 def test_the_examples_run(module, tmp_path, monkeypatch, yahoo):
     yahoo.add("SPY", random_bars(300).set_axis(sessions("2019-12-02", 300)))

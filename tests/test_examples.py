@@ -22,6 +22,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("strategies/*.toml")), ids=lambda path: path.stem)
 def test_each_study_finds_no_edge_in_enough_made_up_prices_to_judge(path):
     study = qb.Study.from_file(path).replace(n_estimators=4, curve_estimators=4, folds=1)
@@ -54,6 +55,7 @@ SCRIPTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.stem)
 def test_each_script_writes_its_report(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -68,6 +70,7 @@ def test_the_family_study_has_every_model_that_forecasts_returns():
     } | set(COMBINATIONS)
 
 
+@pytest.mark.slow
 def test_the_classic_experiment_falls_with_size_and_still_loses_to_the_mean(shared):
     study = qb.Study.from_file(ROOT / "strategies" / "classic_amzn.toml")
     curves = study.run(shared / "prices" / "AMZN.csv", workspace=None).curves.set_index(
@@ -80,6 +83,7 @@ def test_the_classic_experiment_falls_with_size_and_still_loses_to_the_mean(shar
     assert ratio.loc[1000, "adaboost"] > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem
 )

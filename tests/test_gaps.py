@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,6 +63,7 @@ def test_a_whole_market_on_holiday_has_not_stopped():
     assert not Eligibility(prices).stopped.any()
 
 
+@pytest.mark.slow
 @given(st.integers(0, 100), st.integers(2, 199))
 def test_gaps_are_judged_from_the_past(seed, rows):
     prices = random_prices(200, 4, seed, ragged=True)

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CHECK = """
 import gc, logging, warnings, matplotlib, numpy, pandas, numba, scipy.stats, sklearn.ensemble
 
@@ -31,7 +33,6 @@ print(loaded("sklearn", "scipy.stats", "matplotlib", "yfinance"))
 """
 
 
-@pytest.mark.slow
 def test_a_study_of_formulas_imports_no_library_that_it_does_not_use():
     run = subprocess.run([sys.executable, "-c", FORMULAS], capture_output=True, text=True)
     assert run.stdout.split() == ["[]", "[]"], run.stderr

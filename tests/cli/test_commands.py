@@ -46,6 +46,7 @@ def test_the_demo_shows_both_answers_and_leaves_the_workspace_as_it_was(quantbag
     )
 
 
+@pytest.mark.slow
 def test_init_then_run_with_flags_that_override_the_file_then_runs(quantbag, workspace):
     assert quantbag("init")[0] == 0
     (study := workspace / "study.toml").write_text("folds = 0\n" + study.read_text())
@@ -67,6 +68,7 @@ def test_init_then_run_with_flags_that_override_the_file_then_runs(quantbag, wor
     assert quantbag("runs", 1, 2)[1].splitlines()[1].split() == ["seed", "3", "4"]
 
 
+@pytest.mark.slow
 def test_stress_prints_the_spread_and_the_permutation_p_value(quantbag, price_file, workspace):
     status, out, _ = quantbag(
         "stress", "--prices", price_file, "--estimators", 5, "--seeds", 1, "--shuffles", 2
@@ -100,6 +102,7 @@ def test_inspect_sums_up_a_whole_market(quantbag, tmp_path):
     assert whole.count("\nticker ") == 25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -155,6 +158,7 @@ def test_help_imports_no_heavy_library():
     }
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_run_without_a_traceback(price_file, tmp_path):
     (study := tmp_path / "slow.toml").write_text(
         "n_estimators = 100000\nrefit_every = 1\nmin_train = 50\nlags = 20\n"
@@ -173,6 +177,7 @@ def test_ctrl_c_ends_a_run_without_a_traceback(price_file, tmp_path):
             process.kill()
 
 
+@pytest.mark.slow
 def test_other_prices_keep_the_files_tickers_if_they_have_them_and_estimators_reach_every_model(
     quantbag, price_file
 ):
@@ -194,6 +199,7 @@ def test_other_prices_keep_the_files_tickers_if_they_have_them_and_estimators_re
         assert provenance["study"]["models"][0]["params"] == {"n_estimators": 3}
 
 
+@pytest.mark.slow
 def test_a_folder_of_prices_may_also_hold_the_report(quantbag, price_file):
     for _ in range(2):
         out = quantbag(

@@ -18,6 +18,7 @@ VERSION_2 = Path(__file__).parents[1] / "fixtures" / "signals-v2"
 TASK = {"": "http://schemas.microsoft.com/windows/2004/02/mit/task"}
 
 
+@pytest.mark.slow
 def test_a_later_run_keeps_the_forward_record_in_the_report(quantbag, workspace):
     study, folder = (
         write_study(workspace, BARS[:101], positions={}),

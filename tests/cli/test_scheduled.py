@@ -35,6 +35,7 @@ def as_cron_runs(line):
     return ["env", "-i", "/bin/sh", "-c", text.replace("\\%", "%")]
 
 
+@pytest.mark.slow
 def test_a_growing_file_with_orders(cli, workspace):
     study = write_study(workspace, BARS[:101])
     assert cli("run", study)[0] == 0
@@ -94,6 +95,7 @@ def test_a_study_that_has_ended_is_not_scheduled(cli, workspace):
     assert "end = 2015-06-01" in err
 
 
+@pytest.mark.slow
 def test_the_crontab_line_runs_twice_at_once_in_an_empty_environment(cli, tmp_path, monkeypatch):
     root = tmp_path / "my 100% study"
     write_study(root, BARS)
@@ -138,10 +140,12 @@ def test_the_timer_is_valid(cli, tmp_path):
     assert (checked.returncode, checked.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_kills_lose_and_double_nothing(workspace):
     survive_kills(workspace, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("largest_file", [0, 100_000])
 def test_a_full_disk_keeps_the_last_report(cli, workspace, largest_file):
     study, page = (

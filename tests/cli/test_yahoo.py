@@ -22,6 +22,7 @@ def market(yahoo):
     return yahoo
 
 
+@pytest.mark.slow
 def test_a_ticker_is_run_from_yahoo_then_from_the_cache_with_no_request(
     quantbag, market, workspace
 ):

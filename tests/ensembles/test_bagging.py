@@ -37,6 +37,7 @@ class Recorder(RegressorMixin, BaseEstimator):
         return np.full(len(X), self.rows_.mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [BaggingRegressor(n_estimators=3), BaggingClassifier(n_estimators=3)], ids=repr
 )
@@ -56,6 +57,7 @@ def test_agrees_with_scikit_learns_bagging(member):
     assert ours.oob_score_ == pytest.approx(theirs.oob_score_, abs=0.05)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.integers(0, 10**6), st.sampled_from(["iid", "moving_block", "stationary"]), st.booleans())
 def test_first_members_depend_on_neither_the_size_nor_the_threads(seed, resampling, bootstrap):

@@ -57,6 +57,7 @@ def fit(model, x=X, weight=None, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "max_bins"), [(40, 255), (700, 255), (2500, 30)])
 @given(seed=SEEDS, limits=LIMITS, missing=st.sampled_from([0, 0.3]))
 def test_a_regression_tree_is_scikit_learns_on_the_bins(seed, limits, missing, n_rows, max_bins):
@@ -70,6 +71,7 @@ def test_a_regression_tree_is_scikit_learns_on_the_bins(seed, limits, missing, n
     assert len(ours.trees_.nodes) == theirs.tree_.node_count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 @given(seed=SEEDS)
 def test_a_gini_tree_is_scikit_learns_on_the_bins(seed, n_classes):
@@ -100,6 +102,7 @@ def test_a_member_is_scikit_learns_tree_on_its_sample():
     np.testing.assert_allclose(forest.feature_importances_, importances, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["squared_error", "huber"])
 def test_gradient_boosting_is_scikit_learns_on_the_bins(loss):
     x, options = np.nan_to_num(X), {"n_estimators": 10, "loss": loss, "min_samples_leaf": 30}
@@ -108,6 +111,7 @@ def test_gradient_boosting_is_scikit_learns_on_the_bins(loss):
     np.testing.assert_allclose(ours.predict(x), theirs.predict(bin_numbers(x, 60)), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS[-3:], ids=lambda model: type(model).__name__)
 def test_with_a_bin_for_each_value_boosting_is_exact_missing_values_and_all(model):
     binned, exact = (

@@ -13,6 +13,8 @@ from quantbag import jit
 from quantbag.ensembles.core import x86
 from tests.ensembles.test_exact import awkward_rows
 
+pytestmark = pytest.mark.slow
+
 CALLEE = "from core.jit import inline\n@inline\ndef number():\n    return {}\n"
 CALLER = """
 from core.callee import number
@@ -64,7 +66,6 @@ def test_the_cache_outlives_a_closed_package_folder_but_not_an_edited_callee(tmp
 @pytest.mark.skipif(
     not x86.HAS_AVX512, reason="every other test already runs without wide vectors here"
 )
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "processor",
     [{"NUMBA_ENABLE_AVX": "0"}, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"}],

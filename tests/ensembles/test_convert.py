@@ -17,6 +17,7 @@ FORESTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "name", [*FORESTS, "AdaBoostRegressor", "AdaBoostClassifier", "GradientBoostingRegressor"]

@@ -56,6 +56,7 @@ def forecast(model, x=X):
     return model.predict_proba(x)[:, -1] if is_classifier(model) else model.predict(x)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_scikit_learns_checks(kind):

@@ -174,6 +174,7 @@ def test_adaboost_r2_follows_druckers_rules(loss):
         assert (says @ (members[:size] > stage) <= says.sum() / 2).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [

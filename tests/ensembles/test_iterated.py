@@ -100,6 +100,7 @@ def test_a_bad_setting_is_named(name):
         IteratedBaggingRegressor(**{name: 0}).fit(X, y)
 
 
+@pytest.mark.slow
 def test_on_boston_the_second_stage_helps_although_its_out_of_bag_residual_rises(shared):
     table = np.loadtxt(shared / "breiman" / "boston.csv", delimiter=",", skiprows=1, quotechar='"')
     errors = []

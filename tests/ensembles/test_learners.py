@@ -37,6 +37,7 @@ def returns(n_rows=300, seed=0):
     return X, 0.5 * X[:, 0] + rng.standard_t(5, n_rows) * 0.01
 
 
+@pytest.mark.slow
 @each_learner
 def test_passes_scikit_learns_checks(learner):
     check_estimator(learner, on_skip=None)
@@ -149,6 +150,7 @@ def test_pretest_by_default_is_not_fooled_by_overlapping_labels():
     assert np.mean(passed[0]) > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("member", "resampling"),
     [(PretestRegressor(), "iid"), (make_pipeline(PretestRegressor(lags=3)), "stationary")],

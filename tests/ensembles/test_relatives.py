@@ -39,6 +39,7 @@ class Recorder(ClassifierMixin, BaseEstimator):
         return np.zeros(len(X), int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_scikit_learns_checks(kind):
     model = kind(n_estimators=5) if kind in ENSEMBLES else kind()
@@ -266,6 +267,7 @@ def test_functional_bagging_scores_the_paths_on_their_principal_components_and_s
     assert abs(np.corrcoef(ours, theirs)[0, 1]) > 0.999
 
 
+@pytest.mark.slow
 def test_the_jackknife_of_bagged_least_squares_is_its_robust_standard_error():
     rng = np.random.default_rng(0)
     X, new = rng.normal(size=(80, 2)), np.array([[0.0, 0.0], [2.0, -1.0]])

@@ -84,6 +84,7 @@ def test_copies_of_a_ticker_add_no_evidence():
     assert many["hit_rate_t"] == pytest.approx(one["hit_rate_t"], rel=0.3)
 
 
+@pytest.mark.slow
 def test_overlapping_labels_do_not_inflate_the_tests():
     walks = np.random.default_rng(5).normal(size=(150, 2, 1020, 3)).cumsum(axis=2)
     rows = [

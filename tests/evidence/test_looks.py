@@ -97,6 +97,7 @@ def test_a_guard_on_a_model_other_than_the_best_is_listed():
     assert found.challenges[["model", "passed"]].to_numpy().tolist() == [["stuck", False]]
 
 
+@pytest.mark.slow
 def test_a_forward_record_read_every_day_seldom_shows_a_false_edge_and_finds_a_true_one():
     assert sum(forward_edge(seed, 1000) for seed in range(200)) <= 10
     assert sum(forward_edge(seed, 1000, planted=0.2) for seed in range(30)) >= 27

@@ -53,6 +53,7 @@ def test_intervals_agree_with_a_plain_block_bootstrap():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "horizon"), [(250, 1), (600, 20)])
 def test_the_sharpe_interval_covers_the_truth(n, horizon):
     truth = 0.04 * np.sqrt(timing.bars_per_year(dates(n)))

@@ -138,6 +138,7 @@ def rare_losses(rng, market):
     return -0.003 * (np.exp(rng.normal(size=len(market))) - np.exp(0.5)), market, 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "strategy",
     [
@@ -157,6 +158,7 @@ def test_noise_is_rarely_significant(strategy):
     )
 
 
+@pytest.mark.slow
 def test_the_best_of_many_noise_trials_is_rarely_an_edge():
     rng = np.random.default_rng(5)
     hits = []

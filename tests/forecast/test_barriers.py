@@ -96,6 +96,7 @@ def test_without_highs_and_lows_a_level_is_tested_at_the_close_and_left_at_the_n
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", ["next_open", "next_close"])
 @pytest.mark.parametrize(
     "missing", [(), ("high", "low"), ("open",), ("open", "high", "low")], ids=str
@@ -165,6 +166,7 @@ def test_with_no_side_equal_barriers_bet_both_ways_and_unequal_ones_only_long():
     assert least(2) < 0 == least(3)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(
     seed=st.integers(0, 99),

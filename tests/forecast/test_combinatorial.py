@@ -70,6 +70,7 @@ def test_wrong_settings_get_a_message(wrong):
         list(qb.CombinatorialSplit(**wrong).split(np.zeros((60, 1))))
 
 
+@pytest.mark.slow
 def test_stress_trades_five_paths_over_the_studys_own_dates_and_none_is_a_trial(tmp_path):
     models = {"forest": {}, "linear": {}, "average": {}, "both": qb.Blend(["forest", "linear"])}
     study, prices = (
@@ -90,6 +91,7 @@ def test_stress_trades_five_paths_over_the_studys_own_dates_and_none_is_a_trial(
     pd.testing.assert_frame_equal(loaded.stress.paths, result.stress.paths, check_dtype=False)
 
 
+@pytest.mark.slow
 def test_a_model_that_recalls_its_neighbours_learns_nothing_along_a_path():
     """Given the date, one neighbour would forecast a group's edges almost perfectly if overlapping
     labels were kept.

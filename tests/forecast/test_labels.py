@@ -143,6 +143,7 @@ def size_of_move(prices):
     return ahead(prices).abs()
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(
     seed=st.integers(0, 99),

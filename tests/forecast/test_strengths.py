@@ -21,6 +21,7 @@ QUICK = {
 QUICK |= {"positions": {"rule": "threshold"}}
 
 
+@pytest.mark.slow
 def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():
     found, noise = (
         small_study(**QUICK).run(flagged_prices(0, 1000, 10, effect), workspace=None)
@@ -89,6 +90,7 @@ def test_a_leaf_size_turns_it_off_and_a_number_fixes_it():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"window": 30, "refit_every": 7}, {"horizon": 25, "pooled": True}], ids=str
 )

@@ -16,6 +16,8 @@ from quantbag.live.log import open_log
 from tests.broker import FIRST_NIGHT, MONTHLY, Market, follow_account
 from tests.scheduled import DAYS, NEW_YORK, in_new_york
 
+pytestmark = pytest.mark.slow
+
 LONG = qb.Study(
     models={"long": qb.Formula(lambda prices: prices.close * 0 + 1)},
     costs={"trade_bps": 5, "spread_bps": 0, "max_participation": None, "financing_bps": 0},
@@ -39,7 +41,6 @@ def night(monkeypatch):
     return night
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("restated", [False, True], ids=["as quoted", "restated after the split"])
 def test_an_account_stays_in_the_band_and_reconciles_to_the_cent(monkeypatch, workspace, restated):
     step, seen = follow_account(monkeypatch, workspace, 11, restated=restated)
@@ -128,7 +129,6 @@ TWO = [(31, "AAA", 75, 100.1, 0), (31, "AAA", 25, 100.5, 0)]
 PART = fills((31, "AAA", 60, 100.3, 0))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "files",
     [
@@ -176,7 +176,6 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_write_loses_no_fill_and_doubles_none(night, tmp_path, monkeypatch):
     """Every stored file appears by a rename. benchmarks/kills.py sends real signals."""
     given = fills((31, "AAA", 60, 100.3, 2))

@@ -55,6 +55,7 @@ def test_a_librarys_random_state_is_no_part_of_a_strategy(study_of):
         assert strategy_digest(study_of(SOURCE.replace(old, new)).models[0].kind) != before
 
 
+@pytest.mark.slow
 def test_rewritten_code_that_gives_the_same_past_goes_on_and_an_edit_does_not(
     step, study_of, workspace, caplog
 ):
@@ -77,6 +78,7 @@ def test_a_new_record_says_which_settings_changed(step, caplog):
     )
 
 
+@pytest.mark.slow
 def test_a_record_goes_on_with_its_defaults_when_a_release_changes_them(step, workspace):
     class Later(qb.Study):
         costs: qb.Costs = qb.Costs(trade_bps=10)

@@ -9,6 +9,7 @@ from quantbag.market.doubts import DoubtfulMove, doubts_table
 from tests.scheduled import BARS, DAYS, in_new_york
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", [0.5, -0.5])
 def test_the_forward_return_is_the_lower_of_the_two_readings(step, move):
     bars = BARS.copy()

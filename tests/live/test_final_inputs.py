@@ -28,6 +28,7 @@ def closes_ending(change):
     return closes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timezone", [NEW_YORK, None])
 def test_an_unfinished_bar_waits_for_the_close(at, caplog, timezone):
     at("2015-05-28 15:00")
@@ -100,6 +101,7 @@ INPUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", INPUTS)
 def test_an_input_that_has_stopped_growing_publishes_nothing(step, kind):
     assert step(100, REVERSAL.replace(**INPUTS[kind](SIGNAL[:100]))).published

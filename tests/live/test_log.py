@@ -15,6 +15,8 @@ from quantbag.live.signals import Publication
 from quantbag.study.former_defaults import with_former_defaults
 from tests.scheduled import DAYS, STUDY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def step(step):

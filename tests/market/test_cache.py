@@ -102,6 +102,7 @@ def test_neither_a_spin_off_nor_a_first_volume_changes_an_earlier_bar(yahoo):
 days = st.integers(6, 59)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(
     splits=st.dictionaries(days, st.sampled_from([2, 3, 1.5, 0.1, 7, 1.05]), max_size=2),
@@ -275,6 +276,7 @@ for _ in sys.stdin:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_writer_killed_at_any_moment_leaves_a_cache_that_opens(yahoo, cached):
     """The child only rewrites the file, so it needs no network."""

@@ -109,6 +109,7 @@ def test_frenchs_factors(shared):
     assert returns(prices)["1987-10-19"] == pytest.approx(-0.1744)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["file", "download"])
 def test_yahoos_faulty_histories(shared, yahoo, route):
     def load(path, ticker):

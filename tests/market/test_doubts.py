@@ -259,6 +259,7 @@ def test_a_bar_beside_a_split_that_has_its_ratio_wrongly_is_rescaled():
     assert load_prices(table).close["PRICES"].tolist() == pytest.approx([22.3, 22.75, 22.5, 22.0])
 
 
+@pytest.mark.slow
 def test_a_real_market_loads_whole(shared):
     prices = load_prices(shared / "wide/us_stocks_a.parquet")
     doubted = set(zip(prices.doubts["ticker"], prices.doubts["time"].astype(str), strict=True))

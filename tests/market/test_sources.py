@@ -362,6 +362,7 @@ HEADERS = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.data(),

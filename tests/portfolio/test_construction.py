@@ -259,6 +259,7 @@ def test_each_market_is_neutral_by_itself_and_they_share_the_limits():
     assert 0.1 < weights.abs().sum(axis=1).max() < 0.2 + 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positions", BOOKS)
 @settings(max_examples=3)
 @given(st.integers(0, 1000), st.integers(25, 118), st.sampled_from([6, 16.5, 21]))

@@ -253,6 +253,7 @@ def any_exits(draw):
     return Exits(**levels, **counts, **units)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.integers(0, 10**6),

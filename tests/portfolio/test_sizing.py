@@ -168,6 +168,7 @@ def test_volatility_targeting_on_paper():
 VECTORISED = [name for name, kind in RULES.items() if not kind.optimises]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [*VECTORISED, relative])
 @settings(max_examples=4)
 @given(seeds, overlays, st.integers(25, 118), st.sampled_from([6, 16.5, 21]))

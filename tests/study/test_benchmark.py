@@ -13,6 +13,7 @@ MIX = {"T0": 0.6, "T1": 0.4}
 TILT = {"rule": "top_k", "n_long": 1, "max_active_weight": 0.1}
 
 
+@pytest.mark.slow
 def test_active_weights_are_the_books_less_the_benchmarks():
     study = qb.Study(models=["reversal"], exclude=["T0"], benchmark={"t0": "60%", "T1": 0.3})
     result = study.run(PRICES, workspace=None)

@@ -106,6 +106,7 @@ def test_a_ticker_that_is_fitted_alone_keeps_its_keys_when_another_joins():
     assert alone == {job: among_others[job] for job in alone}
 
 
+@pytest.mark.slow
 def test_cached_fits_need_no_features_and_a_new_bar_only_the_latest(workspace, monkeypatch):
     prices = Prices.from_bars(bars_with_a_halt())
     study = small_study(models=["forest"], features=FEATURES, pooled=True)

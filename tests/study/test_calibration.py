@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks.calibration import finds_edge
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"models": ["forest"], "n_estimators": 10, "refit_every": 750}
 
 

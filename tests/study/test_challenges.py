@@ -27,6 +27,7 @@ def failed(result):
     return result.challenges.query("not passed")[["challenge", "model"]].to_numpy().tolist()
 
 
+@pytest.mark.slow
 def test_a_feature_that_reads_future_returns_is_named_unless_it_is_vouched_for(tmp_path):
     study = small_study(
         **LINEAR | {"models": {"linear": {}, "clean": {"kind": "linear", "features": ["lag"]}}}
@@ -81,6 +82,7 @@ def test_a_leak_split_between_two_harmless_columns_shows_in_the_forecast():
     )
 
 
+@pytest.mark.slow
 def test_challenges_apply_under_sweep_and_update():
     study = small_study(**LINEAR, features=[outside])
     assert study.sweep(PRICES, lags=[1, 2]).summary["verdict"].tolist() == ["no_edge"] * 2
@@ -194,6 +196,7 @@ def test_a_bias_is_measured_and_noted():
     assert [note.split(":")[0] for note in result.notes if "biased" in note] == ["gloomy"]
 
 
+@pytest.mark.slow
 def test_deep_adaboost_on_the_sample_is_always_short_and_its_bias_and_the_guard_are_named():
     study = qb.Study(models={"adaboost": {"min_samples_leaf": 1}}, folds=0, jobs=1, positions=WHOLE)
     result = study.run(qb.sample_prices(), workspace=None)

@@ -50,6 +50,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_bits_even_when_a_worker_is_killed(cluster):
     client, processes = cluster
     prices, study = random_prices(400, 3, ragged=True), small_study(refit_every=20)
@@ -72,6 +73,7 @@ def test_a_cluster_gives_the_same_bits_even_when_a_worker_is_killed(cluster):
     assert_same_tables(remote, alone)
 
 
+@pytest.mark.slow
 def test_binned_fits_give_the_same_bits_on_a_cluster_that_is_sent_each_block_once(
     cluster, monkeypatch
 ):

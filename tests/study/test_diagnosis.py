@@ -66,6 +66,7 @@ def no_signal():
     return ranked(signal).run(prices), "could have missed an alpha of up to"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("diagnosis", list(Diagnosis))
 def test_each_diagnosis_has_its_case_and_its_advice(diagnosis):
     result, advice = globals()[diagnosis]()

@@ -166,6 +166,7 @@ def test_holding_the_market_does_not_show_the_risk_free_rate_as_alpha():
     assert table.loc["cash", "return"] == pytest.approx(261 * 2e-4, rel=0.01)
 
 
+@pytest.mark.slow
 def test_monthly_factors_from_a_study_file_are_set_against_whole_months(tmp_path):
     prices, factors = factor_world()
     monthly = ((1 + factors).groupby(factors.index.strftime("%Y%m")).prod() - 1) * 100
@@ -216,6 +217,7 @@ def real(shared):
     ).run(bars[bars["Ticker"].isin(spells["ticker"])], workspace=None)
 
 
+@pytest.mark.slow
 def test_ic_and_quantiles_agree_with_alphalens_on_the_real_panel(real):
     from alphalens import performance, utils
 
@@ -275,6 +277,7 @@ def test_every_limit_holds_on_every_decision_of_a_real_study(real):
     assert 0.499 < decided.ffill().diff().abs().sum(axis=1).max() < 0.5 + 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("favoured", [True, False])
 def test_a_doubtful_move_can_only_lower_the_spread_that_is_drawn(favoured, tmp_path):
     """Ten flat tickers in a fixed order, so two to a quantile.

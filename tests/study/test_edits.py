@@ -46,6 +46,7 @@ PLACES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", PLACES)
 def test_a_function_that_edits_its_argument_changes_nothing_else(place):
     prices, untouched = random_prices(150, 2), random_prices(150, 2)

@@ -28,6 +28,7 @@ def assert_same_tables(ours, theirs):
         pd.testing.assert_frame_equal(getattr(ours, name), getattr(theirs, name), check_exact=True)
 
 
+@pytest.mark.slow
 def test_cold_warm_uncached_and_threaded_runs_are_identical():
     study = small_study()
     cold, warm = study.run(PRICES), study.run(PRICES)
@@ -41,6 +42,7 @@ def test_cold_warm_uncached_and_threaded_runs_are_identical():
     assert_same_tables(cold, study.replace(jobs=2).run(PRICES, workspace=None))
 
 
+@pytest.mark.slow
 def test_a_new_bar_needs_a_fit_only_when_a_refit_is_due_or_the_model_is_not_ours():
     study = small_study(
         models=[{"kind": "forest", "max_depth": [1, 2]}, "adaboost", Ridge()], folds=0
@@ -105,6 +107,7 @@ def test_an_edit_to_a_helper_of_a_model_or_to_a_feature_is_never_served_a_stale_
     assert (refeatured.fits.reused, refeatured.evidence.trials) == (0, 3)
 
 
+@pytest.mark.slow
 def test_a_corrupt_entry_a_corrupt_file_and_a_deleted_cache_cost_only_time(workspace):
     study, path = small_study(), workspace / "data" / "fits.sqlite"
     first = study.run(PRICES)
@@ -188,6 +191,7 @@ def test_a_model_that_cannot_be_timed_on_a_few_dates_is_still_fitted(monkeypatch
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_a_linear_fit_has_the_same_bits_on_workers_whose_blas_has_several_threads():
     prices = random_prices(310, 60)

@@ -242,6 +242,7 @@ def inverse_volatility(prices):
     return inverse.div(inverse.sum(axis=1), axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [
@@ -297,6 +298,7 @@ def test_a_warm_up_is_not_scored_and_time_in_cash_by_choice_is(function, first_r
     assert backtest(function, PRICES.select("T0")).index[0] == PRICES.index[first_row]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last_row", [60, 150])
 def test_reading_a_formula_sees_nothing_ahead(last_row):
     def entries_and_exits(prices):

@@ -19,6 +19,8 @@ from quantbag.portfolio.rules import RULES
 from tests.studies import assert_no_look_ahead, backtest_of, small_study
 from tests.synthetic import random_prices
 
+pytestmark = pytest.mark.slow
+
 ZONES = {
     "T0": Listing(closes_utc=21),
     "T1": Listing(closes_utc=6),

@@ -140,6 +140,7 @@ def test_a_label_that_is_looked_up_may_not_read_past_its_horizon(reach, leaks):
     assert not failed(study.replace(vouch="label").run(PRICES, workspace=None))
 
 
+@pytest.mark.slow
 def test_a_records_edge_goes_when_the_backtest_behind_it_does():
     def step(forecasts, bars):
         study = qb.Study(models={"vendor": qb.Forecasts(forecasts)}, vouch="vendor")

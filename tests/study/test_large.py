@@ -63,6 +63,7 @@ def test_large_fits_keep_the_invariant(lowered, changes):
     assert_no_look_ahead(pooled(folds=0, **changes), PRICES, 230)
 
 
+@pytest.mark.slow
 def test_threads_the_cache_and_a_new_bar_change_no_bit_of_large_fits(lowered):
     study = pooled(models=["forest", "adaboost"], sample_weight="decay")
     alone = study.run(PRICES, workspace=None)
@@ -211,6 +212,7 @@ def test_the_cache_evicts_other_studies_first_and_names_the_size_that_would_hold
     assert [run(range(30), enough) > 0, run(range(30), enough), caplog.text] == [True, 0, ""]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "walk", [{}, {"freq": "h", "start": pd.Timestamp("2020-03-01", tz="Europe/London")}]
 )

@@ -13,6 +13,7 @@ def turns_every_bar(prices):
     return (prices.close * 0 + 0.4).mul((-1.0) ** np.arange(len(prices.index)), axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exits", [{}, {"stop_loss": 0.005}], ids=["held", "stopped"])
 def test_each_side_makes_what_its_round_trips_do_through_rolls_and_moving_rates(exits):
     share = random_bars(100, start="2023-01-02").assign(ticker="A")

@@ -69,6 +69,7 @@ def test_harvesting_the_bounce_of_a_thin_share_is_no_edge():
     )
 
 
+@pytest.mark.slow
 def test_the_real_thin_study_is_no_edge(shared):
     names = (shared / "wide/thin.txt").read_text().split()
     bars = pd.read_parquet(shared / "wide/us_stocks_a.parquet", filters=[("Ticker", "in", names)])

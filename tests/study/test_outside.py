@@ -318,6 +318,7 @@ def test_a_failing_prices_function_is_named():
         qb.Study(prices=lambda: 1 / 0).run(workspace=None)
 
 
+@pytest.mark.slow
 def test_a_growing_table_and_universe_stay_one_trial_and_one_record(tmp_path):
     for day, tickers in (
         ("2020-09-08", ["T0", "T1", "T2", "T3"]),

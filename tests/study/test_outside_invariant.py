@@ -14,6 +14,8 @@ from quantbag.market.point_in_time.closes import Closes
 from tests.studies import backtest_of, small_study, with_another_future
 from tests.synthetic import random_prices
 
+pytestmark = pytest.mark.slow
+
 TICKERS = [f"T{n}" for n in range(6)]
 ZONES = {ticker: Listing(closes_utc=6 if ticker == "T1" else 21) for ticker in TICKERS}
 START = pd.Timestamp("2014-10-01")

@@ -10,6 +10,8 @@ import pytest
 
 import quantbag as qb
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "percent"), [("dp", 0.012), ("ep", -0.743), ("bm", -3.440), ("tbl", 0.189)]

@@ -79,6 +79,7 @@ def test_a_study_rebalances_once_a_horizon_unless_told_otherwise():
     )
 
 
+@pytest.mark.slow
 def test_a_blend_nets_its_members_before_costs():
     prices = random_prices(200, 4)
     against = qb.Formula(lambda prices: prices.close.pct_change(3))
@@ -102,6 +103,7 @@ def test_a_blend_of_always_long_books_has_no_alpha_however_they_are_sized():
     assert backtest.books["both"].equity.equals(backtest.comparators["both"].equity)
 
 
+@pytest.mark.slow
 def test_results_fresh_or_saved_blend_as_models_of_one_study_do(tmp_path):
     prices, sized = random_prices(260, 4, ragged=True), RANKED | {"volatility_target": 0.1}
     models = {"fast": FAST | {"positions": RANKED}, "slow": SLOW | {"positions": sized}}
@@ -152,6 +154,7 @@ def test_a_blend_keeps_the_invariant_and_its_own_limits():
     assert turnover.max() == pytest.approx(0.1, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_blend_runs_under_stress_and_update_and_other_shares_are_another_trial(workspace):
     def study(share):
         return small_study(
@@ -202,6 +205,7 @@ def reads_everything(signals):
     return lean.where(signals.groups == "a", 0.0).clip(-0.2, 0.2).fillna(0.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positions", [*BOOKS, {"rule": reads_everything, "rebalance_every": 3}])
 @settings(max_examples=2)
 @given(seed=st.integers(0, 99), last_row=st.integers(105, 155), horizon=st.sampled_from([4, 1]))

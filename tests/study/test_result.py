@@ -48,6 +48,7 @@ def cached(request, tmp_path_factory):
     return study.run(PRICES, workspace=root)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(share=st.floats(0, 0.999))
 def test_the_opened_model_gives_the_recorded_forecast_and_explain_sums_to_it(cached, share):
@@ -100,6 +101,7 @@ def test_a_model_whose_features_have_changed_since_the_run_is_refused():
         result.model("linear")
 
 
+@pytest.mark.slow
 def test_periods_compound_to_the_whole_and_results_are_compared_on_shared_dates():
     result = result_of("plain")
     early, late = result.between(end="2016-06-30"), result.between("2016-07-01")
@@ -132,6 +134,7 @@ def drawn(result):
     return json.dumps(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Glyph")
 @pytest.mark.parametrize("name", ["hostile", "stressed", "intraday"])
 def test_a_loaded_result_has_the_same_tables_verdict_and_charts(name, tmp_path):

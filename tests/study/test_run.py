@@ -163,6 +163,7 @@ def test_a_direction_target_gives_probabilities_errors_and_brier_scores():
     )
 
 
+@pytest.mark.slow
 def test_trials_are_counted_over_the_workspace():
     prices, study = random_prices(300), small_study(models=["forest", "bagging"], folds=0)
 
@@ -200,6 +201,7 @@ def test_each_variant_of_a_sweep_is_judged_against_all(where):
     assert sweep.results[1].weights["weight"].min() == 0
 
 
+@pytest.mark.slow
 def test_stress_reruns_are_not_trials_and_shuffling_destroys_a_real_signal():
     study = small_study(models=["bagging"], refit_every=200, folds=0)
     result = study.stress(planted(), seeds=2, shifts=1, shuffles=9)
@@ -224,6 +226,7 @@ def test_shuffled_bars_keep_each_tickers_calendar_returns_and_last_price():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("risk_free", [0, 0.04])
 def test_always_long_always_flat_and_identical_models_are_no_edge_on_real_survivors(
     shared, risk_free

@@ -86,6 +86,7 @@ def forecasting(model, root):
     return run_study(study, find_market_data(study, PRICES, root), root).forecasting
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 @settings(max_examples=2)
 @given(st.lists(st.integers(1, 5), min_size=2, max_size=2, unique=True))
@@ -142,6 +143,7 @@ def test_a_process_with_other_code_refuses_to_fit(own):
             sent.check()
 
 
+@pytest.mark.slow
 def test_a_dask_worker_that_holds_an_old_module_is_refused(cluster, tmp_path, monkeypatch):  # noqa: F811
     client, _ = cluster
     monkeypatch.syspath_prepend(tmp_path)

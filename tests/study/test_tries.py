@@ -54,6 +54,7 @@ def test_with_no_workspace_a_sweep_over_tickers_counts_each():
     assert counts(rule(5).sweep(PRICES, tickers=["T0", "T1"], workspace=None).best) == (2, 1)
 
 
+@pytest.mark.slow
 def test_the_steps_of_a_forward_record_spend_nothing(workspace):
     for end in (398, 399):
         rule(5).update(PRICES.head(end))
@@ -61,6 +62,7 @@ def test_the_steps_of_a_forward_record_spend_nothing(workspace):
     assert counts(rule(5).run(PRICES.head(399))) == (1, 2)
 
 
+@pytest.mark.slow
 def test_thresholds_read_from_a_file_are_trials_of_their_own_and_keep_their_returns(
     tmp_path, workspace
 ):

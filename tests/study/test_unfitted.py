@@ -26,6 +26,7 @@ def weights_of(model, prices=PRICES, **study):
     return backtest_of(qb.Study(models={"m": model}, **study), prices).books["m"].weights
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positions", [WHOLE, TOP, {"rule": "proportional", "rebalance_every": 5}])
 @pytest.mark.parametrize("form", ["long", "wide", "saved", "european"])
 def test_a_studys_own_forecasts_fed_back_give_the_same_equity(positions, form, tmp_path):
@@ -90,6 +91,7 @@ def test_the_baselines_on_paper():
     assert weights_of({"kind": "reversal", "window": 1}, prices)["A"].tolist() == [-1, -1, 1, -1]
 
 
+@pytest.mark.slow
 def test_beside_a_forest_a_formula_starts_with_it_is_a_trial_and_gets_no_mse(tmp_path):
     models = {
         "forest": {},
@@ -109,6 +111,7 @@ def test_beside_a_forest_a_formula_starts_with_it_is_a_trial_and_gets_no_mse(tmp
     assert "trend: score" in result.save(tmp_path).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_formula_alone_is_reported_stressed_and_updated(tmp_path):
     study = qb.Study(name="rule", models={"kind": qb.Formula(trend), "window": 3})
     stressed = study.stress(PRICES, shuffles=2)
@@ -121,6 +124,7 @@ def test_a_formula_alone_is_reported_stressed_and_updated(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_growing_file_of_forecasts_is_one_record(tmp_path):
     study = qb.Study(name="vendor", models=qb.Forecasts(tmp_path / "vendor.csv"))
     for n in (250, 251):
@@ -173,6 +177,7 @@ def test_a_model_has_features_and_positions_of_its_own_and_a_comparator_to_match
     assert list(both.features) == ["lag_1", "lag_2", "lag_3", "lag_4", "lag_5", "rsi_14"]
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(last_row=st.integers(110, 250), positions=st.sampled_from([{}, TOP]))
 def test_the_invariant_holds_for_them(last_row, positions):

@@ -60,6 +60,7 @@ def test_it_sizes_a_long_position_and_the_comparator_is_sized_by_trailing_volati
     )
 
 
+@pytest.mark.slow
 def test_it_sizes_another_study_and_that_studys_comparator(result, tmp_path):
     result.save(tmp_path / "volatility")
     pd.testing.assert_frame_equal(

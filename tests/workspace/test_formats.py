@@ -24,6 +24,8 @@ from quantbag.workspace.registry import Registry
 from tests.fake_yahoo import FakeYahoo
 from tests.scheduled import SMALL, daily_bars
 
+pytestmark = pytest.mark.slow
+
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "workspace-v1"
 BARS = daily_bars(80)
 STUDY = qb.Study(**SMALL | {"name": "small", "tickers": "AAA", "refit_every": 10})

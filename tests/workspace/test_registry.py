@@ -222,6 +222,7 @@ def test_a_busy_registry_says_to_try_again(registry, monkeypatch):
         record(registry)
 
 
+@pytest.mark.slow
 def test_processes_share_a_new_registry_and_one_that_dies_leaves_nothing(registry):
     code = """
 import os

@@ -42,6 +42,7 @@ def outcome(done, root):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_record_goes_on_with_the_same_trials_and_weights(name, workspace, monkeypatch):
     shutil.copytree(FIXTURE / "data", workspace / "data")
