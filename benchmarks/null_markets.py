@@ -241,6 +241,22 @@ def ex_dates(rng):
     return Market(_load(_walk(_returns(rng, 0.006) - 0.02 * is_ex)))
 
 
+def small_misprints(rng):
+    """Some closes are out by 15%, for two bars."""
+    close = _walk(_returns(rng, 0.012))
+    for row in range(30, N_BARS - 5, 4):
+        close[row : row + 2, rng.integers(N_TICKERS)] *= rng.choice([0.85, 1.15])
+    return Market(_load(close))
+
+
+def price_limits(rng):
+    """Closes alone, which may move by 5% a day towards the true value."""
+    close = _walk(0.015 * rng.standard_t(2.5, SHAPE).clip(-15, 15))
+    for row in range(1, N_BARS):
+        close[row] = np.clip(close[row], 0.95 * close[row - 1], 1.05 * close[row - 1])
+    return Market(_load(close))
+
+
 MARKETS = {
     make.__name__: make
     for make in (
@@ -248,6 +264,6 @@ MARKETS = {
         *(misprinted_closes, misprinted_opens, stray_lows, survivors, silent_failures),
         *(later_splits, no_dividends, costly_borrowing, cash_rate, early_accounts, todays_groups),
         *(filled_gaps, interpolated, appraised, misdated, padded_ranges),
-        *(backfilled, split_volumes, ex_dates),
+        *(backfilled, split_volumes, ex_dates, small_misprints, price_limits),
     )
 }

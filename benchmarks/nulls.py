@@ -67,6 +67,10 @@ def _last_move(prices):
     return np.sign(prices.close.pct_change(fill_method=None))
 
 
+def _large_move(side, prices):
+    return side * _last_move(prices) * (prices.close.pct_change(fill_method=None).abs() > 0.049)
+
+
 def _follow_the_first(prices):
     return _last_move(prices).iloc[:, 0]
 
@@ -139,6 +143,8 @@ PROBES = {
     "forest": partial(_fitted, "forest"),
     "mixed": best_mixed,
     "repeat": partial(_formula, _last_move, {}),
+    "chase": partial(_formula, partial(_large_move, 1), {"rule": "positions"}),
+    "fade": partial(_formula, partial(_large_move, -1), {"rule": "positions"}),
     "leader": partial(_formula, _follow_the_first, {}),
     "young": partial(_formula, _youth, MONTHLY),
     "busy": partial(_formula, _volume, MONTHLY),

@@ -58,6 +58,8 @@ def run(model, closes, workspace=None, **settings):
         ("backfilled", "young", "survivors"),
         ("split_volumes", "busy", "price levels"),
         ("ex_dates", "quarterly", "missing dividends"),
+        ("small_misprints", "fade", "stray closes"),
+        ("price_limits", "chase", "price limits"),
     ],
 )
 def test_an_artefact_that_pays_is_stopped_by_its_own_challenge(market_name, probe_name, challenge):

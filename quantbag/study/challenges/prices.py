@@ -19,6 +19,7 @@ from quantbag.evidence import Doubt
 from quantbag.market import Prices
 from quantbag.market.derived import derived
 from quantbag.market.prices import FIELDS
+from quantbag.portfolio.ledger.bars import LEAST_LIMIT
 from quantbag.study.challenges.suspects import Suspects
 from quantbag.study.run import Run
 from quantbag.words import counted, listed
@@ -27,6 +28,12 @@ STALE_SHARE = 0.05
 STALE_BARS = 250
 SAME_STEP = 1e-3
 """Steps along a line differ by less than this share of themselves."""
+STRAY_MOVES = 7
+STRAY_BARS = 9
+"""A stray close is that many median moves from the median of this many around it."""
+SAME_LIMIT = 0.03
+LEAST_AT_LIMIT = 10
+"""A ticker has a limit if this many of its largest moves are within that share of each other."""
 HIGHEST_CORRELATION = 0.3
 """No traded price leaves more of its next return to be read from the last bar."""
 MARGIN = 3.0
@@ -56,14 +63,47 @@ def stale_closes(run: Suspects) -> dict[str, Doubt]:
     is_stale = (_repeats(prices.close) | _lies_on_a_line(prices.close)) & ~_shows_a_trade(prices)
     counts = is_stale.groupby(np.arange(len(prices)) // STALE_BARS).sum()
     is_stale &= counts.max() >= STALE_SHARE * prices.close.count().clip(1, STALE_BARS)
-    if not is_stale.any(axis=None):
-        return {}
-    frames: dict[str, Any] = {name: getattr(prices, name).mask(is_stale) for name in FIELDS}
-    trials = run.backtest.under(replace(prices, **frames)).trials
-    n_stale = is_stale.sum()
-    tickers = listed(n_stale[n_stale > 0].sort_values(ascending=False, kind="stable").index, 3)
-    what = f"the fills at closes of {tickers} that only repeat the one before, or lie on a line"
+    how = "only repeat the one before, or lie on a line"
     remedy = "Load the bars with their gaps left empty, and the volumes, which show what traded."
+    return _with_no_fills(run, is_stale, how, remedy)
+
+
+def stray_closes(run: Suspects) -> dict[str, Doubt]:
+    """A misprint may be too small to be a doubtful move, and still pay whoever trades on it."""
+    how = "lie far from those just before and after"
+    return _with_no_fills(run, _are_stray(run.prices), how, CHECK_THE_PRICES)
+
+
+@derived
+def _are_stray(prices: Prices) -> pd.DataFrame:
+    close = prices.close
+    moves = close.pct_change(fill_method=None).abs()
+    usual_move = moves[moves > 0].groupby(np.arange(len(close)) // SPIKE_BARS).transform("median")
+    level = close.rolling(STRAY_BARS, center=True).median()
+    return (close / level - 1).abs() > STRAY_MOVES * usual_move
+
+
+def price_limits(run: Suspects) -> dict[str, Doubt]:
+    """With no range to show a locked bar, a limit shows in many equal largest moves."""
+    prices = run.prices
+    moves = prices.close.pct_change(fill_method=None).abs()
+    rising = np.sort(moves.fillna(0.0).to_numpy(), axis=0)
+    limits = rising[-min(LEAST_AT_LIMIT // 2, len(rising))]
+    at_limit = ((moves / limits - 1).abs() < SAME_LIMIT) & (moves > LEAST_LIMIT)
+    is_locked = at_limit & (at_limit.sum() >= LEAST_AT_LIMIT) & ~(prices.high > 0)
+    remedy = "Load the highs and lows, which show the bars that were locked."
+    return _with_no_fills(run, is_locked, "seem to be at a price limit", remedy)
+
+
+def _with_no_fills(run: Suspects, cells: pd.DataFrame, how: str, remedy: str) -> dict[str, Doubt]:
+    """Trade again without the flagged bars. ``how`` completes "closes that ..."."""
+    if not cells.any(axis=None):
+        return {}
+    frames: dict[str, Any] = {name: getattr(run.prices, name).mask(cells) for name in FIELDS}
+    trials = run.backtest.under(replace(run.prices, **frames)).trials
+    counts = cells.sum()
+    tickers = listed(counts[counts > 0].sort_values(ascending=False, kind="stable").index, 3)
+    what = f"the fills at closes of {tickers} that {how}"
     return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}
 
 

@@ -48,6 +48,8 @@ CHALLENGES = [
     Challenge("hard to borrow", costs.hard_to_borrow),
     Challenge("spreads", costs.spreads),
     Challenge("stale closes", prices.stale_closes),
+    Challenge("stray closes", prices.stray_closes),
+    Challenge("price limits", prices.price_limits),
     Challenge("smoothed prices", prices.smoothed_prices),
     Challenge("misdated bars", prices.misdated_bars),
     Challenge("copied opens", prices.copied_opens),
