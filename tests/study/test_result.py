@@ -143,9 +143,9 @@ def test_a_loaded_result_has_the_same_tables_verdict_and_charts(name, tmp_path):
     assert loaded.to_dict() == fresh.to_dict()
     assert repr(loaded) == repr(fresh)
     for table in TABLES.keys() - {"tuning", "trees", "coverage", "unmatched", "rates"}:
-        pd.testing.assert_frame_equal(
-            loaded.table(table), fresh.table(table), check_exact=True, check_dtype=False
-        )
+        # Before pandas 3, missing text is None or NA according to the column's type.
+        read, made = (each.table(table).fillna({"group": ""}) for each in (loaded, fresh))
+        pd.testing.assert_frame_equal(read, made, check_exact=True, check_dtype=False)
     assert drawn(loaded) == drawn(fresh)
 
 
