@@ -106,8 +106,7 @@ days = st.integers(6, 59)
 @settings(max_examples=8)
 @given(
     splits=st.dictionaries(days, st.sampled_from([2, 3, 1.5, 0.1, 7, 1.05]), max_size=2),
-    # These prices do not fall on their ex-dates, which is rightly doubted for dividends over 3%.
-    # So are two of a size within a few days.
+    # Two dividends of a size within a few days are rightly doubted.
     dividends=st.dictionaries(days, st.floats(0.001, 0.025), max_size=3).filter(
         lambda paid: (np.diff(sorted(paid)) > 10).all()
     ),
@@ -116,7 +115,10 @@ days = st.integers(6, 59)
     ),
 )
 def test_no_sequence_of_refreshes_changes_an_earlier_bar(yahoo, splits, dividends, visits):
-    stock = yahoo.add("X", BARS[:60], splits={DAYS[row]: ratio for row, ratio in splits.items()})
+    bars = BARS[:60].copy()
+    for row, share in dividends.items():
+        bars.loc[bars.index[row] :, OHLC] /= 1 + share
+    stock = yahoo.add("X", bars, splits={DAYS[row]: ratio for row, ratio in splits.items()})
     stock.dividends = {
         DAYS[row]: share * stock.bars["close"].iloc[row] for row, share in dividends.items()
     }

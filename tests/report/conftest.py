@@ -314,7 +314,9 @@ def confirm(root):
     qb.seal(str(prices.index[300].date()), workspace=root)
     folder = root / "reports" / "planted"
     for state in (fast_state, lambda prices: slow_state(prices) * (np.arange(8) < 4)):
-        study = qb.Study(name="planted", models={"state": qb.Formula(state)}, **PLANTED)
+        # The state is read from volume, which these prices never adjusted for a split.
+        models = {"state": qb.Formula(state)}
+        study = qb.Study(name="planted", models=models, vouch="price levels", **PLANTED)
         result = study.run(prices, workspace=root)
     (folder / "try.html").write_bytes(result.save(folder).read_bytes())
     return study.confirm(prices, workspace=root).save(folder).parent
