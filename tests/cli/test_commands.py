@@ -12,6 +12,7 @@ from quantbag.cli import app
 from tests.synthetic import random_bars
 
 
+@pytest.mark.slow
 def test_the_demo_shows_both_answers_and_leaves_the_workspace_as_it_was(quantbag, workspace):
     quantbag("seal", "2005-01-01")
     registry = (workspace / "data" / "registry.sqlite").read_bytes()

@@ -100,6 +100,7 @@ def test_a_large_study_and_an_unknown_estimator_are_not_fitted_again(monkeypatch
     assert views.explanations(result_of("plain")).empty
 
 
+@pytest.mark.slow
 def test_a_repeat_keeps_the_report_and_any_change_makes_it_again(made, tmp_path, monkeypatch):
     pages = []
     monkeypatch.setattr(saving, "report_html", lambda page: pages.append(page) or "<html>")

@@ -31,6 +31,7 @@ def words_of(markup):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_kind_of_study_is_saved_whole(saved, name):
@@ -149,6 +150,7 @@ def test_names_stay_text_in_the_files_and_in_a_notebook(saved):
     )
 
 
+@pytest.mark.slow
 def test_a_forward_record_is_shown_and_a_later_run_keeps_its_signals(saved, tmp_path):
     folder = shutil.copytree(saved("forward"), tmp_path / "out")
     summary, words = (
@@ -175,6 +177,7 @@ def test_a_users_own_equity_file_is_never_replaced(tmp_path):
     assert os.listdir(tmp_path) == ["equity.csv"]
 
 
+@pytest.mark.slow
 def test_500_tickers_fit_on_a_page():
     result = run(random_prices(104, 500), models="linear", pooled=True, lags=1)
     markup = rendering.report_html(Page(result))
