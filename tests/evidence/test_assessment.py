@@ -19,6 +19,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.sampled_from([0, 1, 2, 3, 11, 30, 260, 700]),

@@ -94,6 +94,7 @@ def test_overlapping_labels_do_not_inflate_the_tests():
     assert rejections.between(1, stats.binom.ppf(0.99, 150, 0.05)).all()
 
 
+@pytest.mark.slow
 def test_clark_west_has_its_published_power():
     """An AR(1) of 0.1, fitted afresh for each of 1,000 forecasts: 77.5%."""
     series = np.random.default_rng(6).normal(size=(1501, 150))

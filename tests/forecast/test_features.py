@@ -130,6 +130,7 @@ def test_a_broken_feature_is_named_with_the_cause(feature, cause):
         small_study(features=[feature]).run(random_prices(), workspace=None)
 
 
+@pytest.mark.slow
 def test_a_feature_cannot_change_the_prices():
     def vandal(prices):
         prices.close.iloc[:] = 1.0

@@ -69,6 +69,7 @@ def test_rewritten_code_that_gives_the_same_past_goes_on_and_an_edit_does_not(
     assert "begins, with this release's defaults, because models.trend.kind, or" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_new_record_says_which_settings_changed(step, caplog):
     step(100, REVERSAL.replace(costs={"trade_bps": 2}))
     assert step(101, REVERSAL.replace(fill="next_close")).forward.record == 2

@@ -40,6 +40,7 @@ def test_an_unfinished_bar_waits_for_the_close(at, caplog, timezone):
     assert final.signals[["time", "weight"]].values.tolist() == [[DAYS[100], 1]]
 
 
+@pytest.mark.slow
 def test_a_file_written_before_the_close_is_unfinished_after_it_too(at, tmp_path):
     closes_ending(1.02).to_csv(tmp_path / "AAA.csv")
     study = REVERSAL.replace(prices=tmp_path / "AAA.csv", read={"timezone": NEW_YORK})
@@ -117,6 +118,7 @@ def test_a_slow_table_and_one_said_to_last_are_not_stale(step):
     assert step(100, REVERSAL.replace(tables=[weekly, lasting]), PRICES).published
 
 
+@pytest.mark.slow
 def test_a_calendar_that_has_run_out_is_named_and_not_trusted(at, monkeypatch):
     """Shanghai is shut on 1 January 2027, which its calendar may not know."""
     listed = exchanges._listed_sessions

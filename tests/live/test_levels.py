@@ -8,6 +8,8 @@ import quantbag as qb
 from tests.scheduled import DAYS, PRICES, STUDY, in_new_york
 from tests.simulation import simulate_steps
 
+pytestmark = pytest.mark.slow
+
 FREE = {"trade_bps": 0, "spread_bps": 0, "max_participation": None}
 LONG = qb.Study(
     models={"long": qb.Formula(lambda prices: prices.close * 0 + 1)}, costs=FREE, cash=10_000
@@ -26,7 +28,6 @@ def prices_with(*later):
     return in_new_york(AAA=bars.assign(quoted_close=bars["close"] / 2))
 
 
-@pytest.mark.slow
 def test_levels_are_those_of_the_published_position_and_a_stop_keeps_it_flat(step):
     study = LONG.replace(
         positions={"exits": {"stop_loss": 0.05, "take_profit": 0.10, "max_bars": 9}}
@@ -87,6 +88,5 @@ def test_a_users_own_source_of_prices(step):
         step(101, STUDY.replace(prices=vendor), None, cut=False)
 
 
-@pytest.mark.slow
 def test_a_growing_table_changing_members_and_stops_make_one_record(monkeypatch, workspace):
     simulate_steps(monkeypatch, workspace, 9)

@@ -30,6 +30,7 @@ def test_orders_are_whole_quoted_shares():
     assert made.outside == {"TSLA": 3}
 
 
+@pytest.mark.slow
 @given(
     st.floats(-2, 2),
     st.floats(1, 1e9),

@@ -22,6 +22,8 @@ from quantbag.market.listings import NEW_YORK, listing_for
 from quantbag.workspace.registry import Registry
 from tests.scheduled import BARS, DAYS, PRICES, STUDY, daily_bars, in_new_york
 
+pytestmark = pytest.mark.slow
+
 
 def always_long(signals):
     return signals.forecast * 0 + 0.3
@@ -34,7 +36,6 @@ def dated(bars, last):
     return bars.rename(index={bars.index[-1]: pd.Timestamp(last)})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("typed", ["2042-05-29", DAYS[102]])
 def test_a_bar_from_the_future_publishes_nothing(step, workspace, typed):
     step(100)
@@ -66,7 +67,6 @@ def test_a_mistyped_date_in_a_replay_stops_the_steps_until_a_recovery(workspace)
     ]
 
 
-@pytest.mark.slow
 def test_a_file_that_has_stopped_growing_is_stale(step, workspace, saves):
     friday = DAYS.get_loc("2015-05-22")  # Monday is a holiday
     stopped = PRICES.head(friday + 1)
@@ -81,7 +81,6 @@ def test_a_file_that_has_stopped_growing_is_stale(step, workspace, saves):
     assert not index_entries(workspace)[0].failed
 
 
-@pytest.mark.slow
 def test_old_days_can_be_replayed_and_a_day_repeated():
     assert [STUDY.update(PRICES.head(n_bars)).published for n_bars in (101, 102)] == [1, 1]
     assert STUDY.replace(end=DAYS[101].date()).update(PRICES).published == 0
@@ -117,7 +116,6 @@ def test_a_market_that_is_half_refreshed_publishes_nothing_until_it_is_whole(ste
     )
 
 
-@pytest.mark.slow
 def test_a_funds_decision_waits_for_its_price(yahoo):
     yahoo.add("AAA", BARS)
     yahoo.add("FUNDX", daily_bars(130, 1), kind="MUTUALFUND", posted="20:05")
@@ -144,7 +142,6 @@ def test_an_exit_in_a_users_function_is_a_failure(workspace, role):
     assert index_entries(workspace)[0].failed
 
 
-@pytest.mark.slow
 def test_a_growing_table_a_new_ticker_and_a_new_python_keep_the_record(step, workspace):
     source = "def sentiment(prices):\n    return TABLE.reindex(prices.index)\n"
     table, later = (
@@ -169,7 +166,6 @@ def test_other_tickers_altogether_start_a_record(step):
     assert step(101, prices=in_new_york(BBB=daily_bars(130, 1))).forward.record == 2
 
 
-@pytest.mark.slow
 def test_removing_a_tickers_prices_does_not_remove_its_loss(step):
     falls = daily_bars(130, 1)
     falls.loc[DAYS[102] :, ["open", "high", "low", "close"]] *= 0.7

@@ -18,6 +18,8 @@ from quantbag.storage import job_lock, locked
 from quantbag.workspace.registry import Registry
 from tests.scheduled import BARS, DAYS, PRICES, SMALL, STUDY, daily_bars, in_new_york, live_through
 
+pytestmark = pytest.mark.slow
+
 FREE = qb.Costs(trade_bps=0, borrow_bps=0, financing_bps=0)
 
 
@@ -30,7 +32,6 @@ def flip(signals):
 FLIPPING = STUDY.replace(positions={"rule": flip}, costs=FREE)
 
 
-@pytest.mark.slow
 def test_daily_updates_end_as_one_run_does(yahoo, workspace):
     _, computed, in_one_run = live_through(yahoo, workspace, 16)
     assert computed == in_one_run
@@ -55,7 +56,6 @@ def test_stale_prices_fail_and_publish_nothing(yahoo, workspace):
     assert not index_entries(workspace)[0].failed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("rebalance_every", [1, 2])
 def test_forward_pnl_is_that_of_the_signals_when_all_are_on_time(step, rebalance_every):
     ragged = {
@@ -136,7 +136,6 @@ def test_a_revision_is_shown_and_changes_no_signal(step):
     assert revision.revised_weight == again.result.weights["weight"].iloc[-1] != revision.weight
 
 
-@pytest.mark.slow
 def test_an_edited_feature_starts_a_record_and_the_old_one_stays(step):
     def with_feature(body):
         return STUDY.replace(features=[eval(f"lambda prices: {body}", {"__name__": "mine"})])
@@ -175,7 +174,6 @@ def test_older_prices_are_refused(step, workspace):
     assert len(Registry(workspace).runs()) == runs
 
 
-@pytest.mark.slow
 def test_nothing_new_changes_nothing_but_repairs_the_report(step, saves, workspace):
     step(101)
     done = step(102)
@@ -230,7 +228,6 @@ def test_intraday_bars_keep_their_zone(step, monkeypatch):
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first_hour", "fill", "last_bar", "minutes_after", "late"),
     [
@@ -256,7 +253,6 @@ def test_when_an_hourly_signal_is_late(
     assert done.signals["late"].tolist() == [late]
 
 
-@pytest.mark.slow
 def test_a_file_that_lags_is_named_and_its_decision_is_missed(step, caplog):
     other = daily_bars(130, 1)
     step(101, FLIPPING.replace(name="own rule"), in_new_york(AAA=BARS, BBB=other[:100]))
@@ -312,7 +308,6 @@ def test_a_corrupt_fit_is_made_again(step, workspace):
     )
 
 
-@pytest.mark.slow
 def test_the_index_has_every_report_and_every_failure(workspace, tmp_path):
     STUDY.replace(name="elsewhere").update(PRICES, out=tmp_path / "a #b%")
     STUDY.replace(name="script").run(PRICES).save(workspace / "reports" / "deep" / "er")

@@ -152,6 +152,7 @@ def drop_a_bar(stock):
     stock.bars = stock.bars.drop(pd.Timestamp("2024-05-30"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revise", [correct_a_price, add_a_late_dividend, drop_a_bar])
 def test_a_revision_is_noticed_refetched_and_noted(yahoo, cached, tmp_path, revise):
     before = download("AAA")

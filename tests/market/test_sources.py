@@ -318,6 +318,7 @@ def test_two_unicode_forms_are_one_ticker(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_price_cache_is_no_ticker(yahoo, workspace):
     from quantbag.market import download
 

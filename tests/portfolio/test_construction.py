@@ -209,6 +209,7 @@ def test_a_covariance_of_many_tickers_keeps_their_variances_and_most_of_the_rest
     assert found.sum() == pytest.approx(expected.sum(), rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["default", "top_k", "quantile", "rank", "optimiser"])
 @settings(max_examples=3)
 @given(st.integers(0, 1000))

@@ -304,6 +304,7 @@ def test_the_ledger_agrees_with_a_plain_loop(seed, fill, exits, cap, limit_bps):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 1000), fills, any_exits(), st.integers(31, 118))
 def test_later_bars_change_no_earlier_exit(seed, fill, exits, row):

@@ -212,6 +212,7 @@ def plain_equity(contracts, held, share, euro, yen, weights, fill, multiplier, f
     return curve
 
 
+@pytest.mark.slow
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),

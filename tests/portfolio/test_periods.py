@@ -91,6 +91,7 @@ def test_a_month_can_end_on_a_half_day():
     assert decisions(hours, "month_end", NEW_YORK, "%d %H:%M") == ["29 12:30"]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.integers(0, 999),

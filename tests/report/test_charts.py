@@ -37,6 +37,7 @@ def lines_of(ax):
     return {line.get_label(): line for line in ax.lines}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHARTS)
 def test_every_chart_draws_on_the_axes_that_it_is_given(name):
     result, ax = result_of(NEEDS.get(name, "stressed")), axes()
@@ -94,6 +95,7 @@ def test_a_model_keeps_one_pen_and_shares_it_with_no_other():
     assert len({lines_of(ax)["adaboost"].get_color() for ax in drawn}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_names_stay_text():
     result = result_of("hostile")

@@ -16,6 +16,8 @@ from quantbag.study.views import explaining
 from tests.report.conftest import result_of, run
 from tests.synthetic import random_prices
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def made(monkeypatch):
@@ -28,13 +30,11 @@ def made(monkeypatch):
     return names
 
 
-@pytest.mark.slow
 def test_the_page_needs_no_matplotlib():
     check = "import sys, quantbag.report; assert 'matplotlib' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
-@pytest.mark.slow
 def test_only_what_changed_is_made_again(made, tmp_path):
     prices, settings = random_prices(140), {"models": "forest"}
     run(prices, **settings).save(tmp_path)
@@ -50,7 +50,6 @@ def test_only_what_changed_is_made_again(made, tmp_path):
     assert not {"fit", "charts/mse_vs_estimators.png"} & set(made)
 
 
-@pytest.mark.slow
 def test_a_file_of_another_save_is_not_taken_for_this_ones(made, tmp_path):
     """As after a kill that left the stamps of the save before."""
     one, other = (run(random_prices(110, seed=seed), models="linear") for seed in (1, 2))
@@ -100,7 +99,6 @@ def test_a_large_study_and_an_unknown_estimator_are_not_fitted_again(monkeypatch
     assert views.explanations(result_of("plain")).empty
 
 
-@pytest.mark.slow
 def test_a_repeat_keeps_the_report_and_any_change_makes_it_again(made, tmp_path, monkeypatch):
     pages = []
     monkeypatch.setattr(saving, "report_html", lambda page: pages.append(page) or "<html>")

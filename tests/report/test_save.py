@@ -117,6 +117,7 @@ def test_a_part_is_there_only_when_the_study_has_it(saved, name, parts):
     assert [part for part in parts if part in own and part not in plain] == parts
 
 
+@pytest.mark.slow
 def test_a_forecast_of_volatility_stands_beside_its_rivals_and_a_blend_names_its_members():
     blend = qb.Blend({"reversal": 0.7, "crossover": 0.3})
     for words, result in (

@@ -81,6 +81,7 @@ def test_windows_follow_the_bar_length(freq, min_train, refit_every, window, ski
         run(study.replace(adaptive_defaults=False), prices)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_tickers", "settings", "resolved"),
     [

@@ -101,6 +101,7 @@ def test_a_ruined_book_is_told_of_its_ruin():
     assert "worst bar, 2013-01-02, lost 100%. Hold smaller positions" in result.evidence.sentence
 
 
+@pytest.mark.slow
 def test_the_index_lists_runs_that_were_never_saved(workspace):
     prices, signal = planted(0.1, 300)
     qb.screen(prices, ["rsi"]).save(workspace / "reports" / "first look")
@@ -237,6 +238,7 @@ def test_a_seal_frees_only_the_screens_that_come_after_it(is_sealed_first):
     assert f"{words} 100 screened tests" in result.evidence.sentence
 
 
+@pytest.mark.slow
 def test_advice_never_calls_bars_sealed_that_have_been_seen():
     prices, signal = planted(0.1)
     ranked(signal, end="2014-06-30").run(prices)

@@ -75,6 +75,7 @@ def test_the_tables_agree_with_the_predictions():
     assert_allclose(result.quantile_spread(3)["spread"], means[3] - means[1])
 
 
+@pytest.mark.slow
 def test_a_loaded_result_gives_the_same_or_says_what_it_lacks(tmp_path):
     fresh = small()
     loaded = qb.load_result(fresh.save(tmp_path))
@@ -245,6 +246,7 @@ def test_ic_and_quantiles_agree_with_alphalens_on_the_real_panel(real):
             assert_allclose(ours[means.dropna().index], means.dropna(), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_betas_agree_with_statsmodels_on_the_real_panel(real, shared):
     french = pd.read_csv(shared / "outside" / "french_5_factors_daily.csv") / 100
     french.index = pd.to_datetime(french.index.astype(str))

@@ -166,6 +166,7 @@ def test_a_rate_that_was_fixed_before_the_close_gives_no_edge():
     assert "stale exchange rates" in failed(study.run(prices, workspace=None))
 
 
+@pytest.mark.slow
 def test_costs_by_the_contract_are_paid_on_each_leg_and_in_dollars_for_cents():
     rows = pd.DataFrame(
         {"ticker": "ZC=F", "contract": ["H", "H", "K", "K"], "close": 400.0}, days(4)

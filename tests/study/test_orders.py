@@ -29,6 +29,7 @@ max_participation = "none"
 """
 
 
+@pytest.mark.slow
 def test_a_study_file_with_exits_and_costs_by_ticker(tmp_path):
     (tmp_path / "spreads.csv").write_text("ticker,bps\nT0,4\nT1,20\n")
     (tmp_path / "study.toml").write_text(STUDY)

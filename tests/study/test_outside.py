@@ -252,6 +252,7 @@ def test_mistakes_are_named(settings, words):
         run(**settings)
 
 
+@pytest.mark.slow
 def test_coverage_and_survivorship_are_shown_and_saved(tmp_path):
     result = run(
         universe=SPELLS, features=[qb.Table(EPS, known_at="reported", max_age=9, columns="eps")]
@@ -385,6 +386,7 @@ def test_cash_earns_the_rate_known_at_the_bar_before(tmp_path):
             run(models=["reversal"], costs={"risk_free": form})
 
 
+@pytest.mark.slow
 def test_a_constant_series_of_rates_is_that_rate_and_is_saved(tmp_path):
     series, number = (
         run(models=["reversal"], costs={"risk_free": each})

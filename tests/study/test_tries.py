@@ -34,6 +34,7 @@ def counts(result):
     return result.evidence.trials, result.evidence.look
 
 
+@pytest.mark.slow
 def test_new_trials_and_newer_bars_are_looks_and_a_repeat_is_not():
     tries = [(5, 380), (5, 380), (6, 380), (6, 390), (6, 390), (5, 380), (5, 400)]
     found = [counts(rule(bars).run(PRICES.head(end))) for bars, end in tries]
