@@ -13,9 +13,10 @@ from quantbag.study.result.standing import traded_closes
 from quantbag.study.views.names import find_model
 
 NEUTRAL_NET = 0.25
-LEAST_HEDGED = 0.5
+LEAST_HEDGED = 0.75
 """A book is neutral if, over its gross exposure, its net averages less than the first, and the part
-that is offset on the same bar more than the second.
+that is offset on the same bar more than the second. Two tickers traded apart are offset half
+of the time, by chance.
 """
 
 
