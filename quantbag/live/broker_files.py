@@ -19,6 +19,7 @@ from quantbag.market import ReadOptions
 from quantbag.market.tabular.dates import Times
 from quantbag.market.tabular.numbers import parse_count
 from quantbag.market.tabular.sheet import Sheet
+from quantbag.market.tabular.vocabulary import squeezed
 from quantbag.settings import plain
 from quantbag.storage import user_path
 from quantbag.timing import Floats
@@ -75,8 +76,9 @@ def read_fills(given: Any, options: ReadOptions) -> list[tuple[pd.DataFrame, Tim
     """Read executions from a table, a file or a list of them.
 
     Each gives a table of ``ticker``, ``shares`` (negative if sold), ``price``, ``fee``, ``id``,
-    what the id ``names`` and the row's ``place``, beside the rows' times. An id names one
-    "execution", all that is filled of an "order" so far, or nothing for certain.
+    what the id ``names`` and the row's ``place``, beside the rows' times. An id comes after its
+    header and a colon, and names one "execution", all that is filled of an "order" so far, or
+    nothing for certain.
     """
     items = given if isinstance(given, list | tuple) else [given]
     if items and all(isinstance(item, Mapping) for item in items):
@@ -261,12 +263,15 @@ def _fills_in(sheet: Sheet) -> tuple[pd.DataFrame, Times] | None:
     prices = sheet.numbers(price_column, finite=True).to_numpy(float)
     if np.isnan(prices).any():
         raise DataError(f"{sheet.at(int(np.isnan(prices).argmax()))} has no price. Add it.")
+    ids = pd.Series("", range(len(sheet))) if id_column is None else sheet.texts(id_column)
+    if id_column is not None:  # Only ids under one header can be compared.
+        ids = ids.mask(ids != "", f"{squeezed(sheet.names[id_column])}:" + ids)
     table = {
         "ticker": sheet.texts(ticker_column),
         "shares": sides.signed(sheet, quantities, words, of_fills=True),
         "price": prices,
         "fee": _fees(sheet),
-        "id": "" if id_column is None else sheet.texts(id_column),
+        "id": ids,
         "names": names,
         "place": [sheet.at(row) for row in range(len(sheet))],
     }

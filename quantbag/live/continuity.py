@@ -18,7 +18,12 @@ from quantbag.live.decisions import SAME_WEIGHT, beside_today
 from quantbag.live.migration import EarlierRecord
 from quantbag.live.records import Record, Records, as_bars
 from quantbag.live.signals import PastReturns, Strategy
-from quantbag.live.strategy import differences, strategy_of, with_defaults_of
+from quantbag.live.strategy import (
+    differences,
+    has_same_plain_settings,
+    strategy_of,
+    with_defaults_of,
+)
 from quantbag.market import Prices
 from quantbag.study.backtest import Backtest
 from quantbag.study.former_defaults import RELEASES
@@ -28,9 +33,11 @@ from quantbag.words import listed
 
 EXACT = 1e-7
 ROUNDED = 1e-3
-"""How far the sums of past returns may differ. Where no setting has changed, a vendor may have
-rounded its prices anew.
+"""How far the sums of past returns may differ. Where no plain setting has changed, a vendor may
+have rescaled and rounded its prices and volumes anew.
 """
+SAME_FORECAST = 1e-4
+"""Of the largest forecast: how far the last signals of a study that looks edited may differ."""
 DUST = 1e-5
 """The least such tolerance for releases before 0.3.0, which placed orders however small."""
 
@@ -66,6 +73,7 @@ class _Candidate:
         if self.earlier:
             stored = self.earlier.strategy(self.today, strategy_of(written, written, self.release))
         self.changes = differences(stored, self.today)
+        self.tolerance = ROUNDED if has_same_plain_settings(stored, self.today) else EXACT
 
     def is_unedited(self, run: Run) -> bool:
         if self.changes:
@@ -86,12 +94,12 @@ class _Candidate:
             signals = signals.drop_duplicates(["ticker", "model"], keep="last")
         if set(signals["model"]) != set(backtest.predictions):
             return False
-        tolerance = EXACT if self.changes else ROUNDED
+        tolerance = self.tolerance
         both = beside_today(backtest, signals.dropna(subset="forecast"))
-        scale = both["forecast"].abs().max()
+        leeway = both["forecast"].abs().max() * (SAME_FORECAST if self.changes else 10 * ROUNDED)
         is_same = (
             len(both) > 0
-            and _agree(both["forecast"], both["revised_forecast"], 10 * tolerance * scale)
+            and _agree(both["forecast"], both["revised_forecast"], leeway)
             and _agree(both["weight"], both["revised_weight"], SAME_WEIGHT)
         )
         if not (is_same and past):

@@ -159,6 +159,15 @@ class Hours:
                 day -= DAY
         return self._utc(min(day, midnight(start))), self._close_of(day)
 
+    def session(self, day: pd.Timestamp) -> tuple[pd.Timestamp, pd.Timestamp]:
+        """Give a time by which a day's trading has not begun, and its close."""
+        start = day.to_pydatetime()
+        closes = self._close_of(start)
+        session = self._market.session_on(start)
+        if self._listing.round_the_clock:
+            return closes - DAY, closes
+        return self._utc(start + session.opens) if session else closes - LONGEST_LEAD, closes
+
     def _close_of(self, day: dt.datetime) -> pd.Timestamp:
         """Return a day's close in UTC. With no known zone it is New York's, which is latest."""
         listing = self._listing

@@ -62,7 +62,7 @@ def on_calendar(
     table = pd.DataFrame([dict(fill) for fill in fills], columns=list(Fill.model_fields))
     table = table.astype({"shares": float, "price": float, "fee": float})
     times = pd.DatetimeIndex(pd.to_datetime(table["time"], format="ISO8601")).as_unit("us")
-    rows = _rows(times, prices)
+    rows = rows_of(times, prices)
     columns = quotes.tickers.get_indexer(table["ticker"])
     closes = quotes.close[np.minimum(rows, len(prices) - 1), columns]
 
@@ -90,7 +90,7 @@ def bought_since_last_bar(fills: Sequence[Fill], prices: Prices) -> dict[str, fl
     """Add up, by ticker or contract, the fills that no bar covers yet."""
     times = pd.to_datetime([fill.time for fill in fills], format="ISO8601").as_unit("us")
     bought: dict[str, float] = defaultdict(float)
-    for fill, row in zip(fills, _rows(times, prices), strict=True):
+    for fill, row in zip(fills, rows_of(times, prices), strict=True):
         if row == len(prices):
             bought[fill.ticker] += fill.shares
     return bought
@@ -106,7 +106,7 @@ def restatements(
     return rows, factors.where(factors > 0).bfill().fillna(1.0).to_numpy()
 
 
-def _rows(times: pd.DatetimeIndex, prices: Prices) -> Ints:
+def rows_of(times: pd.DatetimeIndex, prices: Prices) -> Ints:
     """Find the bar in which each moment falls. Both are on the exchange's clock."""
     bars = prices.index.tz_localize(None)
     if not prices.intraday:
@@ -173,8 +173,10 @@ def _not_yet_logged(
     for old in corrected:
         unmatched[_key(old)].remove(old)
     unnamed = [fill for fill, _ in strangers if fill not in by_id]
-    regrouped = _regrouped(unnamed, _without(left, corrected))
+    left = _without(left, corrected)
+    regrouped = _regrouped(unnamed, left)
     strangers = [(fill, place) for fill, place in strangers if fill not in regrouped]
+    _refuse_overlaps([(fill, place) for fill, place in strangers if fill not in by_id], left)
     for fill, place in strangers:
         alike = [] if fill in by_id else unmatched[_key(fill)]
         rivals = [old for old in alike if not _are_told_apart(old, fill)]
@@ -215,12 +217,28 @@ def _regrouped(new: list[Fill], logged: list[Fill]) -> set[Fill]:
     earlier = _grouped(logged, _side_on_day)
     regrouped = set()
     for key, fills in _grouped(new, _side_on_day).items():
+        others = [old for old in earlier[key] if not all(_ids_differ(old, new) for new in fills)]
         shares, money = _totals(fills)
-        logged_shares, logged_money = _totals(earlier[key])
+        logged_shares, logged_money = _totals(others)
         is_same = np.isclose(shares, logged_shares) and np.isclose(money, logged_money, SAME_MONEY)
-        if is_same and len(fills) != len(earlier[key]):
+        if is_same and (len(fills) != len(others) or _are_of_two_exports(fills[0], others[0])):
             regrouped.update(fills)
     return regrouped
+
+
+def _refuse_overlaps(new: list[tuple[Fill, str]], logged: list[Fill]) -> None:
+    """Refuse rows that may hold some of a logged fill under another kind of id."""
+    earlier = _grouped(logged, _side_on_day)
+    for fill, place in new:
+        others = [old for old in earlier[_side_on_day(fill)] if _are_of_two_exports(old, fill)]
+        if others:
+            header = _id_header(others[0])
+            raise DataError(
+                f"{place}: the log has {_totals(others)[0]:g} {fill.ticker} on {fill.time[:10]} "
+                f"by their {header}, which this file's {_id_header(fill)} cannot be matched with. "
+                f"Nothing was logged. Give that whole day in the export that has {header}. If "
+                f"these are other trades, head their ids {header} too."
+            )
 
 
 def _totals(fills: list[Fill]) -> tuple[float, float]:
@@ -244,9 +262,23 @@ def _key(fill: Fill) -> tuple[str, str, float]:
 
 def _are_told_apart(one: Fill, other: Fill) -> bool:
     """Whether ids, or else times of day, show two fills of one day to be different ones."""
-    if one.id and other.id and one.id != other.id:
-        return True
-    return len(one.time) > 10 and len(other.time) > 10 and one.time != other.time
+    if _are_of_two_exports(one, other):  # An order's time is not its execution's.
+        return False
+    times_differ = len(one.time) > 10 and len(other.time) > 10 and one.time != other.time
+    return times_differ or _ids_differ(one, other)
+
+
+def _ids_differ(one: Fill, other: Fill) -> bool:
+    return bool(one.id and other.id and one.id != other.id and not _are_of_two_exports(one, other))
+
+
+def _are_of_two_exports(one: Fill, other: Fill) -> bool:
+    """Whether two fills have ids of different kinds, such as an order's and an execution's."""
+    return bool(one.id and other.id) and _id_header(one) != _id_header(other)
+
+
+def _id_header(fill: Fill) -> str:
+    return fill.id.partition(":")[0]
 
 
 def _without(fills: list[Fill], withdrawn: list[Fill]) -> list[Fill]:
@@ -272,7 +304,8 @@ def _refuse_far_prices(new: list[tuple[Fill, str]], signal_log: SignalLog, price
     if not known:
         return
     quotes = Quotes.of(prices, sorted({fill.ticker for fill, _ in known}))
-    table = on_calendar([fill for fill, _ in known], sheets_by_bar(signal_log), quotes, prices)
+    sheets = last_of_each_bar(signal_log.of_kind(OrderSheet))
+    table = on_calendar([fill for fill, _ in known], sheets, quotes, prices)
     for (fill, place), row, column, price in zip(
         known, table["row"], table["column"], table["price"], strict=True
     ):
@@ -290,7 +323,7 @@ def _refuse_far_prices(new: list[tuple[Fill, str]], signal_log: SignalLog, price
             )
 
 
-def sheets_by_bar(signal_log: SignalLog) -> list[OrderSheet]:
-    """Give the last order sheet of each bar, oldest first."""
-    last = {sheet.bar: sheet for sheet in signal_log.of_kind(OrderSheet)}
+def last_of_each_bar(sheets: Sequence[OrderSheet]) -> list[OrderSheet]:
+    """Keep the last order sheet of each bar, oldest first."""
+    last = {sheet.bar: sheet for sheet in sheets}
     return sorted(last.values(), key=lambda sheet: pd.to_datetime(sheet.bar, utc=True))

@@ -1,4 +1,4 @@
-"""Whether a study's tables, rates and outside forecasts are still growing.
+"""Whether a study's tables, members, rates and outside forecasts are still growing.
 
 Each is judged by its own past: it has stopped once it has been silent for clearly longer than it
 lately ever was.
@@ -27,8 +27,8 @@ FEW_GAPS = 10
 """With fewer, the longest says little, and the allowance is doubled."""
 MANY_GAPS = 100
 """With so many, a gap that came only once was an outage, and does not count."""
-RATE_DELAY = 10
-"""Rates are published up to this many bars late, and a few days change them little."""
+SLOW_DELAY = 10
+"""Rates and members are published up to this many bars late, and a few days change them little."""
 log = logging.getLogger(__name__)
 
 
@@ -42,7 +42,8 @@ class _Input(NamedTuple):
 def refuse_stopped_inputs(spec: Spec, market: MarketData) -> None:
     """A signal from a dead input would be published for good, and look like any other."""
     prices = market.traded
-    inputs = [*_tables(market), *_rates(spec, prices), *_forecasts(spec, market)]
+    _refuse_ended_members(market)
+    inputs = [*_tables(market), *_members(market), *_rates(spec, prices), *_forecasts(spec, market)]
     stopped = [
         f"{name} has had no new row since {prices.stamp(prices.index[grew][-1])}"
         for name, grew, least_wait in inputs
@@ -87,6 +88,39 @@ def _tables(market: MarketData) -> Iterator[_Input]:
         yield _Input(joined.rows.place, grew)
 
 
+def _members(market: MarketData) -> Iterator[_Input]:
+    """Only lists that come at even intervals can be overdue. Others come when members change."""
+    membership = market.outside.membership
+    if membership is None or membership.renewed_on is None:
+        return
+    bars = market.loaded.index
+    rows = membership.renewed_on[membership.renewed_on > 0]
+    gaps = np.diff(rows)[-2 * FEW_GAPS :]
+    if len(gaps) < 2:
+        return
+    usual = np.median(gaps)
+    if np.mean(np.abs(gaps - usual) <= 0.2 * usual + 1) >= 0.9:
+        grew = np.isin(market.traded.index, bars[np.minimum(rows, len(bars) - 1)])
+        yield _Input("The universe", grew, SLOW_DELAY)
+
+
+def _refuse_ended_members(market: MarketData) -> None:
+    """Some vendors end every present member's spell on the day of the export."""
+    membership = market.outside.membership
+    if membership is None or membership.n_listed is None or membership.n_listed[-1]:
+        return
+    rows = np.flatnonzero(membership.n_listed)
+    was_never_empty = len(rows) == rows[-1] - rows[0] + 1
+    if was_never_empty and membership.n_listed[rows[-1]] > 1:
+        prices = market.loaded
+        last = prices.stamp(prices.index[rows[-1]])
+        raise TryAgainError(
+            f"{STALE}. Every member leaves the universe after {last}, so all would be sold. "
+            "Nothing was published. Refresh the list and try again, or leave the end of each "
+            "present member empty."
+        )
+
+
 def _rates(spec: Spec, prices: Prices) -> Iterator[_Input]:
     rates = spec.costs.risk_free
     if not isinstance(rates, Rates):
@@ -94,7 +128,7 @@ def _rates(spec: Spec, prices: Prices) -> Iterator[_Input]:
     joined = Joined(rates, read_rows(rates, [], PLACE), prices.select(prices.tickers[:1]))
     grew, holds = _arrivals(joined, next(iter(joined.rows.cells)), prices)
     if not (holds and rates.max_age not in (None, "100 years")):
-        yield _Input(PLACE, grew, RATE_DELAY)
+        yield _Input(PLACE, grew, SLOW_DELAY)
 
 
 def _forecasts(spec: Spec, market: MarketData) -> Iterator[_Input]:

@@ -18,7 +18,7 @@ _OF_THE_SECURITY = re.compile(r"(?i)security|asset|instrument|fund|term|period|r
 _OPENS_OR_CLOSES = re.compile(r"(?i)open.?close.*|o/c|pos(ition)?.?effect|offset")
 _SHORT_FLAG = re.compile(r"(?i)(is.?)?short\??")
 _SAYS_NO_SIDE = re.compile(
-    r"(?i)account|acct|currency|ccy|exchange|venue|name|note|isin|cusip|status|state|\bid\b|_id"
+    r"(?i)account|acct|currency|ccy|exchange|venue|name|note|isin|cusip|status|state|\bid\b|_id|id$"
 )
 
 _BUYS = r"buy|bought|bot|cover|purchased?|reinvest\w*|bt[oc]|^b$"

@@ -50,6 +50,15 @@ def differences(stored: Strategy, today: Strategy) -> list[str]:
     return said
 
 
+def has_same_plain_settings(stored: Strategy, today: Strategy) -> bool:
+    """Whether any difference lies in digests, which an upgrade can change as an edit does."""
+    pairs = [
+        (stored.settings.get(name), today.settings.get(name))
+        for name in (*stored.given, *today.given)
+    ]
+    return all(old == new or (is_digest(old) and is_digest(new)) for old, new in pairs)
+
+
 def is_digest(value: Any) -> bool:
     return isinstance(value, str) and value.startswith(DIGEST)
 

@@ -14,8 +14,9 @@ from quantbag.live.account import Account, reconcile
 from quantbag.live.broker_files import read_fills, read_holdings
 from quantbag.live.contracts import by_ticker, identify, named_by_fills
 from quantbag.live.decisions import SAME_WEIGHT, catch_up, last_values, present_weights
-from quantbag.live.fills import bought_since_last_bar, logged_fills, sheets_by_bar
+from quantbag.live.fills import bought_since_last_bar, logged_fills
 from quantbag.live.forward import Forward
+from quantbag.live.late_fills import sheets_at_their_closes
 from quantbag.live.levels import with_levels
 from quantbag.live.log import SignalLog
 from quantbag.live.orders import OrderRules, Orders, check_capital, make_orders, match_holdings
@@ -124,7 +125,7 @@ def trade(
     prices = desk.prices
     model = str(desk.rules.model)
     fills = logged_fills(signal_log)
-    sheets = sheets_by_bar(signal_log)
+    sheets = sheets_at_their_closes(signal_log, prices)
     bar = prices.stamp(prices.index[-1])
     earlier_tonight = sheets.pop() if sheets and sheets[-1].bar == bar else None
     has_fills = bool(fills) or stated.fills is not None

@@ -138,8 +138,13 @@ PART = fills((31, "AAA", 60, 100.3, 0))
         [fills(*TWO), fills(*ONE)],
         [fills(*ONE), fills(*TWO)],
         [fills(row).assign(order_id="7") for row in TWO],
+        [fills(*ONE).assign(order_id="7"), fills(*ONE).assign(exec_id="e")],
+        [fills(*TWO).assign(exec_id=["e", "f"]), fills(*ONE).assign(order_id="7")],
     ],
-    ids=["corrected", "order grows", "pasted twice", "added up", "split up", "one order's parts"],
+    ids=[
+        *("corrected", "order grows", "pasted twice", "added up", "split up", "one order's parts"),
+        *("order, then execution", "executions, then order"),
+    ],
 )
 def test_the_same_trade_in_another_export_counts_once(night, files):
     night(30, capital=10_000)

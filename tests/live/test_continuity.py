@@ -140,3 +140,10 @@ def test_the_first_step_after_an_upgrade(edit, revised, record, tmp_path, monkey
     finally:
         sys.modules.pop("scheduled_code", None)
     assert done.forward.record == record
+
+
+@pytest.mark.slow
+def test_tidied_code_goes_on_though_the_vendor_has_restated_for_a_split(step, study_of):
+    restated = in_new_york(AAA=(BARS / 3).round(6).assign(volume=BARS["volume"] * 3))
+    step(100, study_of(SOURCE))
+    assert step(101, study_of(SOURCE.replace("2 * norm.cdf(0)", "1")), restated).forward.record == 1

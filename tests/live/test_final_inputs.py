@@ -10,9 +10,11 @@ import quantbag as qb
 from quantbag import clock
 from quantbag.errors import TryAgainError
 from quantbag.live.deadlines import Hours
+from quantbag.live.inputs import refuse_stopped_inputs
 from quantbag.market import exchanges
 from quantbag.market.listings import listing_for
-from tests.scheduled import BARS, DAYS, NEW_YORK, PRICES, daily_bars
+from quantbag.study.market_data import find_market_data
+from tests.scheduled import BARS, DAYS, NEW_YORK, PRICES, daily_bars, in_new_york
 
 REVERSAL = qb.Study(models={"r": {"kind": "reversal", "window": 1}})
 
@@ -149,3 +151,29 @@ def test_a_calendar_that_goes_on_without_its_holidays_has_run_out():
     )
     assert exchanges.has_run_out("Asia/Jakarta", 2026) == lacks_eid
     assert not exchanges.has_run_out(NEW_YORK, 2027)
+
+
+def stale_members(universe):
+    prices = in_new_york(AAA=BARS, BBB=BARS)
+    spec = REVERSAL.replace(universe=universe)
+    try:
+        refuse_stopped_inputs(spec, find_market_data(spec, prices, None))
+    except TryAgainError as error:
+        return str(error)
+    return ""
+
+
+def test_members_have_stopped_only_if_they_used_to_come_evenly():
+    def lists(days):
+        return pd.DataFrame({"date": days, "ticker": "AAA,BBB"})
+
+    assert "universe has had no new row since 2015-05-21" in stale_members(lists(DAYS[1:100:5]))
+    assert stale_members(pd.DataFrame(True, DAYS[:100], ["AAA", "BBB"]))
+    assert not stale_members(lists(DAYS[1:125:5]))
+    assert not stale_members(lists(DAYS[[1, 3, 20, 26, 27]]))
+
+
+def test_spells_that_all_end_with_their_export_sell_nothing():
+    spells = pd.DataFrame({"ticker": ["AAA", "BBB"], "start": DAYS[0], "end": DAYS[-2]})
+    assert "leave the end of each present member empty" in stale_members(spells)
+    assert not stale_members(spells.assign(end=[DAYS[-2], None]))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag.errors import DataError
 from quantbag.market.futures.names import parse_contract
+from quantbag.portfolio import target_weights
 from tests.futures import FREE, days, listed_contracts
 from tests.synthetic import random_bars
 
@@ -292,3 +293,39 @@ def test_vendors_front_months_are_futures():
     shares = ["AS51 Index", "ABC1", "PETR4", "BMW.F"]
     prices = qb.load_prices(pd.DataFrame(dict.fromkeys(futures + shares, CLOSES.mean(axis=1))))
     assert set(prices.close.columns[prices.hides_rolls]) == set(futures)
+
+
+@pytest.mark.parametrize("spelling", ["%Y%m", "%b%y", "%y%m"])
+def test_contracts_named_only_by_their_month(spelling):
+    months = (LISTED["expiry"] + pd.offsets.MonthBegin()).dt.strftime(spelling)
+    rows = LISTED[["date", "close", "volume"]].assign(symbol=months)
+    prices = qb.load_prices(rows, instruments={"CL": {"multiplier": 1000}})
+    np.testing.assert_allclose(prices.close["CL"], qb.load_prices(LISTED).close["CL"])
+
+
+def test_shares_with_codes_like_months_stay_apart():
+    closes = random_bars(30, 0)["close"]
+    assert len(qb.load_prices(pd.DataFrame({"2301": closes, "2303": closes + 1})).tickers) == 2
+
+
+def test_files_of_a_month_each_are_no_contracts(tmp_path):
+    bars = random_bars(60, 0).rename_axis("date")
+    for name, rows in bars.groupby(bars.index.strftime("AAA_%Y-%m")):
+        rows.to_csv(tmp_path / f"{name}.csv")
+    prices = qb.load_prices(tmp_path)
+    assert prices.instruments["kind"].to_dict() == {"AAA": "share"}
+    np.testing.assert_allclose(prices.close["AAA"], bars["close"])
+
+
+@pytest.mark.parametrize("neutral", ["money", "beta", ["money", "beta"]])
+def test_a_hedge_adds_little_risk_to_a_book_that_is_sized_by_it(neutral):
+    volatility = pd.Series({"ZT=F": 0.02, "ZN=F": 0.06, "ES=F": 0.18, "NG=F": 0.6})
+    returns = np.random.default_rng(0).normal(0, volatility / 16, (100, 4))
+    prices = qb.load_prices(
+        pd.DataFrame(100 * np.exp(returns.cumsum(0)), days(100), volatility.index)
+    )
+    forecast = prices.close * 0 + [0.01, 0.01, -0.01, -0.01]
+    positions = qb.Positions(rule="absolute", neutral=neutral)
+    weights = target_weights(prices, forecast, positions, qb.Costs()).ffill().iloc[-1]
+    assert 0.01 < (weights * volatility).abs().max() < 0.1  # A full position carries 0.05.
+    assert "money" not in neutral or weights.sum() == pytest.approx(0, abs=1e-8)

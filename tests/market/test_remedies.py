@@ -195,6 +195,22 @@ def test_returns_of_a_week_or_a_quarter(freq, per, a_year):
     assert Rates(returns, per=per).on(PRICES.index) == pytest.approx(0.04)
 
 
+@pytest.mark.parametrize(("figure", "options"), [(0.0033, {}), (0.33, {"percent": True})])
+def test_rounded_monthly_returns_under_any_header(figure, options):
+    returns = pd.Series(figure, pd.date_range("2020", "2023", freq="MS"), name="tbill")
+    with pytest.raises(DataError, match="per='month'"):
+        Rates(returns, **options).on(PRICES.index)
+    assert Rates(returns, per="month", **options).on(PRICES.index) == pytest.approx(0.04, abs=4e-4)
+
+
+def test_yields_of_the_years_near_zero_are_too_high_for_returns():
+    months = pd.date_range("2009", "2015", freq="MS")
+    yields = (
+        pd.Series([0.3, 0.05], name="tbill").reindex(range(len(months))).ffill().set_axis(months)
+    )
+    assert Rates(yields, percent=True).on(months)[-1] == pytest.approx(0.0005)
+
+
 RETURNS = f"date,x\n{DAY},0.01\n"
 FORECASTS = f"date,ticker,forecast\n{DAY},T0,0.01\n"
 OF_TWO_MODELS = f"date,ticker,model,forecast\n{DAY},T0,a,0.01\n{DAY},T0,b,0.02\n"

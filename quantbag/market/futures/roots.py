@@ -10,9 +10,14 @@ import pandas as pd
 
 from quantbag.market.files.reading import RawBars
 from quantbag.market.futures.names import HAS_DIGIT, is_spread, month_of, parse_contract
+from quantbag.market.instrument_table import DEFAULT
 from quantbag.market.tickers import NO_MATCH, match_tickers
+from quantbag.settings import plain
 
+UNNAMED = "PRICES"
+"""The ticker of a source that names none."""
 Parts = dict[str, list[RawBars]]
+Months = dict[str, int]
 _ROLE = re.compile(
     r"(?i)[ _-](carry(data)?|contracts?|multiple|(back|un)?adj(usted)?|continuous|front|raw)?"
     r"(?:[ _-]?(prices?|close))?$"
@@ -26,8 +31,9 @@ def regrouped(parts: Parts, declared: Collection[str]) -> Parts:
 
     ``declared`` are the tickers of the user's table of instruments.
     """
-    roots = _roots_of_contracts(parts, list(declared))
-    if not roots and all(part.contracts is None for group in parts.values() for part in group):
+    roots, pieces = _roots(parts, list(declared))
+    has_columns = any(part.contracts is not None for group in parts.values() for part in group)
+    if not (roots or pieces or has_columns):
         return parts
     groups: Parts = defaultdict(list)
     for name, named_parts in parts.items():
@@ -36,9 +42,11 @@ def regrouped(parts: Parts, declared: Collection[str]) -> Parts:
         for part in named_parts:
             if name in roots:
                 groups[roots[name]].append(_as_contract(name, part))
-                continue
-            for ticker, piece in _by_future(name, part, list(declared)):
-                groups[ticker].append(piece)
+            elif name in pieces:
+                groups[pieces[name]].append(replace(part, named=True))
+            else:
+                for ticker, piece in _by_future(name, part, list(declared)):
+                    groups[ticker].append(piece)
     with_contracts = {_ROLE.sub("", name) for name in groups if has_contracts(groups[name])}
     joined: Parts = defaultdict(list)
     for name, group in groups.items():
@@ -52,34 +60,68 @@ def has_contracts(parts: list[RawBars]) -> bool:
     return any(part.contracts is not None and "contract" in part.contracts for part in parts)
 
 
-def _roots_of_contracts(parts: Parts, declared: list[str]) -> dict[str, str]:
-    """Return the future of each ticker or file that is named as a single contract.
-
-    A share may have such a name too. So the root must be in the table of instruments, or be that of
-    several names whose rows show that they are contracts.
-    """
-    roots = {}
-    chains: dict[str, dict[str, int]] = defaultdict(dict)
+def _named_by_month(parts: Parts, declared: list[str]) -> dict[str, Months]:
+    """Gather, by their root, the tickers and files whose names end in a month."""
+    by_root: dict[str, Months] = defaultdict(dict)
     for name, (part, *_) in parts.items():
         if not HAS_DIGIT.search(name) or is_spread(name):
             continue
         contract = parse_contract(name, part.bars.index.min().year)
-        if contract is None or not contract.root or _declared_as(name, declared):
-            continue
-        root = _declared_as(contract.root, declared)
-        if root:
-            roots[name] = root
-        elif not contract.root.isdigit():
-            chains[contract.root][name] = contract.month
-    for root, months in chains.items():
-        if _is_a_chain({name: parts[name] for name in months}, months):
-            roots |= dict.fromkeys(months, root)
-    return roots
+        if contract and not contract.root.isdigit() and not _declared_as(name, declared):
+            by_root[contract.root][name] = contract.month
+    return by_root
 
 
-def _is_a_chain(parts: Parts, months: dict[str, int]) -> bool:
+def _roots(parts: Parts, declared: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the future of each single contract, and the ticker of each file of one month's bars.
+
+    A share may have a contract's name too. So the root must be in the table of instruments, or be
+    that of several names whose rows show that they are contracts.
+    """
+    contracts: dict[str, str] = {}
+    pieces: dict[str, str] = {}
+    listed = [name for name in declared if plain(name) != DEFAULT]
+    unnamed = listed[0] if len(listed) == 1 else UNNAMED
+    for root, months in _named_by_month(parts, declared).items():
+        known = root and _declared_as(root, declared)
+        if _hold_their_own_months(parts, months):
+            pieces |= dict.fromkeys(months, known or root or unnamed)
+        elif known or (root and _is_a_chain(parts, months)):
+            contracts |= dict.fromkeys(months, known or root)
+        elif not root and _are_delivery_months(parts, months):
+            contracts |= dict.fromkeys(months, unnamed)
+    return contracts, pieces
+
+
+def _hold_their_own_months(parts: Parts, months: Months) -> bool:
+    """Tell whether several files each hold the month that they are named for, and no contracts."""
+    return len(months) > 1 and all(
+        not part.named
+        and part.contracts is None
+        and name[-4:].replace("-", "").isdigit()
+        and month_of(part.bars.index.min()) == month == month_of(part.bars.index.max())
+        for name, month in months.items()
+        for part in parts[name]
+    )
+
+
+def _are_delivery_months(parts: Parts, months: Months) -> bool:
+    """Tell whether names with no root, such as 202403 and Mar24, are one future's contracts.
+
+    Shares in Asia have codes of four digits, such as 2403, so those need more evidence.
+    """
+    if any(len(name) == 4 and name.isdigit() for name in months):
+        return len(months) == len(parts) and _is_a_chain(parts, months)
+    return len(months) > max(len(parts) // 2, 1) and all(
+        month_of(part.bars.index.max()) <= month
+        for name, month in months.items()
+        for part in parts[name]
+    )
+
+
+def _is_a_chain(parts: Parts, months: Months) -> bool:
     """Tell whether several names have expiries or open interest, or end as their ``months`` say."""
-    tables = [group[0].contracts for group in parts.values()]
+    tables = [parts[name][0].contracts for name in months]
     signs = [table.filter(_SIGNS_OF_CONTRACTS) for table in tables if table is not None]
     filled = [table.replace(0, np.nan).count().any() for table in signs]
     if sum(filled) > 1:
@@ -124,7 +166,7 @@ def _by_root(name: str, part: RawBars, declared: list[str]) -> list[tuple[str, R
     contracts = {label: parse_contract(label, year) for label, year in first_years.items()}
     roots = names.map({label: known.root if known else "" for label, known in contracts.items()})
     distinct = list(roots.dropna().unique())
-    root_is_ticker = len(distinct) > 1 or name == "PRICES" or _declared_as(distinct[0], declared)
+    root_is_ticker = len(distinct) > 1 or name == UNNAMED or _declared_as(distinct[0], declared)
     if (
         "" in distinct
         or not root_is_ticker

@@ -27,6 +27,7 @@ from quantbag.words import listed
 
 _SPELL = ["ticker", "start", "end"]
 _DATED_LISTS = "a list of members for each date"
+_MASK = "a mask"
 _FLAGS = (*FLAG_HEADERS, "weight", "value")
 
 
@@ -38,6 +39,8 @@ class Members(NamedTuple):
     notes: tuple[str, ...]
     how: dict[str, Any]
     """What ``quantbag inspect`` shows of it."""
+    renewed_on: Ints | None
+    """The first bar of each whole list, where the source has one for each date."""
 
 
 class _Form(NamedTuple):
@@ -91,7 +94,8 @@ def read_members(source: Any, options: ReadOptions, prices: Prices) -> Members:
         "tickers": f"{ticker_columns}: {n_priced:,} of {len(form.names):,} have prices",
         **sample_row(sheet, form.bars, prices.index),
     }
-    return Members(form.names, form.flags, tuple(notes), how)
+    renewed_on = np.unique(form.bars) if form.layout in (_DATED_LISTS, _MASK) else None
+    return Members(form.names, form.flags, tuple(notes), how, renewed_on)
 
 
 def _few_stay(form: _Form) -> bool:
@@ -166,7 +170,7 @@ def _from_mask(sheet: Sheet, closes: Closes) -> _Form:
     for place, column in enumerate(columns):
         mask[1:, place] = _is_set(sheet, column)[order]
     rows = bars[order].searchsorted(np.arange(len(closes.times)), "right")
-    return _Form("a mask", [sheet.names[n] for n in columns], mask[rows], [date], [], bars)
+    return _Form(_MASK, [sheet.names[n] for n in columns], mask[rows], [date], [], bars)
 
 
 def _by_ticker(sheet: Sheet, ticker: int, closes: Closes, tickers: list[str]) -> _Form:

@@ -26,6 +26,7 @@ FACTOR_HEADERS = ("mktrf", "rmrf", "rmkt", "mktexcess", "mkt", "smb", "hml")
 """Factors' returns, as ``squeezed`` spells them. The riskless rate beside them is a return too."""
 _FIRST_NEAR_ZERO = pd.Timestamp("1995-01-01")
 """Since then, some large economy's rate has often been under 0.2%, and none has been 10%."""
+_ZERO_YEARS = range(2009, 2017)
 
 
 def is_factor_in_percent(excess_returns: Floats, rows_a_year: float) -> bool:
@@ -69,8 +70,11 @@ def why_perhaps_percent(header: str, rates: pd.Series, *, is_file: bool) -> str 
     return None
 
 
-def may_be_returns(header: str, rates: Floats, rows_a_year: float, *, in_percent: bool) -> bool:
-    """Say whether ``rates``, as fractions, could each be the return of its own row's period."""
+def may_be_returns(
+    header: str, by_date: pd.Series, rows_a_year: float, *, in_percent: bool
+) -> bool:
+    """Say whether rates, as fractions, could each be the return of its own row's period."""
+    rates = by_date.to_numpy()
     if rows_a_year < 3.5 or rates.max() <= 0:
         return False
     is_small = rates.max() * rows_a_year < 0.2
@@ -81,8 +85,13 @@ def may_be_returns(header: str, rates: Floats, rows_a_year: float, *, in_percent
             on_grid(abs(rates), 0.001).all() and not on_grid(abs(rates), 0.005).all()
         )
         return bool(is_small or (is_french and (has_three_decimals or header == "RF")))
-    # Yields are quoted in whole basis points, or tenths of one; a day's share of one is not.
+    if _QUOTED_IN_PERCENT.fullmatch(header) or _YEARLY_HEADER.search(header):
+        return False
+    # Yields are quoted in basis points or tenths of one. A day's return would be lost in that
+    # rounding, but a month's is often rounded so.
     is_quoted = on_grid(abs(rates), 1e-5 if in_percent else 1e-4).all()
-    is_named_yearly = _QUOTED_IN_PERCENT.fullmatch(header) or _YEARLY_HEADER.search(header)
-    is_daily_or_monthly = rows_a_year > 200 or 10 <= rows_a_year < 14
-    return bool(is_small and is_daily_or_monthly and not is_quoted and not is_named_yearly)
+    is_of_zero_years = by_date.index.year.isin(_ZERO_YEARS).all() and rates.min() < 0.001
+    is_more_than_bills_paid = is_of_zero_years and rates.max() * rows_a_year > 0.01
+    if is_quoted and (rows_a_year > 14 or is_more_than_bills_paid):
+        return False
+    return bool(is_small and rates.max() < 0.2 / 12)

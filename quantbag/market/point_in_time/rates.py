@@ -192,7 +192,7 @@ def _rate_column(rates: Rates, parsed: ParsedTable) -> int:
 def _check_period(
     place: str, header: str, rates: pd.Series, rows_a_year: float, *, percent: bool
 ) -> None:
-    if not rate_units.may_be_returns(header, rates.to_numpy(), rows_a_year, in_percent=percent):
+    if not rate_units.may_be_returns(header, rates, rows_a_year, in_percent=percent):
         return
     per = min(_A_YEAR, key=lambda period: abs(np.log(_A_YEAR[period] / rows_a_year)))
     unit = "" if percent else " Add percent=True if 1 means 1%."

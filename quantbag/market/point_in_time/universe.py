@@ -96,6 +96,10 @@ class Membership(NamedTuple):
     notes: tuple[str, ...] = ()
     how: Mapping[str, Any] = {}
     """What ``quantbag inspect`` shows of it."""
+    renewed_on: timing.Ints | None = None
+    """The first bar of each whole list, where the source has one for each date."""
+    n_listed: timing.Ints | None = None
+    """On each bar, how many members the source has."""
 
 
 def find_members(universe: Universe, prices: Prices, traded: list[str]) -> Membership:
@@ -133,7 +137,9 @@ def find_members(universe: Universe, prices: Prices, traded: list[str]) -> Membe
 
 def _listed(universe: Universe, prices: Prices) -> Membership:
     assert universe.source
-    names, flags, notes, how = read_members(universe.source.given, universe.read, prices)
+    names, flags, notes, how, renewed_on = read_members(
+        universe.source.given, universe.read, prices
+    )
     places = match_tickers(names, prices.tickers)
     if (places == NO_MATCH).all():
         raise no_match(how["source"], names, prices.tickers)
@@ -153,6 +159,8 @@ def _listed(universe: Universe, prices: Prices) -> Membership:
         has_leavers=bool((flags[:-1] & ~flags[1:]).any()),
         notes=notes,
         how=how,
+        renewed_on=renewed_on,
+        n_listed=flags.sum(axis=1),
     )
 
 

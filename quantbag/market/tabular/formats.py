@@ -25,7 +25,12 @@ TEXT = (".csv", ".tsv", ".txt")
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ZIP = ".zip"
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ENDING_BY_START = {
+    b"PK\x03\x04": ".xlsx or .zip",
+    b"\xd0\xcf\x11\xe0": ".xls",
+    b"PAR1": ".parquet",
+    b"\x1f\x8b": ".csv.gz",
+}
 _DOCUMENT = re.compile(
     r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources|signals-before)\b"
 )
@@ -96,6 +101,8 @@ def _read_file(path: Path, place: str, options: ReadOptions, expected: Expected)
 def _read_zip(path: Path, options: ReadOptions, expected: Expected) -> RawTable:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if _is_table_file(Path(member.filename))]
+        if len(archive.infolist()) == 1:  # pandas gives it no ending.
+            members = archive.infolist()
         if len(members) != 1:
             raise DataError(
                 f"{path} holds {len(members)} tables, and a zip is read only if it holds one. "
@@ -131,11 +138,10 @@ def _read_parquet(path: Path, place: str) -> RawTable:
 
 def _not_text(path: Path, place: str, encoding: str) -> DataError:
     with path.open("rb") as file:
-        if file.read(4) in _WORKBOOK_STARTS:
-            return DataError(
-                f"{place} is a workbook or an archive, not text. Rename it to end in .xlsx, .xls "
-                "or .zip."
-            )
+        start = file.read(4)
+    for mark, ending in _ENDING_BY_START.items():
+        if start.startswith(mark) and path.suffix.lower() not in OPENERS:
+            return DataError(f"{place} is not text. Rename it to end in {ending}.")
     return DataError(
         f"{place} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding with "
         f"{option('encoding', 'cp1252')} (Western Windows). Any encoding can be named, such as "

@@ -37,9 +37,13 @@ class Limits:
     max_group: float
     max_gross: float
     max_turnover: float
+    calm: Floats | float = 1.0
+    """Each ticker's part in a hedge. In a book that is sized by risk it is the inverse of its
+    variance, since equal money would put nearly all the hedge's risk in the wildest ticker.
+    """
 
     def neutralised(self, weights: Floats) -> Floats:
-        """The nearest neutral book by least squares, with no more gross exposure."""
+        """The nearest neutral book by weighted least squares, with no more gross exposure."""
         weights = np.where(self.allowed, weights, 0.0)
         return within(self._hedged(weights), np.abs(weights).sum())
 
@@ -121,25 +125,26 @@ class Limits:
         return None
 
     def _centred(self, values: Floats) -> Floats:
-        """``values`` less their pool's mean over the allowed tickers."""
+        """``values`` less their pool's sum, which the allowed tickers share by ``calm``."""
         if self.pools is None:
             return values
-        pool_sizes = np.bincount(self.pools, self.allowed)
-        means = np.bincount(self.pools, values) / np.maximum(pool_sizes, 1)
-        return np.asarray(values - means[self.pools] * self.allowed)
+        parts = self.allowed * self.calm
+        pool_sizes = np.bincount(self.pools, parts)
+        means = np.bincount(self.pools, values) / np.where(pool_sizes > 0, pool_sizes, 1)
+        return np.asarray(values - means[self.pools] * parts)
 
     @cached_property
     def _beta_left(self) -> Floats:
         """The part of the betas that a book with neutral pools can still be exposed to."""
         if "beta" not in self.neutral:
             return np.zeros(len(self.allowed))
-        return self._centred(self.beta * self.allowed)
+        return self._centred(self.beta * self.allowed * self.calm)
 
     def _hedged(self, weights: Floats) -> Floats:
         """Move to the nearest neutral book that differs only in the allowed tickers."""
         hedged = self._centred(weights)
         beta = self._beta_left
-        beta_squared = (beta * beta).sum()
+        beta_squared = (beta * beta / self.calm).sum()
         if beta_squared > 1e-16:
             hedged = hedged - beta * ((self.beta * hedged).sum() / beta_squared)
         if np.abs(hedged - weights).sum() <= SLACK:

@@ -172,7 +172,13 @@ class Construction:
             max_group=(positions.max_group or np.inf) * share,
             max_gross=(positions.max_gross or default_gross) * share,
             max_turnover=(positions.max_turnover or np.inf) * share,
+            calm=1.0 if self._calm is None else self._calm[decision, self.in_market],
         )
+
+    @cached_property
+    def _calm(self) -> Floats | None:
+        scales = self._risk_scales
+        return None if scales is None else np.where(scales > 0, scales**2, 1.0)
 
     @cached_property
     def _allowed(self) -> Bools:
@@ -183,6 +189,8 @@ class Construction:
         allowed: Bools = (self.signals.eligible > self.signals.stopped).to_numpy()
         if self.positions.volatility_target:
             return allowed & volatility_target.measurable(self._recent_risk)
+        if self._risk_scales is not None:
+            return allowed & (self._risk_scales > 0)
         return allowed
 
     @cached_property
