@@ -32,6 +32,8 @@ _EXECUTION_ID = (
     "transaction id",
 )  # fmt: skip
 _ORDER_ID = ("id", "order id", "orderid", "order number", "order no")
+_MONTH = ("contract month", "delivery month", "expiry", "expiration", "exp")
+_BARE_MONTH = r"20\d\d-?[01]\d|[A-Za-z]{3}-?(20)?\d\d"
 _NO_TRADE = re.compile(
     r"(?i)div|split|interest|transfer|journal|deposit|withdraw|tax|fee|hold|merger|lieu|spin"
 )
@@ -39,6 +41,7 @@ _NOT_FILLED = re.compile(
     r"(?i)cancel|reject|expire|fail|queued|pending|working|submitted|^open$|^new$"
 )
 _FEE = re.compile(r"(?i)comm(ission)?s?\b|commission|\bfees?\b|brokerage|stamp duty")
+_NO_FEE = re.compile(r"(?i)currency|ccy|asset|rate|%|bps|(net of|after|before) (fee|comm)")
 _SUMMARY = re.compile(r"(?i)\b(sub|grand )?totals?\b")
 _HOLDING_KEY = re.compile(
     r"(?i)account|acct|portfolio|\blot\b|acquired|(open|purchase|trade).?date"
@@ -176,6 +179,17 @@ def _quantities(sheet: Sheet, column: int) -> Floats:
     return quantities
 
 
+def _names(sheet: Sheet, ticker_column: int) -> pd.Series:
+    """Give each row's ticker, and after a future's root any month that stands in its own column."""
+    tickers = sheet.texts(ticker_column)
+    month_column = sheet.named(*_MONTH)
+    if month_column is None:
+        return tickers
+    months = sheet.texts(month_column).str.replace(r"[ ']", "", regex=True)
+    is_root = (tickers != "") & ~tickers.str.contains(r"\d$")
+    return tickers.mask(is_root & months.str.fullmatch(_BARE_MONTH), tickers + " " + months)
+
+
 def _positions(sections: list[Section]) -> Iterator[tuple[str, float]]:
     for section in sections:
         for ticker, shares in _holdings_in(section.sheet):
@@ -194,12 +208,14 @@ def _holdings_in(sheet: Sheet) -> Iterator[tuple[str, float]]:
         column = _required(sheet, column, "shares", "shares or quantity")
         words = sides.side_words(sheet, ticker_column, of_fills=False)
         shares = sides.signed(sheet, _quantities(sheet, column), words, of_fills=False)
+        if words is None:
+            sides.refuse_signs_in_money(sheet, shares, of_fills=False)
 
     # One ticker may have several rows, if something shows that they are different holdings.
     keys = [column for column, name in sheet.names.items() if _HOLDING_KEY.search(name)]
     lines = pd.Series(sheet.table.body.index)
     sections = (lines.diff() > 1).cumsum() if lines.dtype.kind == "i" else lines.map(lambda _: 0)
-    rows = zip(sheet.texts(ticker_column), shares, sections, *map(sheet.texts, keys), strict=True)
+    rows = zip(_names(sheet, ticker_column), shares, sections, *map(sheet.texts, keys), strict=True)
     parts: dict[str, list[float]] = defaultdict(list)
     totals: dict[str, list[float]] = defaultdict(list)
     seen = set()
@@ -259,6 +275,7 @@ def _fills_in(sheet: Sheet) -> tuple[pd.DataFrame, Times] | None:
         words = words[kept].reset_index(drop=True)
     elif (quantities > 0).all():
         sides.refuse_unread_sides(sheet, ticker_column)
+        sides.refuse_signs_in_money(sheet, quantities, of_fills=True)
 
     prices = sheet.numbers(price_column, finite=True).to_numpy(float)
     if np.isnan(prices).any():
@@ -267,7 +284,7 @@ def _fills_in(sheet: Sheet) -> tuple[pd.DataFrame, Times] | None:
     if id_column is not None:  # Only ids under one header can be compared.
         ids = ids.mask(ids != "", f"{squeezed(sheet.names[id_column])}:" + ids)
     table = {
-        "ticker": sheet.texts(ticker_column),
+        "ticker": _names(sheet, ticker_column),
         "shares": sides.signed(sheet, quantities, words, of_fills=True),
         "price": prices,
         "fee": _fees(sheet),
@@ -296,8 +313,7 @@ def _fees(sheet: Sheet) -> Floats:
     columns = [
         column
         for column, name in sheet.names.items()
-        if _FEE.search(name.replace("_", " "))
-        and not re.search(r"(?i)currency|ccy|asset|rate", name)
+        if _FEE.search(name.replace("_", " ")) and not _NO_FEE.search(name.replace("_", " "))
     ]
     totals = [column for column in columns if "total" in plain(sheet.names[column])]
     fees = np.zeros(len(sheet))

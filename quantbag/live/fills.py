@@ -19,6 +19,7 @@ from quantbag.timing import Floats, Ints
 
 FARTHEST = 1.4
 """A fill at more than this many times its bar's high, or as far under its low, is a mistake."""
+LARGEST_SPLIT = 50
 SAME_MONEY = 5e-4
 """An average price is rounded by up to this share of it."""
 
@@ -142,6 +143,8 @@ def _as_fills(table: pd.DataFrame, times: Times, prices: Prices) -> list[Fill]:
                 "the date, or set date_order under the study's [read]."
             )
         numbers = {name: table[name][row] for name in ("shares", "price", "fee")}
+        if held.ticker in prices.close and prices.instrument(held.ticker).kind != "future":
+            numbers["price"] = abs(numbers["price"])  # Some brokers sign it as the cash flows.
         text = str(time.date()) if time == time.normalize() else str(time)
         fills.append(Fill(time=text, ticker=str(held), id=table["id"][row], **numbers))
     return fills
@@ -309,12 +312,15 @@ def _refuse_far_prices(new: list[tuple[Fill, str]], signal_log: SignalLog, price
     for (fill, place), row, column, price in zip(
         known, table["row"], table["column"], table["price"], strict=True
     ):
-        if row == len(prices):  # A split may have come since the last bar.
-            continue
+        # A split may have come since the last bar.
+        farthest = FARTHEST * LARGEST_SPLIT if row == len(prices) else FARTHEST
+        if row == len(prices) and price <= 0:
+            continue  # A future may have gone through zero.
+        row = min(row, len(prices) - 1)
         bar = [frame[fill.ticker].iloc[row] for frame in (prices.open, prices.high, prices.low)]
         traded = [quotes.close[row, column], *(np.array(bar) * quotes.to_quoted[row, column])]
         if np.nanmin(traded) > 0 and not (
-            np.nanmin(traded) / FARTHEST < price < np.nanmax(traded) * FARTHEST
+            np.nanmin(traded) / farthest < price < np.nanmax(traded) * farthest
         ):
             raise DataError(
                 f"{place} has {fill.ticker} at {fill.price:g}, and its close of "

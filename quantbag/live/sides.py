@@ -13,6 +13,8 @@ from quantbag.timing import Floats
 SIDE_HEADERS = (
     "buy/sell", "b/s", "action", "trans code", "side", "long/short", "l/s", "direction",
 )  # fmt: skip
+_CASH_FLOWS = ("net amount", "amount", "proceeds", "net cash", "total", "value")
+_VALUES = ("market value", "position value", "current value")
 _MAY_HOLD_SIDES = re.compile(r"(?i)type|kind|posi?tion|trans|activity|order|side|buy|sell|long")
 _OF_THE_SECURITY = re.compile(r"(?i)security|asset|instrument|fund|term|period|rating")
 _OPENS_OR_CLOSES = re.compile(r"(?i)open.?close.*|o/c|pos(ition)?.?effect|offset")
@@ -106,6 +108,21 @@ def refuse_unread_sides(sheet: Sheet, ticker_column: int) -> None:
                 f"{sheet.place} does not say which fills are sales, unless {words[0]!r:.40} under "
                 f"{name!r} does. Add a column headed side, with buy or sell."
             )
+
+
+def refuse_signs_in_money(sheet: Sheet, quantities: Floats, *, of_fills: bool) -> None:
+    """Refuse quantities with no sign and no side, beside amounts of money that have signs."""
+    column = sheet.named(*(_CASH_FLOWS if of_fills else _VALUES))
+    if column is None or sheet.is_text(column) or (quantities < 0).any():
+        return
+    amounts = sheet[quantities > 0].numbers(column)
+    # Purchases may all be written as negative amounts.
+    if (amounts < 0).any() and (not of_fills or (amounts > 0).any()):
+        what = "buy or sell" if of_fills else "long or short"
+        raise DataError(
+            f"{sheet.place} has signs under {sheet.names[column]!r}, and none on its quantities. "
+            f"Add a column headed side, with {what}."
+        )
 
 
 def _distinct_words(sheet: Sheet, column: int) -> list[str]:

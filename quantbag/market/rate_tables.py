@@ -29,8 +29,11 @@ _DEAR = {"USD", "EUR", "GBP"}
 _CHEAP = {
     "JPY", "KRW", "INR", "IDR", "CNY", "CNH", "HKD", "TWD", "THB", "PHP", "VND",
     "SEK", "NOK", "DKK", "CZK", "HUF", "CLP",
+    "MXN", "ZAR", "BRL", "RUB", "PLN", "ILS", "MYR", "SAR", "AED", "COP",
 }  # fmt: skip
 """Since currencies began to float, a unit of these has been worth less than one of ``_DEAR``."""
+_LOW_RATES = {"USD", "EUR", "GBP", "JPY", "CHF", "CAD", "AUD", "SEK", "DKK"}
+"""These have paid between -1.5% and 10% a year since 1995."""
 
 
 def read_fx(source: Any) -> dict[Pair, Quotes]:
@@ -40,8 +43,8 @@ def read_fx(source: Any) -> dict[Pair, Quotes]:
         pair = rate_pair(name)
         if pair is None:
             raise DataError(
-                f"fx has {name!r}, which is not a currency pair. Name each column or file as one, "
-                "such as EURUSD for dollars a euro."
+                f"fx has {name!r}, which is not a currency pair. Name each column as one, such as "
+                "EURUSD for dollars a euro, or so name a file that has one column of rates."
             )
         _check_exchange_rates(name, quotes)
         _check_direction(name, pair, quotes)
@@ -54,10 +57,14 @@ def read_interest(source: Any) -> dict[str, Quotes]:
     rates = {}
     for name, quotes in _by_name(source, "interest_rates", lambda name: len(name) == 3).items():
         largest = float(np.max(np.abs(quotes)))
-        if not largest < 0.5:
+        is_impossible = not largest < 0.5
+        if isinstance(quotes, pd.Series) and name.upper() in _LOW_RATES:
+            recent = quotes[quotes.index.year >= 1995]
+            is_impossible |= not recent.between(-0.015, 0.1).all()
+        if is_impossible:
             raise DataError(
-                f"interest_rates has {largest:g} for {name}, which would be {largest:.0%} a year. "
-                "Write 0.04 for 4%."
+                f"interest_rates reaches {largest:g} for {name}, which would be {largest:.0%} a "
+                "year. Write 0.04 for 4%."
             )
         try:
             rates[as_currency(name)] = quotes

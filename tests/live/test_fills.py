@@ -5,7 +5,7 @@ import pytest
 
 from quantbag import clock
 from quantbag.errors import DataError
-from quantbag.live.broker_files import read_fills
+from quantbag.live.broker_files import read_fills, read_holdings
 from quantbag.live.fills import log_fills, logged_fills
 from quantbag.live.late_fills import sheets_at_their_closes
 from quantbag.live.log import open_log
@@ -94,3 +94,42 @@ def test_an_order_is_not_timed_as_its_execution_is(log):
 def test_other_executions_that_add_up_alike_are_new(log):
     give(log, bought(100, exec_id="e"))
     assert give(log, bought(50, 50, exec_id=["f", "g"])) == 200
+
+
+@pytest.mark.parametrize(
+    ("text", "time", "fee"),
+    [
+        ("Symbol,DateTime,Quantity,TradePrice\nAAA,20150218;093001,60,100.2", " 09:30:01", 0),
+        ("Date,Symbol,Quantity,Price\n02/19/2015 as of 02/18/2015,AAA,60,100.2", "", 0),
+        ("Date,Symbol,Quantity,Average Price\n2015-02-18,AAA,60,-100.2", "", 0),
+        ("Date,Symbol,Qty,Price,Fee %,Fee,Net of fees\n2015-02-18,AAA,60,100.2,0.1,6,6018", "", 6),
+    ],
+    ids=["semicolon", "booked late", "signed price", "not fees"],
+)
+def test_brokers_ways_of_writing_one_fill(log, tmp_path, text, time, fee):
+    (tmp_path / "fills.csv").write_text(text)
+    give(log, tmp_path / "fills.csv")
+    (fill,) = logged_fills(log)
+    assert (fill.time, fill.shares, fill.price, fill.fee) == ("2015-02-18" + time, 60, 100.2, fee)
+
+
+def test_sides_that_only_the_money_shows_are_asked_for(log):
+    table = bought(60, 20, amount=[-6012, 2004])
+    with pytest.raises(DataError, match="headed side, with buy or sell"):
+        give(log, table)
+    assert give(log, table.assign(side=["buy", "sell"])) == 40
+    held = pd.DataFrame({"symbol": ["AAA"], "quantity": 5, "Market Value": -500})
+    with pytest.raises(DataError, match="long or short"):
+        read_holdings(held, ReadOptions())
+    assert read_holdings(held.assign(side="short"), ReadOptions()) == {"AAA": -5}
+
+
+def test_a_fill_in_pence_is_refused_before_its_bar_comes(log):
+    with pytest.raises(DataError, match="Check the date, the currency"):
+        log_fills(log, read_fills(bought(5, price=10_020), ReadOptions()), PRICES.head(31))
+
+
+def test_a_contracts_month_may_have_its_own_column():
+    held = pd.DataFrame({"symbol": ["ES", "ES", "NQH4"], "position": [2, -1, 1]})
+    held["expiry"] = ["202403", "JUN 24", "202403"]
+    assert read_holdings(held, ReadOptions()) == {"ES 202403": 2, "ES JUN24": -1, "NQH4": 1}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag.errors import DataError
 from quantbag.market.futures.names import parse_contract
+from quantbag.market.rate_tables import read_interest
 from quantbag.portfolio import target_weights
 from tests.futures import FREE, days, listed_contracts
 from tests.synthetic import random_bars
@@ -329,3 +330,28 @@ def test_a_hedge_adds_little_risk_to_a_book_that_is_sized_by_it(neutral):
     weights = target_weights(prices, forecast, positions, qb.Costs()).ffill().iloc[-1]
     assert 0.01 < (weights * volatility).abs().max() < 0.1  # A full position carries 0.05.
     assert "money" not in neutral or weights.sum() == pytest.approx(0, abs=1e-8)
+
+
+def test_places_on_the_curve_are_not_contracts():
+    places = "CL" + (LISTED.groupby("date").cumcount() + 1).astype(str)
+    rows = LISTED.assign(contract=places)
+    prices = qb.load_prices(rows.drop(columns="expiry"))
+    assert (prices.tickers, prices.contracts) == (["CL1", "CL2", "CL3"], None)
+    assert set(prices.instruments["kind"]) == {"future"}
+    by_expiry = qb.load_prices(LISTED.assign(contract="CL"))
+    np.testing.assert_allclose(by_expiry.close["CL"], qb.load_prices(LISTED).close["CL"])
+
+
+def test_prices_in_32nds_are_not_thousands():
+    closes = pd.Series([f"110'{tick:02d}5" for tick in range(32)], days(32), name="ZN")
+    with pytest.raises(DataError, match="32nds"):
+        qb.load_prices(closes)
+    swiss = closes.str.replace("'3", "'9")
+    assert qb.load_prices(swiss).close["ZN"].iloc[0] == 110_005
+
+
+def test_interest_in_percent_near_zero_is_refused():
+    yen = pd.Series(-0.1, days(5))
+    with pytest.raises(DataError, match=r"Write 0\.04"):
+        read_interest({"JPY": yen})
+    assert read_interest({"JPY": yen / 100})["JPY"].iloc[0] == -0.001

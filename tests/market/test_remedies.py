@@ -135,6 +135,8 @@ MEMBERS = [
     Remedy("Correct the row", f"ticker,start,end\nT0,{DAY},2020-01-02\n", SPELL),
     Remedy("Check its dates", SPELL.replace("2021", "2031"), SPELL),
     Remedy("Spell each ticker", SPELL.replace("T0", "Zero"), SPELL),
+    Remedy("a row for each", f"ticker,2021-01-01,{DAY}\nT0,0,1\nT1,1,1\n", MASK),
+    Remedy("date and ticker", f"2021-01-01,{DAY}\nT1,T0\nT2,T1\n", f"date,ticker\n{DAY},T0\n"),
 ]
 
 
@@ -142,6 +144,27 @@ MEMBERS = [
 def test_a_list_of_members(tmp_path, remedy):
     members = refused_then_mended(tmp_path, remedy, lambda path: join(universe=path)[0].members)
     assert members["T0"].tolist() == (PRICES.index >= DAY).tolist()
+
+
+@pytest.mark.parametrize("text", ["T0\nT1\n", "t0\nt1", "T0, T1", "T0 T1", "ZZZ\nT0\nDAY\nT1"])
+def test_a_bare_list_of_members(tmp_path, text):
+    (tmp_path / "members.txt").write_text(text)
+    assert join(universe=tmp_path / "members.txt")[0].members.mean().tolist() == [1, 1, 0, 0]
+
+
+def test_a_list_with_names_needs_a_header(tmp_path):
+    rows = "T0,Zero Inc\nT1,One Inc\n"
+    remedy = Remedy("Put a header", rows, "ticker,name\n" + rows)
+    members = refused_then_mended(tmp_path, remedy, lambda path: join(universe=path)[0].members)
+    assert members.mean().tolist() == [1, 1, 0, 0]
+
+
+def test_monthly_vintages_with_a_colon_in_their_months(tmp_path):
+    (tmp_path / "cpi.csv").write_text(
+        "DATE,CPI21M1,CPI21M2\n2020:11,1,1\n2020:12,2,2\n2021:01,,3\n"
+    )
+    seen = join(tmp_path / "cpi.csv", lag=0, max_age="9 years")[0].tables["CPI"]["T0"]
+    assert changes(seen) == {"2021-02-01": 2, "2021-03-01": 3}
 
 
 GROUPS = [
@@ -195,9 +218,12 @@ def test_returns_of_a_week_or_a_quarter(freq, per, a_year):
     assert Rates(returns, per=per).on(PRICES.index) == pytest.approx(0.04)
 
 
-@pytest.mark.parametrize(("figure", "options"), [(0.0033, {}), (0.33, {"percent": True})])
-def test_rounded_monthly_returns_under_any_header(figure, options):
-    returns = pd.Series(figure, pd.date_range("2020", "2023", freq="MS"), name="tbill")
+@pytest.mark.parametrize(
+    ("header", "figure", "options"),
+    [("tbill", 0.0033, {}), ("tbill", 0.33, {"percent": True}), ("TB3MS", 3.94 / 1200, {})],
+)
+def test_monthly_returns_under_any_header(header, figure, options):
+    returns = pd.Series(figure, pd.date_range("2020", "2023", freq="MS"), name=header)
     with pytest.raises(DataError, match="per='month'"):
         Rates(returns, **options).on(PRICES.index)
     assert Rates(returns, per="month", **options).on(PRICES.index) == pytest.approx(0.04, abs=4e-4)

@@ -17,7 +17,7 @@ YEARS_AHEAD = 15
 HAS_DIGIT = re.compile(r"\d")
 """A quick test that every name of a contract passes."""
 _AROUND_NAME = re.compile(
-    rf"^[{MONTH_CODES}] \(|\)$|\.[A-Z]+$| (INDEX|COMDTY|CURNCY)$"
+    rf"^[{MONTH_CODES}] \(|\)$|\.[A-Z]+$| (INDEX|COMDTY|CURNCY|[CP]S)$"
     r"|[ _,]+(DAILY|INTRADAY|PRICE-HISTORY|\d+(D|DAY|HOUR|MIN))(?![A-Z]).*"
 )
 """What vendors add, as in ``H (Mar 24)``, ``ESH24.CME``, ``ESH4 Index`` and ``ES_H24_1day``."""
@@ -40,6 +40,7 @@ _FORMS = tuple(
         rf"{_ROOT}(?P<year>(?:19|20)\d\d)[-/]?{_NUMBER}(?:[-/]?\d\d(?: [\d:]+)?)?",
         rf"{_ROOT_APART}(?P<month>0?[1-9]|1[0-2])[-./]{_LONG_YEAR}",  # ES 03-24
         rf"{_ROOT}(?P<year>\d\d){_NUMBER}",  # RB2403
+        rf"(?P<root>[A-Z]{{2}})(?P<year>\d){_NUMBER}",  # TA403
     )
 )
 

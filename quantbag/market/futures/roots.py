@@ -23,6 +23,8 @@ _ROLE = re.compile(
     r"(?:[ _-]?(prices?|close))?$"
 )
 """What a file's name adds to its ticker to say which of a future's two series it holds."""
+_LONGEST_UNDATED = pd.Timedelta(days=150)
+"""Labels with no month that all last longer than this, and to the end, are no contracts."""
 _SIGNS_OF_CONTRACTS = ["contract", "expiry", "open_interest"]
 
 
@@ -145,17 +147,50 @@ def _by_future(name: str, part: RawBars, declared: list[str]) -> list[tuple[str,
     if columns is None:
         return [(name, part)]
     if "contract" not in columns:
-        if "expiry" in columns and columns["expiry"].nunique() > 1:
-            by_expiry = columns.assign(contract=columns["expiry"].dt.strftime("%Y-%m-%d"))
-            return [(name, replace(part, contracts=by_expiry))]
-        return [(name, part)]
+        return [(name, _by_expiry(part))]
     if columns["contract"].isna().all():
         return [(name, replace(part, contracts=None))]
+    if _never_expire(columns["contract"], part.bars.index):
+        return _by_label(name, part)
     spreads = list(filter(is_spread, columns["contract"].dropna().unique()))
     is_outright = ~columns["contract"].isin(spreads)
     if spreads and is_outright.any():
         part = _with_rows(part, np.flatnonzero(is_outright))
     return [(name, part)] if part.named else _by_root(name, part, declared)
+
+
+def _by_expiry(part: RawBars) -> RawBars:
+    """Name the contracts by their expiries, if a part has several."""
+    columns = part.contracts
+    if columns is None or "expiry" not in columns or columns["expiry"].nunique() < 2:
+        return part
+    by_expiry = columns.assign(contract=columns["expiry"].dt.strftime("%Y-%m-%d"))
+    return replace(part, contracts=by_expiry)
+
+
+def _never_expire(names: pd.Series, times: pd.DatetimeIndex) -> bool:
+    """Tell whether a column of contracts holds roots, or places on the curve such as CL1."""
+    spans = pd.Series(times).groupby(names.to_numpy()).agg(["min", "max"])
+    if any(parse_contract(label, first.year) for label, first in spans["min"].items()):
+        return False
+    are_long = spans["max"] - spans["min"] > _LONGEST_UNDATED
+    return bool(are_long.all() and (times.max() - spans["max"] < pd.Timedelta(days=14)).all())
+
+
+def _by_label(name: str, part: RawBars) -> list[tuple[str, RawBars]]:
+    """Make a future of each such label. Its rolls are unseen, unless its expiries show them."""
+    assert part.contracts is not None
+    labels = part.contracts["contract"]
+    unnamed = replace(part, contracts=part.contracts.assign(contract=None))
+    distinct = labels.dropna().unique()
+    if len(distinct) == 1:
+        return [(distinct[0] if name == UNNAMED else name, _by_expiry(unnamed))]
+    pieces = []
+    for label in distinct:
+        piece = _by_expiry(_with_rows(unnamed, np.flatnonzero(labels == label)))
+        is_whole_name = not part.named and not label.isdigit()
+        pieces.append((label if is_whole_name else f"{name} {label}", replace(piece, named=True)))
+    return pieces
 
 
 def _by_root(name: str, part: RawBars, declared: list[str]) -> list[tuple[str, RawBars]]:

@@ -1,5 +1,7 @@
 """Lists of members in each of their forms: spells, changes, dated lists and masks."""
 
+import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,14 +21,19 @@ from quantbag.market.point_in_time.inspection import sample_row
 from quantbag.market.point_in_time.periods import micros
 from quantbag.market.point_in_time.spells import ListedSpells, as_frame, span_column
 from quantbag.market.prices import Prices
+from quantbag.market.tabular.dates import is_date
+from quantbag.market.tabular.formats import TEXT
 from quantbag.market.tabular.sheet import Sheet
 from quantbag.market.tabular.time_columns import is_written_date
+from quantbag.market.tabular.vocabulary import is_id
 from quantbag.market.tickers import NO_MATCH, match_tickers
 from quantbag.timing import Bools, Ints
 from quantbag.words import listed
 
 _SPELL = ["ticker", "start", "end"]
 _DATED_LISTS = "a list of members for each date"
+_LONGEST_BARE_LIST = 1_000_000
+"""In bytes."""
 _MASK = "a mask"
 _FLAGS = (*FLAG_HEADERS, "weight", "value")
 
@@ -57,9 +64,15 @@ class _Form(NamedTuple):
 
 def read_members(source: Any, options: ReadOptions, prices: Prices) -> Members:
     """Read a list of members, in whichever form it has, on the bars of ``prices``."""
-    sheet = Sheet.of(as_frame(source, _SPELL), options, "The universe", needs_header=False)
+    table = as_frame(_bare_list(source, options, prices.tickers) or source, _SPELL)
+    sheet = Sheet.of(table, options, "The universe", needs_header=False)
     if not sheet.table.header:
         sheet = sheet.headed(_missing_header(sheet))
+    if not sheet.date_columns and sum(map(is_date, sheet.names.values())) > 1:
+        raise DataError(
+            f"{sheet.place} has a column for each date. Give it a row for each, with flags under "
+            "the tickers; or the columns date and ticker."
+        )
     closes = Closes(prices.index)
     notes = []
     changes = read_changes(sheet, prices.tickers)
@@ -96,6 +109,24 @@ def read_members(source: Any, options: ReadOptions, prices: Prices) -> Members:
     }
     renewed_on = np.unique(form.bars) if form.layout in (_DATED_LISTS, _MASK) else None
     return Members(form.names, form.flags, tuple(notes), how, renewed_on)
+
+
+def _bare_list(source: Any, options: ReadOptions, tickers: list[str]) -> list[str]:
+    """Read a file of nothing but tickers, in one line or one column; else return none."""
+    if not (isinstance(source, Path) and source.suffix.lower() in TEXT and source.is_file()):
+        return []
+    if source.stat().st_size > _LONGEST_BARE_LIST:
+        return []
+    text = source.read_text(options.encoding, errors="replace").removeprefix("\ufeff")
+    lines = [line.strip(' \t,;"') for line in text.splitlines() if not line.startswith("#")]
+    names = list(filter(None, lines))
+    if len(names) == 1 and names[0] not in tickers:
+        names = re.split(r'[\s"]*[,;\t][\s"]*' if re.search(r"[,;\t]", text) else " +", names[0])
+    if not names or any(re.search(r"[,;\t|]", name) or is_written_date(name) for name in names):
+        return []
+    is_priced = match_tickers(names[:1], tickers)[0] != NO_MATCH
+    has_header = is_id(names[0]) or not (is_priced or (names[0].isalpha() and names[0].isupper()))
+    return [] if has_header else names
 
 
 def _few_stay(form: _Form) -> bool:

@@ -85,7 +85,7 @@ def may_be_returns(
             on_grid(abs(rates), 0.001).all() and not on_grid(abs(rates), 0.005).all()
         )
         return bool(is_small or (is_french and (has_three_decimals or header == "RF")))
-    if _QUOTED_IN_PERCENT.fullmatch(header) or _YEARLY_HEADER.search(header):
+    if _YEARLY_HEADER.search(header):
         return False
     # Yields are quoted in basis points or tenths of one. A day's return would be lost in that
     # rounding, but a month's is often rounded so.
@@ -93,5 +93,10 @@ def may_be_returns(
     is_of_zero_years = by_date.index.year.isin(_ZERO_YEARS).all() and rates.min() < 0.001
     is_more_than_bills_paid = is_of_zero_years and rates.max() * rows_a_year > 0.01
     if is_quoted and (rows_a_year > 14 or is_more_than_bills_paid):
+        return False
+    # A yield keeps its name when it is divided by 12 or 252.
+    is_published = _QUOTED_IN_PERCENT.fullmatch(header) or _QUOTED_FINELY.fullmatch(header)
+    is_finely_quoted = on_grid(abs(rates), 1e-6 if in_percent else 1e-5).all()
+    if is_published and (is_finely_quoted or is_more_than_bills_paid):
         return False
     return bool(is_small and rates.max() < 0.2 / 12)

@@ -225,7 +225,9 @@ def _check_possible(
     if not impossible.any():
         return
     figure = figures[impossible].iloc[0] * (100 if percent else 1)
-    if not percent:
+    if not percent and figures.dropna().between(0.999, 1.02).all() and figures.nunique() > 3:
+        remedy = "If each is 1 plus a return, subtract the 1, and say with per= over what time."
+    elif not percent:
         remedy = "If its figures are in percent, say so: risk_free={'table': ..., 'percent': True}."
     elif per != "year":
         remedy = "If they are yearly rates, however often they are quoted, set per='year'."

@@ -18,14 +18,14 @@ from quantbag.market.tabular.day_order import month_in, parse_days
 from quantbag.timing import Bools, Floats, Ints, zone_name
 
 YEAR_OR_MONTH = re.compile(
-    r"(1[7-9]|2[01])\d\d(\.0|0[1-9](\.0)?|1[0-2](\.0)?|[-_ :]?[QqMm]\d\d?)?"
+    r"(1[7-9]|2[01])\d\d(\.0|0[1-9](\.0)?|1[0-2](\.0)?|:(0[1-9]|1[0-2])|[-_ :]?[QqMm]\d\d?)?"
     r"|[Qq][1-4]\W?(\d{4}|'?\d\d|FY\W?\d{2,4})|[1-4]Q\W?(FY)?(\d\d|\d{4})"
     r"|FY\W?(\d\d|\d{4})(\W?Q[1-4])?"
 )
-"""2020, 202003, 2020M3, 2020Q1, Q1 2020, 1Q20 or FY20 Q1."""
+"""2020, 202003, 2020:03, 2020M3, 2020Q1, Q1 2020, 1Q20 or FY20 Q1."""
 _STAMP = (
     r"(?i)^(?P<day>.*?)"
-    r"(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\d{6})"
+    r"(?:[T\s,;_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?|\d{6})"
     r"\s*(?P<zone>[a-z]+/[a-z_]+|[a-z]{0,4}\s*(?:[+-]\d\d?(?::?\d\d)?)?))?$"
 )
 _CLOCK = re.compile(r"(?i)(\d\d?):?(\d\d)(?::?(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?")
@@ -248,7 +248,9 @@ def _from_words(
     cells: pd.Series, place: str, order: str | None, has_clock: bool, may_be_sparse: bool
 ) -> Stamps:
     """Parse any other text. Each distinct day, time of day and zone is read once."""
-    parts = pc.extract_regex(pa.array(cells.str.normalize("NFKC").str.replace("\n", " ")), _STAMP)
+    texts = cells.str.normalize("NFKC").str.replace("\n", " ")
+    texts = texts.str.replace(r"^.*\d as of ", "", regex=True)  # A broker's late booking.
+    parts = pc.extract_regex(pa.array(texts), _STAMP)
     day_codes, days = pd.factorize(pc.struct_field(parts, "day").to_pandas())
     clock_codes, clocks = pd.factorize(pc.struct_field(parts, "clock").to_pandas())
     zone_codes, zones = pd.factorize(pc.struct_field(parts, "zone").to_pandas())

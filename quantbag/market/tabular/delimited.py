@@ -36,6 +36,7 @@ OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".
 _DIGIT = re.compile(r"\d")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _QUOTED = re.compile(r'"[^"]*"')
+_DATE_AND_TIME = re.compile(r"(^|,)\d{4}-?\d\d-?\d\d;\d\d:?\d\d:?\d\d(?=,)")
 _FEW_ROWS = 5
 _PIECE = 1 << 22
 _PLAIN_FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
@@ -219,6 +220,8 @@ def _separator(lines: list[str]) -> str:
     if len(data_lines) < 3:  # In a table of words, the few digits are in a title or a footer.
         data_lines = [line for line in lines if re.search(r"[\t;|,]", line.strip())] or lines
     data_lines = [_QUOTED.sub("", line) if '","' in line else line for line in data_lines]
+    # Interactive Brokers put a semicolon between a date and its time.
+    data_lines = [_DATE_AND_TIME.sub("", line) for line in data_lines]
     for mark in "\t;|":
         if 2 * sum(mark in line.strip() for line in data_lines) >= len(data_lines):
             return mark

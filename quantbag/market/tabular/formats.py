@@ -25,11 +25,11 @@ TEXT = (".csv", ".tsv", ".txt")
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ZIP = ".zip"
-_ENDING_BY_START = {
-    b"PK\x03\x04": ".xlsx or .zip",
-    b"\xd0\xcf\x11\xe0": ".xls",
-    b"PAR1": ".parquet",
-    b"\x1f\x8b": ".csv.gz",
+_BY_START = {
+    b"PK\x03\x04": ("a workbook or an archive", ".xlsx or .zip"),
+    b"\xd0\xcf\x11\xe0": ("a workbook", ".xls"),
+    b"PAR1": ("Parquet", ".parquet"),
+    b"\x1f\x8b": ("compressed", ".csv.gz"),
 }
 _DOCUMENT = re.compile(
     r"(?i)(readme|licen[cs]e|changelog|requirements|notes|sources|signals-before)\b"
@@ -139,9 +139,9 @@ def _read_parquet(path: Path, place: str) -> RawTable:
 def _not_text(path: Path, place: str, encoding: str) -> DataError:
     with path.open("rb") as file:
         start = file.read(4)
-    for mark, ending in _ENDING_BY_START.items():
+    for mark, (kind, ending) in _BY_START.items():
         if start.startswith(mark) and path.suffix.lower() not in OPENERS:
-            return DataError(f"{place} is not text. Rename it to end in {ending}.")
+            return DataError(f"{place} is {kind}, not text. Rename it to end in {ending}.")
     return DataError(
         f"{place} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding with "
         f"{option('encoding', 'cp1252')} (Western Windows). Any encoding can be named, such as "

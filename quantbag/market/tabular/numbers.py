@@ -47,8 +47,9 @@ def decimal_mark(
         if not _is_numeric(column)
     ]
     cells = _texts(pd.concat(samples)) if samples else pd.Series(dtype=TEXT)
-    if not semicolons and not cells.str.contains(r",|\..*\.").any():
+    if not semicolons and not cells.str.contains(r"[,']|\..*\.").any():
         return "."
+    _refuse_32nds(cells, place)
     cells = _bare(_without_percent(cells)).str.replace(_SCALE, "", regex=True)
     fits_point = cells.str.fullmatch(_pattern("."))
     fits_comma = cells.str.fullmatch(_pattern(","))
@@ -65,6 +66,17 @@ def decimal_mark(
             f'mark. Set {option("decimal", ".")} or decimal=",".'
         )
     return "."
+
+
+def _refuse_32nds(cells: pd.Series, place: str) -> None:
+    """Bonds are quoted as 110'165. Thousands are marked so too, but would pass 319."""
+    marked = cells[cells.str.fullmatch(r"\d{2,3}'\d{3}")]
+    ticks = marked.str[-3:].astype(int)
+    if ticks.nunique() >= 10 and ticks.max() < 320:
+        raise DataError(
+            f"{place}: prices such as {marked.iloc[0]} seem to be in 32nds. Export them as "
+            "decimals: 110'165 is 110.515625."
+        )
 
 
 def plain_numbers(column: pd.Series) -> Floats | None:

@@ -184,7 +184,8 @@ class Sheet:
         texts = [n for n in self.names if n not in self.date_columns and self.is_text(n)]
         column = shape.ticker_column(self.names, self.table.body, tickers, texts)
         header = "" if column is None else self.names[column]
-        if header in tickers and not is_id(header) and self.table.form != "frame":
+        is_a_ticker = header in tickers or (header.islower() and header.upper() in tickers)
+        if is_a_ticker and not is_id(header) and self.table.form != "frame":
             raise DataError(
                 f"{self.place} begins with {header}. Put a header, such as ticker, above it."
             )
