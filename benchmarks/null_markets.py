@@ -257,6 +257,39 @@ def price_limits(rng):
     return Market(_load(close))
 
 
+def near_opens(rng):
+    """Each open is within 3 bp of the close before, which is at the bid or the ask."""
+    trades = _ticks(rng, 0.02)
+    trades[:, -1] = _bouncing(rng, trades[:, -1], half_spread=0.005)
+    trades[1:, 0] = trades[:-1, -1] * (1 + rng.uniform(-3e-4, 3e-4, (N_BARS - 1, N_TICKERS)))
+    return Market(_load(**_bars(trades)))
+
+
+def stale_opens(rng):
+    """Indices that follow the first ticker overnight, and whose opens show 40% of that gap."""
+    trades = _ticks(rng, 0.01)
+    gaps = np.zeros(SHAPE)
+    gaps[2:, 1:] = 0.3 * np.diff(np.log(trades[:-1, -1, :1]), axis=0)
+    gaps += rng.normal(0, 0.012, (N_BARS, 1))
+    trades *= np.exp(gaps.cumsum(axis=0))[:, None]
+    trades[:, 0, 1:] /= np.exp(0.6 * gaps[:, 1:])
+    return Market(_load(**_bars(trades)))
+
+
+def missing_failures(rng):
+    """The shares that ever lost 60% are missing, and 5% of the others are bought each year."""
+    value = _walk(_returns(rng, 0.04, (N_BARS, 400)), start=1)
+    value = value[:, value.min(axis=0) > 0.4][:, :80]
+    is_bought = (rng.random(value.shape) < 0.05 / 261) & (np.arange(N_BARS) > 70)[:, None]
+    value[np.logical_or.accumulate(is_bought)] = np.nan
+    return Market(_load(value * 30 * 100 ** rng.random(value.shape[1])))
+
+
+def lightly_smoothed(rng):
+    """Each close goes 75% of the way to the true value."""
+    return Market(_load(_frame(_walk(_returns(rng, 0.03))).ewm(alpha=0.75).mean().to_numpy()))
+
+
 MARKETS = {
     make.__name__: make
     for make in (
@@ -265,5 +298,6 @@ MARKETS = {
         *(later_splits, no_dividends, costly_borrowing, cash_rate, early_accounts, todays_groups),
         *(filled_gaps, interpolated, appraised, misdated, padded_ranges),
         *(backfilled, split_volumes, ex_dates, small_misprints, price_limits),
+        *(near_opens, stale_opens, missing_failures, lightly_smoothed),
     )
 }

@@ -9,7 +9,7 @@ Over months, a real drift can correlate as strongly. But a drift adds to the var
 returns, where a leak explains the noise of the bars themselves.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,12 +32,22 @@ PERIODS = {"W": "week", "M": "month", "Q": "quarter"}
 SLOW_BARS = 10
 """From this span on, a drift is told from a leak."""
 LEAST_DATES = 20
+YEARLY_CHANGES = 2
+"""A column that changes no more often than this in a year has too few dates for those spans."""
+STRONG_YEARLY = 0.7
+CHANCE_YEARLY = 1e-3
+"""For such a column, these take the place of ``STRONG`` and ``CHANCE``."""
+LEAST_YEARS = 4
+LEAST_YEARS_ALONE = 7
+"""The years that a leak needs to show among many tickers, and in one."""
 FEW_DATES = 150
 MOST_DATES = 2000
 CELLS = 100_000
 """Dates are thinned evenly to about ``CELLS`` values, so that a whole market costs little more than
 one ticker.
 """
+
+_Test = Callable[[Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -78,8 +88,10 @@ class Screen:
         fills = pd.DataFrame(fills).bfill().to_numpy()
         spans = [self._of_bars(closes, 0, bars) for bars in SPANS]
         spans += [self._of_bars(fills, lag, bars) for bars in sorted({1, horizon})]
-        spans += [self._of_bars(closes, 1, 1), *self._of_calendar(closes, close.index)]
+        spans += [self._of_bars(closes, 1, 1), *self._of_calendar(closes, close.index, PERIODS)]
         self._spans = [span for span in spans if len(span.starts) >= LEAST_DATES]
+        self._closes = closes
+        self._index = close.index
         self._log_closes = np.log(closes)
 
     def leak(self, values: Floats, among: int = 1) -> Leak | None:
@@ -89,14 +101,13 @@ class Screen:
         known = np.isfinite(values)
         changed = known & np.vstack([known[:1], values[1:] != values[:-1]])
         next_rows = {False: _next_row(known), True: _next_row(changed)}
-        found = [
-            leak
-            for span in self._spans
-            for leak in _leaks(
-                *self._pairs(values, next_rows[span.at_changes], span), span.name, CHANCE / among
-            )
-            if not self._may_be_drift(leak, span, next_rows[span.at_changes])
-        ]
+        searches: list[tuple[_Span, _Test, float]] = [(span, _test, CHANCE) for span in self._spans]
+        searches += [(span, _test_of_years, CHANCE_YEARLY) for span in self._of_years(changed)]
+        found = []
+        for span, test, chance in searches:
+            next_row = next_rows[span.at_changes]
+            leaks = _leaks(*self._pairs(values, next_row, span), span.name, test, chance / among)
+            found += [leak for leak in leaks if not self._may_be_drift(leak, span, next_row)]
         return max(
             found,
             key=lambda leak: (leak.ticker is None, not leak.averaged, abs(leak.correlation)),
@@ -128,11 +139,21 @@ class Screen:
         name = "next bar" if bars == 1 else f"next {bars} bars"
         return _Span(name, prices, delay, bars, starts, starts + step, at_changes=bars > 2)
 
-    def _of_calendar(self, closes: Floats, index: pd.DatetimeIndex) -> Iterator[_Span]:
+    def _of_years(self, changed: Bools) -> list[_Span]:
+        """Return the spans for a yearly table, if a column changes as seldom as one."""
+        n_years = (self._index[-1] - self._index[0]) / timing.YEAR
+        if n_years < LEAST_YEARS or changed.sum(axis=0).max() > YEARLY_CHANGES * n_years:
+            return []
+        from_changes = self._of_bars(self._closes, 0, round(self._n_rows / n_years))
+        return [from_changes, *self._of_calendar(self._closes, self._index, {"Y": "year"})]
+
+    def _of_calendar(
+        self, closes: Floats, index: pd.DatetimeIndex, periods: dict[str, str]
+    ) -> Iterator[_Span]:
         """From each period's first bar, for a table of periods that has had noise added to it bar
         by bar.
         """
-        for unit, name in PERIODS.items():
+        for unit, name in periods.items():
             first = np.flatnonzero(~index.tz_localize(None).to_period(unit).duplicated())
             every = -(-len(first) // self._most_dates)
             starts = first[:-1:every]
@@ -180,7 +201,9 @@ def _next_row(flags: Bools) -> Ints:
     return following
 
 
-def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
+def _leaks(
+    x: Floats, y: Floats, span: str, test: _Test, chance: float
+) -> Iterator[Leak]:
     """Ranks see a leak through any rising or falling change of it.
 
     Plain values see one among wild returns.
@@ -188,7 +211,7 @@ def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
     n_tickers = x.shape[1]
     for prepare in (lambda values, axis: values, _ranks):
         products = _products(prepare(x, 0), prepare(y, 0), axis=0)
-        each, p = _test(products)
+        each, p = test(products)
         strong = (abs(each) >= STRONG) & (p <= chance / n_tickers)
         most = 2 * strong.sum() > np.isfinite(each).sum()
         if strong.any() and not most:
@@ -210,7 +233,7 @@ def _leaks(x: Floats, y: Floats, span: str, chance: float) -> Iterator[Leak]:
         views = [pooled, _mean(_products(prepare(_scores(x, 0), 1), prepare(y, 1), axis=1), 1)]
         if abs(_mean(pooled, 0).item()) >= STRONG_IN_EACH:
             views.append(_products(prepare(_mean(x, 1), 0), prepare(_mean(y, 1), 0), axis=0))
-        for view, (correlation, p_value) in enumerate(zip(*_test(np.hstack(views)), strict=True)):
+        for view, (correlation, p_value) in enumerate(zip(*test(np.hstack(views)), strict=True)):
             if abs(correlation) >= STRONG and p_value <= chance:
                 yield Leak(float(correlation), span, averaged=view == 2)
 
@@ -243,7 +266,7 @@ def _scores(values: Floats, axis: int) -> Floats:
     return centred / np.where(spread > 1e-9 * _mean(abs(values), axis), spread, np.nan)
 
 
-def _test(products: Floats) -> tuple[Floats, Floats]:
+def _test(products: Floats, least_dates: int = LEAST_DATES) -> tuple[Floats, Floats]:
     """By column, the mean and its two-sided p-value.
 
     A correlation that rests on one crash is not significant.
@@ -252,7 +275,17 @@ def _test(products: Floats) -> tuple[Floats, Floats]:
     mean = _mean(products, 0)
     error = np.sqrt(_mean((products - mean) ** 2, 0)[0] / np.maximum(n - 1, 1))
     p = 2 * stdtr(np.maximum(n - 1, 1), -abs(mean[0]) / np.maximum(error, 1e-12))
-    return np.where(n >= LEAST_DATES, mean[0], np.nan), p
+    return np.where(n >= least_dates, mean[0], np.nan), p
+
+
+def _test_of_years(products: Floats) -> tuple[Floats, Floats]:
+    """The same for a few years. Their returns are near normal, so Student's test holds too."""
+    correlation, p = _test(products, LEAST_YEARS)
+    n = np.isfinite(products).sum(axis=0)
+    freedom = np.maximum(n - 2, 1)
+    t = abs(correlation) * np.sqrt(freedom / np.maximum(1 - correlation**2, 1e-12))
+    p = np.where(n >= LEAST_YEARS_ALONE, np.fmin(p, 2 * stdtr(freedom, -t)), p)
+    return correlation, np.where(abs(correlation) >= STRONG_YEARLY, p, 1.0)
 
 
 def _mean(values: Floats, axis: int) -> Floats:

@@ -557,13 +557,13 @@ class Prices:
         return replace(self.map(partial(masked, cells=idle)), notes=(*self.notes, note))
 
     @derived
-    def repeated_opens(self) -> pd.DataFrame:
-        """Flag the opens that orders fill at although they equal the close before.
+    def opening_gaps(self) -> pd.DataFrame:
+        """Return the move from the close before to each open that orders fill at after a break.
 
         :meta private:
         """
-        repeated = (self.open / self.close.ffill().shift() - 1).abs() <= timing.SAME_PRICE
-        return repeated & ~self.unusable_opens() & ~self._opens_at_last_close()
+        gaps = self.open / self.close.ffill().shift() - 1
+        return gaps.mask(self.unusable_opens() | self._opens_at_last_close())
 
     def _opens_at_last_close(self) -> timing.Bools:
         """Flag the tickers that naturally open at their last close."""

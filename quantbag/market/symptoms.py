@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 LEAST_ENDING_RATE = 0.02
 """Several per cent of listed companies fail or are bought each year, even among the largest."""
+LEAST_FAILURE_RATE = 0.005
+"""Of those, a third or more fail."""
+WORST_SHARE = 0.1
+"""A ticker fails if it ends among this share of them that have fallen furthest from their peaks."""
+FINAL_LOSS = -0.2
+"""It fails too with a final return as low as this."""
+CHANCE = 0.01
 LEAST_TICKERS = 8
 """Among fewer, it is no surprise that none ends."""
 LEAST_PRICED = 0.9
@@ -62,9 +69,35 @@ def has_only_survivors(prices: Prices, membership: "Membership | None") -> bool:
     """Whether the tickers seem to have been picked for having lasted."""
     if are_shares(prices).sum() < LEAST_TICKERS:
         return False
-    if membership and membership.listed:
-        return not membership.has_leavers or membership.priced_share < LEAST_PRICED
-    return endings(prices).are_rare
+    if not (membership and membership.listed):
+        return endings(prices).are_rare or not _shows_failures(prices)
+    if not membership.has_leavers or membership.priced_share < LEAST_PRICED:
+        return True
+    # However few bars they had, the members with no prices may be just those that failed.
+    return len(membership.unpriced) >= LEAST_FAILURE_RATE * _member_years(prices)
+
+
+def _member_years(prices: Prices) -> float:
+    return float(Eligibility(prices).forecastable().sum() / timing.bars_per_year(prices.index))
+
+
+@derived
+def _shows_failures(prices: Prices) -> bool:
+    """Whether enough tickers end badly, and more than if all were takeovers, which come at random.
+
+    A source that drops the failures may keep the takeovers, and so a normal rate of endings.
+    """
+    from scipy.stats import binom
+
+    close = prices.close.loc[:, are_shares(prices)]
+    last_bars = close.iloc[::-1].notna().idxmax()
+    last_bars = last_bars[close.index[-1] - last_bars >= timing.WRITE_OFF]
+    places = (close / close.cummax()).loc[last_bars].rank(axis=1, pct=True)
+    is_worst = np.diag(places[last_bars.index]) <= WORST_SHARE
+    final_returns = np.array([prices.final_returns.get(ticker, 0.0) for ticker in last_bars.index])
+    n_failed = np.count_nonzero(is_worst | (final_returns <= FINAL_LOSS))
+    chance = binom.sf(n_failed - 1, len(last_bars), WORST_SHARE)
+    return bool(chance <= CHANCE and n_failed >= LEAST_FAILURE_RATE * endings(prices).ticker_years)
 
 
 @derived

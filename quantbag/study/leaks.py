@@ -29,6 +29,7 @@ OF_THE_DATA = (
     "early accounts",
     "smoothed prices",
     "misdated bars",
+    "copied opens",
 )
 """The challenges that rest on a symptom, which the user may know to be harmless."""
 
@@ -96,9 +97,20 @@ class Leaks:
         if not is_settled and self._inputs.reads_outside(model):
             values = predictions[name].panel().to_numpy()
             leaks = self._screen(name, f"the forecast of {name!r}", values)
+            leaks = leaks or self._of_tables(model)
         if model.is_fitted and label_kind(spec.target).is_users:
             outcomes = _once_known(predictions[name].labels)
             leaks |= self._screen(LABEL, "the label, after its horizon,", outcomes)
+        return leaks
+
+    def _of_tables(self, model: Model) -> Findings:
+        """Screen the columns that a model's functions read. Their sign alone may hide a leak."""
+        names = self._inputs.table_columns(model)
+        leaks: Findings = {}
+        for name in names:
+            numbers = self._prices.tables[name].select_dtypes("number")
+            values = numbers.reindex_like(self._prices.close).to_numpy(float)
+            leaks |= self._screen(model.name, f"the table {name!r}", values, len(names))
         return leaks
 
     def of_weights(self, model: str, weights: pd.DataFrame) -> Findings:

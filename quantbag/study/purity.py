@@ -16,7 +16,7 @@ from quantbag.errors import StudyError
 from quantbag.forecast import Model, label_kind
 from quantbag.forecast.models.unfitted import Formula
 from quantbag.market import MarketData, Prices
-from quantbag.market.columns import own_copy
+from quantbag.market.columns import Columns, own_copy
 from quantbag.market.lookahead import Frames
 from quantbag.market.own_function import called
 from quantbag.market.prices import FIELDS
@@ -61,6 +61,22 @@ class Purity:
     def columns(self) -> list[str]:
         """The names of the frames that it gives."""
         return list(self._frames(self._prices))
+
+    @cached_property
+    def table_columns(self) -> list[str]:
+        """The columns of the study's tables that it reads."""
+        tables = self.market.loaded.tables
+        names = []
+
+        def read(name: str) -> pd.DataFrame:
+            names.append(name)
+            return tables[name]
+
+        if tables:
+            noted = Columns({name: partial(read, name) for name in tables})
+            loaded = replace(self.market.loaded, tables=noted).without_hindsight()
+            self._frames(with_untraded_apart(loaded, self.market.traded.tickers))
+        return list(dict.fromkeys(names))
 
     @cached_property
     def _prices(self) -> Prices:
@@ -150,6 +166,11 @@ class Inputs:
             if has_table or code.opaque or code.modules or label_kind(self._spec.target).is_users:
                 return True
         return not all(self.of(function).reads_only_prices for function in self._functions(model))
+
+    def table_columns(self, model: Model) -> list[str]:
+        """List the columns of tables that a model's own functions read."""
+        purities = map(self.of, self._functions(model))
+        return [name for purity in purities for name in purity.table_columns]
 
     def knows_tickers(self, model: Model) -> bool:
         """Whether it may favour a ticker for a reason that carries no date."""

@@ -78,8 +78,8 @@ def survivors(run: Suspects) -> dict[str, Doubt]:
     """Among survivors, what was cheap, fallen, small, wild or new must have done well."""
     if not symptoms.has_only_survivors(run.prices, run.market.outside.membership):
         return {}
-    what = "that cheap, fallen, small, volatile and new tickers gave it, as few or none ever end"
-    remedy = "Add the tickers that were delisted, or if there were none, set vouch = ['survivors']."
+    what = "that cheap, fallen, small, volatile and new tickers gave it, as few or none ever fail"
+    remedy = "Add the tickers that failed, or if none are missing, set vouch = ['survivors']."
     traits = [_price, _adjusted_price, _growth, _share_of_peak, _size, _calm, _age]
     return _without_premiums(run, traits, what, remedy)
 

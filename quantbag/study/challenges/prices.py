@@ -1,12 +1,4 @@
-"""The challenges to prices at which no one could have traded: false, worked out or misdated.
-
-An average, a line drawn across a gap and a bar under the wrong date all tell of the next return.
-
-References
-----------
-Getmansky, Lo and Makarov (2004), "An econometric model of serial correlation and illiquidity in
-hedge fund returns".
-"""
+"""The challenges to prices at which no one could have traded: false, filled in or locked."""
 
 from dataclasses import replace
 from typing import Any
@@ -34,16 +26,9 @@ STRAY_BARS = 9
 SAME_LIMIT = 0.03
 LEAST_AT_LIMIT = 10
 """A ticker has a limit if this many of its largest moves are within that share of each other."""
-HIGHEST_CORRELATION = 0.3
-"""No traded price leaves more of its next return to be read from the last bar."""
-MARGIN = 3.0
-"""The standard errors by which a correlation must pass that."""
-WIDEST_MOVE = 3.0
 WICK_QUANTILE = 0.01
 LEAST_PADDING = 5e-4
 """Trades alone leave some bars with no wick. Ranges are padded if nearly all have this much."""
-COPIED_SHARE = 0.05
-COPIED_BARS = 250
 WRITE_OFF_LOSS = 0.3
 """About what the holders of a stock lose when it is delisted for poor performance
 (Shumway 1997).
@@ -60,7 +45,7 @@ CHECK_THE_PRICES = "Check those prices against another source, and correct the f
 def stale_closes(run: Suspects) -> dict[str, Doubt]:
     """A close that fills a gap, with nothing to show a trade, is known not to be the market's."""
     prices = run.prices
-    is_stale = (_repeats(prices.close) | _lies_on_a_line(prices.close)) & ~_shows_a_trade(prices)
+    is_stale = (_repeats(prices.close) | _lies_on_a_line(prices.close)) & ~shows_a_trade(prices)
     counts = is_stale.groupby(np.arange(len(prices)) // STALE_BARS).sum()
     is_stale &= counts.max() >= STALE_SHARE * prices.close.count().clip(1, STALE_BARS)
     how = "only repeat the one before, or lie on a line"
@@ -119,78 +104,13 @@ def _lies_on_a_line(values: pd.DataFrame) -> pd.DataFrame:
     return is_straight & has_neighbour
 
 
-def _shows_a_trade(prices: Prices) -> pd.DataFrame:
+def shows_a_trade(prices: Prices) -> pd.DataFrame:
     """Flag the bars with a volume or a range that was not filled in along with the close."""
 
     def is_own(values: pd.DataFrame) -> pd.DataFrame:
         return (values > 0) & ~_repeats(values) & ~_lies_on_a_line(values)
 
     return is_own(prices.volume) | is_own(prices.high - prices.low)
-
-
-def smoothed_prices(run: Suspects) -> dict[str, Doubt]:
-    """An average or an appraisal follows the market late, so its returns repeat."""
-    is_smooth = _are_smooth(run.prices, fill=run.backtest.fill)
-    if not is_smooth.any():
-        return {}
-    tickers = listed(is_smooth.index[is_smooth], 3)
-    rerun = run.backtest.under(reweigh=lambda weights: weights.mul(~is_smooth))
-    what = f"its positions in {tickers}, whose returns repeat as those of an average do"
-    remedy = "Load the prices of real trades; or if these are, set vouch = ['smoothed prices']."
-    return {model: Doubt(what, trial, remedy=remedy) for model, trial in rerun.trials.items()}
-
-
-def misdated_bars(run: Suspects) -> dict[str, Doubt]:
-    """A ticker whose bars are dated early foretells the others, and they foretell a late one."""
-    is_misdated = _are_out_of_step(run.prices, fill=run.backtest.fill)
-    if not is_misdated.any():
-        return {}
-    tickers = listed(is_misdated.index[is_misdated], 3)
-    rerun = run.backtest.under(reweigh=lambda weights: weights.shift())
-    what = f"the first bar of each position, as the bars of {tickers} may be out of step"
-    remedy = "Check their dates and time zones; or if those hold, set vouch = ['misdated bars']."
-    return {model: Doubt(what, trial, remedy=remedy) for model, trial in rerun.trials.items()}
-
-
-@derived
-def _are_smooth(prices: Prices, *, fill: timing.Fill) -> pd.Series:
-    returns = _returns_between_fills(prices, fill)
-    return _foretells(returns, returns.shift(-1))
-
-
-@derived
-def _are_out_of_step(prices: Prices, *, fill: timing.Fill) -> pd.Series:
-    known = _tamed(prices.close.pct_change(fill_method=None))
-    earned = _returns_between_fills(prices, fill).shift(-1 - timing.fill_lag(fill))
-    return _foretells(known, _mean_of_others(earned)) | _foretells(_mean_of_others(known), earned)
-
-
-def _returns_between_fills(prices: Prices, fill: timing.Fill) -> pd.DataFrame:
-    fills = pd.DataFrame(prices.fill_prices(fill), prices.index, prices.close.columns)
-    return _tamed(fills.pct_change(fill_method=None))
-
-
-def _tamed(returns: pd.DataFrame) -> pd.DataFrame:
-    """Give each return in its ticker's mean moves, and cut it off so that no crash decides."""
-    return (returns / returns.abs().mean()).clip(-WIDEST_MOVE, WIDEST_MOVE)
-
-
-def _mean_of_others(returns: pd.DataFrame) -> pd.DataFrame:
-    total = returns.fillna(0.0).rsub(returns.sum(axis=1), axis=0)
-    count = returns.notna().astype(int).rsub(returns.count(axis=1), axis=0)
-    return total / count.where(count > 0)
-
-
-def _foretells(earlier: pd.DataFrame, later: pd.DataFrame) -> pd.Series:
-    """Flag the tickers whose correlation is too high.
-
-    A source does the same to many tickers. So once it is clear in one, half as much counts.
-    """
-    is_pair = earlier.notna() & later.notna()
-    first, second = (frame - frame.mean() for frame in (earlier[is_pair], later[is_pair]))
-    correlation = (first * second).sum() / ((first**2).sum() * (second**2).sum()) ** 0.5
-    is_clear = correlation - MARGIN / is_pair.sum() ** 0.5 > HIGHEST_CORRELATION
-    return (correlation > HIGHEST_CORRELATION / 2) & is_clear.any()
 
 
 def padded_ranges(run: Suspects) -> dict[str, Doubt]:
@@ -217,33 +137,6 @@ def padded_ranges(run: Suspects) -> dict[str, Doubt]:
     what = f"the margin by which the highs and lows of {tickers} always pass the open and the close"
     remedy = "Load highs and lows of trades, from the same source as the closes."
     return {model: Doubt(what, trials[model], remedy=remedy) for model in models}
-
-
-def copied_opens(run: Run) -> dict[str, Doubt]:
-    """Trade again with no fills at opens that repeat the close before.
-
-    Even a few let a model harvest the bid-ask bounce of the closes, and hide the gaps past a stop.
-    Each ticker is judged on its own worst stretch, so that clean tickers and years hide nothing.
-    """
-    prices = run.prices
-    if run.backtest.fill != "next_open" and not any(
-        own.exits for own in run.backtest.positions.values()
-    ):
-        return {}
-    repeated = prices.repeated_opens()
-    counts = repeated.groupby(np.arange(len(prices)) // COPIED_BARS).sum()
-    doubtful = counts.max() >= COPIED_SHARE * np.maximum(
-        prices.close.count().clip(upper=COPIED_BARS), 1
-    )
-    if not doubtful.any():
-        return {}
-    strict = run.backtest.under(replace(prices, open=prices.open.mask(repeated & doubtful)))
-    tickers = listed(counts.sum()[doubtful].sort_values(ascending=False, kind="stable").index, 3)
-    what = f"the fills at opens of {tickers} that equal the close before and may be copied"
-    return {
-        model: Doubt(what, trial, remedy='Load true opens, or set fill = "next_close".')
-        for model, trial in strict.trials.items()
-    }
 
 
 def doubtful_moves(run: Run) -> dict[str, Doubt]:

@@ -10,7 +10,7 @@ from quantbag.evidence import Doubt, alpha
 from quantbag.evidence.challenges import Doubts
 from quantbag.evidence.looks import Hurdle
 from quantbag.forecast import label_kind
-from quantbag.study.challenges import costs, hindsight, inputs, instruments, prices, steady
+from quantbag.study.challenges import costs, hindsight, inputs, instruments, lags, prices, steady
 from quantbag.study.challenges.suspects import Suspects
 from quantbag.study.leaks import OF_THE_DATA
 from quantbag.study.profiles import gross_trial
@@ -50,9 +50,9 @@ CHALLENGES = [
     Challenge("stale closes", prices.stale_closes),
     Challenge("stray closes", prices.stray_closes),
     Challenge("price limits", prices.price_limits),
-    Challenge("smoothed prices", prices.smoothed_prices),
-    Challenge("misdated bars", prices.misdated_bars),
-    Challenge("copied opens", prices.copied_opens),
+    Challenge("smoothed prices", lags.smoothed_prices),
+    Challenge("misdated bars", lags.misdated_bars),
+    Challenge("copied opens", lags.copied_opens),
     Challenge("doubtful moves", prices.doubtful_moves, Whom.all),
     Challenge("spikes", prices.spikes),
     Challenge("padded ranges", prices.padded_ranges),
