@@ -269,8 +269,8 @@ def stale_opens(rng):
     """Indices that follow the first ticker overnight, and whose opens show 40% of that gap."""
     trades = _ticks(rng, 0.01)
     gaps = np.zeros(SHAPE)
-    gaps[2:, 1:] = 0.3 * np.diff(np.log(trades[:-1, -1, :1]), axis=0)
-    gaps += rng.normal(0, 0.012, (N_BARS, 1))
+    gaps[2:, 1:] = 0.5 * np.diff(np.log(trades[:-1, -1, :1]), axis=0)
+    gaps += rng.normal(0, 0.01, (N_BARS, 1))
     trades *= np.exp(gaps.cumsum(axis=0))[:, None]
     trades[:, 0, 1:] /= np.exp(0.6 * gaps[:, 1:])
     return Market(_load(**_bars(trades)))
@@ -290,6 +290,26 @@ def lightly_smoothed(rng):
     return Market(_load(_frame(_walk(_returns(rng, 0.03))).ewm(alpha=0.75).mean().to_numpy()))
 
 
+def late_opens(rng):
+    """Opens and closes, with each open dated a day late."""
+    trades = _ticks(rng, 0.02)
+    return Market(_load(trades[:, -1], open=np.vstack([trades[:1, 0], trades[:-1, 0]])))
+
+
+def bid_opens(rng):
+    """Each open is a bid, 50 bp under the trades."""
+    trades = _ticks(rng, 0.02)
+    trades[:, 0] *= 0.995
+    return Market(_load(**_bars(trades)))
+
+
+def slow_bounce(rng):
+    """Thin shares, whose trades stay at the bid or the ask for ten days on average."""
+    sides = np.where(rng.random(SHAPE) < 0.1, -1, 1).cumprod(axis=0)
+    close = _walk(_returns(rng)) * (1 + 0.035 * sides)
+    return Market(_load(close, volume=5e4 * rng.lognormal(0, 0.3, SHAPE) / close))
+
+
 MARKETS = {
     make.__name__: make
     for make in (
@@ -299,5 +319,6 @@ MARKETS = {
         *(filled_gaps, interpolated, appraised, misdated, padded_ranges),
         *(backfilled, split_volumes, ex_dates, small_misprints, price_limits),
         *(near_opens, stale_opens, missing_failures, lightly_smoothed),
+        *(late_opens, bid_opens, slow_bounce),
     )
 }

@@ -201,9 +201,7 @@ def _next_row(flags: Bools) -> Ints:
     return following
 
 
-def _leaks(
-    x: Floats, y: Floats, span: str, test: _Test, chance: float
-) -> Iterator[Leak]:
+def _leaks(x: Floats, y: Floats, span: str, test: _Test, chance: float) -> Iterator[Leak]:
     """Ranks see a leak through any rising or falling change of it.
 
     Plain values see one among wild returns.

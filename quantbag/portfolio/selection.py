@@ -12,7 +12,8 @@ from quantbag.timing import Floats, Ints
 def both_ends(values: pd.DataFrame, n_long: Ints, n_short: Ints, buffer: int) -> pd.DataFrame:
     """Weights long each row's ``n_long`` highest values and short its ``n_short`` lowest.
 
-    The sides get equal money, for a gross exposure of 1. A row of equal values is flat.
+    The sides get equal money, for a gross exposure of 1. A row of equal values is flat, unless
+    there is one side, with a place for each.
     """
     n_below = values.rank(axis=1, method="min").to_numpy() - 1
     n_up_to = values.rank(axis=1, method="max").to_numpy()
@@ -21,7 +22,8 @@ def both_ends(values: pd.DataFrame, n_long: Ints, n_short: Ints, buffer: int) ->
     long = _side(n_above, n_tied, n_long[:, None], buffer)
     short = _side(n_below, n_tied, n_short[:, None], buffer)
     n_sides = 2 if n_long.any() and n_short.any() else 1
-    weights = np.where(n_above + n_below > 0, (long - short) / n_sides, 0.0)
+    all_fit = (n_sides == 1) & (n_tied <= (n_long + n_short)[:, None])
+    weights = np.where((n_above + n_below > 0) | all_fit, (long - short) / n_sides, 0.0)
     return pd.DataFrame(weights, values.index, values.columns)
 
 

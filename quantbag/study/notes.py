@@ -96,7 +96,7 @@ def _on_models(backtest: Backtest) -> Iterator[str]:
     """Each note once, after the names of the models that it concerns."""
     models_by_note: dict[str, list[str]] = defaultdict(list)
     for model, book in backtest.books.items():
-        remarks = (_on_forecasts, _on_gaps, _on_turnover)
+        remarks = (_on_forecasts, _on_gaps, _on_lapses, _on_turnover)
         for note in chain(book.notes, *(remark(backtest, model) for remark in remarks)):
             models_by_note[note].append(model)
     for note in backtest.benchmark.notes:
@@ -138,6 +138,21 @@ def _on_gaps(backtest: Backtest, model: str) -> Iterator[str]:
         yield (
             "NaN means hold, and its values never return to 0, so it closes no position. If NaN "
             "was meant as none, end the formula with .fillna(0)."
+        )
+
+
+def _on_lapses(backtest: Backtest, model: str) -> Iterator[str]:
+    """Say so if forecasts of rare events put the whole account in a few tickers."""
+    prediction = backtest.predictions[model]
+    kind = backtest.positions[model].kind
+    if prediction.lapsed is None or kind.any_scale or kind.optimises:
+        return
+    has_spoken = np.bincount(prediction.row, minlength=len(prediction.lapsed)) > 0
+    is_left_out = prediction.lapsed & backtest.market.eligibility.trading
+    if np.count_nonzero(is_left_out[has_spoken]) > len(prediction):
+        yield (
+            "Most tickers have no forecast on a date, so the others share the whole account. If a "
+            "missing forecast means no event, give 0, and each ticker keeps its own share."
         )
 
 

@@ -14,7 +14,7 @@ TILT = {"rule": "top_k", "n_long": 1, "max_active_weight": 0.1}
 
 
 @pytest.mark.slow
-def test_active_weights_are_the_books_less_the_benchmarks():
+def test_active_weights_are_the_books_less_the_benchmarks(tmp_path):
     study = qb.Study(models=["reversal"], exclude=["T0"], benchmark={"t0": "60%", "T1": 0.3})
     result = study.run(PRICES, workspace=None)
     books = result.books.values()
@@ -22,6 +22,7 @@ def test_active_weights_are_the_books_less_the_benchmarks():
     active = result.active_weights()
     assert_allclose(active, (ours - theirs).loc[active.index], atol=1e-12)
     assert active["T0"].iloc[1:].between(-0.65, -0.55).all()
+    assert qb.load_result(result.save(tmp_path)).active_weights().equals(active)
 
 
 def test_a_limit_on_active_weight_keeps_the_book_and_its_comparator_near():

@@ -100,7 +100,7 @@ def test_one_ticker_with_copied_opens_is_not_hidden_by_fifteen_clean_ones():
     result = small_study(**LINEAR, costs=FREE).run(Prices.from_bars(bars))
     assert result.summary.loc["linear", "alpha_p"] < 0.001
     assert (result.verdict, failed(result)) == ("no_edge", [["copied opens", "linear"]])
-    assert "opens of T7 that keep to the close before" in result.evidence.sentence
+    assert "opens of T7 that may be copies of the close before" in result.evidence.sentence
 
 
 def with_jumps(rows, jump, n_bars=1200):
@@ -160,7 +160,7 @@ def test_an_edge_from_stocks_that_vanish_at_their_last_price_is_none():
     side = qb.Formula(
         lambda prices: prices.close * 0 + np.where(prices.close.columns == "SOUND", -1, 1)
     )
-    study = qb.Study(models={"doomed": side}, costs=FREE)
+    study = qb.Study(models={"doomed": side}, costs=FREE, vouch="survivors")
     result = study.run(Prices.from_bars(bars))
     assert (result.verdict, failed(result)) == ("no_edge", [["write-offs", "doomed"]])
     paid = Prices.from_bars(bars, final_returns=dict.fromkeys(list(bars)[1:], 0.0))

@@ -90,6 +90,13 @@ def test_a_planted_event_is_an_edge_with_nan_for_no_event():
     result = study.run(prices, workspace=None)
     assert result.verdict == "edge"
     assert_allclose(result.backtest.comparators["m"].weights, 1 / 30)
+    assert any("the others share the whole account" in note for note in result.notes)
+    same = qb.Formula(lambda p: (is_on * 0.01).where(is_on).loc[p.index], returns=True)
+    zeros = qb.Forecasts(is_on * 0.01)
+    others = study.replace(models={"same": same, "zeros": zeros}).run(prices, workspace=None)
+    assert_frame_equal(others.books["same"].weights, result.books["m"].weights)
+    assert others.books["zeros"].weights.max(axis=None) == pytest.approx(1 / 30)
+    assert not any("zeros" in note and "whole account" in note for note in others.notes)
 
 
 @pytest.mark.slow
@@ -331,3 +338,34 @@ def test_a_signal_of_two_values_has_a_spread():
     spread = qb.Study(models=[model]).run(prices, workspace=None).quantile_spread(5)["spread"]
     returns = (prices.open.shift(-2) / prices.open.shift(-1) - 1).dropna()
     assert_allclose(spread, returns.iloc[:, 8:].mean(axis=1) - returns.iloc[:, :8].mean(axis=1))
+
+
+@pytest.mark.parametrize("period", ["B", "W-FRI"])
+def test_a_rotation_holds_what_passes_its_filter_if_that_is_one_ticker_or_none(period):
+    def above_zero(prices):
+        rise = prices.close.resample(period).last().pct_change(4)
+        return rise.where(rise > 0)
+
+    weights = backtest(above_zero, positions={"rule": "top_k", "n_long": 2}).books["m"].weights
+    rises = above_zero(PRICES).loc[weights.index[0] : weights.index[-1]]
+    assert {0, 1, 2, 3} <= set(rises.count(axis=1))
+    best = rises.rank(axis=1, ascending=False) <= 2
+    assert_allclose(weights.ffill(), best.reindex(weights.index, method="ffill") / 2)
+
+
+def test_scores_that_are_masked_between_their_dates_hold():
+    def on_fridays(prices):
+        return prices.close.pct_change(5).where(
+            prices.close.mul(0).add(prices.index.day_of_week, axis=0) == 4
+        )
+
+    weights = backtest(on_fridays, positions={"rule": "top_k", "n_long": 2}).books["m"].weights
+    assert_allclose(weights.ffill().sum(axis=1), 1)
+
+
+def test_events_that_are_all_alike_cannot_be_ranked_without_their_zeros():
+    def events(prices):
+        return (prices.close * 0 + 1).where(prices.close.pct_change() > 0.01)
+
+    with pytest.raises(StudyError, match="nothing to rank"):
+        backtest(events, positions={"rule": "top_k", "n_long": 2})

@@ -1,5 +1,6 @@
 """No false edge: a seeded form of benchmarks/nulls.py, and the real edges that must stay."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import quantbag as qb
 from benchmarks.null_markets import MARKETS
 from benchmarks.nulls import MONTHLY, PROBES
+from quantbag.market.symptoms import endings, has_only_survivors
 from quantbag.study.challenges import table
 
 pytestmark = pytest.mark.slow
@@ -60,6 +62,12 @@ def run(model, closes, workspace=None, **settings):
         ("ex_dates", "quarterly", "missing dividends"),
         ("small_misprints", "fade", "stray closes"),
         ("price_limits", "chase", "price limits"),
+        ("near_opens", "reversal", "copied opens"),
+        ("stale_opens", "leader", "copied opens"),
+        ("missing_failures", "fallen", "survivors"),
+        ("lightly_smoothed", "repeat", "smoothed prices"),
+        ("late_opens", "repeat", "misdated bars"),
+        ("bid_opens", "stop", "copied opens"),
     ],
 )
 def test_an_artefact_that_pays_is_stopped_by_its_own_challenge(market_name, probe_name, challenge):
@@ -89,6 +97,50 @@ def test_shorting_payers_on_prices_with_no_dividends_is_no_edge():
     closes = walks(np.random.default_rng(0).normal(0, 0.005, paid.shape) - paid)
     growth = qb.Formula(lambda prices: prices.close * 0 + np.where(pays, -1, 1))
     assert "missing dividends" in failed(run(growth, closes, positions=MONTHLY))
+
+
+@pytest.mark.parametrize("slope", [-0.2, 0.2])
+def test_a_one_day_reversal_or_continuation_in_a_liquid_share_is_an_edge(slope):
+    rng = np.random.default_rng(0)
+    gaps, days = rng.normal(0, [[0.003], [0.015]], (2, len(DAYS)))
+    for row in range(1, len(DAYS)):
+        days[row] += slope * (gaps[row - 1] + days[row - 1])
+    close = 50 * np.exp((gaps + days).cumsum())
+    bars = pd.DataFrame({"open": close / np.exp(days), "close": close}, DAYS)
+    bars["volume"] = rng.integers(1e7, 2e7, len(DAYS))
+    follow = qb.Formula(lambda prices: np.sign(slope * prices.close.diff()))
+    assert run(follow, bars).verdict == "edge"
+
+
+def test_a_slow_bounce_in_thin_shares_is_no_edge():
+    losers = qb.Formula(lambda prices: -prices.close.pct_change(5, fill_method=None))
+    study = qb.Study(models={"m": losers}, positions=MONTHLY | {"rebalance_every": "week"})
+    assert failed(study.run(market("slow_bounce").prices, workspace=None)) == ["spreads"]
+
+
+def test_a_panel_shows_its_failures_by_how_they_end():
+    rng = np.random.default_rng(0)
+    closes = walks(rng.normal(0, 0.03, (len(DAYS), 100)))
+    is_bought = np.logical_or.accumulate(rng.random(closes.shape) < 0.05 / 261)
+    is_bought[0] = False
+    has_failed = (closes < 12).cummax().shift(fill_value=False)
+    whole = qb.load_prices(closes.mask(is_bought | has_failed))
+    assert not has_only_survivors(whole, None)
+    survivors = whole.select(closes.columns[~has_failed.iloc[-1]].tolist())
+    assert not endings(survivors).are_rare
+    assert has_only_survivors(survivors, None)
+    losses = dict.fromkeys(survivors.close.columns[survivors.close.iloc[-1].isna()][::2], -0.5)
+    assert not has_only_survivors(replace(survivors, final_returns=losses), None)
+
+
+@pytest.mark.parametrize(("n_years", "n_tickers"), [(15, 1), (5, 12)])
+def test_a_yearly_table_of_the_returns_to_come_is_a_leak(n_years, n_tickers):
+    days = pd.bdate_range("2000-06-15", periods=261 * n_years + 20)
+    closes = walks(np.random.default_rng(1).normal(0, 0.012, (len(days), n_tickers)), days)
+    later = closes[::261].pct_change().shift(-1).stack().dropna().rename("score")
+    table = qb.Table(later.rename_axis(["date", "ticker"]).reset_index(), known_at="date")
+    by_sign = qb.Formula(lambda prices: np.sign(prices.tables["score"]))
+    assert failed(run(by_sign, closes, tables=[table])) == ["likely leak"]
 
 
 def test_the_user_can_vouch_for_a_symptom_of_the_data():

@@ -10,7 +10,7 @@ from quantbag.forecast.labels.outcomes import Labels
 from quantbag.forecast.models import formula_values
 from quantbag.forecast.models.adapter import check_size
 from quantbag.forecast.models.description import Model
-from quantbag.forecast.models.unfitted import Forecasts
+from quantbag.forecast.models.unfitted import Forecasts, Formula
 from quantbag.forecast.prediction import Prediction
 from quantbag.market import MarketData
 from quantbag.portfolio import Positions
@@ -61,7 +61,13 @@ def predict_unfitted(
             check_size(values[given])
         except ValueError as error:
             raise StudyError(f"In the {type(source).__name__.lower()}, {error}") from None
-    lapsed = None if never_lapse else _lapsed(given, has_bar, labels.horizon)
+    are_ranked = rule.any_scale and not (rule.values_are_weights or callable(positions.rule))
+    spoke = np.asarray(given.any(axis=1))
+    if are_ranked and is_users and isinstance(source, Formula):
+        spoke |= source.empty_rows(market, spoke)
+    lapsed = None if never_lapse else _lapsed(given, spoke[:, None], has_bar, labels.horizon)
+    if are_ranked:
+        _refuse_bare_flags(model.name, values[given], lapsed)
     made = Prediction.of_values(
         market.traded, labels, values, given, scores=not source.returns, lapsed=lapsed
     )
@@ -82,6 +88,15 @@ def _refuse_weights(name: str, values: Floats) -> None:
         )
 
 
+def _refuse_bare_flags(name: str, values: Floats, lapsed: Bools | None) -> None:
+    """Refuse to rank events that are all alike, with nothing for the tickers that have none."""
+    if lapsed is not None and lapsed.any() and values.min() == values.max() != 0:
+        raise StudyError(
+            f"The values of {name!r} are all {values[0]:g} or missing, and a missing one is left "
+            "out, so there is nothing to rank. Give 0 where there is no event, as by .fillna(0)."
+        )
+
+
 def _mean_so_far(labels: Labels, pooled: bool) -> Floats:
     """Time x ticker: the mean of the labels known at each close."""
     counted = (labels.known < len(labels.known)) & ~np.isnan(labels.value)
@@ -94,18 +109,17 @@ def _mean_so_far(labels: Labels, pooled: bool) -> Floats:
     return np.broadcast_to(np.where(enough, sums / np.maximum(counts, 1), 0.0), labels.known.shape)
 
 
-def _lapsed(given: Bools, has_bar: Bools, horizon: int) -> Bools:
+def _lapsed(given: Bools, spoke: Bools, has_bar: Bools, horizon: int) -> Bools:
     """A value holds until a newer one, so that monthly forecasts serve daily bars.
 
     Once past its horizon, it lapses when the source leaves its ticker out, or has been silent for
-    three of its own longest gaps so far.
+    three of its own longest gaps so far. ``spoke`` is a column that flags the source's dates.
     """
     rows = np.arange(len(given), dtype=np.int32)[:, None]
 
     def last_row_of(flags: Bools) -> np.ndarray:
         return np.maximum.accumulate(np.where(flags, rows, np.int32(-1)))
 
-    spoke = np.asarray(given.any(axis=1, keepdims=True))
     last = last_row_of(spoke)
     gaps = np.where(np.roll(last, 1) >= 0, np.diff(last, axis=0, prepend=-1), 0)
     longest = np.maximum.accumulate(np.where(rows > 0, gaps, 0))

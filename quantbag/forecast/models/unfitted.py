@@ -17,6 +17,7 @@ from quantbag.market.point_in_time.series import read_panel
 from quantbag.market.tickers import match_tickers
 from quantbag.market.untraded import with_untraded_apart
 from quantbag.settings import short_name
+from quantbag.timing import Bools
 from quantbag.words import listed
 
 
@@ -74,6 +75,27 @@ class Formula:
             values = formula_values.flat_until_told(self.function, prices, values)
         table = pd.DataFrame(values, prices.index, prices.close.columns, copy=False)
         return table.reindex_like(market.traded.close)
+
+    def empty_rows(self, market: MarketData, has_value: Bools) -> Bools:
+        """Flag the rows on which it leaves out every ticker, as a filter that none passes does.
+
+        Other rows with no value lie between its dates. A formula that mostly gives values on one
+        bar after another has no such rows; one that resamples has them only where it gives no row.
+
+        :meta private:
+        """
+        n_rows = has_value.cumsum()
+        n_in_a_row = (has_value & np.r_[False, has_value[:-1]]).cumsum()
+        is_gap = ~has_value & (n_rows > 0)
+        is_empty = is_gap & (2 * n_in_a_row >= n_rows)
+        if not (is_gap & ~is_empty).any():
+            return np.asarray(is_empty)
+        prices = with_untraded_apart(market.loaded, market.traded.tickers)
+        [held] = checked_frames("formula", self.function, prices, hold=True).values()
+        stands = np.isfinite(held.reindex_like(market.traded.close).to_numpy()).any(axis=1)
+        resamples = np.logical_or.accumulate(stands & is_gap)
+        is_new = np.diff(stands, prepend=False)
+        return np.asarray(is_empty | (is_gap & resamples & is_new & ~stands))
 
     def _of_built_in(self, prices: Prices) -> pd.DataFrame:
         """Call a built-in formula. It reads only the past, as tests hold, so needs no check."""

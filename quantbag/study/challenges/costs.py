@@ -8,10 +8,19 @@ import pandas as pd
 from quantbag import timing
 from quantbag.evidence import Doubt
 from quantbag.evidence.trial import STILL, bars_of, regress
+from quantbag.market import Prices
+from quantbag.market.derived import derived
 from quantbag.portfolio import Book
 from quantbag.portfolio.borrowing import EASY_FEE, estimated_fees
 from quantbag.portfolio.costs import BASIS_POINT, accrual
-from quantbag.portfolio.spreads import BLOCK, spreads_in_hindsight
+from quantbag.portfolio.spreads import (
+    BLOCK,
+    LIQUID,
+    SIGNIFICANT_ALONE,
+    VOLUME_FACTOR,
+    counts_shares,
+    spreads_in_hindsight,
+)
 from quantbag.study.challenges.active_weights import ActiveWeights
 from quantbag.study.challenges.suspects import LEAST_GAIN, Suspects
 from quantbag.study.run import Run
@@ -22,6 +31,7 @@ UNKNOWN_RATE = 0.05
 CASH_VOLATILITY = 0.015
 """A fund that moves less than this in a year holds bills, and its return shows their rate."""
 HARD_TO_BORROW = 2 * EASY_FEE
+SLOW_BOUNCE_BARS = 5
 LEAST_SAVING = 0.1
 """The share of its comparator's costs that a model must save before that is doubted."""
 
@@ -98,7 +108,8 @@ def spreads(run: Suspects) -> dict[str, Doubt]:
     backtest = run.backtest
     if backtest.costs.spread_bps is not None:
         return {}
-    bps = pd.Series(spreads_in_hindsight(run.prices) / BASIS_POINT, run.prices.tickers)
+    widest = np.fmax(spreads_in_hindsight(run.prices), _spreads_of_slow_bounces(run.prices))
+    bps = pd.Series(widest / BASIS_POINT, run.prices.tickers)
     bps = bps[bps > 0].clip(upper=5000).sort_values(ascending=False)
     if bps.empty:
         return {}
@@ -106,6 +117,27 @@ def spreads(run: Suspects) -> dict[str, Doubt]:
     what = f"the spreads that the bounce of {listed(bps.index, 3)} shows over the whole sample"
     remedy = "Give the quoted spreads as spread_bps, under costs."
     return {model: Doubt(what, trial, remedy=remedy) for model, trial in trials.items()}
+
+
+@derived
+def _spreads_of_slow_bounces(prices: Prices) -> timing.Floats:
+    """Estimate the spreads of thin shares whose trades stay at the bid or the ask for days.
+
+    It is Roll's estimate on returns of several bars, up to what volume implies; 0 where none shows.
+    One ticker has too few such returns, so the thin ones must show the bounce together.
+    """
+    log_close: pd.DataFrame = prices.close.transform(np.log)
+    traded_value = prices.traded_value[prices.traded_value > 0].median()
+    by_volume = VOLUME_FACTOR * np.cbrt(log_close.diff().var() / traded_value)
+    is_thin = (by_volume >= LIQUID) & counts_shares(prices)
+    returns = log_close.loc[:, is_thin].iloc[::SLOW_BOUNCE_BARS].diff()
+    returns -= returns.mean()
+    reversals = -returns * returns.shift()
+    together = (reversals / returns.var()).mean(axis=1).dropna()
+    if not together.mean() > SIGNIFICANT_ALONE * together.sem():
+        return np.zeros(len(is_thin))
+    by_prices = 2 * reversals.mean().clip(lower=0) ** 0.5
+    return np.asarray(by_prices.reindex(is_thin.index).clip(upper=by_volume).fillna(0.0))
 
 
 def saved_costs(run: Run) -> dict[str, Doubt]:

@@ -33,6 +33,8 @@ HIGHEST_AFTER_GAP = 0.15
 """The same for the rest of a bar, read from its opening gap. Liquid shares show under 0.1."""
 MARGIN = 3.0
 """The standard errors by which a correlation must pass those."""
+LARGEST_LEAN = 0.15
+"""How far true opens may lie from the closes around them, on average, in mean moves."""
 WIDEST_MOVE = 3.0
 COPIED_SHARE = 0.05
 COPIED_BARS = 250
@@ -89,7 +91,10 @@ def _unsmoothed(prices: Prices, weights_of_past: pd.Series) -> Prices:
 
 
 def misdated_bars(run: Suspects) -> dict[str, Doubt]:
-    """A ticker whose bars are dated early foretells the others, and they foretell a late one."""
+    """A ticker whose bars are dated early foretells the others, and they foretell a late one.
+
+    Where only its opens are late, it foretells itself.
+    """
     is_misdated = _are_out_of_step(run.prices, fill=run.backtest.fill)
     if not is_misdated.any():
         return {}
@@ -106,7 +111,8 @@ def _are_out_of_step(prices: Prices, *, fill: timing.Fill) -> pd.Series:
     earned = _returns_between_fills(prices, fill).shift(-1 - timing.fill_lag(fill))
     leads = _too_high(known, _mean_of_others(earned), HIGHEST_CORRELATION)
     follows = _too_high(_mean_of_others(known), earned, HIGHEST_CORRELATION)
-    return leads + follows > 0
+    has_late_opens = _too_high(known, earned, HIGHEST_CORRELATION)
+    return leads + follows + has_late_opens > 0
 
 
 def copied_opens(run: Suspects) -> dict[str, Doubt]:
@@ -124,7 +130,7 @@ def copied_opens(run: Suspects) -> dict[str, Doubt]:
         return {}
     strict = run.backtest.under(replace(prices, open=prices.open.mask(is_copied)))
     tickers = listed(counts[counts > 0].sort_values(ascending=False, kind="stable").index, 3)
-    what = f"the fills at opens of {tickers} that keep to the close before and may be copied"
+    what = f"the fills at opens of {tickers} that may be copies of the close before, or quotes"
     remedy = (
         'Load true opens, or set fill = "next_close"; or if these are true, set '
         "vouch = ['copied opens']."
@@ -134,7 +140,7 @@ def copied_opens(run: Suspects) -> dict[str, Doubt]:
 
 @derived
 def _are_copied(prices: Prices) -> pd.DataFrame:
-    """Flag the opens that equal the close before, crowd around it, or show only part of the gap.
+    """Flag the opens that equal the close before, crowd around it, lag, or lean one way.
 
     Each ticker is judged on its own worst stretch, so that clean tickers and years hide nothing.
     """
@@ -157,7 +163,19 @@ def _are_copied(prices: Prices) -> pd.DataFrame:
 
     rest_of_bar = prices.close / prices.open - 1
     is_late = _too_high(_tamed(gaps), _tamed(rest_of_bar), HIGHEST_AFTER_GAP) > 0
-    return is_copied | (gaps.notna() & is_late)
+    return is_copied | (gaps.notna() & (is_late | _lean_one_way(gaps, rest_of_bar)))
+
+
+def _lean_one_way(gaps: pd.DataFrame, rest_of_bar: pd.DataFrame) -> pd.Series:
+    """Flag the tickers whose opens mostly lie on one side of both closes, as a bid or ask does."""
+    moves = gaps + rest_of_bar
+    up_to_open, on_to_close = (
+        (part / moves.abs().mean()).clip(-WIDEST_MOVE, WIDEST_MOVE).mean()
+        for part in (gaps, rest_of_bar)
+    )
+    lean = (up_to_open - on_to_close).abs() / 2
+    is_clear = lean - MARGIN / moves.count() ** 0.5 > LARGEST_LEAN
+    return (lean > LARGEST_LEAN / 2) & is_clear.any()
 
 
 def _returns_between_fills(prices: Prices, fill: timing.Fill) -> pd.DataFrame:

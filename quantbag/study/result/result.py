@@ -528,7 +528,8 @@ class Result:
 
         Returns
         -------
-        Time x ticker, in shares of equity. It has the benchmark's tickers too.
+        Time x ticker, in shares of equity. Against a named ``benchmark``, it has the
+        tickers that either held, and a loaded result has it too.
 
         Examples
         --------
@@ -537,8 +538,12 @@ class Result:
         >>> study.run(qb.sample_prices(), workspace=None).active_weights().columns.tolist()
         ['NASDAQ']
         """
-        books = self.books
-        return active.active_weights(books[self._named(model)], books[BENCHMARK])
+        name = self._named(model)
+        rows = self.rows_of("active_weights", name)
+        if rows.empty:
+            return active.active_weights(self.books[name], self.books[BENCHMARK])
+        table = rows.pivot(index="time", columns="ticker", values="weight")
+        return table.reindex(self.store.times).fillna(0.0)
 
     @cached_property
     def features(self) -> pd.DataFrame:

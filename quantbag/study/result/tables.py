@@ -13,7 +13,7 @@ import pandas as pd
 from quantbag.forecast.fitting.training import CURVE_COLUMNS, NODE_COLUMNS
 from quantbag.market.point_in_time.known import COVERAGE_COLUMNS, UNMATCHED_COLUMNS
 from quantbag.market.point_in_time.rates import Rates
-from quantbag.portfolio import execution, trips
+from quantbag.portfolio import active, execution, trips
 from quantbag.study import volatility
 from quantbag.study.result import (
     breakdown,
@@ -73,6 +73,18 @@ def _predictions(run: Run, model: str) -> pd.DataFrame:
 def _weights(run: Run, model: str) -> pd.DataFrame:
     weights = run.backtest.books[model].weights
     rows, columns = np.nonzero(weights.notna().to_numpy())
+    keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
+    return pd.DataFrame(keys | {"weight": weights.to_numpy()[rows, columns]}, copy=False)
+
+
+@ByModel
+def _active_weights(run: Run, model: str) -> pd.DataFrame:
+    """Empty unless a benchmark is named: against equal stakes it has every ticker on every bar."""
+    times = run.backtest.index
+    weights = pd.DataFrame(index=times[:0], columns=run.prices.close.columns, dtype=float)
+    if run.market.benchmark:
+        weights = active.active_weights(run.backtest.books[model], run.backtest.benchmark)
+    rows, columns = np.nonzero(weights.to_numpy())
     keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
     return pd.DataFrame(keys | {"weight": weights.to_numpy()[rows, columns]}, copy=False)
 
@@ -237,6 +249,12 @@ TABLES = {
     "trees": TableKind("details/trees.csv", NODE_COLUMNS, _of_training("trees")),
     "activity": TableKind(
         "details/activity.csv", ("time", "model", "long", "short", "turnover"), _activity
+    ),
+    "active_weights": TableKind(
+        "details/active_weights.csv",
+        ("time", "ticker", "model", "weight"),
+        _active_weights,
+        is_long=True,
     ),
     "costs": TableKind("details/costs.csv", ("model", "kind", "paid"), _costs),
     "execution": TableKind(
