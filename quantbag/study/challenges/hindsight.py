@@ -21,6 +21,8 @@ from quantbag.timing import Bools, Floats
 MOST_PERIODS = 200
 STEPS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
 """The shares of the tickers, most flattered first, that may each earn a premium over the rest."""
+SKIPPED_YEARS = 1 / 52
+"""Hindsight pays slowly. Traits leave out the last week, whose reversal may be real."""
 VOLATILITY_BARS = 63
 FIXED_SHARE = 0.8
 """A book is a fixed tilt if its mean weights hold this share of its squared active weights."""
@@ -143,9 +145,12 @@ def _premiums(active: ActiveWeights, traits: Sequence[Trait], starts: np.ndarray
     counts = Eligibility(prices).trading[rows] & symptoms.are_shares(prices)
     n_bars = np.diff(starts, append=len(active.returns))[:, None]
     returns = _less_the_mean(np.add.reduceat(active.returns, starts) / n_bars, counts)
+    n_skipped = round(SKIPPED_YEARS * active.bars_per_year)
     steps = []
     for trait in traits:
-        places = ranks(trait(prices).ffill().iloc[rows].where(counts).to_numpy())
+        values = trait(prices).ffill()
+        settled = values.shift(n_skipped).fillna(values)
+        places = ranks(settled.iloc[rows].where(counts).to_numpy())
         steps += [_less_the_mean(places <= share, counts) for share in STEPS]
     design = np.array(steps).reshape(len(steps), -1)
     # The normal equations keep the problem small, however many tickers there are.
