@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from quantbag.forecast.features import rolling
 from quantbag.forecast.features.spells import change, of_closes
 from quantbag.market import Prices
 from quantbag.timing import Floats
@@ -30,26 +31,31 @@ def trailing(prices: Prices, window: int = WINDOW) -> Floats:
     """Root mean square return over each ticker's last bars; NaN until there are enough, or while it
     has not moved.
     """
-    variance = _of_squares(
-        prices, lambda squares: squares.rolling(window, min(window, FEWEST_RETURNS)).mean()
-    )
+    least = min(window, FEWEST_RETURNS)
+    variance = _of_squares(prices, lambda squares: rolling.mean(squares, window, least))
     return np.sqrt(np.where(variance > 1e-16, variance, np.nan))
 
 
 def realised(prices: Prices, horizon: int) -> Floats:
     """Root mean square of the ``horizon`` close-to-close returns after each bar."""
-    return np.sqrt(
-        _of_squares(prices, lambda squares: squares.rolling(horizon).mean().shift(-horizon))
-    )
+
+    def ahead(squares: Floats) -> Floats:
+        means = rolling.mean(squares, horizon, horizon)
+        return rolling.shifted(means[::-1], horizon)[::-1]
+
+    return np.sqrt(_of_squares(prices, ahead))
 
 
 def past(prices: Prices, window: int) -> Floats:
     """Root mean square of as many of the last ``window`` returns as there are."""
-    return np.sqrt(_of_squares(prices, lambda squares: squares.rolling(window, 1).mean()))
+    return np.sqrt(_of_squares(prices, lambda squares: rolling.mean(squares, window, 1)))
 
 
 def ewma(prices: Prices) -> Floats:
-    return np.sqrt(_of_squares(prices, lambda squares: squares.ewm(alpha=1 - EWMA_DECAY).mean()))
+    def smoothed(squares: Floats) -> Floats:
+        return np.asarray(pd.Series(squares).ewm(alpha=1 - EWMA_DECAY).mean())
+
+    return np.sqrt(_of_squares(prices, smoothed))
 
 
 def floored(forecast: Floats, baseline: Floats) -> Floats:
@@ -64,12 +70,12 @@ def qlike(forecast: Floats, actual: Floats) -> Floats:
     return np.asarray(ratio - np.log(ratio) - 1)
 
 
-def _of_squares(prices: Prices, compute: Callable[[pd.Series], pd.Series]) -> Floats:
+def _of_squares(prices: Prices, compute: Callable[[Floats], Floats]) -> Floats:
     """``compute`` on the squared returns of each ticker's own bars, never across a break
     in them.
     """
 
     def of_spell(close: Floats) -> Floats:
-        return np.asarray(compute(pd.Series(change(close) ** 2)))
+        return compute(change(close) ** 2)
 
     return np.asarray(np.maximum(of_closes(prices, of_spell).to_numpy(), 0))
