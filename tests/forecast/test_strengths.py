@@ -8,7 +8,7 @@ import quantbag as qb
 from benchmarks.planted import flag, flagged_prices
 from quantbag.ensembles import AdaBoostRegressor, RandomForestRegressor
 from tests.studies import assert_no_look_ahead, small_study
-from tests.synthetic import random_prices
+from tests.synthetic import random_bars, random_prices
 
 QUICK = {
     "n_estimators": 20,
@@ -35,7 +35,7 @@ def test_a_rare_flag_is_found_by_weak_shrinkage_and_noise_is_shrunk_away():
         for name in ("shrinkage", "min_weight_fraction_leaf")
     )
     assert strengths[0] < strengths[1]
-    assert leaves == [0.02, 0.05]
+    assert leaves[0] == 0.02 < leaves[1]
     assert found.evidence.trials == 3
     blunt = small_study(**QUICK, models={"forest": {"min_samples_leaf": 0.1}})
     assert (
@@ -60,6 +60,16 @@ def test_the_recorded_strength_gives_the_forecasts_the_bands_and_the_curve(setti
     np.testing.assert_allclose(members.mean(axis=0), made["forecast"], atol=1e-15)
     np.testing.assert_array_equal(members.max(axis=0), made["members_high"])
     assert result.curves["test_mse"].iloc[-1] == pytest.approx(result.summary.loc["forest", "mse"])
+
+
+def test_weak_shrinkage_takes_a_shape_that_has_proved_itself():
+    bars = random_bars(600)
+    steps = np.where(np.arange(600) // 20 % 2, 0.01, -0.01)  # Each return foretells the next.
+    bars[["open", "high", "low", "close"]] *= np.exp(steps.cumsum())[:, None]
+    study = small_study(models=["adaboost"], min_train=500, refit_every=200, folds=0)
+    model = study.run(qb.load_prices(bars), workspace=None).model("adaboost")
+    assert model.shrinkage < 0.3 * 500
+    assert model.min_samples_leaf < 0.3  # The starting shape's leaves are 30%.
 
 
 def test_a_leaf_size_turns_it_off_and_a_number_fixes_it():

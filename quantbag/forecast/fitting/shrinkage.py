@@ -30,7 +30,7 @@ from quantbag.forecast.models.adapter import FittedModel
 from quantbag.forecast.models.learners import Learner
 from quantbag.forecast.models.lesson import fit_start
 from quantbag.forecast.models.shapes import Shape
-from quantbag.timing import Floats, Ints
+from quantbag.timing import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from quantbag.forecast.fitting.jobs import Job
@@ -151,29 +151,36 @@ def with_strengths(
         # Scores are in periods' worth of error, and labels that overlap count as one.
         a_rows_worth = horizon * n_bars / n_rows / PERIOD
         handicaps = np.array([shape.handicap for shape in shapes]) * a_rows_worth
+        allowed = np.array([_strengths_allowed(shape, n_rows, n_bars) for shape in shapes])
         unknown = np.zeros((1, len(learner.candidates), len(shapes), len(STRENGTHS)))
         by_period = scores.get((job.group, job.model), unknown)
         latest = by_period[min(job.split.first_test_row // PERIOD, len(by_period) - 1)]
         candidates = []
         for params, candidate_scores in zip(learner.candidates, latest, strict=True):
-            shape, strength = _best(candidate_scores, shapes, handicaps, n_rows)
+            shape, strength = _best(candidate_scores, shapes, handicaps, allowed)
             candidates.append({**params, **shape.params, "shrinkage": strength})
         return replace(job, learner=replace(learner, candidates=tuple(candidates)))
 
     return [settled(job) if job.learner.shapes else job for job in jobs]
 
 
+def _strengths_allowed(shape: Shape, n_rows: int, n_bars: int) -> Bools:
+    # A ticker that was listed late has fewer rows than the calendar has bars.
+    weakest = min(shape.least_for_a_bar * min(n_bars, n_rows), STRENGTHS[-1])
+    strongest = max(shape.most_for_a_row * n_rows, STRENGTHS[0])
+    return np.asarray((weakest <= STRENGTHS) & (strongest >= STRENGTHS))
+
+
 def _best(
-    scores: Floats, shapes: Sequence[Shape], handicaps: Floats, n_rows: int
+    scores: Floats, shapes: Sequence[Shape], handicaps: Floats, allowed: Bools
 ) -> tuple[Shape, int]:
     """Pick from shape x strength. A tie goes to the last of each.
 
     Any shape but the last is taken only once it has beaten the training mean.
     """
-    strongest = [max(shape.most_for_a_row * n_rows, STRENGTHS[0]) for shape in shapes]
-    allowed = np.array(strongest)[:, None] >= STRENGTHS
-    allowed[:-1] &= scores[:-1] < 0
-    handicapped = np.where(allowed, scores + handicaps[:, None], np.inf)
+    is_eligible = allowed.copy()
+    is_eligible[:-1] &= scores[:-1] < 0
+    handicapped = np.where(is_eligible, scores + handicaps[:, None], np.inf)
     from_the_end = int(handicapped.ravel()[::-1].argmin())
     shape, place = divmod(scores.size - 1 - from_the_end, len(STRENGTHS))
     return shapes[shape], int(STRENGTHS[place])

@@ -1,8 +1,7 @@
 """The shapes of tree among which the default models choose, by past validation error.
 
-A weak effect is measured best by the simplest tree that can hold it, and past errors tell shapes
-apart only slowly. So each list ends with its simplest shape, which is taken until another has
-beaten both it and the training mean.
+Past errors tell shapes and strengths apart only slowly, and their best is often luck. So each list
+ends with a cautious shape, which is taken until another has beaten both it and the training mean.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -26,10 +25,19 @@ class Shape(NamedTuple):
     """Added likewise, in rows' worth of squared error."""
     most_for_a_row: float = 2
     """The most shrinkage for each training row, so that forecasts still differ."""
+    least_for_a_bar: float = 0
+    """The least shrinkage for each training bar, since a lucky run of errors would lift it all.
+
+    It is small beside the rows of a panel, whose errors say more.
+    """
 
 
 def _simple(**params: Any) -> Shape:
     return Shape(params, penalty=0.25)
+
+
+def _stump(**params: Any) -> Shape:
+    return Shape(params, penalty=0.5, handicap=1)
 
 
 def _complex(**params: Any) -> Shape:
@@ -42,6 +50,8 @@ _OFF_CENTRE = {"max_depth": 1, SHARE: 0.05}
 """One split that may lie well to one side: an effect of large moves."""
 _RARE = {"max_depth": 1, SHARE: 0.02}
 """One split anywhere: a flag, or an effect in a tail."""
+_TWO_LEVELS = {"max_depth": 2, SHARE: 0.04}
+"""Up to four steps: both tails of a feature, or two features."""
 _DEEP = {"max_depth": 6, SHARE: SMALL_SHARE}
 """Several effects, or interactions."""
 _FINE = {"max_depth": 16, SHARE: 0.0002}
@@ -50,20 +60,22 @@ _FINE = {"max_depth": 16, SHARE: 0.0002}
 # The default models end on different shapes, so that between them they suit more effects.
 OF_BAGGING = (
     _complex(**_DEEP),
-    Shape(_RARE, penalty=0.5, handicap=1),
-    Shape(_CENTRAL, penalty=0, most_for_a_row=0.1),
+    _stump(**_RARE),
+    Shape(_CENTRAL, penalty=0.5, handicap=1, least_for_a_bar=0.3),
+    Shape(_TWO_LEVELS, penalty=0, most_for_a_row=4, least_for_a_bar=0.6),
 )
 OF_A_FOREST = (
     _complex(**_FINE, max_features="sqrt"),
     Shape(_DEEP | {"max_features": 1 / 3}, penalty=0.5, most_for_a_row=10),
-    Shape(_RARE | {"max_features": MOST_FEATURES}, penalty=0.5, handicap=1),
-    Shape(_OFF_CENTRE | {"max_features": MOST_FEATURES}, penalty=0),
+    _stump(**_RARE, max_features=MOST_FEATURES),
+    Shape(_OFF_CENTRE | {"max_features": MOST_FEATURES}, penalty=0, least_for_a_bar=0.3),
 )
 # AdaBoost turns to the largest errors, which in returns are noise, so it mostly learns slowly.
+_SLOW_STUMP = {"max_depth": 1, "learning_rate": 0.001}
 OF_ADABOOST = (
     _complex(max_depth=3, min_samples_leaf=SMALL_SHARE, learning_rate=0.01),
-    Shape({"max_depth": 1, "min_samples_leaf": 0.02, "learning_rate": 0.001}, 0.5, handicap=1),
-    _simple(max_depth=1, min_samples_leaf=0.3, learning_rate=0.001),
+    Shape(_SLOW_STUMP | {"min_samples_leaf": 0.02}, penalty=1.0, handicap=2),
+    Shape(_SLOW_STUMP | {"min_samples_leaf": 0.3}, penalty=0, least_for_a_bar=0.3),
 )
 OF_GRADIENT_BOOSTING = (
     _complex(**_DEEP, learning_rate=0.05),
