@@ -97,7 +97,8 @@ def _hold(prices):
 def fixed_weights(market, rng):
     favourites = market.favourites
     if favourites is None:
-        favourites = (market.prices.close.ffill().iloc[-1] / market.prices.close.iloc[0]).to_numpy()
+        close = market.prices.close
+        favourites = (close.ffill().iloc[-1] / close.bfill().iloc[0]).to_numpy()
     else:
         favourites = favourites[[int(ticker[1:]) for ticker in market.prices.tickers]]
     weights = favourites / abs(favourites).sum()
