@@ -100,7 +100,7 @@ def test_one_ticker_with_copied_opens_is_not_hidden_by_fifteen_clean_ones():
     result = small_study(**LINEAR, costs=FREE).run(Prices.from_bars(bars))
     assert result.summary.loc["linear", "alpha_p"] < 0.001
     assert (result.verdict, failed(result)) == ("no_edge", [["copied opens", "linear"]])
-    assert "opens of T7 that may be copies of the close before" in result.evidence.sentence
+    assert "opens of T7 that may be copies of earlier prices" in result.evidence.sentence
 
 
 def with_jumps(rows, jump, n_bars=1200):

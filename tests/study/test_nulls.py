@@ -67,6 +67,8 @@ def run(model, closes, workspace=None, **settings):
         ("missing_failures", "fallen", "survivors"),
         ("lightly_smoothed", "repeat", "smoothed prices"),
         ("late_opens", "repeat", "misdated bars"),
+        ("late_opens", "scalp", "copied opens"),
+        ("backfilled", "fixed", "fixed tilt"),
         ("bid_opens", "stop", "copied opens"),
     ],
 )

@@ -9,10 +9,10 @@ import pandas as pd
 from quantbag import timing
 from quantbag.evidence import Trial
 from quantbag.evidence.trial import bars_of, regress
-from quantbag.market import Prices
+from quantbag.market import Eligibility, Prices
 from quantbag.portfolio import Book
 from quantbag.study.backtest import Backtest
-from quantbag.timing import Floats
+from quantbag.timing import Bools, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +31,28 @@ class ActiveWeights:
         """The prices in the model's own reading of any doubtful moves."""
         return self.backtest.books[self.model].prices
 
+    @property
+    def held(self) -> Floats:
+        """Time x ticker: the model's shares of equity at each close of the test, but the last."""
+        return _held(self.backtest.books[self.model])[:-1]
+
     @cached_property
     def weights(self) -> Floats:
-        """Time x ticker: shares of equity at each close of the test, but the last."""
+        """The same, less beta times the comparator's."""
         beta = regress(bars_of(self.backtest.trials[self.model])).beta
-        held = _held(self.backtest.books[self.model])
-        hedge = _held(self.backtest.comparators[self.model])
-        return np.asarray(held - np.nan_to_num(beta, nan=1.0) * hedge)[:-1]
+        hedge = _held(self.backtest.comparators[self.model])[:-1]
+        return np.asarray(self.held - np.nan_to_num(beta, nan=1.0) * hedge)
 
     @cached_property
     def returns(self) -> Floats:
         """Time x ticker: the return of the bar after each of those closes; 0 with no bar."""
         close = self.prices.close.ffill().to_numpy()[-len(self.weights) - 1 :]
         return np.asarray(np.nan_to_num(close[1:] / close[:-1] - 1))
+
+    @cached_property
+    def trading(self) -> Bools:
+        """Time x ticker: whether a position could be held at each of those closes."""
+        return Eligibility(self.prices).trading[-len(self.weights) - 1 : -1]
 
     @cached_property
     def bars_per_year(self) -> float:

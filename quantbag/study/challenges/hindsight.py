@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from quantbag import timing
 from quantbag.evidence import Doubt, alpha
 from quantbag.evidence.means import mean_test
 from quantbag.market import Eligibility, Prices, symptoms
@@ -16,7 +17,7 @@ from quantbag.market.point_in_time.groups import across_tickers
 from quantbag.market.ranks import ranks
 from quantbag.study.challenges.active_weights import ActiveWeights
 from quantbag.study.challenges.suspects import LEAST_GAIN, Suspects
-from quantbag.timing import Bools, Floats
+from quantbag.timing import Bools, Floats, Ints
 
 MOST_PERIODS = 200
 STEPS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
@@ -36,7 +37,7 @@ LEAST_REBOUND = 0.15
 """The rise in their autocorrelation from which shorts follow the calendar."""
 
 Trait = Callable[[Prices], pd.DataFrame]
-"""Time x ticker, and lowest for the tickers whose later returns hindsight flatters most."""
+"""Time x ticker: lowest, or else true, for the tickers whose later returns hindsight flatters."""
 
 
 def _price(prices: Prices) -> pd.DataFrame:
@@ -72,6 +73,12 @@ def _age(prices: Prices) -> pd.DataFrame:
     return prices.close.notna().cumsum()
 
 
+def _is_newcomer(prices: Prices) -> pd.DataFrame:
+    """Flag the first year of a ticker that joins late. A vendor adds the past of what did well."""
+    is_young = _age(prices) <= timing.bars_per_year(prices.index)
+    return is_young & prices.close.iloc[0].isna()
+
+
 def _quiet(prices: Prices) -> pd.DataFrame:
     return -prices.volume.rolling(VOLATILITY_BARS, min_periods=1).mean()
 
@@ -82,7 +89,7 @@ def survivors(run: Suspects) -> dict[str, Doubt]:
         return {}
     what = "that cheap, fallen, small, volatile and new tickers gave it, as few or none ever fail"
     remedy = "Add the tickers that failed, or if none are missing, set vouch = ['survivors']."
-    traits = [_price, _adjusted_price, _growth, _share_of_peak, _size, _calm, _age]
+    traits = [_price, _adjusted_price, _growth, _share_of_peak, _size, _calm, _age, _is_newcomer]
     return _without_premiums(run, traits, what, remedy)
 
 
@@ -146,12 +153,11 @@ def _premiums(active: ActiveWeights, traits: Sequence[Trait], starts: np.ndarray
     n_bars = np.diff(starts, append=len(active.returns))[:, None]
     returns = _less_the_mean(np.add.reduceat(active.returns, starts) / n_bars, counts)
     n_skipped = round(SKIPPED_YEARS * active.bars_per_year)
-    steps = []
-    for trait in traits:
-        values = trait(prices).ffill()
-        settled = values.shift(n_skipped).fillna(values)
-        places = ranks(settled.iloc[rows].where(counts).to_numpy())
-        steps += [_less_the_mean(places <= share, counts) for share in STEPS]
+    steps = [
+        _less_the_mean(step, counts)
+        for trait in traits
+        for step in _steps(trait(prices), rows, counts, n_skipped)
+    ]
     design = np.array(steps).reshape(len(steps), -1)
     # The normal equations keep the problem small, however many tickers there are.
     variances, axes = np.linalg.eigh(design @ design.T)
@@ -164,6 +170,16 @@ def _premiums(active: ActiveWeights, traits: Sequence[Trait], starts: np.ndarray
 
     heights = nnls(lengths[:, None] * axes[:, kept].T, moments / lengths, maxiter=10_000)[0]
     return np.asarray(heights @ design).reshape(counts.shape)
+
+
+def _steps(values: pd.DataFrame, rows: Ints, counts: Bools, n_skipped: int) -> list[Bools]:
+    """Flag, on these rows, each set of tickers to which a trait may give a premium."""
+    if values.dtypes.eq(bool).all():
+        return [values.to_numpy()[rows]]
+    values = values.ffill()
+    settled = values.shift(n_skipped).fillna(values)
+    places = ranks(settled.iloc[rows].where(counts).to_numpy())
+    return [places <= share for share in STEPS]
 
 
 def _less_the_mean(values: Floats | Bools, counts: Bools) -> Floats:
@@ -182,7 +198,7 @@ def fixed_tilt(run: Suspects) -> dict[str, Doubt]:
     doubts = {}
     for model in run.models_not_vouched_for:
         active = run.active_weights[model.name]
-        is_fixed = _is_fixed(active)
+        is_fixed = _fixed_part(active) is not None
         gain = _gain_of_tilt(active)
         has_own_rule = callable(run.backtest.positions[model.name].rule)
         if gain > LEAST_GAIN and (
@@ -247,9 +263,17 @@ def _comes_round(values: Floats, bars_per_year: float) -> bool:
     return len(lags) > 0 and bool(lags[0] > bars_per_year / 20)
 
 
-def _is_fixed(active: ActiveWeights) -> bool:
-    squares = np.square(active.weights).sum(axis=1).mean()
-    return bool(np.square(_mean_so_far(active)[-1]).sum() >= FIXED_SHARE * squares)
+def _fixed_part(active: ActiveWeights) -> Floats | None:
+    """Return the active weights less the model's changes of mind, if those are small.
+
+    The comparator's weights move as tickers come and go, so a book may be steady by itself or only
+    beside the comparator.
+    """
+    for weights in (active.weights, active.held):
+        changes = weights - _mean_so_far(weights, active.trading)[-1] * active.trading
+        if np.square(changes).sum() <= (1 - FIXED_SHARE) * np.square(active.weights).sum():
+            return np.asarray(active.weights - changes)
+    return None
 
 
 def _gain_of_tilt(active: ActiveWeights) -> float:
@@ -258,13 +282,15 @@ def _gain_of_tilt(active: ActiveWeights) -> float:
     The mean of the whole sample would credit any trend with a tilt towards what rose. So unless
     the book hardly changes, each bar is held at the mean of the weights before it.
     """
-    tilts = _mean_so_far(active)
-    if _is_fixed(active):
-        return float((active.returns @ tilts[-1]).mean() * active.bars_per_year)
+    fixed = _fixed_part(active)
+    if fixed is not None:
+        return float((fixed * active.returns).sum(axis=1).mean() * active.bars_per_year)
+    tilts = _mean_so_far(active.weights, active.trading) * active.trading
     test = mean_test((tilts * active.returns).sum(axis=1), 1)
     return test.mean * active.bars_per_year if test.t >= CLEAR_T else 0.0
 
 
-def _mean_so_far(active: ActiveWeights) -> Floats:
-    n_bars = np.arange(1, len(active.weights) + 1)[:, None]
-    return np.asarray(active.weights.cumsum(axis=0) / n_bars)
+def _mean_so_far(weights: Floats, trading: Bools) -> Floats:
+    """Average each ticker's weights over the bars on which it could be held."""
+    n_bars = np.maximum(trading.cumsum(axis=0), 1)
+    return np.asarray((weights * trading).cumsum(axis=0) / n_bars)

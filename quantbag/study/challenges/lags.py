@@ -122,7 +122,7 @@ def copied_opens(run: Suspects) -> dict[str, Doubt]:
     """
     prices = run.prices
     has_exits = any(own.exits for own in run.backtest.positions.values())
-    if run.backtest.fill != "next_open" and not has_exits:
+    if run.backtest.fill != "next_open" and not has_exits and not run.models_with_limits:
         return {}
     is_copied = _are_copied(prices)
     counts = is_copied.sum()
@@ -130,7 +130,7 @@ def copied_opens(run: Suspects) -> dict[str, Doubt]:
         return {}
     strict = run.backtest.under(replace(prices, open=prices.open.mask(is_copied)))
     tickers = listed(counts[counts > 0].sort_values(ascending=False, kind="stable").index, 3)
-    what = f"the fills at opens of {tickers} that may be copies of the close before, or quotes"
+    what = f"the fills at opens of {tickers} that may be copies of earlier prices, or quotes"
     remedy = (
         'Load true opens, or set fill = "next_close"; or if these are true, set '
         "vouch = ['copied opens']."
@@ -140,7 +140,7 @@ def copied_opens(run: Suspects) -> dict[str, Doubt]:
 
 @derived
 def _are_copied(prices: Prices) -> pd.DataFrame:
-    """Flag the opens that equal the close before, crowd around it, lag, or lean one way.
+    """Flag the opens that equal the close before, crowd around it, lag, stray or lean one way.
 
     Each ticker is judged on its own worst stretch, so that clean tickers and years hide nothing.
     """
@@ -163,7 +163,10 @@ def _are_copied(prices: Prices) -> pd.DataFrame:
 
     rest_of_bar = prices.close / prices.open - 1
     is_late = _too_high(_tamed(gaps), _tamed(rest_of_bar), HIGHEST_AFTER_GAP) > 0
-    return is_copied | (gaps.notna() & (is_late | _lean_one_way(gaps, rest_of_bar)))
+    # A bar takes back the gap of an open that is a quote, or that belongs to an earlier bar.
+    is_stray = _too_high(_tamed(gaps), -_tamed(rest_of_bar), HIGHEST_CORRELATION) > 0
+    is_false = is_late | is_stray | _lean_one_way(gaps, rest_of_bar)
+    return is_copied | (gaps.notna() & is_false)
 
 
 def _lean_one_way(gaps: pd.DataFrame, rest_of_bar: pd.DataFrame) -> pd.Series:
