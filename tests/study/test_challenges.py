@@ -160,7 +160,7 @@ def test_an_edge_from_stocks_that_vanish_at_their_last_price_is_none():
     side = qb.Formula(
         lambda prices: prices.close * 0 + np.where(prices.close.columns == "SOUND", -1, 1)
     )
-    study = qb.Study(models={"doomed": side}, costs=FREE, vouch="survivors")
+    study = qb.Study(models={"doomed": side}, costs=FREE, vouch=["survivors", "doomed"])
     result = study.run(Prices.from_bars(bars))
     assert (result.verdict, failed(result)) == ("no_edge", [["write-offs", "doomed"]])
     paid = Prices.from_bars(bars, final_returns=dict.fromkeys(list(bars)[1:], 0.0))

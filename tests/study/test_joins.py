@@ -12,7 +12,7 @@ import quantbag as qb
 from quantbag.market import Prices
 from quantbag.market.own_function import checked_frames
 from quantbag.study import find_market_data, run_study, variants
-from quantbag.study.challenges.prices import copied_opens
+from quantbag.study.challenges.lags import copied_opens
 from tests.studies import assert_no_look_ahead, small_study
 from tests.study.test_challenges import NOISY, PRICES, failed
 from tests.synthetic import random_bars, random_prices

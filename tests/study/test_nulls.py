@@ -66,7 +66,7 @@ def run(model, closes, workspace=None, **settings):
         ("stale_opens", "leader", "copied opens"),
         ("missing_failures", "fallen", "survivors"),
         ("lightly_smoothed", "repeat", "smoothed prices"),
-        ("late_opens", "repeat", "misdated bars"),
+        ("late_opens", "repeat", "copied opens"),
         ("late_opens", "scalp", "copied opens"),
         ("backfilled", "fixed", "fixed tilt"),
         ("bid_opens", "stop", "copied opens"),

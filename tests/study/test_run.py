@@ -312,7 +312,7 @@ def test_the_bid_ask_bounce_at_opens_copied_on_half_the_days_is_no_edge():
     assert result.summary.loc["bagging", "alpha_p"] < 0.01
     assert result.verdict == "no_edge"
     failed = result.challenges.query("not passed").set_index("challenge")
-    assert "may be copied" in failed.loc["copied opens", "doubt"]
+    assert "may be copies" in failed.loc["copied opens", "doubt"]
 
 
 def test_a_model_that_scales_by_the_block_it_predicts_is_refused():

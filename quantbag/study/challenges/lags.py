@@ -23,6 +23,7 @@ from quantbag.market.derived import derived
 from quantbag.market.prices import FIELDS
 from quantbag.study.challenges.prices import shows_a_trade
 from quantbag.study.challenges.suspects import Suspects
+from quantbag.study.run import Run
 from quantbag.words import listed
 
 HIGHEST_CORRELATION = 0.3
@@ -91,10 +92,7 @@ def _unsmoothed(prices: Prices, weights_of_past: pd.Series) -> Prices:
 
 
 def misdated_bars(run: Suspects) -> dict[str, Doubt]:
-    """A ticker whose bars are dated early foretells the others, and they foretell a late one.
-
-    Where only its opens are late, it foretells itself.
-    """
+    """A ticker whose bars are dated early foretells the others, and they foretell a late one."""
     is_misdated = _are_out_of_step(run.prices, fill=run.backtest.fill)
     if not is_misdated.any():
         return {}
@@ -111,18 +109,18 @@ def _are_out_of_step(prices: Prices, *, fill: timing.Fill) -> pd.Series:
     earned = _returns_between_fills(prices, fill).shift(-1 - timing.fill_lag(fill))
     leads = _too_high(known, _mean_of_others(earned), HIGHEST_CORRELATION)
     follows = _too_high(_mean_of_others(known), earned, HIGHEST_CORRELATION)
-    has_late_opens = _too_high(known, earned, HIGHEST_CORRELATION)
-    return leads + follows + has_late_opens > 0
+    return leads + follows > 0
 
 
-def copied_opens(run: Suspects) -> dict[str, Doubt]:
+def copied_opens(run: Run) -> dict[str, Doubt]:
     """Trade again with no fills at opens that repeat the close before, wholly or in part.
 
     Even a few let a model harvest the bid-ask bounce of the closes, and hide the gaps past a stop.
     """
     prices = run.prices
-    has_exits = any(own.exits for own in run.backtest.positions.values())
-    if run.backtest.fill != "next_open" and not has_exits and not run.models_with_limits:
+    positions = run.backtest.positions.values()
+    has_orders = any(own.exits or own.limit_bps is not None for own in positions)
+    if run.backtest.fill != "next_open" and not has_orders:
         return {}
     is_copied = _are_copied(prices)
     counts = is_copied.sum()
