@@ -9,7 +9,6 @@ from quantbag.live.forward import Forward, record_beside
 from quantbag.report.index import link_to_index, refresh_index, workspace_of
 from quantbag.report.page import Page
 from quantbag.report.pictures import add_pictures
-from quantbag.report.pieces import Pieces
 from quantbag.report.record import Record
 from quantbag.report.rendering import report_html
 from quantbag.report.repeats import RECIPE, made_from, recipe_content, recipe_of
@@ -17,9 +16,9 @@ from quantbag.report.reuse import Reuse
 from quantbag.study import Result, views
 from quantbag.study.result.saved import SUMMARY, FolderStore, read_table
 from quantbag.study.result.tables import TABLES
-from quantbag.workspace.outputs import Content, save_files, text_content
+from quantbag.workspace.outputs import Content, LongContent, save_files, text_content
 from quantbag.workspace.parquet import parquet_content
-from quantbag.workspace.tables import csv_content
+from quantbag.workspace.tables import csv_content, csv_pieces
 
 PAGE = "report.html"
 EXPLANATIONS = "details/explanations.csv"
@@ -87,12 +86,11 @@ def _write(
 ) -> Path:
     folder = reuse.folder
     file_type = file_type or result.store.save_as
-    files: dict[str, Content] = {}
-    pieces = Pieces(folder)
+    files: dict[str, LongContent] = {}
     filled = [EXPLANATIONS] if len(explanations) else []
     for name, kind in TABLES.items():
         file = kind.file_as(file_type)
-        files[file] = _content(result, name, file, pieces)
+        files[file] = _content(result, name, file)
         if result.store.has_rows(name):
             filled.append(file)
     if record:
@@ -109,7 +107,6 @@ def _write(
     if recipe:
         files[RECIPE] = recipe_content(recipe, list(files))
     save_files(folder, files, stale=("charts/*", "details/*"))
-    pieces.save()
     return folder / PAGE
 
 
@@ -126,11 +123,11 @@ def _summary(result: Result, record: Record | None, file_type: str) -> Content:
     return text_content(json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 
-def _content(result: Result, table: str, file: str, pieces: Pieces) -> Content:
+def _content(result: Result, table: str, file: str) -> LongContent:
     """Return what writes a table. A long one is made only as it is written."""
     if file.endswith(".parquet"):
         return lambda: parquet_content(result.parts(table))()
-    return lambda: pieces.csv(file, result.parts(table), result.store.calendar)
+    return lambda: csv_pieces(result.parts(table), result.store.calendar)
 
 
 def _explanations(result: Result, reuse: Reuse) -> pd.DataFrame:

@@ -5,7 +5,6 @@ is the user's. Every new file is drafted before the first is renamed in, and mea
 lists both the old and the new hashes, so the next save can take over from a kill at any moment.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from quantbag.errors import StorageError
 from quantbag.storage import (
@@ -24,6 +24,7 @@ from quantbag.storage import (
     write_atomically,
     writing,
 )
+from quantbag.workspace.pieces import Piece, Places, SavedFile, read_places, write_places
 
 FORMAT = 3
 """Of the manifest. It rises with a saved result's, so that no older release saves half over one."""
@@ -33,12 +34,20 @@ _NAME = re.compile(r"(\w+/)?\w[\w.]*")
 
 Content = Callable[[], Iterable[bytes]]
 """Makes a file's bytes, piece by piece. It is called on another thread."""
+LongContent = Callable[[], Iterable[bytes | Piece]]
+"""The same, where some pieces may be copied from the file that it replaces."""
 Hashes = dict[str, list[str]]
+
+
+class _Draft(NamedTuple):
+    path: Path
+    sha256: str
+    places: Places
 
 
 def save_files(
     folder: Path,
-    files: Mapping[str, Content],
+    files: Mapping[str, LongContent],
     *,
     stale: Sequence[str] = (),
     beside: Hashes | None = None,
@@ -59,10 +68,15 @@ def save_files(
             ThreadPoolExecutor(2) as pool,
         ):
             listed = read_manifest(folder)
-            found = zip(
-                listed, pool.map(file_hash, (folder / name for name in listed)), strict=True
-            )
-            ours = {name: [digest] for name, digest in found if digest in listed[name]}
+            places = read_places(folder)
+            readings = {
+                name: pool.submit(SavedFile, folder / name, places.get(name, {}))
+                for name in {**listed, **files}
+            }
+            saved = {name: reading.result() for name, reading in readings.items()}
+            ours = {
+                name: [saved[name].sha256] for name in listed if saved[name].sha256 in listed[name]
+            }
             if any(ours.get(name) != hashes for name, hashes in (beside or {}).items()):
                 return False
             _refuse(
@@ -72,23 +86,25 @@ def save_files(
             _remove_drafts(folder, [*listed, *files])
             try:
                 jobs = [
-                    pool.submit(_draft, folder / name, content) for name, content in files.items()
+                    pool.submit(_draft, saved[name], content) for name, content in files.items()
                 ]
                 drafts = {name: job.result() for name, job in zip(files, jobs, strict=True)}
                 _rename_in(folder, drafts, ours, stale)
             finally:
                 pool.shutdown(cancel_futures=True)
                 _remove_drafts(folder, files)
+            untouched = {name: places.get(name, {}) for name in ours}
+            write_places(folder, untouched | {name: draft.places for name, draft in drafts.items()})
     return True
 
 
 def _rename_in(
-    folder: Path, drafts: Mapping[str, tuple[Path, str]], ours: Hashes, stale: Sequence[str]
+    folder: Path, drafts: Mapping[str, _Draft], ours: Hashes, stale: Sequence[str]
 ) -> None:
-    new = {name: [digest] for name, (_, digest) in drafts.items()}
+    new = {name: [draft.sha256] for name, draft in drafts.items()}
     _write_manifest(folder, ours | {name: ours.get(name, []) + new[name] for name in new})
-    for name, (draft, _) in drafts.items():
-        draft.replace(folder / name)
+    for name, draft in drafts.items():
+        draft.path.replace(folder / name)
     stems = {name.rpartition(".")[0] for name in new if name.endswith((".csv", ".parquet"))}
     for name in ours.keys() - new.keys():
         in_another_format = name.rpartition(".")[0] in stems
@@ -134,23 +150,17 @@ def _write_manifest(folder: Path, hashes: Hashes) -> None:
 
 def file_hash(path: Path) -> str:
     """Return a file's SHA-256, or nothing if it is not a plain file."""
-    if path.is_symlink() or not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return SavedFile(path, {}).sha256
 
 
-def _draft(path: Path, content: Content) -> tuple[Path, str]:
-    draft = draft_of(path)
-    digest = hashlib.sha256()
-    path.parent.mkdir(exist_ok=True)
+def _draft(earlier: SavedFile, content: LongContent) -> _Draft:
+    draft = draft_of(earlier.path)
+    draft.parent.mkdir(exist_ok=True)
     with draft.open("wb") as file:
-        for piece in content():
-            file.write(piece)
-            digest.update(piece)
+        sha256, places = earlier.write_anew(content(), file)
         file.flush()
         os.fsync(file.fileno())
-    return draft, digest.hexdigest()
+    return _Draft(draft, sha256, places)
 
 
 def _remove_drafts(folder: Path, names: Iterable[str]) -> None:

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,12 @@ import pyarrow.csv
 
 from quantbag.errors import StorageError
 from quantbag.workspace.outputs import Content
+from quantbag.workspace.pieces import Piece
 
-CSV_ROWS = 100_000
+CSV_ROWS = 50_000
+_TEXT_FORMAT = 1
+"""It rises with any change to how rows are written, so that no older piece is copied."""
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 _COUNTS = ("fold", "n_estimators", "_rows", "id", "record", "horizon", "quantile")
 """Ends of the names of columns of whole numbers.
@@ -25,72 +30,84 @@ Others are floats, even where every value is whole.
 _TIME_COLUMN = re.compile(r"(^|_)(time|start|end|at)$")
 
 
-Recall = Callable[[bytes, Callable[[], bytes]], bytes]
-"""Takes a digest of some rows and what makes their text. It may give the text from elsewhere."""
-
-
-def csv_content(
-    parts: Iterable[pd.DataFrame],
-    calendar: pd.DatetimeIndex | None = None,
-    recall: Recall | None = None,
-) -> Content:
+def csv_content(parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None = None) -> Content:
     """UTF-8. Floats read back exactly, NaN is empty, daily times are dates, and no text can run as
     a formula.
 
-    The times in all ``parts`` are written alike if ``calendar`` holds them. Each full piece of
-    ``CSV_ROWS`` rows goes through ``recall``, if that is given.
+    The times in all ``parts`` are written alike if ``calendar`` holds them.
     """
-
-    def pieces() -> Iterator[bytes]:
-        for number, table in enumerate(parts):
-            cells = pa.table({name: _cells(column, calendar) for name, column in table.items()})
-            words = (
-                column.chunk(0).dictionary
-                for column in cells.columns
-                if pa.types.is_dictionary(column.type)
-            )
-            quoted = any(
-                re.search(r'[",;\t\r\n]', word) for each in words for word in each.to_pylist()
-            )
-            quoting = "needed" if quoted else "none"
-            if not number:
-                yield (",".join(table.columns) + "\n").encode()
-            for start in range(0, len(table), CSV_ROWS):
-                rows = cells.slice(start, CSV_ROWS)
-                if recall and len(rows) == CSV_ROWS:
-                    yield recall(_digest(rows, quoting), partial(_text, rows, quoting))
-                else:
-                    yield _text(rows, quoting)
-
-    return pieces
+    return lambda: (
+        piece.make() if isinstance(piece, Piece) else piece for piece in csv_pieces(parts, calendar)
+    )
 
 
-def _text(rows: pa.Table, quoting: str) -> bytes:
+def csv_pieces(
+    parts: Iterable[pd.DataFrame], calendar: pd.DatetimeIndex | None
+) -> Iterator[bytes | Piece]:
+    """Yield the bytes of ``csv_content``, with a ``Piece`` for each full run of ``CSV_ROWS``."""
+    for number, table in enumerate(parts):
+        if not number:
+            yield (",".join(table.columns) + "\n").encode()
+        units = {
+            name: _time_unit(pd.DatetimeIndex(column).dropna() if calendar is None else calendar)
+            for name, column in table.items()
+            if pd.api.types.is_datetime64_any_dtype(column)
+        }
+        for start in range(0, len(table), CSV_ROWS):
+            rows = table.iloc[start : start + CSV_ROWS]
+            if len(rows) == CSV_ROWS:
+                yield Piece(_digest(rows, units), partial(_text, rows, units))
+            else:
+                yield _text(rows, units)
+
+
+def _time_unit(times: pd.DatetimeIndex) -> str:
+    """Choose how times are written: as dates, to the second, or in full."""
+    if times.tz is None and times.is_normalized:
+        return "date"
+    return "second" if (times.as_unit("s") == times).all() else "full"
+
+
+def _text(rows: pd.DataFrame, units: Mapping[str, str]) -> bytes:
+    cells = {name: _cells(column, units.get(name)) for name, column in rows.items()}
+    words = (
+        word
+        for column in cells.values()
+        if pa.types.is_dictionary(column.type)
+        for word in column.dictionary.to_pylist()
+    )
+    quoting = "needed" if any(map(_NEEDS_QUOTES.search, words)) else "none"
     sink = pa.BufferOutputStream()
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-    pyarrow.csv.write_csv(rows, sink, options)
+    pyarrow.csv.write_csv(pa.table(cells), sink, options)
     text: bytes = sink.getvalue()
     return text
 
 
-def _digest(rows: pa.Table, quoting: str) -> bytes:
+def _digest(rows: pd.DataFrame, units: Mapping[str, str]) -> str:
     """Digest all that the text of some rows is made from."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as stream:
-        stream.write_table(rows)
-    digest = hashlib.sha256(f"{pa.__version__} {quoting}".encode())
-    digest.update(sink.getvalue())
-    return digest.digest()
+    table = pa.table({name: _as_it_is(column) for name, column in rows.items()})
+    digest = hashlib.sha256(f"{_TEXT_FORMAT} {pa.__version__} {units}".encode())
+    sink = SimpleNamespace(write=digest.update, closed=False)
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return digest.hexdigest()
 
 
-def _cells(column: pd.Series, calendar: pd.DatetimeIndex | None) -> pa.Array:
-    if pd.api.types.is_datetime64_any_dtype(column):
-        times = pd.DatetimeIndex(column).dropna() if calendar is None else calendar
-        if times.tz is None and times.is_normalized:
-            return pa.array(column).cast(pa.date32())
-        whole = (times.as_unit("s") == times).all()
-        return pa.array(column.dt.as_unit("s") if whole else column)
-    if pd.api.types.is_numeric_dtype(column):
+def _as_it_is(column: pd.Series) -> pa.Array:
+    """Hand a column to Arrow, with no copy where it needs none."""
+    if column.dtype == object:
+        return _cells(column, None)
+    is_plain = isinstance(column.dtype, np.dtype)
+    return pa.array(column.to_numpy() if is_plain else column)
+
+
+def _cells(column: pd.Series, time_unit: str | None) -> pa.Array:
+    if time_unit == "date":
+        return pa.array(column).cast(pa.date32())
+    if time_unit == "second":
+        return pa.array(column.dt.as_unit("s"))
+    if time_unit or pd.api.types.is_numeric_dtype(column):
         return pa.array(column)
     codes, words = pd.factorize(column)
     safe = [f"'{word}" if _FORMULA.match(word) else word for word in map(str, words)]

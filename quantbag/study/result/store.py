@@ -23,7 +23,7 @@ from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
 
 MOST_KEPT_ROWS = 3_000_000
-"""Of long tables. Past this, a model's rows are made again each time, to spare memory."""
+"""Of each long table. Past this, a model's rows are made again each time, to spare memory."""
 
 
 class Store(ABC):
@@ -134,7 +134,7 @@ class RunStore(Store):
     def __init__(self, run: Run) -> None:
         super().__init__()
         self._run = run
-        self._kept: dict[tuple[str, str], pd.DataFrame] = {}
+        self._kept: dict[str, dict[str, pd.DataFrame]] = {}
 
     def _make(self, name: str) -> Iterator[pd.DataFrame]:
         parts = TABLES[name].parts
@@ -146,11 +146,12 @@ class RunStore(Store):
         parts = TABLES[name].parts
         if not isinstance(parts, ByModel):
             return super().rows_of(name, model)
-        if (name, model) in self._kept:
-            return self._kept[name, model]
+        kept = self._kept.setdefault(name, {})
+        if model in kept:
+            return kept[model]
         rows = parts.rows_of(self._run, model)
-        if len(rows) + sum(map(len, list(self._kept.values()))) <= MOST_KEPT_ROWS:
-            self._kept[name, model] = rows
+        if len(rows) + sum(map(len, list(kept.values()))) <= MOST_KEPT_ROWS:
+            kept[model] = rows
         return rows
 
     @property

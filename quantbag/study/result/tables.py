@@ -25,6 +25,7 @@ from quantbag.study.result import (
 )
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
+from quantbag.timing import Bools
 
 TEXT_COLUMNS = (
     *("ticker", "model", "group", "method", "feature", "cluster", "parameter", "kind", "factor"),
@@ -72,9 +73,7 @@ def _predictions(run: Run, model: str) -> pd.DataFrame:
 @ByModel
 def _weights(run: Run, model: str) -> pd.DataFrame:
     weights = run.backtest.books[model].weights
-    rows, columns = np.nonzero(weights.notna().to_numpy())
-    keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
-    return pd.DataFrame(keys | {"weight": weights.to_numpy()[rows, columns]}, copy=False)
+    return _weight_rows(weights, weights.notna().to_numpy(), model)
 
 
 @ByModel
@@ -84,9 +83,18 @@ def _active_weights(run: Run, model: str) -> pd.DataFrame:
     weights = pd.DataFrame(index=times[:0], columns=run.prices.close.columns, dtype=float)
     if run.market.benchmark:
         weights = active.active_weights(run.backtest.books[model], run.backtest.benchmark)
-    rows, columns = np.nonzero(weights.to_numpy())
-    keys = {"time": weights.index[rows], "ticker": weights.columns[columns], "model": model}
-    return pd.DataFrame(keys | {"weight": weights.to_numpy()[rows, columns]}, copy=False)
+    return _weight_rows(weights, weights.to_numpy() != 0, model)
+
+
+def _weight_rows(weights: pd.DataFrame, is_listed: Bools, model: str) -> pd.DataFrame:
+    columns = np.broadcast_to(np.arange(weights.shape[1]), weights.shape)
+    table = {
+        "time": weights.index.repeat(is_listed.sum(axis=1)),
+        "ticker": weights.columns[columns[is_listed]],
+        "model": model,
+        "weight": weights.to_numpy()[is_listed],
+    }
+    return pd.DataFrame(table, copy=False)
 
 
 def _equity(run: Run) -> Iterator[pd.DataFrame]:
