@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import quantbag as qb
 from quantbag import timing
 from quantbag.forecast import Feature, build_dataset, make_labels
-from quantbag.forecast.features import assembly, matrix
+from quantbag.forecast.features import assembly, matrix, rolling
 from quantbag.forecast.features.indicators import INDICATORS
 from quantbag.market import MarketData, Prices
 from quantbag.market.listings import listing_for
@@ -271,6 +271,19 @@ def test_the_latest_rows_alone_have_the_bits_that_they_have_among_all(first_row,
     rows = whole.row >= first_row
     np.testing.assert_array_equal(latest[rows].X, whole.X[rows])
     assert latest.matrix._built.first == (~rows).sum()
+
+
+@pytest.mark.parametrize("n", [1, 2, 30])
+def test_running_means_that_are_taken_up_keep_every_bit(n):
+    rng = np.random.default_rng(n)
+    series = rng.lognormal(0, 4, (400, 9)) * rng.choice([1, 1, -1, 0, np.nan, np.inf], (400, 9))
+    series[300:360, 0] = 0.1
+    sums = rolling.running_sums(series[:350], n)
+    tails = series[350 - n :].T
+    first_bars = n + np.arange(9) * tails.shape[1]
+    means = rolling.resumed_mean(tails.ravel(), n, 1, first_bars, sums).reshape(tails.shape)
+    wanted = [rolling.mean(column.copy(), n, 1)[350:] for column in series.T]
+    np.testing.assert_array_equal(means[:, n:], wanted)
 
 
 def test_a_feature_is_refused_only_if_no_row_at_all_has_a_value():

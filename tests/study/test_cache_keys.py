@@ -125,6 +125,39 @@ def test_cached_fits_need_no_features_and_a_new_bar_only_the_latest(workspace, m
     assert not first_rows
     extended = study.run(prices, workspace=workspace)
     assert extended.fits.computed == 0
-    assert len(first_rows) == 1
-    assert first_rows[0] >= len(prices) - study.refit_every
+    assert first_rows == [259]
     assert_same_tables(extended, study.run(prices, workspace=None))
+
+
+def revised(bars):
+    bars["A"].iloc[255, :4] *= 1.001
+
+
+def made_known_late(bars):
+    bars["C"] = bars["C"].drop(bars["C"].index[258])
+
+
+def not_yet_listed(bars):
+    bars["C"] = bars["C"].iloc[259:]
+
+
+@pytest.mark.parametrize("change", [revised, made_known_late, not_yet_listed])
+def test_yesterdays_forecasts_stand_only_if_their_inputs_do(change, workspace):
+    study = small_study(models=["forest"], features=FEATURES, pooled=True, folds=0, min_train=240)
+    yesterday = bars_with_a_halt()
+    change(yesterday)
+    study.run(Prices.from_bars(yesterday).head(259), workspace=workspace)
+    today = Prices.from_bars(bars_with_a_halt())
+    assert_same_tables(study.run(today, workspace=workspace), study.run(today, workspace=None))
+
+
+def test_a_new_bar_that_lacks_a_feature_needs_no_earlier_one(workspace, monkeypatch):
+    study = small_study(models=["forest"], features=FEATURES, pooled=True, folds=0, min_train=240)
+    bars = bars_with_a_halt()
+    for table in bars.values():
+        table.loc[table.index[-1], "volume"] = 0
+    prices = Prices.from_bars(bars)
+    afresh = study.run(prices, workspace=None)
+    study.run(prices.head(259), workspace=workspace)
+    monkeypatch.setattr(FeatureSource, "lacks_values", None)
+    assert_same_tables(study.run(prices, workspace=workspace), afresh)

@@ -54,9 +54,12 @@ class LazyMatrix:
         """For each row, a hash of all that its features are made from."""
         return self._source.hashes()
 
-    def prepare(self, first_row: int) -> None:
-        """Compute the features from this row of the calendar on, unless that is done."""
-        self._from(first_row)
+    def prepare(self, first_row: int, *, check: bool = True) -> None:
+        """Compute the features from this row of the calendar on, unless that is done.
+
+        With ``check``, refuse a feature that has no value on any row, which may take them all.
+        """
+        self._from(first_row, check=check)
 
     def take(self, rows: Ints, feature: int | slice = slice(None)) -> Singles:
         """These rows, which are in order. If they were not prepared, all rows are computed."""
@@ -67,14 +70,14 @@ class LazyMatrix:
             return self._source.given.by_time(self.names[feature])[rows]
         return self._from(0).take(rows, feature)
 
-    def _from(self, first_row: int) -> Matrix:
+    def _from(self, first_row: int, *, check: bool = True) -> Matrix:
         with self._building, writing(self._folder):
             if self._built is None or self._built.first > self._rows_before[first_row]:
                 self._built = None  # Free it first.
                 built = self._build(first_row)
-                if built.first and self._source.lacks_values():  # Earlier rows may have them.
-                    built = self._build(0)
-                if self._rows_before[-1]:
+                if check and built.first and self._source.lacks_values():
+                    built = self._build(0)  # Earlier rows may have them.
+                if check and self._rows_before[-1]:
                     self._source.check_for_values()
                 if not built.first:
                     self._source.given.close()

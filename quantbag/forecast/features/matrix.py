@@ -48,7 +48,7 @@ class Matrix:
         """
         return dict(self.blocks)
 
-    def prepare(self, first_row: int) -> None:
+    def prepare(self, first_row: int, *, check: bool = True) -> None:
         """Do nothing: unlike a ``LazyMatrix``, it has its rows already."""
 
     def take(self, rows: Ints, feature: int | slice = slice(None)) -> Singles:

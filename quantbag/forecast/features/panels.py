@@ -2,13 +2,15 @@
 
 import tempfile
 import weakref
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from quantbag.forecast.features.matrix import Singles
-from quantbag.timing import Bools
+from quantbag.timing import Bools, Ints
 
 MEMORY_BYTES = 2**28
 """Up to this much, the file is held in memory."""
@@ -36,16 +38,26 @@ class Panels:
         self._file.write(values.data)
         return values
 
-    def first_cell(self, column: int, row: int) -> int:
-        """Count the kept cells before a ticker's cell in this row."""
-        return int(self._cells_before[column] + np.count_nonzero(self._kept[column, :row]))
+    def runs(self, columns: Ints, rows: Ints) -> list[range]:
+        """Number some kept cells, among which each ticker's are consecutive, for ``read``."""
+        if not self._starts:
+            return []
+        runs = []
+        for start, end in pairwise([*np.flatnonzero(np.diff(columns, prepend=-1)), len(columns)]):
+            column = columns[start]
+            first = self._cells_before[column] + np.count_nonzero(self._kept[column, : rows[start]])
+            runs.append(range(first, first + end - start))
+        return runs
 
-    def read(self, name: str, first_cell: int, n_cells: int) -> Singles:
-        self._file.seek(self._starts[name] + 4 * first_cell)
-        return np.frombuffer(self._file.read(4 * n_cells), np.float32)
+    def read(self, name: str, runs: Iterable[range]) -> Singles:
+        parts = []
+        for run in runs:
+            self._file.seek(self._starts[name] + 4 * run.start)
+            parts.append(self._file.read(4 * len(run)))
+        return np.frombuffer(b"".join(parts), np.float32)
 
     def by_time(self, name: str) -> Singles:
         """Read all of a panel's kept cells, by time and then by ticker."""
         cells = np.empty(self._kept.shape, np.float32)
-        cells[self._kept] = self.read(name, 0, self._cells_before[-1])
+        cells[self._kept] = self.read(name, [range(self._cells_before[-1])])
         return cells.T[self._kept.T]

@@ -46,11 +46,10 @@ class Column(NamedTuple):
         close = spells.prices.close.iloc[first_row:]
         values = np.full(close.shape[::-1], np.nan)
         with np.errstate(all="ignore"):
-            for spell in spells.of(range(len(values))):
-                if spell.rows[-1] >= first_row:
-                    bars = spell.since(first_row, self.length)
-                    first = bars.rows.searchsorted(first_row)
-                    values[bars.column][bars.rows[first:] - first_row] = self.of(bars)[first:]
+            for bars in spells.since(range(len(values)), first_row, self.length):
+                is_wanted = bars.rows >= first_row
+                columns, rows = bars.cells(is_wanted)
+                values[columns, rows - first_row] = self.of(bars)[is_wanted]
         return pd.DataFrame(values.T, close.index, close.columns, copy=False)
 
 

@@ -7,8 +7,8 @@ carries over from earlier bars.
 
 import numpy as np
 
-from quantbag.jit import kernel, routine
-from quantbag.timing import Floats
+from quantbag.jit import inline, kernel, routine
+from quantbag.timing import Floats, Ints
 
 _TILE = 512
 """Bars whose sums stay in the processor's nearest cache."""
@@ -24,7 +24,6 @@ def shifted(x: Floats, n: int) -> Floats:
     return out
 
 
-@kernel
 def mean(x: Floats, n: int, least: int) -> Floats:
     """The mean of the finite values, where there are ``least`` of them.
 
@@ -33,26 +32,36 @@ def mean(x: Floats, n: int, least: int) -> Floats:
     That is a running sum with Kahan's correction, which is exact for equal values and never takes
     the wrong sign.
     """
+    return resumed_mean(x, n, least, np.zeros(0, np.int64), np.zeros((3, 0)))
+
+
+@kernel
+def resumed_mean(x: Floats, n: int, least: int, bars: Ints, sums: Floats) -> Floats:
+    """As ``mean``, but each of these ``bars`` takes up a column of ``running_sums``.
+
+    So a series can go on from there, if the ``n`` values before that bar are its own.
+    """
     out = np.empty(len(x))
     total = lost_adding = lost_removing = 0.0
-    count = negatives = repeats = 0
+    count = negatives = repeats = n_resumed = 0
     last = np.nan
     for t in range(len(x)):
+        if n_resumed < len(bars) and t == bars[n_resumed]:
+            total = sums[0, n_resumed]
+            lost_adding = sums[1, n_resumed]
+            lost_removing = sums[2, n_resumed]
+            n_resumed += 1
         if n == 1:
             total = 0.0
             lost_adding = 0.0
             count = 0
             negatives = 0
         elif t >= n and np.isfinite(x[t - n]):
-            step = -x[t - n] - lost_removing
-            lost_removing = (total + step) - total - step
-            total += step
+            total, lost_removing = _kahan_sum(total, lost_removing, -x[t - n])
             count = count - 1
             negatives = negatives - np.signbit(x[t - n])
         if np.isfinite(x[t]):
-            step = x[t] - lost_adding
-            lost_adding = (total + step) - total - step
-            total += step
+            total, lost_adding = _kahan_sum(total, lost_adding, x[t])
             count = count + 1
             negatives = negatives + np.signbit(x[t])
             repeats = repeats * (x[t] == last) + 1
@@ -66,6 +75,39 @@ def mean(x: Floats, n: int, least: int) -> Floats:
         else:
             out[t] = total / count
     return out
+
+
+@kernel
+def running_sums(x: Floats, n: int) -> Floats:
+    """Three rows: the total that ``mean`` ends on for each column of ``x``, and what rounding lost
+    in adding and in removing.
+
+    Each step of one sum waits for the last, so many series side by side take far less time.
+    """
+    sums = np.zeros((3, x.shape[1]))
+    for t in range(len(x)):
+        if t >= n:
+            _add_finite(x[t - n], -1.0, sums[0], sums[2])
+        _add_finite(x[t], 1.0, sums[0], sums[1])
+    return sums
+
+
+@inline
+def _add_finite(values: Floats, sign: float, totals: Floats, lost: Floats) -> None:
+    for i in range(len(values)):
+        total = totals[i]
+        lost_before = lost[i]
+        new_total, lost_after = _kahan_sum(total, lost_before, sign * values[i])
+        counts = abs(values[i]) < np.inf
+        totals[i] = new_total if counts else total
+        lost[i] = lost_after if counts else lost_before
+
+
+@inline
+def _kahan_sum(total: float, lost: float, value: float) -> tuple[float, float]:
+    """Add a value, less what rounding ``lost`` before. Give the sum and what is lost now."""
+    step = value - lost
+    return total + step, (total + step) - total - step
 
 
 @kernel

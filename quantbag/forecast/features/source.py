@@ -82,29 +82,23 @@ class FeatureSource:
 
     def rows(self, tickers: slice, first_row: int, comparisons: Panels) -> Singles:
         """Compute some tickers' rows, from this row of the calendar on."""
-        counts = self._by_ticker[tickers].sum(axis=0)
-        counts[:first_row] = 0
-        next_row = counts.cumsum() - counts
-        out = np.empty((counts.sum(), len(self.names)), np.float32)
+        wanted = self.usable[first_row:, tickers]
+        places = np.asfortranarray(wanted.cumsum(dtype=np.int64).reshape(wanted.shape)) - 1
+        out = np.empty((np.count_nonzero(wanted), len(self.names)), np.float32)
         look_back = max((column.length for column in self._own.values()), default=0)
-        for spell in self._spells.of(range(tickers.start, tickers.stop)):
-            bars = spell.since(first_row, look_back)
+        for bars in self._spells.since(range(tickers.start, tickers.stop), first_row, look_back):
             is_wanted = self._by_ticker[bars.column, bars.rows] & (bars.rows >= first_row)
-            times = bars.rows[is_wanted]
-            if len(times):
-                _place(self._values(bars, is_wanted, comparisons), next_row[times], out)
-                next_row[times] += 1
+            if is_wanted.any():
+                columns, rows = bars.cells(is_wanted)
+                values = self._values(bars, is_wanted, comparisons)
+                _place(values, places[rows - first_row, columns - tickers.start], out)
         return out
 
     def _values(self, bars: Spell, is_wanted: Bools, comparisons: Panels) -> Singles:
         """Feature x bar, for the wanted bars of a spell."""
         n_bars = int(is_wanted.sum())
         picks = slice(-n_bars, None) if is_wanted[-n_bars:].all() else is_wanted
-        first_row = bars.rows[is_wanted.argmax()]
-        first_cells = {
-            panels: panels.first_cell(bars.column, first_row)
-            for panels in (self.given, comparisons)
-        }
+        runs = {panels: panels.runs(*bars.cells(is_wanted)) for panels in (self.given, comparisons)}
         values = np.empty((len(self.names), n_bars), np.float32)
         with np.errstate(all="ignore"):
             for line, name in zip(values, self.names, strict=True):
@@ -112,7 +106,7 @@ class FeatureSource:
                     line[:] = self._own[name].of(bars)[picks]
                 else:
                     panels = self.given if name in self.given else comparisons
-                    line[:] = panels.read(name, first_cells[panels], n_bars)
+                    line[:] = panels.read(name, runs[panels])
                 if name in self._empty and np.isfinite(line).any():
                     self._empty.remove(name)
         return values

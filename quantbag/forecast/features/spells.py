@@ -1,24 +1,29 @@
 """``Spell``: one ticker's own bars between two breaks, as the built-in features read them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from quantbag.forecast.features import rolling
 from quantbag.forecast.features.hashing import Hashes, mix
 from quantbag.market import Eligibility, Prices
 from quantbag.market.derived import derived
 from quantbag.market.futures.carry import known_carry
-from quantbag.timing import Floats, Ints
+from quantbag.timing import Bools, Floats, Ints
+
+MOST_WHOLE_BARS = 160_000
+MOST_TAIL_BARS = 8000
+"""Spells join one ``Tails`` until they have this many bars in all, or in their tails."""
 
 
 class Spell:
     """Its series are read or worked out when first asked for, and once for all the features."""
 
-    def __init__(self, fields: "_Fields", column: int, rows: Ints) -> None:
+    def __init__(self, fields: "_Fields", column: int | Ints, rows: Ints) -> None:
         self.column = column
         self.rows = rows
         self._fields = fields
@@ -43,10 +48,9 @@ class Spell:
         start = rolling.mean(changes[: n + 1], n, n)[-1]
         return rolling.smoothed(changes, n, start, n)
 
-    def since(self, first_row: int, look_back: int) -> "Spell":
-        """The bars that a window of ``look_back`` needs for its values from ``first_row`` on."""
-        first = int(self.rows.searchsorted(first_row)) - look_back if first_row else 0
-        return Tail(self, first) if first > 0 else self
+    def cells(self, bars: Bools) -> tuple[Ints, Ints]:
+        """The column and the row of each of the flagged bars."""
+        return np.broadcast_to(self.column, len(bars))[bars], self.rows[bars]
 
     def __getattr__(self, name: str) -> Floats:
         """A field of the prices, or a row of ``_DERIVED``."""
@@ -56,28 +60,52 @@ class Spell:
         return values
 
 
-class Tail(Spell):
-    """The end of a spell, from its bar number ``first``.
+class Tails(Spell):
+    """The bars of several spells from ``first_row`` on, laid end to end to be computed at once.
 
-    Once a feature's window is full, it has the very bits that it has on the whole spell. For that
-    the running averages, whose rounding carries over from bar to bar, are taken on the whole.
+    Each is led by its ``look_back`` bars before, so that no window reaches another ticker's. From
+    ``first_row`` on, a feature has the very bits that it has on the whole spell. For that the
+    running averages, whose rounding carries over from bar to bar, start from the whole's.
     """
 
-    def __init__(self, whole: Spell, first: int) -> None:
-        super().__init__(whole._fields, whole.column, whole.rows[first:])
-        self._whole = whole
-        self._first = first
+    def __init__(self, wholes: Sequence[Spell], first_row: int, look_back: int) -> None:
+        self._wholes = wholes
+        self._n_earlier = [int(whole.rows.searchsorted(first_row)) for whole in wholes]
+        self._starts = [n_earlier - look_back for n_earlier in self._n_earlier]
+        lengths = np.array([len(whole.rows) for whole in wholes]) - self._starts
+        self._first_bars = lengths.cumsum() - lengths + look_back
+        self._earlier: dict[str, Floats] = {}
+        columns = np.repeat([whole.column for whole in wholes], lengths)
+        super().__init__(wholes[0]._fields, columns, self._joined(lambda whole: whole.rows))
 
     def mean(self, series: str, n: int, least: int | None = None) -> Floats:
-        return self._whole.mean(series, n, least)[self._first :]
+        key = (rolling.mean, series, n, least or n)
+        if key not in self._found:
+            sums = rolling.running_sums(self._side_by_side(series), n)
+            values = getattr(self, series)
+            self._found[key] = rolling.resumed_mean(values, n, least or n, self._first_bars, sums)
+        return self._found[key]
 
     def smoothed(self, series: str, n: int) -> Floats:
-        return self._whole.smoothed(series, n)[self._first :]
+        return self._joined(lambda whole: whole.smoothed(series, n))
 
     def __getattr__(self, name: str) -> Floats:
-        values: Floats = getattr(self._whole, name)[self._first :]
+        values: Floats = self._joined(lambda whole: getattr(whole, name))
         setattr(self, name, values)
         return values
+
+    def _joined(self, read: Callable[[Spell], NDArray[Any]]) -> NDArray[Any]:
+        pairs = zip(self._wholes, self._starts, strict=True)
+        return np.concatenate([read(whole)[start:] for whole, start in pairs])
+
+    def _side_by_side(self, series: str) -> Floats:
+        """Bar x spell: a series before ``first_row``. NaN leads the shorter ones."""
+        if series not in self._earlier:
+            lines = np.full((len(self._wholes), max(self._n_earlier)), np.nan)
+            for line, whole, n_earlier in zip(lines, self._wholes, self._n_earlier, strict=True):
+                line[-n_earlier:] = getattr(whole, series)[:n_earlier]
+            self._earlier[series] = np.ascontiguousarray(lines.T)
+        return self._earlier[series]
 
 
 def change(x: Floats, n: int = 1) -> Floats:
@@ -137,6 +165,27 @@ class Spells:
             for first, end in pairwise([0, *breaks, len(rows)] if len(rows) else []):
                 yield Spell(self._fields, column, rows[first:end])
 
+    def since(self, columns: Iterable[int], first_row: int, look_back: int) -> Iterator[Spell]:
+        """The bars that windows of ``look_back`` need for their values from ``first_row`` on."""
+        waiting: list[Spell] = []
+        n_whole = n_tail = 0
+        for spell in self.of(columns):
+            n_earlier = int(spell.rows.searchsorted(first_row))
+            if n_earlier == len(spell.rows):
+                continue
+            if n_earlier <= look_back:
+                yield spell
+                continue
+            waiting.append(spell)
+            n_whole += len(spell.rows)
+            n_tail += len(spell.rows) - n_earlier + look_back
+            if n_whole >= MOST_WHOLE_BARS or n_tail >= MOST_TAIL_BARS:
+                yield Tails(waiting, first_row, look_back)
+                waiting = []
+                n_whole = n_tail = 0
+        if waiting:
+            yield Tails(waiting, first_row, look_back)
+
     def history_hashes(self, readers: Iterable[Callable[[Spell], Floats]]) -> Hashes:
         """Ticker x time: a hash of all that the ``readers`` can have read up to each bar."""
         fields = _Fields(self.prices)
@@ -153,7 +202,7 @@ class Spells:
 
 
 @derived
-def _closes_by_spell(prices: Prices) -> list[tuple[int, Ints, Floats]]:
+def _closes_by_spell(prices: Prices) -> list[tuple[int | Ints, Ints, Floats]]:
     """Each spell's column, rows and closes."""
     spells = Spells(prices).of(range(prices.close.shape[1]))
     return [(spell.column, spell.rows, spell.close) for spell in spells]

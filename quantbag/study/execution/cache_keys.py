@@ -55,6 +55,10 @@ class CacheKeys:
         keeps_trees = job.unfinished and abilities.can_be_drawn(job.learner.estimator)
         return hashlib.sha256(key.encode()).digest(), test + bytes([keeps_trees])
 
+    def began_with(self, job: Job, n_rows: int, tested: bytes) -> bool:
+        """Whether a job's first test rows are those of an earlier digest that ``of`` gave."""
+        return tested.startswith(self._digests[job.group].test(job, n_rows))
+
     @cached_property
     def _code(self) -> list[str]:
         import sklearn
@@ -128,10 +132,10 @@ class RowDigests:
             total += int(self._labelled[latest.place].sum())
         return _as_bytes(total)
 
-    def test(self, job: Job) -> bytes:
-        """Digest the test rows, with their labels if the job is scored on them."""
+    def test(self, job: Job, n_rows: int | None = None) -> bytes:
+        """Digest the test rows, or the first few, with their labels if the job is scored."""
         hashes = self._labelled if job.fold or not job.forecasts else self._unlabelled
-        return _as_bytes(int(hashes[job.test(self._rows).place].sum()))
+        return _as_bytes(int(hashes[job.test(self._rows).place[:n_rows]].sum()))
 
 
 def _as_bytes(total: int) -> bytes:

@@ -65,20 +65,26 @@ class Fitting:
         fits = [Fit() for _ in jobs]
         tasks: list[Task] = []
         keys: dict[int, tuple[bytes, bytes]] = {}
+        n_kept: dict[int, int] = {}
         for number, job in enumerate(jobs):
             key, tested = self._keys.of(job) if cache.active else (b"", b"")
             keys[number] = (key, tested)
             arrays = (cache.get(key) if key else None) or {}
             stored = Fit.from_arrays(arrays)
-            has_trees = stored.trees is not None
             if arrays and arrays["tested"].tobytes() == tested:
                 fits[number] = replace(stored, trees=None)
-                continue
-            tasks.append((number, job, stored if has_trees else None))
+            elif stored.trees is None:
+                tasks.append((number, job, None))
+            else:
+                fits[number] = stored
+                n_kept[number], rest = self._rest_of(job, stored, arrays["tested"].tobytes())
+                tasks.append((number, rest, stored))
+        to_fit = [number for number, _, earlier in tasks if earlier is None]
         if tasks:
             earliest = min(tasks, key=_first_row_read)
-            self._datasets[earliest[1].group].matrix.prepare(_first_row_read(earliest))
-        to_fit = [number for number, _, earlier in tasks if earlier is None]
+            # Trees that only forecast had their features checked when they were fitted.
+            matrix = self._datasets[earliest[1].group].matrix
+            matrix.prepare(_first_row_read(earliest), check=bool(to_fit))
         if to_fit and announced is None:
             _warn_if_long(jobs[to_fit[0] :], self._datasets, self._pool.count)
         elif to_fit[:1] == [0] and announced:
@@ -86,7 +92,8 @@ class Fitting:
         if progress and tasks:
             progress(0, len(tasks))
         with closing(self._pool.run(tasks, self._datasets)) as finished:
-            for done, (number, fit) in enumerate(finished, 1):
+            for done, (number, new) in enumerate(finished, 1):
+                fit = _joined(fits[number], n_kept[number], new) if n_kept.get(number) else new
                 key, tested = keys[number]
                 if key:
                     cache.put(key, fit.to_arrays() | {"tested": np.frombuffer(tested, np.uint8)})
@@ -94,6 +101,37 @@ class Fitting:
                 if progress:
                     progress(done, len(tasks))
         return fits, FitCount(len(to_fit), len(jobs) - len(to_fit))
+
+    def _rest_of(self, job: Job, earlier: Fit, tested: bytes) -> tuple[int, Job]:
+        """Count the forecasts of an earlier fit that stand, and narrow the job to the later dates.
+
+        They stand only if all that they were made from is as it was.
+        """
+        assert earlier.block
+        n_earlier = len(earlier.block.forecast)
+        rows = job.test(self._datasets[job.group]).row
+        if n_earlier > len(rows) or not self._keys.began_with(job, n_earlier, tested):
+            return 0, job
+        first_row = int(rows[min(n_earlier, len(rows) - 1)])
+        spans = [
+            Span(max(first, first_row), end) for first, end in job.split.test if end > first_row
+        ]
+        rest = replace(job, split=replace(job.split, test=tuple(spans)))
+        return int(rows.searchsorted(first_row)), rest
+
+
+def _joined(earlier: Fit, n_kept: int, rest: Fit) -> Fit:
+    """Put the first forecasts of an earlier fit before those of the rest of its job."""
+    assert earlier.block and rest.block
+    forecast = np.r_[earlier.block.forecast[:n_kept], rest.block.forecast]
+    fit = replace(rest, block=replace(rest.block, forecast=forecast))
+    if rest.disagreement is None:
+        return fit
+    figures = {
+        name: np.r_[getattr(earlier.disagreement, name)[:n_kept], values]
+        for name, values in vars(rest.disagreement).items()
+    }
+    return replace(fit, disagreement=replace(rest.disagreement, **figures))
 
 
 def _first_row_read(task: Task) -> int:
