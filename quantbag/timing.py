@@ -6,8 +6,9 @@ of every result here depends only on rows up to t, except for labels, which come
 which they become known.
 """
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, Self
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Literal, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Value = TypeVar("Value")
 Fill = Literal["next_open", "next_close", "same_close"]
 
 DAYS_A_YEAR = 365.25
@@ -240,11 +242,34 @@ def carried_forward(values: Floats) -> Floats:
     return np.asarray(pd.DataFrame(values, copy=False).ffill())
 
 
+def _kept_with_the_index(
+    function: Callable[[pd.DatetimeIndex], Value],
+) -> Callable[[pd.DatetimeIndex], Value]:
+    """Work a function out once for an index, whose stamps never change. Many books share one."""
+    name = f"_quantbag_{function.__name__}"
+
+    @wraps(function)
+    def remembering(index: pd.DatetimeIndex) -> Value:
+        known = vars(index)
+        if name not in known:
+            known[name] = function(index)
+        return cast(Value, known[name])
+
+    return remembering
+
+
+@_kept_with_the_index
+def after_the_first(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """The bars that have a return."""
+    return index[1:]
+
+
 def is_intraday(index: pd.DatetimeIndex) -> bool:
     """Whether the stamps carry a time of day. Daily and longer bars carry only a date."""
     return not index.is_normalized
 
 
+@_kept_with_the_index
 def bars_per_year(index: pd.DatetimeIndex) -> float:
     """Bars a year, measured from the stamps; NaN with fewer than two.
 
@@ -257,9 +282,9 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
     if len(index) < 2:
         return float("nan")
     local = index if index.tz is None else index.tz_localize(None)
-    day_of_bar = np.sort(local.asi8 // TICKS_A_DAY[local.unit])
+    day_of_bar = np.sort(local.asi8 // TICKS_A_DAY[local.unit], kind="stable")
     steps = day_of_bar[1:] - day_of_bar[:-1]
-    day_ends = np.flatnonzero(steps)
+    day_ends = np.flatnonzero(steps > 0)
     n_days = len(day_ends) + 1
     if n_days == 1:
         return float(len(index) * YEAR.days * 5 / 7)
@@ -276,6 +301,7 @@ def bars_per_year(index: pd.DatetimeIndex) -> float:
     return float(bars_a_day * (n_days - 1) / elapsed * DAYS_A_YEAR)
 
 
+@_kept_with_the_index
 def years_spanned(index: pd.DatetimeIndex) -> float:
     """The years over which growth is compounded: by the calendar, or for intraday bars by count."""
     if is_intraday(index):

@@ -12,7 +12,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.evidence import wording
 from quantbag.evidence.looks import FIRST_SHARE, Look
-from quantbag.evidence.trial import Alpha, Trial, alpha, log_growth
+from quantbag.evidence.trial import Alpha, Trial, alpha, has_alpha, log_growth
 from quantbag.evidence.verdict import MIN_DAYS, Case, bars_needed
 from quantbag.timing import Floats
 from quantbag.words import counted
@@ -94,6 +94,10 @@ class Figures:
     @cached_property
     def gross(self) -> Alpha:
         return alpha(self.profile.gross) if self.profile.gross else Alpha(np.nan, np.nan)
+
+    @property
+    def has_gross_alpha(self) -> bool:
+        return self.profile.gross is not None and has_alpha(self.profile.gross, FIRST_SHARE)
 
 
 def skill_of(tests: pd.Series | Mapping[str, float]) -> Skill:
@@ -232,7 +236,7 @@ CONDITIONS = {
     Diagnosis.many_trials: Condition(
         lambda figures: figures.case.fit.p <= FIRST_SHARE, _many_trials
     ),
-    Diagnosis.costs: Condition(lambda figures: figures.gross.p <= FIRST_SHARE, _costs),
+    Diagnosis.costs: Condition(lambda figures: figures.has_gross_alpha, _costs),
     Diagnosis.untraded: Condition(lambda figures: figures.skill.p <= FIRST_SHARE, _untraded),
     Diagnosis.no_signal: Condition(lambda figures: True, _no_signal),
 }

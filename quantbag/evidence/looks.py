@@ -106,8 +106,9 @@ class Hurdle:
     def clears(self, p: Floats) -> Bools:
         """Whether each of some single trials' p-values is significant."""
         among_all = self._all.adjust(p) <= FIRST_SHARE
-        within_look = self._of_look.adjust(p) <= alpha_spent(self.look.number)
-        return among_all & within_look
+        if self.look.number == 1:
+            return among_all
+        return among_all & (self._of_look.adjust(p) <= alpha_spent(self.look.number))
 
     @property
     def level(self) -> float:

@@ -1,16 +1,19 @@
 """The t-test of a mean under overlap and fat tails, on which the other tests are built."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import dct
 from scipy.special import stdtr, stdtrit
 
+from quantbag.evidence.cosines import slowest_cosines
 from quantbag.evidence.resampling import block_starts
 from quantbag.timing import Floats
 
 ROUNDING = 1e-9
 """A difference this small, as a share of the values it comes from, is floating-point error."""
+LONGEST_ON_ONE_THREAD = 10_000
+"""OpenBLAS shares a longer sum of products among the cores."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     n_cosines = int(min(0.4 * n ** (2 / 3), n / (3 * horizon)))
     if n_cosines < 2:
         return MeanTest(mean)
-    long_run_deviation = rms(dct(centred, norm="ortho")[1 : n_cosines + 1])
+    long_run_deviation = rms(slowest_cosines(centred, n_cosines))
     if long_run_deviation <= ROUNDING * rms(values):
         return MeanTest(mean)
     scaled = centred * (1 / (n**0.5 * rms(centred)))
@@ -89,16 +92,16 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     excess_kurtosis = max(dot(squares, squares) - 3 / n, 0.0)
     degrees_of_freedom = float(1 / (1 / n_cosines + excess_kurtosis / 2))
     error = long_run_deviation / n**0.5
-    return MeanTest(mean, error, degrees_of_freedom, _cautious_skew(scaled, horizon))
+    return MeanTest(mean, error, degrees_of_freedom, _cautious_skew(scaled, squares, horizon))
 
 
-def _cautious_skew(scaled: Floats, horizon: int) -> float:
+def _cautious_skew(scaled: Floats, squares: Floats, horizon: int) -> float:
     """Estimate the skewness of a mean from its values, centred and scaled to unit length.
 
     It takes the lower of the estimates from single values and from blocks, less one standard
     error, because a lucky sample hides its own skew.
     """
-    cubes = scaled * scaled * scaled
+    cubes = squares * scaled
     block_sums = np.add.reduceat(scaled, block_starts(len(scaled), horizon))
     block_variance = max(dot(block_sums, block_sums), ROUNDING)
     block_skew = dot(block_sums * block_sums, block_sums) / block_variance**1.5
@@ -111,6 +114,8 @@ def _cautious_skew(scaled: Floats, horizon: int) -> float:
 
 def dot(one: Floats, other: Floats) -> float:
     """The sum of products, on one thread and so the same on any number of cores."""
+    if len(one) <= LONGEST_ON_ONE_THREAD:
+        return float(one.dot(other))
     return float(np.einsum("i,i", one, other))
 
 
@@ -120,8 +125,8 @@ def average(values: Floats) -> float:
 
 def rms(values: Floats) -> float:
     """The root mean square of an array of any shape."""
-    flat = np.ravel(values)
-    return float(np.sqrt(np.einsum("i,i", flat, flat) / np.float64(len(flat))))
+    flat = values.ravel()
+    return math.sqrt(dot(flat, flat) / len(flat)) if len(flat) else np.nan
 
 
 def median(values: Floats) -> float:

@@ -28,10 +28,13 @@ def block_bars(n_bars: int, memory: int) -> float:
     return max(float(np.cbrt(n_bars)), memory, n_bars / MAX_BLOCKS, 1)
 
 
+@lru_cache
 def block_starts(n_bars: int, memory: int) -> Ints:
-    """The first row of each of the adjacent, nearly equal blocks that cover the bars."""
+    """The first row of each of the adjacent, nearly equal blocks that cover the bars. Read-only."""
     n_blocks = max(1, int(n_bars / block_bars(n_bars, memory)))
-    return np.arange(n_blocks) * n_bars // n_blocks
+    starts = np.arange(n_blocks) * n_bars // n_blocks
+    starts.flags.writeable = False
+    return starts
 
 
 @lru_cache(maxsize=4)
@@ -49,9 +52,11 @@ def resampled(sums: Floats, seed: int) -> Floats:
     Every series is resampled by the same draws.
     """
     counts = _counts(sums.shape[1], seed)
-    # For a few series, waking BLAS's threads on a busy machine costs more than the product.
-    totals: Floats = np.einsum("sb,rb->sr", sums, counts) if len(sums) <= 16 else sums @ counts.T
-    return totals
+    if len(sums) <= 16:  # Waking BLAS's threads on a busy machine costs more than the product.
+        return np.asarray(np.einsum("sb,rb->sr", sums, counts))
+    used = np.flatnonzero(sums.any(axis=0))
+    span = slice(used.min(initial=sums.shape[1]), used.max(initial=0) + 1)
+    return np.asarray(sums[:, span] @ counts[:, span].T)
 
 
 @lru_cache(maxsize=2)

@@ -108,10 +108,11 @@ class Rivals:
             )
         if self._edges is not None:
             rows = np.searchsorted(bars.times, self._edges)
-            if np.diff(rows).all():
+            n_bars = rows[1:] - rows[:-1]
+            if n_bars.all():
                 excess = bars.excess[: rows[-1]]
                 sums = [np.add.reduceat(values, rows[:-1]) for values in (excess, excess**2)]
-                self._moments.append(np.column_stack([np.diff(rows), *sums]))
+                self._moments.append(np.array([n_bars, *sums]).T)
 
     def noting(self, trials: Iterable[TrialReturns]) -> Iterator[TrialReturns]:
         """Add each trial on its way to another reader, so that stored trials are loaded once."""

@@ -1,6 +1,7 @@
 """A trial, and its alpha over the comparator that needs no forecast."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from scipy.special import ndtri
 
 from quantbag import timing
 from quantbag.evidence.means import ROUNDING, MeanTest, average, dot, mean_test, median, rms
+from quantbag.market.derived import derived
 from quantbag.timing import Floats, Ints
 
 COLUMNS = ("net", "excess", "comparator")
@@ -89,7 +91,12 @@ class TrialReturns:
 
     @cached_property
     def ruined(self) -> bool:
-        return bool((np.cumsum(log_growth(self.net)) <= np.log(RUIN)).any())
+        with np.errstate(over="ignore", invalid="ignore"):
+            return not (np.cumprod(1 + self.net) > RUIN).all()
+
+    @cached_property
+    def departs_rarely(self) -> bool:
+        return _departs_rarely(self.excess, self.comparator)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,9 +164,7 @@ def alpha(trial: Trial) -> Alpha:
     yearly_alpha = regression.alpha * per_year
     if regression.influence is None:
         return Alpha(yearly_alpha, regression.beta, obstacle=regression.obstacle)
-    alpha_by_bar = regression.alpha + regression.influence
-    plain = mean_test(alpha_by_bar, trial.horizon)
-    corrected = mean_test(alpha_by_bar - _hindsight_bias(bars, regression), trial.horizon)
+    plain, corrected = _tests_of_alpha(bars, regression, trial.horizon)
     if np.isnan(plain.p) or np.isnan(corrected.p):
         obstacle = "has returns too few or regular to test"
         return Alpha(yearly_alpha, regression.beta, obstacle=obstacle)
@@ -173,6 +178,24 @@ def alpha(trial: Trial) -> Alpha:
         p=weaker.p,
         skew=weaker.skew,
     )
+
+
+def has_alpha(trial: Trial, level: float) -> bool:
+    """Whether ``alpha(trial).p`` is at most a ``level`` under 1. It stops at the first no."""
+    bars = bars_of(trial)
+    regression = _least_squares(bars)
+    if regression.influence is None:
+        return False
+    tests = _tests_of_alpha(bars, regression, trial.horizon)
+    return all(test.p <= level for test in tests) and not bars.departs_rarely
+
+
+def _tests_of_alpha(bars: TrialReturns, regression: Regression, horizon: int) -> Iterator[MeanTest]:
+    """Test the alpha as it is, and then without ``_hindsight_bias``."""
+    assert regression.influence is not None
+    alpha_by_bar = regression.alpha + regression.influence
+    yield mean_test(alpha_by_bar, horizon)
+    yield mean_test(alpha_by_bar - _hindsight_bias(bars, regression), horizon)
 
 
 def _hindsight_bias(bars: TrialReturns, regression: Regression) -> Floats:
@@ -202,10 +225,12 @@ def _hindsight_bias(bars: TrialReturns, regression: Regression) -> Floats:
 def columns_of(trial: Trial) -> list[Floats]:
     """A trial's ``COLUMNS`` as arrays."""
     frame = trial.returns
-    by_name = dict(zip(frame.columns.tolist(), frame.to_numpy(float).T, strict=True))
-    return [by_name[name] for name in COLUMNS]
+    if frame.columns is not COLUMN_INDEX:
+        frame = frame[COLUMN_INDEX]
+    return list(frame.to_numpy(float).T)
 
 
+@derived
 def bars_of(trial: Trial) -> TrialReturns:
     """A trial's returns as arrays, on the bars that have all three."""
     columns = columns_of(trial)
@@ -230,6 +255,14 @@ def log_growth(returns: Floats) -> Floats:
 
 def regress(bars: TrialReturns) -> Regression:
     """Fit excess returns to the comparator's by least squares, or say why there is no test."""
+    regression = _least_squares(bars)
+    if regression.influence is not None and bars.departs_rarely:
+        obstacle = "departs from the always-long comparator on too few bars to test"
+        return Regression(regression.alpha, regression.beta, obstacle=obstacle)
+    return regression
+
+
+def _least_squares(bars: TrialReturns) -> Regression:
     y = bars.excess
     x = bars.comparator
     n = len(bars.net)
@@ -255,9 +288,6 @@ def regress(bars: TrialReturns) -> Regression:
     residual = hedged - intercept
     if rms(residual) <= ROUNDING * size:
         obstacle = "differs from the always-long comparator only by a constant"
-        return Regression(intercept, beta, obstacle=obstacle)
-    if _departs_rarely(y, x):
-        obstacle = "departs from the always-long comparator on too few bars to test"
         return Regression(intercept, beta, obstacle=obstacle)
     return Regression(intercept, beta, influence=residual * intercept_weights)
 

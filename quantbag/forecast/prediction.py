@@ -67,7 +67,9 @@ class Prediction:
         """From the ``given`` cells of time x ticker ``values``, for a model with no members and no
         baseline.
         """
-        row, column = np.divmod(np.flatnonzero(given), given.shape[1])
+        cells = np.flatnonzero(given)
+        row = cells // given.shape[1]
+        column = cells - row * given.shape[1]
         missing: dict[str, Any] = dict.fromkeys(VALUES[1:], np.broadcast_to(np.nan, len(row)))
         return cls(prices, labels, row, column, values[given], **missing | more)
 

@@ -14,7 +14,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import DataError
 from quantbag.market.columns import changed, masked, own_copy
-from quantbag.market.derived import derived, is_settled, settle
+from quantbag.market.derived import derived, is_settled, recall, settle
 from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, moves_taken_out
 from quantbag.market.instruments import MARGINED, Instrument, Kind, by_name, described
 from quantbag.market.joining import joined, joined_column
@@ -197,8 +197,7 @@ class Prices:
     @property
     def tickers(self) -> list[str]:
         """The frames' columns."""
-        tickers: list[str] = self.close.columns.tolist()
-        return tickers
+        return list(recall(self, "tickers", (), self.close.columns.tolist))
 
     @property
     def traded_value(self) -> pd.DataFrame:

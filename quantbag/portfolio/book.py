@@ -11,7 +11,8 @@ from quantbag import timing
 from quantbag.market import Prices
 from quantbag.market.point_in_time.rates import Rates
 from quantbag.portfolio import baskets, execution, ledger, trips, valuation
-from quantbag.portfolio.costs import BASIS_POINT, Costs, accrual
+from quantbag.portfolio.costs import BASIS_POINT, Costs
+from quantbag.portfolio.curves import Curve
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.measures import Performance, measured
 from quantbag.portfolio.roots import falling_root
@@ -70,14 +71,14 @@ class Book:
     def _entries(self) -> layout.Entries:
         """The ledger's entries, with costs summed over time to keep a study's many books small."""
         entries = self._run()
-        return entries._replace(costs=entries.costs.sum(axis=0))
+        return entries._replace(costs=np.einsum("tk->k", entries.costs))
 
     def _log(self) -> np.ndarray:
         """List every fill. The log is too large to keep, and quick to make again."""
         return self._run(n_fills=int(self._entries.counts[layout.FILLS])).fills
 
     def _series(self, values: timing.Floats, name: str) -> pd.Series:
-        return pd.Series(values, index=self.weights.index, name=name)
+        return pd.Series(values, index=self.weights.index, name=name, copy=True)
 
     def _panel(self, values: timing.Floats) -> pd.DataFrame:
         return pd.DataFrame(values, index=self.weights.index, columns=self.weights.columns)
@@ -85,13 +86,32 @@ class Book:
     @cached_property
     def equity(self) -> pd.Series:
         """Net of all costs. The first value is the starting cash; from ruin on it is 0."""
-        return self._series(self._entries.totals[:, layout.EQUITY], "equity")
+        return self._series(self.curve.equity, "equity")
 
     @cached_property
     def gross_equity(self) -> pd.Series:
         """The same weights with no costs. Cash still earns, and debt pays, the risk-free rate."""
-        free = self._run(trading=0.0, borrowing=0.0, impact=0.0, financing=0.0)
-        return self._series(free.totals[:, layout.EQUITY], "gross_equity")
+        return self._series(self.gross_curve.equity, "gross_equity")
+
+    @cached_property
+    def curve(self) -> Curve:
+        """``equity``, with its returns and figures.
+
+        :meta private:
+        """
+        return self._curve_of(self._entries)
+
+    @cached_property
+    def gross_curve(self) -> Curve:
+        """``gross_equity``, likewise.
+
+        :meta private:
+        """
+        return self._curve_of(self._run(trading=0.0, borrowing=0.0, impact=0.0, financing=0.0))
+
+    def _curve_of(self, entries: layout.Entries) -> Curve:
+        equity = entries.totals[:, layout.EQUITY].copy()
+        return Curve(equity, self.weights.index, self.terms.risk_free)
 
     @cached_property
     def costs(self) -> pd.DataFrame:
@@ -140,7 +160,7 @@ class Book:
 
         :meta private:
         """
-        years = (len(self.weights) - 1) / timing.bars_per_year(self.weights.index)
+        years = (len(self.weights) - 1) / self.curve.bars_per_year
         return float(self._turnover.sum() / years)
 
     @cached_property
@@ -149,7 +169,7 @@ class Book:
 
         :meta private:
         """
-        return measured(self.equity, self.terms.risk_free)
+        return measured(self.curve)
 
     @property
     def exposure(self) -> pd.DataFrame:
@@ -344,7 +364,7 @@ class Book:
         """
         if not self._entries.counts[layout.FILLS]:
             return float("nan")
-        all_cash = self.cash * np.prod(1 + accrual(self.weights.index, self.terms.risk_free))
+        all_cash = self.cash * np.prod(1 + self.curve.earned)
 
         def lead(cost: float) -> float:
             """Return the log of final equity over that of an account left in cash.

@@ -6,6 +6,7 @@ import pandas as pd
 from quantbag.errors import DataError
 from quantbag.market import Prices
 from quantbag.market.columns import own_copy
+from quantbag.market.derived import recall
 from quantbag.market.tickers import as_in_prices
 from quantbag.settings import unknown
 
@@ -51,13 +52,23 @@ def bar_rows(prices: Prices, labels: pd.Index, what: str) -> np.ndarray:
     return rows
 
 
+def bars_from(prices: Prices, first_row: int) -> pd.DatetimeIndex:
+    """The times from a row on. Books that start together share them, and all that is known of
+    them.
+    """
+    return recall(prices, ("bars_from", int(first_row)), (), lambda: prices.index[first_row:])
+
+
 def _is_aligned(prices: Prices, table: pd.DataFrame) -> bool:
     """Whether a table is already floats, by the prices' own tickers and their last bars."""
     times = table.index
-    if not (times.dtype == prices.index.dtype and table.columns.equals(prices.close.columns)):
+    tickers = prices.close.columns
+    if not (times.dtype == prices.index.dtype and table.columns.equals(tickers)):
         return False
     values = table.to_numpy()
-    on_last_bars = np.array_equal(times.asi8, prices.index.asi8[-len(times) :])
+    on_last_bars = times is prices.index or np.array_equal(
+        times.asi8, prices.index.asi8[-len(times) :]
+    )
     return on_last_bars and values.dtype == np.float64 and not np.isinf(values).any()
 
 
@@ -112,7 +123,7 @@ def aligned(prices: Prices, table: pd.DataFrame | pd.Series, what: str) -> pd.Da
             f"In the {what}, {table.columns[column]} is {values[row, column]} on "
             f"{prices.stamp(prices.index[rows[row]])}. Look for a division by zero."
         )
-    bars = prices.index[rows.min() :]  # a view, which every book then shares
+    bars = bars_from(prices, rows.min())
     table = table.set_axis(prices.index[rows])
     return table.reindex(index=bars, columns=prices.close.columns).set_axis(bars)
 

@@ -8,16 +8,13 @@ import pandas as pd
 
 from quantbag import timing
 from quantbag.errors import DataError, StudyError
-from quantbag.portfolio.costs import Costs, Rate, accrual
+from quantbag.portfolio.costs import Costs, Rate
+from quantbag.portfolio.curves import NAN, Curve, bar_returns, deviation, mean, ratio
+from quantbag.portfolio.curves import ROUNDING as ROUNDING
 from quantbag.portfolio.frames import as_times
 from quantbag.timing import Floats
 
-NAN = float("nan")
 TAIL = 0.05
-SHORTEST_YEARS = 1 / 366
-"""Less than a day is not compounded to a year."""
-ROUNDING = 1e-12
-"""A return this small is floating-point noise, and nothing is divided by it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +67,8 @@ class Performance:
     tracking_error: float
     information_ratio: float
     bars_per_year: float
-    _equity: pd.Series = field(repr=False)
-    _benchmark: pd.Series | None = field(repr=False)
-    _risk_free: Rate = field(repr=False)
+    _curve: Curve = field(repr=False)
+    _benchmark: Floats | None = field(repr=False)
 
     def to_dict(self) -> dict[str, float]:
         """The single figures.
@@ -88,8 +84,8 @@ class Performance:
         """Every fall from a peak, in order of time: the times of its ``peak``, ``trough`` and
         ``recovery`` (NaT while open), its ``depth``, and its ``bars`` under water.
         """
-        times = self._equity.index
-        depth = _under_water(self._equity.to_numpy())
+        times = self._curve.times
+        depth = self._curve.under_water
         under = depth < -ROUNDING
         edges = np.diff(under.astype(np.int8), prepend=0, append=0)
         starts = np.flatnonzero(edges == 1)
@@ -119,7 +115,8 @@ class Performance:
         return self._by_period("Y").rename_axis("year")
 
     def _by_period(self, unit: str) -> pd.DataFrame:
-        times = self._equity.index
+        whole = self._curve
+        times = whole.times
         periods = times[1:].tz_localize(None).to_period(unit)
         starts = np.flatnonzero(~periods.duplicated())
         # Where the calendar changes, each period has bars a year of its own, unless the caller gave
@@ -128,15 +125,16 @@ class Performance:
         pace_varies = pace_was_measured and timing.calendar_changes(times)
         rows = []
         for start, end in zip(starts, [*starts[1:], len(periods)], strict=False):
-            equity = self._equity.iloc[start : end + 1]
-            if equity.iloc[0] == 0:
+            bars = slice(start, end + 1)
+            if whole.equity[start] == 0:
                 break
-            benchmark = None if self._benchmark is None else self._benchmark.iloc[start : end + 1]
-            per_year = timing.bars_per_year(equity.index) if pace_varies else self.bars_per_year
-            figures = _measure(equity, benchmark, self._risk_free, per_year, NAN).to_dict()
+            benchmark = None if self._benchmark is None else self._benchmark[bars]
+            per_year = timing.bars_per_year(times[bars]) if pace_varies else self.bars_per_year
+            curve = Curve(whole.equity[bars], times[bars], whole.risk_free, per_year)
+            figures = measured(curve, benchmark).to_dict()
             benchmark_return = NAN
-            if benchmark is not None and benchmark.iloc[0] != 0:
-                benchmark_return = benchmark.iloc[-1] / benchmark.iloc[0] - 1
+            if benchmark is not None and benchmark[0] != 0:
+                benchmark_return = benchmark[-1] / benchmark[0] - 1
             rows.append(figures | {"bars": end - start, "benchmark_return": benchmark_return})
         whole_curve_only = ("cagr", "calmar", "bars_per_year")
         columns = [name for name in self.to_dict() if name not in whole_curve_only]
@@ -177,27 +175,14 @@ def performance(
     >>> figures.total_return, round(figures.max_drawdown, 2)
     (0.5, -0.2)
     """
-    equity = _curve(equity, "equity")
+    equity = _checked(equity, "equity")
     if periods_per_year is not None and not 0 < periods_per_year < np.inf:
         raise StudyError(
             f"periods_per_year = {periods_per_year!r}: it should be a positive number, such as 252."
         )
-    if benchmark is not None:
-        benchmark = _alongside(benchmark, equity.index)
-    return measured(equity, Costs(risk_free=risk_free).risk_free, benchmark, periods_per_year)
-
-
-def measured(
-    equity: pd.Series,
-    risk_free: Rate,
-    benchmark: pd.Series | None = None,
-    periods_per_year: float | None = None,
-) -> Performance:
-    """``performance``, of curves that are known to be sound and on the same bars."""
-    times = equity.index
-    bars_per_year = float(periods_per_year or timing.bars_per_year(times))
-    years = (len(times) - 1) / bars_per_year if periods_per_year else timing.years_spanned(times)
-    return _measure(equity, benchmark, risk_free, bars_per_year, years)
+    beside = None if benchmark is None else _alongside(benchmark, equity.index).to_numpy()
+    rate = Costs(risk_free=risk_free).risk_free
+    return measured(Curve(equity.to_numpy(), equity.index, rate, periods_per_year), beside)
 
 
 def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
@@ -212,14 +197,12 @@ def excess_returns(equity: pd.Series, risk_free: Rate = 0.0) -> pd.Series:
     -------
     Fractions by time, from the second bar on. They are exactly 0 in cash, and after ruin.
     """
-    equity = _curve(equity, "equity")
-    earned = accrual(equity.index, Costs(risk_free=risk_free).risk_free)[1:]
-    return pd.Series(
-        bar_returns(equity.to_numpy(), earned), index=equity.index[1:], name=equity.name
-    )
+    equity = _checked(equity, "equity")
+    curve = Curve(equity.to_numpy(), equity.index, Costs(risk_free=risk_free).risk_free)
+    return pd.Series(curve.excess, index=equity.index[1:], name=equity.name)
 
 
-def _curve(equity: pd.Series, what: str) -> pd.Series:
+def _checked(equity: pd.Series, what: str) -> pd.Series:
     """Validate a user's equity curve, and return it as floats in order of time."""
     if isinstance(equity, pd.DataFrame) and equity.shape[1] == 1:
         equity = equity.iloc[:, 0]
@@ -252,7 +235,7 @@ def _alongside(benchmark: pd.Series, times: pd.DatetimeIndex) -> pd.Series:
     """The benchmark's last value by each of ``times``."""
     if isinstance(benchmark, pd.Series | pd.DataFrame):
         benchmark = benchmark.dropna()
-    curve = _curve(benchmark, "benchmark")
+    curve = _checked(benchmark, "benchmark")
     start, end = curve.index[[0, -1]]
     if (
         (start.tz is None) != (times.tz is None)
@@ -266,31 +249,6 @@ def _alongside(benchmark: pd.Series, times: pd.DatetimeIndex) -> pd.Series:
     return curve.reindex(times, method="ffill")
 
 
-def bar_returns(equity: Floats, earned: Floats | float = 0.0) -> Floats:
-    """Each bar's return over ``earned``, which is added as the ledger adds interest."""
-    before = equity[:-1]
-    returns: Floats = (equity[1:] - (before + before * earned)) / np.where(before > 0, before, 1)
-    return returns
-
-
-def _under_water(equity: Floats) -> Floats:
-    return equity / np.maximum.accumulate(equity) - 1
-
-
-def _deviation(returns: Floats) -> float:
-    if len(returns) < 2:
-        return NAN
-    return float(np.sqrt(np.square(returns - _mean(returns)).sum() / (len(returns) - 1)))
-
-
-def _mean(values: Floats | timing.Bools) -> float:
-    return float(values.sum() / len(values)) if len(values) else NAN
-
-
-def _ratio(reward: float, risk: float) -> float:
-    return reward / risk if risk > ROUNDING else NAN
-
-
 def _tail_risk(returns: Floats) -> tuple[float, float]:
     """The historical value at risk and expected shortfall of one bar."""
     if not len(returns):
@@ -301,71 +259,46 @@ def _tail_risk(returns: Floats) -> tuple[float, float]:
     below = ordered[last_in_tail]
     above = ordered[last_in_tail + 1 :].min() if len(returns) > 1 else below
     fraction = (len(returns) - 1) * TAIL - last_in_tail
-    return float(below + fraction * (above - below)), _mean(tail)
+    return float(below + fraction * (above - below)), mean(tail)
 
 
-def _measure(
-    curve: pd.Series,
-    benchmark: pd.Series | None,
-    risk_free: Rate,
-    bars_per_year: float,
-    years: float,
-) -> Performance:
-    """Compute every figure of a validated curve that spans ``years``."""
-    equity = curve.to_numpy()
-    times = curve.index
-    if equity[-1] == 0:
-        n_bars = np.count_nonzero(equity) + 1  # Up to ruin.
-        equity = equity[:n_bars]
-        times = times[:n_bars]
-    earned = accrual(times, risk_free)[1:]
-    returns = bar_returns(equity)
-    excess = bar_returns(equity, earned) if earned.any() else returns
+def measured(curve: Curve, benchmark: Floats | None = None) -> Performance:
+    """Compute every figure of a curve. ``benchmark`` is a sound one on the same bars."""
+    alive = curve.until_ruin()
+    excess = alive.excess
+    bars_per_year = curve.bars_per_year
     root = bars_per_year**0.5
-    growth = float(equity[-1] / equity[0])
-    deviation = _deviation(returns)
-    with np.errstate(over="ignore"):
-        cagr = float(np.power(growth, 1 / years) - 1) if years >= SHORTEST_YEARS else NAN
-    cagr = cagr if np.isfinite(cagr) else NAN
-    max_drawdown = float(_under_water(equity).min())
-    downside = _mean(np.minimum(excess, 0) ** 2) ** 0.5
-    # A mean return says nothing of an account that ended at 0, and a curve that never varies has no
-    # risk to weigh.
-    ruined = growth == 0
-    reward = _mean(excess) if deviation > ROUNDING and not ruined else NAN
-    var, shortfall = _tail_risk(returns)
+    max_drawdown = curve.max_drawdown
+    downside = mean(np.minimum(excess, 0) ** 2) ** 0.5
+    var, shortfall = _tail_risk(alive.returns)
     alpha = beta = active_return = tracking_error = information_ratio = NAN
-    if benchmark is not None and not ruined:
-        market = bar_returns(benchmark.to_numpy(), earned)
-        if (
-            _deviation(bar_returns(benchmark.to_numpy())) > ROUNDING
-            and _deviation(market) > ROUNDING
-        ):
-            beta = _mean((market - market.mean()) * (excess - excess.mean())) / float(market.var())
-            alpha = _mean(excess - beta * market) * bars_per_year
+    if benchmark is not None and not curve.is_ruined:
+        market = bar_returns(benchmark, curve.earned)
+        if deviation(bar_returns(benchmark)) > ROUNDING and deviation(market) > ROUNDING:
+            beta = mean((market - market.mean()) * (excess - excess.mean())) / float(market.var())
+            alpha = mean(excess - beta * market) * bars_per_year
         active = excess - market
-        active_return = _mean(active) * bars_per_year
-        tracking_error = _deviation(active) * root
-        information_ratio = _ratio(_mean(active), _deviation(active)) * root
+        active_return = mean(active) * bars_per_year
+        tracking_error = deviation(active) * root
+        information_ratio = ratio(mean(active), deviation(active)) * root
     return Performance(
-        total_return=growth - 1,
-        cagr=cagr,
-        volatility=deviation * root,
-        sharpe=_ratio(reward, _deviation(excess)) * root,
-        sortino=_ratio(reward, downside) * root,
-        calmar=NAN if ruined else _ratio(cagr, -max_drawdown),
+        total_return=curve.total_return,
+        cagr=curve.cagr,
+        volatility=alive.deviation * root,
+        sharpe=curve.sharpe,
+        sortino=ratio(curve.reward, downside) * root,
+        calmar=NAN if curve.is_ruined else ratio(curve.cagr, -max_drawdown),
         max_drawdown=max_drawdown,
         downside_deviation=downside * root,
         var=var,
         expected_shortfall=shortfall,
-        hit_rate=_mean(excess[np.abs(excess) > ROUNDING] > 0),
+        hit_rate=mean(excess[np.abs(excess) > ROUNDING] > 0),
         alpha=alpha,
         beta=beta,
         active_return=active_return,
         tracking_error=tracking_error,
         information_ratio=information_ratio,
         bars_per_year=bars_per_year,
-        _equity=curve,
+        _curve=curve,
         _benchmark=benchmark,
-        _risk_free=risk_free,
     )

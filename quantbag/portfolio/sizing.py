@@ -19,7 +19,7 @@ from quantbag.portfolio.charges import one_way_cost
 from quantbag.portfolio.construction import rebalancing
 from quantbag.portfolio.construction.steps import Construction
 from quantbag.portfolio.costs import Costs
-from quantbag.portfolio.frames import bar_rows, on_all_bars
+from quantbag.portfolio.frames import bar_rows, bars_from, on_all_bars
 from quantbag.portfolio.own_rule import checked
 from quantbag.portfolio.positions import Positions
 from quantbag.portfolio.risk import RISK_WINDOW
@@ -215,21 +215,23 @@ def _weights(
 
     markets = list(prices.closing_groups())
     # At the start, each market keeps a share of the money for the tickers that it cannot see.
-    announced = np.roll(covered, 1, axis=0)
+    announced = np.concatenate([covered[-1:], covered[:-1]])
     announced[first] = trading[first - 1] if first else True
     if len(markets) > 1 and not positions.kind.values_are_weights:
         # A newcomer waits for the bar on which every market knows of it, and has made room.
         is_hidden = np.any([unseen for _, unseen in markets], axis=0)
         covered &= announced | ~is_hidden
 
-    times = prices.index[first:]
+    times = bars_from(prices, first)
     tickers = prices.close.columns
-    decision_times = times if len(rows) == len(times) else prices.index[rows]
+    is_every_bar = len(rows) == len(times)
+    decision_times = times if is_every_bar else prices.index[rows]
+    decisions = slice(first, None) if is_every_bar else rows  # A slice is far quicker.
     panel = partial(pd.DataFrame, index=decision_times, columns=tickers, copy=False)
     cost = one_way_cost(prices, costs)
     benchmark_weights = _benchmark_weights(prices, positions, benchmark)
     weights = np.full((len(rows), len(tickers)), np.nan)
-    constructions = []
+    constructions: list[Construction] = []
     for together, unseen in markets:
         as_seen = partial(timing.delayed_values, unseen=unseen)
         newest = {
@@ -237,10 +239,12 @@ def _weights(
             for name, values in inputs.items()
         }
         volatility = newest.pop("volatility", None)
+        eligible = covered[decisions].copy()
+        eligible[:, unseen] = announced[decisions][:, unseen]
         signals = Signals(
-            eligible=panel(np.where(unseen, announced[rows], covered[rows])),
-            cost=cost.iloc[rows] if isinstance(cost, pd.DataFrame) else cost,
-            stopped=panel(as_seen(eligibility.stopped)[rows]),
+            eligible=panel(eligible),
+            cost=cost.iloc[decisions] if isinstance(cost, pd.DataFrame) else cost,
+            stopped=panel(as_seen(eligibility.stopped)[decisions]),
             find_prices=partial(_prices_as_seen, prices, unseen, callable(positions.rule)),
             risk_window=positions.risk_window or RISK_WINDOW,
             horizon=horizon,
@@ -250,11 +254,13 @@ def _weights(
         construction = Construction(
             rule, signals, positions, rows, together, limit_share, volatility, benchmark_weights
         )
-        gross_taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
+        gross_taken = np.zeros(len(rows))
+        if constructions:
+            gross_taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
         weights[:, together] = construction.weights(gross_taken)
         constructions.append(construction)
     decided = np.full((len(times), len(tickers)), np.nan, order="F")
-    decided[rows - first] = weights
+    decided[slice(None) if is_every_bar else rows - first] = weights
     by_bar = eligibility.confined(pd.DataFrame(decided, times, tickers, copy=False))
     if not positions.limits_the_book or eligibility.has_bar[first:].all():
         return by_bar
@@ -336,5 +342,5 @@ def _decision_rows(prices: Prices, has_forecast: Bools, positions: Positions, ho
     else:
         due = rebalancing.on_schedule(prices, every or 1)
     first = has_forecast.argmax()
-    rows = np.flatnonzero(due)
-    return np.concatenate(([first], rows[rows > first]), dtype=np.int64)
+    later = np.flatnonzero(due[first + 1 :]) + (first + 1)
+    return np.concatenate(([first], later), dtype=np.int64)

@@ -17,8 +17,9 @@ from quantbag.forecast.labels.doubtful import without_doubts
 from quantbag.market import MarketData, Prices
 from quantbag.market.derived import Recent
 from quantbag.portfolio import Book, Costs, Positions, active
+from quantbag.portfolio.frames import bars_from
 from quantbag.portfolio.rules import always_long
-from quantbag.study.readings import Reading, trial_of, worse
+from quantbag.study.readings import Reading, trial_of_curves, worse
 
 COMPARATOR_CELLS = 5_000_000
 """Comparators with this many weights in all are kept for the models and variants that follow."""
@@ -63,7 +64,7 @@ class Backtest:
         if self.original:
             return self.original.index
         first_row = min(prediction.row[0] for prediction in self.predictions.values())
-        return self.market.traded.index[first_row:]
+        return bars_from(self.market.traded, first_row)
 
     @cached_property
     def as_loaded(self) -> Reading:
@@ -167,11 +168,9 @@ class Backtest:
     def trials_of(self, reading: Reading) -> dict[str, Trial]:
         trials = {}
         for model, book in reading.books.items():
-            curves = book.equity, reading.comparators[model].equity
+            curves = book.curve, reading.comparators[model].curve
             horizon = self.predictions[model].labels.horizon
-            trials[model] = trial_of(
-                f"{self.name}/{model}", *curves, self.costs, horizon, self.fill
-            )
+            trials[model] = trial_of_curves(f"{self.name}/{model}", *curves, horizon, self.fill)
         return trials
 
     def under(self, prices: Prices | None = None, **changes: Any) -> "Backtest":

@@ -205,11 +205,10 @@ def _from_a_common_start(
     start = max(
         first_row, *first_rows.values(), make_walk(spec, prices).first if spec.holdout else 0
     )
-    when = f" from {prices.stamp(prices.index[start])}, when testing starts"
     started = {}
     for model in unblended:
         started[model.name] = replace(predictions[model.name].since(start), volatility=volatility)
-        _first_row(model, started[model.name], when)
+        _first_row(model, started[model.name], start)
     for model in spec.models:
         if model.blends:
             started[model.name] = blending.blended(spec, model, market, started, start)
@@ -320,10 +319,14 @@ def combination(
     return fc.combine(model.kind, forecasts, make_walk(spec, forecasts[0].prices))
 
 
-def _first_row(model: fc.Model, prediction: fc.Prediction, when: str = "") -> int:
+def _first_row(model: fc.Model, prediction: fc.Prediction, start: int | None = None) -> int:
     if not len(prediction):
+        prices = prediction.prices
+        when = ""
+        if start is not None:
+            when = f" from {prices.stamp(prices.index[start])}, when testing starts"
         raise StudyError(
-            f"Model {model.name!r} has no value on any bar of {prediction.prices!r}{when}. Check "
+            f"Model {model.name!r} has no value on any bar of {prices!r}{when}. Check "
             "its dates and the length of its windows."
         )
     return int(prediction.row[0])

@@ -11,9 +11,9 @@ from quantbag import timing
 from quantbag.evidence import Trial
 from quantbag.evidence.means import ROUNDING
 from quantbag.evidence.trial import COLUMN_INDEX
+from quantbag.market.derived import settle
 from quantbag.portfolio import Book, Costs
-from quantbag.portfolio.costs import accrual
-from quantbag.portfolio.measures import bar_returns
+from quantbag.portfolio.curves import Curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ def worse(readings: Sequence[Reading], model: str) -> Reading:
     taken_out = readings[-1]
     if as_loaded is taken_out:
         return as_loaded
-    with_them, without = (reading.books[model].equity.iloc[-1] for reading in readings)
+    with_them, without = (reading.books[model].curve.equity[-1] for reading in readings)
     return as_loaded if with_them < without * (1 - ROUNDING) else taken_out
 
 
@@ -65,10 +65,14 @@ def trial_of(
     fill: timing.Fill,
 ) -> Trial:
     """The trial of two equity curves on the same bars."""
-    earned = accrual(equity.index, costs.risk_free)[1:]
-    values = equity.to_numpy()
-    net = bar_returns(values)
-    excess = bar_returns(values, earned) if earned.any() else net
-    returns = np.array([net, excess, bar_returns(comparator.to_numpy(), earned)])
-    frame = pd.DataFrame(returns.T, equity.index[1:], COLUMN_INDEX, copy=False)
-    return Trial(label, frame, horizon, tradable=fill != "same_close")
+    curves = (Curve(one.to_numpy(), one.index, costs.risk_free) for one in (equity, comparator))
+    return trial_of_curves(label, next(curves), next(curves), horizon, fill)
+
+
+def trial_of_curves(
+    label: str, curve: Curve, comparator: Curve, horizon: int, fill: timing.Fill
+) -> Trial:
+    """The trial of two equity curves on the same bars."""
+    returns = np.array([curve.returns, curve.excess, comparator.excess])
+    frame = pd.DataFrame(returns.T, timing.after_the_first(curve.times), COLUMN_INDEX, copy=False)
+    return settle(Trial(label, frame, horizon, tradable=fill != "same_close"))

@@ -15,7 +15,6 @@ from quantbag.evidence.forecasts import figures_of
 from quantbag.evidence.looks import Hurdle
 from quantbag.evidence.trial import Alpha, alpha, bars_of
 from quantbag.evidence.verdict import Case
-from quantbag.portfolio.measures import measured
 from quantbag.study.conclusion import scored, scoring_terms
 from quantbag.study.profiles import gross_trial
 from quantbag.study.run import Run
@@ -58,13 +57,12 @@ def scorecard(run: Run, model: str, *, with_trading: bool) -> Scorecard:
 
     book = backtest.books[model]
     figures = {name: tests[name] for name in _OF_FORECASTS}
-    figures |= {name: getattr(book.performance, name) for name in _OF_EQUITY}
-    figures["always_long_cagr"] = backtest.comparators[model].performance.cagr
+    figures |= {name: getattr(book.curve, name) for name in _OF_EQUITY}
+    figures["always_long_cagr"] = backtest.comparators[model].curve.cagr
     figures["alpha"] = np.nan if case.bars.ruined else case.fit.alpha
     figures["alpha_t"] = case.fit.t
     if with_trading:
-        gross = measured(book.gross_equity, backtest.costs.risk_free)
-        figures["gross_sharpe"] = gross.sharpe
+        figures["gross_sharpe"] = book.gross_curve.sharpe
         figures["turnover"] = book.yearly_turnover
         figures["break_even_bps"] = book.break_even_bps
     return Scorecard(model, trial, case.fit, figures, diagnosis)

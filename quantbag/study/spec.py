@@ -315,11 +315,12 @@ class Spec(Settings):
         """
         if model.blends:
             return (model.positions or Positions()).replace(rule="weights")
-        gives_scores = model.unfitted is not None and not model.unfitted.returns
+        unfitted = model.unfitted
+        gives_scores = unfitted is not None and not unfitted.returns
         label = label_kind(self.target)
         relative = label.relative and not gives_scores
         positions = model.positions or self.positions
-        sized = self.volatility_model or (label.units.is_risk and not model.unfitted)
+        sized = self.volatility_model or (label.units.is_risk and not unfitted)
         uses_volatility = (
             positions.volatility_target
             or positions.weighting != "equal"
@@ -327,7 +328,7 @@ class Spec(Settings):
         )
         if sized and not uses_volatility:
             positions = positions.replace(volatility_target=VOLATILITY_TARGET)
-        bets = isinstance(model, Side) or not model.unfitted
+        bets = isinstance(model, Side) or not unfitted
         if label.exits and bets:
             # A trade may end on any bar, and the next begin.
             return positions.replace(exits=label.exits(self.target, self.horizon)).in_study(

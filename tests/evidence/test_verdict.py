@@ -6,6 +6,7 @@ from scipy.stats import binom
 
 from quantbag import timing
 from quantbag.evidence import Verdict, alpha, judge
+from quantbag.evidence.trial import has_alpha
 from tests.evidence.made_up import garch, positions, trial, with_t
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -191,3 +192,14 @@ def test_the_detectable_alpha_is_found_four_times_in_five():
         alpha(trial(each.returns["net"].to_numpy() + a_bar, MARKET)).p <= 0.05 for each in noise
     ]
     assert 0.7 < np.mean(found) < 0.88
+
+
+@pytest.mark.parametrize("level", [0.001, 0.03, 0.4])
+def test_the_quick_test_of_alpha_agrees_with_its_p_value(level):
+    rare = MARKET.copy()
+    rare[::40] += 0.02  # Significant, but on too few bars.
+    trials = [with_t(t, seed=seed) for seed in range(8) for t in (-1, 1, 2, 3)]
+    trials += [trial(rare, MARKET), trial(MARKET, MARKET), trial(MARKET[:2], MARKET[:2] / 2)]
+    expected = [alpha(one).p <= level for one in trials]
+    assert [has_alpha(one, level) for one in trials] == expected
+    assert any(expected)

@@ -7,7 +7,7 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import pandas as pd
@@ -128,7 +128,7 @@ def _with_keywords(formula: Formula, params: Params) -> Formula:
             parameter = inspect.signature(formula.function).parameters.get(key)
             if parameter and isinstance(parameter.default, int | float):
                 keywords[key] = unquoted(value)
-    return replace(formula, function=partial(formula.function, **keywords))
+    return Formula(partial(formula.function, **keywords), returns=formula.returns)
 
 
 def _formula_as_written(formula: Formula) -> dict[str, Any]:
@@ -202,7 +202,14 @@ MODEL_KINDS = {
 
 def model_kind(kind: Any) -> ModelKind:
     """Find the row for what a user wrote as a model's ``kind``."""
+    return _row_of_name(kind) if isinstance(kind, str) else _row_of(kind)
+
+
+def _row_of(kind: Any) -> ModelKind:
     return next(row for row in MODEL_KINDS.values() if row.matches(kind))
+
+
+_row_of_name = lru_cache(_row_of)
 
 
 def pop_kind(table: dict[str, Any]) -> Any:

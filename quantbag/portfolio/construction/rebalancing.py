@@ -20,7 +20,9 @@ DUST = 1e-12
 def on_schedule(prices: Prices, every: int | str) -> Bools:
     """Mark every nth bar, or the first or the last bar of each period of the market's calendar."""
     if isinstance(every, int):
-        return np.asarray(np.arange(len(prices)) % every == 0)
+        is_due = np.zeros(len(prices), bool)
+        is_due[::every] = True
+        return is_due
     if every.endswith("_end"):
         return period_ends(prices, every.removesuffix("_end"))
     return period_starts(prices.index, every)
