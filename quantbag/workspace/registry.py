@@ -18,7 +18,13 @@ from quantbag.evidence import Look, Trial
 from quantbag.workspace.registry_file import registry_path, timestamp, transaction
 from quantbag.workspace.screens import load_screened, screened_between, screened_under_a_seal
 from quantbag.workspace.seals import current_seal
-from quantbag.workspace.trials import MarketReturns, drop_unused_arrays, keep_trial, load_trial
+from quantbag.workspace.trials import (
+    MarketReturns,
+    Written,
+    drop_unused_arrays,
+    keep_trial,
+    load_trial,
+)
 
 BATCH_BYTES = 16_000_000
 TRY = "try"
@@ -27,6 +33,8 @@ UPDATE = "update"
 """A step of a forward record, on sealed bars for which a confirmation has been counted."""
 _LOOKS = "looks JOIN trials ON trial = trials.id"
 _NOT_ITS_OWN = "id NOT IN (SELECT trial FROM looks WHERE run = :run)"
+AtHand = Mapping[int, Trial]
+"""Stored trials that are in memory, by number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +98,7 @@ class Registry:
             if repeated:
                 return self._recorded(db, repeated)
             new_look = _count_looks(db, confirms_from is not None) + 1 if look else None
-            run_id, opened = _insert(db, entry, row, new_look)
+            run_id, opened = _insert(db, Written(), entry, row, new_look)
             drop_unused_arrays(db)
             return self._recorded(db, run_id, opened)
 
@@ -102,10 +110,11 @@ class Registry:
         """
         with transaction(self.path, write=True) as db:
             new_look = _count_looks(db, confirms=False) + 1
-            run_ids = [_insert(db, entry, _row_of(entry), new_look)[0] for entry in entries]
+            written = Written()
+            run_ids = [_insert(db, written, one, _row_of(one), new_look)[0] for one in entries]
             drop_unused_arrays(db)
             trial_ids = [row[0] for row in db.execute("SELECT id FROM trials WHERE NOT confirms")]
-            all_trials = _StoredTrials(self.path, trial_ids)
+            all_trials = _StoredTrials(self.path, trial_ids, at_hand=written.trials)
             looks: dict[Any, Look] = {}
             records = []
             for run_id in run_ids:
@@ -113,7 +122,7 @@ class Registry:
                 numbers = db.execute("SELECT look FROM looks WHERE run = ?", (run_id,))
                 standing = frozenset(row[0] for row in numbers), *_screened_on_its_dates(db, run)
                 if standing not in looks:
-                    looks[standing] = self._look(db, run, with_its_own=True)
+                    looks[standing] = self._look(db, run, with_its_own=True, at_hand=written.trials)
                 records.append(Recorded(run_id, all_trials, len(trial_ids), looks[standing]))
             return records
 
@@ -126,7 +135,13 @@ class Registry:
         n_trials = _count_trials(db, confirms)
         return Recorded(run_id, _StoredTrials(self.path, others), n_trials, look, opened)
 
-    def _look(self, db: sqlite3.Connection, run: sqlite3.Row, with_its_own: bool) -> Look:
+    def _look(
+        self,
+        db: sqlite3.Connection,
+        run: sqlite3.Row,
+        with_its_own: bool,
+        at_hand: AtHand | None = None,
+    ) -> Look:
         """Where a run stands among the looks. Its own trials may be among its ``peers``."""
         confirms = run["kind"] != TRY
         latest = _count_looks(db, confirms)
@@ -155,7 +170,7 @@ class Registry:
                 _StoredTrials(self.path, [row[1] for row in rows]) for _, rows in by_look
             ),
             latest=latest,
-            peers=_StoredTrials(self.path, peers),
+            peers=_StoredTrials(self.path, peers, at_hand=at_hand),
             screened=_StoredTrials(self.path, counted, load_screened),
             n_free_screened=len(screened) - len(counted),
             unseen_from=seal.first_unseen_date if seal and not seal.confirmed else None,
@@ -250,10 +265,12 @@ class _StoredTrials(Sequence[Trial]):
         path: Path,
         ids: list[int],
         load: Callable[[sqlite3.Connection, int, dict[str, bytes]], Trial] = load_trial,
+        at_hand: AtHand | None = None,
     ) -> None:
         self._path = path
         self._ids = ids
         self._load = load
+        self._at_hand = at_hand or {}
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -275,7 +292,8 @@ class _StoredTrials(Sequence[Trial]):
             with transaction(self._path) as db:
                 arrays: dict[str, bytes] = {}
                 while waiting and size < BATCH_BYTES:
-                    batch.append(self._load(db, waiting.pop(), arrays))
+                    number = waiting.pop()
+                    batch.append(self._at_hand.get(number) or self._load(db, number, arrays))
                     size += 32 * len(batch[-1].returns)
             yield from batch
 
@@ -296,7 +314,11 @@ def _row_of(entry: Entry, confirms_from: str | None = None) -> dict[str, Any]:
 
 
 def _insert(
-    db: sqlite3.Connection, entry: Entry, row: Mapping[str, Any], new_look: int | None
+    db: sqlite3.Connection,
+    written: Written,
+    entry: Entry,
+    row: Mapping[str, Any],
+    new_look: int | None,
 ) -> tuple[int, bool]:
     """Add a run and its trials. Gives its number, and whether it had returns for the ``new_look``.
 
@@ -310,7 +332,8 @@ def _insert(
     opened = False
     for model, trial in entry.trials.items():
         digest = entry.digests[model]
-        trial_id = keep_trial(db, entry.identities[model], trial, prices, continuing, confirms)
+        identity = entry.identities[model]
+        trial_id = keep_trial(db, written, identity, trial, prices, continuing, confirms)
         seen_in = _first_look(db, digest, confirms)
         opened |= is_look and not seen_in
         values = (run_id, model, trial_id, int(prices.times[-1]), seen_in or new_look, digest)

@@ -5,14 +5,17 @@ returns.
 import hashlib
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
 
 from quantbag.evidence.means import rms
 from quantbag.evidence.trial import COLUMN_INDEX, COLUMNS, Trial, columns_of, microseconds
+from quantbag.market.derived import Recent
 from quantbag.timing import Floats, Ints
 
 ARRAYS = ("times", *COLUMNS, "market_times", "market")
@@ -20,6 +23,7 @@ IDENTITY_PREFIX = "v3-"
 """Identities of earlier releases are bare hexadecimal, and so sort before it."""
 SAME_RETURN = 1e-8
 SAME_PRICES = 1e-13
+RECENT_ARRAYS = 64
 Series = tuple[Ints, Floats]
 
 
@@ -35,7 +39,9 @@ class MarketReturns:
 
     @classmethod
     def of(cls, returns: pd.Series, tickers: Sequence[str]) -> Self:
-        values = np.nan_to_num(returns.to_numpy(float), posinf=0.0)
+        values = returns.to_numpy(float)
+        if not np.isfinite(values).all():
+            values = np.nan_to_num(values, posinf=0.0)
         return cls(
             microseconds(returns.index),
             values,
@@ -43,8 +49,19 @@ class MarketReturns:
         )
 
 
+@dataclass(frozen=True)
+class Written:
+    """What a transaction has stored, so that it is neither stored again nor read back."""
+
+    digests: Recent = field(default_factory=lambda: Recent(RECENT_ARRAYS))
+    """Of the latest arrays. A sweep's trials share their times, comparators and market."""
+    trials: WeakValueDictionary[int, Trial] = field(default_factory=WeakValueDictionary)
+    """By number, for as long as the caller holds them."""
+
+
 def keep_trial(
     db: sqlite3.Connection,
+    written: Written,
     identity: str,
     trial: Trial,
     market: MarketReturns,
@@ -73,11 +90,14 @@ def keep_trial(
         trial_id = int(match["id"])
         if last < match["reach"]:
             return trial_id
-    digests = [store_array(db, array) for array in (times, *columns, market.times, market.returns)]
+    contents = map(_content, (times, *columns, market.times, market.returns))
+    digests = [written.digests.value_of(one, partial(_store, db, one)) for one in contents]
     facts = (trial_id, identity, trial.label, int(trial.horizon), bool(trial.tradable))
     values = (*facts, *digests, market.tickers, confirms)
     cursor = db.execute(f"REPLACE INTO trials VALUES ({', '.join('?' * len(values))})", values)
-    return cursor.lastrowid or 0
+    trial_id = cursor.lastrowid or 0
+    written.trials[trial_id] = trial
+    return trial_id
 
 
 def _candidates(
@@ -206,7 +226,14 @@ def _series(db: sqlite3.Connection, times: str, values: str) -> Series:
 
 def store_array(db: sqlite3.Connection, array: np.ndarray) -> str:
     """Keep an array once, and give the digest by which it is found."""
-    content = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    return _store(db, _content(array))
+
+
+def _content(array: np.ndarray) -> bytes:
+    return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+
+
+def _store(db: sqlite3.Connection, content: bytes) -> str:
     digest = hashlib.sha256(content).hexdigest()
     db.execute("INSERT OR IGNORE INTO arrays VALUES (?, ?)", (digest, content))
     return digest
