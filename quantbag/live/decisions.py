@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 
 from quantbag import clock
+from quantbag.forecast import Prediction
 from quantbag.market import Prices
 from quantbag.portfolio import Book, valuation
 from quantbag.study.backtest import Backtest
+from quantbag.study.result.standing import last_rows
+from quantbag.timing import Floats, Ints
 
 SAME_WEIGHT = 1e-4
 """Vendors round their prices anew after each dividend, which moves a weight by less than this."""
@@ -75,7 +78,10 @@ def point_values(prices: Prices) -> pd.Series:
 
 
 def last_values(frame: pd.DataFrame) -> pd.Series:
-    return frame.ffill().iloc[-1]
+    """Give each column's last value that is not NaN."""
+    values = frame.to_numpy()
+    newest = values[last_rows(~np.isnan(values)), np.arange(frame.shape[1])]
+    return pd.Series(newest, frame.columns, name=frame.index[-1])
 
 
 def beside_today(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
@@ -96,12 +102,23 @@ def _decisions(backtest: Backtest, times: pd.Series, tickers: pd.Series) -> pd.D
     pairs = pd.DataFrame({"time": times, "ticker": tickers})
     bars = pd.DatetimeIndex(times.unique())
     cells = (bars.get_indexer(times), backtest.market.traded.close.columns.get_indexer(tickers))
+    rows = backtest.market.traded.index.get_indexer(times)
     tables = [
         pairs.assign(
             model=model,
-            forecast=backtest.predictions[model].panel().reindex(bars).to_numpy()[cells],
+            forecast=_forecasts_at(backtest.predictions[model], rows, cells[1]),
             weight=book.weights.reindex(bars).to_numpy()[cells],
         )
         for model, book in backtest.books.items()
     ]
     return pd.concat(tables, ignore_index=True)
+
+
+def _forecasts_at(prediction: Prediction, rows: Ints, columns: Ints) -> Floats:
+    """Look up some cells of a model's forecasts. A row of -1 has none."""
+    n_rows, n_tickers = prediction.prices.close.shape
+    first_row = int(rows[rows >= 0].min(initial=n_rows))
+    latest = prediction[prediction.row.searchsorted(first_row) :]
+    panel = np.full((n_rows - first_row + 1, n_tickers), np.nan)
+    panel[latest.row - first_row, latest.column] = latest.forecast
+    return np.asarray(panel[np.where(rows >= 0, rows - first_row, -1), columns])

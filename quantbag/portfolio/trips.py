@@ -32,32 +32,35 @@ def round_trips(
     A trade has up to two legs: one in the trip that was open, and one that starts the next. They
     share its cost. The fills' prices are adjusted ones, as the bars are.
     """
-    fills = _without_interruptions(fills[np.argsort(fills["ticker"], kind="stable")])
+    # NumPy sorts small integers by radix, and ``take`` copies records far faster than an index.
+    tickers = fills["ticker"].astype(np.min_scalar_type(close.shape[1]))
+    fills = _without_interruptions(fills.take(np.argsort(tickers, kind="stable")))
     column = fills["ticker"].astype(np.int64)
     row = fills["row"].astype(np.int64)
-    shares = fills["shares"]
+    shares = fills["shares"].copy()
     price = fills["price"]
-    after = fills["position"]
+    after = fills["position"].copy()
     same_ticker = np.diff(column, prepend=-1) == 0
     before = np.where(same_ticker, np.roll(after, 1), 0.0)
     turns = np.sign(after) != np.sign(before)
-    starts = turns & (after != 0)
-    ends = turns & (before != 0)
-    trip = np.cumsum(starts) - 1
-    n_trips = int(starts.sum())
+    is_start = turns & (after != 0)
+    starts = np.flatnonzero(is_start)
+    ends = np.flatnonzero(turns & (before != 0))
+    flips = ends[is_start[ends]]
+    trip = np.cumsum(is_start) - 1
+    n_trips = len(starts)
+    new_share = np.divide(after, shares, out=np.ones(len(trip)), where=is_start)
 
     def total(amount: np.ndarray) -> np.ndarray:
         """Sum an amount for each fill by trip. A reversal is split between its two trips."""
-        new_share = np.divide(after, shares, out=np.ones(len(trip)), where=starts)
         sums = np.bincount(trip, amount * new_share, n_trips).astype(float)
-        flips = starts & ends
-        sums[trip[flips] - 1] += (amount * (1 - new_share))[flips]
+        sums[trip[flips] - 1] += amount[flips] * (1 - new_share[flips])
         return sums
 
     def at_exit(values: np.ndarray, if_open: float) -> np.ndarray:
         """Return, for each trip, the value of the fill that ended it."""
         by_trip = np.full(n_trips, if_open)
-        by_trip[(trip - starts)[ends]] = values[ends]
+        by_trip[trip[ends] - is_start[ends]] = values[ends]
         return by_trip
 
     exit_row = at_exit(row, len(close) - 1)
@@ -66,7 +69,7 @@ def round_trips(
     paid = total(fills["cost"])
     largest = np.zeros(n_trips)
     pnl = total(-shares * fills["worth"]) - paid
-    pnl[trip[still_open]] += (after * last_worth[column])[still_open]
+    pnl[trip[still_open]] += after[still_open] * last_worth[column[still_open]]
     np.maximum.at(largest, trip, np.abs(after) * fills["unit_value"])
 
     # The prices that a position surely saw: its entry, its exit, the bars it held whole, and its
@@ -118,7 +121,8 @@ def _extreme(
     """Return the highest or lowest price in each column's rows from ``first`` up to ``end``; NaN
     where there are none.
     """
-    prices = np.append(pick(bars.where(bars > 0).to_numpy(), close.to_numpy()).T, np.nan)
+    levels = bars.to_numpy()
+    prices = np.append(pick(np.where(levels > 0, levels, np.nan), close.to_numpy()).T, np.nan)
     spans = np.column_stack([first, end]) + (column * len(close))[:, None]
     return np.where(end > first, pick.reduceat(prices, spans.ravel())[::2], np.nan)
 

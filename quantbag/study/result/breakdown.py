@@ -7,6 +7,7 @@ import pandas as pd
 
 from quantbag.market import Prices
 from quantbag.portfolio import Book
+from quantbag.study.result.shared import trade_cells
 from quantbag.study.result.standing import traded_closes
 from quantbag.study.run import Run
 from quantbag.timing import Floats, Ints
@@ -30,11 +31,10 @@ def period_pnl(run: Run) -> Iterator[pd.DataFrame]:
     ends = _period_ends(starts, times)
     for model, book in run.backtest.books.items():
         pnl = np.add.reduceat(book.pnl.to_numpy(), starts)
-        trades = book.trades
-        fill_periods = ends.searchsorted(times.searchsorted(trades["time"]))
-        cells = fill_periods * len(tickers) + tickers.get_indexer(trades["ticker"])
+        fill_rows, fill_columns = trade_cells(book)
+        cells = ends.searchsorted(np.arange(len(times)))[fill_rows] * len(tickers) + fill_columns
         fills = np.bincount(cells, minlength=pnl.size).reshape(pnl.shape)
-        cost = np.bincount(cells, trades["cost"], pnl.size).reshape(pnl.shape)
+        cost = np.bincount(cells, book.trades["cost"], pnl.size).reshape(pnl.shape)
         periods, columns = np.nonzero((pnl != 0) | (fills > 0))
         yield pd.DataFrame(
             {
@@ -103,20 +103,20 @@ def legs(run: Run) -> Iterator[pd.DataFrame]:
 def _long_pnl(book: Book) -> Floats:
     """Sum the PnL of what was long when each bar began, or was first bought during it."""
     trades = book.trades
-    rows = book.pnl.index.searchsorted(trades["time"])
-    columns = book.pnl.columns.get_indexer(trades["ticker"])
+    rows, columns = trade_cells(book)
     after = trades["position"].to_numpy()
     before = after - trades["shares"].to_numpy()
     sides = np.sign(book.positions.shift(fill_value=0).to_numpy())
-    opens = (sides[rows, columns] == 0) & (before == 0)
+    from_flat = np.flatnonzero(before == 0)
+    opens = from_flat[sides[rows[from_flat], columns[from_flat]] == 0]
     sides[rows[opens], columns[opens]] = np.sign(after[opens])
     long: Floats = np.where(sides > 0, book.pnl.to_numpy(), 0).sum(axis=1)
 
     # Where a position changes side, that fill and the bar's later ones move PnL to the new side.
     bought_long = np.maximum(after, 0) - np.maximum(before, 0)
     misplaced = bought_long - np.where(sides[rows, columns] > 0, after - before, 0)
-    turned = misplaced != 0
-    gains = _gains_to_the_close(book.prices, trades[turned], columns[turned])
+    turned = np.flatnonzero(misplaced)
+    gains = _gains_to_the_close(book.prices, trades.iloc[turned], columns[turned])
     np.add.at(long, rows[turned], np.nan_to_num(misplaced[turned] * gains))
     return long
 

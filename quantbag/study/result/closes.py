@@ -5,6 +5,7 @@ import pandas as pd
 
 from quantbag.portfolio import Book
 from quantbag.portfolio.valuation import unit_values
+from quantbag.study.result.shared import trade_cells
 from quantbag.study.result.standing import last_rows, traded_closes
 from quantbag.study.run import Run
 from quantbag.timing import Bools
@@ -71,12 +72,12 @@ def closes(run: Run) -> pd.DataFrame:
 def _held_or_traded(book: Book) -> Bools:
     """Return time x ticker: where a position was open at the close, or changed on the bar."""
     trades = book.trades
-    rows = book.weights.index.searchsorted(trades["time"])
-    columns = book.weights.columns.get_indexer(trades["ticker"])
+    rows, columns = trade_cells(book)
     is_open = (trades["position"] != 0).to_numpy(np.int8)
     was_open = (trades["position"] != trades["shares"]).to_numpy(np.int8)
     changes = np.zeros(book.weights.shape, np.int8)
-    np.add.at(changes, (rows, columns), is_open - was_open)
+    turns = np.flatnonzero(is_open != was_open)
+    np.add.at(changes, (rows[turns], columns[turns]), is_open[turns] - was_open[turns])
     flags: Bools = changes.cumsum(axis=0, dtype=np.int8) > 0
     flags[rows, columns] = True
     return flags

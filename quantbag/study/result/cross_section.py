@@ -11,11 +11,11 @@ import pandas as pd
 
 from quantbag.evidence.means import MeanTest, mean_test
 from quantbag.evidence.ranks import Sorted, correlations, means_by_quantile
-from quantbag.forecast import Prediction
 from quantbag.market import Prices
 from quantbag.market.delistings import forward_returns
 from quantbag.market.derived import derived
 from quantbag.study.readings import Reading
+from quantbag.study.result.shared import sorted_forecasts
 from quantbag.study.run import Run
 from quantbag.timing import Fill, Floats, Ints
 
@@ -33,18 +33,23 @@ AUTOCORRELATION = ("time", "model", "autocorrelation")
 
 def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
     """Give each date's rank IC against the return from its fill to that ``horizon`` bars later."""
-    forecasts = {model: (rows, Sorted.of(values)) for model, rows, values in _forecasts(run)}
+    forecasts = {model: (rows, forecast) for model, rows, forecast in _forecasts(run)}
     if not forecasts:
         return _joined([], IC)
     own_horizons = {prediction.labels.horizon for prediction in run.backtest.predictions.values()}
+    first_row = min(rows[0] for rows, _ in forecasts.values())
     parts: dict[str, list[pd.DataFrame]] = {model: [] for model in forecasts}
     for horizon in horizons or sorted({*HORIZONS, *own_horizons}):
         by_reading: dict[Reading, Sorted] = {}
         for model, (rows, forecast) in forecasts.items():
             reading = run.backtest.reading_of[model]
-            if reading not in by_reading:
-                by_reading[reading] = Sorted.of(_returns(run, model, horizon))
-            found = correlations(forecast, _on_rows(by_reading[reading], rows))
+            if horizon in own_horizons:
+                returns = _sorted_returns(reading.books[model].prices, run.spec.fill, horizon)
+                found = correlations(forecast, _on_rows(returns, rows))
+            else:
+                if reading not in by_reading:
+                    by_reading[reading] = Sorted.of(_returns(run, model, horizon)[first_row:])
+                found = correlations(forecast, _on_rows(by_reading[reading], rows - first_row))
             parts[model].append(
                 _dated(run.prices.index[rows], model=model, horizon=horizon, ic=found)
             )
@@ -57,9 +62,9 @@ def own_ic(run: Run, model: str) -> MeanTest:
         return MeanTest()
     prediction = run.backtest.predictions[model]
     horizon = prediction.labels.horizon
-    rows, forecast = _forecast_rows(prediction)
+    rows, forecast = sorted_forecasts(prediction)
     returns = _sorted_returns(run.backtest.books[model].prices, run.spec.fill, horizon)
-    by_date = correlations(Sorted.of(forecast), _on_rows(returns, rows))
+    by_date = correlations(forecast, _on_rows(returns, rows))
     known = ~np.isnan(by_date)
     return _test_of_ic(by_date[known], rows[known], horizon)
 
@@ -70,7 +75,9 @@ def _sorted_returns(prices: Prices, fill: Fill, horizon: int) -> Sorted:
 
 
 def _on_rows(panel: Sorted, rows: Ints) -> Sorted:
-    return Sorted(panel.values[rows], panel.order[rows])
+    are_adjacent = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
+    picks = slice(rows[0], rows[-1] + 1) if are_adjacent else rows
+    return Sorted(panel.values[picks], panel.order[picks])
 
 
 def _test_of_ic(values: Floats, rows: Ints, horizon: int) -> MeanTest:
@@ -103,7 +110,7 @@ def group_ic(run: Run) -> pd.DataFrame:
             inside = codes == code
             ever = inside.any(axis=0)
             found = correlations(
-                Sorted.of(np.where(inside[:, ever], forecast[:, ever], np.nan)),
+                Sorted.of(np.where(inside[:, ever], forecast.values[:, ever], np.nan)),
                 Sorted.of(returns[:, ever]),
             )
             parts.append(_dated(prices.index[rows], model=model, group=name, ic=found))
@@ -131,35 +138,26 @@ def quantiles_of_saved(predictions: pd.DataFrame, n_bins: int) -> pd.DataFrame:
     parts = []
     for model, own in predictions.groupby("model", sort=False):
         wide = own.pivot(index="time", columns="ticker", values=["forecast", "actual"])
-        parts.append(
-            _by_quantile(
-                wide.index, model, wide["forecast"].to_numpy(), wide["actual"].to_numpy(), n_bins
-            )
-        )
+        forecast = Sorted.of(wide["forecast"].to_numpy())
+        parts.append(_by_quantile(wide.index, model, forecast, wide["actual"].to_numpy(), n_bins))
     return _joined(parts, BY_QUANTILE)
 
 
 def autocorrelation(run: Run) -> pd.DataFrame:
     """The rank correlation of each date's forecasts with those of the date before that had any."""
     parts = []
-    for model, rows, forecast in _forecasts(run):
-        values, order = Sorted.of(forecast)
+    for model, rows, (values, order) in _forecasts(run):
         found = correlations(Sorted(values[1:], order[1:]), Sorted(values[:-1], order[:-1]))
         parts.append(_dated(run.prices.index[rows[1:]], model=model, autocorrelation=found))
     return _joined(parts, AUTOCORRELATION)
 
 
-def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Floats]]:
+def _forecasts(run: Run) -> Iterator[tuple[str, Ints, Sorted]]:
     """Each model, the rows on which it forecasts, and its forecasts on those."""
     if len(run.prices.tickers) < 2:
         return
     for model, prediction in run.backtest.predictions.items():
-        yield model, *_forecast_rows(prediction)
-
-
-def _forecast_rows(prediction: Prediction) -> tuple[Ints, Floats]:
-    rows = np.flatnonzero(np.bincount(prediction.row))
-    return rows, prediction.panel().to_numpy()[rows]
+        yield model, *sorted_forecasts(prediction)
 
 
 def _returns(run: Run, model: str, horizon: int) -> Floats:
@@ -168,11 +166,11 @@ def _returns(run: Run, model: str, horizon: int) -> Floats:
 
 
 def _by_quantile(
-    times: pd.Index, model: str, forecast: Floats, outcome: Floats, n_bins: int
+    times: pd.Index, model: str, forecast: Sorted, outcome: Floats, n_bins: int
 ) -> pd.DataFrame:
-    if n_bins > forecast.shape[1]:
+    if n_bins > outcome.shape[1]:
         return pd.DataFrame()
-    means = means_by_quantile(Sorted.of(forecast), np.array(outcome, float, order="C"), n_bins)
+    means = means_by_quantile(forecast, np.array(outcome, float, order="C"), n_bins)
     bins = np.tile(np.arange(1, n_bins + 1), len(times))
     return _dated(times.repeat(n_bins), model=model, quantile=bins, **{"return": means.ravel()})
 

@@ -23,6 +23,7 @@ from quantbag.study.result import (
     instrument_tables,
     standing,
 )
+from quantbag.study.result.shared import trade_cells
 from quantbag.study.run import Run
 from quantbag.study.spec import BENCHMARK
 from quantbag.timing import Bools
@@ -128,7 +129,10 @@ def _ticker_pnl(run: Run) -> Iterator[pd.DataFrame]:
     """Yield each model's net PnL by ticker, for those that were ever members of the universe."""
     holdable = run.prices.close.columns[run.market.eligibility.forecastable().any(axis=0)]
     for model, book in run.backtest.books.items():
-        gain = book.pnl.sum().sub(book.trades.groupby("ticker")["cost"].sum(), fill_value=0)
+        _, columns = trade_cells(book)
+        paid = book.trades["cost"].groupby(columns).sum()
+        paid = paid.set_axis(book.weights.columns[paid.index]).sort_index()
+        gain = book.pnl.sum().sub(paid, fill_value=0)
         gain = gain[gain.index.isin(holdable) | (gain != 0)]
         yield _named(gain.rename_axis("ticker").reset_index(name="pnl"), model, 1)
 
