@@ -31,7 +31,7 @@ class ActiveWeights:
         """The prices in the model's own reading of any doubtful moves."""
         return self.backtest.books[self.model].prices
 
-    @property
+    @cached_property
     def held(self) -> Floats:
         """Time x ticker: the model's shares of equity at each close of the test, but the last."""
         return _held(self.backtest.books[self.model])[:-1]

@@ -198,8 +198,9 @@ def fixed_tilt(run: Suspects) -> dict[str, Doubt]:
     doubts = {}
     for model in run.models_not_vouched_for:
         active = run.active_weights[model.name]
-        is_fixed = _fixed_part(active) is not None
-        gain = _gain_of_tilt(active)
+        fixed = _fixed_part(active)
+        is_fixed = fixed is not None
+        gain = _gain_of_tilt(active, fixed)
         has_own_rule = callable(run.backtest.positions[model.name].rule)
         if gain > LEAST_GAIN and (
             (is_fixed and (has_own_rule or run.inputs.reads_outside(model)))
@@ -223,7 +224,8 @@ def missing_dividends(run: Suspects) -> dict[str, Doubt]:
     for model in (model.name for model in run.models_not_vouched_for):
         active = run.active_weights[model]
         mean_weights = active.weights[:, are_shares].mean(axis=0)
-        of_payers = min(_gain_of_tilt(active), -HIGHEST_YIELD * mean_weights.clip(max=0).sum())
+        of_tilt = _gain_of_tilt(active, _fixed_part(active))
+        of_payers = min(of_tilt, -HIGHEST_YIELD * mean_weights.clip(max=0).sum())
         # Any lasting signal has some tilt that paid, and these prices may well include dividends.
         if of_payers < LEAST_TILT_SHARE * alpha(run.backtest.trials[model]).alpha:
             of_payers = 0.0
@@ -276,13 +278,12 @@ def _fixed_part(active: ActiveWeights) -> Floats | None:
     return None
 
 
-def _gain_of_tilt(active: ActiveWeights) -> float:
+def _gain_of_tilt(active: ActiveWeights, fixed: Floats | None) -> float:
     """Return what a model's mean weights earned in a year, if that is more than chance.
 
     The mean of the whole sample would credit any trend with a tilt towards what rose. So unless
-    the book hardly changes, each bar is held at the mean of the weights before it.
+    the book has a ``fixed`` part, each bar is held at the mean of the weights before it.
     """
-    fixed = _fixed_part(active)
     if fixed is not None:
         return float((fixed * active.returns).sum(axis=1).mean() * active.bars_per_year)
     tilts = _mean_so_far(active.weights, active.trading) * active.trading

@@ -160,9 +160,11 @@ def _are_copied(prices: Prices) -> pd.DataFrame:
         is_copied |= (distances <= 2 * near) & is_crowded
 
     rest_of_bar = prices.close / prices.open - 1
-    is_late = _too_high(_tamed(gaps), _tamed(rest_of_bar), HIGHEST_AFTER_GAP) > 0
+    tamed_gaps = _tamed(gaps)
+    tamed_rest = _tamed(rest_of_bar)
+    is_late = _too_high(tamed_gaps, tamed_rest, HIGHEST_AFTER_GAP) > 0
     # A bar takes back the gap of an open that is a quote, or that belongs to an earlier bar.
-    is_stray = _too_high(_tamed(gaps), -_tamed(rest_of_bar), HIGHEST_CORRELATION) > 0
+    is_stray = _too_high(tamed_gaps, -tamed_rest, HIGHEST_CORRELATION) > 0
     is_false = is_late | is_stray | _lean_one_way(gaps, rest_of_bar)
     return is_copied | (gaps.notna() & is_false)
 
