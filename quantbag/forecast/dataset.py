@@ -128,7 +128,8 @@ def build_dataset(
     prices = market.traded
     usable = usable_cells(features, labels, market)
     matrix = LazyMatrix(_columns(features, labels, market), usable, prices, folder)
-    row, column = map(np.ascontiguousarray, np.nonzero(usable))
+    row = np.repeat(np.arange(len(usable)), usable.sum(axis=1))
+    column = np.broadcast_to(np.arange(usable.shape[1]), usable.shape)[usable]
     outcome = labels.outcome[usable]
     end = labels.end[usable]
     variance = Risk(prices, np.arange(len(prices))).recent_variance[usable]

@@ -66,7 +66,7 @@ class FitCache:
                     "SELECT checksum, arrays FROM fits WHERE key = ?", (key,)
                 ).fetchone()
             )
-            if found and isinstance(found[1], bytes) and zlib.crc32(key + found[1]) == found[0]:
+            if found and isinstance(found[1], bytes) and _checksum(key, found[1]) == found[0]:
                 self._used.append(key)
                 self._needed[key] = len(found[1])
                 return _decode(found[1])
@@ -85,7 +85,7 @@ class FitCache:
         else:
             blob = _encode(arrays)
             self._needed[key] = len(blob)
-            self._new.append((key, zlib.crc32(key + blob), blob))
+            self._new.append((key, _checksum(key, blob), blob))
             if time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS:
                 self._save()
 
@@ -176,6 +176,10 @@ class FitCache:
                 with suppress(sqlite3.DatabaseError, OSError):
                     self._path.unlink()
                     self._open()
+
+
+def _checksum(key: bytes, blob: bytes) -> int:
+    return zlib.crc32(blob, zlib.crc32(key))
 
 
 def _encode(arrays: Arrays) -> bytes:

@@ -85,29 +85,27 @@ def running_sums(x: Floats, n: int) -> Floats:
     Each step of one sum waits for the last, so many series side by side take far less time.
     """
     sums = np.zeros((3, x.shape[1]))
+    totals = sums[0]
+    lost_adding = sums[1]
+    lost_removing = sums[2]
+    nothing = np.full(x.shape[1], np.nan)
     for t in range(len(x)):
-        if t >= n:
-            _add_finite(x[t - n], -1.0, sums[0], sums[2])
-        _add_finite(x[t], 1.0, sums[0], sums[1])
+        old = x[t - n] if t >= n else nothing
+        new = x[t]
+        for i in range(len(new)):
+            total, lost_removing[i] = _kahan_sum(totals[i], lost_removing[i], -old[i])
+            totals[i], lost_adding[i] = _kahan_sum(total, lost_adding[i], new[i])
     return sums
 
 
 @inline
-def _add_finite(values: Floats, sign: float, totals: Floats, lost: Floats) -> None:
-    for i in range(len(values)):
-        total = totals[i]
-        lost_before = lost[i]
-        new_total, lost_after = _kahan_sum(total, lost_before, sign * values[i])
-        counts = abs(values[i]) < np.inf
-        totals[i] = new_total if counts else total
-        lost[i] = lost_after if counts else lost_before
-
-
-@inline
 def _kahan_sum(total: float, lost: float, value: float) -> tuple[float, float]:
-    """Add a value, less what rounding ``lost`` before. Give the sum and what is lost now."""
+    """Add a value, if finite, less what rounding ``lost``. Give the sum and what is lost now."""
     step = value - lost
-    return total + step, (total + step) - total - step
+    new_total = total + step
+    new_lost = new_total - total - step
+    counts = abs(value) < np.inf
+    return (new_total if counts else total), (new_lost if counts else lost)
 
 
 @kernel
