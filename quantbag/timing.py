@@ -330,6 +330,7 @@ def calendar_changes(index: pd.DatetimeIndex) -> bool:
     return bool(_paces(index)[2].any())
 
 
+@_kept_with_the_index
 def _paces(index: pd.DatetimeIndex) -> tuple[Floats, Floats, Bools]:
     """Bars a year since the first row, over the last quarter, and whether they have yet
     differed.

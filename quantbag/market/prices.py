@@ -416,16 +416,20 @@ class Prices:
             if getattr(self, name) is not None:
                 frames[name] = change(getattr(self, name))
         close = frames["close"]
-        ended = self.close[[ticker for ticker in self.final_returns if ticker in close]]
-        last_bars = ended.notna()[::-1].idxmax() if ended.size else {}
-        final_returns = {
+        doubts = doubts_within(self.doubts, close)
+        return replace(self, **frames, doubts=doubts, final_returns=self._ended_within(close))
+
+    def _ended_within(self, close: pd.DataFrame) -> dict[str, float]:
+        """Keep the final returns of the tickers whose last bar is in ``close``."""
+        tickers = [ticker for ticker in self.final_returns if ticker in close]
+        if not (tickers and len(self)):
+            return {}
+        last_bars = self.close[tickers].notna()[::-1].idxmax()
+        return {
             ticker: self.final_returns[ticker]
             for ticker, time in last_bars.items()
             if time in close.index
         }
-        return replace(
-            self, **frames, doubts=doubts_within(self.doubts, close), final_returns=final_returns
-        )
 
     @derived
     def without_doubts(self) -> Self:

@@ -11,11 +11,12 @@ import pandas as pd
 from quantbag.errors import StudyError
 from quantbag.market import Eligibility, Prices
 from quantbag.market.columns import own_copy
+from quantbag.market.lazy_prices import mapped_when_read
 from quantbag.market.own_function import called
 from quantbag.market.prices import FIELDS
 from quantbag.market.untraded import with_untraded_changed
 from quantbag.settings import short_name
-from quantbag.timing import Bools, Floats
+from quantbag.timing import Bools, Floats, carried_forward
 
 PROBES = ((0.02, 0.02), (-0.02, 0.02), (0.001, 0.002), (0.0, 0.1), (0.0, 0.3))
 """The drift and the volatility a bar of the made-up markets that a warm-up is measured in."""
@@ -64,7 +65,8 @@ def warm_up(function: Callable[..., Any], prices: Prices, values: Floats) -> int
 
 def _standing(values: Floats) -> Floats:
     """The value that stands on each row: NaN is hold, and nothing is held at first."""
-    return np.asarray(pd.DataFrame(values).ffill().fillna(0.0))
+    held = carried_forward(values)
+    return np.where(np.isnan(held), 0.0, held)
 
 
 def _made_up(prices: Prices, seed: int, drift: float, volatility: float) -> Prices:
@@ -72,14 +74,20 @@ def _made_up(prices: Prices, seed: int, drift: float, volatility: float) -> Pric
     close = prices.close
     steps = np.random.default_rng(seed).normal(drift, volatility, close.shape)
     path = np.exp(np.clip(steps.cumsum(axis=0), -LARGEST_LOG_MOVE, LARGEST_LOG_MOVE))
-    scale = path * (close.bfill().iloc[0] / close).to_numpy()
-    frames: dict[str, Any] = {name: getattr(prices, name) * scale for name in FIELDS}
+    closes = close.to_numpy()
+    first_closes = carried_forward(closes[::-1])[-1]
+    with np.errstate(divide="ignore", invalid="ignore"):  # A future's price may be 0.
+        scale = path * (first_closes / closes)
+        frames: dict[str, Any] = {
+            name: pd.DataFrame(getattr(prices, name).to_numpy() * scale, close.index, close.columns)
+            for name in FIELDS
+        }
     return replace(prices, **frames)
 
 
 def _answer(function: Callable[..., Any], prices: Prices) -> pd.DataFrame | None:
     """Call a formula once more. It may fail on so few bars, which then tell nothing."""
-    handed = prices.without_hindsight().map(own_copy)
+    handed = mapped_when_read(prices.without_hindsight(), own_copy)
     try:
         frames = called("formula", function, short_name(function), handed)
     except StudyError:
