@@ -19,6 +19,7 @@ from quantbag.market.doubts import DoubtfulMove, doubts_table, doubts_within, mo
 from quantbag.market.instruments import MARGINED, Instrument, Kind, by_name, described
 from quantbag.market.joining import joined, joined_column
 from quantbag.market.opens import unusable_opens
+from quantbag.market.row_hashes import row_hashes
 from quantbag.market.tickers import NO_MATCH, match_tickers
 from quantbag.words import listed
 
@@ -615,10 +616,10 @@ class Prices:
         """
         digest = hashlib.sha256(repr(self.tickers).encode())
         for name in FIELDS:
-            digest.update(pd.util.hash_pandas_object(getattr(self, name)).to_numpy().tobytes())
+            digest.update(row_hashes(getattr(self, name)).tobytes())
         for frame in (self.carry, self.point_values):
             if frame is not None:
-                digest.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
+                digest.update(row_hashes(frame).tobytes())
         if self.final_returns:
             digest.update(repr(sorted(self.final_returns.items())).encode())
         return digest.hexdigest()[:16]

@@ -12,6 +12,7 @@ from quantbag.errors import StudyError
 from quantbag.forecast.models.baselines import BASELINES
 from quantbag.market.data import settled
 from quantbag.market.lookahead import computed_from_the_past
+from quantbag.market.row_hashes import row_hashes
 from quantbag.portfolio.construction.rebalancing import newest
 from quantbag.portfolio.roots import falling_root
 from tests.synthetic import random_prices
@@ -103,3 +104,10 @@ def test_the_newest_value_since_the_last_decision_is_pandas_last(seed):
 )
 def test_a_falling_functions_root_is_found(function, root, tolerance):
     assert falling_root(function, function(0), 0.001) == pytest.approx(root, rel=tolerance)
+
+
+@pytest.mark.parametrize("n_tickers", [1, 2, 40])
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+def test_rows_are_hashed_as_pandas_hashes_them(n_tickers, zone):
+    close = random_prices(300, n_tickers, ragged=n_tickers > 1).close.tz_localize(zone)
+    assert row_hashes(close).tolist() == pd.util.hash_pandas_object(close).tolist()
