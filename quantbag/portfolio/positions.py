@@ -8,7 +8,7 @@ from quantbag.portfolio.construction.limits import Neutral
 from quantbag.portfolio.construction.rebalancing import Calendar
 from quantbag.portfolio.construction.weighting import Weighting
 from quantbag.portfolio.exits import Exits
-from quantbag.portfolio.rules import RULES, RuleKind, RuleSettings, kind_of
+from quantbag.portfolio.rules import RULES, RuleKind, RuleSettings, always_long, kind_of
 from quantbag.settings import BarCount, Settings, as_list, import_path, plain, resolve, unknown
 
 
@@ -225,6 +225,19 @@ class Positions(RuleSettings, Settings):
         if every is None and horizon > 1 and not callable(rule):
             every = "horizon"
         return self.model_copy(update={"rule": rule, "rebalance_every": every})
+
+    @property
+    def of_comparator(self) -> Self:
+        """A copy without the settings that a comparator ignores, so that more books share one.
+
+        :meta private:
+        """
+        ignored = {"exits", "limit_bps"}
+        if self.kind.comparator is always_long:
+            ignored.update(self.kind.settings)
+        fields = type(self).model_fields
+        defaults = {name: fields[name].default for name in ignored if self._is_set(name)}
+        return self.model_copy(update=defaults) if defaults else self
 
     @property
     def takes_any_scale(self) -> bool:

@@ -216,7 +216,7 @@ class Backtest:
         digests = [None if panel is None else _digest(panel) for panel in panels]
         reading = len(self.index), prediction.labels.horizon, prediction.scores
         stresses = self.delay_bars, self.cost_multiple, self.write_off_loss
-        terms = self.market, self.cash, self.fill, self.costs, self.positions[model]
+        terms = self.market, self.cash, self.fill, self.costs, self.positions[model].of_comparator
         return digests, reading, stresses, terms
 
     def _covered(self, model: str) -> timing.Bools:
@@ -247,7 +247,7 @@ class Backtest:
 
     def _comparator_weights(self, model: str) -> pd.DataFrame:
         prediction = self.predictions[model]
-        positions = self.positions[model]
+        positions = self.positions[model].of_comparator
         prices = self.market.traded
         if prediction.comparator is not None:
             return portfolio.target_weights(

@@ -6,6 +6,7 @@ import pytest
 
 import quantbag as qb
 from quantbag.errors import StudyError
+from quantbag.portfolio import always_long_weights
 from quantbag.study import HEADLINE, batch
 from quantbag.study.sweep import MAX_VARIANTS
 from tests.studies import small_study
@@ -107,3 +108,26 @@ def test_variants_that_differ_in_the_book_load_and_fit_once(monkeypatch):
 def test_too_many_variants_are_refused_before_any_is_made():
     with pytest.raises(StudyError, match="10,001 variants, and the limit is 10,000"):
         qb.Study().sweep(ONE, seed=range(MAX_VARIANTS + 1))
+
+
+@pytest.mark.parametrize(
+    "positions",
+    [
+        {"rule": "top_k", "k": 1, "buffer": 1, "max_position": 0.2},
+        {"rule": "quantile", "quantiles": 2, "long_only": True, "volatility_target": 0.1},
+        {"rule": "threshold", "threshold_bps": 3, "exits": {"stop_loss": 0.1}, "limit_bps": 5},
+        {"rule": "optimiser", "risk_aversion": 2, "long_only": True},
+        {"rule": "sized", "full_sharpe": 0.5},
+        {"full_sharpe": 0.5},
+    ],
+    ids=str,
+)
+def test_books_share_a_comparator_only_where_it_is_the_same(positions):
+    written = qb.Positions(**positions)
+    mean = PANEL.close * 0 + 0.001
+    weights = [
+        always_long_weights(PANEL, mean, one, qb.Costs(), baseline=mean)
+        for one in (written, written.of_comparator)
+    ]
+    assert weights[0].equals(weights[1])
+    assert (written.of_comparator == written) == ("full_sharpe" in positions)
