@@ -3,12 +3,11 @@
 Names load on first use, so that ``import quantbag`` and ``quantbag --help`` stay instant.
 """
 
-import gc
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from quantbag.errors import QuantbagError
+from quantbag.interpreter import call_with_room, collection_paused
 
 if TYPE_CHECKING:
     from quantbag.api import Study
@@ -73,19 +72,10 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for package, names in _HOMES.items():
         if name in names:
-            return getattr(_import(f"quantbag.{package}"), name)
+            with collection_paused():
+                module = call_with_room(import_module, f"quantbag.{package}")
+            return getattr(module, name)
     raise AttributeError(f"module 'quantbag' has no attribute {name!r}")
-
-
-def _import(name: str) -> ModuleType:
-    """Import with garbage collection paused: it would search all that is made, again and again."""
-    if not gc.isenabled():
-        return import_module(name)
-    gc.disable()
-    try:
-        return import_module(name)
-    finally:
-        gc.enable()
 
 
 def __dir__() -> list[str]:

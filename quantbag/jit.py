@@ -16,8 +16,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 from numba.extending import overload
 from numpy.typing import NDArray
+
+from quantbag.interpreter import call_with_room, collection_paused
 
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,7 +30,34 @@ ZERO: Any = np.int64(0)
 TRUE: Any = np.True_
 FALSE: Any = np.False_
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# They speed up array expressions and comprehensions, and search every function for them.
+_PASSES_FOR_ALLOCATING_CODE = ("nopython_rewrites", "inline_closure_likes")
+
+
+class _Compiler(Compiler):
+    """Numba's compiler, less the work that changes nothing in the compiled code."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()  # type: ignore[no-untyped-call]
+        if not self.state.flags.nrt:
+            pipeline.passes = [
+                (step, description)
+                for step, description in pipeline.passes
+                if step.name() not in _PASSES_FOR_ALLOCATING_CODE
+            ]
+            pipeline.finalize()
+        return [pipeline]
+
+    def compile_extra(self, func: Any) -> Any:
+        with collection_paused():
+            return call_with_room(super().compile_extra, func)
+
+
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _Compiler,
+}
 
 
 def kernel(function: F, **options: Any) -> F:
@@ -40,7 +70,7 @@ def kernel(function: F, **options: Any) -> F:
 
 
 def folder_kernel(function: F) -> F:
-    """Compile a ``kernel`` that allocates nothing, and calls routines in other files of its folder.
+    """Compile a ``kernel`` that allocates nothing, and may call routines in its folder.
 
     Numba would notice an edit only to the function's own file. It names cache files after the
     function, so a digest of the whole folder in that name covers the callees too.

@@ -9,6 +9,7 @@ import typer
 
 from quantbag.cli import audit, data, demo, records, scheduled, screening, studies, terminal
 from quantbag.errors import QuantbagError
+from quantbag.interpreter import call_with_room
 
 READ_OPTION_HINT = " Give a read option as --read KEY=VALUE, or under [read] in a study file."
 
@@ -48,7 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)
     with terminal.streams() as log:
         try:
-            app(arguments, prog_name="quantbag")
+            call_with_room(app, arguments, prog_name="quantbag")
         except QuantbagError as error:
             hint = READ_OPTION_HINT if "read option" in str(error) else ""
             log.error("%s%s", error, hint)
