@@ -7,6 +7,7 @@ from quantbag.jit import by_type, folder_kernel, inline, routine
 from quantbag.portfolio.ledger import baskets, funding, layout, stops, tickets, valuation
 from quantbag.portfolio.ledger.fills import Pass, PlainPass, book, fill_at_market, fill_order, trade
 from quantbag.portfolio.ledger.layout import Bar, Position, Quote
+from quantbag.portfolio.ledger.reference import refer_to
 from quantbag.timing import Floats
 
 ROWS_AT_ONCE = 8
@@ -94,7 +95,7 @@ def _accrue(run: Pass, bar: Bar, cash: float, borrow_fee: float) -> float:
     return total
 
 
-@routine
+@inline
 def _write_off(run: Pass, bar: Bar, ticker: int) -> None:
     """Close a position at its last price, with its final return or else the assumed loss, and
     remember its shares.
@@ -318,13 +319,14 @@ def _is_idle(position: Position, quote: Quote) -> bool:
 
 @folder_kernel
 def walk(
-    run: Pass, weights: Floats, equity: float, capital: Floats, quotes: NDArray[np.void]
+    one_pass: Pass, weights: Floats, equity: float, capital: Floats, quotes: NDArray[np.void]
 ) -> float:
     """Fill in the pass's entries and return the last equity, stopping early if that is not a
     positive number.
 
     ``capital`` and ``quotes`` are room to work in.
     """
+    run = refer_to(one_pass)
     market = run.market
     entries = run.entries
     first = market.close.shape[1] - weights.shape[1]
