@@ -163,7 +163,7 @@ def _exact_work(table: Table, y: Array, n_outputs: int) -> Work:
         marks=new_marks(len(y)),
         pairs=np.empty(len(y), PAIR),
         sums=np.empty(n_outputs),
-        many=(True,) if n_outputs > 1 else (),
+        many=True if n_outputs > 1 else None,
         **_common_work(len(table.x), y),
     )
 

@@ -15,7 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from quantbag.ensembles.core.draw import SLOT, Sampling, draw_counts, fill_slots, mark_out_of_bag
+from quantbag.ensembles.core.draw import (
+    SLOT,
+    BlockSampling,
+    Sampling,
+    draw_counts,
+    fill_slots,
+    mark_out_of_bag,
+)
 from quantbag.jit import Array
 
 __all__ = ["Resampling", "Sampling", "member_seeds", "out_of_bag", "plan_sampling", "row_counts"]
@@ -98,9 +105,8 @@ def plan_sampling(
         slots = np.empty(2 * n_rows + 1, SLOT)
         slots = slots[: fill_slots(chances, chances.sum(), slots)]
     n_draws = _sample_size(max_samples, n_rows, replace)
-    return Sampling(
-        n_draws, bool(replace), length, resampling == "stationary", times, starts, slots
-    )
+    kind = BlockSampling if length else Sampling
+    return kind(n_draws, bool(replace), length, resampling == "stationary", times, starts, slots)
 
 
 def row_counts(plan: Sampling, seed: int) -> Array:

@@ -23,7 +23,7 @@ from quantbag.ensembles.base import Rows, TreeEnsemble, squeeze
 from quantbag.ensembles.core.grow import LEAF
 from quantbag.ensembles.core.predict import DAMAGED
 from quantbag.ensembles.trees import Trees
-from quantbag.jit import Array, kernel
+from quantbag.jit import Array, folder_kernel
 
 _VALUES_AT_ONCE = 2**24  # nodes x strengths
 
@@ -145,7 +145,7 @@ def _check_strengths(strengths: Iterable[float]) -> Array:
     return np.array(values, np.float64)
 
 
-@kernel
+@folder_kernel
 def _shrink_steps(
     offsets: Array, nodes: Array, means: Array, sizes: Array, strengths: Array, out: Array
 ) -> None:
@@ -155,8 +155,9 @@ def _shrink_steps(
     """
     for member in range(len(sizes)):
         root = offsets[member]
-        for k in range(means.shape[1]):
-            out[root, :, k] = means[root, k]
+        for i in range(len(strengths)):
+            for k in range(means.shape[1]):
+                out[root, i, k] = means[root, k]
         for parent in range(root, offsets[member + 1]):
             if nodes[parent].feature == LEAF:
                 continue
@@ -170,7 +171,7 @@ def _shrink_steps(
                         out[child, i, k] = shrunk if strengths[i] > 0 else means[child, k]
 
 
-@kernel
+@folder_kernel
 def average_leaves(offsets: Array, nodes: Array, values: Array) -> None:
     """Set each split's value to the weighted mean of the leaves beneath it."""
     for member in range(len(offsets) - 1):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quantbag.jit import kernel
+from quantbag.jit import folder_kernel
 from quantbag.timing import SAME_PRICE, Bools, Floats, Ints
 
 COPIED_OPENS = 16
@@ -28,7 +28,7 @@ def _by_ticker(panel: Floats) -> Floats:
     return view
 
 
-@kernel
+@folder_kernel
 def _flag_copied(
     opens: Floats, closes: Floats, quoted: Floats, tickers: Ints, tolerance: float, out: Bools
 ) -> None:

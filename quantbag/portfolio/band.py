@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from quantbag import timing
-from quantbag.jit import kernel, routine
+from quantbag.jit import folder_kernel, routine
 from quantbag.portfolio.risk import Risk
 from quantbag.portfolio.signals import Signals
 from quantbag.timing import Bools, Floats, Ints
@@ -81,7 +81,7 @@ class Band:
         return held.T
 
 
-@kernel
+@folder_kernel
 def _follow_aims(
     aims: Floats,
     round_trips: Floats,

@@ -12,7 +12,7 @@ D'Avolio (2002), "The market for borrowing stock".
 import numpy as np
 
 from quantbag import timing
-from quantbag.jit import kernel
+from quantbag.jit import folder_kernel
 from quantbag.market import Prices
 from quantbag.market.derived import derived
 from quantbag.portfolio.spreads import BLOCK, by_ticker, counts_shares
@@ -52,7 +52,7 @@ def estimated_fees(prices: Prices) -> Floats:
     return np.asarray(np.minimum(EASY_FEE * multiple, HIGHEST_FEE))
 
 
-@kernel
+@folder_kernel
 def _price_and_value(
     quoted: Floats, close: Floats, shares: Floats, prices: Floats, values: Floats
 ) -> None:

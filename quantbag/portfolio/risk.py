@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from quantbag.jit import kernel
+from quantbag.jit import folder_kernel
 from quantbag.market import Eligibility, Prices
 from quantbag.timing import Floats, Ints
 
@@ -171,7 +171,7 @@ class Risk:
         return np.asarray(so_far[self.rows] - before_window)
 
 
-@kernel
+@folder_kernel
 def _average_squares(returns: Floats, decay: float, sums: Floats, out: Floats) -> None:
     """Fill ``out`` with exponential averages of the squares, each capped at 1. NaN is skipped.
 

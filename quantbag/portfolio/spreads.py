@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from quantbag.jit import ZERO, kernel
+from quantbag.jit import ZERO, folder_kernel, kernel
 from quantbag.market import Prices
 from quantbag.market.derived import derived
 from quantbag.portfolio.ledger.bars import median
@@ -193,7 +193,7 @@ def _activity(prices: Prices, tickers: Ints, *, takes_median: bool) -> Floats:
     return sums
 
 
-@kernel
+@folder_kernel
 def _add_activity(
     close: Floats, volume: Floats, tickers: Ints, takes_median: bool, values: Floats, sums: Floats
 ) -> None:

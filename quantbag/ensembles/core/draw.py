@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quantbag.ensembles.core.simd import folded_product
-from quantbag.jit import ZERO, Array, folder_kernel, inline, routine
+from quantbag.jit import ZERO, Array, by_type, folder_kernel, inline, routine
 
 SLOT = np.dtype([("row", np.uint32), ("chance", np.uint32)])
 _CERTAIN = 2**31
@@ -22,11 +22,15 @@ class Sampling(NamedTuple):
 
     n_draws: int
     replace: bool
-    block_length: int  # 0 draws single rows
+    block_length: int  # 0 unless it is a BlockSampling
     stationary: bool
     groups: Array  # of each row
     starts: Array  # the first row of each group, then the number of rows
     slots: Array  # see fill_slots; empty where all rows are equally likely
+
+
+class BlockSampling(Sampling):
+    """A plan that draws blocks. It is a type of its own, so that no other compiles their code."""
 
 
 @inline
@@ -67,7 +71,7 @@ def fill_slots(weight: Array, total: float, slots: Array) -> int:
     n_slots = np.uint64(len(weight))
     scale = _CERTAIN * (len(weight) / total)
     for row in range(len(weight)):
-        rest = int(weight[row] * scale + 0.5)
+        rest = np.int64(weight[row] * scale + 0.5)
         slots[row].row = row
         slots[row].chance = min(rest, _CERTAIN)
         # A second slot is written whether or not it is kept, since a branch would be a coin toss.
@@ -78,7 +82,7 @@ def fill_slots(weight: Array, total: float, slots: Array) -> int:
             n_slots += np.uint64(rest > 0)
             if rest <= _CERTAIN:
                 break
-    return int(n_slots)
+    return np.int64(n_slots)  # type: ignore[return-value]
 
 
 @routine
@@ -122,27 +126,32 @@ def _take_block(starts: Array, group: int, length: int, wanted: int, counts: Arr
     return wanted
 
 
-@folder_kernel
-def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
-    """Set how often each row is drawn. ``scratch`` holds two int32 a row."""
+@routine
+def _draw_rows(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
     n_rows = len(counts)
-    n_groups = len(plan.starts) - 1
     wanted = plan.n_draws
     if len(plan.slots):
         draw_weighted(plan.slots, wanted, seed, counts)
-        return
-    counts[:] = 0
-    if plan.block_length == 0 and plan.replace:
+    elif plan.replace:
+        counts[:] = 0
         for i in range(wanted):
             counts[np.uint64(pick(seed, i, n_rows))] += 1
-    elif plan.block_length == 0 and wanted == n_rows:
+    elif wanted == n_rows:
         counts[:] = 1
-    elif plan.block_length == 0:
+    else:
         for row in range(n_rows):
             taken = pick(seed, row, n_rows - row) < wanted
             counts[row] = taken
             wanted -= taken
-    elif plan.replace:
+
+
+@routine
+def _draw_blocks(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
+    n_rows = len(counts)
+    n_groups = len(plan.starts) - 1
+    wanted = plan.n_draws
+    counts[:] = 0
+    if plan.replace:
         n_firsts = n_groups if plan.stationary else n_groups - plan.block_length + 1
         i = ZERO
         while wanted > 0:
@@ -165,6 +174,17 @@ def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> Non
             j = i + pick(seed, 2 * i + 2, n_blocks - i)
             wanted = _take_block(plan.starts, ZERO + firsts[j], ZERO + lengths[j], wanted, counts)
             firsts[j], lengths[j] = firsts[i], lengths[i]
+
+
+# It takes (plan, seed, counts, scratch), and sets how often each row is drawn. ``scratch`` holds
+# two int32 a row.
+draw_sample = by_type(BlockSampling, _draw_blocks, _draw_rows)
+
+
+@folder_kernel
+def draw_counts(plan: Sampling, seed: int, counts: Array, scratch: Array) -> None:
+    """``draw_sample``, for Python to call."""
+    draw_sample(plan, seed, counts, scratch)
 
 
 @folder_kernel
@@ -197,7 +217,7 @@ def mark_unseen(
     rest = scratch[len(groups) :]
     counts = rest[: len(groups)]
     for member in range(len(out)):
-        draw_counts(plan, seeds[member], drawn, rest)
+        draw_sample(plan, seeds[member], drawn, rest)
         counts[:] = 0
         for i in range(len(rows)):
             counts[rows[i]] = drawn[i]

@@ -74,15 +74,16 @@ class Work(NamedTuple):
     pending: Array
     order: Array
     scratch: Array
-    spare: Array  # for draw_counts
+    spare: Array  # for draw_sample
     counts: Array  # int32: how often each row is in the sample; padded beyond its end
     marks: Array  # one for each row, all clear between uses
     pairs: Array  # a PAIR for each row
     y: Array  # this tree's target
     features: Array
     sums: Array  # of each class
-    # Empty unless there are over two classes. Its length is known when compiling.
-    many: tuple[bool, ...]
+    # None unless there are over two classes. Numba compiles no branch that an argument's being
+    # None rules out.
+    many: bool | None
 
 
 class Grown(NamedTuple):
@@ -147,7 +148,7 @@ def plant(table: Table, rules: Rules, work: Work, row_weight: Array, seed: int) 
     for row in range(n_rows):
         weight = work.counts[row] * row_weight[row]
         pairs[row].weight = weight
-        pairs[row].target = work.y[row] * (1.0 if len(work.many) else weight)
+        pairs[row].target = work.y[row] * (weight if work.many is None else 1.0)
     for row in range(n_rows):
         n_present += work.counts[row] != 0
     mark_undrawn(work.marks, work.counts)
@@ -187,14 +188,32 @@ def _threshold(low: Any, high: Any) -> Any:
 
 
 @inline
-def _add_up(work: Work, rows: Array, start: int, end: int, sums: Array) -> tuple[float, float]:
+def _clear(many: bool | None, sums: Array) -> None:
+    """Zero the classes' ``sums``, if there are many."""
+    if many is not None:
+        for k in range(len(sums)):
+            sums[k] = 0.0
+
+
+@inline
+def _to_shares(many: bool | None, sums: Array, weight: float) -> None:
+    """Divide the classes' ``sums`` by their total ``weight``, if there are many."""
+    if many is not None:
+        for k in range(len(sums)):
+            sums[k] /= weight
+
+
+@inline
+def _add_up(
+    many: bool | None, pairs: Array, rows: Array, start: int, end: int, sums: Array
+) -> tuple[float, float]:
     """The rows' weight and weighted target.
 
     With many classes, their weights are added to ``sums`` instead.
     """
-    if len(work.many):
-        return add_classes(rows, start, end, work.pairs, sums), 0.0
-    return add_rows(rows, start, end, work.pairs)
+    if many is not None:
+        return add_classes(rows, start, end, pairs, sums), 0.0
+    return add_rows(rows, start, end, pairs)
 
 
 @inline
@@ -218,7 +237,8 @@ def _best_split(
     """
     state = work.state[0]
     pairs = work.pairs
-    classes = (len(work.many) > 0, work.sums, means)
+    many = work.many
+    classes = (work.sums, means)
     min_weight = max(rules.min_weight, rules.min_share * state.root_weight)
     best = -1.0
     best_feature = LEAF
@@ -243,15 +263,16 @@ def _best_split(
         while True:
             first = start + max(rules.min_leaf - moved - 1, 0)
             stop = min(end - moved - rules.min_leaf, present)
-            for k in range(len(work.sums) * len(work.many)):
-                work.sums[k] = 0.0
+            _clear(many, work.sums)
             on_left = 0.0, 0.0
             if first > start:
-                on_left = _add_up(work, rows, start, min(first, present), work.sums)
+                on_left = _add_up(many, pairs, rows, start, min(first, present), work.sums)
             if moved:
-                weight, target = _add_up(work, rows, present, end, work.sums)
+                weight, target = _add_up(many, pairs, rows, present, end, work.sums)
                 on_left = on_left[0] + weight, on_left[1] + target
-            score, at = scan(rows, first, stop, x, pairs, on_left, whole, classes, min_weight, best)
+            score, at = scan(
+                rows, first, stop, x, pairs, on_left, whole, many, classes, min_weight, best
+            )
             if at >= 0:
                 best = score
                 best_feature = feature
@@ -327,11 +348,9 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
         node = grown.nodes[np.uint64(root + index)]
         means = grown.values[np.uint64(root + index)]
 
-        for k in range(len(means) * len(work.many)):
-            means[k] = 0.0
-        node_weight, target = _add_up(work, rows, start, end, means)
-        for k in range(len(means) * len(work.many)):
-            means[k] /= node_weight
+        _clear(work.many, means)
+        node_weight, target = _add_up(work.many, work.pairs, rows, start, end, means)
+        _to_shares(work.many, means, node_weight)
         if index == 0:
             state.root_weight = node_weight
         node.feature = LEAF
@@ -343,7 +362,7 @@ def grow(table: Table, rules: Rules, work: Work, grown: Grown) -> bool:
         alike = start + 1  # the first row whose target differs
         while alike < end and value_at(y, rows, alike) == value_at(y, rows, start):
             alike += 1
-        if not len(work.many):
+        if work.many is None:
             # Equal targets give their value exactly, where the division might round.
             means[0] = value_at(y, rows, start) if alike == end else mean
         if alike == end or not may_split(rules, end - start, depth):

@@ -13,7 +13,7 @@ from quantbag.ensembles.core import binned, simd
 from quantbag.ensembles.core import grow as exact
 from quantbag.ensembles.core.draw import (
     Sampling,
-    draw_counts,
+    draw_sample,
     draw_weighted,
     fill_slots,
     normal,
@@ -29,6 +29,7 @@ ADABOOST_LOSSES = ("linear", "square", "exponential")
 GRADIENT_LOSSES = ("squared_error", "absolute_error", "huber")
 _LINEAR, _SQUARE, _EXPONENTIAL = _SQUARED_ERROR, _ABSOLUTE_ERROR, _HUBER = range(3)
 _PIVOT_SEED: Any = np.int64(0x5DEECE66D)
+_NOISE_STREAM: Any = np.int64(-2)
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -70,10 +71,12 @@ def grow_forest(
     while may_continue(rules, work, grown):
         if state.n_pending == 0:
             seed = seeds[state.member]
-            draw_counts(plan, seed, work.counts, work.spare)
+            draw_sample(plan, seed, work.counts, work.spare)
             if noise > 0:
                 for row in range(len(table.y)):
-                    work.y[row] = table.y[row] + noise * normal(random_bits(seed, -2), row)
+                    work.y[row] = table.y[row] + noise * normal(
+                        random_bits(seed, _NOISE_STREAM), row
+                    )
             plant(table, rules, work, table.weight, seed)
         grow(table, rules, work, grown)
 
@@ -303,7 +306,7 @@ def grow_gradient(
                 work.y[row] = (
                     sign if loss == _ABSOLUTE_ERROR else max(-delta, min(delta, residual[row]))
                 )
-            draw_counts(plan, seeds[member], work.counts, work.spare)
+            draw_sample(plan, seeds[member], work.counts, work.spare)
             plant(table, rules, work, table.weight, seeds[member])
         if not grow(table, rules, work, grown):
             return

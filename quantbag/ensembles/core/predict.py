@@ -58,7 +58,7 @@ def route(
         n_leaves += 1
         push(pending, len(pending) - n_leaves, index, start, end, end, end)
         if n_pending == 0:
-            return int(n_leaves)
+            return n_leaves  # type: ignore[no-any-return]
         n_pending -= 1
         index = pending[n_pending].node
         start = pending[n_pending].start
@@ -155,11 +155,11 @@ def staged_medians(
     for row in range(ranks.shape[1]):
         present[:] = 0
         size = 0
-        median = int(ranks[0, row])
+        median: Any = np.int64(ranks[0, row])
         lead = 0  # the weight up to and including the median, less the weight above it
         for i in range(len(sizes)):
             while size < sizes[i]:
-                rank = int(ranks[size, row])
+                rank = np.int64(ranks[size, row])
                 present[np.uint64(rank >> 6)] |= 1 << (rank & 63)
                 lead += says[size] * (2 * (rank <= median) - 1)
                 size += 1

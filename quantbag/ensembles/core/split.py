@@ -105,7 +105,8 @@ def scan(
     pairs: Array,
     on_left: tuple[float, float],
     node: tuple[float, float],
-    classes: tuple[bool, Array, Array],
+    many: bool | None,
+    classes: tuple[Array, Array],
     min_weight: float,
     best: float,
 ) -> tuple[float, int]:
@@ -114,12 +115,12 @@ def scan(
     Return its score and i, or ``best`` and -1 if none scores more.
 
     ``on_left`` is the weight and weighted target of the rows already there, and ``node`` the node's
-    weight and mean. ``classes`` says whether there are over two, and gives their sums and means.
-    Few cuts beat the best so far, so only those are divided out, and only the best of them is
-    checked for a tie.
+    weight and mean. ``many`` is as in ``Work``, and ``classes`` are their sums and means. Few cuts
+    beat the best so far, so only those are divided out, and only the best of them is checked for
+    a tie.
     """
     node_weight, mean = node
-    many, sums, means = classes
+    sums, means = classes
     best_at = -1
     before = _pair(on_left[0], on_left[1])
     if first >= stop:
@@ -130,7 +131,9 @@ def scan(
     while first < stop:
         left, running, before = _running_sums(through_odd, odd, before)
         deviation = running - left * mean
-        squares = _class_squares(even, odd, left, sums, means) if many else deviation * deviation
+        squares = deviation * deviation
+        if many is not None:
+            squares = _class_squares(even, odd, left, sums, means)
         right = node_weight - left
         hopeful = squares > left * right * best
         if stop - first > LANES:
