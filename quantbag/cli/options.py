@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from quantbag.cli.imports import import_without
 from quantbag.errors import refusing_exits
 from quantbag.storage import named, user_path, workspace_root
 
@@ -103,6 +104,8 @@ class RunOptions:
         file = self.study_file or (default if default.is_file() else None)
         study = Study.from_file(file) if file else Study()
         changed = study.replace(**self._changes(study))
+        if any(model.is_fitted for model in changed.models):
+            import_without("sklearn.base", "scipy.stats")
         if study.tickers and self.prices and not self.ticker:
             return _with_tickers_if_loaded(changed, study.tickers)
         return changed

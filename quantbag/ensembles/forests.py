@@ -217,11 +217,12 @@ class _ForestRegressor(TreeRegressor, _Forest):
         super()._grow(table, rules, seeds, plan, noise)
 
     def _score(self, target: Array, forecast: Array, weight: Array) -> float:
-        from sklearn.metrics import r2_score
-
-        return (
-            float(r2_score(target, forecast, sample_weight=weight)) if len(target) > 1 else np.nan
-        )
+        """Give R2 as ``sklearn.metrics`` would, which is slow to import."""
+        if len(target) < 2:
+            return np.nan
+        error = np.sum(weight * (target - forecast) ** 2)
+        spread = np.sum(weight * (target - np.average(target, weights=weight)) ** 2)
+        return float(1 - error / spread if spread else error == 0)
 
 
 class _ForestClassifier(TreeClassifier, _Forest):
