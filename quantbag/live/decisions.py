@@ -7,8 +7,8 @@ from quantbag import clock
 from quantbag.forecast import Prediction
 from quantbag.market import Prices
 from quantbag.portfolio import Book, valuation
+from quantbag.portfolio.valuation import last_values
 from quantbag.study.backtest import Backtest
-from quantbag.study.result.standing import last_rows
 from quantbag.timing import Floats, Ints
 
 SAME_WEIGHT = 1e-4
@@ -66,7 +66,7 @@ def catch_up(backtest: Backtest, published: pd.DataFrame, new: pd.DataFrame) -> 
 def present_weights(book: Book) -> pd.Series:
     """Give each ticker's share of a book at the last close, once its waiting orders have filled."""
     standing = book.standing
-    values = (standing["shares"] + standing["order"]) * valuation.unit_values(book.prices).iloc[-1]
+    values = (standing["shares"] + standing["order"]) * valuation.last_unit_values(book.prices)
     equity = book.equity.iloc[-1]
     return values.fillna(0.0) / (equity if equity > 0 else np.nan)
 
@@ -75,13 +75,6 @@ def point_values(prices: Prices) -> pd.Series:
     """Give what one point of each ticker's price is now worth in the account's money."""
     points = prices.point_values
     return pd.Series(1.0, prices.close.columns) if points is None else last_values(points)
-
-
-def last_values(frame: pd.DataFrame) -> pd.Series:
-    """Give each column's last value that is not NaN."""
-    values = frame.to_numpy()
-    newest = values[last_rows(~np.isnan(values)), np.arange(frame.shape[1])]
-    return pd.Series(newest, frame.columns, name=frame.index[-1])
 
 
 def beside_today(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from quantbag.live.decisions import last_values
 from quantbag.market import Prices
 from quantbag.portfolio import Book, valuation
 
@@ -19,7 +18,7 @@ def with_levels(signals: pd.DataFrame, books: Mapping[str, Book], prices: Prices
     """``signals`` with the columns ``LEVELS``, and with a weight of 0 where an exit overrules the
     published one.
     """
-    to_quoted = last_values(valuation.to_quoted(prices))
+    to_quoted = valuation.last_values(valuation.to_quoted(prices))
     tables = {}
     for model, book in books.items():
         standing = book.standing

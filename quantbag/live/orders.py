@@ -12,11 +12,11 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from quantbag.errors import DataError
 from quantbag.live import contracts
 from quantbag.live.broker_files import LARGEST
-from quantbag.live.decisions import last_values
 from quantbag.live.levels import LEVELS
 from quantbag.market import Prices
 from quantbag.portfolio import valuation
 from quantbag.portfolio.exits import from_percent
+from quantbag.portfolio.valuation import last_values
 from quantbag.settings import Settings
 from quantbag.workspace.tables import json_rows
 
@@ -139,7 +139,7 @@ def make_orders(
     )
     if prices.rates is not None:
         table["currency"] = tickers.map(prices.instruments["currency"]).fillna(prices.currency)
-    ledger_value = valuation.unit_values(prices).iloc[-1]
+    ledger_value = valuation.last_unit_values(prices)
     share_value = tickers.map(ledger_value * last_values(valuation.to_quoted(prices))).astype(float)
     lot = tickers.map(_lots(prices, rules)).astype(float)
     exact = table["weight"] * capital * (1 - rules.cash_buffer) / share_value

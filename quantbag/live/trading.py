@@ -13,7 +13,7 @@ from quantbag.errors import DataError, StudyError
 from quantbag.live.account import Account, reconcile
 from quantbag.live.broker_files import read_fills, read_holdings
 from quantbag.live.contracts import by_ticker, identify, named_by_fills
-from quantbag.live.decisions import SAME_WEIGHT, catch_up, last_values, present_weights
+from quantbag.live.decisions import SAME_WEIGHT, catch_up, present_weights
 from quantbag.live.fills import bought_since_last_bar, logged_fills
 from quantbag.live.forward import Forward
 from quantbag.live.late_fills import sheets_at_their_closes
@@ -25,6 +25,7 @@ from quantbag.live.statement import Statement
 from quantbag.market import Prices, ReadOptions
 from quantbag.market.tabular.dates import Times
 from quantbag.portfolio import valuation
+from quantbag.portfolio.valuation import last_values
 from quantbag.settings import unknown
 from quantbag.study.backtest import Backtest
 from quantbag.study.spec import Spec

@@ -32,23 +32,14 @@ def round_trips(
     A trade has up to two legs: one in the trip that was open, and one that starts the next. They
     share its cost. The fills' prices are adjusted ones, as the bars are.
     """
-    # NumPy sorts small integers by radix, and ``take`` copies records far faster than an index.
-    tickers = fills["ticker"].astype(np.min_scalar_type(close.shape[1]))
-    fills = _without_interruptions(fills.take(np.argsort(tickers, kind="stable")))
-    column = fills["ticker"].astype(np.int64)
-    row = fills["row"].astype(np.int64)
-    shares = fills["shares"].copy()
-    price = fills["price"]
-    after = fills["position"].copy()
-    same_ticker = np.diff(column, prepend=-1) == 0
-    before = np.where(same_ticker, np.roll(after, 1), 0.0)
-    turns = np.sign(after) != np.sign(before)
-    is_start = turns & (after != 0)
-    starts = np.flatnonzero(is_start)
-    ends = np.flatnonzero(turns & (before != 0))
-    flips = ends[is_start[ends]]
-    trip = np.cumsum(is_start) - 1
+    column = fills["ticker"].astype(np.min_scalar_type(close.shape[1]))  # Small ones sort by radix.
+    by_ticker = np.argsort(column, kind="stable")
+    shares, after = _without_interruptions(fills, by_ticker)
+    trip, starts, ends, still_open = _find_trips(column, after, by_ticker)
     n_trips = len(starts)
+    is_start = np.zeros(len(fills), bool)
+    is_start[starts] = True
+    flips = ends[is_start[ends]]
     new_share = np.divide(after, shares, out=np.ones(len(trip)), where=is_start)
 
     def total(amount: np.ndarray) -> np.ndarray:
@@ -63,9 +54,12 @@ def round_trips(
         by_trip[trip[ends] - is_start[ends]] = values[ends]
         return by_trip
 
+    row = fills["row"]
+    price = fills["price"]
+    entry_row = row[starts].astype(np.int64)
+    entry_column = column[starts].astype(np.int64)
     exit_row = at_exit(row, len(close) - 1)
     reason = at_exit(fills["reason"], -1)
-    still_open = (np.diff(column, append=-1) != 0) & (after != 0)
     paid = total(fills["cost"])
     largest = np.zeros(n_trips)
     pnl = total(-shares * fills["worth"]) - paid
@@ -74,22 +68,22 @@ def round_trips(
 
     # The prices that a position surely saw: its entry, its exit, the bars it held whole, and its
     # first close.
-    first = row[starts] + (fills["moment"][starts] != layout.OPEN)
+    first = entry_row + (fills["moment"][starts] != layout.OPEN)
     end = exit_row + (at_exit(fills["moment"], layout.CLOSE) == layout.CLOSE)
     entry = price[starts]
-    first_close = np.where(end > row[starts], close.to_numpy()[row[starts], column[starts]], np.nan)
+    first_close = np.where(end > entry_row, close.to_numpy()[entry_row, entry_column], np.nan)
     seen = [entry, at_exit(price, np.nan), first_close]
-    highest = np.fmax.reduce([*seen, _extreme(np.fmax, high, close, column[starts], first, end)])
-    lowest = np.fmin.reduce([*seen, _extreme(np.fmin, low, close, column[starts], first, end)])
+    highest = np.fmax.reduce([*seen, _extreme(np.fmax, high, close, entry_column, first, end)])
+    lowest = np.fmin.reduce([*seen, _extreme(np.fmin, low, close, entry_column, first, end)])
     rise = highest / entry - 1
     fall = lowest / entry - 1
     long = after[starts] > 0
     table = {
-        "ticker": close.columns[column[starts]],
+        "ticker": close.columns[entry_column],
         "side": pd.Index(["short", "long"])[long.astype(int)],
-        "entry_time": close.index[row[starts]],
+        "entry_time": close.index[entry_row],
         "exit_time": close.index[exit_row].where(reason >= 0, ruined_at),
-        "bars": exit_row - row[starts],
+        "bars": exit_row - entry_row,
         "cost": paid,
         "pnl": pnl,
         "return": pnl / largest,
@@ -97,22 +91,45 @@ def round_trips(
         "largest_gain": np.where(long, rise, 0 - fall),
         "largest_loss": np.where(long, fall, 0 - rise),
     }
-    order = np.argsort(row[starts], kind="stable")
+    order = np.argsort(entry_row, kind="stable")
     return pd.DataFrame(table).iloc[order].reset_index(drop=True), largest[order]
 
 
-def _without_interruptions(fills: np.ndarray) -> np.ndarray:
+def _without_interruptions(fills: np.ndarray, by_ticker: Ints) -> tuple[Floats, Floats]:
     """Cancel each roll, and each write-off that was undone, so that the position is one trip.
 
-    Their fills stay only for their costs. ``fills`` go by ticker.
+    Their fills stay only for their costs. Return each fill's shares, and the position after it.
     """
-    undone = np.flatnonzero(fills["reason"] == layout.RESUMED) - 1
-    rolled_out = np.flatnonzero(fills["reason"] == layout.ROLL)[::2]
-    left = np.concatenate([undone, rolled_out])
-    fills["position"][left] = fills["position"][left + 1]
-    fills["shares"][left] = 0.0
-    fills["shares"][left + 1] = 0.0
-    return fills
+    reason = fills["reason"].copy()[by_ticker]
+    undone = np.flatnonzero(reason == layout.RESUMED) - 1
+    rolled_out = np.flatnonzero(reason == layout.ROLL)[::2]
+    places = np.concatenate([undone, rolled_out])
+    left = by_ticker[places]
+    came_back = by_ticker[places + 1]
+    shares = fills["shares"].copy()
+    after = fills["position"].copy()
+    after[left] = after[came_back]
+    shares[left] = 0.0
+    shares[came_back] = 0.0
+    return shares, after
+
+
+def _find_trips(column: Ints, after: Floats, by_ticker: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """Number the trips by ticker and then time, from the position ``after`` each fill.
+
+    Return each fill's trip, which for a reversal is the new one; then the fills that start a trip,
+    those that end one, and those that leave one open at the last.
+    """
+    side = np.sign(after).astype(np.int8)[by_ticker]
+    tickers = column[by_ticker].astype(np.int32)
+    side_before = np.where(np.diff(tickers, prepend=-1) == 0, np.roll(side, 1), 0)
+    turns = side != side_before
+    is_start = turns & (side != 0)
+    is_end = turns & (side_before != 0)
+    is_open = (np.diff(tickers, append=-1) != 0) & (side != 0)
+    trip = np.empty(len(side), np.int64)
+    trip[by_ticker] = np.cumsum(is_start) - 1
+    return trip, by_ticker[is_start], by_ticker[is_end], by_ticker[is_open]
 
 
 def _extreme(

@@ -10,7 +10,7 @@ from quantbag.market.futures import index
 from quantbag.market.instruments import in_whole_units
 from quantbag.portfolio.ledger import layout
 from quantbag.portfolio.spreads import by_ticker
-from quantbag.timing import Bools, Floats
+from quantbag.timing import Bools, Floats, Ints
 
 ROUNDING = 1e-9
 """A gap this small, as a share of the price, is the index's rounding."""
@@ -156,12 +156,38 @@ def margin_notes(margin: pd.DataFrame, prices: Prices) -> list[str]:
 
 def unit_values(prices: Prices) -> pd.DataFrame:
     """Time x ticker: the value of one of the ledger's shares or contracts at each close."""
+    values = _unit_sizes(prices).ffill()
+    return values if prices.point_values is None else values * prices.point_values.ffill()
+
+
+def last_unit_values(prices: Prices) -> pd.Series:
+    """The last row of ``unit_values``."""
+    values = last_values(_unit_sizes(prices))
+    return values if prices.point_values is None else values * last_values(prices.point_values)
+
+
+def _unit_sizes(prices: Prices) -> pd.DataFrame:
+    """Time x ticker: the closes, with each future's notional in points."""
+    if not prices.margined.any():
+        return prices.close
     sizes = prices.close.to_numpy(copy=True)
     for ticker in np.flatnonzero(prices.margined):
         rows = ~np.isnan(sizes[:, ticker])
         sizes[rows, ticker] = index.notional(prices.quoted_close.to_numpy()[rows, ticker])
-    values = pd.DataFrame(sizes, prices.index, prices.close.columns).ffill()
-    return values if prices.point_values is None else values * prices.point_values.ffill()
+    return pd.DataFrame(sizes, prices.index, prices.close.columns)
+
+
+def last_values(frame: pd.DataFrame) -> pd.Series:
+    """Give each column's last value that is not NaN."""
+    values = frame.to_numpy(float)
+    newest = values[last_rows(~np.isnan(values)), np.arange(frame.shape[1])]
+    return pd.Series(newest, frame.columns, name=frame.index[-1])
+
+
+def last_rows(flags: Bools) -> Ints:
+    """Return each column's last flagged row, or the last of all where none is flagged."""
+    rows: Ints = len(flags) - 1 - flags[::-1].argmax(axis=0)
+    return rows
 
 
 def rolls_table(trades: pd.DataFrame, prices: Prices) -> pd.DataFrame:

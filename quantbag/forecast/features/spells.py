@@ -101,10 +101,10 @@ class Tails(Spell):
     def _side_by_side(self, series: str) -> Floats:
         """Bar x spell: a series before ``first_row``. NaN leads the shorter ones."""
         if series not in self._earlier:
-            lines = np.full((len(self._wholes), max(self._n_earlier)), np.nan)
-            for line, whole, n_earlier in zip(lines, self._wholes, self._n_earlier, strict=True):
-                line[-n_earlier:] = getattr(whole, series)[:n_earlier]
-            self._earlier[series] = np.ascontiguousarray(lines.T)
+            columns = np.full((max(self._n_earlier), len(self._wholes)), np.nan)
+            for column, whole, n_bars in zip(columns.T, self._wholes, self._n_earlier, strict=True):
+                column[-n_bars:] = getattr(whole, series)[:n_bars]
+            self._earlier[series] = columns
         return self._earlier[series]
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from quantbag.portfolio import Book
-from quantbag.portfolio.valuation import unit_values
+from quantbag.portfolio.valuation import last_rows, unit_values
 from quantbag.study.result.shared import trade_cells
-from quantbag.study.result.standing import last_rows, traded_closes
+from quantbag.study.result.standing import traded_closes
 from quantbag.study.run import Run
 from quantbag.timing import Bools
 

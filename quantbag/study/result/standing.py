@@ -8,10 +8,10 @@ import pandas as pd
 from quantbag import portfolio
 from quantbag.market import Prices
 from quantbag.portfolio import Book
-from quantbag.portfolio.valuation import unit_values
+from quantbag.portfolio.valuation import last_rows, last_unit_values
 from quantbag.study.backtest import Backtest
 from quantbag.study.result.reasons import reasons
-from quantbag.timing import Bools, Floats, Ints
+from quantbag.timing import Floats
 
 COLUMNS = (
     *("ticker", "model", "shares", "close", "close_time", "held", "held_value", "target"),
@@ -40,7 +40,7 @@ def _standing(backtest: Backtest, model: str, book: Book, cost: Floats) -> pd.Da
 
     closes = traded_closes(book.prices)
     close_rows = last_rows(~np.isnan(closes))
-    unit_value = unit_values(book.prices).iloc[-1]
+    unit_value = last_unit_values(book.prices)
     held_value = (standing["shares"] * unit_value).fillna(0) * is_solvent
     order_value = (standing["order"] * unit_value).fillna(0) * is_solvent
 
@@ -77,9 +77,3 @@ def traded_closes(prices: Prices) -> Floats:
     if prices.margined.any():
         return np.where(prices.margined, prices.quoted_close.to_numpy(), closes)
     return closes
-
-
-def last_rows(flags: Bools) -> Ints:
-    """Return each column's last flagged row, or the last of all where none is flagged."""
-    rows: Ints = len(flags) - 1 - flags[::-1].argmax(axis=0)
-    return rows
