@@ -1,8 +1,9 @@
 """A pooled forest on a simulated market: a first run with its report, another book, and two nights.
 
-python benchmarks/market.py [TICKERS] [--no-step] [--quick]
+python benchmarks/market.py [TICKERS] [--absolute] [--no-step] [--quick]
 
-Each ticker has 5,000 bars and the 158 standard features.
+Each ticker has 5,000 bars and the 158 standard features. The default book finds nothing worth
+trading in them. With --absolute the forest forecasts returns, and the book trades on every bar.
 """
 
 import argparse
@@ -63,6 +64,7 @@ def main() -> None:
     parser.add_argument("--bars", type=int, default=5000)
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--save-as", default="csv")
+    parser.add_argument("--absolute", action="store_true")
     parser.add_argument("--no-step", action="store_true")
     parser.add_argument("--quick", action="store_true")
     asked = parser.parse_args()
@@ -79,6 +81,8 @@ def main() -> None:
         refit_every=252,
         save_as=asked.save_as,
     )
+    if asked.absolute:
+        study = study.replace(target="return", positions={"rule": "absolute"})
     with tempfile.TemporaryDirectory() as root:
 
         def first_run() -> None:
