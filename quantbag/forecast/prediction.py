@@ -152,4 +152,6 @@ def gather(
             for name, array in vars(fit.disagreement).items():
                 values[name][tested] = array
     whole = Prediction(prices, labels, data.row, data.column, **values)
-    return whole[~np.isnan(whole.forecast)]
+    is_made = ~np.isnan(whole.forecast)
+    first = int(is_made.argmax())
+    return whole[first:] if is_made[first:].all() else whole[is_made]

@@ -133,14 +133,18 @@ class Book:
         return float(self.costs_by_kind.drop("interest").sum())
 
     @cached_property
+    def _positions_and_pnl(self) -> list[pd.DataFrame]:
+        return [self._panel(values) for values in self._run(panels=True).panels]
+
+    @property
     def positions(self) -> pd.DataFrame:
         """Time x ticker: the shares held."""
-        return self._panel(self._run(panels=True).panels[0])
+        return self._positions_and_pnl[0]
 
-    @cached_property
+    @property
     def pnl(self) -> pd.DataFrame:
         """Time x ticker: each bar's gain before costs."""
-        return self._panel(self._run(panels=True).panels[1])
+        return self._positions_and_pnl[1]
 
     @property
     def turnover(self) -> pd.Series:

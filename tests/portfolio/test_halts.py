@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from quantbag.market import Listing
 from quantbag.portfolio import Costs, Positions, simulate, target_weights
+from quantbag.portfolio.ledger.walk import LEAST_TRADE
 from tests.portfolio.panels import FREE, NAN, after_close, noise, paper, rewritten, table, world
 
 
@@ -48,6 +49,7 @@ def test_a_sale_that_meets_a_halt_is_answered_between_rebalancings():
 
 @settings(max_examples=10)
 @given(st.integers(0, 999), st.sampled_from(["next_close", "same_close"]))
+@example(160, "next_close")
 def test_the_book_that_is_held_keeps_every_limit_through_a_halt(seed, fill):
     prices = flat(12, {0: slice(24, 36), 7: slice(26, 36)})
     groups = table(prices, [[0] * 6 + [1] * 6] * 40)
@@ -56,10 +58,11 @@ def test_the_book_that_is_held_keeps_every_limit_through_a_halt(seed, fill):
     weights = target_weights(prices, noise(prices, seed, 1), positions, FREE, fill=fill)
     # The bar on which a halt first shows is too late for orders that were decided before it.
     during = held(simulate(prices, weights, costs=FREE, fill=fill)).iloc[27:36]
-    assert during.abs().sum(axis=1).max() < 0.8 + 1e-6
+    unplaced = 2 * LEAST_TRADE  # The ledger places no order of less than that constant.
+    assert during.abs().sum(axis=1).max() < 0.8 + unplaced
     for group in (during.iloc[:, :6], during.iloc[:, 6:]):
-        assert group.abs().sum(axis=1).max() < 0.45 + 1e-6
-        assert group.sum(axis=1).abs().max() < 1e-6
+        assert group.abs().sum(axis=1).max() < 0.45 + unplaced
+        assert group.sum(axis=1).abs().max() < unplaced
 
 
 @pytest.mark.parametrize(("max_gross", "bought"), [(1, 0), (1.25, 0.25), (2, 1), (None, 1)])
