@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import re
 import sys
 
@@ -47,6 +48,8 @@ def main(arguments: list[str] | None = None) -> None:
         # The process is ours. It is slow to search all that the imports made for garbage.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # OpenBLAS's idle threads spin for 2**this cycles before they sleep, on every core.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     with terminal.streams() as log:
         try:
             call_with_room(app, arguments, prog_name="quantbag")

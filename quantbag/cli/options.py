@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from quantbag.cli.imports import import_without
+from quantbag.cli import imports
 from quantbag.errors import refusing_exits
 from quantbag.storage import named, user_path, workspace_root
 
@@ -98,6 +98,7 @@ class RunOptions:
 
     def study(self) -> "Study":
         """The study file's settings, overridden by the flags."""
+        imports.import_library()
         from quantbag.api import Study
 
         default = self.root / DEFAULT_STUDY
@@ -105,7 +106,7 @@ class RunOptions:
         study = Study.from_file(file) if file else Study()
         changed = study.replace(**self._changes(study))
         if any(model.is_fitted for model in changed.models):
-            import_without("sklearn.base", "scipy.stats")
+            imports.import_estimators()
         if study.tickers and self.prices and not self.ticker:
             return _with_tickers_if_loaded(changed, study.tickers)
         return changed

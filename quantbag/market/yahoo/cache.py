@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from quantbag import storage
@@ -80,6 +79,8 @@ def path_of(root: Path, ticker: str, feed: str) -> Path:
 
 def load(path: Path) -> Entry | None:
     """Read the entry at ``path``; None if there is no file."""
+    from pyarrow import parquet
+
     try:
         content = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
@@ -89,7 +90,7 @@ def load(path: Path) -> Entry | None:
             f"Cannot read {path}: {error.strerror}. Make it readable, or move it away."
         ) from error
     try:
-        file = pq.ParquetFile(pa.BufferReader(content))
+        file = parquet.ParquetFile(pa.BufferReader(content))
         stored = json.loads(file.metadata.metadata[b"quantbag"])
         storage.check_format(path, stored["format"], FORMAT)
         table = file.read(use_threads=False)
@@ -106,6 +107,8 @@ def load(path: Path) -> Entry | None:
 
 
 def save(path: Path, entry: Entry) -> None:
+    from pyarrow import parquet
+
     header = entry.header.model_dump(mode="json")
     stored = {"format": FORMAT, "header": header, "digest": _digest(header, entry.bars)}
     columns = {
@@ -113,7 +116,7 @@ def save(path: Path, entry: Entry) -> None:
         **{name: entry.bars[name].to_numpy() for name in COLUMNS},
     }
     sink = pa.BufferOutputStream()
-    pq.write_table(
+    parquet.write_table(
         pa.table(columns, metadata={"quantbag": json.dumps(stored)}), sink, use_dictionary=False
     )
     storage.write_atomically(path, sink.getvalue().to_pybytes())
