@@ -319,7 +319,7 @@ class Bar(NamedTuple):
 
     It is unsigned, which spares each look-up a test for a negative index.
     """
-    row: int
-    """The row of the weights."""
+    row: Any
+    """The row of the weights, likewise."""
     known: Any
     """The last row of the prices that this bar's orders could see."""

@@ -64,14 +64,15 @@ def _take_rates(run: Pass, bar: Bar) -> None:
     """Give each position this bar's rates, if they may differ from the last bar's."""
     terms = run.terms
     t = bar.t
+    t_before = np.uint32(t - 1)
     commission = run.market.commission
     spread = run.market.spread
     borrow = run.market.borrow
     if (
         bar.row == 0
-        or commission.column[t] != commission.column[t - 1]
-        or spread.column[t] != spread.column[t - 1]
-        or borrow.column[t] != borrow.column[t - 1]
+        or commission.column[t] != commission.column[t_before]
+        or spread.column[t] != spread.column[t_before]
+        or borrow.column[t] != borrow.column[t_before]
     ):
         for ticker, position in enumerate(run.entries.positions):
             commission_rate = commission.values[ticker, commission.column[t]]
@@ -334,7 +335,7 @@ def walk(
     _open_account(run, first)
     long = short = margined = borrow_fee = 0.0
     for row in range(weights.shape[1]):
-        bar = Bar(np.uint32(first + row), row, first + row - 1)
+        bar = Bar(np.uint32(first + row), np.uint32(row), first + row - 1)
         if row > 0:
             equity -= _accrue(run, bar, equity - long + short + margined, borrow_fee)
         _take_rates(run, bar)
@@ -359,7 +360,7 @@ def walk(
             quote = quotes[slot, ticker]
             if _is_idle(position, quote):
                 continue
-            money = max(capital[market.group[ticker]], 0.0)
+            money = max(capital[np.uint64(market.group[ticker])], 0.0)
             _decide(run, bar, ticker, quote.weight, money, least_trade)
             _after_decision(run, bar, ticker, quote)
             gain += position.pnl - position.cost
@@ -370,7 +371,7 @@ def walk(
                 margined += value
             else:
                 borrow_fee += max(-value, 0.0) * position.borrow
-            if entries.panels.size:
+            if entries.panels.shape[1]:
                 entries.panels[0, row, ticker] = position.shares
                 entries.panels[1, row, ticker] = position.pnl
         equity += gain
