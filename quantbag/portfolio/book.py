@@ -78,7 +78,7 @@ class Book:
         return self._run(n_fills=int(self._entries.counts[layout.FILLS])).fills
 
     def _series(self, values: timing.Floats, name: str) -> pd.Series:
-        return pd.Series(values, index=self.weights.index, name=name, copy=True)
+        return pd.Series(values, index=self.weights.index, name=name, copy=False)
 
     def _panel(self, values: timing.Floats) -> pd.DataFrame:
         return pd.DataFrame(values, index=self.weights.index, columns=self.weights.columns)
@@ -113,7 +113,7 @@ class Book:
         equity = entries.totals[:, layout.EQUITY].copy()
         return Curve(equity, self.weights.index, self.terms.risk_free)
 
-    @cached_property
+    @property
     def costs(self) -> pd.DataFrame:
         """Time x kind.
 

@@ -1,6 +1,6 @@
 """Performance figures of an equity curve."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -299,6 +299,6 @@ def measured(curve: Curve, benchmark: Floats | None = None) -> Performance:
         tracking_error=tracking_error,
         information_ratio=information_ratio,
         bars_per_year=bars_per_year,
-        _curve=curve,
+        _curve=replace(curve),  # without the returns that it has kept
         _benchmark=benchmark,
     )

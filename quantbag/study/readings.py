@@ -37,9 +37,8 @@ class Reading:
 
 
 def _curves_of(book: Book, comparator: Book) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"equity": book.equity, "gross_equity": book.gross_equity, "always_long": comparator.equity}
-    )
+    curves = {"equity": book.equity, "gross_equity": book.gross_equity}
+    return pd.DataFrame(curves | {"always_long": comparator.equity}, copy=False)
 
 
 def worse(readings: Sequence[Reading], model: str) -> Reading:

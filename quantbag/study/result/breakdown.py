@@ -54,9 +54,10 @@ def period_costs(run: Run) -> Iterator[pd.DataFrame]:
     times = run.backtest.index
     starts = _period_starts(run)
     for model, book in run.backtest.books.items():
-        paid = np.add.reduceat(book.costs.to_numpy(), starts)
+        costs = book.costs
+        paid = np.add.reduceat(costs.to_numpy(), starts)
         keys = pd.DataFrame({"time": times[_period_ends(starts, times)], "model": model})
-        yield keys.join(pd.DataFrame(paid, columns=book.costs.columns))
+        yield keys.join(pd.DataFrame(paid, columns=costs.columns))
 
 
 def _period_starts(run: Run) -> Ints:

@@ -1,5 +1,6 @@
 """What the accounts made and paid."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from quantbag import portfolio
 from quantbag.portfolio.costs import BASIS_POINT, accrual
-from quantbag.portfolio.measures import ROUNDING
+from quantbag.portfolio.curves import ROUNDING, ratio
 from quantbag.study.result.result import Result
 from quantbag.study.stress import Stress
 from quantbag.timing import Floats
@@ -36,8 +37,8 @@ def rolling_sharpe(result: Result) -> tuple[pd.DataFrame, int]:
     excess = equity.apply(portfolio.excess_returns, risk_free=result.risk_free)
     windows = excess.where(equity.iloc[1:] > 0).rolling(window)
     deviation = windows.std()
-    ratio = windows.mean() / deviation.where(deviation > ROUNDING**0.5)
-    return ratio * per_year**0.5, window
+    sharpe = windows.mean() / deviation.where(deviation > ROUNDING**0.5)
+    return sharpe * per_year**0.5, window
 
 
 def sharpe_by_cost(result: Result, bps: ArrayLike | None = None) -> pd.DataFrame:
@@ -67,11 +68,11 @@ def sharpe_by_cost(result: Result, bps: ArrayLike | None = None) -> pd.DataFrame
     if bps is None:
         bps = np.linspace(0, max(LEAST_COST_RANGE_BPS, 4 * one_way_bps(result).max()), COST_POINTS)
     bps = np.asarray(bps, float)
+    cash = _cash_returns(result)
     ratios = {}
     for model in _solvent_models(result):
-        excess = _returns_at_costs(result, model, bps) - _cash_returns(result)
-        deviation = excess.std(axis=1, ddof=1)
-        ratios[model] = excess.mean(axis=1) / np.where(deviation > ROUNDING, deviation, np.nan)
+        excesses = (returns - cash for returns in _returns_at_costs(result, model, bps))
+        ratios[model] = [ratio(excess.mean(), excess.std(ddof=1)) for excess in excesses]
     return pd.DataFrame(ratios, bps) * bars_per_year(result) ** 0.5
 
 
@@ -88,10 +89,14 @@ def return_by_cost(result: Result) -> pd.DataFrame:
     cash_growth = np.log1p(_cash_returns(result)).mean()
     gains = {}
     for model in _solvent_models(result):
-        returns = _returns_at_costs(result, model, bps)
-        growth = np.log1p(np.where(returns > -1, returns, np.nan)).mean(axis=1)
+        growth = np.array([_mean_growth(one) for one in _returns_at_costs(result, model, bps)])
         gains[model] = np.expm1(np.minimum((growth - cash_growth) * bars_per_year(result), 700))
     return pd.DataFrame(gains, bps)
+
+
+def _mean_growth(returns: Floats) -> float:
+    """Return the mean of the log returns; NaN where all is lost."""
+    return float(np.log1p(returns).mean()) if returns.min() > -1 else np.nan
 
 
 def _solvent_models(result: Result) -> list[str]:
@@ -102,13 +107,13 @@ def _solvent_models(result: Result) -> list[str]:
     return [model for model in traded if equity[model].iloc[-1] > 0]
 
 
-def _returns_at_costs(result: Result, model: str, bps: Floats) -> Floats:
-    """Return cost x bar: the model's net returns, had it paid each of these one-way costs."""
+def _returns_at_costs(result: Result, model: str, bps: Floats) -> Iterator[Floats]:
+    """Yield the model's net returns, had it paid each of these one-way costs."""
     equity = result.rows_of("equity", model)["equity"].to_numpy()
-    turnover = result.rows_of("activity", model)["turnover"].to_numpy()
-    saving = (one_way_bps(result)[model] - bps) * BASIS_POINT
-    returns: Floats = equity[1:] / equity[:-1] - 1 + np.outer(saving, turnover[1:])
-    return returns
+    turnover = result.rows_of("activity", model)["turnover"].to_numpy()[1:]
+    returns = equity[1:] / equity[:-1] - 1
+    for saving in (one_way_bps(result)[model] - bps) * BASIS_POINT:
+        yield returns + saving * turnover
 
 
 def _cash_returns(result: Result) -> Floats:
