@@ -26,14 +26,18 @@ class Reuse:
 
     def kept(self, name: str, recipe: bytes) -> bool:
         """Keep the folder's file if it was made from this recipe, and say whether it was."""
+        data = self.earlier(name, recipe)
+        if data is not None:
+            self.add(name, recipe, data)
+        return data is not None
+
+    def earlier(self, name: str, recipe: bytes) -> bytes | None:
+        """Read the folder's file, if it was made from this recipe."""
         path = self.folder / name
         if name not in self._old_stamps or not path.is_file():
-            return False
+            return None
         data = path.read_bytes()
-        if self._old_stamps[name] != _stamp(recipe, data):
-            return False
-        self.add(name, recipe, data)
-        return True
+        return data if self._old_stamps[name] == _stamp(recipe, data) else None
 
     def add(self, name: str, recipe: bytes, data: bytes) -> None:
         self._stamps[name] = _stamp(recipe, data)

@@ -14,7 +14,9 @@ from quantbag.report.rendering import report_html
 from quantbag.report.repeats import RECIPE, made_from, recipe_content, recipe_of
 from quantbag.report.reuse import Reuse
 from quantbag.study import Result, views
+from quantbag.study.result.known_ics import KnownICs
 from quantbag.study.result.saved import SUMMARY, FolderStore, read_table
+from quantbag.study.result.store import RunStore
 from quantbag.study.result.tables import TABLES
 from quantbag.workspace.outputs import Content, LongContent, save_files, text_content
 from quantbag.workspace.parquet import parquet_content
@@ -22,6 +24,7 @@ from quantbag.workspace.tables import csv_content, csv_pieces
 
 PAGE = "report.html"
 EXPLANATIONS = "details/explanations.csv"
+KNOWN_ICS = "details/known_ics.bin"
 _OF_BOOKS = ("positions", "costs", "cash")
 """Settings that change an explanation only if they change the forecasts."""
 
@@ -72,6 +75,7 @@ def save(
     if kept and save_files(folder, {SUMMARY: _summary(result, None, file_type)}, beside=kept):
         return folder / PAGE
     reuse = Reuse(folder)
+    _carry_over_ics(result, reuse)
     return _write(result, record, _explanations(result, reuse), reuse, root, file_type, recipe)
 
 
@@ -128,6 +132,16 @@ def _content(result: Result, table: str, file: str) -> LongContent:
     if file.endswith(".parquet"):
         return lambda: parquet_content(result.parts(table))()
     return lambda: csv_pieces(result.parts(table), result.store.calendar)
+
+
+def _carry_over_ics(result: Result, reuse: Reuse) -> None:
+    """Make the table of ICs from those of the last save that still hold, and keep them all."""
+    if not isinstance(result.store, RunStore) or len(result.run.prices.tickers) < 2:
+        return
+    recipe = KnownICs.recipe()
+    known = KnownICs(reuse.earlier(KNOWN_ICS, recipe) or b"")
+    result.store.make_ic_from(known)
+    reuse.add(KNOWN_ICS, recipe, known.to_bytes())
 
 
 def _explanations(result: Result, reuse: Reuse) -> pd.DataFrame:

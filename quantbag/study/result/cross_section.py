@@ -3,18 +3,21 @@
 Every table is long, and has no rows for a single ticker.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from quantbag.evidence.means import MeanTest, mean_test
 from quantbag.evidence.ranks import Sorted, correlations, means_by_quantile
+from quantbag.forecast.features.hashing import Hashes
 from quantbag.market import Prices
 from quantbag.market.delistings import forward_returns
 from quantbag.market.derived import derived
 from quantbag.study.readings import Reading
+from quantbag.study.result.known_ics import KnownICs, date_hashes
 from quantbag.study.result.shared import sorted_forecasts
 from quantbag.study.run import Run
 from quantbag.timing import Fill, Floats, Ints
@@ -31,29 +34,48 @@ BY_QUANTILE = ("time", "model", "quantile", "return")
 AUTOCORRELATION = ("time", "model", "autocorrelation")
 
 
-def ic(run: Run, horizons: Sequence[int] | None = None) -> pd.DataFrame:
+class _Forecasts(NamedTuple):
+    rows: Ints
+    panel: Sorted
+    hashes: Hashes
+
+
+def ic(
+    run: Run, horizons: Sequence[int] | None = None, known: KnownICs | None = None
+) -> pd.DataFrame:
     """Give each date's rank IC against the return from its fill to that ``horizon`` bars later."""
-    forecasts = {model: (rows, forecast) for model, rows, forecast in _forecasts(run)}
-    if not forecasts:
-        return _joined([], IC)
+    known = known or KnownICs()
+    by_reading: dict[Reading, dict[str, _Forecasts]] = defaultdict(dict)
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for model, rows, forecast in _forecasts(run):
+        hashes = date_hashes(forecast.values, salt=0)
+        by_reading[run.backtest.reading_of[model]][model] = _Forecasts(rows, forecast, hashes)
+        parts[model] = []
     own_horizons = {prediction.labels.horizon for prediction in run.backtest.predictions.values()}
-    first_row = min(rows[0] for rows, _ in forecasts.values())
-    parts: dict[str, list[pd.DataFrame]] = {model: [] for model in forecasts}
     for horizon in horizons or sorted({*HORIZONS, *own_horizons}):
-        by_reading: dict[Reading, Sorted] = {}
-        for model, (rows, forecast) in forecasts.items():
-            reading = run.backtest.reading_of[model]
-            if horizon in own_horizons:
-                returns = _sorted_returns(reading.books[model].prices, run.spec.fill, horizon)
-                found = correlations(forecast, _on_rows(returns, rows))
-            else:
-                if reading not in by_reading:
-                    by_reading[reading] = Sorted.of(_returns(run, model, horizon)[first_row:])
-                found = correlations(forecast, _on_rows(by_reading[reading], rows - first_row))
-            parts[model].append(
-                _dated(run.prices.index[rows], model=model, horizon=horizon, ic=found)
-            )
+        for forecasts in by_reading.values():
+            returns = _returns(run, next(iter(forecasts)), horizon)
+            for model, found in _ics(forecasts, returns, known).items():
+                times = run.prices.index[forecasts[model].rows]
+                parts[model].append(_dated(times, model=model, horizon=horizon, ic=found))
     return _joined((part for each in parts.values() for part in each), IC)
+
+
+def _ics(
+    forecasts: Mapping[str, _Forecasts], returns: Floats, known: KnownICs
+) -> dict[str, Floats]:
+    """Correlate each model's forecasts with the returns. Only dates that are new are sorted."""
+    of_returns = date_hashes(returns, salt=1)
+    keys = {model: made.hashes + of_returns[made.rows] for model, made in forecasts.items()}
+    looked_up = {model: known.look_up(keys[model]) for model in forecasts}
+    new_rows = {model: forecasts[model].rows[new] for model, (_, new) in looked_up.items()}
+    rows = np.unique(np.concatenate(list(new_rows.values())))
+    new_returns = Sorted.of(returns[rows])
+    for model, (ics, new) in looked_up.items():
+        outcomes = _on_rows(new_returns, rows.searchsorted(new_rows[model]))
+        ics[new] = correlations(_on_rows(forecasts[model].panel, new), outcomes)
+        known.note(keys[model], ics)
+    return {model: ics for model, (ics, _) in looked_up.items()}
 
 
 def own_ic(run: Run, model: str) -> MeanTest:

@@ -16,6 +16,7 @@ from quantbag.portfolio.costs import Rate
 from quantbag.settings import unknown
 from quantbag.study.execution.fitting import FitCount
 from quantbag.study.result import cross_section, periods
+from quantbag.study.result.known_ics import KnownICs
 from quantbag.study.result.provenance import Provenance
 from quantbag.study.result.summary import summary_of
 from quantbag.study.result.tables import TABLES, ByModel
@@ -194,6 +195,11 @@ class RunStore(Store):
 
     def ic(self, horizons: Sequence[int]) -> pd.DataFrame:
         return cross_section.ic(self._run, horizons)
+
+    def make_ic_from(self, known: KnownICs) -> None:
+        """Make the table ``ic`` with the help of an earlier save's, unless it is made already."""
+        if "ic" not in self._tables:
+            self._tables["ic"] = cross_section.ic(self._run, known=known)
 
     def quantiles(self, n_bins: int) -> pd.DataFrame:
         return cross_section.quantiles(self._run, n_bins)

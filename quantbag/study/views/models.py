@@ -1,6 +1,6 @@
 """The models' errors, and what they learnt."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from quantbag.market.tickers import as_in_prices
 from quantbag.portfolio.measures import ROUNDING
 from quantbag.settings import unknown
 from quantbag.study.result.result import Result
-from quantbag.timing import Floats
+from quantbag.timing import Floats, Ints
 
 Rows = Literal["test", "train"]
 Loss = Literal["mse", "error"]
@@ -133,10 +133,17 @@ def error_saved(result: Result) -> pd.DataFrame:
         baseline_error = (table["baseline"].to_numpy() - actual) ** 2
         model_error = (table["forecast"].to_numpy() - actual) ** 2
         known = ~np.isnan(baseline_error)
-        dates, times = pd.factorize(table["time"][known], sort=True)
+        times, dates = _distinct(table["time"].array[known])
         by_date = np.bincount(dates, (baseline_error - model_error)[known])
         saved[model] = pd.Series(by_date.cumsum() / (baseline_error[known].sum() or np.nan), times)
     return pd.DataFrame(saved).rename_axis("time").ffill()
+
+
+def _distinct(times: Any) -> tuple[pd.Index, Ints]:
+    """Return the distinct ones of some times that are in order, and each time's place in those."""
+    is_new = np.ones(len(times), bool)
+    is_new[1:] = times[1:] != times[:-1]
+    return pd.Index(times[is_new]), is_new.cumsum() - 1
 
 
 def forecasts_of(result: Result, model: str, ticker: str | None = None) -> pd.DataFrame:
