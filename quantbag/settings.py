@@ -214,13 +214,14 @@ class Settings(BaseModel, metaclass=_Explaining):
     A validator raises ``ValueError``; the user sees a ``StudyError``.
     """
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        """Replace ``{fields}`` in a class's docstring with its fields' own docstrings."""
+        """Replace ``{fields}`` in a class's docstring with its fields' own docstrings.
+
+        Those are slow to read, so only such a class sets ``use_attribute_docstrings``.
+        """
         if cls.__doc__ and "{fields}" in cls.__doc__:
             listed = "\n".join(
                 f"{name}\n    {field.description}" for name, field in cls.model_fields.items()

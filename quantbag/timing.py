@@ -67,9 +67,17 @@ def label_returns(
             entries = entries[unbroken]
             exits = exits[unbroken]
         prices = fill_price[:, column]
-        returns[:, column][decisions] = prices[exits] / prices[entries] - 1
-        known[:, column][decisions] = exits
+        decided = _as_slice(decisions)
+        returns[decided, column] = prices[_as_slice(exits)] / prices[_as_slice(entries)] - 1
+        known[decided, column] = exits
     return returns, known
+
+
+def _as_slice(rows: Ints) -> Ints | slice:
+    """Rising rows as a slice if they are adjacent, which is quicker to read."""
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+        return slice(rows[0], rows[-1] + 1)
+    return rows
 
 
 def trainable(decided: Ints, known: Ints, fit_row: int, window: int | None) -> Bools:

@@ -36,7 +36,7 @@ _EXITS = {
 }
 
 
-class OrderRules(Settings):
+class OrderRules(Settings, use_attribute_docstrings=True):
     """How targets become orders.
 
     Parameters

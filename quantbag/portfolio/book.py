@@ -75,7 +75,8 @@ class Book:
 
     def _log(self) -> np.ndarray:
         """List every fill. The log is too large to keep, and quick to make again."""
-        return self._run(n_fills=int(self._entries.counts[layout.FILLS])).fills
+        n_fills = int(self._entries.counts[layout.FILLS])
+        return self._run(n_fills=n_fills).fills if n_fills else self._entries.fills
 
     def _series(self, values: timing.Floats, name: str) -> pd.Series:
         return pd.Series(values, index=self.weights.index, name=name, copy=False)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from quantbag.jit import folder_kernel
 from quantbag.market import Eligibility, Prices
+from quantbag.market.derived import recall
 from quantbag.timing import Floats, Ints
 
 RISK_WINDOW = 252
@@ -94,23 +95,26 @@ class Risk:
         ----------
         Zumbach (2004), "Volatility processes and volatility forecast with long memory".
         """
-        averages = [weight * self._mean_square(bars) for bars, weight in HALF_LIVES.items()]
-        variance = np.sum(averages, axis=0)
+        return np.asarray(recall(self.prices, "recent variance", (), self._of_every_bar)[self.rows])
+
+    def _of_every_bar(self) -> Floats:
+        """``recent_variance``, which the dataset and the rule both read."""
+        variance = sum(weight * self._mean_square(bars) for bars, weight in HALF_LIVES.items())
         return np.where(variance > STILL, variance, np.nan)
 
     @cached_property
     def usual_variance(self) -> Floats:
         """A bar's variance over the last few years; NaN as in ``recent_variance``."""
-        variance = self._mean_square(USUAL_HALF_LIFE)
+        variance = self._mean_square(USUAL_HALF_LIFE)[self.rows]
         return np.where(variance > STILL, variance, np.nan)
 
     def _mean_square(self, half_life: int) -> Floats:
-        """The exponential average of each ticker's own squared returns."""
+        """Bar x ticker: the exponential average of each ticker's own squared returns."""
         averages = np.empty(self.returns.shape)
         _average_squares(
             self.returns, 0.5 ** (1 / half_life), np.zeros((3, self.returns.shape[1])), averages
         )
-        return np.asarray(averages[self.rows])
+        return averages
 
     @cached_property
     def beta(self) -> Floats:

@@ -195,7 +195,7 @@ class Backtest:
         again = {key: self.simulate(book.weights) for key, book in distinct.items()}
         return {model: again[id(book)] for model, book in books.items()}
 
-    @property
+    @cached_property
     def decided(self) -> pd.DataFrame:
         """Time x ticker: where any model has a forecast."""
         close = self.market.traded.close

@@ -90,7 +90,8 @@ def can_score_out_of_bag(settings: dict[str, Any]) -> bool:
 
 def weight_keyword(estimator: Any) -> str | None:
     """The keyword by which weights reach the model in ``estimator.fit``; None if there is none."""
-    if isinstance(estimator, lazy.Pipeline):
+    # Pipeline is slow to import, and none of ours is one.
+    if not is_ours(estimator) and isinstance(estimator, lazy.Pipeline):
         name, last_step = estimator.steps[-1]
         inner = weight_keyword(last_step)
         return inner and f"{name}__{inner}"
