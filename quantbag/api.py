@@ -6,18 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from quantbag import study
 from quantbag.errors import QuantbagError, StudyError, refusing_exits
 from quantbag.live import status
-from quantbag.live.trading import Stated
-from quantbag.live.update import Update, take_step
 from quantbag.results import with_report
 from quantbag.storage import named, user_path, workspace_root
 from quantbag.study import Result
+
+if TYPE_CHECKING:
+    from quantbag.live.update import Update
 
 log = logging.getLogger(__name__)
 
@@ -267,7 +268,7 @@ class Study(study.Spec):
         out: str | os.PathLike[str] | None = None,
         progress: study.Progress | None = None,
         **order_rules: Any,
-    ) -> Update:
+    ) -> "Update":
         """Take the scheduled step: run on the newest prices, publish the decision, renew the
         report.
 
@@ -303,6 +304,9 @@ class Study(study.Spec):
         >>> step.signals[["ticker", "weight"]].values.tolist()
         [['NASDAQ', 1.0]]
         """
+        from quantbag.live.trading import Stated
+        from quantbag.live.update import take_step
+
         root = _root(workspace)
         if root is None:
             raise StudyError(

@@ -1,13 +1,17 @@
 """The base of every table of settings: frozen, and checked with messages that give the remedy."""
 
+import ast
 import difflib
 import inspect
+import linecache
 import os
 import pkgutil
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_origin
 
@@ -208,6 +212,28 @@ class _Explaining(ModelMetaclass):
             raise StudyError(_explain(error)) from None
 
 
+def _field_docstrings(table: type[BaseModel]) -> dict[str, str]:
+    """The docstring under each field of a table. pydantic's own reading of them is far slower."""
+    docstrings = {}
+    for base in reversed(table.__mro__):
+        if issubclass(base, BaseModel) and base is not BaseModel:
+            for statement, following in pairwise(_class_body(base)):
+                match statement, following:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        docstrings[name] = inspect.cleandoc(text)
+    return docstrings
+
+
+@cache
+def _class_body(table: type) -> list[ast.stmt]:
+    """The statements that define a class; none if its source cannot be found."""
+    lines = linecache.getlines(getattr(sys.modules.get(table.__module__), "__file__", None) or "")
+    for statement in ast.parse("".join(lines)).body:
+        if isinstance(statement, ast.ClassDef) and statement.name == table.__name__:
+            return statement.body
+    return []
+
+
 class Settings(BaseModel, metaclass=_Explaining):
     """A table of settings, whose keys and choices may be typed in any case.
 
@@ -218,14 +244,10 @@ class Settings(BaseModel, metaclass=_Explaining):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        """Replace ``{fields}`` in a class's docstring with its fields' own docstrings.
-
-        Those are slow to read, so only such a class sets ``use_attribute_docstrings``.
-        """
+        """Replace ``{fields}`` in a class's docstring with its fields' own docstrings."""
         if cls.__doc__ and "{fields}" in cls.__doc__:
-            listed = "\n".join(
-                f"{name}\n    {field.description}" for name, field in cls.model_fields.items()
-            )
+            described = _field_docstrings(cls)
+            listed = "\n".join(f"{name}\n    {described.get(name)}" for name in cls.model_fields)
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{fields}", listed)
 
     @model_validator(mode="before")

@@ -36,7 +36,7 @@ _EXITS = {
 }
 
 
-class OrderRules(Settings, use_attribute_docstrings=True):
+class OrderRules(Settings):
     """How targets become orders.
 
     Parameters

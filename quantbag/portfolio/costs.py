@@ -56,7 +56,7 @@ else:
     Cost = Annotated[Any, BeforeValidator(as_cost)]
 
 
-class Costs(Settings, use_attribute_docstrings=True):
+class Costs(Settings):
     """The ``[costs]`` table. Annual rates accrue by elapsed time, so a weekend costs three nights.
 
     ``trade_bps``, ``spread_bps`` and ``borrow_bps`` may each be a number, a mapping by ticker, a

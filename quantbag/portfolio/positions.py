@@ -30,7 +30,7 @@ def _period_or_count(every: Any) -> Any:
     return every
 
 
-class Positions(RuleSettings, Settings, use_attribute_docstrings=True):
+class Positions(RuleSettings, Settings):
     """How forecasts become weights: a rule, weighting, tranches, a volatility target, then limits.
 
     docs/portfolios.md explains each step. A setting that no step reads is an error.

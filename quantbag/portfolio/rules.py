@@ -26,7 +26,7 @@ FULL_SHARPE_RELATIVE = 1.0
 """Lower, since each ticker is one small bet of many, and the market's risk is hedged."""
 
 
-class RuleSettings(BaseModel, use_attribute_docstrings=True):
+class RuleSettings(BaseModel):
     """The keys of ``[positions]`` that choose a rule and set its parameters."""
 
     rule: str | Importable = "default"

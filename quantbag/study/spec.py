@@ -54,7 +54,7 @@ VOLATILITY_TARGET = 0.1
 """What forecasts of volatility size a book to, where its positions have no other use for them."""
 
 
-class Spec(Settings, use_attribute_docstrings=True):
+class Spec(Settings):
     """Every setting of a study. ``Study`` adds the ways to run it."""
 
     name: Annotated[str, Field(min_length=1)] = "study"
