@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,11 +58,15 @@ class Book:
     def __repr__(self) -> str:
         return f"Book({len(self.equity):,} bars: {self.cash:,.2f} to {self.equity.iloc[-1]:,.2f})"
 
-    def _run(self, *, n_fills: int = 0, panels: bool = False, **changes: float) -> layout.Entries:
+    def _run(self, **details: Any) -> layout.Entries:
+        """Run the ledger once, keeping the ``details`` that ``ledger.run`` offers."""
+        return ledger.run(self._market, self._terms, self._weights_by_ticker, self.cash, **details)
+
+    def _equity_under(self, **changes: float) -> timing.Floats:
         """Run the ledger once, with ``changes`` to the terms."""
         terms = self._terms._replace(**changes)  # type: ignore[arg-type]
-        weights = self._weights_by_ticker
-        return ledger.run(self._market, terms, weights, self.cash, n_fills=n_fills, panels=panels)
+        entries = ledger.run(self._market, terms, self._weights_by_ticker, self.cash)
+        return entries.totals[:, layout.EQUITY]
 
     @cached_property
     def _weights_by_ticker(self) -> timing.Floats:
@@ -69,9 +74,7 @@ class Book:
 
     @cached_property
     def _entries(self) -> layout.Entries:
-        """The ledger's entries, with costs summed over time to keep a study's many books small."""
-        entries = self._run()
-        return entries._replace(costs=np.einsum("tk->k", entries.costs))
+        return self._run()
 
     def _log(self) -> np.ndarray:
         """List every fill. The log is too large to keep, and quick to make again."""
@@ -100,7 +103,7 @@ class Book:
 
         :meta private:
         """
-        return self._curve_of(self._entries)
+        return self._curve_of(self._entries.totals[:, layout.EQUITY])
 
     @cached_property
     def gross_curve(self) -> Curve:
@@ -108,11 +111,11 @@ class Book:
 
         :meta private:
         """
-        return self._curve_of(self._run(trading=0.0, borrowing=0.0, impact=0.0, financing=0.0))
+        free = self._equity_under(trading=0.0, borrowing=0.0, impact=0.0, financing=0.0)
+        return self._curve_of(free)
 
-    def _curve_of(self, entries: layout.Entries) -> Curve:
-        equity = entries.totals[:, layout.EQUITY].copy()
-        return Curve(equity, self.weights.index, self.terms.risk_free)
+    def _curve_of(self, equity: timing.Floats) -> Curve:
+        return Curve(equity.copy(), self.weights.index, self.terms.risk_free)
 
     @property
     def costs(self) -> pd.DataFrame:
@@ -121,12 +124,13 @@ class Book:
         ``interest`` is the risk-free rate on the cash balance, and is negative where cash earned
         it.
         """
-        return pd.DataFrame(self._run().costs, self.weights.index, layout.COST_KINDS, copy=False)
+        by_bar = self._run(costs_by_bar=True).costs
+        return pd.DataFrame(by_bar, self.weights.index, layout.COST_KINDS, copy=False)
 
     @property
     def costs_by_kind(self) -> pd.Series:
         """``costs`` summed over time."""
-        return pd.Series(self._entries.costs, layout.COST_KINDS)
+        return pd.Series(self._entries.costs[0], layout.COST_KINDS)
 
     @property
     def total_cost(self) -> float:
@@ -376,7 +380,7 @@ class Book:
 
             It is nearly straight in the cost, so few passes are needed.
             """
-            final = self._run(trading=0.0, flat=float(cost)).totals[-1, layout.EQUITY]
+            final = self._equity_under(trading=0.0, flat=float(cost))[-1]
             return float(np.log(final / all_cash)) if final > 0 else -np.inf
 
         free_lead = lead(0.0)

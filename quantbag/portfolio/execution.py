@@ -25,7 +25,7 @@ def checked_cash(cash: float) -> float:
 def _bps_paid(entries: Entries, kind: int) -> float:
     """Return one kind of cost in basis points of the value traded, from costs summed over time."""
     traded = entries.totals[:, layout.TRADED].sum()
-    return float(entries.costs[kind] / traded / BASIS_POINT) if traded else np.nan
+    return float(entries.costs[0, kind] / traded / BASIS_POINT) if traded else np.nan
 
 
 def summary(entries: Entries) -> pd.Series:

@@ -24,6 +24,7 @@ def run(
     *,
     n_fills: int = 0,
     panels: bool = False,
+    costs_by_bar: bool = False,
 ) -> Entries:
     """Trade ``weights``, which cover the last rows of the market, from ``cash``.
 
@@ -32,7 +33,7 @@ def run(
     n_tickers, n_rows = weights.shape
     entries = Entries(
         totals=np.zeros((n_rows, len(layout.TOTALS))),
-        costs=np.zeros((n_rows, len(layout.COST_KINDS))),
+        costs=np.zeros((n_rows if costs_by_bar else 1, len(layout.COST_KINDS))),
         counts=np.zeros(len(layout.COUNTS), dtype=np.int64),
         positions=np.zeros(n_tickers, layout.POSITION),
         baskets=np.zeros(terms.n_baskets, layout.BASKET),
@@ -48,8 +49,9 @@ def run(
     # Equity starts at the cash, so what a same-close fill costs on the first bar is shown on the
     # second.
     entries.totals[0, layout.EQUITY] = cash
-    entries.costs[1:2] += entries.costs[0]
-    entries.costs[0] = 0
+    if costs_by_bar or n_rows == 1:
+        entries.costs[1:2] += entries.costs[0]
+        entries.costs[0] = 0
     is_solvent = 0 < final_equity < np.inf
     return entries._replace(shortfall=0.0 if is_solvent else abs(final_equity))
 

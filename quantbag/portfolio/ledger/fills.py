@@ -29,6 +29,12 @@ class PlainPass(Pass):
 
 
 @inline
+def cost_row(run: Pass, bar: Bar) -> np.uint32:
+    """Return the row that takes a bar's costs: its own, unless the pass keeps only their sums."""
+    return np.uint32(min(bar.row, len(run.entries.costs) - 1))
+
+
+@inline
 def book(
     run: Pass,
     bar: Bar,
@@ -53,16 +59,17 @@ def book(
     if run.market.tickets.share_size.size and reason < layout.WRITE_OFF:
         commission += tickets.fee(run.market.tickets, terms, position, ticker, bar.t, size, moment)
     spread = position.spread * value
+    row = cost_row(run, bar)
     impact = 0.0
     if terms.impact and reason < layout.WRITE_OFF:
         impact = terms.impact * position.illiquidity * value * np.sqrt(value)
-        entries.costs[bar.row, layout.IMPACT] += impact
+        entries.costs[row, layout.IMPACT] += impact
     position.shares = goal
     position.pnl += size * valuation.gain_to_close(position, price, moment)
     position.cost += commission + spread + impact
     entries.totals[bar.row, layout.TRADED] += value
-    entries.costs[bar.row, layout.COMMISSION] += commission
-    entries.costs[bar.row, layout.SPREAD] += spread
+    entries.costs[row, layout.COMMISSION] += commission
+    entries.costs[row, layout.SPREAD] += spread
     if len(entries.fills):
         fill = entries.fills[entries.counts[layout.FILLS]]
         fill.row = bar.row

@@ -288,7 +288,7 @@ class Entries(NamedTuple):
     totals: Floats
     """Time x (EQUITY, LONG, SHORT, TRADED, UNFILLED), in money."""
     costs: Floats
-    """Time x COST_KINDS, in money."""
+    """Time x COST_KINDS, in money; one row of their sums, unless they are asked for by bar."""
     counts: Ints
     """By ``COUNTS``.
 

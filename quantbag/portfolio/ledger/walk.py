@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from quantbag.jit import by_type, folder_kernel, inline, routine
 from quantbag.portfolio.ledger import baskets, funding, layout, stops, tickets, valuation
-from quantbag.portfolio.ledger.fills import Pass, PlainPass, book, fill_at_market, fill_order, trade
+from quantbag.portfolio.ledger.fills import Pass, PlainPass, book, cost_row, fill_at_market, fill_order, trade
 from quantbag.portfolio.ledger.layout import Bar, Position, Quote
 from quantbag.portfolio.ledger.reference import refer_to
 from quantbag.timing import Floats
@@ -89,9 +89,10 @@ def _accrue(run: Pass, bar: Bar, cash: float, borrow_fee: float) -> float:
     interest = -cash * run.market.accrual[bar.t]
     borrow = borrow_fee * years
     financing = max(-cash, 0.0) * run.terms.financing * years
-    costs[bar.row, layout.INTEREST] += interest
-    costs[bar.row, layout.BORROW] = borrow
-    costs[bar.row, layout.FINANCING] = financing
+    row = cost_row(run, bar)
+    costs[row, layout.INTEREST] += interest
+    costs[row, layout.BORROW] += borrow
+    costs[row, layout.FINANCING] += financing
     total: float = interest + borrow + financing
     return total
 
