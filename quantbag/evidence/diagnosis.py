@@ -127,7 +127,7 @@ def _too_short(figures: Figures) -> Advice:
     if n_bars < needed:
         missing = counted(needed - n_bars, "more bar")
     else:
-        missing = counted(MIN_DAYS - case.n_days, "more day")
+        missing = counted(MIN_DAYS - case.bars.n_days, "more day")
     if case.hurdle.look.confirms_from:
         return Advice(finding, f"Wait for at least {missing}.")
     return Advice(finding, f"Add at least {missing}, or start the test earlier.")

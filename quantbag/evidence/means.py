@@ -8,6 +8,7 @@ from scipy.special import stdtr, stdtrit
 
 from quantbag.evidence.cosines import slowest_cosines
 from quantbag.evidence.resampling import block_starts
+from quantbag.evidence.sums import Moments, moments
 from quantbag.timing import Floats
 
 ROUNDING = 1e-9
@@ -79,34 +80,28 @@ def mean_test(values: Floats, horizon: int) -> MeanTest:
     n = len(values)
     if n == 0:
         return MeanTest()
-    mean = average(values)
-    centred = values - mean
+    sums = moments(values, block_starts(n, horizon))
+    mean = sums.mean
     n_cosines = int(min(0.4 * n ** (2 / 3), n / (3 * horizon)))
     if n_cosines < 2:
         return MeanTest(mean)
-    long_run_deviation = rms(slowest_cosines(centred, n_cosines))
+    long_run_deviation = rms(slowest_cosines(values - mean, n_cosines))
     if long_run_deviation <= ROUNDING * rms(values):
         return MeanTest(mean)
-    scaled = centred * (1 / (n**0.5 * rms(centred)))
-    squares = scaled * scaled
-    excess_kurtosis = max(dot(squares, squares) - 3 / n, 0.0)
-    degrees_of_freedom = float(1 / (1 / n_cosines + excess_kurtosis / 2))
+    excess_kurtosis = max(sums.fourth_powers - 3 / n, 0.0)
+    degrees_of_freedom = 1 / (1 / n_cosines + excess_kurtosis / 2)
     error = long_run_deviation / n**0.5
-    return MeanTest(mean, error, degrees_of_freedom, _cautious_skew(scaled, squares, horizon))
+    return MeanTest(mean, error, degrees_of_freedom, _cautious_skew(sums))
 
 
-def _cautious_skew(scaled: Floats, squares: Floats, horizon: int) -> float:
-    """Estimate the skewness of a mean from its values, centred and scaled to unit length.
+def _cautious_skew(sums: Moments) -> float:
+    """Estimate the skewness of a mean.
 
     It takes the lower of the estimates from single values and from blocks, less one standard
     error, because a lucky sample hides its own skew.
     """
-    cubes = squares * scaled
-    block_sums = np.add.reduceat(scaled, block_starts(len(scaled), horizon))
-    block_variance = max(dot(block_sums, block_sums), ROUNDING)
-    block_skew = dot(block_sums * block_sums, block_sums) / block_variance**1.5
-    standard_error: float = dot(cubes, cubes) ** 0.5
-    return float(min(cubes.sum(), block_skew) - standard_error)
+    block_skew: float = sums.block_cubes / max(sums.block_squares, ROUNDING) ** 1.5
+    return min(sums.cubes, block_skew) - math.sqrt(sums.sixth_powers)
 
 
 # A sweep tests thousands of series, and NumPy's own statistics spend most of their time on checks.

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from quantbag import timing
-from quantbag.evidence.means import ROUNDING, MeanTest, average, dot, mean_test, median, rms
+from quantbag.evidence.means import ROUNDING, MeanTest, average, mean_test, median, rms
+from quantbag.evidence.sums import hindsight_bias, line
 from quantbag.market.derived import derived
 from quantbag.timing import Floats, Ints
 
@@ -90,6 +91,12 @@ class TrialReturns:
         return any(rms(values - average(values)) < STILL for values in (self.net, self.excess))
 
     @cached_property
+    def n_days(self) -> int:
+        """The number of days on which it has a bar."""
+        days = self.times // timing.TICKS_A_DAY["us"]
+        return int(np.count_nonzero(days[1:] != days[:-1])) + min(len(days), 1)
+
+    @cached_property
     def ruined(self) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):
             return not (np.cumprod(1 + self.net) > RUIN).all()
@@ -120,7 +127,7 @@ class Alpha:
     others.
 
     ``t`` and the one-sided ``p`` are those of the weaker of two tests, with and without
-    ``_hindsight_bias``. Where ``obstacle`` says why there is nothing to test, ``t`` is 0 and ``p``
+    ``hindsight_bias``. Where ``obstacle`` says why there is nothing to test, ``t`` is 0 and ``p``
     is 1.
     """
 
@@ -191,35 +198,12 @@ def has_alpha(trial: Trial, level: float) -> bool:
 
 
 def _tests_of_alpha(bars: TrialReturns, regression: Regression, horizon: int) -> Iterator[MeanTest]:
-    """Test the alpha as it is, and then without ``_hindsight_bias``."""
+    """Test the alpha as it is, and then without ``hindsight_bias``."""
     assert regression.influence is not None
     alpha_by_bar = regression.alpha + regression.influence
     yield mean_test(alpha_by_bar, horizon)
-    yield mean_test(alpha_by_bar - _hindsight_bias(bars, regression), horizon)
-
-
-def _hindsight_bias(bars: TrialReturns, regression: Regression) -> Floats:
-    """Each bar's part in the alpha that comes only from using the whole sample's mean return.
-
-    After a fall, the bars still to come must average more than that mean, even on a random walk. So
-    a model that slowly buys dips shows an alpha it never had. Measuring each tilt against the mean
-    of the bars after it takes that out.
-
-    References
-    ----------
-    Stambaugh (1999), "Predictive regressions", on this small-sample bias.
-    """
-    n = len(bars.net)
-    if np.isnan(regression.beta):
-        return np.zeros(n)
-    moves = bars.comparator - average(bars.comparator)
-    residual = bars.excess - regression.alpha - regression.beta * bars.comparator
-    tilt = residual * moves * (n / dot(moves, moves))
-    # The last few bars alone are too noisy a mean.
-    bars_left = np.maximum(np.arange(n - 1.0, -1, -1), n / 50)
-    tilt_a_bar = tilt / bars_left
-    bias: Floats = moves * (np.cumsum(tilt_a_bar) - tilt_a_bar)
-    return bias
+    bias = hindsight_bias(bars.excess, bars.comparator, regression.alpha, regression.beta)
+    yield mean_test(alpha_by_bar - bias, horizon)
 
 
 def columns_of(trial: Trial) -> list[Floats]:
@@ -263,33 +247,17 @@ def regress(bars: TrialReturns) -> Regression:
 
 
 def _least_squares(bars: TrialReturns) -> Regression:
-    y = bars.excess
-    x = bars.comparator
-    n = len(bars.net)
-    if n < 3:
+    if len(bars.net) < 3:
         return Regression(np.nan, np.nan, obstacle="has too few bars to test")
-    size = rms(y)
-    if bars.flat or size < DUST * rms(x):
+    fit, influence = line(bars.excess, bars.comparator, STILL**2)
+    if bars.flat or fit.y_size < DUST * fit.x_size:
         return Regression(0.0, 0.0, obstacle="stays out of the market")
-    x_mean = average(x)
-    moves = x - x_mean
-    variance = dot(moves, moves) / n
-    if variance < STILL**2:
-        beta = np.nan
-        hedged = y - x
-        intercept_weights = np.ones(n)
-    else:
-        beta = dot(moves, y) / n / variance
-        hedged = y - beta * x
-        intercept_weights = 1 - moves * (x_mean / variance)
-    if rms(hedged) <= LIKENESS * size:
-        return Regression(0.0, beta, obstacle="only follows the always-long comparator")
-    intercept = average(hedged)
-    residual = hedged - intercept
-    if rms(residual) <= ROUNDING * size:
+    if fit.hedged_size <= LIKENESS * fit.y_size:
+        return Regression(0.0, fit.slope, obstacle="only follows the always-long comparator")
+    if fit.residual_size <= ROUNDING * fit.y_size:
         obstacle = "differs from the always-long comparator only by a constant"
-        return Regression(intercept, beta, obstacle=obstacle)
-    return Regression(intercept, beta, influence=residual * intercept_weights)
+        return Regression(fit.intercept, fit.slope, obstacle=obstacle)
+    return Regression(fit.intercept, fit.slope, influence)
 
 
 def _departs_rarely(y: Floats, x: Floats) -> bool:

@@ -20,7 +20,6 @@ MIN_DAYS = 20
 """However many bars a few days hold, they show one state of the market, and say nothing
 of a year.
 """
-MICROSECONDS_A_DAY = 86_400_000_000
 
 
 class Verdict(StrEnum):
@@ -57,15 +56,9 @@ class Case:
     hurdle: Hurdle
     outcomes: Sequence[Outcome]
 
-    @cached_property
-    def n_days(self) -> int:
-        """The number of days on which it has a bar."""
-        days = self.bars.times // MICROSECONDS_A_DAY
-        return int(np.count_nonzero(days[1:] != days[:-1])) + min(len(days), 1)
-
     @property
     def short(self) -> bool:
-        return len(self.bars.net) < bars_needed(self.trial.horizon) or self.n_days < MIN_DAYS
+        return len(self.bars.net) < bars_needed(self.trial.horizon) or self.bars.n_days < MIN_DAYS
 
     @cached_property
     def significant(self) -> bool:

@@ -15,7 +15,7 @@ def verdict(case: Case, n_models: int, n_trials: int) -> str:
         where = f" as one more try, on bars already shown up to {look.shown_until}"
     if case.short:
         bars = counted(len(case.bars.net), "out-of-sample bar")
-        return f"Too short to judge{where}: {bars}, over {counted(case.n_days, 'day')}."
+        return f"Too short to judge{where}: {bars}, over {counted(case.bars.n_days, 'day')}."
     opening = f"Edge{where}" if case.edge else f"No edge{where}"
     model = f"the best model, {case.model}," if n_models > 1 else case.model
     if case.bars.ruined:

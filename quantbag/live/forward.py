@@ -19,6 +19,7 @@ from quantbag.live.log import open_log
 from quantbag.live.orders import Orders
 from quantbag.live.records import PUBLISHED, Record, Records
 from quantbag.portfolio import Book
+from quantbag.portfolio.curves import Curve
 from quantbag.study.backtest import Backtest
 from quantbag.study.readings import trial_of
 from quantbag.study.run import Run
@@ -201,10 +202,11 @@ def _revisions(backtest: Backtest, signals: pd.DataFrame) -> pd.DataFrame:
 
 def _trial(backtest: Backtest, model: str, growth: pd.Series) -> Trial:
     always_long = backtest.as_loaded.comparators[model].equity
-    curves = pd.DataFrame({"equity": growth, "always_long": always_long.reindex(growth.index)})
-    return trial_of(
-        model, curves["equity"], curves["always_long"], backtest.costs, horizon=1, fill="next_open"
+    curve, comparator = (
+        Curve(equity.to_numpy(), growth.index, backtest.costs.risk_free)
+        for equity in (growth, always_long.reindex(growth.index))
     )
+    return trial_of(model, curve, comparator, horizon=1, fill="next_open")
 
 
 def _pnl(

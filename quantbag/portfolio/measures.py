@@ -9,8 +9,7 @@ import pandas as pd
 from quantbag import timing
 from quantbag.errors import DataError, StudyError
 from quantbag.portfolio.costs import Costs, Rate
-from quantbag.portfolio.curves import NAN, Curve, bar_returns, deviation, mean, ratio
-from quantbag.portfolio.curves import ROUNDING as ROUNDING
+from quantbag.portfolio.curves import NAN, ROUNDING, Curve, bar_returns, deviation, mean, ratio
 from quantbag.portfolio.frames import as_times
 from quantbag.timing import Floats
 

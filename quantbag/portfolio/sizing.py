@@ -173,7 +173,7 @@ def buy_and_hold_weights(prices: Prices, first_time: pd.Timestamp | str) -> pd.D
             "can be held."
         )
     return pd.DataFrame(
-        [trading / trading.sum()], index=prices.index[[row]], columns=prices.close.columns
+        trading[None] / trading.sum(), index=prices.index[[row]], columns=prices.close.columns
     )
 
 
@@ -230,7 +230,7 @@ def _weights(
     panel = partial(pd.DataFrame, index=decision_times, columns=tickers, copy=False)
     cost = one_way_cost(prices, costs)
     benchmark_weights = _benchmark_weights(prices, positions, benchmark)
-    weights = np.full((len(rows), len(tickers)), np.nan)
+    weights = np.full((len(rows), len(tickers)), np.nan, order="F")
     constructions: list[Construction] = []
     for together, unseen in markets:
         as_seen = partial(timing.delayed_values, unseen=unseen)
@@ -239,10 +239,9 @@ def _weights(
             for name, values in inputs.items()
         }
         volatility = newest.pop("volatility", None)
-        eligible = covered[decisions].copy()
-        eligible[:, unseen] = announced[decisions][:, unseen]
+        eligible = np.where(unseen, announced, covered) if unseen.any() else covered
         signals = Signals(
-            eligible=panel(eligible),
+            eligible=panel(eligible[decisions]),
             cost=cost.iloc[decisions] if isinstance(cost, pd.DataFrame) else cost,
             stopped=panel(as_seen(eligibility.stopped)[decisions]),
             find_prices=partial(_prices_as_seen, prices, unseen, callable(positions.rule)),
@@ -259,8 +258,10 @@ def _weights(
             gross_taken = np.nansum(np.abs(weights[:, ~unseen]), axis=1)
         weights[:, together] = construction.weights(gross_taken)
         constructions.append(construction)
-    decided = np.full((len(times), len(tickers)), np.nan, order="F")
-    decided[slice(None) if is_every_bar else rows - first] = weights
+    decided = weights
+    if not is_every_bar:
+        decided = np.full((len(times), len(tickers)), np.nan, order="F")
+        decided[rows - first] = weights
     by_bar = eligibility.confined(pd.DataFrame(decided, times, tickers, copy=False))
     if not positions.limits_the_book or eligibility.has_bar[first:].all():
         return by_bar

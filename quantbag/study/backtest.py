@@ -19,7 +19,7 @@ from quantbag.market.derived import Recent
 from quantbag.portfolio import Book, Costs, Positions, active
 from quantbag.portfolio.frames import bars_from
 from quantbag.portfolio.rules import always_long
-from quantbag.study.readings import Reading, trial_of_curves, worse
+from quantbag.study.readings import Reading, trial_of, worse
 
 COMPARATOR_CELLS = 5_000_000
 """Comparators with this many weights in all are kept for the models and variants that follow."""
@@ -170,7 +170,7 @@ class Backtest:
         for model, book in reading.books.items():
             curves = book.curve, reading.comparators[model].curve
             horizon = self.predictions[model].labels.horizon
-            trials[model] = trial_of_curves(f"{self.name}/{model}", *curves, horizon, self.fill)
+            trials[model] = trial_of(f"{self.name}/{model}", *curves, horizon, self.fill)
         return trials
 
     def under(self, prices: Prices | None = None, **changes: Any) -> "Backtest":

@@ -11,7 +11,7 @@ from quantbag.forecast.labels.trading import signal_of
 from quantbag.portfolio import Book, Positions, one_way_cost
 from quantbag.portfolio.costs import BASIS_POINT
 from quantbag.study.backtest import Backtest
-from quantbag.study.readings import trial_of_curves
+from quantbag.study.readings import trial_of
 from quantbag.study.run import Run
 from quantbag.timing import years_spanned
 
@@ -44,7 +44,7 @@ def gross_trial(backtest: Backtest, model: str) -> Trial:
     """
     curves = backtest.books[model].gross_curve, backtest.comparators[model].gross_curve
     horizon = backtest.predictions[model].labels.horizon
-    return trial_of_curves(model, *curves, horizon, backtest.fill)
+    return trial_of(model, *curves, horizon, backtest.fill)
 
 
 def _cheaper_book(book: Book, prediction: Prediction, positions: Positions) -> str:

@@ -12,7 +12,7 @@ from quantbag.evidence import Trial
 from quantbag.evidence.means import ROUNDING
 from quantbag.evidence.trial import COLUMN_INDEX
 from quantbag.market.derived import settle
-from quantbag.portfolio import Book, Costs
+from quantbag.portfolio import Book
 from quantbag.portfolio.curves import Curve
 
 
@@ -55,22 +55,7 @@ def worse(readings: Sequence[Reading], model: str) -> Reading:
     return as_loaded if with_them < without * (1 - ROUNDING) else taken_out
 
 
-def trial_of(
-    label: str,
-    equity: pd.Series,
-    comparator: pd.Series,
-    costs: Costs,
-    horizon: int,
-    fill: timing.Fill,
-) -> Trial:
-    """The trial of two equity curves on the same bars."""
-    curves = (Curve(one.to_numpy(), one.index, costs.risk_free) for one in (equity, comparator))
-    return trial_of_curves(label, next(curves), next(curves), horizon, fill)
-
-
-def trial_of_curves(
-    label: str, curve: Curve, comparator: Curve, horizon: int, fill: timing.Fill
-) -> Trial:
+def trial_of(label: str, curve: Curve, comparator: Curve, horizon: int, fill: timing.Fill) -> Trial:
     """The trial of two equity curves on the same bars."""
     returns = np.array([curve.returns, curve.excess, comparator.excess])
     frame = pd.DataFrame(returns.T, timing.after_the_first(curve.times), COLUMN_INDEX, copy=False)

@@ -35,7 +35,6 @@ class FitCache:
 
     def __init__(self, root: Path | None, limit_bytes: int) -> None:
         self.folder = root and root / "data"
-        self._path = (self.folder or Path()) / "fits.sqlite"
         self._limit_bytes = limit_bytes
         self._connection: sqlite3.Connection | None = None
         self._unopened = bool(root and limit_bytes)
@@ -44,6 +43,10 @@ class FitCache:
         self._needed: dict[bytes, int] = {}
         self._left_out = False
         self._saved_at = time.monotonic()
+
+    @property
+    def _path(self) -> Path:
+        return (self.folder or Path()) / "fits.sqlite"
 
     @property
     def active(self) -> bool:

@@ -142,6 +142,7 @@ def _forecasts_as_written(forecasts: Forecasts) -> dict[str, Any]:
     return {"forecasts": where} | {key: value for key, value in options.items() if value}
 
 
+_BASELINE_KEYWORDS = {name: _keywords_of(Formula(rule), {}) for name, rule in BASELINES.items()}
 MODEL_KINDS = {
     "preset": ModelKind(
         _named_in(PRESETS),
@@ -160,7 +161,7 @@ MODEL_KINDS = {
     "baseline": ModelKind(
         _named_in(BASELINES),
         _by_name,
-        parameters=lambda name, params: _keywords_of(Formula(BASELINES[name]), params),
+        parameters=lambda name, params: _BASELINE_KEYWORDS[name],
         source=lambda name, params: _with_keywords(Formula(BASELINES[name]), params),
         is_built_in=True,
     ),

@@ -5,7 +5,15 @@ from numpy.typing import NDArray
 
 from quantbag.jit import by_type, folder_kernel, inline, routine
 from quantbag.portfolio.ledger import baskets, funding, layout, stops, tickets, valuation
-from quantbag.portfolio.ledger.fills import Pass, PlainPass, book, cost_row, fill_at_market, fill_order, trade
+from quantbag.portfolio.ledger.fills import (
+    Pass,
+    PlainPass,
+    book,
+    cost_row,
+    fill_at_market,
+    fill_order,
+    trade,
+)
 from quantbag.portfolio.ledger.layout import Bar, Position, Quote
 from quantbag.portfolio.ledger.reference import refer_to
 from quantbag.timing import Floats

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from quantbag.portfolio.measures import ROUNDING
+from quantbag.portfolio.curves import ROUNDING
 from quantbag.report import figures, pnl_plots
 from quantbag.report.books import books_data
 from quantbag.report.figures import GAIN, SHARE, shortened

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from quantbag.portfolio.measures import ROUNDING
+from quantbag.portfolio.curves import ROUNDING
 from quantbag.report import figures
 from quantbag.report.figures import FINE, RATIO, WHOLE
 from quantbag.report.page import Page

@@ -80,7 +80,7 @@ def check(
 
     A function or a table counts as one feature.
     """
-    n_cells = market.traded.close.size
+    n_cells = market.eligibility.has_bar.size
     if not sharing and n_cells * len(spec.models) < TOO_SMALL_TO_CHECK and not spec.memory_gb:
         return
     bars = (market.eligibility.has_bar & market.eligibility.member).sum(axis=1)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from quantbag.errors import StudyError
 from quantbag.market.tickers import as_in_prices
-from quantbag.portfolio.measures import ROUNDING
+from quantbag.portfolio.curves import ROUNDING
 from quantbag.settings import unknown
 from quantbag.study.result.result import Result
 from quantbag.timing import Floats, Ints
