@@ -99,7 +99,7 @@ class TrialReturns:
     @cached_property
     def ruined(self) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):
-            return not (np.cumprod(1 + self.net) > RUIN).all()
+            return not (np.cumprod(1 + self.net) > RUIN + ROUNDING).all()
 
     @cached_property
     def departs_rarely(self) -> bool:

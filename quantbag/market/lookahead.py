@@ -35,24 +35,22 @@ def computed_from_the_past(
 ) -> Frames:
     """Return ``compute(panel)``, if cutting or changing later rows alters no early value.
 
-    Each frame that ``compute`` gives must be on the index of the panel that it was handed.
-
     ``shortest`` is the least share of the rows that the function is asked to work on. Each call has
     frames of its own, so a function that edits its argument changes nothing else.
     """
     if isinstance(panel, Prices):
         panel = panel.without_hindsight()
     whole = compute(panel.map(own_copy))
-    for last_row, altered in _other_futures(panel, _cuts(whole, len(panel.index), shortest)):
+    for last, altered in _other_futures(panel, _cuts(whole, len(panel.index), shortest)):
         part = compute(altered)
         differences = (
-            _first_difference(frame, part.get(name), last_row + 1) for name, frame in whole.items()
+            _first_difference(frame.loc[:last], part.get(name)) for name, frame in whole.items()
         )
         earliest = min(filter(None, differences), default=None)
         if earliest:
             time, cut = (
                 when if timing.is_intraday(panel.index) else when.date()
-                for when in (earliest[0], panel.index[last_row])
+                for when in (earliest[0], last)
             )
             raise LookAheadError(
                 f"{what} sees ahead: its value on {time} for {earliest[1]} changes when the bars "
@@ -82,17 +80,16 @@ def _changes(values: timing.Floats) -> timing.Bools:
     return np.asarray((known[1:] != known[:-1]).any(axis=1))
 
 
-def _other_futures(panel: Input, cuts: list[int]) -> Iterator[tuple[int, Input]]:
-    """Yield the last row that is unchanged, and the panel: cut at each row, then with a later
-    boom and a later crash.
+def _other_futures(panel: Input, cuts: list[int]) -> Iterator[tuple[pd.Timestamp, Input]]:
+    """Yield the panel cut at each row, then with a later boom and a later crash.
 
     A flag such as "tomorrow rises 5%" is false at most cuts either way.
     """
     for cut in cuts:
-        yield cut, _changed(panel, partial(_head, n_rows=cut + 1))
+        yield panel.index[cut], _changed(panel, partial(_head, n_rows=cut + 1))
     for factor in (3.0, 1 / 3):
         scale = np.where(np.arange(len(panel.index)) > cuts[0], factor, 1.0)
-        yield cuts[0], _changed(panel, partial(_scaled, scale=scale))
+        yield panel.index[cuts[0]], _changed(panel, partial(_scaled, scale=scale))
 
 
 def _changed(panel: Input, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Input:
@@ -113,16 +110,14 @@ def _scaled(frame: pd.DataFrame, scale: timing.Floats) -> pd.DataFrame:
 
 
 def _first_difference(
-    whole: pd.DataFrame, part: pd.DataFrame | None, n_rows: int
+    whole: pd.DataFrame, part: pd.DataFrame | None
 ) -> tuple[pd.Timestamp, str] | None:
-    """Compare the first rows of two answers, each of which has a row for every row of its input."""
-    ours = whole.to_numpy()[:n_rows]
-    if part is None:
+    """Compare by date, not by row: a function may have moved or dropped its argument's dates."""
+    ours = whole.to_numpy()
+    if part is None or whole.empty:
         theirs = np.broadcast_to(np.nan, ours.shape)
-    elif part.columns.equals(whole.columns):
-        theirs = part.to_numpy()[:n_rows]
     else:
-        theirs = part.reindex(columns=whole.columns).to_numpy()[:n_rows]
+        theirs = part.loc[: whole.index[-1]].reindex_like(whole).to_numpy()
     # Nearly always they agree exactly, which is much quicker to see.
     differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
     if differs.any():

@@ -82,7 +82,7 @@ class Book:
         return self._run(n_fills=n_fills).fills if n_fills else self._entries.fills
 
     def _series(self, values: timing.Floats, name: str) -> pd.Series:
-        return pd.Series(values, index=self.weights.index, name=name, copy=False)
+        return pd.Series(values, index=self.weights.index, name=name, copy=True)
 
     def _panel(self, values: timing.Floats) -> pd.DataFrame:
         return pd.DataFrame(values, index=self.weights.index, columns=self.weights.columns)

@@ -149,7 +149,8 @@ def _explanations(result: Result, reuse: Reuse) -> pd.DataFrame:
     model = views.explained_model(result)
     provenance = result.run.provenance
     settings = {key: value for key, value in provenance["study"].items() if key not in _OF_BOOKS}
-    recipe = json.dumps([model, provenance | {"study": settings}], default=str).encode()
+    features = result.run.forecasting.training.features
+    recipe = json.dumps([model, features, provenance | {"study": settings}], default=str).encode()
     if model:
         recipe += result.backtest.predictions[model].forecast.tobytes()
     if reuse.kept(EXPLANATIONS, recipe):

@@ -6,7 +6,7 @@ from scipy.stats import binom
 
 from quantbag import timing
 from quantbag.evidence import Verdict, alpha, judge
-from quantbag.evidence.trial import has_alpha
+from quantbag.evidence.trial import bars_of, has_alpha
 from tests.evidence.made_up import garch, positions, trial, with_t
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -79,6 +79,7 @@ def test_same_close_fills_and_ruin_are_never_an_edge():
     ruined = judge({"a": trial(net, MARKET)})
     assert ruined.returns.loc["a", "alpha_p"] < 0.01
     assert ruined.verdict == "no_edge" and "capital" in ruined.sentence
+    assert bars_of(trial(np.r_[-0.99, net[:-1] * 0 + 0.001], MARKET)).ruined
 
 
 def test_the_verdict_is_about_this_runs_models():

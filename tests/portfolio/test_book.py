@@ -361,3 +361,11 @@ def test_scaled_costs_keep_the_risk_free_rate():
     assert DEAR.scaled(2) == Costs(
         trade_bps=10, spread_bps=8, impact=0.6, borrow_bps=400, financing_bps=300, risk_free=0.04
     )
+
+
+def test_an_edit_to_a_books_equity_changes_none_of_its_figures():
+    prices = paper({"A": [10.0, 11.0, 12.0, 9.0]})
+    edited, untouched = (simulate(prices, prices.close * 0 + 1) for _ in range(2))
+    equity = edited.equity
+    equity.iloc[-1] *= 2
+    assert edited.performance.total_return == untouched.performance.total_return

@@ -50,6 +50,13 @@ def test_only_what_changed_is_made_again(made, tmp_path):
     assert not {"fit", "charts/mse_vs_estimators.png"} & set(made)
 
 
+def test_a_renamed_feature_is_explained_under_its_new_name(made, tmp_path):
+    for name in ("before", "after"):
+        feature = {"function": lambda prices, name=name: {name: prices.close.pct_change(3)}}
+        run(random_prices(110), models="linear", features=[feature]).save(tmp_path)
+        assert name in (tmp_path / "details" / "explanations.csv").read_text()
+
+
 def test_a_file_of_another_save_is_not_taken_for_this_ones(made, tmp_path):
     """As after a kill that left the stamps of the save before."""
     one, other = (run(random_prices(110, seed=seed), models="linear") for seed in (1, 2))

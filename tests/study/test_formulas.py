@@ -369,3 +369,13 @@ def test_events_that_are_all_alike_cannot_be_ranked_without_their_zeros():
 
     with pytest.raises(StudyError, match="nothing to rank"):
         backtest(events, positions={"rule": "top_k", "n_long": 2})
+
+
+def test_a_formula_that_moves_its_arguments_dates_is_seen_to_look_ahead():
+    def early(prices):
+        close = prices.close
+        close.index = close.index - pd.offsets.BDay(2)
+        return np.sign(close.diff())
+
+    with pytest.raises(LookAheadError):
+        qb.Study(models=[qb.Formula(early)]).run(PRICES, workspace=None)
