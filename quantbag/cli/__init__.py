@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+import warnings
 
 import typer
 
@@ -50,6 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)
         # OpenBLAS's idle threads spin for 2**this cycles before they sleep, on every core.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        # After Ctrl-C, joblib would advise the user on the fits that were left undone.
+        warnings.filterwarnings("ignore", ".*adjusting the input task iterator")
     with terminal.streams() as log:
         try:
             call_with_room(app, arguments, prog_name="quantbag")

@@ -1,14 +1,15 @@
 """The first terms of a cosine transform, at the same speed for any number of values.
 
 A whole transform takes five times as long where its length has a large prime factor, and a test
-reads only a fortieth of it. The chirp z-transform gives just those terms, as a convolution that may
-be padded to any convenient length.
+reads only a few hundredths of it. The chirp z-transform gives just those terms, as a convolution
+that may be padded to any convenient length.
 
 References
 ----------
 Rabiner, Schafer and Rader (1969), "The chirp z-transform algorithm".
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -63,8 +64,9 @@ def _chirps(n: int, count: int) -> _Chirps:
     frequencies = np.arange(-count, count + 1)
     chirp = turned(np.arange(n_folded + count) ** 2)
     differences = np.arange(1 - n_folded - count, count + 1)
+    length = 64 * next_fast_len(math.ceil(len(differences) / 64))  # Factors of 2 are the quickest.
     return _Chirps(
         before=chirp[:n_folded],
-        spectrum=fft(chirp[abs(differences)].conj(), next_fast_len(len(differences))),
+        spectrum=fft(chirp[abs(differences)].conj(), length),
         after=turned(frequencies**2 + frequencies) / np.sqrt(2 * n),
     )
